@@ -1,0 +1,147 @@
+"""What the APIs' requests have in common."""
+
+from typing import Any
+
+import orjson
+
+from turntap.wire.neutral import Json, Message, Request
+from turntap.wire.tools import read_call, read_chat_call, read_tools
+from turntap.wire.values import as_count, as_object, as_objects, as_text
+
+_ROLES = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_IMAGE_PARTS = ("image", "image_url", "input_image", "computer_screenshot")
+_FORMAT_FIELDS = frozenset(
+    {"grammar", "json_schema"}  # llama.cpp
+    | {"structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar"}  # vLLM
+    | {"regex", "ebnf"}  # SGLang
+    | {"format"}  # Ollama
+    | {"output_format"}  # Anthropic
+)
+
+
+def role_of(message: Json) -> str:
+    return _ROLES.get(as_text(message.get("role")), "user")
+
+
+def read_content(content: Any, gap: str = "\n") -> tuple[str, list[str]]:
+    """The text and images of a string or a list of parts."""
+    if type(content) is str:
+        return content, []
+    if content is None:
+        return "", []
+    if type(content) is not list:
+        if "type" not in as_object(content):
+            return orjson.dumps(content).decode(), []
+        content = [content]
+    texts, images = [], []
+    for part in content:
+        if type(part) is str:
+            texts.append(part)
+        elif type(part) is dict:
+            if part.get("type") in _IMAGE_PARTS:
+                images.append(_image_url(part))
+            elif text := as_text(part.get("text") or part.get("refusal")):
+                texts.append(text)
+    return gap.join(texts), images
+
+
+def _image_url(part: Json) -> str:
+    source = part.get("image_url") or part.get("source")
+    if type(source) is not dict:
+        return as_text(source)
+    if data := as_text(source.get("data")):
+        return f"data:{as_text(source.get('media_type'))};base64,{data}"
+    return as_text(source.get("url"))
+
+
+def gap_for(role: str) -> str:
+    """A reply's parts are one text, and must still be when a client sends them back."""
+    return "" if role == "assistant" else "\n"
+
+
+def bare_images(images: Any) -> list[str]:
+    """Ollama's images are base64 with no media type."""
+    if type(images) is not list:
+        return []
+    return [f"data:application/octet-stream;base64,{image}" for image in images if type(image) is str]
+
+
+def reasoning_of(message: Json) -> str:
+    return as_text(message.get("reasoning_content") or message.get("reasoning") or message.get("thinking"))
+
+
+def read_chat_messages(entries: Any) -> list[Message]:
+    """The `messages` of chat completions, or of Ollama's chat."""
+    messages = []
+    for entry in as_objects(entries):
+        content, role = entry.get("content"), role_of(entry)
+        if type(content) is str:
+            message = Message(role, content)
+        else:
+            text, images = read_content(content, gap_for(role))
+            message = Message(role, text, images=images or ())
+        if len(entry) > 2 or content is None:
+            _read_extras(entry, message)
+        messages.append(message)
+    return messages
+
+
+def _read_extras(entry: Json, message: Message) -> None:
+    if message.role == "tool":
+        message.call_id = as_text(entry.get("tool_call_id"))
+    elif message.role == "assistant":
+        message.reasoning = reasoning_of(entry)
+        if calls := entry.get("tool_calls"):
+            message.calls = [read_chat_call(call) for call in as_objects(calls)]
+        elif legacy := as_object(entry.get("function_call")):
+            message.calls = [read_call(legacy.get("name"), legacy.get("arguments"))]
+    if "images" in entry:
+        message.images = [*message.images, *bare_images(entry["images"])]
+
+
+def system_messages(content: Any) -> list[Message]:
+    text, _ = read_content(content)
+    return [Message("system", text)] if text else []
+
+
+def read_settings(body: Json, request: Request) -> None:
+    """Everything but the messages. No two APIs give one field different meanings."""
+    request.model = as_text(body.get("model"))
+    request.tools = read_tools(body.get("tools") or body.get("functions"))
+    request.stream = body.get("stream") is True
+    request.max_tokens = as_count(
+        body.get("max_completion_tokens")
+        or body.get("max_tokens")
+        or body.get("max_output_tokens")
+        or as_object(body.get("options")).get("num_predict")
+    )
+    request.parallel_calls = body.get("parallel_tool_calls") is not False
+    request.constrained = _is_constrained(body)
+    if choice := body.get("tool_choice") or body.get("function_call"):
+        _read_choice(choice if type(choice) is dict else {"type": choice}, request)
+
+
+def _is_constrained(body: Json) -> bool:
+    holder = as_object(body.get("text") or body.get("output_config"))
+    shape = as_object(body.get("response_format") or holder.get("format"))
+    return shape.get("type", "text") != "text" or any(map(body.get, _FORMAT_FIELDS.intersection(body)))
+
+
+def _read_choice(choice: Json, request: Request) -> None:
+    kind = choice.get("type")
+    if kind == "allowed_tools":
+        kind = (as_object(choice.get("allowed_tools")) or choice).get("mode")
+    if choice.get("disable_parallel_tool_use") is True:
+        request.parallel_calls = False
+    if kind == "none":
+        request.tool_choice = "none"
+    elif kind in ("required", "any"):
+        request.tool_choice = "required"
+    elif kind != "auto" and (named := read_tools([{**choice, "type": kind}])):
+        request.tool_choice, request.chosen_tool = "required", named[0].name

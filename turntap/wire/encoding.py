@@ -1,0 +1,89 @@
+"""Undoing Content-Encoding, within a limit."""
+
+import zlib
+from collections.abc import Callable, Iterator
+
+import brotli
+import zstandard
+
+from turntap.wire.exchange import Headers, header
+from turntap.wire.values import TooBigError, UnreadableError
+
+MAX_BODY = 64 * 2**20
+_MAX_CODINGS = 4
+_STEP = 2**20
+_SLICE = 2**12  # deflate grows at most about a thousandfold, so one slice gives 4 MB at most
+
+
+def _inflate(body: bytes, window: int) -> Iterator[bytes]:
+    inflater = zlib.decompressobj(window)
+    for start in range(0, len(body), _SLICE):
+        rest = body[start : start + _SLICE]
+        while rest:
+            if inflater.eof:  # gzip members may follow one another
+                inflater = zlib.decompressobj(window)
+            yield inflater.decompress(rest)
+            rest = inflater.unused_data
+
+
+def _gzip(body: bytes) -> Iterator[bytes]:
+    return _inflate(body, zlib.MAX_WBITS | 16)
+
+
+def _deflate(body: bytes) -> Iterator[bytes]:
+    """RFC 9110 notes that servers send this with or without zlib's header."""
+    has_header = body[0] & 0x0F == zlib.DEFLATED and int.from_bytes(body[:2]) % 31 == 0
+    return _inflate(body, zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+
+
+def _brotli(body: bytes) -> Iterator[bytes]:
+    decompressor = brotli.Decompressor()
+    yield decompressor.process(body, output_buffer_limit=_STEP)
+    while not decompressor.is_finished() and (piece := decompressor.process(b"", output_buffer_limit=_STEP)):
+        yield piece
+
+
+def _zstd(body: bytes) -> Iterator[bytes]:
+    reader = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
+    return iter(lambda: reader.read(_STEP), b"")
+
+
+_CODINGS: dict[str, Callable[[bytes], Iterator[bytes]]] = {
+    "gzip": _gzip,
+    "x-gzip": _gzip,
+    "deflate": _deflate,
+    "br": _brotli,
+    "zstd": _zstd,
+}
+
+
+def decompress(body: bytes, headers: Headers | tuple[()]) -> bytes:
+    """The body as its sender wrote it; of a cut one, as much as it holds.
+
+    Raises TooBigError past MAX_BODY, and UnreadableError where the compressed data is corrupt.
+    """
+    if headers and (named := header(headers, "content-encoding")):
+        codings = [coding for part in named.lower().split(",") if (coding := part.strip()) in _CODINGS]
+        if len(codings) > _MAX_CODINGS:
+            raise TooBigError(f"is compressed more often than the limit of {_MAX_CODINGS} times")
+        for coding in reversed(codings):
+            body = body and _undo(coding, body)
+    _check(len(body))
+    return body
+
+
+def _undo(coding: str, body: bytes) -> bytes:
+    pieces, size = [], 0
+    try:
+        for piece in _CODINGS[coding](body):
+            size += len(piece)
+            _check(size)
+            pieces.append(piece)
+    except (zlib.error, brotli.error, zstandard.ZstdError):
+        raise UnreadableError(f"is not valid {coding}") from None
+    return b"".join(pieces)
+
+
+def _check(size: int) -> None:
+    if size > MAX_BODY:
+        raise TooBigError(f"is larger than the limit of {MAX_BODY // 2**20} MB")

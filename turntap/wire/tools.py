@@ -1,0 +1,84 @@
+"""Tool definitions and calls, in any API's shape."""
+
+from typing import Any
+
+import orjson
+
+from turntap.wire.neutral import Call, Json, Tool
+from turntap.wire.values import (
+    MAX_DEPTH,
+    TooBigError,
+    UnreadableError,
+    as_object,
+    as_objects,
+    as_text,
+    encodable,
+    parse,
+    writable,
+)
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI and Ollama, Anthropic, MCP
+_FREE_TEXT: Json = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+
+def read_tools(definitions: Any) -> list[Tool]:
+    """A built-in tool is named by its type, and a namespace gives its members under their own names."""
+    tools = []
+    for definition in as_objects(definitions):
+        kind = as_text(definition.get("type"))
+        if kind == "namespace":
+            tools += read_tools(definition.get("tools"))
+            continue
+        inner = as_object(definition.get("function") or definition.get("custom")) or definition
+        if name := as_text(inner.get("name")) or (kind if kind != "function" else ""):
+            tools.append(Tool(name, as_text(inner.get("description")), _schema(inner, kind)))
+    return tools
+
+
+def _schema(definition: Json, kind: str) -> Json:
+    for key in _SCHEMA_KEYS:
+        if type(schema := definition.get(key)) is dict:
+            return schema
+    return _FREE_TEXT if kind == "custom" else {}
+
+
+def read_call(name: Any, arguments: Any, call_id: Any = "") -> Call:
+    """A structured call, whose arguments may be JSON text or a value. Nothing is repaired or coerced."""
+    name, call_id = encodable(as_text(name)), encodable(as_text(call_id))
+    if type(arguments) is str:
+        raw = encodable(arguments)
+        return Call(name, _parse_arguments(raw), call_id, raw)
+    if arguments is None:
+        return Call(name, {}, call_id)
+    arguments = writable(arguments)
+    if type(arguments) is dict:
+        return Call(name, arguments, call_id)
+    return Call(name, None, call_id, orjson.dumps(arguments).decode())
+
+
+def read_chat_call(entry: Json) -> Call:
+    """One of `tool_calls`. A custom tool's free text becomes the argument `input`."""
+    if custom := as_object(entry.get("custom")):
+        return read_call(custom.get("name"), {"input": custom.get("input")}, entry.get("id"))
+    function = as_object(entry.get("function")) or entry
+    return read_call(function.get("name"), function.get("arguments"), entry.get("id") or function.get("id"))
+
+
+def _parse_arguments(raw: str) -> Json | None:
+    if not raw or raw.isspace():
+        return {}
+    try:
+        value = parse(raw, _refuse)
+    except TooBigError:
+        raise
+    except UnreadableError:
+        return None
+    if len(raw) > MAX_DEPTH or "\\u" in raw:
+        value = writable(value)
+    if value is None:
+        return {}
+    return value if type(value) is dict else None
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not a JSON value")
