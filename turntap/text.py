@@ -2,8 +2,11 @@
 
 import re
 
+import orjson
+
 # C0 and C1 controls, bidirectional overrides, and surrogates that no encoding can write.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def printable(text: str) -> str:
@@ -20,3 +23,26 @@ def one_line(text: str, width: int = 200) -> str:
 def counted(number: int, noun: str) -> str:
     """`1 turn`, `1,200 turns`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def json_text(value: object, *, indent: bool = False) -> str:
+    """JSON that is safe to print: it reads back the same, with nothing in it that a terminal would obey."""
+    encoded = orjson.dumps(value, option=orjson.OPT_INDENT_2 if indent else 0).decode()
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded)
+
+
+def spreadsheet_text(text: str) -> str:
+    """A cell that no spreadsheet takes for a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def markdown_text(text: str, width: int = 200) -> str:
+    """One line that Markdown shows as it is, also in a table."""
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line(text, width))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"

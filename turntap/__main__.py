@@ -1,0 +1,3 @@
+from turntap.cli import main
+
+main()

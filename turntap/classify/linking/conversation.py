@@ -1,0 +1,133 @@
+"""A request and its reply as hashes that survive the ways in which harnesses restate a history.
+
+Space around text, the spelling of arguments, call ids, reasoning and the system prompt do not change them.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+
+import orjson
+from xxhash import xxh3_64
+from xxhash import xxh3_64_intdigest as _xxh
+
+from turntap.wire.neutral import Call, Message, Request
+
+QUOTE_LENGTH = 24
+"""A quoted reply is looked up by this many of its last characters."""
+
+_OPENING_LENGTH = 200
+_PER_REQUEST_FIELDS = frozenset({"client_metadata", "metadata", "request_id"})
+_LINE_OR_TAG_END = re.compile(rb"\n|[>\]]")
+_QUOTE_END = re.compile(r"[.!?>\]}](?![\w.])|\n|</|\Z")
+
+
+class Kind(IntEnum):
+    """Keeps the keys of different rules apart."""
+
+    RETRY = 1
+    TAG = 2
+    ID = 3
+    HISTORY = 4
+    ECHO = 5
+    REPLY = 6
+    QUOTE = 7
+
+
+def key(kind: Kind, *hashes: int) -> int:
+    """Fits SQLite's signed integers."""
+    mixed = int(kind)
+    for part in hashes:
+        mixed = (mixed * 0x9E3779B97F4A7C15 + part) & 0x7FFF_FFFF_FFFF_FFFF
+    return mixed
+
+
+def hash_text(text: str, seed: int = 0) -> int:
+    return _xxh(text.encode(), seed) >> 1
+
+
+def hash_calls(calls: Sequence[Call], seed: int = 0) -> int:
+    spelled = [(call.name, call.arguments or None) for call in calls]
+    return _xxh(orjson.dumps(spelled, option=orjson.OPT_SORT_KEYS), seed) >> 1
+
+
+def answer_of(text: str) -> str:
+    """Harnesses drop a thinking block from the history, or keep it."""
+    return text.rpartition("</think>")[2].strip()
+
+
+def hash_echo(message: Message) -> int:
+    """Matches the reply that this assistant message repeats."""
+    return hash_calls(message.calls) if message.calls else hash_text(answer_of(message.text))
+
+
+class Conversation:
+    def __init__(self, request: Request, scope: int) -> None:
+        self.request = request
+        self.scope = scope
+        messages = request.messages
+        lead = next((at for at, message in enumerate(messages) if message.role != "system"), 0)
+        if lead and messages[lead].role != "user":
+            lead = 0  # the task itself is in the system prompt
+        self.messages = messages[lead:]
+        self.setting = hash_text(messages[0].text if lead else "", hash_text(request.model))
+        self.has_system = bool(lead)
+        self.opening = hash_text(self.messages[0].text[:_OPENING_LENGTH]) if messages else 0
+
+        state = hash_text(request.previous_response_id or "", scope)
+        self.histories = [state]
+        """`histories[n]` stands for the first n messages."""
+        self.last_assistant: int | None = None
+        for at, message in enumerate(self.messages):
+            if message.role == "assistant":
+                self.last_assistant = at
+                calls = message.calls
+                state = hash_calls(calls, state) if calls else hash_text(answer_of(message.text), state)
+            else:
+                state = _xxh(message.text.strip().encode(), state) >> 1
+                for image in message.images:
+                    state = hash_text(image, state)
+            self.histories.append(state)
+        self.history = state
+
+    def retry_key(self, raw_body: bytes) -> int:
+        """Equal for two requests that ask the very same thing."""
+        body = self.request.body
+        if body:
+            asked = {name: value for name, value in body.items() if name not in _PER_REQUEST_FIELDS}
+            raw_body = orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)
+        return key(Kind.RETRY, _xxh(raw_body, self.scope), hash_text(self.request.api))
+
+    def shorter_endings(self) -> list[tuple[int, int]]:
+        """(history, byte offset) for each place where the last message may once have ended, longest first."""
+        if not self.messages or self.messages[-1].role != "user":
+            return []
+        text = self.messages[-1].text.strip().encode()
+        state = xxh3_64(seed=self.histories[-2])
+        endings, hashed, start = [], 0, 0
+        for boundary in _LINE_OR_TAG_END.finditer(text):
+            piece = text[start : boundary.end()].rstrip()
+            if piece and boundary.end() < len(text):
+                end = start + len(piece)
+                state.update(text[hashed:end])
+                hashed = end
+                endings.append((state.intdigest() >> 1, end))
+            start = boundary.end()
+        return endings[::-1]
+
+    def quotes(self, last_messages: int) -> Iterator[tuple[int, str, int]]:
+        """(key, text, end) for each place where a quoted reply may end, latest first."""
+        for message in reversed(self.messages[-last_messages:]):
+            text = message.text
+            ends = [
+                found.start() if found[0] in ("\n", "</") else found.end()
+                for found in _QUOTE_END.finditer(text, QUOTE_LENGTH - 1)
+            ]
+            for end in reversed(ends):
+                yield self.quote_key(text[end - QUOTE_LENGTH : end]), text, end
+
+    def quote_key(self, ending: str) -> int:
+        return key(Kind.QUOTE, hash_text(ending, self.scope))
+
+    def id_key(self, identifier: str) -> int:
+        return key(Kind.ID, hash_text(identifier, self.scope))

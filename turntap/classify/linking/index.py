@@ -1,0 +1,90 @@
+"""What linking remembers about a turn, and where."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import islice
+from typing import Protocol
+
+CANDIDATES = 32
+"""How many of the turns under one key are weighed against each other."""
+
+
+class Link(StrEnum):
+    """How an attempt was joined to its turn, or a turn to its episode."""
+
+    RETRY_HEADER = "retry_header"
+    SAME_REQUEST = "same_request"
+    AFTER_UNUSABLE = "after_unusable"
+
+    LABEL = "label"
+    SESSION = "session"
+    RESPONSE_ID = "response_id"
+    CALL_ID = "call_id"
+    ECHO = "echo"
+    BRANCH = "branch"
+    PREFIX = "prefix"
+    GROWN = "grown"
+    REWRITTEN = "rewritten"
+    QUOTED = "quoted"
+
+
+@dataclass(slots=True)
+class Node:
+    """A turn. Attempts are known by their `seq`, and a turn by that of its first."""
+
+    seq: int
+    episode: int
+    parent: int | None = None
+    link: str | None = None
+    certain: bool = True
+    continued: bool = False
+
+    outcomes: str = ""  # of its attempts, with spaces between
+    last: int = 0
+    deciding: int = 0  # the last attempt that the model answered, else the last
+    gap: float = 0.0  # the wait before the last attempt
+    ended: float = 0.0
+    free_at: float = 0.0  # the earliest moment at which the client could have sent what follows
+    retry_count: int | None = None
+    retry_tag: str | None = None
+    connection: str | None = None
+
+    history: int = 0  # these are hashes from `Conversation`
+    setting: int = 0
+    opening: int = 0
+    said: int = 0
+    said_length: int = 0
+    had_tools: bool = False
+
+
+class Index(Protocol):
+    def find(self, key: int) -> list[Node]:
+        """The latest CANDIDATES turns under the key, latest first."""
+
+    def known(self, keys: Sequence[int]) -> set[int]:
+        """Those of the keys that have a turn."""
+
+    def save(self, node: Node, keys: Sequence[int] = ()) -> None:
+        """Store the turn's present state, and file it under the keys as well."""
+
+    def unfile(self, key: int, node: Node) -> None: ...
+
+
+class MemoryIndex:
+    def __init__(self) -> None:
+        self._filed: dict[int, dict[int, Node]] = {}
+
+    def find(self, key: int) -> list[Node]:
+        nodes = self._filed.get(key)
+        return list(islice(reversed(nodes.values()), CANDIDATES)) if nodes else []
+
+    def known(self, keys: Sequence[int]) -> set[int]:
+        return {key for key in keys if self._filed.get(key)}
+
+    def save(self, node: Node, keys: Sequence[int] = ()) -> None:
+        for key in keys:
+            self._filed.setdefault(key, {})[node.seq] = node
+
+    def unfile(self, key: int, node: Node) -> None:
+        del self._filed[key][node.seq]

@@ -1,0 +1,69 @@
+"""Is this attempt a retry, and of which turn?"""
+
+from dataclasses import dataclass
+
+from turntap.classify.linking.conversation import Conversation, Kind, key
+from turntap.classify.linking.index import Index, Link, Node
+from turntap.classify.verdict import ANSWERED, Outcome
+
+_UNUSABLE = {*ANSWERED, Outcome.EMPTY}  # filed as retriable only when empty or cut by max_tokens
+
+
+@dataclass(slots=True)
+class Sender:
+    """What the request's headers and timing say about the client."""
+
+    started: float
+    connection: str | None
+    retry_count: int | None
+    retry_tag: str | None  # kept over an SDK's retries of one request
+    in_session: bool
+
+
+def patience(gap: float) -> float:
+    """How long after a failure a retry is still expected, given the wait before that attempt."""
+    return max(120.0, 2.5 * gap)
+
+
+def find_retried(
+    index: Index, retry_key: int, conversation: Conversation, sender: Sender
+) -> tuple[Node, Link, bool] | None:
+    """The turn, how that was decided, and whether it is certain. A failure gets one successor at most."""
+    failed = [node for node in index.find(retry_key) if node.free_at <= sender.started]
+    if sender.retry_count:
+        before = sender.retry_count - 1
+        counted = [node for node in failed if node.retry_count == before]
+        if not counted and not failed:
+            # The client gave up just as a good reply was leaving us.
+            answered = index.find(key(Kind.HISTORY, conversation.history))
+            counted = [node for node in answered if node.retry_count == before and _unfollowed(node, sender)]
+        if counted or failed:
+            return _take(index, retry_key, counted or failed, failed, sender), Link.RETRY_HEADER, True
+
+    waiting = [
+        node for node in failed if not node.continued and sender.started - node.ended <= patience(node.gap)
+    ]
+    if not waiting:
+        return None
+    node = _take(index, retry_key, waiting, failed, sender)
+    outcome = node.outcomes.rpartition(" ")[2]
+    if outcome in _UNUSABLE:
+        return node, Link.AFTER_UNUSABLE, False
+    # Separate samples that are each refused look just like one request that is retried.
+    backing_off = node.gap > 0 and sender.started - node.ended > max(1.5 * node.gap, 0.5)
+    one_of_a_kind = sender.in_session or conversation.last_assistant is not None
+    return node, Link.SAME_REQUEST, backing_off or one_of_a_kind
+
+
+def _unfollowed(node: Node, sender: Sender) -> bool:
+    return not node.continued and abs(sender.started - node.ended) <= patience(node.gap)
+
+
+def _take(index: Index, retry_key: int, nodes: list[Node], filed: list[Node], sender: Sender) -> Node:
+    def likeness(node: Node) -> tuple[bool, bool]:
+        return node.retry_tag == sender.retry_tag, node.connection == sender.connection
+
+    node = max(nodes, key=likeness)
+    if any(node is other for other in filed):
+        index.unfile(retry_key, node)
+    return node

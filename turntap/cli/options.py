@@ -1,0 +1,35 @@
+"""Options that several commands share."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from turntap.cli.output import tell
+
+if TYPE_CHECKING:
+    from turntap.store.store import Store
+
+DEFAULT_DB = Path("turntap.db")
+
+Db = Annotated[Path, typer.Option("--db", envvar="TURNTAP_DB", metavar="FILE", help="The database.")]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        envvar="TURNTAP_CONFIG",
+        metavar="FILE",
+        help="The config; turntap.toml is read if it is there.",
+    ),
+]
+Identify = Annotated[
+    bool,
+    typer.Option("--identify/--no-identify", help="Ask the server for its version, template and parser."),
+]
+
+
+def opened(db: Path) -> AbstractContextManager["Store"]:
+    from turntap.store.store import open_store
+
+    return open_store(db, tell)

@@ -1,0 +1,86 @@
+"""Bodies as lists of shared, compressed chunks.
+
+An agent resends its history in every request. Cutting at the content's own landmarks makes the same
+messages fall into the same chunks each time, so only what is new is stored. The cuts affect size alone:
+any list of chunks reads back byte for byte.
+"""
+
+from itertools import accumulate, pairwise
+
+import orjson
+import zstandard
+from xxhash import xxh3_128_digest
+
+from turntap.store.database import Connection
+
+_MIN_CHUNK = 512
+_BRACE_REACH = 4096
+_MAX_CHUNK = 65536
+_REMEMBERED = 50_000
+
+
+def cut(body: bytes) -> list[bytes]:
+    """Most cuts follow a closing brace, which is where a message ends whether or not another follows."""
+    find = body.find
+    # The tools often follow the growing history, so their chunks must not depend on where that ends.
+    tools_at = body.rfind(b'"tools"')
+    chunks, start = [], 0
+    for stop in (tools_at, len(body)):
+        while start < stop:
+            end = (
+                find(b"}", start + _MIN_CHUNK, start + _BRACE_REACH) + 1
+                or find(b"\\n", start + _BRACE_REACH, start + _MAX_CHUNK) + 1
+                or find(b"}", start + _BRACE_REACH, start + _MAX_CHUNK) + 1
+                or start + _MAX_CHUNK
+            )
+            if end > stop:
+                end = stop
+            chunks.append(body[start:end])
+            start = end
+    return chunks
+
+
+def chunk_ids(manifest: str) -> list[int]:
+    """A manifest is a JSON array: the first chunk's id, then the step from each id to the next."""
+    return list(accumulate(orjson.loads(manifest)))
+
+
+class Bodies:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self._compress = zstandard.ZstdCompressor(level=3).compress
+        self._decompress = zstandard.ZstdDecompressor().decompress
+        self._ids: dict[bytes, int] = {}
+
+    def forget(self) -> None:
+        """Call when chunks may have gone: after a rollback or a prune."""
+        self._ids.clear()
+
+    def put_shared(self, body: bytes) -> str:
+        if len(self._ids) > _REMEMBERED:
+            self.forget()
+        known = self._ids.get
+        ids = [known(xxh3_128_digest(chunk)) or self._store_shared(chunk) for chunk in cut(body)]
+        return orjson.dumps([later - earlier for earlier, later in pairwise([0, *ids])]).decode()
+
+    def put_whole(self, body: bytes) -> str:
+        """For replies, which share little with each other and compress best in one piece."""
+        return f"[{self._insert(None, body)}]" if body else "[]"
+
+    def get(self, manifest: str) -> bytes:
+        rows = self._db.execute(
+            "SELECT data FROM json_each(?) AS wanted CROSS JOIN chunks ON chunks.id = wanted.value",
+            (orjson.dumps(chunk_ids(manifest)).decode(),),
+        )
+        decompress = self._decompress
+        return b"".join([decompress(data) for (data,) in rows])
+
+    def _store_shared(self, chunk: bytes) -> int:
+        digest = xxh3_128_digest(chunk)
+        row = self._db.execute("SELECT id FROM chunks WHERE digest = ?", (digest,)).fetchone()
+        chunk_id = self._ids[digest] = row[0] if row else self._insert(digest, chunk)
+        return int(chunk_id)
+
+    def _insert(self, digest: bytes | None, chunk: bytes) -> int:
+        added = self._db.execute("INSERT INTO chunks VALUES (NULL, ?, ?)", (digest, self._compress(chunk)))
+        return added.lastrowid or 0

@@ -1,0 +1,151 @@
+"""Opening the SQLite file, and writing to it in transactions."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from turntap.errors import InputError, TurntapError, UnfinishedError
+from turntap.store.schema import APPLICATION_ID, MIGRATIONS
+
+Connection = sqlite3.Connection
+SqliteError = sqlite3.Error
+
+LOCK_WAIT = 5.0
+"""Seconds to wait for another process's write lock."""
+
+_PAGE_SIZE = 2048  # most rows are a few hundred bytes, and a small recording should be a small file
+
+
+def connect(path: Path, *, create: bool) -> Connection:
+    """Open our database at its present format. A file that is not ours is left as it is."""
+    if not path.exists():
+        if not create:
+            raise InputError(
+                f"There is no database at {path}. Record with `turntap run` or `turntap serve`, "
+                "or name your database with --db."
+            )
+        _create_private(path)
+    elif not path.is_file():
+        raise InputError(f"{path} is not a file. Give --db the name of a database file, such as turntap.db.")
+    with explained(path):
+        db = sqlite3.connect(path, timeout=LOCK_WAIT, isolation_level=None)
+        try:
+            if _format_of(db, path) < len(MIGRATIONS):
+                _migrate(db, path)
+            db.execute("PRAGMA synchronous = NORMAL")
+            db.execute("PRAGMA cache_size = -16000")
+        except BaseException:
+            db.close()
+            raise
+    return db
+
+
+def _create_private(path: Path) -> None:
+    """SQLite gives its side files the mode of this one."""
+    try:
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    except OSError as error:
+        raise InputError(f"Cannot create {path}: {error.strerror}. Name another file with --db.") from None
+
+
+def _format_of(db: Connection, path: Path) -> int:
+    application, version, objects = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    # SQLite reads a file of one byte as an empty database.
+    if application != APPLICATION_ID and (application or objects or path.stat().st_size == 1):
+        raise _not_ours(path)
+    if version > len(MIGRATIONS):
+        raise InputError(
+            f"{path} was written by a newer turntap (format {version}; this one reads up to {len(MIGRATIONS)}). "
+            "Upgrade turntap, or name another file with --db."
+        )
+    return int(version)
+
+
+def _migrate(db: Connection, path: Path) -> None:
+    if not path.stat().st_size:
+        path.chmod(0o600)
+    db.execute(f"PRAGMA page_size = {_PAGE_SIZE}")
+    _switch_to_wal(db)
+    with transaction(db):
+        # Another process may have done it while we waited for the lock.
+        for migration in MIGRATIONS[_format_of(db, path) :]:
+            for statement in migration.split(";\n"):
+                db.execute(statement)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _switch_to_wal(db: Connection) -> None:
+    """SQLite does not wait for a lock here, so two first users of a file would trip each other."""
+    for _ in range(20):
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+        except sqlite3.OperationalError as error:
+            if not is_busy(error):
+                raise
+            with transaction(db):
+                pass
+        else:
+            return
+
+
+@contextmanager
+def transaction(db: Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+def is_busy(error: sqlite3.Error) -> bool:
+    return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn SQLite's complaints about the file into ours."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if not hasattr(error, "sqlite_errorcode"):
+            raise
+        raise explain(error, path) from None
+
+
+def explain(error: sqlite3.Error, path: Path) -> TurntapError:
+    match error.sqlite_errorcode & 0xFF:
+        case sqlite3.SQLITE_NOTADB:
+            return _not_ours(path)
+        case sqlite3.SQLITE_CORRUPT:
+            return InputError(
+                f"{path} is damaged or half copied. Copy it again, or try `sqlite3 FILE .recover`."
+            )
+        case sqlite3.SQLITE_BUSY:
+            return UnfinishedError(f"Another program holds a write lock on {path}. Close it, and try again.")
+        case _:
+            return UnfinishedError(
+                f"Cannot use {path}: {error}. Check the disk's free space and your permissions."
+            )
+
+
+def _not_ours(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not a turntap database, and was left as it is. Name another file with --db."
+    )
+
+
+def get_state(db: Connection, name: str) -> Any:
+    row = db.execute("SELECT value FROM state WHERE name = ?", (name,)).fetchone()
+    return row[0] if row else None
+
+
+def set_state(db: Connection, name: str, value: object) -> None:
+    db.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, value))

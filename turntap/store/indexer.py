@@ -1,0 +1,142 @@
+"""Bringing the database up to date with the spools and with this version's classifier."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from operator import attrgetter
+from pathlib import Path
+
+import orjson
+
+from turntap import classify
+from turntap.store import spool
+from turntap.store.database import Connection, get_state, set_state, transaction
+from turntap.store.drain import Batch, Drain
+from turntap.store.exchanges import Exchanges
+from turntap.store.schema import DERIVED_TABLES
+
+_BACKLOG_BATCH = 500
+
+
+class Indexer:
+    def __init__(self, db: Connection, path: Path, exchanges: Exchanges, warn: Callable[[str], None]) -> None:
+        self._db = db
+        self._folder = spool.folder_of(path)
+        self._exchanges = exchanges
+        self._warn = warn
+        self._prunes_seen = None
+
+    def catch_up(self) -> None:
+        """Take in all that was recorded before this call. Writes only if there is something to write."""
+        drains = [Drain(self._folder, recorder) for recorder in spool.recorders_in(self._folder)]
+        if get_state(self._db, "classifier") != classify.VERSION:
+            self._start_over()
+        self._resume(drains)
+        more = any(drain.has_news() for drain in drains)
+        while more:
+            more = self._drain_batch(drains)
+        while self._has_backlog():
+            self._derive_backlog_batch()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with transaction(self._db):
+                prunes = get_state(self._db, "prunes")
+                if prunes != self._prunes_seen:
+                    self._prunes_seen = prunes
+                    self._exchanges.forget()
+                yield
+        except BaseException:
+            self._exchanges.forget()
+            raise
+
+    def _start_over(self) -> None:
+        with self._writing():
+            if get_state(self._db, "classifier") != classify.VERSION:
+                for table in DERIVED_TABLES:
+                    self._db.execute(f"DELETE FROM {table}")
+                added = self._db.execute("INSERT INTO backlog SELECT ended, seq FROM exchanges").rowcount
+                set_state(self._db, "classifier", classify.VERSION)
+                if added:
+                    self._warn(
+                        f"Classifying {added:,} exchanges again, as this version reads them differently."
+                    )
+
+    def _resume(self, drains: list[Drain]) -> None:
+        for drain in drains:
+            drain.resume(get_state(self._db, f"spool {drain.recorder}"))
+
+    def _drain_batch(self, drains: list[Drain]) -> bool:
+        with self._writing():
+            self._resume(drains)
+            batches = [drain.read() for drain in drains]
+            more = not all(batch.reached_end for batch in batches)
+            # Links depend on the order in which exchanges ended, over all recorders.
+            self._store(batches, in_order=not self._has_backlog() and not (more and len(drains) > 1))
+            self._save_bookmarks(drains)
+        for drain in drains:
+            drain.tidy()
+        return more
+
+    def _save_bookmarks(self, drains: list[Drain]) -> None:
+        for drain in drains:
+            set_state(self._db, f"spool {drain.recorder}", drain.bookmark())
+        present = orjson.dumps([f"spool {name}" for name in spool.recorders_in(self._folder)]).decode()
+        self._db.execute(
+            "DELETE FROM state WHERE name LIKE 'spool %' AND name NOT IN (SELECT value FROM json_each(?))",
+            (present,),
+        )
+
+    def _store(self, batches: list[Batch], *, in_order: bool) -> None:
+        from turntap.store.derive import (
+            Deriver,
+        )  # a reader with nothing to take in never loads the classifier
+
+        deriver = Deriver(self._db)
+        for batch in batches:
+            self._store_facts(batch)
+            for lookup in batch.lookups:
+                waiting = self._db.execute(
+                    "DELETE FROM awaiting WHERE lookup = ? RETURNING seq", (lookup["id"],)
+                )
+                for (seq,) in waiting.fetchall():
+                    deriver.revise(seq, self._exchanges.get(seq))
+        for exchange in sorted(
+            (each for batch in batches for each in batch.exchanges), key=attrgetter("ended")
+        ):
+            seq = self._exchanges.add(exchange)
+            if in_order:
+                deriver.add(seq, exchange)
+            else:
+                self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, seq))
+
+    def _store_facts(self, batch: Batch) -> None:
+        for run in batch.runs:
+            plan = None if run["plan"] is None else orjson.dumps(run["plan"]).decode()
+            self._exchanges.run_id(run["name"], run["created"], run["kind"], plan)
+        self._db.executemany(
+            "INSERT OR REPLACE INTO lookups VALUES (:id, :upstream, :model, :asked, :stack)",
+            [lookup | {"stack": orjson.dumps(lookup["stack"]).decode()} for lookup in batch.lookups],
+        )
+        for name, lost in batch.lost.items():
+            run_id = self._exchanges.run_id(name, self._folder.stat().st_mtime)
+            self._db.execute("UPDATE runs SET lost = lost + ? WHERE id = ?", (lost, run_id))
+        if batch.damaged:
+            self._warn(
+                f"Part of a spool in {self._folder} is damaged, as by a power cut. Its exchanges are lost."
+            )
+
+    def _has_backlog(self) -> bool:
+        return self._db.execute("SELECT 1 FROM backlog LIMIT 1").fetchone() is not None
+
+    def _derive_backlog_batch(self) -> None:
+        from turntap.store.derive import Deriver
+
+        with self._writing():
+            deriver = Deriver(self._db)
+            due = self._db.execute(
+                "SELECT * FROM backlog ORDER BY ended, seq LIMIT ?", (_BACKLOG_BATCH,)
+            ).fetchall()
+            for _, seq in due:
+                deriver.add(seq, self._exchanges.get(seq))
+            self._db.executemany("DELETE FROM backlog WHERE ended = ? AND seq = ?", due)

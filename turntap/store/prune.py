@@ -1,0 +1,47 @@
+"""Deleting runs, and whatever only they used."""
+
+from collections.abc import Sequence
+
+import orjson
+
+from turntap.store.bodies import chunk_ids
+from turntap.store.database import Connection, get_state, set_state, transaction
+from turntap.store.exchanges import BODY_COLUMNS
+
+_DOOMED_RUNS = "SELECT id FROM runs WHERE name IN (SELECT value FROM json_each(:names))"
+_DOOMED = f"SELECT seq FROM exchanges WHERE run IN ({_DOOMED_RUNS})"
+_DELETIONS = (
+    f"DELETE FROM link_keys WHERE turn IN ({_DOOMED})",
+    *(
+        f"DELETE FROM {table} WHERE seq IN ({_DOOMED})"
+        for table in ("links", "verdicts", "backlog", "awaiting", "unclassified", "exchanges")
+    ),
+    f"DELETE FROM runs WHERE id IN ({_DOOMED_RUNS})",
+    "DELETE FROM settings WHERE id NOT IN (SELECT setting FROM verdicts)",
+    """DELETE FROM headers WHERE id NOT IN (
+           SELECT value FROM exchanges, json_each(request_headers)
+           UNION SELECT value FROM exchanges, json_each(response_headers))""",
+)
+
+
+def prune(db: Connection, names: Sequence[str]) -> None:
+    with transaction(db):
+        for deletion in _DELETIONS:
+            db.execute(deletion, {"names": orjson.dumps(names).decode()})
+        _sweep_chunks(db)
+        # Tells every indexer that the row ids it remembers may be gone.
+        set_state(db, "prunes", (get_state(db, "prunes") or 0) + 1)
+    db.execute("VACUUM")
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _sweep_chunks(db: Connection) -> None:
+    (highest,) = db.execute("SELECT coalesce(max(id), 0) FROM chunks").fetchone()
+    used = bytearray(highest + 1)
+    for manifests in db.execute(f"SELECT {', '.join(BODY_COLUMNS)} FROM exchanges"):
+        for manifest in filter(None, manifests):
+            for chunk_id in chunk_ids(manifest):
+                used[chunk_id] = 1
+    db.executemany(
+        "DELETE FROM chunks WHERE id = ?", ((chunk_id,) for chunk_id, kept in enumerate(used) if not kept)
+    )

@@ -1,0 +1,77 @@
+"""Runs and arms: listing them, and finding the ones that a user names."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import orjson
+
+from turntap.errors import InputError
+from turntap.store.database import Connection
+from turntap.text import one_line
+
+SIDE_KINDS = ("probe", "shrink", "verify")
+"""Runs of these kinds are left out wherever no run is named."""
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    kind: str  # recording, replay, or one of SIDE_KINDS
+    created: float
+    plan: dict[str, Any] | None
+    exchanges: int
+    lost: int  # exchanges that were forwarded and could not be written
+    unclassified: int  # exchanges on which the classifier failed
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A run, or some of its arms."""
+
+    run: str
+    arms: tuple[str, ...] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.run}:{self.arms[0]}" if self.arms and len(self.arms) == 1 else self.run
+
+
+def list_runs(db: Connection) -> list[Run]:
+    rows = db.execute(
+        """SELECT name, kind, created, plan, (SELECT count(*) FROM exchanges WHERE run = runs.id), lost,
+                  (SELECT count(*) FROM unclassified CROSS JOIN exchanges USING (seq) WHERE run = runs.id)
+           FROM runs ORDER BY created"""
+    )
+    return [
+        Run(name, kind, created, plan and orjson.loads(plan), *counts)
+        for name, kind, created, plan, *counts in rows
+    ]
+
+
+def arms_of(db: Connection, run: str) -> list[str]:
+    rows = db.execute(
+        """SELECT s.arm FROM exchanges e JOIN verdicts v USING (seq) JOIN settings s ON s.id = v.setting
+           WHERE e.run = (SELECT id FROM runs WHERE name = ?) GROUP BY s.arm ORDER BY min(e.seq)""",
+        (run,),
+    )
+    return [arm for (arm,) in rows]
+
+
+def select(db: Connection, spec: str) -> Selection:
+    """Read RUN or RUN:ARM. An arm may be named by some of its parts, as `text` or `ollama/text`."""
+    names = [name for (name,) in db.execute("SELECT name FROM runs ORDER BY created DESC")]
+    if spec in names:
+        return Selection(spec)
+    run = max((name for name in names if spec.startswith(f"{name}:")), key=len, default=None)
+    if run is None:
+        close = get_close_matches(spec.partition(":")[0], names, n=1)
+        advice = f"Did you mean {one_line(close[0])}? " if close else ""
+        raise InputError(f"There is no run named {one_line(spec)}. {advice}`turntap runs` lists them.")
+    wanted, arms = spec[len(run) + 1 :], arms_of(db, run)
+    if wanted in arms:
+        return Selection(run, (wanted,))
+    parts = set(wanted.split("/"))
+    if matching := tuple(arm for arm in arms if parts <= set(arm.split("/"))):
+        return Selection(run, matching)
+    listed = one_line(", ".join(arms), 600) or "none"
+    raise InputError(f"Run {one_line(run)} has no arm {one_line(wanted)}. Name one of its arms: {listed}.")

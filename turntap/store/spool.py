@@ -1,0 +1,91 @@
+"""The spool's files.
+
+Each recorder owns `NAME.lock`, on which it holds a lock for as long as it lives, and numbered segments,
+`NAME.0`, `NAME.1` and so on, to which it appends frames: a head, JSON fields, and a payload of raw bytes.
+"""
+
+import fcntl
+import struct
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import orjson
+from xxhash import xxh3_64_intdigest
+
+LOCK_SIZE = 4096
+"""The lock file holds the count of what was lost, in space taken while the disk still had some."""
+
+_HEAD = struct.Struct("<BIIQ")  # kind, length of the fields, length of the payload, checksum
+
+
+class Kind(IntEnum):
+    """An exchange is a REQUEST, then any of the kinds below it, the last being a REPLY with an `ending`."""
+
+    RUN = 1
+    LOOKUP = 2
+    REQUEST = 3
+    SENT = 4
+    TOOLS = 5
+    REPLY = 6
+
+
+class Frame(NamedTuple):
+    kind: int
+    fields: dict[str, Any]
+    payload: bytes
+
+
+class DamagedSpoolError(Exception):
+    """As a power cut can leave it."""
+
+
+def folder_of(database: Path) -> Path:
+    database = database.resolve()
+    return database.with_name(database.name + "-spool")
+
+
+def pack(kind: Kind, fields: dict[str, Any], payload: bytes = b"") -> list[bytes]:
+    encoded = orjson.dumps(fields)
+    return [_HEAD.pack(kind, len(encoded), len(payload), _checksum(encoded, payload)), encoded, payload]
+
+
+def read_frame(file: BinaryIO, available: int) -> Frame | None:
+    """The frame at the file's position, or None where `available` bytes do not hold all of it yet."""
+    head = file.read(_HEAD.size)
+    if len(head) < _HEAD.size:
+        return None
+    kind, fields_size, payload_size, checksum = _HEAD.unpack(head)
+    if _HEAD.size + fields_size + payload_size > available:
+        return None
+    encoded, payload = file.read(fields_size), file.read(payload_size)
+    if checksum != _checksum(encoded, payload):
+        raise DamagedSpoolError
+    return Frame(kind, orjson.loads(encoded), payload)
+
+
+def _checksum(encoded: bytes, payload: bytes) -> int:
+    return xxh3_64_intdigest(payload, xxh3_64_intdigest(encoded))
+
+
+def recorders_in(folder: Path) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.lock"))
+
+
+def is_alive(folder: Path, recorder: str) -> bool:
+    try:
+        with (folder / f"{recorder}.lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def losses_of(folder: Path, recorder: str) -> dict[str, int]:
+    """Exchanges that the recorder could not write, by run."""
+    try:
+        return dict(orjson.loads((folder / f"{recorder}.lock").read_bytes()))
+    except (FileNotFoundError, orjson.JSONDecodeError):  # gone, or being rewritten: the next look will tell
+        return {}

@@ -1,0 +1,140 @@
+"""The database as the rest of turntap sees it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from turntap.classify.turn import Turn
+from turntap.errors import InputError
+from turntap.store import database, prune, runs
+from turntap.store.exchanges import Exchanges
+from turntap.store.indexer import Indexer
+from turntap.store.runs import SIDE_KINDS, Run, Selection
+from turntap.store.turns import read_turns
+from turntap.text import one_line
+from turntap.wire.exchange import Exchange
+
+_WITH_PREFIX = "id >= :prefix AND id < :prefix || 'g'"  # ids are hexadecimal
+
+
+@dataclass
+class Attempt:
+    exchange: Exchange
+    outcome: str
+    cause: str | None
+    evidence: str
+    retry: str | None  # how it was joined to the turn; None for the first
+    certain: bool
+
+
+@contextmanager
+def open_store(path: Path, warn: Callable[[str], None], *, create: bool = False) -> Iterator["Store"]:
+    """The store, up to date with every recorder."""
+    db = database.connect(path, create=create)
+    try:
+        with database.explained(path):
+            store = Store(db, path, warn)
+            store.catch_up()
+            yield store
+    finally:
+        db.close()
+
+
+def prepare(path: Path) -> None:
+    """Create the database, or check that it is ours, without waiting for anyone."""
+    database.connect(path, create=True).close()
+
+
+class Store:
+    def __init__(self, db: database.Connection, path: Path, warn: Callable[[str], None]) -> None:
+        self.path = path
+        self.warn = warn
+        self._db = db
+        self._exchanges = Exchanges(db)
+        self._indexer = Indexer(db, path, self._exchanges, warn)
+        self._behind = False
+
+    def catch_up(self) -> bool:
+        """Take in the spools. Where the database cannot be written, they wait, and we say so once."""
+        try:
+            self._indexer.catch_up()
+        except database.SqliteError as error:
+            if not self._behind:
+                reason = database.explain(error, self.path)
+                self.warn(
+                    f"{reason} The latest exchanges are safe in the spool, and are not shown until then."
+                )
+            self._behind = True
+        else:
+            self._behind = False
+        return not self._behind
+
+    def runs(self) -> list[Run]:
+        return runs.list_runs(self._db)
+
+    def select(self, spec: str) -> Selection:
+        return runs.select(self._db, spec)
+
+    def arms(self, run: str) -> list[str]:
+        return runs.arms_of(self._db, run)
+
+    def prune(self, names: Sequence[str]) -> None:
+        prune.prune(self._db, names)
+
+    def turns(self, selections: Sequence[Selection] = ()) -> Iterator[Turn]:
+        """In order of first attempt. With no selection, those of every run but the side runs."""
+        conditions, parameters = [], []
+        for selection in selections:
+            conditions.append("r.name = ? AND (? = 'null' OR s.arm IN (SELECT value FROM json_each(?)))")
+            parameters += [selection.run, *[orjson.dumps(selection.arms).decode()] * 2]
+        where = " OR ".join(conditions) or f"r.kind NOT IN {SIDE_KINDS}"
+        return read_turns(
+            self._db, self.path, f"WHERE {where} ORDER BY opening.started, opening.seq", parameters
+        )
+
+    def turn(self, prefix: str) -> Turn:
+        """By the id of any of its attempts, or the start of one."""
+        found = self._db.execute(
+            f"SELECT DISTINCT turn FROM exchanges JOIN verdicts USING (seq) WHERE {_WITH_PREFIX} LIMIT 2",
+            {"prefix": one_line(prefix).lower()},
+        ).fetchall()
+        if not found:
+            raise InputError(f"There is no turn {one_line(prefix)}. `turntap turns` lists them.")
+        if len(found) > 1:
+            raise InputError(f"Several turns begin with '{one_line(prefix)}'. Give more of the id.")
+        return next(read_turns(self._db, self.path, "WHERE l.seq = ?", found[0]))
+
+    def attempts(self, turn_id: str) -> list[Attempt]:
+        rows = self._db.execute(
+            """WITH opening AS (SELECT seq FROM exchanges WHERE id = ?)
+               SELECT seq, outcome, cause, evidence, retry, retry_certain FROM verdicts
+               WHERE seq = (SELECT seq FROM opening) OR (turn = (SELECT seq FROM opening) AND retry IS NOT NULL)
+               ORDER BY seq""",
+            (turn_id,),
+        ).fetchall()
+        return [
+            Attempt(self._exchanges.get(seq), outcome, cause, evidence, retry, bool(certain))
+            for seq, outcome, cause, evidence, retry, certain in rows
+        ]
+
+    def deciding_exchange(self, turn_id: str) -> Exchange:
+        """The attempt whose verdict is the turn's."""
+        query = "SELECT deciding FROM exchanges JOIN links USING (seq) WHERE id = ?"
+        return self._exchanges.get(self._db.execute(query, (turn_id,)).fetchone()[0])
+
+    def exchanges(self, run: str) -> Iterator[Exchange]:
+        """All of a run's exchanges, turns or not, in the order in which they started."""
+        query = "SELECT seq FROM exchanges WHERE run = (SELECT id FROM runs WHERE name = ?) ORDER BY started"
+        return (self._exchanges.get(seq) for (seq,) in self._db.execute(query, (run,)))
+
+    def latest_seq(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(seq), 0) FROM verdicts").fetchone()[0])
+
+    def turns_touched(self, recorder: str, after: int, until: int) -> list[Turn]:
+        """The turns to which the recorder added an attempt between two values of `latest_seq`."""
+        clauses = """WHERE l.seq IN (SELECT turn FROM verdicts WHERE seq > ? AND seq <= ?)
+                     AND l.connection LIKE ? || '%' ORDER BY l.last"""
+        return list(read_turns(self._db, self.path, clauses, (after, until, recorder)))
