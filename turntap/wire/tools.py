@@ -17,7 +17,7 @@ from turntap.wire.values import (
     writable,
 )
 
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI and Ollama, Anthropic, MCP
+SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI and Ollama, Anthropic, MCP
 _FREE_TEXT: Json = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
@@ -36,7 +36,7 @@ def read_tools(definitions: Any) -> list[Tool]:
 
 
 def _schema(definition: Json, kind: str) -> Json:
-    for key in _SCHEMA_KEYS:
+    for key in SCHEMA_KEYS:
         if type(schema := definition.get(key)) is dict:
             return schema
     return _FREE_TEXT if kind == "custom" else {}

@@ -123,7 +123,11 @@ def _read_envelope(event: Json, draft: Draft) -> None:
     if usage := as_object(event.get("usage")):
         details = as_object(usage.get("completion_tokens_details"))
         reasoning = details.get("reasoning_tokens", usage.get("reasoning_tokens"))
-        draft.count(usage.get("prompt_tokens"), usage.get("completion_tokens"), reasoning)
+        prompt = as_count(usage.get("prompt_tokens"))
+        cached = as_count(as_object(usage.get("prompt_tokens_details")).get("cached_tokens"))
+        if prompt is not None and cached and cached > prompt:  # a gateway that counts them apart
+            prompt += cached
+        draft.count(prompt, usage.get("completion_tokens"), reasoning)
     if timings := as_object(event.get("timings")):  # llama.cpp, whose streams have these without `usage`
         marks["timings"] = True
         cached, fresh = as_count(timings.get("cache_n")), as_count(timings.get("prompt_n"))

@@ -57,6 +57,8 @@ class Draft:
         reply = self.reply
         reply.id = reply.id or encodable(as_text(document.get("id")))
         reply.model = reply.model or encodable(as_text(document.get("model")))
+        if "kv_transfer_params" in document:  # vLLM
+            reply.marks["kv_transfer_params"] = True
 
     def finish(self, reason: Any) -> None:
         if reason and type(reason) is str:
