@@ -1,0 +1,151 @@
+"""Calls written as JSON objects that hold the name: alone, in a list or in an envelope."""
+
+import re
+from typing import Any
+
+import orjson
+
+from turntap.wire.dialects.body import Body
+from turntap.wire.dialects.cursor import NAME, Cursor, NoCall, Unreadable
+from turntap.wire.dialects.schemas import Schema
+from turntap.wire.dialects.values import parse, read_value
+from turntap.wire.neutral import Call, Json
+
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "recipient_name", "action")
+_CLEAR_ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "tool_input", "tool_args")
+_ARGUMENT_KEYS = (*_CLEAR_ARGUMENT_KEYS, "input", "params", "kwargs")
+_ENVELOPES = ("tool_calls", "function_calls", "tool_uses", "tool_call", "function_call", "function")
+_ASIDES = {"id", "type", "index", "tool_call_id", "call_id", "thought", "thoughts", "reasoning", "reason"}
+_FINAL_ANSWERS = ("Final Answer", "final_answer")
+
+_IS_NAME = re.compile(NAME).fullmatch
+_Q = "[\"']?"
+_LIST = re.compile(rf"\[|\{{\s*+{_Q}tool_calls{_Q}\s*+:\s*+\[")
+_ATTEMPT = re.compile(
+    rf"""\[?[\s{{]*+(?:{_Q}(?:{"|".join(sorted(_ASIDES))}){_Q}\s*+:\s*+(?:"[^"]*+"|\d++)\s*+,\s*+)*+
+    (?:{_Q}(?:tool_calls?|function_call|arguments){_Q}\s*+:\s*+[\[{{]
+    |(?:{_Q}function{_Q}\s*+:\s*+\{{\s*+)?{_Q}(?:{"|".join(_NAME_KEYS)}){_Q}\s*+:\s*+{_Q}(?P<name>{NAME})
+     {_Q}[\s,]*+{_Q}(?:(?P<key>{"|".join(_ARGUMENT_KEYS)}){_Q}\s*+:
+     (?!\s*+\{{\s*+"type":\s*+"object",\s*+"properties")|\w*+{_Q}\Z))""",
+    re.X,
+)
+
+
+class Objects(Body):
+    def __init__(self, lead: str) -> None:
+        self.lead = re.compile(lead)
+
+    def read(self, cursor: Cursor, lead: re.Match[str]) -> None:
+        start = cursor.pos
+        try:
+            value = read_value(cursor)
+        except Unreadable as fault:
+            whole = _calls(cursor, fault.items, cursor.marked) if _LIST.match(cursor.text, start) else None
+            if not (whole or cursor.marked or _is_attempt(cursor, start)):
+                raise NoCall from None
+            _add(cursor, whole or [])
+            raise
+        if not (calls := _calls(cursor, value, cursor.marked)):
+            raise NoCall
+        _add(cursor, calls)
+
+
+def _add(cursor: Cursor, calls: list[Call]) -> None:
+    if cursor.repairs:
+        for call in calls:
+            call.repairs = tuple(dict.fromkeys((*cursor.repairs, *call.repairs)))
+        cursor.repairs.clear()
+    cursor.calls += calls
+
+
+def _is_attempt(cursor: Cursor, start: int) -> bool:
+    """Whether unmarked JSON that cannot be read began as a call."""
+    if not (begun := _ATTEMPT.match(cursor.text, start)):
+        return False
+    name = begun["name"]
+    if name is None or name in cursor.tools:
+        return True
+    return name not in _FINAL_ANSWERS and begun["key"] in _CLEAR_ARGUMENT_KEYS
+
+
+def _calls(cursor: Cursor, value: Any, vouched: bool) -> list[Call] | None:
+    """None unless all of the value is calls. `vouched`: a marker or an envelope says that it is."""
+    if isinstance(value, list):
+        calls: list[Call] = []
+        for item in value:
+            if not (found := _calls(cursor, item, vouched or bool(calls))):
+                return None
+            calls += found
+        return calls
+    if not isinstance(value, dict):
+        return None
+    cursor.spend(5)
+    for key in _NAME_KEYS:
+        if isinstance(value.get(key), str):
+            call = _call(cursor, value, key, vouched)
+            return [call] if call else None
+    for key in _ENVELOPES:
+        if key in value:
+            return _calls(cursor, value[key], vouched or key != "function")
+    if len(value) == 1:  # Apertus: the name is the key
+        [(name, arguments)] = value.items()
+        if isinstance(arguments, dict) and name not in _ARGUMENT_KEYS and (vouched or name in cursor.tools):
+            return [Call(name, arguments)]
+    return None
+
+
+def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> Call | None:
+    name = cursor.tool_name(value[name_key])
+    offered = name in cursor.tools
+    if not name or (name in _FINAL_ANSWERS and not offered):
+        return None
+    for key in _ARGUMENT_KEYS:
+        if key in value:
+            if not cursor.marked and _is_definition(cursor, name, value):
+                return None
+            call = _with_arguments(cursor, name, value[key])
+            sure = vouched or offered or (call.arguments is not None and _is_plain_call(value, name_key, key))
+            return call if sure else None
+    rest = {key: each for key, each in value.items() if key != name_key and key not in _ASIDES}
+    if vouched or (offered and rest.keys() <= set(Schema.of_tool(cursor, name).keys())):
+        return Call(name, rest, repairs=("flat_arguments",) if rest else ())
+    return None
+
+
+def _is_plain_call(value: Json, name_key: str, argument_key: str) -> bool:
+    """Whether the shape alone shows a call, the name being unknown."""
+    if not _IS_NAME(value[name_key]) or value.keys() - _ASIDES != {name_key, argument_key}:
+        return False
+    if name_key == "action":
+        return argument_key == "action_input"
+    return argument_key in _CLEAR_ARGUMENT_KEYS or name_key != "name" or value.get("type") == "tool_use"
+
+
+def _is_definition(cursor: Cursor, name: str, value: Json) -> bool:
+    if "arguments" in value:
+        return False
+    if "description" in value:
+        return True
+    parameters = value.get("parameters")
+    return (
+        isinstance(parameters, dict)
+        and isinstance(parameters.get("properties"), dict)
+        and parameters.get("type") in ("object", "dict")
+        and "properties" not in Schema.of_tool(cursor, name).keys()  # noqa: SIM118
+    )
+
+
+def _with_arguments(cursor: Cursor, name: str, written: Any) -> Call:
+    if isinstance(written, dict):
+        return Call(name, written)
+    if written is None or written == [] or (isinstance(written, str) and not written.strip()):
+        return Call(name, {})
+    if not isinstance(written, str):
+        return Call(name, None, raw=orjson.dumps(written).decode())
+    try:
+        arguments = parse(cursor, written)
+    except Unreadable:
+        arguments = None
+    if not isinstance(arguments, dict):
+        return Call(name, None, raw=str(written))
+    return Call(name, arguments, raw=str(written), repairs=("string_arguments",))

@@ -1,0 +1,67 @@
+"""Calls written as Python: `name(key=value)`, alone or in a list. Only literals are read; nothing is run."""
+
+import re
+from typing import Any
+
+from turntap.wire.dialects.body import Body
+from turntap.wire.dialects.cursor import NAME, Cursor, NoCall, Unreadable
+from turntap.wire.dialects.schemas import Schema
+from turntap.wire.dialects.strings import Syntax
+from turntap.wire.dialects.values import has_more, peek, read_literal
+from turntap.wire.neutral import Json
+
+_HEAD = re.compile(rf"(print\(\s*+)?({NAME})\(")
+_KEYWORD = re.compile(r"\s*+([\w$.-]++)\s*+=(?!=)")
+_PARENTHESIS = re.compile(r"\s*+\)")
+
+
+class Pythonic(Body):
+    lead = re.compile(rf"(\[\s*+)?{_HEAD.pattern}")
+
+    def read(self, cursor: Cursor, lead: re.Match[str]) -> None:
+        if not cursor.marked and cursor.tool_name(lead[3]) not in cursor.tools:
+            raise NoCall
+        before = len(cursor.calls)
+        try:
+            if not lead[1]:
+                _read_call(cursor)
+                return
+            cursor.pos += 1
+            while has_more(cursor, "]", len(cursor.calls) == before, outermost=True):
+                _read_call(cursor)
+            cursor.calls[-1].repairs += tuple(cursor.repairs)
+        except Unreadable as fault:
+            # Without a keyword this may be any code, such as a comprehension.
+            if cursor.marked or fault.cut or _KEYWORD.match(cursor.text, lead.end()):
+                raise
+            del cursor.calls[before:]
+            raise NoCall from None
+
+
+def _read_call(cursor: Cursor) -> None:
+    cursor.spend(10)
+    peek(cursor)
+    if not (head := cursor.take(_HEAD)):
+        raise cursor.expected("a call")
+    positional: list[Any] = []
+    named: Json = {}
+    while has_more(cursor, ")", not positional and not named):
+        if keyword := cursor.take(_KEYWORD):
+            named[keyword[1]] = read_literal(cursor, Syntax.PYTHON, 2)
+        else:
+            positional.append(read_literal(cursor, Syntax.PYTHON, 2))
+    raw = cursor.text[head.end() : cursor.pos - 1]
+    if head[1] and not cursor.take(_PARENTHESIS):
+        raise cursor.expected(")")
+    if "trailing_comma" in cursor.repairs:  # Python allows it
+        cursor.repairs.remove("trailing_comma")
+    name = cursor.tool_name(head[2])
+    if not positional:
+        cursor.add(name, named)
+        return
+    keys = Schema.of_tool(cursor, name).keys()[: len(positional)]
+    if len(keys) < len(positional) or named.keys() & keys:
+        cursor.add(name, None, raw)
+    else:
+        cursor.mend("positional_arguments")
+        cursor.add(name, dict(zip(keys, positional, strict=True)) | named)
