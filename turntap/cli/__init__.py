@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from turntap import __version__
-from turntap.cli import prune, run, runs, serve, show, turns
+from turntap.cli import prune, report, run, runs, serve, show, turns
 from turntap.cli.output import tell
 from turntap.errors import TurntapError
 
@@ -26,6 +26,7 @@ app.command()(serve.serve)
 app.command()(runs.runs)
 app.command()(turns.turns)
 app.command()(show.show)
+app.command()(report.report)
 app.command()(prune.prune)
 
 

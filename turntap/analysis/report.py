@@ -1,0 +1,78 @@
+"""Outcomes and rates, group by group."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from turntap.analysis import cautions
+from turntap.analysis.by import By
+from turntap.analysis.cautions import Caution
+from turntap.analysis.group import Group, name_stacks, summarise
+from turntap.analysis.grouping import tally_by, tally_by_arm
+from turntap.analysis.tally import Tally
+from turntap.classify.turn import Turn
+from turntap.classify.words import SHORT_ID
+from turntap.store.runs import SIDE_KINDS, Run, Selection
+from turntap.store.store import Store
+
+
+@dataclass(frozen=True)
+class Report:
+    groups: list[Group]
+    warnings: list[Caution]
+    runs: Sequence[Run]
+    by: Sequence[By]  # empty for the default: run, arm and stack version
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "groups": [group.record() for group in self.groups],
+            "warnings": [warning.record() for warning in self.warnings],
+            "lost": sum(run.lost for run in self.runs),
+            "unclassified": sum(run.unclassified for run in self.runs),
+        }
+
+
+def build_report(turns: Iterable[Turn], runs: Sequence[Run] = (), by: Sequence[By] = ()) -> Report:
+    """`runs` are those that the turns come from: the report tells of their losses."""
+    by = list(dict.fromkeys(by))
+    groups, warnings = [], [caution for run in runs for caution in cautions.about_run(run)]
+    for group, tally in _chosen_groups(turns, by) if by else _arm_groups(turns):
+        groups.append(group)
+        warnings += cautions.about_group(group, tally)
+    if groups and By.TOOL in by:
+        warnings.append(Caution("by_tool"))
+    return Report(groups, cautions.gravest_first(warnings), runs, by)
+
+
+def report_on(store: Store, selections: Sequence[Selection] = (), by: Sequence[By] = ()) -> Report:
+    """With no selection, on every run but the side runs."""
+    named = {selection.run for selection in selections}
+    runs = [run for run in store.runs() if (run.name in named if named else run.kind not in SIDE_KINDS)]
+    return build_report(store.turns(selections), runs, by)
+
+
+def _arm_groups(turns: Iterable[Turn]) -> Iterator[tuple[Group, Tally]]:
+    tallies = tally_by_arm(turns)
+    several_runs = len({key[0] for key in tallies}) > 1
+    versions = Counter(key[:2] for key in tallies)
+    for (run, arm, *_), tally in tallies.items():
+        name = f"{run}:{arm}" if several_runs else str(arm)
+        if versions[run, arm] > 1:
+            name += f" on {name_stacks(setting.stack for setting in tally.settings)[0]}"
+        yield summarise(tally, name), tally
+
+
+def _chosen_groups(turns: Iterable[Turn], by: Sequence[By]) -> Iterator[tuple[Group, Tally]]:
+    tallies = tally_by(turns, by)
+    for key in list(tallies):
+        tally = tallies.pop(key)  # there may be a group for every episode, so free each as we go
+        values = dict(zip(by, key, strict=False))
+        name = " ".join([*(_name_part(*item) for item in values.items()), *map(str, key[len(by) :])])
+        yield summarise(tally, name, episode=values.get(By.EPISODE), tool=values.get(By.TOOL)), tally
+
+
+def _name_part(by: By, value: str | None) -> str:
+    if value is None:
+        return "(no call)"
+    return value[:SHORT_ID] if by is By.EPISODE else value or f"(unnamed {by})"

@@ -1,0 +1,69 @@
+"""Figures in words, the same in the terminal and in Markdown."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from turntap.analysis.cautions import HEADLINES, Caution
+from turntap.analysis.group import LEFT_OUT, Group, Spread
+from turntap.analysis.rates import Rate, percent
+from turntap.analysis.report import Report
+from turntap.text import counted, duration, one_line
+
+NOT_MEASURED = "not measured"
+RATE_LABELS = {"fidelity": "fidelity", "call_validity": "validity", "naive": "naive"}
+COST_HEADINGS = ("attempts>", "latency>", "p95>", "first token>", "prompt>", "output>")
+COST_NOTE = "Attempts per turn, then medians of time and tokens over answered turns."
+
+
+def interval(rate: Rate, digits: int = 0) -> str:
+    return f"{rate.ci_low * 100:.{digits}f}–{rate.ci_high * 100:.{digits}f}"
+
+
+def with_interval(rate: Rate | None, digits: int = 0) -> str:
+    return f"{percent(rate.episode_mean, digits)} ({interval(rate, digits)})" if rate else NOT_MEASURED
+
+
+def costs(group: Group) -> list[str]:
+    """The cells under COST_HEADINGS."""
+    latency = group.latency
+    return [
+        f"{group.attempts_per_turn:.2f}",
+        duration(latency.median) if latency else "-",
+        duration(latency.p95) if latency else "-",
+        duration(group.first_token.median) if group.first_token else "-",
+        _tokens(group.prompt_tokens),
+        _tokens(group.output_tokens),
+    ]
+
+
+def left_out(groups: Sequence[Group]) -> list[str]:
+    totals = {words: sum(group.left_out[reason] for group in groups) for reason, words in LEFT_OUT.items()}
+    return [f"{counted(number, 'turn')} {words}" for words, number in totals.items() if number]
+
+
+def nothing_to_report(report: Report) -> str:
+    if len(report.runs) != 1:
+        return "There are no turns to report. Record some with `turntap run` or `turntap serve`."
+    [run] = report.runs
+    held = f", only {counted(run.exchanges, 'other exchange')}" if run.exchanges else ""
+    return f"Run {one_line(run.name)} has no turns{held}."
+
+
+def gather_cautions(
+    cautions: Sequence[Caution], subjects: Sequence[str]
+) -> Iterator[tuple[str, str, list[str]]]:
+    """Each code once, with its headline and a line for each thing that it is about."""
+    for code, same in groupby(cautions, key=lambda caution: caution.code):
+        found = [caution for caution in same if caution.detail]
+        details = {caution.detail for caution in found}
+        if code == "few_episodes" and len(found) > 1:  # common, and the table shows which
+            lines = [f"{len(found):,} of the {len(subjects):,} groups"]
+        elif len(details) == 1 and {caution.subject for caution in found} == set(subjects):
+            lines = [("every group: " if len(subjects) > 1 else "") + details.pop()]
+        else:
+            lines = [caution.particulars for caution in found]
+        yield code, HEADLINES[code], lines
+
+
+def _tokens(spread: Spread | None) -> str:
+    return f"{spread.median:,.0f}" if spread else "-"
