@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.support.corpus import DIALECT_EXAMPLES
@@ -23,3 +26,12 @@ def test_parsers_are_those_that_verified_the_corpus():
         ("mistral_array", "vllm", "xlam"),  # `mistral` needs the model's real tokenizer
     }
     assert TITLES["qwen3_xml"] == "Qwen3 XML"
+
+
+def test_the_docs_list_every_dialect_with_its_parsers():
+    page = (Path(__file__).parents[3] / "docs" / "dialects.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (.+?) \| .* \| ([\w-]*) \| ([\w-]*) \|$", page, re.M)
+    assert rows == [
+        (name, title, PARSERS[name].get("vllm", ""), PARSERS[name].get("sglang", ""))
+        for name, title in TITLES.items()
+    ]

@@ -50,6 +50,7 @@ def read_block(cursor: Cursor, openers: str, marked: bool) -> Block | None:
         if (lead := row.body.lead.match(text, pos)) and (tell is None or tell.match(text, pos)):
             break
     else:
+        cursor.spend(len(DIALECTS))
         return None
     if row.openers and not openers:
         cursor.mend("missing_opener")

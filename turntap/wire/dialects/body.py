@@ -3,13 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 
-from turntap.wire.dialects.cursor import FENCE_CLOSE, FENCE_OPEN, NEVER, Cursor, NoCall, Unreadable
+from turntap.wire.dialects.cursor import FENCE_CLOSE, FENCE_OPEN, NEVER, SPACE, Cursor, NoCall, Unreadable
 from turntap.wire.dialects.schemas import Schema, with_types
 from turntap.wire.dialects.strings import Syntax
 from turntap.wire.dialects.values import read_value
 from turntap.wire.neutral import Json
 
-_OBJECT = re.compile(r"\s*+(?:`{3}\w*+\s*+)?\{")
+OBJECT_AHEAD = re.compile(r"\s*+(?:`{3}\w*+\s*+)?\{")
 
 
 class Body(ABC):
@@ -29,7 +29,7 @@ class Headed(Body):
         self, head: str, end: str = "", *, mark: str = "", joint: str = "", syntax: Syntax = Syntax.JSON
     ) -> None:
         self.lead = re.compile(head)
-        self.end = re.compile(rf"\s*+{end}") if end else NEVER
+        self.end = re.compile(end) if end else NEVER
         self.mark = mark
         self.joint = joint
         self._syntax = syntax
@@ -39,9 +39,11 @@ class Headed(Body):
         if not cursor.marked and name not in cursor.tools:
             raise NoCall
         cursor.pos = lead.end()
-        arguments = self._object(cursor, name) if cursor.sees(_OBJECT) else self.arguments(cursor, name)
-        if self.end is not NEVER and not cursor.take(self.end):
-            cursor.mend("missing_closer")
+        arguments = self._object(cursor, name) if cursor.sees(OBJECT_AHEAD) else self.arguments(cursor, name)
+        if self.end is not NEVER:
+            cursor.take(SPACE)
+            if not cursor.take(self.end):
+                cursor.mend("missing_closer")
         cursor.add(name, arguments)
 
     def arguments(self, cursor: Cursor, name: str) -> Json:
@@ -50,16 +52,14 @@ class Headed(Body):
         return {}
 
     def at_end(self, cursor: Cursor) -> bool:
+        cursor.take(SPACE)
         return bool(cursor.sees(self.end) or cursor.sees(cursor.closer))
 
     def expect_end(self, cursor: Cursor) -> None:
         """With no closing marker, nothing shows that the last argument has been written."""
         if not self.at_end(cursor):
-            raise Unreadable("expected an argument or the end of the call", cut=not self._ends_later(cursor))
-
-    def _ends_later(self, cursor: Cursor) -> bool:
-        ends = (self.end, cursor.closer)
-        return any(cursor.find(re.compile(end.pattern.removeprefix(r"\s*+"))) for end in ends)
+            ends_later = cursor.find(self.end) or cursor.find(cursor.closer)
+            raise Unreadable("expected an argument or the end of the call", cut=not ends_later)
 
     def _object(self, cursor: Cursor, name: str) -> Json:
         fenced = cursor.take(FENCE_OPEN)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from turntap.wire.neutral import Call, Json
 
 MAX_DEPTH = 100
-MAX_STEPS = 1_000_000  # a step is about a microsecond's work: one token, or a short stretch of a vain search
+MAX_STEPS = 1_000_000  # a step is about a microsecond's work: one token, or a short stretch of a search
 _CHARACTERS_A_STEP = 50
 
 NAME = r"\w(?:[\w./-]{0,126}\w)?"
@@ -58,10 +58,14 @@ class Cursor:
         return found
 
     def find(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        """Looks ahead without moving. The distance is charged, as the same text may be searched again."""
+        """Looks ahead without moving."""
         found = pattern.search(self.text, self.pos)
-        self.spend(1 + ((found.end() if found else len(self.text)) - self.pos) // _CHARACTERS_A_STEP)
+        self.looked_at((found.end() if found else len(self.text)) - self.pos)
         return found
+
+    def looked_at(self, characters: int) -> None:
+        """Charges for text that may be read again, which keeps the whole reading linear."""
+        self.spend(1 + characters // _CHARACTERS_A_STEP)
 
     def spend(self, steps: int) -> None:
         self.steps += steps

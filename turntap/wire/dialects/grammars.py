@@ -36,7 +36,7 @@ def _keyed(stem: str) -> Pairs:
     separator, opening = spelling("<tool_sep>"), spelling("<" + key)
     return Pairs(
         rf"({NAME})(?:\s*+{separator}|(?=\s*+(?:{opening}|</[\w|]*tool_call)))",
-        r"(?=</[\w|]*tool_call)",
+        "",
         rf"{opening}{_KEY}{spelling('</' + key)}\s*+"
         rf"(?:{spelling('<' + kind)}\w*+{spelling('</' + kind)}\s*+)?{spelling('<' + value)}",
         spelling("</" + value),

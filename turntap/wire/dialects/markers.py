@@ -22,7 +22,10 @@ THINK_OPEN = "|".join(opening for opening, _ in _THINKING)
 THINK_CLOSE = "|".join(closing for _, closing in _THINKING)
 
 # Harmony, Muse and Inkling think in a message of its own, which ends as any other does.
-THINK_MESSAGE = r"<\|channel\|>analysis<\|message\|>|to=self<\|message\|>|<\|content_thinking\|>"
+THINK_MESSAGE = (
+    r"<\|channel\|>analysis<\|message\|>|to=self<\|message\|>|<\|content_thinking\|>"
+    r"|\Aanalysis(?=[A-Z])"  # Harmony with its special tokens stripped
+)
 MESSAGE_END = r"<\|(?:end|eom|eot|call|return|end_message|im_end|eom_id|eot_id)\|>"
 
 # What surrounds any message, call or not.

@@ -7,6 +7,7 @@ import orjson
 
 from turntap.wire.dialects.body import Body
 from turntap.wire.dialects.cursor import NAME, Cursor, NoCall, Unreadable
+from turntap.wire.dialects.react import with_lone_input
 from turntap.wire.dialects.schemas import Schema
 from turntap.wire.dialects.values import parse, read_value
 from turntap.wire.neutral import Call, Json
@@ -16,6 +17,7 @@ _CLEAR_ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "tool
 _ARGUMENT_KEYS = (*_CLEAR_ARGUMENT_KEYS, "input", "params", "kwargs")
 _ENVELOPES = ("tool_calls", "function_calls", "tool_uses", "tool_call", "function_call", "function")
 _ASIDES = {"id", "type", "index", "tool_call_id", "call_id", "thought", "thoughts", "reasoning", "reason"}
+_CALL_TYPES = (None, "function", "function_call", "tool", "tool_call", "tool_use")
 _FINAL_ANSWERS = ("Final Answer", "final_answer")
 
 _IS_NAME = re.compile(NAME).fullmatch
@@ -89,9 +91,14 @@ def _calls(cursor: Cursor, value: Any, vouched: bool) -> list[Call] | None:
             return _calls(cursor, value[key], vouched or key != "function")
     if len(value) == 1:  # Apertus: the name is the key
         [(name, arguments)] = value.items()
-        if isinstance(arguments, dict) and name not in _ARGUMENT_KEYS and (vouched or name in cursor.tools):
-            return [Call(name, arguments)]
+        if isinstance(arguments, dict) and name not in _ARGUMENT_KEYS:
+            return [Call(name, arguments)] if vouched or _fits(cursor, name, arguments) else None
     return None
+
+
+def _fits(cursor: Cursor, name: str, arguments: Json) -> bool:
+    """Whether an offered tool has this name and all of these arguments."""
+    return name in cursor.tools and arguments.keys() <= set(Schema.of_tool(cursor, name).keys())
 
 
 def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> Call | None:
@@ -104,10 +111,12 @@ def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> Call | N
             if not cursor.marked and _is_definition(cursor, name, value):
                 return None
             call = _with_arguments(cursor, name, value[key])
+            if key == "action_input" and call.arguments is None and isinstance(value[key], str):
+                call = with_lone_input(cursor, name, value[key])
             sure = vouched or offered or (call.arguments is not None and _is_plain_call(value, name_key, key))
             return call if sure else None
     rest = {key: each for key, each in value.items() if key != name_key and key not in _ASIDES}
-    if vouched or (offered and rest.keys() <= set(Schema.of_tool(cursor, name).keys())):
+    if vouched or (value.get("type") in _CALL_TYPES and _fits(cursor, name, rest)):
         return Call(name, rest, repairs=("flat_arguments",) if rest else ())
     return None
 
@@ -115,6 +124,8 @@ def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> Call | N
 def _is_plain_call(value: Json, name_key: str, argument_key: str) -> bool:
     """Whether the shape alone shows a call, the name being unknown."""
     if not _IS_NAME(value[name_key]) or value.keys() - _ASIDES != {name_key, argument_key}:
+        return False
+    if value.get("type") not in _CALL_TYPES:
         return False
     if name_key == "action":
         return argument_key == "action_input"

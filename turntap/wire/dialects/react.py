@@ -2,14 +2,15 @@
 
 import re
 
-from turntap.wire.dialects.body import Headed
-from turntap.wire.dialects.cursor import NAME, THE_END, Cursor, NoCall, Unreadable
+from turntap.wire.dialects.body import OBJECT_AHEAD, Headed
+from turntap.wire.dialects.cursor import NAME, Cursor, NoCall, Unreadable
 from turntap.wire.dialects.schemas import Schema, typed
+from turntap.wire.neutral import Call
 
 _LABEL = r"(?: ?\d+)?(?:\*\*)?:(?:\*\*)?[ \t]*+"
 _INPUT = re.compile(rf"\s*+(?:\*\*)?Action(?: ?\d+)?[ _][Ii]nput{_LABEL}")
 _BEGUN_INPUT = re.compile(r"\s*+(?:A[\w ]{0,11})?\Z")
-_OBJECT = re.compile(r"\s*+(?:`{3}\w*+\s*+)?\{|\s*+`{1,3}\w*+\s*+\Z")
+_NO_INPUT_YET = re.compile(r"\s*+(?:`{1,3}\w*+\s*+)?\Z")
 _LINE = re.compile(r"[^\n]*+")
 _NOTHING = ("", "none", "null", "n/a")
 
@@ -29,20 +30,23 @@ class React(Headed):
             raise NoCall
         if not offered and name.lower() in (*_NOTHING, "final_answer"):
             raise NoCall
-        if cursor.sees(THE_END):
-            raise cursor.expected("the input")
-        if cursor.sees(_OBJECT):
+        if cursor.sees(_NO_INPUT_YET):
+            raise Unreadable("expected the input", cut=True)
+        if cursor.sees(OBJECT_AHEAD):
             cursor.add(name, self._object(cursor, name))
             return
         start = cursor.pos
         cursor.take(_LINE)
         text = cursor.text[start : cursor.pos].strip()
-        schema = Schema.of_tool(cursor, name)
-        if text.lower() in _NOTHING:
-            cursor.add(name, {})
-        elif key := schema.sole_key():
-            cursor.mend("positional_arguments")
-            bare = text[1:-1] if text[0] == text[-1] and text[0] in "\"'" else text
-            cursor.add(name, {key: typed(cursor, bare, schema.member(key))})
-        else:
-            cursor.add(name, None, text)
+        quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
+        cursor.calls.append(with_lone_input(cursor, name, text[1:-1] if quoted else text))
+
+
+def with_lone_input(cursor: Cursor, name: str, text: str) -> Call:
+    """ReAct lets a tool with one argument take it as plain text."""
+    if text.lower() in _NOTHING:
+        return Call(name, {})
+    schema = Schema.of_tool(cursor, name)
+    if not (key := schema.sole_key()):
+        return Call(name, None, raw=text)
+    return Call(name, {key: typed(cursor, text, schema.member(key))}, repairs=("positional_arguments",))

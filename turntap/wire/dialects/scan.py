@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from turntap.wire.dialects import attempts, markers, setting
 from turntap.wire.dialects.blocks import Block
 from turntap.wire.dialects.cursor import NAME, THE_END, Cursor, Unreadable
+from turntap.wire.dialects.table import DIALECTS
 from turntap.wire.neutral import Call, Json
 
 # Cheap to search for, as each choice starts with a fixed character. _KINDS then says what was found.
 TRIGGER = re.compile(
-    r"<(?![\s<])|\[(?=\s*+[\w{/])|\{(?!\{\{)|`|◁|\((?<=\w\()|to=|call:|Action|"
+    r"<(?![\s<])|\[(?=\s*+[\w{/])|\{(?!\{\{)|`|◁|\((?<=\w\()|to=|call:|Action|analysis|"
     + "|".join(sorted({re.escape(each[:6]) for each in markers.OPENERS if each[0] not in "<["}))
 )
 _KINDS = re.compile(
@@ -21,11 +22,14 @@ _KINDS = re.compile(
     rf"|(?P<brace>\{{(?=[\s{{]{{0,200}}+(?:[\"'“}}]|\w++\s*+:|\Z)))|(?P<list>\[(?=\s*+(?:\{{|{NAME}\()))"
     rf"|(?P<parenthesis>\()|(?P<tag><(?P<name>{NAME})\s?/?>)|(?P<action>Action(?=[ \d*]{{0,6}}:))"
 )
-_CLOSER = re.compile(rf"\s*+(?:{markers.CLOSER})")
+_CLOSER = re.compile(markers.CLOSER)
 _THINK_CLOSE = re.compile(markers.THINK_CLOSE)
-_MESSAGE_END = re.compile(rf"{markers.MESSAGE_END}|(?=<\|(?:start|channel)\|>)")
+_MESSAGE_END = re.compile(
+    rf"{markers.MESSAGE_END}|(?=<\|(?:start|channel)\|>)|assistant(?:final|(?=commentary|analysis))"
+)
 _BEGUN_OPENERS = markers.beginnings(each for each in markers.OPENERS if not each[0].isalpha())
-_BEGUN_CLOSERS = markers.beginnings(markers.CLOSERS)
+_BEGUN_CLOSERS = {row.name: markers.beginnings(row.closers.splitlines()) for row in DIALECTS}
+_ENDS_CLOSED = re.compile(rf"(?:{markers.CLOSER})\Z")
 _BEGUN_MARKER = re.compile(r"[<\[\]]")
 _LONGEST_MARKER = max(map(len, markers.OPENERS + markers.CLOSERS))
 _PLAIN_BEGINNING = 6  # characters of an opener that no ordinary text ends with
@@ -65,6 +69,8 @@ class Scan:
                 cursor.pos = hit.end()
         if self._prose_from < len(text):
             self._last_marker()
+        if self.fault and _ENDS_CLOSED.search(text.rstrip()[-_LONGEST_MARKER:]):
+            self.fault.cut = False  # the model ended the call itself
 
     def _drop(self, start: int, end: int) -> None:
         """Leaves a stretch out of the prose."""
@@ -75,7 +81,8 @@ class Scan:
         self._prose_from = end
 
     def _opens_answer(self, start: int) -> bool:
-        return not self._spoken and THE_END.match(self.text, self._prose_from, start) is not None
+        self._spoken = self._spoken or not THE_END.match(self.text, self._prose_from, start)
+        return not self._spoken
 
     def _keep(self, start: int, block: Block | None) -> None:
         if block is None:
@@ -102,24 +109,19 @@ class Scan:
         self._keep(start, block)
         return block is not None
 
-    def _name_before(self, pos: int) -> int | None:
-        start = setting.name_before(self.text, pos)
-        return start if start is not None and start >= self._prose_from else None
-
     def _joint(self, found: re.Match[str]) -> None:
-        if (start := self._name_before(found.start())) is not None and not setting.words_follow(self.cursor):
+        start = setting.name_before(self.text, found.start())
+        if start is not None and start >= self._prose_from and not setting.words_follow(self.cursor):
             self.cursor.pos = start
             self._keep(start, attempts.marked(self.cursor))
 
     def _named(self, found: re.Match[str]) -> bool:
         """Reads a call whose markers are gone, which leaves an offered name at the start of a line."""
-        if not self.cursor.tools or (start := self._name_before(found.start())) is None:
-            return False
         self.cursor.spend(3)
-        name = self.text[start : found.start()].rstrip().partition(":")[0]
-        names = (self.cursor.tool_name(name), name.removeprefix("function"))
-        offered = any(each in self.cursor.tools for each in names)
-        return offered and setting.starts_line(self.text, start) and self._unmarked(start)
+        start = setting.offered_name_before(self.cursor, found.start())
+        if start is None or start < self._prose_from:
+            return False
+        return setting.starts_line(self.text, start) and self._unmarked(start)
 
     def _brace(self, found: re.Match[str]) -> None:
         if not self._named(found):
@@ -139,6 +141,11 @@ class Scan:
             start, self.cursor.pos = found.start(), found.end()
             language = found["language"].lower()
             self._keep(start, attempts.fenced(self.cursor, start, language, self._opens_answer(start)))
+
+    def _code(self, found: re.Match[str]) -> None:
+        if self._opens_answer(found.start()) and self.cursor.sees(THE_END):
+            self.cursor.pos = found.start() + 1
+            self._keep(found.start(), attempts.quoted(self.cursor, found.end()))
 
     def _framing(self, found: re.Match[str]) -> None:
         self._drop(*found.span())
@@ -172,7 +179,10 @@ class Scan:
         self._prose_from = self._answer_from = found.end()
 
     def _is_named(self, marker: re.Match[str]) -> bool:
-        return setting.words_follow(self.cursor) and not self.text[marker.end() :][:2].strip().isupper()
+        return (
+            setting.words_follow(self.cursor)
+            and not self.text[marker.end() : marker.end() + 2].strip().isupper()
+        )
 
     def _last_marker(self) -> None:
         """The text may stop within a marker."""
@@ -180,7 +190,7 @@ class Scan:
         for begun in _BEGUN_MARKER.finditer(text, max(self._prose_from, len(text) - _LONGEST_MARKER)):
             tail = text[begun.start() :]
             after_call = bool(self.calls) and not text[self._prose_from : begun.start()].strip()
-            if after_call and tail in _BEGUN_CLOSERS:
+            if after_call and tail in _BEGUN_CLOSERS[self.dialect or ""]:
                 self._drop(begun.start(), len(self.text))
             elif tail in _BEGUN_OPENERS and (after_call or len(tail) >= _PLAIN_BEGINNING):
                 self._drop(begun.start(), len(self.text))
@@ -200,7 +210,7 @@ _HANDLERS: dict[str | None, Callable[[Scan, re.Match[str]], object]] = {
     "think_end": Scan._think_end,
     "framing": Scan._framing,
     "fence": Scan._fence,
-    "code": lambda scan, found: None,
+    "code": Scan._code,
     "brace": Scan._brace,
     "list": lambda scan, found: scan._unmarked(found.start()),
     "parenthesis": Scan._named,

@@ -120,6 +120,7 @@ def spelled(cursor: Cursor, text: str, kinds: set[str]) -> Any:
 
 
 def with_types(cursor: Cursor, value: Any, schema: Schema) -> Any:
+    cursor.spend(5)
     if isinstance(value, dict):
         return {key: with_types(cursor, each, schema.member(key)) for key, each in value.items()}
     if isinstance(value, list):

@@ -8,15 +8,15 @@ from turntap.wire.dialects.cursor import Cursor
 _NAME_BEFORE = re.compile(r"\s{0,8}+:?([\w./:-]{1,140}+)")
 _IN_SENTENCE = re.compile(r"[ \t]++[\w,]|[\"'(“]")
 _IN_CODE = re.compile(r"[ \t]*+[=(]|[ \t]++nruter\b")
-_LINE_START = re.compile(r"[ \t]*+(?:\n|\Z)|\*{0,2}[ \t]*+\*{0,2}:\*{0,2}noitcA|>")
+_LINE_START = re.compile(r"[ \t]*+(?:\n|\Z)|\*{0,2}[ \t]*+\*{0,2}:\*{0,2}noitcA|>| ?[.!?]")
 
 _ILLUSTRATION = re.compile(
     r"(?:\b(?:(?:for|an?|this|the following) (?:example|instance|sample)|looks? (?:something )?like)\b"
-    r"|\be\.g\.|(?:^|\n)\W*examples?\b)[^.!?\n]*+\s*+\Z",
+    r"|\be\.g\.|(?:^|\n)[#* ]{0,6}examples?\b)[^.!?\n]*+\s*+\Z",
     re.I,
 )
 _CODE_LINE = re.compile(r"^(?:import \w|from [\w.]+ import |def \w+\(|\w+ = )", re.M)
-_WORDS_FOLLOW = re.compile(r"""[.,;:!?)"'”…]|[ ]++([^\W\d_]++)(?:[.,;:!?]| ++(?![{(]|<[^/])|\s*+\Z)""")
+_WORDS_FOLLOW = re.compile(r"""[.,;:!?)"'”…*]|[ ]*+(?<= )([^\W\d_]++)(?:[.,;:!?]| ++(?![{(]|<[^/])|\s*+\Z)""")
 _WINDOW = 160
 
 
@@ -30,12 +30,24 @@ def name_before(text: str, pos: int) -> int | None:
     return pos - name.end() if name else None
 
 
+def offered_name_before(cursor: Cursor, pos: int) -> int | None:
+    """As `name_before`, for an offered tool. Stripping its marker may have joined it to a sentence."""
+    if (start := name_before(cursor.text, pos)) is None:
+        return None
+    name = cursor.text[start:pos].rstrip().partition(":")[0]
+    for skipped in (0, name.find(".") + 1):
+        rest = name[skipped:]
+        if cursor.tool_name(rest) in cursor.tools or rest.removeprefix("function") in cursor.tools:
+            return start + skipped
+    return None
+
+
 def in_sentence(text: str, pos: int) -> bool:
     return pos > 0 and bool(_IN_SENTENCE.match(_backwards(text, pos)))
 
 
 def starts_line(text: str, pos: int) -> bool:
-    """Also after a marker, or after ReAct's label."""
+    """Also after a sentence, a marker or ReAct's label."""
     return bool(_LINE_START.match(_backwards(text, pos)))
 
 

@@ -8,7 +8,7 @@ from turntap.wire.dialects.cursor import NAME, encodable
 _SPECIAL_TOKEN = r"</?[|｜][\w▁:｜ ]{1,60}+\|?>|<\w{1,30}\|>|</?(?:start|end)_of_turn>"
 _INNER_TAG = rf"<(?:function|parameter)={NAME}>|</(?:function|parameter|invoke|arg_value)>"
 _LEAK = re.compile(
-    r"(?=[`<\[\]])(?:`{3,}+.*?(?:`{3,}+|\Z)|`++(?:[^`\n]++`++)?"
+    r"(?=`|\[[A-Z]|\]<\]|<[^<>]{4})(?:`{3,}+.*?(?:`{3,}+|\Z)|`++(?:[^`\n]++`++)?"
     rf"|(?P<marker>{markers.OPENER}|{markers.CLOSER}|{markers.JOINT}|{_SPECIAL_TOKEN}|{_INNER_TAG}"
     rf"|{markers.MARK}))",
     re.S,
@@ -17,12 +17,22 @@ _LEAK = re.compile(
 _BEGUN = markers.beginnings([*markers.OPENERS, "to=functions.", "call:", "Action:", "**Action"])
 _LONGEST = max(map(len, _BEGUN))
 _WORD_START = re.compile(r"[<\[\]*]|\b\w")
-_MAY_OPEN = re.compile(
-    rf"""{markers.OPENER}|{markers.MARK}|{markers.FRAMING}|{markers.THINK_OPEN}
-    |<[|｜]|<[^\s<>]{{0,140}}+(?:\ [^<>]{{0,20}}+)?\Z|<{NAME}(?:\s?/>|>\s*+(?:[<{{]|\Z))
-    |\[\s*+(?:\{{|{NAME}\(|[\w./-]{{0,128}}+\Z)|\{{[\s{{]{{0,200}}+(?:["'“]|\w++\s*+:|\w*+\s*+\Z)
-    |```|`{{1,2}}\Z(?<![^\s`]`)|(?:\*\*)?Action[\ \d*]{{0,6}}(?::|\Z)|\b(?:to=|call:)[\w./-]{{0,128}}+\s*+\Z
-    |(?<![^\n])[\ \t]{{0,8}}+{NAME}(?::\d*+)?(?:\(|\s*+(?:[{{`<\[]|\Z))""".replace("\n    ", "")
+_OPENINGS = (
+    markers.OPENER,
+    markers.MARK,
+    markers.FRAMING,
+    markers.THINK_OPEN,
+    rf"<[|｜]|<(?:[^\s<>]{{1,140}}+(?: [^<>]{{0,20}}+)?)?\Z|<{NAME}(?:\s?/>|>\s*+(?:[<{{]|\Z))",
+    rf"\[\s*+(?:\{{|{NAME}\(|[\w./-]{{0,128}}+\Z)",
+    r"""\{\{?\s*+(?:["'“]|\w++\s*+:|\w*+\s*+\Z)""",
+    r"```|(?<!\S)`{1,2}\Z|\A`[{\[]",
+    r"(?:\*\*)?Action[ \d*]{0,6}(?::|\Z)",
+    r"\b(?:to=|call:)[\w./-]{0,128}+\s*+<?\Z",
+)
+# The look-ahead spares most characters the long list of choices.
+_MAY_OPEN = re.compile(r"(?=[<\[\]{`*A]|to=|call:|func)(?!<<|\{{3}|\[\[)(?:" + "|".join(_OPENINGS) + ")")
+_STRIPPED = re.compile(
+    rf"(?<![^\n.!?])[ \t]{{0,8}}+({NAME})(?::\d*+)?(?:\(|\s*+(?:\{{|```|`*+\Z|<(?:\w*_|\Z)))"
 )
 
 
@@ -33,7 +43,10 @@ def leaked_marker(text: str) -> str | None:
 
 def first_opener(text: str) -> int | None:
     """The earliest index from which the text may be, or may yet become, a call."""
-    if found := _MAY_OPEN.search(text):
-        return found.start()
     starts = (each.start() for each in _WORD_START.finditer(text, max(0, len(text) - _LONGEST)))
-    return next((start for start in starts if text[start:] in _BEGUN), None)
+    places = [start for start in starts if text[start:] in _BEGUN]
+    if opening := _MAY_OPEN.search(text):
+        places.append(opening.start())
+    if name := _STRIPPED.search(text):
+        places.append(name.start(1))
+    return min(places, default=None)

@@ -50,6 +50,7 @@ def read_string(cursor: Cursor, opening: re.Match[str], syntax: Syntax, is_key: 
     if quote == '"' and syntax is Syntax.JSON and not is_key and (body := cursor.take(_INNER_QUOTES)):
         cursor.mend("unescaped_quotes")
     elif not (body := cursor.take(_BODIES[quote])):
+        cursor.looked_at(len(cursor.text) - cursor.pos)
         raise Unreadable("a string is not closed", cut=True)
     text = body[1]
     if quote[0] == "<":

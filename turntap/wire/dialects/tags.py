@@ -3,12 +3,13 @@
 import re
 from typing import Any
 
-from turntap.wire.dialects.body import Headed
-from turntap.wire.dialects.cursor import NAME, SPACE, THE_END, Cursor, NoCall, Unreadable, check_depth
+from turntap.wire.dialects.body import OBJECT_AHEAD, Headed
+from turntap.wire.dialects.cursor import NAME, SPACE, Cursor, NoCall, Unreadable, check_depth
 from turntap.wire.dialects.schemas import Schema, spelled, typed
 from turntap.wire.neutral import Json
 
 _CDATA = re.compile(r"\s*+<!\[CDATA\[(.*)\]\]>\s*+", re.S)
+_CALL_CLOSER = r"</[\w|]*tool_call\b"  # ends a call that has no end tag of its own
 _SAYS_STRING = re.compile(r'string="true"|type="string"|arg_type>string<')
 _SAYS_OTHER = re.compile(r'string="false"|type="\w+"|arg_type>')
 
@@ -43,8 +44,8 @@ class Pairs(Headed):
         self._pair = re.compile(rf"\s*+{pair}")
         self._verbatim = verbatim
         self._tokens = re.compile(
-            f"(?P<pair>{pair})|(?P<pair_end>{pair_end})|(?P<end>{end or '(?!)'})"
-            f"|(?P<head>{head if mark else '(?!)'})"
+            f"(?=<)(?:(?P<pair>{pair})|(?P<pair_end>{pair_end})|(?P<end>{end or _CALL_CLOSER})"
+            f"|(?P<head>{head if mark else '(?!)'}))"
         )
 
     def arguments(self, cursor: Cursor, name: str) -> Json:
@@ -70,7 +71,7 @@ class Pairs(Headed):
         call_end = None  # where the value stops if its closing tag never comes
         quoted = 0  # the open pairs of a call that the value quotes
         quoting = False
-        while token := self._tokens.search(text, cursor.pos):
+        while token := cursor.find(self._tokens):
             cursor.spend(3)
             cursor.pos = token.end()
             kind = token.lastgroup
@@ -78,7 +79,7 @@ class Pairs(Headed):
                 return text[start : token.start()]
             if kind == "head" and call_end:
                 break
-            if kind == "pair" and not quoting and _starts_argument(token, schema):
+            if kind == "pair" and not quoting and (call_end or _starts_argument(token, schema)):
                 call_end = call_end or token
                 break
             if kind == "end":
@@ -89,18 +90,21 @@ class Pairs(Headed):
                 quoted += bool(cursor.sees(self._pair))
             elif kind == "pair_end":
                 call_end = None
-        return self._unclosed(cursor, start, call_end, more=token is not None)
+        return _unclosed(cursor, start, call_end, more=token is not None)
 
-    def _unclosed(self, cursor: Cursor, start: int, stop: re.Match[str] | None, more: bool) -> str:
-        if stop and not more:
-            cursor.pos = stop.end()
-            more = bool(cursor.sees(cursor.closer) or cursor.sees(THE_END))
-        if not (stop and more):
-            cursor.pos = start
-            raise Unreadable("a value is not closed", cut=not cursor.text.rstrip().endswith(">") or not stop)
-        cursor.mend("missing_closer")
-        cursor.pos = stop.start()
-        return cursor.text[start : cursor.pos]
+
+def _unclosed(cursor: Cursor, start: int, stop: re.Match[str] | None, more: bool) -> str:
+    """A value with no closing tag ends at `stop`, if another argument, call or closer shows that it does."""
+    if stop and not more:
+        cursor.pos = stop.end()
+        cursor.take(SPACE)
+        more = bool(cursor.sees(cursor.closer))
+    if not (stop and more):
+        cursor.pos = start
+        raise Unreadable("a value is not closed", cut=True)
+    cursor.mend("missing_closer")
+    cursor.pos = stop.start()
+    return cursor.text[start : cursor.pos]
 
 
 def _starts_argument(pair: re.Match[str], schema: Schema) -> bool:
@@ -150,11 +154,12 @@ class Nested(Headed):
         opening = closing.replace("</", "<")
         inner = 0  # tags of the same name that the value itself opens
         while (stop := text.find(closing, cursor.pos)) >= 0:
-            cursor.spend(3)
+            cursor.looked_at(stop - cursor.pos)
             inner += text.count(opening, cursor.pos, stop) - 1
             cursor.pos = stop + len(closing)
             if inner < 0 and cursor.sees(self._any_tag):
                 return text[start:stop]
+        cursor.looked_at(len(text) - cursor.pos)
         raise Unreadable("a value is not closed", cut=True)
 
 
@@ -172,7 +177,7 @@ class ToolTag(Nested):
         closing = f"</{name}>"
         if lead[2]:
             cursor.add(name, {})
-        elif cursor.take(SPACE) and cursor.text.startswith("{", cursor.pos):
+        elif cursor.sees(OBJECT_AHEAD):
             arguments = self._object(cursor, name)
             try:
                 _take_tag(cursor, closing)

@@ -1,0 +1,98 @@
+"""Writes any calls in any dialect, by putting them in place of those in the corpus's examples."""
+
+import json
+import re
+
+from tests.support.corpus import DIALECT_EXAMPLES
+
+MINIMAX = "]<]minimax[>["
+TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+
+
+def schema_of(value):
+    if isinstance(value, dict):
+        return {"type": "object", "properties": {key: schema_of(each) for key, each in value.items()}}
+    if isinstance(value, list):
+        return {"type": "array", "items": schema_of(value[0]) if value else {}}
+    return {"type": TYPES[type(value)]}
+
+
+def as_json(value):
+    return json.dumps(value, ensure_ascii=False)
+
+
+def as_text(value):
+    return value if isinstance(value, str) else as_json(value)
+
+
+def as_python(arguments):
+    literal = lambda value: as_json(value) if isinstance(value, str) else repr(value)  # noqa: E731
+    return ", ".join(f"{key}={literal(value)}" for key, value in arguments.items())
+
+
+def as_gemma(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{as_gemma(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(as_gemma, value)) + "]"
+    return f'<|"|>{value}<|"|>' if isinstance(value, str) else as_json(value)
+
+
+def as_escaped(arguments):
+    return "{" + ",".join(f"{key}:<escape>{as_text(value)}<escape>" for key, value in arguments.items()) + "}"
+
+
+def as_nested(value):
+    if not isinstance(value, dict | list):
+        return as_text(value)
+    children = value.items() if isinstance(value, dict) else [("item", each) for each in value]
+    return "".join(f"{MINIMAX}<{key}>{as_nested(each)}{MINIMAX}</{key}>" for key, each in children)
+
+
+def pairs(template, between):
+    def write_pair(key, value):
+        string = as_json(isinstance(value, str))
+        return template.format(key=key, value=as_text(value), string=string, type=schema_of(value)["type"])
+
+    return lambda arguments: between.join(write_pair(*pair) for pair in arguments.items())
+
+
+PAIRS = [
+    "<parameter={key}>\n{value}\n</parameter>",
+    "<parameter={key}>{value}</parameter>",
+    '<rfl:parameter name="{key}">\n{value}\n</rfl:parameter>',
+    '<param name="{key}">{value}</param>',
+    '<|open|>argument key="{key}" type="{type}"<|sep|>{value}<|close|>argument<|sep|>',
+    *(f'<{p}parameter name="{{key}}">{{value}}</{p}parameter>' for p in ("", "steptml:", "atem:")),
+    *(
+        f'<{p}parameter name="{{key}}" string="{{string}}">{{value}}</{p}parameter>'
+        for p in ("｜DSML｜", "｜DSML｜ ", "｜GCML｜")
+    ),
+    *(
+        f"<{p}_key>{{key}}</{p}_key>{gap}<{p}_value>{{value}}</{p}_value>"
+        for p in ("arg", "param", "ifm|arg")
+        for gap in ("", "\n")
+    ),
+]
+FORMS = [as_json, as_python, as_gemma, as_escaped, as_nested]
+FORMS += [pairs(template, between) for template in PAIRS for between in ("", "\n")]
+
+EXAMPLES = {example["dialect"]: example for example in DIALECT_EXAMPLES}  # the last, with most calls
+
+
+def write(dialect, calls):
+    """Takes as many of the (name, arguments) pairs as the example has calls. Gives the text and those."""
+    example = EXAMPLES[dialect]
+    text, shown = example["text"], [call["arguments"] for call in example["calls"]]
+    form = next(form for form in FORMS if all(form(arguments) in text for arguments in shown))
+    calls = calls[: len(shown)]
+    written = {form(old): form(new) for old, (_, new) in zip(shown, calls, strict=True)}
+    done = []
+
+    def swap(found):
+        if found[0] == "get_weather":
+            return calls[len(done)][0]
+        done.append(found[0])
+        return written[found[0]]
+
+    return re.sub("|".join(["get_weather", *map(re.escape, written)]), swap, text), calls
