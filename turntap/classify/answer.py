@@ -26,7 +26,7 @@ class Answer:
     broken: str | None = None  # why an attempted text call cannot be read
     cut: bool = False  # a text call breaks off
     in_thinking: bool = False
-    thought: bool = False  # there is reasoning, in its field or in the text
+    thought: bool = False  # an empty answer has reasoning, in its field or in the text
     too_big: bool = False
 
     @property
@@ -52,6 +52,8 @@ def read_answer(
         answer.outcome = Outcome.TEXT_CALL
     elif found.broken or found.cut:
         answer.outcome = Outcome.MALFORMED_CALL
+    elif found.prose:
+        answer.outcome = Outcome.NO_CALL
     else:
         thinking, words = split_thinking(text)
         answer.thought = bool(thinking.strip() or reply.reasoning.strip())

@@ -9,6 +9,8 @@ from turntap.classify.verdict import Blame, Code, Finding, Outcome
 from turntap.wire.neutral import Finish
 
 _UNSEEN_REQUEST = (Code.TOOLS_DROPPED, Code.PROMPT_TRUNCATED)
+# These leave the call itself as written, and a server may be what removed the marker (SGLang 1.0 does).
+_AROUND_THE_CALL = frozenset({"missing_opener", "missing_closer", "fence"})
 _EMPTIED_BY = {Code.CUT_BY_MAX_TOKENS: Cause.CUT_BY_MAX_TOKENS, Code.OUTPUT_SWALLOWED: Cause.OUTPUT_SWALLOWED}
 
 
@@ -38,11 +40,20 @@ def blame_for(answer: Answer, valid: bool | None, findings: Sequence[Finding], o
         return Blame.MODEL  # readable only with repairs, which no server's parser owes it
     if first:
         return first.blame
-    return BLAME[cause_of_emptiness(answer, ())] if answer.outcome is Outcome.EMPTY else None
+    return _for_emptiness(answer) if answer.outcome is Outcome.EMPTY else None
+
+
+def _for_emptiness(answer: Answer) -> Blame:
+    cause = cause_of_emptiness(answer, ())
+    ended_at_once = cause is Cause.NO_OUTPUT and answer.reply.output_tokens == 1
+    return Blame.MODEL if ended_at_once else BLAME[cause]
 
 
 def _is_left_in_text(answer: Answer) -> bool:
     """Well-formed calls of offered tools, which the server was asked to return in its field."""
     if answer.outcome is not Outcome.TEXT_CALL or not answer.tools_in_field or answer.broken or answer.cut:
         return False
-    return not any(call.repairs or CallError.HALLUCINATED_TOOL in call.errors for call in answer.calls)
+    return all(
+        _AROUND_THE_CALL.issuperset(call.repairs) and CallError.HALLUCINATED_TOOL not in call.errors
+        for call in answer.calls
+    )

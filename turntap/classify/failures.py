@@ -55,6 +55,8 @@ def failure_of(exchange: Exchange, sent: Request, reply: Reply) -> Failure | Non
         return past_limit(reply.unread or "")
     if reply.error is not None:
         cause, _ = _cause_in(sent, reply)
+        if cause is Cause.BAD_REQUEST:  # vLLM 0.9 calls any exception in a stream that
+            cause = None
         evidence = f"Under status {status} the server reported an error: {one_line(reply.error, 400)}"
         return Failure(Outcome.SERVER_ERROR, cause or Cause.INTERNAL_ERROR, evidence)
     if not reply.complete and exchange.ending is not Ending.COMPLETE:

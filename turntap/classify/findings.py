@@ -1,5 +1,6 @@
 """Faults that hide behind a 200. Each is a function of the answer, and a row in `_CHECKS`."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from turntap.classify.answer import Answer
@@ -10,10 +11,13 @@ from turntap.wire.dialects import leaked_marker
 from turntap.wire.neutral import Api, Call, Finish, Message
 
 _MARKER_TOKENS = 5  # an empty answer costs its end token, and perhaps an empty thinking block
+_CALL_TAIL = re.compile(r'\s*"(?:arguments|parameters)": ?\{')  # SGLang 1.0 streams this for an unknown tool
 
 
 def output_swallowed(answer: Answer) -> Finding | None:
     reply = answer.reply
+    if answer.outcome is Outcome.NO_CALL and _CALL_TAIL.match(reply.text) and answer.tools_in_field:
+        return Finding(Code.OUTPUT_SWALLOWED, Blame.STACK, "The content is the second half of a call.")
     if answer.outcome is not Outcome.EMPTY or reply.other_choices or reply.finish is Finish.FILTERED:
         return None
     # No tokenizer spends more than one token on a byte.

@@ -118,6 +118,8 @@ def _event(name: bytes, payload: bytes) -> Event | None:
         return Signal.DONE
     if not payload.startswith(b"{"):
         return {"error": payload.decode(errors="replace") or "error"} if name == b"error" else None
+    if not payload.endswith(b"}"):  # a failed parse is slow
+        return Signal.GARBLED
     try:
         event: Json = parse(payload)
     except TooBigError:

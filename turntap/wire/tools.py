@@ -44,7 +44,8 @@ def _schema(definition: Json, kind: str) -> Json:
 
 def read_call(name: Any, arguments: Any, call_id: Any = "") -> Call:
     """A structured call, whose arguments may be JSON text or a value. Nothing is repaired or coerced."""
-    name, call_id = encodable(as_text(name)), encodable(as_text(call_id))
+    if not (type(name) is type(call_id) is str and name.isascii() and call_id.isascii()):
+        name, call_id = encodable(as_text(name)), encodable(as_text(call_id))
     if type(arguments) is str:
         raw = encodable(arguments)
         return Call(name, _parse_arguments(raw), call_id, raw)
@@ -58,10 +59,14 @@ def read_call(name: Any, arguments: Any, call_id: Any = "") -> Call:
 
 def read_chat_call(entry: Json) -> Call:
     """One of `tool_calls`. A custom tool's free text becomes the argument `input`."""
+    function = entry.get("function")
+    if type(function) is dict:
+        return read_call(
+            function.get("name"), function.get("arguments"), entry.get("id") or function.get("id")
+        )
     if custom := as_object(entry.get("custom")):
         return read_call(custom.get("name"), {"input": custom.get("input")}, entry.get("id"))
-    function = as_object(entry.get("function")) or entry
-    return read_call(function.get("name"), function.get("arguments"), entry.get("id") or function.get("id"))
+    return read_call(entry.get("name"), entry.get("arguments"), entry.get("id"))
 
 
 def _parse_arguments(raw: str) -> Json | None:

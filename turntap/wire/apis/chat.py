@@ -1,10 +1,9 @@
 """OpenAI's chat completions. Its replies share their envelope with plain completions."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from turntap.wire.apis.call_deltas import CallDeltas
-from turntap.wire.apis.content import read_chat_messages, reasoning_of
+from turntap.wire.apis.content import listed_calls, read_chat_messages, reasoning_of
 from turntap.wire.apis.draft import Draft, is_error
 from turntap.wire.neutral import Json, Reply, Request
 from turntap.wire.tools import read_chat_call
@@ -44,6 +43,7 @@ def merge(events: Sequence[Json], draft: Draft) -> None:
                 type(delta) is dict
                 and len(delta) == 1
                 and type(token := delta.get("content")) is str
+                and token
                 and not entry.get("finish_reason")
             ):
                 text.append(token)
@@ -71,8 +71,8 @@ class _Choice:
                 self._deltas.add(call)
         elif message := as_object(entry.get("message")):
             self._add_message(message)
-        else:
-            draft.text.append(as_text(entry.get("text")))
+        elif text := as_text(entry.get("text")):
+            draft.text.append(text)
         if entry.get("error"):
             draft.fail(entry)
         draft.finish(entry.get("finish_reason"))
@@ -80,7 +80,7 @@ class _Choice:
     def _add_message(self, message: Json) -> None:
         """A whole message. At the end of a stream it repeats what the deltas said."""
         draft = self.draft
-        if not any(draft.text):
+        if not draft.text:
             self._add_words(message)
         if not draft.calls:
             for entry in _calls_in(message):
@@ -94,21 +94,19 @@ class _Choice:
     def _add_words(self, message: Json) -> None:
         draft = self.draft
         content = message.get("content") or message.get("refusal")
-        if type(content) is str:
+        if content and type(content) is str:
             draft.text.append(content)
         elif content:
             for part in as_objects(content):  # Mistral
-                draft.text.append(as_text(part.get("text")))
+                draft.text += filter(None, [as_text(part.get("text"))])
                 draft.reasoning += (as_text(step.get("text")) for step in as_objects(part.get("thinking")))
         if reasoning := reasoning_of(message):
             draft.reasoning.append(reasoning)
 
 
 def _calls_in(message: Json) -> Sequence[Json]:
-    calls: Any = message.get("tool_calls") or message.get("function_call")
-    if not calls:
-        return ()
-    return [calls] if type(calls) is dict else as_objects(calls)
+    calls = message.get("tool_calls") or message.get("function_call")
+    return listed_calls(calls) if calls else ()
 
 
 def _read_envelope(event: Json, draft: Draft) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 
 from turntap.wire.neutral import Json, Message, Request
-from turntap.wire.tools import read_call, read_chat_call, read_tools
+from turntap.wire.tools import read_chat_call, read_tools
 from turntap.wire.values import as_count, as_object, as_objects, as_text
 
 _ROLES = {
@@ -77,32 +77,31 @@ def reasoning_of(message: Json) -> str:
 
 
 def read_chat_messages(entries: Any) -> list[Message]:
-    """The `messages` of chat completions, or of Ollama's chat."""
+    """The `messages` of chat completions, or of Ollama's chat. This runs over the whole history each turn."""
     messages = []
     for entry in as_objects(entries):
-        content, role = entry.get("content"), role_of(entry)
+        content, role = entry.get("content") or "", entry.get("role")
+        role = _ROLES.get(role, "user") if type(role) is str else "user"
         if type(content) is str:
             message = Message(role, content)
         else:
             text, images = read_content(content, gap_for(role))
             message = Message(role, text, images=images or ())
-        if len(entry) > 2 or content is None:
-            _read_extras(entry, message)
+        if role == "tool":
+            message.call_id = as_text(entry.get("tool_call_id"))
+        elif role == "assistant":
+            message.reasoning = reasoning_of(entry)
+            if calls := entry.get("tool_calls") or entry.get("function_call"):
+                message.calls = list(map(read_chat_call, listed_calls(calls)))
+        if "images" in entry:
+            message.images = [*message.images, *bare_images(entry["images"])]
         messages.append(message)
     return messages
 
 
-def _read_extras(entry: Json, message: Message) -> None:
-    if message.role == "tool":
-        message.call_id = as_text(entry.get("tool_call_id"))
-    elif message.role == "assistant":
-        message.reasoning = reasoning_of(entry)
-        if calls := entry.get("tool_calls"):
-            message.calls = [read_chat_call(call) for call in as_objects(calls)]
-        elif legacy := as_object(entry.get("function_call")):
-            message.calls = [read_call(legacy.get("name"), legacy.get("arguments"))]
-    if "images" in entry:
-        message.images = [*message.images, *bare_images(entry["images"])]
+def listed_calls(calls: Any) -> list[Json]:
+    """`tool_calls` is a list, and the legacy `function_call` a single call."""
+    return [calls] if type(calls) is dict else as_objects(calls)
 
 
 def system_messages(content: Any) -> list[Message]:
@@ -124,7 +123,7 @@ def read_settings(body: Json, request: Request) -> None:
     request.parallel_calls = body.get("parallel_tool_calls") is not False
     request.constrained = _is_constrained(body)
     if choice := body.get("tool_choice") or body.get("function_call"):
-        _read_choice(choice if type(choice) is dict else {"type": choice}, request)
+        _read_choice(choice, request)
 
 
 def _is_constrained(body: Json) -> bool:
@@ -133,15 +132,16 @@ def _is_constrained(body: Json) -> bool:
     return shape.get("type", "text") != "text" or any(map(body.get, _FORMAT_FIELDS.intersection(body)))
 
 
-def _read_choice(choice: Json, request: Request) -> None:
-    kind = choice.get("type")
+def _read_choice(choice: Any, request: Request) -> None:
+    fields = as_object(choice)
+    kind = fields.get("type", choice)
     if kind == "allowed_tools":
-        kind = (as_object(choice.get("allowed_tools")) or choice).get("mode")
-    if choice.get("disable_parallel_tool_use") is True:
+        kind = (as_object(fields.get("allowed_tools")) or fields).get("mode")
+    if fields.get("disable_parallel_tool_use") is True:
         request.parallel_calls = False
     if kind == "none":
         request.tool_choice = "none"
     elif kind in ("required", "any"):
         request.tool_choice = "required"
-    elif kind != "auto" and (named := read_tools([{**choice, "type": kind}])):
+    elif kind not in ("auto", None) and (named := read_tools([fields])):
         request.tool_choice, request.chosen_tool = "required", named[0].name
