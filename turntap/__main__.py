@@ -1,3 +1,3 @@
-from turntap.cli import main
+from turntap.cli.app import main
 
 main()

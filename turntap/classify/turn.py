@@ -117,3 +117,19 @@ class Turn:
             "prompt_tokens": self.prompt_tokens,
             "output_tokens": self.output_tokens,
         }
+
+
+@dataclass(frozen=True)
+class TurnFilter:
+    """A turn must match one value of each field that has any."""
+
+    outcomes: tuple[Outcome, ...] = ()
+    findings: tuple[Code, ...] = ()
+    episodes: tuple[str, ...] = ()  # ids, or their starts
+
+    def accepts(self, turn: Turn) -> bool:
+        return (
+            (not self.outcomes or turn.outcome in self.outcomes)
+            and (not self.findings or any(finding.code in self.findings for finding in turn.findings))
+            and (not self.episodes or turn.episode.startswith(self.episodes))
+        )

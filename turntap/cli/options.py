@@ -27,6 +27,15 @@ Identify = Annotated[
     bool,
     typer.Option("--identify/--no-identify", help="Ask the server for its version, template and parser."),
 ]
+Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
+Token = Annotated[
+    str | None,
+    typer.Option(envvar="TURNTAP_TOKEN", help="A secret that clients must send, as their API key."),
+]
+NoToken = Annotated[bool, typer.Option("--no-token", help="Listen beyond loopback without a token.")]
+AllowedHosts = Annotated[
+    list[str] | None, typer.Option("--allow-host", metavar="NAME", help="On loopback, accept this Host too.")
+]
 
 
 def opened(db: Path) -> AbstractContextManager["Store"]:

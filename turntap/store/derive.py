@@ -23,8 +23,8 @@ _INSERT = (
     f"INSERT INTO verdicts (seq, turn, retry, retry_certain, {', '.join(_VERDICT_COLUMNS)}) "
     f"VALUES (?, ?, ?, ?{', ?' * len(_VERDICT_COLUMNS)})"
 )
-_UPDATE = f"UPDATE verdicts SET ({', '.join(_VERDICT_COLUMNS)}) = ({', '.join('?' * len(_VERDICT_COLUMNS))}) WHERE seq = ?"
-_GAVE_UP = (Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, Blame.HARNESS, "The client hung up and then retried.")
+_UPDATE = f"UPDATE verdicts SET {', '.join(f'{column} = ?' for column in _VERDICT_COLUMNS)} WHERE seq = ?"
+_GAVE_UP = (Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, Blame.UNKNOWN, "The client hung up and then retried.")
 
 
 def arm_name(upstream: str, model: str, channel: str) -> str:

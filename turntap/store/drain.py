@@ -12,7 +12,7 @@ from turntap.store import spool
 from turntap.store.spool import Frame, Kind
 from turntap.wire.exchange import Ending, Exchange
 
-_BATCH_SIZE = 8 << 20
+_BATCH_SIZE = 4 << 20
 
 
 @dataclass

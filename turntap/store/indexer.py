@@ -9,7 +9,7 @@ import orjson
 
 from turntap import classify
 from turntap.store import spool
-from turntap.store.database import Connection, get_state, set_state, transaction
+from turntap.store.database import Connection, SqliteError, get_state, is_busy, set_state, transaction
 from turntap.store.drain import Batch, Drain
 from turntap.store.exchanges import Exchanges
 from turntap.store.schema import DERIVED_TABLES
@@ -28,6 +28,16 @@ class Indexer:
     def catch_up(self) -> None:
         """Take in all that was recorded before this call. Writes only if there is something to write."""
         drains = [Drain(self._folder, recorder) for recorder in spool.recorders_in(self._folder)]
+        while True:
+            commits = self._others_commits()
+            try:
+                return self._take_in(drains)
+            except SqliteError as error:
+                # Whoever holds the lock and keeps committing is most likely doing this very work.
+                if not is_busy(error) or self._others_commits() == commits:
+                    raise
+
+    def _take_in(self, drains: list[Drain]) -> None:
         if get_state(self._db, "classifier") != classify.VERSION:
             self._start_over()
         self._resume(drains)
@@ -36,6 +46,9 @@ class Indexer:
             more = self._drain_batch(drains)
         while self._has_backlog():
             self._derive_backlog_batch()
+
+    def _others_commits(self) -> int:
+        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -24,7 +24,8 @@ _DELETIONS = (
 )
 
 
-def prune(db: Connection, names: Sequence[str]) -> None:
+def prune(db: Connection, names: Sequence[str]) -> int:
+    before = _size(db)
     with transaction(db):
         for deletion in _DELETIONS:
             db.execute(deletion, {"names": orjson.dumps(names).decode()})
@@ -33,6 +34,13 @@ def prune(db: Connection, names: Sequence[str]) -> None:
         set_state(db, "prunes", (get_state(db, "prunes") or 0) + 1)
     db.execute("VACUUM")
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return before - _size(db)
+
+
+def _size(db: Connection) -> int:
+    return int(
+        db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
+    )
 
 
 def _sweep_chunks(db: Connection) -> None:

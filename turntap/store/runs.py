@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -46,6 +46,25 @@ def list_runs(db: Connection) -> list[Run]:
         Run(name, kind, created, plan and orjson.loads(plan), *counts)
         for name, kind, created, plan, *counts in rows
     ]
+
+
+class Totals(NamedTuple):
+    episodes: int
+    turns: int
+
+
+def totals_of(db: Connection, run: str) -> Totals:
+    row = db.execute(
+        """SELECT count(DISTINCT episode), count(*) FROM exchanges JOIN links USING (seq)
+           WHERE run = (SELECT id FROM runs WHERE name = ?)""",
+        (run,),
+    ).fetchone()
+    return Totals(*row)
+
+
+def idle_runs(db: Connection, since: float) -> list[str]:
+    query = "SELECT name FROM runs WHERE coalesce((SELECT max(ended) FROM exchanges WHERE run = runs.id), created) < ?"
+    return [name for (name,) in db.execute(query, (since,))]
 
 
 def arms_of(db: Connection, run: str) -> list[str]:

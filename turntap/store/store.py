@@ -12,7 +12,7 @@ from turntap.errors import InputError
 from turntap.store import database, prune, runs
 from turntap.store.exchanges import Exchanges
 from turntap.store.indexer import Indexer
-from turntap.store.runs import SIDE_KINDS, Run, Selection
+from turntap.store.runs import SIDE_KINDS, Run, Selection, Totals
 from turntap.store.turns import read_turns
 from turntap.text import one_line
 from turntap.wire.exchange import Exchange
@@ -28,6 +28,21 @@ class Attempt:
     evidence: str
     retry: str | None  # how it was joined to the turn; None for the first
     certain: bool
+
+    def record(self) -> dict[str, object]:
+        exchange = self.exchange
+        return {
+            "id": exchange.id,
+            "outcome": self.outcome,
+            "cause": self.cause,
+            "evidence": self.evidence,
+            "link": self.retry,
+            "link_certain": self.certain,
+            "status": exchange.status,
+            "ending": exchange.ending,
+            "started": exchange.started,
+            "latency": exchange.ended - exchange.started,
+        }
 
 
 @contextmanager
@@ -81,8 +96,15 @@ class Store:
     def arms(self, run: str) -> list[str]:
         return runs.arms_of(self._db, run)
 
-    def prune(self, names: Sequence[str]) -> None:
-        prune.prune(self._db, names)
+    def totals(self, run: str) -> Totals:
+        return runs.totals_of(self._db, run)
+
+    def idle_runs(self, since: float) -> list[str]:
+        return runs.idle_runs(self._db, since)
+
+    def prune(self, names: Sequence[str]) -> int:
+        """Returns the number of bytes freed."""
+        return prune.prune(self._db, names)
 
     def turns(self, selections: Sequence[Selection] = ()) -> Iterator[Turn]:
         """In order of first attempt. With no selection, those of every run but the side runs."""

@@ -56,6 +56,12 @@ class Exchange:
     repeat: int | None = None
     notes: dict[str, Any] = field(default_factory=dict)  # other facts that the bytes cannot tell
 
+    def note_arrival(self, data: bytes, now: float) -> None:
+        if data:
+            self.first_byte = self.first_byte or now
+            self.last_byte = now
+            self.reads += 1
+
 
 def header(headers: Headers, name: str) -> str | None:
     """The first value of the header whose lower-case name is `name`."""

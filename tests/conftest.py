@@ -1,0 +1,68 @@
+import json
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from turntap.cli.app import main
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """No test sees the developer's database, config or terminal."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    for name in ("TURNTAP_DB", "TURNTAP_CONFIG", "TURNTAP_TOKEN", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def db(tmp_path):
+    """The default database of the folder that the test runs in."""
+    return tmp_path / "turntap.db"
+
+
+@dataclass
+class Result:
+    status: int
+    raw: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.raw.decode()
+
+    @property
+    def json(self):
+        return json.loads(self.raw)
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.raw.splitlines()]
+
+
+@pytest.fixture
+def cli(capfdbinary, monkeypatch):
+    """Runs the real command line in this process."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["turntap", *map(str, arguments)])
+        capfdbinary.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capfdbinary.readouterr()
+        return Result(ended.value.code, out, err.decode())
+
+    return run
+
+
+@pytest.fixture
+def turns(cli):
+    """What `turntap turns` lists, as records."""
+
+    def listed(*arguments):
+        result = cli("turns", *arguments, "--format", "jsonl")
+        assert result.status == 0, result.err
+        return result.lines
+
+    return listed

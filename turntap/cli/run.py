@@ -1,0 +1,69 @@
+from typing import Annotated
+
+import typer
+
+from turntap.cli import recording
+from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
+from turntap.cli.output import console, tell
+
+
+def run(
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="The harness, with its arguments.")
+    ],
+    upstream: recording.UpstreamOption = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The proxy's port; 0 for any.")] = 0,
+    run: recording.RunName = None,
+    timeout: recording.Timeout = None,
+    tools: recording.ToolsFile = None,
+    max_body: recording.MaxBody = recording.MAX_BODY_MB,
+    identify: Identify = True,
+    quiet: recording.Quiet = False,
+    config: ConfigFile = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Record one command, with its base URLs pointed at the proxy.
+
+    Sets OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL, OLLAMA_HOST and OLLAMA_API_BASE, and exits
+    with the command's status.
+
+    Example: turntap run --upstream ollama -- python agent.py
+    """
+    import uvloop
+
+    from turntap.errors import TurntapError
+    from turntap.proxy.command import check_command, run_command
+    from turntap.proxy.proxy import proxying
+
+    settings = recording.settings_from(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
+    settings.port = port
+    check_command(command)
+
+    async def around_command() -> int:
+        async with proxying(settings, tell) as url:
+            tell(f"Recording run {settings.run} in {db}, forwarding to {settings.upstream.url}.")
+            return await run_command(command, url)
+
+    status = uvloop.run(around_command())
+    try:
+        _summarise(db, settings.run)
+    except TurntapError as error:  # the command's status is what a script waits for
+        tell(str(error))
+    raise typer.Exit(status)
+
+
+def _summarise(db: Db, name: str) -> None:
+    from turntap.analysis.report import build_report
+    from turntap.cli.views.report import print_summary
+    from turntap.store.runs import Selection
+
+    with opened(db) as store:
+        runs = [run for run in store.runs() if run.name == name]
+        report = build_report(store.turns([Selection(name)]), runs)
+    if report.groups or any(run.lost for run in runs):
+        print_summary(console(stderr=True), report)
+    else:
+        tell(
+            f"Run {name} has no turns. If the command sets its own base URL or run label, "
+            "remove that, or point it at `turntap serve`."
+        )

@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+from turntap.cli import recording
+from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, Identify, NoToken, Token
+from turntap.cli.output import tell
+
+
+def serve(
+    upstream: recording.UpstreamOption = None,
+    host: Host = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 for any.")] = 7878,
+    run: recording.RunName = None,
+    timeout: recording.Timeout = None,
+    tools: recording.ToolsFile = None,
+    max_body: recording.MaxBody = recording.MAX_BODY_MB,
+    token: Token = None,
+    no_token: NoToken = False,
+    allow_host: AllowedHosts = None,
+    identify: Identify = True,
+    quiet: recording.Quiet = False,
+    config: ConfigFile = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Forward and record, until Ctrl-C.
+
+    Example: turntap serve --upstream ollama --run baseline
+    """
+    import uvloop
+
+    from turntap.proxy.guard import Guard
+    from turntap.proxy.proxy import proxying, stop_signal
+
+    settings = recording.settings_from(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
+    settings.guard = Guard(host, token, no_token, tuple(allow_host or ()))
+    settings.port, settings.keep_empty_run = port, run is not None
+
+    async def until_stopped() -> None:
+        stop = stop_signal()
+        async with proxying(settings, tell) as url:
+            tell(
+                f"Listening at {url} and forwarding to {settings.upstream.url}. Recording run {settings.run} in {db}."
+            )
+            tell(f"Point your harness at {url}/v1 (OpenAI clients) or {url} (Anthropic and Ollama clients).")
+            await stop.wait()
+
+    uvloop.run(until_stopped())

@@ -1,0 +1,55 @@
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from turntap.classify.verdict import Code, Outcome
+from turntap.cli.options import DEFAULT_DB, Db, opened
+from turntap.cli.output import Format, FormatOption, console, print_records, tell
+from turntap.text import one_line
+
+if TYPE_CHECKING:
+    from turntap.classify.turn import Turn
+
+_HEADINGS = f"{'episode':<12}{'turn':<12}{'outcome':<21}time  model, calls and faults"
+
+
+def turns(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="RUN or RUN:ARM. [default: all runs]")
+    ] = None,
+    outcome: Annotated[list[Outcome] | None, typer.Option(help="Only turns with this outcome.")] = None,
+    finding: Annotated[list[Code] | None, typer.Option(help="Only turns with this finding.")] = None,
+    episode: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this episode.")] = None,
+    form: FormatOption = Format.TABLE,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """List turns, in the order in which they began.
+
+    Example: turntap turns baseline --outcome text_call --format jsonl
+    """
+    from turntap.classify.turn import TurnFilter
+
+    wanted = TurnFilter(tuple(outcome or ()), tuple(finding or ()), tuple(episode or ()))
+    with opened(db) as store:
+        chosen = filter(wanted.accepts, store.turns([store.select(run)] if run else []))
+        if form is Format.TABLE:
+            _print_lines(chosen)
+        else:
+            print_records((turn.record() for turn in chosen), form, "turns")
+
+
+def _print_lines(chosen: "Iterable[Turn]") -> None:
+    from turntap.classify.words import SHORT_ID, turn_line
+
+    colour = console().is_terminal and not console().no_color
+    run = None
+    for turn in chosen:
+        if turn.run != run:
+            gap = "" if run is None else "\n"
+            print(f"{gap}run {one_line(turn.run)}\n{_HEADINGS}")
+            run = turn.run
+        sys.stdout.write(f"{turn.episode[:SHORT_ID]}  {turn_line(turn, colour=colour)}\n")
+    if run is None:
+        tell("There are no such turns. `turntap runs` shows what was recorded.")

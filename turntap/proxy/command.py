@@ -1,0 +1,61 @@
+"""Running a command with its base URLs pointed at the proxy."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from turntap.errors import InputError
+
+BASE_URL_VARIABLES = {
+    "OPENAI_BASE_URL": "/v1",
+    "OPENAI_API_BASE": "/v1",
+    "ANTHROPIC_BASE_URL": "",
+    "OLLAMA_HOST": "",
+    "OLLAMA_API_BASE": "",
+}
+
+
+def environment_for(url: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    environment = dict(inherited) | {name: url + path for name, path in BASE_URL_VARIABLES.items()}
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in inherited):
+        exempt = inherited.get("no_proxy") or inherited.get("NO_PROXY")
+        environment |= dict.fromkeys(
+            ("no_proxy", "NO_PROXY"), f"{exempt},127.0.0.1" if exempt else "127.0.0.1"
+        )
+    return environment
+
+
+def check_command(command: Sequence[str]) -> None:
+    if shutil.which(command[0]) is None:
+        raise InputError(f"Cannot run {command[0]}: there is no such program. Check the command after `--`.")
+
+
+async def run_command(command: Sequence[str], url: str) -> int:
+    """Returns its exit status, as a shell would give it."""
+    try:
+        child = subprocess.Popen(command, env=environment_for(url, os.environ))
+    except OSError as error:
+        raise InputError(
+            f"Cannot run {command[0]}: {error.strerror}. Check the command after `--`."
+        ) from None
+
+    def pass_on(number: int) -> None:
+        if number != signal.SIGINT or not _in_foreground():  # Ctrl-C reaches the child by itself
+            child.send_signal(number)
+
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, pass_on, number)
+    status = await asyncio.to_thread(child.wait)
+    return 128 - status if status < 0 else status
+
+
+def _in_foreground() -> bool:
+    for stream in (0, 1, 2):
+        with suppress(OSError):
+            return os.tcgetpgrp(stream) == os.getpgrp()
+    return False

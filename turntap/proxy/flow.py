@@ -1,0 +1,237 @@
+"""One request on its way to the upstream, and its reply on the way back."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from turntap.classify.causes import Cause
+from turntap.proxy.labels import LABEL_HEADERS, read_labels
+from turntap.proxy.server import Visit
+from turntap.stacks.client import Client, Transfer
+from turntap.stacks.lookups import Lookups
+from turntap.store.recorder import Recorder, new_id
+from turntap.wire.apis import LAST_EVENT, api_of, read_request
+from turntap.wire.exchange import Ending, Exchange, Headers, header
+from turntap.wire.http import end_to_end
+
+_OURS = LABEL_HEADERS | {"host", "expect", "x-turntap-token"}
+_SMALL_BODY = 64 << 10  # up to here, even a request that is no turn is sent in one piece
+_UNSAVED_LIMIT = 128 << 10
+_OVERLAP = 32  # longer than any mark of a last event, which two reads may share
+_MODEL = re.compile(rb'"model"\s*:\s*"([^"\\]{0,256})"')
+
+
+@dataclass(kw_only=True)
+class Route:
+    """What all flows of one proxy share."""
+
+    client: Client
+    recorder: Recorder
+    lookups: Lookups | None
+    run: str
+    timeout: float | None
+    max_body: int
+    declared_tools: bytes | None
+    warn: Callable[[str], None]
+    upstream_down: bool = False
+
+
+class Flow:
+    """Only a turn's bodies are held and stored. Anything else may be a model's weights, or hold keys."""
+
+    def __init__(self, route: Route, visit: Visit) -> None:
+        self.route = route
+        self.visit = visit
+        labels = read_labels(visit.target, visit.headers)
+        self.api = api_of(visit.method, labels.path)
+        self.exchange = Exchange(
+            id=new_id(),
+            run=labels.run or route.run,
+            episode_label=labels.episode,
+            upstream=route.client.upstream.name,
+            connection=visit.connection_id,
+            method=visit.method,
+            path=labels.path,
+            request_headers=end_to_end(visit.headers, _OURS),
+            declared_tools=route.declared_tools if self.api else None,
+            started=time.time(),
+        )
+        length = header(visit.headers, "content-length")
+        self._chunked = length is None and header(visit.headers, "transfer-encoding") is not None
+        self._stated_size = int(length or 0)
+        self._upload = bytearray()
+        self._transfer: Transfer | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._begun = False
+        self._unsaved = bytearray()
+        self._saved = 0
+        self._marks = LAST_EVENT[self.api] if self.api else ()
+        self._may_be_whole = False
+
+        if self.api and self._stated_size > route.max_body:
+            self._refuse_too_large()
+            return
+        visit.invite_body()
+        if not self.api and (self._chunked or self._stated_size > _SMALL_BODY):
+            self.send(
+                self.exchange.request_headers + [("Transfer-Encoding", "chunked")] * self._chunked, None
+            )
+
+    # From the client
+
+    def on_upload(self, data: bytes, *, last: bool) -> None:
+        if self._transfer:
+            return self._transfer.upload(data, last=last)
+        if len(self._upload) + len(data) > self.route.max_body and self.api:
+            return self._refuse_too_large()
+        if self._upload or not last:
+            self._upload += data
+            if not last:
+                return None
+            data, self._upload = bytes(self._upload), bytearray()
+        if self.api:
+            self.exchange.request_body = data
+        return self.forward(data)
+
+    def on_download_blocked(self, blocked: bool) -> None:
+        if self._transfer:
+            self._transfer.hold(blocked)
+
+    def on_leave(self, *, stopped: bool) -> None:
+        if self._begun:  # otherwise the request never came whole, and nothing was asked
+            self.close(Ending.STOPPED if stopped else Ending.CLIENT_LEFT)
+
+    # To the upstream
+
+    def forward(self, body: bytes) -> None:
+        self.send(self.exchange.request_headers + [("Content-Length", str(len(body)))] * self._chunked, body)
+
+    def send(self, headers: Headers, body: bytes | None) -> None:
+        route, exchange = self.route, self.exchange
+        if route.lookups:
+            route.lookups.check_era()
+        self._transfer = route.client.send(
+            exchange.method, exchange.sent_path or exchange.path, headers, body, self
+        )
+        # The rest is done while the server is already at work.
+        if self.api and route.lookups:
+            exchange.lookup = route.lookups.id_for(self._model_in(body or b""), headers)
+        if self.api and route.timeout:
+            self._timer = asyncio.get_running_loop().call_later(route.timeout, self._on_deadline)
+        self._begin()
+
+    def _model_in(self, body: bytes) -> str:
+        """Parses the body only where a glance leaves doubt."""
+        if first := _MODEL.match(body, 1):
+            return first[1].decode(errors="replace")
+        at = body.find(b'"model"')
+        if at < 0:
+            return ""
+        if (only := _MODEL.match(body, at)) and body.find(b'"model"', only.end()) < 0:
+            return only[1].decode(errors="replace")
+        return read_request(self.api, body).model if self.api else ""
+
+    # From the upstream
+
+    def on_upload_blocked(self, blocked: bool) -> None:
+        if not self.visit.received:
+            self.visit.hold_upload(blocked)
+
+    def on_head(self, status: int, reason: str, headers: Headers) -> None:
+        self.route.upstream_down = False
+        self.exchange.status, self.exchange.response_headers = status, headers
+        self._may_be_whole = header(headers, "content-encoding") is not None  # we cannot see its last event
+        self.pass_head(status, reason, end_to_end(headers))
+
+    def on_body(self, data: bytes) -> None:
+        self.exchange.note_arrival(data, time.time())
+        if self.api:
+            unsaved = self._unsaved
+            start = max(len(unsaved) - _OVERLAP, 0)
+            unsaved += data
+            for mark in self._marks:
+                if unsaved.find(mark, start) >= 0:
+                    self._may_be_whole = True
+            # A client takes a stream for whole at its last event, so the disk must have that first.
+            if self._may_be_whole:
+                self.route.recorder.progress(self.exchange, self._take_unsaved(len(unsaved)))
+            elif len(unsaved) > _UNSAVED_LIMIT:
+                self.route.recorder.progress(self.exchange, self._take_unsaved(len(unsaved) - _OVERLAP))
+        self.pass_body(data)
+
+    def on_end(self, data: bytes, ending: Ending, fault: str | None) -> None:
+        self.exchange.note_arrival(data, time.time())
+        if self.api:
+            self._unsaved += data
+        self.close(ending, fault)
+        if ending is Ending.UNREACHABLE:
+            if not self.route.upstream_down:
+                self.route.upstream_down = True
+                self.route.warn(fault or "")
+            self.visit.refuse(502, "unreachable", fault or "")
+        else:
+            self.pass_end(data, whole=ending is Ending.COMPLETE)
+
+    # To the client
+
+    def pass_head(self, status: int, reason: str, headers: Headers) -> None:
+        self.visit.start(status, reason, headers)
+
+    def pass_body(self, data: bytes) -> None:
+        self.visit.write(data)
+
+    def pass_end(self, data: bytes, *, whole: bool) -> None:
+        if whole:
+            self.visit.finish(data)
+        else:
+            self.visit.write(data)
+            self.visit.cut()
+
+    def refuse(self, status: int, cause: Cause, message: str) -> None:
+        self.exchange.notes["cause"] = cause
+        self.close(Ending.REFUSED, message)
+        self.visit.refuse(status, cause, message)
+
+    def _refuse_too_large(self) -> None:
+        limit = f"{self.route.max_body / (1 << 20):g} MB"
+        self.refuse(
+            413, Cause.BODY_TOO_LARGE, f"The request is over the limit of {limit}. Raise it with --max-body."
+        )
+
+    def _on_deadline(self) -> None:
+        fault = f"The reply was not whole within --timeout {self.route.timeout:g} s."
+        self.close(Ending.DEADLINE, fault)
+        if self.visit.replying:
+            self.visit.cut()
+        else:
+            self.visit.refuse(504, "timeout", fault)
+
+    # To the disk
+
+    def _begin(self) -> None:
+        self._begun = True
+        self.route.recorder.begin(self.exchange)
+        self.exchange.request_body = b""
+
+    def close(self, ending: Ending, fault: str | None = None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._transfer:
+            self._transfer.cancel()
+            self._transfer = None
+        if not self._begun:
+            self._begin()
+        exchange = self.exchange
+        exchange.ended, exchange.ending, exchange.fault = time.time(), ending, fault
+        self.route.recorder.end(exchange, self._take_unsaved(len(self._unsaved)))
+
+    def _take_unsaved(self, size: int) -> bytes:
+        room = self.route.max_body - self._saved
+        if size > room:
+            self.exchange.notes["reply_truncated"] = True
+        taken = bytes(self._unsaved[: min(size, room)])
+        del self._unsaved[:size]
+        self._saved += len(taken)
+        return taken

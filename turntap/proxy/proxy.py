@@ -1,0 +1,119 @@
+"""Setting the proxy up, and taking it down with nothing lost."""
+
+import asyncio
+import resource
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from turntap.errors import InputError
+from turntap.proxy.flow import Flow, Route
+from turntap.proxy.guard import Guard, is_loopback
+from turntap.proxy.server import Handler, Server, Visit
+from turntap.stacks.client import Client
+from turntap.stacks.lookups import Lookups
+from turntap.stacks.upstream import Upstream
+from turntap.store.follower import recording
+
+_ANY_ADDRESS = ("0.0.0.0", "::", "")
+_MOST_FILES = 65536
+
+
+@dataclass(kw_only=True)
+class Settings:
+    database: Path
+    upstream: Upstream
+    run: str
+    keep_empty_run: bool = True
+    guard: Guard = field(default_factory=Guard)
+    port: int = 0
+    timeout: float | None = None
+    max_body: int = 128 << 20
+    declared_tools: bytes | None = None
+    identify: bool = True
+    print_turns: bool = True
+
+
+@asynccontextmanager
+async def proxying(settings: Settings, warn: Callable[[str], None]) -> AsyncIterator[str]:
+    """Yields the proxy's base URL."""
+    _refuse_loop(settings)
+    _allow_many_connections()
+    guard, client = settings.guard, Client(settings.upstream)
+
+    def accept(visit: Visit) -> Handler | None:
+        return Flow(route, visit) if guard.admit(visit) else None
+
+    # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted before we yield.
+    server = Server(accept)
+    port = await server.listen(guard.host, settings.port)
+    try:
+        with recording(settings.database, warn, print_turns=settings.print_turns) as recorder:
+            server.name = recorder.name
+            lookups = Lookups(client, recorder.lookup) if settings.identify else None
+            route = Route(
+                client=client,
+                recorder=recorder,
+                lookups=lookups,
+                run=settings.run,
+                timeout=settings.timeout,
+                max_body=settings.max_body,
+                declared_tools=settings.declared_tools,
+                warn=warn,
+            )
+            if settings.keep_empty_run:
+                recorder.start_run(settings.run)
+            try:
+                if settings.identify:
+                    await _check_upstream(route)
+                yield base_url(guard.host, port)
+            finally:
+                await server.close()
+                client.close()
+                if lookups:
+                    await lookups.close()
+    finally:
+        await server.close()
+
+
+def base_url(host: str, port: int) -> str:
+    host = "127.0.0.1" if host in _ANY_ADDRESS else host
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def stop_signal() -> asyncio.Event:
+    """Set by SIGINT, SIGTERM or SIGHUP from now on."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+async def _check_upstream(route: Route) -> None:
+    """Only a warning: the server may yet be started."""
+    probe = Client(route.client.upstream)
+    try:
+        await asyncio.wait_for(probe.connect(), 1.0)
+    except TimeoutError:
+        pass
+    except OSError as error:
+        route.upstream_down = True
+        route.warn(route.client.upstream.explain(error))
+    probe.close()
+
+
+def _refuse_loop(settings: Settings) -> None:
+    upstream, host = settings.upstream, settings.guard.host
+    here = upstream.host in (host, "localhost") or (host in _ANY_ADDRESS and is_loopback(upstream.host))
+    if upstream.port == settings.port and here:
+        raise InputError(f"The upstream {upstream.url} is this proxy's own address. Choose another --port.")
+
+
+def _allow_many_connections() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,290 @@
+"""An HTTP/1.1 server that adds no headers and passes each piece on as it comes."""
+
+import asyncio
+import errno
+from collections import deque
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Protocol, cast
+
+import httptools
+
+from turntap.errors import InputError
+from turntap.wire.apis import api_of, error_body
+from turntap.wire.exchange import Headers, header
+from turntap.wire.http import LAST_CHUNK, as_chunk, has_no_body, head, without
+
+_MAX_HEAD = 256 << 10
+_LINGER = 10.0  # a client that is still sending reads our answer only if we read on
+_BACKLOG = 4096
+
+
+class Handler(Protocol):
+    def on_upload(self, data: bytes, *, last: bool) -> None: ...
+
+    def on_download_blocked(self, blocked: bool) -> None: ...
+
+    def on_leave(self, *, stopped: bool) -> None:
+        """The client hung up, or the server is stopping, before the reply was finished."""
+
+
+class Visit:
+    """One request, and the means to answer it."""
+
+    def __init__(
+        self, connection: "_Connection", method: str, target: str, headers: Headers, version: str
+    ) -> None:
+        self.method = method
+        self.target = target
+        self.headers = headers
+        self.connection_id = connection.id
+        self.replying = False
+        self.handler: Handler | None = None
+        self.unread: list[bytes] = []
+        self.received = self.finished = self.keep_alive = False
+        self._connection = connection
+        self._transport = connection.transport
+        self._version = version
+        self._head = b""
+        self._chunked = False
+
+    def invite_body(self) -> None:
+        if (header(self.headers, "expect") or "").lower() == "100-continue":
+            self._send(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def hold_upload(self, held: bool) -> None:
+        if not self._transport.is_closing():
+            self._transport.pause_reading() if held else self._transport.resume_reading()
+
+    def start(self, status: int, reason: str, headers: Headers) -> None:
+        """The head goes out with the first `write` or `finish`."""
+        framing: Headers = []
+        if header(headers, "content-length") is None and not has_no_body(self.method, status):
+            self._chunked = self._version == "1.1"
+            self.keep_alive &= self._chunked
+            framing = [("Transfer-Encoding", "chunked")] * self._chunked
+        self.keep_alive &= self.received
+        if not self.keep_alive or self._version != "1.1":
+            framing.append(("Connection", "keep-alive" if self.keep_alive else "close"))
+        self.replying = True
+        self._head = head(f"HTTP/1.1 {status} {reason}", headers + framing)
+
+    def write(self, data: bytes) -> None:
+        self._send(as_chunk(data) if self._chunked else data)
+
+    def finish(self, data: bytes = b"") -> None:
+        self._send(as_chunk(data) + LAST_CHUNK if self._chunked else data)
+        self.finished, self.handler = True, None
+        self._connection.advance()
+
+    def cut(self) -> None:
+        """Close the connection after what was written, without ending the reply."""
+        self.finished, self.handler = True, None
+        self._connection.close()
+
+    def answer(self, status: int, headers: Headers, body: bytes) -> None:
+        self.start(status, reason_for(status), [*headers, ("Content-Length", str(len(body)))])
+        self.finish(b"" if has_no_body(self.method, status) else body)
+
+    def refuse(self, status: int, code: str, message: str) -> None:
+        """An error of our own, in the shape that this client expects, and marked as ours."""
+        body = error_body(api_of(self.method, self.target), status, f"turntap: {message}")
+        self.answer(status, [("Content-Type", "application/json"), ("X-Turntap-Error", code)], body)
+
+    def _send(self, data: bytes) -> None:
+        if self._head:
+            data, self._head = self._head + data, b""
+        if data and not self._transport.is_closing():
+            self._transport.write(data)
+
+
+def reason_for(status: int) -> str:
+    try:
+        return HTTPStatus(status).phrase
+    except ValueError:
+        return ""
+
+
+Accept = Callable[[Visit], Handler | None]
+"""Returns the request's handler, or None where it has answered already."""
+
+
+class Server:
+    def __init__(self, accept: Accept, name: str = "") -> None:
+        self.accept = accept
+        self.name = name
+        self.connections: set[_Connection] = set()
+        self.accepted = 0
+
+    async def listen(self, host: str, port: int) -> int:
+        """Returns the port, which the system chooses where 0 is given."""
+        loop = asyncio.get_running_loop()
+        try:
+            self._listener = await loop.create_server(lambda: _Connection(self), host, port, backlog=_BACKLOG)
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise InputError(
+                    f"Port {port} is in use. Stop what is using it, or choose another with --port."
+                ) from None
+            raise InputError(
+                f"Cannot listen on {host}:{port}: {error.strerror or error}. Check --host and --port."
+            ) from None
+        return int(self._listener.sockets[0].getsockname()[1])
+
+    async def close(self) -> None:
+        self._listener.close()
+        for connection in list(self.connections):
+            connection.leave(stopped=True)
+            connection.transport.abort()
+        await self._listener.wait_closed()
+
+
+class _Connection(asyncio.Protocol):
+    """The `on_` methods are httptools' callbacks. Requests sent without waiting are answered in order."""
+
+    transport: asyncio.Transport
+
+    def __init__(self, server: Server) -> None:
+        server.accepted += 1
+        self.id = f"{server.name}.{server.accepted}"
+        self._server = server
+        self._parser = httptools.HttpRequestParser(self)
+        self._visits: deque[Visit] = deque()
+        self._target = b""
+        self._headers: Headers = []
+        self._in_head = True
+        self._head_size = 0
+        self._blocked = self._upload_open = False
+        self._lingering: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self._server.connections.add(self)
+
+    def on_url(self, piece: bytes) -> None:
+        self._target += piece
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self._in_head:
+            self._headers.append((name.decode("latin-1"), value.decode("latin-1")))
+
+    def on_headers_complete(self) -> None:
+        parser = self._parser
+        if not parser.should_upgrade():
+            method, target = parser.get_method().decode(), self._target.decode("latin-1")
+            visit = Visit(self, method, target, self._headers, parser.get_http_version())
+            visit.keep_alive = parser.should_keep_alive()
+            self._visits.append(visit)
+            self._target, self._headers, self._in_head, self._head_size = b"", [], False, 0
+
+    def on_body(self, data: bytes) -> None:
+        self._visits[-1].unread.append(data)
+
+    def on_message_complete(self) -> None:
+        if not self._in_head:
+            self._visits[-1].received = self._in_head = True
+
+    def data_received(self, data: bytes) -> None:
+        if self._lingering:
+            return None
+        if self._in_head:
+            self._head_size += len(data)
+        try:
+            self._feed(data)
+        except httptools.HttpParserError as error:
+            return self._reject(400, f"The request is not valid HTTP ({error}). Use an http:// base URL.")
+        if self._in_head and self._head_size > _MAX_HEAD and self._target:
+            return self._reject(431, f"The request's headers are over {_MAX_HEAD >> 10} KB. Send fewer.")
+        if len(self._visits) > 1:
+            self.transport.pause_reading()
+        return self._serve()
+
+    def _feed(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            # Java's client offers HTTP/2 with every request. Declining means reading on in HTTP/1.1.
+            method = self._parser.get_method().decode()
+            if method == "CONNECT":
+                raise httptools.HttpParserError("turntap is a base URL, not an HTTPS_PROXY") from None
+            plain = head(
+                f"{method} {self._target.decode('latin-1')} HTTP/1.1", without(self._headers, "upgrade")
+            )
+            self._parser, self._target, self._headers = httptools.HttpRequestParser(self), b"", []
+            self._feed(plain + data[upgrade.args[0] :])
+
+    def _serve(self) -> None:
+        if not self._visits or self.transport.is_closing():
+            return
+        visit = self._visits[0]
+        if visit.handler is None:
+            handler = self._server.accept(visit)
+            if visit.finished:
+                return
+            visit.handler = handler
+        elif not visit.unread and not (visit.received and self._upload_open):
+            return
+        data = b"".join(visit.unread)
+        visit.unread.clear()
+        self._upload_open = not visit.received
+        if visit.handler:
+            visit.handler.on_upload(data, last=visit.received)
+        if self._blocked and visit.handler:
+            visit.handler.on_download_blocked(True)
+
+    def advance(self) -> None:
+        """The first request has been answered."""
+        visit = self._visits.popleft()
+        if self.transport.is_closing():
+            return
+        self.transport.resume_reading()
+        if not visit.received:
+            self._linger()
+        elif not visit.keep_alive:
+            self.close()
+        elif self._visits:
+            asyncio.get_running_loop().call_soon(self._serve)
+
+    def _reject(self, status: int, message: str) -> None:
+        replying = bool(self._visits) and self._visits[0].replying
+        self.leave(stopped=False)
+        if replying:
+            self.close()
+        else:
+            self._visits.append(Visit(self, "GET", "/", [], "1.1"))
+            self._visits[0].refuse(status, "bad_request", message)
+
+    def _linger(self) -> None:
+        self._lingering = asyncio.get_running_loop().call_later(_LINGER, self.close)
+        self.transport.write_eof()
+
+    def close(self) -> None:
+        self._visits.clear()
+        self.transport.close()
+
+    def leave(self, *, stopped: bool) -> None:
+        handler = self._visits[0].handler if self._visits else None
+        self._visits.clear()
+        if handler:
+            handler.on_leave(stopped=stopped)
+
+    def pause_writing(self) -> None:
+        self._set_blocked(True)
+
+    def resume_writing(self) -> None:
+        self._set_blocked(False)
+
+    def _set_blocked(self, blocked: bool) -> None:
+        self._blocked = blocked
+        if self._visits and (handler := self._visits[0].handler):
+            handler.on_download_blocked(blocked)
+
+    def eof_received(self) -> None:
+        self.leave(stopped=False)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._server.connections.discard(self)
+        if self._lingering:
+            self._lingering.cancel()
+        self.leave(stopped=False)
+        del self._parser  # it refers back to us
