@@ -8,11 +8,11 @@ import re
 from turntap.wire.dialects import setting
 from turntap.wire.dialects.blocks import Block, read_block
 from turntap.wire.dialects.cursor import FENCE_CLOSE, NAME, SPACE, THE_END, Cursor, Unreadable
-from turntap.wire.dialects.markers import CLOSER, MARK, OPENER
+from turntap.wire.dialects.markers import AHEAD, CLOSER, MARK, OPENER
 
 _OPENERS = re.compile(rf"(?:(?:{OPENER})\s*+){{0,3}}(?:{OPENER})")
 _MARK = re.compile(MARK)
-_BOUNDARY = re.compile(rf"(?P<closer>{CLOSER})|{OPENER}")
+_BOUNDARY = re.compile(rf"{AHEAD}(?:(?P<closer>{CLOSER})|{OPENER})")
 _CLOSED_LINE = re.compile(rf"[^\n<]{{0,500}}+(?:{CLOSER})[ \t]*+(?:\n|\Z)")
 _SENTENCE_GOES_ON = re.compile(r"[.,;)\"']|[ ]++\w")
 _WORD = re.compile(NAME)

@@ -47,11 +47,14 @@ def _any_of(patterns: Iterable[str]) -> str:
     return "|".join(dict.fromkeys(filter(None, patterns)))
 
 
+# Put before a long list of markers, this spares a search most of its tries.
+AHEAD = r"(?=<[^<>]{4}|\[[A-Z]|\]<\])"
+
 OPENERS = _markers(row.openers for row in DIALECTS)
 CLOSERS = _markers(row.closers for row in DIALECTS)
 # A plain word opens a call only before a list of objects.
 OPENER = _any_of(spelling(each) + r"(?=\s*+\[\s*+(?:\{|\Z))" * each.isalpha() for each in OPENERS)
-CLOSER = _any_of([*map(spelling, CLOSERS), "</function_call>", MESSAGE_END])
+CLOSER = f"{AHEAD}(?:{_any_of([*map(spelling, CLOSERS), '</function_call>', MESSAGE_END])})"
 MARK = _any_of(row.body.mark for row in DIALECTS)
 JOINT = _any_of(row.body.joint for row in DIALECTS)
 

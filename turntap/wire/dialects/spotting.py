@@ -8,9 +8,9 @@ from turntap.wire.dialects.cursor import NAME, encodable
 _SPECIAL_TOKEN = r"</?[|｜][\w▁:｜ ]{1,60}+\|?>|<\w{1,30}\|>|</?(?:start|end)_of_turn>"
 _INNER_TAG = rf"<(?:function|parameter)={NAME}>|</(?:function|parameter|invoke|arg_value)>"
 _LEAK = re.compile(
-    r"(?=`|\[[A-Z]|\]<\]|<[^<>]{4})(?:`{3,}+.*?(?:`{3,}+|\Z)|`++(?:[^`\n]++`++)?"
-    rf"|(?P<marker>{markers.OPENER}|{markers.CLOSER}|{markers.JOINT}|{_SPECIAL_TOKEN}|{_INNER_TAG}"
-    rf"|{markers.MARK}))",
+    r"`{3,}+.*?(?:`{3,}+|\Z)|`++(?:[^`\n]++`++)?"
+    rf"|{markers.AHEAD}(?P<marker>{markers.OPENER}|{markers.CLOSER}|{markers.JOINT}|{_SPECIAL_TOKEN}|"
+    rf"{_INNER_TAG}|{markers.MARK})",
     re.S,
 )
 
