@@ -31,7 +31,7 @@ def test_the_papers_row():
 
 
 def test_figures_do_not_depend_on_order_or_episode_ids():
-    turns = episodes(PAPER_ROW + [(1, 3), (2, 7), (5, 9)])
+    turns = episodes([*PAPER_ROW, (1, 3), (2, 7), (5, 9)])
     shuffled = [replace(each, episode=str(hash(each.episode))) for each in turns]
     random.Random(1).shuffle(shuffled)
     assert group_of(shuffled).record() == group_of(turns).record()

@@ -3,9 +3,14 @@
 from dataclasses import replace
 from itertools import count
 
+import pytest
+
+from tests.support.replies import answering, asking, exchange, tool_call, user
 from turntap.classify.stack import Stack
 from turntap.classify.turn import Turn
 from turntap.classify.verdict import Blame, Code, Finding, Outcome
+from turntap.store import store
+from turntap.store.recorder import Recorder, new_id
 from turntap.wire.neutral import Call
 
 OLLAMA = Stack(name="ollama", version="0.24.0")
@@ -45,3 +50,38 @@ def episodes(scores, bad="no_call", **fields):
 def replayed(source, outcome="native_call", *, repeat=0, **fields):
     made = turn(outcome, **{"run": "replay"} | fields)
     return replace(made, source_turn=source.id, episode=f"replay-{source.episode}", repeat=repeat)
+
+
+REPLIES = {
+    "native_call": (200, answering(None, tool_call())),
+    "no_call": (200, answering("It is sunny.")),
+    "rejection": (400, {"error": {"message": "m does not support tools"}}),
+}
+
+
+def recorded(outcome="native_call", *, run="r", episode="e", model="m", reply=None, **fields):
+    """An exchange that is a turn of its own, for `record`."""
+    number = next(_ids)
+    status, usual = REPLIES[outcome]
+    return exchange(
+        asking(user(f"What is the weather in city {number}?"), model=model),
+        reply or usual,
+        status=status,
+        id=new_id(),
+        run=run,
+        episode_label=episode,
+        upstream="http://127.0.0.1:11434",
+        started=number,
+        ended=number + 0.5,
+        **fields,
+    )
+
+
+def record(db, exchanges, **kinds):
+    """`kinds` gives the kind of each run that is not a recording, or that has no exchange."""
+    store.prepare(db)
+    with Recorder(db, pytest.fail) as recorder:
+        for run, kind in kinds.items():
+            recorder.start_run(run, kind)
+        for each in exchanges:
+            assert recorder.whole(each)

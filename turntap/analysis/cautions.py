@@ -25,6 +25,7 @@ HEADLINES = {
     "mixed_versions": "Stack versions are mixed in one group.",
     "few_episodes": f"With fewer than {FEW_EPISODES} episodes, intervals are often too narrow.",
     "by_tool": "A tool's rates cover only the turns that called it.",
+    "unmatched": "Arms with no namesake on the other side were not compared.",
     "unpaired": "Neither side replays the other, so the tasks may differ as well.",
 }
 """By code, the gravest first."""

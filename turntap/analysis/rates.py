@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from turntap.analysis.intervals import Method, rate_interval
 from turntap.classify.turn import Turn
-from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.classify.verdict import ANSWERED
 
 Measure = Callable[[Turn], bool | None]
 """Whether a turn succeeds, or None where it does not count."""
@@ -20,7 +20,8 @@ def fidelity(turn: Turn) -> bool | None:
 def call_validity(turn: Turn) -> bool | None:
     if not (turn.counted and turn.attempted_call):
         return None
-    return False if turn.outcome is Outcome.MALFORMED_CALL else turn.valid
+    # A call that cannot be read fails whatever the tools are. Any other needs its schema to be judged.
+    return turn.valid if turn.faithful else bool(turn.valid)
 
 
 def naive(turn: Turn) -> bool | None:

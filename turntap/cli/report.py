@@ -20,10 +20,11 @@ class ReportFormat(StrEnum):
 
 def report(
     runs: Annotated[
-        list[str] | None, typer.Argument(metavar="[RUN]...", help="RUN or RUN:ARM. Default: every run.")
+        list[str] | None, typer.Argument(metavar="RUN", help="RUN or RUN:ARM. Default: every run.")
     ] = None,
     by: Annotated[
-        list[By] | None, typer.Option("--by", help="Group by this, and not by run and arm. May be repeated.")
+        list[By] | None,
+        typer.Option("--by", metavar="WHAT", help=f"Group by one of {', '.join(By)}. May be repeated."),
     ] = None,
     form: Annotated[ReportFormat, typer.Option("--format", help="How to print.")] = ReportFormat.TABLE,
     db: Db = DEFAULT_DB,
