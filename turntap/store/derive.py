@@ -13,6 +13,7 @@ from turntap.classify.stack import Stack
 from turntap.classify.verdict import Blame, Outcome
 from turntap.store.database import Connection, SqliteError
 from turntap.store.links import StoredIndex
+from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
 
 _VERDICT_COLUMNS = (
@@ -25,10 +26,6 @@ _INSERT = (
 )
 _UPDATE = f"UPDATE verdicts SET {', '.join(f'{column} = ?' for column in _VERDICT_COLUMNS)} WHERE seq = ?"
 _GAVE_UP = (Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, Blame.UNKNOWN, "The client hung up and then retried.")
-
-
-def arm_name(upstream: str, model: str, channel: str) -> str:
-    return f"{upstream.rpartition('://')[2]}/{model}/{channel}"
 
 
 class Deriver:

@@ -36,6 +36,10 @@ class Selection:
         return f"{self.run}:{self.arms[0]}" if self.arms and len(self.arms) == 1 else self.run
 
 
+def arm_name(upstream: str, model: str, channel: str) -> str:
+    return f"{upstream.rpartition('://')[2]}/{model}/{channel}"
+
+
 def list_runs(db: Connection) -> list[Run]:
     rows = db.execute(
         """SELECT name, kind, created, plan, (SELECT count(*) FROM exchanges WHERE run = runs.id), lost,

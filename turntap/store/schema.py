@@ -17,6 +17,7 @@ CREATE TABLE exchanges (
     request_body TEXT NOT NULL, sent_body TEXT, declared_tools TEXT, response_body TEXT NOT NULL
 );
 CREATE INDEX exchanges_by_run ON exchanges (run);
+CREATE INDEX exchanges_by_source ON exchanges (source_turn) WHERE source_turn IS NOT NULL;
 CREATE TABLE chunks (id INTEGER PRIMARY KEY, digest BLOB, data BLOB NOT NULL);
 CREATE UNIQUE INDEX chunks_by_digest ON chunks (digest) WHERE digest IS NOT NULL;
 CREATE TABLE headers (id INTEGER PRIMARY KEY, name TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (name, value));

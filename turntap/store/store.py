@@ -9,7 +9,7 @@ import orjson
 
 from turntap.classify.turn import Turn
 from turntap.errors import InputError
-from turntap.store import database, prune, runs
+from turntap.store import database, prune, runs, spool
 from turntap.store.exchanges import Exchanges
 from turntap.store.indexer import Indexer
 from turntap.store.runs import SIDE_KINDS, Run, Selection, Totals
@@ -18,6 +18,12 @@ from turntap.text import one_line
 from turntap.wire.exchange import Exchange
 
 _WITH_PREFIX = "id >= :prefix AND id < :prefix || 'g'"  # ids are hexadecimal
+_ATTEMPTS = """
+WITH opening AS (SELECT seq FROM exchanges WHERE id = ?)
+SELECT seq, id, outcome, cause, evidence, retry, retry_certain FROM verdicts JOIN exchanges USING (seq)
+WHERE seq IN (SELECT seq FROM opening UNION SELECT seq FROM verdicts WHERE turn IN opening AND retry IS NOT NULL)
+ORDER BY seq
+"""
 
 
 @dataclass
@@ -130,22 +136,49 @@ class Store:
         return next(read_turns(self._db, self.path, "WHERE l.seq = ?", found[0]))
 
     def attempts(self, turn_id: str) -> list[Attempt]:
-        rows = self._db.execute(
-            """WITH opening AS (SELECT seq FROM exchanges WHERE id = ?)
-               SELECT seq, outcome, cause, evidence, retry, retry_certain FROM verdicts
-               WHERE seq = (SELECT seq FROM opening) OR (turn = (SELECT seq FROM opening) AND retry IS NOT NULL)
-               ORDER BY seq""",
-            (turn_id,),
-        ).fetchall()
+        rows = self._db.execute(_ATTEMPTS, (turn_id,)).fetchall()
         return [
             Attempt(self._exchanges.get(seq), outcome, cause, evidence, retry, bool(certain))
-            for seq, outcome, cause, evidence, retry, certain in rows
+            for seq, _, outcome, cause, evidence, retry, certain in rows
         ]
 
     def deciding_exchange(self, turn_id: str) -> Exchange:
         """The attempt whose verdict is the turn's."""
         query = "SELECT deciding FROM exchanges JOIN links USING (seq) WHERE id = ?"
         return self._exchanges.get(self._db.execute(query, (turn_id,)).fetchone()[0])
+
+    def exchange(self, exchange_id: str) -> Exchange:
+        query = "SELECT seq FROM exchanges WHERE id = ?"
+        return self._exchanges.get(self._db.execute(query, (exchange_id,)).fetchone()[0])
+
+    def attempt_ids(self, turn_id: str) -> list[str]:
+        return [attempt_id for _, attempt_id, *_ in self._db.execute(_ATTEMPTS, (turn_id,))]
+
+    def parent_of(self, turn_id: str) -> str | None:
+        """The turn that this one continues."""
+        row = self._db.execute(
+            "SELECT p.id FROM exchanges e JOIN links USING (seq) JOIN exchanges p ON p.seq = parent WHERE e.id = ?",
+            (turn_id,),
+        ).fetchone()
+        return row[0] if row else None
+
+    def repeats_done(self, turn_id: str, run: str, arm: str) -> set[int]:
+        """Which of a turn's repeats a replay's arm already holds."""
+        rows = self._db.execute(
+            """SELECT repeat FROM exchanges INDEXED BY exchanges_by_source JOIN runs ON runs.id = run
+               WHERE source_turn = ? AND runs.name = ? AND arm = ?""",
+            (turn_id, run, arm),
+        )
+        return {repeat for (repeat,) in rows}
+
+    def is_recording(self, run: str) -> bool:
+        """Whether the recorder that last wrote to the run is still alive."""
+        row = self._db.execute(
+            """SELECT connection FROM exchanges WHERE run = (SELECT id FROM runs WHERE name = ?)
+               ORDER BY seq DESC LIMIT 1""",
+            (run,),
+        ).fetchone()
+        return bool(row and row[0]) and spool.is_alive(spool.folder_of(self.path), row[0].partition(".")[0])
 
     def exchanges(self, run: str) -> Iterator[Exchange]:
         """All of a run's exchanges, turns or not, in the order in which they started."""
@@ -158,5 +191,5 @@ class Store:
     def turns_touched(self, recorder: str, after: int, until: int) -> list[Turn]:
         """The turns to which the recorder added an attempt between two values of `latest_seq`."""
         clauses = """WHERE l.seq IN (SELECT turn FROM verdicts WHERE seq > ? AND seq <= ?)
-                     AND l.connection LIKE ? || '%' ORDER BY l.last"""
+                     AND e.connection LIKE ? || '%' ORDER BY l.last"""
         return list(read_turns(self._db, self.path, clauses, (after, until, recorder)))

@@ -20,7 +20,7 @@ _SELECT = """
 SELECT opening.id, r.name, s.arm, root.id, s.upstream, s.model, s.stack, s.channel, s.api,
        v.outcome, v.cause, v.blame, v.evidence, v.guess, l.outcomes, v.calls, v.valid, v.dialect, v.findings,
        v.tools_sent, v.offered, v.faithful, v.unrunnable AND NOT l.continued AND e.arm IS NULL,
-       l.link, l.certain, l.continued, l.ended, l.gap, l.connection, e.source_turn, e.repeat,
+       l.link, l.certain, l.continued, l.ended, l.gap, e.connection, e.source_turn, e.repeat,
        v.streamed, opening.started, e.ended - e.started, e.first_byte - e.started, v.prompt_tokens, v.output_tokens
 FROM exchanges opening JOIN links l ON l.seq = opening.seq JOIN exchanges root ON root.seq = l.episode
 JOIN verdicts v ON v.seq = l.deciding JOIN exchanges e ON e.seq = l.deciding

@@ -11,13 +11,13 @@ import orjson
 from xxhash import xxh3_64
 from xxhash import xxh3_64_intdigest as _xxh
 
+from turntap.wire.likeness import hash_request
 from turntap.wire.neutral import Call, Message, Request
 
 QUOTE_LENGTH = 24
 """A quoted reply is looked up by this many of its last characters."""
 
 _OPENING_LENGTH = 200
-_PER_REQUEST_FIELDS = frozenset({"client_metadata", "metadata", "request_id"})
 _LINE_OR_TAG_END = re.compile(rb"\n|[>\]]")
 _QUOTE_END = re.compile(r"[.!?>\]}](?![\w.])|\n|</|\Z")
 
@@ -70,8 +70,8 @@ class Conversation:
         if lead and messages[lead].role != "user":
             lead = 0  # the task itself is in the system prompt
         self.messages = messages[lead:]
-        self.setting = hash_text(messages[0].text if lead else "", hash_text(request.model))
-        self.has_system = bool(lead)
+        self.has_system = bool(messages) and messages[0].role == "system"
+        self.setting = hash_text(messages[0].text if self.has_system else "", hash_text(request.model))
         self.opening = hash_text(self.messages[0].text[:_OPENING_LENGTH]) if messages else 0
 
         state = hash_text(request.previous_response_id or "", scope)
@@ -92,11 +92,7 @@ class Conversation:
 
     def retry_key(self, raw_body: bytes) -> int:
         """Equal for two requests that ask the very same thing."""
-        body = self.request.body
-        if body:
-            asked = {name: value for name, value in body.items() if name not in _PER_REQUEST_FIELDS}
-            raw_body = orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)
-        return key(Kind.RETRY, _xxh(raw_body, self.scope), hash_text(self.request.api))
+        return key(Kind.RETRY, hash_request(self.request, raw_body), self.scope)
 
     def shorter_endings(self) -> list[tuple[int, int]]:
         """(history, byte offset) for each place where the last message may once have ended, longest first."""

@@ -48,7 +48,7 @@ class Node:
     free_at: float = 0.0  # the earliest moment at which the client could have sent what follows
     retry_count: int | None = None
     retry_tag: str | None = None
-    connection: str | None = None
+    connection: str | None = None  # None once it is known to have closed
 
     history: int = 0  # these are hashes from `Conversation`
     setting: int = 0
@@ -56,6 +56,10 @@ class Node:
     said: int = 0
     said_length: int = 0
     had_tools: bool = False
+
+    @property
+    def last_outcome(self) -> str:
+        return self.outcomes.rpartition(" ")[2]
 
 
 class Index(Protocol):

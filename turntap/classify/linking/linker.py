@@ -58,7 +58,8 @@ def link(index: Index, seq: int, exchange: Exchange, reading: Reading) -> Placem
             keys += _join_tagged(index, node, scope, labelled=exchange.episode_label is not None)
 
     _add_attempt(node, seq, exchange, reading)
-    node.retry_count, node.retry_tag, node.connection = retry_count, sender.retry_tag, exchange.connection
+    node.retry_count, node.retry_tag = retry_count, sender.retry_tag
+    node.connection = exchange.connection if exchange.ending is Ending.COMPLETE else None
     if reading.verdict.outcome in ANSWERED:
         keys += _reply_keys(node, conversation, reading)
     if _invites_retry(reading):
@@ -105,7 +106,7 @@ def _join_tagged(index: Index, node: Node, scope: int, *, labelled: bool) -> lis
 
 
 def _mark_given_up(node: Node) -> int | None:
-    if not node.outcomes.endswith(Outcome.CANCELLED):
+    if node.last_outcome != Outcome.CANCELLED:
         return None
     node.outcomes = node.outcomes.removesuffix(Outcome.CANCELLED) + Outcome.TIMEOUT
     return node.last

@@ -102,7 +102,7 @@ class ParentSearch:
             return Parent(self._likeliest(quoting), Link.GROWN, len(quoting) == 1)
         if self._conversation.request.api not in _BARE_PROMPT_APIS:
             # After a plain answer, a longer question is more likely a new one.
-            nodes = [node for node in nodes if not node.outcomes.endswith(Outcome.NO_CALL)]
+            nodes = [node for node in nodes if node.last_outcome != Outcome.NO_CALL]
         return Parent(self._likeliest(nodes), Link.GROWN, False) if nodes else None
 
     def _by_id_anywhere(self) -> Parent | None:
@@ -136,7 +136,7 @@ class ParentSearch:
         calls = conversation.messages[at].calls
         if calls and calls[0].arguments and looks_unique(calls[0].id):
             # It echoes a whole call, which these turns did not make.
-            nodes = [node for node in nodes if not node.outcomes.endswith(Outcome.NATIVE_CALL)]
+            nodes = [node for node in nodes if node.last_outcome != Outcome.NATIVE_CALL]
         if not nodes:
             return None
         quoting = _that_said(nodes, conversation.messages[at].text.lstrip())

@@ -7,6 +7,8 @@ from turntap.classify.linking.index import Index, Link, Node
 from turntap.classify.verdict import ANSWERED, Outcome
 
 _UNUSABLE = {*ANSWERED, Outcome.EMPTY}  # filed as retriable only when empty or cut by max_tokens
+_SDK_RETRIES = 2  # the openai and anthropic SDKs' default
+_SDK_BACKOFF = 1.5  # seconds, within which both of those retries come
 
 
 @dataclass(slots=True)
@@ -40,14 +42,11 @@ def find_retried(
         if counted or failed:
             return _take(index, retry_key, counted or failed, failed, sender), Link.RETRY_HEADER, True
 
-    waiting = [
-        node for node in failed if not node.continued and sender.started - node.ended <= patience(node.gap)
-    ]
+    waiting = [node for node in failed if _unfollowed(node, sender) and not _is_a_stranger(node, sender)]
     if not waiting:
         return None
     node = _take(index, retry_key, waiting, failed, sender)
-    outcome = node.outcomes.rpartition(" ")[2]
-    if outcome in _UNUSABLE:
+    if node.last_outcome in _UNUSABLE:
         return node, Link.AFTER_UNUSABLE, False
     # Separate samples that are each refused look just like one request that is retried.
     backing_off = node.gap > 0 and sender.started - node.ended > max(1.5 * node.gap, 0.5)
@@ -57,6 +56,19 @@ def find_retried(
 
 def _unfollowed(node: Node, sender: Sender) -> bool:
     return not node.continued and abs(sender.started - node.ended) <= patience(node.gap)
+
+
+def _is_a_stranger(node: Node, sender: Sender) -> bool:
+    """Whether an SDK's first attempt is more likely another sample of the prompt than the node's retry."""
+    if sender.retry_count != 0 or node.retry_count is None:
+        return False
+    if node.last_outcome in ANSWERED:
+        return True
+    elsewhere = node.connection is not None and node.connection != sender.connection
+    if node.last_outcome == Outcome.EMPTY:
+        return elsewhere
+    sdk_will_retry = node.last_outcome == Outcome.SERVER_ERROR and node.retry_count < _SDK_RETRIES
+    return elsewhere and sdk_will_retry and sender.started - node.ended < _SDK_BACKOFF
 
 
 def _take(index: Index, retry_key: int, nodes: list[Node], filed: list[Node], sender: Sender) -> Node:

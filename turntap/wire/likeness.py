@@ -1,0 +1,50 @@
+"""When two requests are the same, and where they differ when they are not."""
+
+from typing import Any, NamedTuple
+
+import orjson
+from xxhash import xxh3_64_intdigest
+
+from turntap.wire.neutral import Json, Request
+
+_PER_REQUEST_FIELDS = frozenset({"client_metadata", "metadata", "request_id"})
+ABSENT: Any = object()
+
+
+class Difference(NamedTuple):
+    path: str  # such as messages[2].content
+    left: Any  # either may be ABSENT
+    right: Any
+
+
+def asked_in(request: Request) -> Json:
+    """The body, less what clients change from one sending to the next."""
+    return {name: value for name, value in request.body.items() if name not in _PER_REQUEST_FIELDS}
+
+
+def hash_request(request: Request, raw_body: bytes) -> int:
+    """Key order and spacing do not change it. A body that cannot be read stands for itself."""
+    canonical = orjson.dumps(asked_in(request), option=orjson.OPT_SORT_KEYS) if request.body else raw_body
+    return xxh3_64_intdigest(canonical, xxh3_64_intdigest(request.api.encode()))
+
+
+def features_of(request: Request) -> frozenset[int]:
+    """A hash for each field, and for each item of a list. Like requests share most of them."""
+    return frozenset(
+        xxh3_64_intdigest(orjson.dumps([name, item], option=orjson.OPT_SORT_KEYS))
+        for name, value in asked_in(request).items()
+        for item in (value if isinstance(value, list) else [value])
+    )
+
+
+def first_difference(left: Any, right: Any, path: str = "") -> Difference | None:
+    if left == right:
+        return None
+    if isinstance(left, list) and isinstance(right, list):
+        left, right, step = dict(enumerate(left)), dict(enumerate(right)), "[{}]"
+    elif isinstance(left, dict) and isinstance(right, dict):
+        step = ".{}" if path else "{}"
+    else:
+        return Difference(path, left, right)
+    key = next(key for key in left | right if left.get(key, ABSENT) != right.get(key, ABSENT))
+    return first_difference(left.get(key, ABSENT), right.get(key, ABSENT), path + step.format(key))
