@@ -35,6 +35,7 @@ class UpstreamSection(Section):
 class Config(Section):
     default_upstream: str = "ollama"
     upstreams: dict[str, UpstreamSection] = {}
+    wording: dict[str, str] = {}  # for `channels.Wording.from_config`, which knows the keys
 
     def upstream(self, spec: str | None) -> Upstream:
         """By a name from this config, a stack's name, or a URL."""

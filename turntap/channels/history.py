@@ -1,0 +1,101 @@
+"""A conversation's calls and results as plain text, for a template that knows nothing of tools.
+
+This works on the `messages` of chat completions or Ollama's chat, so that images and unknown fields stay.
+"""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from turntap.channels.envelope import ANSWER_KEY
+from turntap.channels.wording import Wording, fill
+from turntap.wire.apis.content import read_chat_messages, read_content, role_of
+from turntap.wire.neutral import Call, Json, Message
+from turntap.wire.values import as_text
+from turntap.wire.writers.conversation import arguments_text
+
+_CALL_KEYS = ("tool_calls", "function_call")
+_RESULT_KEYS = ("tool_call_id", "tool_name", "name")
+
+
+def with_instructions(entries: list[Json], instructions: str) -> list[Json]:
+    """They go after the harness's own system prompt."""
+    if not instructions:
+        return entries
+    ours = {"role": "system", "content": instructions}
+    if entries and role_of(entries[0]) == "system":
+        return [_merged([entries[0], ours]), *entries[1:]]
+    return [ours, *entries]
+
+
+def as_plain_turns(entries: list[Json], wording: Wording, *, enveloped: bool) -> list[Json]:
+    """At most one system message, and then user and assistant in turn, as the strictest templates demand."""
+    plain = _plain(entries, wording, enveloped)
+    return [_merged(list(run)) for _, run in groupby(plain, key=lambda entry: entry["role"])]
+
+
+def _plain(entries: list[Json], wording: Wording, enveloped: bool) -> Iterator[Json]:
+    names: dict[str, str] = {}
+    unanswered: deque[str] = deque()
+    opening = True
+    for entry, message in zip(entries, read_chat_messages(entries), strict=True):
+        opening = opening and message.role == "system"
+        if message.role == "assistant":
+            names.update((call.id, call.name) for call in message.calls if call.id)
+            unanswered = deque(call.name for call in message.calls)
+            if not message.calls and entry is entries[-1]:  # the model is to continue it
+                yield entry
+            else:
+                yield _without(entry, _CALL_KEYS) | {"content": _said(message, wording, enveloped)}
+        elif message.role == "tool":
+            in_order = unanswered.popleft() if unanswered else ""
+            name = names.get(message.call_id) or as_text(entry.get("tool_name") or entry.get("name"))
+            text = fill(wording.result, name=name or in_order, result=message.text)
+            others = [part for part in _parts(entry.get("content")) if not _is_text(part)]
+            content = [*_parts(text), *others] if others else text
+            yield _without(entry, _RESULT_KEYS) | {"role": "user", "content": content}
+        else:
+            yield entry | {"role": "system" if opening else "user"}
+
+
+def _said(message: Message, wording: Wording, enveloped: bool) -> str:
+    calls = list(map(_written, message.calls))
+    if not calls:
+        return json.dumps({ANSWER_KEY: message.text}, ensure_ascii=False) if enveloped else message.text
+    if enveloped:
+        blocks = [f'{{"tool_calls": [{", ".join(calls)}]}}']
+    else:
+        blocks = [fill(wording.call, call=call) for call in calls]
+    return "\n".join(filter(None, [message.text.strip(), *blocks]))
+
+
+def _written(call: Call) -> str:
+    return f'{{"name": {json.dumps(call.name, ensure_ascii=False)}, "arguments": {arguments_text(call)}}}'
+
+
+def _without(entry: Json, keys: tuple[str, ...]) -> Json:
+    return {key: value for key, value in entry.items() if key not in keys}
+
+
+def _parts(content: Any) -> list[Any]:
+    if type(content) is list:
+        return content
+    text, _ = read_content(content)
+    return [{"type": "text", "text": text}] if text else []
+
+
+def _is_text(part: Any) -> bool:
+    return type(part) is not dict or "text" in part
+
+
+def _merged(entries: list[Json]) -> Json:
+    """Text alone becomes a string, which every template can print."""
+    merged = {key: value for entry in entries for key, value in entry.items()} | {"role": entries[0]["role"]}
+    parts = [part for entry in entries for part in _parts(entry.get("content"))]
+    merged["content"] = read_content(parts, "\n\n")[0] if all(map(_is_text, parts)) else parts
+    if "images" in merged:
+        listed = (entry["images"] for entry in entries if type(entry.get("images")) is list)
+        merged["images"] = [image for images in listed for image in images]
+    return merged

@@ -1,0 +1,60 @@
+"""Every sentence that a channel puts in a prompt."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, fields
+from functools import cached_property
+
+import orjson
+
+from turntap.errors import InputError
+from turntap.text import one_line
+
+_PLACE = re.compile(r"\{(\w+)\}")
+_NEEDED_PLACES = {"tools": ("{tools}", "{schemas}"), "call": ("{call}",), "result": ("{result}",)}
+
+
+@dataclass(frozen=True)
+class Wording:
+    """benchmarks/wordings.py compares these with others."""
+
+    tools: str = "You have access to the following tools:\n\n{tools}"
+    text_calls: str = (
+        "To call a tool, reply in exactly this form, with one block for each call:\n"
+        '<tool_call>{"name": "tool_name", "arguments": {"argument_name": "value"}}</tool_call>'
+    )
+    text_answer: str = "When you have the result, or no tool is needed, answer in plain words."
+    json_calls: str = (
+        "To call tools, reply with one JSON object in this form:\n"
+        '{"tool_calls": [{"name": "tool_name", "arguments": {"argument_name": "value"}}]}'
+    )
+    json_answer: str = (
+        'When you have the result, or no tool is needed, reply in this form:\n{"final_answer": "your answer"}'
+    )
+    required: str = "You must call a tool now."
+    single: str = "Make at most one call in each reply."
+    none: str = "Do not call any tool now. Answer in plain words."
+    call: str = "<tool_call>{call}</tool_call>"
+    result: str = "The tool {name} returned:\n{result}"
+
+    @classmethod
+    def from_config(cls, section: Mapping[str, str]) -> "Wording":
+        """Ours, with the config's `[wording]` over it."""
+        keys = [field.name for field in fields(cls)]
+        for key, text in section.items():
+            if key not in keys:
+                raise InputError(f"[wording] has no key {one_line(key)}. Use one of: {', '.join(keys)}.")
+            places = _NEEDED_PLACES.get(key, ())
+            if places and not any(place in text for place in places):
+                raise InputError(f"wording.{key} leaves out {' or '.join(places)}. Add it.")
+        return cls(**section)
+
+    @cached_property
+    def hash(self) -> str:
+        return hashlib.sha256(orjson.dumps(astuple(self))).hexdigest()[:12]
+
+
+def fill(text: str, **values: str) -> str:
+    """Other braces stay, since wordings show JSON. What is filled in is not searched again."""
+    return _PLACE.sub(lambda place: values.get(place[1], place[0]), text)
