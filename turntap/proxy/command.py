@@ -36,20 +36,20 @@ def check_command(command: Sequence[str]) -> None:
 
 async def run_command(command: Sequence[str], url: str) -> int:
     """Returns its exit status, as a shell would give it."""
+
+    def pass_on(number: int) -> None:
+        if number != signal.SIGINT or not _in_foreground():  # Ctrl-C reaches the child by itself
+            child.send_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup, which the child must inherit
+            asyncio.get_running_loop().add_signal_handler(number, pass_on, number)
     try:
         child = subprocess.Popen(command, env=environment_for(url, os.environ))
     except OSError as error:
         raise InputError(
             f"Cannot run {command[0]}: {error.strerror}. Check the command after `--`."
         ) from None
-
-    def pass_on(number: int) -> None:
-        if number != signal.SIGINT or not _in_foreground():  # Ctrl-C reaches the child by itself
-            child.send_signal(number)
-
-    loop = asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, pass_on, number)
     status = await asyncio.to_thread(child.wait)
     return 128 - status if status < 0 else status
 

@@ -112,15 +112,14 @@ class Flow:
         route, exchange = self.route, self.exchange
         if route.lookups:
             route.lookups.check_era()
-        self._transfer = route.client.send(
-            exchange.method, exchange.sent_path or exchange.path, headers, body, self
-        )
-        # The rest is done while the server is already at work.
         if self.api and route.lookups:
             exchange.lookup = route.lookups.id_for(self._model_in(body or b""), headers)
         if self.api and route.timeout:
             self._timer = asyncio.get_running_loop().call_later(route.timeout, self._on_deadline)
-        self._begin()
+        self._begin()  # first, so that no crash can hide a request that the server got
+        self._transfer = route.client.send(
+            exchange.method, exchange.sent_path or exchange.path, headers, body, self
+        )
 
     def _model_in(self, body: bytes) -> str:
         """Parses the body only where a glance leaves doubt."""
@@ -142,7 +141,8 @@ class Flow:
     def on_head(self, status: int, reason: str, headers: Headers) -> None:
         self.route.upstream_down = False
         self.exchange.status, self.exchange.response_headers = status, headers
-        self._may_be_whole = header(headers, "content-encoding") is not None  # we cannot see its last event
+        # We cannot see the last event of a compressed stream.
+        self._may_be_whole = status < 300 and header(headers, "content-encoding") is not None
         self.pass_head(status, reason, end_to_end(headers))
 
     def on_body(self, data: bytes) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import resource
+import select
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -41,6 +42,7 @@ async def proxying(settings: Settings, warn: Callable[[str], None]) -> AsyncIter
     """Yields the proxy's base URL."""
     _refuse_loop(settings)
     _allow_many_connections()
+    warn = _harmless(warn)
     guard, client = settings.guard, Client(settings.upstream)
 
     def accept(visit: Visit) -> Handler | None:
@@ -52,6 +54,7 @@ async def proxying(settings: Settings, warn: Callable[[str], None]) -> AsyncIter
     try:
         with recording(settings.database, warn, print_turns=settings.print_turns) as recorder:
             server.name = recorder.name
+            recorder.hide(settings.upstream.login(), settings.upstream.target("/"))
             lookups = Lookups(client, recorder.lookup) if settings.identify else None
             route = Route(
                 client=client,
@@ -90,6 +93,17 @@ def stop_signal() -> asyncio.Event:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop
+
+
+def _harmless(warn: Callable[[str], None]) -> Callable[[str], None]:
+    """Forwarding goes on where stderr is a file on a full disk, or a pipe that nobody reads."""
+
+    def attempt(message: str) -> None:
+        with suppress(OSError):
+            if select.select([], [2], [], 0)[1]:
+                warn(message)
+
+    return attempt
 
 
 async def _check_upstream(route: Route) -> None:

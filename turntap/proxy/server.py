@@ -190,7 +190,8 @@ class _Connection(asyncio.Protocol):
         if self._in_head:
             self._head_size += len(data)
         try:
-            self._feed(data)
+            while data:
+                data = self._feed(data)
         except httptools.HttpParserError as error:
             return self._reject(400, f"The request is not valid HTTP ({error}). Use an http:// base URL.")
         if self._in_head and self._head_size > _MAX_HEAD and self._target:
@@ -199,7 +200,8 @@ class _Connection(asyncio.Protocol):
             self.transport.pause_reading()
         return self._serve()
 
-    def _feed(self, data: bytes) -> None:
+    def _feed(self, data: bytes) -> bytes:
+        """Returns what must be fed again."""
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
@@ -211,7 +213,8 @@ class _Connection(asyncio.Protocol):
                 f"{method} {self._target.decode('latin-1')} HTTP/1.1", without(self._headers, "upgrade")
             )
             self._parser, self._target, self._headers = httptools.HttpRequestParser(self), b"", []
-            self._feed(plain + data[upgrade.args[0] :])
+            return plain + data[upgrade.args[0] :]
+        return b""
 
     def _serve(self) -> None:
         if not self._visits or self.transport.is_closing():
@@ -237,7 +240,8 @@ class _Connection(asyncio.Protocol):
         visit = self._visits.popleft()
         if self.transport.is_closing():
             return
-        self.transport.resume_reading()
+        if len(self._visits) <= 1:
+            self.transport.resume_reading()
         if not visit.received:
             self._linger()
         elif not visit.keep_alive:
@@ -263,9 +267,10 @@ class _Connection(asyncio.Protocol):
         self.transport.close()
 
     def leave(self, *, stopped: bool) -> None:
-        handler = self._visits[0].handler if self._visits else None
+        visit = self._visits[0] if self._visits else None
         self._visits.clear()
-        if handler:
+        if visit and (handler := visit.handler):
+            visit.handler = None  # it refers back, and may hold a large body
             handler.on_leave(stopped=stopped)
 
     def pause_writing(self) -> None:

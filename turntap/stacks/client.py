@@ -5,6 +5,7 @@ stream would be most of the proxy's cost.
 """
 
 import asyncio
+import socket
 import ssl
 import time
 from typing import Protocol, cast
@@ -17,6 +18,7 @@ from turntap.wire.http import LAST_CHUNK, as_chunk, has_no_body, head
 
 _MAX_IDLE = 4.0  # llama.cpp and uvicorn close an idle connection after 5 s
 _STALE_WITHIN = 0.5  # a close that crossed our request on the wire shows within a round trip
+_RESET_POLL = 0.005
 _FASTEST_RESTART = 2.0
 _CONNECT_TIMEOUT = 30.0
 
@@ -49,12 +51,11 @@ class Client:
         """The headers must state the body's framing. With None, the body follows through `Transfer.upload`."""
         headers = [self._host, *headers]
         if self.upstream.basic_auth and header(headers, "authorization") is None:
-            headers.append(("Authorization", self.upstream.basic_auth))
+            headers += self.upstream.login()
         request = head(f"{method} {self.upstream.target(path)} HTTP/1.1", headers)
         chunked = body is None and header(headers, "transfer-encoding") is not None
-        transfer = Transfer(
-            self, method, [request, body or b""], receiver, uploading=body is None, chunked=chunked
-        )
+        parts = [request, body] if body else [request]
+        transfer = Transfer(self, method, parts, receiver, uploading=body is None, chunked=chunked)
         # A streamed body cannot be sent twice, so it never risks a stale connection.
         transfer.start(None if body is None else self._take_idle())
         return transfer
@@ -111,7 +112,8 @@ class Transfer:
         self.method = method
         self.receiver = receiver
         self.uploading = uploading
-        self.reused_at: float | None = None
+        self._stale_until = 0.0
+        self._held = False
         self._client = client
         self._unsent = parts
         self._chunked = chunked
@@ -120,7 +122,7 @@ class Transfer:
 
     def start(self, idle: "_Connection | None") -> None:
         self._connection = None
-        self.reused_at = time.monotonic() if idle else None
+        self._stale_until = time.monotonic() + _STALE_WITHIN if idle else 0.0
         if idle:
             self._use(idle)
         else:
@@ -138,6 +140,7 @@ class Transfer:
 
     def hold(self, held: bool) -> None:
         """Stop or go on reading the reply."""
+        self._held = held
         if self._connection and not (transport := self._connection.transport).is_closing():
             transport.pause_reading() if held else transport.resume_reading()
 
@@ -149,12 +152,17 @@ class Transfer:
         self._connection = self._connecting = None
 
     def end(self, data: bytes, ending: Ending, fault: str | None = None) -> None:
-        self.hold(False)
+        if self._held:
+            self.hold(False)
         self._connection = self._connecting = None
         self.receiver.on_end(data, ending, fault)
 
     def answered(self) -> None:
-        self.reused_at, self._unsent = None, []
+        self._stale_until, self._unsent = 0.0, []
+
+    def may_be_stale(self) -> bool:
+        """Whether the server may have been closing the connection as we took it from the pool."""
+        return time.monotonic() < self._stale_until
 
     async def _connect(self) -> None:
         try:
@@ -173,6 +181,8 @@ class Transfer:
         self._connection, self._connecting = connection, None
         connection.begin(self)
         connection.transport.writelines(self._unsent)
+        if self._held:
+            self.hold(True)
 
 
 class _Connection(asyncio.Protocol):
@@ -266,6 +276,25 @@ class _Connection(asyncio.Protocol):
         if self._transfer:
             self._transfer.receiver.on_upload_blocked(False)
 
+    def eof_received(self) -> bool:
+        """A server that closed without reading our request resets the connection too. One that died on it does not.
+
+        Only the first may be asked again. TLS hides the difference, since our own farewell draws a reset.
+        """
+        if not (self._transfer and self._transfer.may_be_stale()) or self._client.upstream.tls:
+            return False
+        self._await_reset()
+        return True
+
+    def _await_reset(self) -> None:
+        if self.transport.is_closing() or not self._transfer:
+            return
+        reset = self.transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+        if reset or not self._transfer.may_be_stale():
+            self.transport.abort()
+        else:
+            asyncio.get_running_loop().call_later(_RESET_POLL, self._await_reset)
+
     def connection_lost(self, error: Exception | None) -> None:
         transfer, self._transfer = self._transfer, None
         whole = transfer is not None and error is None and self._ends_by_closing()
@@ -275,7 +304,7 @@ class _Connection(asyncio.Protocol):
             return
         if whole:
             transfer.end(b"", Ending.COMPLETE)
-        elif transfer.reused_at and time.monotonic() - transfer.reused_at < _STALE_WITHIN:
+        elif transfer.may_be_stale():
             transfer.start(None)
         else:
             when = "in the middle of its reply" if self._status else "without a reply"

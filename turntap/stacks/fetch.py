@@ -54,8 +54,12 @@ async def perform(client: Client, exchange: Exchange, deadline: float) -> None:
     filler = _Filler(exchange)
     exchange.started = time.time()
     transfer = client.send(exchange.method, exchange.sent_path or exchange.path, headers, body, filler)
-    late = (b"", Ending.DEADLINE, f"The reply was not whole after {deadline:g} s.")
-    timer = asyncio.get_running_loop().call_later(deadline, filler.on_end, *late)
+
+    def give_up() -> None:
+        transfer.cancel()
+        filler.on_end(b"", Ending.DEADLINE, f"The reply was not whole after {deadline:g} s.")
+
+    timer = asyncio.get_running_loop().call_later(deadline, give_up)
     try:
         await filler.done
     finally:

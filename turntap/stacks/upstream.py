@@ -4,7 +4,7 @@ import os
 from base64 import b64encode
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from turntap.errors import InputError
 from turntap.wire.exchange import Headers
@@ -50,6 +50,10 @@ class Upstream:
             )
         return [("Authorization", f"Bearer {key}")]
 
+    def login(self) -> Headers:
+        """What the URL's user and password stand for."""
+        return [("Authorization", self.basic_auth)] if self.basic_auth else []
+
     def explain(self, error: OSError) -> str:
         """Why no connection could be made, and what to do."""
         if isinstance(error, ConnectionRefusedError) or "Connect call failed" in str(error):
@@ -59,14 +63,21 @@ class Upstream:
             return (
                 f"The certificate of {self.url} is not trusted. Name its authority's file in SSL_CERT_FILE."
             )
-        return f"Cannot connect to {self.url}: {error.strerror or error or 'no answer'}. Check the address."
+        reason = error.strerror or str(error) or "no answer"
+        return f"Cannot connect to {self.url}: {reason}. Check the address."
 
 
 def parse_url(url: str, name: str | None = None) -> Upstream:
     """A trailing /v1 is dropped, since clients send it themselves. Raises ValueError."""
-    parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
-    if parts.scheme not in ("http", "https") or not parts.hostname or " " in parts.netloc:
-        raise ValueError("it should look like http://127.0.0.1:8080")
+    try:
+        return _upstream_at(urlsplit(url.strip() if "://" in url else f"http://{url.strip()}"), name)
+    except ValueError:  # the library's message quotes the URL, which may hold a password
+        raise ValueError("it should look like http://127.0.0.1:8080") from None
+
+
+def _upstream_at(parts: SplitResult, name: str | None) -> Upstream:
+    if parts.scheme not in ("http", "https") or not parts.hostname or " " in parts.netloc or parts.port == 0:
+        raise ValueError
     tls = parts.scheme == "https"
     login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
     prefix = quote(parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1"), safe="/%:@")

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import unquote_plus
 
-from turntap.wire.exchange import Headers
+from turntap.wire.encoding import decompress
+from turntap.wire.exchange import Headers, header
+from turntap.wire.http import without
+from turntap.wire.values import UnreadableError
 
 REDACTED = "[redacted]"
 
@@ -14,6 +18,7 @@ _SECRET_NAME = re.compile(
     r"|(api|access|subscription|license)[-_]?key|^(x-.*[-_])?key$|token$",
     re.IGNORECASE,
 )
+_WORD = re.compile(r"(?<![^\s;=])[^\s;=]++(?!=[^\s;=])")  # a key or a cookie's value, but not its name
 _SHORTEST_ECHO = 12  # placeholders such as "ollama" and "EMPTY" are ordinary words in a reply
 
 
@@ -24,7 +29,11 @@ def is_secret(name: str) -> bool:
 
 
 def redact_headers(headers: Headers) -> Headers:
-    return [(line[0], REDACTED) if is_secret(line[0]) else line for line in headers]
+    """Referer and Location hold URLs."""
+    return [
+        (name, REDACTED if is_secret(name) else redact_path(value) if "?" in value else value)
+        for name, value in headers
+    ]
 
 
 def redact_path(path: str) -> str:
@@ -40,13 +49,27 @@ def redact_path(path: str) -> str:
 
 
 def secrets_in(headers: Headers, path: str) -> list[str]:
-    pairs = [pair.partition("=")[::2] for pair in path.partition("?")[2].split("&")]
-    values = [value.rpartition(" ")[2] for name, value in (*headers, *pairs) if is_secret(name)]
-    return [value for value in values if len(value) >= _SHORTEST_ECHO]
+    """The keys in a request, spelt as a server may quote them."""
+    words = [word for name, value in headers if is_secret(name) for word in _WORD.findall(value)]
+    if "?" in path:
+        for name, _, value in (pair.partition("=") for pair in path.partition("?")[2].split("&")):
+            words += [value, unquote_plus(value, "latin-1")] * is_secret(unquote_plus(name))
+    return [word for word in words if len(word) >= _SHORTEST_ECHO]
 
 
-def redact_echoes(body: bytes, secrets: Sequence[str]) -> bytes:
-    """A server that refuses a key may quote it."""
+def redact_echoes(headers: Headers, body: bytes, secrets: Sequence[str]) -> tuple[Headers, bytes]:
+    """A server may quote a key, above all one that it refuses."""
     for secret in secrets:
+        headers = [(name, value.replace(secret, REDACTED)) for name, value in headers]
         body = body.replace(secret.encode("latin-1"), REDACTED.encode())
-    return body
+    return headers, body
+
+
+def unpack_if_echoed(headers: Headers, body: bytes, secrets: Sequence[str]) -> tuple[Headers, bytes]:
+    """A compressed body that quotes a key is stored uncompressed, so that the key can be taken out."""
+    if header(headers, "content-encoding"):
+        with suppress(UnreadableError):
+            plain = decompress(body, headers)
+            if any(secret.encode("latin-1") in plain for secret in secrets):
+                return without(headers, "content-encoding"), plain
+    return headers, body

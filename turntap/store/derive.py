@@ -1,6 +1,8 @@
 """Computing and storing what follows from an exchange: its verdict and its place."""
 
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -38,32 +40,37 @@ class Deriver:
         self._settings: dict[tuple[Any, ...], int] = {}
 
     def add(self, seq: int, exchange: Exchange) -> None:
-        stack = self._stack(exchange.lookup)
-        try:
+        with self._noting_faults(seq):
+            stack = self._stack(exchange.lookup)
             reading = judge(exchange, stack)
             if reading is None:
                 return
             verdict = self._verdict_values(exchange, reading)
             placed = link(self._index, seq, exchange, reading)
-        except SqliteError:
-            raise
-        except Exception:  # a fault of ours must not hold up every exchange behind this one
-            self._db.execute("INSERT INTO unclassified VALUES (?, ?)", (seq, traceback.format_exc(limit=-1)))
-            return
-        self._db.execute(_INSERT, (seq, placed.turn.seq, placed.retry, placed.certain, *verdict))
-        if placed.gave_up is not None:
-            self._mark_given_up(placed.gave_up)
-        if exchange.lookup and stack is None:
-            self._db.execute("INSERT INTO awaiting VALUES (?, ?)", (exchange.lookup, seq))
+            self._db.execute(_INSERT, (seq, placed.turn.seq, placed.retry, placed.certain, *verdict))
+            if placed.gave_up is not None:
+                self._mark_given_up(placed.gave_up)
+            if exchange.lookup and stack is None:
+                self._db.execute("INSERT INTO awaiting VALUES (?, ?)", (exchange.lookup, seq))
 
     def revise(self, seq: int, exchange: Exchange) -> None:
         """Judge again, now that more is known about the stack. That never moves a link."""
         row = self._db.execute("SELECT outcome FROM verdicts WHERE seq = ?", (seq,)).fetchone()
-        reading = row and judge(exchange, self._stack(exchange.lookup))
-        if reading:
-            self._db.execute(_UPDATE, (*self._verdict_values(exchange, reading), seq))
-            if (reading.verdict.outcome, row[0]) == (Outcome.CANCELLED, Outcome.TIMEOUT):
-                self._mark_given_up(seq)
+        with self._noting_faults(seq):
+            if reading := row and judge(exchange, self._stack(exchange.lookup)):
+                self._db.execute(_UPDATE, (*self._verdict_values(exchange, reading), seq))
+                if (reading.verdict.outcome, row[0]) == (Outcome.CANCELLED, Outcome.TIMEOUT):
+                    self._mark_given_up(seq)
+
+    @contextmanager
+    def _noting_faults(self, seq: int) -> Iterator[None]:
+        """A fault of ours must not hold up every exchange behind this one."""
+        try:
+            yield
+        except SqliteError:
+            raise
+        except Exception:
+            self._db.execute("INSERT INTO unclassified VALUES (?, ?)", (seq, traceback.format_exc(limit=-1)))
 
     def _mark_given_up(self, seq: int) -> None:
         self._db.execute(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +44,10 @@ class Drain:
         self._folder = folder
         # In this order: what a recorder wrote before we saw it dead is within the sizes.
         self._alive = spool.is_alive(folder, recorder)
-        self._lost = spool.losses_of(folder, recorder)
-        numbers = sorted(int(path.suffix[1:]) for path in folder.glob(f"{recorder}.[0-9]*"))
+        self._lost, self._all_counted = spool.losses_of(folder, recorder)
+        numbers = [int(path.suffix[1:]) for path in folder.glob(f"{recorder}.[0-9]*")] or [0]
         self._sizes: dict[int, int] = {}
-        for number in numbers:
+        for number in range(min(numbers), max(numbers) + 1):  # a listing can skip a file that is new
             with suppress(FileNotFoundError):
                 self._sizes[number] = self._path(number).stat().st_size
         self._bookmark = Bookmark()
@@ -56,7 +56,7 @@ class Drain:
         self._bookmark = Bookmark(**orjson.loads(saved)) if saved else Bookmark()
 
     def bookmark(self) -> bytes:
-        return orjson.dumps(asdict(self._bookmark))
+        return orjson.dumps(self._bookmark)
 
     def has_news(self) -> bool:
         mark = self._bookmark
@@ -82,7 +82,7 @@ class Drain:
                 if "ending" in frame.fields:
                     batch.exchanges += self._assemble(mark.in_flight.pop(frame.fields["id"]), fresh)
         if batch.reached_end and not self._alive:
-            for positions in mark.in_flight.values():
+            for positions in () if self._all_counted else mark.in_flight.values():
                 # What we sent by plan is written in one piece, and is sent again if that piece was torn.
                 batch.exchanges += [cut for cut in self._assemble(positions, fresh) if cut.arm is None]
             mark.in_flight, mark.finished = {}, True

@@ -38,13 +38,13 @@ class Exchanges:
         self._header_ids.clear()
         self._run_ids.clear()
 
-    def run_id(self, name: str, created: float, kind: str = "recording", plan: str | None = None) -> int:
-        """Runs of one name merge, and the first to be written sets the kind and the plan."""
+    def run_id(self, name: str, created: float, kind: str = "recording") -> int:
+        """Runs of one name merge, and the first to be written sets the kind."""
         if name not in self._run_ids:
             row = self._db.execute("SELECT id FROM runs WHERE name = ?", (name,)).fetchone()
-            insert = "INSERT INTO runs (name, kind, created, plan) VALUES (?, ?, ?, ?)"
+            insert = "INSERT INTO runs (name, kind, created) VALUES (?, ?, ?)"
             self._run_ids[name] = (
-                row[0] if row else self._db.execute(insert, (name, kind, created, plan)).lastrowid or 0
+                row[0] if row else self._db.execute(insert, (name, kind, created)).lastrowid or 0
             )
         return self._run_ids[name]
 

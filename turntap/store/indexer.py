@@ -24,6 +24,7 @@ class Indexer:
         self._exchanges = exchanges
         self._warn = warn
         self._prunes_seen = None
+        self._checked_version = False
 
     def catch_up(self) -> None:
         """Take in all that was recorded before this call. Writes only if there is something to write."""
@@ -38,14 +39,19 @@ class Indexer:
                     raise
 
     def _take_in(self, drains: list[Drain]) -> None:
-        if get_state(self._db, "classifier") != classify.VERSION:
+        # Only once, or a recorder that outlives an upgrade would undo each command's work.
+        if not self._checked_version and not self._is_classifier():
             self._start_over()
+        self._checked_version = True
         self._resume(drains)
         more = any(drain.has_news() for drain in drains)
         while more:
             more = self._drain_batch(drains)
-        while self._has_backlog():
+        while self._has_backlog() and self._is_classifier():
             self._derive_backlog_batch()
+
+    def _is_classifier(self) -> bool:
+        return bool(get_state(self._db, "classifier") == classify.VERSION)
 
     def _others_commits(self) -> int:
         return int(self._db.execute("PRAGMA data_version").fetchone()[0])
@@ -65,7 +71,7 @@ class Indexer:
 
     def _start_over(self) -> None:
         with self._writing():
-            if get_state(self._db, "classifier") != classify.VERSION:
+            if not self._is_classifier():
                 for table in DERIVED_TABLES:
                     self._db.execute(f"DELETE FROM {table}")
                 added = self._db.execute("INSERT INTO backlog SELECT ended, seq FROM exchanges").rowcount
@@ -85,7 +91,8 @@ class Indexer:
             batches = [drain.read() for drain in drains]
             more = not all(batch.reached_end for batch in batches)
             # Links depend on the order in which exchanges ended, over all recorders.
-            self._store(batches, in_order=not self._has_backlog() and not (more and len(drains) > 1))
+            in_order = not self._has_backlog() and not (more and len(drains) > 1)
+            self._store(batches, derive=in_order and self._is_classifier())
             self._save_bookmarks(drains)
         for drain in drains:
             drain.tidy()
@@ -100,10 +107,9 @@ class Indexer:
             (present,),
         )
 
-    def _store(self, batches: list[Batch], *, in_order: bool) -> None:
-        from turntap.store.derive import (
-            Deriver,
-        )  # a reader with nothing to take in never loads the classifier
+    def _store(self, batches: list[Batch], *, derive: bool) -> None:
+        # A reader with nothing to take in never loads the classifier.
+        from turntap.store.derive import Deriver
 
         deriver = Deriver(self._db)
         for batch in batches:
@@ -118,7 +124,7 @@ class Indexer:
             (each for batch in batches for each in batch.exchanges), key=attrgetter("ended")
         ):
             seq = self._exchanges.add(exchange)
-            if in_order:
+            if derive:
                 deriver.add(seq, exchange)
             else:
                 self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, seq))
@@ -126,7 +132,8 @@ class Indexer:
     def _store_facts(self, batch: Batch) -> None:
         for run in batch.runs:
             plan = None if run["plan"] is None else orjson.dumps(run["plan"]).decode()
-            self._exchanges.run_id(run["name"], run["created"], run["kind"], plan)
+            run_id = self._exchanges.run_id(run["name"], run["created"], run["kind"])
+            self._db.execute("UPDATE runs SET plan = coalesce(?, plan) WHERE id = ?", (plan, run_id))
         self._db.executemany(
             "INSERT OR REPLACE INTO lookups VALUES (:id, :upstream, :model, :asked, :stack)",
             [lookup | {"stack": orjson.dumps(lookup["stack"]).decode()} for lookup in batch.lookups],

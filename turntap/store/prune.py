@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import orjson
 
+from turntap.errors import UnfinishedError
 from turntap.store.bodies import chunk_ids
-from turntap.store.database import Connection, get_state, set_state, transaction
+from turntap.store.database import Connection, SqliteError, get_state, set_state, transaction
 from turntap.store.exchanges import BODY_COLUMNS
 
 _DOOMED_RUNS = "SELECT id FROM runs WHERE name IN (SELECT value FROM json_each(:names))"
@@ -32,7 +33,13 @@ def prune(db: Connection, names: Sequence[str]) -> int:
         _sweep_chunks(db)
         # Tells every indexer that the row ids it remembers may be gone.
         set_state(db, "prunes", (get_state(db, "prunes") or 0) + 1)
-    db.execute("VACUUM")
+    try:
+        db.execute("VACUUM")
+    except SqliteError as error:
+        raise UnfinishedError(
+            f"The runs are deleted, and new recordings will reuse their space, but the file was not shrunk: {error}. "
+            "That needs free space of twice its size, and no other writer."
+        ) from None
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return before - _size(db)
 

@@ -18,7 +18,7 @@ from turntap.errors import UnfinishedError
 from turntap.store import credentials, spool
 from turntap.store.spool import Kind
 from turntap.text import counted
-from turntap.wire.exchange import Exchange
+from turntap.wire.exchange import Exchange, Headers
 
 _SEGMENT_SIZE = 8 << 20
 _WARN_EVERY = 10.0
@@ -37,6 +37,7 @@ class Recorder:
     def __init__(self, database: Path, warn: Callable[[str], None]) -> None:
         self.name = secrets.token_hex(4)
         self.lost: Counter[str] = Counter()
+        self._secrets: list[str] = []
         self._folder = spool.folder_of(database)
         self._warn = warn
         self._warned = -_WARN_EVERY
@@ -54,8 +55,14 @@ class Recorder:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.lost:
+            self._save_losses(final=True)
         os.close(self._file)
         os.close(self._lock)
+
+    def hide(self, headers: Headers, path: str) -> None:
+        """Keep these credentials out of replies too. They go with every request, and are in no exchange."""
+        self._secrets += credentials.secrets_in(headers, path)
 
     def start_run(self, name: str, kind: str = "recording", plan: dict[str, Any] | None = None) -> None:
         self._append(spool.pack(Kind.RUN, {"name": name, "kind": kind, "plan": plan, "created": time.time()}))
@@ -76,11 +83,11 @@ class Recorder:
 
     def progress(self, exchange: Exchange, more: bytes) -> None:
         """Secure the reply so far. `more` is what has arrived since the last call."""
-        if exchange.id not in self._broken and not self._append(_reply_frame(exchange, more, ended=False)):
+        if exchange.id not in self._broken and not self._append(self._reply(exchange, more, ended=False)):
             self._broken.add(exchange.id)
 
     def end(self, exchange: Exchange, more: bytes) -> None:
-        if exchange.id in self._broken or not self._append(_reply_frame(exchange, more, ended=True)):
+        if exchange.id in self._broken or not self._append(self._reply(exchange, more, ended=True)):
             self._broken.discard(exchange.id)
             self._append(spool.pack(Kind.REPLY, {"id": exchange.id, "abandoned": True}))
             self._count_loss(exchange.run)
@@ -88,21 +95,27 @@ class Recorder:
     def whole(self, exchange: Exchange) -> bool:
         """Write a finished exchange in one piece, so that a crash leaves all of it or none."""
         return self._append(
-            _request_frames(exchange) + _reply_frame(exchange, exchange.response_body, ended=True)
+            _request_frames(exchange) + self._reply(exchange, exchange.response_body, ended=True)
         )
 
+    def _reply(self, exchange: Exchange, more: bytes, *, ended: bool) -> list[bytes]:
+        headers = credentials.redact_headers(exchange.response_headers)
+        if known := self._secrets + credentials.secrets_in(exchange.request_headers, exchange.path):
+            if ended and (exchange.status or 0) >= 300:
+                headers, more = credentials.unpack_if_echoed(headers, more, known)
+            headers, more = credentials.redact_echoes(headers, more, known)
+        return spool.pack(Kind.REPLY, _reply_fields(exchange, headers, ended=ended), more)
+
     def _append(self, parts: list[bytes]) -> bool:
-        size = sum(map(len, parts))
-        try:
+        with suppress(OSError):
             if self._size >= _SEGMENT_SIZE:
                 self._next_segment()
-            if os.writev(self._file, parts) == size:
-                self._size += size
+            written = os.writev(self._file, parts)
+            self._size += written
+            if written == sum(map(len, parts)):
                 return True
-        except OSError:
-            pass
-        # A reader stops at the torn frame, and goes on in the next segment.
-        self._size = _SEGMENT_SIZE
+        if self._size:  # a reader stops at a torn frame, and goes on in the next segment
+            self._size = _SEGMENT_SIZE
         return False
 
     def _next_segment(self) -> None:
@@ -122,19 +135,22 @@ class Recorder:
                 lock = os.open(draft, os.O_CREAT | os.O_WRONLY, 0o600)
                 break
         fcntl.flock(lock, fcntl.LOCK_EX)
-        os.write(lock, b"{}".ljust(spool.LOCK_SIZE))
+        os.write(lock, spool.pack_losses(spool.Losses({}, final=False)))
         draft.rename(draft.with_suffix(".lock"))
         return lock
 
     def _count_loss(self, run: str) -> None:
         if len(orjson.dumps(self.lost + Counter([run]))) > spool.LOCK_SIZE - 256:
-            run = next(iter(self.lost))  # no room for another name, and the total must stay right
+            run = next(iter(self.lost), run[:256])  # no room for this name, and the total must stay right
         self.lost[run] += 1
-        with suppress(OSError):
-            os.pwrite(self._lock, orjson.dumps(self.lost).ljust(spool.LOCK_SIZE), 0)
+        self._save_losses(final=False)
         if time.monotonic() - self._warned >= _WARN_EVERY:
             self._warned = time.monotonic()
             self._warn(self.describe_losses())
+
+    def _save_losses(self, *, final: bool) -> None:
+        with suppress(OSError):
+            os.pwrite(self._lock, spool.pack_losses(spool.Losses(self.lost, final)), 0)
 
     def describe_losses(self) -> str:
         return (
@@ -169,11 +185,11 @@ def _request_frames(exchange: Exchange) -> list[bytes]:
     return frames
 
 
-def _reply_frame(exchange: Exchange, more: bytes, *, ended: bool) -> list[bytes]:
+def _reply_fields(exchange: Exchange, headers: Headers, *, ended: bool) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "id": exchange.id,
         "status": exchange.status,
-        "response_headers": credentials.redact_headers(exchange.response_headers),
+        "response_headers": headers,
         "first_byte": exchange.first_byte,
         "last_byte": exchange.last_byte,
         "reads": exchange.reads,
@@ -182,11 +198,4 @@ def _reply_frame(exchange: Exchange, more: bytes, *, ended: bool) -> list[bytes]
         fields.update(
             ended=exchange.ended, ending=exchange.ending, fault=exchange.fault, notes=exchange.notes
         )
-    if (exchange.status or 0) >= 300:
-        known = credentials.secrets_in(exchange.request_headers, exchange.path)
-        more = credentials.redact_echoes(more, known)
-        fields["response_headers"] = [
-            (name, credentials.REDACTED if any(secret in value for secret in known) else value)
-            for name, value in fields["response_headers"]
-        ]
-    return spool.pack(Kind.REPLY, fields, more)
+    return fields

@@ -36,6 +36,11 @@ class Frame(NamedTuple):
     payload: bytes
 
 
+class Losses(NamedTuple):
+    by_run: dict[str, int]  # exchanges that the recorder could not write
+    final: bool  # it stopped in good order, so whatever it left unfinished is among them
+
+
 class DamagedSpoolError(Exception):
     """As a power cut can leave it."""
 
@@ -83,9 +88,12 @@ def is_alive(folder: Path, recorder: str) -> bool:
     return False
 
 
-def losses_of(folder: Path, recorder: str) -> dict[str, int]:
-    """Exchanges that the recorder could not write, by run."""
+def pack_losses(losses: Losses) -> bytes:
+    return orjson.dumps(tuple(losses)).ljust(LOCK_SIZE)
+
+
+def losses_of(folder: Path, recorder: str) -> Losses:
     try:
-        return dict(orjson.loads((folder / f"{recorder}.lock").read_bytes()))
+        return Losses(*orjson.loads((folder / f"{recorder}.lock").read_bytes()))
     except (FileNotFoundError, orjson.JSONDecodeError):  # gone, or being rewritten: the next look will tell
-        return {}
+        return Losses({}, final=False)
