@@ -1,0 +1,115 @@
+"""What the commands that send requests share."""
+
+import signal
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from turntap.channels.names import Channel
+from turntap.cli.output import console
+from turntap.errors import InputError, UnfinishedError
+
+if TYPE_CHECKING:
+    from turntap.replay.matrix import Matrix
+
+T = TypeVar("T")
+
+To = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--to", metavar="U", help="A URL, a stack's name, or a name from the config. May be repeated."
+    ),
+]
+Channels = Annotated[
+    list[Channel] | None,
+    typer.Option("--channel", help="How tools reach the model. May be repeated. [default: native]"),
+]
+Models = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--model", metavar="[U=]M", help="The model's name, for every upstream or for U. May be repeated."
+    ),
+]
+Streams = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--stream", metavar="keep|on|off", help="Force streaming either way. May be repeated. [default: keep]"
+    ),
+]
+As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="The run to write, or to resume.")]
+Repeat = Annotated[int | None, typer.Option(metavar="N", help="Send each request N times. [default: 1]")]
+Concurrency = Annotated[
+    int | None, typer.Option(metavar="N", help="Requests in flight at once. [default: 1]")
+]
+Deadline = Annotated[
+    float | None,
+    typer.Option("--timeout", metavar="SECONDS", help="The deadline of each request. [default: 600]"),
+]
+Template = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="For the raw channel: a Jinja file or tokenizer_config.json."),
+]
+KeyVariable = Annotated[
+    str | None,
+    typer.Option("--api-key-env", metavar="NAME", help="The environment variable that holds the API key."),
+]
+MatrixFile = Annotated[
+    Path | None,
+    typer.Option("--matrix", metavar="FILE", help="These flags as a TOML file. Flags win over it."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the requests, and send none.")]
+
+
+def matrix_from(file: Path | None, **flags: Any) -> "Matrix":
+    from pydantic import ValidationError
+
+    from turntap.replay.matrix import Matrix
+    from turntap.stacks.config import load_section
+
+    base = load_section(Matrix, file) if file else Matrix()
+    if file and base.template:
+        base = base.model_copy(update={"template": file.parent / base.template.expanduser()})
+    try:
+        return Matrix.model_validate(
+            base.model_dump() | {k: v for k, v in flags.items() if v not in (None, [])}
+        )
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        raise InputError(f"--{mistake['loc'][0]} is wrong: {mistake['msg']}.") from None
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[], None]]:
+    """A bar on a terminal, and nothing elsewhere. Yields what advances it."""
+    shown = console(stderr=True)
+    if not shown.is_terminal:
+        yield lambda: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    with Progress(
+        BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), console=shown, transient=True
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda: bar.advance(task)
+
+
+def until_interrupted(work: Coroutine[Any, Any, T], advice: str) -> T:
+    """SIGINT or SIGTERM cancels the work, which then closes its recording."""
+    import asyncio
+
+    import uvloop
+
+    async def cancellable() -> T:
+        task = asyncio.ensure_future(work)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        return await task
+
+    try:
+        return uvloop.run(cancellable())
+    except asyncio.CancelledError:
+        raise UnfinishedError(f"Interrupted. {advice}") from None

@@ -1,0 +1,80 @@
+"""What a replay sends, and where."""
+
+import hashlib
+import heapq
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from turntap.channels.names import Channel
+from turntap.classify.turn import Turn, TurnFilter
+from turntap.stacks.upstream import Upstream
+from turntap.store.runs import Selection, arm_name
+from turntap.wire.neutral import Json
+
+ApiChoice = Literal["auto", "keep", "chat"]
+
+
+@dataclass(frozen=True)
+class Arm:
+    upstream: Upstream
+    channel: Channel
+    model: str | None = None  # None: each turn's own
+    stream: bool | None = None  # None: as recorded
+
+    def name(self, recorded_model: str) -> str:
+        mode = {None: "", True: "/stream", False: "/whole"}[self.stream]
+        return arm_name(self.upstream.name, self.model or recorded_model, self.channel) + mode
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    source: Selection
+    arms: tuple[Arm, ...]
+    wanted: TurnFilter = field(default_factory=TurnFilter)
+    only: tuple[str, ...] | None = None  # the ids of the very turns
+    sample: int | None = None
+    seed: int = 0
+    repeat: int = 1
+    api: ApiChoice = "auto"
+    concurrency: int = 1
+    timeout: float = 600.0
+    identify: bool = True
+    kind: str = "replay"
+
+    def choose(self, turns: Iterable[Turn]) -> Iterable[Turn]:
+        chosen = (
+            turn
+            for turn in turns
+            if self.wanted.accepts(turn) and (self.only is None or turn.id in self.only)
+        )
+        return chosen if self.sample is None else sample_of(chosen, self.sample, self.seed)
+
+    def record(self) -> Json:
+        """What is kept with the run. Plans with equal records send the same requests."""
+        return {
+            "source": asdict(self.source),
+            "arms": [
+                {
+                    "upstream": arm.upstream.name,
+                    "channel": arm.channel,
+                    "model": arm.model,
+                    "stream": arm.stream,
+                }
+                for arm in self.arms
+            ],
+            "filter": asdict(self.wanted),
+            "only": self.only,
+            "sample": self.sample,
+            "seed": self.seed,
+            "repeat": self.repeat,
+            "api": self.api,
+        }
+
+
+def sample_of(turns: Iterable[Turn], size: int, seed: int) -> list[Turn]:
+    """In their own order. A larger sample with the same seed holds the smaller one."""
+    drawn = heapq.nsmallest(
+        size, turns, key=lambda turn: hashlib.sha256(f"{seed} {turn.id}".encode()).digest()
+    )
+    return sorted(drawn, key=lambda turn: turn.started)
