@@ -114,7 +114,7 @@ def test_another_api_becomes_chat_completions_and_what_is_lost_is_told(db, repla
     tool = {"name": "get_weather", "input_schema": {"type": "object"}}
     body = {"model": "m", "system": "Be brief.", "messages": [user("Hi")], "max_tokens": 9, "tools": [tool]}
     record(db, exchange(body | {"thinking": {"type": "enabled", "budget_tokens": 5}}, path="/v1/messages"))
-    assert "Lost in translation, with the number of requests: thinking (1)" in replay().err
+    assert "Lost in translation, with the number of requests: thinking.budget_tokens (1)" in replay().err
     replay("--api", "keep")
     assert [request.path for request in upstream.requests] == ["/v1/chat/completions", "/v1/messages"]
     assert bodies(upstream)[0]["messages"] == [{"role": "system", "content": "Be brief."}, user("Hi")]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from turntap import __version__
-from turntap.cli import compare, playback, prune, replay, report, run, runs, serve, show, turns
+from turntap.cli import compare, playback, probe, prune, replay, report, run, runs, serve, show, shrink, turns
 from turntap.cli.output import tell
 from turntap.errors import TurntapError
 
@@ -26,6 +26,8 @@ app.command()(show.show)
 app.command()(report.report)
 app.command()(replay.replay)
 app.command()(compare.compare)
+app.command()(probe.probe)
+app.command()(shrink.shrink)
 app.command()(playback.playback)
 app.command()(prune.prune)
 

@@ -1,6 +1,6 @@
 """A recording, looked up by request."""
 
-from collections import deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -31,23 +31,23 @@ class Library:
     ) -> None:
         self.stacks = stacks
         self._load = load
-        self._answers: dict[int, deque[str]] = {}
+        self._answers: dict[int, list[str]] = {}
+        self._played: Counter[int] = Counter()
         for exchange in map(load, ids):
             if exchange.ending is not Ending.REFUSED:
-                self._answers.setdefault(hash_request(*request_as_sent(exchange)), deque()).append(
-                    exchange.id
-                )
+                self._answers.setdefault(hash_request(*request_as_sent(exchange)), []).append(exchange.id)
 
     def __len__(self) -> int:
         return sum(map(len, self._answers.values()))
 
     def next_answer(self, request: Request, body: bytes) -> Exchange | None:
         """A request's recorded answers come in order, and then from the first again."""
-        answers = self._answers.get(hash_request(request, body))
+        asked = hash_request(request, body)
+        answers = self._answers.get(asked)
         if not answers:
             return None
-        answers.rotate(-1)
-        return self._load(answers[-1])
+        self._played[asked] += 1
+        return self._load(answers[(self._played[asked] - 1) % len(answers)])
 
     def explain_miss(self, request: Request) -> str:
         features = features_of(request)

@@ -15,6 +15,7 @@ from turntap.classify.stack import Stack
 from turntap.classify.verdict import Blame, Outcome
 from turntap.store.database import Connection, SqliteError
 from turntap.store.links import StoredIndex
+from turntap.store.probes import Probes
 from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
 
@@ -30,19 +31,24 @@ _UPDATE = f"UPDATE verdicts SET {', '.join(f'{column} = ?' for column in _VERDIC
 _GAVE_UP = (Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, Blame.UNKNOWN, "The client hung up and then retried.")
 
 
+def _model_of(exchange: Exchange, reading: Reading) -> str:
+    """The name that the stack was asked for."""
+    return str(exchange.notes.get("model") or reading.request.model)
+
+
 class Deriver:
     """Holds caches, so it lives for one transaction."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._index = StoredIndex(db)
+        self._probes = Probes(db)
         self._stacks: dict[str, Stack | None] = {}
         self._settings: dict[tuple[Any, ...], int] = {}
 
     def add(self, seq: int, exchange: Exchange) -> None:
         with self._noting_faults(seq):
-            stack = self._stack(exchange.lookup)
-            reading = judge(exchange, stack)
+            reading = self._judge(exchange)
             if reading is None:
                 return
             verdict = self._verdict_values(exchange, reading)
@@ -50,17 +56,27 @@ class Deriver:
             self._db.execute(_INSERT, (seq, placed.turn.seq, placed.retry, placed.certain, *verdict))
             if placed.gave_up is not None:
                 self._mark_given_up(placed.gave_up)
-            if exchange.lookup and stack is None:
+            if exchange.lookup and self._stack(exchange.lookup) is None:
                 self._db.execute("INSERT INTO awaiting VALUES (?, ?)", (exchange.lookup, seq))
 
     def revise(self, seq: int, exchange: Exchange) -> None:
         """Judge again, now that more is known about the stack. That never moves a link."""
         row = self._db.execute("SELECT outcome FROM verdicts WHERE seq = ?", (seq,)).fetchone()
         with self._noting_faults(seq):
-            if reading := row and judge(exchange, self._stack(exchange.lookup)):
+            if reading := row and self._judge(exchange):
                 self._db.execute(_UPDATE, (*self._verdict_values(exchange, reading), seq))
                 if (reading.verdict.outcome, row[0]) == (Outcome.CANCELLED, Outcome.TIMEOUT):
                     self._mark_given_up(seq)
+
+    def _judge(self, exchange: Exchange) -> Reading | None:
+        reading = judge(exchange, self._stack(exchange.lookup))
+        if reading and reading.verdict.tools_sent:
+            model = _model_of(exchange, reading)
+            if probed := self._probes.complete(
+                reading.verdict.stack, exchange.upstream, model, exchange.started
+            ):
+                return judge(exchange, probed)
+        return reading
 
     @contextmanager
     def _noting_faults(self, seq: int) -> Iterator[None]:
@@ -115,7 +131,7 @@ class Deriver:
         )
 
     def _setting(self, exchange: Exchange, reading: Reading) -> int:
-        model = exchange.notes.get("model") or reading.request.model
+        model = _model_of(exchange, reading)
         channel, stack = exchange.channel or "native", reading.verdict.stack
         key = (exchange.arm, exchange.upstream, model, channel, reading.request.api, stack)
         if key not in self._settings:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import orjson
 
 from turntap import classify
-from turntap.store import spool
+from turntap.store import probes, spool
 from turntap.store.database import Connection, SqliteError, get_state, is_busy, set_state, transaction
 from turntap.store.drain import Batch, Drain
 from turntap.store.exchanges import Exchanges
@@ -111,15 +112,12 @@ class Indexer:
         # A reader with nothing to take in never loads the classifier.
         from turntap.store.derive import Deriver
 
-        deriver = Deriver(self._db)
         for batch in batches:
             self._store_facts(batch)
-            for lookup in batch.lookups:
-                waiting = self._db.execute(
-                    "DELETE FROM awaiting WHERE lookup = ? RETURNING seq", (lookup["id"],)
-                )
-                for (seq,) in waiting.fetchall():
-                    deriver.revise(seq, self._exchanges.get(seq))
+        deriver = Deriver(self._db)
+        for lookup in (each for batch in batches for each in batch.lookups):
+            for seq in self._affected_by(lookup):
+                deriver.revise(seq, self._exchanges.get(seq))
         for exchange in sorted(
             (each for batch in batches for each in batch.exchanges), key=attrgetter("ended")
         ):
@@ -128,6 +126,12 @@ class Indexer:
                 deriver.add(seq, exchange)
             else:
                 self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, seq))
+
+    def _affected_by(self, lookup: dict[str, Any]) -> list[int]:
+        if lookup["id"].startswith(probes.PROBE_PREFIX):
+            return probes.informed_by(self._db, lookup["upstream"], lookup["model"])
+        waiting = self._db.execute("DELETE FROM awaiting WHERE lookup = ? RETURNING seq", (lookup["id"],))
+        return [seq for (seq,) in waiting]
 
     def _store_facts(self, batch: Batch) -> None:
         for run in batch.runs:

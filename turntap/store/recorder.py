@@ -16,6 +16,7 @@ import orjson
 from turntap.classify.stack import Stack
 from turntap.errors import UnfinishedError
 from turntap.store import credentials, spool
+from turntap.store.probes import PROBE_PREFIX
 from turntap.store.spool import Kind
 from turntap.text import counted
 from turntap.wire.exchange import Exchange, Headers
@@ -76,6 +77,9 @@ class Recorder:
             "stack": asdict(stack),
         }
         self._append(spool.pack(Kind.LOOKUP, fields))
+
+    def probed(self, upstream: str, model: str, asked: float, stack: Stack) -> None:
+        self.lookup(PROBE_PREFIX + new_id(), upstream, model, asked, stack)
 
     def begin(self, exchange: Exchange) -> None:
         if not self._append(_request_frames(exchange)):

@@ -1,0 +1,90 @@
+import json
+
+import pytest
+
+from tests.support.recordings import record
+from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call
+from tests.support.servers import ScriptedUpstream
+from tests.support.sockets import free_port, response
+from turntap.replay.checks import CHECKS
+
+
+def server(*, refuses=False, renders=True, parses=True, obeys=True):
+    """A stack in miniature, whose prompt has a token for every four characters that it renders."""
+
+    def handle(request, peer):
+        body = json.loads(request.body)
+        if refuses and "tools" in body:
+            return peer.send(response(b'{"error": "m does not support tools"}', "400 Bad Request"))
+        tools = body.get("tools") if renders else None
+        shown = [message for message in body["messages"] if renders or message["role"] != "tool"]
+        tokens = (len(json.dumps([shown, tools or []])) // 4, 20)
+        choice = body.get("tool_choice") if obeys else None
+        calls = tools and choice != "none" and (choice == "required" or "weather" in shown[0]["content"])
+        if "response_format" in body and obeys:
+            reply = answering('{"word": "tangerine"}', tokens=tokens)
+        elif calls:
+            reply = (
+                answering(None, tool_call(), tokens=tokens)
+                if parses
+                else answering(TAGGED_CALL, tokens=tokens)
+            )
+        else:
+            reply = answering("Hello, I cannot say.", tokens=tokens)
+        return peer.send(response(encoded(reply)))
+
+    return ScriptedUpstream(handle)
+
+
+@pytest.mark.parametrize(
+    ("traits", "table"),
+    [
+        ({}, "yes yes yes yes yes yes yes yes"),
+        ({"refuses": True}, "no no no no no no yes no"),
+        ({"renders": False}, "yes no ? ? no ? yes no"),
+        ({"parses": False}, "yes yes no no no yes yes yes"),
+        ({"obeys": False}, "yes yes yes yes no no no yes"),
+    ],
+)
+def test_the_table(cli, traits, table):
+    with server(**traits) as upstream:
+        (probed,) = cli("probe", upstream.url, "--model", "m", "--no-identify", "--format", "json").json[
+            "probes"
+        ]
+    assert " ".join({True: "yes", False: "no", None: "?"}[probed[name]] for name in CHECKS) == table
+    assert len(upstream.requests) == 8
+
+
+def test_it_is_a_run_that_stays_out_of_reports_and_informs_other_traffic(cli, db, turns):
+    with server(renders=False) as upstream:
+
+        def apology():
+            return exchange(asking(), answering("I cannot say."))
+
+        record(db, apology(), upstream=upstream.url)
+        record(db, apology(), run="elsewhere")
+        assert turns("source")[0]["findings"] == []
+        assert "no (dropped)" in cli("probe", upstream.url, "--model", "m", "--no-identify", "--as", "p").out
+        record(db, apology(), upstream=upstream.url)
+    assert [(turn["run"], turn["findings"]) for turn in turns()] == [
+        ("source", ["tools_dropped"]),
+        ("elsewhere", []),
+        ("source", ["tools_dropped"]),
+    ]
+    assert "a probe found" in turns()[0]["finding_evidence"]["tools_dropped"]
+    assert len(turns("p")) == 8
+
+
+def test_a_dead_upstream_is_told_and_the_others_are_still_shown(cli):
+    with server() as upstream:
+        dead = f"http://127.0.0.1:{free_port()}"
+        result = cli("probe", dead, upstream.url, "--model", "m", "--no-identify", "--format", "markdown")
+    assert (result.status, f"Nothing is listening at {dead}" in result.err) == (3, True)
+    assert "| tools accepted | yes |" in result.out
+
+
+def test_an_unknown_model_is_not_taken_for_a_refusal_of_tools(cli):
+    missing = response(b'{"error": "model \'x\' not found"}', "404 Not Found")
+    with ScriptedUpstream(lambda request, peer: peer.send(missing)) as upstream:
+        result = cli("probe", upstream.url, "--model", "x", "--no-identify")
+    assert (result.status, result.out, "Check --model" in result.err) == (3, "", True)

@@ -1,0 +1,14 @@
+"""A request as a shell command."""
+
+from shlex import quote
+
+from turntap.text import json_text, printable
+from turntap.wire.neutral import Json
+
+
+def curl_command(url: str, body: Json, *, needs_key: bool = False) -> str:
+    """Where a key is needed it is left to the shell's $API_KEY."""
+    lines = [f"curl -sS --globoff --url {quote(printable(url))}", "-H 'Content-Type: application/json'"]
+    if needs_key:
+        lines.append('-H "Authorization: Bearer $API_KEY"')
+    return " \\\n  ".join([*lines, f"--data-raw {quote(json_text(body))}"])
