@@ -11,6 +11,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 from tests.support.sockets import Peer, response, wait_for
+from turntap.store.store import open_store
 
 TURNTAP = [sys.executable, "-m", "turntap"]
 CHAT_REPLY = json.dumps(
@@ -138,13 +139,20 @@ def listening(*arguments, **options):
     """Any command that prints the loopback URL at which it listens. Gives a `Process` with `url` and `port`."""
     process = Process(*arguments, **options)
     try:
-        found = process.wait_for_output(r"(?m)^(?!.*upstream).* at (http://127\.0\.0\.1:(\d+))")
+        found = process.wait_for_output(r"(?m)^(?!Nothing).*? at (http://127\.0\.0\.1:(\d+))")
         process.url, process.port = found[1], int(found[2])
         yield process
         process.stop()
         assert "Traceback" not in process.output, process.output
     finally:
         process.kill()
+
+
+def stored(db):
+    """Every exchange in a database, as the next command would find it."""
+    with open_store(db, print) as store:
+        found = [exchange for run in store.runs() for exchange in store.exchanges(run.name)]
+    return sorted(found, key=lambda exchange: exchange.started)
 
 
 def serving(upstream, db, *arguments, identify=False, **options):

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -78,6 +79,7 @@ class Peer:
         self.socket = connection
         connection.settimeout(timeout)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.released = threading.Event()  # set by `shut`
         self._file = connection.makefile("rb")
 
     def __enter__(self):
@@ -92,6 +94,7 @@ class Peer:
 
     def shut(self):
         """Safe from any thread."""
+        self.released.set()
         with suppress(OSError):
             socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
 

@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.support.episodes import episode, turn
+from tests.support.servers import stored
+from turntap.store.recorder import Recorder
+from turntap.store.store import open_store, prepare
+
+
+@pytest.fixture
+def recorder(db):
+    prepare(db)
+    with Recorder(db, print) as recording:
+        yield recording
+
+
+def write(recorder, exchanges):
+    exchanges = list(exchanges)
+    for exchange in exchanges:
+        recorder.whole(exchange)
+    return exchanges
+
+
+def test_prune_frees_a_runs_space_and_keeps_what_others_share(recorder, db, cli, turns):
+    write(recorder, episode("old", 120))
+    write(recorder, [turn("old", request_headers=[("X-Only-Old", "1")])])
+    kept = write(recorder, episode("kept", 5))
+    listed, before = turns("kept"), db.stat().st_size
+
+    result = cli("prune", "old")
+    assert (result.status, result.err[:26]) == (0, "Deleted 1 run: old. Freed ")
+    assert (stored(db), turns()) == (kept, listed)
+    assert db.stat().st_size < before / 2
+    assert b"X-Only-Old" not in db.read_bytes()
+
+
+def test_a_recorder_stores_pruned_bodies_anew(recorder, db, cli):
+    with open_store(db, print) as follower:
+        write(recorder, episode("r", 5))
+        follower.catch_up()
+        assert cli("prune", "r").status == 0
+        again = write(recorder, episode("r", 5))
+        follower.catch_up()
+    assert stored(db) == again
+
+
+def test_older_than_goes_by_a_runs_last_traffic(recorder, cli):
+    write(recorder, [replace(turn(run), started=1.0, ended=1.0) for run in ("idle", "busy")] + [turn("busy")])
+    assert cli("prune", "--older-than", 30, "--dry-run").err == "Would delete 1 run: idle.\n"
+    assert cli("prune", "--older-than", 30).err.startswith("Deleted 1 run: idle.")
+    assert cli("prune", "--older-than", 30).err == "No run is that old.\n"
+    assert [run["run"] for run in cli("runs", "--format", "jsonl").lines] == ["busy"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ([], "Nothing was named"),
+        (["first", "frist"], "Did you mean first?"),
+        (["first:native"], "Only whole runs"),
+    ],
+)
+def test_a_mistake_deletes_nothing(recorder, db, cli, arguments, complaint):
+    kept = write(recorder, [turn("first")])
+    result = cli("prune", *arguments)
+    assert (result.status, result.err.count("\n")) == (2, 1)
+    assert complaint in result.err
+    assert stored(db) == kept

@@ -1,0 +1,72 @@
+import signal
+import sys
+
+import pytest
+
+from tests.support.servers import Process, ScriptedUpstream
+from turntap.proxy.command import environment_for
+
+HARNESS = """
+import os, sys, urllib.request
+body = b'{"model": "m", "messages": [{"role": "user", "content": "Hello"}]}'
+print(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body).status, sys.argv[1:])
+sys.exit(7)
+"""
+
+
+@pytest.fixture
+def run():
+    started = []
+    with ScriptedUpstream() as upstream:
+
+        def start(*command, **options):
+            flags = ["--upstream", upstream.url, "--no-identify", "--run", "r"]
+            started.append(Process("run", *flags, "--", *command, **options))
+            return started[-1]
+
+        yield start
+    for process in started:
+        process.kill()
+
+
+def test_a_command_is_recorded_and_keeps_its_arguments_and_status(run, turns):
+    process = run(sys.executable, "-c", HARNESS, "--port", "a b")
+    assert process.wait() == 7
+    assert "200 ['--port', 'a b']\n" in process.output
+    assert [(turn["run"], turn["outcome"]) for turn in turns()] == [("r", "no_call")]
+    assert "no_call" in process.output
+
+
+def test_a_signal_reaches_the_command_unless_nohup_blocks_it(run):
+    def nohup():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    process = run("sh", "-c", "echo ready; exec sleep 600", preexec_fn=nohup)
+    process.wait_for_output("ready")
+    process.popen.send_signal(signal.SIGHUP)
+    assert process.stop() == 128 + signal.SIGTERM
+    assert "Run r has no turns" in process.output
+
+
+def test_a_missing_program_is_one_line_and_leaves_no_file(cli, db):
+    result = cli("run", "--upstream", "127.0.0.1:1", "--", "no-such-program")
+    assert (result.status, result.err.count("\n")) == (2, 1)
+    assert "no such program" in result.err
+    assert not db.exists()
+
+
+def test_the_base_urls_point_at_the_proxy():
+    url = "http://127.0.0.1:1"
+    assert environment_for(url, {"HOME": "/h", "OLLAMA_HOST": "elsewhere"}) == {
+        "HOME": "/h",
+        "OPENAI_BASE_URL": f"{url}/v1",
+        "OPENAI_API_BASE": f"{url}/v1",
+        "ANTHROPIC_BASE_URL": url,
+        "OLLAMA_HOST": url,
+        "OLLAMA_API_BASE": url,
+    }
+
+
+def test_an_outgoing_proxy_is_told_to_leave_loopback_alone():
+    environment = environment_for("http://127.0.0.1:1", {"HTTP_PROXY": "http://p", "NO_PROXY": ".corp"})
+    assert environment["no_proxy"] == environment["NO_PROXY"] == ".corp,127.0.0.1"

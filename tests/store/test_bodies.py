@@ -1,0 +1,51 @@
+from contextlib import closing
+from pathlib import Path
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.episodes import episode
+from tests.support.servers import stored
+from turntap.store.bodies import Bodies
+from turntap.store.database import connect
+
+PIECES = [b"}", b'"tools"', b"\\n", b"\x00\xff", b"a" * 511, b"b" * 4000, bytes(range(125)) * 530]
+BODIES = st.lists(st.sampled_from(PIECES) | st.binary(max_size=9), max_size=12).map(b"".join)
+
+
+def test_any_body_comes_back_byte_for_byte(db):
+    with closing(connect(db, create=True)) as connection:
+        bodies = Bodies(connection)
+
+        @settings(derandomize=True, database=None, deadline=None)
+        @given(BODIES)
+        def check(body):
+            assert bodies.get(bodies.put_shared(body)) == bodies.get(bodies.put_whole(body)) == body
+
+        check()
+
+
+def record(recorder, exchanges):
+    with recorder() as writing:
+        for exchange in exchanges:
+            writing.whole(exchange)
+
+
+def size_on_disk():
+    return sum(path.stat().st_size for path in Path().rglob("*"))
+
+
+def test_a_long_episode_takes_a_twentieth_of_its_wire_bytes(recorder, db):
+    exchanges = list(episode("r", 100))
+    record(recorder, exchanges)
+    assert stored(db) == exchanges
+    assert size_on_disk() * 20 <= sum(len(each.request_body + each.response_body) for each in exchanges)
+
+
+def test_another_process_shares_what_is_stored_already(recorder, db):
+    sizes = [size_on_disk()]
+    for run in ("first", "second"):
+        record(recorder, list(episode(run, 200))[-1:])
+        stored(db)
+        sizes.append(size_on_disk())
+    assert (sizes[2] - sizes[1]) * 10 < sizes[1] - sizes[0]

@@ -1,0 +1,49 @@
+import pytest
+
+from turntap.store.credentials import is_secret, redact_path, secrets_in
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            "Authorization",
+            "Proxy-Authorization",
+            "Cookie",
+            "Set-Cookie",
+            "x-api-key",
+            "api-key",
+            "apiKey",
+            "key",
+        ),
+        *("X-Goog-Api-Key", "Ocp-Apim-Subscription-Key", "X-Amz-Security-Token", "CF-Access-Client-Secret"),
+        *("access_token", "Helicone-Auth", "sig", "password"),
+    ],
+)
+def test_credentials_are_known_by_name(name):
+    assert is_secret(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["User-Agent", "Idempotency-Key", "x-ratelimit-remaining-tokens", "x-stainless-retry-count", "author"],
+)
+def test_other_names_are_kept(name):
+    assert not is_secret(name)
+
+
+def test_only_the_value_of_a_key_leaves_a_query():
+    assert redact_path("/a?x=%2f&api%5Fkey=s=s&&flag") == "/a?x=%2f&api%5Fkey=[redacted]&&flag"
+
+
+def test_keys_are_found_as_a_server_may_quote_them():
+    headers = [
+        ("Authorization", "Basic dXNlcjpwYXNzd29yZA=="),
+        ("X-Api-Key", "ollama"),
+        ("Cookie", "a_long_cookie_name=first-long-value; b=second-long-value"),
+        ("User-Agent", "a-long-user-agent"),
+    ]
+    assert secrets_in(headers, "/a?key=long%2Bquery%2Fkey&other=a-long-plain-value") == [
+        *("dXNlcjpwYXNzd29yZA", "first-long-value", "second-long-value"),
+        *("long%2Bquery%2Fkey", "long+query/key"),
+    ]

@@ -1,0 +1,110 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from tests.support import replies
+from tests.support.episodes import turn
+from tests.support.servers import stored
+from turntap.errors import InputError
+from turntap.store import database
+from turntap.store.store import prepare
+
+
+def query(db, *statements):
+    with closing(sqlite3.connect(db, isolation_level=None)) as connection:
+        connection.row_factory = sqlite3.Row
+        return [[dict(row) for row in connection.execute(each)] for each in statements][-1]
+
+
+def newer(db):
+    prepare(db)
+    query(db, "PRAGMA user_version = 99")
+
+
+def halved(db):
+    prepare(db)
+    db.write_bytes(db.read_bytes()[:3000])
+
+
+@pytest.mark.parametrize("create", [True, False])
+@pytest.mark.parametrize(
+    ("make", "complaint"),
+    [
+        (lambda db: db.write_text("Notes that I want to keep.\n" * 50), "not a turntap database"),
+        (lambda db: db.write_text("\n"), "not a turntap database"),
+        (lambda db: query(db, "CREATE TABLE runs (a)"), "not a turntap database"),
+        (lambda db: query(db, "PRAGMA journal_mode = WAL", "CREATE TABLE t (a)"), "not a turntap database"),
+        (lambda db: query(db, "PRAGMA application_id = 7"), "not a turntap database"),
+        (newer, r"newer turntap \(format 99.*Upgrade turntap"),
+        (halved, "damaged or half copied"),
+    ],
+)
+def test_a_file_that_we_cannot_use_is_left_as_it_is(db, make, complaint, create):
+    make(db)
+    before = db.read_bytes(), db.stat().st_mode
+    with pytest.raises(InputError, match=complaint):
+        database.connect(db, create=create)
+    assert (db.read_bytes(), db.stat().st_mode) == before
+    assert list(db.parent.iterdir()) == [db]
+
+
+def test_reading_creates_nothing(db):
+    with pytest.raises(InputError, match="There is no database"):
+        stored(db)
+    assert not db.exists()
+
+
+def test_a_folder_or_a_missing_one_is_explained(tmp_path):
+    with pytest.raises(InputError, match="is not a file"):
+        prepare(tmp_path)
+    with pytest.raises(InputError, match="Cannot create"):
+        prepare(tmp_path / "missing" / "a.db")
+
+
+def test_many_first_users_create_one_database(tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        for number in range(5):
+            list(pool.map(prepare, [tmp_path / f"{number}.db"] * 8))
+            assert query(tmp_path / f"{number}.db", "PRAGMA journal_mode") == [{"journal_mode": "wal"}]
+
+
+def test_an_older_format_is_brought_forward(recorder, db, monkeypatch):
+    with recorder() as writing:
+        writing.whole(exchange := turn())
+    stored(db)
+    monkeypatch.setattr(database, "MIGRATIONS", (*database.MIGRATIONS, "CREATE TABLE later (a)"))
+    assert stored(db) == [exchange]
+    assert query(db, "SELECT * FROM later") == []
+    assert query(db, "PRAGMA user_version") == [{"user_version": len(database.MIGRATIONS)}]
+
+
+def test_the_views_agree_with_the_commands(recorder, db, turns):
+    with recorder() as writing:
+        writing.whole(turn("called", reply=replies.answering(None, replies.tool_call(), tokens=(9, 3))))
+        for run, statuses in (("recovered", (500, 200)), ("exhausted", (500, 500, 500))):
+            for count, status in enumerate(statuses):
+                headers = [("x-stainless-retry-count", str(count))]
+                writing.whole(turn(run, status=status, request_headers=headers))
+    listed = turns()
+    assert [each["outcome"] for each in listed] == ["native_call", "no_call", "retry_exhaustion"]
+    columns = [
+        "id",
+        "run",
+        "arm",
+        "episode",
+        "model",
+        "stack",
+        "channel",
+        "outcome",
+        "cause",
+        "attempts",
+        "valid",
+    ]
+    viewed = query(db, f"SELECT {', '.join(columns)} FROM turns ORDER BY started")
+    assert viewed == [{column: each[column] for column in columns} for each in listed]
+    attempts = query(db, "SELECT turn, outcome FROM attempts ORDER BY started")
+    assert [tuple(row.values()) for row in attempts] == [
+        (each["id"], outcome) for each in listed for outcome in each["attempt_outcomes"]
+    ]

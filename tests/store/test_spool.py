@@ -1,0 +1,156 @@
+"""From a recorder, through its files, into the database."""
+
+import errno
+import os
+from copy import deepcopy
+
+import pytest
+
+from tests.support.episodes import episode, turn
+from tests.support.servers import stored
+from turntap.store import spool
+from turntap.store.drain import Drain
+from turntap.store.recorder import Recorder
+from turntap.wire.exchange import Ending
+
+
+class Disk:
+    """Takes `room` more bytes for the spool, and is then full."""
+
+    def __init__(self):
+        self.room = 1 << 30
+
+    def writev(self, file, parts):
+        if not self.room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        written = os.write(file, b"".join(parts)[: self.room])
+        self.room -= written
+        return written
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    disk = Disk()
+    monkeypatch.setattr(os, "writev", disk.writev)
+    return disk
+
+
+def segments(db):
+    return sorted(spool.folder_of(db).glob("*.[0-9]*"))
+
+
+def record(recorder, exchange):
+    recorder.begin(exchange)
+    recorder.end(exchange, exchange.response_body)
+
+
+def test_every_field_comes_back(recorder, db):
+    exchange = turn(
+        episode_label="é",
+        upstream="u",
+        connection="c.1",
+        request_headers=[("A", "1"), ("a", "\xff"), ("A", "1")],
+        response_headers=[("B", "")],
+        channel="text",
+        sent_path="/v1/completions",
+        sent_body=b"",
+        first_byte=1.5,
+        last_byte=2.5,
+        reads=3,
+        ending=Ending.DEADLINE,
+        fault="late",
+        lookup="l",
+        declared_tools=b"[]",
+        arm="arm",
+        source_turn="s",
+        repeat=0,
+        notes={"a": [1]},
+    )
+    with recorder() as writing:
+        assert writing.whole(deepcopy(exchange))
+    assert stored(db) == [exchange]
+
+
+def test_a_request_in_flight_waits_and_keeps_only_its_own_segment(recorder, store, db, monkeypatch):
+    monkeypatch.setattr("turntap.store.recorder._SEGMENT_SIZE", 1)
+    slow, others = turn("slow"), list(episode("quick", 5))
+    with recorder() as writing:
+        writing.begin(slow)
+        for exchange in others:
+            writing.whole(exchange)
+        assert stored(db) == others
+        assert [path.suffix for path in segments(db)] == [".0", ".5"]
+        writing.progress(slow, slow.response_body[:9])
+        store.catch_up()
+        writing.end(slow, slow.response_body[9:])
+    assert stored(db) == [slow, *others]
+    assert not spool.folder_of(db).exists()
+
+
+def test_a_spool_cut_anywhere_gives_what_came_before(tmp_path):
+    database, exchange = tmp_path / "a.db", turn(request=b"asked", reply=b"answered")
+    with Recorder(database, print) as writing:
+        record(writing, exchange)
+    [segment] = segments(database)
+    endings = []
+    for size in range(segment.stat().st_size, -1, -1):
+        os.truncate(segment, size)
+        batch = Drain(segment.parent, writing.name).read()
+        assert not batch.damaged
+        assert all(each.request_body == exchange.request_body for each in batch.exchanges)
+        endings.append(tuple(each.ending for each in batch.exchanges))
+    assert list(dict.fromkeys(endings)) == [("complete",), ("stopped",), ()]
+    assert endings.count(("complete",)) == 1
+
+
+def test_damage_is_told_and_spares_the_rest(recorder, store, db, warnings, monkeypatch):
+    monkeypatch.setattr("turntap.store.recorder._SEGMENT_SIZE", 1)
+    exchanges = list(episode("r", 3))
+    with recorder() as writing:
+        for exchange in exchanges:
+            writing.whole(exchange)
+    segments(db)[1].write_bytes(bytes(500))
+    store.catch_up()
+    assert stored(db) == exchanges[::2]
+    assert ["damaged" in warning for warning in warnings] == [True]
+
+
+def test_a_crash_between_storing_and_tidying_stores_nothing_twice(recorder, db, monkeypatch):
+    exchanges = list(episode("r", 3))
+    with recorder() as writing:
+        for exchange in exchanges:
+            writing.whole(exchange)
+    with monkeypatch.context() as crashing:
+        crashing.setattr(Drain, "tidy", lambda _: None)
+        stored(db)
+    assert stored(db) == exchanges
+    assert not spool.folder_of(db).exists()
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+@pytest.mark.parametrize("room", [0, 20])
+def test_each_exchange_is_stored_or_counted_as_lost(recorder, store, db, disk, warnings, room, recovers):
+    first, caught, last = episode("r", 3)
+    with recorder() as writing:
+        record(writing, first)
+        writing.begin(caught)
+        disk.room = room
+        writing.end(caught, caught.response_body)
+        for _ in range(50):
+            record(writing, turn())
+        assert len(segments(db)) == 2
+        store.catch_up()
+        disk.room = recovers << 30
+        record(writing, last)
+    assert stored(db) == [first, last][: 1 + recovers]
+    assert [run.lost for run in store.runs()] == [52 - recovers]
+    assert [warning[:24] for warning in warnings] == ["NOT RECORDED: 1 exchange"]
+
+
+def test_losses_in_any_number_of_runs_add_up(recorder, store, disk):
+    with recorder() as writing:
+        disk.room = 0
+        for run in ["x" * 9000, *(f"run number {number}" for number in range(500))]:
+            record(writing, turn(run))
+    store.catch_up()
+    assert sum(run.lost for run in store.runs()) == 501
