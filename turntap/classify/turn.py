@@ -97,7 +97,7 @@ class Turn:
             "repeat": self.repeat,
             "dialect": self.dialect,
             "evidence": self.evidence,
-            "finding_evidence": {finding.code: finding.evidence for finding in self.findings},
+            "finding_evidence": {finding.code.value: finding.evidence for finding in self.findings},
             "guess": self.guess or any(finding.guess for finding in self.findings),
             "provisional": self.provisional,
             "counted": self.counted,

@@ -52,8 +52,8 @@ def is_same_failure(wanted: Reading, seen: Reading) -> bool:
         errors = [{error for call in each.calls for error in call.errors} for each in (one, other)]
         findings = [{finding.code for finding in each.findings} for each in (one, other)]
         return one.offered == other.offered and errors[0] == errors[1] and findings[0] <= findings[1]
-    messages = [_NUMBERS.sub("0", each.reply.error or "")[:300] for each in (wanted, seen)]
-    return one.stack.name != other.stack.name or SequenceMatcher(None, *messages).ratio() >= _SAME_MESSAGE
+    was, now = [_NUMBERS.sub("0", each.reply.error or "")[:300] for each in (wanted, seen)]
+    return one.stack.name != other.stack.name or SequenceMatcher(None, was, now).ratio() >= _SAME_MESSAGE
 
 
 class Shrinker:
