@@ -1,0 +1,60 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: help demo test lint test-stacks test-traces test-wheel constraints
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
+
+demo: $(VENV)/.core  ## the whole story, with no model or network
+	@$(BIN)/turntap demo
+
+test: $(VENV)/.test  ## all tests that need no model
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+
+lint: $(VENV)/.lint  ## style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-stacks: $(VENV)/.test  ## tests on real Ollama and llama.cpp, which it installs (needs micromamba)
+	$(BIN)/python scripts/stack.py install
+	$(BIN)/pytest --quiet -m stacks tests/real
+
+test-traces: $(VENV)/.test  ## episode grouping, on the folder of harness traces in TURNTAP_TRACES
+	$(if $(TURNTAP_TRACES),,$(error Name a folder of traces: make test-traces TURNTAP_TRACES=FOLDER))
+	$(BIN)/pytest --quiet -m traces
+
+test-wheel: $(BIN)/pip  ## the demo, from a wheel in a clean environment and another folder
+	@set -eu; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir "$$scratch" .; \
+	$(PYTHON) -m venv "$$scratch/venv"; \
+	"$$scratch/venv/bin/python" $(INSTALL) "$$scratch"/turntap-*.whl; \
+	cd "$$scratch"; venv/bin/turntap demo
+
+constraints:  ## pin the newest versions; run it with the oldest Python that is supported
+	@set -eu; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(PYTHON) -m venv "$$scratch"; \
+	"$$scratch/bin/pip" install --quiet '.[test,lint]'; \
+	pins=$$("$$scratch/bin/pip" list --format freeze --exclude turntap --exclude pip --exclude setuptools); \
+	printf '%s\n' '# Written by `make constraints`.' "$$pins" >constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'turntap needs Python 3.11 or newer. Name one: make PYTHON=python3.11' >&2; exit 2; }
+	$(PYTHON) -m venv $(VENV)
+
+# Each stamp is written last, so an interrupted install is done again.
+$(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python $(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python $(INSTALL) --editable '.[$*]'
+	@touch $@
+
+# Two pips must not write to one environment at once.
+.NOTPARALLEL:
