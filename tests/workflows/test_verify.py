@@ -1,0 +1,284 @@
+import asyncio
+import json
+
+import pytest
+
+from tests.support.captures import by_route
+from tests.support.recordings import record
+from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call, user
+from tests.support.servers import ScriptedUpstream
+from tests.support.sockets import free_port, response
+from turntap.channels import Channel
+from turntap.stacks.upstream import parse_url
+from turntap.store.store import open_store
+from turntap.workflows.verify import verify
+
+CHAT = "/v1/chat/completions"
+REFUSAL = {"error": {"message": "m does not support tools"}}
+ENVELOPE = '{"tool_calls": [{"name": "get_weather", "arguments": {"city": "Paris"}}]}'
+QWEN_XML = (
+    "<tool_call>\n<function=get_weather>\n<parameter=city>\nOslo\n</parameter>\n</function>\n</tool_call>"
+)
+CALL, PROSE = answering(None, tool_call()), answering("It is sunny.")
+RESULT = [
+    {"role": "assistant", "content": None, "tool_calls": [tool_call()]},
+    {"role": "tool", "tool_call_id": "call_1", "content": "sunny"},
+]
+
+
+def channel_of(body):
+    if "tools" in body:
+        return "hint" if body["messages"][0]["role"] == "system" else "native"
+    return "constrained" if "response_format" in body else "text"
+
+
+def replying(**by_channel):
+    """Each reply is a body, or a function of the request's text. Any other channel is refused."""
+
+    def answer(request):
+        reply = by_channel.get(channel_of(json.loads(request.body)), REFUSAL)
+        reply = reply(request.body.decode()) if callable(reply) else reply
+        return response(encoded(reply), "400 Bad Request" if "error" in reply else "200 OK")
+
+    return by_route({CHAT: answer})
+
+
+@pytest.fixture
+def upstream():
+    with ScriptedUpstream(replying(text=answering(TAGGED_CALL), constrained=answering(ENVELOPE))) as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def ask(db, upstream):
+    def recorded(count, place="town", reply=REFUSAL, after=()):
+        status = 400 if reply is REFUSAL else 200
+        asked = (asking(user(f"Weather in {place} {n}?"), *after) for n in range(count))
+        return record(db, *(exchange(each, reply, status=status) for each in asked), upstream=upstream.url)
+
+    return recorded
+
+
+@pytest.fixture
+def verified(cli):
+    def run(*flags):
+        result = cli("diagnose", "source", "--verify", "--format", "json", *flags)
+        assert result.status == 0, result.err
+        return result.json["verification"]
+
+    return run
+
+
+def sent(upstream):
+    return [json.loads(request.body) for request in upstream.requests if request.path == CHAT]
+
+
+def by_channel(made, *fields):
+    return {each["channel"]: tuple(each[field] for field in fields) for each in made["channels"]}
+
+
+def test_the_winner_is_the_channel_that_fixes_most(ask, upstream, cli, turns):
+    ask(8)
+    upstream.handler = replying(
+        text=lambda body: PROSE if "town 3" in body else answering(TAGGED_CALL),
+        constrained=answering(ENVELOPE),
+    )
+    result = cli("diagnose", "source", "--verify")
+    assert result.err.startswith("Sending 32 requests")
+    assert len(sent(upstream)) == 32
+    assert result.out.partition("Sent again")[2].splitlines()[2:7] == [
+        "channel        good  fixed  broken  change (95%)      still wrong",
+        "unchanged    0 of 8                                   8 tools_unsupported",
+        "hint         0 of 8      0       0  +0 (-32 to 32)    8 tools_unsupported",
+        "text         7 of 8      7       0  +88 (62 to 100)   1 no_call",
+        "constrained  8 of 8      8       0  +100 (35 to 100)",
+    ]
+    assert "Verified: the constrained channel fixes 8 of 8 turns." in result.out
+    assert result.out.endswith(f"turntap serve --upstream {upstream.url} --channel constrained\n")
+    assert max(map(len, result.out.splitlines())) <= 80
+    assert [run["kind"] for run in cli("runs", "--format", "jsonl").lines] == ["recording", "verify"]
+    assert len(turns()) == 8
+
+
+def test_a_channel_that_breaks_what_worked_loses(ask, upstream, verified):
+    ask(3)
+    ask(5, "city", CALL)
+    upstream.handler = replying(
+        native=lambda body: CALL if "city 0?" in body or "town" not in body else REFUSAL,
+        text=lambda body: answering(TAGGED_CALL) if "town" in body else PROSE,
+        constrained=lambda body: PROSE if "town 0" in body else answering(ENVELOPE),
+    )
+    made = verified()
+    assert (made["failing"], made["passing"], made["winner"]) == (3, 3, "constrained")
+    assert by_channel(made, "fixed", "broken") == {"hint": (0, 3), "text": (3, 3), "constrained": (2, 0)}
+
+
+def test_prose_is_good_after_a_result_and_where_it_was_the_answer(ask, upstream, verified):
+    ask(1)
+    ask(2, "port", after=RESULT)
+    ask(1, "bay", CALL, after=RESULT)
+    ask(1, "cove", PROSE)
+    upstream.handler = replying(
+        native=lambda body: PROSE if "bay" in body or "cove" in body else REFUSAL,
+        text=lambda body: answering(TAGGED_CALL) if "town" in body else PROSE,
+        constrained=PROSE,
+    )
+    made = verified("--channel", "constrained", "--channel", "text")
+    assert by_channel(made, "calls", "prose", "broken") == {"constrained": (0, 2, 0), "text": (1, 2, 0)}
+    assert verified("--channel", "constrained")["conclusion"] == "nothing_helps"  # prose alone does not win
+
+
+def test_a_mended_server_needs_no_channel(ask, upstream, cli):
+    ask(2)
+    upstream.handler = replying(native=CALL, text=answering(TAGGED_CALL))
+    result = cli("diagnose", "--verify")
+    assert "The control passes now" in result.out
+    assert "turntap serve" not in result.out.partition("Sent again")[2]
+
+
+def test_few_episodes_prove_nothing_and_a_failure_is_told(ask, upstream, cli):
+    ask(2)
+    told = cli("diagnose", "--verify").out
+    assert "Proof takes 6 episodes" in told
+    assert "Verified" not in told
+    upstream.handler = replying()
+    assert "No channel helped" in cli("diagnose", "--verify").out
+
+
+@pytest.mark.parametrize(
+    ("failing", "passing", "flags", "expected"),
+    [
+        (20, 0, ["--budget", 43], (10, 0)),
+        (20, 20, ["--budget", 43], (5, 5)),
+        (20, 2, ["--budget", 43], (8, 2)),
+        (3, 20, [], (3, 3)),
+        (20, 20, ["--sample", 2], (2, 2)),
+    ],
+)
+def test_the_budget_bounds_the_requests(ask, upstream, verified, failing, passing, flags, expected):
+    ask(failing)
+    ask(passing, "city", CALL)
+    made = verified(*flags)
+    assert (made["failing"], made["passing"]) == expected
+    assert made["requests"] == len(sent(upstream)) == 4 * sum(expected)
+
+
+def test_a_budget_that_covers_every_failing_turn_sends_exactly_those(ask, upstream, db):
+    ids, told = ask(16), []
+    with open_store(db, print) as store:
+        where, channels = parse_url(upstream.url), [Channel.TEXT]
+        made = asyncio.run(
+            verify(store, store.select("source"), where, 32, channels=channels, announce=told.append)
+        )
+    assert set(made.sample.failing) == set(ids)
+    assert (made.winner.channel, made.winner.fixed, len(sent(upstream))) == ("text", 16, 32)
+    assert told[0].startswith("Sending 32 requests")
+
+
+def test_nothing_is_sent_on_a_dry_run_or_for_a_healthy_run(ask, upstream, cli):
+    ask(2, "city", CALL)
+    healthy = cli("diagnose", "--verify", "--format", "json")
+    assert healthy.json == {"diagnoses": [], "verification": None}
+    assert "nothing to verify" in healthy.err
+    ask(2)
+    assert cli("diagnose", "--verify", "--dry-run").err.startswith("Would send 16 requests")
+    assert upstream.requests == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        (["--verify", "--budget", 3], 2, "The smallest trial takes 4 requests"),
+        (["--verify", "--channel", "forced"], 2, "proves nothing"),
+        (["--verify", "--channel", "raw"], 2, "--template"),
+        (["--verify", "--api-key-env", "NO_SUCH_KEY"], 2, "does not hold a key"),
+        (["--budget", 3], 2, "Add --verify"),
+    ],
+)
+def test_a_trial_that_cannot_be_made_is_refused(ask, upstream, cli, flags, status, words):
+    ask(2)
+    result = cli("diagnose", *flags)
+    assert (result.status, words in result.err, upstream.requests) == (status, True, [])
+
+
+def test_another_upstream_and_a_key_may_be_named(db, upstream, cli, verified, monkeypatch):
+    record(db, exchange(asking(), REFUSAL, status=400), upstream=f"http://127.0.0.1:{free_port()}")
+    gone = cli("diagnose", "--verify")
+    assert (gone.status, "--to" in gone.err) == (3, True)
+    monkeypatch.setenv("KEY", "secret")
+    assert verified("--to", upstream.url, "--api-key-env", "KEY")["winner"] == "text"
+    assert all(b"Bearer secret" in request.head for request in upstream.requests)
+
+
+def test_a_recorded_name_is_looked_up_in_the_config(db, upstream, verified, tmp_path):
+    record(db, exchange(asking(), REFUSAL, status=400), upstream="lab")
+    (tmp_path / "turntap.toml").write_text(f'[upstreams.lab]\nurl = "{upstream.url}"')
+    assert verified()["command"] == "turntap serve --upstream lab --channel text"
+
+
+def test_raw_is_tried_where_a_template_is_at_hand(ask, upstream, verified, tmp_path):
+    ask(2)
+    (tmp_path / "my tools.jinja").write_text("{{ tools | tojson }}{{ messages[0].content }}")
+    completion = {"choices": [{"index": 0, "text": TAGGED_CALL, "finish_reason": "stop"}]}
+    refusal = response(encoded(REFUSAL), "400 Bad Request")
+    upstream.handler = by_route({CHAT: refusal, "/v1/completions": response(encoded(completion))})
+    assert "raw" not in by_channel(verified())
+    assert verified("--template", "my tools.jinja")["command"].endswith("raw --template 'my tools.jinja'")
+
+
+def test_a_model_that_never_calls_is_tried_too(ask, upstream, verified):
+    ask(2, reply=PROSE)
+    upstream.handler = replying(native=PROSE, hint=CALL)
+    assert verified()["winner"] == "hint"
+
+
+def swallowing(owner, text):
+    """A server whose parser drops `text`, and which gives its tokens out as that stack does."""
+    ids, detokenized = {"vllm": ("token_ids", "prompt"), "sglang": ("response_token_ids", "text")}.get(
+        owner, (None, "")
+    )
+
+    def chat(request):
+        body, reply = json.loads(request.body), answering("", tokens=(200, 30))
+        if body.get("return_token_ids") and ids:
+            reply["choices"][0][ids] = list(text.encode())
+        if body.get("logprobs") and owner == "llamacpp":
+            reply["choices"][0]["logprobs"] = {"content": [{"token": letter} for letter in text]}
+        return response(encoded(reply))
+
+    def detokenize(request):
+        return response(encoded({detokenized: bytes(json.loads(request.body)["tokens"]).decode()}))
+
+    models = response(encoded({"data": [{"id": "m", "owned_by": owner}]}))
+    return by_route({CHAT: chat, "/detokenize": detokenize, "/v1/models": models})
+
+
+@pytest.mark.parametrize(
+    ("owner", "text", "parser", "words"),
+    [
+        ("vllm", QWEN_XML, "qwen3_coder", "--enable-auto-tool-choice --tool-call-parser qwen3_coder"),
+        ("sglang", QWEN_XML, "qwen3_coder", "Restart SGLang with"),
+        ("llamacpp", QWEN_XML, None, "The model writes Qwen3 XML calls"),
+        ("sglang", TAGGED_CALL.replace("get_weather", "dance"), "hermes", "dance, which was not offered"),
+        ("vllm", '<tool_call>{"name": "get_weather", "argu', "hermes", "a broken call"),
+        ("vllm", "Sunny.\x1b[2J", None, "an ordinary answer"),
+    ],
+)
+def test_swallowed_text_is_recovered_and_read(ask, upstream, cli, verified, owner, text, parser, words):
+    ask(1, reply=answering("", tokens=(200, 30)))
+    upstream.handler = swallowing(owner, text)
+    made = verified("--channel", "text")
+    [recovered] = made["recovered"]
+    assert (recovered["text"], recovered["parser"], made["requests"]) == (text, parser, 3)
+    assert words in recovered["reading"] + recovered["fix"]
+    shown = cli("diagnose", "--verify", "--channel", "text").out
+    assert text[:6] in shown.partition("Sent again")[2]
+    assert "\x1b" not in shown
+
+
+def test_a_server_that_keeps_its_tokens_is_told_of(ask, upstream, cli):
+    ask(1, reply=answering("", tokens=(200, 30)))
+    upstream.handler = swallowing("someone", QWEN_XML)
+    told = cli("diagnose", "--verify", "--channel", "text", "--format", "markdown").out
+    assert "could not be recovered" in told
+    assert "| unchanged | 0 of 1 |" in told

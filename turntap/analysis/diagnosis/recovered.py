@@ -1,0 +1,68 @@
+"""What the text that a parser swallowed shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from turntap.classify.causes import Cause
+from turntap.classify.turn import Turn
+from turntap.classify.validation import CallError, schemas_of
+from turntap.classify.verdict import Blame, Outcome
+from turntap.stacks.fixes import Case, Step, fix_text, mending, parser_for
+from turntap.text import one_line
+from turntap.wire.dialects import TITLES, read_text_calls
+from turntap.wire.neutral import Json, Tool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovered:
+    turn: str
+    text: str
+    dialect: str | None
+    parser: str | None  # the one that reads the dialect on this stack
+    reading: str
+    steps: Sequence[Step]
+
+    def record(self) -> Json:
+        return {
+            "turn": self.turn,
+            "text": self.text,
+            "dialect": self.dialect,
+            "parser": self.parser,
+            "reading": self.reading,
+            "fix": fix_text(self.steps),
+        }
+
+
+def read_recovered(turn: Turn, tools: Sequence[Tool], text: str) -> Recovered:
+    schemas = schemas_of(tools)
+    found = read_text_calls(text, schemas)
+    unknown = next((call.name for call in found.calls if call.name not in schemas), None)
+    cause: str = Outcome.MALFORMED_CALL
+    blame = Blame.MODEL
+    if found.broken:
+        reading = f"The model wrote a broken call, which the parser hid: {one_line(found.broken)}."
+    elif unknown is not None:
+        cause = CallError.HALLUCINATED_TOOL
+        reading = f"The model called {one_line(unknown)}, which was not offered, and the parser hid that."
+    elif found.calls and found.dialect:
+        cause, blame = Cause.PARSER_MISMATCH, Blame.STACK
+        reading = f"That is a readable call, written as {TITLES[found.dialect]}."
+    else:
+        cause, blame = Cause.OUTPUT_SWALLOWED, Blame.STACK
+        reading = "That is an ordinary answer, which the parser may have taken for a call."
+    case = Case(
+        cause=cause,
+        blame=blame,
+        stack=turn.stack,
+        model=turn.model,
+        upstream=turn.upstream,
+        dialect=found.dialect,
+    )
+    return Recovered(
+        turn=turn.id,
+        text=text,
+        dialect=found.dialect,
+        parser=parser_for(case),
+        reading=reading,
+        steps=list(mending(case)),
+    )

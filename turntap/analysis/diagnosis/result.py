@@ -1,0 +1,75 @@
+"""What a diagnosis says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from turntap.classify.verdict import Blame
+from turntap.stacks.fixes import Case, Step, fix_for, fix_text, headline_of
+from turntap.wire.neutral import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    case: Case
+    turns: int
+    evidence: str  # that of the first example
+    guess: bool
+    examples: Sequence[str]  # turn ids
+    runs: Sequence[str]
+    notes: Sequence[str] = ()
+    origin: str | None = None  # the turn whose broken call poisoned the first example's history
+
+    @property
+    def cause(self) -> str:
+        return self.case.cause
+
+    @property
+    def blame(self) -> Blame:
+        return self.case.blame
+
+    @property
+    def headline(self) -> str:
+        return headline_of(self.cause)
+
+    @property
+    def steps(self) -> list[Step]:
+        return fix_for(self.case)
+
+    def record(self) -> Json:
+        case = self.case
+        return {
+            "cause": self.cause,
+            "blame": self.blame,
+            "turns": self.turns,
+            "headline": self.headline,
+            "evidence": self.evidence,
+            "guess": self.guess,
+            "fix": fix_text(self.steps),
+            "examples": list(self.examples),
+            "origin": self.origin,
+            "notes": list(self.notes),
+            "runs": list(self.runs),
+            "upstream": case.upstream,
+            "model": case.model,
+            "stack": case.stack.name,
+            "stack_version": case.stack.version,
+            "dialect": case.dialect,
+        }
+
+
+@dataclass(frozen=True)
+class Diagnoses:
+    diagnoses: Sequence[Diagnosis]  # the one that explains most turns first
+    turns: int
+    notes: Sequence[str] = ()  # worth knowing, and no turn's first cause
+
+    @property
+    def failing(self) -> int:
+        return sum(each.turns for each in self.diagnoses)
+
+    def record(self) -> Json:
+        """A healthy run is `{"diagnoses": []}` and no more."""
+        record: Json = {"diagnoses": [each.record() for each in self.diagnoses]}
+        if self.notes:
+            record["notes"] = list(self.notes)
+        return record if self.turns else record | {"empty": True}

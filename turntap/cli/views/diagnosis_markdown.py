@@ -1,0 +1,66 @@
+"""Diagnoses and their verification in Markdown, as for a bug report."""
+
+import re
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+from turntap.analysis.diagnosis import Diagnoses
+from turntap.analysis.diagnosis.verification import Verification
+from turntap.classify.words import SHORT_ID
+from turntap.cli.views import diagnosis_words as words
+from turntap.cli.views.markdown import document, heading, paragraph, table
+from turntap.stacks.fixes import Step
+from turntap.text import printable
+
+_CODE_SPAN = re.compile(r"(`[\w ./=(){}-]+`)")
+
+
+def diagnoses_markdown(found: Diagnoses, made: Verification | None = None) -> str:
+    return document([*_diagnoses(found), *(_verification(made) if made else ())])
+
+
+def _diagnoses(found: Diagnoses) -> Iterator[str]:
+    if not found.diagnoses:
+        yield _prose(words.all_clear(found))
+    for each in found.diagnoses:
+        yield heading(2, each.headline)
+        yield paragraph(f"{words.share(each, found)} · {words.FAULTS[each.blame]} · {words.setting(each)}")
+        yield f"**Evidence.** {_prose(words.evidence(each))}"
+        yield "**Examples.** " + ", ".join(f"`{turn[:SHORT_ID]}`" for turn in each.examples)
+        yield _fix(each.steps)
+    yield from map(paragraph, found.notes)
+
+
+def _verification(made: Verification) -> Iterator[str]:
+    rows = [
+        [*words.cells(each, made), ", ".join(f"{count:,} {cause}" for cause, count in each.faults.items())]
+        for each in (made.control, *made.channels)
+    ]
+    yield heading(2, words.scope(made))
+    yield table([*words.HEADINGS, words.STILL_WRONG], rows)
+    yield paragraph(words.rule(made))
+    for each in made.recovered:
+        yield from (paragraph(words.sent_again(each)), _code(each.text.strip()), paragraph(each.reading))
+        yield _fix(each.steps)
+    yield from map(paragraph, [*made.notes, words.conclusion(made)])
+    yield _code(made.command or "")
+
+
+def _fix(steps: Sequence[Step]) -> str:
+    blocks = (block for advice, commands in steps for block in (_prose(advice), _code("\n".join(commands))))
+    return f"**Fix.** {document(blocks)}"
+
+
+def _prose(text: str) -> str:
+    """Plain code spans stay code. All else stays text."""
+    pieces = _CODE_SPAN.split(text)
+    return "".join(piece if at % 2 else _spaced(piece) for at, piece in enumerate(pieces))
+
+
+def _spaced(text: str) -> str:
+    return " " * text.startswith(" ") + paragraph(text) + " " * (text.endswith(" ") and text != " ")
+
+
+def _code(text: str) -> str:
+    """Indented, so that nothing in it can close it."""
+    return indent(printable(text), "    ")

@@ -1,0 +1,93 @@
+"""Diagnoses and their verification in words, the same in the terminal and in Markdown."""
+
+from turntap.analysis.change import LEAST_EPISODES, Change, Reading
+from turntap.analysis.diagnosis import Diagnoses, Diagnosis
+from turntap.analysis.diagnosis.recovered import Recovered
+from turntap.analysis.diagnosis.verification import Conclusion, Tried, Verification
+from turntap.classify.verdict import Blame
+from turntap.classify.words import SHORT_ID
+from turntap.text import counted, one_line
+
+FAULTS = {
+    Blame.STACK: "the stack's fault",
+    Blame.HARNESS: "the harness's fault",
+    Blame.MODEL: "the model's fault",
+    Blame.UNKNOWN: "blame unknown",
+}
+HEADINGS = ("channel", "good>", "fixed>", "broken>", "change (95%)")
+STILL_WRONG = "still wrong"
+
+
+def all_clear(found: Diagnoses) -> str:
+    if not found.turns:
+        return "This is empty: there are no turns to diagnose. Record some with `turntap run`."
+    return f"Found nothing wrong in {counted(found.turns, 'turn')}."
+
+
+def share(diagnosis: Diagnosis, found: Diagnoses) -> str:
+    return f"{diagnosis.turns:,} of {counted(found.turns, 'turn')}"
+
+
+def setting(diagnosis: Diagnosis) -> str:
+    case = diagnosis.case
+    known = case.stack.name != "unknown"
+    server = f"{case.server} {case.stack.version or ''}" if known else case.upstream
+    parts = (diagnosis.cause, one_line(case.model, 80), one_line(server, 80))
+    return " · ".join(filter(None, parts))
+
+
+def evidence(diagnosis: Diagnosis) -> str:
+    return " ".join([diagnosis.evidence, *["(A guess.)"] * diagnosis.guess, *diagnosis.notes])
+
+
+def scope(made: Verification) -> str:
+    failing, passing = counted(len(made.sample.failing), "failing turn"), len(made.sample.passing)
+    return f"Sent again: {failing}" + (f" and {passing:,} passing" if passing else "")
+
+
+def cells(tried: Tried, made: Verification) -> list[str]:
+    """Those under HEADINGS."""
+    good = f"{tried.good + tried.still_passing:,} of {tried.failing + tried.passing:,}"
+    if tried is made.control:
+        return ["unchanged", good, "", "", ""]
+    if tried.change is None:
+        return [tried.channel, "not sent", "", "", ""]
+    return [tried.channel, good, f"{tried.fixed:,}", f"{tried.broken:,}", _points(tried.change)]
+
+
+def rule(made: Verification) -> str:
+    """How the answers were judged."""
+    prose = len(made.sample.may_be_prose)
+    allowed = (
+        f", or prose in the {counted(prose, 'turn')} where a tool's result or a plain answer came before"
+    )
+    return (
+        f"Good is a valid call{allowed * bool(prose)}. The change is from the unchanged request, in points, "
+        "paired by turn and averaged over episodes."
+    )
+
+
+def sent_again(recovered: Recovered) -> str:
+    return f"Asked turn {recovered.turn[:SHORT_ID]} again, the model wrote this before any parser saw it:"
+
+
+def conclusion(made: Verification) -> str:
+    if made.conclusion is Conclusion.CONTROL_PASSES:
+        return "The control passes now: sent unchanged, every failing turn was good. No channel is needed."
+    winner = made.winner
+    if winner is None or winner.change is None:
+        return "No channel helped, so follow the fix above."
+    fixed = f"fixes {winner.fixed:,}" + f" ({winner.prose:,} in prose)" * bool(winner.prose)
+    sample = winner.failing + winner.passing
+    broken = f" and breaks {winner.broken or 'none'}" if winner.passing or winner.broken else ""
+    result = f"{winner.channel} channel {fixed} of {counted(sample, 'turn')}{broken}"
+    if winner.change.verdict is Reading.BETTER:
+        return f"Verified: the {result}. To use it:"
+    few = winner.change.episodes < LEAST_EPISODES
+    doubt = f"Proof takes {LEAST_EPISODES} episodes or more" if few else "That could still be chance"
+    return f"The {result}. {doubt}. To try it:"
+
+
+def _points(change: Change) -> str:
+    low, high = round(change.ci_low * 100), round(change.ci_high * 100)
+    return f"{round(change.change * 100):+} ({low} to {high})"

@@ -1,0 +1,127 @@
+"""Sending a trial, and reading what came back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from turntap.analysis.diagnosis.first_cause import first_cause
+from turntap.analysis.diagnosis.recovered import Recovered, read_recovered
+from turntap.analysis.diagnosis.verification import Tried, Verification, judge_channel
+from turntap.channels import Channel, ChannelError, Wording
+from turntap.classify.causes import Cause
+from turntap.errors import UnfinishedError
+from turntap.replay.engine import Replay, Result
+from turntap.replay.plan import Plan
+from turntap.replay.recover import recover_text
+from turntap.replay.sender import sending
+from turntap.replay.source import load_source
+from turntap.store.recorder import new_run_name
+from turntap.store.runs import Selection
+from turntap.store.store import Store
+from turntap.text import counted, one_line
+from turntap.wire.exchange import Exchange
+from turntap.workflows.verify.trial import BUDGET, CHANNELS, Trial, Upstreams, plan_trial
+
+_KIND = "verify"
+_RECOVERY_ARM = "recovery"
+
+
+async def verify(
+    store: Store,
+    selection: Selection | None,
+    upstream: Upstreams,
+    budget: int = BUDGET,
+    *,
+    channels: Sequence[Channel] = CHANNELS,
+    announce: Callable[[str], None] = lambda _: None,
+) -> Verification | None:
+    """Plan a trial, announce its size and run it. None where no turn that offered tools fails."""
+    trial = plan_trial(store, selection, upstream, budget, channels=channels)
+    if trial is None:
+        return None
+    announce(f"Sending {trial.describe()}")
+    return await run_trial(store, trial)
+
+
+async def run_trial(
+    store: Store,
+    trial: Trial,
+    *,
+    wording: Wording | None = None,
+    advance: Callable[[], None] = lambda: None,
+) -> Verification:
+    """Always into a new run: answers from before the server was mended must not be mixed in."""
+    sample, upstream = trial.sample, trial.upstream
+    only = (*sample.failing, *sample.passing)
+    plan = Plan(source=trial.source, arms=tuple(trial.arms), only=only, kind=_KIND)
+    with Replay(store, plan, new_run_name(_KIND)) as job:
+        result = await job.run(wording, advance)
+    if result.dead:
+        raise UnfinishedError(" ".join(result.dead.values()) + " If it has moved, name it with --to.")
+    recovered = await _recover(store, trial, job, advance) if trial.swallowed else []
+    if not store.catch_up():
+        raise UnfinishedError("The replies cannot be judged until the database can be written.")
+
+    answers = [turn for turn in store.turns([Selection(job.name)]) if turn.arm != _RECOVERY_ARM]
+    unchanged, *others = ([turn for turn in answers if turn.channel == arm.channel] for arm in trial.arms)
+    control = judge_channel(trial.arms[0].channel, unchanged, sample)
+    return Verification(
+        run=job.name,
+        upstream=upstream.name,
+        requests=result.sent,
+        sample=sample,
+        control=control,
+        channels=[
+            judge_channel(arm.channel, turns, sample, unchanged)
+            for arm, turns in zip(trial.arms[1:], others, strict=True)
+        ],
+        template=str(upstream.template) if upstream.template else None,
+        recovered=recovered,
+        notes=list(_notes(trial, result, control, recovered)),
+    )
+
+
+async def _recover(store: Store, trial: Trial, job: Replay, advance: Callable[[], None]) -> list[Recovered]:
+    recovered = []
+    async with sending(store.path, [trial.upstream], store.warn, deadline=job.plan.timeout) as sender:
+        target = sender.targets[trial.upstream]
+        for turn in trial.swallowed:
+            model = trial.arms[0].model or turn.model
+            try:
+                source = load_source(store, turn.id)
+                exchange = Exchange(
+                    run=job.name,
+                    arm=_RECOVERY_ARM,
+                    source_turn=turn.id,
+                    path=source.exchange.path,
+                    request_body=source.body,
+                )
+                text = await recover_text(target, source, model, exchange)
+            except ChannelError as error:
+                job.result.skipped[one_line(str(error))] += 1
+            else:
+                job.result.sent += 1
+                if text.strip():
+                    now = replace(turn, stack=await target.stack(model))
+                    recovered.append(read_recovered(now, source.request.tools, text))
+            advance()
+    return recovered
+
+
+def _notes(trial: Trial, result: Result, control: Tried, recovered: Sequence[Recovered]) -> Iterator[str]:
+    recorded = {fault.cause for fault in map(first_cause, trial.failing) if fault}
+    now = next(iter(control.faults), None)
+    if now == Cause.UNAUTHORIZED:
+        yield "The server wants a key, and turntap stores none. Name its variable with --api-key-env."
+    elif now and recorded and not control.good and recorded.isdisjoint(control.faults):
+        yield f"The unchanged request now fails for another reason: {now}."
+    elif 0 < control.good < control.failing:
+        yield f"Sent unchanged, {control.good:,} of the failing turns passed, so the fault comes and goes."
+    if trial.swallowed and not recovered:
+        yield "The swallowed text could not be recovered: the server did not give its tokens out."
+    for reason, count in result.skipped.most_common(3):
+        yield f"Skipped {counted(count, 'request')}: {reason}"
+    if trial.elsewhere:
+        yield (
+            f"This covers {one_line(str(trial.source))}. Other arms have "
+            f"{counted(trial.elsewhere, 'failing turn')}: name RUN:ARM to verify those."
+        )

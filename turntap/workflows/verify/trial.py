@@ -1,0 +1,132 @@
+"""Choosing the turns and channels of a trial, within a budget of requests. Nothing is sent."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from turntap.analysis.diagnosis import diagnosis_of
+from turntap.analysis.diagnosis.first_cause import first_cause
+from turntap.analysis.diagnosis.history import follows_result
+from turntap.analysis.diagnosis.verification import Sample
+from turntap.channels.names import Channel
+from turntap.classify.turn import Turn
+from turntap.classify.verdict import Code, Outcome
+from turntap.errors import InputError
+from turntap.replay.plan import Arm, sample_of
+from turntap.stacks.upstream import Upstream
+from turntap.store.runs import Selection
+from turntap.store.store import Store
+from turntap.text import counted, one_line
+
+BUDGET = 120
+CHANNELS = (Channel.HINT, Channel.TEXT, Channel.CONSTRAINED, Channel.RAW)
+"""The least intrusive first, which is how a tie is decided."""
+
+_MOST_RECOVERIES = 1
+_FORCED_MODES = {"stream": True, "whole": False}  # how a replay's arm ends, where it set `stream`
+
+Upstreams = Upstream | Callable[[str], Upstream]
+"""Where to send, or what finds that from the name of the recorded upstream."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    source: Selection  # one arm
+    arms: Sequence[Arm]  # the control, then the channels
+    failing: Sequence[Turn]
+    sample: Sample
+    swallowed: Sequence[Turn]  # each takes one more request, to get its text back
+    all_failing: int  # in the arm
+    elsewhere: int  # failing turns of other arms
+
+    @property
+    def upstream(self) -> Upstream:
+        return self.arms[0].upstream
+
+    @property
+    def requests(self) -> int:
+        return (len(self.sample.failing) + len(self.sample.passing)) * len(self.arms) + len(self.swallowed)
+
+    def describe(self) -> str:
+        """What the requests are for, to follow "Sending"."""
+        some = len(self.failing) < self.all_failing
+        turns = f"{len(self.failing):,} of " * some + counted(self.all_failing, "failing turn")
+        if self.sample.passing:
+            turns += f" and {len(self.sample.passing):,} passing"
+        ways = ", ".join(["unchanged", *(arm.channel for arm in self.arms[1:])])
+        recovery = f"; {len(self.swallowed)} to recover swallowed text" * bool(self.swallowed)
+        to = one_line(self.upstream.name)
+        return f"{counted(self.requests, 'request')} to {to}: {turns}, each {ways}{recovery}."
+
+
+def plan_trial(
+    store: Store,
+    selection: Selection | None,
+    upstream: Upstreams,
+    budget: int = BUDGET,
+    *,
+    channels: Sequence[Channel] = CHANNELS,
+    sample: int | None = None,
+) -> Trial | None:
+    """For the arm with the most failing turns. None where no turn that offered tools fails."""
+    selections = [selection] if selection else []
+    found = diagnosis_of(store, selections).diagnoses
+    silent = {
+        (t.run, t.arm) for t in (store.turn(d.examples[0]) for d in found if d.cause == Outcome.NO_CALL)
+    }
+
+    def fails(turn: Turn) -> bool:
+        return (turn.run, turn.arm) in silent or first_cause(turn) is not None
+
+    sizes = Counter((turn.run, turn.arm, fails(turn)) for turn in store.turns(selections) if turn.offered)
+    failures = {(run, arm): size for (run, arm, failed), size in sizes.items() if failed}
+    if not failures:
+        return None
+    run, arm = max(reversed(failures), key=failures.__getitem__)  # of equals, the latest
+    source = Selection(run, (arm,))
+
+    def turns(*, failing: bool) -> Iterator[Turn]:
+        return (turn for turn in store.turns([source]) if turn.offered and fails(turn) == failing)
+
+    arms = _arms(next(turns(failing=True)), upstream, channels)
+    swallowed = sample_of(filter(_is_swallowed, turns(failing=True)), _MOST_RECOVERIES, 0)
+    passes = sizes[run, arm, False]
+    room = (budget - len(swallowed)) // len(arms)
+    size = min(failures[run, arm], sample or room, max(room // 2, room - passes))
+    if size < 1:
+        least = len(arms) * (2 if passes else 1) + len(swallowed)
+        raise InputError(f"The smallest trial takes {least} requests. Raise --budget, or name one --channel.")
+    failing, passing = (sample_of(turns(failing=which), size, 0) for which in (True, False))
+    may_be_prose = {turn.id for turn in passing if not turn.calls}
+    may_be_prose.update(turn.id for turn in [*failing, *passing] if follows_result(store, turn))
+    return Trial(
+        source=source,
+        arms=arms,
+        failing=failing,
+        sample=Sample({turn.id for turn in failing}, {turn.id for turn in passing}, may_be_prose),
+        swallowed=swallowed,
+        all_failing=failures[run, arm],
+        elsewhere=sum(failures.values()) - failures[run, arm],
+    )
+
+
+def _arms(turn: Turn, upstreams: Upstreams, channels: Sequence[Channel]) -> list[Arm]:
+    if Channel.FORCED in channels:
+        raise InputError("The forced channel always gets a call, so it proves nothing. Use constrained.")
+    upstream = upstreams if isinstance(upstreams, Upstream) else upstreams(turn.upstream)
+    is_recorded = upstream.name == turn.upstream
+    # Only llama.cpp gives its template out, and one that drops tools is no use.
+    served = is_recorded and turn.stack.name == "llama.cpp" and bool(turn.stack.takes_tools)
+    tried = [each for each in channels if each is not Channel.RAW or upstream.template or served]
+    if set(tried) <= {turn.channel}:
+        raise InputError("That leaves no channel to try. Name another, or give raw its --template.")
+    stream = _FORCED_MODES.get(turn.arm.rpartition("/")[2])
+    return [
+        Arm(upstream, channel, None if is_recorded else upstream.model, stream)
+        for channel in dict.fromkeys([Channel(turn.channel), *tried])
+    ]
+
+
+def _is_swallowed(turn: Turn) -> bool:
+    fault = first_cause(turn)
+    return fault is not None and fault.cause == Code.OUTPUT_SWALLOWED and turn.channel == Channel.NATIVE
