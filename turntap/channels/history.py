@@ -6,10 +6,11 @@ This works on the `messages` of chat completions or Ollama's chat, so that image
 import json
 from collections import deque
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 from turntap.channels.envelope import ANSWER_KEY
+from turntap.channels.offer import Offer
 from turntap.channels.wording import Wording, fill
 from turntap.wire.apis.content import read_chat_messages, read_content, role_of
 from turntap.wire.neutral import Call, Json, Message
@@ -30,25 +31,26 @@ def with_instructions(entries: list[Json], instructions: str) -> list[Json]:
     return [ours, *entries]
 
 
-def as_plain_turns(entries: list[Json], wording: Wording, *, enveloped: bool) -> list[Json]:
+def as_plain_turns(entries: list[Json], wording: Wording, offer: Offer) -> list[Json]:
     """At most one system message, and then user and assistant in turn, as the strictest templates demand."""
-    plain = _plain(entries, wording, enveloped)
+    plain = _plain(entries, wording, offer)
     return [_merged(list(run)) for _, run in groupby(plain, key=lambda entry: entry["role"])]
 
 
-def _plain(entries: list[Json], wording: Wording, enveloped: bool) -> Iterator[Json]:
+def _plain(entries: list[Json], wording: Wording, offer: Offer) -> Iterator[Json]:
     names: dict[str, str] = {}
     unanswered: deque[str] = deque()
     opening = True
-    for entry, message in zip(entries, read_chat_messages(entries), strict=True):
+    messages = read_chat_messages(entries)
+    for entry, message, following in zip_longest(entries, messages, messages[1:]):
         opening = opening and message.role == "system"
         if message.role == "assistant":
             names.update((call.id, call.name) for call in message.calls if call.id)
             unanswered = deque(call.name for call in message.calls)
-            if not message.calls and entry is entries[-1]:  # the model is to continue it
+            if not message.calls and following is None:  # the model is to continue it
                 yield entry
             else:
-                yield _without(entry, _CALL_KEYS) | {"content": _said(message, wording, enveloped)}
+                yield _without(entry, _CALL_KEYS) | {"content": _said(message, wording, offer.enveloped)}
         elif message.role == "tool":
             in_order = unanswered.popleft() if unanswered else ""
             name = names.get(message.call_id) or as_text(entry.get("tool_name") or entry.get("name"))
@@ -56,22 +58,21 @@ def _plain(entries: list[Json], wording: Wording, enveloped: bool) -> Iterator[J
             others = [part for part in _parts(entry.get("content")) if not _is_text(part)]
             content = [*_parts(text), *others] if others else text
             yield _without(entry, _RESULT_KEYS) | {"role": "user", "content": content}
+            if not offer.required and (following is None or following.role == "assistant"):
+                yield {"role": "user", "content": wording.after_results}
         else:
             yield entry | {"role": "system" if opening else "user"}
 
 
 def _said(message: Message, wording: Wording, enveloped: bool) -> str:
-    calls = list(map(_written, message.calls))
-    if not calls:
+    if not message.calls:
         return json.dumps({ANSWER_KEY: message.text}, ensure_ascii=False) if enveloped else message.text
-    if enveloped:
-        blocks = [f'{{"tool_calls": [{", ".join(calls)}]}}']
-    else:
-        blocks = [fill(wording.call, call=call) for call in calls]
-    return "\n".join(filter(None, [message.text.strip(), *blocks]))
+    form = '{"tool_calls": [{calls}]}' if enveloped else wording.calls
+    written = fill(form, calls=", ".join(map(written_call, message.calls)))
+    return f"{message.text.strip()}\n{written}".lstrip()
 
 
-def _written(call: Call) -> str:
+def written_call(call: Call) -> str:
     return f'{{"name": {json.dumps(call.name, ensure_ascii=False)}, "arguments": {arguments_text(call)}}}'
 
 

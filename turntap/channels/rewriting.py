@@ -43,7 +43,9 @@ def _rewrite(request: Request, channel: Channel, options: Options) -> Rewrite:
     if api is request.api:
         chat = Translation(dict(request.body), [])
     elif request.previous_response_id:
-        raise ChannelError("The request continues a response that is not known. Send its whole history.")
+        raise ChannelError(
+            "previous_response_id names no response that turntap remembers. Send the whole conversation instead."
+        )
     else:
         chat = to_chat(request)
     if options.model is not None:
@@ -108,7 +110,7 @@ def _move_to_prompt(chat: Translation, api: Api, offer: Offer, options: Options)
     body, wording = chat.body, options.wording
     for key in _TOOL_FIELDS:
         body.pop(key, None)
-    turns = as_plain_turns(as_objects(body.get("messages")), wording, enveloped=offer.enveloped)
+    turns = as_plain_turns(as_objects(body.get("messages")), wording, offer)
     body["messages"] = with_instructions(turns, offer.instructions(wording))
     if not offer.enveloped:
         return

@@ -12,31 +12,30 @@ from turntap.errors import InputError
 from turntap.text import one_line
 
 _PLACE = re.compile(r"\{(\w+)\}")
-_NEEDED_PLACES = {"tools": ("{tools}", "{schemas}"), "call": ("{call}",), "result": ("{result}",)}
+_NEEDED_PLACES = {"tools": ("{tools}", "{schemas}"), "calls": ("{calls}",), "result": ("{result}",)}
 
 
 @dataclass(frozen=True)
 class Wording:
     """benchmarks/wordings.py compares these with others."""
 
-    tools: str = "You have access to the following tools:\n\n{tools}"
+    tools: str = "You have access to the following tools:\n<tools>\n{tools}\n</tools>"
     text_calls: str = (
-        "To call a tool, reply in exactly this form, with one block for each call:\n"
-        '<tool_call>{"name": "tool_name", "arguments": {"argument_name": "value"}}</tool_call>'
+        "To use tools, reply with a JSON list of calls, strictly in this format and with no other text:\n"
+        '<tool_call>[{"name": "tool_name", "arguments": {"argument_name": "value"}}]</tool_call>'
     )
-    text_answer: str = "When you have the result, or no tool is needed, answer in plain words."
+    text_answer: str = "If no tool is needed, answer in plain words."
     json_calls: str = (
-        "To call tools, reply with one JSON object in this form:\n"
+        "To use tools, reply with a JSON list of calls, strictly in this format and with no other text:\n"
         '{"tool_calls": [{"name": "tool_name", "arguments": {"argument_name": "value"}}]}'
     )
-    json_answer: str = (
-        'When you have the result, or no tool is needed, reply in this form:\n{"final_answer": "your answer"}'
-    )
+    json_answer: str = 'If no tool is needed, answer in this format:\n{"final_answer": "your answer"}'
     required: str = "You must call a tool now."
     single: str = "Make at most one call in each reply."
     none: str = "Do not call any tool now. Answer in plain words."
-    call: str = "<tool_call>{call}</tool_call>"
+    calls: str = "<tool_call>[{calls}]</tool_call>"
     result: str = "The tool {name} returned:\n{result}"
+    after_results: str = "If that is enough, tell me the answer in plain words."
 
     @classmethod
     def from_config(cls, section: Mapping[str, str]) -> "Wording":
