@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from turntap.channels import Channel
+
 if TYPE_CHECKING:
+    from turntap.proxy.live_setup import Live
     from turntap.proxy.proxy import Settings
 
 MAX_BODY_MB = 128
@@ -36,6 +39,40 @@ ToolsFile = Annotated[
 ]
 MaxBody = Annotated[int, typer.Option(metavar="MB", min=1, max=900, help="Refuse a larger turn with a 413.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print no line for each turn.")]
+LiveChannel = Annotated[
+    Channel | None,
+    typer.Option(
+        metavar="C",
+        help=f"Change how tools reach the model: {', '.join(Channel)}. The harness still gets native calls.",
+    ),
+]
+Template = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="For --channel raw: a Jinja chat template, or tokenizer_config.json."),
+]
+MaxTurns = Annotated[int | None, typer.Option(metavar="N", min=1, help="End an episode after N turns.")]
+MaxRepeats = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="End an episode that has made one call more than N times."),
+]
+
+
+def live_from(
+    config: Path | None,
+    channel: Channel | None,
+    template: Path | None,
+    turns: int | None,
+    repeats: int | None,
+) -> "Live | None":
+    if not (channel or template or turns or repeats):
+        return None
+
+    from turntap.channels import Wording
+    from turntap.channels.caps import Caps
+    from turntap.proxy.live_setup import Live
+    from turntap.stacks.config import load_config
+
+    return Live(channel, Wording.from_config(load_config(config).wording), template, Caps(turns, repeats))
 
 
 def settings_from(

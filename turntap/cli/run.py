@@ -15,6 +15,10 @@ def run(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The proxy's port; 0 for any.")] = 0,
     run: recording.RunName = None,
     timeout: recording.Timeout = None,
+    channel: recording.LiveChannel = None,
+    template: recording.Template = None,
+    max_turns: recording.MaxTurns = None,
+    max_repeats: recording.MaxRepeats = None,
     tools: recording.ToolsFile = None,
     max_body: recording.MaxBody = recording.MAX_BODY_MB,
     identify: Identify = True,
@@ -36,6 +40,7 @@ def run(
     from turntap.proxy.proxy import proxying
 
     settings = recording.settings_from(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
+    settings.live = recording.live_from(config, channel, template, max_turns, max_repeats)
     settings.port = port
     check_command(command)
 
@@ -53,15 +58,20 @@ def run(
 
 
 def _summarise(db: Db, name: str) -> None:
+    from turntap.analysis.diagnosis import diagnose
+    from turntap.analysis.diagnosis.history import follows_result
     from turntap.analysis.report import build_report
+    from turntap.cli.views.diagnosis import print_top_diagnosis
     from turntap.cli.views.report import print_summary
     from turntap.store.runs import Selection
 
     with opened(db) as store:
         runs = [run for run in store.runs() if run.name == name]
         report = build_report(store.turns([Selection(name)]), runs)
+        found = diagnose(store.turns([Selection(name)]), is_closing=lambda turn: follows_result(store, turn))
     if report.groups or any(run.lost for run in runs):
         print_summary(console(stderr=True), report)
+        print_top_diagnosis(console(stderr=True), found, name)
     else:
         tell(
             f"Run {name} has no turns. If the command sets its own base URL or run label, "

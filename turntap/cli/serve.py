@@ -13,6 +13,10 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 for any.")] = 7878,
     run: recording.RunName = None,
     timeout: recording.Timeout = None,
+    channel: recording.LiveChannel = None,
+    template: recording.Template = None,
+    max_turns: recording.MaxTurns = None,
+    max_repeats: recording.MaxRepeats = None,
     tools: recording.ToolsFile = None,
     max_body: recording.MaxBody = recording.MAX_BODY_MB,
     token: Token = None,
@@ -33,6 +37,7 @@ def serve(
     from turntap.proxy.proxy import proxying, stop_signal
 
     settings = recording.settings_from(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
+    settings.live = recording.live_from(config, channel, template, max_turns, max_repeats)
     settings.guard = Guard(host, token, no_token, tuple(allow_host or ()))
     settings.port, settings.keep_empty_run = port, run is not None
 

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turntap.errors import InputError
 from turntap.proxy.flow import Flow, Route
@@ -17,6 +18,9 @@ from turntap.stacks.client import Client
 from turntap.stacks.lookups import Lookups
 from turntap.stacks.upstream import Upstream
 from turntap.store.follower import recording
+
+if TYPE_CHECKING:
+    from turntap.proxy.live_setup import Live
 
 _ANY_ADDRESS = ("0.0.0.0", "::", "")
 _MOST_FILES = 65536
@@ -35,6 +39,7 @@ class Settings:
     declared_tools: bytes | None = None
     identify: bool = True
     print_turns: bool = True
+    live: "Live | None" = None  # a channel, or caps
 
 
 @asynccontextmanager
@@ -44,9 +49,10 @@ async def proxying(settings: Settings, warn: Callable[[str], None]) -> AsyncIter
     _allow_many_connections()
     warn = _harmless(warn)
     guard, client = settings.guard, Client(settings.upstream)
+    new_flow = await settings.live.prepare(settings.upstream) if settings.live else Flow
 
     def accept(visit: Visit) -> Handler | None:
-        return Flow(route, visit) if guard.admit(visit) else None
+        return new_flow(route, visit) if guard.admit(visit) else None
 
     # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted before we yield.
     server = Server(accept)

@@ -1,0 +1,34 @@
+from tests.support.replies import encoded
+from turntap.channels.memory import Memory
+from turntap.wire.apis import read_request
+from turntap.wire.neutral import Api, Reply
+
+
+def request(text="Hi", **fields):
+    return read_request(Api.RESPONSES, encoded({"input": text, **fields}))
+
+
+def knows(memory, name):
+    return memory.resolved(request(previous_response_id=name)).previous_response_id is None
+
+
+def test_instructions_are_not_inherited():
+    memory = Memory()
+    memory.keep("a", request("One", instructions="Old"), Reply(text="Two"))
+    whole = memory.resolved(request("Three", instructions="New", previous_response_id="a"))
+    assert [message.text for message in whole.messages] == ["New", "One", "Two", "Three"]
+
+
+def test_the_least_recently_used_is_forgotten():
+    for memory in (Memory(most_responses=2), Memory(most_characters=5)):
+        memory.keep("a", request(), Reply())
+        memory.keep("b", request(), Reply())
+        assert knows(memory, "a")
+        memory.keep("c", request(), Reply())
+        assert [knows(memory, name) for name in "abc"] == [True, False, True]
+
+
+def test_store_false_keeps_nothing():
+    memory = Memory()
+    memory.keep("a", request(store=False), Reply())
+    assert not knows(memory, "a")

@@ -1,0 +1,94 @@
+import asyncio
+import json
+from datetime import datetime
+
+import pytest
+
+from turntap.errors import InputError
+from turntap.stacks.template import load_template, template_from_server
+from turntap.wire.writers.template import ChatTemplate
+
+MESSAGES = [{"role": "user", "content": "a"}, {"role": "user", "content": "b"}]
+CHATML = "<|im_start|>{{ messages[0].role }}"
+
+
+def shown(template, tools=()):
+    return template.render(MESSAGES, list(tools), {})
+
+
+def write(folder, **files):
+    names = {"config": "tokenizer_config.json", "jinja": "chat_template.jinja"}
+    for kind, content in files.items():
+        (folder / names[kind]).write_text(content if kind == "jinja" else json.dumps(content))
+    return [folder / names[kind] for kind in files]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("{{ {'z': '<é>', 'a': 1} | tojson }}", '{"z": "<é>", "a": 1}'),
+        ("{{ [1] | tojson(indent=1) }}", "[\n 1\n]"),
+        (
+            "{% for m in messages %}\n  {% if loop.last %}{% break %}{% endif %}\n{{ m.content }}{% endfor %}",
+            "a",
+        ),
+        ("{% for m in messages %}{% generation %}{{ m.content }}{% endgeneration %}{% endfor %}", "ab"),
+        ("{{ strftime_now('%Y')[:2] }}", str(datetime.now().year)[:2]),
+        ("{{ tools is none }}{{ add_generation_prompt }}", "TrueTrue"),
+    ],
+)
+def test_it_renders_as_transformers_does(source, expected):
+    assert shown(ChatTemplate(source)) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "bos", "adds_bos", "expected"),
+    [
+        ("{{ bos_token }}x{{ bos_token }}", "<s>", None, "x<s>"),
+        ("{{ bos_token }}x", "<s>", False, "<s>x"),
+        ("<s>{{ 1 }}", "<s>", True, "1"),
+        (CHATML, "<|im_start|>", None, "<|im_start|>user"),
+    ],
+)
+def test_there_is_one_bos(source, bos, adds_bos, expected):
+    assert shown(ChatTemplate(source, tokens={"bos_token": bos}, adds_bos=adds_bos)) == expected
+
+
+def test_named_templates(tmp_path):
+    named = [
+        {"name": "tool_use", "template": "T{{ eos_token }}"},
+        {"name": "default", "template": "D{{ 1 }}"},
+    ]
+    [path] = write(tmp_path, config={"chat_template": named, "eos_token": {"content": "</s>"}})
+    assert (shown(load_template(path)), shown(load_template(path), [{}])) == ("D1", "T</s>")
+
+
+def test_either_file_brings_the_other(tmp_path):
+    for path in write(tmp_path, config={"eos_token": "</s>"}, jinja="{{ eos_token }}"):
+        assert shown(load_template(path)) == "</s>"
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"config": {}}, "holds no chat template"),
+        ({"jinja": "Dear reader"}, "holds no chat template"),
+        ({"jinja": "{{- range .Messages }}{{ .Content }}{{ end }}"}, r"is not Jinja \(line 1"),
+    ],
+)
+def test_a_wrong_file_is_explained(tmp_path, files, message):
+    with pytest.raises(InputError, match=message):
+        load_template(*write(tmp_path, **files))
+
+
+def test_a_server_may_tell():
+    def told(answers):
+        async def ask(path, body=None):
+            return answers.get(path.partition("?")[0], {})
+
+        return asyncio.run(template_from_server(ask, "m"))
+
+    props = {"chat_template": CHATML, "bos_token": "<|im_start|>"}
+    assert shown(told({"/props": props, "/tokenize": {"tokens": []}})) == "<|im_start|>user"
+    assert shown(told({"/props": props, "/tokenize": {"tokens": [1]}})) == "user"
+    assert told({}) is None

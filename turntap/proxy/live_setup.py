@@ -1,0 +1,53 @@
+"""What --channel and the caps need before the first request."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from turntap.channels import Channel, ChannelError, Options, Wording
+from turntap.channels.caps import Caps
+from turntap.channels.raw import NO_TEMPLATE
+from turntap.errors import InputError, UnfinishedError
+from turntap.proxy.flow import Flow, Route
+from turntap.proxy.live import LiveFlow, Steering
+from turntap.proxy.server import Visit
+from turntap.stacks.client import Client
+from turntap.stacks.fetch import Asker
+from turntap.stacks.identify import identify
+from turntap.stacks.template import load_template, template_from_server
+from turntap.stacks.upstream import Upstream
+
+
+@dataclass
+class Live:
+    channel: Channel | None
+    wording: Wording
+    template: Path | None
+    caps: Caps
+
+    async def prepare(self, upstream: Upstream) -> Callable[[Route, Visit], Flow]:
+        options = Options(wording=self.wording)
+        if self.channel is Channel.RAW:
+            options = await _with_template(options, upstream, self.template or upstream.template)
+        elif self.template:
+            raise InputError("--template is for the raw channel. Add --channel raw, or leave it out.")
+        return partial(LiveFlow, steering=Steering(self.channel, options, self.caps))
+
+
+async def _with_template(options: Options, upstream: Upstream, path: Path | None) -> Options:
+    template = load_template(path) if path else None
+    client = Client(upstream)
+    try:
+        ask, model = Asker(client, upstream.credentials()), upstream.model or ""
+        stack = await identify(ask, model)
+        template = template or await template_from_server(ask, model)
+    finally:
+        client.close()
+    if ask.silent:
+        raise UnfinishedError(
+            f"{upstream.url} does not answer, and the raw channel must know what it is. Start it first."
+        )
+    if template is None:
+        raise ChannelError(NO_TEMPLATE)
+    return replace(options, template=template, stack=stack)
