@@ -1,6 +1,7 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -108,3 +109,15 @@ def test_the_views_agree_with_the_commands(recorder, db, turns):
     assert [tuple(row.values()) for row in attempts] == [
         (each["id"], outcome) for each in listed for outcome in each["attempt_outcomes"]
     ]
+
+
+def test_the_manuals_query_runs(recorder, db):
+    with recorder() as writing:
+        writing.whole(turn(reply=replies.answering(None, replies.tool_call())))
+    stored(db)
+    manual = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
+    example = manual.partition("```sql")[2].partition("```")[0]
+    assert query(db, example) == [{"model": "m", "tool": "get_weather", "calls": 1, "valid": 1.0}]
+    for view in ("turns", "attempts"):
+        columns = ", ".join(f"`{column}`" for column in query(db, f"SELECT * FROM {view}")[0])
+        assert f"| `{view}` | {columns} |" in manual

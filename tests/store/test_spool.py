@@ -2,6 +2,8 @@
 
 import errno
 import os
+import sqlite3
+from contextlib import closing
 from copy import deepcopy
 
 import pytest
@@ -154,3 +156,19 @@ def test_losses_in_any_number_of_runs_add_up(recorder, store, disk):
             record(writing, turn(run))
     store.catch_up()
     assert sum(run.lost for run in store.runs()) == 501
+
+
+def test_losses_are_stated_while_the_database_cannot_take_them(recorder, db, disk, cli, monkeypatch):
+    monkeypatch.setattr("turntap.store.database.LOCK_WAIT", 0.01)
+    with recorder() as writing, closing(sqlite3.connect(db, isolation_level=None)) as other:
+        record(writing, turn("known"))
+        stored(db)
+        other.execute("BEGIN EXCLUSIVE")
+        disk.room = 0
+        for run in ("known", "new", "new"):
+            record(writing, turn(run))
+        assert [(run["run"], run["lost"]) for run in cli("runs", "--format", "jsonl").lines] == [
+            ("known", 1),
+            ("new", 2),
+        ]
+        assert "NOT RECORDED" in cli("report").out

@@ -12,11 +12,16 @@ import zstandard
 from xxhash import xxh3_128_digest
 
 from turntap.store.database import Connection
+from turntap.store.phrases import PHRASES
 
 _MIN_CHUNK = 512
 _BRACE_REACH = 4096
 _MAX_CHUNK = 65536
 _REMEMBERED = 50_000
+_DICTIONARY = zstandard.ZstdCompressionDict(PHRASES, zstandard.DICT_TYPE_RAWCONTENT)
+
+Manifest = int | bytes
+"""The id of a body's only chunk, or a compressed JSON array of the steps from 0 to each id in turn."""
 
 
 def cut(body: bytes) -> list[bytes]:
@@ -40,34 +45,40 @@ def cut(body: bytes) -> list[bytes]:
     return chunks
 
 
-def chunk_ids(manifest: str) -> list[int]:
-    """A manifest is a JSON array: the first chunk's id, then the step from each id to the next."""
-    return list(accumulate(orjson.loads(manifest)))
+def _manifest(ids: list[int]) -> Manifest:
+    if len(ids) == 1:
+        return ids[0]
+    return zstandard.compress(orjson.dumps([later - earlier for earlier, later in pairwise([0, *ids])]), 1)
+
+
+def chunk_ids(manifest: Manifest) -> list[int]:
+    if isinstance(manifest, int):
+        return [manifest]
+    return list(accumulate(orjson.loads(zstandard.decompress(manifest))))
 
 
 class Bodies:
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._compress = zstandard.ZstdCompressor(level=3).compress
-        self._decompress = zstandard.ZstdDecompressor().decompress
+        self._compress = zstandard.ZstdCompressor(level=3, dict_data=_DICTIONARY).compress
+        self._decompress = zstandard.ZstdDecompressor(_DICTIONARY).decompress
         self._ids: dict[bytes, int] = {}
 
     def forget(self) -> None:
         """Call when chunks may have gone: after a rollback or a prune."""
         self._ids.clear()
 
-    def put_shared(self, body: bytes) -> str:
+    def put_shared(self, body: bytes) -> Manifest:
         if len(self._ids) > _REMEMBERED:
             self.forget()
         known = self._ids.get
-        ids = [known(xxh3_128_digest(chunk)) or self._store_shared(chunk) for chunk in cut(body)]
-        return orjson.dumps([later - earlier for earlier, later in pairwise([0, *ids])]).decode()
+        return _manifest([known(xxh3_128_digest(chunk)) or self._store_shared(chunk) for chunk in cut(body)])
 
-    def put_whole(self, body: bytes) -> str:
+    def put_whole(self, body: bytes) -> Manifest:
         """For replies, which share little with each other and compress best in one piece."""
-        return f"[{self._insert(None, body)}]" if body else "[]"
+        return _manifest([self._insert(None, body)] if body else [])
 
-    def get(self, manifest: str) -> bytes:
+    def get(self, manifest: Manifest) -> bytes:
         rows = self._db.execute(
             "SELECT data FROM json_each(?) AS wanted CROSS JOIN chunks ON chunks.id = wanted.value",
             (orjson.dumps(chunk_ids(manifest)).decode(),),

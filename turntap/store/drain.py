@@ -61,7 +61,7 @@ class Drain:
     def has_news(self) -> bool:
         mark = self._bookmark
         end = max(self._sizes.items(), default=(0, 0))
-        return not self._alive or end > (mark.segment, mark.offset) or self._new_losses() != {}
+        return not self._alive or end > (mark.segment, mark.offset) or self.new_losses() != {}
 
     def read(self) -> Batch:
         batch, mark = Batch(), self._bookmark
@@ -86,7 +86,7 @@ class Drain:
                 # What we sent by plan is written in one piece, and is sent again if that piece was torn.
                 batch.exchanges += [cut for cut in self._assemble(positions, fresh) if cut.arm is None]
             mark.in_flight, mark.finished = {}, True
-        batch.lost = self._new_losses()
+        batch.lost = self.new_losses()
         mark.lost |= {run: self._lost[run] for run in batch.lost}
         return batch
 
@@ -102,7 +102,7 @@ class Drain:
             with suppress(OSError):  # it is not empty
                 self._folder.rmdir()
 
-    def _new_losses(self) -> dict[str, int]:
+    def new_losses(self) -> dict[str, int]:
         booked = self._bookmark.lost
         return {
             run: lost - booked.get(run, 0) for run, lost in self._lost.items() if lost > booked.get(run, 0)

@@ -23,6 +23,7 @@ _SELECT = (
 )
 _plain_fields = attrgetter(*_PLAIN)
 _REMEMBERED_HEADERS = 10_000
+_NEVER_THE_SAME = ("content-length", "date", "request-id")  # how such names end
 
 
 class Exchanges:
@@ -76,12 +77,15 @@ class Exchanges:
         return Exchange(run=run, **fields)
 
     def _put_headers(self, headers: Headers) -> str:
+        """As a JSON array, in which a line that exchanges may share is its id."""
         if len(self._header_ids) > _REMEMBERED_HEADERS:
             self._header_ids.clear()
         known = self._header_ids.get
         return orjson.dumps([known(line) or self._store_header(line) for line in headers]).decode()
 
-    def _store_header(self, line: tuple[str, str]) -> int:
+    def _store_header(self, line: tuple[str, str]) -> int | tuple[str, str]:
+        if line[0].lower().endswith(_NEVER_THE_SAME):
+            return line
         row = self._db.execute("SELECT id FROM headers WHERE name = ? AND value = ?", line).fetchone()
         self._header_ids[line] = (
             row[0]
@@ -90,8 +94,9 @@ class Exchanges:
         )
         return self._header_ids[line]
 
-    def _get_headers(self, ids: str) -> Headers:
-        return self._db.execute(
-            "SELECT name, headers.value FROM json_each(?) AS wanted CROSS JOIN headers ON headers.id = wanted.value",
-            (ids,),
-        ).fetchall()
+    def _get_headers(self, lines: str) -> Headers:
+        query = "SELECT name, value FROM headers WHERE id = ?"
+        return [
+            self._db.execute(query, (line,)).fetchone() if isinstance(line, int) else tuple(line)
+            for line in orjson.loads(lines)
+        ]

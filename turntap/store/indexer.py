@@ -1,5 +1,6 @@
 """Bringing the database up to date with the spools and with this version's classifier."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
@@ -29,7 +30,7 @@ class Indexer:
 
     def catch_up(self) -> None:
         """Take in all that was recorded before this call. Writes only if there is something to write."""
-        drains = [Drain(self._folder, recorder) for recorder in spool.recorders_in(self._folder)]
+        drains = self._drains()
         while True:
             commits = self._others_commits()
             try:
@@ -38,6 +39,15 @@ class Indexer:
                 # Whoever holds the lock and keeps committing is most likely doing this very work.
                 if not is_busy(error) or self._others_commits() == commits:
                     raise
+
+    def unbooked_losses(self) -> Counter[str]:
+        """By run. A full disk, which causes losses, also keeps them out of the database."""
+        drains = self._drains()
+        self._resume(drains)
+        return sum((Counter(drain.new_losses()) for drain in drains), Counter())
+
+    def _drains(self) -> list[Drain]:
+        return [Drain(self._folder, recorder) for recorder in spool.recorders_in(self._folder)]
 
     def _take_in(self, drains: list[Drain]) -> None:
         # Only once, or a recorder that outlives an upgrade would undo each command's work.

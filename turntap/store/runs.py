@@ -1,6 +1,8 @@
 """Runs and arms: listing them, and finding the ones that a user names."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -40,16 +42,21 @@ def arm_name(upstream: str, model: str, channel: str) -> str:
     return f"{upstream.rpartition('://')[2]}/{model}/{channel}"
 
 
-def list_runs(db: Connection) -> list[Run]:
+def list_runs(db: Connection, also_lost: Mapping[str, int]) -> list[Run]:
+    """A run that is known only by its losses is listed too."""
     rows = db.execute(
         """SELECT name, kind, created, plan, (SELECT count(*) FROM exchanges WHERE run = runs.id), lost,
                   (SELECT count(*) FROM unclassified CROSS JOIN exchanges USING (seq) WHERE run = runs.id)
            FROM runs ORDER BY created"""
     )
-    return [
-        Run(name, kind, created, plan and orjson.loads(plan), *counts)
+    found = {
+        name: Run(name, kind, created, plan and orjson.loads(plan), *counts)
         for name, kind, created, plan, *counts in rows
-    ]
+    }
+    for name, lost in also_lost.items():
+        run = found.get(name) or Run(name, "recording", time.time(), None, 0, 0, 0)
+        found[name] = replace(run, lost=run.lost + lost)
+    return list(found.values())
 
 
 class Totals(NamedTuple):

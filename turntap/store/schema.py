@@ -14,7 +14,7 @@ CREATE TABLE exchanges (
     started REAL NOT NULL, first_byte REAL, last_byte REAL, ended REAL NOT NULL, reads INTEGER NOT NULL,
     ending TEXT NOT NULL, fault TEXT, lookup TEXT, arm TEXT, source_turn TEXT, repeat INTEGER,
     notes TEXT, request_headers TEXT NOT NULL, response_headers TEXT NOT NULL,
-    request_body TEXT NOT NULL, sent_body TEXT, declared_tools TEXT, response_body TEXT NOT NULL
+    request_body NOT NULL, sent_body, declared_tools, response_body NOT NULL
 );
 CREATE INDEX exchanges_by_run ON exchanges (run);
 CREATE INDEX exchanges_by_source ON exchanges (source_turn) WHERE source_turn IS NOT NULL;

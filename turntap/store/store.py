@@ -85,16 +85,14 @@ class Store:
         except database.SqliteError as error:
             if not self._behind:
                 reason = database.explain(error, self.path)
-                self.warn(
-                    f"{reason} The latest exchanges are safe in the spool, and are not shown until then."
-                )
+                self.warn(f"{reason} What the spool holds is safe, and is not shown until then.")
             self._behind = True
         else:
             self._behind = False
         return not self._behind
 
     def runs(self) -> list[Run]:
-        return runs.list_runs(self._db)
+        return runs.list_runs(self._db, self._indexer.unbooked_losses() if self._behind else {})
 
     def select(self, spec: str) -> Selection:
         return runs.select(self._db, spec)
