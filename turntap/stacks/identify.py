@@ -6,8 +6,9 @@ Only chosen fields are kept: these replies also hold local paths, and SGLang 0.5
 import hashlib
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Protocol
+from urllib.parse import quote
 
 from turntap.classify.stack import Stack
 from turntap.wire.neutral import Json
@@ -16,6 +17,8 @@ from turntap.wire.values import as_count, as_object, as_objects, as_text
 PLAYBACK_FIELD = "turntap_stack"
 """In a playback's list of models, it holds what the recorded server said of itself."""
 
+_MAX_TEXT = 120
+_QUANTISATION_IN_FILE_NAME = r"(?i)[-_.](I?Q\d(?:_\w{1,8})?|B?F16|F32|MXFP4)(?:-\d+-of-\d+)?\.gguf$"
 _TOOL_NAME = "turntap_canary"
 _QUESTION = {"messages": [{"role": "user", "content": "Hello"}]}
 _PARAMETERS = {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]}
@@ -35,7 +38,8 @@ class Ask(Protocol):
 
 async def identify(ask: Ask, model: str) -> Stack:
     listed = as_objects((await ask("/v1/models")).get("data"))
-    entry = next((each for each in listed if each.get("id") == model), listed[0] if listed else {})
+    named = next((each for each in listed if each.get("id") == model), {})
+    entry = named or next(iter(listed), {})  # some stacks answer to any name
     if recorded := as_object(entry.get(PLAYBACK_FIELD)):
         return _as_recorded(recorded)
     # The owner comes first because SGLang imitates some of Ollama's routes.
@@ -46,7 +50,7 @@ async def identify(ask: Ask, model: str) -> Stack:
     for name in ("ollama", "llama.cpp"):  # theirs are the routes that nothing else has
         if stack := await _STACKS[name][1](ask, model, entry):
             return stack
-    return Stack(context_size=as_count(entry.get("max_model_len")))
+    return Stack(context_size=as_count(named.get("max_model_len")))
 
 
 async def _ollama(ask: Ask, model: str, _: Json) -> Stack | None:
@@ -81,8 +85,10 @@ async def _llama_cpp(ask: Ask, model: str, entry: Json) -> Stack | None:
     props = await ask("/props")
     if not props.keys() & {"build_info", "chat_template_caps", "default_generation_settings"}:
         return None
+    if props.get("role") == "router":  # each model has a server of its own behind it
+        props = {"build_info": props.get("build_info")} | await ask(f"/props?model={quote(model, safe='')}")
     # The rendered prompt decides: some builds add tools themselves where the template has none.
-    if prompt := as_text((await ask("/apply-template", _WITH_TOOL)).get("prompt")):
+    if prompt := as_text((await ask("/apply-template", {"model": model} | _WITH_TOOL)).get("prompt")):
         takes: Any = _TOOL_NAME in prompt
         evidence = f"/apply-template {'puts' if takes else 'does not put'} a request's tools into the prompt"
     else:
@@ -95,9 +101,7 @@ async def _llama_cpp(ask: Ask, model: str, entry: Json) -> Stack | None:
         takes_tools_evidence=evidence if isinstance(takes, bool) else None,
         template_hash=_digest(props.get("chat_template")),
         quantisation=_short(props.get("model_ftype"))
-        or _first_group(
-            r"(?i)[-_.](I?Q\d\w*|B?F16|F32|MXFP4)(?:-\d+-of-\d+)?\.gguf$", props.get("model_path")
-        ),
+        or _first_group(_QUANTISATION_IN_FILE_NAME, props.get("model_path")),
         context_size=as_count(as_object(props.get("default_generation_settings")).get("n_ctx")),
     )
 
@@ -129,16 +133,17 @@ async def _with_template_facts(stack: Stack, ask: Ask, entry: Json) -> Stack:
     if not (isinstance(plain, list) and isinstance(tooled, list) and tooled):
         return stack
     stack = replace(stack, template_hash=_digest(str(tooled)))
-    if tooled == plain and _ignores_tools_in_tokenize(stack):
+    takes = len(tooled) > len(plain)  # not any difference: a template may print the time
+    if not takes and _ignores_tools_in_tokenize(stack):
         return stack
     evidence = f"/tokenize counts {len(tooled)} tokens for a request with a tool and {len(plain)} without"
-    return replace(stack, takes_tools=tooled != plain, takes_tools_evidence=evidence)
+    return replace(stack, takes_tools=takes, takes_tools_evidence=evidence)
 
 
 def _ignores_tools_in_tokenize(stack: Stack) -> bool:
-    """There, equal counts would prove nothing."""
+    """As vLLM does before 0.9. SGLang never does: it takes `messages` and `tools` alike from 0.5.12."""
     release = tuple(map(int, re.findall(r"\d{1,6}", stack.version or "")[:2]))
-    return release < {"vllm": (0, 9), "sglang": (1, 0)}[stack.name]
+    return stack.name == "vllm" and release < (0, 9)
 
 
 _STACKS: dict[str, tuple[str, Callable[[Ask, str, Json], Awaitable[Stack | None]]]] = {
@@ -151,17 +156,27 @@ _STACKS: dict[str, tuple[str, Callable[[Ask, str, Json], Awaitable[Stack | None]
 
 
 def _as_recorded(recorded: Json) -> Stack:
-    kept = {field.name: recorded.get(field.name) for field in fields(Stack)}
-    return Stack(**{name: value for name, value in kept.items() if isinstance(value, str | int)})  # type: ignore[arg-type]
+    takes = recorded.get("takes_tools")
+    return Stack(
+        name=_short(recorded.get("name")) or "unknown",
+        version=_short(recorded.get("version")),
+        tool_parser=_short(recorded.get("tool_parser")),
+        reasoning_parser=_short(recorded.get("reasoning_parser")),
+        takes_tools=takes if isinstance(takes, bool) else None,
+        takes_tools_evidence=_short(recorded.get("takes_tools_evidence")),
+        template_hash=_short(recorded.get("template_hash")),
+        quantisation=_short(recorded.get("quantisation")),
+        context_size=as_count(recorded.get("context_size")),
+    )
 
 
 def _short(value: Any) -> str | None:
-    return as_text(value)[:80] or None
+    return as_text(value)[:_MAX_TEXT] or None
 
 
 def _first_group(pattern: str, value: Any) -> str | None:
     found = re.search(pattern, as_text(value), re.MULTILINE)
-    return found[1][:80] if found else None
+    return _short(found[1]) if found else None
 
 
 def _digest(template: Any) -> str | None:

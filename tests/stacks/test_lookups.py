@@ -1,0 +1,160 @@
+"""When a server is asked, with what, and what is kept."""
+
+import asyncio
+import json
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.captures import by_route, captured, routes_of
+from tests.support.corpus import BY_NAME
+from tests.support.servers import ScriptedUpstream, serving
+from tests.support.sockets import CHAT, PATIENCE, ask, request, response, wait_for
+from turntap.stacks import lookups
+from turntap.stacks.client import Client
+from turntap.stacks.upstream import parse_url
+
+DROPPED = "llama.cpp/chat-tools-silently-dropped"
+LLAMA_CPP = routes_of(
+    "llama.cpp/models", "llama.cpp/props-no-tools", "llama.cpp/apply-template-tools-dropped", DROPPED
+)
+ONE_LOOKUP = ["/v1/models", "/props", "/apply-template"]
+
+
+@pytest.fixture
+def routes():
+    return dict(LLAMA_CPP)
+
+
+@pytest.fixture
+def upstream(routes):
+    with ScriptedUpstream(by_route(routes)) as scripted:
+        yield scripted
+
+
+def chat(proxy, model="m", headers=()):
+    body = json.dumps(BY_NAME[DROPPED]["request"]["body"] | {"model": model})
+    reply = ask(proxy.port, request(body.encode(), headers=headers))
+    assert reply.body.decode() == BY_NAME[DROPPED]["response"]["body"]
+
+
+def asked(upstream):
+    return [each.path for each in upstream.requests if each.path != CHAT]
+
+
+def test_a_server_is_asked_once_for_each_model(upstream, db, turns):
+    with serving(upstream.url, db, identify=True) as proxy:
+        for model in "aababa":
+            chat(proxy, model)
+    assert sorted(asked(upstream)) == sorted(ONE_LOOKUP * 2)
+    assert len(upstream.requests) == 6 + len(ONE_LOOKUP) * 2
+    assert [(turn["stack"], turn["context_size"]) for turn in turns()] == [("llama.cpp", 2048)] * 6
+
+
+def test_it_is_asked_again_after_a_restart(upstream, routes, db, turns):
+    with serving(upstream.url, db, identify=True) as proxy:
+        chat(proxy)
+        wait_for(lambda: turns()[0]["context_size"])
+        upstream.hang_up()
+        routes["/props"] = captured("llama.cpp/props-no-tools", build_info="b2-abcdef0")
+        chat(proxy)
+    assert asked(upstream) == ONE_LOOKUP * 2
+    assert [turn["stack_version"] for turn in turns()] == ["b1-3c585b3", "b2-abcdef0"]
+
+
+def test_no_identify_sends_nothing(upstream, db, turns):
+    with serving(upstream.url, db, identify=False) as proxy:
+        chat(proxy)
+    assert (asked(upstream), len(upstream.peers)) == ([], 1)
+    assert [turn["takes_tools"] for turn in turns()] == [None]
+
+
+FAULTS = {
+    "hangs": lambda peer: peer.wait_closed(),
+    "resets": lambda peer: peer.reset(),
+    "fails": lambda peer: peer.send(response(b"{}", "500 Internal Server Error")),
+    "is not JSON": lambda peer: peer.send(response(b"<html>")),
+    "is not HTTP": lambda peer: peer.send(b"\x00\x01 nonsense\r\n\r\n"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_a_failed_look_up_harms_nothing(fault, upstream, db, turns):
+    answer = upstream.handler
+    upstream.handler = lambda request, peer: answer(request, peer) if request.path == CHAT else fault(peer)
+    with serving(upstream.url, db, identify=True) as proxy:
+        chat(proxy)
+        chat(proxy)
+    assert asked(upstream)
+    assert proxy.popen.returncode == 0
+    # The reply's own fingerprint still names the stack.
+    found = [(turn["outcome"], turn["stack"], turn["takes_tools"]) for turn in turns()]
+    assert found == [("no_call", "llama.cpp", None)] * 2
+
+
+def test_a_late_answer_revises_the_verdict(upstream, routes, db, turns):
+    released = threading.Event()
+    routes["/v1/models"] = lambda _: released.wait(PATIENCE) and LLAMA_CPP["/v1/models"]
+    with serving(upstream.url, db, identify=True) as proxy:
+        chat(proxy)
+        (before,) = turns()
+        released.set()
+    (after,) = turns()
+    assert (before["takes_tools"], after["takes_tools"]) == (None, False)
+    assert "/apply-template" not in before["finding_evidence"].get("tools_dropped", "")
+    assert "/apply-template" in after["finding_evidence"]["tools_dropped"]
+    assert (after["id"], after["guess"], after["counted"]) == (before["id"], False, False)
+
+
+SECRET_KEEPERS = {
+    "sglang": routes_of(
+        "sglang/v0.5.9_default_identity_v1_models", "sglang/v0.5.9_qwen25_identity_server_info"
+    ),
+    "ollama": routes_of("ollama/models", "ollama/api-version", "ollama/api-show-tools"),
+    "llama.cpp": {"/props": captured("llama.cpp/props-tools", model_path="/srv/private/smol-Q8_0.gguf")},
+}
+SECRETS = (b"lab-key", b"lib/tools.jinja", b"MODELS/blobs", b"/srv/private")
+
+
+@pytest.mark.parametrize("credential", ["Authorization: Bearer lab-key", "X-Api-Key: lab-key"])
+@pytest.mark.parametrize("stack", SECRET_KEEPERS)
+def test_the_client_s_key_is_used_and_no_key_or_path_is_stored(
+    stack, credential, upstream, routes, db, turns
+):
+    routes |= SECRET_KEEPERS[stack]
+    assert any(secret in reply for secret in SECRETS for reply in routes.values())
+    with serving(upstream.url, db, identify=True) as proxy:
+        chat(proxy, headers=[credential, "Cookie: a=b"])
+    (turn,) = turns()
+    assert turn["stack"] == stack
+    assert turn["context_size"]
+    assert all(credential in each.headers for each in upstream.requests)
+    assert [each.path for each in upstream.requests if each.header("cookie")] == [CHAT]
+    stored = b"".join(path.read_bytes() for path in db.parent.rglob("*") if path.is_file())
+    assert [secret for secret in SECRETS if secret in stored] == []
+
+
+def test_an_answer_with_gaps_is_sought_again_after_growing_pauses(upstream, routes, monkeypatch):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, time=lambda: clock.now)
+    monkeypatch.setattr(lookups, "time", clock)
+    learned = []
+
+    async def request_at(tracker, *times):
+        for clock.now in times:
+            tracker.id_for("m", [])
+            await tracker.close()  # waits for the answer
+
+    async def scene():
+        tracker = lookups.Lookups(Client(parse_url(upstream.url)), lambda *answer: learned.append(answer[3:]))
+        routes.update(dict.fromkeys(ONE_LOOKUP, response(b'{"error":"Loading"}', "503 Service Unavailable")))
+        await request_at(tracker, 0, 4, 5, 24)
+        routes.update(LLAMA_CPP)
+        await request_at(tracker, 25, 1e6)
+
+    asyncio.run(scene())
+    assert [(when, stack.name) for when, stack in learned] == [
+        (0, "unknown"),
+        (5, "unknown"),
+        (25, "llama.cpp"),
+    ]
