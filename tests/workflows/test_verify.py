@@ -89,8 +89,8 @@ def test_the_winner_is_the_channel_that_fixes_most(ask, upstream, cli, turns):
     assert result.out.partition("Sent again")[2].splitlines()[2:7] == [
         "channel        good  fixed  broken  change (95%)      still wrong",
         "unchanged    0 of 8                                   8 tools_unsupported",
-        "hint         0 of 8      0       0  +0 (-32 to 32)    8 tools_unsupported",
-        "text         7 of 8      7       0  +88 (62 to 100)   1 no_call",
+        "hint         0 of 8      0       0     0 (-32 to 32)  8 tools_unsupported",
+        "text         7 of 8      7       0   +88 (62 to 100)  1 no_call",
         "constrained  8 of 8      8       0  +100 (35 to 100)",
     ]
     assert "Verified: the constrained channel fixes 8 of 8 turns." in result.out

@@ -64,7 +64,8 @@ def _bad_call(turn: Turn) -> Fault | None:
         # An extra argument alone seldom makes a call invalid, so any other error says more.
         gravest = sorted(CallError, key=lambda error: error is CallError.EXTRA_ARG)
         cause = next((error for error in gravest if error in errors), Outcome.MALFORMED_CALL)
-        return Fault(cause, Blame.MODEL if turn.offered else turn.blame or Blame.MODEL, turn.evidence)
+        unasked = turn.outcome is Outcome.NATIVE_CALL and turn.blame is Blame.STACK  # no `tools` were sent
+        return Fault(cause, Blame.STACK if unasked else Blame.MODEL, turn.evidence)
     if turn.outcome is Outcome.MALFORMED_CALL:
         return Fault(Outcome.MALFORMED_CALL, Blame.MODEL, turn.evidence)
     if _was_left_in_text(turn) and turn.blame is Blame.MODEL:

@@ -48,6 +48,7 @@ class _Pile:
     site: _Site
     fault: Fault
     origin: str | None = None
+    stack: Stack | None = None  # the latest, which is the one to mend
     turns: int = 0
     examples: list[Turn] = field(default_factory=list)
     runs: dict[str, None] = field(default_factory=dict)
@@ -58,6 +59,8 @@ class _Pile:
     def add(self, turn: Turn, fault: Fault) -> None:
         self.turns += 1
         self.runs[turn.run] = None
+        if turn.stack.name != "unknown":
+            self.stack = turn.stack
         if len(self.examples) < _EXAMPLES:
             self.examples.append(turn)
         if dialect := _own_dialect(turn):
@@ -74,7 +77,7 @@ class _Pile:
         case = Case(
             cause=fault.cause,
             blame=fault.blame,
-            stack=self.site.stack if first.stack.name == "unknown" else first.stack,
+            stack=self.stack or self.site.stack,
             model=first.model,
             upstream=first.upstream,
             channel=first.channel,
@@ -108,6 +111,7 @@ class _Pile:
 class _Gatherer:
     def __init__(self) -> None:
         self.turns = self.retried = 0
+        self.runs: set[str] = set()
         self.hidden: Counter[str] = Counter()
         self.piles: dict[tuple[object, ...], _Pile] = {}
         self.prose: dict[tuple[str, str], _Pile | None] = {}  # by run and arm; None once a call is seen
@@ -116,6 +120,7 @@ class _Gatherer:
 
     def add(self, turn: Turn) -> None:
         self.turns += 1
+        self.runs.add(turn.run)
         site, fault = self._site_of(turn), first_cause(turn)
         if fault:
             self._pile_for(site, turn, fault).add(turn, fault)
@@ -182,7 +187,7 @@ def diagnose(
     if seen.retried:
         hidden = ", ".join(f"{count:,} {outcome}" for outcome, count in seen.hidden.most_common())
         notes.append(f"Retries hid failures in {counted(seen.retried, 'turn')}: {hidden}.")
-    return Diagnoses([pile.diagnosis() for pile in piles], seen.turns, notes)
+    return Diagnoses([pile.diagnosis() for pile in piles], seen.turns, len(seen.runs), notes)
 
 
 def diagnosis_of(store: Store, selections: Sequence[Selection] = ()) -> Diagnoses:

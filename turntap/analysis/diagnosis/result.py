@@ -17,7 +17,7 @@ class Diagnosis:
     examples: Sequence[str]  # turn ids
     runs: Sequence[str]
     notes: Sequence[str] = ()
-    origin: str | None = None  # the turn whose broken call poisoned the first example's history
+    origin: str | None = None  # the turn whose broken call poisoned the history
 
     @property
     def cause(self) -> str:
@@ -61,11 +61,8 @@ class Diagnosis:
 class Diagnoses:
     diagnoses: Sequence[Diagnosis]  # the one that explains most turns first
     turns: int
+    runs: int
     notes: Sequence[str] = ()  # worth knowing, and no turn's first cause
-
-    @property
-    def failing(self) -> int:
-        return sum(each.turns for each in self.diagnoses)
 
     def record(self) -> Json:
         """A healthy run is `{"diagnoses": []}` and no more."""

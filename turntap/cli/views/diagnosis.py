@@ -11,7 +11,6 @@ from rich.text import Text
 from turntap.analysis.diagnosis import Diagnoses, Diagnosis
 from turntap.analysis.diagnosis.recovered import Recovered
 from turntap.analysis.diagnosis.verification import Verification
-from turntap.classify.words import SHORT_ID
 from turntap.cli.views import diagnosis_words as words
 from turntap.cli.views.grid import Row, counted_items, print_grid
 from turntap.stacks.fixes import Step
@@ -74,7 +73,8 @@ def _diagnosis_lines(diagnosis: Diagnosis, found: Diagnoses, width: int) -> Iter
     yield Text()
     room = width - _MARGIN
     yield from _field("evidence", _wrapped(words.evidence(diagnosis), room))
-    yield from _field("examples", _wrapped(" ".join(turn[:SHORT_ID] for turn in diagnosis.examples), room))
+    yield from _field("examples", _wrapped(" ".join(words.examples(diagnosis)), room))
+    yield from _field("in runs", _wrapped(words.runs(diagnosis, found), room))
     yield from _field("fix", _step_lines(diagnosis.steps, room))
 
 

@@ -6,7 +6,6 @@ from textwrap import indent
 
 from turntap.analysis.diagnosis import Diagnoses
 from turntap.analysis.diagnosis.verification import Verification
-from turntap.classify.words import SHORT_ID
 from turntap.cli.views import diagnosis_words as words
 from turntap.cli.views.markdown import document, heading, paragraph, table
 from turntap.stacks.fixes import Step
@@ -26,7 +25,9 @@ def _diagnoses(found: Diagnoses) -> Iterator[str]:
         yield heading(2, each.headline)
         yield paragraph(f"{words.share(each, found)} · {words.FAULTS[each.blame]} · {words.setting(each)}")
         yield f"**Evidence.** {_prose(words.evidence(each))}"
-        yield "**Examples.** " + ", ".join(f"`{turn[:SHORT_ID]}`" for turn in each.examples)
+        yield "**Examples.** " + ", ".join(f"`{turn}`" for turn in words.examples(each))
+        if runs := words.runs(each, found):
+            yield f"**In runs.** {paragraph(runs)}"
         yield _fix(each.steps)
     yield from map(paragraph, found.notes)
 

@@ -36,6 +36,15 @@ def setting(diagnosis: Diagnosis) -> str:
     return " · ".join(filter(None, parts))
 
 
+def examples(diagnosis: Diagnosis) -> list[str]:
+    return [turn[:SHORT_ID] for turn in diagnosis.examples]
+
+
+def runs(diagnosis: Diagnosis, found: Diagnoses) -> str:
+    """Blank where all the turns are of one run."""
+    return one_line(", ".join(diagnosis.runs)) if found.runs > 1 else ""
+
+
 def evidence(diagnosis: Diagnosis) -> str:
     return " ".join([diagnosis.evidence, *["(A guess.)"] * diagnosis.guess, *diagnosis.notes])
 
@@ -58,13 +67,8 @@ def cells(tried: Tried, made: Verification) -> list[str]:
 def rule(made: Verification) -> str:
     """How the answers were judged."""
     prose = len(made.sample.may_be_prose)
-    allowed = (
-        f", or prose in the {counted(prose, 'turn')} where a tool's result or a plain answer came before"
-    )
-    return (
-        f"Good is a valid call{allowed * bool(prose)}. The change is from the unchanged request, in points, "
-        "paired by turn and averaged over episodes."
-    )
+    allowed = f", or prose in the {counted(prose, 'turn')} after a tool's result or first answered in prose"
+    return f"Good is a valid call{allowed * bool(prose)}. The change is in points, paired with the unchanged request."
 
 
 def sent_again(recovered: Recovered) -> str:
@@ -77,10 +81,11 @@ def conclusion(made: Verification) -> str:
     winner = made.winner
     if winner is None or winner.change is None:
         return "No channel helped, so follow the fix above."
-    fixed = f"fixes {winner.fixed:,}" + f" ({winner.prose:,} in prose)" * bool(winner.prose)
-    sample = winner.failing + winner.passing
-    broken = f" and breaks {winner.broken or 'none'}" if winner.passing or winner.broken else ""
-    result = f"{winner.channel} channel {fixed} of {counted(sample, 'turn')}{broken}"
+    result = f"{winner.channel} channel fixes {winner.fixed:,} of {counted(winner.failing, 'turn')}"
+    if winner.passing or winner.broken:
+        result = f"{winner.channel} channel fixes {counted(winner.fixed, 'turn')} and breaks {winner.broken or 'none'}"
+    if winner.prose and winner.fixed == winner.good:
+        result += f" ({counted(winner.calls, 'call')}, {counted(winner.prose, 'answer')})"
     if winner.change.verdict is Reading.BETTER:
         return f"Verified: the {result}. To use it:"
     few = winner.change.episodes < LEAST_EPISODES
@@ -89,5 +94,5 @@ def conclusion(made: Verification) -> str:
 
 
 def _points(change: Change) -> str:
-    low, high = round(change.ci_low * 100), round(change.ci_high * 100)
-    return f"{round(change.change * 100):+} ({low} to {high})"
+    points, low, high = (round(share * 100) for share in (change.change, change.ci_low, change.ci_high))
+    return f"{f'{points:+}' if points else 0:>4} ({low} to {high})"

@@ -7,7 +7,7 @@ from turntap.classify.validation import CallError
 from turntap.stacks.fixes.case import Case, Step, step
 from turntap.stacks.fixes.general import GENERAL
 from turntap.stacks.fixes.parsers import FLAGS, parser_step
-from turntap.stacks.fixes.specific import BY_BLAME, BY_STACK, SGLANG_OLLAMA_ROUTE
+from turntap.stacks.fixes.specific import BY_BLAME, BY_STACK, SGLANG_OLLAMA_ROUTE, TOOL_TEMPLATE
 from turntap.text import one_line
 from turntap.wire.dialects import PARSERS, TITLES
 from turntap.wire.neutral import Api
@@ -49,7 +49,9 @@ def mending(case: Case) -> Iterator[Step]:
     elif cause in _PARSER_CAUSES and stack.name in FLAGS:
         yield parser_step(case)
         if stack.takes_tools is False:  # the next fault in line, which would cost another restart
-            yield from _filled(case, BY_STACK["tools_dropped", stack.name])
+            yield step(
+                "Its chat template ignores `tools`, so add one that renders them:", TOOL_TEMPLATE[stack.name]
+            )
     else:
         if cause in _PARSER_CAUSES and case.dialect:
             yield _what_it_writes(case, case.dialect)

@@ -24,7 +24,7 @@ FAMILIES = (  # the first match decides
     Family(r"qwen|qwq", "hermes", sglang="qwen"),
     Family(r"llama-?4(?!\d|b)", "llama4_pythonic"),
     Family(r"llama-?3\.[1-3]", "llama3_json"),
-    Family(r"(?:mi[sx]|mini|dev|magi)s?tral", "mistral_args"),
+    Family(r"(?:mi[sx]|minis|devs|magis)tral", "mistral_args"),
     Family(r"gpt-oss", "harmony"),
     Family(r"glm-?4\.[56]", "glm45"),
     Family(r"glm-?4\.7", "glm47"),
@@ -50,7 +50,9 @@ def parser_for(case: Case) -> str | None:
 
 def parser_step(case: Case) -> Step:
     """For a stack in FLAGS."""
-    return _from_dialect(case, case.dialect) if case.dialect else _guessed(case)
+    # With no parser, `tool_choice: required` makes SGLang 1.0 dictate this form, whatever the model's own is.
+    dictated = case.dialect == "json_array" and case.stack.tool_parser == "none"
+    return _from_dialect(case, case.dialect) if case.dialect and not dictated else _guessed(case)
 
 
 def _from_dialect(case: Case, dialect: str) -> Step:
@@ -60,8 +62,8 @@ def _from_dialect(case: Case, dialect: str) -> Step:
     if parser is None:
         return step(
             f"{writes}, and turntap knows no parser of {case.server} for them. Restart it with a chat template "
-            "that asks for a form that its parser reads:",
-            "--chat-template FILE",
+            f"that asks for {TITLES[_COMMONEST]} calls, and their parser:",
+            f"--chat-template FILE {FLAGS[case.stack.name]} {_as_named(case, _COMMONEST)}",
         )
     if parser == running:
         return step(
@@ -81,11 +83,11 @@ def _guessed(case: Case) -> Step:
     own = family and case.stack.name == "sglang" and family.sglang
     parser = family and _as_named(case, own or PARSERS[family.dialect].get(case.stack.name))
     if parser and parser != case.stack.tool_parser:
-        return _restart(case, f"`{parser}` is a guess from the model's name, as no call was seen.", parser)
+        return _restart(case, f"`{parser}` is a guess from the model's name.", parser)
     if case.cause != "parser_flag_missing" and case.stack.tool_parser != "none":
         return _restart(case, "The parser must be the one that the model's card names.", "PARSER")
     parser = _as_named(case, _COMMONEST) or _COMMONEST
-    words = f"`{parser}` is a guess, as no call was seen. If it is wrong, the next diagnosis will tell."
+    words = f"`{parser}`, the commonest, is a guess: the next diagnosis will tell."
     return _restart(case, words, parser)
 
 
