@@ -15,12 +15,20 @@ from turntap.store.recorder import Recorder, new_id
 from turntap.wire.apis import LAST_EVENT, api_of, read_request
 from turntap.wire.exchange import Ending, Exchange, Headers, header
 from turntap.wire.http import end_to_end
+from turntap.wire.neutral import Api
 
 _OURS = LABEL_HEADERS | {"host", "expect", "x-turntap-token"}
 _SMALL_BODY = 64 << 10  # up to here, even a request that is no turn is sent in one piece
 _UNSAVED_LIMIT = 128 << 10
 _OVERLAP = 32  # longer than any mark of a last event, which two reads may share
-_MODEL = re.compile(rb'"model"\s*:\s*"([^"\\]{0,256})"')
+_MODEL = re.compile(rb'"model"\s*:\s*"([^"]{0,256})')
+
+
+def model_in(api: Api, body: bytes) -> str:
+    """Parses the request only where a glance leaves doubt, since every stream waits meanwhile."""
+    first = _MODEL.match(body, 1)
+    name, *others = {first[1]} if first else set(_MODEL.findall(body)) or {b""}
+    return read_request(api, body).model if others or b"\\" in name else name.decode(errors="replace")
 
 
 @dataclass(kw_only=True)
@@ -113,24 +121,13 @@ class Flow:
         if route.lookups:
             route.lookups.check_era()
         if self.api and route.lookups:
-            exchange.lookup = route.lookups.id_for(self._model_in(body or b""), headers)
+            exchange.lookup = route.lookups.id_for(model_in(self.api, body or b""), headers)
         if self.api and route.timeout:
             self._timer = asyncio.get_running_loop().call_later(route.timeout, self._on_deadline)
         self._begin()  # first, so that no crash can hide a request that the server got
         self._transfer = route.client.send(
             exchange.method, exchange.sent_path or exchange.path, headers, body, self
         )
-
-    def _model_in(self, body: bytes) -> str:
-        """Parses the body only where a glance leaves doubt."""
-        if first := _MODEL.match(body, 1):
-            return first[1].decode(errors="replace")
-        at = body.find(b'"model"')
-        if at < 0:
-            return ""
-        if (only := _MODEL.match(body, at)) and body.find(b'"model"', only.end()) < 0:
-            return only[1].decode(errors="replace")
-        return read_request(self.api, body).model if self.api else ""
 
     # From the upstream
 

@@ -16,7 +16,7 @@ SqliteError = sqlite3.Error
 LOCK_WAIT = 2.0
 """Seconds to wait for another process's write lock."""
 
-_PAGE_SIZE = 2048  # most rows are a few hundred bytes, and a small recording should be a small file
+_PAGE_SIZE = 1024  # most rows are a few hundred bytes, and a small recording should be a small file
 
 
 def connect(path: Path, *, create: bool) -> Connection:
@@ -36,6 +36,7 @@ def connect(path: Path, *, create: bool) -> Connection:
             if _format_of(db, path) < len(MIGRATIONS):
                 _migrate(db, path)
             db.execute("PRAGMA synchronous = NORMAL")
+            db.execute(f"PRAGMA wal_autocheckpoint = {(4 << 20) // _PAGE_SIZE}")
             db.execute("PRAGMA cache_size = -16000")
         except BaseException:
             db.close()

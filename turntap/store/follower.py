@@ -18,7 +18,7 @@ from turntap.store.recorder import Recorder
 from turntap.store.store import Store, open_store, prepare
 from turntap.text import printable
 
-_INTERVAL = 0.1
+_INTERVAL = 0.25  # each look and each commit has a fixed cost, several times that of a small turn
 _LAST_WAIT = 8.0
 
 

@@ -1,0 +1,19 @@
+import pytest
+
+from turntap.proxy.flow import model_in
+from turntap.wire.neutral import Api
+
+
+@pytest.mark.parametrize(
+    ("body", "model"),
+    [
+        (rb'{"model":"m","metadata":{"model":"other"}}', "m"),
+        (rb'{"metadata":{"model":"other"},"model":"m"}', "m"),
+        (rb'{"messages":[{"role":"user","content":"{\"model\":\"other\"}"}], "model" : "m"}', "m"),
+        (rb'{"tools":[{"name":"t","parameters":{"properties":{"model":{}}}}],"model":"m"}', "m"),
+        (rb'{"model":"org\/caf\u00e9"}', "org/café"),
+        (b"not JSON", ""),
+    ],
+)
+def test_the_model_is_found_at_a_glance_or_by_parsing(body, model):
+    assert model_in(Api.CHAT, body) == model
