@@ -11,6 +11,7 @@ from tests.support.sockets import free_port, response
 from turntap.channels import Channel
 from turntap.stacks.upstream import parse_url
 from turntap.store.store import open_store
+from turntap.wire.exchange import Ending
 from turntap.workflows.verify import verify
 
 CHAT = "/v1/chat/completions"
@@ -134,6 +135,13 @@ def test_a_mended_server_needs_no_channel(ask, upstream, cli):
     result = cli("diagnose", "--verify")
     assert "The control passes now" in result.out
     assert "turntap serve" not in result.out.partition("Sent again")[2]
+
+
+def test_a_control_that_passes_for_lack_of_a_timeout_is_no_repair(db, upstream, verified):
+    record(db, exchange(status=None, ending=Ending.CLIENT_LEFT), upstream=upstream.url)
+    upstream.handler = replying(native=CALL)
+    made = verified("--channel", "text")
+    assert (made["conclusion"], "still stands" in made["notes"][0]) == ("control_passes", True)
 
 
 def test_few_episodes_prove_nothing_and_a_failure_is_told(ask, upstream, cli):

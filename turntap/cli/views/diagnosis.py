@@ -13,7 +13,7 @@ from turntap.analysis.diagnosis.recovered import Recovered
 from turntap.analysis.diagnosis.verification import Verification
 from turntap.cli.views import diagnosis_words as words
 from turntap.cli.views.grid import Row, counted_items, print_grid
-from turntap.stacks.fixes import Step
+from turntap.stacks.fixes import Step, ways_round
 from turntap.text import one_line, printable
 
 _MARGIN = 12
@@ -41,8 +41,9 @@ def print_top_diagnosis(console: Console, found: Diagnoses, run: str) -> None:
     if found.turns:
         console.print()
         print_diagnoses(console, found, most=1)
-    if found.diagnoses:
-        command = f"turntap diagnose {shlex.quote(one_line(run))} --verify"
+    provable = any(any(ways_round(each.case)) for each in found.diagnoses)
+    if provable or len(found.diagnoses) > 1:
+        command = f"turntap diagnose {shlex.quote(one_line(run))}" + " --verify" * provable
         _print(console, _field("next", [Text(command, "cyan")]))
 
 

@@ -20,7 +20,7 @@ STILL_WRONG = "still wrong"
 
 def all_clear(found: Diagnoses) -> str:
     if not found.turns:
-        return "This is empty: there are no turns to diagnose. Record some with `turntap run`."
+        return "The recording is empty: it has no turns. Record some with `turntap run`."
     return f"Found nothing wrong in {counted(found.turns, 'turn')}."
 
 
@@ -80,7 +80,7 @@ def conclusion(made: Verification) -> str:
         return "The control passes now: sent unchanged, every failing turn was good. No channel is needed."
     winner = made.winner
     if winner is None or winner.change is None:
-        return "No channel helped, so follow the fix above."
+        return "No channel helped. The cause itself needs mending, as above."
     result = f"{winner.channel} channel fixes {winner.fixed:,} of {counted(winner.failing, 'turn')}"
     if winner.passing or winner.broken:
         result = f"{winner.channel} channel fixes {counted(winner.fixed, 'turn')} and breaks {winner.broken or 'none'}"

@@ -30,11 +30,13 @@ def headline_of(cause: str) -> str:
 
 def fix_for(case: Case) -> list[Step]:
     """The server's own mending comes first, then the channel that goes round the fault."""
-    steps = list(mending(case))
+    return [*mending(case), *ways_round(case)]
+
+
+def ways_round(case: Case) -> Iterator[Step]:
     channel, words = _WAYS_ROUND.get(case.cause, (case.channel, ""))
     if channel != case.channel and (case.channel == "native" or channel == "constrained"):
-        steps.append(step(words, serve_command(case.upstream, channel)))
-    return steps
+        yield step(words, serve_command(case.upstream, channel))
 
 
 def serve_command(upstream: str, channel: str, template: str | None = None) -> str:

@@ -23,6 +23,7 @@ from turntap.workflows.verify.trial import BUDGET, CHANNELS, Trial, Upstreams, p
 
 _KIND = "verify"
 _RECOVERY_ARM = "recovery"
+_OWN_LIMITS = (Cause.CLIENT_TIMEOUT, Cause.CLIENT_LEFT, Cause.DEADLINE, Cause.TURN_CAP, Cause.LOOP_CAP)
 
 
 async def verify(
@@ -112,6 +113,8 @@ def _notes(trial: Trial, result: Result, control: Tried, recovered: Sequence[Rec
     now = next(iter(control.faults), None)
     if now == Cause.UNAUTHORIZED:
         yield "The server wants a key, and turntap stores none. Name its variable with --api-key-env."
+    elif control.good and not recorded.isdisjoint(_OWN_LIMITS):
+        yield "A timeout or cap ended these turns, and it does not apply here. The fix above still stands."
     elif now and recorded and not control.good and recorded.isdisjoint(control.faults):
         yield f"The unchanged request now fails for another reason: {now}."
     elif 0 < control.good < control.failing:
