@@ -28,7 +28,7 @@ def check_stored(turntap: Contender, sent: int) -> None:
 
 def many_streams(upstream: int) -> None:
     """The upstream ends no stream until all of them are open and nearly whole."""
-    shape = traffic.AGENT._replace(turns=1, earlier=57, manner="together")
+    shape = traffic.AGENT._replace(turns=1, earlier=50, manner="together")
     with started("turntap", upstream) as turntap, ExitStack() as stack:
         clients = [stack.enter_context(connect(turntap.port)) for _ in range(traffic.STREAMS_AT_ONCE)]
         requests = [next(traffic.episode(shape, seed)) for seed in range(len(clients))]

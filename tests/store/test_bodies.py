@@ -3,11 +3,13 @@ from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from xxhash import xxh3_64_hexdigest
 
 from tests.support.episodes import episode
 from tests.support.servers import stored
 from turntap.store.bodies import Bodies
 from turntap.store.database import connect
+from turntap.store.phrases import PHRASES
 
 PIECES = [b"}", b'"tools"', b"\\n", b"\x00\xff", b"a" * 511, b"b" * 4000, bytes(range(125)) * 530]
 BODIES = st.lists(st.sampled_from(PIECES) | st.binary(max_size=9), max_size=12).map(b"".join)
@@ -49,3 +51,7 @@ def test_another_process_shares_what_is_stored_already(recorder, db):
         stored(db)
         sizes.append(size_on_disk())
     assert (sizes[2] - sizes[1]) * 10 < sizes[1] - sizes[0]
+
+
+def test_the_phrases_that_stored_chunks_depend_on_never_change():
+    assert xxh3_64_hexdigest(PHRASES) == "ca074a2557cb2b12"

@@ -172,3 +172,20 @@ def test_losses_are_stated_while_the_database_cannot_take_them(recorder, db, dis
             ("new", 2),
         ]
         assert "NOT RECORDED" in cli("report").out
+
+
+@pytest.mark.parametrize("ended", [True, False])
+def test_large_requests_that_end_together_are_not_all_held_at_once(recorder, db, monkeypatch, ended):
+    monkeypatch.setattr("turntap.store.drain._BATCH_SIZE", 25_000)
+    exchanges = [turn(request=bytes(10_000)) for _ in range(20)]
+    with recorder() as writing:
+        for exchange in exchanges:
+            writing.begin(exchange)
+        for exchange in exchanges * ended:
+            writing.end(exchange, b"")
+    drain = Drain(spool.folder_of(db), writing.name)
+    batches = [drain.read()]
+    while not batches[-1].reached_end:
+        batches.append(drain.read())
+    assert [each.id for batch in batches for each in batch.exchanges] == [each.id for each in exchanges]
+    assert max(len(batch.exchanges) for batch in batches) <= 5

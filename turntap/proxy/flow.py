@@ -19,7 +19,7 @@ from turntap.wire.neutral import Api
 
 _OURS = LABEL_HEADERS | {"host", "expect", "x-turntap-token"}
 _SMALL_BODY = 64 << 10  # up to here, even a request that is no turn is sent in one piece
-_UNSAVED_LIMIT = 128 << 10
+_UNSAVED_LIMIT = 32 << 10
 _OVERLAP = 32  # longer than any mark of a last event, which two reads may share
 _MODEL = re.compile(rb'"model"\s*:\s*"([^"]{0,256})')
 

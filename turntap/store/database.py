@@ -13,7 +13,7 @@ from turntap.store.schema import APPLICATION_ID, MIGRATIONS
 Connection = sqlite3.Connection
 SqliteError = sqlite3.Error
 
-LOCK_WAIT = 2.0
+LOCK_WAIT = 5.0
 """Seconds to wait for another process's write lock."""
 
 _PAGE_SIZE = 1024  # most rows are a few hundred bytes, and a small recording should be a small file

@@ -51,6 +51,7 @@ class Drain:
             with suppress(FileNotFoundError):
                 self._sizes[number] = self._path(number).stat().st_size
         self._bookmark = Bookmark()
+        self._budget = 0  # how many more bytes the present batch may hold
 
     def resume(self, saved: bytes | None) -> None:
         self._bookmark = Bookmark(**orjson.loads(saved)) if saved else Bookmark()
@@ -64,7 +65,7 @@ class Drain:
         return not self._alive or end > (mark.segment, mark.offset) or self.new_losses() != {}
 
     def read(self) -> Batch:
-        batch, mark = Batch(), self._bookmark
+        batch, mark, self._budget = Batch(), self._bookmark, _BATCH_SIZE
         if mark.finished or not self._path("lock").exists():
             mark.finished = True
             return batch
@@ -82,13 +83,20 @@ class Drain:
                 if "ending" in frame.fields:
                     batch.exchanges += self._assemble(mark.in_flight.pop(frame.fields["id"]), fresh)
         if batch.reached_end and not self._alive:
-            for positions in () if self._all_counted else mark.in_flight.values():
-                # What we sent by plan is written in one piece, and is sent again if that piece was torn.
-                batch.exchanges += [cut for cut in self._assemble(positions, fresh) if cut.arm is None]
-            mark.in_flight, mark.finished = {}, True
+            self._close_in_flight(batch, fresh)
         batch.lost = self.new_losses()
         mark.lost |= {run: self._lost[run] for run in batch.lost}
         return batch
+
+    def _close_in_flight(self, batch: Batch, fresh: dict[tuple[int, int], Frame]) -> None:
+        mark = self._bookmark
+        if self._all_counted:
+            mark.in_flight.clear()
+        while mark.in_flight and self._budget > 0:
+            positions = mark.in_flight.pop(next(iter(mark.in_flight)))
+            # What we sent by plan is written in one piece, and is sent again if that piece was torn.
+            batch.exchanges += [cut for cut in self._assemble(positions, fresh) if cut.arm is None]
+        batch.reached_end = mark.finished = not mark.in_flight
 
     def tidy(self) -> None:
         """Delete what has been read. Call only once the bookmark is committed."""
@@ -112,7 +120,7 @@ class Drain:
         return self._folder / f"{self.recorder}.{suffix}"
 
     def _frames(self, batch: Batch) -> Iterator[tuple[tuple[int, int], Frame]]:
-        mark, budget = self._bookmark, _BATCH_SIZE
+        mark = self._bookmark
         for number, size in self._sizes.items():
             if number < mark.segment:
                 continue
@@ -120,7 +128,7 @@ class Drain:
                 mark.segment, mark.offset = number, 0
             with self._path(number).open("rb") as file:
                 file.seek(mark.offset)
-                while budget > 0:
+                while self._budget > 0:
                     try:
                         frame = spool.read_frame(file, size - mark.offset)
                     except spool.DamagedSpoolError:
@@ -128,7 +136,7 @@ class Drain:
                     if frame is None:
                         break
                     start, mark.offset = mark.offset, file.tell()
-                    budget -= mark.offset - start
+                    self._budget -= mark.offset - start
                     yield (number, start), frame
                 else:
                     batch.reached_end = False
@@ -165,4 +173,5 @@ class Drain:
             file.seek(offset)
             frame = spool.read_frame(file, available=1 << 62)
         assert frame is not None  # it was read whole once
+        self._budget -= len(frame.payload)
         return frame
