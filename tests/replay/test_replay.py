@@ -5,11 +5,12 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+import openai
 import pytest
 
 from tests.support.recordings import record
-from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call, user
-from tests.support.servers import Process, ScriptedUpstream
+from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
+from tests.support.servers import Process, ScriptedUpstream, serving
 from tests.support.sockets import free_port, response, wait_for
 
 REFUSAL = {"error": {"message": "m does not support tools"}}
@@ -146,6 +147,22 @@ def test_previous_response_id_is_resolved_from_the_recording(db, replay, upstrea
         "user",
     ]
     assert (messages[0]["content"], messages[2]["tool_calls"]) == ("New.", [tool_call("{}", call_id="c1")])
+
+
+def test_previous_response_id_is_resolved_behind_a_live_channel(db, replay, upstream, turns):
+    tool = {"type": "function", **WEATHER["function"]}
+    with (
+        serving(upstream.url, db, "--run", "source", "--channel", "text") as proxy,
+        openai.OpenAI(base_url=f"{proxy.url}/v1", api_key="x") as client,
+    ):
+        first = client.responses.create(model="m", input="Weather?", tools=[tool])
+        call_id = first.output[0].call_id
+        output = [{"type": "function_call_output", "call_id": call_id, "output": "rain"}]
+        client.responses.create(model="m", input=output, tools=[tool], previous_response_id=first.id)
+    assert [turn["link"] for turn in turns("source")] == [None, "response_id"]
+    replay()
+    _, call, result = bodies(upstream)[-1]["messages"]
+    assert call["tool_calls"][0]["id"] == result["tool_call_id"] == call_id
 
 
 def test_the_key_comes_from_a_named_variable_and_is_not_stored(db, replay, upstream, monkeypatch):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from turntap.classify.answer import Answer, read_answer
+from turntap.classify.answer import Answer, expects_structured_calls, read_answer
 from turntap.classify.blame import blame_for, cause_of_emptiness
 from turntap.classify.causes import BLAME
 from turntap.classify.failures import Failure, failure_of, past_limit
@@ -10,15 +10,13 @@ from turntap.classify.findings import findings_of
 from turntap.classify.fingerprints import stack_of
 from turntap.classify.offers import Offer, offer_of
 from turntap.classify.stack import Stack
-from turntap.classify.validation import CallError, check_calls
+from turntap.classify.validation import UNFAITHFUL, check_calls
 from turntap.classify.verdict import ATTEMPTED_CALL, Code, Outcome, Verdict
 from turntap.text import counted, one_line
 from turntap.wire.apis import api_of, is_turn, read_reply, read_request
 from turntap.wire.dialects import TITLES
 from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Reply, Request
-
-_UNFAITHFUL = frozenset({CallError.HALLUCINATED_TOOL, CallError.UNPARSEABLE_ARGUMENTS})
 
 
 @dataclass(slots=True)
@@ -44,12 +42,13 @@ def judge(exchange: Exchange, stack: Stack | None = None) -> Reading | None:
         reply = Reply()
     else:
         reply = read_reply(api, exchange.response_body, exchange.response_headers, exchange.status)
+    reply.id = exchange.notes.get("response_id", reply.id)  # a live channel hands the client an id of its own
     stack = _identify(stack, exchange, reply)
     offer = offer_of(request, exchange.declared_tools)
 
     failure = failure_of(exchange, sent, reply)
     if failure is None:
-        answer = read_answer(sent, reply, stack, exchange.channel, offer.schemas)
+        answer = read_answer(sent, reply, stack, exchange.channel, offer)
         if answer.too_big:
             verdict = _failed(past_limit("The reply's text is past a limit of size or nesting."), stack)
         else:
@@ -103,7 +102,7 @@ def _answered(answer: Answer, request: Request, offer: Offer) -> Verdict:
         dialect=answer.dialect,
         findings=findings,
         stack=answer.stack,
-        faithful=bool(calls) and whole and all(_UNFAITHFUL.isdisjoint(call.errors) for call in calls),
+        faithful=bool(calls) and whole and all(UNFAITHFUL.isdisjoint(call.errors) for call in calls),
         unrunnable=_is_unrunnable(answer, request),
     )
 
@@ -111,7 +110,7 @@ def _answered(answer: Answer, request: Request, offer: Offer) -> Verdict:
 def _is_unrunnable(answer: Answer, request: Request) -> bool:
     if answer.outcome is Outcome.NATIVE_CALL:
         return any(call.arguments is None for call in answer.calls)
-    if answer.outcome not in ATTEMPTED_CALL or not replace(answer, sent=request).tools_in_field:
+    if answer.outcome not in ATTEMPTED_CALL or not expects_structured_calls(request):
         return False
     handed_back = answer.outcome is Outcome.TEXT_CALL and answer.channel not in (None, "native")
     return not handed_back

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from turntap.channels import ChannelError
+from turntap.classify.judge import Reading, judge
 from turntap.store.store import Store
-from turntap.wire.apis import api_of, read_reply, read_request
+from turntap.wire.apis import api_of, read_request
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.neutral import Api, Message, Request
@@ -29,10 +30,10 @@ def load_source(store: Store, turn_id: str) -> Source:
         body = decompress(exchange.request_body, exchange.request_headers)
     except UnreadableError as error:
         raise ChannelError(f"The request {error}.") from None
-    request = read_request(_api_of(exchange.path), body)
+    request = read_request(api_of("POST", exchange.path) or Api.CHAT, body)
     if not request.previous_response_id:
         return Source(turn_id, exchange, body, request)
-    lead = 1 if request.body.get("instructions") else 0
+    lead = _lead(request)
     messages = [
         *request.messages[:lead],
         *_earlier_messages(store, turn_id, request),
@@ -42,24 +43,33 @@ def load_source(store: Store, turn_id: str) -> Source:
     return Source(turn_id, exchange, body, whole, resolved=True)
 
 
-def _api_of(path: str) -> Api:
-    return api_of("POST", path) or Api.CHAT
-
-
 def _earlier_messages(store: Store, turn_id: str, request: Request) -> list[Message]:
     """What the server was keeping for the client. Earlier instructions are no part of that."""
     stretches = []
-    wanted = request.previous_response_id
-    while wanted:
+    while wanted := request.previous_response_id:
         parent = store.parent_of(turn_id)
         if parent is None:
             raise ChannelError("Its previous_response_id names a reply that is not in the recording.")
         turn_id, exchange = parent, store.deciding_exchange(parent)
-        reply_api = _api_of(exchange.sent_path or exchange.path)
-        reply = read_reply(reply_api, exchange.response_body, exchange.response_headers)
-        earlier = read_request(_api_of(exchange.path), exchange.request_body, exchange.request_headers)
-        if earlier.previous_response_id != wanted:  # otherwise a sibling, whose reply was dropped
-            answer = Message("assistant", reply.text, reply.calls, reasoning=reply.reasoning)
-            stretches.append([*earlier.messages[1 if earlier.body.get("instructions") else 0 :], answer])
-            wanted = earlier.previous_response_id
+        earlier = judge(exchange)
+        if (
+            earlier and earlier.request.previous_response_id != wanted
+        ):  # else a sibling, whose reply was dropped
+            answer = _as_the_client_got_it(earlier, exchange, request)
+            request = earlier.request
+            stretches.append([*request.messages[_lead(request) :], answer])
     return [message for stretch in reversed(stretches) for message in stretch]
+
+
+def _as_the_client_got_it(earlier: Reading, exchange: Exchange, following: Request) -> Message:
+    reply = earlier.reply
+    if "response_id" not in exchange.notes or not earlier.verdict.calls:
+        return Message("assistant", reply.text, reply.calls, reasoning=reply.reasoning)
+    # A live channel handed the calls back under ids of its own, which the results repeat.
+    ids = [message.call_id for message in following.messages if message.role == "tool"]
+    calls = [replace(call, id=call_id) for call, call_id in zip(earlier.verdict.calls, ids, strict=False)]
+    return Message("assistant", calls=calls)
+
+
+def _lead(request: Request) -> int:
+    return 1 if request.body.get("instructions") else 0
