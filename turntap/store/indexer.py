@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -97,6 +98,7 @@ class Indexer:
             drain.resume(get_state(self._db, f"spool {drain.recorder}"))
 
     def _drain_batch(self, drains: list[Drain]) -> bool:
+        import_module("turntap.store.derive")  # too slow to do while we hold the lock
         with self._writing():
             self._resume(drains)
             batches = [drain.read() for drain in drains]
