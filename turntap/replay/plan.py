@@ -28,19 +28,25 @@ class Arm:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    source: Selection
+class Delivery:
+    """How requests go out, whatever they are."""
+
     arms: tuple[Arm, ...]
-    wanted: TurnFilter = field(default_factory=TurnFilter)
-    only: tuple[str, ...] | None = None  # the ids of the very turns
-    sample: int | None = None
-    seed: int = 0
     repeat: int = 1
-    api: ApiChoice = "auto"
     concurrency: int = 1
     timeout: float = 600.0
     identify: bool = True
     kind: str = "replay"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Delivery):
+    source: Selection
+    wanted: TurnFilter = field(default_factory=TurnFilter)
+    only: tuple[str, ...] | None = None  # the ids of the very turns
+    sample: int | None = None
+    seed: int = 0
+    api: ApiChoice = "auto"
 
     def choose(self, turns: Iterable[Turn]) -> Iterable[Turn]:
         chosen = (

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -168,6 +169,14 @@ class Store:
             (turn_id, run, arm),
         )
         return {repeat for (repeat,) in rows}
+
+    def notes(self, run: str, name: str) -> dict[str, Any]:
+        """The note of this name, by the id of each of the run's exchanges that has one."""
+        rows = self._db.execute(
+            "SELECT id, notes FROM exchanges WHERE run = (SELECT id FROM runs WHERE name = ?) AND notes IS NOT NULL",
+            (run,),
+        )
+        return {noted: found[name] for noted, notes in rows if name in (found := orjson.loads(notes))}
 
     def is_recording(self, run: str) -> bool:
         """Whether the recorder that last wrote to the run is still alive."""

@@ -1,0 +1,98 @@
+"""A case, whichever format it came in."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from turntap.errors import InputError
+from turntap.text import one_line
+from turntap.wire.neutral import Json, Tool
+
+
+class CaseError(ValueError):
+    """What is wrong with an entry of a suite, and what to do. The reader adds the file and line."""
+
+
+class Rules(StrEnum):
+    OWN = "own"  # each expected argument is a pattern: see `patterns`
+    BFCL = "bfcl"  # each is a list of acceptable values: see `bfcl_rules`
+
+
+@dataclass(frozen=True)
+class Expected:
+    name: str
+    arguments: Json = field(default_factory=dict)
+    result: Any = None  # what a multi-turn case answers to this call, where no provider does
+
+
+@dataclass(frozen=True)
+class Round:
+    messages: Sequence[Json]  # as in chat completions
+    expected: Sequence[Expected] | None  # in any order. Empty: no call. None: any call
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    id: str
+    category: str
+    messages: Sequence[Json]
+    tools: Sequence[Tool]  # with JSON Schema, and names as the suite spells them
+    expected: Sequence[Expected] | None
+    rules: Rules = Rules.OWN
+    multi_turn: bool = False  # results go back to the model until it stops calling
+    later: Sequence[Round] = ()
+    labels: Json = field(default_factory=dict)  # kept with the exchange, and given back with the score
+    variant: str = ""  # ends the arm's name, so that one run can hold a case in several forms
+
+    @property
+    def rounds(self) -> list[Round]:
+        return [Round(self.messages, self.expected), *self.later]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of what is asked and expected, however the file was laid out. The order of keys reaches the prompt."""
+        content = [self.id, self.category, self.variant, self.rules, self.multi_turn, self.tools, self.rounds]
+        return _short_hash(orjson.dumps(content))
+
+
+def suite_hash(cases: Iterable[Case]) -> str:
+    """The same for the same cases in any order."""
+    return combined_hash(case.digest for case in cases)
+
+
+def combined_hash(digests: Iterable[str]) -> str:
+    return _short_hash(" ".join(sorted(set(digests))).encode())
+
+
+def arm_of(base: str, variant: str) -> str:
+    return f"{base}/{variant}" if variant else base
+
+
+def choose(
+    cases: Sequence[Case], categories: Sequence[str] = (), sample: int | None = None, seed: int = 0
+) -> list[Case]:
+    """In their own order. A sample takes evenly from the categories, and holds each smaller one of its seed."""
+    known = dict.fromkeys(case.category for case in cases)
+    if stray := next((name for name in categories if name not in known), None):
+        listed = one_line(", ".join(known), 600)
+        raise InputError(f"The suite has no category {one_line(stray)}. Name one of: {listed}.")
+    chosen = [case for case in cases if not categories or case.category in categories]
+    if sample is None:
+        return chosen
+    drawn: Counter[str] = Counter()
+    places = {}
+    for case in sorted(chosen, key=lambda case: _short_hash(f"{seed} {case.id}".encode())):
+        drawn[case.category] += 1
+        places[case.id] = drawn[case.category]
+    kept = set(sorted(places, key=places.__getitem__)[:sample])
+    return [case for case in chosen if case.id in kept]
+
+
+def _short_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

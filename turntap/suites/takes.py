@@ -1,0 +1,66 @@
+"""A take is one pass through a case, on one arm: the turns that it took, each with its key."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from turntap.classify.turn import Turn
+from turntap.classify.validation import CallError
+from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.suites.key import Key
+from turntap.wire.neutral import Call, Json
+
+
+@dataclass
+class Take:
+    steps: list[tuple[Key, Turn]]
+
+    @property
+    def key(self) -> Key:
+        return self.steps[0][0]
+
+    @property
+    def last(self) -> Turn:
+        return self.steps[-1][1]
+
+    @property
+    def finished(self) -> bool:
+        key, turn = self.steps[-1]
+        return key.after(answered=turn.outcome in ANSWERED, called=bool(turn.calls)) is None
+
+    @property
+    def unanswered(self) -> Turn | None:
+        """The first turn that says nothing about the model. A case may have no tools to offer."""
+        turns = (turn if turn.offered else replace(turn, offered=True) for _, turn in self.steps)
+        return next((turn for turn in turns if not turn.counted), None)
+
+    def turns_of(self, round_number: int) -> list[Turn]:
+        return [turn for key, turn in self.steps if key.round == round_number]
+
+    def calls_of(self, round_number: int) -> list[Call]:
+        return [self.key.restored(call) for turn in self.turns_of(round_number) for call in turn.calls]
+
+
+def gather(turns: Iterable[Turn], notes: Mapping[str, Json]) -> list[Take]:
+    """`notes` are by turn id. Merged runs may hold a case twice under one repeat, and each time is a take."""
+    takes: list[Take] = []
+    latest: dict[tuple[str, str, int | None], Take] = {}
+    for turn in turns:
+        if turn.id in notes:
+            key = Key.read(notes[turn.id])
+            slot = turn.arm, key.id, turn.repeat
+            if key.opens_case:
+                latest[slot] = Take([])
+                takes.append(latest[slot])
+            if slot in latest:
+                latest[slot].steps.append((key, turn))
+    return takes
+
+
+def has_broken_attempt(turns: Sequence[Turn]) -> bool:
+    """Text that attempts a call and cannot be read, alone or after whole calls."""
+    return any(turn.outcome is Outcome.MALFORMED_CALL or _breaks_off(turn) for turn in turns)
+
+
+def _breaks_off(turn: Turn) -> bool:
+    known = all(CallError.HALLUCINATED_TOOL not in call.errors for call in turn.calls)
+    return turn.outcome is Outcome.TEXT_CALL and known and not turn.faithful
