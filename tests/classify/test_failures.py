@@ -38,6 +38,17 @@ ERRORS = """
 429 server_error overloaded stack | Prompt is too long for your plan
 408 timeout server_timeout stack | slow
 504 timeout server_timeout stack | slow
+500 rejection bad_history harness | Missing tool call type: {"id":"a"}
+400 rejection bad_history harness | Empty tool_calls is not supported in message.
+400 rejection bad_history harness | cannot unmarshal string into field ChatRequest.messages.tool_calls.id
+500 rejection bad_request harness | [json.exception.type_error.302] type must be string, but is null
+500 rejection bad_schema harness | JSON schema conversion failed: {"description":"timed out"}
+500 rejection template_error stack | Value is not callable: null at row 6, column 1: raise_exception('x')
+400 rejection template_error stack | Can only get item pairs from a mapping.
+400 rejection context_overflow harness | max_tokens must be at least 1, got -53.
+500 server_error internal_error stack | RuntimeError: FlashAttention does not support head size 80
+500 server_error engine_crash stack | POST predict: EOF
+401 rejection unauthorized harness | The key for model x was not found
 307 rejection redirected harness | moved
 401 rejection unauthorized harness | invalid_request_error: wrong key
 413 rejection body_too_large harness | no
@@ -111,3 +122,8 @@ def test_a_client_that_leaves(body, reads, ended, stated, outcome):
     headers = [("X-Stainless-Timeout", stated)]
     made = exchange(reply=body, ending=Ending.CLIENT_LEFT, request_headers=headers, **times)
     assert judge(made).verdict.outcome == outcome
+
+
+def test_a_models_name_is_not_among_the_servers_words():
+    made = exchange(asking(model="busy-bee:7b"), b"busy-bee:7b does not support tools", status=400)
+    assert told(made) == "rejection tools_unsupported stack"

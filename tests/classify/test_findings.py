@@ -92,3 +92,12 @@ def test_loop():
     assert after("x") == after("x", "y") == after("x", "x", arguments='{"city":"Rome"}') == ""
     in_text = [{"role": "assistant", "content": TAGGED_CALL}, user("Sunny")] * 2
     assert found(asking(user("Weather?"), *in_text, tools=()), answering(TAGGED_CALL)) == "loop"
+
+
+def test_round_counts_from_an_unknown_server_are_made_up():
+    request, reply = asking(tools=[WEATHER] * 10), answering("I cannot.", tokens=(40, 5))
+    assert (found(request, reply), found(request, reply, VLLM)) == ("", "tools_dropped?")
+
+
+def test_a_marker_named_in_a_sentence_has_not_leaked():
+    assert found(asking(), answering("Qwen uses the <tool_call> tag for that.")) == ""

@@ -124,3 +124,52 @@ def test_the_manual_lists_every_value():
     manual = (Path(__file__).parents[2] / "docs/verdicts.md").read_text()
     values = (*Outcome, *Blame, *Cause, *CallError, *Code, *PATHS.values())
     assert [value for value in values if f"`{value}`" not in manual] == []
+
+
+def read(request, text, **fields):
+    verdict = judge(exchange(request, answering(text, **fields))).verdict
+    return verdict.outcome, [(call.name, call.arguments) for call in verdict.calls], verdict.valid
+
+
+PARIS = [("get_weather", {"city": "Paris"})]
+SIGNATURE = 'get_weather(city="Paris")'
+
+
+@pytest.mark.parametrize(
+    ("listing", "text", "valid"),
+    [
+        (repr([WEATHER["function"]]), f"[{SIGNATURE}]", True),
+        ("## get_weather\nUsage:\n<get_weather>", "<get_weather><city>Paris</city></get_weather>", None),
+        ("get_weather(city: str) - The forecast", SIGNATURE, None),
+        ("- get_weather: The forecast\n    Takes inputs: {}", SIGNATURE, None),
+    ],
+)
+def test_tools_that_a_prompt_lists_without_json(listing, text, valid):
+    request = asking(user(f"You have access to the following tools:\n{listing}"), tools=())
+    assert read(request, text) == ("text_call", PARIS, valid)
+
+
+def test_a_catalogue_is_no_list_of_tools():
+    system = {"role": "system", "content": '{"name": "Lamp", "description": "Red", "parameters": "none"}'}
+    assert read(asking(system, tools=()), TAGGED_CALL) == ("text_call", PARIS, None)
+
+
+def test_json_that_a_format_asked_for_is_an_answer():
+    text, shape = '{"name": "resnet", "arguments": {"layers": 50}}', {"type": "json_object"}
+    assert read(NO_TOOLS, text)[0] == "text_call"
+    assert read(asking(tools=(), response_format=shape), text)[0] == "no_call"
+    assert read(asking(response_format=shape), text)[0] == "no_call"
+    assert read(asking(response_format=shape), text.replace("resnet", "get_weather"))[0] == "text_call"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<tool_call>get_weather<arg_key>city</arg_key><arg_value>Paris</arg_value>",
+        'to=get_weather xml<|message|><rfl:parameter name="city">Paris</rfl:parameter>',
+    ],
+)
+def test_a_last_marker_may_have_been_the_stop_token(text):
+    assert read(asking(), text) == ("text_call", PARIS, True)
+    assert read(asking(), text, finish="length")[0] == "malformed_call"
+    assert read(asking(max_tokens=9), text, tokens=(150, 9))[0] == "malformed_call"

@@ -80,3 +80,18 @@ def test_references_are_not_followed_outside(tmp_path):
 def test_huge_arguments_get_one_tag():
     schema = {"properties": {"a": {"items": {"type": "string"}}}}
     assert checked(schema, {"a": [1] * 10_000}) == (False, "wrong_arg_value")
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        {"type": "String"},
+        {"type": ["str", "null"]},
+        {"anyOf": [{"type": "dict"}, {"type": "null"}]},
+        {"type": "string", "required": True, "description": None},
+    ],
+)
+def test_one_odd_keyword_leaves_the_rest_in_force(inner):
+    schema = {"properties": {"a": inner, "b": {"type": "ArrayList"}}, "required": ["a"]}
+    assert checked(schema, {"a": 1, "b": []}) == (False, "wrong_arg_type")
+    assert checked(schema, {}) == (False, "missing_required_arg")

@@ -7,11 +7,10 @@ from dataclasses import replace
 from turntap.analysis.by import By
 from turntap.analysis.tally import Tally
 from turntap.classify.turn import Turn
-from turntap.classify.validation import CallError
+from turntap.classify.validation import UNFAITHFUL
 
 Key = tuple[str | None, ...]
 UNKNOWN = "unknown"
-_UNFAITHFUL = frozenset({CallError.HALLUCINATED_TOOL, CallError.UNPARSEABLE_ARGUMENTS})
 
 
 _KEY_PARTS: dict[By, Callable[[Turn], str | None]] = {
@@ -65,4 +64,4 @@ def _a_tool_at_a_time(turns: Iterable[Turn]) -> Iterator[Turn]:
         for calls in by_name.values():
             errors = {error for call in calls for error in call.errors}
             valid = None if turn.valid is None else not errors
-            yield replace(turn, calls=calls, valid=valid, faithful=_UNFAITHFUL.isdisjoint(errors))
+            yield replace(turn, calls=calls, valid=valid, faithful=UNFAITHFUL.isdisjoint(errors))

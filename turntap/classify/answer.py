@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from turntap.classify.offers import Offer
 from turntap.classify.stack import Stack
-from turntap.classify.validation import Schemas
 from turntap.classify.verdict import Outcome
 from turntap.wire.dialects import read_text_calls, split_thinking
-from turntap.wire.neutral import Api, Call, Reply, Request
+from turntap.wire.neutral import Api, Call, Finish, Reply, Request
 
 _NO_TOOLS_FIELD = (Api.COMPLETIONS, Api.OLLAMA_GENERATE)
 
@@ -31,21 +31,26 @@ class Answer:
 
     @property
     def tools_in_field(self) -> bool:
-        """The stack was given tools to render, and was not told to forbid calls."""
-        sent = self.sent
-        return bool(sent.tools) and sent.api not in _NO_TOOLS_FIELD and sent.tool_choice != "none"
+        return expects_structured_calls(self.sent)
 
 
-def read_answer(
-    sent: Request, reply: Reply, stack: Stack, channel: str | None, schemas: Schemas | None
-) -> Answer:
+def expects_structured_calls(request: Request) -> bool:
+    """The stack is given tools to render, and is not told to forbid calls."""
+    return bool(request.tools) and request.api not in _NO_TOOLS_FIELD and request.tool_choice != "none"
+
+
+def read_answer(sent: Request, reply: Reply, stack: Stack, channel: str | None, offer: Offer) -> Answer:
     answer = Answer(sent, reply, stack, channel, calls=reply.calls)
     if reply.calls:
         return answer
     text = reply.text
     if sent.api is Api.COMPLETIONS and sent.body.get("echo") is True:
         text = text.removeprefix(sent.messages[0].text)
-    found = read_text_calls(text, schemas, reply.reasoning)
+    ended = reply.finish is Finish.STOP and (not sent.max_tokens or reply.output_tokens != sent.max_tokens)
+    found = read_text_calls(text, offer.schemas or offer.named, reply.reasoning, ended=ended)
+    if found.calls and _is_formatted_answer(answer, text, found.calls, offer):
+        answer.outcome = Outcome.NO_CALL
+        return answer
     answer.calls, answer.dialect, answer.too_big = found.calls, found.dialect, found.too_big
     answer.broken, answer.cut, answer.in_thinking = found.broken, found.cut, found.in_thinking
     if found.calls:
@@ -59,3 +64,12 @@ def read_answer(
         answer.thought = bool(thinking.strip() or reply.reasoning.strip())
         answer.outcome = Outcome.NO_CALL if words.strip() else Outcome.EMPTY
     return answer
+
+
+def _is_formatted_answer(answer: Answer, text: str, calls: Sequence[Call], offer: Offer) -> bool:
+    """JSON that a response format asked for may have the shape of a call by chance."""
+    if not answer.sent.constrained or not text.lstrip().startswith(("{", "[")):
+        return False
+    if answer.sent.tools:
+        return not any(call.name in (offer.schemas or ()) for call in calls)
+    return offer.schemas is None and not offer.described

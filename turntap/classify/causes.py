@@ -108,6 +108,8 @@ _CONTEXT = r"(?:context[ _](?:length|size|window|limit)|n_ctx|max_model_len|max_
 # The first match decides. Errors that quote the request or the model's output, and so may hold any words,
 # come first.
 SIGNS = (
+    _refusal(Cause.BAD_HISTORY, r"cannot unmarshal .{0,80}\.tool_calls\b"),  # Ollama
+    _refusal(Cause.BAD_SCHEMA, r"cannot unmarshal .{0,80}\.tools\."),  # Ollama
     _refusal(
         Cause.BAD_REQUEST,
         r"^\d+ validation errors?:",  # vLLM 0.35, SGLang 1.0
@@ -119,9 +121,9 @@ SIGNS = (
         Cause.BAD_HISTORY,
         r"function\.arguments must be valid json",  # SGLang 1.0
         r"invalid tool call arguments",  # Ollama
-        r"failed to parse messages",  # llama.cpp
+        r"failed to parse messages|^missing (?:tool call|'role')|'content' or 'tool_calls'",  # llama.cpp
     ),
-    _refusal(Cause.BAD_SCHEMA, r"failed to parse tools\b"),  # llama.cpp
+    _refusal(Cause.BAD_SCHEMA, r"failed to parse tools\b|schema conversion failed"),  # llama.cpp
     _failure(
         Cause.PARSER_CRASH,
         r"(?:error|failed|unable) (?:\w+ ){0,2}(?:pars|extract)\w* (?:\w+ ){0,2}(?:tool|function)[ _]?call",
@@ -131,6 +133,8 @@ SIGNS = (
         r"does not match the expected .{0,30}format",  # llama.cpp
         r"xml syntax error",  # Ollama's Qwen3-Coder parser
         r"unexpected (?:empty grammar stack|tokens? .{0,40}(?:message header|expecting start token))",
+        r"unexpected content at end of input",  # llama.cpp
+        r"^tool '\S{1,200}' not found(?! in tools list)",  # Ollama's gpt-oss parser
         r"harmonyerror",
     ),
     _failure(
@@ -140,12 +144,14 @@ SIGNS = (
     _failure(
         Cause.ENGINE_CRASH,
         r"runner (?:process )?(?:has )?(?:terminated|unexpectedly stopped|no longer running)",  # Ollama
-        r"error was encountered while running the model",  # Ollama
+        r"error was encountered while running the model|^post predict:",  # Ollama
+        r"background loop (?:has errored|is stopped)",  # vLLM's first engine
         r"engine ?(?:core|dead|loop)|(?:cuda|hip|rocm|nccl) error|ggml_assert|segmentation fault",
     ),
     _failure(
         Cause.MODEL_LOADING,
-        r"^loading model|model is (?:\w+ )?loading|(?:error loading|(?:failed|unable) to load) model",
+        r"^loading model|(?:model|server) is (?:\w+ )?(?:loading|starting)",
+        r"(?:error loading|(?:failed|unable) to load) model",
     ),
     _failure(
         Cause.OVERLOADED,
@@ -155,7 +161,7 @@ SIGNS = (
     _failure(Cause.CONTEXT_OVERFLOW, r"context size has been exceeded"),  # llama.cpp, while generating
     _refusal(
         Cause.PARSER_FLAG_MISSING,
-        r"--enable-auto-tool-choice|--tool-call-parser",  # vLLM's default launch
+        r"--enable-auto-tool-choice|--tool-call-parser|\bwith a tool.call.parser",  # vLLM's default launch
         r"tool parsing is disabled",  # vLLM 0.35's Rust front end
         r"--jinja",  # llama.cpp, before that became the default
     ),
@@ -166,7 +172,10 @@ SIGNS = (
         rf"{_CONTEXT}.{{0,20}}(?:exceed|is only|overflow|too small)",
         r"maximum (?:model|allowed|input|sequence) length",  # vLLM's engine; SGLang 1.0
         r"(?:prompt|input|max_\w*tokens'?) (?:\w+ )?(?:is )?too (?:long|large)",
+        r"exceeds? (?:the )?max\w* context|tokens \+ .max_new_tokens. must be",
+        r"max_tokens must be at least 1, got -",  # vLLM, which takes the prompt's length off the context
     ),
+    _refusal(Cause.BAD_HISTORY, r"empty tool_calls|system role (?:is )?not supported"),  # Gemma 2's template
     _refusal(
         Cause.TOOLS_UNSUPPORTED,
         rf"(?:not|n't) support (?:\w+ )?{_TOOLS}(?![ _]choice)",  # Ollama 0.24: the template has no .Tools
@@ -180,25 +189,41 @@ SIGNS = (
         r"(?:unknown|no such|invalid) model\b(?! arch)|model_not_found",
         r"lora adapter .{0,200} was requested",  # SGLang 1.0 reads `qwen3:8b` as a model and an adapter
     ),
+    _refusal(  # these quote the template, with any refusal that it holds
+        Cause.TEMPLATE_ERROR,
+        r"^(?:value is not callable|unknown (?:method|\S+ filter)|cannot subscript)",  # llama.cpp
+    ),
     _refusal(
         Cause.BAD_HISTORY,
         r"roles must alternate|system message must be|no user query found|jinja exception|raise_exception",
-        r"tool_call_id|tool_use_id|tool_result|tool call ids? (?:should|must)|no tool (?:output|call) found",
+        r"tool_call_id|tool_use_id|tool_result|tool call ids? (?:should|must|was)|no tool (?:output|call) found",
         r"(?:unexpected|expected last) role|with role .tool.|assistant messages at the end",
         r"only supports single tool-calls",  # Llama 3.1's template
+        r"same number of function calls and responses",  # Mistral's tokenizer
+        r"last message is from the assistant|prefill is incompatible",  # vLLM; llama.cpp
     ),
-    _refusal(Cause.TEMPLATE_ERROR, r"jinja|chat[ _]template|template ?error|^template: |at row \d+, column"),
+    _refusal(
+        Cause.TEMPLATE_ERROR,
+        r"jinja|chat[ _]template|template ?error|^template: |at row \d+, column|parser for this template",
+        r"item pairs from a mapping|'\w+ object' has no attribute",  # Jinja2's own words
+    ),
     _refusal(
         Cause.BAD_SCHEMA,
         r"invalid .parameters. schema",  # SGLang 1.0
         r"grammar error|failed to (?:compile|parse) (?:\w+ )?grammar",  # vLLM; SGLang; llama.cpp
-        r"schema conversion failed|unrecognized schema|invalid (?:json )?schema|error resolving ref",
+        r"unrecognized schema|invalid (?:json )?schema|error resolving ref|pattern must start with",
+        r"schema contains features not supported",  # vLLM
+    ),
+    _failure(  # an engine's exception may sound like a refusal
+        Cause.INTERNAL_ERROR,
+        r"\b(?:runtime|type|assertion|attribute)error:|not implemented for '|not supported between instances",
     ),
     _refusal(
         Cause.UNSUPPORTED_FEATURE,
         r"(?:is|are) not (?:\w+ )?(?:supported|implemented)|does not support|^not (?:supported|implemented)",
         r"unsupported (?:param|content|value|field|tool|role)|only .{0,80} (?:is|are) supported",
-        r"cannot use .{0,40} with (?:tools|stream)|of tool must be",  # llama.cpp
+        r"cannot use .{0,40} with (?:tools|stream)|of tool must be|only one .{0,40} is allowed",  # llama.cpp
+        r"missing data required for image input",  # Ollama
     ),
     _refusal(Cause.BAD_TOOL_CHOICE, r"tool[ _]choice|not found in tools list"),
     _refusal(
@@ -206,6 +231,8 @@ SIGNS = (
         r"invalid_request_error|bad ?_?request",  # a gateway's 5xx around the server's 400
         r"(?:missing|required) (?:required )?(?:field|param)|['\"`] is required",
         r"(?:messages?|content|prompt|tools?)['\"`]? must (?:be|contain|have) ",
+        r"^invalid '\w+' type|can be specified, but not both",  # llama.cpp
+        r"json\.exception\.(?:type_error\.302|out_of_range\.403)",  # llama.cpp: a wrong or missing field
     ),
 )
 

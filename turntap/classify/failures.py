@@ -83,9 +83,11 @@ def _of_status(status: int, sent: Request, reply: Reply) -> Failure:
         return Failure(Outcome.SERVER_ERROR, Cause.OVERLOADED, evidence)
     if status < 400:
         return Failure(Outcome.REJECTION, Cause.REDIRECTED, evidence)
+    if status == 401:
+        return Failure(Outcome.REJECTION, Cause.UNAUTHORIZED, evidence)
     cause, refusal = _cause_in(sent, reply)
-    if cause is Cause.BAD_REQUEST and status < 500:
-        cause = BY_STATUS.get(status, cause)  # OpenAI's shape calls a wrong key an invalid request too
+    if cause in (Cause.BAD_REQUEST, Cause.INTERNAL_ERROR) and status < 500:
+        cause = BY_STATUS.get(status, cause)  # OpenAI's shape calls a wrong route an invalid request too
     cause = cause or BY_STATUS.get(status)
     if status < 500 or status == 501 or refusal:
         return Failure(Outcome.REJECTION, cause or Cause.REFUSED, evidence)
@@ -94,9 +96,10 @@ def _of_status(status: int, sent: Request, reply: Reply) -> Failure:
 
 def _cause_in(sent: Request, reply: Reply) -> tuple[Cause | None, bool]:
     """The cause that the server's message shows, and whether it shows a refusal."""
-    words = (
-        f"{(reply.error or '')[:_MESSAGE_START]} {reply.marks.get('error_type', '')[:100]}".lower().strip()
-    )
+    words = f"{(reply.error or '')[:_MESSAGE_START]} {reply.marks.get('error_type', '')[:100]}"
+    if sent.model and not sent.model.isalpha():  # a name such as busy-bee:7b may hold any word
+        words = words.replace(sent.model, "m")
+    words = words.lower().strip()
     sign = sign_in(words)
     vague = sign is None or sign.cause in (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
     if vague and JSON_COMPLAINT.search(words):

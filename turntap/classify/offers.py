@@ -1,11 +1,11 @@
 """Which tools a turn offered: in the `tools` field, by --tools, or in the prompt's own words."""
 
-import json
 import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from turntap.classify.validation import Schemas, schemas_of
+from turntap.wire.dialects import value_at
 from turntap.wire.neutral import Json, Request, Tool
 from turntap.wire.tools import SCHEMA_KEYS, read_tools
 from turntap.wire.values import UnreadableError, as_object, as_objects, parse, writable
@@ -13,8 +13,15 @@ from turntap.wire.values import UnreadableError, as_object, as_objects, parse, w
 MAX_PROMPT = 2**18  # characters searched in each opening message
 _OPENING_MESSAGES = 4
 _MAX_FALSE_STARTS = 64
-_OPENER = re.compile(r'\{\s{0,80}"(?:type|name|description|function|parameters)"\s?:\s{0,80}["{]')
-_DECODER = json.JSONDecoder(strict=False)
+_OPENER = re.compile(r"""\{\s{0,80}["'](?:type|name|description|function|parameters)["']\s?:\s{0,80}["'{]""")
+_HAS_SCHEMA = re.compile(f"""(?:{"|".join(SCHEMA_KEYS)})["']""")
+_HAS_DESCRIPTION = re.compile(r"""description["']""")
+_HEADING = re.compile(r"\n#{1,4} ([\w.-]++)\n")
+_TAG = re.compile(r"\n<([\w.-]++)>")
+_LISTED = re.compile(
+    r"\n(?:- (\w++): [^\n]*+\s++Takes inputs:"  # smolagents
+    r"|(?:[-*] )?([\w.]++)\([^()\n]*+\)(?::| ->?) )"  # a signature, as LangChain lists tools
+)
 _CALL_FORMS = (
     "<tool_call>",
     "<tools>",
@@ -33,6 +40,9 @@ _INVITATION = re.compile(
 class Offer(NamedTuple):
     schemas: Schemas | None  # None: the tools are unknown, if there are any
     described: bool = False  # the prompt tells the model how to call tools
+    named: Schemas | None = (
+        None  # tools that the prompt lists in prose: enough to spot a call, not to check it
+    )
 
 
 def offer_of(request: Request, declared: bytes | None) -> Offer:
@@ -41,15 +51,18 @@ def offer_of(request: Request, declared: bytes | None) -> Offer:
     if declared and (schemas := _declared(declared)):
         return Offer(schemas)
     tools: list[Tool] = []
+    names: list[str] = []
     described = False
     for message in request.messages[:_OPENING_MESSAGES]:
         if message.role not in ("system", "user"):
             break
-        found, invites = _read_prompt(message.text[:MAX_PROMPT])
+        found, listed, invites = _read_prompt(message.text[:MAX_PROMPT])
         described = described or invites
-        if described or message.role == "system":  # a user may just be asking about some JSON
+        names += listed
+        # A user may just be asking about some JSON, and a system prompt may hold a catalogue.
+        if described or (message.role == "system" and any(tool.parameters for tool in found)):
             tools += found
-    return Offer(schemas_of(tools) or None, described)
+    return Offer(schemas_of(tools) or None, described, {name: {} for name in names})
 
 
 @lru_cache(maxsize=16)
@@ -61,13 +74,19 @@ def _declared(written: bytes) -> Schemas:
 
 
 @lru_cache(maxsize=64)
-def _read_prompt(text: str) -> tuple[list[Tool], bool]:
+def _read_prompt(text: str) -> tuple[list[Tool], list[str], bool]:
+    """The tools that it defines, those that it only names, and whether it invites calls."""
     lower = text.lower()
     invites = any(form in lower for form in _CALL_FORMS) or _invites(lower)
-    has_schema = any(f'"{key}"' in text for key in SCHEMA_KEYS)
     # Of a prompt that was searched only in part, some definitions may be missing.
     complete = len(text) < MAX_PROMPT or not _OPENER.search(text, MAX_PROMPT // 2)
-    return read_tools(_definitions(text)) if has_schema and complete else [], invites
+    tools = read_tools(_definitions(text)) if complete and _HAS_SCHEMA.search(text) else []
+    return tools, _names(text) if invites and not tools else [], invites
+
+
+def _names(text: str) -> list[str]:
+    tagged = set(_HEADING.findall(text)).intersection(_TAG.findall(text))  # Cline shows each tool's tag
+    return [*tagged, *map("".join, _LISTED.findall(text))]
 
 
 def _invites(lower: str) -> bool:
@@ -86,16 +105,13 @@ def _definitions(text: str) -> list[Json]:
     definitions: list[Json] = []
     position = false_starts = 0
     while opener := _OPENER.search(text, position):
-        try:
-            _, position = _DECODER.raw_decode(text, opener.start())
-            definitions += _definitions_in(writable(parse(text[opener.start() : position].encode())))
-        except json.JSONDecodeError as error:
+        value, end = value_at(text, opener.start())
+        if value is None:
             false_starts += 1
-            if false_starts > _MAX_FALSE_STARTS or '"description"' in text[opener.start() : error.pos]:
+            if false_starts > _MAX_FALSE_STARTS or _HAS_DESCRIPTION.search(text, opener.start(), end):
                 return []
-            position = max(error.pos, opener.end())
-        except (ValueError, RecursionError):
-            return []
+        definitions += _definitions_in(as_object(value))
+        position = max(end, opener.end())
     return definitions
 
 

@@ -96,9 +96,11 @@ def prompt_truncated(answer: Answer) -> Finding | None:
 
 
 def _is_credible(answer: Answer) -> bool:
-    """Test doubles and gateways make up their usage. That often shows in the count of the output."""
-    reply = answer.reply
-    return bool(reply.output_tokens) and (reply.output_tokens or 0) >= len(reply.text.split()) * 0.8
+    """Test doubles and gateways make up their usage: round numbers, or too few for the output."""
+    prompt, output = answer.reply.prompt_tokens or 0, answer.reply.output_tokens or 0
+    if answer.stack.name == "unknown" and prompt % 5 == output % 5 == 0:
+        return False
+    return output > 0 and output >= len(answer.reply.text.split()) * 0.8
 
 
 def _characters(request: Request) -> int:

@@ -27,6 +27,9 @@ class CallError(StrEnum):
     WRONG_ARG_VALUE = "wrong_arg_value"
 
 
+UNFAITHFUL = frozenset({CallError.HALLUCINATED_TOOL, CallError.UNPARSEABLE_ARGUMENTS})
+"""The errors that count against fidelity."""
+
 _BY_KEYWORD = {
     "required": CallError.MISSING_REQUIRED_ARG,
     "additionalProperties": CallError.EXTRA_ARG,
@@ -36,16 +39,20 @@ _BY_KEYWORD = {
 _NESTS = (dict, list)
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _OPEN_ENDED = ("additionalProperties", "patternProperties", "$ref", "if", *_COMBINERS)
-_PYTHON_TYPES = {  # BFCL, and harnesses that describe a Python signature
-    "dict": "object",
+_JSON_TYPES = {
+    kind: kind for kind in ("object", "array", "string", "integer", "number", "boolean", "null")
+} | {
+    "dict": "object",  # BFCL, and harnesses that describe a Python signature
     "list": "array",
     "tuple": "array",
     "str": "string",
     "int": "integer",
     "float": "number",
     "bool": "boolean",
-    "any": ["object", "array", "string", "number", "boolean", "null"],
 }
+_HOLD_SCHEMAS = ("items", "additionalProperties", *_COMBINERS)
+_NAME_SCHEMAS = ("properties", "$defs", "definitions")
+_NEVER_BOOLEAN = ("required", "exclusiveMinimum", "exclusiveMaximum")  # as they were in early drafts
 
 
 def schemas_of(tools: Sequence[Tool]) -> Schemas:
@@ -136,7 +143,7 @@ def _validator(written: bytes) -> jsonschema_rs.Validator | None:
     if _branches_too_often(schema):
         return None
     validator = _compile(schema, jsonschema_rs.validator_for)
-    return validator or _compile(_with_json_types(schema), jsonschema_rs.Draft7Validator)
+    return validator or _compile(_mended(schema), jsonschema_rs.Draft7Validator)
 
 
 def _branches_too_often(schema: Json) -> bool:
@@ -165,14 +172,24 @@ def _never_fetch(uri: str) -> NoReturn:
     raise ValueError(f"{uri} is outside the schema")
 
 
-def _with_json_types(schema: Json) -> Json:
-    mended = dict(schema)
-    if type(kind := schema.get("type")) is str:
-        mended["type"] = _PYTHON_TYPES.get(kind, kind)
-    if items := as_object(schema.get("items")):
-        mended["items"] = _with_json_types(items)
-    if properties := as_object(schema.get("properties")):
-        mended["properties"] = {
-            name: _with_json_types(as_object(inner)) for name, inner in properties.items()
-        }
+def _mended(schema: Any) -> Any:
+    """With JSON's type names, and less the keywords that cannot be used, so that the rest still holds."""
+    if type(schema) is list:
+        return list(map(_mended, schema))
+    if type(schema) is not dict:
+        return schema if type(schema) is bool else {}
+    mended: Json = {}
+    for keyword, value in schema.items():
+        if keyword == "type":
+            kinds = {
+                _JSON_TYPES.get(str(kind).lower(), "") for kind in (value if type(value) is list else [value])
+            }
+            if kinds and "" not in kinds:
+                mended[keyword] = sorted(kinds)
+        elif value is None or (type(value) is bool and keyword in _NEVER_BOOLEAN):
+            continue
+        elif keyword in _NAME_SCHEMAS:
+            mended[keyword] = {name: _mended(inner) for name, inner in as_object(value).items()}
+        else:
+            mended[keyword] = _mended(value) if keyword in _HOLD_SCHEMAS else value
     return mended

@@ -263,3 +263,25 @@ class TestEpisodes:
             failing(400, b"{"), failing(400, b"{"), failing(400, b"["), failing(400, {})
         )
         assert episodes_and_turns(turns)[1] == [1, 1, 2, 3]
+
+
+def completing(prompt, text):
+    reply = {"choices": [{"text": text, "finish_reason": "stop"}]}
+    return exchange({"prompt": prompt}, reply, path="/v1/completions")
+
+
+def test_a_bare_prompt_may_lose_its_thinking_or_gain_functions():
+    start, thought, sorry = "Be brief. " * 30, "<think>\nHm.\n</think>\n\n", "I have no function for that."
+    turns = one_after_another(
+        completing(f"{start}<user>Go<bot>", f"{thought}[ls()]"),
+        completing(f"{start}<user>Go<bot>{thought}[ls()]<tool>a<bot>", f"{thought}Done"),
+        completing(f"{start}<user>Go<bot>[ls()]<tool>a<bot>Done<user>Copy it<bot>", sorry),
+        completing(f"{start}cp<user>Go<bot>[ls()]<tool>a<bot>Done<user>Copy it<bot>{sorry}<user>", "[cp()]"),
+    )
+    assert episodes_and_turns(turns)[0] == [1, 1, 1, 1]
+
+
+def test_a_worked_example_is_not_an_earlier_reply():
+    requests = (asking(SYSTEM, TASK, said("Yes"), user(question)) for question in "abc")
+    turns = one_after_another(*(exchange(request, answering("Yes")) for request in requests))
+    assert episodes_and_turns(turns)[0] == [1, 2, 3]

@@ -160,3 +160,20 @@ def test_messages_count_cached_tokens_and_skip_the_servers_own_tools():
     )
     reply = read_reply(Api.MESSAGES, body)
     assert (calls_of(reply), reply.prompt_tokens, reply.output_tokens) == ([ONE], 159, 5)
+
+
+def test_a_heading_repeated_within_a_call():
+    block = {"type": "content_block_start", "content_block": {"type": "tool_use", "id": "x", "name": "f"}}
+    item = {"type": "function_call", "id": "i", "call_id": "x", "name": "f", "arguments": ""}
+    messages, responses = [], []
+    for part in ('{"a"', ":1}"):
+        messages += block, {"type": "content_block_delta", "delta": {"partial_json": part}}
+        responses.append({"type": "response.output_item.added", "item": item})
+        responses.append({"type": "response.function_call_arguments.delta", "item_id": "i", "delta": part})
+    blank_ending = {"type": "response.completed", "response": {"output": [item]}}
+    assert calls_of(read_reply(Api.MESSAGES, named_sse(*messages))) == [ONE]
+    assert calls_of(read_reply(Api.RESPONSES, named_sse(*responses, blank_ending))) == [ONE]
+
+
+def test_null_spelled_as_text_finishes_nothing():
+    assert not read_reply(Api.CHAT, sse(chunk("null", content="Hi"), done=False)).complete

@@ -303,3 +303,23 @@ def test_thinking_may_be_unclosed_or_absent():
     assert split_thinking("<think>Hm") == ("Hm", "")
     assert split_thinking(hermes('{"city": "</think>"}')) == ("", hermes('{"city": "</think>"}'))
     assert split_thinking("analysisLook.assistantfinalSunny.") == ("Look.", "Sunny.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'weather({"city": "Paris"})',
+        '<|python_tag|>weather.call(city="Paris")',
+        'Let me see.\n```python\n[weather(city="Paris")]\n```',
+        f'{{"thought": "Look it up.", "command": {BARE}}}',
+    ],
+)
+def test_a_call_in_a_borrowed_form(text):
+    assert calls_of(read_text_calls(text, TOOLS)) == PARIS
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "calls"), [("resnet", "layers", 0), ("get_time", "zone", 1), ("forecast", "city", 1)]
+)
+def test_parameters_of_an_unknown_name_may_be_data(name, key, calls):
+    assert len(read_text_calls(f'{{"name": "{name}", "parameters": {{"{key}": 1}}}}', TOOLS).calls) == calls

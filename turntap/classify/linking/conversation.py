@@ -5,6 +5,7 @@ Space around text, the spelling of arguments, call ids, reasoning and the system
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import IntEnum
 
 import orjson
@@ -12,12 +13,15 @@ from xxhash import xxh3_64
 from xxhash import xxh3_64_intdigest as _xxh
 
 from turntap.wire.likeness import hash_request
-from turntap.wire.neutral import Call, Message, Request
+from turntap.wire.neutral import Api, Call, Message, Request
 
 QUOTE_LENGTH = 24
 """A quoted reply is looked up by this many of its last characters."""
 
+BARE_PROMPT_APIS = (Api.COMPLETIONS, Api.OLLAMA_GENERATE)
+
 _OPENING_LENGTH = 200
+_THINKING = re.compile(r"<think>(?:(?:[^<]++|<(?!/?think>))*+</think>\s*+|\s*+\Z)")
 _LINE_OR_TAG_END = re.compile(rb"\n|[>\]]")
 _QUOTE_END = re.compile(r"[.!?>\]}](?![\w.])|\n|</|\Z")
 
@@ -66,6 +70,8 @@ class Conversation:
         self.request = request
         self.scope = scope
         messages = request.messages
+        if request.api in BARE_PROMPT_APIS:  # templates drop earlier thinking once a new question comes
+            messages = [replace(message, text=_THINKING.sub("", message.text)) for message in messages]
         lead = next((at for at, message in enumerate(messages) if message.role != "system"), 0)
         if lead and messages[lead].role != "user":
             lead = 0  # the task itself is in the system prompt

@@ -9,6 +9,7 @@ from turntap.classify.linking.conversation import (
     Kind,
     answer_of,
     hash_calls,
+    hash_echo,
     hash_text,
     key,
 )
@@ -143,8 +144,11 @@ def _reply_keys(node: Node, conversation: Conversation, reading: Reading) -> lis
         echoes.append(node.said)
     echoes += [hash_text(answer_of(other.text)) for other in reply.other_choices if not other.calls]
     echoes += [hash_calls(other.calls) for other in reply.other_choices if other.calls]
-    for echo in echoes:
-        keys += key(Kind.ECHO, node.history, echo), key(Kind.REPLY, conversation.scope, echo)
+    # A reply in an episode's first request is a worked example, which other episodes will hold too.
+    at = conversation.last_assistant
+    example = hash_echo(conversation.messages[at]) if at is not None and node.parent is None else None
+    keys += [key(Kind.ECHO, node.history, echo) for echo in echoes]
+    keys += [key(Kind.REPLY, conversation.scope, echo) for echo in echoes if echo != example]
     if len(answer) >= QUOTE_LENGTH and not reply.calls:
         keys.append(conversation.quote_key(answer[-QUOTE_LENGTH:]))
     return keys

@@ -3,17 +3,22 @@
 import re
 from typing import NamedTuple
 
-from turntap.classify.linking.conversation import Conversation, Kind, hash_echo, hash_text, key
+from turntap.classify.linking.conversation import (
+    BARE_PROMPT_APIS,
+    Conversation,
+    Kind,
+    hash_echo,
+    hash_text,
+    key,
+)
 from turntap.classify.linking.index import CANDIDATES, Index, Link, Node
 from turntap.classify.linking.retries import Sender
 from turntap.classify.verdict import Outcome
-from turntap.wire.neutral import Api
 
 _ID_IN_TEXT = re.compile(r"(?:call|toolu|fc|chatcmpl-tool)[_-][A-Za-z0-9_]{6,}")
 _UNIQUE_ID = re.compile(r"(?!.*[_:-]\d{1,4}$).{8,}")  # not call_1 or functions.search:0
 _RECENT_MESSAGES = 8
 _LONG_QUOTE = 80  # a shorter reply could turn up in an unrelated prompt by chance
-_BARE_PROMPT_APIS = (Api.COMPLETIONS, Api.OLLAMA_GENERATE)
 
 
 class Parent(NamedTuple):
@@ -100,7 +105,7 @@ class ParentSearch:
         added = self._conversation.messages[-1].text.strip().encode()[end:].decode().lstrip()
         if quoting := _that_said(nodes, added):
             return Parent(self._likeliest(quoting), Link.GROWN, len(quoting) == 1)
-        if self._conversation.request.api not in _BARE_PROMPT_APIS:
+        if self._conversation.request.api not in BARE_PROMPT_APIS:
             # After a plain answer, a longer question is more likely a new one.
             nodes = [node for node in nodes if node.last_outcome != Outcome.NO_CALL]
         return Parent(self._likeliest(nodes), Link.GROWN, False) if nodes else None
@@ -175,7 +180,9 @@ class ParentSearch:
         same_agent = node.opening == conversation.opening or (
             conversation.has_system and node.setting == conversation.setting
         )
-        return side_call or (same_agent and node.said_length >= _LONG_QUOTE)
+        # A bare prompt holds each reply, also once functions were added to its opening.
+        retold = conversation.request.api in BARE_PROMPT_APIS and node.last_outcome == Outcome.NO_CALL
+        return side_call or (same_agent and (retold or node.said_length >= _LONG_QUOTE))
 
     def _tips(self, node_key: int) -> list[Node]:
         return [node for node in self._open_nodes(node_key) if not node.continued]

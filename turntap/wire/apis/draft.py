@@ -33,6 +33,10 @@ class CallDraft:
         elif arguments is not None:
             self.value = arguments or self.value or arguments
 
+    def is_resumed_by(self, call_id: Any) -> bool:
+        """Whether a heading with this id only repeats the call's own, between pieces of its arguments."""
+        return bool(self.id and self.id == call_id and self.pieces and "}" not in self.pieces[-1])
+
     def call(self) -> Call:
         return read_call(self.name, "".join(self.pieces) or self.value, self.id)
 
@@ -61,7 +65,7 @@ class Draft:
             reply.marks["kv_transfer_params"] = True
 
     def finish(self, reason: Any) -> None:
-        if reason and type(reason) is str:
+        if reason and type(reason) is str and reason != "null":
             self.reply.finish = _FINISHES.get(reason.lower(), Finish.OTHER)
             self.reply.complete = True
 

@@ -52,7 +52,9 @@ def merge(events: Sequence[Json], draft: Draft) -> None:
         if kind == "content_block_delta":
             _add_delta(event, draft, calls)
         elif kind == "content_block_start":
-            call = _add_block(as_object(event.get("content_block")), draft)
+            block, call = as_object(event.get("content_block")), calls.get(None)
+            if not (call and call.is_resumed_by(block.get("id"))):
+                call = _add_block(block, draft)
             calls[as_count(event.get("index"))] = calls[None] = call
         elif kind == "message_delta":
             draft.finish(as_object(event.get("delta")).get("stop_reason"))
@@ -92,7 +94,7 @@ def _add_delta(event: Json, draft: Draft, calls: dict[int | None, CallDraft | No
         draft.text.append(text)
     elif thinking := as_text(delta.get("thinking")):
         draft.reasoning.append(thinking)
-    elif call := calls.get(as_count(event.get("index")), calls.get(None)):
+    elif call := calls.get(as_count(event.get("index"))) or calls.get(None):
         call.add(delta.get("partial_json"))
 
 

@@ -132,7 +132,10 @@ class _StreamedCalls:
                 call.add(whole or event.get("delta"))
         elif found := _call_in(item):
             name, arguments, call_id = found
-            call = None if kind.endswith(".added") else call or self._known.get(None)
+            if not kind.endswith(".added"):
+                call = call or self._known.get(None)
+            elif call and not call.is_resumed_by(call_id):
+                call = None
             call = call or self._draft.begin_call(name, call_id)
             call.name = as_text(name) or call.name
             if arguments:
@@ -172,4 +175,7 @@ def _prefer(items: list[Json], draft: Draft, *, final: bool) -> None:
     if any(whole.reasoning) if final else not any(draft.reasoning):
         draft.reasoning = whole.reasoning
     if final and whole.calls:
+        for last, streamed in zip(whole.calls, draft.calls, strict=False):
+            if last.name == streamed.name and not last.pieces and last.value is None:
+                last.pieces = streamed.pieces
         draft.calls = whole.calls

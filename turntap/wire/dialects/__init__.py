@@ -7,6 +7,7 @@ run of bodies within one set of markers. A *repair* is a slip that reading had t
 from turntap.wire.dialects.reader import TextCalls, read_text_calls, split_thinking
 from turntap.wire.dialects.spotting import first_opener, leaked_marker
 from turntap.wire.dialects.table import PARSERS, TITLES
+from turntap.wire.dialects.values import value_at
 
 __all__ = [
     "PARSERS",
@@ -16,4 +17,5 @@ __all__ = [
     "leaked_marker",
     "read_text_calls",
     "split_thinking",
+    "value_at",
 ]

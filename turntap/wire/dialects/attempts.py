@@ -129,6 +129,7 @@ def _in_fence(cursor: Cursor, language: str, opens_answer: bool) -> Block | None
     if language in _CALL_FENCES:
         block = read_block(cursor, "```tool_code```json", marked=True)
         return block or Block(None, [], cursor.expected("a call"))
-    if language not in _DATA_FENCES and not opens_answer:
+    python_list = language == "python" and cursor.text.startswith("[", cursor.pos)
+    if language not in _DATA_FENCES and not (opens_answer or python_list):
         return None
     return read_block(cursor, "```json", marked=False)

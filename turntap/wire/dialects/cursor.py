@@ -37,12 +37,13 @@ class TooBig(Exception):
 
 
 class Cursor:
-    __slots__ = ("calls", "closer", "marked", "pos", "repairs", "steps", "text", "tools")
+    __slots__ = ("calls", "closer", "ended", "marked", "pos", "repairs", "steps", "text", "tools")
 
     def __init__(self, text: str, tools: Mapping[str, Json], closer: re.Pattern[str] = NEVER) -> None:
         self.text = text
         self.tools = tools
         self.closer = closer  # the closing marker of any dialect
+        self.ended = False  # the model stopped by itself, so the text was not cut off
         self.pos = 0
         self.steps = 0
         self.marked = False  # a marker vouches that what follows is meant as a call
@@ -92,8 +93,3 @@ class Cursor:
 def check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
         raise TooBig(f"values nest more than {MAX_DEPTH} deep")
-
-
-def encodable(text: str) -> str:
-    """Joins surrogate pairs and replaces lone halves."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

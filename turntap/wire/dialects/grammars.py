@@ -104,7 +104,7 @@ ADDRESSED = Pairs(
     "",
     rf'<rfl:parameter name="{_KEY}">',
     "</rfl:parameter>",
-    mark=rf"<\|channel\|>\w++\s++to=|to=functions\.|to={NAME}\s*+<\|",
+    mark=rf"<\|channel\|>\w++\s++to=|to=functions\.|to={NAME}\s*+(?:json|xml)?<\|",
 )
 MINIMAX_TAGS = Nested(
     rf'{re.escape(MINIMAX)}<invoke name="({NAME})">',

@@ -15,12 +15,14 @@ from turntap.wire.neutral import Call, Json
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "recipient_name", "action")
 _CLEAR_ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "tool_input", "tool_args")
 _ARGUMENT_KEYS = (*_CLEAR_ARGUMENT_KEYS, "input", "params", "kwargs")
-_ENVELOPES = ("tool_calls", "function_calls", "tool_uses", "tool_call", "function_call", "function")
+_ENVELOPES = ("tool_calls", "function_calls", "tool_uses", "tool_call", "function_call")
+_HOLDERS = ("function", "action", "command")  # these hold data as often as a call
 _ASIDES = {"id", "type", "index", "tool_call_id", "call_id", "thought", "thoughts", "reasoning", "reason"}
 _CALL_TYPES = (None, "function", "function_call", "tool", "tool_call", "tool_use")
 _FINAL_ANSWERS = ("Final Answer", "final_answer")
 
 _IS_NAME = re.compile(NAME).fullmatch
+_LIKE_A_FUNCTION = re.compile(r"[a-z][_.][a-z]|^[a-z]++[A-Z]")
 _Q = "[\"']?"
 _LIST = re.compile(rf"\[|\{{\s*+{_Q}tool_calls{_Q}\s*+:\s*+\[")
 _ATTEMPT = re.compile(
@@ -67,7 +69,8 @@ def _is_attempt(cursor: Cursor, start: int) -> bool:
     name = begun["name"]
     if name is None or name in cursor.tools:
         return True
-    return name not in _FINAL_ANSWERS and begun["key"] in _CLEAR_ARGUMENT_KEYS
+    key = begun["key"]
+    return name not in _FINAL_ANSWERS and key in _CLEAR_ARGUMENT_KEYS and not _is_data(cursor, name, key, {})
 
 
 def _calls(cursor: Cursor, value: Any, vouched: bool) -> list[Call] | None:
@@ -79,8 +82,10 @@ def _calls(cursor: Cursor, value: Any, vouched: bool) -> list[Call] | None:
                 return None
             calls += found
         return calls
-    if not isinstance(value, dict):
-        return None
+    return _calls_in_object(cursor, value, vouched) if isinstance(value, dict) else None
+
+
+def _calls_in_object(cursor: Cursor, value: Json, vouched: bool) -> list[Call] | None:
     cursor.spend(5)
     for key in _NAME_KEYS:
         if isinstance(value.get(key), str):
@@ -88,7 +93,10 @@ def _calls(cursor: Cursor, value: Any, vouched: bool) -> list[Call] | None:
             return [call] if call else None
     for key in _ENVELOPES:
         if key in value:
-            return _calls(cursor, value[key], vouched or key != "function")
+            return _calls(cursor, value[key], vouched=True)
+    for key in _HOLDERS:
+        if key in value and (calls := _calls(cursor, value[key], vouched)):
+            return calls
     if len(value) == 1:  # Apertus: the name is the key
         [(name, arguments)] = value.items()
         if isinstance(arguments, dict) and name not in _ARGUMENT_KEYS:
@@ -113,12 +121,22 @@ def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> Call | N
             call = _with_arguments(cursor, name, value[key])
             if key == "action_input" and call.arguments is None and isinstance(value[key], str):
                 call = with_lone_input(cursor, name, value[key])
-            sure = vouched or offered or (call.arguments is not None and _is_plain_call(value, name_key, key))
-            return call if sure else None
+            if vouched or offered:
+                return call
+            plain = call.arguments is not None and _is_plain_call(value, name_key, key)
+            return call if plain and not _is_data(cursor, name, key, call.arguments or {}) else None
     rest = {key: each for key, each in value.items() if key != name_key and key not in _ASIDES}
     if vouched or (value.get("type") in _CALL_TYPES and _fits(cursor, name, rest)):
         return Call(name, rest, repairs=("flat_arguments",) if rest else ())
     return None
+
+
+def _is_data(cursor: Cursor, name: str, argument_key: str, arguments: Json) -> bool:
+    """Many things have a name and parameters. An invented tool resembles a function, or an offered tool."""
+    if argument_key != "parameters" or not cursor.tools or _LIKE_A_FUNCTION.search(name):
+        return False
+    cursor.spend(len(cursor.tools))
+    return not (arguments and any(_fits(cursor, tool, arguments) for tool in cursor.tools))
 
 
 def _is_plain_call(value: Json, name_key: str, argument_key: str) -> bool:

@@ -56,12 +56,26 @@ def _read_call(cursor: Cursor) -> None:
     if "trailing_comma" in cursor.repairs:  # Python allows it
         cursor.repairs.remove("trailing_comma")
     name = cursor.tool_name(head[2])
+    if name not in cursor.tools:
+        name = name.removesuffix(".call")  # Llama 3.1's built-in tools
     if not positional:
         cursor.add(name, named)
         return
-    keys = Schema.of_tool(cursor, name).keys()[: len(positional)]
-    if len(keys) < len(positional) or named.keys() & keys:
+    schema = Schema.of_tool(cursor, name)
+    keys = schema.keys()[: len(positional)]
+    if len(positional) == 1 and not named and _holds_the_arguments(positional[0], schema):
+        cursor.mend("object_arguments")
+        cursor.add(name, positional[0])
+    elif len(keys) < len(positional) or named.keys() & keys:
         cursor.add(name, None, raw)
     else:
         cursor.mend("positional_arguments")
         cursor.add(name, dict(zip(keys, positional, strict=True)) | named)
+
+
+def _holds_the_arguments(value: Any, schema: Schema) -> bool:
+    """Whether the object in `f({"a": 1})` is all of the arguments, and not the first."""
+    keys = schema.keys()
+    if not isinstance(value, dict) or (keys and "object" in schema.member(keys[0]).kinds()):
+        return False
+    return not keys or not value or not value.keys().isdisjoint(keys)

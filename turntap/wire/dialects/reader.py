@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from turntap.wire.dialects.cursor import TooBig, encodable
+from turntap.wire.dialects.cursor import TooBig
 from turntap.wire.dialects.scan import TRIGGER, Scan
 from turntap.wire.neutral import Call, Json
+from turntap.wire.values import encodable
 
 
 @dataclass(slots=True)
@@ -20,25 +21,31 @@ class TextCalls:
     too_big: bool = False  # a limit was passed, and `broken` says which
 
 
-def read_text_calls(text: str, tools: Mapping[str, Json] | None, reasoning: str = "") -> TextCalls:
-    """`tools` maps names to JSON Schemas, and is None when unknown. Never raises."""
-    found, thinking = _read(text, tools or {})
+def read_text_calls(
+    text: str, tools: Mapping[str, Json] | None, reasoning: str = "", *, ended: bool = False
+) -> TextCalls:
+    """`tools` maps names to JSON Schemas, and is None when unknown. Never raises.
+
+    `ended`: the model stopped by itself, so a missing last marker was its stop token and not a cut.
+    """
+    found, thinking = _read(text, tools or {}, ended)
     if found.calls or found.broken or found.prose or not (reasoning or thinking):
         return found
-    thought, inner = _read("\n".join([reasoning, *thinking]), tools or {})
+    thought, inner = _read("\n".join([reasoning, *thinking]), tools or {}, ended)
     if inner and not (thought.calls or thought.broken):  # the field kept its tags
-        thought, _ = _read("\n".join(inner), tools or {})
+        thought, _ = _read("\n".join(inner), tools or {}, ended)
     if not (thought.calls or thought.broken):
         return found
     thought.prose, thought.in_thinking = "", True
     return thought
 
 
-def _read(text: str, tools: Mapping[str, Json]) -> tuple[TextCalls, Sequence[str]]:
+def _read(text: str, tools: Mapping[str, Json], ended: bool) -> tuple[TextCalls, Sequence[str]]:
     text = encodable(text)
     if not TRIGGER.search(text):
         return TextCalls(prose=text.strip()), ()
     scan = Scan(text, tools)
+    scan.cursor.ended = ended
     try:
         scan.run()
     except TooBig as limit:

@@ -46,6 +46,11 @@ def in_sentence(text: str, pos: int) -> bool:
     return pos > 0 and bool(_IN_SENTENCE.match(_backwards(text, pos)))
 
 
+def is_mention(text: str, start: int, end: int) -> bool:
+    """Whether a marker stands as a word within a sentence."""
+    return in_sentence(text, start) and bool(_WORDS_FOLLOW.match(text, end))
+
+
 def starts_line(text: str, pos: int) -> bool:
     """Also after a sentence, a marker or ReAct's label."""
     return bool(_LINE_START.match(_backwards(text, pos)))

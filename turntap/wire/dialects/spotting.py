@@ -2,8 +2,9 @@
 
 import re
 
-from turntap.wire.dialects import markers
-from turntap.wire.dialects.cursor import NAME, encodable
+from turntap.wire.dialects import markers, setting
+from turntap.wire.dialects.cursor import NAME
+from turntap.wire.values import encodable
 
 _SPECIAL_TOKEN = r"</?[|｜][\w▁:｜ ]{1,60}+\|?>|<\w{1,30}\|>|</?(?:start|end)_of_turn>"
 _INNER_TAG = rf"<(?:function|parameter)={NAME}>|</(?:function|parameter|invoke|arg_value)>"
@@ -37,8 +38,10 @@ _STRIPPED = re.compile(
 
 
 def leaked_marker(text: str) -> str | None:
-    """The first call marker or special token outside backticks."""
-    return next((found["marker"] for found in _LEAK.finditer(encodable(text)) if found["marker"]), None)
+    """The first call marker or special token that is neither in backticks nor named in a sentence."""
+    text = encodable(text)
+    markers_found = (found for found in _LEAK.finditer(text) if found["marker"])
+    return next((found[0] for found in markers_found if not setting.is_mention(text, *found.span())), None)
 
 
 def first_opener(text: str) -> int | None:

@@ -4,7 +4,8 @@ import re
 import sys
 from enum import Enum
 
-from turntap.wire.dialects.cursor import Cursor, Unreadable, encodable
+from turntap.wire.dialects.cursor import Cursor, Unreadable
+from turntap.wire.values import encodable
 
 
 class Syntax(Enum):

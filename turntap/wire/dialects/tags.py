@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from turntap.wire.dialects.body import OBJECT_AHEAD, Headed
-from turntap.wire.dialects.cursor import NAME, SPACE, Cursor, NoCall, Unreadable, check_depth
+from turntap.wire.dialects.cursor import NAME, NEVER, SPACE, THE_END, Cursor, NoCall, Unreadable, check_depth
 from turntap.wire.dialects.schemas import Schema, spelled, typed
 from turntap.wire.neutral import Json
 
@@ -62,8 +62,16 @@ class Pairs(Headed):
                 arguments[key] = spelled(cursor, text, {"null", "boolean", "number", "array", "object"})
             else:
                 arguments[key] = typed(cursor, text, schema.member(key))
-        self.expect_end(cursor)
+        if not (arguments and self._has_stopped(cursor)):
+            self.expect_end(cursor)
         return arguments
+
+    def _has_stopped(self, cursor: Cursor) -> bool:
+        """A call with no end tag of its own ends in a marker that a server may strip as a stop token."""
+        return cursor.ended and self.end is NEVER and bool(cursor.sees(THE_END))
+
+    def _ends_value(self, cursor: Cursor) -> bool:
+        return bool(cursor.sees(self._pair)) or self.at_end(cursor) or self._has_stopped(cursor)
 
     def _text(self, cursor: Cursor, schema: Schema) -> str:
         """A value may hold these same tags, even a whole call, or may lack its closing tag."""
@@ -75,7 +83,7 @@ class Pairs(Headed):
             cursor.spend(3)
             cursor.pos = token.end()
             kind = token.lastgroup
-            if kind == "pair_end" and not quoted and (cursor.sees(self._pair) or self.at_end(cursor)):
+            if kind == "pair_end" and not quoted and self._ends_value(cursor):
                 return text[start : token.start()]
             if kind == "head" and call_end:
                 break

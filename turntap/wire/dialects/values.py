@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from turntap.wire.dialects.cursor import FENCE_CLOSE, SPACE, THE_END, Cursor, Unreadable, check_depth
+from turntap.wire.dialects.cursor import FENCE_CLOSE, SPACE, THE_END, Cursor, TooBig, Unreadable, check_depth
 from turntap.wire.dialects.strings import QUOTE, Syntax, Untyped, read_string
 from turntap.wire.neutral import Json
 
@@ -38,6 +38,18 @@ def read_value(cursor: Cursor, syntax: Syntax = Syntax.JSON) -> Any:
             cursor.pos = plain.end()
             return value
     return read_literal(cursor, syntax, 1)
+
+
+def value_at(text: str, start: int) -> tuple[Any, int]:
+    """The JSON or Python value that begins at `start`, or None, and how far reading went."""
+    cursor = Cursor(text, {})
+    cursor.pos = start
+    try:
+        return read_value(cursor), cursor.pos
+    except Unreadable:
+        return None, cursor.pos
+    except TooBig:
+        return None, len(text)
 
 
 def parse(cursor: Cursor, text: str) -> Any:
