@@ -20,10 +20,23 @@ from turntap.wire.exchange import Exchange
 
 TURNS = 12_000
 ROUNDS = 5
-WORDS = "the of weather rain plan river museum ticket late train north window quiet order price".split()
-SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "integer"}}, "required": ["city"]}
-TOOLS = [{"type": "function", "function": {"name": "get_weather", "description": "The forecast.", "parameters": SCHEMA}}]
-JUNK = {"unclosed braces": "{", "unclosed markers": "<tool_call>", "open objects": '{"name": "a", "arguments": '}
+WORDS = ["the", "of", "weather", "rain", "plan", "river", "museum", "ticket", "late", "train", "north"]
+SCHEMA = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
+    "required": ["city"],
+}
+TOOLS = [
+    {
+        "type": "function",
+        "function": {"name": "get_weather", "description": "The forecast.", "parameters": SCHEMA},
+    }
+]
+JUNK = {
+    "unclosed braces": "{",
+    "unclosed markers": "<tool_call>",
+    "open objects": '{"name": "a", "arguments": ',
+}
 
 
 def exchange_of(messages: list[dict], message: dict, at: float) -> Exchange:
@@ -42,16 +55,23 @@ def exchange_of(messages: list[dict], message: dict, at: float) -> Exchange:
     )
 
 
-def small_turns() -> Iterator[Exchange]:
+def small_turns(turns: int) -> Iterator[Exchange]:
     """Episodes of three turns, about 1 KB each: a native call, a call left in text, and an answer."""
     draw = random.Random(0)
     system = {"role": "system", "content": " ".join(draw.choices(WORDS, k=50))}
-    for episode in range(TURNS // 3):
+    for episode in range(turns // 3):
         arguments = orjson.dumps({"city": f"Town {episode}"}).decode()
-        call = {"id": f"call_{new_id()}", "type": "function", "function": {"name": "get_weather", "arguments": arguments}}
+        call = {
+            "id": f"call_{new_id()}",
+            "type": "function",
+            "function": {"name": "get_weather", "arguments": arguments},
+        }
         replies = [
             {"role": "assistant", "content": None, "tool_calls": [call]},
-            {"role": "assistant", "content": f'<tool_call>{{"name": "get_weather", "arguments": {arguments}}}</tool_call>'},
+            {
+                "role": "assistant",
+                "content": f'<tool_call>{{"name": "get_weather", "arguments": {arguments}}}</tool_call>',
+            },
             {"role": "assistant", "content": " ".join(draw.choices(WORDS, k=20)) + "."},
         ]
         messages = [system, {"role": "user", "content": " ".join(draw.choices(WORDS, k=25)) + "?"}]
@@ -90,8 +110,12 @@ def only_parse(exchanges: list[Exchange]) -> None:
 
 def main() -> None:
     gc.set_threshold(50_000)  # as in the indexing process
-    exchanges = list(small_turns())
-    works = {"orjson alone": only_parse, "read, judge and link": in_memory, "also spool and store": into_sqlite}
+    exchanges = list(small_turns(TURNS))
+    works = {
+        "orjson alone": only_parse,
+        "read, judge and link": in_memory,
+        "also spool and store": into_sqlite,
+    }
     best = dict.fromkeys(works, float("inf"))
     for _ in range(ROUNDS):
         for name, work in works.items():
@@ -102,7 +126,9 @@ def main() -> None:
 
     print("\n| a reply of | 1 MB | 5 MB | ratio | outcome |\n|---|--:|--:|--:|---|")
     for name, unit in JUNK.items():
-        replies = [{"role": "assistant", "content": unit * (size // len(unit))} for size in (10**6, 5 * 10**6)]
+        replies = [
+            {"role": "assistant", "content": unit * (size // len(unit))} for size in (10**6, 5 * 10**6)
+        ]
         turns = [exchange_of([{"role": "user", "content": "Hi"}], reply, 0) for reply in replies]
         small, large = (min(seconds(lambda turn=turn: judge(turn)) for _ in range(3)) for turn in turns)
         verdict = judge(turns[1]).verdict

@@ -6,7 +6,26 @@ from typing import Annotated
 import typer
 
 from turntap import __version__
-from turntap.cli import compare, playback, probe, prune, replay, report, run, runs, serve, show, shrink, turns
+from turntap.cli import (
+    bench,
+    compare,
+    demo,
+    demo,
+    diagnose,
+    playback,
+    probe,
+    prune,
+    replay,
+    report,
+    run,
+    runs,
+    score,
+    serve,
+    show,
+    shrink,
+    suite,
+    turns,
+)
 from turntap.cli.output import tell
 from turntap.errors import TurntapError
 
@@ -18,14 +37,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(demo.demo)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(serve.serve)
 app.command()(runs.runs)
 app.command()(turns.turns)
 app.command()(show.show)
 app.command()(report.report)
+app.command()(diagnose.diagnose)
 app.command()(replay.replay)
 app.command()(compare.compare)
+app.command()(bench.bench)
+app.command()(score.score)
+app.command()(suite.suite)
 app.command()(probe.probe)
 app.command()(shrink.shrink)
 app.command()(playback.playback)

@@ -1,0 +1,1 @@
+"""What needs two of `proxy`, `replay` and `analysis`."""

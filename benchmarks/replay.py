@@ -1,0 +1,133 @@
+"""Replay against an asyncio loop over the openai SDK, with an upstream that answers at once.
+
+Usage: python -m benchmarks.replay
+"""
+
+import asyncio
+import multiprocessing
+import os
+import subprocess
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import openai
+import orjson
+import uvloop
+
+from benchmarks.classify import small_turns
+from benchmarks.contenders import print_table
+from tests.support.servers import TURNTAP
+from turntap.proxy.server import Server, Visit
+from turntap.store.recorder import Recorder
+from turntap.store.store import open_store, prepare
+
+TURNS = 12_000
+LARGE = 60_000
+CONCURRENCY = 32
+ROUNDS = 3
+REPLY = next(small_turns(3)).response_body
+
+
+class Answering:
+    def __init__(self, visit: Visit) -> None:
+        self.visit = visit
+
+    def on_upload(self, data: bytes, *, last: bool) -> None:
+        if last:
+            self.visit.answer(200, [("Content-Type", "application/json")], REPLY)
+
+    def on_leave(self, *, stopped: bool) -> None:
+        pass
+
+
+def serve(ports: "multiprocessing.SimpleQueue[int]") -> None:
+    async def forever() -> None:
+        ports.put(await Server(Answering).listen("127.0.0.1", 0))
+        await asyncio.Event().wait()
+
+    uvloop.run(forever())
+
+
+def recorded(db: Path, turns: int) -> Path:
+    prepare(db)
+    with Recorder(db, print) as recorder:
+        for exchange in small_turns(turns):
+            recorder.whole(exchange)
+    with open_store(db, print):
+        return db
+
+
+def replay(db: Path, url: str, name: str) -> tuple[float, float]:
+    """Seconds from the command's start until all is stored and summarised, and its largest process in MB."""
+    command = [
+        *TURNTAP,
+        "replay",
+        "bench",
+        "--to",
+        url,
+        "--as",
+        name,
+        "--concurrency",
+        str(CONCURRENCY),
+        "--db",
+        db,
+    ]
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    took = time.perf_counter() - start
+    with open_store(db, print) as store:
+        assert store.totals(name).turns == store.totals("bench").turns
+    return took, usage.ru_maxrss * 1024 / 1e6
+
+
+async def sdk_loop(url: str, bodies: list[dict]) -> float:
+    """It stores nothing, and its start-up is not counted."""
+    async with openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="none") as client:
+        waiting = iter(bodies)
+
+        async def work() -> None:
+            for body in waiting:
+                await client.chat.completions.create(**body)
+
+        start = time.perf_counter()
+        await asyncio.gather(*(work() for _ in range(CONCURRENCY)))
+        return time.perf_counter() - start
+
+
+def measure(url: str, folder: Path) -> None:
+    db = recorded(folder / "small.db", TURNS)
+    bodies = [orjson.loads(exchange.request_body) for exchange in small_turns(TURNS // 5)]
+    ours, theirs = [], []
+    for number in range(ROUNDS):
+        ours.append(replay(db, url, f"round{number}"))
+        theirs.append(len(bodies) / asyncio.run(sdk_loop(url, bodies)))
+    rate, sdk_rate = TURNS / median(took for took, _ in ours), median(theirs)
+    rows = [
+        ["openai SDK loop", f"{sdk_rate:,.0f}", "1.0"],
+        ["turntap replay", f"{rate:,.0f}", f"{rate / sdk_rate:.1f}"],
+    ]
+    print_table(
+        f"{CONCURRENCY} in flight, median of {ROUNDS} rounds", ["", "requests a second", "ratio"], rows
+    )
+    _, large = replay(recorded(folder / "large.db", LARGE), url, "large")
+    print_table(
+        "Peak memory", ["turns", "MB"], [[f"{TURNS:,}", f"{ours[0][1]:.0f}"], [f"{LARGE:,}", f"{large:.0f}"]]
+    )
+
+
+def main() -> None:
+    ports = multiprocessing.SimpleQueue()
+    upstream = multiprocessing.Process(target=serve, args=(ports,))
+    upstream.start()
+    try:
+        with TemporaryDirectory() as folder:
+            measure(f"http://127.0.0.1:{ports.get()}", Path(folder))
+    finally:
+        upstream.kill()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""The demo's narration. Every figure in it is read from the runs."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from shlex import quote
+
+from rich.console import Console
+
+from turntap.analysis.group import Group
+from turntap.analysis.rates import percent
+from turntap.classify.stack import Stack
+from turntap.classify.verdict import Code, Outcome
+from turntap.cli.views.diagnosis import print_diagnoses, print_verification
+from turntap.cli.views.report import print_summary
+from turntap.text import counted, printable
+from turntap.workflows.demo.story import Step
+
+
+def print_opening(console: Console, stacks: Iterable[Stack]) -> None:
+    servers = " and ".join(f"{stack.name} {stack.version}" for stack in stacks)
+    console.print(
+        f"The two upstreams here are a recording of real {servers}, both serving SmolLM2-1.7B. "
+        "The proxy, the classifier and the replays run now."
+    )
+
+
+def print_step(console: Console, number: int, step: Step) -> None:
+    console.print(f"\n{number}. {step.title}", style="bold")
+    console.print(f"$ {step.command}\n", style="dim")
+    if step.report:
+        print_summary(console, step.report)
+        console.print(
+            "\n" + " ".join(sentence for group in step.report.groups for sentence in _lessons(group))
+        )
+    if step.diagnoses:
+        print_diagnoses(console, step.diagnoses)
+    if step.verification:
+        console.print()
+        print_verification(console, step.verification)
+
+
+def print_closing(console: Console, db: Path | None) -> None:
+    if db is None:
+        console.print(
+            "\nNothing was kept. To look through these runs: turntap demo --db demo.db", style="dim"
+        )
+    else:
+        console.print(
+            printable(f"\nThe runs are kept. Try: turntap turns --db {quote(str(db))}"), style="dim"
+        )
+
+
+def _lessons(group: Group) -> Iterator[str]:
+    if refused := group.outcomes[Outcome.REJECTION]:
+        yield f"The server refused {refused} of {counted(group.turns, 'request')}."
+    if dropped := group.findings.get(Code.TOOLS_DROPPED):
+        yield f"The server answered 200, but left the tools out of {counted(dropped, 'prompt')} (tools_dropped)."
+    if group.fidelity is None and group.naive:
+        naive = percent(group.naive.episode_mean)
+        yield f"A naive score says {naive}. The model never saw the tools, so turntap says: not measured."
+    elif group.fidelity and group.call_validity:
+        yield (
+            f"On the {group.channel} channel the model called an offered tool in {group.fidelity.successes} of "
+            f"{counted(group.fidelity.turns, 'turn')}, and {group.call_validity.successes} of those calls were valid."
+        )
