@@ -59,3 +59,12 @@ def test_a_prompt_may_open_the_thinking():
     request, sent = read_request(Api.CHAT, encoded(asking(stream=True))), encoded({"prompt": "Hi<think>\n"})
     got = handed_back(request, body, channel=Channel.RAW, sent=sent)
     assert (got.reasoning, got.text) == ("Hm", "Yes")
+
+
+@pytest.mark.parametrize(
+    ("finish", "calls"), [("stop", [("get_weather", {"city": "Paris"})]), ("length", [])]
+)
+def test_a_closing_tag_that_was_taken_for_a_stop_token(finish, calls):
+    text = "<tool_call>get_weather<arg_key>city</arg_key><arg_value>Paris</arg_value>"
+    request = read_request(Api.CHAT, encoded(asking(stream=True)))
+    assert essence(handed_back(request, sse(chunk(content=text), chunk(finish))).calls) == calls

@@ -105,7 +105,11 @@ class Handback:
     def _settle(self, sieve: Sieve, reply: Reply) -> tuple[list[Piece], list[Call]]:
         """The last words and the calls. One that the request forbids or the API cannot carry becomes words."""
         offer = self._offer
-        pieces, read = sieve.close(reply.reasoning, read_calls=bool(offer.tools) and not reply.calls)
+        pieces, read = sieve.close(
+            reply.reasoning,
+            read_calls=bool(offer.tools) and not reply.calls,
+            ended=reply.finish is Finish.STOP,
+        )
         calls = []
         for call in (reply.calls or read)[: 1 if offer.single else None]:
             if offer.tools and (call.arguments is not None or self.writer.takes_broken_arguments):

@@ -48,8 +48,13 @@ class Sieve:
             self._look()
         return self._take()
 
-    def close(self, reasoning: str, *, read_calls: bool) -> tuple[list[Piece], Sequence[Call]]:
-        """The rest, and the calls. Without `read_calls`, all that was held is text."""
+    def close(
+        self, reasoning: str, *, read_calls: bool, ended: bool = False
+    ) -> tuple[list[Piece], Sequence[Call]]:
+        """The rest, and the calls. Without `read_calls`, all that was held is text.
+
+        `ended` says that the model stopped by itself.
+        """
         self._look()
         calls: Sequence[Call] = ()
         if self._state == self._in_thinking:
@@ -57,7 +62,7 @@ class Sieve:
         if self._state in (self._in_answer, self._in_epilogue):
             return self._take(), calls
         if read_calls and not self._unwrap():
-            calls = self._read_calls(reasoning)
+            calls = self._read_calls(reasoning, ended)
         self._pass(Part.TEXT, len(self._held))
         return self._take(), calls
 
@@ -142,10 +147,12 @@ class Sieve:
                 return True
         return False
 
-    def _read_calls(self, reasoning: str) -> Sequence[Call]:
+    def _read_calls(self, reasoning: str, ended: bool) -> Sequence[Call]:
         """The whole text is read, as for the verdict. What is no readable call stays in `_held`."""
         passed = "".join(self._prose)
-        found = read_text_calls(passed + self._held, self._tools, reasoning + "".join(self._thought))
+        found = read_text_calls(
+            passed + self._held, self._tools, reasoning + "".join(self._thought), ended=ended
+        )
         if any(call.arguments is None for call in found.calls) or (found.broken and not found.calls):
             return ()
         if found.prose == (passed + self._held).strip():

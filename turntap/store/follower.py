@@ -34,7 +34,7 @@ def recording(database: Path, warn: Callable[[str], None], *, print_turns: bool)
                 [sys.executable, "-P", "-m", __name__, *arguments],
                 stdin=subprocess.PIPE,  # it ends when this closes, also when we are killed
                 stdout=subprocess.DEVNULL,
-                start_new_session=True,
+                process_group=0,  # out of Ctrl-C's reach, and in our session, within which Linux weighs `nice`
             )
             yield recorder
     finally:
