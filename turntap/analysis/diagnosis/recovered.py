@@ -48,7 +48,7 @@ def read_recovered(turn: Turn, tools: Sequence[Tool], text: str) -> Recovered:
         cause, blame = Cause.PARSER_MISMATCH, Blame.STACK
         reading = f"That is a readable call, written as {TITLES[found.dialect]}."
     else:
-        cause, blame = Cause.OUTPUT_SWALLOWED, Blame.STACK
+        cause, blame = Cause.PARSER_MISMATCH, Blame.STACK
         reading = "That is an ordinary answer, which the parser may have taken for a call."
     case = Case(
         cause=cause,

@@ -46,7 +46,8 @@ def runs(diagnosis: Diagnosis, found: Diagnoses) -> str:
 
 
 def evidence(diagnosis: Diagnosis) -> str:
-    return " ".join([diagnosis.evidence, *["(A guess.)"] * diagnosis.guess, *diagnosis.notes])
+    more = [*["That is a guess."] * diagnosis.guess, *diagnosis.notes]
+    return " ".join([f"{diagnosis.evidence.rstrip('.')}.", *more]) if more else diagnosis.evidence
 
 
 def scope(made: Verification) -> str:

@@ -13,11 +13,12 @@ from turntap.wire.dialects import PARSERS, TITLES
 from turntap.wire.neutral import Api
 
 _LEAST_CONTEXT = 8192
-_PARSER_CAUSES = ("parser_flag_missing", "parser_mismatch", "output_swallowed")
+_PARSER_CAUSES = ("parser_flag_missing", "parser_mismatch")
 _CARRY = ("text", "Or leave the server as it is, and let turntap carry the tools:")
 _CONSTRAIN = ("constrained", "Or let turntap hold the model to the tools' schemas:")
 _WAYS_ROUND = {
-    **dict.fromkeys((*_PARSER_CAUSES, "tools_unsupported", "tools_dropped", "parser_crash"), _CARRY),
+    **dict.fromkeys((*_PARSER_CAUSES, "output_swallowed", "parser_crash"), _CARRY),
+    **dict.fromkeys(("tools_unsupported", "tools_dropped"), _CARRY),
     "call_ignored": ("text", "Or let turntap read the calls, and hand them to the harness:"),
     "no_call": ("hint", "Or let turntap repeat the tools in the prompt:"),
     **dict.fromkeys((*CallError, "malformed_call", "tool_choice_ignored"), _CONSTRAIN),

@@ -138,8 +138,8 @@ GENERAL = {
     # The reply was emptied.
     "output_swallowed": Entry(
         "The server swallows what the model writes",
-        "A parser took the output for a call, could not read it, and dropped it. Check that the server's "
-        "parser and chat template are this model's.",
+        "Its tool parser drops what it cannot read: either it does not fit this model, or the call was broken. "
+        "`turntap diagnose --verify` gets the text back, and names the parser that it needs.",
     ),
     "cut_by_max_tokens": Entry(
         "The reply is cut off by a token limit",

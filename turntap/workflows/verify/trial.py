@@ -53,10 +53,10 @@ class Trial:
         turns = f"{len(self.failing):,} of " * some + counted(self.all_failing, "failing turn")
         if self.sample.passing:
             turns += f" and {len(self.sample.passing):,} passing"
-        ways = ", ".join(["unchanged", *(arm.channel for arm in self.arms[1:])])
+        ways = ", ".join(arm.channel for arm in self.arms[1:])
         recovery = f"; {len(self.swallowed)} to recover swallowed text" * bool(self.swallowed)
         to = one_line(self.upstream.name)
-        return f"{counted(self.requests, 'request')} to {to}: {turns}, each {ways}{recovery}."
+        return f"{counted(self.requests, 'request')} to {to}: {turns}, unchanged and by {ways}{recovery}."
 
 
 def plan_trial(
