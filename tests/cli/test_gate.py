@@ -1,0 +1,184 @@
+import json
+import sqlite3
+import tomllib
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.oracle import oracle
+from tests.support.servers import ScriptedUpstream
+from tests.support.turns import record, recorded
+from turntap.analysis.gate.manifest import Manifest
+from turntap.replay.sweep.catalogues import OWN_CASES
+from turntap.stacks.config import load_section
+from turntap.suites.files import read_suite
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+
+
+@pytest.fixture
+def bench(cli):
+    """Runs a suite whose first case is a category of its own. Its run `first` is the reference."""
+    cases = [json.loads(line) for line in OWN_CASES.read_text().splitlines()[:5]]
+    cases[0]["category"] = "lonely"
+    for case in cases:  # enough of it for its absence to show in the count of tokens
+        case["tools"][0]["description"] += " It is quick." * 100
+    Path("suite.json").write_text(json.dumps(cases))
+    Path("gate.toml").write_text("[budgets]\nlonely = 0\nsimple = 25\n")
+    with ScriptedUpstream() as upstream:
+
+        def run(name, handler, *flags):
+            upstream.handler = handler
+            where = ["--to", upstream.url, "--model", "m", "--no-identify"]
+            return cli("bench", "suite.json", *where, "--as", name, *flags)
+
+        assert run("first", model()).status == 0
+        yield run
+
+
+@pytest.fixture
+def gate(cli):
+    return lambda run, *flags, reference="first": cli(
+        "gate", run, "--reference", reference, "--manifest", "gate.toml", *flags
+    )
+
+
+def model(**answers):
+    return oracle(lambda case, _: answers.get(case.id, "right"), lambda _: 701)
+
+
+def test_a_rerun_passes_against_the_run_and_against_its_file(bench, gate, cli):
+    bench("second", model())
+    assert cli("gate", "first", "--save-reference", "reference.json").status == 0
+    from_run, from_file = gate("second"), gate("second", reference="reference.json")
+    assert (from_run.status, from_file.status, from_file.out) == (0, 0, from_run.out)
+    assert from_run.out.endswith("PASS  Of 2 rows: 2 within budget.\n")
+
+
+def test_a_broken_category_fails_in_every_format_and_its_cases_are_named(bench, gate):
+    bench("worse", model(timer="prose", music="prose"))
+    results = {form: gate("worse", "--format", form) for form in ("table", "markdown", "junit", "json")}
+    assert {result.status for result in results.values()} == {1}
+    lonely, simple = results["json"].json["rows"]
+    assert (lonely["verdict"], simple["verdict"], simple["change"]) == ("pass", "fail", -50)
+    assert "Broke: timer, music." in results["table"].out
+    assert max(map(len, results["table"].out.splitlines())) <= 80
+    assert "| simple | 4 | 100.0% | 50.0% | -50.0 | 25 | fail |" in results["markdown"].out
+    assert ElementTree.fromstring(results["junit"].raw).get("failures") == "1"
+
+
+def test_dropped_tools_fail(bench, gate):
+    bench("blind", oracle(lambda *_: "prose", lambda _: 33))
+    result = gate("blind", "--format", "json")
+    assert (result.status, result.json["verdict"]) == (1, "fail")
+    assert [doubt["code"] for doubt in result.json["doubts"]] == ["tools_dropped"]
+
+
+def test_one_unanswered_case_is_too_little_data_and_makes_no_reference(bench, gate, cli):
+    bench("gappy", model(timer=("500 Internal Server Error", "Oops")))
+    result = gate("gappy", "--format", "json")
+    assert (result.status, result.json["verdict"]) == (1, "too_little_data")
+    assert cli("gate", "gappy", "--save-reference", "reference.json").status == 2
+    assert not Path("reference.json").exists()
+
+
+def test_a_run_that_stopped_before_its_last_repeats_is_too_little_data(bench, gate):
+    answers = iter(["right"] * 49)  # four cases in full, and one repeat of the last
+    dying = oracle(lambda *_: next(answers, ("503 Service Unavailable", "Down")), lambda _: 701)
+    assert bench("stopped", dying, "--repeat", 12).status == 3
+    assert (
+        gate("stopped", "--format", "json").json["rows"][1]["reason"]
+        == "The candidate left 1 case unanswered."
+    )
+
+
+def test_an_edited_suite_makes_the_reference_stale(bench, gate):
+    Path("suite.json").write_text(Path("suite.json").read_text().replace("quick", "swift"))
+    bench("edited", model())
+    result = gate("edited", "--format", "json")
+    assert (result.status, result.json["doubts"][0]["code"]) == (1, "other_suite")
+
+
+def test_the_suggested_manifest_allows_the_noise_that_it_saw(bench, gate, cli):
+    bench("second", model(timer="prose", music="prose"))
+    Path("gate.toml").write_text(cli("gate", "second", "--reference", "first", "--suggest").out)
+    assert tomllib.loads(Path("gate.toml").read_text())["noise"] == {"lonely": 0, "simple": 50}
+    assert gate("second").status == 0
+
+
+def test_a_run_of_several_arms_needs_one_named(bench, gate):
+    bench("two", model(), "--model", "other")
+    refused = gate("two")
+    assert refused.status == 2
+    assert refused.err.endswith("RUN:ARM: two:m, two:other.\n")
+    assert gate("two:other").status == 0
+
+
+def test_recordings_are_gated_on_fidelity_and_serving_failures(db, gate):
+    runs = {"first": "native_call", "again": "native_call", "chatty": "no_call", "refused": "rejection"}
+    record(
+        db,
+        [
+            recorded(odd if n < 2 else "native_call", run=run, episode=f"e{n}")
+            for run, odd in runs.items()
+            for n in range(10)
+        ],
+        silent="recording",
+    )
+    Path("gate.toml").write_bytes(
+        b"\xef\xbb\xbf[budgets]\r\n\r\nfidelity = 10\r\nserving_failures = 10.0\r\n"
+    )
+    rows = {
+        run: gate(run, "--format", "json").json["rows"] for run in ("again", "chatty", "refused", "silent")
+    }
+    assert {run: [(row["change"], row["verdict"]) for row in each] for run, each in rows.items()} == {
+        "again": [(0, "pass"), (0, "pass")],
+        "chatty": [(-20, "fail"), (0, "pass")],
+        "refused": [(0, "pass"), (20, "fail")],
+        "silent": [(None, "too_little_data")] * 2,
+    }
+
+
+def test_lost_exchanges_do_not_ship(db, gate):
+    record(db, [recorded(run=run) for run in ("first", "lossy")])
+    Path("gate.toml").write_text("[budgets]\nfidelity = 10\nserving_failures = 10\n")
+    assert gate("lossy").status == 0
+    with closing(sqlite3.connect(db)) as connection, connection:
+        connection.execute("UPDATE runs SET lost = 2 WHERE name = 'lossy'")
+    result = gate("lossy")
+    assert (result.status, "2 exchanges could not be written" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "flags", "told"),
+    [
+        ("[budget]\na = 1", [], "Did you mean budgets?"),
+        ("[budgets]", [], "budgets is wrong"),
+        ("[budgets]\na = -1", [], "budgets.a is wrong"),
+        ("[budgets]\na = nan", [], "budgets.a is wrong"),
+        ('[budgets]\na = "5%"', [], "budgets.a is wrong"),
+        ("[budgets]\na = true", [], "budgets.a is wrong"),
+        ("[budgets]\na = 1", ["--reference", "frist"], "Did you mean first?"),
+        ("[budgets]\na = 1", ["--reference", "gone.json"], "Cannot read gone.json"),
+        ("[budgets]\na = 1", ["--reference", "other"], "not a reference file"),
+        ("[budgets]\na = 1", ["--suggest"], "Leave --manifest out"),
+        ("[budgets]\na = 1", ["--save-reference", "x.json"], "judges nothing"),
+    ],
+)
+def test_wrong_input_is_one_line_and_status_2(db, gate, manifest, flags, told):
+    record(db, [recorded(run="first")])
+    Path("gate.toml").write_text(manifest)
+    Path("other").write_text('{"groups": []}')
+    result = gate("first", *flags)
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert told in result.err
+
+
+def test_the_example_manifest_covers_the_starter_suite():
+    manifest = load_section(Manifest, CONFIGS / "gate.toml")
+    sizes = Counter(case.category for case in read_suite("starter").cases)
+    assert manifest.budgets.keys() == sizes.keys()
+    assert min(sizes.values()) >= manifest.min_cases

@@ -1,0 +1,115 @@
+"""Reading one side of the gate from the store."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from turntap.analysis.gate.summary import FIDELITY, SERVING_FAILURES, Doubt, Figure, Ruling, Summary
+from turntap.analysis.group import name_stacks
+from turntap.analysis.rates import Measure, fidelity
+from turntap.analysis.scores import Row, Scores, score_run
+from turntap.classify.turn import Turn
+from turntap.classify.verdict import ANSWERED, Code, Outcome
+from turntap.errors import InputError
+from turntap.store.runs import Run, Selection
+from turntap.store.store import Store
+from turntap.suites.roster import entries
+from turntap.text import counted, one_line
+
+_MOST_ARMS_NAMED = 6
+
+
+def summarise(store: Store, selection: Selection) -> Summary:
+    run = next(run for run in store.runs() if run.name == selection.run)
+    # An arm that was planned and never reached is an arm all the same.
+    planned = [entry.arm for entry in entries(run.plan)]
+    _check_one_arm(selection, list(dict.fromkeys([*store.arms(run.name), *planned])))
+    turns = list(store.turns([selection]))
+    if planned and run.plan:
+        scores = score_run(store, selection)
+        suite, rows = scores.suite, _categories(scores, run.plan["repeat"])
+    else:
+        suite, rows = None, {FIDELITY: _rate(turns, fidelity), SERVING_FAILURES: _rate(turns, _failed)}
+    facts = [
+        *dict.fromkeys(turn.model for turn in turns),
+        *name_stacks(turn.stack for turn in turns),
+        *dict.fromkeys(turn.channel for turn in turns),
+    ]
+    return Summary(
+        turntap_reference=1,
+        run=run.name,
+        setting=", ".join(facts),
+        suite=suite,
+        rows=rows,
+        doubts=tuple(_doubts(run, turns)),
+    )
+
+
+def _check_one_arm(selection: Selection, arms: Sequence[str]) -> None:
+    run, chosen = selection.run, selection.arms or arms
+    if len(chosen) > 1:
+        named = [one_line(f"{run}:{_short_name(arm, arms)}") for arm in chosen[:_MOST_ARMS_NAMED]]
+        raise InputError(
+            f"A gate takes one arm, and {len(chosen):,} of {one_line(run)} match. Name one as RUN:ARM: "
+            f"{', '.join(named)}{', …' if len(chosen) > len(named) else '.'}"
+        )
+
+
+def _short_name(arm: str, arms: Sequence[str]) -> str:
+    """The parts that not all arms have, where those select it alone."""
+    parted = [set(each.split("/")) for each in arms]
+    telling = [part for part in arm.split("/") if not all(part in each for each in parted)]
+    return "/".join(telling) if sum(each.issuperset(telling) for each in parted) == 1 else arm
+
+
+def _categories(scores: Scores, repeats: int) -> dict[str, Figure]:
+    categories: defaultdict[str, defaultdict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in scores.rows:
+        categories[row.category][row.case].append(row)
+    figures = {}
+    for group in scores.groups:
+        if group.category is not None:
+            passes = {case: [row.passed for row in rows] for case, rows in categories[group.category].items()}
+            whole = {case: each for case, each in passes.items() if len(each) >= repeats and None not in each}
+            figures[group.category] = Figure(
+                rate=group.score.episode_mean if group.score else None,
+                size=group.cases,
+                unanswered=group.cases - len(whole),
+                missed={case: each.count(True) / len(each) for case, each in whole.items() if not all(each)},
+            )
+    return figures
+
+
+def _failed(turn: Turn) -> bool | None:
+    """A client that leaves is no failure of the server."""
+    if turn.outcome is Outcome.CANCELLED:
+        return None
+    return turn.outcome not in ANSWERED or (turn.offered and not turn.measurable)
+
+
+def _rate(turns: Sequence[Turn], measure: Measure) -> Figure:
+    episodes = defaultdict(list)
+    for turn in turns:
+        if (value := measure(turn)) is not None:
+            episodes[turn.episode].append(value)
+    return Figure(rate=fmean(map(fmean, episodes.values())) if episodes else None, size=len(episodes))
+
+
+def _doubts(run: Run, turns: Sequence[Turn]) -> Iterator[Doubt]:
+    if dropped := sum(any(each.code is Code.TOOLS_DROPPED for each in turn.findings) for turn in turns):
+        message = (
+            f"The model never saw the tools in {counted(dropped, 'turn')}. `turntap diagnose` has the fix."
+        )
+        yield Doubt(code=Code.TOOLS_DROPPED.value, message=message, verdict=Ruling.FAIL)
+    for code, number, words in (("lost", run.lost, "written"), ("unclassified", run.unclassified, "read")):
+        if number:
+            yield Doubt(
+                code=code, message=f"{counted(number, 'exchange')} could not be {words}. Run it again."
+            )
+    if waiting := sum(turn.provisional for turn in turns):
+        message = f"A retry may still change {counted(waiting, 'turn')}. Wait until the recording ends."
+        yield Doubt(code="provisional", message=message)
+    if run.kind == "replay" and run.plan and not run.plan.get("finished"):
+        yield Doubt(
+            code="unfinished", message="The replay was not finished. The same command goes on with it."
+        )
