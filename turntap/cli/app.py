@@ -12,6 +12,7 @@ from turntap.cli import (
     demo,
     demo,
     diagnose,
+    gate,
     playback,
     probe,
     prune,
@@ -24,6 +25,7 @@ from turntap.cli import (
     show,
     shrink,
     suite,
+    sweep,
     turns,
 )
 from turntap.cli.output import tell
@@ -50,6 +52,8 @@ app.command()(compare.compare)
 app.command()(bench.bench)
 app.command()(score.score)
 app.command()(suite.suite)
+app.command()(gate.gate)
+app.command()(sweep.sweep)
 app.command()(probe.probe)
 app.command()(shrink.shrink)
 app.command()(playback.playback)

@@ -1,0 +1,123 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.oracle import oracle
+from tests.support.servers import ScriptedUpstream
+from turntap.replay.sweep.catalogues import OWN_CASES
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+OVERFLOW = ("400 Bad Request", "the request exceeds the available context size, try increasing it")
+
+
+@pytest.fixture
+def upstream():
+    with ScriptedUpstream(oracle()) as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def sweep(cli, upstream):
+    return lambda *flags: cli(
+        "sweep", "--to", upstream.url, "--model", "m", "--no-identify", "--repeat", 1, *flags
+    )
+
+
+def offered(upstream):
+    return [
+        [tool["function"]["name"] for tool in json.loads(each.body)["tools"]] for each in upstream.requests
+    ]
+
+
+def test_a_model_that_gives_out_is_told_again_from_the_store_in_every_format(sweep, upstream, cli):
+    upstream.handler = oracle(lambda _, tools: "right" if len(tools) < 12 else "wrong")
+    first = sweep("--sizes", "5:15:5", "--sample", 12, "--as", "s")
+    assert "Holds up to 10 tools (interval 10–14).\nAt 15 tools the model gave out" in first.out
+    assert max(map(len, first.out.splitlines())) <= 80
+    assert (cli("sweep", "s").out, len(upstream.requests)) == (first.out, 36)
+    [curve] = cli("sweep", "s", "--format", "json").json["curves"]
+    assert [
+        (step["size"], step["calls"]["pooled"], step["right_tool"]["pooled"], step["prompt_tokens"]["median"])
+        for step in curve["steps"]
+    ] == [(5, 1, 1, 536), (10, 1, 1, 1041), (15, 1, 0, 1546)]
+    rows = list(csv.DictReader(cli("sweep", "s", "--format", "csv").out.splitlines()))
+    assert [(row["right_tool"], row["limit_size"]) for row in rows] == [
+        ("1.0", "10"),
+        ("1.0", "10"),
+        ("0.0", "10"),
+    ]
+    assert "| 15 | 0% (0–24) | 100% (76–100) | 0% (0–24) |" in cli("sweep", "s", "--format", "markdown").out
+
+
+def test_an_overflow_is_the_windows_and_leaves_the_model_unmeasured(sweep, upstream):
+    upstream.handler = oracle(lambda _, tools: "right" if len(tools) < 100 else OVERFLOW)
+    [curve] = sweep("--sizes", "5,300", "--sample", 3, "--format", "json").json["curves"]
+    assert (curve["limit"]["size"], curve["limit"]["gave_out"]) == (5, "context_window")
+    assert (curve["steps"][1]["failures"], curve["steps"][1]["right_tool"]) == ({"context_overflow": 3}, None)
+
+
+def test_each_combination_of_axes_is_a_curve(sweep, upstream):
+    upstream.handler = oracle(
+        lambda case, tools: "right" if tools[0].endswith(case.expected[0].name) else "prose"
+    )
+    flags = ["--position", "first,last", "--name-length", "0,50", "--sizes", 5, "--sample", 2, "--repeat", 2]
+    curves = sweep(*flags, "--format", "json").json["curves"]
+    assert [
+        (c["name_length"], c["position"], c["draws"], c["steps"][0]["right_tool"]["pooled"]) for c in curves
+    ] == [
+        (0, "first", 2, 1),
+        (0, "last", 2, 0),
+        (50, "first", 2, 1),
+        (50, "last", 2, 0),
+    ]
+
+
+def test_a_stopped_sweep_says_so_and_goes_on_where_it_stopped(sweep, upstream):
+    answers = iter(["right"] * 5)
+    upstream.handler = oracle(lambda *_: next(answers, ("503 Service Unavailable", "Down")))
+    stopped = sweep("--sizes", "5,10")
+    assert (stopped.status, "25 requests unsent" in stopped.out) == (3, True)
+    upstream.handler = oracle()
+    resumed = sweep("--sizes", "5,10", "--format", "json")
+    assert (resumed.status, resumed.json["unsent"], len(upstream.requests)) == (0, 0, 40)
+
+
+def test_own_questions_and_tools_from_a_file_in_another_folder(cli, upstream):
+    Path("evals").mkdir()
+    Path("evals/q.jsonl").write_text(OWN_CASES.read_text().splitlines()[0])
+    Path("evals/t.json").write_text(json.dumps([{"name": name} for name in ("a", "b", "b", "get_forecast")]))
+    Path("evals/s.toml").write_text('model = "m"\nsuite = "q.jsonl"\ntools = "t.json"\nsizes = 3\nrepeat = 9')
+    assert (
+        cli("sweep", "--matrix", "evals/s.toml", "--to", upstream.url, "--repeat", 1, "--no-identify").status
+        == 0
+    )
+    assert [sorted(names) for names in offered(upstream)] == [["a", "b", "get_forecast"]]
+
+
+def test_the_example_file_plans_a_sweep(cli):
+    result = cli("sweep", "--matrix", CONFIGS / "sweep.toml", "--dry-run")
+    assert (result.status, "Would send 960 requests for 20 cases at 6 sizes" in result.err) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "told"),
+    [
+        (["--sizes", "0"], "--sizes is wrong"),
+        (["--sizes", "45:5"], "FROM:TO:STEP"),
+        (["--sizes", "5:45:0"], "FROM:TO:STEP"),
+        (["--sizes", ""], "--sizes is wrong"),
+        (["--sizes", "600"], "only 501 tools"),
+        (["--sizes", "1:500", "--repeat", 1000], "limits are"),
+        (["--name-length", "65"], "--name-length is wrong"),
+        (["--position", "top"], "'middle'"),
+        (["--hold", "0.8"], "percentage"),
+        (["--tools", "gone.json"], "Cannot read"),
+        (["earlier"], "only prints"),
+    ],
+)
+def test_wrong_input_is_one_line_and_sends_nothing(sweep, upstream, db, flags, told):
+    result = sweep(*flags)
+    assert (result.status, result.err.count("\n"), upstream.requests, db.exists()) == (2, 1, [], False)
+    assert told in result.err

@@ -1,0 +1,97 @@
+"""A sweep's run as curves."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from turntap.analysis.cautions import Caution, about_run
+from turntap.analysis.scores import Row, score_run
+from turntap.analysis.sweep.limit import Limit, limit_of
+from turntap.analysis.sweep.steps import Step, Trial, steps_of
+from turntap.errors import InputError
+from turntap.store.runs import Selection
+from turntap.store.store import Store
+from turntap.text import one_line
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curve:
+    name: str  # the arm, and the axes that were set
+    arm: str  # the matrix's: upstream, model and channel
+    description_length: int
+    name_length: int
+    position: str
+    cases: int
+    draws: int
+    steps: list[Step]
+    limit: Limit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curves:
+    run: str
+    hold: float
+    reuse_prefix: bool
+    unsent: int  # requests that were planned, and that the run does not hold
+    curves: list[Curve]
+    warnings: list[Caution]
+
+    def record(self) -> dict[str, Any]:
+        return asdict(self) | {"warnings": [warning.record() for warning in self.warnings]}
+
+
+def sweep_on(store: Store, selection: Selection, hold: float) -> Curves:
+    """`hold` is the share that a size must reach, from 0 to 1."""
+    run = next(run for run in store.runs() if run.name == selection.run)
+    if run.kind != "sweep":
+        raise InputError(f"Run {one_line(run.name)} is not a sweep. `turntap runs` lists each run's kind.")
+    scores = score_run(store, selection)
+    trials = defaultdict(list)
+    for row in scores.rows:
+        if point := row.labels.get("sweep"):
+            arm = row.arm.rpartition(f"/{point['size']}-tools/")[0]
+            trials[arm, point["description_length"], point["name_length"], point["position"]].append(
+                _trial(row)
+            )
+    return Curves(
+        run=run.name,
+        hold=hold,
+        reuse_prefix=bool(run.plan and run.plan.get("reuse_prefix")),
+        unsent=len(scores.missing),
+        curves=[_curve(*key, each, hold) for key, each in trials.items()],
+        warnings=list(about_run(run)),
+    )
+
+
+def _trial(row: Row) -> Trial:
+    point, turn = row.labels["sweep"], row.turn
+    return Trial(
+        size=point["size"],
+        case=row.case,
+        draw=point["draw"],
+        failure=row.unanswered and str(turn.cause or row.unanswered),
+        called=turn.attempted_call,
+        right=bool(row.names_right),
+        latency=turn.latency,
+        prompt_tokens=turn.prompt_tokens,
+        window=turn.stack.context_size,
+    )
+
+
+def _curve(
+    arm: str, description_length: int, name_length: int, position: str, trials: list[Trial], hold: float
+) -> Curve:
+    lengths = {"descriptions": description_length, "names": name_length}
+    axes = [f"{what} {length:,}" for what, length in lengths.items() if length]
+    steps = steps_of(trials)
+    return Curve(
+        name=", ".join([arm, *axes, f"position {position}"]),
+        arm=arm,
+        description_length=description_length,
+        name_length=name_length,
+        position=position,
+        cases=len({trial.case for trial in trials}),
+        draws=len({trial.draw for trial in trials}),
+        steps=steps,
+        limit=limit_of(steps, hold),
+    )

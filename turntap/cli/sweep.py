@@ -1,0 +1,163 @@
+"""turntap sweep"""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from turntap.cli import sending
+from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
+from turntap.cli.output import Format, console, print_json, print_records, tell
+from turntap.cli.report import ReportFormat
+from turntap.errors import InputError
+from turntap.text import counted
+
+if TYPE_CHECKING:
+    from turntap.replay.sweep.settings import Sweep
+    from turntap.store.store import Store
+
+_Axis = list[str] | None
+
+
+def sweep(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="Print an earlier sweep, and send nothing.")
+    ] = None,
+    to: sending.To = None,
+    model: sending.Models = None,
+    channel: sending.Channels = None,
+    name: sending.As = None,
+    sizes: Annotated[
+        _Axis, typer.Option(metavar="N,...", help="Numbers of tools, or FROM:TO:STEP. [default: 5:45:5]")
+    ] = None,
+    description_length: Annotated[
+        _Axis, typer.Option(metavar="N,...", help="Pad descriptions to N characters. 0 is as written.")
+    ] = None,
+    name_length: Annotated[
+        _Axis, typer.Option(metavar="N,...", help="Prefix names to N characters. 0 is as written.")
+    ] = None,
+    position: Annotated[
+        _Axis, typer.Option(metavar="P,...", help="Of the right tool: first, middle, last. [default: random]")
+    ] = None,
+    suite: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your own questions, as for bench.")
+    ] = None,
+    tools: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own distractors.")] = None,
+    sample: Annotated[int | None, typer.Option(metavar="N", help="Only N of the cases.")] = None,
+    repeat: Annotated[
+        int | None, typer.Option(metavar="N", help="Draws of distractors for each case. [default: 3]")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="For sample and draws. [default: 0]")] = None,
+    reuse_prefix: Annotated[
+        bool, typer.Option("--reuse-prefix", help="Share distractors among cases, for the server's cache.")
+    ] = False,
+    hold: Annotated[float, typer.Option(metavar="PERCENT", help="The rate that a size must reach.")] = 75,
+    max_tokens: Annotated[int | None, typer.Option(metavar="N", help="For each reply.")] = None,
+    temperature: Annotated[float | None, typer.Option(metavar="T", help="[default: 0]")] = None,
+    concurrency: sending.Concurrency = None,
+    timeout: sending.Deadline = None,
+    template: sending.Template = None,
+    api_key_env: sending.KeyVariable = None,
+    matrix: sending.MatrixFile = None,
+    dry_run: sending.DryRun = False,
+    form: Annotated[ReportFormat, typer.Option("--format", help="How to print.")] = ReportFormat.TABLE,
+    identify: Identify = True,
+    config: ConfigFile = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Find how many tools a model on a stack can take.
+
+    Example: turntap sweep --to ollama --model qwen3:8b
+    """
+    from turntap.channels import Wording
+    from turntap.proxy.tools_file import read_tools_file
+    from turntap.replay.bench import Asking, Bench
+    from turntap.replay.sweep.catalogues import expand, targets
+    from turntap.stacks.config import load_config
+    from turntap.store.store import open_store
+    from turntap.wire.tools import read_tools
+    from turntap.wire.values import encodable
+
+    if not 1 < hold < 100:
+        raise InputError("--hold is wrong: give a percentage above 1 and below 100, such as 75.")
+    flags = {
+        "to": to, "model": model, "channel": channel, "sizes": sizes, "position": position,
+        "description_length": description_length, "name_length": name_length, "suite": suite, "tools": tools,
+        "sample": sample, "repeat": repeat, "seed": seed, "reuse_prefix": reuse_prefix or None,
+        "max_tokens": max_tokens, "temperature": temperature, "concurrency": concurrency, "timeout": timeout,
+        "template": template, "api_key_env": api_key_env,
+    }  # fmt: skip
+    given = {flag: value for flag, value in flags.items() if value not in (None, [])}
+    if run is not None:
+        if given or matrix or name:
+            raise InputError(
+                "With RUN, sweep only prints. To send, leave it out, and name the run with --as."
+            )
+        with opened(db) as store:
+            return _print(store, run, hold, form)
+
+    settings, loaded = _settings(matrix, given), load_config(config)
+    settings.arms(loaded)  # a missing --to is told before a database is made
+    wording = Wording.from_config(loaded.wording)
+    chosen = targets(settings, tell)
+    cases = expand(
+        chosen, settings, read_tools(json.loads(read_tools_file(settings.tools))) if settings.tools else ()
+    )
+    with open_store(db, tell, create=True) as store:
+        job = Bench(
+            store,
+            cases,
+            settings.model_copy(update={"repeat": 1}),  # each draw is a case of its own
+            loaded,
+            name and encodable(name),
+            asking=Asking(temperature=settings.temperature, max_tokens=settings.max_tokens),
+            identify=identify,
+            kind="sweep",
+            about={"reuse_prefix": settings.reuse_prefix},
+        )
+        total = job.pending().total()
+        scope = f"{counted(len(chosen), 'case')} at {counted(len(settings.sizes), 'size')}"
+        verb = "Would send" if dry_run else "Sending"
+        tell(f"{verb} {counted(total, 'request')} for {scope}, as {sending.destination(job)}.")
+        if dry_run:
+            return None
+        if sending.run_batch(job, total, wording):
+            store.catch_up()
+            _print(store, job.name, hold, form)
+    return sending.tell_shortfalls(job.result)
+
+
+def _settings(file: Path | None, flags: dict[str, Any]) -> "Sweep":
+    from pydantic import ValidationError
+
+    from turntap.replay.sweep.settings import Sweep
+    from turntap.stacks.config import load_section
+
+    written = load_section(Sweep, file).model_dump() if file else {}
+    for key, value in written.items():
+        if file and isinstance(value, Path) and (key, str(value)) != ("suite", "starter"):
+            written[key] = file.parent / value.expanduser()
+    try:
+        return Sweep.model_validate(written | flags)
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        flag, problem = str(mistake["loc"][0]).replace("_", "-"), mistake["msg"].removeprefix("Value error, ")
+        raise InputError(f"--{flag} is wrong: {problem}.") from None
+
+
+def _print(store: "Store", run: str, hold: float, form: ReportFormat) -> None:
+    from turntap.analysis.sweep import sweep_on
+    from turntap.cli.views import sweep as view
+
+    made = sweep_on(store, store.select(run), hold / 100)
+    if form is ReportFormat.TABLE:
+        view.print_curves(console(), made)
+    elif form is ReportFormat.JSON:
+        print_json(made.record())
+    elif form is ReportFormat.CSV:
+        print_records(view.curve_rows(made), Format.CSV, "steps")
+        for note in view.notes(made):  # the rows have no place for them
+            tell(note)
+    else:
+        print(view.curves_markdown(made))
