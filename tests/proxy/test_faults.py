@@ -9,7 +9,17 @@ import pytest
 
 from tests.support import replies
 from tests.support.servers import CHAT_REPLY, ScriptedUpstream, answer_chat, serving, stored
-from tests.support.sockets import CHAT, STREAM_HEAD, ask, chunk, connect, free_port, request, wait_for
+from tests.support.sockets import (
+    CHAT,
+    STREAM_HEAD,
+    ask,
+    chunk,
+    connect,
+    free_port,
+    request,
+    response,
+    wait_for,
+)
 
 EVENT = replies.sse(replies.chunk(content="Hel"), done=False)
 ERROR_TEXT = {
@@ -44,6 +54,18 @@ def test_a_hang_up_cancels_the_upstream(rig, begun):
     assert server.wait_closed() == b""
     [kept] = rig.exchanges()
     assert (kept.ending, kept.response_body) == ("client_left", begun)
+
+
+def test_a_refusal_s_message_is_kept_when_the_client_leaves_at_its_status(rig):
+    message = b'{"error": "m does not support tools"}'
+    head, _, _ = response(message, "400 Bad Request").partition(message)
+    with rig.connect() as client:
+        server = rig.take_over(client)
+        server.send(head)
+        threading.Timer(0.3, server.send, [message]).start()
+        assert client.read_head().status == 400
+    [kept] = rig.exchanges()
+    assert (kept.ending, kept.response_body) == ("complete", message)
 
 
 def test_half_a_request_is_never_forwarded(rig):

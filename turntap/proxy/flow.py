@@ -156,7 +156,9 @@ class Flow:
                 self.route.recorder.progress(self.exchange, self._take_unsaved(len(unsaved)))
             elif len(unsaved) > _UNSAVED_LIMIT:
                 self.route.recorder.progress(self.exchange, self._take_unsaved(len(unsaved) - _OVERLAP))
-        self.pass_body(data)
+        # An error's head waits for its message, which a client that hangs up on the status would cost us.
+        if data or (self.exchange.status or 0) < 400:
+            self.pass_body(data)
 
     def on_end(self, data: bytes, ending: Ending, fault: str | None) -> None:
         self.exchange.note_arrival(data, time.time())
