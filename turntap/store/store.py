@@ -1,7 +1,7 @@
 """The database as the rest of turntap sees it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import orjson
 from turntap.classify.turn import Turn
 from turntap.errors import InputError
 from turntap.store import database, prune, runs, spool
+from turntap.store.browse import Browser
 from turntap.store.exchanges import Exchanges
 from turntap.store.indexer import Indexer
 from turntap.store.runs import SIDE_KINDS, Run, Selection, Totals
@@ -65,6 +66,14 @@ def open_store(path: Path, warn: Callable[[str], None], *, create: bool = False)
         db.close()
 
 
+@contextmanager
+def read_store(path: Path, warn: Callable[[str], None]) -> Iterator["Store"]:
+    """The store as it stands. It cannot write, and so waits for no writer."""
+    with closing(database.connect(path, create=False)) as db, database.explained(path):
+        db.execute("PRAGMA query_only = ON")
+        yield Store(db, path, warn)
+
+
 def prepare(path: Path) -> None:
     """Create the database, or check that it is ours, without waiting for anyone."""
     database.connect(path, create=True).close()
@@ -74,6 +83,7 @@ class Store:
     def __init__(self, db: database.Connection, path: Path, warn: Callable[[str], None]) -> None:
         self.path = path
         self.warn = warn
+        self.browse = Browser(db, path)
         self._db = db
         self._exchanges = Exchanges(db)
         self._indexer = Indexer(db, path, self._exchanges, warn)
