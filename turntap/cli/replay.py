@@ -1,18 +1,12 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from turntap.classify.verdict import Code, Outcome
 from turntap.cli import sending
 from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
-from turntap.cli.output import console, table, tell
-from turntap.errors import UnfinishedError
-from turntap.text import counted, one_line
-
-if TYPE_CHECKING:
-    from turntap.replay.engine import Result
-
-_RESUME = "The same command goes on from here."
+from turntap.cli.output import console, tell
+from turntap.text import counted
 
 
 def replay(
@@ -80,32 +74,12 @@ def replay(
         with Replay(store, plan, name and encodable(name)) as job:
             pending = job.pending()
             verb = "Would send" if dry_run else "Sending"
-            into = f"the rest of {job.name}" if job.resumed else f"run {job.name}"
-            tell(f"{verb} {counted(pending.total(), 'request')} for {counted(job.turns, 'turn')}, as {into}.")
+            size = f"{counted(pending.total(), 'request')} for {counted(job.turns, 'turn')}"
+            tell(f"{verb} {size}, as {sending.destination(job)}.")
             if dry_run:
-                return _print_arms(pending)
-            with sending.progress(pending.total()) as advance:
-                result = sending.until_interrupted(job.run(wording, advance), _RESUME)
+                return sending.print_arms(pending)
+            worth_showing = sending.run_batch(job, pending.total(), wording)
         store.catch_up()
-        if result.sent or (job.resumed and not result.dead):
+        if worth_showing:
             print_summary(console(stderr=True), report_on(store, [store.select(job.name)]))
-    return _tell_shortfalls(result)
-
-
-def _print_arms(pending: dict[str, int]) -> None:
-    listing = table("arm", "requests>")
-    for arm, requests in pending.items():
-        listing.add_row(one_line(arm), f"{requests:,}")
-    console().print(listing)
-
-
-def _tell_shortfalls(result: "Result") -> None:
-    if result.lost:
-        lost = ", ".join(f"{one_line(what, 60)} ({count:,})" for what, count in result.lost.most_common(20))
-        tell(f"Lost in translation, with the number of requests: {lost}.")
-    for reason, count in result.skipped.most_common(10):
-        tell(f"Skipped {counted(count, 'request')}: {reason}")
-    if result.dead:
-        raise UnfinishedError(" ".join([*result.dead.values(), *[_RESUME] * bool(result.sent)]))
-    if result.skipped and not result.sent:
-        raise UnfinishedError("Nothing could be sent. Mend the cause above, or try another --channel.")
+    return sending.tell_shortfalls(job.result)

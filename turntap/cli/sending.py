@@ -9,13 +9,17 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from turntap.channels.names import Channel
-from turntap.cli.output import console
+from turntap.cli.output import console, print_trimmed, table, tell
 from turntap.errors import InputError, UnfinishedError
+from turntap.text import counted, one_line
 
 if TYPE_CHECKING:
+    from turntap.channels import Wording
+    from turntap.replay.engine import Batch, Result
     from turntap.replay.matrix import Matrix
 
 T = TypeVar("T")
+_RESUME = "The same command goes on from here."
 
 To = Annotated[
     list[str] | None,
@@ -113,3 +117,33 @@ def until_interrupted(work: Coroutine[Any, Any, T], advice: str) -> T:
         return uvloop.run(cancellable())
     except asyncio.CancelledError:
         raise UnfinishedError(f"Interrupted. {advice}") from None
+
+
+def destination(job: "Batch[Any]") -> str:
+    return f"the rest of {job.name}" if job.resumed else f"run {job.name}"
+
+
+def run_batch(job: "Batch[Any]", total: int, wording: "Wording") -> bool:
+    """Returns whether its run has anything to show."""
+    with progress(total) as advance:
+        result = until_interrupted(job.run(wording, advance), _RESUME)
+    return bool(result.sent or (job.resumed and not result.dead))
+
+
+def print_arms(pending: dict[str, int], unit: str = "requests") -> None:
+    listing = table("arm", f"{unit}>")
+    for arm, count in pending.items():
+        listing.add_row(one_line(arm), f"{count:,}")
+    print_trimmed(console(), listing)
+
+
+def tell_shortfalls(result: "Result") -> None:
+    if result.lost:
+        lost = ", ".join(f"{one_line(what, 60)} ({count:,})" for what, count in result.lost.most_common(20))
+        tell(f"Lost in translation, with the number of requests: {lost}.")
+    for reason, count in result.skipped.most_common(10):
+        tell(f"Skipped {counted(count, 'request')}: {reason}")
+    if result.dead:
+        raise UnfinishedError(" ".join([*result.dead.values(), *[_RESUME] * bool(result.sent)]))
+    if result.skipped and not result.sent:
+        raise UnfinishedError("Nothing could be sent. Mend the cause above, or try another --channel.")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import orjson
 
-from turntap.classify.judge import judge
+from turntap.channels import Channel
+from turntap.channels.sieve import Sieve
 from turntap.errors import InputError
 from turntap.replay.engine import Batch
 from turntap.replay.matrix import Matrix
@@ -22,11 +23,12 @@ from turntap.suites.conversation import Conversation
 from turntap.suites.key import NOTE
 from turntap.suites.provider import Provider
 from turntap.suites.roster import joined, roster
-from turntap.suites.takes import Take, gather
+from turntap.suites.takes import Take, gather, read_reply
 from turntap.text import one_line
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Api, Json
+from turntap.wire.writers.reply import Part
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +109,8 @@ class Bench(Batch[Job]):
                     f"Case {one_line(case.id)} has changed since run {name} began. Give --as another name."
                 )
         self._record |= joined(earlier, self._record)
-        takes = gather(self._store.turns([Selection(self.name)]), self._store.notes(self.name, NOTE))
+        store = self._store
+        takes = gather(store.turns([Selection(self.name)]), store.notes(self.name, NOTE), store.exchange)
         self._takes = {(take.last.arm, take.key.id, take.last.repeat): take for take in takes}
 
     def _jobs(self, arm: Arm) -> Iterator[Job]:
@@ -131,9 +134,9 @@ class Bench(Batch[Job]):
                 self._count(exchange)
             if not job.case.multi_turn:
                 return
-            reading = judge(exchange)
-            assert reading is not None
-            conversation.heard(key, reading.verdict.outcome, reading.verdict.calls, reading.reply.text)
+            reading = read_reply(key, exchange)
+            words = _words(reading.reply.text, arm.channel)
+            conversation.heard(key, reading.verdict.outcome, reading.verdict.calls, words)
 
     def _exchange(self, arm: Arm, job: Job, fields: Json) -> Exchange:
         body = {"model": arm.model, **fields, "temperature": self._asking.temperature}
@@ -151,3 +154,10 @@ class Bench(Batch[Job]):
 
 def _arm_name(arm: Arm, case: Case) -> str:
     return arm_of(arm.name(""), case.variant)
+
+
+def _words(text: str, channel: Channel) -> str:
+    """An answer as a harness would keep it: without thinking, and out of its envelope."""
+    sieve = Sieve({}, enveloped=channel is Channel.CONSTRAINED, json_answer=False, thinking=False)
+    pieces = sieve.feed(text) + sieve.close("", read_calls=False)[0]
+    return "".join(piece.text for piece in pieces if piece.part is Part.TEXT)

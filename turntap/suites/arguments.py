@@ -30,8 +30,9 @@ def check_arguments(key: Key, expected: Expected, given: Json) -> Checked:
     def miss_for(name: str, value: Any) -> Miss | None:
         where = f"{expected.name}: {one_line(name, 60)}"
         if name in wanted and (own or name in declared):
-            tag = fault(value, wanted[name], declared.get(name, {}))
-            return tag and Miss(tag, f"{where} is {_shown(value)}, not {_described(key, wanted[name])}")
+            if not (tag := fault(value, wanted[name], declared.get(name, {}))):
+                return None
+            return Miss(tag, f"{where} is {_shown(value)}, not {_described(key, wanted[name])}")
         if own and patterns.is_default(value, declared.get(name, {})):
             return None
         for meant in missing if name not in declared else ():
@@ -49,7 +50,7 @@ def reference_arguments(key: Key, expected: Expected, given: Json | None) -> Jso
     """Right arguments. Where several are, those nearest to the ones given."""
     pattern = {name: _pattern(key, wanted) for name, wanted in expected.arguments.items()}
     required = dict.fromkeys(key.signatures[expected.name]["required"])
-    return dict(patterns.example(pattern, required | (given or {})))
+    return patterns.example_members(pattern, required | (given or {}))
 
 
 def _pattern(key: Key, wanted: Any) -> Any:

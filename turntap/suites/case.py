@@ -13,6 +13,8 @@ import orjson
 from turntap.errors import InputError
 from turntap.text import one_line
 from turntap.wire.neutral import Json, Tool
+from turntap.wire.tools import read_tools
+from turntap.wire.values import as_objects, as_text
 
 
 class CaseError(ValueError):
@@ -92,6 +94,33 @@ def choose(
         places[case.id] = drawn[case.category]
     kept = set(sorted(places, key=places.__getitem__)[:sample])
     return [case for case in chosen if case.id in kept]
+
+
+def checked_tools(written: Any, catalogue: Sequence[Tool] = ()) -> list[Tool]:
+    """Definitions in any API's shape, or names from the catalogue."""
+    if type(written) is not list:
+        raise CaseError("Its tools are not a list. Put them in one.")
+    named = {tool.name: tool for tool in catalogue}
+    tools = []
+    for number, each in enumerate(written, 1):
+        if type(each) is str and each not in named:
+            raise CaseError(
+                f'No tool {one_line(each)} is defined. Put it in an entry {{"tools": [...]}} above.'
+            )
+        if not (found := [named[each]] if type(each) is str else read_tools([each])):
+            raise CaseError(f"Its tool {number} is not a definition. Give it a `name` and `parameters`.")
+        tools += found
+    return tools
+
+
+def checked_messages(written: Any) -> list[Json]:
+    if (
+        not written
+        or as_objects(written) != written
+        or not all(as_text(each.get("role")) for each in written)
+    ):
+        raise CaseError("Its question is not a list of messages. Give each a `role` and `content`.")
+    return as_objects(written)
 
 
 def _short_hash(data: bytes) -> str:

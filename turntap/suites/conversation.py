@@ -10,7 +10,6 @@ from turntap.suites.case import Case
 from turntap.suites.key import Key
 from turntap.suites.matching import match
 from turntap.suites.provider import Provider
-from turntap.wire.dialects import split_thinking
 from turntap.wire.neutral import Call, Json
 from turntap.wire.writers.conversation import chat_call, chat_tool
 
@@ -39,7 +38,7 @@ class Conversation:
         if self.key is None:
             return
         if not calls:
-            said = {"role": "assistant", "content": split_thinking(words)[1].strip()}
+            said = {"role": "assistant", "content": words}
             self._messages += [said, *self._rounds[self.key.round].messages]
             self._called = []
             return

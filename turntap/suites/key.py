@@ -48,7 +48,8 @@ class Key:
     @classmethod
     def read(cls, note: Json) -> Self:
         expected = [calls and [Expected(**call) for call in calls] for calls in note["expected"]]
-        return cls(**note | {"expected": expected, "rules": Rules(note["rules"])})
+        typed: Json = {"expected": expected, "rules": Rules(note["rules"])}
+        return cls(**note | typed)
 
     @property
     def opens_case(self) -> bool:

@@ -54,7 +54,7 @@ def match(
         found.arguments += right + len(misses)
     unmet = [each for place, each in enumerate(expected) if place not in found.partners]
     spare = [call for at, call in enumerate(readable) if at not in owners]
-    found.misses += _unpaired(key, unmet, spare, broken)
+    found.misses += _unpaired(unmet, spare, broken)
     return found
 
 
@@ -84,11 +84,11 @@ def _pair(checked: Sequence[dict[int, Checked]], *, rearrange: bool) -> dict[int
     return owners
 
 
-def _unpaired(key: Key, unmet: Sequence[Expected], spare: Sequence[Call], broken: bool) -> list[Miss]:
+def _unpaired(unmet: Sequence[Expected], spare: Sequence[Call], broken: bool) -> list[Miss]:
     misses = []
     for at, call in enumerate(spare):
         name = one_line(call.name, 60)
-        if CallError.HALLUCINATED_TOOL in call.errors and call.name not in key.renamed.values():
+        if CallError.HALLUCINATED_TOOL in call.errors:
             misses.append(Miss(Tag.HALLUCINATED_TOOL, f"{name} is not one of the tools"))
         elif at < len(unmet):
             misses.append(Miss(Tag.WRONG_TOOL, f"{name} was called, not {unmet[at].name}"))

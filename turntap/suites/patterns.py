@@ -1,15 +1,18 @@
 """Our own rules for a value. A pattern is the value itself, in which any part may be one of three wrappers."""
 
 from typing import Any
+from unicodedata import normalize
 
 from turntap.suites.case import CaseError
 from turntap.suites.misses import Tag
 from turntap.wire.neutral import Json
+from turntap.wire.values import as_object
 
 ONE_OF = "$one_of"  # a list of patterns
 ANY = "$any"  # any value of this example's type
 OPTIONAL = "$optional"  # this pattern, or left out
 _WRAPPERS = (ONE_OF, ANY, OPTIONAL)
+MAX_DEPTH = 32
 
 
 def fault(value: Any, pattern: Any, declared: Json) -> Tag | None:
@@ -39,14 +42,19 @@ def example(pattern: Any, given: Any = None) -> Any:
     if type(form) is list:
         items = given if type(given) is list and len(given) == len(form) else [None] * len(form)
         return [example(inner, item) for inner, item in zip(form, items, strict=True)]
-    if type(form) is dict:
-        members = given if type(given) is dict else {}
-        wanted = (name for name in form if name in members or not is_optional(form[name]))
-        return {name: example(form[name], members.get(name)) for name in wanted}
-    return form
+    return example_members(form, as_object(given)) if type(form) is dict else form
 
 
-def check(pattern: Any) -> None:
+def example_members(members: Json, given: Json) -> Json:
+    wanted = (name for name in members if name in given or not is_optional(members[name]))
+    return {name: example(members[name], given.get(name)) for name in wanted}
+
+
+def check(pattern: Any, depth: int = 0) -> None:
+    if depth > MAX_DEPTH:
+        raise CaseError(
+            f"An expected argument is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
+        )
     if type(pattern) is dict:
         if len(pattern) > 1 and (wrapper := next((each for each in _WRAPPERS if each in pattern), None)):
             raise CaseError(f"{wrapper} has other keys beside it. Put one wrapper inside the other.")
@@ -54,7 +62,7 @@ def check(pattern: Any) -> None:
             raise CaseError(f"{ONE_OF} holds no list. Give it a list of one or more values.")
         pattern = list(pattern.values())
     for inner in pattern if type(pattern) is list else ():
-        check(inner)
+        check(inner, depth + 1)
 
 
 def _wrapper(pattern: Any) -> str | None:
@@ -77,7 +85,7 @@ def _fits(value: Any, pattern: Any) -> bool:
     if _kind(value) is not _kind(pattern):
         return False
     if type(pattern) is str:
-        return bool(value.casefold().split() == pattern.casefold().split())
+        return _words(value) == _words(pattern)
     if type(pattern) is list:
         return len(value) == len(pattern) and all(map(_fits, value, pattern))
     if type(pattern) is dict:
@@ -86,6 +94,10 @@ def _fits(value: Any, pattern: Any) -> bool:
             for name, inner in pattern.items()
         )
     return bool(value == pattern)
+
+
+def _words(text: str) -> list[str]:
+    return normalize("NFC", text).casefold().split()
 
 
 def _kind(value: Any) -> type:

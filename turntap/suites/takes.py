@@ -1,12 +1,16 @@
 """A take is one pass through a case, on one arm: the turns that it took, each with its key."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import orjson
+
+from turntap.classify.judge import Reading, judge
 from turntap.classify.turn import Turn
 from turntap.classify.validation import CallError
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.suites.key import Key
+from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Call, Json
 
 
@@ -40,13 +44,16 @@ class Take:
         return [self.key.restored(call) for turn in self.turns_of(round_number) for call in turn.calls]
 
 
-def gather(turns: Iterable[Turn], notes: Mapping[str, Json]) -> list[Take]:
+def gather(turns: Iterable[Turn], notes: Mapping[str, Json], load: Callable[[str], Exchange]) -> list[Take]:
     """`notes` are by turn id. Merged runs may hold a case twice under one repeat, and each time is a take."""
     takes: list[Take] = []
     latest: dict[tuple[str, str, int | None], Take] = {}
     for turn in turns:
         if turn.id in notes:
             key = Key.read(notes[turn.id])
+            if key.renamed and turn.outcome in ANSWERED and not turn.faithful:
+                verdict = read_reply(key, load(turn.id)).verdict
+                turn = replace(turn, outcome=verdict.outcome, calls=verdict.calls, faithful=verdict.faithful)
             slot = turn.arm, key.id, turn.repeat
             if key.opens_case:
                 latest[slot] = Take([])
@@ -54,6 +61,19 @@ def gather(turns: Iterable[Turn], notes: Mapping[str, Json]) -> list[Take]:
             if slot in latest:
                 latest[slot].steps.append((key, turn))
     return takes
+
+
+def read_reply(key: Key, exchange: Exchange) -> Reading:
+    """As if each renamed tool had been offered in both spellings: a description may well use the suite's."""
+    body = orjson.loads(exchange.request_body)
+    functions = [tool["function"] for tool in body.get("tools", ())]
+    twins = [each | {"name": key.renamed[each["name"]]} for each in functions if each["name"] in key.renamed]
+    both = orjson.dumps(body | {"tools": [{"function": each} for each in functions + twins]})
+    reading = judge(
+        replace(exchange, request_body=both, sent_body=exchange.sent_body or exchange.request_body)
+    )
+    assert reading is not None
+    return reading
 
 
 def has_broken_attempt(turns: Sequence[Turn]) -> bool:

@@ -1,0 +1,261 @@
+import json
+from dataclasses import replace
+
+import pytest
+import uvloop
+
+from tests.support.pupil import calling, reciting, right_answers, write_lines
+from tests.support.recordings import record
+from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
+from tests.support.servers import Process, ScriptedUpstream
+from tests.support.sockets import free_port, response, wait_for
+from turntap.analysis.scores import score_run
+from turntap.replay.bench import Bench
+from turntap.replay.matrix import Matrix
+from turntap.stacks.config import Config
+from turntap.store.store import open_store
+from turntap.suites import suite_hash
+from turntap.suites.files import read_suite
+
+STARTER = read_suite("starter").cases
+PARIS = {"name": "get_weather", "arguments": {"city": "Paris"}}
+CASES = [
+    {"id": "call", "prompt": "Weather?", "tools": [WEATHER], "expect": [PARIS], "labels": {"team": "x"}},
+    {"id": "none", "prompt": "Hello.", "tools": [WEATHER], "expect": []},
+]
+CHAT = {
+    "id": "chat",
+    "tools": [WEATHER],
+    "turns": [
+        {"prompt": "Weather?", "expect": [PARIS | {"result": {"sky": "rain"}}]},
+        {"prompt": "Bye.", "expect": []},
+    ],
+}
+
+
+@pytest.fixture
+def upstream():
+    with ScriptedUpstream(reciting(right_answers(STARTER))) as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def flags(upstream):
+    return "--to", upstream.url, "--model", "m", "--no-identify"
+
+
+@pytest.fixture
+def scored(cli, flags, tmp_path):
+    """Runs these cases, and gives their rows."""
+
+    def run(cases, *more):
+        result = cli("bench", write_lines(tmp_path / "suite.jsonl", *cases), *flags, "--as", "b", *more)
+        assert result.status == 0, result.err
+        (tmp_path / "suite.jsonl").unlink()  # scoring needs no suite
+        return cli("score", "b", "--format", "jsonl").lines
+
+    return run
+
+
+def always(reply, status="200 OK"):
+    return lambda request, peer: peer.send(response(encoded(reply), status))
+
+
+def bodies(upstream):
+    return [json.loads(request.body) for request in upstream.requests]
+
+
+def test_a_model_that_is_always_right_passes_the_starter_suite(cli, flags, upstream, turns):
+    assert cli("bench", "starter", *flags, "--as", "b", "--repeat", 2, "--max-tokens", 99).status == 0
+    scores = cli("score", "b", "--format", "json").json
+    assert [row["passed"] for row in scores["cases"]] == [True] * 2 * len(STARTER)
+    assert (scores["suite"], scores["missing"]) == (suite_hash(STARTER), [])
+    total = scores["groups"][-1]["score"]
+    assert (total["episodes"], total["turns"], total["ci_low"] < 1) == (len(STARTER), 2 * len(STARTER), True)
+    assert len({turn["episode"] for turn in turns("b")}) == len(STARTER)
+    assert {(body["temperature"], body["max_tokens"]) for body in bodies(upstream)} == {(0, 99)}
+
+
+@pytest.mark.parametrize(
+    ("handler", "why"),
+    [
+        (always({"error": {"message": "m does not support tools"}}, "400 Bad Request"), "rejection"),
+        (always({"error": "boom"}, "500 Internal Server Error"), "server_error"),
+        (always(answering("")), "empty"),
+        (always(answering("I have no tools.", tokens=(9, 5))), "tools_dropped"),
+    ],
+)
+def test_what_the_model_did_not_answer_neither_passes_nor_fails(scored, upstream, cli, handler, why):
+    upstream.handler = handler
+    long = {"function": WEATHER["function"] | {"description": "Gets the weather in a city. " * 40}}
+    rows = scored([case | {"tools": [long]} for case in CASES])
+    assert [(row["passed"], row["failures"], row["unanswered"]) for row in rows] == [(None, [], why)] * 2
+    assert {group["score"] for group in cli("score", "b", "--format", "json").json["groups"]} == {None}
+    assert f"2 {why}" in cli("score", "b").out
+
+
+@pytest.mark.parametrize(
+    ("reply", "failures"),
+    [
+        (answering('<tool_call>{"name": "get_weather", "arguments": {"ci'), ["missing_call"]),
+        (answering(None, tool_call('{"city": ')), ["missing_call"]),
+        (answering(TAGGED_CALL + '<tool_call>{"name": "get_weather", "arguments": {"ci'), ["extra_call"]),
+    ],
+)
+def test_a_malformed_call_fails_also_where_no_call_is_wanted(scored, upstream, reply, failures):
+    upstream.handler = always(reply)
+    assert [(row["passed"], row["failures"]) for row in scored(CASES)] == [
+        (False, failures),
+        (False, ["unwanted_call"]),
+    ]
+
+
+def test_a_call_left_in_text_is_the_gap_between_the_two_scores(scored, upstream, cli):
+    upstream.handler = always(
+        answering("<tool_call>{'name': 'get_weather', 'arguments': {'city': 'Paris'}}</tool_call>")
+    )
+    native, text = scored(CASES[:1], "--channel", "native", "--channel", "text")
+    assert (native["passed"], native["passed_native"], text["passed"], text["passed_native"]) == (
+        True,
+        False,
+        True,
+        None,
+    )
+    assert (bool(native["repairs"]), native["labels"]) == (True, {"team": "x"})
+    assert "0% native, 100% with them recovered" in cli("score", "b:native").out
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        calling(("geo_find_", {"code": "5"})),
+        answering('geo.find(code="5")'),
+        answering("<tool_call><function=geo.find><parameter=code>5</parameter></function></tool_call>"),
+    ],
+)
+def test_a_dotted_name_is_mapped_and_either_spelling_matches(scored, upstream, reply):
+    upstream.handler = always(reply)
+    tools = [
+        {"name": "geo.find", "parameters": {"properties": {"code": {"type": "string"}}}},
+        {"name": "geo_find"},
+    ]
+    (row,) = scored(
+        [{"prompt": "Find 5", "tools": tools, "expect": [{"name": "geo.find", "arguments": {"code": "5"}}]}]
+    )
+    assert [tool["function"]["name"] for tool in bodies(upstream)[0]["tools"]] == ["geo_find_", "geo_find"]
+    assert row["passed"]
+
+
+def test_a_multi_turn_case_gets_its_scripted_results(scored, upstream):
+    steps = [answering(TAGGED_CALL), answering("<think>Hm.</think>Rain.")]
+    upstream.handler = reciting({"Weather?": steps, "Bye.": [calling(("get_weather", {"city": "Rome"}))]})
+    (row,) = scored([CHAT])
+    history = bodies(upstream)[-1]["messages"]
+    assert [each["content"] for each in history[:6]] == [
+        "Weather?",
+        "",
+        '{"sky":"rain"}',
+        "Rain.",
+        "Bye.",
+        "",
+    ]
+    assert history[1]["tool_calls"][0]["id"] == history[2]["tool_call_id"]
+    assert (row["turns"], row["evidence"]) == (4, ["turn 2: get_weather was called, and none was wanted"])
+
+
+def test_a_model_that_never_stops_calling_meets_the_step_limit(scored, upstream):
+    upstream.handler = always(answering(None, tool_call()))
+    (row,) = scored([CHAT], "--max-steps", 3)
+    assert (len(upstream.requests), row["passed"], row["failures"]) == (3, False, ["extra_call"])
+    assert "limit of 3 steps" in row["evidence"][-1]
+
+
+def test_a_killed_run_says_what_it_lacks_and_resumes_inside_a_case(cli, flags, upstream):
+    recite = upstream.handler
+    upstream.handler = lambda request, peer: (
+        peer.wait_closed() if len(upstream.requests) == 3 else recite(request, peer)
+    )
+    command = "bench", "starter", "--category", "multi_turn", *flags
+    first = Process(*command)
+    wait_for(lambda: len(upstream.requests) == 3)
+    first.kill()
+    (run,) = cli("runs", "--format", "json").json["runs"]
+    scores = cli("score", run["run"], "--format", "json").json
+    assert ([row["unanswered"] for row in scores["cases"]], len(scores["missing"])) == (["unfinished"], 3)
+
+    assert "as the rest of" in cli(*command).err
+    assert bodies(upstream)[3] == bodies(upstream)[2]
+    assert [row["passed"] for row in cli("score", run["run"], "--format", "jsonl").lines] == [True] * 4
+
+
+def test_a_run_takes_more_cases_but_no_changed_ones(scored, upstream, cli, flags, tmp_path):
+    upstream.handler = always(answering("Hi."))
+    scored(CASES[:1])
+    assert ([row["case"] for row in scored(CASES)], len(upstream.requests)) == (["call", "none"], 2)
+    changed = write_lines(tmp_path / "changed.jsonl", CASES[0] | {"prompt": "Rain?"})
+    assert "Case call has changed" in cli("bench", changed, *flags, "--as", "b").err
+    assert "another temperature" in cli("bench", "starter", *flags, "--as", "b", "--temperature", 1).err
+
+
+def test_a_variant_ends_the_arms_name(db, upstream):
+    cases = [replace(STARTER[0], variant=step) for step in ("5", "10")]
+    with open_store(db, print, create=True) as store:
+        uvloop.run(
+            Bench(store, cases, Matrix(to=upstream.url, model="m"), Config(), "b", identify=False).run()
+        )
+        store.catch_up()
+        scores = score_run(store, store.select("b"))
+    assert ([row.arm.partition("/")[2] for row in scores.rows], scores.missing) == (
+        ["m/native/5", "m/native/10"],
+        [],
+    )
+
+
+def test_a_dead_server_scores_nothing(cli, flags):
+    result = cli(
+        "bench", "starter", "--sample", 2, *flags, "--to", f"http://127.0.0.1:{free_port()}", "--as", "b"
+    )
+    assert (result.status, "Some cases were never sent" in result.err) == (3, True)
+    assert cli("score", "b", "--format", "json").json["groups"][-1]["score"] is None
+
+
+def test_a_recording_becomes_a_suite(db, cli, scored, upstream):
+    asked = [
+        (user("Weather?"), tool_call()),
+        (user("Weather?"), tool_call()),
+        (user("Other?"), tool_call("{}")),
+    ]
+    record(db, *(exchange(asking(message), answering(None, call)) for message, call in asked))
+    assert "no expected calls" in cli("score", "source").err
+    made = cli("suite", "source")
+    assert (
+        "Wrote 1 case. Left out: 1 turn with an earlier turn's question, 1 turn with no valid call."
+        in made.err
+    )
+    upstream.handler = always(answering(None, tool_call()))
+    assert [row["passed"] for row in scored(made.lines)] == [True]
+    assert (bodies(upstream)[0]["messages"], bodies(upstream)[0]["tools"]) == ([user("Weather?")], [WEATHER])
+
+
+def test_a_dry_run_and_wrong_input_send_nothing(cli, flags, upstream, tmp_path):
+    assert (
+        "Would ask 18 questions from 6 cases"
+        in cli("bench", "starter", *flags, "--category", "irrelevance", "--repeat", 3, "--dry-run").err
+    )
+    bad = cli("bench", write_lines(tmp_path / "bad.jsonl", *CASES, {"prompt": "?"}), *flags)
+    assert (bad.status, "bad.jsonl, line 3" in bad.err) == (2, True)
+    assert "with --model" in cli("bench", "starter", "--to", upstream.url).err
+    assert not upstream.requests
+
+
+def test_every_format_keeps_a_models_text_as_text(scored, upstream, cli):
+    upstream.handler = always(calling(("get_weather", {"city": "\x1b[2J|" + "very far " * 20})))
+    scored(CASES)
+    table = cli("score", "b").out
+    assert ("wrong_arg_value" in table, "\x1b" in table, max(map(len, table.splitlines())) <= 80) == (
+        True,
+        False,
+        True,
+    )
+    assert "2J\\|" in cli("score", "b", "--format", "markdown").out
+    assert cli("score", "b", "--format", "csv").out.startswith("case,category,")
