@@ -11,19 +11,11 @@ from typing import Any
 from turntap.channels.offer import Offer
 from turntap.channels.references import References
 from turntap.wire.neutral import Json
+from turntap.wire.tools import JSON_TYPES
 from turntap.wire.values import as_count, as_object, as_text
 
 ANSWER_KEY = "final_answer"
 
-_TYPES = {name: name for name in ("string", "number", "integer", "boolean", "null", "array", "object")} | {
-    "dict": "object",
-    "float": "number",
-    "tuple": "array",
-    "list": "array",  # as BFCL writes them
-    "int": "integer",
-    "str": "string",
-    "bool": "boolean",
-}
 _ANY: Json = {
     "anyOf": [{"type": name} for name in ("string", "number", "boolean", "null", "array", "object")]
 }
@@ -142,7 +134,9 @@ class _Portable:
 
 def _type_of(given: Json) -> str | list[str] | None:
     named = given.get("type") or ("object" if "properties" in given else "array" if "items" in given else "")
-    names = [_TYPES.get(as_text(name).lower(), "") for name in (named if type(named) is list else [named])]
+    names = [
+        JSON_TYPES.get(as_text(name).lower(), "") for name in (named if type(named) is list else [named])
+    ]
     if not all(names):
         return None
     return names[0] if len(names) == 1 else names

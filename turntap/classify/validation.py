@@ -9,6 +9,7 @@ import jsonschema_rs
 import orjson
 
 from turntap.wire.neutral import Call, Json, Tool
+from turntap.wire.tools import JSON_TYPES
 from turntap.wire.values import as_object, as_objects
 
 Schemas = Mapping[str, Json]
@@ -39,17 +40,6 @@ _BY_KEYWORD = {
 _NESTS = (dict, list)
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _OPEN_ENDED = ("additionalProperties", "patternProperties", "$ref", "if", *_COMBINERS)
-_JSON_TYPES = {
-    kind: kind for kind in ("object", "array", "string", "integer", "number", "boolean", "null")
-} | {
-    "dict": "object",  # BFCL, and harnesses that describe a Python signature
-    "list": "array",
-    "tuple": "array",
-    "str": "string",
-    "int": "integer",
-    "float": "number",
-    "bool": "boolean",
-}
 _HOLD_SCHEMAS = ("items", "additionalProperties", *_COMBINERS)
 _NAME_SCHEMAS = ("properties", "$defs", "definitions")
 _NEVER_BOOLEAN = ("required", "exclusiveMinimum", "exclusiveMaximum")  # as they were in early drafts
@@ -182,7 +172,7 @@ def _mended(schema: Any) -> Any:
     for keyword, value in schema.items():
         if keyword == "type":
             kinds = {
-                _JSON_TYPES.get(str(kind).lower(), "") for kind in (value if type(value) is list else [value])
+                JSON_TYPES.get(str(kind).lower(), "") for kind in (value if type(value) is list else [value])
             }
             if kinds and "" not in kinds:
                 mended[keyword] = sorted(kinds)

@@ -18,6 +18,17 @@ from turntap.wire.values import (
 )
 
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI and Ollama, Anthropic, MCP
+JSON_TYPES = {
+    name: name for name in ("object", "array", "string", "integer", "number", "boolean", "null")
+} | {
+    "dict": "object",  # BFCL, and harnesses that describe a Python signature
+    "list": "array",
+    "tuple": "array",
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+}
 _FREE_TEXT: Json = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 

@@ -6,6 +6,7 @@ from turntap.wire.dialects.cursor import Cursor, Unreadable
 from turntap.wire.dialects.strings import Untyped
 from turntap.wire.dialects.values import parse
 from turntap.wire.neutral import Json
+from turntap.wire.tools import JSON_TYPES
 
 _KINDS: dict[type, str] = {
     type(None): "null",
@@ -16,17 +17,8 @@ _KINDS: dict[type, str] = {
     list: "array",
     dict: "object",
 }
-# BFCL's schemas use Python's words. Whether a number is whole is for validation to say.
-_SYNONYMS = {
-    "integer": "number",
-    "int": "number",
-    "float": "number",
-    "str": "string",
-    "bool": "boolean",
-    "dict": "object",
-    "list": "array",
-    "tuple": "array",
-}
+# Whether a number is whole is for validation to say.
+_SYNONYMS = {name: "number" if kind == "integer" else kind for name, kind in JSON_TYPES.items()}
 
 
 class Schema:
