@@ -88,3 +88,19 @@ def test_an_unknown_model_is_not_taken_for_a_refusal_of_tools(cli):
     with ScriptedUpstream(lambda request, peer: peer.send(missing)) as upstream:
         result = cli("probe", upstream.url, "--model", "x", "--no-identify")
     assert (result.status, result.out, "Check --model" in result.err) == (3, "", True)
+
+
+@pytest.mark.parametrize("model", ["\udcff", "", "m\x1b"])
+def test_what_cannot_be_a_model_is_refused_before_sending(cli, model):
+    with server() as upstream:
+        result = cli("probe", upstream.url, "--model", model)
+    assert (result.status, "not a model's name" in result.err, upstream.requests) == (2, True, [])
+
+
+def test_a_probe_is_not_recorded_into_a_run_of_another_kind(db, cli, turns):
+    record(db, exchange(reply=answering("Hi")))
+    with server() as upstream:
+        probing = ("probe", upstream.url, "--model", "m", "--no-identify", "--as")
+        assert cli(*probing, "source").status == 2
+        assert cli(*probing, "odd\udcff").status == 0
+    assert len(turns()) == 1

@@ -151,3 +151,9 @@ def test_a_failure_that_does_not_come_again_is_told(shrink):
     with failing_on("never") as upstream:
         result = shrink(upstream)
     assert (result.status, "now gives no_call" in result.err, len(upstream.requests)) == (3, True, 3)
+
+
+def test_a_tool_to_keep_must_be_one_of_the_turn(shrink):
+    with failing_on("pattern") as upstream:
+        result = shrink(upstream, "--keep-tool", "t99")
+    assert (result.status, "no tool named t99" in result.err, upstream.requests) == (2, True, [])

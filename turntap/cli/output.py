@@ -11,7 +11,7 @@ import typer
 from turntap.text import json_text, printable, spreadsheet_text
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from rich.console import Console, RenderableType
     from rich.table import Table
 
 
@@ -48,15 +48,30 @@ def table(*headings: str) -> "Table":
     return made
 
 
+def print_trimmed(shown: "Console", content: "RenderableType") -> None:
+    """Without the spaces that rich leaves at the ends of a table's or a paragraph's lines."""
+    from rich.text import Text
+
+    for segments in shown.render_lines(content, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        shown.print(line, soft_wrap=True)
+
+
 def print_json(value: object) -> None:
     print(json_text(value, indent=True))
 
 
-def print_records(records: Iterable[Mapping[str, Any]], form: Format, name: str) -> None:
-    """One at a time, in any format but the table. As JSON, they are a list under `name`."""
+def print_records(
+    records: Iterable[Mapping[str, Any]], form: Format, name: str, fields: Iterable[str] = ()
+) -> None:
+    """One at a time, in any format but the table. As JSON, they are a list under `name`.
+
+    With `fields`, CSV has its header even if there is no record.
+    """
     write = sys.stdout.write
     if form is Format.CSV:
-        _print_csv(records)
+        _print_csv(records, list(fields))
     elif form is Format.JSONL:
         for record in records:
             write(json_text(record) + "\n")
@@ -67,10 +82,12 @@ def print_records(records: Iterable[Mapping[str, Any]], form: Format, name: str)
         write("\n]}\n")
 
 
-def _print_csv(records: Iterable[Mapping[str, Any]]) -> None:
+def _print_csv(records: Iterable[Mapping[str, Any]], fields: list[str]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
+    if fields:
+        writer.writerow(fields)
     for at, record in enumerate(records):
-        if not at:
+        if not at and not fields:
             writer.writerow(record)
         writer.writerow(map(_cell, record.values()))
 

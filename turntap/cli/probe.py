@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turntap.cli import sending
-from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify
+from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
 from turntap.cli.output import console, print_json, tell
-from turntap.errors import UnfinishedError
+from turntap.errors import InputError, UnfinishedError
 from turntap.text import counted
 
 if TYPE_CHECKING:
@@ -46,9 +46,16 @@ def probe(
     from turntap.replay.checks import REQUESTS
     from turntap.stacks.config import load_config
     from turntap.store.recorder import new_run_name
+    from turntap.wire.values import encodable
 
     settings = sending.matrix_from(None, to=upstreams, model=model, timeout=timeout, api_key_env=api_key_env)
-    arms, run = settings.arms(load_config(config)), name or new_run_name("probe")
+    arms, run = settings.arms(load_config(config)), encodable(name or new_run_name("probe"))
+    if name and db.exists():
+        with opened(db) as store:
+            if any(each.name == run and each.kind != "probe" for each in store.runs()):
+                raise InputError(
+                    f"Run {run} is not a probe, and a probe would change its rates. Give --as another name."
+                )
     failures: list[str] = []
 
     async def probe_each() -> "list[Probed]":

@@ -44,6 +44,8 @@ def show(
         raise InputError(
             "Only one body can be printed at a time. Give one of --request, --sent and --response."
         )
+    if attempt and not (request or sent or response):
+        raise InputError("--attempt chooses whose bytes to print. Add --request, --sent or --response.")
     with opened(db) as store:
         found = store.turn(turn)
         attempts = store.attempts(found.id)

@@ -61,7 +61,7 @@ def shrink(
         api_key_env=api_key_env,
     )
     (arm,), run, wording = settings.arms(loaded), new_run_name("shrink"), Wording.from_config(loaded.wording)
-    shrinker = Shrinker(found, recorded, arm, budget=budget, trials=trials)
+    shrinker = Shrinker(found, recorded, arm, keep_tools=keep_tool or (), budget=budget, trials=trials)
     if found.outcome == "no_call" and found.offered and not keep_tool:
         tell("A model makes no call once the right tool is gone. Name that tool with --keep-tool.")
 
@@ -72,7 +72,7 @@ def shrink(
             tell(f"Sending at most {budget} requests to {arm.upstream.name}, as run {run}.")
             sends.recorder.start_run(run, "shrink")
             with sending.progress(budget) as advance:
-                return await shrinker.run(sends, run, keep_tool or (), advance)
+                return await shrinker.run(sends, run, advance)
 
     shrunk = sending.until_interrupted(work(), f"`turntap turns {run}` lists what was tried.")
     if form is ShrinkFormat.JSON:

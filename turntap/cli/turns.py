@@ -29,27 +29,31 @@ def turns(
 
     Example: turntap turns baseline --outcome text_call --format jsonl
     """
-    from turntap.classify.turn import TurnFilter
+    from turntap.classify.stack import Stack
+    from turntap.classify.turn import Turn, TurnFilter
 
     wanted = TurnFilter(tuple(outcome or ()), tuple(finding or ()), tuple(episode or ()))
     with opened(db) as store:
-        chosen = filter(wanted.accepts, store.turns([store.select(run)] if run else []))
+        chosen = filter(wanted.accepts, store.turns([] if run is None else [store.select(run)]))
         if form is Format.TABLE:
             _print_lines(chosen)
         else:
-            print_records((turn.record() for turn in chosen), form, "turns")
+            blank = Turn(id="", run="", arm="", episode="", stack=Stack(), outcome=Outcome.EMPTY)
+            print_records((turn.record() for turn in chosen), form, "turns", fields=blank.record())
 
 
 def _print_lines(chosen: "Iterable[Turn]") -> None:
     from turntap.classify.words import SHORT_ID, turn_line
 
     colour = console().is_terminal and not console().no_color
-    run = None
+    title = None
     for turn in chosen:
-        if turn.run != run:
-            gap = "" if run is None else "\n"
-            print(f"{gap}run {one_line(turn.run)}\n{_HEADINGS}")
-            run = turn.run
+        # A replay's arms follow one another, whereas a harness may switch models at every turn.
+        its_title = turn.run if turn.source_turn is None else f"{turn.run}:{turn.arm}"
+        if its_title != title:
+            gap = "" if title is None else "\n"
+            print(f"{gap}run {one_line(its_title)}\n{_HEADINGS}")
+            title = its_title
         sys.stdout.write(f"{turn.episode[:SHORT_ID]}  {turn_line(turn, colour=colour)}\n")
-    if run is None:
+    if title is None:
         tell("There are no such turns. `turntap runs` shows what was recorded.")

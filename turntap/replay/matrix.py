@@ -15,6 +15,7 @@ from turntap.errors import InputError
 from turntap.replay.plan import ApiChoice, Arm, Plan
 from turntap.stacks.config import Config, Section
 from turntap.store.runs import Selection
+from turntap.text import printable
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 _STREAM = {"keep": None, "on": True, "off": False}
@@ -75,6 +76,11 @@ class Matrix(Section):
 def _models_for(upstream: str, upstreams: Sequence[str], models: Sequence[str]) -> list[str]:
     """A model given as U=M is for that upstream. The others are for each upstream that has none of its own."""
     pairs = [model.rpartition("=")[::2] for model in models]
+    for model, (_, name) in zip(models, pairs, strict=True):
+        if not name or printable(name) != name:
+            raise InputError(
+                f"--model '{model}' is not a model's name. Give one in UTF-8, with no control codes."
+            )
     if stray := next((owner for owner, _ in pairs if owner and owner not in upstreams), None):
         raise InputError(f"--model names the upstream {stray}, which is not one of: {', '.join(upstreams)}.")
     return [name for owner, name in pairs if owner == upstream] or [

@@ -15,6 +15,7 @@ from turntap.replay.plan import Arm
 from turntap.replay.reduce import Reducer
 from turntap.replay.sender import Sender
 from turntap.replay.target import DeadTargetError
+from turntap.text import one_line
 from turntap.wire.apis import read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Json
@@ -57,7 +58,9 @@ def is_same_failure(wanted: Reading, seen: Reading) -> bool:
 
 
 class Shrinker:
-    def __init__(self, turn: Turn, recorded: Exchange, arm: Arm, *, budget: int, trials: int) -> None:
+    def __init__(
+        self, turn: Turn, recorded: Exchange, arm: Arm, *, keep_tools: Sequence[str], budget: int, trials: int
+    ) -> None:
         original = judge(recorded, turn.stack)
         assert original is not None
         if original.request.unread or not original.request.body:
@@ -68,6 +71,13 @@ class Shrinker:
             raise InputError(
                 "That turn was cancelled by its client, which no request can repeat. Choose another."
             )
+        offered = [tool.name for tool in original.request.tools]
+        if strays := [name for name in keep_tools if name not in offered]:
+            listed = one_line(", ".join(offered), 400) or "none"
+            raise InputError(
+                f"That turn has no tool named {strays[0]}. Give --keep-tool one of its tools: {listed}."
+            )
+        self._keep_tools = keep_tools
         self._turn, self._recorded, self._arm, self._original = turn, recorded, arm, original
         body = original.request.body
         self._body = body | {"model": arm.model} if arm.model else body
@@ -76,9 +86,7 @@ class Shrinker:
         self._checks = min(trials, max(budget // 4, 1)) if self._generates and temperature != 0 else 1
         self._budget, self._trials, self._sent = budget, self._checks, 0
 
-    async def run(
-        self, sender: Sender, run: str, keep_tools: Sequence[str], advance: Callable[[], None]
-    ) -> Shrunk:
+    async def run(self, sender: Sender, run: str, advance: Callable[[], None]) -> Shrunk:
         self._sender, self._run, self._advance = sender, run, advance
         reproduced = sum([await self._fails_once(self._body) for _ in range(self._checks)])
         if not reproduced:
@@ -93,7 +101,7 @@ class Shrinker:
         reducer = Reducer(
             self._body,
             self._fails,
-            keep_tools=[*keep_tools, *filter(None, [request.chosen_tool])],
+            keep_tools=[*self._keep_tools, *filter(None, [request.chosen_tool])],
             keep_sampling=self._generates,
             keep_question=self._original.verdict.outcome is Outcome.NO_CALL,
         )

@@ -89,5 +89,5 @@ class Target:
         return self._lookups.id_for(model, self._credentials)
 
     def _learned(self, lookup: str, upstream: str, model: str, asked: float, stack: Stack) -> None:
+        self._stacks[lookup].set_result(stack)  # first, so that a fault in recording leaves nobody waiting
         self._recorder.lookup(lookup, upstream, model, asked, stack)
-        self._stacks[lookup].set_result(stack)

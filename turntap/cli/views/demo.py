@@ -10,6 +10,7 @@ from turntap.analysis.group import Group
 from turntap.analysis.rates import percent
 from turntap.classify.stack import Stack
 from turntap.classify.verdict import Code, Outcome
+from turntap.cli.output import print_trimmed
 from turntap.cli.views.diagnosis import print_diagnoses, print_verification
 from turntap.cli.views.report import print_summary
 from turntap.text import counted, printable
@@ -18,9 +19,10 @@ from turntap.workflows.demo.story import Step
 
 def print_opening(console: Console, stacks: Iterable[Stack]) -> None:
     servers = " and ".join(f"{stack.name} {stack.version}" for stack in stacks)
-    console.print(
+    print_trimmed(
+        console,
         f"The two upstreams here are a recording of real {servers}, both serving SmolLM2-1.7B. "
-        "The proxy, the classifier and the replays run now."
+        "The proxy, the classifier and the replays run now.",
     )
 
 
@@ -29,8 +31,8 @@ def print_step(console: Console, number: int, step: Step) -> None:
     console.print(f"$ {step.command}\n", style="dim")
     if step.report:
         print_summary(console, step.report)
-        console.print(
-            "\n" + " ".join(sentence for group in step.report.groups for sentence in _lessons(group))
+        print_trimmed(
+            console, "\n" + " ".join(sentence for group in step.report.groups for sentence in _lessons(group))
         )
     if step.diagnoses:
         print_diagnoses(console, step.diagnoses)

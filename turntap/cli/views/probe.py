@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from turntap.cli.output import table
+from turntap.cli.output import print_trimmed, table
 from turntap.cli.views import markdown
 from turntap.replay.checks import CHECKS, Answer
 from turntap.replay.probe import Probed
@@ -20,7 +20,7 @@ def print_probes(console: Console, results: Sequence[Probed]) -> None:
     for name, check in CHECKS.items():
         answers = [result.answers[name] for result in results]
         grid.add_row(check.title, *(Text(_cell(answer), _WORDS[answer.holds][1]) for answer in answers))
-    console.print(grid)
+    print_trimmed(console, grid)
     for result in results:
         faults = (answer.evidence for answer in result.answers.values() if answer.holds is False)
         if evidence := list(dict.fromkeys(faults)):
@@ -29,7 +29,7 @@ def print_probes(console: Console, results: Sequence[Probed]) -> None:
             notes.show_header = False
             for sentence in evidence:
                 notes.add_row("-", one_line(sentence, 400))
-            console.print(notes)
+            print_trimmed(console, notes)
 
 
 def probes_markdown(results: Sequence[Probed]) -> str:

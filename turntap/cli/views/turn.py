@@ -10,7 +10,7 @@ from rich.text import Text
 
 from turntap.classify.turn import Turn
 from turntap.classify.words import COLOURS, SHORT_ID
-from turntap.cli.output import table
+from turntap.cli.output import print_trimmed, table
 from turntap.store.store import Attempt
 from turntap.text import counted, duration, json_text, one_line, printable
 from turntap.wire.apis import api_of, read_reply, read_request
@@ -42,7 +42,7 @@ def print_turn(
     for title, body in sections.items():
         if body.row_count:
             console.print(f"\n{title}", style="bold")
-            console.print(Padding(body, (0, 0, 0, 2), expand=False))
+            print_trimmed(console, Padding(body, (0, 0, 0, 2), expand=False))
 
 
 def _pairs(rows: Sequence[tuple[str, str | None]]) -> Table:
