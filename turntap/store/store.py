@@ -1,6 +1,6 @@
 """The database as the rest of turntap sees it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ from turntap.store import database, prune, runs, spool
 from turntap.store.browse import Browser
 from turntap.store.exchanges import Exchanges
 from turntap.store.indexer import Indexer
+from turntap.store.intake import Taken, take_in
+from turntap.store.records import Record, read_records
 from turntap.store.runs import SIDE_KINDS, Run, Selection, Totals
 from turntap.store.turns import read_turns
 from turntap.text import one_line
@@ -79,6 +81,19 @@ def prepare(path: Path) -> None:
     database.connect(path, create=True).close()
 
 
+def add_records(path: Path, records: Iterable[Record], warn: Callable[[str], None]) -> Taken:
+    """All or none. Where they are refused, a database that was made for them is removed."""
+    is_new = not path.exists()
+    try:
+        with open_store(path, warn, create=True) as store:
+            return store.take_in(records)
+    except InputError:
+        in_use = spool.folder_of(path).exists() or Path(f"{path}-wal").exists()
+        if is_new and path.exists() and not in_use:
+            path.unlink()
+        raise
+
+
 class Store:
     def __init__(self, db: database.Connection, path: Path, warn: Callable[[str], None]) -> None:
         self.path = path
@@ -120,6 +135,23 @@ class Store:
     def prune(self, names: Sequence[str]) -> int:
         """Returns the number of bytes freed."""
         return prune.prune(self._db, names)
+
+    def take_in(self, records: Iterable[Record]) -> Taken:
+        taken = take_in(self._db, records)
+        self.catch_up()
+        return taken
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Whatever is read within shows one moment, while recording goes on."""
+        self._db.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self._db.rollback()
+
+    def records(self, selections: Sequence[Selection] = ()) -> Iterator[Record]:
+        return read_records(self._db, selections)
 
     def turns(self, selections: Sequence[Selection] = ()) -> Iterator[Turn]:
         """In order of first attempt. With no selection, those of every run but the side runs."""

@@ -1,0 +1,26 @@
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from turntap.cli.options import DEFAULT_DB, Db
+from turntap.cli.output import tell
+
+
+def merge(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The databases to take in.")],
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Join other recorders' databases into this one.
+
+    They are only read. Merging twice adds nothing, and if any is damaged, nothing is merged.
+
+    Example: turntap merge hosts/*.db --db fleet.db
+    """
+    from turntap.store.merging import records_in
+    from turntap.store.store import add_records
+
+    # A pattern such as *.db may match the target too.
+    others = [file for file in files if not (file.exists() and db.exists() and file.samefile(db))]
+    tell(add_records(db, chain.from_iterable(map(records_in, others)), tell).describe())
