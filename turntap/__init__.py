@@ -1,3 +1,37 @@
-"""A recording proxy that says what became of each tool call, and whose fault a failure is."""
+"""A recording proxy that says what became of each tool call, and whose fault a failure is.
+
+What `__all__` lists is the Python API. Every module below this one is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from turntap.errors import TurntapError
 
 __version__ = "0.1.0"
+__all__ = [
+    "Call",
+    "Group",
+    "Recording",
+    "Turn",
+    "TurntapError",
+    "Verdict",
+    "judge",
+    "record",
+    "report",
+    "turns",
+]
+
+if TYPE_CHECKING:
+    from turntap.workflows.api import judge, record, report, turns
+    from turntap.workflows.api_types import Call, Group, Recording, Turn, Verdict
+else:
+
+    def __getattr__(name):
+        """The API is loaded at its first use, since every command imports this module."""
+        if name not in __all__:
+            raise AttributeError(f"module 'turntap' has no attribute '{name}'")
+        return getattr(import_module("turntap.workflows.api"), name)
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -1,0 +1,82 @@
+"""What the Python API returns. Fields may be added; none is removed or changes its meaning."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    url: str
+    """The base URL for Anthropic and Ollama clients."""
+    openai_url: str
+    """The base URL for OpenAI clients, which ends in /v1."""
+    run: str
+    db: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    name: str
+    arguments: dict[str, Any] | None
+    """None where they are not a JSON object."""
+    errors: tuple[str, ...]
+    repairs: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    outcome: str
+    cause: str | None
+    blame: str | None
+    calls: tuple[Call, ...]
+    valid: bool | None
+    findings: tuple[str, ...]
+    evidence: str
+    guess: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn(Verdict):
+    id: str
+    run: str
+    arm: str
+    episode: str
+    model: str
+    stack: str
+    stack_version: str | None
+    channel: str
+    attempts: int
+    attempt_outcomes: tuple[str, ...]
+    source_turn: str | None
+    started: float
+    """In Unix seconds."""
+    latency: float
+    prompt_tokens: int | None
+    output_tokens: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    """A row of a report. A rate is a mean over episodes, and None where no turn counts toward it."""
+
+    name: str
+    run: str | None
+    arm: str | None
+    model: str | None
+    stack: str | None
+    stack_version: str | None
+    channel: str | None
+    episodes: int
+    turns: int
+    outcomes: dict[str, int]
+    fidelity: float | None
+    fidelity_ci_low: float | None
+    fidelity_ci_high: float | None
+    fidelity_pooled: float | None
+    fidelity_worst_case: float | None
+    call_validity: float | None
+    call_validity_ci_low: float | None
+    call_validity_ci_high: float | None
+    call_validity_pooled: float | None
+    call_validity_worst_case: float | None
