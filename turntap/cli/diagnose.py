@@ -43,7 +43,9 @@ def diagnose(
     ] = None,
     channel: Annotated[
         list[Channel] | None,
-        typer.Option(help="A channel to try. May be repeated. [default: hint, text, constrained, raw]"),
+        typer.Option(
+            metavar="C", help="A channel to try. May be repeated. [default: hint, text, constrained, raw]"
+        ),
     ] = None,
     to: Annotated[
         str | None, typer.Option("--to", metavar="U", help="Where to send. [default: the recorded upstream]")

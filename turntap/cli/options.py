@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from turntap.classify.verdict import Code, Outcome
 from turntap.cli.output import tell
 
 if TYPE_CHECKING:
@@ -27,10 +28,22 @@ Identify = Annotated[
     bool,
     typer.Option("--identify/--no-identify", help="Ask the server for its version, template and parser."),
 ]
+Outcomes = Annotated[
+    list[Outcome] | None,
+    typer.Option("--outcome", metavar="NAME", help=f"Only turns with this outcome: {', '.join(Outcome)}."),
+]
+Findings = Annotated[
+    list[Code] | None,
+    typer.Option("--finding", metavar="CODE", help=f"Only turns with this finding: {', '.join(Code)}."),
+]
+Episodes = Annotated[list[str] | None, typer.Option("--episode", metavar="ID", help="Only this episode.")]
+Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on; 0 for any.")]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
 Token = Annotated[
     str | None,
-    typer.Option(envvar="TURNTAP_TOKEN", help="A secret that clients must send, as their API key."),
+    typer.Option(
+        metavar="SECRET", envvar="TURNTAP_TOKEN", help="A secret that clients must send, as their API key."
+    ),
 ]
 NoToken = Annotated[bool, typer.Option("--no-token", help="Listen beyond loopback without a token.")]
 AllowedHosts = Annotated[

@@ -2,16 +2,16 @@ from typing import Annotated
 
 import typer
 
-from turntap.cli.options import DEFAULT_DB, AllowedHosts, Db, Host, NoToken, Token, opened
+from turntap.cli.options import DEFAULT_DB, AllowedHosts, Db, Host, NoToken, Port, Token, opened
 from turntap.cli.output import tell
 from turntap.errors import InputError
 from turntap.text import counted
 
 
 def playback(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="RUN or RUN:ARM.")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN", help="RUN or RUN:ARM.")],
     host: Host = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 for any.")] = 7879,
+    port: Port = 7879,
     pace: Annotated[bool, typer.Option("--pace", help="Take as long as the recorded server did.")] = False,
     token: Token = None,
     no_token: NoToken = False,

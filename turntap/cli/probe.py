@@ -22,7 +22,7 @@ class ProbeFormat(StrEnum):
 
 def probe(
     upstreams: Annotated[
-        list[str], typer.Argument(metavar="U...", help="URLs, stacks' names, or names from the config.")
+        list[str], typer.Argument(metavar="U", help="URLs, stacks' names, or names from the config.")
     ],
     model: sending.Models = None,
     name: Annotated[str | None, typer.Option("--as", metavar="NAME", help="The run to record into.")] = None,

@@ -10,7 +10,7 @@ from turntap.text import counted, one_line
 
 
 def prune(
-    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="The runs to delete.")] = None,
+    runs: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="The runs to delete.")] = None,
     older_than: Annotated[
         float | None,
         typer.Option(metavar="DAYS", min=0, help="Delete every run with no traffic for this long."),

@@ -2,9 +2,8 @@ from typing import Annotated
 
 import typer
 
-from turntap.classify.verdict import Code, Outcome
 from turntap.cli import sending
-from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
+from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Episodes, Findings, Identify, Outcomes, opened
 from turntap.cli.output import console, tell
 from turntap.text import counted
 
@@ -18,9 +17,9 @@ def replay(
     repeat: sending.Repeat = None,
     concurrency: sending.Concurrency = None,
     stream: sending.Streams = None,
-    outcome: Annotated[list[Outcome] | None, typer.Option(help="Only turns with this outcome.")] = None,
-    finding: Annotated[list[Code] | None, typer.Option(help="Only turns with this finding.")] = None,
-    episode: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this episode.")] = None,
+    outcome: Outcomes = None,
+    finding: Findings = None,
+    episode: Episodes = None,
     sample: Annotated[int | None, typer.Option(metavar="N", help="Only N turns, drawn at random.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The sample's seed. [default: 0]")] = None,
     api: Annotated[

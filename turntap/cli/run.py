@@ -3,16 +3,14 @@ from typing import Annotated
 import typer
 
 from turntap.cli import recording
-from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
+from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, Port, opened
 from turntap.cli.output import console, tell
 
 
 def run(
-    command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="The harness, with its arguments.")
-    ],
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="The harness, with its arguments.")],
     upstream: recording.UpstreamOption = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The proxy's port; 0 for any.")] = 0,
+    port: Port = 0,
     run: recording.RunName = None,
     timeout: recording.Timeout = None,
     channel: recording.LiveChannel = None,

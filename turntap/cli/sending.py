@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from turntap.channels import Wording
     from turntap.replay.engine import Batch, Result
     from turntap.replay.matrix import Matrix
+    from turntap.stacks.config import SectionT
 
 T = TypeVar("T")
 _RESUME = "The same command goes on from here."
@@ -29,7 +30,11 @@ To = Annotated[
 ]
 Channels = Annotated[
     list[Channel] | None,
-    typer.Option("--channel", help="How tools reach the model. May be repeated. [default: native]"),
+    typer.Option(
+        "--channel",
+        metavar="C",
+        help=f"How tools reach the model: {', '.join(Channel)}. May be repeated. [default: native]",
+    ),
 ]
 Models = Annotated[
     list[str] | None,
@@ -68,21 +73,27 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the requests, and
 
 
 def matrix_from(file: Path | None, **flags: Any) -> "Matrix":
+    from turntap.replay.matrix import Matrix
+
+    return settings_from(Matrix, file, flags)
+
+
+def settings_from(kind: "type[SectionT]", file: Path | None, flags: dict[str, Any]) -> "SectionT":
+    """The flags that were given, over the file. Paths in the file start from its folder."""
     from pydantic import ValidationError
 
-    from turntap.replay.matrix import Matrix
     from turntap.stacks.config import load_section
 
-    base = load_section(Matrix, file) if file else Matrix()
-    if file and base.template:
-        base = base.model_copy(update={"template": file.parent / base.template.expanduser()})
+    written = load_section(kind, file).model_dump() if file else {}
+    for key, value in written.items():
+        if file and isinstance(value, Path) and (key, str(value)) != ("suite", "starter"):
+            written[key] = file.parent / value.expanduser()
     try:
-        return Matrix.model_validate(
-            base.model_dump() | {k: v for k, v in flags.items() if v not in (None, [])}
-        )
+        return kind.model_validate(written | {k: v for k, v in flags.items() if v not in (None, [])})
     except ValidationError as error:
         mistake = error.errors()[0]
-        raise InputError(f"--{mistake['loc'][0]} is wrong: {mistake['msg']}.") from None
+        flag, problem = str(mistake["loc"][0]).replace("_", "-"), mistake["msg"].removeprefix("Value error, ")
+        raise InputError(f"--{flag} is wrong: {problem}.") from None
 
 
 @contextmanager

@@ -1,16 +1,12 @@
-from typing import Annotated
-
-import typer
-
 from turntap.cli import recording
-from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, Identify, NoToken, Token
+from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, Identify, NoToken, Port, Token
 from turntap.cli.output import tell
 
 
 def serve(
     upstream: recording.UpstreamOption = None,
     host: Host = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 for any.")] = 7878,
+    port: Port = 7878,
     run: recording.RunName = None,
     timeout: recording.Timeout = None,
     channel: recording.LiveChannel = None,

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,7 +14,6 @@ from turntap.errors import InputError
 from turntap.text import counted
 
 if TYPE_CHECKING:
-    from turntap.replay.sweep.settings import Sweep
     from turntap.store.store import Store
 
 _Axis = list[str] | None
@@ -22,7 +21,7 @@ _Axis = list[str] | None
 
 def sweep(
     run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="Print an earlier sweep, and send nothing.")
+        str | None, typer.Argument(metavar="RUN", help="Print an earlier sweep, and send nothing.")
     ] = None,
     to: sending.To = None,
     model: sending.Models = None,
@@ -74,6 +73,7 @@ def sweep(
     from turntap.proxy.tools_file import read_tools_file
     from turntap.replay.bench import Asking, Bench
     from turntap.replay.sweep.catalogues import expand, targets
+    from turntap.replay.sweep.settings import Sweep
     from turntap.stacks.config import load_config
     from turntap.store.store import open_store
     from turntap.wire.tools import read_tools
@@ -97,7 +97,7 @@ def sweep(
         with opened(db) as store:
             return _print(store, run, hold, form)
 
-    settings, loaded = _settings(matrix, given), load_config(config)
+    settings, loaded = sending.settings_from(Sweep, matrix, given), load_config(config)
     settings.arms(loaded)  # a missing --to is told before a database is made
     wording = Wording.from_config(loaded.wording)
     chosen = targets(settings, tell)
@@ -126,24 +126,6 @@ def sweep(
             store.catch_up()
             _print(store, job.name, hold, form)
     return sending.tell_shortfalls(job.result)
-
-
-def _settings(file: Path | None, flags: dict[str, Any]) -> "Sweep":
-    from pydantic import ValidationError
-
-    from turntap.replay.sweep.settings import Sweep
-    from turntap.stacks.config import load_section
-
-    written = load_section(Sweep, file).model_dump() if file else {}
-    for key, value in written.items():
-        if file and isinstance(value, Path) and (key, str(value)) != ("suite", "starter"):
-            written[key] = file.parent / value.expanduser()
-    try:
-        return Sweep.model_validate(written | flags)
-    except ValidationError as error:
-        mistake = error.errors()[0]
-        flag, problem = str(mistake["loc"][0]).replace("_", "-"), mistake["msg"].removeprefix("Value error, ")
-        raise InputError(f"--{flag} is wrong: {problem}.") from None
 
 
 def _print(store: "Store", run: str, hold: float, form: ReportFormat) -> None:

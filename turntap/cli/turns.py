@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turntap.classify.verdict import Code, Outcome
-from turntap.cli.options import DEFAULT_DB, Db, opened
+from turntap.classify.verdict import Outcome
+from turntap.cli.options import DEFAULT_DB, Db, Episodes, Findings, Outcomes, opened
 from turntap.cli.output import Format, FormatOption, console, print_records, tell
 from turntap.text import one_line
 
@@ -17,11 +17,11 @@ _HEADINGS = f"{'episode':<12}{'turn':<12}{'outcome':<21}time  model, calls and f
 
 def turns(
     run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="RUN or RUN:ARM. [default: all runs]")
+        str | None, typer.Argument(metavar="RUN", help="RUN or RUN:ARM. [default: all runs]")
     ] = None,
-    outcome: Annotated[list[Outcome] | None, typer.Option(help="Only turns with this outcome.")] = None,
-    finding: Annotated[list[Code] | None, typer.Option(help="Only turns with this finding.")] = None,
-    episode: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this episode.")] = None,
+    outcome: Outcomes = None,
+    finding: Findings = None,
+    episode: Episodes = None,
     form: FormatOption = Format.TABLE,
     db: Db = DEFAULT_DB,
 ) -> None:

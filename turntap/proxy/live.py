@@ -11,7 +11,7 @@ from turntap.classify.causes import Cause
 from turntap.proxy.flow import Flow, Route
 from turntap.proxy.server import Visit
 from turntap.text import one_line
-from turntap.wire.apis import PATHS, api_of, read_request
+from turntap.wire.apis import api_of, prefix_of, read_request
 from turntap.wire.exchange import Headers, header
 from turntap.wire.http import without
 from turntap.wire.neutral import Api, Request
@@ -67,7 +67,7 @@ class LiveFlow(Flow):
 
     def _send_rewritten(self, channel: Channel, sent: Rewrite, body: bytes) -> None:
         request, exchange = self._request, self.exchange
-        exchange.sent_path = _prefix(exchange.path, request.api) + sent.path if sent.path else exchange.path
+        exchange.sent_path = prefix_of(exchange.path, request.api) + sent.path if sent.path else exchange.path
         exchange.sent_body = body
         self._sent_api = api_of("POST", exchange.sent_path) or request.api
         self._handback = Handback(request, channel, self._sent_api, body, exchange.id)
@@ -130,11 +130,6 @@ class LiveFlow(Flow):
             reply, _, _ = self._overheard.close()
             if reply.complete and not reply.error:
                 self._steering.memory.keep(reply.id, self._request, reply)
-
-
-def _prefix(path: str, api: Api) -> str:
-    """What a gateway may want before the API's own path."""
-    return path.partition("?")[0].rstrip("/").removesuffix(PATHS[api].removeprefix("/v1")).removesuffix("/v1")
 
 
 def _headers_for(given: Headers, body: bytes, *, translated: bool) -> Headers:

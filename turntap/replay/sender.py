@@ -14,7 +14,7 @@ from turntap.stacks.template import load_template, template_from_server
 from turntap.stacks.upstream import Upstream
 from turntap.store.follower import recording
 from turntap.store.recorder import Recorder
-from turntap.wire.apis import PATHS
+from turntap.wire.apis import prefix_of
 from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Request, Tool
 
@@ -48,9 +48,7 @@ class Sender:
         sent = rewrite(request, arm.channel, options)
         exchange.arm = exchange.arm or arm.name(request.model)
         exchange.channel, exchange.sent_body = arm.channel, sent.body
-        # A server's own prefix, which the client wrote into its path, holds for its other routes too.
-        prefix, found, _ = exchange.path.rpartition(PATHS[request.api])
-        exchange.sent_path = sent.path and (prefix if found else "") + sent.path
+        exchange.sent_path = sent.path and prefix_of(exchange.path, request.api) + sent.path
         exchange.notes |= sent.notes | ({"lost": sent.lost} if sent.lost else {})
         if model != request.model:
             exchange.notes["model"] = model

@@ -16,7 +16,8 @@ COST_NOTE = "Attempts per turn, then medians of time and tokens over answered tu
 
 
 def interval(rate: Rate, digits: int = 0) -> str:
-    return f"{rate.ci_low * 100:.{digits}f}–{rate.ci_high * 100:.{digits}f}"
+    step = 10**-digits  # rounding never closes an interval at either end of the scale
+    return f"{min(rate.ci_low * 100, 100 - step):.{digits}f}–{max(rate.ci_high * 100, step):.{digits}f}"
 
 
 def with_interval(rate: Rate | None, digits: int = 0) -> str:

@@ -14,7 +14,16 @@ from turntap.wire.exchange import Headers
 from turntap.wire.neutral import Api, Json, Reply, Request
 from turntap.wire.values import TooBigError, UnreadableError, encodable, parse, too_deep, writable
 
-__all__ = ["LAST_EVENT", "PATHS", "api_of", "error_body", "is_turn", "read_reply", "read_request"]
+__all__ = [
+    "LAST_EVENT",
+    "PATHS",
+    "api_of",
+    "error_body",
+    "is_turn",
+    "prefix_of",
+    "read_reply",
+    "read_request",
+]
 
 _MAX_ERROR_TEXT = 4000
 
@@ -61,6 +70,11 @@ def api_of(method: str, path: str) -> Api | None:
             stored = api is Api.MESSAGES and f"//{path}".rsplit("/", 3)[1] in _MESSAGE_STORES
             return None if stored and not path.endswith(PATHS[api]) else api
     return None
+
+
+def prefix_of(path: str, api: Api) -> str:
+    """What a server or gateway wants before the API's own path. It holds for its other routes too."""
+    return path.partition("?")[0].rstrip("/").removesuffix(PATHS[api].removeprefix("/v1")).removesuffix("/v1")
 
 
 def is_turn(request: Request) -> bool:
