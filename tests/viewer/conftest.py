@@ -1,0 +1,47 @@
+import shutil
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.recordings import record
+from tests.support.servers import listening
+from tests.viewer.long_episode import long_episode
+
+
+@pytest.fixture(scope="session")
+def long_run(tmp_path_factory):
+    """A real `turntap ui` on the long episode, for tests that record nothing."""
+    db = tmp_path_factory.mktemp("viewer") / "long.db"
+    record(db, *long_episode(), run="agent", upstream="ollama")
+    with listening("ui", "--port", 0, "--db", db, env={"TURNTAP_TOKEN": ""}, cwd=db.parent) as process:
+        yield process
+
+
+@pytest.fixture
+def start_ui(db):
+    with ExitStack() as stack:
+        yield lambda *flags: stack.enter_context(listening("ui", "--port", 0, "--db", db, *flags))
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Playwright holds this thread's event loop, which other modules' tests need."""
+    from playwright.sync_api import expect, sync_playwright
+
+    path = shutil.which("chromium") or pytest.fail("chromium is not on the PATH. Install it, and try again.")
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(chromium):
+    """A script's error, a breach of the page's policy or a request beyond loopback fails the test."""
+    complaints = []
+    with chromium.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+        page = context.new_page()
+        page.on("pageerror", complaints.append)
+        page.on("console", lambda said: "Failed to load" in said.text or complaints.append(said.text))
+        page.on("request", lambda sent: "http://127.0.0.1:" in sent.url or complaints.append(sent.url))
+        yield page
+    assert not complaints

@@ -1,0 +1,168 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support import sockets
+from tests.support.recordings import record
+from tests.support.replies import answering, asking, exchange, tool_call, user
+from tests.support.servers import ScriptedUpstream, serving
+from tests.viewer.asking import turn_ids
+
+pytestmark = pytest.mark.browser
+TABS = ("conversation", "tools", "changes", "raw", "replays")
+
+
+@pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    return expect
+
+
+def test_from_the_runs_to_a_call_with_the_keyboard_alone(page, expect, long_run):
+    page.goto(long_run.url)
+    expect(page.locator("td.verdict")).to_contain_text("parser")
+    page.keyboard.press("j")
+    page.keyboard.press("Enter")
+    expect(page.locator(".episode .mark")).to_have_count(200)
+    for key in ("j", *["ArrowRight"] * 18, "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".context b")).to_have_text("Turn 19 of 200")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".judged .call.bad")).to_contain_text("wrong_arg_type")
+    page.keyboard.press("2")
+    expect(page.locator(".tool[open] b")).to_have_text("run_tests")
+    page.reload()
+    expect(page.locator(".tool[open] b")).to_have_text("run_tests")
+    page.keyboard.press("c")
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert "http://127.0.0.1:11434/v1/chat/completions" in page.evaluate("navigator.clipboard.readText()")
+    page.keyboard.press("u")
+    expect(page.locator("h1 .name")).to_have_text("agent")
+
+
+def test_filters_and_search_are_in_the_address(page, expect, long_run):
+    page.goto(f"{long_run.url}/#/run?run=agent")
+    page.locator(".chip", has_text="native_call").click()
+    expect(page.locator(".match")).to_have_count(50)
+    page.get_by_role("button", name="Look further").click()
+    expect(page.locator(".match")).to_have_count(100)
+    page.get_by_label("Filter by tool").select_option("run_tests")
+    expect(page.locator(".match")).to_have_count(2)
+    page.keyboard.press("Escape")
+    page.keyboard.press("/")
+    page.keyboard.type("part_100.py\n")
+    page.wait_for_url("**q=part_100.py*")
+    page.reload()
+    expect(page.locator(".match mark")).to_have_text(["part_100.py"])
+
+
+def test_an_attempt_opens_with_its_exact_bytes(page, expect, long_run):
+    page.goto(f"{long_run.url}/#/turn?id={turn_ids(long_run)[27][:10]}&tab=raw")
+    expect(page.locator(".attempt")).to_have_count(3)
+    page.locator(".attempt").first.click()
+    expect(page.locator(".part").last).to_contain_text("unexpectedly stopped")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").last.click()
+    assert (
+        Path(download.value.path()).read_text()
+        == '{"error": {"message": "model runner has unexpectedly stopped"}}'
+    )
+
+
+def test_turns_appear_while_they_are_recorded(page, expect, db, start_ui):
+    with ScriptedUpstream() as upstream, serving(upstream.url, db, "--run", "live") as proxy:
+        ui = start_ui()
+        page.goto(f"{ui.url}/#/run?run=live")
+        page.get_by_role("searchbox").fill("half typed")
+        for count in (1, 2):
+            sockets.ask(proxy.port, sockets.request(json.dumps(asking(user(f"Task {count}"))).encode()))
+            expect(page.locator(".episode .mark")).to_have_count(count)
+        expect(page.locator("h1")).to_contain_text("2 turnsrecording")
+    expect(page.locator(".tag.live")).to_have_count(0)
+    expect(page.get_by_role("searchbox")).to_have_value("half typed")
+    ui.stop()
+    expect(page.get_by_role("status")).to_have_text("Not connected")
+
+
+def test_the_token_is_asked_for_once(page, expect, db, start_ui):
+    record(db, exchange(reply=answering("Hi")))
+    page.goto(f"{start_ui('--token', 'sésame').url}/#/run?run=source")
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("not accepted")
+    page.get_by_label("Token").fill("sésame")
+    page.keyboard.press("Enter")
+    expect(page.locator(".episode")).to_have_count(1)
+    page.reload()
+    expect(page.locator(".episode")).to_have_count(1)
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(page, expect, long_run):
+    page.emulate_media(color_scheme="dark")
+    page.goto(long_run.url)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(19, 21, 23)")
+    page.keyboard.press("t")
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(247, 247, 245)")
+
+
+def markup(field):
+    return f"\"'><img class=injected src=x onerror=alert(1)>&amp;#?{field}"
+
+
+def test_markup_stays_text_in_every_field_and_fits_a_phone(page, expect, db, start_ui):
+    schema = {"type": "object", "properties": {markup("parameter"): {"type": "string"}}}
+    function = {"name": markup("tool"), "description": markup("description"), "parameters": schema}
+    call = tool_call(json.dumps({markup("parameter"): markup("argument")}), markup("tool"))
+    fields = {"tools": [{"type": "function", "function": function}], "model": markup("model")}
+    opening, answer = user(markup("prompt")), answering(markup("text"), call, reasoning=markup("reasoning"))
+    result = {"role": "tool", "tool_call_id": "call_1", "content": markup("result")}
+    later = asking(opening, answer["choices"][0]["message"], result, **fields)
+    wire = {
+        "path": "/<i class=injected>path/v1/chat/completions",
+        "episode_label": markup("episode"),
+        "request_headers": [("X-Note", markup("request header"))],
+        "response_headers": [("X-Note", markup("response header"))],
+    }
+    first, second = record(
+        db,
+        exchange(asking(opening, **fields), answer, **wire),
+        exchange(later, {"error": {"message": markup("error")}}, status=400, **wire),
+        run=markup("run"),
+        upstream=markup("upstream"),
+    )
+    record(db, exchange(later, answer, source_turn=second, arm=markup("arm")), run=markup("replay"))
+    ui = start_ui()
+    page.set_viewport_size({"width": 390, "height": 800})
+
+    def shows(*names):
+        for name in names:
+            expect(page.locator("main")).to_contain_text(markup(name).removeprefix('"'))
+        assert page.locator(".injected").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    page.goto(ui.url)
+    shows("run", "replay")
+    page.get_by_role("link", name=markup("run")).click()
+    shows("episode", "model", "prompt", "error", "tool", "upstream")
+    page.get_by_role("searchbox").fill(markup("result"))
+    page.keyboard.press("Enter")
+    expect(page.locator(".match mark")).to_have_text(markup("result"))
+    shows("result")
+    page.goto(f"{ui.url}/#/turn?id={first}")
+    shows("text", "reasoning", "argument", "upstream", "episode")
+    expect(page.locator("aside")).to_contain_text("<i class=injected>path")
+    in_tabs = (
+        ["result", "error"],
+        ["description", "parameter"],
+        ["result"],
+        ["request header", "response header"],
+    )
+    for tab, names in zip(TABS, [*in_tabs, ["replay", "argument"]], strict=True):
+        page.goto(f"{ui.url}/#/turn?id={second}&tab={tab}")
+        expect(page.locator(".tabs [aria-current]")).to_contain_text(tab)
+        shows(*names)
+    page.goto(f"{ui.url}/#/run?run=%3Cb+class=injected%3E")
+    expect(page.get_by_role("alert").first).to_contain_text("no run named <b class=injected>")

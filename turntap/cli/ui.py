@@ -1,0 +1,37 @@
+from typing import Annotated
+
+import typer
+
+from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, NoToken, Token
+from turntap.cli.output import tell
+
+
+def ui(
+    host: Host = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 for any.")] = 7880,
+    token: Token = None,
+    no_token: NoToken = False,
+    allow_host: AllowedHosts = None,
+    config: ConfigFile = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Browse the runs in a local page: diagnoses, episodes, and each turn's exact bytes.
+
+    Example: turntap ui --db turntap.db
+    """
+    import uvloop
+
+    from turntap.proxy.guard import Guard
+    from turntap.proxy.proxy import stop_signal
+    from turntap.stacks.config import load_config
+    from turntap.viewer.server import viewing
+
+    guard = Guard(host, token, no_token, tuple(allow_host or ()))
+
+    async def until_stopped() -> None:
+        async with viewing(db, load_config(config), guard, port, tell) as url:
+            stop = stop_signal()
+            tell(f"Listening at {url} and showing {db}. Open it in a browser; Ctrl-C stops.")
+            await stop.wait()
+
+    uvloop.run(until_stopped())
