@@ -82,12 +82,13 @@ def _check_format(db: Connection, path: Path) -> None:
 
 
 def _check_contents(db: Connection, path: Path) -> None:
-    bodies = Bodies(db)
-    shared = db.execute("SELECT id, digest FROM chunks WHERE digest IS NOT NULL")
-    if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",) or any(
-        xxh3_128_digest(bodies.get(chunk)) != digest for chunk, digest in shared
-    ):
+    if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
         raise _damaged(path)
+    bodies = Bodies(db)
+    # An open cursor would keep the connection, and with it SQLite's side files.
+    with closing(db.execute("SELECT id, digest FROM chunks WHERE digest IS NOT NULL")) as shared:
+        if any(xxh3_128_digest(bodies.get(chunk)) != digest for chunk, digest in shared):
+            raise _damaged(path)
 
 
 def _spooled(db: Connection, path: Path, drains: list[Drain], runs: dict[str, RunRecord]) -> Iterator[Record]:

@@ -136,8 +136,7 @@ def test_stripped_episodes_still_link(cli, turns, db):
 
 def test_stripping_the_corpus_leaves_no_prompt_and_most_outcomes(cli, db):
     record(db, *map(corpus.exchange_of, corpus.CASES))
-    told, after = shared(cli, "--strip-text")
-    print(told)
+    _, after = shared(cli, "--strip-text")
     assert "Paris" in repr(stored(db)) and not [each for each in after if b"Paris" in each.response_body]
     pairs = [(judge(one), judge(other)) for one, other in zip(stored(db), after, strict=True) if judge(one)]
     assert sum(one.verdict.outcome != other.verdict.outcome for one, other in pairs) < len(pairs) / 50
