@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test lint test-stacks test-traces test-wheel constraints
+.PHONY: help demo test test-ui lint test-mitm test-stacks test-traces test-wheel constraints
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
@@ -14,6 +14,9 @@ demo: $(VENV)/.core  ## the whole story, with no model or network
 test: $(VENV)/.test  ## all tests that need no model
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 
+test-ui: $(VENV)/.browser  ## the page of `turntap ui`, in the chromium on the PATH
+	$(BIN)/pytest --quiet -m browser tests/viewer
+
 lint: $(VENV)/.lint  ## style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -23,6 +26,9 @@ lint: $(VENV)/.lint  ## style, types and the direction of imports
 test-stacks: $(VENV)/.test  ## tests on real Ollama and llama.cpp, which it installs (needs micromamba)
 	$(BIN)/python scripts/stack.py install
 	$(BIN)/pytest --quiet -m stacks tests/real
+
+test-mitm: $(VENV)/mitm/.ready  ## tests on real mitmproxy, in an environment of its own (needs micromamba)
+	$(VENV)/mitm/bin/pytest --quiet -m mitm tests/proxy/test_mitm.py
 
 test-traces: $(VENV)/.test  ## episode grouping, on the folder of harness traces in TURNTAP_TRACES
 	$(if $(TURNTAP_TRACES),,$(error Name a folder of traces: make test-traces TURNTAP_TRACES=FOLDER))
@@ -38,7 +44,7 @@ test-wheel: $(BIN)/pip  ## the demo, from a wheel in a clean environment and ano
 constraints:  ## pin the newest versions; run it with the oldest Python that is supported
 	@set -eu; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(PYTHON) -m venv "$$scratch"; \
-	"$$scratch/bin/pip" install --quiet '.[test,lint]'; \
+	"$$scratch/bin/pip" install --quiet '.[test,lint,browser]'; \
 	pins=$$("$$scratch/bin/pip" list --format freeze --exclude turntap --exclude pip --exclude setuptools); \
 	printf '%s\n' '# Written by `make constraints`.' "$$pins" >constraints.txt
 
@@ -54,6 +60,17 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/python $(INSTALL) --editable '.[$*]'
+	@touch $@
+
+# mitmproxy needs Python 3.12, and sets tight bounds that constraints.txt does not fit.
+$(VENV)/mitm/.ready: pyproject.toml | $(BIN)/pip
+	rm -rf $(VENV)/mitm
+	micromamba create --quiet --yes --prefix $(abspath $(VENV)/mitm) --override-channels --channel conda-forge python=3.12 pip
+	$(VENV)/mitm/bin/pip install --quiet --disable-pip-version-check --editable '.[mitm]' pytest pytest-timeout trustme
+	@touch $@
+
+$(VENV)/.browser: $(VENV)/.test
+	$(BIN)/python $(INSTALL) --editable '.[browser]'
 	@touch $@
 
 # Two pips must not write to one environment at once.

@@ -1,6 +1,8 @@
 """The list of commands, and the entry point."""
 
+import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,9 +12,12 @@ from turntap.cli import (
     bench,
     compare,
     demo,
-    demo,
     diagnose,
+    export,
     gate,
+    import_,
+    merge,
+    mitm,
     playback,
     probe,
     prune,
@@ -27,6 +32,7 @@ from turntap.cli import (
     suite,
     sweep,
     turns,
+    ui,
 )
 from turntap.cli.output import tell
 from turntap.errors import TurntapError
@@ -37,14 +43,21 @@ app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        # Left at None, Typer's own flags make it import pydantic before any command's --help.
+        "default_map": {"help": False, "install_completion": False, "show_completion": False},
+    },
 )
 app.command()(demo.demo)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(serve.serve)
+app.command()(mitm.mitm)
 app.command()(runs.runs)
 app.command()(turns.turns)
 app.command()(show.show)
+app.command()(ui.ui)
 app.command()(report.report)
 app.command()(diagnose.diagnose)
 app.command()(replay.replay)
@@ -57,7 +70,14 @@ app.command()(sweep.sweep)
 app.command()(probe.probe)
 app.command()(shrink.shrink)
 app.command()(playback.playback)
+app.command()(export.export)
+app.command("import")(import_.import_)
+app.command()(merge.merge)
 app.command()(prune.prune)
+
+for _command in app.registered_commands:
+    # Given outright, a summary is wrapped in the list of commands, and not cut short.
+    _command.short_help = (_command.callback.__doc__ or "").partition("\n")[0]
 
 
 def _print_version(asked: bool) -> None:
@@ -81,3 +101,11 @@ def main() -> None:
     except TurntapError as error:
         tell(str(error))
         sys.exit(error.exit_status)
+    except SystemExit as ending:
+        if not isinstance(ending.__context__, BrokenPipeError):
+            with suppress(BrokenPipeError):
+                sys.stdout.flush()
+                raise
+        # The reader left, as `head` does. Typer would exit with 1, which says that a gate failed.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGPIPE)
