@@ -117,7 +117,7 @@ def _of_ending(exchange: Exchange, reply: Reply) -> Failure:
         return _of_leaving(exchange, reply)
     never_began = exchange.ending is Ending.UPSTREAM_CUT and exchange.status is None
     failure = _NO_REPLY if never_began else _ENDINGS[exchange.ending]
-    if exchange.fault:
+    if exchange.fault and exchange.fault != failure.evidence:
         return failure._replace(evidence=f"{failure.evidence} {one_line(exchange.fault, 400)}")
     return failure
 

@@ -1,0 +1,28 @@
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.recordings import record
+from tests.support.replies import answering, exchange
+from tests.support.servers import TURNTAP
+
+
+def test_no_summary_in_the_list_of_commands_is_cut_short(cli):
+    listed = cli("--help").out.partition("Commands:")[2]
+    assert "each attempt." in " ".join(listed.split())
+    assert "..." not in listed
+
+
+@pytest.mark.parametrize("form", ["table", "csv"])
+@pytest.mark.parametrize("command", ["runs", "turns"])
+def test_a_reader_that_leaves_is_not_a_failed_gate(db, command, form):
+    record(db, exchange(reply=answering("Hi")))
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as pipe:
+        ended = subprocess.run(
+            [*TURNTAP, command, "--format", form], stdout=pipe, stderr=subprocess.PIPE, check=False
+        )
+    assert (ended.returncode, ended.stderr) == (-signal.SIGPIPE, b"")
