@@ -95,6 +95,23 @@ def test_a_run_that_stopped_before_its_last_repeats_is_too_little_data(bench, ga
     )
 
 
+def test_a_later_command_with_fewer_repeats_does_not_hide_those_that_are_missing(bench, gate):
+    bench("uneven", model(), "--repeat", 2, "--category", "lonely")
+    bench("uneven", model())
+    rows = gate("uneven", "--format", "json").json["rows"]
+    assert [row["verdict"] for row in rows] == ["pass", "too_little_data"]
+
+
+def test_a_redacted_export_is_too_little_data(bench, gate, cli):
+    cli("gate", "first", "--save-reference", "reference.json")
+    cli("export", "first", "--strip-text", "--output", "first.jsonl")
+    cli("import", "first.jsonl", "--db", "other.db")
+    result = gate("first", "--db", "other.db", "--format", "json", reference="reference.json")
+    assert (result.status, [doubt["code"] for doubt in result.json["doubts"]]) == (1, ["redacted"])
+    scores = cli("score", "first", "--db", "other.db", "--format", "json")
+    assert (scores.json["redacted"], "redacted export" in scores.err) == (5, True)
+
+
 def test_an_edited_suite_makes_the_reference_stale(bench, gate):
     Path("suite.json").write_text(Path("suite.json").read_text().replace("quick", "swift"))
     bench("edited", model())

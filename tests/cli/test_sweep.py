@@ -96,9 +96,10 @@ def test_own_questions_and_tools_from_a_file_in_another_folder(cli, upstream):
     assert [sorted(names) for names in offered(upstream)] == [["a", "b", "get_forecast"]]
 
 
-def test_the_example_file_plans_a_sweep(cli):
+def test_the_example_file_plans_a_sweep(cli, db):
     result = cli("sweep", "--matrix", CONFIGS / "sweep.toml", "--dry-run")
     assert (result.status, "Would send 960 requests for 20 cases at 6 sizes" in result.err) == (0, True)
+    assert not db.exists()
 
 
 @pytest.mark.parametrize(

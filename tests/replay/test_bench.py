@@ -10,12 +10,15 @@ from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encod
 from tests.support.servers import Process, ScriptedUpstream
 from tests.support.sockets import free_port, response, wait_for
 from turntap.analysis.scores import score_run
+from turntap.analysis.scores.rows import score_take
 from turntap.replay.bench import Bench
 from turntap.replay.matrix import Matrix
 from turntap.stacks.config import Config
 from turntap.store.store import open_store
 from turntap.suites import suite_hash
 from turntap.suites.files import read_suite
+from turntap.suites.key import NOTE
+from turntap.suites.takes import gather
 
 STARTER = read_suite("starter").cases
 PARIS = {"name": "get_weather", "arguments": {"city": "Paris"}}
@@ -246,6 +249,42 @@ def test_a_dry_run_and_wrong_input_send_nothing(cli, flags, upstream, tmp_path):
     assert (bad.status, "bad.jsonl, line 3" in bad.err) == (2, True)
     assert "with --model" in cli("bench", "starter", "--to", upstream.url).err
     assert not upstream.requests
+    assert not list(tmp_path.glob("turntap.db*"))
+
+
+@pytest.mark.parametrize("carry", [["import", "b.jsonl"], ["merge", "turntap.db"]])
+def test_scores_survive_a_move_to_another_database(scored, upstream, cli, carry):
+    upstream.handler = reciting({"Weather?": [calling(PARIS.values())], "Hello.": [], "Bye.": []})
+    rows = scored([*CASES, CHAT])
+    cli("export", "b", "--output", "b.jsonl")
+    assert cli(*carry, "--db", "other.db").status == 0
+    assert cli("score", "b", "--format", "jsonl", "--db", "other.db").lines == rows
+    assert [row["passed"] for row in rows] == [True] * 3
+
+
+def test_merged_passes_that_ran_at_the_same_time_are_scored_apart(cli, upstream, flags, tmp_path):
+    upstream.handler = reciting({"Weather?": [calling(PARIS.values())], "Bye.": []})
+    suite = write_lines(tmp_path / "suite.jsonl", CHAT)
+    for host in ("one.db", "two.db"):
+        cli("bench", suite, *flags, "--as", "b", "--db", host)
+    cli("merge", "one.db", "two.db")
+    with open_store(tmp_path / "turntap.db", print) as store:
+        notes = store.notes("b", NOTE)
+        turns = sorted(
+            store.turns([store.select("b")]), key=lambda t: (notes[t.id]["round"], notes[t.id]["step"])
+        )
+        takes = gather(turns, notes, store.exchange)
+    assert [score_take(take, "").passed for take in takes] == [True, True]
+
+
+def test_a_turn_that_was_never_reached_does_not_pass_executable_scoring(scored, upstream, cli, tmp_path):
+    upstream.handler = always(calling(PARIS.values()))
+    scored([CHAT], "--max-steps", 2)
+    (tmp_path / "sky.py").write_text(
+        f"class Sky:\n tools = [{WEATHER}]\n def simulate(self, call): return 'rain'"
+    )
+    [row] = cli("score", "b", "--provider", "sky.py:Sky", "--format", "jsonl").lines
+    assert (row["passed_executable"], row["executable_evidence"]) == (False, "turn 2 was never reached")
 
 
 def test_every_format_keeps_a_models_text_as_text(scored, upstream, cli):

@@ -1,4 +1,7 @@
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,6 +11,22 @@ from turntap.cli.output import console, tell
 from turntap.cli.score import ProviderOption
 from turntap.errors import InputError
 from turntap.text import counted, one_line
+
+if TYPE_CHECKING:
+    from turntap.store.store import Store
+
+
+@contextmanager
+def store_for_asking(db: Path, *, dry_run: bool) -> Iterator["Store"]:
+    """A dry run reads the database if there is one, and makes none."""
+    from tempfile import TemporaryDirectory
+
+    from turntap.store.store import open_store
+
+    with ExitStack() as stack:
+        if dry_run and not db.exists():
+            db = Path(stack.enter_context(TemporaryDirectory()), "empty.db")
+        yield stack.enter_context(open_store(db, tell, create=True))
 
 
 def bench(
@@ -52,9 +71,8 @@ def bench(
     from turntap.analysis.scores import score_run
     from turntap.channels import Wording
     from turntap.cli.views.scores import print_summary
-    from turntap.replay.bench import Asking, Bench
+    from turntap.replay.bench import Asking, Bench, named_arms
     from turntap.stacks.config import load_config
-    from turntap.store.store import open_store
     from turntap.suites import choose
     from turntap.suites.files import read_suite
     from turntap.suites.loading import load_provider
@@ -79,6 +97,7 @@ def bench(
     if not 0 <= temperature <= 100:
         raise InputError("--temperature is wrong: give a number from 0 to 100.")
     loaded = load_config(config)
+    named_arms(settings, loaded)  # a missing --to or --model is told before a database is made
     wording = Wording.from_config(loaded.wording)
     read = read_suite(suite)
     cases = choose(read.cases, category or (), settings.sample, settings.seed)
@@ -87,7 +106,7 @@ def bench(
     tools = load_provider(provider) if provider else None
     asking = Asking(temperature=temperature, max_tokens=max_tokens, max_steps=max_steps)
 
-    with open_store(db, tell, create=True) as store:
+    with store_for_asking(db, dry_run=dry_run) as store:
         name = name and encodable(name)
         job = Bench(store, cases, settings, loaded, name, asking=asking, provider=tools, identify=identify)
         pending = job.pending()

@@ -42,6 +42,8 @@ def score(
     tools = load_provider(provider) if provider else None
     with opened(db) as store:
         scores = score_run(store, store.select(run), tools)
+    if scores.redacted:
+        tell("The run is from a redacted export, so its scores may be wrong. Score the original run.")
     if form is ScoreFormat.TABLE:
         print_scores(console(), scores, every=every)
     elif form is ScoreFormat.MARKDOWN:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turntap.cli import sending
+from turntap.cli.bench import store_for_asking
 from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
 from turntap.cli.output import Format, console, print_json, print_records, tell
 from turntap.cli.report import ReportFormat
@@ -71,11 +72,10 @@ def sweep(
     """
     from turntap.channels import Wording
     from turntap.proxy.tools_file import read_tools_file
-    from turntap.replay.bench import Asking, Bench
+    from turntap.replay.bench import Asking, Bench, named_arms
     from turntap.replay.sweep.catalogues import expand, targets
     from turntap.replay.sweep.settings import Sweep
     from turntap.stacks.config import load_config
-    from turntap.store.store import open_store
     from turntap.wire.tools import read_tools
     from turntap.wire.values import encodable
 
@@ -98,13 +98,13 @@ def sweep(
             return _print(store, run, hold, form)
 
     settings, loaded = sending.settings_from(Sweep, matrix, given), load_config(config)
-    settings.arms(loaded)  # a missing --to is told before a database is made
+    named_arms(settings, loaded)  # a missing --to or --model is told before a database is made
     wording = Wording.from_config(loaded.wording)
     chosen = targets(settings, tell)
     cases = expand(
         chosen, settings, read_tools(json.loads(read_tools_file(settings.tools))) if settings.tools else ()
     )
-    with open_store(db, tell, create=True) as store:
+    with store_for_asking(db, dry_run=dry_run) as store:
         job = Bench(
             store,
             cases,

@@ -68,9 +68,7 @@ class Bench(Batch[Job]):
     ) -> None:
         self.cases = list(cases)
         self._asking, self._provider = asking or Asking(), provider
-        arms = matrix.arms(config)
-        if nameless := next((arm for arm in arms if arm.model is None), None):
-            raise InputError(f"Name the model to ask on {nameless.upstream.name} with --model.")
+        arms = named_arms(matrix, config)
         delivery = Delivery(
             arms=arms,
             repeat=matrix.repeat,
@@ -150,6 +148,14 @@ class Bench(Batch[Job]):
             path=PATHS[Api.CHAT],
             request_body=orjson.dumps(body),
         )
+
+
+def named_arms(matrix: Matrix, config: Config) -> tuple[Arm, ...]:
+    """A suite, unlike a recording, has no model of its own."""
+    arms = matrix.arms(config)
+    if nameless := next((arm for arm in arms if arm.model is None), None):
+        raise InputError(f"Name the model to ask on {nameless.upstream.name} with --model.")
+    return arms
 
 
 def _arm_name(arm: Arm, case: Case) -> str:

@@ -38,6 +38,8 @@ def execute(provider: Provider, take: Take, matches: Sequence[Match]) -> Fault |
     key, model, reference = take.key, provider.fresh(), provider.fresh()
     results: list[Any] = []
     for number, (expected, matched) in enumerate(zip(key.expected, matches, strict=True)):
+        if not take.turns_of(number):
+            return Fault(Reason.WRONG_RESULT, f"turn {number + 1} was never reached")
         ran = [(call, model.run(call)) for call in take.calls_of(number)]
         results += [result.value for _, result in ran if not result.error]
         failed = next(_failures(Reason.CALL_FAILED, ran), None)

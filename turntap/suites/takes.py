@@ -1,5 +1,6 @@
 """A take is one pass through a case, on one arm: the turns that it took, each with its key."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -27,9 +28,13 @@ class Take:
         return self.steps[-1][1]
 
     @property
-    def finished(self) -> bool:
+    def next_key(self) -> Key | None:
         key, turn = self.steps[-1]
-        return key.after(answered=turn.outcome in ANSWERED, called=bool(turn.calls)) is None
+        return key.after(answered=turn.outcome in ANSWERED, called=bool(turn.calls))
+
+    @property
+    def finished(self) -> bool:
+        return self.next_key is None
 
     @property
     def unanswered(self) -> Turn | None:
@@ -47,19 +52,20 @@ class Take:
 def gather(turns: Iterable[Turn], notes: Mapping[str, Json], load: Callable[[str], Exchange]) -> list[Take]:
     """`notes` are by turn id. Merged runs may hold a case twice under one repeat, and each time is a take."""
     takes: list[Take] = []
-    latest: dict[tuple[str, str, int | None], Take] = {}
+    slots: defaultdict[tuple[str, str, int | None], list[Take]] = defaultdict(list)
     for turn in turns:
         if turn.id in notes:
             key = Key.read(notes[turn.id])
             if key.renamed and turn.outcome in ANSWERED and not turn.faithful:
                 verdict = read_reply(key, load(turn.id)).verdict
                 turn = replace(turn, outcome=verdict.outcome, calls=verdict.calls, faithful=verdict.faithful)
-            slot = turn.arm, key.id, turn.repeat
+            slot = slots[turn.arm, key.id, turn.repeat]
             if key.opens_case:
-                latest[slot] = Take([])
-                takes.append(latest[slot])
-            if slot in latest:
-                latest[slot].steps.append((key, turn))
+                slot.append(Take([(key, turn)]))
+                takes.append(slot[-1])
+            elif slot:  # takes that ran at the same time have their turns interleaved
+                waiting = (take for take in reversed(slot) if take.next_key == key)
+                next(waiting, slot[-1]).steps.append((key, turn))
     return takes
 
 

@@ -25,9 +25,13 @@ def summarise(store: Store, selection: Selection) -> Summary:
     planned = [entry.arm for entry in entries(run.plan)]
     _check_one_arm(selection, list(dict.fromkeys([*store.arms(run.name), *planned])))
     turns = list(store.turns([selection]))
+    doubts = list(_doubts(run, turns))
     if planned and run.plan:
         scores = score_run(store, selection)
         suite, rows = scores.suite, _categories(scores, run.plan["repeat"])
+        if scores.redacted:
+            message = "It is from a redacted export, so its scores may be wrong. Use the original run."
+            doubts.append(Doubt(code="redacted", message=message))
     else:
         suite, rows = None, {FIDELITY: _rate(turns, fidelity), SERVING_FAILURES: _rate(turns, _failed)}
     facts = [
@@ -41,7 +45,7 @@ def summarise(store: Store, selection: Selection) -> Summary:
         setting=", ".join(facts),
         suite=suite,
         rows=rows,
-        doubts=tuple(_doubts(run, turns)),
+        doubts=tuple(doubts),
     )
 
 
@@ -62,15 +66,21 @@ def _short_name(arm: str, arms: Sequence[str]) -> str:
     return "/".join(telling) if sum(each.issuperset(telling) for each in parted) == 1 else arm
 
 
-def _categories(scores: Scores, repeats: int) -> dict[str, Figure]:
+def _categories(scores: Scores, planned_repeats: int) -> dict[str, Figure]:
+    # The plan holds only the latest command's repeats, and merged runs may hold one repeat twice.
+    repeats = {*range(1, planned_repeats + 1), *(row.repeat for row in scores.rows)}
     categories: defaultdict[str, defaultdict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in scores.rows:
         categories[row.category][row.case].append(row)
     figures = {}
     for group in scores.groups:
         if group.category is not None:
-            passes = {case: [row.passed for row in rows] for case, rows in categories[group.category].items()}
-            whole = {case: each for case, each in passes.items() if len(each) >= repeats and None not in each}
+            passes = {
+                case: [row.passed for row in rows]
+                for case, rows in categories[group.category].items()
+                if {row.repeat for row in rows} == repeats
+            }
+            whole = {case: each for case, each in passes.items() if None not in each}
             figures[group.category] = Figure(
                 rate=group.score.episode_mean if group.score else None,
                 size=group.cases,

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
+from turntap.analysis.exports.redaction import NOTE as REDACTED
 from turntap.analysis.rates import Rate, Score, estimate
 from turntap.analysis.scores.gaps import gaps
 from turntap.analysis.scores.rows import Row, score_take
@@ -51,11 +52,13 @@ class Scores:
     groups: Sequence[Group]  # for each arm its categories, and then ALL
     missing: Sequence[Entry]  # cases of the suite with no turn on an arm
     drift: Sequence[Drift] | None = None  # None: there was no provider
+    redacted: int = 0  # rows from a redacted export, whose stand-ins do not match as the values did
 
     def record(self) -> Json:
         return {
             "run": self.run,
             "suite": self.suite,
+            "redacted": self.redacted,
             "groups": [asdict(group) for group in self.groups],
             "missing": [
                 {"case": each.id, "category": each.category, "arm": each.arm} for each in self.missing
@@ -79,6 +82,7 @@ def score_run(store: Store, selection: Selection, provider: Provider | None = No
     held = {(row.arm, row.case) for row in rows}
     selected = (entry for entry in listed if selection.arms is None or entry.arm in selection.arms)
     missing = [entry for entry in selected if (entry.arm, entry.id) not in held]
+    redacted = store.notes(selection.run, REDACTED)
     return Scores(
         run=selection.run,
         suite=suite,
@@ -86,6 +90,7 @@ def score_run(store: Store, selection: Selection, provider: Provider | None = No
         groups=list(_groups(rows, missing)),
         missing=missing,
         drift=catalog_drift(_advertised(store, takes), provider) if provider else None,
+        redacted=sum(any(turn.id in redacted for turn in row.turns) for row in rows),
     )
 
 
