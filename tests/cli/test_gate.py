@@ -70,6 +70,13 @@ def test_a_broken_category_fails_in_every_format_and_its_cases_are_named(bench, 
     assert ElementTree.fromstring(results["junit"].raw).get("failures") == "1"
 
 
+def test_right_calls_that_are_now_left_in_text_fail(bench, gate):
+    bench("unparsed", oracle(lambda *_: "text", lambda _: 701))
+    rows = gate("unparsed", "--format", "json").json["rows"]
+    assert [(row["verdict"], row["candidate"]) for row in rows] == [("fail", 1.0)] * 2
+    assert "100 points worse in native calls" in rows[0]["reason"]
+
+
 def test_dropped_tools_fail(bench, gate):
     bench("blind", oracle(lambda *_: "prose", lambda _: 33))
     result = gate("blind", "--format", "json")
@@ -157,6 +164,17 @@ def test_recordings_are_gated_on_fidelity_and_serving_failures(db, gate):
         "refused": [(0, "pass"), (20, "fail")],
         "silent": [(None, "too_little_data")] * 2,
     }
+
+
+def test_a_replay_that_skipped_requests_is_too_little_data(db, gate, cli):
+    unreadable = recorded(run="first")
+    unreadable.request_body = b"not JSON"
+    record(db, [recorded(run="first"), unreadable])
+    Path("gate.toml").write_text("[budgets]\nfidelity = 100\nserving_failures = 100\n")
+    with ScriptedUpstream() as upstream:
+        cli("replay", "first", "--to", upstream.url, "--channel", "text", "--as", "again", "--no-identify")
+    result = gate("again", "--format", "json")
+    assert (result.status, [doubt["code"] for doubt in result.json["doubts"]]) == (1, ["skipped"])
 
 
 def test_lost_exchanges_do_not_ship(db, gate):

@@ -13,7 +13,7 @@ _BY_PROMPT = {case.messages[-1]["content"]: case for case in CASES}
 
 
 def oracle(decide=lambda case, tools: "right", tokens=lambda tools: 31 + 101 * len(tools)):
-    """`decide` gives `right`, `wrong`, `prose`, or an error's status and message."""
+    """`decide` gives `right`, `wrong`, `prose`, `text` (right, but left in text), or an error's status and message."""
 
     def handle(request, peer):
         body = json.loads(request.body)
@@ -27,6 +27,11 @@ def oracle(decide=lambda case, tools: "right", tokens=lambda tools: 31 + 101 * l
         counts = (tokens(tools), 21)
         if choice == "prose":
             return peer.send(response(encoded(answering("I cannot do that.", tokens=counts))))
+        if choice == "text":
+            written = json.dumps(
+                {"name": expected.name, "arguments": example_members(expected.arguments, {})}
+            )
+            return peer.send(response(encoded(answering(f"<tool_call>{written}</tool_call>", tokens=counts))))
         name = next(name for name in tools if name.endswith(expected.name) == (choice == "right"))
         call = tool_call(json.dumps(example_members(expected.arguments, {})), name)
         return peer.send(response(encoded(answering(None, call, tokens=counts))))

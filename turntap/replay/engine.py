@@ -95,7 +95,8 @@ class Batch(ABC, Generic[JobT]):
                     except DeadTargetError as error:
                         self.result.dead[arm.upstream.name] = str(error)
             if not self.result.dead:
-                sender.recorder.start_run(self.name, plan.kind, self._record | {"finished": True})
+                ending = {"finished": True, "skipped": self.result.skipped.total()}
+                sender.recorder.start_run(self.name, plan.kind, self._record | ending)
         return self.result
 
     async def _drop_dead(self, sender: Sender) -> None:

@@ -77,7 +77,7 @@ class _Intake:
         row = self._db.execute("SELECT plan FROM runs WHERE name = ?", (run.name,)).fetchone()
         run_id = self._exchanges.run_id(run.name, run.created, run.kind)
         ours = row and row[0] and orjson.loads(row[0])
-        if run.plan is not None and (not ours or run.plan == ours | {"finished": True}):
+        if run.plan is not None and (not ours or (run.plan.get("finished") and run.plan == run.plan | ours)):
             self._db.execute(
                 "UPDATE runs SET plan = ? WHERE id = ?", (orjson.dumps(run.plan).decode(), run_id)
             )

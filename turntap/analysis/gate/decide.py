@@ -118,10 +118,16 @@ def _judge(name: str, candidate: Summary, reference: Summary, manifest: Manifest
     broken = [case for case, share in new.missed.items() if share < old.missed.get(case, 1)]
     row = replace(row, verdict=Ruling.PASS, change=change, broken=broken)
     loss = change if candidate.lower_is_better(name) else -change
-    if loss <= budget + ROUNDING:
-        return row
-    reason = f"{round_up(loss):g} points worse, and the budget is {budget:g}."
-    return replace(row, verdict=Ruling.FAIL, reason=reason)
+    if loss > budget + ROUNDING:
+        reason = f"{round_up(loss):g} points worse, and the budget is {budget:g}."
+        return replace(row, verdict=Ruling.FAIL, reason=reason)
+    # A harness gets only native calls, so a parser that broke must not hide behind those read from text.
+    if new.native_rate is not None and old.native_rate is not None:
+        loss = 100 * (old.native_rate - new.native_rate)
+        if loss > budget + ROUNDING:
+            reason = f"{round_up(loss):g} points worse in native calls: the stack leaves right ones in text."
+            return replace(row, verdict=Ruling.FAIL, reason=reason)
+    return row
 
 
 def _unknown(name: str, candidate: Summary, reference: Summary, manifest: Manifest) -> str:

@@ -83,6 +83,7 @@ def _categories(scores: Scores, planned_repeats: int) -> dict[str, Figure]:
             whole = {case: each for case, each in passes.items() if None not in each}
             figures[group.category] = Figure(
                 rate=group.score.episode_mean if group.score else None,
+                native_rate=group.native_score.episode_mean if group.native_score else None,
                 size=group.cases,
                 unanswered=group.cases - len(whole),
                 missed={case: each.count(True) / len(each) for case, each in whole.items() if not all(each)},
@@ -119,6 +120,9 @@ def _doubts(run: Run, turns: Sequence[Turn]) -> Iterator[Doubt]:
     if waiting := sum(turn.provisional for turn in turns):
         message = f"A retry may still change {counted(waiting, 'turn')}. Wait until the recording ends."
         yield Doubt(code="provisional", message=message)
+    if run.kind == "replay" and (skipped := (run.plan or {}).get("skipped")):
+        message = f"The replay skipped {counted(skipped, 'request')}, which its channel could not carry."
+        yield Doubt(code="skipped", message=message)
     if run.kind == "replay" and run.plan and not run.plan.get("finished"):
         yield Doubt(
             code="unfinished", message="The replay was not finished. The same command goes on with it."

@@ -32,6 +32,7 @@ class Doubt(Section):
 
 class Figure(Section):
     rate: Share | None  # None where nothing was measured
+    native_rate: Share | None = None  # with calls left in text as failures, where the channel expects none
     size: int = Field(ge=0)  # the cases or episodes behind the rate
     unanswered: int = Field(default=0, ge=0)  # cases that lack an answer in some repeat
     missed: dict[str, Share] = Field(default_factory=dict)  # cases below 100%, with the share that passed
