@@ -1,6 +1,6 @@
 import pytest
 
-from turntap.store.credentials import is_secret, redact_path, secrets_in
+from turntap.store.credentials import is_secret, redact_headers, redact_path, secrets_in
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,20 @@ def test_other_names_are_kept(name):
 
 def test_only_the_value_of_a_key_leaves_a_query():
     assert redact_path("/a?x=%2f&api%5Fkey=s=s&&flag") == "/a?x=%2f&api%5Fkey=[redacted]&&flag"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://app.example/back?key={}&page=2",
+        "https://app.example/back#access_token={}&state=1",
+        "https://app.example/back?state=1#id_token={}",
+        "https://app.example/#/back?key={}",
+        "https://{}@app.example/?mail=a@b.example#password",
+    ],
+)
+def test_a_url_in_a_header_loses_its_credentials_and_nothing_else(url):
+    assert redact_headers([("Location", url.format("me:s@me"))]) == [("Location", url.format("[redacted]"))]
 
 
 def test_keys_are_found_as_a_server_may_quote_them():

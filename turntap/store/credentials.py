@@ -19,6 +19,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(r"(?<![^\s;=])[^\s;=]++(?!=[^\s;=])")  # a key or a cookie's value, but not its name
+_USER_INFO = re.compile(r"(?<=://)[^\s/?#]+(?=@)")
 _SHORTEST_ECHO = 12  # placeholders such as "ollama" and "EMPTY" are ordinary words in a reply
 
 
@@ -29,23 +30,28 @@ def is_secret(name: str) -> bool:
 
 
 def redact_headers(headers: Headers) -> Headers:
-    """Referer and Location hold URLs."""
-    return [
-        (name, REDACTED if is_secret(name) else redact_path(value) if "?" in value else value)
-        for name, value in headers
-    ]
+    return [(name, REDACTED if is_secret(name) else _redact_url(value)) for name, value in headers]
+
+
+def _redact_url(value: str) -> str:
+    """Referer and Location hold URLs, and a sign-in's redirect has its token in the fragment."""
+    if "@" in value:
+        value = _USER_INFO.sub(REDACTED, value)
+    url, mark, fragment = value.partition("#")
+    return redact_path(url) + (mark and mark + _redact_pairs(redact_path(fragment)))
 
 
 def redact_path(path: str) -> str:
     route, _, query = path.partition("?")
-    if not query:
-        return path
-    pairs = [pair.partition("=") for pair in query.split("&")]
-    kept = [
-        name + equals + (REDACTED if is_secret(unquote_plus(name)) else value)
+    return f"{route}?{_redact_pairs(query)}" if query else path
+
+
+def _redact_pairs(encoded: str) -> str:
+    pairs = (pair.partition("=") for pair in encoded.split("&"))
+    return "&".join(
+        name + equals + (REDACTED if equals and is_secret(unquote_plus(name)) else value)
         for name, equals, value in pairs
-    ]
-    return f"{route}?{'&'.join(kept)}"
+    )
 
 
 def secrets_in(headers: Headers, path: str) -> list[str]:
