@@ -166,3 +166,15 @@ def test_markup_stays_text_in_every_field_and_fits_a_phone(page, expect, db, sta
         shows(*names)
     page.goto(f"{ui.url}/#/run?run=%3Cb+class=injected%3E")
     expect(page.get_by_role("alert").first).to_contain_text("no run named <b class=injected>")
+
+
+def test_the_list_of_keys_opens_in_the_middle_of_the_window(page, expect, long_run):
+    page.goto(long_run.url)
+    page.keyboard.press("?")
+    keys = page.locator("#keys")
+    expect(keys).to_be_visible()
+    box, window = keys.bounding_box(), page.viewport_size
+    assert box["x"] + box["width"] / 2 == pytest.approx(window["width"] / 2, abs=10)
+    assert box["y"] + box["height"] / 2 == pytest.approx(window["height"] / 2, abs=10)
+    page.keyboard.press("Escape")
+    expect(keys).to_be_hidden()
