@@ -167,9 +167,10 @@ def test_recordings_are_gated_on_fidelity_and_serving_failures(db, gate):
 
 
 def test_a_replay_that_skipped_requests_is_too_little_data(db, gate, cli):
-    unreadable = recorded(run="first")
-    unreadable.request_body = b"not JSON"
-    record(db, [recorded(run="first"), unreadable])
+    orphan = recorded(run="first")
+    orphan.path = "/v1/responses"
+    orphan.request_body = b'{"model": "m", "input": "And?", "previous_response_id": "elsewhere"}'
+    record(db, [recorded(run="first"), orphan])
     Path("gate.toml").write_text("[budgets]\nfidelity = 100\nserving_failures = 100\n")
     with ScriptedUpstream() as upstream:
         cli("replay", "first", "--to", upstream.url, "--channel", "text", "--as", "again", "--no-identify")
