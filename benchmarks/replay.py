@@ -5,9 +5,9 @@ Usage: python -m benchmarks.replay
 
 import asyncio
 import multiprocessing
-import os
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -60,7 +60,7 @@ def recorded(db: Path, turns: int) -> Path:
 
 
 def replay(db: Path, url: str, name: str) -> tuple[float, float]:
-    """Seconds from the command's start until all is stored and summarised, and its largest process in MB."""
+    """Seconds from the command's start until all is stored and summarised, and its peak memory in MB."""
     command = [
         *TURNTAP,
         "replay",
@@ -76,11 +76,15 @@ def replay(db: Path, url: str, name: str) -> tuple[float, float]:
     ]
     start = time.perf_counter()
     process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
+    peak = 0
+    while process.poll() is None:  # getrusage would count what this process held when it forked
+        with suppress(OSError, IndexError):
+            peak = int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0])
+        time.sleep(0.02)
     took = time.perf_counter() - start
     with open_store(db, print) as store:
         assert store.totals(name).turns == store.totals("bench").turns
-    return took, usage.ru_maxrss * 1024 / 1e6
+    return took, peak * 1024 / 1e6
 
 
 async def sdk_loop(url: str, bodies: list[dict]) -> float:
