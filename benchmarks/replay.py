@@ -24,7 +24,7 @@ from turntap.store.recorder import Recorder
 from turntap.store.store import open_store, prepare
 
 TURNS = 12_000
-LARGE = 60_000
+LARGER = (60_000, 180_000)
 CONCURRENCY = 32
 ROUNDS = 3
 REPLY = next(small_turns(3)).response_body
@@ -116,10 +116,10 @@ def measure(url: str, folder: Path) -> None:
     print_table(
         f"{CONCURRENCY} in flight, median of {ROUNDS} rounds", ["", "requests a second", "ratio"], rows
     )
-    _, large = replay(recorded(folder / "large.db", LARGE), url, "large")
-    print_table(
-        "Peak memory", ["turns", "MB"], [[f"{TURNS:,}", f"{ours[0][1]:.0f}"], [f"{LARGE:,}", f"{large:.0f}"]]
-    )
+    peaks = {TURNS: ours[0][1]} | {
+        n: replay(recorded(folder / f"{n}.db", n), url, "large")[1] for n in LARGER
+    }
+    print_table("Peak memory", ["turns", "MB"], [[f"{n:,}", f"{peak:.0f}"] for n, peak in peaks.items()])
 
 
 def main() -> None:

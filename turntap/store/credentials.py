@@ -60,6 +60,7 @@ def secrets_in(headers: Headers, path: str) -> list[str]:
     if "?" in path:
         for name, _, value in (pair.partition("=") for pair in path.partition("?")[2].split("&")):
             words += [value, unquote_plus(value, "latin-1")] * is_secret(unquote_plus(name))
+    words += [word.replace("/", "\\/") for word in words if "/" in word]  # as some JSON writers spell it
     return [word for word in words if len(word) >= _SHORTEST_ECHO]
 
 
