@@ -59,5 +59,5 @@ def test_keys_are_found_as_a_server_may_quote_them():
     ]
     assert secrets_in(headers, "/a?key=long%2Bquery%2Fkey&other=a-long-plain-value") == [
         *("dXNlcjpwYXNzd29yZA", "first-long-value", "second-long-value"),
-        *("long%2Bquery%2Fkey", "long+query/key"),
+        *("long%2Bquery%2Fkey", "long+query/key", r"long+query\/key"),
     ]

@@ -9,6 +9,8 @@ from turntap.analysis.intervals import Method, rate_interval
 from turntap.classify.turn import Turn
 from turntap.classify.verdict import ANSWERED
 
+NOT_MEASURED = "not measured"
+
 Measure = Callable[[Turn], bool | None]
 """Whether a turn succeeds, or None where it does not count."""
 

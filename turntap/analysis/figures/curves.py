@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from turntap.analysis.figures.style import BAD, GOOD, MUTED, NOT_MEASURED, STRIPE, WIDTH, wrapped
-from turntap.analysis.rates import Rate, percent
+from turntap.analysis.figures.style import BAD, GOOD, MUTED, STRIPE, WIDTH, wrapped
+from turntap.analysis.rates import NOT_MEASURED, Rate, percent
 from turntap.analysis.sweep import Curve, Median
 
 _HEIGHT = 2.5

@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 
 from turntap.analysis import scores
 from turntap.analysis.figures.rows import Name, beside, frame
-from turntap.analysis.figures.style import GOOD, MUTED, NOT_MEASURED, STRIPE
+from turntap.analysis.figures.style import GOOD, MUTED, STRIPE
 from turntap.analysis.group import Group
-from turntap.analysis.rates import Rate, percent
+from turntap.analysis.rates import NOT_MEASURED, Rate, percent
 from turntap.classify.verdict import Code, Outcome
 
 Cell = Rate | str

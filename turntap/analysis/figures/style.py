@@ -11,7 +11,6 @@ WIDTH = 7.0  # of a paper's text, over both columns
 LINE = 0.145
 INK, MUTED, FAINT, STRIPE = "#1c2128", "#636c76", "#dde1e6", "#f3f4f6"
 GOOD, BAD = OUTCOME_COLOURS[Outcome.NATIVE_CALL], OUTCOME_COLOURS[Outcome.REJECTION]
-NOT_MEASURED = "not measured"
 
 SETTINGS: dict[str, Any] = {
     "font.size": 8,

@@ -9,11 +9,11 @@ from rich.text import Text
 from turntap.analysis.change import Change, Reading
 from turntap.analysis.compare import Comparison
 from turntap.analysis.matchups import Comparisons
-from turntap.analysis.rates import percent
+from turntap.analysis.rates import NOT_MEASURED, percent
 from turntap.classify.verdict import Outcome
 from turntap.classify.words import COLOURS
 from turntap.cli.views import markdown
-from turntap.cli.views.figures import NOT_MEASURED, RATE_LABELS
+from turntap.cli.views.figures import RATE_LABELS
 from turntap.cli.views.grid import Row, print_cautions, print_grid
 from turntap.text import counted, one_line
 

@@ -5,11 +5,10 @@ from itertools import groupby
 
 from turntap.analysis.cautions import HEADLINES, Caution
 from turntap.analysis.group import LEFT_OUT, Group, Spread
-from turntap.analysis.rates import Rate, percent
+from turntap.analysis.rates import NOT_MEASURED, Rate, percent
 from turntap.analysis.report import Report
 from turntap.text import counted, duration, one_line
 
-NOT_MEASURED = "not measured"
 RATE_LABELS = {"fidelity": "fidelity", "call_validity": "validity", "naive": "naive"}
 COST_HEADINGS = ("attempts>", "latency>", "p95>", "first token>", "prompt>", "output>")
 COST_NOTE = "Attempts per turn, then medians of time and tokens over answered turns."

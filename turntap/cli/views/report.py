@@ -7,11 +7,11 @@ from rich.text import Text
 
 from turntap.analysis.group import Group, Spread
 from turntap.analysis.intervals import Method
-from turntap.analysis.rates import Rate, percent
+from turntap.analysis.rates import NOT_MEASURED, Rate, percent
 from turntap.analysis.report import Report
 from turntap.classify.words import COLOURS
 from turntap.cli.views import figures
-from turntap.cli.views.figures import NOT_MEASURED, RATE_LABELS
+from turntap.cli.views.figures import RATE_LABELS
 from turntap.cli.views.grid import Row, counted_items, print_cautions, print_grid
 from turntap.text import counted, duration, one_line
 

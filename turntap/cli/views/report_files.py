@@ -7,7 +7,7 @@ from typing import Any
 from turntap import __version__
 from turntap.analysis.group import Group, Spread, name_stacks
 from turntap.analysis.intervals import DRAWS, SEED, Method
-from turntap.analysis.rates import MEASURES, Rate, percent
+from turntap.analysis.rates import MEASURES, NOT_MEASURED, Rate, percent
 from turntap.analysis.report import Report
 from turntap.analysis.tally import QUANTITIES, Setting
 from turntap.classify.verdict import Code, Outcome
@@ -86,7 +86,7 @@ def _listed(counts: Mapping[Any, int]) -> str:
 
 
 def _rates(group: Group) -> list[str]:
-    naive = percent(group.naive.episode_mean, 1) if group.naive else figures.NOT_MEASURED
+    naive = percent(group.naive.episode_mean, 1) if group.naive else NOT_MEASURED
     cells = [group.name, f"{group.episodes:,}", f"{group.turns:,}", naive]
     for rate in (group.fidelity, group.call_validity):
         mean = figures.with_interval(rate, 1)
