@@ -133,7 +133,7 @@ def test_a_certificate_that_is_not_trusted_is_explained():
 @pytest.mark.parametrize(
     ("reply", "answer"),
     [
-        (response(gzip.compress(b'{"a": 1}'), headers=["Content-Encoding: gzip"]), {"a": 1}),
+        (response(gzip.compress(b'{"a": 1}', mtime=0), headers=["Content-Encoding: gzip"]), {"a": 1}),
         (response(b'{"error": "no"}', "404 Not Found"), {}),
         (response(b"[1]"), {}),
         (response(b"<html>"), {}),

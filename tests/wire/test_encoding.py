@@ -12,7 +12,7 @@ from turntap.wire.values import TooBigError, UnreadableError
 
 TEXT = random.Random(0).randbytes(300_000).hex().encode()
 CODINGS = [
-    ("gzip", lambda data: gzip.compress(data, 1)),
+    ("gzip", lambda data: gzip.compress(data, 1, mtime=0)),
     ("deflate", lambda data: zlib.compress(data, 1)),
     ("deflate", lambda data: zlib.compress(data, 1, wbits=-15)),
     ("br", lambda data: brotli.compress(data, quality=1)),
