@@ -88,7 +88,7 @@ class Visit:
 
     def refuse(self, status: int, code: str, message: str) -> None:
         """An error of our own, in the shape that this client expects, and marked as ours."""
-        body = error_body(api_of(self.method, self.target), status, f"turntap: {message}")
+        body = error_body(api_of(self.method, self.target), f"turntap: {message}")
         self.answer(status, [("Content-Type", "application/json"), ("X-Turntap-Error", code)], body)
 
     def _send(self, data: bytes) -> None:

@@ -31,7 +31,7 @@ def test_other_paths(path):
 
 @pytest.mark.parametrize("api", [*Api, None])
 def test_our_errors_read_back(api):
-    body = error_body(api, 502, "no \ud800 server")
+    body = error_body(api, "no \ud800 server")
     assert read_reply(api or Api.CHAT, body, status=502).error == "no \ufffd server"
     assert (b"turntap_error" in body) == (api not in (Api.OLLAMA_CHAT, Api.OLLAMA_GENERATE))
 

@@ -83,8 +83,8 @@ def is_turn(request: Request) -> bool:
     return asks or request.api not in (Api.OLLAMA_CHAT, Api.OLLAMA_GENERATE)
 
 
-def error_body(api: Api | None, status: int, message: str) -> bytes:
-    """An error of turntap's own, as the API's clients read one. No shape repeats the `status`."""
+def error_body(api: Api | None, message: str) -> bytes:
+    """An error of turntap's own, as the API's clients read one."""
     return orjson.dumps(_APIS[api or Api.CHAT].error(encodable(message)))
 
 
