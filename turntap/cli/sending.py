@@ -1,8 +1,7 @@
 """What the commands that send requests share."""
 
 import signal
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -10,6 +9,7 @@ import typer
 
 from turntap.channels.names import Channel
 from turntap.cli.output import console, print_trimmed, table, tell
+from turntap.cli.progress import progress
 from turntap.errors import InputError, UnfinishedError
 from turntap.text import counted, one_line
 
@@ -94,22 +94,6 @@ def settings_from(kind: "type[SectionT]", file: Path | None, flags: dict[str, An
         mistake = error.errors()[0]
         flag, problem = str(mistake["loc"][0]).replace("_", "-"), mistake["msg"].removeprefix("Value error, ")
         raise InputError(f"--{flag} is wrong: {problem}.") from None
-
-
-@contextmanager
-def progress(total: int) -> Iterator[Callable[[], None]]:
-    """A bar on a terminal, and nothing elsewhere. Yields what advances it."""
-    shown = console(stderr=True)
-    if not shown.is_terminal:
-        yield lambda: None
-        return
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-    with Progress(
-        BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), console=shown, transient=True
-    ) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda: bar.advance(task)
 
 
 def until_interrupted(work: Coroutine[Any, Any, T], advice: str) -> T:
