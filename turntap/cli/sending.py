@@ -9,7 +9,7 @@ import typer
 
 from turntap.channels.names import Channel
 from turntap.cli.output import console, print_trimmed, table, tell
-from turntap.cli.progress import progress
+from turntap.cli.progress import progress as progress
 from turntap.errors import InputError, UnfinishedError
 from turntap.text import counted, one_line
 
