@@ -13,7 +13,7 @@ from pathlib import Path
 import orjson
 
 from turntap.classify.judge import judge
-from turntap.classify.linking import MemoryIndex, link
+from turntap.classify.linking import MemoryIndex, link, sighting_of
 from turntap.store.recorder import Recorder, new_id
 from turntap.store.store import open_store, prepare
 from turntap.wire.exchange import Exchange
@@ -88,7 +88,8 @@ def seconds(work: Callable[[], object]) -> float:
 
 def in_memory(exchanges: list[Exchange]) -> None:
     index = MemoryIndex()
-    episodes = {link(index, seq, each, judge(each)).turn.episode for seq, each in enumerate(exchanges, 1)}
+    sightings = (sighting_of(each, judge(each)) for each in exchanges)
+    episodes = {link(index, seq, each).turn.episode for seq, each in enumerate(sightings, 1)}
     assert len(episodes) == len(exchanges) // 3
 
 

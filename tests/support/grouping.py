@@ -3,14 +3,14 @@
 from operator import attrgetter
 
 from turntap.classify.judge import judge
-from turntap.classify.linking import MemoryIndex, link
+from turntap.classify.linking import MemoryIndex, link, sighting_of
 
 
 def place(exchanges):
     """Each exchange's placement, in the order given."""
     index, placed = MemoryIndex(), {}
     for seq, exchange in enumerate(sorted(exchanges, key=attrgetter("ended")), 1):
-        placed[id(exchange)] = link(index, seq, exchange, judge(exchange))
+        placed[id(exchange)] = link(index, seq, sighting_of(exchange, judge(exchange)))
     return [placed[id(exchange)] for exchange in exchanges]
 
 

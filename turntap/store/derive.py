@@ -10,7 +10,7 @@ import orjson
 
 from turntap.classify.causes import Cause
 from turntap.classify.judge import Reading, judge
-from turntap.classify.linking import link
+from turntap.classify.linking import link, sighting_of
 from turntap.classify.stack import Stack
 from turntap.classify.verdict import Blame, Outcome
 from turntap.store.database import Connection, SqliteError
@@ -52,7 +52,7 @@ class Deriver:
             if reading is None:
                 return
             verdict = self._verdict_values(exchange, reading)
-            placed = link(self._index, seq, exchange, reading)
+            placed = link(self._index, seq, sighting_of(exchange, reading))
             self._db.execute(_INSERT, (seq, placed.turn.seq, placed.retry, placed.certain, *verdict))
             if placed.gave_up is not None:
                 self._mark_given_up(placed.gave_up)

@@ -38,5 +38,8 @@ class StoredIndex:
                 "INSERT OR IGNORE INTO link_keys VALUES (?, ?)", [(key, node.seq) for key in keys]
             )
 
+    def mark_continued(self, node: Node) -> None:
+        self._db.execute("UPDATE links SET continued = 1 WHERE seq = ?", (node.seq,))
+
     def unfile(self, key: int, node: Node) -> None:
         self._db.execute("DELETE FROM link_keys WHERE key = ? AND turn = ?", (key, node.seq))

@@ -12,11 +12,13 @@ import orjson
 from xxhash import xxh3_64
 from xxhash import xxh3_64_intdigest as _xxh
 
-from turntap.wire.likeness import hash_request
 from turntap.wire.neutral import Api, Call, Message, Request
 
 QUOTE_LENGTH = 24
 """A quoted reply is looked up by this many of its last characters."""
+
+RECENT_MESSAGES = 8
+"""How far back a call's id or a quoted reply is looked for."""
 
 BARE_PROMPT_APIS = (Api.COMPLETIONS, Api.OLLAMA_GENERATE)
 
@@ -67,7 +69,9 @@ def hash_echo(message: Message) -> int:
 
 class Conversation:
     def __init__(self, request: Request, scope: int) -> None:
-        self.request = request
+        self.api = request.api
+        self.previous_response_id = request.previous_response_id
+        self.has_tools = bool(request.tools)
         self.scope = scope
         messages = request.messages
         if request.api in BARE_PROMPT_APIS:  # templates drop earlier thinking once a new question comes
@@ -82,7 +86,7 @@ class Conversation:
 
         state = hash_text(request.previous_response_id or "", scope)
         self.histories = [state]
-        """`histories[n]` stands for the first n messages."""
+        """`histories[n]` stands for all that came before `messages[n]`."""
         self.last_assistant: int | None = None
         for at, message in enumerate(self.messages):
             if message.role == "assistant":
@@ -95,10 +99,18 @@ class Conversation:
                     state = hash_text(image, state)
             self.histories.append(state)
         self.history = state
+        self._forget_early_messages()
 
-    def retry_key(self, raw_body: bytes) -> int:
-        """Equal for two requests that ask the very same thing."""
-        return key(Kind.RETRY, hash_request(self.request, raw_body), self.scope)
+    def _forget_early_messages(self) -> None:
+        """No rule looks at them, and a conversation may be sent to another process."""
+        if self.last_assistant is None:
+            return
+        first = self.last_assistant
+        while first and self.messages[first - 1].role == "assistant":
+            first -= 1
+        first = max(min(first, len(self.messages) - RECENT_MESSAGES), 0)
+        self.messages, self.histories = self.messages[first:], self.histories[first:]
+        self.last_assistant -= first
 
     def shorter_endings(self) -> list[tuple[int, int]]:
         """(history, byte offset) for each place where the last message may once have ended, longest first."""
@@ -117,9 +129,9 @@ class Conversation:
             start = boundary.end()
         return endings[::-1]
 
-    def quotes(self, last_messages: int) -> Iterator[tuple[int, str, int]]:
+    def quotes(self) -> Iterator[tuple[int, str, int]]:
         """(key, text, end) for each place where a quoted reply may end, latest first."""
-        for message in reversed(self.messages[-last_messages:]):
+        for message in reversed(self.messages[-RECENT_MESSAGES:]):
             text = message.text
             ends = [
                 found.start() if found[0] in ("\n", "</") else found.end()

@@ -45,7 +45,7 @@ class Node:
     deciding: int = 0  # the last attempt that the model answered, else the last
     gap: float = 0.0  # the wait before the last attempt
     ended: float = 0.0
-    free_at: float = 0.0  # the earliest moment at which the client could have sent what follows
+    free_at: float = 0.0
     retry_count: int | None = None
     retry_tag: str | None = None
     connection: str | None = None  # None once it is known to have closed
@@ -72,6 +72,8 @@ class Index(Protocol):
     def save(self, node: Node, keys: Sequence[int] = ()) -> None:
         """Store the turn's present state, and file it under the keys as well."""
 
+    def mark_continued(self, node: Node) -> None: ...
+
     def unfile(self, key: int, node: Node) -> None: ...
 
 
@@ -89,6 +91,9 @@ class MemoryIndex:
     def save(self, node: Node, keys: Sequence[int] = ()) -> None:
         for key in keys:
             self._filed.setdefault(key, {})[node.seq] = node
+
+    def mark_continued(self, node: Node) -> None:
+        node.continued = True
 
     def unfile(self, key: int, node: Node) -> None:
         del self._filed[key][node.seq]

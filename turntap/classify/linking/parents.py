@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from turntap.classify.linking.conversation import (
     BARE_PROMPT_APIS,
+    RECENT_MESSAGES,
     Conversation,
     Kind,
     hash_echo,
@@ -17,7 +18,6 @@ from turntap.classify.verdict import Outcome
 
 _ID_IN_TEXT = re.compile(r"(?:call|toolu|fc|chatcmpl-tool)[_-][A-Za-z0-9_]{6,}")
 _UNIQUE_ID = re.compile(r"(?!.*[_:-]\d{1,4}$).{8,}")  # not call_1 or functions.search:0
-_RECENT_MESSAGES = 8
 _LONG_QUOTE = 80  # a shorter reply could turn up in an unrelated prompt by chance
 
 
@@ -43,7 +43,7 @@ class ParentSearch:
         self._sender = sender
 
     def find(self) -> Parent | None:
-        if response_id := self._conversation.request.previous_response_id:
+        if response_id := self._conversation.previous_response_id:
             named = self._index.find(self._conversation.id_key(response_id))
             if named:
                 return self._after_dropped_reply() or Parent(named[0], Link.RESPONSE_ID, True)
@@ -105,7 +105,7 @@ class ParentSearch:
         added = self._conversation.messages[-1].text.strip().encode()[end:].decode().lstrip()
         if quoting := _that_said(nodes, added):
             return Parent(self._likeliest(quoting), Link.GROWN, len(quoting) == 1)
-        if self._conversation.request.api not in BARE_PROMPT_APIS:
+        if self._conversation.api not in BARE_PROMPT_APIS:
             # After a plain answer, a longer question is more likely a new one.
             nodes = [node for node in nodes if node.last_outcome != Outcome.NO_CALL]
         return Parent(self._likeliest(nodes), Link.GROWN, False) if nodes else None
@@ -114,7 +114,7 @@ class ParentSearch:
         """The history was rewritten, and still holds the id of a recorded call."""
         conversation = self._conversation
         ids = []
-        for message in reversed(conversation.messages[-_RECENT_MESSAGES:]):
+        for message in reversed(conversation.messages[-RECENT_MESSAGES:]):
             ids += [message.call_id, *(call.id for call in message.calls)]
             ids += reversed(_ID_IN_TEXT.findall(message.text))
         keys = [conversation.id_key(call_id) for call_id in ids if looks_unique(call_id)]
@@ -161,7 +161,7 @@ class ParentSearch:
     def _by_quote(self) -> Parent | None:
         """A whole reply, such as a plan or a summary, stands inside one of the messages."""
         conversation = self._conversation
-        quotes = list(conversation.quotes(_RECENT_MESSAGES))
+        quotes = list(conversation.quotes())
         known = self._index.known([quote_key for quote_key, _, _ in quotes]) if quotes else set()
         for quote_key, text, end in quotes if known else ():
             if quote_key not in known:
@@ -176,12 +176,12 @@ class ParentSearch:
         conversation = self._conversation
         if node.history == conversation.history or hash_text(text[end - node.said_length : end]) != node.said:
             return False
-        side_call = bool(conversation.request.tools) and not node.had_tools
+        side_call = conversation.has_tools and not node.had_tools
         same_agent = node.opening == conversation.opening or (
             conversation.has_system and node.setting == conversation.setting
         )
         # A bare prompt holds each reply, also once functions were added to its opening.
-        retold = conversation.request.api in BARE_PROMPT_APIS and node.last_outcome == Outcome.NO_CALL
+        retold = conversation.api in BARE_PROMPT_APIS and node.last_outcome == Outcome.NO_CALL
         return side_call or (same_agent and (retold or node.said_length >= _LONG_QUOTE))
 
     def _tips(self, node_key: int) -> list[Node]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from turntap.classify.linking.conversation import Conversation, Kind, key
 from turntap.classify.linking.index import Index, Link, Node
 from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.wire.likeness import hash_request
+from turntap.wire.neutral import Request
 
 _UNUSABLE = {*ANSWERED, Outcome.EMPTY}  # filed as retriable only when empty or cut by max_tokens
 _SDK_RETRIES = 2  # the openai and anthropic SDKs' default
@@ -20,6 +22,11 @@ class Sender:
     retry_count: int | None
     retry_tag: str | None  # kept over an SDK's retries of one request
     in_session: bool
+
+
+def retry_key_of(request: Request, raw_body: bytes, scope: int) -> int:
+    """Equal for two requests that ask the very same thing."""
+    return key(Kind.RETRY, hash_request(request, raw_body), scope)
 
 
 def patience(gap: float) -> float:
