@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from benchmarks import traffic
 from benchmarks.contenders import print_table, started
+from tests.support.servers import stored
 from tests.support.sockets import connect
 from turntap.store.store import open_store
 
@@ -35,7 +36,7 @@ def record(upstream: int, shape: traffic.Shape) -> Recorded:
         turntap.stop()
         disk = sum(path.stat().st_size for path in turntap.database.parent.glob("turntap.db*"))
         with open_store(turntap.database, print) as store:
-            if [(each.request_body, each.response_body) for each in store.exchanges("r")] != bodies:
+            if [(each.request_body, each.response_body) for each in stored(store.path)] != bodies:
                 raise RuntimeError("A body came back changed.")
             read_times = []
             for number, turn in enumerate(store.turns(), 1):

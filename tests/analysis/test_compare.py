@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.analysis import compare
 from tests.support.turns import PAPER_ROW, episodes, replayed, turn
 from turntap.analysis.change import paired_change
-from turntap.analysis.compare import compare
 from turntap.analysis.rates import fidelity
 from turntap.classify.stack import Stack
 from turntap.wire.neutral import Call

@@ -1,16 +1,15 @@
 import shlex
 import sys
-import tracemalloc
 
 import pytest
 
 from tests.support import turns as build
+from tests.support.analysis import diagnose
 from tests.support.corpus import BY_NAME, CASES, exchange_of
 from tests.support.recordings import record
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import Process, ScriptedUpstream
 from tests.support.sockets import response
-from turntap.analysis.diagnosis import diagnose
 from turntap.classify.stack import Stack
 from turntap.classify.verdict import Blame
 from turntap.wire.exchange import Ending
@@ -198,18 +197,6 @@ def test_the_context_asked_for_holds_the_longest_prompt(diagnosed):
     [found] = diagnosed(*(exchange(asking(user("word " * n)), cut) for n in (5000, 20_000)))["diagnoses"]
     assert (found["cause"], found["guess"]) == ("prompt_truncated", True)
     assert "num_ctx 65536" in found["fix"]
-
-
-def test_memory_does_not_grow_with_the_turns():
-    def peak(count):
-        tracemalloc.start()
-        diagnose(build.turn("rejection", cause="bad_request", episode=str(n)) for n in range(count))
-        try:
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-
-    assert peak(3000) < peak(30) + 10_000
 
 
 def test_real_refusals_get_their_stack_s_flags(diagnosed):

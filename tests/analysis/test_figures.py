@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
+from tests.support.analysis import build_report
 from tests.support.turns import episodes, turn
 from turntap.analysis.by import By
 from turntap.analysis.figures import images
@@ -13,7 +14,6 @@ from turntap.analysis.figures.outcomes import outcomes_chart
 from turntap.analysis.figures.rates import rates_chart
 from turntap.analysis.figures.rows import Name
 from turntap.analysis.figures.style import SETTINGS, wrapped
-from turntap.analysis.report import build_report
 from turntap.analysis.sweep import Curve
 from turntap.analysis.sweep.limit import limit_of
 from turntap.analysis.sweep.steps import Trial, steps_of

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.analysis import build_report
 from tests.support.turns import OLLAMA, PAPER_ROW, episodes, replayed, turn
 from turntap.analysis.by import By
-from turntap.analysis.report import build_report
 from turntap.classify.stack import Stack
 from turntap.classify.verdict import Outcome
 from turntap.store.runs import Run

@@ -7,7 +7,7 @@ from xxhash import xxh3_64_hexdigest
 
 from tests.support.episodes import episode
 from tests.support.servers import stored
-from turntap.store.bodies import Bodies
+from turntap.store.bodies import Bodies, BodyReader
 from turntap.store.database import connect
 from turntap.store.phrases import PHRASES
 
@@ -17,12 +17,12 @@ BODIES = st.lists(st.sampled_from(PIECES) | st.binary(max_size=9), max_size=12).
 
 def test_any_body_comes_back_byte_for_byte(db):
     with closing(connect(db, create=True)) as connection:
-        bodies = Bodies(connection)
+        bodies, read = Bodies(connection), BodyReader(connection).get
 
         @settings(derandomize=True, database=None, deadline=None)
         @given(BODIES)
         def check(body):
-            assert bodies.get(bodies.put_shared(body)) == bodies.get(bodies.put_whole(body)) == body
+            assert read(bodies.put_shared(body)) == read(bodies.put_whole(body)) == body
 
         check()
 

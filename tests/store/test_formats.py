@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.servers import stored
 from turntap import classify
 from turntap.store.schema import MIGRATIONS
-from turntap.store.store import open_store, prepare
+from turntap.store.store import open_store
 
 FOLDER = Path(__file__).parent / "formats"
 
@@ -27,18 +28,16 @@ def test_it_opens_whole(db, version, reclassified, monkeypatch):
             [t.id, t.run, t.episode, t.outcome, len(t.attempt_outcomes), t.stack.version, t.source_turn]
             for t in store.turns()
         ]
-        bodies = {
-            e.id: hashlib.sha256(e.request_body + (e.sent_body or b"") + e.response_body).hexdigest()[:16]
-            for run in store.runs()
-            for e in store.exchanges(run.name)
-        }
+    bodies = {
+        e.id: hashlib.sha256(e.request_body + (e.sent_body or b"") + e.response_body).hexdigest()[:16]
+        for e in stored(db)
+    }
     assert {"turns": turns, "bodies": bodies} == json.loads((FOLDER / f"{version}.json").read_text())
 
 
 def test_once_opened_it_has_the_schema_of_a_new_one(tmp_path, version):
     def schema(path):
-        prepare(path)
-        with closing(sqlite3.connect(path)) as db:
+        with open_store(path, print, create=True), closing(sqlite3.connect(path)) as db:
             return db.execute("SELECT name, sql FROM sqlite_master ORDER BY name").fetchall()
 
     assert schema(Path(shutil.copy(FOLDER / f"{version}.db", tmp_path))) == schema(tmp_path / "new.db")

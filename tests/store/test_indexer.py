@@ -6,7 +6,7 @@ from tests.support.episodes import episode, turn
 from tests.support.servers import stored
 from turntap import classify
 from turntap.classify.stack import Stack
-from turntap.store import derive
+from turntap.store import assessment
 from turntap.store.store import open_store
 
 
@@ -16,7 +16,7 @@ def records(store):
 
 
 def test_a_new_classifier_derives_everything_again(recorder, db, monkeypatch):
-    judge = derive.judge
+    judge = assessment.judge
     with recorder() as writing:
         for exchange in episode("r", 4):
             writing.whole(exchange)
@@ -27,7 +27,7 @@ def test_a_new_classifier_derives_everything_again(recorder, db, monkeypatch):
         reading = judge(*arguments)
         return replace(reading, verdict=replace(reading.verdict, evidence="New words."))
 
-    monkeypatch.setattr(derive, "judge", reworded)
+    monkeypatch.setattr(assessment, "judge", reworded)
     warnings = []
     for version, expected in ((0, before), (1, [each | {"evidence": "New words."} for each in before])):
         monkeypatch.setattr(classify, "VERSION", classify.VERSION + version)
@@ -74,14 +74,14 @@ def test_a_late_look_up_names_the_stack(recorder, store):
 def test_a_fault_in_the_classifier_is_counted_and_holds_nothing_up(
     recorder, store, db, monkeypatch, fails_on_revision
 ):
-    judge = derive.judge
+    judge = assessment.judge
 
     def faulty(exchange, stack):
         if exchange.run == "bad" and (stack or not fails_on_revision):
             raise KeyError("a bug")
         return judge(exchange, stack)
 
-    monkeypatch.setattr(derive, "judge", faulty)
+    monkeypatch.setattr(assessment, "judge", faulty)
     with recorder() as writing:
         writing.whole(turn("bad", lookup="late"))
         store.catch_up()

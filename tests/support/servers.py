@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 
 from tests.support.sockets import Peer, response, wait_for
 from turntap.store.store import open_store
+from turntap.wire.exchange import Exchange
 
 TURNTAP = [sys.executable, "-m", "turntap"]
 CHAT_REPLY = json.dumps(
@@ -151,7 +152,7 @@ def listening(*arguments, **options):
 def stored(db):
     """Every exchange in a database, as the next command would find it."""
     with open_store(db, print) as store:
-        found = [exchange for run in store.runs() for exchange in store.exchanges(run.name)]
+        found = [record for record in store.records() if isinstance(record, Exchange)]
     return sorted(found, key=lambda exchange: exchange.started)
 
 

@@ -1,6 +1,7 @@
 """What must be the same in two databases that hold the same recording."""
 
 from turntap.store.store import open_store
+from turntap.wire.exchange import Exchange
 
 
 def contents(db):
@@ -9,7 +10,7 @@ def contents(db):
         turns = [turn for run in runs for turn in store.turns([store.select(run.name)])]
         return {
             "runs": runs,
-            "exchanges": {each.id: each for run in runs for each in store.exchanges(run.name)},
+            "exchanges": {each.id: each for each in store.records() if isinstance(each, Exchange)},
             "turns": {turn.id: turn for turn in turns},
             "attempts": {turn.id: store.attempt_ids(turn.id) for turn in turns},
         }

@@ -98,11 +98,11 @@ def _label(rate: str) -> str:
 def _describe_gap(name: str, rate: Rate, tally: Tally) -> str:
     """Names the episode that pulls the pooled rate furthest from the mean."""
     gap = rate.pooled - rate.episode_mean
-    episode, score = max(
-        ((episode, each.score(name)) for episode, each in tally.episodes.items()),
-        key=lambda item: (gap * (item[1].good - rate.episode_mean * item[1].turns), item[0]),
+    at, score = max(
+        enumerate(tally.scores(name)),
+        key=lambda item: gap * (item[1].good - rate.episode_mean * item[1].turns),
     )
     return (
         f"{_label(name)} is {percent(rate.pooled)} pooled and {percent(rate.episode_mean)} per episode; "
-        f"episode {episode[:SHORT_ID]} has {score.turns:,} of the {rate.turns:,} turns"
+        f"episode {tally.episode_id(at)[:SHORT_ID]} has {score.turns:,} of the {rate.turns:,} turns"
     )

@@ -1,16 +1,18 @@
 """The change in a rate from one side to another, and whether to believe it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from math import hypot
 from statistics import fmean
 
+import numpy as np
+
 from turntap.analysis.intervals import Method, change_interval
-from turntap.analysis.pairing import Question, Trace, pair, trace
+from turntap.analysis.pairing import Answers, Pairing, pair
 from turntap.analysis.rates import Measure, Rate, Score, estimate, naive
 from turntap.classify.turn import Turn
+from turntap.classify.turn_table import Column, TurnTable, starts_of
 
 LEAST_EPISODES = 6
 """With fewer, even a change the same way in every one fails a sign test at 5%, whatever a bootstrap says."""
@@ -46,40 +48,38 @@ class Change:
 
 def paired_change(a: Iterable[Turn], b: Iterable[Turn], measure: Measure = naive) -> Change | None:
     """From A to B, where one replays the other or both replay one source. None if no turn counts in both."""
-    return change_over(pair(trace(a, [measure]), trace(b, [measure])).questions, 0)
+    pairing = pair(TurnTable.of(a), TurnTable.of(b))
+    return pairing and change_over(pairing, measure)
 
 
-def change_over(questions: Sequence[Question], measure: int) -> Change | None:
-    """`measure` is a place in the traces' scores."""
-    counted = []
-    episodes = defaultdict(list)
-    for question in questions:
-        a, b = ([each for each in side if each.scores[measure] is not None] for side in question)
-        if a and b:
-            counted.append(Question(a, b))
-            episodes[a[0].episode].append((_share(a, measure), _share(b, measure)))
-    if not counted:
+def change_over(pairing: Pairing, measure: Measure) -> Change | None:
+    sides = _counted_on_both_sides(pairing, measure)
+    if not len(sides[0].rows):
         return None
-    rates = [(fmean(a for a, _ in turns), fmean(b for _, b in turns)) for turns in episodes.values()]
-    changes = [b - a for a, b in rates]
+    goods = [side.table.each(measure)[side.rows] for side in sides]
+    before, after = (
+        np.bincount(side.question, good) / side.sizes for side, good in zip(sides, goods, strict=True)
+    )
+    episode = sides[0]["episode"][starts_of(sides[0].sizes)]
+    rates = [_episode_means(episode, shares) for shares in (before, after)]
+    changes = (rates[1] - rates[0]).tolist()
     change = round(fmean(changes), 12) + 0.0  # not -0.0
     low, high, method = change_interval(changes)
-    drifts = [_drift((question[side] for question in counted), measure) for side in (0, 1)]
-    floor = max((drift for drift in drifts if drift is not None), default=None)
+    floor = max((drift for drift in map(_drift, sides, goods) if drift is not None), default=None)
     moved = sum(abs(each) > _ROUNDING for each in changes)
     return Change(
-        a=fmean(a for a, _ in rates),
-        b=fmean(b for _, b in rates),
+        a=fmean(rates[0].tolist()),
+        b=fmean(rates[1].tolist()),
         change=change,
         ci_low=low,
         ci_high=high,
         method=method,
         verdict=Reading.NOISE if floor and abs(change) < floor + _ROUNDING else _read(low, high, moved),
-        episodes=len(episodes),
-        turns=len(counted),
-        left_out=len(questions) - len(counted),
-        fixed=sum(b > a for turns in episodes.values() for a, b in turns),
-        broken=sum(b < a for turns in episodes.values() for a, b in turns),
+        episodes=len(changes),
+        turns=len(before),
+        left_out=pairing.questions - len(before),
+        fixed=int((after > before).sum()),
+        broken=int((after < before).sum()),
         noise_floor=floor,
     )
 
@@ -104,30 +104,45 @@ def change_between(a: Rate | None, b: Rate | None) -> Change | None:
     )
 
 
-def rate_of(traces: Iterable[Trace], measure: int) -> Rate | None:
-    return estimate(_scores(traces, measure))
+def rate_of(table: TurnTable, measure: Measure) -> Rate | None:
+    counted = _counts(table, measure)
+    episode = table["episode"][counted]
+    good, turns = np.bincount(episode, table.each(measure)[counted]), np.bincount(episode)
+    return estimate(map(Score, good.astype(int).tolist(), turns.tolist()))
 
 
-def _scores(traces: Iterable[Trace], measure: int) -> list[Score]:
-    episodes = defaultdict(list)
-    for each in traces:
-        if (score := each.scores[measure]) is not None:
-            episodes[each.episode].append(score)
-    return [Score(sum(scores), len(scores)) for scores in episodes.values()]
+def episode_mean(table: TurnTable, rows: Column, measure: Measure) -> float | None:
+    rows = rows[_counts(table, measure)[rows]]
+    rates = _episode_means(table["episode"][rows], table.each(measure)[rows])
+    return fmean(rates.tolist()) if len(rates) else None
 
 
-def _share(answers: Sequence[Trace], measure: int) -> float:
-    return sum(bool(each.scores[measure]) for each in answers) / len(answers)
+def _counts(table: TurnTable, measure: Measure) -> Column:
+    return table.each(lambda turn: measure(turn) is not None)
 
 
-def _drift(answers: Iterable[Sequence[Trace]], measure: int) -> float | None:
+def _counted_on_both_sides(pairing: Pairing, measure: Measure) -> list[Answers]:
+    sides = [(side, _counts(side.table, measure)[side.rows]) for side in (pairing.a, pairing.b)]
+    in_a, in_b = (np.bincount(side.question, counts) > 0 for side, counts in sides)
+    return [side.only(counts & (in_a & in_b)[side.question]) for side, counts in sides]
+
+
+def _episode_means(episode: Column, values: Column) -> Column:
+    sizes = np.bincount(episode)
+    means: Column = np.bincount(episode, values)[sizes > 0] / sizes[sizes > 0]
+    return means
+
+
+def _drift(side: Answers, good: Column) -> float | None:
     """The range of one side's rate over its repeats, on the turns that count in all of them."""
-    repeated = [each for each in answers if len(each) > 1]
-    most = max(map(len, repeated), default=0)
+    sizes, episode = side.sizes, side["episode"]
+    most = int(sizes.max())
+    if most < 2:
+        return None
     # Otherwise a replay stopped midway would show a different set of turns as noise.
-    repeats = zip(*(each for each in repeated if len(each) == most), strict=True)
-    rates = [fmean(good / turns for good, turns, _ in _scores(repeat, measure)) for repeat in repeats]
-    return max(rates) - min(rates) if rates else None
+    firsts = starts_of(sizes)[sizes == most]
+    rates = [fmean(_episode_means(episode[firsts + at], good[firsts + at]).tolist()) for at in range(most)]
+    return max(rates) - min(rates)
 
 
 def _read(low: float, high: float, episodes: int) -> Reading:

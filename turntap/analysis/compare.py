@@ -1,20 +1,27 @@
 """What differs between two sets of turns."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from statistics import fmean, median
+from itertools import product
+from statistics import fmean
 from typing import Any
 
+import numpy as np
+
+from turntap.analysis import pairing
 from turntap.analysis.cautions import FEW_EPISODES, Caution
-from turntap.analysis.change import Change, change_between, change_over, rate_of
+from turntap.analysis.change import Change, change_between, change_over, episode_mean, rate_of
 from turntap.analysis.group import commonest_first, name_stacks
-from turntap.analysis.pairing import Question, Trace, pair, trace
+from turntap.analysis.pairing import Answers, Pairing, pair
 from turntap.analysis.rates import MEASURES
-from turntap.classify.turn import Turn
+from turntap.classify.turn_table import Column, TurnTable, joined
 from turntap.classify.verdict import Outcome
 from turntap.text import counted
 
+COLUMNS = (*pairing.COLUMNS, "tools", "calls", "prompt_tokens")
+
+_OUTCOMES = list(Outcome)
 _STACK_FACTS = ("tool_parser", "reasoning_parser", "template_hash", "quantisation", "context_size")
 
 
@@ -80,88 +87,98 @@ class Comparison:
         }
 
 
-def compare(a: Iterable[Turn], b: Iterable[Turn], names: tuple[str, str] = ("A", "B")) -> Comparison:
+def compare(a: TurnTable, b: TurnTable, names: tuple[str, str] = ("A", "B")) -> Comparison:
     """Turn by turn where one side replays the other or both replay one source, and else as two groups."""
-    sides = [trace(turns, list(MEASURES.values())) for turns in (a, b)]
-    relation, questions = pair(*sides)
-    if questions:
-        changes = [change_over(questions, at) for at in range(len(MEASURES))]
-    else:
-        changes = [change_between(*(rate_of(side, at) for side in sides)) for at in range(len(MEASURES))]
-    first, second = (_side(names[at], sides[at], [each[at] for each in questions]) for at in (0, 1))
-    answers = [both for question in questions for both in question.answers()]
+    paired = pair(a, b)
+    changes = {
+        name: change_over(paired, measure)
+        if paired
+        else change_between(rate_of(a, measure), rate_of(b, measure))
+        for name, measure in MEASURES.items()
+    }
+    first, second = _side(names[0], a, paired and paired.a), _side(names[1], b, paired and paired.b)
     return Comparison(
         a=first,
         b=second,
-        pairing=relation,
-        paired_turns=len(questions),
-        transitions=commonest_first(Counter((a.outcome, b.outcome) for a, b in answers)),
-        agreement=_agreement(answers),
-        changes=dict(zip(MEASURES, changes, strict=True)),
-        warnings=list(_warnings(first, second, questions, changes)),
+        pairing=paired.relation if paired else None,
+        paired_turns=paired.questions if paired else 0,
+        transitions=_transitions(paired) if paired else {},
+        agreement=paired and _agreement(paired),
+        changes=changes,
+        warnings=list(_warnings(first, second, changes.values(), paired=paired is not None)),
     )
 
 
-def _side(name: str, everything: Sequence[Trace], answers: Sequence[Sequence[Trace]]) -> Side:
-    traces = [each for repeats in answers for each in repeats] if answers else everything
-    outcomes = Counter(each.outcome for each in traces)
-    rates = {name: rate_of(traces, at) for at, name in enumerate(MEASURES)}
+def _outcomes(table: TurnTable) -> Column:
+    return table.each(lambda turn: _OUTCOMES.index(turn.outcome), int)
+
+
+def _side(name: str, table: TurnTable, answers: Answers | None) -> Side:
+    rows = answers.rows if answers else np.arange(len(table))
+    outcomes = np.bincount(_outcomes(table)[rows], minlength=len(Outcome)).tolist()
     return Side(
         name=name,
-        turns=len(traces),
-        episodes=len({each.episode for each in traces}),
-        unpaired=len(everything) - sum(map(len, answers)),
-        outcomes={outcome.value: outcomes[outcome] for outcome in Outcome},
-        rates={name: rate.episode_mean if rate else None for name, rate in rates.items()},
-        setting=_setting(traces),
-        noise=_noise([repeats for repeats in answers if len(repeats) > 1]),
+        turns=len(rows),
+        episodes=int(np.count_nonzero(np.bincount(table["episode"][rows]))),
+        unpaired=len(table) - len(rows) if answers else len(table),
+        outcomes={outcome.value: count for outcome, count in zip(Outcome, outcomes, strict=True)},
+        rates={name: episode_mean(table, rows, measure) for name, measure in MEASURES.items()},
+        setting=_setting(table, rows),
+        noise=_noise(answers.only(answers.sizes[answers.question] > 1)) if answers else None,
     )
 
 
-def _setting(traces: Sequence[Trace]) -> dict[str, str | None]:
+def _setting(table: TurnTable, rows: Column) -> dict[str, str | None]:
     def listed(values: Iterable[object]) -> str | None:
         return ", ".join(sorted({str(value) for value in values if value})) or None
 
-    settings = {each.setting for each in traces}
-    stacks = [setting.stack for setting in settings]
-    tokens = [each.prompt_tokens for each in traces if each.prompt_tokens is not None]
+    turns = [turn for turn, _ in table.kinds_among(rows)]
+    stacks = {turn.stack for turn in turns}
+    tokens = table["prompt_tokens"][rows]
+    tokens = tokens[~np.isnan(tokens)]
     return {
-        "model": listed(setting.model for setting in settings),
+        "model": listed(turn.model for turn in turns),
         "stack": listed(name_stacks(stacks)),
-        "channel": listed(setting.channel for setting in settings),
+        "channel": listed(turn.channel for turn in turns),
         **{fact: listed(getattr(stack, fact) for stack in stacks) for fact in _STACK_FACTS},
-        "median_prompt_tokens": f"{median(tokens):.0f}" if tokens else None,
+        "median_prompt_tokens": f"{np.median(tokens):.0f}" if len(tokens) else None,
     }
 
 
-def _noise(repeated: Sequence[Sequence[Trace]]) -> Noise | None:
-    def disagreement(values: Sequence[object]) -> float:
-        agreeing = sum(count * (count - 1) for count in Counter(values).values())
-        return 1 - agreeing / (len(values) * (len(values) - 1))
+def _noise(repeated: Answers) -> Noise | None:
+    def disagreement(labels: Column) -> float:
+        """Alike answers to one question have one label."""
+        _, firsts, alike = np.unique(labels, return_index=True, return_counts=True)
+        agreeing = np.bincount(repeated.question[firsts], alike * (alike - 1))
+        return fmean((1 - agreeing / (sizes * (sizes - 1))).tolist())
 
-    if not repeated:
+    sizes = repeated.sizes
+    if not len(sizes):
         return None
+    outcomes = repeated.question * len(Outcome) + _outcomes(repeated.table)[repeated.rows]
     return Noise(
-        repeats=max(map(len, repeated)),
-        outcome=fmean(disagreement([each.outcome for each in repeats]) for repeats in repeated),
-        outcome_or_calls=fmean(disagreement([(e.outcome, e.calls) for e in repeats]) for repeats in repeated),
+        repeats=int(sizes.max()),
+        outcome=disagreement(outcomes),
+        outcome_or_calls=disagreement(joined(outcomes, repeated["calls"])),
     )
 
 
-def _agreement(answers: Sequence[tuple[Trace, Trace]]) -> Agreement | None:
-    called = [(a, b) for a, b in answers if a.calls is not None and b.calls is not None]
-    if not called:
+def _transitions(paired: Pairing) -> dict[tuple[Outcome, Outcome], int]:
+    a, b = paired.rows()
+    counts = np.bincount(_outcomes(paired.a.table)[a] * len(Outcome) + _outcomes(paired.b.table)[b])
+    return commonest_first(+Counter(dict(zip(product(Outcome, Outcome), counts.tolist(), strict=False))))
+
+
+def _agreement(paired: Pairing) -> Agreement | None:
+    (a, b), left, right = paired.rows(), paired.a.table, paired.b.table
+    called = (left["calls"][a] != 0) & (right["calls"][b] != 0)
+    if not called.any():
         return None
-    return Agreement(
-        both_called=len(called),
-        same_tools=sum(a.tools == b.tools for a, b in called),
-        same_calls=sum(a.calls == b.calls for a, b in called),
-    )
+    tools, calls = (int((called & (left[name][a] == right[name][b])).sum()) for name in ("tools", "calls"))
+    return Agreement(both_called=int(called.sum()), same_tools=tools, same_calls=calls)
 
 
-def _warnings(
-    a: Side, b: Side, questions: Sequence[Question], changes: Sequence[Change | None]
-) -> Iterable[Caution]:
+def _warnings(a: Side, b: Side, changes: Iterable[Change | None], *, paired: bool) -> Iterable[Caution]:
     for letter, side in zip("AB", (a, b), strict=True):
         if empty := side.outcomes[Outcome.EMPTY]:
             yield Caution(
@@ -170,5 +187,5 @@ def _warnings(
     fewest = min((change.episodes for change in changes if change), default=FEW_EPISODES)
     if fewest < FEW_EPISODES:
         yield Caution("few_episodes", detail=f"a change rests on {counted(fewest, 'episode')}")
-    if not questions:
+    if not paired:
         yield Caution("unpaired")

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from turntap.analysis.grouping import UNKNOWN
 from turntap.analysis.rates import MEASURES, Rate, estimate
-from turntap.analysis.tally import QUANTITIES, Setting, Tally
+from turntap.analysis.tally import Setting, Tally
 from turntap.classify.stack import Stack
+from turntap.classify.turn_table import QUANTITIES
 from turntap.classify.verdict import Code, Outcome
 
 T = TypeVar("T")
@@ -86,7 +87,7 @@ class Group:
 
 
 def summarise(tally: Tally, name: str, *, episode: str | None = None, tool: str | None = None) -> Group:
-    settings, episodes = list(tally.settings), tally.episodes.values()
+    settings = list(tally.settings)
     known = [setting.stack for setting in settings if setting.stack.name != UNKNOWN]
     stack = _only(stack.name for stack in known) if known else UNKNOWN
     return Group(
@@ -100,20 +101,20 @@ def summarise(tally: Tally, name: str, *, episode: str | None = None, tool: str 
         episode=episode,
         tool=tool,
         settings=settings,
-        episodes=len(episodes),
+        episodes=tally.episodes,
         turns=tally.outcomes.total(),
         attempts=tally.counts["attempts"],
         provisional=tally.counts["provisional"],
         outcomes={outcome: tally.outcomes[outcome] for outcome in Outcome},
         causes=commonest_first(tally.causes),
         findings=commonest_first(tally.findings),
-        fidelity=estimate(each.score("fidelity") for each in episodes),
-        call_validity=estimate(each.score("call_validity") for each in episodes),
-        naive=estimate(each.score("naive") for each in episodes),
+        fidelity=estimate(tally.scores("fidelity")),
+        call_validity=estimate(tally.scores("call_validity")),
+        naive=estimate(tally.scores("naive")),
         left_out={reason: tally.counts[reason] for reason in LEFT_OUT},
-        empty=sum(each.empty for each in episodes),
+        empty=tally.empty,
         unjudged=tally.counts["unjudged"],
-        **{name: _spread(sample) for name, sample in tally.samples.items()},
+        **{name: _spread(tally.sample(name)) for name in QUANTITIES},
     )
 
 
@@ -138,8 +139,7 @@ def _only(values: Iterable[T]) -> T | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def _spread(sample: Sequence[float]) -> Spread | None:
-    if not sample:
+def _spread(ordered: Sequence[float]) -> Spread | None:
+    if not ordered:
         return None
-    ordered = sorted(sample)
     return Spread(median(ordered), ordered[ceil(0.95 * len(ordered)) - 1], fsum(ordered), len(ordered))

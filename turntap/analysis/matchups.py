@@ -5,7 +5,8 @@ from typing import Any
 
 from turntap.analysis import cautions
 from turntap.analysis.cautions import Caution
-from turntap.analysis.compare import Comparison, compare
+from turntap.analysis.compare import COLUMNS, Comparison, compare
+from turntap.classify.turn_table import TurnTable
 from turntap.errors import InputError
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
@@ -25,7 +26,7 @@ class Comparisons:
 
 
 def compare_runs(store: Store, a: Selection, b: Selection) -> Comparisons:
-    runs = {run.name: run for run in store.runs() if run.name in (a.run, b.run)}
+    runs = {run.name: run for run in store.runs_in([a, b])}
     warnings = [caution for run in runs.values() for caution in cautions.about_run(run)]
     left, right = _arms(store, a), _arms(store, b)
     matchups = _matchups(a, left, right, runs[a.run], runs[b.run])
@@ -36,11 +37,16 @@ def compare_runs(store: Store, a: Selection, b: Selection) -> Comparisons:
     compared = {side for matchup in matchups for side in matchup}
     unmatched = [arm for arm in (right if a in compared else left + right) if arm not in compared]
     warnings += [Caution("unmatched", detail=str(arm)) for arm in unmatched]
-    comparisons = [
-        compare(store.turns([first]), store.turns([second]), (str(first), str(second)))
-        for first, second in matchups
-    ]
+    with store.table(list(compared), COLUMNS) as table:
+        comparisons = [
+            compare(_part(table, first), _part(table, second), (str(first), str(second)))
+            for first, second in matchups
+        ]
     return Comparisons(comparisons, cautions.gravest_first(warnings))
+
+
+def _part(table: TurnTable, side: Selection) -> TurnTable:
+    return table.where(lambda turn: turn.run == side.run and (side.arms is None or turn.arm in side.arms))
 
 
 def _arms(store: Store, selection: Selection) -> list[Selection]:

@@ -1,106 +1,88 @@
-"""Finding the turns on two sides that answer the same question."""
+"""Finding the turns on two sides that answer the same question: one source turn."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import cycle
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import orjson
+import numpy as np
 
-from turntap.analysis.rates import Measure
-from turntap.analysis.tally import Setting
-from turntap.classify.turn import Turn
-from turntap.classify.verdict import Outcome
+from turntap.classify.turn_table import Column, TurnTable, spread, starts_of
 
+RELATIONS = {
+    "same_source": ("source", "source"),
+    "b_replays_a": ("id", "source"),
+    "a_replays_b": ("source", "id"),
+}
+"""The column of each side that names the question."""
 
-class Trace(NamedTuple):
-    """The little that a comparison keeps of a turn."""
-
-    id: str
-    source: str | None
-    episode: str
-    repeat: int
-    setting: Setting
-    outcome: Outcome
-    tools: int | None  # a hash of the names called, in any order; None with no call
-    calls: int | None  # the same, with the arguments
-    prompt_tokens: int | None
-    scores: tuple[bool | None, ...]  # by each measure
+COLUMNS = ("id", "source", "repeat")
 
 
-class Question(NamedTuple):
-    """One source turn: each side's answers to it, in order of repeat."""
+@dataclass(frozen=True)
+class Answers:
+    """Some of a side's turns, by question and then by repeat. Questions are numbered 0, 1, 2…"""
 
-    a: Sequence[Trace]
-    b: Sequence[Trace]
+    table: TurnTable
+    rows: Column
+    question: Column
 
-    def answers(self) -> Iterable[tuple[Trace, Trace]]:
-        """Repeat against repeat. The side with fewer goes round again."""
-        if len(self.a) < len(self.b):
-            return zip(cycle(self.a), self.b)
-        return zip(self.a, cycle(self.b))
+    def __getitem__(self, column: str) -> Column:
+        return self.table[column][self.rows]
+
+    @property
+    def sizes(self) -> Column:
+        """How many there are to each question."""
+        return np.bincount(self.question)
+
+    def only(self, kept: Column) -> "Answers":
+        """The questions that are left are numbered anew."""
+        question = self.question[kept]
+        return Answers(self.table, self.rows[kept], np.cumsum(np.diff(question, prepend=question[:1]) > 0))
 
 
 class Pairing(NamedTuple):
-    relation: str | None  # a key of RELATIONS; None where no turn pairs
-    questions: list[Question]
+    relation: str  # a key of RELATIONS
+    a: Answers
+    b: Answers
 
+    @property
+    def questions(self) -> int:
+        return int(self.a.question[-1]) + 1
 
-_Key = Callable[[Trace], str | None]
-RELATIONS: dict[str, tuple[_Key, _Key]] = {
-    "same_source": (lambda a: a.source, lambda b: b.source),
-    "b_replays_a": (lambda a: a.id, lambda b: b.source),
-    "a_replays_b": (lambda a: a.source, lambda b: b.id),
-}
-
-
-def trace(turns: Iterable[Turn], measures: Sequence[Measure]) -> list[Trace]:
-    settings: dict[Setting, Setting] = {}  # one copy of each, to save memory
-    traces = []
-    for turn in turns:
-        setting = Setting.of(turn)
-        calls = sorted(
-            (
-                call.name,
-                orjson.dumps(
-                    call.raw if call.arguments is None else call.arguments, option=orjson.OPT_SORT_KEYS
-                ),
-            )
-            for call in turn.calls
+    def rows(self) -> tuple[Column, Column]:
+        """Repeat against repeat. The side with fewer goes round again."""
+        question, repeat = spread(np.maximum(self.a.sizes, self.b.sizes))
+        a, b = (
+            side.rows[starts_of(side.sizes)[question] + repeat % side.sizes[question]]
+            for side in (self.a, self.b)
         )
-        traces.append(
-            Trace(
-                id=turn.id,
-                source=turn.source_turn,
-                episode=turn.episode,
-                repeat=turn.repeat or 0,
-                setting=settings.setdefault(setting, setting),
-                outcome=turn.outcome,
-                tools=hash(tuple(name for name, _ in calls)) if calls else None,
-                calls=hash(tuple(calls)) if calls else None,
-                prompt_tokens=turn.prompt_tokens,
-                scores=tuple(measure(turn) for measure in measures),
-            )
-        )
-    return traces
+        return a, b
 
 
-def pair(a: Sequence[Trace], b: Sequence[Trace]) -> Pairing:
-    """By the relation that pairs the most turns."""
-
-    def shared(relation: str) -> int:
-        of_a, of_b = RELATIONS[relation]
-        return len(set(map(of_a, a)).intersection(map(of_b, b)) - {None})
-
-    relation = max(RELATIONS, key=shared)
-    left, right = map(_by_question, (a, b), RELATIONS[relation])
-    questions = [Question(answers, right[key]) for key, answers in left.items() if key in right]
-    return Pairing(relation if questions else None, questions)
+def pair(a: TurnTable, b: TurnTable) -> Pairing | None:
+    """By the relation that pairs the most turns. None where no turn pairs."""
+    shared = {name: _shared(a[of_a], b[of_b]) for name, (of_a, of_b) in RELATIONS.items()}
+    relation = max(shared, key=lambda name: len(shared[name]))
+    if not len(shared[relation]):
+        return None
+    of_a, of_b = RELATIONS[relation]
+    return Pairing(relation, _answers(a, a[of_a], shared[relation]), _answers(b, b[of_b], shared[relation]))
 
 
-def _by_question(traces: Sequence[Trace], key_of: _Key) -> dict[str, list[Trace]]:
-    answers = defaultdict(list)
-    for each in sorted(traces, key=lambda each: each.repeat):
-        if key := key_of(each):
-            answers[key].append(each)
-    return answers
+def _shared(a: Column, b: Column) -> Column:
+    """Sorted. 0 stands for no id."""
+    a, b = (_distinct(side[side != 0]) for side in (a, b))
+    return np.intersect1d(a, b, assume_unique=True)
+
+
+def _distinct(keys: Column) -> Column:
+    """np.unique hashes, which on a million integers is many times slower than sorting."""
+    keys = np.sort(keys)
+    distinct: Column = keys[np.diff(keys, prepend=0) != 0]
+    return distinct
+
+
+def _answers(table: TurnTable, keys: Column, questions: Column) -> Answers:
+    rows = np.lexsort((table["repeat"], keys))
+    question = np.minimum(np.searchsorted(questions, keys[rows]), len(questions) - 1)
+    asked = questions[question] == keys[rows]
+    return Answers(table, rows[asked], question[asked])

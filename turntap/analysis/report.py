@@ -1,7 +1,7 @@
 """Outcomes and rates, group by group."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,9 @@ from turntap.analysis.cautions import Caution
 from turntap.analysis.group import Group, name_stacks, summarise
 from turntap.analysis.grouping import tally_by, tally_by_arm
 from turntap.analysis.tally import Tally
-from turntap.classify.turn import Turn
+from turntap.classify.turn_table import QUANTITIES, TurnTable
 from turntap.classify.words import SHORT_ID
-from turntap.store.runs import SIDE_KINDS, Run, Selection
+from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 
 
@@ -33,11 +33,11 @@ class Report:
         }
 
 
-def build_report(turns: Iterable[Turn], runs: Sequence[Run] = (), by: Sequence[By] = ()) -> Report:
+def build_report(table: TurnTable, runs: Sequence[Run] = (), by: Sequence[By] = ()) -> Report:
     """`runs` are those that the turns come from: the report tells of their losses."""
     by = list(dict.fromkeys(by))
     groups, warnings = [], [caution for run in runs for caution in cautions.about_run(run)]
-    for group, tally in _chosen_groups(turns, by) if by else _arm_groups(turns):
+    for group, tally in _chosen_groups(table, by) if by else _arm_groups(table):
         groups.append(group)
         warnings += cautions.about_group(group, tally)
     if groups and By.TOOL in by:
@@ -47,13 +47,12 @@ def build_report(turns: Iterable[Turn], runs: Sequence[Run] = (), by: Sequence[B
 
 def report_on(store: Store, selections: Sequence[Selection] = (), by: Sequence[By] = ()) -> Report:
     """With no selection, on every run but the side runs."""
-    named = {selection.run for selection in selections}
-    runs = [run for run in store.runs() if (run.name in named if named else run.kind not in SIDE_KINDS)]
-    return build_report(store.turns(selections), runs, by)
+    with store.table(selections, [*QUANTITIES, *["tools"] * (By.TOOL in by)]) as table:
+        return build_report(table, store.runs_in(selections), by)
 
 
-def _arm_groups(turns: Iterable[Turn]) -> Iterator[tuple[Group, Tally]]:
-    tallies = tally_by_arm(turns)
+def _arm_groups(table: TurnTable) -> Iterator[tuple[Group, Tally]]:
+    tallies = tally_by_arm(table)
     several_runs = len({key[0] for key in tallies}) > 1
     versions = Counter(key[:2] for key in tallies)
     for (run, arm, *_), tally in tallies.items():
@@ -63,10 +62,8 @@ def _arm_groups(turns: Iterable[Turn]) -> Iterator[tuple[Group, Tally]]:
         yield summarise(tally, name), tally
 
 
-def _chosen_groups(turns: Iterable[Turn], by: Sequence[By]) -> Iterator[tuple[Group, Tally]]:
-    tallies = tally_by(turns, by)
-    for key in list(tallies):
-        tally = tallies.pop(key)  # there may be a group for every episode, so free each as we go
+def _chosen_groups(table: TurnTable, by: Sequence[By]) -> Iterator[tuple[Group, Tally]]:
+    for key, tally in tally_by(table, by):
         values = dict(zip(by, key, strict=False))
         name = " ".join([*(_name_part(*item) for item in values.items()), *map(str, key[len(by) :])])
         yield summarise(tally, name, episode=values.get(By.EPISODE), tool=values.get(By.TOOL)), tally

@@ -1,17 +1,17 @@
-"""Counting a group's turns as they stream by, without keeping them."""
+"""Counting a group's turns."""
 
-from array import array
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from turntap.analysis import rates
 from turntap.analysis.rates import Score
 from turntap.classify.stack import Stack
 from turntap.classify.turn import Turn
+from turntap.classify.turn_table import Column, TurnTable
 from turntap.classify.verdict import ANSWERED, Code, Outcome
-
-QUANTITIES = ("latency", "first_token", "prompt_tokens", "output_tokens")
 
 
 class Setting(NamedTuple):
@@ -26,78 +26,69 @@ class Setting(NamedTuple):
         return cls(turn.run, turn.arm, turn.model, turn.channel, turn.stack)
 
 
-@dataclass(slots=True)
-class EpisodeTally:
-    offered: int = 0
-    passed: int = 0  # of those offered
-    counted: int = 0
-    faithful: int = 0  # of those counted
-    judged: int = 0
-    valid: int = 0  # of those judged
-    empty: int = 0
+_ANSWERED, _EMPTY = 0, 1
+_MARKS_OF = {name: slice(2 * at, 2 * at + 2) for at, name in enumerate(rates.MEASURES, 1)}
 
-    def score(self, rate: str) -> Score:
-        if rate == "naive":
-            return Score(self.passed, self.offered)
-        if rate == "fidelity":
-            return Score(self.faithful, self.counted, self.empty)
-        return Score(self.valid, self.judged, self.empty)
 
-    def absorb(self, other: "EpisodeTally") -> None:
-        for name in self.__slots__:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+def marks_of(table: TurnTable) -> Column:
+    """For each row: whether it was answered, whether `empty` counts, and each rate's success and count."""
+
+    def marks(turn: Turn) -> list[bool]:
+        found = [turn.outcome in ANSWERED, turn.outcome is Outcome.EMPTY and turn.measurable]
+        for measure in rates.MEASURES.values():
+            found += [bool(success := measure(turn)), success is not None]
+        return found
+
+    return table.each(marks)
 
 
 class Tally:
-    __slots__ = ("causes", "counts", "episodes", "findings", "outcomes", "samples", "settings")
-
-    def __init__(self) -> None:
+    def __init__(self, table: TurnTable, marks: Column, rows: Column) -> None:
         self.settings: Counter[Setting] = Counter()
-        self.episodes: defaultdict[str, EpisodeTally] = defaultdict(EpisodeTally)
         self.outcomes: Counter[Outcome] = Counter()
         self.causes: Counter[str] = Counter()
         self.findings: Counter[Code] = Counter()
         self.counts: Counter[str] = Counter()
-        self.samples = {name: array("d") for name in QUANTITIES}
+        for turn, count in table.kinds_among(rows):
+            self._add(turn, count)
 
-    def add(self, turn: Turn) -> None:
-        self.settings[Setting.of(turn)] += 1
-        self.outcomes[turn.outcome] += 1
-        self.counts["attempts"] += len(turn.attempt_outcomes)
-        if turn.provisional:
-            self.counts["provisional"] += 1
+        self._table = table
+        self._answered = rows[marks[rows, _ANSWERED]]
+        by_episode = rows[np.argsort(table["episode"][rows], kind="stable")]
+        starts = np.flatnonzero(np.diff(table["episode"][by_episode], prepend=-1))
+        self._first_rows = by_episode[starts]
+        self._sums = np.add.reduceat(marks[by_episode], starts, dtype=np.int32)
+        self.episodes = len(starts)
+        self.empty = int(self._sums[:, _EMPTY].sum())
+
+    def scores(self, rate: str) -> Iterator[Score]:
+        """One for each episode. The naive rate already counts an empty reply as a failure."""
+        good, turns = self._sums[:, _MARKS_OF[rate]].T.tolist()
+        empty = [0] * self.episodes if rate == "naive" else self._sums[:, _EMPTY].tolist()
+        return map(Score._make, zip(good, turns, empty, strict=True))
+
+    def episode_id(self, at: int) -> str:
+        """Of the episode with this place in `scores`."""
+        return self._table.turns_at([self._first_rows[at]])[0].episode
+
+    def sample(self, quantity: str) -> list[float]:
+        """In order, over the answered turns: a quick refusal says nothing about speed."""
+        values = self._table[quantity][self._answered]
+        ordered: list[float] = np.sort(values[~np.isnan(values)]).tolist()
+        return ordered
+
+    def _add(self, turn: Turn, count: int) -> None:
+        self.settings[Setting.of(turn)] += count
+        self.outcomes[turn.outcome] += count
+        self.counts["attempts"] += count * len(turn.attempt_outcomes)
+        self.counts["provisional"] += count * turn.provisional
         if turn.cause:
-            self.causes[turn.cause] += 1
-        if turn.findings:
-            self.findings.update({finding.code for finding in turn.findings})
-        if turn.outcome in ANSWERED:  # a quick refusal says nothing about speed
-            for name, sample in self.samples.items():
-                if (value := getattr(turn, name)) is not None:
-                    sample.append(value)
-        self._score(turn, self.episodes[turn.episode])
-
-    def absorb(self, other: "Tally") -> None:
-        for name in ("settings", "outcomes", "causes", "findings", "counts"):
-            getattr(self, name).update(getattr(other, name))
-        for name, sample in other.samples.items():
-            self.samples[name].extend(sample)
-        for name, episode in other.episodes.items():
-            self.episodes[name].absorb(episode)
-
-    def _score(self, turn: Turn, episode: EpisodeTally) -> None:
-        if (passed := rates.naive(turn)) is None:
-            self.counts["no_tools"] += 1
-            return
-        episode.offered += 1
-        episode.passed += passed
-        if (faithful := rates.fidelity(turn)) is None:
-            self.counts["prompt_lost" if turn.outcome in ANSWERED else "unanswered"] += 1
-            episode.empty += turn.outcome is Outcome.EMPTY and turn.measurable
-            return
-        episode.counted += 1
-        episode.faithful += faithful
-        if (valid := rates.call_validity(turn)) is not None:
-            episode.judged += 1
-            episode.valid += valid
-        elif turn.attempted_call:
-            self.counts["unjudged"] += 1
+            self.causes[turn.cause] += count
+        for code in {finding.code for finding in turn.findings}:
+            self.findings[code] += count
+        if not turn.offered:
+            self.counts["no_tools"] += count
+        elif not turn.counted:
+            self.counts["prompt_lost" if turn.outcome in ANSWERED else "unanswered"] += count
+        elif turn.attempted_call and rates.call_validity(turn) is None:
+            self.counts["unjudged"] += count

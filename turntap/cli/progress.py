@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from turntap.cli.output import console
+from turntap.cli.output import console, tell
+from turntap.errors import UnfinishedError
 
 
 @contextmanager
@@ -20,3 +21,15 @@ def progress(total: int, label: str = "") -> Iterator[Callable[..., None]]:
     with Progress(*columns, console=shown, transient=True) as bar:
         task = bar.add_task(label, total=total)
         yield lambda steps=1: bar.advance(task, steps)
+
+
+@contextmanager
+def classifying(total: int) -> Iterator[Callable[..., None]]:
+    """For the exchanges that wait after an upgrade, a merge or an import."""
+    if not console(stderr=True).is_terminal:
+        tell(f"{total:,} exchanges are waiting to be classified.")
+    try:
+        with progress(total, "Classifying") as advance:
+            yield advance
+    except KeyboardInterrupt:
+        raise UnfinishedError("Interrupted. Nothing is lost: the next command goes on from here.") from None

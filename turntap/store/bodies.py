@@ -11,13 +11,14 @@ import orjson
 import zstandard
 from xxhash import xxh3_128_digest
 
-from turntap.store.database import Connection
+from turntap.store.database import AMONG, Connection, DamagedRowError
 from turntap.store.phrases import PHRASES
 
 _MIN_CHUNK = 512
 _BRACE_REACH = 4096
 _MAX_CHUNK = 65536
 _REMEMBERED = 50_000
+_REMEMBERED_BYTES = 16 << 20
 _DICTIONARY = zstandard.ZstdCompressionDict(PHRASES, zstandard.DICT_TYPE_RAWCONTENT)
 
 Manifest = int | bytes
@@ -61,7 +62,6 @@ class Bodies:
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._compress = zstandard.ZstdCompressor(level=3, dict_data=_DICTIONARY).compress
-        self._decompress = zstandard.ZstdDecompressor(_DICTIONARY).decompress
         self._ids: dict[bytes, int] = {}
 
     def forget(self) -> None:
@@ -78,14 +78,6 @@ class Bodies:
         """For replies, which share little with each other and compress best in one piece."""
         return _manifest([self._insert(None, body)] if body else [])
 
-    def get(self, manifest: Manifest) -> bytes:
-        rows = self._db.execute(
-            "SELECT data FROM json_each(?) AS wanted CROSS JOIN chunks ON chunks.id = wanted.value",
-            (orjson.dumps(chunk_ids(manifest)).decode(),),
-        )
-        decompress = self._decompress
-        return b"".join([decompress(data) for (data,) in rows])
-
     def _store_shared(self, chunk: bytes) -> int:
         digest = xxh3_128_digest(chunk)
         row = self._db.execute("SELECT id FROM chunks WHERE digest = ?", (digest,)).fetchone()
@@ -95,3 +87,32 @@ class Bodies:
     def _insert(self, digest: bytes | None, chunk: bytes) -> int:
         added = self._db.execute("INSERT INTO chunks VALUES (NULL, ?, ?)", (digest, self._compress(chunk)))
         return added.lastrowid or 0
+
+
+class BodyReader:
+    """Remembers chunks, whose ids a prune can give to others: use it within one snapshot."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self._decompress = zstandard.ZstdDecompressor(_DICTIONARY).decompress
+        self._chunks: dict[int, bytes] = {}
+        self._held = 0
+
+    def get(self, manifest: Manifest) -> bytes:
+        try:
+            return self._join(chunk_ids(manifest))
+        except (zstandard.ZstdError, KeyError):
+            raise DamagedRowError from None
+
+    def _join(self, ids: list[int]) -> bytes:
+        if self._held > _REMEMBERED_BYTES:
+            self._chunks, self._held = {}, 0
+        chunks = self._chunks
+        if missing := [each for each in ids if each not in chunks]:
+            for chunk_id, data in self._db.execute(
+                f"SELECT id, data FROM chunks WHERE id {AMONG}",
+                (orjson.dumps(missing).decode(),),
+            ):
+                chunks[chunk_id] = self._decompress(data)
+                self._held += len(chunks[chunk_id])
+        return b"".join([chunks[each] for each in ids])

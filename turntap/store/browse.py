@@ -11,8 +11,8 @@ import orjson
 from turntap.classify.linking.retries import patience
 from turntap.classify.turn import Turn
 from turntap.store import spool
-from turntap.store.database import Connection
-from turntap.store.turns import read_turns
+from turntap.store.database import AMONG, Connection
+from turntap.store.turns import Moment, turns_at
 
 NEWEST = 2**63 - 1
 """The place before which every turn lies. A turn's place is the number of its first attempt."""
@@ -20,7 +20,6 @@ NEWEST = 2**63 - 1
 _BATCH = 500
 _LOOKS_AT_SILENCE = 4
 _IN_RUN = "e.run = (SELECT id FROM runs WHERE name = :run)"
-_AMONG = "IN (SELECT value FROM json_each(?))"
 _REVISIONS = """(SELECT count(*) || '.' || total(asked) FROM lookups), (SELECT min(ended) FROM backlog),
                 (SELECT group_concat(value) FROM state WHERE name IN ('classifier', 'prunes'))"""
 # Outcomes and findings that only a whole turn has are let through here, and settled by `Wanted.accepts`.
@@ -93,13 +92,6 @@ class Browser:
         waits = int((time.time() - since) // patience(0)) if alive and since else 0
         return alive, min(waits, _LOOKS_AT_SILENCE)
 
-    def every_turn(self, run: str) -> Iterator[Turn]:
-        """In the order of `Store.turns`."""
-        query = f"SELECT seq FROM exchanges e JOIN links USING (seq) WHERE {_IN_RUN} ORDER BY started, seq"
-        places = [place for (place,) in self._db.execute(query, {"run": run})]
-        for start in range(0, len(places), _BATCH):
-            yield from self._turns_at(places[start : start + _BATCH]).values()
-
     def candidates(self, run: str, wanted: Wanted, before: int) -> Iterator[tuple[int, Turn]]:
         """With their places, the newest first. Each must still pass `wanted.accepts`."""
         asked = asdict(wanted) | {"run": run, "limit": _BATCH}
@@ -140,9 +132,8 @@ class Browser:
         return bool(self._db.execute("SELECT 1 FROM exchanges WHERE id = ?", (exchange_id,)).fetchall())
 
     def _members(self, roots: Sequence[int]) -> dict[int, list[int]]:
-        """One pass over the links costs a page less than an index on episodes would cost every recording."""
         members: dict[int, list[int]] = {root: [] for root in roots}
-        query = f"SELECT episode, seq FROM links WHERE episode {_AMONG} ORDER BY seq"
+        query = f"SELECT episode, seq FROM links WHERE episode {AMONG} ORDER BY seq"
         for root, place in self._db.execute(query, (orjson.dumps(roots).decode(),)):
             members[root].append(place)
         return members
@@ -153,8 +144,4 @@ class Browser:
         return Strip(root, label, list(turns.values()), start, len(places))
 
     def _turns_at(self, places: Sequence[int]) -> dict[int, Turn]:
-        """In the order given, less any that were pruned meanwhile."""
-        among = (orjson.dumps(places).decode(),)
-        turns = {turn.id: turn for turn in read_turns(self._db, self._path, f"WHERE l.seq {_AMONG}", among)}
-        ids = dict(self._db.execute(f"SELECT seq, id FROM exchanges WHERE seq {_AMONG}", among))
-        return {place: turns[ids[place]] for place in places if ids.get(place) in turns}
+        return turns_at(self._db, Moment(self._path), places)

@@ -7,16 +7,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from turntap import classify
 from turntap.errors import InputError, TurntapError, UnfinishedError
-from turntap.store.schema import APPLICATION_ID, MIGRATIONS
+from turntap.store.schema import APPLICATION_ID, DERIVED, DERIVED_TABLES, MIGRATIONS, VIEWS
 
 Connection = sqlite3.Connection
 SqliteError = sqlite3.Error
+
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""Takes a JSON array, which may be longer than SQLite lets a list of parameters be."""
 
 LOCK_WAIT = 5.0
 """Seconds to wait for another process's write lock."""
 
 _PAGE_SIZE = 1024  # most rows are a few hundred bytes, and a small recording should be a small file
+
+
+class DamagedRowError(Exception):
+    """SQLite can read it, and we cannot."""
 
 
 def connect(path: Path, *, create: bool) -> Connection:
@@ -74,11 +82,30 @@ def _migrate(db: Connection, path: Path) -> None:
     _switch_to_wal(db)
     with transaction(db):
         # Another process may have done it while we waited for the lock.
-        for migration in MIGRATIONS[_format_of(db, path) :]:
-            for statement in migration.split(";\n"):
-                db.execute(statement)
+        found = _format_of(db, path)
+        for migration in MIGRATIONS[found:]:
+            _run_script(db, migration)
+        if not found:
+            start_deriving(db)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def start_deriving(db: Connection) -> int:
+    """Replace all that is derived with this version's empty tables. Returns how many exchanges now wait."""
+    for kind, names in (("VIEW", VIEWS), ("TABLE", DERIVED_TABLES)):
+        for name in names:
+            db.execute(f"DROP {kind} IF EXISTS {name}")
+    _run_script(db, DERIVED)
+    set_state(db, "classifier", classify.VERSION)
+    db.execute("DELETE FROM backlog")
+    return db.execute("INSERT INTO backlog SELECT ended, seq FROM exchanges ORDER BY ended, seq").rowcount
+
+
+def _run_script(db: Connection, script: str) -> None:
+    """`executescript` would commit the transaction."""
+    for statement in script.split(";\n"):
+        db.execute(statement)
 
 
 def _switch_to_wal(db: Connection) -> None:
@@ -119,6 +146,8 @@ def explained(path: Path) -> Iterator[None]:
         if not hasattr(error, "sqlite_errorcode"):
             raise
         raise explain(error, path) from None
+    except DamagedRowError:
+        raise _damaged(path) from None
 
 
 def explain(error: sqlite3.Error, path: Path) -> TurntapError:
@@ -126,15 +155,17 @@ def explain(error: sqlite3.Error, path: Path) -> TurntapError:
         case sqlite3.SQLITE_NOTADB:
             return _not_ours(path)
         case sqlite3.SQLITE_CORRUPT:
-            return InputError(
-                f"{path} is damaged or half copied. Copy it again, or try `sqlite3 FILE .recover`."
-            )
+            return _damaged(path)
         case sqlite3.SQLITE_BUSY:
             return UnfinishedError(f"Another program holds a write lock on {path}. Close it, and try again.")
         case _:
             return UnfinishedError(
                 f"Cannot use {path}: {error}. Check the disk's free space and your permissions."
             )
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged or half copied. Copy it again, or try `sqlite3 FILE .recover`.")
 
 
 def _not_ours(path: Path) -> InputError:

@@ -1,11 +1,13 @@
 """Exchanges and runs as rows."""
 
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 import orjson
 
-from turntap.store.bodies import Bodies
+from turntap.store.bodies import Bodies, BodyReader
 from turntap.store.database import Connection
 from turntap.wire.exchange import Ending, Exchange, Headers
 
@@ -65,16 +67,8 @@ class Exchanges:
         return self._db.execute(_INSERT, row).lastrowid or 0
 
     def get(self, seq: int) -> Exchange:
-        run, *values = self._db.execute(_SELECT, (seq,)).fetchone()
-        fields: dict[str, Any] = dict(zip(_COLUMNS, values, strict=True))
-        fields["ending"] = Ending(fields["ending"])
-        fields["notes"] = orjson.loads(fields["notes"] or "{}")
-        for column in ("request_headers", "response_headers"):
-            fields[column] = self._get_headers(fields[column])
-        for column in BODY_COLUMNS:
-            if fields[column] is not None:
-                fields[column] = self._bodies.get(fields[column])
-        return Exchange(run=run, **fields)
+        [(_, exchange)] = read_exchanges(self._db, [seq])
+        return exchange
 
     def _put_headers(self, headers: Headers) -> str:
         """As a JSON array, in which a line that exchanges may share is its id."""
@@ -94,9 +88,24 @@ class Exchanges:
         )
         return self._header_ids[line]
 
-    def _get_headers(self, lines: str) -> Headers:
-        query = "SELECT name, value FROM headers WHERE id = ?"
-        return [
-            self._db.execute(query, (line,)).fetchone() if isinstance(line, int) else tuple(line)
-            for line in orjson.loads(lines)
-        ]
+
+def read_exchanges(db: Connection, seqs: Iterable[int]) -> Iterator[tuple[int, Exchange]]:
+    """Less any that are gone. What they share is read once, so read several only within one snapshot."""
+    bodies = BodyReader(db)
+
+    @lru_cache(_REMEMBERED_HEADERS)
+    def header(line: int) -> Any:
+        return db.execute("SELECT name, value FROM headers WHERE id = ?", (line,)).fetchone()
+
+    for seq in seqs:
+        for run, *values in db.execute(_SELECT, (seq,)).fetchall():
+            fields: dict[str, Any] = dict(zip(_COLUMNS, values, strict=True))
+            fields["ending"] = Ending(fields["ending"])
+            fields["notes"] = orjson.loads(fields["notes"] or "{}")
+            for column in ("request_headers", "response_headers"):
+                lines = orjson.loads(fields[column])
+                fields[column] = [header(line) if isinstance(line, int) else tuple(line) for line in lines]
+            for column in BODY_COLUMNS:
+                if fields[column] is not None:
+                    fields[column] = bodies.get(fields[column])
+            yield seq, Exchange(run=run, **fields)

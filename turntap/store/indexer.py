@@ -6,28 +6,44 @@ from contextlib import contextmanager
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 import orjson
 
 from turntap import classify
 from turntap.store import probes, spool
-from turntap.store.database import Connection, SqliteError, get_state, is_busy, set_state, transaction
+from turntap.store.database import (
+    Connection,
+    SqliteError,
+    get_state,
+    is_busy,
+    set_state,
+    start_deriving,
+    transaction,
+)
 from turntap.store.drain import Batch, Drain
 from turntap.store.exchanges import Exchanges
-from turntap.store.schema import DERIVED_TABLES
+from turntap.store.progress import Progress
 
-_BACKLOG_BATCH = 500
+_NEW_LOOKUP = "new lookup "
 
 
 class Indexer:
-    def __init__(self, db: Connection, path: Path, exchanges: Exchanges, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        db: Connection,
+        path: Path,
+        exchanges: Exchanges,
+        warn: Callable[[str], None],
+        progress: Progress,
+    ) -> None:
         self._db = db
+        self._path = path
+        self._progress = progress
         self._folder = spool.folder_of(path)
         self._exchanges = exchanges
         self._warn = warn
         self._prunes_seen = None
-        self._checked_version = False
+        self.has_our_tables = False
 
     def catch_up(self) -> None:
         """Take in all that was recorded before this call. Writes only if there is something to write."""
@@ -52,15 +68,20 @@ class Indexer:
 
     def _take_in(self, drains: list[Drain]) -> None:
         # Only once, or a recorder that outlives an upgrade would undo each command's work.
-        if not self._checked_version and not self._is_classifier():
+        if not self.has_our_tables and not self._is_classifier():
             self._start_over()
-        self._checked_version = True
+        self.has_our_tables = True
         self._resume(drains)
         more = any(drain.has_news() for drain in drains)
         while more:
             more = self._drain_batch(drains)
-        while self._has_backlog() and self._is_classifier():
-            self._derive_backlog_batch()
+        if self._is_classifier() and self._new_lookups():
+            with self._writing():
+                self._apply_new_lookups()
+        if self._is_classifier() and self._has_backlog():
+            from turntap.store.backlog import work_off
+
+            work_off(self._db, self._path, self._is_classifier, self._progress)
 
     def _is_classifier(self) -> bool:
         return bool(get_state(self._db, "classifier") == classify.VERSION)
@@ -83,15 +104,9 @@ class Indexer:
 
     def _start_over(self) -> None:
         with self._writing():
-            if not self._is_classifier():
-                for table in DERIVED_TABLES:
-                    self._db.execute(f"DELETE FROM {table}")
-                added = self._db.execute("INSERT INTO backlog SELECT ended, seq FROM exchanges").rowcount
-                set_state(self._db, "classifier", classify.VERSION)
-                if added:
-                    self._warn(
-                        f"Classifying {added:,} exchanges again, as this version reads them differently."
-                    )
+            waiting = 0 if self._is_classifier() else start_deriving(self._db)
+        if waiting:
+            self._warn(f"Classifying {waiting:,} exchanges again, as this version reads them differently.")
 
     def _resume(self, drains: list[Drain]) -> None:
         for drain in drains:
@@ -122,27 +137,45 @@ class Indexer:
 
     def _store(self, batches: list[Batch], *, derive: bool) -> None:
         # A reader with nothing to take in never loads the classifier.
+        from turntap.store.assessment import Assessor
         from turntap.store.derive import Deriver
 
         for batch in batches:
             self._store_facts(batch)
-        deriver = Deriver(self._db)
-        for lookup in (each for batch in batches for each in batch.lookups):
-            for seq in self._affected_by(lookup):
-                deriver.revise(seq, self._exchanges.get(seq))
-        for exchange in sorted(
-            (each for batch in batches for each in batch.exchanges), key=attrgetter("ended")
-        ):
+        self._apply_new_lookups()
+        assessor, deriver = Assessor(self._db), Deriver(self._db)
+        ended = sorted((each for batch in batches for each in batch.exchanges), key=attrgetter("ended"))
+        for exchange in ended:
             seq = self._exchanges.add(exchange)
             if derive:
-                deriver.add(seq, exchange)
+                deriver.add(seq, assessor.assess(exchange))
             else:
                 self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, seq))
 
-    def _affected_by(self, lookup: dict[str, Any]) -> list[int]:
-        if lookup["id"].startswith(probes.PROBE_PREFIX):
-            return probes.informed_by(self._db, lookup["upstream"], lookup["model"])
-        waiting = self._db.execute("DELETE FROM awaiting WHERE lookup = ? RETURNING seq", (lookup["id"],))
+    def _new_lookups(self) -> list[tuple[str, str]]:
+        """They wait in `state`, since a recorder that outlives an upgrade must leave them to the new version."""
+        query = "SELECT name, value FROM state WHERE name GLOB ? || '*'"
+        return self._db.execute(query, (_NEW_LOOKUP,)).fetchall()
+
+    def _apply_new_lookups(self) -> None:
+        from turntap.store.assessment import Assessor
+        from turntap.store.derive import Deriver
+
+        if not (self._is_classifier() and (new := self._new_lookups())):
+            return
+        assessor, deriver = Assessor(self._db), Deriver(self._db)
+        for name, lookup in new:
+            for seq in self._affected_by(lookup):
+                deriver.revise(seq, assessor.assess(self._exchanges.get(seq)))
+            self._db.execute("DELETE FROM state WHERE name = ?", (name,))
+
+    def _affected_by(self, lookup: str) -> list[int]:
+        if lookup.startswith(probes.PROBE_PREFIX):
+            server = self._db.execute(
+                "SELECT upstream, model FROM lookups WHERE id = ?", (lookup,)
+            ).fetchone()
+            return probes.informed_by(self._db, *server)
+        waiting = self._db.execute("DELETE FROM awaiting WHERE lookup = ? RETURNING seq", (lookup,))
         return [seq for (seq,) in waiting]
 
     def _store_facts(self, batch: Batch) -> None:
@@ -154,6 +187,8 @@ class Indexer:
             "INSERT OR REPLACE INTO lookups VALUES (:id, :upstream, :model, :asked, :stack)",
             [lookup | {"stack": orjson.dumps(lookup["stack"]).decode()} for lookup in batch.lookups],
         )
+        for lookup in batch.lookups:
+            set_state(self._db, _NEW_LOOKUP + lookup["id"], lookup["id"])
         for name, lost in batch.lost.items():
             run_id = self._exchanges.run_id(name, self._folder.stat().st_mtime)
             self._db.execute("UPDATE runs SET lost = lost + ? WHERE id = ?", (lost, run_id))
@@ -164,15 +199,3 @@ class Indexer:
 
     def _has_backlog(self) -> bool:
         return self._db.execute("SELECT 1 FROM backlog LIMIT 1").fetchone() is not None
-
-    def _derive_backlog_batch(self) -> None:
-        from turntap.store.derive import Deriver
-
-        with self._writing():
-            deriver = Deriver(self._db)
-            due = self._db.execute(
-                "SELECT * FROM backlog ORDER BY ended, seq LIMIT ?", (_BACKLOG_BATCH,)
-            ).fetchall()
-            for _, seq in due:
-                deriver.add(seq, self._exchanges.get(seq))
-            self._db.executemany("DELETE FROM backlog WHERE ended = ? AND seq = ?", due)

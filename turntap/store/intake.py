@@ -19,6 +19,7 @@ _START_OVER = (
         f"DELETE FROM {table} WHERE seq IN ({_STALE})"
         for table in ("links", "verdicts", "backlog", "awaiting", "unclassified")
     ),
+    "DELETE FROM settings WHERE run IN (SELECT value FROM json_each(:runs))",
     "DELETE FROM exchanges WHERE seq IN (SELECT value FROM json_each(:replaced))",
     # Linking, and the order of a turn's attempts, take a higher `seq` to mean a later end.
     f"""UPDATE exchanges SET seq = ranked.place + (SELECT seq FROM sqlite_sequence WHERE name = 'exchanges')

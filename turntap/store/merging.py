@@ -8,14 +8,13 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import zstandard
 from xxhash import xxh3_128_digest
 
 from turntap.classify.stack import Stack
 from turntap.errors import InputError, UnfinishedError
 from turntap.store import spool
-from turntap.store.bodies import Bodies
-from turntap.store.database import LOCK_WAIT, Connection, get_state, is_busy
+from turntap.store.bodies import BodyReader
+from turntap.store.database import LOCK_WAIT, Connection, DamagedRowError, get_state, is_busy
 from turntap.store.drain import Drain
 from turntap.store.records import LookupRecord, Record, RunRecord, losses_of, read_records
 from turntap.store.schema import APPLICATION_ID, MIGRATIONS
@@ -45,7 +44,7 @@ def records_in(path: Path) -> Iterator[Record]:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
             raise _not_ours(path) from None
         raise _damaged(path) from None
-    except (zstandard.ZstdError, ValueError, TypeError):  # rows that SQLite can read, and we cannot
+    except (DamagedRowError, ValueError, TypeError):
         raise _damaged(path) from None
     except OSError as error:
         raise UnfinishedError(
@@ -84,7 +83,7 @@ def _check_format(db: Connection, path: Path) -> None:
 def _check_contents(db: Connection, path: Path) -> None:
     if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
         raise _damaged(path)
-    bodies = Bodies(db)
+    bodies = BodyReader(db)
     # An open cursor would keep the connection, and with it SQLite's side files.
     with closing(db.execute("SELECT id, digest FROM chunks WHERE digest IS NOT NULL")) as shared:
         if any(xxh3_128_digest(bodies.get(chunk)) != digest for chunk, digest in shared):

@@ -17,8 +17,8 @@ _DELETIONS = (
         f"DELETE FROM {table} WHERE seq IN ({_DOOMED})"
         for table in ("links", "verdicts", "backlog", "awaiting", "unclassified", "exchanges")
     ),
+    f"DELETE FROM settings WHERE run IN ({_DOOMED_RUNS})",
     f"DELETE FROM runs WHERE id IN ({_DOOMED_RUNS})",
-    "DELETE FROM settings WHERE id NOT IN (SELECT setting FROM verdicts)",
     """DELETE FROM headers WHERE id NOT IN (
            SELECT value FROM exchanges, json_each(request_headers)
            UNION SELECT value FROM exchanges, json_each(response_headers))""",

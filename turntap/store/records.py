@@ -8,7 +8,7 @@ import orjson
 
 from turntap.classify.stack import Stack
 from turntap.store.database import Connection, get_state
-from turntap.store.exchanges import Exchanges
+from turntap.store.exchanges import read_exchanges
 from turntap.store.probes import PROBE_PREFIX
 from turntap.store.runs import Selection
 from turntap.wire.exchange import Exchange
@@ -60,10 +60,10 @@ def read_records(db: Connection, selections: Sequence[Selection] = ()) -> Iterat
     lookups = f"SELECT id, upstream, model, asked, stack FROM lookups {_THEIR_LOOKUPS if named else ''}"
     for lookup_id, upstream, model, asked, stack in db.execute(lookups, chosen):
         yield LookupRecord(lookup_id, upstream, model, asked, Stack(**orjson.loads(stack)))
-    exchanges = Exchanges(db)
     among = f"WHERE seq IN (SELECT e.seq {_CHOSEN})" if named else ""
-    for (seq,) in db.execute(f"SELECT seq FROM exchanges {among} ORDER BY ended, seq", chosen):
-        yield exchanges.get(seq)
+    ordered = db.execute(f"SELECT seq FROM exchanges {among} ORDER BY ended, seq", chosen)
+    for _, exchange in read_exchanges(db, (seq for (seq,) in ordered)):
+        yield exchange
 
 
 def losses_taken_in(db: Connection, run_id: int) -> dict[str, int]:

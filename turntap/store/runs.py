@@ -66,7 +66,7 @@ class Totals(NamedTuple):
 
 def totals_of(db: Connection, run: str) -> Totals:
     row = db.execute(
-        """SELECT count(DISTINCT episode), count(*) FROM exchanges JOIN links USING (seq)
+        """SELECT count(*) FILTER (WHERE episode = seq), count(*) FROM exchanges JOIN links USING (seq)
            WHERE run = (SELECT id FROM runs WHERE name = ?)""",
         (run,),
     ).fetchone()
@@ -80,8 +80,7 @@ def idle_runs(db: Connection, since: float) -> list[str]:
 
 def arms_of(db: Connection, run: str) -> list[str]:
     rows = db.execute(
-        """SELECT s.arm FROM exchanges e JOIN verdicts v USING (seq) JOIN settings s ON s.id = v.setting
-           WHERE e.run = (SELECT id FROM runs WHERE name = ?) GROUP BY s.arm ORDER BY min(e.seq)""",
+        "SELECT arm FROM settings WHERE run = (SELECT id FROM runs WHERE name = ?) GROUP BY arm ORDER BY min(id)",
         (run,),
     )
     return [arm for (arm,) in rows]

@@ -1,4 +1,8 @@
-"""The database's format. A released migration is never edited: a change is a new one at the end."""
+"""The database's format. A released migration is never edited: a change is a new one at the end.
+
+The derived tables are no part of it. They are made anew whenever `classify.VERSION` changes, so a change to them
+needs only a higher number there. The views must keep their columns.
+"""
 
 APPLICATION_ID = 0x74746170  # "ttap"
 
@@ -25,20 +29,23 @@ CREATE TABLE lookups (
     id TEXT PRIMARY KEY, upstream TEXT NOT NULL, model TEXT NOT NULL, asked REAL NOT NULL, stack TEXT NOT NULL
 ) WITHOUT ROWID;
 CREATE TABLE state (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE backlog (ended REAL, seq INTEGER, PRIMARY KEY (ended, seq)) WITHOUT ROWID;
 """
 
 _DERIVED = """
 CREATE TABLE settings (
-    id INTEGER PRIMARY KEY, arm TEXT NOT NULL, upstream TEXT NOT NULL, model TEXT NOT NULL,
+    id INTEGER PRIMARY KEY, run INTEGER NOT NULL, arm TEXT NOT NULL, upstream TEXT NOT NULL, model TEXT NOT NULL,
     channel TEXT NOT NULL, api TEXT NOT NULL, stack TEXT NOT NULL,
-    UNIQUE (arm, upstream, model, channel, api, stack)
+    UNIQUE (run, arm, upstream, model, channel, api, stack)
 );
 CREATE TABLE verdicts (
     seq INTEGER PRIMARY KEY, turn INTEGER NOT NULL, retry TEXT, retry_certain INTEGER NOT NULL,
-    setting INTEGER NOT NULL, outcome TEXT NOT NULL, cause TEXT, blame TEXT, evidence TEXT NOT NULL,
-    guess INTEGER NOT NULL, calls TEXT, valid INTEGER, dialect TEXT, findings TEXT,
+    setting INTEGER NOT NULL, shape INTEGER NOT NULL, unrunnable INTEGER NOT NULL, streamed INTEGER NOT NULL,
+    prompt_tokens INTEGER, output_tokens INTEGER, tokens_named INTEGER NOT NULL,
+    names_hash INTEGER NOT NULL, calls_hash INTEGER NOT NULL,
+    outcome TEXT NOT NULL, cause TEXT, blame TEXT, guess INTEGER NOT NULL, valid INTEGER, dialect TEXT,
     tools_sent INTEGER NOT NULL, offered INTEGER NOT NULL, faithful INTEGER NOT NULL,
-    unrunnable INTEGER NOT NULL, streamed INTEGER NOT NULL, prompt_tokens INTEGER, output_tokens INTEGER
+    evidence TEXT NOT NULL, findings TEXT, calls TEXT
 );
 CREATE INDEX retries_by_turn ON verdicts (turn) WHERE retry IS NOT NULL;
 CREATE TABLE links (
@@ -49,8 +56,8 @@ CREATE TABLE links (
     history INTEGER NOT NULL, setting INTEGER NOT NULL, opening INTEGER NOT NULL,
     said INTEGER NOT NULL, said_length INTEGER NOT NULL, had_tools INTEGER NOT NULL
 );
+CREATE INDEX links_by_episode ON links (episode);
 CREATE TABLE link_keys (key INTEGER, turn INTEGER, PRIMARY KEY (key, turn)) WITHOUT ROWID;
-CREATE TABLE backlog (ended REAL, seq INTEGER, PRIMARY KEY (ended, seq)) WITHOUT ROWID;
 CREATE TABLE awaiting (lookup TEXT, seq INTEGER, PRIMARY KEY (lookup, seq)) WITHOUT ROWID;
 CREATE TABLE unclassified (seq INTEGER PRIMARY KEY, error TEXT NOT NULL);
 """
@@ -76,7 +83,9 @@ JOIN verdicts v ON v.seq = l.deciding JOIN exchanges e ON e.seq = l.deciding
 JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting;
 """
 
-MIGRATIONS = (_PRIMARY + _DERIVED + _VIEWS,)
+MIGRATIONS = (_PRIMARY,)
 """A database's format version is the number of these that it has had."""
 
-DERIVED_TABLES = ("settings", "verdicts", "links", "link_keys", "backlog", "awaiting", "unclassified")
+DERIVED = _DERIVED + _VIEWS
+DERIVED_TABLES = ("settings", "verdicts", "links", "link_keys", "awaiting", "unclassified")
+VIEWS = ("attempts", "turns")

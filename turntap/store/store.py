@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -15,11 +15,15 @@ from turntap.store.browse import Browser
 from turntap.store.exchanges import Exchanges
 from turntap.store.indexer import Indexer
 from turntap.store.intake import Taken, take_in
+from turntap.store.progress import Progress, unseen
 from turntap.store.records import Record, read_records
 from turntap.store.runs import SIDE_KINDS, Run, Selection, Totals
-from turntap.store.turns import read_turns
+from turntap.store.turns import Moment, turns_at, turns_in
 from turntap.text import one_line
 from turntap.wire.exchange import Exchange
+
+if TYPE_CHECKING:
+    from turntap.classify.turn_table import TurnTable
 
 _WITH_PREFIX = "id >= :prefix AND id < :prefix || 'g'"  # ids are hexadecimal
 _ATTEMPTS = """
@@ -56,12 +60,14 @@ class Attempt:
 
 
 @contextmanager
-def open_store(path: Path, warn: Callable[[str], None], *, create: bool = False) -> Iterator["Store"]:
+def open_store(
+    path: Path, warn: Callable[[str], None], *, create: bool = False, progress: Progress = unseen
+) -> Iterator["Store"]:
     """The store, up to date with every recorder."""
     db = database.connect(path, create=create)
     try:
         with database.explained(path):
-            store = Store(db, path, warn)
+            store = Store(db, path, warn, progress)
             store.catch_up()
             yield store
     finally:
@@ -81,11 +87,13 @@ def prepare(path: Path) -> None:
     database.connect(path, create=True).close()
 
 
-def add_records(path: Path, records: Iterable[Record], warn: Callable[[str], None]) -> Taken:
+def add_records(
+    path: Path, records: Iterable[Record], warn: Callable[[str], None], progress: Progress = unseen
+) -> Taken:
     """All or none. Where they are refused, a database that was made for them is removed."""
     is_new = not path.exists()
     try:
-        with open_store(path, warn, create=True) as store:
+        with open_store(path, warn, create=True, progress=progress) as store:
             return store.take_in(records)
     except InputError:
         in_use = spool.folder_of(path).exists() or Path(f"{path}-wal").exists()
@@ -95,13 +103,15 @@ def add_records(path: Path, records: Iterable[Record], warn: Callable[[str], Non
 
 
 class Store:
-    def __init__(self, db: database.Connection, path: Path, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, db: database.Connection, path: Path, warn: Callable[[str], None], progress: Progress = unseen
+    ) -> None:
         self.path = path
         self.warn = warn
         self.browse = Browser(db, path)
         self._db = db
         self._exchanges = Exchanges(db)
-        self._indexer = Indexer(db, path, self._exchanges, warn)
+        self._indexer = Indexer(db, path, self._exchanges, warn, progress)
         self._behind = False
 
     def catch_up(self) -> bool:
@@ -109,6 +119,8 @@ class Store:
         try:
             self._indexer.catch_up()
         except database.SqliteError as error:
+            if not self._indexer.has_our_tables:
+                raise
             if not self._behind:
                 reason = database.explain(error, self.path)
                 self.warn(f"{reason} What the spool holds is safe, and is not shown until then.")
@@ -119,6 +131,11 @@ class Store:
 
     def runs(self) -> list[Run]:
         return runs.list_runs(self._db, self._indexer.unbooked_losses() if self._behind else {})
+
+    def runs_in(self, selections: Sequence[Selection]) -> list[Run]:
+        """With no selection, every run but the side runs."""
+        named = {selection.run for selection in selections}
+        return [run for run in self.runs() if (run.name in named if named else run.kind not in SIDE_KINDS)]
 
     def select(self, spec: str) -> Selection:
         return runs.select(self._db, spec)
@@ -144,25 +161,27 @@ class Store:
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Whatever is read within shows one moment, while recording goes on."""
-        self._db.execute("BEGIN")
+        self._db.execute("SAVEPOINT snapshot")
         try:
             yield
         finally:
-            self._db.rollback()
+            if self._db.in_transaction:  # an error can end it
+                self._db.execute("RELEASE snapshot")
 
     def records(self, selections: Sequence[Selection] = ()) -> Iterator[Record]:
         return read_records(self._db, selections)
 
     def turns(self, selections: Sequence[Selection] = ()) -> Iterator[Turn]:
         """In order of first attempt. With no selection, those of every run but the side runs."""
-        conditions, parameters = [], []
-        for selection in selections:
-            conditions.append("r.name = ? AND (? = 'null' OR s.arm IN (SELECT value FROM json_each(?)))")
-            parameters += [selection.run, *[orjson.dumps(selection.arms).decode()] * 2]
-        where = " OR ".join(conditions) or f"r.kind NOT IN {SIDE_KINDS}"
-        return read_turns(
-            self._db, self.path, f"WHERE {where} ORDER BY opening.started, opening.seq", parameters
-        )
+        return turns_in(self._db, Moment(self.path), selections)
+
+    @contextmanager
+    def table(self, selections: Sequence[Selection], columns: Iterable[str] = ()) -> "Iterator[TurnTable]":
+        """The same turns, for counting."""
+        from turntap.store.turn_table import read_table  # with numpy, which a recorder can do without
+
+        with self.snapshot():
+            yield read_table(self._db, Moment(self.path), selections, columns)
 
     def turn(self, prefix: str) -> Turn:
         """By the id of any of its attempts, or the start of one."""
@@ -174,7 +193,7 @@ class Store:
             raise InputError(f"There is no turn {one_line(prefix)}. `turntap turns` lists them.")
         if len(found) > 1:
             raise InputError(f"Several turns begin with '{one_line(prefix)}'. Give more of the id.")
-        return next(read_turns(self._db, self.path, "WHERE l.seq = ?", found[0]))
+        return turns_at(self._db, Moment(self.path), found[0])[found[0][0]]
 
     def attempts(self, turn_id: str) -> list[Attempt]:
         rows = self._db.execute(_ATTEMPTS, (turn_id,)).fetchall()
@@ -229,16 +248,15 @@ class Store:
         ).fetchone()
         return bool(row and row[0]) and spool.is_alive(spool.folder_of(self.path), row[0].partition(".")[0])
 
-    def exchanges(self, run: str) -> Iterator[Exchange]:
-        """All of a run's exchanges, turns or not, in the order in which they started."""
-        query = "SELECT seq FROM exchanges WHERE run = (SELECT id FROM runs WHERE name = ?) ORDER BY started"
-        return (self._exchanges.get(seq) for (seq,) in self._db.execute(query, (run,)))
-
     def latest_seq(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(seq), 0) FROM verdicts").fetchone()[0])
 
     def turns_touched(self, recorder: str, after: int, until: int) -> list[Turn]:
         """The turns to which the recorder added an attempt between two values of `latest_seq`."""
-        clauses = """WHERE l.seq IN (SELECT turn FROM verdicts WHERE seq > ? AND seq <= ?)
-                     AND e.connection LIKE ? || '%' ORDER BY l.last"""
-        return list(read_turns(self._db, self.path, clauses, (after, until, recorder)))
+        places = self._db.execute(
+            """SELECT l.seq FROM links l JOIN exchanges e ON e.seq = l.deciding
+               WHERE l.seq IN (SELECT turn FROM verdicts WHERE seq > ? AND seq <= ?)
+               AND e.connection LIKE ? || '%' ORDER BY l.last""",
+            (after, until, recorder),
+        )
+        return list(turns_at(self._db, Moment(self.path), [place for (place,) in places]).values())

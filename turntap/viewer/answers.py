@@ -51,7 +51,6 @@ class Answers:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._summaries.stopping = True
         for pool in (self._quick, self._slow):
             pool.shutdown(cancel_futures=True)
         self._writer.submit(self._opened.close)

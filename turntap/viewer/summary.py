@@ -2,17 +2,16 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from functools import partial
-from itertools import takewhile
 
 from turntap.analysis.cautions import HEADLINES
-from turntap.analysis.diagnosis import Diagnosis, diagnose
+from turntap.analysis.diagnosis import Diagnosis, gather
 from turntap.analysis.diagnosis.history import follows_result
 from turntap.analysis.group import Group
 from turntap.analysis.rates import MEASURES, Rate, percent
 from turntap.analysis.report import build_report
-from turntap.classify.turn import Turn
+from turntap.classify.turn_table import QUANTITIES, TurnTable
+from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.viewer.query import Query
 from turntap.viewer.runs import named_run
@@ -23,7 +22,6 @@ _MOST_CHOICES = 200
 
 class Summaries:
     def __init__(self) -> None:
-        self.stopping = False
         self._kept: dict[str, tuple[str, Json]] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -31,49 +29,38 @@ class Summaries:
         run, version = named_run(store, query)
         with self._locks[run]:  # whoever asks second waits for the first one's answer
             if run not in self._kept or self._kept[run][0] != version:
-                self._kept[run] = version, self._summarise(store, run)
+                self._kept[run] = version, _summarise(store, run)
             return self._kept[run][1]
 
-    def _summarise(self, store: Store, run: str) -> Json:
-        def turns() -> Iterator[Turn]:
-            return takewhile(lambda _: not self.stopping, store.browse.every_turn(run))
 
-        census = _Census()
-        losses = [each for each in store.runs() if each.name == run]
-        found = diagnose(map(census.count, turns()), losses, partial(follows_result, store))
-        report = build_report(turns())
-        return {
-            "turns": found.turns,
-            "episodes": len(census.episodes),
-            "counts": {name: counts.most_common(_MOST_CHOICES) for name, counts in census.counts.items()},
-            "diagnoses": [_diagnosis(each) for each in found.diagnoses],
-            "notes": found.notes,
-            "groups": [_group(group) for group in report.groups],
-            "cautions": [
-                {"headline": HEADLINES[each.code], "particulars": each.particulars}
-                for each in report.warnings
-            ],
-        }
+def _summarise(store: Store, run: str) -> Json:
+    chosen = [Selection(run)]
+    with store.table(chosen, (*QUANTITIES, *gather.COLUMNS, "tools")) as table:
+        found = gather.diagnose(table, store.runs_in(chosen), partial(follows_result, store))
+        report = build_report(table)
+        counts = _census(table)
+    return {
+        "turns": len(table),
+        "episodes": int(table["episode"].max(initial=-1)) + 1,
+        "counts": {name: each.most_common(_MOST_CHOICES) for name, each in counts.items()},
+        "diagnoses": [_diagnosis(each) for each in found.diagnoses],
+        "notes": found.notes,
+        "groups": [_group(group) for group in report.groups],
+        "cautions": [
+            {"headline": HEADLINES[each.code], "particulars": each.particulars} for each in report.warnings
+        ],
+    }
 
 
-class _Census:
+def _census(table: TurnTable) -> dict[str, Counter[str]]:
     """How many turns each filter would find."""
-
-    def __init__(self) -> None:
-        self.episodes: set[str] = set()
-        self.counts: dict[str, Counter[str]] = {
-            name: Counter() for name in ("outcome", "finding", "model", "tool")
-        }
-
-    def count(self, turn: Turn) -> Turn:
-        self.episodes.add(turn.episode)
-        self.counts["outcome"][turn.outcome] += 1
-        self.counts["model"][turn.model] += 1
-        for code in {finding.code for finding in turn.findings}:
-            self.counts["finding"][code] += 1
-        for name in {call.name for call in turn.calls}:
-            self.counts["tool"][name] += 1
-        return turn
+    counts: dict[str, Counter[str]] = {name: Counter() for name in ("outcome", "finding", "model", "tool")}
+    for turn, count in table.with_tools_apart().kinds_among():
+        counts["outcome"][turn.outcome] += count
+        counts["model"][turn.model] += count
+        counts["finding"].update(dict.fromkeys((finding.code for finding in turn.findings), count))
+        counts["tool"].update(dict.fromkeys((call.name for call in turn.calls), count))
+    return counts
 
 
 def _diagnosis(diagnosis: Diagnosis) -> Json:

@@ -1,29 +1,23 @@
-"""Counting first causes in one pass. Memory grows with the settings and causes seen, not with the turns."""
+"""Sorting turns into piles by their first cause."""
 
-import re
-from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from turntap.analysis import cautions
 from turntap.analysis.diagnosis.first_cause import Fault, first_cause
 from turntap.analysis.diagnosis.history import follows_result
-from turntap.analysis.diagnosis.result import Diagnoses, Diagnosis
-from turntap.classify.causes import Cause
-from turntap.classify.stack import Stack
+from turntap.analysis.diagnosis.piles import Pile, Site
+from turntap.analysis.diagnosis.result import Diagnoses
 from turntap.classify.turn import Turn
+from turntap.classify.turn_table import Column, TurnTable
 from turntap.classify.verdict import ANSWERED, Blame, Code, Outcome
-from turntap.classify.words import SHORT_ID
-from turntap.stacks.fixes import Case
-from turntap.store.runs import SIDE_KINDS, Run, Selection
+from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
-from turntap.text import counted, duration
+from turntap.text import counted
 
-_EXAMPLES = 3
-_OPEN_EPISODES = 10_000  # how many episodes' broken calls are remembered at once
-_TOO_LONG = (Cause.CONTEXT_OVERFLOW, Code.PROMPT_TRUNCATED)
-_TOKEN_COUNT = re.compile(r"(?<=at least )\d[\d,]{0,8}|\d[\d,]{0,8}(?= (?:\w+ )?tokens)")
+COLUMNS = ("latency", "tokens_named")
+
 _BLAME_ORDER = (Blame.STACK, Blame.HARNESS, Blame.UNKNOWN, Blame.MODEL)
 _NEVER_CALLED = Fault(
     Outcome.NO_CALL,
@@ -32,112 +26,27 @@ _NEVER_CALLED = Fault(
 )
 
 
-@dataclass
-class _Site:
-    """One model on one server."""
-
-    stack: Stack
-    dialects: Counter[str] = field(default_factory=Counter)
-    slowest: float = 0.0  # of the answered turns
-
-
-@dataclass
-class _Pile:
-    """The turns that one fault explains at one site."""
-
-    site: _Site
-    fault: Fault
-    origin: str | None = None
-    stack: Stack | None = None  # the latest, which is the one to mend
-    turns: int = 0
-    examples: list[Turn] = field(default_factory=list)
-    runs: dict[str, None] = field(default_factory=dict)
-    dialects: Counter[str] = field(default_factory=Counter)
-    tokens: int = 0
-    unnoticed: int = 0
-
-    def add(self, turn: Turn, fault: Fault) -> None:
-        self.turns += 1
-        self.runs[turn.run] = None
-        if turn.stack.name != "unknown":
-            self.stack = turn.stack
-        if len(self.examples) < _EXAMPLES:
-            self.examples.append(turn)
-        if dialect := _own_dialect(turn):
-            self.dialects[dialect] += 1
-        if fault.cause in _TOO_LONG:
-            counts = (int(found.replace(",", "")) for found in _TOKEN_COUNT.findall(fault.evidence))
-            self.tokens = max(self.tokens, *counts, 0)
-        if fault.cause != Code.CALL_IGNORED:
-            self.unnoticed += any(finding.code is Code.CALL_IGNORED for finding in turn.findings)
-
-    def diagnosis(self) -> Diagnosis:
-        fault, first = self.fault, self.examples[0]
-        dialects = self.dialects or self.site.dialects
-        case = Case(
-            cause=fault.cause,
-            blame=fault.blame,
-            stack=self.stack or self.site.stack,
-            model=first.model,
-            upstream=first.upstream,
-            channel=first.channel,
-            api=first.api,
-            dialect=dialects.most_common(1)[0][0] if dialects else None,
-            tokens=self.tokens,
-        )
-        return Diagnosis(
-            case=case,
-            turns=self.turns,
-            evidence=fault.evidence,
-            guess=fault.guess,
-            examples=[turn.id for turn in self.examples],
-            runs=list(self.runs),
-            notes=list(self._notes()),
-            origin=self.origin,
-        )
-
-    def _notes(self) -> Iterator[str]:
-        if self.origin:
-            yield (
-                f"Turn {self.origin[:SHORT_ID]} made a call with broken arguments, which poisons every later "
-                "request that repeats it."
-            )
-        if self.unnoticed:
-            yield f"{counted(self.unnoticed, 'episode')} ended there, on a call that the harness never ran."
-        if self.fault.cause == Cause.CLIENT_TIMEOUT and self.site.slowest:
-            yield f"The replies that did finish took up to {duration(self.site.slowest)}."
-
-
 class _Gatherer:
-    def __init__(self) -> None:
-        self.turns = self.retried = 0
-        self.runs: set[str] = set()
-        self.hidden: Counter[str] = Counter()
-        self.piles: dict[tuple[object, ...], _Pile] = {}
-        self.prose: dict[tuple[str, str], _Pile | None] = {}  # by run and arm; None once a call is seen
-        self._sites: defaultdict[tuple[str, str], list[_Site]] = defaultdict(list)
-        self._broken_calls: OrderedDict[str, str] = OrderedDict()  # the latest turn with one, by episode
+    def __init__(self, table: TurnTable) -> None:
+        self.piles: dict[tuple[object, ...], Pile] = {}
+        self.prose: dict[tuple[str, str], Pile | None] = {}  # by run and arm; None once a call is seen
+        self._table = table
+        self._sites: defaultdict[tuple[str, str], list[Site]] = defaultdict(list)
+        for turn, rows in table.by_kind():
+            self._add(turn, rows)
 
-    def add(self, turn: Turn) -> None:
-        self.turns += 1
-        self.runs.add(turn.run)
-        site, fault = self._site_of(turn), first_cause(turn)
+    def _add(self, turn: Turn, rows: Column) -> None:
+        site, fault, arm = self._site_of(turn), first_cause(turn), (turn.run, turn.arm)
+        site.add(turn, self._table["latency"][rows])
+        if turn.attempted_call or (fault and fault.cause == Code.OUTPUT_SWALLOWED):
+            self.prose[arm] = None
         if fault:
-            self._pile_for(site, turn, fault).add(turn, fault)
-        self._note_prose(site, turn, fault)
-        if dialect := _own_dialect(turn):
-            site.dialects[dialect] += 1
-        if turn.outcome in ANSWERED:
-            site.slowest = max(site.slowest, turn.latency)
-            if failed := [outcome for outcome in turn.attempt_outcomes if outcome not in ANSWERED]:
-                self.retried += 1
-                self.hidden.update(failed)
-        if any(call.arguments is None for call in turn.calls):
-            self._broken_calls[turn.episode] = turn.id
-            if len(self._broken_calls) > _OPEN_EPISODES:
-                self._broken_calls.popitem(last=False)
+            key = (id(site), fault.cause, fault.blame)
+            self.piles.setdefault(key, Pile(self._table, site, fault)).kinds.append((turn, rows))
+        elif turn.counted and (pile := self.prose.setdefault(arm, Pile(self._table, site, _NEVER_CALLED))):
+            pile.kinds.append((turn, rows))
 
-    def _site_of(self, turn: Turn) -> _Site:
+    def _site_of(self, turn: Turn) -> Site:
         """A turn whose stack is unknown joins the known one at its address."""
         sites, name = self._sites[turn.upstream, turn.model], turn.stack.name
         for site in sites:
@@ -145,53 +54,40 @@ class _Gatherer:
                 site.stack = turn.stack
             if name in ("unknown", site.stack.name):
                 return site
-        sites.append(_Site(turn.stack))
+        sites.append(Site(turn.stack))
         return sites[-1]
-
-    def _pile_for(self, site: _Site, turn: Turn, fault: Fault) -> _Pile:
-        origin = self._broken_calls.get(turn.episode) if fault.cause == Cause.BAD_HISTORY else None
-        key = (id(site), fault.cause, fault.blame)
-        pile = self.piles.get(key) or self.piles.setdefault(key, _Pile(site, fault))
-        pile.origin = pile.origin or origin
-        return pile
-
-    def _note_prose(self, site: _Site, turn: Turn, fault: Fault | None) -> None:
-        arm = (turn.run, turn.arm)
-        if turn.attempted_call or (fault and fault.cause == Code.OUTPUT_SWALLOWED):
-            self.prose[arm] = None
-        elif turn.counted and not fault and (pile := self.prose.setdefault(arm, _Pile(site, _NEVER_CALLED))):
-            pile.add(turn, _NEVER_CALLED)
-
-
-def _own_dialect(turn: Turn) -> str | None:
-    """Where a prompt says how to write calls, their form tells nothing of the model's own."""
-    is_own = turn.channel == "raw" or (turn.channel == "native" and turn.tools_sent)
-    return turn.dialect if is_own and turn.calls else None
 
 
 def diagnose(
-    turns: Iterable[Turn], runs: Sequence[Run] = (), is_closing: Callable[[Turn], bool] = lambda _: False
+    table: TurnTable, runs: Sequence[Run] = (), is_closing: Callable[[Turn], bool] = lambda _: False
 ) -> Diagnoses:
     """`runs` are those that the turns come from: their losses are noted.
 
     `is_closing` tells an answer to a call that is not among the turns. It is asked about a few turns at most.
     """
-    seen = _Gatherer()
-    for turn in turns:
-        seen.add(turn)
+    seen = _Gatherer(table)
     silent = [pile for pile in seen.prose.values() if pile and not any(map(is_closing, pile.examples))]
-    piles = sorted(
-        [*seen.piles.values(), *silent], key=lambda pile: (-pile.turns, _BLAME_ORDER.index(pile.fault.blame))
-    )
+    found = [pile.diagnosis() for pile in (*seen.piles.values(), *silent)]
+    found.sort(key=lambda each: (-each.turns, _BLAME_ORDER.index(each.blame)))
     notes = [caution.message for run in runs for caution in cautions.about_run(run)]
-    if seen.retried:
-        hidden = ", ".join(f"{count:,} {outcome}" for outcome, count in seen.hidden.most_common())
-        notes.append(f"Retries hid failures in {counted(seen.retried, 'turn')}: {hidden}.")
-    return Diagnoses([pile.diagnosis() for pile in piles], seen.turns, len(seen.runs), notes)
+    return Diagnoses(found, len(table), len({turn.run for turn in table.kinds}), [*notes, *_retries(table)])
 
 
 def diagnosis_of(store: Store, selections: Sequence[Selection] = ()) -> Diagnoses:
     """With no selection, of every run but the side runs."""
-    named = {selection.run for selection in selections}
-    runs = [run for run in store.runs() if (run.name in named if named else run.kind not in SIDE_KINDS)]
-    return diagnose(store.turns(selections), runs, partial(follows_result, store))
+    with store.table(selections, COLUMNS) as table:
+        return diagnose(table, store.runs_in(selections), partial(follows_result, store))
+
+
+def _retries(table: TurnTable) -> Iterator[str]:
+    retried = 0
+    hidden: Counter[str] = Counter()
+    for turn, count in table.kinds_among():
+        failed = [outcome for outcome in turn.attempt_outcomes if outcome not in ANSWERED]
+        if failed and turn.outcome in ANSWERED:
+            retried += count
+            for outcome in failed:
+                hidden[outcome] += count
+    if retried:
+        listed = ", ".join(f"{count:,} {outcome}" for outcome, count in hidden.most_common())
+        yield f"Retries hid failures in {counted(retried, 'turn')}: {listed}."
