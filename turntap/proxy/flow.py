@@ -1,34 +1,23 @@
 """One request on its way to the upstream, and its reply on the way back."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from turntap.classify.causes import Cause
-from turntap.proxy.labels import LABEL_HEADERS, read_labels
+from turntap.proxy.labels import read_labels
 from turntap.proxy.server import Visit
+from turntap.proxy.tap import Tap
 from turntap.stacks.client import Client, Transfer
 from turntap.stacks.lookups import Lookups
 from turntap.store.recorder import Recorder, new_id
-from turntap.wire.apis import LAST_EVENT, api_of, read_request
+from turntap.wire.apis import api_of
 from turntap.wire.exchange import Ending, Exchange, Headers, header
-from turntap.wire.http import end_to_end
-from turntap.wire.neutral import Api
+from turntap.wire.glance import model_in
+from turntap.wire.http import FOR_THE_PROXY, end_to_end
 
-_OURS = LABEL_HEADERS | {"host", "expect", "x-turntap-token"}
 _SMALL_BODY = 64 << 10  # up to here, even a request that is no turn is sent in one piece
-_UNSAVED_LIMIT = 32 << 10
-_OVERLAP = 32  # longer than any mark of a last event, which two reads may share
-_MODEL = re.compile(rb'"model"\s*:\s*"([^"]{0,256})')
-
-
-def model_in(api: Api, body: bytes) -> str:
-    """Parses the request only where a glance leaves doubt, since every stream waits meanwhile."""
-    first = _MODEL.match(body, 1)
-    name, *others = {first[1]} if first else set(_MODEL.findall(body)) or {b""}
-    return read_request(api, body).model if others or b"\\" in name else name.decode(errors="replace")
 
 
 @dataclass(kw_only=True)
@@ -47,7 +36,7 @@ class Route:
 
 
 class Flow:
-    """Only a turn's bodies are held and stored. Anything else may be a model's weights, or hold keys."""
+    """Only a turn's request is held until it is whole. Any other large one streams through."""
 
     def __init__(self, route: Route, visit: Visit) -> None:
         self.route = route
@@ -62,7 +51,7 @@ class Flow:
             connection=visit.connection_id,
             method=visit.method,
             path=labels.path,
-            request_headers=end_to_end(visit.headers, _OURS),
+            request_headers=end_to_end(visit.headers, FOR_THE_PROXY),
             declared_tools=route.declared_tools if self.api else None,
             started=time.time(),
         )
@@ -72,11 +61,7 @@ class Flow:
         self._upload = bytearray()
         self._transfer: Transfer | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._begun = False
-        self._unsaved = bytearray()
-        self._saved = 0
-        self._marks = LAST_EVENT[self.api] if self.api else ()
-        self._may_be_whole = False
+        self._tap = Tap(route.recorder, self.exchange, self.api, route.max_body)
 
         if self.api and self._stated_size > route.max_body:
             self._refuse_too_large()
@@ -108,7 +93,7 @@ class Flow:
             self._transfer.hold(blocked)
 
     def on_leave(self, *, stopped: bool) -> None:
-        if self._begun:  # otherwise the request never came whole, and nothing was asked
+        if self._tap.begun:  # otherwise the request never came whole, and nothing was asked
             self.close(Ending.STOPPED if stopped else Ending.CLIENT_LEFT)
 
     # To the upstream
@@ -124,7 +109,7 @@ class Flow:
             exchange.lookup = route.lookups.id_for(model_in(self.api, body or b""), headers)
         if self.api and route.timeout:
             self._timer = asyncio.get_running_loop().call_later(route.timeout, self._on_deadline)
-        self._begin()  # first, so that no crash can hide a request that the server got
+        self._tap.begin()  # first, so that no crash can hide a request that the server got
         self._transfer = route.client.send(
             exchange.method, exchange.sent_path or exchange.path, headers, body, self
         )
@@ -137,34 +122,17 @@ class Flow:
 
     def on_head(self, status: int, reason: str, headers: Headers) -> None:
         self.route.upstream_down = False
-        self.exchange.status, self.exchange.response_headers = status, headers
-        # We cannot see the last event of a compressed stream.
-        self._may_be_whole = status < 300 and header(headers, "content-encoding") is not None
+        self._tap.on_head(status, headers)
         self.pass_head(status, reason, end_to_end(headers))
 
     def on_body(self, data: bytes) -> None:
-        self.exchange.note_arrival(data, time.time())
-        if self.api:
-            unsaved = self._unsaved
-            start = max(len(unsaved) - _OVERLAP, 0)
-            unsaved += data
-            for mark in self._marks:
-                if unsaved.find(mark, start) >= 0:
-                    self._may_be_whole = True
-            # A client takes a stream for whole at its last event, so the disk must have that first.
-            if self._may_be_whole:
-                self.route.recorder.progress(self.exchange, self._take_unsaved(len(unsaved)))
-            elif len(unsaved) > _UNSAVED_LIMIT:
-                self.route.recorder.progress(self.exchange, self._take_unsaved(len(unsaved) - _OVERLAP))
+        self._tap.on_body(data)
         # An error's head waits for its message, which a client that hangs up on the status would cost us.
         if data or (self.exchange.status or 0) < 400:
             self.pass_body(data)
 
     def on_end(self, data: bytes, ending: Ending, fault: str | None) -> None:
-        self.exchange.note_arrival(data, time.time())
-        if self.api:
-            self._unsaved += data
-        self.close(ending, fault)
+        self.close(ending, fault, data)
         if ending is Ending.UNREACHABLE:
             if not self.route.upstream_down:
                 self.route.upstream_down = True
@@ -207,30 +175,10 @@ class Flow:
         else:
             self.visit.refuse(504, "timeout", fault)
 
-    # To the disk
-
-    def _begin(self) -> None:
-        self._begun = True
-        self.route.recorder.begin(self.exchange)
-        self.exchange.request_body = b""
-
-    def close(self, ending: Ending, fault: str | None = None) -> None:
+    def close(self, ending: Ending, fault: str | None = None, last_piece: bytes = b"") -> None:
         if self._timer:
             self._timer.cancel()
         if self._transfer:
             self._transfer.cancel()
             self._transfer = None
-        if not self._begun:
-            self._begin()
-        exchange = self.exchange
-        exchange.ended, exchange.ending, exchange.fault = time.time(), ending, fault
-        self.route.recorder.end(exchange, self._take_unsaved(len(self._unsaved)))
-
-    def _take_unsaved(self, size: int) -> bytes:
-        room = self.route.max_body - self._saved
-        if size > room:
-            self.exchange.notes["reply_truncated"] = True
-        taken = bytes(self._unsaved[: min(size, room)])
-        del self._unsaved[:size]
-        self._saved += len(taken)
-        return taken
+        self._tap.close(ending, fault, last_piece)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from turntap.wire.exchange import Headers
-
-LABEL_HEADERS = frozenset({"x-turntap-run", "x-turntap-episode"})
+from turntap.wire.http import LABEL_HEADERS
 
 _PREFIX = re.compile(r"/r/([^/?]+)(?:/e/([^/?]+))?")
 

@@ -1,33 +1,29 @@
 """The mitmproxy addon. It records requests to a model's API, and lets all else stream by unrecorded."""
 
-import time
+from functools import partial
 
 from mitmproxy.connection import ConnectionState
 from mitmproxy.http import HTTPFlow, Message
 from mitmproxy.net.http.url import hostport
 
-from turntap.proxy.labels import LABEL_HEADERS, read_labels
+from turntap.proxy.labels import read_labels
+from turntap.proxy.tap import Tap
 from turntap.store.recorder import Recorder, new_id
-from turntap.wire.apis import LAST_EVENT, api_of
+from turntap.wire.apis import api_of
 from turntap.wire.encoding import MAX_BODY
 from turntap.wire.endings import ending_of
 from turntap.wire.exchange import Ending, Exchange, Headers, header
-from turntap.wire.http import end_to_end
-from turntap.wire.neutral import Api
-
-_NOT_STORED = LABEL_HEADERS | {"host", "expect"}
-_UNSAVED_LIMIT = 32 << 10
-_OVERLAP = 32  # longer than any mark of a last event, which two reads may share
+from turntap.wire.http import FOR_THE_PROXY, LABEL_HEADERS, end_to_end
 
 
 class Addon:
-    """mitmproxy finds these methods by their names."""
+    """mitmproxy finds the public methods by their names."""
 
     def __init__(self, recorder: Recorder, run: str, declared_tools: bytes | None) -> None:
         self._recorder = recorder
         self._run = run
         self._declared_tools = declared_tools
-        self._in_flight: dict[str, _Tap] = {}
+        self._in_flight: dict[str, Tap] = {}
 
     def requestheaders(self, flow: HTTPFlow) -> None:
         flow.request.stream = api_of(flow.request.method, flow.request.path) is None
@@ -48,21 +44,29 @@ class Addon:
             connection=f"{self._recorder.name}.{flow.client_conn.id}",
             method=request.method,
             path=request.data.path.decode("latin-1"),
-            request_headers=end_to_end(headers, _NOT_STORED),
+            request_headers=end_to_end(headers, FOR_THE_PROXY),
             request_body=request.raw_content or b"",
             declared_tools=self._declared_tools,
             started=request.timestamp_start,
         )
-        self._recorder.begin(exchange)
-        self._in_flight[flow.id] = _Tap(self._recorder, exchange, api)
+        tap = self._in_flight[flow.id] = Tap(self._recorder, exchange, api, MAX_BODY)
+        tap.begin()
 
     def responseheaders(self, flow: HTTPFlow) -> None:
+        flow.response.stream = True
         if tap := self._in_flight.get(flow.id):
-            tap.exchange.status, tap.exchange.response_headers = (
-                flow.response.status_code,
-                _lines(flow.response),
-            )
-        flow.response.stream = tap.pass_on if tap else True
+            headers = _lines(flow.response)
+            tap.on_head(flow.response.status_code, headers)
+            flow.response.stream = partial(self._pass_on, flow.id, header(headers, "content-length"))
+
+    def _pass_on(self, flow_id: str, length: str | None, data: bytes) -> bytes:
+        if tap := self._in_flight.get(flow_id):
+            # With this piece the client has the reply whole, and `response` comes only afterwards.
+            if length and length == str(tap.size + len(data)):
+                self._in_flight.pop(flow_id).close(Ending.COMPLETE, last_piece=data)
+            else:
+                tap.on_body(data)
+        return data
 
     def response(self, flow: HTTPFlow) -> None:
         if tap := self._in_flight.pop(flow.id, None):
@@ -78,45 +82,6 @@ class Addon:
     def done(self) -> None:
         while self._in_flight:
             self._in_flight.popitem()[1].close(Ending.STOPPED)
-
-
-class _Tap:
-    """A reply on its way to the client."""
-
-    def __init__(self, recorder: Recorder, exchange: Exchange, api: Api) -> None:
-        self.exchange = exchange
-        self._recorder = recorder
-        self._marks = LAST_EVENT[api]
-        self._unsaved = bytearray()
-        self._size = 0
-        self._may_be_whole = False
-        self._closed = False
-
-    def pass_on(self, data: bytes) -> bytes:
-        exchange = self.exchange
-        if self._closed:
-            return data
-        exchange.note_arrival(data, time.time())
-        start = max(len(self._unsaved) - _OVERLAP, 0)
-        self._unsaved += data[: max(MAX_BODY - self._size, 0)]
-        self._size += len(data)
-        if self._size > MAX_BODY:
-            exchange.notes["reply_truncated"] = True
-        self._may_be_whole |= any(self._unsaved.find(mark, start) >= 0 for mark in self._marks)
-        # The disk must have a reply before the client can take it for whole.
-        if header(exchange.response_headers, "content-length") == str(self._size):
-            self.close(Ending.COMPLETE)
-        elif self._may_be_whole or len(self._unsaved) > _UNSAVED_LIMIT:
-            size = len(self._unsaved) - (0 if self._may_be_whole else _OVERLAP)
-            self._recorder.progress(exchange, bytes(self._unsaved[:size]))
-            del self._unsaved[:size]
-        return data
-
-    def close(self, ending: Ending, fault: str | None = None) -> None:
-        if not self._closed:
-            self._closed, exchange = True, self.exchange
-            exchange.ended, exchange.ending, exchange.fault = time.time(), ending, fault
-            self._recorder.end(exchange, bytes(self._unsaved))
 
 
 def _lines(message: Message) -> Headers:

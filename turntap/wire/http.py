@@ -3,6 +3,9 @@
 from turntap.wire.exchange import Headers
 
 LAST_CHUNK = b"0\r\n\r\n"
+LABEL_HEADERS = frozenset({"x-turntap-run", "x-turntap-episode"})
+FOR_THE_PROXY = LABEL_HEADERS | {"host", "expect", "x-turntap-token"}
+"""A request's headers that speak to whoever takes it in, and are not stored."""
 
 _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-connection", "proxy-authorization", "proxy-authenticate"}

@@ -1,6 +1,6 @@
 import pytest
 
-from turntap.proxy.flow import model_in
+from turntap.wire.glance import model_in
 from turntap.wire.neutral import Api
 
 
