@@ -37,12 +37,41 @@ def test_only_the_value_of_a_key_leaves_a_query():
 
 
 @pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            "code",
+            "code_verifier",
+            "device_code",
+            "id_token",
+            "id_token_hint",
+            "refresh_token",
+            "client_secret",
+        ),
+        *("client_assertion", "SAMLResponse", "ticket", "PHPSESSID", "session_state", "user_key", "hmac"),
+        *("X-Amz-Signature", "X-Goog-Credential", "AWSAccessKeyId", "Key-Pair-Id", "sig"),
+    ],
+)
+def test_a_sign_in_or_a_signed_link_leaves_no_credential_in_a_query(name):
+    kept = "api-version=2024-10-21&beta=true&encoded=YQ==&max_tokens=5&next=%2Fa%3Fpage%3D2"
+    assert redact_path(f"/a?{name}=value&{kept}") == f"/a?{name}=[redacted]&{kept}"
+
+
+@pytest.mark.parametrize(
+    "url", ["/b?code=1", "%2Fb%3Fa%3D1%26key%3D1", "%252Fb%253Fsig%253D1", "ftp://me:pw@b"]
+)
+def test_a_url_within_a_query_goes_if_it_holds_a_credential(url):
+    assert redact_path(f"/a?next={url}&page=2") == "/a?next=[redacted]&page=2"
+
+
+@pytest.mark.parametrize(
     "url",
     [
         "https://app.example/back?key={}&page=2",
         "https://app.example/back#access_token={}&state=1",
         "https://app.example/back?state=1#id_token={}",
         "https://app.example/#/back?key={}",
+        "https://app.example/back?code={}#page=2",
         "https://{}@app.example/?mail=a@b.example#password",
     ],
 )

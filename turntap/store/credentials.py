@@ -18,7 +18,15 @@ _SECRET_NAME = re.compile(
     r"|(api|access|subscription|license)[-_]?key|^(x-.*[-_])?key$|token$",
     re.IGNORECASE,
 )
+# Only in a URL: OAuth's grants and Azure Functions' `code`, SAML, CAS, sessions and signed links.
+_SECRET_PARAMETER = re.compile(
+    r"(^|[-_.])(code|verifier|assertion|token|key|ticket|session|sid|otp|pass|hmac)($|[-_.])"
+    r"|(auth|sess(ion)?)(code|id|key)|^saml",
+    re.IGNORECASE,
+)
+_INNER_NAME = re.compile(r"(?<![\w.-])[\w.-]++(?==)")
 _WORD = re.compile(r"(?<![^\s;=])[^\s;=]++(?!=[^\s;=])")  # a key or a cookie's value, but not its name
+_ROUTE = re.compile(r"[^=?]*+\?")  # a fragment that is a path with a query
 _USER_INFO = re.compile(r"(?<=://)[^\s/?#]+(?=@)")
 _SHORTEST_ECHO = 12  # placeholders such as "ollama" and "EMPTY" are ordinary words in a reply
 
@@ -27,6 +35,15 @@ _SHORTEST_ECHO = 12  # placeholders such as "ollama" and "EMPTY" are ordinary wo
 def is_secret(name: str) -> bool:
     """Whether a header or query parameter of this name carries a credential."""
     return _SECRET_NAME.search(name) is not None
+
+
+def _holds_secret(name: str, value: str) -> bool:
+    """Of a query parameter, as written. Its value may be a URL with credentials of its own."""
+    inner = unquote_plus(unquote_plus(value))
+    names = [unquote_plus(name), *_INNER_NAME.findall(inner.rstrip("="))]
+    return any(is_secret(each) or _SECRET_PARAMETER.search(each) for each in names) or bool(
+        _USER_INFO.search(inner)
+    )
 
 
 def redact_headers(headers: Headers) -> Headers:
@@ -38,7 +55,9 @@ def _redact_url(value: str) -> str:
     if "@" in value:
         value = _USER_INFO.sub(REDACTED, value)
     url, mark, fragment = value.partition("#")
-    return redact_path(url) + (mark and mark + _redact_pairs(redact_path(fragment)))
+    return redact_path(url) + (
+        mark and mark + (redact_path if _ROUTE.match(fragment) else _redact_pairs)(fragment)
+    )
 
 
 def redact_path(path: str) -> str:
@@ -49,7 +68,7 @@ def redact_path(path: str) -> str:
 def _redact_pairs(encoded: str) -> str:
     pairs = (pair.partition("=") for pair in encoded.split("&"))
     return "&".join(
-        name + equals + (REDACTED if equals and is_secret(unquote_plus(name)) else value)
+        name + equals + (REDACTED if equals and _holds_secret(name, value) else value)
         for name, equals, value in pairs
     )
 
@@ -59,7 +78,7 @@ def secrets_in(headers: Headers, path: str) -> list[str]:
     words = [word for name, value in headers if is_secret(name) for word in _WORD.findall(value)]
     if "?" in path:
         for name, _, value in (pair.partition("=") for pair in path.partition("?")[2].split("&")):
-            words += [value, unquote_plus(value, "latin-1")] * is_secret(unquote_plus(name))
+            words += [value, unquote_plus(value, "latin-1")] * _holds_secret(name, value)
     words += [word.replace("/", "\\/") for word in words if "/" in word]  # as some JSON writers spell it
     return [word for word in words if len(word) >= _SHORTEST_ECHO]
 

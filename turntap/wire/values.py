@@ -1,6 +1,7 @@
 """Reading JSON in which any field may have any type."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,15 @@ from turntap.wire.neutral import Json
 
 MAX_DEPTH = 240  # orjson writes 254 levels, and what we read gets wrapped in a few more
 _WRITABLE_DEPTH = 254
+_LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*+")  # the start of a word, a number or an escape
 
 
 class UnreadableError(ValueError):
     """The bytes are not what they should be. The message completes "The body ..."."""
+
+
+class CutError(UnreadableError):
+    """The JSON is sound until it breaks off."""
 
 
 class TooBigError(UnreadableError):
@@ -34,8 +40,9 @@ def parse(data: bytes | str, constant: Callable[[str], None] = lambda _: None) -
         return json.loads(text, parse_constant=constant, parse_int=_number, parse_float=_number)
     except RecursionError:
         raise too_deep() from None
-    except ValueError as error:
-        raise UnreadableError(f"is not JSON ({error})") from None
+    except json.JSONDecodeError as error:
+        cut = error.msg.startswith("Unterminated string") or _LAST_TOKEN.fullmatch(text, error.pos)
+        raise (CutError if cut else UnreadableError)(f"is not JSON ({error})") from None
 
 
 def _number(literal: str) -> Any:

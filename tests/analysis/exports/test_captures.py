@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.replies import answering, asking, chunk, encoded, sse, tool_call, user
 from tests.support.servers import stored
+from turntap.analysis.exports.importing import read_file
+from turntap.errors import InputError
 
 KEY = "sk-0123456789abcdef"
 URL = "https://llm.example/v1/chat/completions"
@@ -72,15 +74,50 @@ def test_ids_come_from_content(cli, turns):
     assert [turn["run"] for turn in turns()] == ["mine"] * 3
 
 
-def test_credentials_and_other_bodies_stay_out(cli, db):
+def test_credentials_stay_out(cli, db):
     write(
         entry(0, sent=[("Authorization", f"Bearer {KEY}")], status=401, content={"text": f"Bad key {KEY}"}),
         entry(1, f"https://me:{KEY}@llm.example/v1/messages?key={KEY}#{KEY}", headers=[("set-cookie", KEY)]),
-        entry(2, "https://llm.example/login", {"password": KEY}, content={"text": KEY}),
-        entry(3, f"data:text/plain,{KEY}"),
+        entry(2, f"{URL}?code={KEY}", sent=[("Referer", f"https://app.example/share/{KEY}")]),
     )
     assert "Added 3 exchanges" in cli("import", "chat.har").err
     assert KEY not in repr(stored(db))
+
+
+def test_only_requests_to_a_model_are_taken(cli, db):
+    paths = (
+        "login",
+        f"reset/{KEY}",
+        "channels/1/messages",
+        "forms/1/responses",
+        "v1/messages",
+        "completions",
+    )
+    others = [
+        *(f"https://app.example/{path}" for path in (*paths, "api/chat", "api/generate")),
+        f"data:,{KEY}",
+    ]
+    write(
+        *(
+            entry(1, url, {"password": KEY}, sent=[("X-Session", KEY)], content={"text": KEY})
+            for url in others
+        ),
+        entry(2, "https://llm.example/openai/responses", {"input": "Hello"}),
+        entry(3, "https://llm.example/v1/messages", {"model": "m", "messages": 7}, status=400),
+    )
+    assert "Left out 9 requests in chat.har" in cli("import", "chat.har").err
+    assert [each.path for each in stored(db)] == ["/openai/responses", "/v1/messages"]
+
+
+def test_a_har_cut_anywhere_is_said_to_break_off(tmp_path):
+    whole, cut = (
+        '{"log": {"a": [true, -1.5e+3, null], "b": "é\\u00e9\\n", "entries": []}}'.encode(),
+        tmp_path / "a",
+    )
+    for size in range(1, len(whole)):
+        cut.write_bytes(whole[:size])
+        with pytest.raises(InputError, match=f"a breaks off after {size} bytes"):
+            list(read_file(cut, None, print))
 
 
 def test_labels_in_headers(cli, turns):

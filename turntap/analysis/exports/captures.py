@@ -1,19 +1,21 @@
 """Making what another program captured into what our recorder would have stored."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from urllib.parse import quote, urlsplit
 
 from turntap.store import credentials
 from turntap.text import counted
-from turntap.wire.apis import api_of
+from turntap.wire.apis import PATHS, api_of, read_request
 from turntap.wire.endings import ending_of
 from turntap.wire.exchange import Ending, Exchange, Headers, header
-from turntap.wire.http import end_to_end
+from turntap.wire.http import FOR_THE_PROXY, end_to_end
+from turntap.wire.neutral import Api
 from turntap.wire.portable import check
 
-_NOT_STORED = frozenset({"host", "expect", "x-turntap-run", "x-turntap-episode", "x-turntap-token"})
+_NOT_STORED = FOR_THE_PROXY | {"referer"}  # any part of a page's address may be a key
 _IN_URLS = "".join(map(chr, range(0x21, 0x7F)))
 
 
@@ -24,14 +26,16 @@ class Captures:
     run: str
     _seen: Counter[bytes] = field(default_factory=Counter)
     _incomplete: int = 0
+    _unrelated: int = 0
 
     def adopt(self, exchange: Exchange, url: str, error: str | None) -> Exchange | None:
-        """`exchange` has its messages and times. None where the URL is not HTTP's. Raises ValueError."""
+        """`exchange` has its messages and times. None unless it asks a model. Raises ValueError."""
         parts = urlsplit(url)
-        if parts.scheme not in ("http", "https"):
-            return None
         exchange.upstream = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         exchange.path = quote((parts.path or "/") + (parts.query and f"?{parts.query}"), safe=_IN_URLS)
+        if parts.scheme not in ("http", "https") or not _asks_a_model(exchange):
+            self._unrelated += 1
+            return None
         exchange.run = _label(exchange.request_headers, "x-turntap-run") or self.run
         exchange.episode_label = _label(exchange.request_headers, "x-turntap-episode")
         exchange.request_headers = end_to_end(_without_pseudo(exchange.request_headers), _NOT_STORED)
@@ -40,21 +44,19 @@ class Captures:
             exchange.ending, exchange.fault = ending_of(error), error
         elif exchange.status is None:
             exchange.ending, exchange.fault = Ending.STOPPED, "The capture shows no reply, and no reason."
-        if api_of(exchange.method, exchange.path):
-            self._note_gaps(exchange)
-        else:
-            exchange.request_body = exchange.response_body = b""
+        self._note_gaps(exchange)
         exchange.id = self._id_of(without_credentials(exchange))
         check(exchange)
         return exchange
 
-    def caution(self, name: str) -> str | None:
-        if not self._incomplete:
-            return None
-        return (
-            f"{name} lacks a body for {counted(self._incomplete, 'model request')}. A turn without its reply "
-            "counts as cancelled, and one without its request has unknown tools. Save the capture with content."
-        )
+    def cautions(self, name: str) -> Iterator[str]:
+        if self._unrelated:
+            yield f"Left out {counted(self._unrelated, 'request')} in {name} that did not go to a model."
+        if self._incomplete:
+            yield (
+                f"{name} lacks a body for {counted(self._incomplete, 'model request')}. A turn without its reply "
+                "counts as cancelled, and one without its request has unknown tools. Save the capture with content."
+            )
 
     def _note_gaps(self, exchange: Exchange) -> None:
         """Browsers and mitmproxy leave out bodies that they streamed, which is no fault of the server's."""
@@ -80,6 +82,18 @@ class Captures:
         self._seen[digest] += 1
         content.update(b"%d" % self._seen[digest])
         return content.hexdigest()
+
+
+def _asks_a_model(exchange: Exchange) -> bool:
+    """Other traffic may hold a key anywhere. The path alone cannot tell, as many sites have a `/messages`."""
+    api, body = api_of(exchange.method, exchange.path), exchange.request_body
+    if api is None:
+        return False
+    if api is Api.CHAT or any(
+        each.text for each in read_request(api, body, exchange.request_headers).messages
+    ):
+        return True
+    return PATHS[api] in exchange.path and (not body or b'"model"' in body)
 
 
 def without_credentials(exchange: Exchange) -> Exchange:

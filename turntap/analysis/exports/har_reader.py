@@ -9,12 +9,13 @@ from pydantic import BaseModel, Field
 
 from turntap.analysis.exports.captures import Captures
 from turntap.analysis.exports.entries import check_format, read_lookup, read_run, reading
+from turntap.errors import InputError
 from turntap.store.records import Record
 from turntap.wire.exchange import Exchange, Headers, header
 from turntap.wire.http import without
 from turntap.wire.neutral import Json
 from turntap.wire.portable import from_record
-from turntap.wire.values import UnreadableError, as_object, as_text, parse, writable
+from turntap.wire.values import CutError, UnreadableError, as_object, as_text, parse, writable
 
 
 class _Header(BaseModel):
@@ -66,10 +67,7 @@ class _Ours(BaseModel):
 
 def read_har(name: str, data: bytes, captures: Captures) -> Iterator[Record]:
     with reading(name):
-        try:
-            log = as_object(as_object(parse(data)).get("log"))
-        except UnreadableError as error:
-            raise ValueError(f"it {error}") from None
+        log = _log_in(name, data)
         if type(log.get("entries")) is not list:
             raise ValueError("it is JSON, but neither HAR nor what `turntap export` writes")
         if "_turntap" in log:
@@ -85,6 +83,17 @@ def read_har(name: str, data: bytes, captures: Captures) -> Iterator[Record]:
                 yield _restored(entry, entry.ours)
             elif found := captures.adopt(_seen(entry, by_mitmproxy), entry.request.url, entry.response.error):
                 yield found
+
+
+def _log_in(name: str, data: bytes) -> Json:
+    try:
+        return as_object(as_object(parse(data)).get("log"))
+    except CutError:
+        raise InputError(
+            f"{name} breaks off after {len(data):,} bytes. Nothing was imported. Copy or save it again."
+        ) from None
+    except UnreadableError as error:
+        raise ValueError(f"it {error}") from None
 
 
 def _restored(entry: _Entry, ours: Json) -> Exchange:

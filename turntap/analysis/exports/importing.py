@@ -33,7 +33,7 @@ def read_file(path: Path, run: str | None, warn: Callable[[str], None]) -> Itera
                 yield record
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if caution := captures.caution(str(path)):
+    for caution in captures.cautions(str(path)):
         warn(caution)
     if redacted:
         warn(
