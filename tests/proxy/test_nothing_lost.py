@@ -1,10 +1,13 @@
 """Crashes, locks, full disks and other processes."""
 
+import os
 import resource
+import signal
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
@@ -56,6 +59,35 @@ def test_the_recorders_end_loses_nothing(db, turns, end):
     bodies = {kept.run: kept.response_body for kept in stored(db)}
     assert (bodies["shown"], bodies["whole"]) == (WHOLE_STREAM, CHAT_REPLY)
     assert [path.name for path in db.parent.iterdir()] == [db.name]
+
+
+def children_of(process):
+    """Those of any of its threads. Linux only."""
+    tasks = Path(f"/proc/{process.pid}/task")
+    return {int(pid) for listed in tasks.glob("*/children") for pid in listed.read_text().split()}
+
+
+def test_a_dead_indexer_is_restarted_five_times_and_repeats_no_turn(db, turns):
+    with ScriptedUpstream() as upstream, serving(upstream.url, db) as proxy:
+        killed = set()
+
+        def kill_indexer():
+            (indexer,) = wait_for(lambda: children_of(proxy) - killed)
+            killed.add(indexer)
+            os.kill(indexer, signal.SIGKILL)
+
+        ask(proxy.port, saying("before"))
+        proxy.wait_for_output("no_call")
+        kill_indexer()
+        ask(proxy.port, saying("between"))
+        proxy.wait_for_output("(?s)restarted.*no_call")
+        for _ in range(5):
+            kill_indexer()
+        proxy.wait_for_output("stopped early")
+        assert ask(proxy.port, saying("after")).body == CHAT_REPLY
+        assert not children_of(proxy)
+    assert [proxy.output.count(words) for words in ("restarted", "stopped early", "no_call")] == [1, 1, 2]
+    assert len(turns()) == 3
 
 
 def test_a_last_event_split_over_two_reads_is_on_disk_when_the_client_has_it(rig):
