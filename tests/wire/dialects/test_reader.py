@@ -88,6 +88,31 @@ def hermes(arguments):
         ('Action: weather\nAction Input: "Paris"', "react", "positional_arguments"),
         (f'Action:\n```\n{{"action": "weather", "action_input": {ARGS}}}\n```', "json_fenced", ""),
         ('{"action": "weather", "action_input": "Paris"}', "react_json", "positional_arguments"),
+        ('{"action": "weather", "action_input": "city=\'Paris\'"}', "react_json", "keyword_arguments"),
+        (f"好的✿FUNCTION✿: weather ✿ARGS✿: {ARGS}\n✿RESULT✿", "qwen_agent", ""),
+        ("✿FUNCTION✿: weather\n✿ARGS✿: Paris✿RESULT✿", "qwen_agent", "positional_arguments"),
+        (f"Checking.\nTOOL_CALL: weather\nARGUMENTS: {ARGS}", "labelled", ""),
+        (f"**Tool**: `weather`\n**Arguments**:\n```json\n{ARGS}\n```", "labelled", ""),
+        (f"Action: weather\nArguments: {ARGS}", "labelled", ""),
+        (f"On it. [Calling tool: weather({ARGS})]", "calling_tool", ""),
+        (f"[Calling tool: weather({ARGS})", "calling_tool", "missing_closer"),
+        ('[Calling tool: weather(city="Paris")]', "calling_tool", ""),
+        (f"[Calling tool: weather with arguments: {ARGS}]", "calling_tool", ""),
+        (f"[CALLING TOOL: weather with {ARGS}]", "calling_tool", ""),
+        ("[Calling tool weather on server a with args {'city': 'Paris'}]", "calling_tool", "single_quotes"),
+        (f"[Calling tool: weather]\n{ARGS}", "calling_tool", ""),
+        (
+            f'<tool_calls><tool_call name="weather"><arguments>{ARGS}</arguments></tool_call></tool_calls>',
+            "named_tag",
+            "",
+        ),
+        ('<tool_call id="1" name="weather"><param name="city">Paris</param></tool_call>', "named_tag", ""),
+        (f"<tool_call name=\"weather\" arguments='{ARGS}' />", "attribute_tag", ""),
+        (f'<tool-call name="weather" args="{ARGS}"></tool-call>', "attribute_tag", ""),
+        (r'<tool_call name="weather" arguments="{\"city\": \"Paris\"}"/>', "attribute_tag", ""),
+        ('<tool name="weather" input="{&quot;city&quot;: &quot;Paris&quot;}"/>', "attribute_tag", ""),
+        (f"```xml\n<function name=\"weather\" arguments='{ARGS}'/>\n```", "attribute_tag", ""),
+        ('<function name="weather" city="Paris"/>', "attribute_tag", "flat_arguments"),
         ("<thinking>Look.</thinking>\n<weather>\n<city>Paris</city>\n</weather>", "tool_tag", ""),
         (f"<weather>{ARGS}</weather>", "tool_tag", ""),
         (f"I might write <tool_call><function=now><parameter=a> here</think>{HERMES}", "hermes", ""),
@@ -138,6 +163,44 @@ def test_a_call(text, dialect, repairs):
 def test_arguments(text, arguments, repairs):
     [call] = read_text_calls(text, TOOLS).calls
     assert (call.name, call.arguments, call.repairs) == ("weather", arguments, tuple(repairs.split()))
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments"),
+    [
+        ('city="Paris"', {"city": "Paris"}),
+        ("city='Paris, days=2', days=3", {"city": "Paris, days=2", "days": 3}),
+        ("city=Paris, France, days=3", {"city": "Paris, France", "days": 3}),
+        ("city: 75001\ndays: 3\nObservation: rain", {"city": "75001", "days": 3}),
+        ('"city": "Paris", "days": [1, 2]', {"city": "Paris", "days": [1, 2]}),
+        ('"city=Paris"', {"city": "Paris"}),
+        ('(city="Paris")', {"city": "Paris"}),
+        ('weather(city="Paris")', {"city": "Paris"}),
+        ('town="Paris"', {"town": "Paris"}),
+        ("x=5", {"city": "x=5"}),
+        ('CC="gcc" make', {"city": 'CC="gcc" make'}),
+        ("Paris: the centre", {"city": "Paris: the centre"}),
+        ('"Paris" OR "Rome"', {"city": '"Paris" OR "Rome"'}),
+        ("'L'Aquila'", {"city": "L'Aquila"}),
+        ("```py\ncity=1\nprint(city)\n```", {"city": "city=1\nprint(city)"}),
+    ],
+)
+def test_an_actions_input_that_is_no_object(text, arguments):
+    found = read_text_calls(f"Action: weather\nAction Input: {text}", TOOLS)
+    assert (calls_of(found), found.broken) == ([("weather", arguments)], None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[Calling tool: now]",
+        "[Calling tool: now()]",
+        '<function name="now"/>',
+        "<tool_call name='now' args=''/>",
+    ],
+)
+def test_a_call_without_arguments(text):
+    assert calls_of(read_text_calls(text, TOOLS)) == [("now", {})]
 
 
 @pytest.mark.parametrize(
@@ -213,6 +276,26 @@ def test_untyped_values_take_the_schemas_type(schema, text, value):
         "<tool_response>18 C</tool_response>",
         "<weather>sunny</weather>",
         '<function name="main"><line>3</line></function>',
+        '<function name="main" line="3"/>',
+        '<function name="add" args="a, b"/>',
+        '<function name="main" returns="int">\n<line>3</line>\n</function>',
+        '<function name="weather"><description>Forecast</description></function>',
+        '<tool name="weather" description="Forecast"/>\n<tool name="weather"/>',
+        """<tool name="weather" parameters='{"city": {"type": "string"}}'/>""",
+        'Some write <tool_call name="weather" arguments=...> instead.',
+        "Tool: hammer\nArguments: none that I know",
+        "Tool: weather\nArguments: city (string), days (integer)",
+        "Tool: weather\nArguments: {city, days}",
+        'Tool: weather\nArguments: {"city": "string", "days": "int"}',
+        'Tool: weather\nArguments: {"type": "object", "properties": {}}',
+        "Tool: None\nArguments: {}",
+        f"For example:\nTool: weather\nArguments: {ARGS}",
+        "Tools are useful. Tool: a thing to work with.",
+        "[Calling tool support is optional]",
+        "[Calling tools](https://example.com) is easy.",
+        "[Calling tool APIs (a guide)](guide.md)",
+        "Qwen-Agent writes ✿FUNCTION✿: name and then ✿ARGS✿: with the JSON.",
+        "✿FUNCTION✿: The tool to use\n✿ARGS✿: The input of the tool",
     ],
 )
 def test_not_a_call(text, tools):
@@ -232,6 +315,12 @@ def test_not_a_call(text, tools):
         ("<tool_call>weather<arg_key>city</arg_key><arg_value>Paris</arg_value>", 0, True),
         ("<weather>\n<city>Par", 0, True),
         ("Action: weather\nAction Input:", 0, True),
+        ('Action: weather\nAction Input: city="Par', 0, True),
+        ('Action: weather\nAction Input: city="Paris" I think.\nObservation:', 0, False),
+        ("✿FUNCTION✿: weather\n✿AR", 0, True),
+        ("Tool: weather\nArguments:", 0, True),
+        ("[Calling tool: weather with args", 0, True),
+        ("""<tool_call name="weather" arguments='{"city": Paris}'/>""", 0, False),
         (f'{HERMES}\n<tool_call>{{"name": "wea', 1, True),
         (f"{HERMES}\n<to", 1, True),
         (f'{{"tool_calls": [{BARE}, {{"name": "weather", "arguments": {{"ci', 1, True),
@@ -265,8 +354,10 @@ def test_a_broken_call(text, whole, cut):
         "[weather(city=" + "[" * 5000,
         QWEN.replace("city", "days").replace("Paris", "[" * 5000),
         "<tool_call>" * 200_000,
+        "Tool: a\n" * 200_000,
+        "<tool name='\n" * 200_000,
     ],
-    ids=["JSON", "Python", "tags", "markers"],
+    ids=["JSON", "Python", "tags", "markers", "cues", "attributes"],
 )
 def test_a_limit_is_reported(text):
     found = read_text_calls(text, TOOLS)

@@ -79,6 +79,25 @@ FORMS += [pairs(template, between) for template in PAIRS for between in ("", "\n
 
 EXAMPLES = {example["dialect"]: example for example in DIALECT_EXAMPLES}  # the last, with most calls
 
+# No server has a parser for these, so the corpus lacks them.
+_ARGUMENTS = [{"city": "Paris", "days": 3}, {"city": "Rome"}]
+EXAMPLES |= {
+    dialect: {
+        "text": "\n".join(template.format(as_json(each)) for each in _ARGUMENTS),
+        "calls": [{"arguments": each} for each in _ARGUMENTS],
+    }
+    for dialect, template in {
+        "react": "Action: get_weather\nAction Input: {}",
+        "labelled": "Tool: get_weather\nArguments: {}",
+        "labelled, bold": "**Tool call:** get_weather\n**Args:** {}",
+        "qwen_agent": "✿FUNCTION✿: get_weather\n✿ARGS✿: {}",
+        "calling_tool": "[Calling tool: get_weather({})]",
+        "calling_tool, with": "[Calling tool get_weather with args {}]",
+        "named_tag": '<tool_call name="get_weather">{}</tool_call>',
+        "attribute_tag": "<function name=\"get_weather\" arguments='{}'/>",
+    }.items()
+}
+
 
 def write(dialect, calls):
     """Takes as many of the (name, arguments) pairs as the example has calls. Gives the text and those."""

@@ -61,7 +61,7 @@ def _is_shown(cursor: Cursor, start: int) -> bool:
 
 
 def unmarked(cursor: Cursor, opens_answer: bool) -> Block | None:
-    """At JSON, a Python list, a tag, an Action line, or an offered name."""
+    """At JSON, a Python list, a tag, a cue, or an offered name."""
     text, start = cursor.text, cursor.pos
     block = read_block(cursor, "", marked=False)
     if block is None and opens_answer and cursor.pos == start and text[start] == "[":

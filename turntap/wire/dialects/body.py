@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from turntap.wire.dialects.cursor import FENCE_CLOSE, FENCE_OPEN, NEVER, SPACE, Cursor, NoCall, Unreadable
 from turntap.wire.dialects.schemas import Schema, with_types
@@ -16,6 +17,7 @@ class Body(ABC):
     lead: re.Pattern[str]  # matches where a body of this kind begins
     mark = ""  # a pattern for a beginning that shows a call even with no opener before it
     joint = ""  # a pattern for a marker after the name that shows as much
+    cues: Sequence[str] = ()  # words with which it begins, and which are prose unless a call follows
 
     @abstractmethod
     def read(self, cursor: Cursor, lead: re.Match[str]) -> None:

@@ -2,11 +2,13 @@
 
 import re
 
+from turntap.wire.dialects.announced import Announced
+from turntap.wire.dialects.attributes import CALL_TAGS, Attributes
 from turntap.wire.dialects.body import Headed
 from turntap.wire.dialects.cursor import NAME
 from turntap.wire.dialects.objects import Objects
 from turntap.wire.dialects.pythonic import Pythonic
-from turntap.wire.dialects.react import React
+from turntap.wire.dialects.react import Labelled, React
 from turntap.wire.dialects.strings import Syntax
 from turntap.wire.dialects.tags import Nested, Pairs, ToolTag
 
@@ -48,7 +50,14 @@ def _keyed(stem: str) -> Pairs:
 OBJECT = Objects(r"\{")
 ARRAY = Objects(r"\[(?=\s*+(?:\{|\Z))")
 PYTHON = Pythonic()
-REACT = React()
+REACT = React("Action", r"Action(?: ?\d+)?[ _][Ii]nput")
+QWEN_AGENT = React("✿FUNCTION✿", "✿ARGS✿", cues=["✿FUNCTION✿:"])
+LABELLED = Labelled(
+    ("Tool", "Tool call", "Tool Call", "Tool name", "Tool Name", "TOOL", "TOOL_CALL", "Action", "ACTION"),
+    "(?i:arguments|args|tool[ _]input)",
+)
+ANNOUNCED = Announced()
+ATTRIBUTES = Attributes()
 TOOL_TAG = ToolTag()
 
 _SEP = spelling("<｜tool▁sep｜>")
@@ -74,12 +83,22 @@ FUNCTION = Pairs(
     "</parameter>",
     mark="<function=",
 )
+_MINICPM_GOES_ON = r"(?=\s*+(?:<param|</function>|\{|[</a-z]*+\Z))"
 MINICPM = Pairs(
-    rf'<function name="({NAME})">',
+    rf'<function name="({NAME})">{_MINICPM_GOES_ON}',
     "</function>",
     rf'<param(?:eter)? name="{_KEY}">',
     "</param(?:eter)?>",
-    mark=r'<function name=(?!"[^"]{0,200}">\s*+(?!<param|</function>|\{|[</a-z]*+\Z))',
+    mark=rf'<function name=(?="?[^"]{{0,200}}+"?\Z|"[^"]{{0,200}}+">{_MINICPM_GOES_ON})',
+)
+_CALL_TAG = f"(?:{'|'.join(CALL_TAGS)})"
+_ID = r"""(?: id=["'][^"'<>]{0,128}+["'])?"""
+NAMED_TAG = Pairs(
+    rf"""<{_CALL_TAG}{_ID} name=["']({NAME})["']{_ID}\s*+>(?:\s*+<arguments>)?""",
+    rf"(?:</arguments>\s*+)?</{_CALL_TAG}>",
+    rf'<param(?:eter)? name="{_KEY}"[^<>]{{0,80}}+>',
+    "</param(?:eter)?>",
+    mark=rf"""<{_CALL_TAG}{_ID} name=["']{NAME}["']{_ID}\s*+>""",
 )
 ARG_KEY = _keyed("arg")
 PARAM_KEY = _keyed("param")

@@ -1,5 +1,6 @@
 """The table's markers as patterns, with those for thinking and for the framing of messages."""
 
+import re
 from collections.abc import Iterable
 
 from turntap.wire.dialects.cursor import NAME
@@ -57,6 +58,8 @@ OPENER = _any_of(spelling(each) + r"(?=\s*+\[\s*+(?:\{|\Z))" * each.isalpha() fo
 CLOSER = f"{AHEAD}(?:{_any_of([*map(spelling, CLOSERS), '</function_call>', MESSAGE_END])})"
 MARK = _any_of(row.body.mark for row in DIALECTS)
 JOINT = _any_of(row.body.joint for row in DIALECTS)
+CUES = [cue for row in DIALECTS for cue in row.body.cues]
+CUE = _any_of([r"Action(?=[ \d*]{0,6}:)", *map(re.escape, CUES)])
 
 
 def beginnings(markers: Iterable[str]) -> frozenset[str]:

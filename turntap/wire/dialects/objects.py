@@ -1,13 +1,14 @@
 """Calls written as JSON objects that hold the name: alone, in a list or in an envelope."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from turntap.wire.dialects.body import Body
 from turntap.wire.dialects.cursor import NAME, Cursor, NoCall, Unreadable
-from turntap.wire.dialects.react import with_lone_input
+from turntap.wire.dialects.plain_input import with_plain_input
 from turntap.wire.dialects.schemas import Schema
 from turntap.wire.dialects.values import parse, read_value
 from turntap.wire.neutral import Call, Json
@@ -120,7 +121,8 @@ def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> Call | N
                 return None
             call = _with_arguments(cursor, name, value[key])
             if key == "action_input" and call.arguments is None and isinstance(value[key], str):
-                call = with_lone_input(cursor, name, value[key])
+                with suppress(Unreadable):
+                    call = with_plain_input(cursor, name, value[key])
             if vouched or offered:
                 return call
             plain = call.arguments is not None and _is_plain_call(value, name_key, key)

@@ -11,7 +11,7 @@ from turntap.wire.dialects.values import has_more, peek, read_literal
 from turntap.wire.neutral import Json
 
 _HEAD = re.compile(rf"(print\(\s*+)?({NAME})\(")
-_KEYWORD = re.compile(r"\s*+([\w$.-]++)\s*+=(?!=)")
+KEYWORD = re.compile(r"\s*+([\w$.-]++)\s*+=(?!=)")
 _PARENTHESIS = re.compile(r"\s*+\)")
 
 
@@ -32,7 +32,7 @@ class Pythonic(Body):
             cursor.calls[-1].repairs += tuple(cursor.repairs)
         except Unreadable as fault:
             # Without a keyword this may be any code, such as a comprehension.
-            if cursor.marked or fault.cut or _KEYWORD.match(cursor.text, lead.end()):
+            if cursor.marked or fault.cut or KEYWORD.match(cursor.text, lead.end()):
                 raise
             del cursor.calls[before:]
             raise NoCall from None
@@ -43,34 +43,38 @@ def _read_call(cursor: Cursor) -> None:
     peek(cursor)
     if not (head := cursor.take(_HEAD)):
         raise cursor.expected("a call")
-    positional: list[Any] = []
-    named: Json = {}
-    while has_more(cursor, ")", not positional and not named):
-        if keyword := cursor.take(_KEYWORD):
-            named[keyword[1]] = read_literal(cursor, Syntax.PYTHON, 2)
-        else:
-            positional.append(read_literal(cursor, Syntax.PYTHON, 2))
-    raw = cursor.text[head.end() : cursor.pos - 1]
-    if head[1] and not cursor.take(_PARENTHESIS):
-        raise cursor.expected(")")
-    if "trailing_comma" in cursor.repairs:  # Python allows it
-        cursor.repairs.remove("trailing_comma")
     name = cursor.tool_name(head[2])
     if name not in cursor.tools:
         name = name.removesuffix(".call")  # Llama 3.1's built-in tools
+    arguments, raw = read_arguments(cursor, name)
+    if head[1] and not cursor.take(_PARENTHESIS):
+        raise cursor.expected(")")
+    cursor.add(name, arguments, raw)
+
+
+def read_arguments(cursor: Cursor, name: str) -> tuple[Json | None, str]:
+    """From just inside the parentheses to past them. Arguments that cannot be named come as None, and as text."""
+    start = cursor.pos
+    positional: list[Any] = []
+    named: Json = {}
+    while has_more(cursor, ")", not positional and not named):
+        if keyword := cursor.take(KEYWORD):
+            named[keyword[1]] = read_literal(cursor, Syntax.PYTHON, 2)
+        else:
+            positional.append(read_literal(cursor, Syntax.PYTHON, 2))
+    if "trailing_comma" in cursor.repairs:  # Python allows it
+        cursor.repairs.remove("trailing_comma")
     if not positional:
-        cursor.add(name, named)
-        return
+        return named, ""
     schema = Schema.of_tool(cursor, name)
     keys = schema.keys()[: len(positional)]
     if len(positional) == 1 and not named and _holds_the_arguments(positional[0], schema):
         cursor.mend("object_arguments")
-        cursor.add(name, positional[0])
-    elif len(keys) < len(positional) or named.keys() & keys:
-        cursor.add(name, None, raw)
-    else:
-        cursor.mend("positional_arguments")
-        cursor.add(name, dict(zip(keys, positional, strict=True)) | named)
+        return positional[0], ""
+    if len(keys) < len(positional) or named.keys() & keys:
+        return None, cursor.text[start : cursor.pos - 1]
+    cursor.mend("positional_arguments")
+    return dict(zip(keys, positional, strict=True)) | named, ""
 
 
 def _holds_the_arguments(value: Any, schema: Schema) -> bool:

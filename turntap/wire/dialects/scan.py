@@ -12,7 +12,9 @@ from turntap.wire.neutral import Call, Json
 # Cheap to search for, as each choice starts with a fixed character. _KINDS then says what was found.
 TRIGGER = re.compile(
     r"<(?![\s<])|\[(?=\s*+[\w{/])|\{(?!\{\{)|`|◁|\((?<=\w\()|to=|call:|Action|analysis|"
-    + "|".join(sorted({re.escape(each[:6]) for each in markers.OPENERS if each[0] not in "<["}))
+    + "|".join(
+        sorted({re.escape(each[:6]) for each in markers.OPENERS + markers.CUES if each[0] not in "<["})
+    )
 )
 _KINDS = re.compile(
     rf"(?P<marker>{markers.OPENER})|(?P<think>{markers.THINK_OPEN})|(?P<think_end>{markers.THINK_CLOSE})"
@@ -20,7 +22,7 @@ _KINDS = re.compile(
     rf"|(?P<joint>{markers.JOINT})|(?P<closer>{markers.CLOSER})"
     r"|(?P<fence>`{3,}+(?P<language>[\w+#-]*+))|(?P<code>`++(?:[^`\n]++`++)?)"
     rf"|(?P<brace>\{{(?=[\s{{]{{0,200}}+(?:[\"'“}}]|\w++\s*+:|\Z)))|(?P<list>\[(?=\s*+(?:\{{|{NAME}\()))"
-    rf"|(?P<parenthesis>\()|(?P<tag><(?P<name>{NAME})\s?/?>)|(?P<action>Action(?=[ \d*]{{0,6}}:))"
+    rf"|(?P<parenthesis>\()|(?P<tag><(?P<name>{NAME})\s?/?>)|(?P<cue>{markers.CUE})"
 )
 _CLOSER = re.compile(markers.CLOSER)
 _THINK_CLOSE = re.compile(markers.THINK_CLOSE)
@@ -131,7 +133,7 @@ class Scan:
         if found["name"] in self.cursor.tools:
             self._unmarked(found.start())
 
-    def _action(self, found: re.Match[str]) -> None:
+    def _cue(self, found: re.Match[str]) -> None:
         start = found.start() - 2 * self.text.endswith("**", 0, found.start())
         if not setting.in_sentence(self.text, start):
             self._unmarked(start)
@@ -215,5 +217,5 @@ _HANDLERS: dict[str | None, Callable[[Scan, re.Match[str]], object]] = {
     "list": lambda scan, found: scan._unmarked(found.start()),
     "parenthesis": Scan._named,
     "tag": Scan._tag,
-    "action": Scan._action,
+    "cue": Scan._cue,
 }

@@ -87,6 +87,14 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+def describes_arguments(written: Json) -> bool:
+    """Whether an object is a tool's schema, or has a type in the place of every value."""
+    if written.get("type") == "object" and "properties" in written:
+        return True
+    kinds = [each.get("type") if isinstance(each, dict) else each for each in written.values()]
+    return bool(kinds) and all(isinstance(kind, str) and kind in _SYNONYMS for kind in kinds)
+
+
 def typed(cursor: Cursor, text: str, schema: Schema) -> Any:
     """The value that `text` spells, if the schema allows its type. Otherwise the text."""
     cursor.spend(10)

@@ -15,9 +15,10 @@ _LEAK = re.compile(
     re.S,
 )
 
-_BEGUN = markers.beginnings([*markers.OPENERS, "to=functions.", "call:", "Action:", "**Action"])
+_BOLD_CUES = [f"**{cue}" for cue in markers.CUES if cue[0].isalpha()]
+_BEGUN = markers.beginnings([*markers.OPENERS, "to=functions.", "call:", *markers.CUES, *_BOLD_CUES])
 _LONGEST = max(map(len, _BEGUN))
-_WORD_START = re.compile(r"[<\[\]*]|\b\w")
+_WORD_START = re.compile(r"[<\[\]*✿]|\b\w")
 _OPENINGS = (
     markers.OPENER,
     markers.MARK,
@@ -27,11 +28,13 @@ _OPENINGS = (
     rf"\[\s*+(?:\{{|{NAME}\(|[\w./-]{{0,128}}+\Z)",
     r"""\{\{?\s*+(?:["'“]|\w++\s*+:|\w*+\s*+\Z)""",
     r"```|(?<!\S)`{1,2}\Z|\A`[{\[]",
-    r"(?:\*\*)?Action[ \d*]{0,6}(?::|\Z)",
+    rf"(?:\*\*)?(?:{markers.CUE}|Action[ \d*]{{0,6}}\Z)",
     r"\b(?:to=|call:)[\w./-]{0,128}+\s*+<?\Z",
 )
 # The look-ahead spares most characters the long list of choices.
-_MAY_OPEN = re.compile(r"(?=[<\[\]{`*A]|to=|call:|func)(?!<<|\{{3}|\[\[)(?:" + "|".join(_OPENINGS) + ")")
+_MAY_OPEN = re.compile(
+    r"(?=[<\[\]{`*A✿]|T[oO][oO]|to=|call:|func)(?!<<|\{{3}|\[\[)(?:" + "|".join(_OPENINGS) + ")"
+)
 _STRIPPED = re.compile(
     rf"(?<![^\n.!?])[ \t]{{0,8}}+({NAME})(?::\d*+)?(?:\(|\s*+(?:\{{|```|`*+\Z|<(?:\w*_|\Z)))"
 )

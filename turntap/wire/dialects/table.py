@@ -139,8 +139,13 @@ DIALECTS = (
     Dialect("minicpm5", "MiniCPM5", g.MINICPM, vllm="minicpm5", sglang="minicpm5"),
     Dialect("kimi_k3", "Kimi K3", g.KIMI_K3, "<|open|>tools<|sep|>", "<|close|>tools<|sep|>", vllm="kimi_k3",
             sglang="kimi_k3"),
-    # Forms that harnesses ask for in their prompts
+    # Forms that harnesses ask for in their prompts, or write in the history
+    Dialect("labelled", "Tool and Arguments lines", g.LABELLED),
     Dialect("react", "ReAct", g.REACT),
+    Dialect("qwen_agent", "Qwen-Agent", g.QWEN_AGENT),
+    Dialect("calling_tool", "Calling tool, in brackets", g.ANNOUNCED),
+    Dialect("named_tag", "Tag with a name attribute", g.NAMED_TAG),
+    Dialect("attribute_tag", "Tag with an arguments attribute", g.ATTRIBUTES),
     Dialect("tool_tag", "Tag named after the tool", g.TOOL_TAG),
 )
 # fmt: on

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -52,12 +53,12 @@ def value_at(text: str, start: int) -> tuple[Any, int]:
         return None, len(text)
 
 
-def parse(cursor: Cursor, text: str) -> Any:
+def parse(cursor: Cursor, text: str, read: Callable[[Cursor], Any] = read_value) -> Any:
     """Reads `text`, a string found under `cursor`, as one whole value."""
     inner = Cursor(text, cursor.tools)
     inner.steps = cursor.steps
     try:
-        value = read_value(inner)
+        value = read(inner)
     finally:
         cursor.steps = inner.steps
     if not inner.sees(THE_END):
