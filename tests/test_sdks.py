@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.real import sdks
+from tests.support import sdks
 from tests.support.captures import captured
 from tests.support.corpus import BY_NAME
 from tests.support.servers import ScriptedUpstream, serving

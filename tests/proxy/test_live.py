@@ -3,15 +3,15 @@
 import gzip
 import json
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import openai
 import pytest
 
-from tests.support import replies, sockets
+from tests.support import replies, sdks, sockets
 from tests.support.channels import AFTER_A_CALL, TEMPLATE
 from tests.support.replies import TAGGED_CALL, answering, asking, encoded, sse, tool_call, user
-from tests.support.sdks import Chat, Messages, Ollama, Responses
+from tests.support.sdks import Conversation
 from tests.support.servers import ScriptedUpstream, serving
 from tests.support.sockets import PATIENCE, STREAM_HEAD, ask, chunk, request, response
 
@@ -73,15 +73,14 @@ def proxy(upstream, tmp_path_factory):
         yield on
 
 
-@pytest.fixture(params=[Chat, Responses, Messages, Ollama])
+@pytest.fixture(params=[sdks.chat, sdks.responses, sdks.messages, sdks.ollama_chat])
 def kind(request):
     return request.param
 
 
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])
 def sdk(request, kind, proxy):
-    with ExitStack() as stack:
-        yield lambda channel="text": stack.enter_context(closing(kind(proxy(channel).url, request.param)))
+    return lambda channel="text": Conversation(kind, proxy(channel).url, request.param)
 
 
 def post(proxy, body, path="/v1/chat/completions", **options):
@@ -93,15 +92,20 @@ def test_an_episode(sdk, upstream, channel):
     client, enveloped, thought = sdk(channel), channel == "constrained", "" if channel == "raw" else "Hm."
     upstream.handler = saying(ENVELOPE if enveloped else f"I will look.\n{TAGGED_CALL}{TAGGED_CALL}", thought)
     first = client.ask()
-    assert [call[1:] for call in first.calls] == [PARIS, PARIS]
-    assert len({call[0] for call in first.calls}) == 2
+    assert first.calls == [PARIS, PARIS]
+    assert len(set(first.call_ids)) == 2
     assert (first.text, first.reasoning, first.tokens) == (
         "" if enveloped else "I will look.",
         thought,
         (300, 20),
     )
-    finishes = {Chat: "tool_calls", Responses: "completed", Messages: "tool_use", Ollama: "stop"}
-    assert first.finish == finishes[type(client)]
+    finishes = {
+        sdks.chat: "tool_calls",
+        sdks.responses: "completed",
+        sdks.messages: "tool_use",
+        sdks.ollama_chat: "stop",
+    }
+    assert first.finish == finishes[client.sdk]
 
     upstream.handler = saying(json.dumps({"final_answer": "Sunny ☀"}) if enveloped else "Sunny ☀")
     second = client.ask()
@@ -118,7 +122,7 @@ def test_a_malformed_call_is_text(sdk, upstream):
 
 def test_a_refusal_keeps_its_status_and_message(sdk, upstream):
     client = sdk()
-    error = {"error": "No such model" if isinstance(client, Ollama) else {"message": "No such model"}}
+    error = {"error": "No such model" if client.sdk is sdks.ollama_chat else {"message": "No such model"}}
     upstream.handler = lambda _, peer: peer.send(response(encoded(error), "404 Not Found"))
     with pytest.raises(client.error, match="No such model") as raised:
         client.ask()
@@ -153,7 +157,7 @@ def test_a_compressed_reply_is_read(sdk, upstream):
     upstream.handler = lambda asked, peer: peer.send(
         response(gzip.compress(event(asked, TAGGED_CALL, last=True)), headers=["Content-Encoding: gzip"])
     )
-    assert [call[1:] for call in client.ask().calls] == [PARIS]
+    assert client.ask().calls == [PARIS]
     assert upstream.requests[-1].header("accept-encoding") == "identity"
 
 
@@ -166,23 +170,22 @@ def test_prose_does_not_wait_for_the_end(kind, proxy, upstream, channel, opening
         in_time.append(heard.wait(PATIENCE))
         peer.send(chunk(event(asked, last=True)) + chunk(b""))
 
-    with closing(kind(proxy(channel).url, True)) as client:
-        upstream.handler, client.on_text = pause, lambda text: text and heard.set()
-        assert (client.ask().text, in_time) == ("Well, then,", [True])
+    client, upstream.handler = Conversation(kind, proxy(channel).url, stream=True), pause
+    assert (client.ask(lambda text: text and heard.set()).text, in_time) == ("Well, then,", [True])
 
 
 def test_previous_response_id(proxy, upstream):
-    with closing(Responses(proxy().url, False)) as client:
-        upstream.handler = saying(TAGGED_CALL)
-        client.ask()
-        client.history = client.results
-        client.ask(previous_response_id=client.response_id)
-        _, question, call, result = (
-            each["content"] for each in json.loads(upstream.requests[-1].body)["messages"]
-        )
-        assert (question, "Paris" in call, "Sunny" in result) == ("Weather in Paris?", True, True)
-        with pytest.raises(openai.BadRequestError, match="previous_response_id names no response"):
-            client.ask(previous_response_id="resp_unknown")
+    client = Conversation(sdks.responses, proxy().url)
+    upstream.handler = saying(TAGGED_CALL)
+    first = client.ask()
+    client.history = first.results
+    client.ask(previous_response_id=first.id)
+    _, question, call, result = (
+        each["content"] for each in json.loads(upstream.requests[-1].body)["messages"]
+    )
+    assert (question, "Paris" in call, "Sunny" in result) == ("Weather in Paris?", True, True)
+    with pytest.raises(openai.BadRequestError, match="previous_response_id names no response"):
+        client.ask(previous_response_id="resp_unknown")
 
 
 def test_a_response_that_passed_unchanged_can_be_continued(proxy, upstream):
@@ -242,7 +245,8 @@ def test_what_has_no_tools_passes_byte_for_byte(proxy, upstream):
 
 
 def test_the_record_keeps_both_sides(upstream, db, turns, cli):
-    with serving(upstream.url, db, "--channel", "text") as live, closing(Messages(live.url, False)) as client:
+    with serving(upstream.url, db, "--channel", "text") as live:
+        client = Conversation(sdks.messages, live.url)
         for text in (TAGGED_CALL, "Sunny"):
             upstream.handler = saying(text)
             client.ask()

@@ -1,9 +1,9 @@
 import openai
 import pytest
 
-from tests.real import sdks
 from tests.real.launch import running
 from tests.real.weather import CALL, EXAMPLES, LLAMA_CPP_SDKS, PLAIN, ask_weather, body_for
+from tests.support import sdks
 from tests.support.servers import serving
 from tests.support.sockets import free_port, wait_for
 

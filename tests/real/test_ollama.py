@@ -4,8 +4,8 @@ import sys
 import openai
 import pytest
 
-from tests.real import sdks
 from tests.real.weather import CALL, EXAMPLES, OLLAMA_SDKS, PLAIN, WITH_TOOLS, ask_weather, body_for
+from tests.support import sdks
 from tests.support.servers import Process, serving
 
 pytestmark = pytest.mark.stacks

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.real import sdks
 from tests.real.weather import EXAMPLES, ask_weather
+from tests.support import sdks
 from tests.support.servers import serving
 from turntap.classify.verdict import ANSWERED
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.real import sdks
+from tests.support import sdks
 
 PLAIN, WITH_TOOLS = "smol-135m", "smol-135m-tools"
 CALL = ("get_weather", {"city": "Paris"})
