@@ -42,6 +42,17 @@ def test_from_the_runs_to_a_call_with_the_keyboard_alone(page, expect, long_run)
     expect(page.locator("h1 .name")).to_have_text("agent")
 
 
+def test_no_cell_of_a_run_is_blank_while_its_summary_is_awaited(page, expect, long_run):
+    held = []
+    page.route("**/summary?*", lambda route: held.append(route))
+    with page.expect_request("**/summary?*"):
+        page.goto(long_run.url)
+    cells = page.locator(".runs td.verdict, .runs td.spread, .runs td.figure:not(.wide)")
+    expect(cells).to_have_text(["…"] * 3)
+    held[0].continue_()
+    expect(cells.last).to_have_text("200")
+
+
 def test_filters_and_search_are_in_the_address(page, expect, long_run):
     page.goto(f"{long_run.url}/#/run?run=agent")
     page.locator(".chip", has_text="native_call").click()

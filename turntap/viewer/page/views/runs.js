@@ -10,11 +10,13 @@ import { moment, number } from "../words.js";
 
 const HEADINGS = [["Run"], ["Main diagnosis", "wide"], ["Outcomes"], ["Turns", "figure"], ["Started", "figure.wide"]];
 
+const pendingCells = () => ["td.verdict.wide", "td.spread", "td.figure"].map((cell) => el(cell, el("span.soft", "…")));
+
 export function runsView({ params, signal, setTrail }) {
   let cells = new Map();
 
   function draw({ database, runs, next }) {
-    cells = new Map(runs.map(({ name }) => [name, cells.get(name) ?? [el("td.verdict.wide"), el("td.spread"), el("td.figure")]]));
+    cells = new Map(runs.map(({ name }) => [name, cells.get(name) ?? pendingCells()]));
     const rows = runs.map((run) =>
       el(
         "tr",
