@@ -1,12 +1,11 @@
 """Writes docs/commands.md from the command line's own definitions."""
 
-import inspect
-import re
 from pathlib import Path
 
 import typer
 
 from turntap.cli.app import app
+from turntap.cli.usage import EXAMPLE
 from turntap.text import markdown_text
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
@@ -15,9 +14,27 @@ OPENING = """\
 
 `python scripts/command_reference.py` writes this page from the command line's own help.
 
-Data goes to stdout, and messages to stderr. Wrong usage or input exits with 2, and a job that could not be finished
-with 3. `turntap --version` prints the version, and `turntap --install-completion` makes your shell complete commands,
-options and their choices."""
+`turntap --version` prints the version, and `turntap --install-completion` makes your shell complete commands, options
+and their choices. Later versions may add commands, options and fields. They remove and rename none. Tables, Markdown
+and messages are for people, and may change.
+
+| exit status | meaning |
+|---|---|
+| 0 | Done. `run` gives its command's status. |
+| 1 | A gate did not pass. |
+| 2 | Wrong usage or input. One line on stderr says what to do. |
+| 3 | The job could not be finished. |
+
+Data goes to stdout, and messages to stderr. `runs`, `turns`, `report`, `diagnose`, `compare`, `score`, `gate`, `sweep`
+and `probe` all take these formats:
+
+| `--format` | prints |
+|---|---|
+| `table` | The default, for a terminal. `NO_COLOR=1` turns colour off. |
+| `markdown`, `md` | The same, for an issue or a paper. |
+| `json` | One object. Times are Unix seconds, durations are seconds, and rates run from 0 to 1. |
+| `jsonl` | A line for each item of that object's main list. Warnings go to stderr. |
+| `csv` | The same, as rows. A figure's parts are columns, such as `fidelity_ci_low`. Lists are JSON. |"""
 
 
 def reference() -> str:
@@ -28,7 +45,9 @@ def reference() -> str:
         for name, command in group.commands.items()
         if not command.hidden
     ]
-    index = [f"| [`{each.info_name}`](#{each.info_name}) | {_paragraphs(each)[0]} |" for each in contexts]
+    index = [
+        f"| [`{each.info_name}`](#{each.info_name}) | {each.command.paragraphs()[0]} |" for each in contexts
+    ]
     blocks = [
         OPENING,
         "\n".join(["| command | what it does |", "|---|---|", *index]),
@@ -37,27 +56,20 @@ def reference() -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _paragraphs(context: typer.Context) -> list[str]:
-    return [" ".join(each.split()) for each in inspect.cleandoc(context.command.help).split("\n\n")]
-
-
 def _section(context: typer.Context) -> str:
     command = context.command
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
     paragraphs = [
-        f"Example: `{each.removeprefix('Example: ')}`" if each.startswith("Example: ") else each
-        for each in _paragraphs(context)
+        f"{EXAMPLE}`{each.removeprefix(EXAMPLE)}`" if each.startswith(EXAMPLE) else each
+        for each in command.paragraphs()
     ]
-    records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
-    rows = [f"| `{_name(name)}` | {_meaning(meaning)} |" for name, meaning in records]
+    rows = [f"| `{_name(name)}` | {_meaning(meaning)} |" for name, meaning in command.parameters()]
     table = "\n".join(["| argument or option | meaning |", "|---|---|", *rows])
     return "\n\n".join([f"## {context.info_name}", f"```\n{usage}\n```", *paragraphs, table])
 
 
 def _name(name: str) -> str:
-    """An argument loses the Python type that follows it."""
-    shown = name if re.match(r"--?\w", name) else name.partition(" <")[0]
-    return shown.replace("|", r"\|")
+    return name.replace("|", r"\|")
 
 
 def _meaning(help_text: str) -> str:

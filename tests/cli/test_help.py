@@ -5,11 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
-from turntap.cli.app import app
+from tests.support.commands import COMMANDS
 
-COMMANDS = list(typer.main.get_command(app).commands)
 HEAVY = {
     "numpy",
     "pydantic",

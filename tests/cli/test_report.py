@@ -4,12 +4,12 @@ import io
 import pytest
 from rich.console import Console
 
+from tests.support.analysis import build_report
 from tests.support.replies import answering, tool_call
 from tests.support.turns import PAPER_ROW, episodes, record, recorded, turn
-from turntap.analysis.report import build_report
 from turntap.classify.stack import Stack
 from turntap.cli.views.report import print_report, print_summary
-from turntap.cli.views.report_files import report_markdown
+from turntap.cli.views.report_markdown import report_markdown
 from turntap.store.runs import Run
 
 FORMATS = ["table", "markdown", "md", "csv", "json"]
@@ -67,7 +67,7 @@ def test_only_failures_read_as_not_measured(cli, paper, form):
 
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize(
-    ("runs", "sentence"), [((), "There are no turns"), (["idle"], "Run idle has no turns.")]
+    ("runs", "sentence"), [((), "it has no turns"), (["idle"], "Run idle has no turns.")]
 )
 def test_nothing_to_report(cli, db, form, runs, sentence):
     record(db, [], **dict.fromkeys(runs, "recording"))

@@ -8,7 +8,7 @@ MODEL = "hf.co/unsloth/Qwen3-Coder-30B-A3B-Instruct-GGUF:Q4_K_M"
 def test_long_names_stay_whole_and_control_codes_are_spelt_out(db, cli):
     record(db, exchange(asking(model=MODEL), answering("Hi")), run="a b:ü\x1b[31m")
     _, run, arm = cli("runs").out.splitlines()
-    assert run.endswith("1        1  a b:ü\\x1b[31m")
+    assert run.endswith("1          1  a b:ü\\x1b[31m")
     assert arm.lstrip() == f"recorded/{MODEL}/native"
 
 

@@ -21,7 +21,9 @@ def test_odd_bodies_are_shown_and_printed_exactly(db, cli, body):
     assert (cli("show", turn, "--request").raw, cli("show", turn, "--response").raw) == (body, b"\x00\xfe")
 
 
-@pytest.mark.parametrize("flags", ["--attempt 1", "--attempt 2 --request", "--request --response"])
+@pytest.mark.parametrize(
+    "flags", ["--attempt 1", "--attempt 2 --request", "--request --response", "--request --format json"]
+)
 def test_flags_that_cannot_be_obeyed_are_refused(db, cli, flags):
     (turn,) = record(db, exchange(reply=answering("Hi")))
     result = cli("show", turn, *flags.split())

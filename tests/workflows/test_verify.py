@@ -1,5 +1,5 @@
-import asyncio
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,11 +8,7 @@ from tests.support.recordings import record
 from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import free_port, response
-from turntap.channels import Channel
-from turntap.stacks.upstream import parse_url
-from turntap.store.store import open_store
 from turntap.wire.exchange import Ending
-from turntap.workflows.verify import verify
 
 CHAT = "/v1/chat/completions"
 REFUSAL = {"error": {"message": "m does not support tools"}}
@@ -171,16 +167,37 @@ def test_the_budget_bounds_the_requests(ask, upstream, verified, failing, passin
     assert made["requests"] == len(sent(upstream)) == 4 * sum(expected)
 
 
-def test_a_budget_that_covers_every_failing_turn_sends_exactly_those(ask, upstream, db):
-    ids, told = ask(16), []
-    with open_store(db, print) as store:
-        where, channels = parse_url(upstream.url), [Channel.TEXT]
-        made = asyncio.run(
-            verify(store, store.select("source"), where, 32, channels=channels, announce=told.append)
-        )
-    assert set(made.sample.failing) == set(ids)
-    assert (made.winner.channel, made.winner.fixed, len(sent(upstream))) == ("text", 16, 32)
-    assert told[0].startswith("Sending 32 requests")
+def test_a_budget_that_covers_every_failing_turn_sends_exactly_those(ask, upstream, cli, turns):
+    ids = ask(16)
+    result = cli("diagnose", "--verify", "--budget", 32, "--channel", "text", "--format", "json")
+    made = result.json["verification"]
+    assert {turn["source_turn"] for turn in turns(made["run"])} == set(ids)
+    assert (made["winner"], made["channels"][0]["fixed"], len(sent(upstream))) == ("text", 16, 32)
+    assert result.err.startswith("Sending 32 requests")
+
+
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [
+        ([], "m"),
+        (["--model", "named"], "named"),
+        (["--to", "other"], "configured"),
+        (["--to", "other", "--model", "named"], "named"),
+    ],
+)
+def test_the_model_is_the_flags_or_another_upstreams_or_the_recorded(ask, upstream, verified, flags, model):
+    ask(2)
+    Path("turntap.toml").write_text(f'[upstreams.other]\nurl = "{upstream.url}"\nmodel = "configured"')
+    verified(*flags)
+    assert {body["model"] for body in sent(upstream)} == {model}
+
+
+def test_a_trial_has_a_deadline_and_may_ask_nothing_else(ask, upstream, verified, turns):
+    ask(1)
+    upstream.handler = by_route({CHAT: lambda _: b""})
+    made = verified("--channel", "text", "--timeout", 0.05, "--no-identify")
+    assert [turn["outcome"] for turn in turns(made["run"])] == ["timeout"] * 2
+    assert "/api/version" not in {request.path for request in upstream.requests}
 
 
 def test_nothing_is_sent_on_a_dry_run_or_for_a_healthy_run(ask, upstream, cli):
@@ -197,6 +214,8 @@ def test_nothing_is_sent_on_a_dry_run_or_for_a_healthy_run(ask, upstream, cli):
     ("flags", "status", "words"),
     [
         (["--verify", "--budget", 3], 2, "The smallest trial takes 4 requests"),
+        (["--verify", "--format", "csv"], 2, "Use json"),
+        (["--model", "other"], 2, "Add --verify"),
         (["--verify", "--channel", "forced"], 2, "proves nothing"),
         (["--verify", "--channel", "raw"], 2, "--template"),
         (["--verify", "--api-key-env", "NO_SUCH_KEY"], 2, "does not hold a key"),

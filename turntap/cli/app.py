@@ -35,12 +35,12 @@ from turntap.cli import (
     ui,
 )
 from turntap.cli.output import tell
-from turntap.errors import TurntapError
+from turntap.cli.usage import Command, explain
+from turntap.errors import InputError, TurntapError
 
 app = typer.Typer(
     help="See what became of every tool call between your agent and its model server, and whose fault a failure is.",
     epilog="New here? Try `turntap demo`.",
-    no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={
@@ -76,6 +76,7 @@ app.command()(merge.merge)
 app.command()(prune.prune)
 
 for _command in app.registered_commands:
+    _command.cls = Command
     # Given outright, a summary is wrapped in the list of commands, and not cut short.
     _command.short_help = (_command.callback.__doc__ or "").partition("\n")[0]
 
@@ -95,9 +96,16 @@ def _options(
     pass
 
 
+def _run() -> int:
+    try:
+        return app(sys.argv[1:] or ["--help"], prog_name="turntap", standalone_mode=False) or 0
+    except typer.TyperException as mistake:
+        raise InputError(explain(mistake)) from None
+
+
 def main() -> None:
     try:
-        app(prog_name="turntap")
+        sys.exit(_run())
     except TurntapError as error:
         tell(str(error))
         sys.exit(error.exit_status)

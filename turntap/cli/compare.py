@@ -1,25 +1,15 @@
-"""turntap compare"""
-
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from turntap.cli.formats import FormatOption, print_result
 from turntap.cli.options import DEFAULT_DB, Db, opened
-from turntap.cli.output import console, print_json
-
-
-class CompareFormat(StrEnum):
-    TABLE = "table"
-    MARKDOWN = "markdown"
-    MD = "md"
-    JSON = "json"
 
 
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="The baseline: RUN or RUN:ARM.")],
     b: Annotated[str, typer.Argument(metavar="B", help="RUN or RUN:ARM. Each arm gets a comparison.")],
-    form: Annotated[CompareFormat, typer.Option("--format", help="How to print.")] = CompareFormat.TABLE,
+    form: FormatOption = "table",
     db: Db = DEFAULT_DB,
 ) -> None:
     """Show what changed from A to B, turn by turn where one is a replay.
@@ -28,12 +18,17 @@ def compare(
     """
     from turntap.analysis.matchups import compare_runs
     from turntap.cli.views.compare import comparisons_markdown, print_comparisons
+    from turntap.cli.views.rows import comparison_rows
 
     with opened(db) as store:
         made = compare_runs(store, store.select(a), store.select(b))
-    if form is CompareFormat.TABLE:
-        print_comparisons(console(), made)
-    elif form is CompareFormat.JSON:
-        print_json(made.record())
-    else:
-        print(comparisons_markdown(made))
+    doubts = [*made.warnings, *(warning for each in made.comparisons for warning in each.warnings)]
+    print_result(
+        form,
+        table=lambda shown: print_comparisons(shown, made),
+        markdown=lambda: comparisons_markdown(made),
+        record=made.record,
+        items="comparisons",
+        rows=comparison_rows(made),
+        asides=dict.fromkeys(warning.message for warning in doubts),
+    )

@@ -1,59 +1,48 @@
-"""turntap diagnose"""
-
-from dataclasses import replace
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from turntap.channels.names import Channel
 from turntap.cli import sending
-from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, opened
-from turntap.cli.output import console, print_json, tell
+from turntap.cli.formats import ROWS, FormatOption, print_result
+from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Destination, Identify, Model, Runs, opened
+from turntap.cli.output import NO_TURNS, console, tell
 from turntap.errors import InputError
 
 if TYPE_CHECKING:
     from turntap.analysis.diagnosis import Diagnoses
     from turntap.analysis.diagnosis.verification import Verification
+    from turntap.replay.plan import Arm
     from turntap.stacks.config import Config
-    from turntap.stacks.upstream import Upstream
     from turntap.store.store import Store
     from turntap.workflows.verify import Trial
 
 
-class DiagnosisFormat(StrEnum):
-    TEXT = "text"
-    MARKDOWN = "markdown"
-    MD = "md"
-    JSON = "json"
-
-
 def diagnose(
-    run: Annotated[
-        str | None, typer.Argument(metavar="RUN", help="RUN or RUN:ARM. Default: every run.")
-    ] = None,
+    runs: Runs = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Prove it: send turns again, through other channels.")
     ] = False,
-    budget: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The most requests to send. [default: 120]")
-    ] = None,
-    sample: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The most failing turns to send.")
-    ] = None,
+    to: Destination = None,
+    model: Model = None,
     channel: Annotated[
         list[Channel] | None,
         typer.Option(
             metavar="C", help="A channel to try. May be repeated. [default: hint, text, constrained, raw]"
         ),
     ] = None,
-    to: Annotated[
-        str | None, typer.Option("--to", metavar="U", help="Where to send. [default: the recorded upstream]")
+    budget: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Send at most N requests. [default: 120]")
     ] = None,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Only N failing turns, drawn at random.")
+    ] = None,
+    timeout: sending.Deadline = None,
     template: sending.Template = None,
     api_key_env: sending.KeyVariable = None,
     dry_run: sending.DryRun = False,
-    form: Annotated[DiagnosisFormat, typer.Option("--format", help="How to print.")] = DiagnosisFormat.TEXT,
+    form: FormatOption = "table",
+    identify: Identify = True,
     config: ConfigFile = None,
     db: Db = DEFAULT_DB,
 ) -> None:
@@ -62,40 +51,46 @@ def diagnose(
     Example: turntap diagnose baseline --verify
     """
     from turntap.analysis.diagnosis import diagnosis_of
+    from turntap.cli.views.diagnosis import print_diagnoses
 
-    if not verify and any((budget, sample, channel, to, template, api_key_env, dry_run)):
+    flags = {"model": model, "timeout": timeout, "template": template, "api_key_env": api_key_env}
+    given = any(value is not None for value in flags.values())
+    if not verify and any((given, to, channel, budget, sample, dry_run, not identify)):
         raise InputError("That option is for sending turns again. Add --verify.")
+    if verify and form in ROWS:
+        raise InputError(f"--format {form} has no place for what --verify finds. Use json.")
     with opened(db) as store:
-        selection = None if run is None else store.select(run)
-        found = diagnosis_of(store, [selection] if selection else [])
-        if form is DiagnosisFormat.TEXT:  # at once, since a trial may take minutes
-            from turntap.cli.views.diagnosis import print_diagnoses
-
+        selections = [store.select(spec) for spec in runs or ()]
+        found, made = diagnosis_of(store, selections), None
+        if form == "table":  # at once, since a trial may take minutes
             print_diagnoses(console(), found)
-        made = None
         if verify:
             from turntap.stacks.config import load_config
             from turntap.workflows.verify import BUDGET, CHANNELS, plan_trial
 
-            loaded = load_config(config)
+            loaded, settings = load_config(config), sending.matrix_from(None, **flags)
 
-            def upstream(recorded: str) -> "Upstream":
-                named = loaded.upstream(to or recorded)
-                return replace(
-                    named, template=template or named.template, api_key_env=api_key_env or named.api_key_env
-                )
+            def destination(recorded: str) -> "Arm":
+                (arm,) = sending.matrix_from(None, to=to or recorded, **flags).arms(loaded)
+                return arm
 
             trial = plan_trial(
-                store, selection, upstream, budget or BUDGET, channels=channel or CHANNELS, sample=sample
+                store,
+                selections,
+                destination,
+                budget or BUDGET,
+                channels=channel or CHANNELS,
+                sample=sample,
+                keep_model=model is None,
             )
-            if form is DiagnosisFormat.TEXT:
+            if form == "table":
                 console().print()
-            made = _carry_out(store, trial, loaded, dry_run=dry_run)
+            made = _carry_out(store, trial, loaded, settings.timeout, identify=identify, dry_run=dry_run)
     _print_rest(form, found, made, verify=verify)
 
 
 def _carry_out(
-    store: "Store", trial: "Trial | None", config: "Config", *, dry_run: bool
+    store: "Store", trial: "Trial | None", config: "Config", timeout: float, *, identify: bool, dry_run: bool
 ) -> "Verification | None":
     from turntap.channels import Wording
     from turntap.workflows.verify import run_trial
@@ -106,20 +101,23 @@ def _carry_out(
     tell(f"{'Would send' if dry_run else 'Sending'} {trial.describe()}")
     if dry_run:
         return None
+    wording = Wording.from_config(config.wording)
     with sending.progress(trial.requests) as advance:
-        work = run_trial(store, trial, wording=Wording.from_config(config.wording), advance=advance)
+        work = run_trial(store, trial, timeout=timeout, identify=identify, wording=wording, advance=advance)
         return sending.until_interrupted(work, "A smaller --budget is quicker.")
 
 
-def _print_rest(
-    form: DiagnosisFormat, found: "Diagnoses", made: "Verification | None", *, verify: bool
-) -> None:
+def _print_rest(form: str, found: "Diagnoses", made: "Verification | None", *, verify: bool) -> None:
     from turntap.cli.views.diagnosis import print_verification
     from turntap.cli.views.diagnosis_markdown import diagnoses_markdown
+    from turntap.cli.views.rows import DIAGNOSIS_COLUMNS
 
-    if form is DiagnosisFormat.JSON:
-        print_json(found.record() | ({"verification": made and made.record()} if verify else {}))
-    elif form is not DiagnosisFormat.TEXT:
-        print(diagnoses_markdown(found, made))
-    elif made:
-        print_verification(console(), made)
+    print_result(
+        form,
+        table=lambda shown: print_verification(shown, made) if made else None,
+        markdown=lambda: diagnoses_markdown(found, made),
+        record=lambda: found.record() | ({"verification": made and made.record()} if verify else {}),
+        items="diagnoses",
+        columns=DIAGNOSIS_COLUMNS,
+        asides=found.notes if found.turns else [NO_TURNS],
+    )

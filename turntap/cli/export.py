@@ -1,36 +1,28 @@
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from turntap import __version__
 from turntap.cli.extras import needing_extra
-from turntap.cli.options import DEFAULT_DB, Db, opened
+from turntap.cli.formats import format_option
+from turntap.cli.options import DEFAULT_DB, Db, Runs, opened
 from turntap.cli.output import tell
 from turntap.errors import InputError
 from turntap.text import counted
 
-
-class ExportFormat(StrEnum):
-    JSONL = "jsonl"
-    HAR = "har"
-    PARQUET = "parquet"
-
-
-_BY_SUFFIX = {".har": ExportFormat.HAR, ".parquet": ExportFormat.PARQUET}
+ExportFormat = Literal["jsonl", "har", "parquet"]
+_BY_SUFFIX: dict[str, ExportFormat] = {".har": "har", ".parquet": "parquet"}
 
 
 def export(
-    runs: Annotated[
-        list[str] | None, typer.Argument(metavar="[RUN]...", help="RUN or RUN:ARM. [default: all runs]")
-    ] = None,
+    runs: Runs = None,
     form: Annotated[
-        ExportFormat | None, typer.Option("--format", help="[default: by --output's ending, or else jsonl]")
+        ExportFormat | None, format_option(ExportFormat, "[default: by --output's ending, or else jsonl]")
     ] = None,
     output: Annotated[
         Path | None,
@@ -49,10 +41,10 @@ def export(
 ) -> None:
     """Write runs out as JSON Lines, HAR or Parquet.
 
-    Example: turntap export baseline --redact '\\w+@example\\.com' --output baseline.har
+    Example: turntap export baseline --redact 'sk-\\w+' --output baseline.har
     """
-    form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", ExportFormat.JSONL)
-    if form is not ExportFormat.PARQUET:
+    form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", "jsonl")
+    if form != "parquet":
         return _export_records(db, runs or (), form, output, redact or (), strip_text)
     if output is None:
         raise InputError("Parquet is a folder of tables. Name one with --output.")
@@ -78,7 +70,7 @@ def _export_records(
     from turntap.analysis.exports.redaction import Redaction
 
     redaction = Redaction(Mask(compile_patterns(patterns), strip=strip)) if patterns or strip else None
-    write = partial(write_har, version=__version__) if form is ExportFormat.HAR else write_jsonl
+    write = partial(write_har, version=__version__) if form == "har" else write_jsonl
     with opened(db) as store, store.snapshot():
         records = store.records([store.select(spec) for spec in runs])
         with new_file(output) if output else nullcontext(sys.stdout.buffer) as file:

@@ -1,14 +1,12 @@
-"""turntap gate"""
-
 import os.path
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from turntap.cli.formats import Format, format_option, print_result
 from turntap.cli.options import DEFAULT_DB, Db, opened
-from turntap.cli.output import console, print_json, tell
+from turntap.cli.output import tell
 from turntap.errors import InputError
 from turntap.text import counted, one_line
 
@@ -16,17 +14,11 @@ if TYPE_CHECKING:
     from turntap.analysis.gate.summary import Summary
     from turntap.store.store import Store
 
-
-class GateFormat(StrEnum):
-    TABLE = "table"
-    MARKDOWN = "markdown"
-    MD = "md"
-    JUNIT = "junit"
-    JSON = "json"
+GateFormat = Literal[Format, "junit"]
 
 
 def gate(
-    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="RUN or RUN:ARM.")],
+    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="What to judge: RUN or RUN:ARM.")],
     reference: Annotated[
         str | None, typer.Option(metavar="RUN_OR_FILE", help="What the candidate must live up to.")
     ] = None,
@@ -37,14 +29,14 @@ def gate(
     suggest: Annotated[
         bool, typer.Option("--suggest", help="Only print a manifest. CANDIDATE is a rerun of the reference.")
     ] = False,
-    form: Annotated[GateFormat, typer.Option("--format", help="How to print.")] = GateFormat.TABLE,
+    form: Annotated[GateFormat, format_option(GateFormat)] = "table",
     db: Db = DEFAULT_DB,
 ) -> None:
     """Stop a change that costs any category more than its budget.
 
     Exits 0 on a pass, and 1 on a fail or too little data.
 
-    Example: turntap gate nightly --reference reference.json --manifest gate.toml
+    Example: turntap gate nightly --reference good.json --manifest gate.toml
     """
     from turntap.analysis.gate import manifest as budgets
     from turntap.analysis.gate.decide import decide
@@ -64,12 +56,17 @@ def gate(
     if limits is None:
         return print(budgets.suggest(old, new))
     decision = decide(new, old, limits)
-    if form is GateFormat.TABLE:
-        view.print_decision(console(), decision)
-    elif form is GateFormat.JSON:
-        print_json(decision.record())
+    if form == "junit":
+        print(view.decision_junit(decision))
     else:
-        print(view.decision_junit(decision) if form is GateFormat.JUNIT else view.decision_markdown(decision))
+        print_result(
+            form,
+            table=lambda shown: view.print_decision(shown, decision),
+            markdown=lambda: view.decision_markdown(decision),
+            record=decision.record,
+            items="rows",
+            asides=view.beside_the_rows(decision),
+        )
     raise typer.Exit(0 if decision.verdict is Ruling.PASS else 1)
 
 

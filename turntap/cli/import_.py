@@ -6,11 +6,12 @@ import typer
 
 from turntap.cli.options import DEFAULT_DB, Db
 from turntap.cli.output import tell
+from turntap.cli.progress import classifying
 
 
 def import_(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Exports, HAR files or mitmproxy flow files.")
+        list[Path], typer.Argument(metavar="FILE", help="Exports, HAR files or mitmproxy flow files.")
     ],
     run: Annotated[
         str | None,
@@ -28,4 +29,4 @@ def import_(
     from turntap.store.store import add_records
 
     records = chain.from_iterable(read_file(file, run, tell) for file in files)
-    tell(add_records(db, records, tell).describe())
+    tell(add_records(db, records, tell, classifying).describe())

@@ -6,10 +6,11 @@ import typer
 
 from turntap.cli.options import DEFAULT_DB, Db
 from turntap.cli.output import tell
+from turntap.cli.progress import classifying
 
 
 def merge(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The databases to take in.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="The databases to take in.")],
     db: Db = DEFAULT_DB,
 ) -> None:
     """Join other recorders' databases into this one.
@@ -23,4 +24,4 @@ def merge(
 
     # A pattern such as *.db may match the target too.
     others = [file for file in files if not (file.exists() and db.exists() and file.samefile(db))]
-    tell(add_records(db, chain.from_iterable(map(records_in, others)), tell).describe())
+    tell(add_records(db, chain.from_iterable(map(records_in, others)), tell, classifying).describe())

@@ -4,15 +4,16 @@ import typer
 
 from turntap.cli import recording
 from turntap.cli.extras import needing_extra
-from turntap.cli.options import DEFAULT_DB, Db
+from turntap.cli.options import DEFAULT_DB, Db, Port
 from turntap.cli.output import tell
 
 
 def mitm(
     options: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- OPTION...]", help="Any of mitmdump's own options.")
+        list[str] | None,
+        typer.Argument(metavar="MITM_OPTION", help="After `--`, any of mitmdump's own options."),
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 for any.")] = 7879,
+    port: Port = 7879,
     run: recording.RunName = None,
     tools: recording.ToolsFile = None,
     quiet: recording.Quiet = False,

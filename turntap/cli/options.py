@@ -8,11 +8,16 @@ import typer
 
 from turntap.classify.verdict import Code, Outcome
 from turntap.cli.output import tell
+from turntap.cli.progress import classifying
 
 if TYPE_CHECKING:
     from turntap.store.store import Store
 
 DEFAULT_DB = Path("turntap.db")
+
+Run = Annotated[str, typer.Argument(metavar="RUN", help="RUN or RUN:ARM.")]
+Runs = Annotated[list[str] | None, typer.Argument(metavar="RUN", help="RUN or RUN:ARM. [default: all runs]")]
+TurnId = Annotated[str, typer.Argument(metavar="TURN", help="A turn's id, or the start of one.")]
 
 Db = Annotated[Path, typer.Option("--db", envvar="TURNTAP_DB", metavar="FILE", help="The database.")]
 ConfigFile = Annotated[
@@ -21,22 +26,47 @@ ConfigFile = Annotated[
         "--config",
         envvar="TURNTAP_CONFIG",
         metavar="FILE",
-        help="The config; turntap.toml is read if it is there.",
+        help="The config. [default: turntap.toml, if it is there]",
     ),
 ]
 Identify = Annotated[
     bool,
-    typer.Option("--identify/--no-identify", help="Ask the server for its version, template and parser."),
+    typer.Option(
+        "--identify/--no-identify", help="Ask the server for its version, template and parser. [default: ask]"
+    ),
 ]
 Outcomes = Annotated[
     list[Outcome] | None,
-    typer.Option("--outcome", metavar="NAME", help=f"Only turns with this outcome: {', '.join(Outcome)}."),
+    typer.Option(
+        "--outcome",
+        metavar="NAME",
+        help=f"Only turns with this outcome: {', '.join(Outcome)}. May be repeated.",
+    ),
 ]
 Findings = Annotated[
     list[Code] | None,
-    typer.Option("--finding", metavar="CODE", help=f"Only turns with this finding: {', '.join(Code)}."),
+    typer.Option(
+        "--finding", metavar="NAME", help=f"Only turns with this finding: {', '.join(Code)}. May be repeated."
+    ),
 ]
-Episodes = Annotated[list[str] | None, typer.Option("--episode", metavar="ID", help="Only this episode.")]
+Episodes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--episode", metavar="ID", help="Only this episode: its id, or the start of it. May be repeated."
+    ),
+]
+Destination = Annotated[
+    str | None,
+    typer.Option(
+        "--to",
+        metavar="U",
+        help="A URL, a stack's name, or a name from the config. [default: the recorded upstream]",
+    ),
+]
+Model = Annotated[
+    str | None, typer.Option("--model", metavar="M", help="The model's name. [default: the recorded model]")
+]
+Full = Annotated[bool, typer.Option("--full", help="Shorten nothing, and leave nothing out.")]
 Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on; 0 for any.")]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
 Token = Annotated[
@@ -47,11 +77,12 @@ Token = Annotated[
 ]
 NoToken = Annotated[bool, typer.Option("--no-token", help="Listen beyond loopback without a token.")]
 AllowedHosts = Annotated[
-    list[str] | None, typer.Option("--allow-host", metavar="NAME", help="On loopback, accept this Host too.")
+    list[str] | None,
+    typer.Option("--allow-host", metavar="NAME", help="On loopback, accept this Host too. May be repeated."),
 ]
 
 
 def opened(db: Path) -> AbstractContextManager["Store"]:
     from turntap.store.store import open_store
 
-    return open_store(db, tell)
+    return open_store(db, tell, progress=classifying)

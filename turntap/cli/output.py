@@ -1,28 +1,15 @@
 """Data goes to stdout, and messages to stderr."""
 
-import csv
 import sys
-from collections.abc import Iterable, Mapping
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING
 
-import typer
-
-from turntap.text import json_text, printable, spreadsheet_text
+from turntap.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
     from rich.table import Table
 
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    JSONL = "jsonl"
-    CSV = "csv"
-
-
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print.")]
+NO_TURNS = "The recording is empty: it has no turns. Record some with `turntap run` or `turntap serve`."
 
 
 def tell(message: str) -> None:
@@ -56,43 +43,3 @@ def print_trimmed(shown: "Console", content: "RenderableType") -> None:
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()
         shown.print(line, soft_wrap=True)
-
-
-def print_json(value: object) -> None:
-    print(json_text(value, indent=True))
-
-
-def print_records(
-    records: Iterable[Mapping[str, Any]], form: Format, name: str, fields: Iterable[str] = ()
-) -> None:
-    """One at a time, in any format but the table. As JSON, they are a list under `name`.
-
-    With `fields`, CSV has its header even if there is no record.
-    """
-    write = sys.stdout.write
-    if form is Format.CSV:
-        _print_csv(records, list(fields))
-    elif form is Format.JSONL:
-        for record in records:
-            write(json_text(record) + "\n")
-    else:
-        write(f'{{"{name}": [')
-        for at, record in enumerate(records):
-            write((",\n" if at else "\n") + json_text(record))
-        write("\n]}\n")
-
-
-def _print_csv(records: Iterable[Mapping[str, Any]], fields: list[str]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    if fields:
-        writer.writerow(fields)
-    for at, record in enumerate(records):
-        if not at and not fields:
-            writer.writerow(record)
-        writer.writerow(map(_cell, record.values()))
-
-
-def _cell(value: object) -> str:
-    if value is None:
-        return ""
-    return spreadsheet_text(value) if isinstance(value, str) else json_text(value)

@@ -11,7 +11,7 @@ from turntap.text import counted
 def playback(
     runs: Annotated[list[str], typer.Argument(metavar="RUN", help="RUN or RUN:ARM.")],
     host: Host = "127.0.0.1",
-    port: Port = 7879,
+    port: Port = 7881,
     pace: Annotated[bool, typer.Option("--pace", help="Take as long as the recorded server did.")] = False,
     token: Token = None,
     no_token: NoToken = False,

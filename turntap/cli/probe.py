@@ -1,38 +1,38 @@
-from collections.abc import Sequence
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from turntap.cli import sending
+from turntap.cli.formats import FormatOption, print_result
 from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
-from turntap.cli.output import console, print_json, tell
-from turntap.errors import InputError, UnfinishedError
+from turntap.cli.output import tell
+from turntap.errors import InputError, TurntapError
 from turntap.text import counted
 
 if TYPE_CHECKING:
     from turntap.replay.probe import Probed
 
 
-class ProbeFormat(StrEnum):
-    TABLE = "table"
-    MARKDOWN = "markdown"
-    JSON = "json"
-
-
 def probe(
     upstreams: Annotated[
-        list[str], typer.Argument(metavar="U", help="URLs, stacks' names, or names from the config.")
+        list[str], typer.Argument(metavar="U", help="A URL, a stack's name, or a name from the config.")
     ],
     model: sending.Models = None,
-    name: Annotated[str | None, typer.Option("--as", metavar="NAME", help="The run to record into.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--as", metavar="NAME", help="The run to record into. [default: a new name]")
+    ] = None,
     max_tokens: Annotated[
         int,
-        typer.Option(metavar="N", min=1, max=1_000_000, help="For each reply. A thinking model needs more."),
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=1_000_000,
+            help="For each reply. A thinking model needs more.",
+        ),
     ] = 128,
     timeout: sending.Deadline = None,
     api_key_env: sending.KeyVariable = None,
-    form: Annotated[ProbeFormat, typer.Option("--format", help="How to print.")] = ProbeFormat.TABLE,
+    form: FormatOption = "table",
     identify: Identify = True,
     config: ConfigFile = None,
     db: Db = DEFAULT_DB,
@@ -41,6 +41,7 @@ def probe(
 
     Example: turntap probe ollama llama.cpp --model qwen3:8b
     """
+    from turntap.cli.views.probe import print_probes, probes_markdown
     from turntap.replay import probe as probing
     from turntap.replay import sender
     from turntap.replay.checks import REQUESTS
@@ -56,7 +57,7 @@ def probe(
                 raise InputError(
                     f"Run {run} is not a probe, and a probe would change its rates. Give --as another name."
                 )
-    failures: list[str] = []
+    failures: list[TurntapError] = []
 
     async def probe_each() -> "list[Probed]":
         results = []
@@ -68,22 +69,17 @@ def probe(
                 for arm in arms:
                     try:
                         results.append(await probing.probe(sends, arm, run, max_tokens, advance))
-                    except UnfinishedError as error:
-                        failures.append(str(error))
+                    except TurntapError as error:
+                        failures.append(error)
         return results
 
     if results := sending.until_interrupted(probe_each(), "Run it again for the table."):
-        _print(results, form)
+        print_result(
+            form,
+            table=lambda shown: print_probes(shown, results),
+            markdown=lambda: probes_markdown(results),
+            record=lambda: {"probes": [result.record() for result in results]},
+            items="probes",
+        )
     if failures:
-        raise UnfinishedError(" ".join(failures))
-
-
-def _print(results: "Sequence[Probed]", form: ProbeFormat) -> None:
-    from turntap.cli.views.probe import print_probes, probes_markdown
-
-    if form is ProbeFormat.JSON:
-        print_json({"probes": [result.record() for result in results]})
-    elif form is ProbeFormat.MARKDOWN:
-        print(probes_markdown(results))
-    else:
-        print_probes(console(), results)
+        raise type(failures[0])(" ".join(map(str, failures)))

@@ -1,4 +1,4 @@
-"""What `serve` and `run` share."""
+"""What the commands that record share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,8 +18,8 @@ UpstreamOption = Annotated[
     typer.Option(
         "--upstream",
         metavar="U",
-        help="A URL; ollama, llama.cpp, vllm or sglang at its usual port; or a name from the config. "
-        "[default: ollama]",
+        help="A URL, a stack's name (ollama, llama.cpp, vllm or sglang, at its usual port), or a name from "
+        "the config. [default: ollama]",
     ),
 ]
 RunName = Annotated[
@@ -27,9 +27,7 @@ RunName = Annotated[
 ]
 Timeout = Annotated[
     float | None,
-    typer.Option(
-        metavar="SECONDS", min=0.001, max=1e7, help="End a turn that takes longer. [default: never]"
-    ),
+    typer.Option(metavar="SECONDS", min=0.001, max=1e7, help="The deadline of each request. [default: none]"),
 ]
 ToolsFile = Annotated[
     Path | None,
@@ -43,12 +41,8 @@ LiveChannel = Annotated[
     Channel | None,
     typer.Option(
         metavar="C",
-        help=f"Change how tools reach the model: {', '.join(Channel)}. The harness still gets native calls.",
+        help=f"How tools reach the model: {', '.join(Channel)}. The harness still gets native calls.",
     ),
-]
-Template = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="For --channel raw: a Jinja chat template, or tokenizer_config.json."),
 ]
 MaxTurns = Annotated[int | None, typer.Option(metavar="N", min=1, help="End an episode after N turns.")]
 MaxRepeats = Annotated[

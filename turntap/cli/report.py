@@ -1,57 +1,39 @@
-"""turntap report"""
-
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 import typer
 
 from turntap.analysis.by import By
-from turntap.cli.extras import needing_extra
-from turntap.cli.options import DEFAULT_DB, Db, opened
-from turntap.cli.output import Format, console, print_json, print_records, tell
+from turntap.cli.formats import Format, format_option, print_result
+from turntap.cli.options import DEFAULT_DB, Db, Runs, opened
 from turntap.errors import InputError
-from turntap.text import counted
 
 if TYPE_CHECKING:
-    from turntap.analysis.diagnosis import Diagnoses
-    from turntap.analysis.figures.images import Drawn
-    from turntap.analysis.figures.material import Material
     from turntap.analysis.report import Report
 
-
-class ReportFormat(StrEnum):
-    """Those that are text alone."""
-
-    TABLE = "table"
-    MARKDOWN = "markdown"
-    MD = "md"
-    CSV = "csv"
-    JSON = "json"
-
-
-_IMAGES = ("svg", "png", "pdf")
-AnyFormat = StrEnum("AnyFormat", [*ReportFormat, "html", *_IMAGES])  # type: ignore[misc]
+Image = Literal["svg", "png", "pdf"]
+ReportFormat = Literal[Format, "html", Image]
+_IMAGES = get_args(Image)
 
 
 def report(
-    runs: Annotated[
-        list[str] | None, typer.Argument(metavar="RUN", help="RUN or RUN:ARM. Default: every run.")
-    ] = None,
+    runs: Runs = None,
     by: Annotated[
         list[By] | None,
-        typer.Option("--by", metavar="WHAT", help=f"Group by one of {', '.join(By)}. May be repeated."),
+        typer.Option("--by", metavar="NAME", help=f"Group by one of {', '.join(By)}. May be repeated."),
     ] = None,
     form: Annotated[
-        AnyFormat,
-        typer.Option("--format", help="html is one page with figures; svg, png and pdf are figures."),
-    ] = AnyFormat["table"],
+        ReportFormat,
+        format_option(ReportFormat, "html is one page with figures; the last three are figures."),
+    ] = "table",
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="PATH", help="The page's file, or the figures' folder."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A file for html, or a folder for figures. [default: stdout]",
+        ),
     ] = None,
     db: Db = DEFAULT_DB,
 ) -> None:
@@ -59,19 +41,23 @@ def report(
 
     Example: turntap report nightly --format html --output nightly.html
     """
-    from turntap.analysis.diagnosis import diagnosis_of
-    from turntap.analysis.figures.material import material_of
     from turntap.analysis.report import report_on
 
     _check(form, output, db)
     with opened(db) as store:
         selections = [store.select(spec) for spec in runs or ()]
-        if form == "html":
-            _write_page(material_of(store, selections, by or ()), diagnosis_of(store, selections), output)
-        elif output:
-            _write_figures(material_of(store, selections, by or ()), form, output)
+        if form in get_args(Format):
+            _print(report_on(store, selections, by or ()), form)
+            return
+        from turntap.analysis.diagnosis import diagnosis_of
+        from turntap.analysis.figures.material import material_of
+        from turntap.cli.report_files import write_figures, write_page
+
+        material = material_of(store, selections, by or ())
+        if output and form in _IMAGES:
+            write_figures(material, form, output)
         else:
-            _print(report_on(store, selections, by or ()), ReportFormat(form))
+            write_page(material, diagnosis_of(store, selections), output)
 
 
 def _check(form: str, output: Path | None, db: Path) -> None:
@@ -85,72 +71,20 @@ def _check(form: str, output: Path | None, db: Path) -> None:
         raise InputError(f"{output} is the database. Give --output another name.")
 
 
-def _print(made: "Report", form: ReportFormat) -> None:
+def _print(made: "Report", form: str) -> None:
     from turntap.cli.views.figures import nothing_to_report
     from turntap.cli.views.report import print_report
-    from turntap.cli.views.report_files import report_markdown, report_rows
+    from turntap.cli.views.report_markdown import report_markdown
+    from turntap.cli.views.rows import GROUP_COLUMNS, group_rows
 
-    if form is ReportFormat.TABLE:
-        print_report(console(), made)
-    elif form is ReportFormat.JSON:
-        print_json(made.record())
-    elif form is ReportFormat.CSV:
-        print_records(report_rows(made), Format.CSV, "groups")
-        for warning in made.warnings:  # the rows have no place for them
-            tell(warning.message)
-        if not made.groups:
-            tell(nothing_to_report(made))
-    else:
-        print(report_markdown(made))
-
-
-def _write_page(material: "Material", found: "Diagnoses", file: Path | None) -> None:
-    from turntap.cli.views.report_html import report_html
-
-    try:
-        images, notes = _draw(material, "svg")
-    except InputError as missing:
-        images, notes = [], [f"No figures were drawn. {missing}"]
-    page = report_html(material, found, images, notes).encode()
-    if file:
-        with _writing(file):
-            file.write_bytes(page)
-        tell(f"Wrote {file}.")
-    else:
-        sys.stdout.buffer.write(page)
-    for note in notes:
-        tell(note)
-
-
-def _write_figures(material: "Material", form: str, folder: Path) -> None:
-    from turntap.analysis.cautions import HEADLINES
-    from turntap.cli.views.figures import nothing_to_report
-
-    images, notes = _draw(material, form)
-    if not images:
-        raise InputError(nothing_to_report(material.report))
-    files = {f"{image.name}.{form}": image.content for image in images}
-    with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-    tell(f"Wrote {counted(len(files), 'figure')} to {folder}: {', '.join(files)}.")
-    cautions = dict.fromkeys(HEADLINES[warning.code] for warning in material.report.warnings)
-    for note in (*notes, *cautions):  # the figures have no place for them
-        tell(note)
-
-
-def _draw(material: "Material", form: str) -> "Drawn":
-    with needing_extra("plots", "matplotlib"):
-        from turntap.analysis.figures.images import draw
-    return draw(material, form)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {error.filename or path}: {error.strerror}. Check --output."
-        ) from None
+    asides = [warning.message for warning in made.warnings]
+    print_result(
+        form,
+        table=lambda shown: print_report(shown, made),
+        markdown=lambda: report_markdown(made),
+        record=made.record,
+        items="groups",
+        rows=group_rows(made),
+        columns=GROUP_COLUMNS,
+        asides=asides if made.groups else [*asides, nothing_to_report(made)],
+    )

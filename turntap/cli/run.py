@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from turntap.cli import recording
+from turntap.cli import recording, sending
 from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, Port, opened
 from turntap.cli.output import console, tell
 
@@ -14,7 +14,7 @@ def run(
     run: recording.RunName = None,
     timeout: recording.Timeout = None,
     channel: recording.LiveChannel = None,
-    template: recording.Template = None,
+    template: sending.Template = None,
     max_turns: recording.MaxTurns = None,
     max_repeats: recording.MaxRepeats = None,
     tools: recording.ToolsFile = None,
@@ -56,18 +56,15 @@ def run(
 
 
 def _summarise(db: Db, name: str) -> None:
-    from turntap.analysis.diagnosis import diagnose
-    from turntap.analysis.diagnosis.history import follows_result
-    from turntap.analysis.report import build_report
+    from turntap.analysis.diagnosis import diagnosis_of
+    from turntap.analysis.report import report_on
     from turntap.cli.views.diagnosis import print_top_diagnosis
     from turntap.cli.views.report import print_summary
     from turntap.store.runs import Selection
 
     with opened(db) as store:
-        runs = [run for run in store.runs() if run.name == name]
-        report = build_report(store.turns([Selection(name)]), runs)
-        found = diagnose(store.turns([Selection(name)]), is_closing=lambda turn: follows_result(store, turn))
-    if report.groups or any(run.lost for run in runs):
+        report, found = report_on(store, [Selection(name)]), diagnosis_of(store, [Selection(name)])
+    if report.groups or any(run.lost for run in report.runs):
         print_summary(console(stderr=True), report)
         print_top_diagnosis(console(stderr=True), found, name)
     else:

@@ -1,16 +1,19 @@
-import time
 from typing import Any
 
+from turntap.cli.formats import FormatOption, print_result
 from turntap.cli.options import DEFAULT_DB, Db, opened
-from turntap.cli.output import Format, FormatOption, console, print_records, tell
-from turntap.text import one_line
+from turntap.cli.output import NO_TURNS, tell
 
-_FIELDS = ("run", "kind", "created", "episodes", "turns", "exchanges", "lost", "arms")
-_LINE = "{:<11}  {:>8}  {:>7}  {}"
+_COLUMNS = ("run", "kind", "created", "episodes", "turns", "exchanges", "lost", "arms")
 
 
-def runs(form: FormatOption = Format.TABLE, db: Db = DEFAULT_DB) -> None:
-    """List the runs and their arms."""
+def runs(form: FormatOption = "table", db: Db = DEFAULT_DB) -> None:
+    """List the runs and their arms.
+
+    Example: turntap runs --format csv
+    """
+    from turntap.cli.views.runs import print_runs, runs_markdown
+
     with opened(db) as store:
         records: list[dict[str, Any]] = [
             {
@@ -24,17 +27,13 @@ def runs(form: FormatOption = Format.TABLE, db: Db = DEFAULT_DB) -> None:
             }
             for run in store.runs()
         ]
-    if form is not Format.TABLE:
-        return print_records(records, form, "runs", _FIELDS)
-    if not records:
-        return tell(f"{db} holds no runs. Record one with `turntap run` or `turntap serve`.")
-    console().print(
-        _LINE.format("started", "episodes", "turns", "run and arms"), style="bold", soft_wrap=True
+    print_result(
+        form,
+        table=lambda shown: print_runs(shown, records),
+        markdown=lambda: runs_markdown(records),
+        record=lambda: {"runs": records},
+        items="runs",
+        columns=_COLUMNS,
     )
-    for each in records:
-        started = time.strftime("%m-%d %H:%M", time.localtime(each["created"]))
-        name = one_line(each["run"]) + (f" (+{each['lost']:,} LOST)" if each["lost"] else "")
-        print(_LINE.format(started, f"{each['episodes']:,}", f"{each['turns']:,}", name))
-        for arm in each["arms"]:
-            print(_LINE.format("", "", "", f"  {one_line(arm)}"))
-    return None
+    if not records:
+        tell(NO_TURNS)

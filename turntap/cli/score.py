@@ -1,10 +1,10 @@
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from turntap.cli.options import DEFAULT_DB, Db, opened
-from turntap.cli.output import Format, console, print_json, print_records, tell
+from turntap.cli.formats import FormatOption, print_result
+from turntap.cli.options import DEFAULT_DB, Db, Full, opened
+from turntap.cli.output import tell
 from turntap.text import counted
 
 ProviderOption = Annotated[
@@ -15,19 +15,11 @@ ProviderOption = Annotated[
 ]
 
 
-class ScoreFormat(StrEnum):
-    TABLE = "table"
-    MARKDOWN = "markdown"
-    JSON = "json"
-    JSONL = "jsonl"
-    CSV = "csv"
-
-
 def score(
     run: Annotated[str, typer.Argument(metavar="RUN", help="RUN or RUN:ARM, as `bench` made it.")],
     provider: ProviderOption = None,
-    every: Annotated[bool, typer.Option("--all", help="List every miss, not only the first ten.")] = False,
-    form: Annotated[ScoreFormat, typer.Option("--format", help="How to print.")] = ScoreFormat.TABLE,
+    full: Full = False,
+    form: FormatOption = "table",
     db: Db = DEFAULT_DB,
 ) -> None:
     """Say which calls were the right ones, by case and by category.
@@ -44,15 +36,16 @@ def score(
         scores = score_run(store, store.select(run), tools)
     if scores.redacted:
         tell("The run is from a redacted export, so its scores may be wrong. Score the original run.")
-    if form is ScoreFormat.TABLE:
-        print_scores(console(), scores, every=every)
-    elif form is ScoreFormat.MARKDOWN:
-        print(scores_markdown(scores, every=every))
-    elif form is ScoreFormat.JSON:
-        print_json(scores.record())
-    else:
-        print_records((row.record() for row in scores.rows), Format(form), "cases")
-        if scores.missing:  # the rows have no place for these
-            tell(f"The run has no turn for {counted(len(scores.missing), 'case')}. --format json lists them.")
-        for drift in scores.drift or ():
-            tell(f"catalog_drift: {drift.tool}: {drift.evidence}.")
+    asides = [f"catalog_drift: {drift.tool}: {drift.evidence}." for drift in scores.drift or ()]
+    if scores.missing:
+        asides.append(
+            f"The run has no turn for {counted(len(scores.missing), 'case')}. --format json lists them."
+        )
+    print_result(
+        form,
+        table=lambda shown: print_scores(shown, scores, every=full),
+        markdown=lambda: scores_markdown(scores, every=full),
+        record=scores.record,
+        items="cases",
+        asides=asides,
+    )

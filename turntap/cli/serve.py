@@ -1,4 +1,4 @@
-from turntap.cli import recording
+from turntap.cli import recording, sending
 from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, Identify, NoToken, Port, Token
 from turntap.cli.output import tell
 
@@ -10,7 +10,7 @@ def serve(
     run: recording.RunName = None,
     timeout: recording.Timeout = None,
     channel: recording.LiveChannel = None,
-    template: recording.Template = None,
+    template: sending.Template = None,
     max_turns: recording.MaxTurns = None,
     max_repeats: recording.MaxRepeats = None,
     tools: recording.ToolsFile = None,

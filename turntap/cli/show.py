@@ -1,25 +1,22 @@
 import sys
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from turntap.cli.options import DEFAULT_DB, Db, opened
-from turntap.cli.output import console, print_json
+from turntap.cli.formats import format_option, print_json
+from turntap.cli.options import DEFAULT_DB, Db, Full, TurnId, opened
+from turntap.cli.output import console
 from turntap.errors import InputError
 from turntap.text import counted, printable
 
 if TYPE_CHECKING:
     from turntap.wire.exchange import Exchange
 
-
-class ShowFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
+ShowFormat = Literal["table", "json"]
 
 
 def show(
-    turn: Annotated[str, typer.Argument(metavar="TURN", help="A turn's id, or the start of one.")],
+    turn: TurnId,
     request: Annotated[
         bool, typer.Option("--request", help="Print the exact body that the client sent.")
     ] = False,
@@ -30,8 +27,8 @@ def show(
     attempt: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Whose bytes to print. [default: the last]")
     ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Shorten nothing, and show the headers.")] = False,
-    form: Annotated[ShowFormat, typer.Option("--format", help="How to print.")] = ShowFormat.TEXT,
+    full: Full = False,
+    form: Annotated[ShowFormat, format_option(ShowFormat)] = "table",
     db: Db = DEFAULT_DB,
 ) -> None:
     """Show one turn: its conversation, its verdict with the evidence, and each attempt.
@@ -46,6 +43,8 @@ def show(
         )
     if attempt and not (request or sent or response):
         raise InputError("--attempt chooses whose bytes to print. Add --request, --sent or --response.")
+    if form != "table" and (request or sent or response):
+        raise InputError("A body is printed exactly as it was. Leave --format out.")
     with opened(db) as store:
         found = store.turn(turn)
         attempts = store.attempts(found.id)
@@ -54,7 +53,7 @@ def show(
         raise InputError(f"This turn has {counted(len(attempts), 'attempt')}. Give a lower --attempt.")
     if request or sent or response:
         _print_body(attempts[(attempt or 0) - 1].exchange, sent=sent, response=response)
-    elif form is ShowFormat.JSON:
+    elif form == "json":
         print_json(found.record() | {"attempt_details": [each.record() for each in attempts]})
     else:
         print_turn(console(), found, attempts, deciding, full=full)

@@ -1,37 +1,35 @@
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from turntap.cli import sending
-from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
-from turntap.cli.output import print_json, tell
+from turntap.cli.formats import format_option, print_json
+from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Destination, Identify, Model, TurnId, opened
+from turntap.cli.output import tell
+from turntap.text import counted
 
-
-class ShrinkFormat(StrEnum):
-    MARKDOWN = "markdown"
-    CURL = "curl"
-    JSON = "json"
+ShrinkFormat = Literal["markdown", "md", "json", "curl"]
 
 
 def shrink(
-    turn: Annotated[str, typer.Argument(metavar="TURN", help="A turn's id, or the start of one.")],
-    to: Annotated[
-        str | None, typer.Option(metavar="U", help="Where to send. [default: the recorded upstream]")
-    ] = None,
-    model: Annotated[str | None, typer.Option(metavar="M", help="[default: the recorded model]")] = None,
-    budget: Annotated[int, typer.Option(metavar="N", min=2, help="Send no more requests than this.")] = 200,
+    turn: TurnId,
+    to: Destination = None,
+    model: Model = None,
+    budget: Annotated[int, typer.Option(metavar="N", min=2, help="Send at most N requests.")] = 200,
     trials: Annotated[
         int, typer.Option(metavar="N", min=1, help="Tries for a request whose sampling is random.")
     ] = 3,
     keep_tool: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Never take this tool out, as the one that should be called."),
+        typer.Option(
+            metavar="NAME",
+            help="Never take this tool out, as the one that should be called. May be repeated.",
+        ),
     ] = None,
     timeout: sending.Deadline = None,
     template: sending.Template = None,
     api_key_env: sending.KeyVariable = None,
-    form: Annotated[ShrinkFormat, typer.Option("--format", help="How to print.")] = ShrinkFormat.MARKDOWN,
+    form: Annotated[ShrinkFormat, format_option(ShrinkFormat)] = "markdown",
     identify: Identify = True,
     config: ConfigFile = None,
     db: Db = DEFAULT_DB,
@@ -41,7 +39,7 @@ def shrink(
     Example: turntap shrink 3f2a9c > bug.md
     """
     from turntap.channels import Wording
-    from turntap.cli.views.bug_report import body_of, bug_report, command_for
+    from turntap.cli.views.bug_report import bug_record, bug_report, command_for
     from turntap.replay import sender
     from turntap.replay.shrink import Shrinker, Shrunk
     from turntap.stacks.config import load_config
@@ -69,23 +67,13 @@ def shrink(
         async with sender.sending(
             db, [arm.upstream], tell, deadline=settings.timeout, identify=identify, wording=wording
         ) as sends:
-            tell(f"Sending at most {budget} requests to {arm.upstream.name}, as run {run}.")
+            tell(f"Sending at most {counted(budget, 'request')} to {arm.upstream.name}, as run {run}.")
             sends.recorder.start_run(run, "shrink")
             with sending.progress(budget) as advance:
                 return await shrinker.run(sends, run, advance)
 
     shrunk = sending.until_interrupted(work(), f"`turntap turns {run}` lists what was tried.")
-    if form is ShrinkFormat.JSON:
-        verdict = shrunk.smallest.verdict
-        print_json(
-            {
-                "outcome": verdict.outcome,
-                "cause": verdict.cause,
-                "request": body_of(shrunk),
-                "curl": command_for(shrunk),
-            }
-            | {"requests": shrunk.requests, "reproduced": shrunk.reproduced, "checked": shrunk.checked}
-            | {"stopped": shrunk.stopped, "run": run}
-        )
+    if form == "json":
+        print_json(bug_record(shrunk) | {"run": run})
     else:
-        print(command_for(shrunk) if form is ShrinkFormat.CURL else bug_report(shrunk))
+        print(command_for(shrunk) if form == "curl" else bug_report(shrunk))

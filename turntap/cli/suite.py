@@ -1,17 +1,12 @@
 from collections import Counter
-from typing import Annotated
 
-import typer
-
-from turntap.cli.options import DEFAULT_DB, Db, opened
+from turntap.cli.options import DEFAULT_DB, Db, Run, opened
 from turntap.cli.output import tell
 from turntap.errors import InputError
 from turntap.text import counted, json_text, one_line
 
 
-def suite(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="RUN or RUN:ARM.")], db: Db = DEFAULT_DB
-) -> None:
+def suite(run: Run, db: Db = DEFAULT_DB) -> None:
     """Turn a recording into a suite, with its valid calls as the reference.
 
     Example: turntap suite baseline > baseline.jsonl

@@ -1,5 +1,3 @@
-"""turntap sweep"""
-
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,9 +6,9 @@ import typer
 
 from turntap.cli import sending
 from turntap.cli.bench import store_for_asking
+from turntap.cli.formats import FormatOption, print_result
 from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
-from turntap.cli.output import Format, console, print_json, print_records, tell
-from turntap.cli.report import ReportFormat
+from turntap.cli.output import tell
 from turntap.errors import InputError
 from turntap.text import counted
 
@@ -43,25 +41,31 @@ def sweep(
     suite: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Your own questions, as for bench.")
     ] = None,
-    tools: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own distractors.")] = None,
-    sample: Annotated[int | None, typer.Option(metavar="N", help="Only N of the cases.")] = None,
+    tools: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Definitions of your own tools, as the distractors.")
+    ] = None,
+    sample: Annotated[int | None, typer.Option(metavar="N", help="Only N cases, drawn at random.")] = None,
     repeat: Annotated[
         int | None, typer.Option(metavar="N", help="Draws of distractors for each case. [default: 3]")
     ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="For sample and draws. [default: 0]")] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="The seed of the sample and the draws. [default: 0]")
+    ] = None,
     reuse_prefix: Annotated[
         bool, typer.Option("--reuse-prefix", help="Share distractors among cases, for the server's cache.")
     ] = False,
     hold: Annotated[float, typer.Option(metavar="PERCENT", help="The rate that a size must reach.")] = 75,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", help="For each reply.")] = None,
-    temperature: Annotated[float | None, typer.Option(metavar="T", help="[default: 0]")] = None,
+    temperature: Annotated[
+        float | None, typer.Option(metavar="T", help="Sent with each request. [default: 0]")
+    ] = None,
     concurrency: sending.Concurrency = None,
     timeout: sending.Deadline = None,
     template: sending.Template = None,
     api_key_env: sending.KeyVariable = None,
     matrix: sending.MatrixFile = None,
     dry_run: sending.DryRun = False,
-    form: Annotated[ReportFormat, typer.Option("--format", help="How to print.")] = ReportFormat.TABLE,
+    form: FormatOption = "table",
     identify: Identify = True,
     config: ConfigFile = None,
     db: Db = DEFAULT_DB,
@@ -128,18 +132,18 @@ def sweep(
     return sending.tell_shortfalls(job.result)
 
 
-def _print(store: "Store", run: str, hold: float, form: ReportFormat) -> None:
+def _print(store: "Store", run: str, hold: float, form: str) -> None:
     from turntap.analysis.sweep import sweep_on
     from turntap.cli.views import sweep as view
+    from turntap.cli.views.rows import step_rows
 
     made = sweep_on(store, store.select(run), hold / 100)
-    if form is ReportFormat.TABLE:
-        view.print_curves(console(), made)
-    elif form is ReportFormat.JSON:
-        print_json(made.record())
-    elif form is ReportFormat.CSV:
-        print_records(view.curve_rows(made), Format.CSV, "steps")
-        for note in view.notes(made):  # the rows have no place for them
-            tell(note)
-    else:
-        print(view.curves_markdown(made))
+    print_result(
+        form,
+        table=lambda shown: view.print_curves(shown, made),
+        markdown=lambda: view.curves_markdown(made),
+        record=made.record,
+        items="curves",
+        rows=step_rows(made),
+        asides=view.notes(made),
+    )

@@ -1,28 +1,17 @@
-import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from itertools import chain
 
 from turntap.classify.verdict import Outcome
-from turntap.cli.options import DEFAULT_DB, Db, Episodes, Findings, Outcomes, opened
-from turntap.cli.output import Format, FormatOption, console, print_records, tell
-from turntap.text import one_line
-
-if TYPE_CHECKING:
-    from turntap.classify.turn import Turn
-
-_HEADINGS = f"{'episode':<12}{'turn':<12}{'outcome':<21}time  model, calls and faults"
+from turntap.cli.formats import MARKDOWN, FormatOption, print_records
+from turntap.cli.options import DEFAULT_DB, Db, Episodes, Findings, Outcomes, Runs, opened
+from turntap.cli.output import NO_TURNS, console, tell
 
 
 def turns(
-    run: Annotated[
-        str | None, typer.Argument(metavar="RUN", help="RUN or RUN:ARM. [default: all runs]")
-    ] = None,
+    runs: Runs = None,
     outcome: Outcomes = None,
     finding: Findings = None,
     episode: Episodes = None,
-    form: FormatOption = Format.TABLE,
+    form: FormatOption = "table",
     db: Db = DEFAULT_DB,
 ) -> None:
     """List turns, in the order in which they began.
@@ -31,29 +20,21 @@ def turns(
     """
     from turntap.classify.stack import Stack
     from turntap.classify.turn import Turn, TurnFilter
+    from turntap.cli.views.turns import print_turns, turns_markdown
 
     wanted = TurnFilter(tuple(outcome or ()), tuple(finding or ()), tuple(episode or ()))
     with opened(db) as store:
-        chosen = filter(wanted.accepts, store.turns([] if run is None else [store.select(run)]))
-        if form is Format.TABLE:
-            _print_lines(chosen)
+        matching = filter(wanted.accepts, store.turns([store.select(spec) for spec in runs or ()]))
+        first = next(matching, None)
+        chosen = chain([first] if first else [], matching)
+        if form == "table":
+            print_turns(console(), chosen)
+        elif form in MARKDOWN:
+            for line in turns_markdown(chosen):
+                print(line)
         else:
             blank = Turn(id="", run="", arm="", episode="", stack=Stack(), outcome=Outcome.EMPTY)
-            print_records((turn.record() for turn in chosen), form, "turns", fields=blank.record())
-
-
-def _print_lines(chosen: "Iterable[Turn]") -> None:
-    from turntap.classify.words import SHORT_ID, turn_line
-
-    colour = console().is_terminal and not console().no_color
-    title = None
-    for turn in chosen:
-        # A replay's arms follow one another, whereas a harness may switch models at every turn.
-        its_title = turn.run if turn.source_turn is None else f"{turn.run}:{turn.arm}"
-        if its_title != title:
-            gap = "" if title is None else "\n"
-            print(f"{gap}run {one_line(its_title)}\n{_HEADINGS}")
-            title = its_title
-        sys.stdout.write(f"{turn.episode[:SHORT_ID]}  {turn_line(turn, colour=colour)}\n")
-    if title is None:
-        tell("There are no such turns. `turntap runs` shows what was recorded.")
+            print_records((turn.record() for turn in chosen), form, "turns", list(blank.record()))
+    if first is None:
+        narrowed = outcome or finding or episode
+        tell("There are no such turns. `turntap report` counts what there is." if narrowed else NO_TURNS)

@@ -1,14 +1,10 @@
-from typing import Annotated
-
-import typer
-
-from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, NoToken, Token
+from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, NoToken, Port, Token
 from turntap.cli.output import tell
 
 
 def ui(
     host: Host = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 for any.")] = 7880,
+    port: Port = 7880,
     token: Token = None,
     no_token: NoToken = False,
     allow_host: AllowedHosts = None,
@@ -17,7 +13,7 @@ def ui(
 ) -> None:
     """Browse the runs in a local page: diagnoses, episodes, and each turn's exact bytes.
 
-    Example: turntap ui --db turntap.db
+    Example: turntap ui --db demo.db
     """
     import uvloop
 

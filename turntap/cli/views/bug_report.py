@@ -16,12 +16,26 @@ from turntap.wire.neutral import Json
 _REPLY_SHOWN = 4000
 
 
-def body_of(shrunk: Shrunk) -> Json:
+def _body(shrunk: Shrunk) -> Json:
     return dict(orjson.loads(shrunk.exchange.sent_body or shrunk.exchange.request_body))
 
 
 def command_for(shrunk: Shrunk) -> str:
-    return curl_command(shrunk.url, body_of(shrunk), needs_key=shrunk.needs_key)
+    return curl_command(shrunk.url, _body(shrunk), needs_key=shrunk.needs_key)
+
+
+def bug_record(shrunk: Shrunk) -> Json:
+    verdict = shrunk.smallest.verdict
+    return {
+        "outcome": verdict.outcome,
+        "cause": verdict.cause,
+        "request": _body(shrunk),
+        "curl": command_for(shrunk),
+        "requests": shrunk.requests,
+        "reproduced": shrunk.reproduced,
+        "checked": shrunk.checked,
+        "stopped": shrunk.stopped,
+    }
 
 
 def bug_report(shrunk: Shrunk) -> str:

@@ -11,10 +11,10 @@ from turntap.analysis.compare import Comparison
 from turntap.analysis.matchups import Comparisons
 from turntap.analysis.rates import NOT_MEASURED, percent
 from turntap.classify.verdict import Outcome
-from turntap.classify.words import COLOURS
 from turntap.cli.views import markdown
-from turntap.cli.views.figures import RATE_LABELS
-from turntap.cli.views.grid import Row, print_cautions, print_grid
+from turntap.cli.views.figures import RATE_LABELS, points
+from turntap.cli.views.grid import Row, coloured, print_grid
+from turntap.cli.views.notes import print_cautions, print_note
 from turntap.text import counted, one_line
 
 _RELATIONS = {
@@ -36,12 +36,12 @@ def print_comparisons(console: Console, made: Comparisons) -> None:
     for comparison in made.comparisons:
         for letter, side in zip("AB", (comparison.a, comparison.b), strict=True):
             console.print(Text.assemble((f"{letter}  ", "bold"), (one_line(side.name, 400), "blue")))
-        console.print(_scope(comparison))
+        print_note(console, _scope(comparison))
         for headings, rows, notes in _tables(comparison):
             console.print()
-            print_grid(console, headings, [Row(str(label), cells) for label, *cells in rows])
+            print_grid(console, headings, [Row(label, cells) for label, *cells in rows])
             for note in notes:
-                console.print(note, style="dim")
+                print_note(console, note, "dim")
         if comparison.differences:
             console.print()
             _print_differences(console, comparison)
@@ -157,7 +157,7 @@ def _change_cells(change: Change) -> list[str | Text]:
 
 def _transitions(comparison: Comparison) -> Table:
     rows: list[list[str | Text]] = [
-        [a, Text("the same", "dim") if a is b else Text(b, COLOURS[b]), f"{count:,}"]
+        [coloured(a), Text("the same", "dim") if a is b else coloured(b), f"{count:,}"]
         for (a, b), count in comparison.transitions.items()
     ]
     notes = []
@@ -174,8 +174,8 @@ def _transitions(comparison: Comparison) -> Table:
 
 def _outcomes(comparison: Comparison) -> Table:
     sides = (comparison.a, comparison.b)
-    rows = [
-        [outcome, *(f"{side.outcomes[outcome]:,}" for side in sides)]
+    rows: list[list[str | Text]] = [
+        [coloured(outcome), *(f"{side.outcomes[outcome]:,}" for side in sides)]
         for outcome in Outcome
         if any(side.outcomes[outcome] for side in sides)
     ]
@@ -200,4 +200,4 @@ def _noise(comparison: Comparison) -> Table:
 
 
 def _points(change: float) -> str:
-    return f"{change * 100:+.1f}" if abs(change) >= 0.0005 else "0.0"
+    return points(change * 100)

@@ -10,8 +10,8 @@ from turntap.analysis.group import Group
 from turntap.analysis.rates import percent
 from turntap.classify.stack import Stack
 from turntap.classify.verdict import Code, Outcome
-from turntap.cli.output import print_trimmed
 from turntap.cli.views.diagnosis import print_diagnoses, print_verification
+from turntap.cli.views.notes import print_note
 from turntap.cli.views.report import print_summary
 from turntap.text import counted, printable
 from turntap.workflows.demo.story import Step
@@ -19,7 +19,7 @@ from turntap.workflows.demo.story import Step
 
 def print_opening(console: Console, stacks: Iterable[Stack]) -> None:
     servers = " and ".join(f"{stack.name} {stack.version}" for stack in stacks)
-    print_trimmed(
+    print_note(
         console,
         f"The two upstreams here are a recording of real {servers}, both serving SmolLM2-1.7B. "
         "The proxy, the classifier and the replays run now.",
@@ -31,8 +31,9 @@ def print_step(console: Console, number: int, step: Step) -> None:
     console.print(f"$ {step.command}\n", style="dim")
     if step.report:
         print_summary(console, step.report)
-        print_trimmed(
-            console, "\n" + " ".join(sentence for group in step.report.groups for sentence in _lessons(group))
+        console.print()
+        print_note(
+            console, " ".join(sentence for group in step.report.groups for sentence in _lessons(group))
         )
     if step.diagnoses:
         print_diagnoses(console, step.diagnoses)
@@ -47,9 +48,14 @@ def print_closing(console: Console, db: Path | None) -> None:
             "\nNothing was kept. To look through these runs: turntap demo --db demo.db", style="dim"
         )
     else:
-        console.print(
-            printable(f"\nThe runs are kept. Try: turntap turns --db {quote(str(db))}"), style="dim"
+        console.print()
+        print_note(
+            console,
+            "The runs are kept. Their times are the playback's, and to send them again takes a real server: "
+            "name it and its model with --to and --model.",
+            "dim",
         )
+        console.print(printable(f"Try: turntap turns --db {quote(str(db))}"), style="dim", soft_wrap=True)
 
 
 def _lessons(group: Group) -> Iterator[str]:

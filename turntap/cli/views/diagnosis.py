@@ -13,27 +13,27 @@ from turntap.analysis.diagnosis.recovered import Recovered
 from turntap.analysis.diagnosis.verification import Verification
 from turntap.cli.views import diagnosis_words as words
 from turntap.cli.views.grid import Row, counted_items, print_grid
+from turntap.cli.views.notes import beside, print_lines, print_note, print_warnings, prose_width, wrapped
 from turntap.stacks.fixes import Step, ways_round
 from turntap.text import one_line, printable
 
 _MARGIN = 12
-_NARROWEST, _WIDEST = 40, 100
 _MOST_RECOVERED_LINES, _MOST_RECOVERED = 12, 1000
 _SHELL_WORD = re.compile(r"""(?:--\S+ (?!-)|> )?(?:'[^']*'|"[^"]*"|\S)+""")  # a flag stays with its value
 
 
 def print_diagnoses(console: Console, found: Diagnoses, *, most: int | None = None) -> None:
     """Past the first `most`, they are only named."""
-    width = _width(console)
+    width = prose_width(console)
     if not found.diagnoses:
-        _print(console, _wrapped(words.all_clear(found), width, "bold green" if found.turns else ""))
+        print_note(console, words.all_clear(found), "bold green" if found.turns else "")
     shown = found.diagnoses[:most]
     for at, diagnosis in enumerate(shown):
-        _print(console, [*[Text()] * bool(at), *_diagnosis_lines(diagnosis, found, width)])
+        print_lines(console, [*[Text()] * bool(at), *_diagnosis_lines(diagnosis, found, width)])
     if rest := found.diagnoses[len(shown) :]:
         others = ", ".join(f"{each.cause} ({each.turns:,})" for each in rest)
-        _print(console, _field("also", _wrapped(others, width - _MARGIN)))
-    _print_notes(console, found.notes)
+        print_lines(console, _field("also", wrapped(others, width - _MARGIN)))
+    print_warnings(console, found.notes)
 
 
 def print_top_diagnosis(console: Console, found: Diagnoses, run: str) -> None:
@@ -44,25 +44,25 @@ def print_top_diagnosis(console: Console, found: Diagnoses, run: str) -> None:
     provable = any(any(ways_round(each.case)) for each in found.diagnoses)
     if provable or len(found.diagnoses) > 1:
         command = f"turntap diagnose {shlex.quote(one_line(run))}" + " --verify" * provable
-        _print(console, _field("next", [Text(command, "cyan")]))
+        print_lines(console, _field("next", [Text(command, "cyan")]))
 
 
 def print_verification(console: Console, made: Verification) -> None:
-    width = _width(console)
+    width = prose_width(console)
     rows = []
     for tried in (made.control, *made.channels):
         label, *cells = words.cells(tried, made)
         style = "bold green" if tried is made.winner else ""
-        rows.append(Row(label, [Text(cell, style) for cell in cells], counted_items(tried.faults, "yellow")))
-    _print(console, [Text(words.scope(made), "bold"), Text()])
+        rows.append(Row(label, [Text(cell, style) for cell in cells], counted_items(tried.faults)))
+    print_lines(console, [Text(words.scope(made), "bold"), Text()])
     print_grid(console, words.HEADINGS, rows, words.STILL_WRONG * any(row.items for row in rows))
-    _print(console, [Text(), *_wrapped(words.rule(made), width, "dim")])
+    print_lines(console, [Text(), *wrapped(words.rule(made), width, "dim")])
     for each in made.recovered:
-        _print(console, [Text(), *_recovered_lines(each, width)])
-    _print_notes(console, made.notes)
-    _print(console, [Text(), *_wrapped(words.conclusion(made), width, "bold")])
+        print_lines(console, [Text(), *_recovered_lines(each, width)])
+    print_warnings(console, made.notes)
+    print_lines(console, [Text(), *wrapped(words.conclusion(made), width, "bold")])
     if made.command:
-        _print(console, _command_lines(made.command, width))
+        print_lines(console, _command_lines(made.command, width))
 
 
 def _diagnosis_lines(diagnosis: Diagnosis, found: Diagnoses, width: int) -> Iterator[Text]:
@@ -70,12 +70,12 @@ def _diagnosis_lines(diagnosis: Diagnosis, found: Diagnoses, width: int) -> Iter
     share = Text(words.share(diagnosis, found), "bold")
     gap = width - headline.cell_len - share.cell_len
     yield from [Text.assemble(headline, " " * gap, share)] if gap > 1 else [headline, share]
-    yield from _wrapped(f"{words.FAULTS[diagnosis.blame]} · {words.setting(diagnosis)}", width, "dim")
+    yield from wrapped(f"{words.FAULTS[diagnosis.blame]} · {words.setting(diagnosis)}", width, "dim")
     yield Text()
     room = width - _MARGIN
-    yield from _field("evidence", _wrapped(words.evidence(diagnosis), room))
-    yield from _field("examples", _wrapped(" ".join(words.examples(diagnosis)), room))
-    yield from _field("in runs", _wrapped(words.runs(diagnosis, found), room))
+    yield from _field("evidence", wrapped(words.evidence(diagnosis), room))
+    yield from _field("examples", wrapped(" ".join(words.examples(diagnosis)), room))
+    yield from _field("in runs", wrapped(words.runs(diagnosis, found), room))
     yield from _field("fix", _step_lines(diagnosis.steps, room))
 
 
@@ -86,14 +86,14 @@ def _recovered_lines(recovered: Recovered, width: int) -> Iterator[Text]:
     if len(lines) > _MOST_RECOVERED_LINES or len(recovered.text.strip()) > _MOST_RECOVERED:
         lines = [*lines[:_MOST_RECOVERED_LINES], "… (--format json has it all)"]
     quoted = (Text.assemble(("│ ", "dim"), line) for line in lines)
-    told = [*_wrapped(words.sent_again(recovered), room), *quoted, *_wrapped(recovered.reading, room)]
+    told = [*wrapped(words.sent_again(recovered), room), *quoted, *wrapped(recovered.reading, room)]
     yield from _field("swallowed", told)
     yield from _field("fix", _step_lines(recovered.steps, room))
 
 
 def _step_lines(steps: Sequence[Step], width: int) -> Iterator[Text]:
     for advice, commands in steps:
-        yield from _wrapped(advice, width)
+        yield from wrapped(advice, width)
         for command in commands:
             yield from _command_lines(command, width)
 
@@ -111,26 +111,4 @@ def _command_lines(command: str, width: int) -> Iterator[Text]:
 
 
 def _field(label: str, lines: Iterable[Text]) -> Iterator[Text]:
-    for at, line in enumerate(lines):
-        yield Text.assemble((f"  {'' if at else label}".ljust(_MARGIN), "bold"), line)
-
-
-def _wrapped(prose: str, width: int, style: str = "") -> list[Text]:
-    return [Text(line, style) for line in wrap(one_line(prose, 2000), width, break_on_hyphens=False)]
-
-
-def _print_notes(console: Console, notes: Sequence[str]) -> None:
-    if notes:
-        console.print()
-    for note in notes:
-        lines = _wrapped(note, _width(console) - 2, "yellow")
-        _print(console, (Text("  " if at else "! ", "yellow") + line for at, line in enumerate(lines)))
-
-
-def _width(console: Console) -> int:
-    return max(_NARROWEST, min(console.width, _WIDEST))
-
-
-def _print(console: Console, lines: Iterable[Text]) -> None:
-    for line in lines:
-        console.print(line, soft_wrap=True)
+    return beside(Text(f"  {label}".ljust(_MARGIN), "bold"), lines)

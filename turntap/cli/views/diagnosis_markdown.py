@@ -1,17 +1,15 @@
 """Diagnoses and their verification in Markdown, as for a bug report."""
 
-import re
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from turntap.analysis.diagnosis import Diagnoses
 from turntap.analysis.diagnosis.verification import Verification
 from turntap.cli.views import diagnosis_words as words
-from turntap.cli.views.markdown import document, heading, paragraph, table
+from turntap.cli.views.figures import listed
+from turntap.cli.views.markdown import document, heading, paragraph, prose, table
 from turntap.stacks.fixes import Step
 from turntap.text import printable
-
-_CODE_SPAN = re.compile(r"(`[\w ./=(){}-]+`)")
 
 
 def diagnoses_markdown(found: Diagnoses, made: Verification | None = None) -> str:
@@ -20,23 +18,20 @@ def diagnoses_markdown(found: Diagnoses, made: Verification | None = None) -> st
 
 def _diagnoses(found: Diagnoses) -> Iterator[str]:
     if not found.diagnoses:
-        yield _prose(words.all_clear(found))
+        yield prose(words.all_clear(found))
     for each in found.diagnoses:
         yield heading(2, each.headline)
         yield paragraph(f"{words.share(each, found)} · {words.FAULTS[each.blame]} · {words.setting(each)}")
-        yield f"**Evidence.** {_prose(words.evidence(each))}"
+        yield f"**Evidence.** {prose(words.evidence(each))}"
         yield "**Examples.** " + ", ".join(f"`{turn}`" for turn in words.examples(each))
         if runs := words.runs(each, found):
             yield f"**In runs.** {paragraph(runs)}"
         yield _fix(each.steps)
-    yield from map(paragraph, found.notes)
+    yield from map(prose, found.notes)
 
 
 def _verification(made: Verification) -> Iterator[str]:
-    rows = [
-        [*words.cells(each, made), ", ".join(f"{count:,} {cause}" for cause, count in each.faults.items())]
-        for each in (made.control, *made.channels)
-    ]
+    rows = [[*words.cells(each, made), listed(each.faults)] for each in (made.control, *made.channels)]
     yield heading(2, words.scope(made))
     yield table([*words.HEADINGS, words.STILL_WRONG], rows)
     yield paragraph(words.rule(made))
@@ -48,18 +43,8 @@ def _verification(made: Verification) -> Iterator[str]:
 
 
 def _fix(steps: Sequence[Step]) -> str:
-    blocks = (block for advice, commands in steps for block in (_prose(advice), _code("\n".join(commands))))
+    blocks = (block for advice, commands in steps for block in (prose(advice), _code("\n".join(commands))))
     return f"**Fix.** {document(blocks)}"
-
-
-def _prose(text: str) -> str:
-    """Plain code spans stay code. All else stays text."""
-    pieces = _CODE_SPAN.split(text)
-    return "".join(piece if at % 2 else _spaced(piece) for at, piece in enumerate(pieces))
-
-
-def _spaced(text: str) -> str:
-    return " " * text.startswith(" ") + paragraph(text) + " " * (text.endswith(" ") and text != " ")
 
 
 def _code(text: str) -> str:

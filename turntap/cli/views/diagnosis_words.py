@@ -6,6 +6,7 @@ from turntap.analysis.diagnosis.recovered import Recovered
 from turntap.analysis.diagnosis.verification import Conclusion, Tried, Verification
 from turntap.classify.verdict import Blame
 from turntap.classify.words import SHORT_ID
+from turntap.cli.output import NO_TURNS
 from turntap.text import counted, one_line
 
 FAULTS = {
@@ -20,7 +21,7 @@ STILL_WRONG = "still wrong"
 
 def all_clear(found: Diagnoses) -> str:
     if not found.turns:
-        return "The recording is empty: it has no turns. Record some with `turntap run`."
+        return NO_TURNS
     return f"Found nothing wrong in {counted(found.turns, 'turn')}."
 
 

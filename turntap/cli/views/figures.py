@@ -1,12 +1,14 @@
 """Figures in words, the same in the terminal and in Markdown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import Any
 
 from turntap.analysis.cautions import HEADLINES, Caution
 from turntap.analysis.group import LEFT_OUT, Group, Spread
 from turntap.analysis.rates import NOT_MEASURED, Rate, percent
 from turntap.analysis.report import Report
+from turntap.cli.output import NO_TURNS
 from turntap.text import counted, duration, one_line
 
 RATE_LABELS = {"fidelity": "fidelity", "call_validity": "validity", "naive": "naive"}
@@ -21,6 +23,14 @@ def interval(rate: Rate, digits: int = 0) -> str:
 
 def with_interval(rate: Rate | None, digits: int = 0) -> str:
     return f"{percent(rate.episode_mean, digits)} ({interval(rate, digits)})" if rate else NOT_MEASURED
+
+
+def points(change: float) -> str:
+    return f"{change:+.1f}" if abs(change) >= 0.05 else "0.0"
+
+
+def listed(counts: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count:,} {one_line(name)}" for name, count in counts.items())
 
 
 def costs(group: Group) -> list[str]:
@@ -43,7 +53,7 @@ def left_out(groups: Sequence[Group]) -> list[str]:
 
 def nothing_to_report(report: Report) -> str:
     if len(report.runs) != 1:
-        return "There are no turns to report. Record some with `turntap run` or `turntap serve`."
+        return NO_TURNS
     [run] = report.runs
     held = f", only {counted(run.exchanges, 'other exchange')}" if run.exchanges else ""
     return f"Run {one_line(run.name)} has no turns{held}."

@@ -9,8 +9,8 @@ from rich.text import Text
 from turntap.analysis.gate.decide import ADVICE, Decision, Row
 from turntap.analysis.gate.summary import Ruling
 from turntap.analysis.rates import percent
-from turntap.cli.views import grid, markdown
-from turntap.cli.views.notes import print_note
+from turntap.cli.views import figures, grid, markdown
+from turntap.cli.views.notes import print_note, print_warnings
 from turntap.text import counted, one_line
 
 _STYLES = {Ruling.PASS: "green", Ruling.FAIL: "red", Ruling.TOO_LITTLE_DATA: "yellow"}
@@ -20,24 +20,27 @@ _NONCHARACTERS = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}  # all that XML forbids 
 
 def print_decision(console: Console, decision: Decision) -> None:
     for role, words in _sides(decision):
-        print_note(console, Text(f"{role}  ", "dim"), words)
+        print_note(console, words, label=Text(f"{role}  ", "dim"))
     console.print()
     rows = [
         grid.Row(row.name, [*_cells(row), Text(_words(row.verdict), _STYLES[row.verdict])])
         for row in decision.rows
     ]
     grid.print_grid(console, _headings(decision), rows)
-    notes = [
-        ("✗ " if verdict is Ruling.FAIL else "? ", _STYLES[verdict], why) for verdict, why in _why(decision)
-    ]
-    notes += [("! ", "yellow", warning) for warning in _warnings(decision)]
-    if notes:
+    if reasons := list(_why(decision)):
         console.print()
-    for mark, style, words in notes:
-        print_note(console, Text(mark, style), words)
+    for verdict, why in reasons:
+        print_note(console, why, label=Text("✗ " if verdict is Ruling.FAIL else "? ", _STYLES[verdict]))
+    print_warnings(console, list(_warnings(decision)))
     console.print()
     label = Text(f"{_words(decision.verdict).upper()}  ", f"bold {_STYLES[decision.verdict]}")
-    print_note(console, label, _tally(decision))
+    print_note(console, _tally(decision), label=label)
+
+
+def beside_the_rows(decision: Decision) -> Iterator[str]:
+    yield from (doubt.message for doubt in decision.doubts)
+    yield from _warnings(decision)
+    yield f"Gate: {_words(decision.verdict)}. {_tally(decision)}"
 
 
 def decision_markdown(decision: Decision) -> str:
@@ -101,7 +104,7 @@ def _cells(row: Row) -> list[str]:
     return [
         "-" if row.size is None else f"{row.size:,}",
         *("-" if rate is None else percent(rate, 1) for rate in (row.reference, row.candidate)),
-        "-" if row.change is None else f"{row.change:+.1f}" if row.change else "0.0",
+        "-" if row.change is None else figures.points(row.change),
         "-" if row.budget is None else f"{row.budget:g}",
     ]
 

@@ -1,27 +1,27 @@
 """Tables for a narrow terminal: long names stand on lines of their own, and lists break between items."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from textwrap import wrap
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.cautions import LOUD, Caution
 from turntap.classify.verdict import Outcome
 from turntap.classify.words import COLOURS
-from turntap.cli.views.figures import gather_cautions
+from turntap.cli.views.notes import print_lines
 from turntap.text import one_line
+
+FAULT = "yellow"
+"""The colour of a cause, a finding or a failure's tag."""
 
 _GAP = Text("  ")
 _LEAST_LIST_WIDTH = 20
-_MOST_CAUTION_LINES = 4
 
 
 @dataclass
 class Row:
-    label: str
+    label: str | Text
     cells: Sequence[str | Text] = ()
     items: Sequence[Text] = ()  # a list that fills the rest of the line, and more lines if it must
     section: str = ""
@@ -34,7 +34,7 @@ def print_grid(
     titles = [Text(heading.rstrip(">"), "bold") for heading in headings]
     cells = [[Text(cell) if isinstance(cell, str) else cell for cell in row.cells] for row in rows]
     widths = [max(cell.cell_len for cell in column) for column in zip(titles[1:], *cells, strict=True)]
-    labels = [Text("  " * bool(row.section) + one_line(row.label)) for row in rows]
+    labels = [_label(row) for row in rows]
     cells_width = sum(widths) + 2 * len(widths)
     room = console.width - cells_width - (_LEAST_LIST_WIDTH + 2 if any(row.items for row in rows) else 0)
     longest = max((label.cell_len for label in labels), default=0)
@@ -54,34 +54,30 @@ def print_grid(
     for row, label, row_cells in zip(rows, labels, cells, strict=True):
         sections.setdefault(row.section, []).extend(lines(label, row_cells, row.items))
     if any(headings):
-        _print_lines(console, lines(titles[0], titles[1:], [Text(items_heading, "bold")]))
+        print_lines(console, lines(titles[0], titles[1:], [Text(items_heading, "bold")]))
     for section, section_lines in sections.items():
         if section:
             console.print(Text(one_line(section, 400), "blue"))
-        _print_lines(console, section_lines)
+        print_lines(console, section_lines)
 
 
-def counted_items(counts: Mapping[Any, int], style: str = "") -> list[Text]:
-    """`40 native_call`, the commonest first, with each outcome in its colour."""
+def coloured(name: str, style: str = "") -> Text:
+    """An outcome has its own colour."""
+    return Text(one_line(name), COLOURS[name] if isinstance(name, Outcome) else style)
+
+
+def counted_items(counts: Mapping[Any, int]) -> list[Text]:
+    """`40 native_call`, the commonest first. What is not an outcome is a fault."""
     return [
-        Text(f"{count:,} {one_line(name)}", COLOURS[name] if isinstance(name, Outcome) else style)
+        Text(f"{count:,} {one_line(name)}", coloured(name, FAULT).style)
         for name, count in sorted(counts.items(), key=lambda item: -item[1])
         if count
     ]
 
 
-def print_cautions(console: Console, cautions: Sequence[Caution], subjects: Sequence[str] = ()) -> None:
-    """`subjects` names all the groups shown, so that what holds for each of them is said once."""
-    if cautions:
-        console.print()
-    for code, headline, lines in gather_cautions(cautions, subjects):
-        console.print(Text(f"! {headline}", "bold red" if code in LOUD else "yellow"))
-        if len(lines) > _MOST_CAUTION_LINES + 1 and code not in LOUD:
-            more = len(lines) - _MOST_CAUTION_LINES
-            lines = [*lines[:_MOST_CAUTION_LINES], f"and {more:,} more, listed by --format json"]
-        for line in lines:
-            wrapped = wrap(one_line(line, 600), max(console.width - 2, 1), break_on_hyphens=False)
-            _print_lines(console, (Text(f"  {part}") for part in wrapped))
+def _label(row: Row) -> Text:
+    label = row.label if isinstance(row.label, Text) else coloured(row.label)
+    return Text.assemble("  " * bool(row.section), label)
 
 
 def _pad(cell: Text, width: int, heading: str) -> Text:
@@ -97,9 +93,3 @@ def _fill(items: Sequence[Text], width: int) -> list[Text]:
             lines.append(Text())
         lines[-1] = Text.assemble(lines[-1], " " if lines[-1] else "", word)
     return lines
-
-
-def _print_lines(console: Console, lines: Iterable[Text]) -> None:
-    for line in lines:
-        line.rstrip()
-        console.print(line, soft_wrap=True)

@@ -1,16 +1,65 @@
-"""Prose beside a label, wrapped so that it stays beside it."""
+"""Prose in the terminal: wrapped, beside a label, or as a warning."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
 
 from rich.console import Console
 from rich.text import Text
 
+from turntap.analysis.cautions import LOUD, Caution
+from turntap.cli.views.figures import gather_cautions
 from turntap.text import one_line
 
-_WIDEST, _NARROWEST = 100, 20
+_WIDEST, _NARROWEST = 100, 40
+_LEAST_ROOM = 20
+_MOST_CAUTION_LINES = 4
 
 
-def print_note(console: Console, label: Text, prose: str, style: str = "") -> None:
-    room = max(min(console.width, _WIDEST) - label.cell_len, _NARROWEST)
-    for at, line in enumerate(wrap(one_line(prose, 2000), room, break_on_hyphens=False)):
-        console.print(Text.assemble(" " * label.cell_len if at else label, (line, style)), soft_wrap=True)
+def prose_width(console: Console) -> int:
+    return max(_NARROWEST, min(console.width, _WIDEST))
+
+
+def wrapped(prose: str, width: int, style: str = "") -> list[Text]:
+    lines = wrap(one_line(prose, 2000), max(width, _LEAST_ROOM), break_on_hyphens=False)
+    return [Text(line, style) for line in lines]
+
+
+def beside(label: Text, lines: Iterable[Text]) -> Iterator[Text]:
+    for at, line in enumerate(lines):
+        yield Text.assemble(" " * label.cell_len if at else label, line)
+
+
+def print_lines(console: Console, lines: Iterable[Text]) -> None:
+    for line in lines:
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+
+
+def print_note(console: Console, prose: str, style: str = "", *, label: Text | str = "") -> None:
+    label = Text.assemble(label)
+    print_lines(console, beside(label, wrapped(prose, prose_width(console) - label.cell_len, style)))
+
+
+def print_warning(console: Console, headline: str, lines: Iterable[str] = (), *, loud: bool = False) -> None:
+    style = "bold red" if loud else "yellow"
+    print_note(console, headline, style, label=Text("! ", style))
+    for line in lines:
+        print_note(console, line, label="  ")
+
+
+def print_warnings(console: Console, warnings: Sequence[str]) -> None:
+    if warnings:
+        console.print()
+    for warning in warnings:
+        print_warning(console, warning)
+
+
+def print_cautions(console: Console, cautions: Sequence[Caution], subjects: Sequence[str] = ()) -> None:
+    """`subjects` names all the groups shown, so that what holds for each of them is said once."""
+    if cautions:
+        console.print()
+    for code, headline, lines in gather_cautions(cautions, subjects):
+        if len(lines) > _MOST_CAUTION_LINES + 1 and code not in LOUD:
+            more = len(lines) - _MOST_CAUTION_LINES
+            lines = [*lines[:_MOST_CAUTION_LINES], f"and {more:,} more, listed by --format json"]
+        print_warning(console, headline, lines, loud=code in LOUD)

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from turntap.cli.output import print_trimmed, table
 from turntap.cli.views import markdown
+from turntap.cli.views.notes import print_note
 from turntap.replay.checks import CHECKS, Answer
 from turntap.replay.probe import Probed
 from turntap.text import one_line
@@ -24,12 +25,9 @@ def print_probes(console: Console, results: Sequence[Probed]) -> None:
     for result in results:
         faults = (answer.evidence for answer in result.answers.values() if answer.holds is False)
         if evidence := list(dict.fromkeys(faults)):
-            console.print(Text(f"\n{one_line(result.upstream)}, {one_line(result.model)}:", "bold"))
-            notes = table("", "")
-            notes.show_header = False
+            console.print(Text(f"\n{one_line(result.upstream)}, {one_line(result.model)}:", "blue"))
             for sentence in evidence:
-                notes.add_row("-", one_line(sentence, 400))
-            print_trimmed(console, notes)
+                print_note(console, one_line(sentence, 400), label="- ")
 
 
 def probes_markdown(results: Sequence[Probed]) -> str:

@@ -12,7 +12,8 @@ from turntap.analysis.report import Report
 from turntap.classify.words import COLOURS
 from turntap.cli.views import figures
 from turntap.cli.views.figures import RATE_LABELS
-from turntap.cli.views.grid import Row, counted_items, print_cautions, print_grid
+from turntap.cli.views.grid import Row, counted_items, print_grid
+from turntap.cli.views.notes import print_cautions, print_note
 from turntap.text import counted, duration, one_line
 
 _BAR_WIDTH = 30
@@ -27,7 +28,7 @@ _NOTHING = Text(NOT_MEASURED, "dim")
 
 def print_report(console: Console, report: Report) -> None:
     if not report.groups:
-        console.print(figures.nothing_to_report(report))
+        print_note(console, figures.nothing_to_report(report))
     else:
         if len(report.groups) == 1:
             _print_group(console, report.groups[0])
@@ -44,7 +45,7 @@ def print_summary(console: Console, report: Report) -> None:
         rows = _rows(report, _rate_cells, lambda group: counted_items(group.outcomes))
         print_grid(console, ("", "naive>", "fidelity", "validity"), rows, "outcomes")
     else:
-        console.print(figures.nothing_to_report(report))
+        print_note(console, figures.nothing_to_report(report))
     warnings = [warning for warning in report.warnings if warning.code not in _FOR_THE_FULL_REPORT]
     print_cautions(console, warnings, [group.name for group in report.groups])
 
@@ -70,7 +71,7 @@ def _outcome_rows(report: Report) -> Iterator[Row]:
     for row, group in zip(rows, report.groups, strict=True):
         yield row
         for title, counts in (("causes: ", group.causes), ("findings: ", group.findings)):
-            if items := counted_items(counts, "yellow"):
+            if items := counted_items(counts):
                 yield Row(
                     "", items=[Text.assemble((title, "dim"), items[0]), *items[1:]], section=row.section
                 )
@@ -110,7 +111,7 @@ def _rate_cells(group: Group) -> list[str | Text]:
 
 
 def _print_group(console: Console, group: Group) -> None:
-    console.print(Text(one_line(group.name, 400), "bold"))
+    console.print(Text(one_line(group.name, 400), "blue"))
     about = [*group.stacks, counted(group.episodes, "episode"), counted(group.turns, "turn")]
     console.print(one_line(" · ".join([f"run {group.run}", *about] if group.run else about), 400))
     console.print()
@@ -130,8 +131,8 @@ def _print_group(console: Console, group: Group) -> None:
     console.print()
     facts = {
         "left out": [Text(words) for words in figures.left_out([group])],
-        "causes": counted_items(group.causes, "yellow"),
-        "findings": counted_items(group.findings, "yellow"),
+        "causes": counted_items(group.causes),
+        "findings": counted_items(group.findings),
         "attempts": [Text(f"{group.attempts_per_turn:.2f} per turn")],
         "latency": _times(group.latency),
         "first token": _times(group.first_token),

@@ -13,7 +13,7 @@ from turntap import __version__
 from turntap.analysis.diagnosis import Diagnoses
 from turntap.analysis.figures.material import Material
 from turntap.cli.views.diagnosis_markdown import diagnoses_markdown
-from turntap.cli.views.report_files import report_markdown
+from turntap.cli.views.report_markdown import report_markdown
 from turntap.cli.views.scores_markdown import scores_markdown
 from turntap.cli.views.sweep import curves_markdown
 from turntap.text import counted, one_line

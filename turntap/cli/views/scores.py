@@ -6,8 +6,8 @@ from rich.text import Text
 from turntap.analysis.scores import ALL, Scores
 from turntap.classify.words import SHORT_ID
 from turntap.cli.views import scores_words as words
-from turntap.cli.views.grid import Row, counted_items, print_grid
-from turntap.cli.views.notes import print_note
+from turntap.cli.views.grid import FAULT, Row, counted_items, print_grid
+from turntap.cli.views.notes import print_note, print_warning
 from turntap.text import one_line
 
 
@@ -16,12 +16,12 @@ def print_summary(console: Console, scores: Scores) -> None:
     _print_notes(console, scores)
     if words.misses(scores, every=True)[0]:
         console.print()
-        print_note(console, Text(), f"`turntap score {scores.run}` lists the misses.", style="dim")
+        print_note(console, f"`turntap score {scores.run}` lists the misses.", "dim")
 
 
 def print_scores(console: Console, scores: Scores, *, every: bool) -> None:
     _print_table(console, scores)
-    print_note(console, Text(), words.LEGEND, style="dim")
+    print_note(console, words.LEGEND, "dim")
     tallies = [
         Row(label, items=counted_items(counts), section=group.arm if len(words.totals(scores)) > 1 else "")
         for group in words.totals(scores)
@@ -59,17 +59,15 @@ def _print_misses(console: Console, scores: Scores, every: bool) -> None:
             arm = row.arm
             console.print(Text(one_line(arm, 400), "blue"))
         tags, evidence = words.what_went_wrong(row)
-        parts = (row.turn.id[:SHORT_ID], "dim"), "  ", one_line(row.case), "  ", (tags, "red")
+        parts = (row.turn.id[:SHORT_ID], "dim"), "  ", one_line(row.case), "  ", (tags, FAULT)
         console.print(Text.assemble("  ", *parts), soft_wrap=True)
-        print_note(console, Text(" " * (SHORT_ID + 4)), evidence)
+        print_note(console, evidence, label=" " * (SHORT_ID + 4))
     if more:
-        print_note(console, Text("  "), more, style="dim")
+        print_note(console, more, "dim", label="  ")
 
 
 def _print_notes(console: Console, scores: Scores) -> None:
     for at, note in enumerate(words.notes(scores)):
         if not at:
             console.print()
-        console.print(Text(f"! {note.headline}", "bold red" if note.loud else "yellow"))
-        for line in note.lines:
-            print_note(console, Text("  "), line)
+        print_warning(console, note.headline, note.lines, loud=note.loud)

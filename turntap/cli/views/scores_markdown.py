@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from turntap.analysis.scores import Scores
 from turntap.cli.views import scores_words as words
-from turntap.cli.views.markdown import document, heading, paragraph, table
+from turntap.cli.views.markdown import document, heading, paragraph, prose, table
 
 
 def scores_markdown(scores: Scores, *, every: bool) -> str:
@@ -26,4 +26,4 @@ def _blocks(scores: Scores, every: bool) -> Iterator[str]:
         yield paragraph(more)
     for note in words.notes(scores):
         yield heading(2, note.headline)
-        yield "\n".join(f"- {paragraph(line)}" for line in note.lines)
+        yield "\n".join(f"- {prose(line)}" for line in note.lines)

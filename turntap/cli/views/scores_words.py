@@ -8,7 +8,7 @@ from turntap.analysis.rates import Rate, percent
 from turntap.analysis.scores import ALL, Group, Row, Scores
 from turntap.analysis.scores.gaps import gaps
 from turntap.classify.verdict import Code
-from turntap.cli.views.figures import with_interval
+from turntap.cli.views.figures import listed, with_interval
 from turntap.text import counted
 
 LEGEND = (
@@ -58,7 +58,7 @@ def misses(scores: Scores, *, every: bool) -> tuple[list[Row], str]:
     rows = list(failed.values())
     if every or len(rows) <= _FIRST_MISSES:
         return rows, ""
-    return rows[:_FIRST_MISSES], f"and {len(rows) - _FIRST_MISSES:,} more, listed by --all"
+    return rows[:_FIRST_MISSES], f"and {len(rows) - _FIRST_MISSES:,} more, listed by --full"
 
 
 def what_went_wrong(row: Row) -> tuple[str, str]:
@@ -72,7 +72,7 @@ def notes(scores: Scores) -> Iterator[Note]:
     def for_arms(texts: dict[str, str]) -> list[str]:
         return [f"{arm}: {text}" if len(totals(scores)) > 1 else text for arm, text in texts.items() if text]
 
-    if lines := for_arms({group.arm: _listed(group.unanswered) for group in totals(scores)}):
+    if lines := for_arms({group.arm: listed(group.unanswered) for group in totals(scores)}):
         advice = f"`turntap diagnose {scores.run}` says why."
         yield Note("The model gave no answer to some cases, so they are not scored", [*lines, advice], True)
     if lines := for_arms(
@@ -101,10 +101,6 @@ def _left_in_text(group: Group) -> str:
     if not (group.score and group.native_score) or group.score.successes == group.native_score.successes:
         return ""
     return f"{_share(group.native_score)} native, {_share(group.score)} with them recovered"
-
-
-def _listed(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def _share(rate: Rate | None) -> str:

@@ -1,8 +1,7 @@
-"""A sweep's curves, for the terminal, Markdown and a spreadsheet."""
+"""A sweep's curves, for the terminal and Markdown."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
@@ -10,8 +9,8 @@ from rich.text import Text
 from turntap.analysis.rates import Rate, percent
 from turntap.analysis.sweep import Culprit, Curve, Curves, Median, Step
 from turntap.cli.views import figures, grid, markdown
-from turntap.cli.views.notes import print_note
-from turntap.text import counted, one_line
+from turntap.cli.views.notes import print_note, print_warnings
+from turntap.text import counted
 
 _RATES = ("serving_failures", "calls", "right_tool")
 _HEADINGS = ("tools>", "not served>", "calls>", "right tool>", "latency (s)>", "prompt>")
@@ -19,8 +18,8 @@ _HEADINGS = ("tools>", "not served>", "calls>", "right tool>", "latency (s)>", "
 
 def print_curves(console: Console, made: Curves) -> None:
     for curve in made.curves:
-        print_note(console, Text(), curve.name, "bold")
-        print_note(console, Text(), _scope(curve), "dim")
+        print_note(console, curve.name, "blue")
+        print_note(console, _scope(curve), "dim")
         console.print()
         columns = [_rate_column(curve, name, made.hold) for name in _RATES]
         columns.append(_column([_median(step.latency, _seconds) for step in curve.steps]))
@@ -30,13 +29,12 @@ def print_curves(console: Console, made: Curves) -> None:
         ]
         grid.print_grid(console, _HEADINGS, rows)
         console.print()
-        print_note(console, Text(), _limit(curve), "bold")
+        print_note(console, _limit(curve), "bold")
         for sentence in _beyond(curve):
-            print_note(console, Text(), sentence)
+            print_note(console, sentence)
         console.print()
-    print_note(console, Text(), _method(made), "dim")
-    for note in notes(made):
-        print_note(console, Text("! ", "yellow"), note, "yellow")
+    print_note(console, _method(made), "dim")
+    print_warnings(console, list(notes(made)))
 
 
 def curves_markdown(made: Curves) -> str:
@@ -48,23 +46,6 @@ def curves_markdown(made: Curves) -> str:
             markdown.paragraph(_limit(curve), *_beyond(curve), _scope(curve)),
         ]
     return markdown.document([*blocks, markdown.paragraph(_method(made)), markdown.paragraph(*notes(made))])
-
-
-def curve_rows(made: Curves) -> Iterator[dict[str, Any]]:
-    """A step a row, with the same columns whatever was measured."""
-    for curve in made.curves:
-        for step in curve.steps:
-            row = {
-                name: getattr(curve, name)
-                for name in ("arm", "description_length", "name_length", "position")
-            }
-            row |= {"size": step.size, "requests": step.requests}
-            for name in (*_RATES, "latency", "prompt_tokens"):
-                figure = getattr(step, name)
-                row[name] = figure and (figure.episode_mean if name in _RATES else figure.median)
-                row |= {f"{name}_{end}": figure and getattr(figure, end) for end in ("ci_low", "ci_high")}
-            limit = {f"limit_{name}": getattr(curve.limit, name) for name in ("size", "ci_low", "ci_high")}
-            yield row | {"failures": _listed(step.failures)} | limit | {"gave_out": curve.limit.gave_out}
 
 
 def _markdown_row(step: Step) -> list[str]:
@@ -131,11 +112,7 @@ def _beyond(curve: Curve) -> Iterator[str]:
         what = "context window" if limit.gave_out is Culprit.CONTEXT_WINDOW else "stack"
         yield f"At {counted(step.size, 'tool')} the {what} gave out, not the model."
     if failures := sum((Counter(step.failures) for step in curve.steps), Counter()):
-        yield f"Not served, over all sizes: {_listed(dict(failures.most_common()))}."
-
-
-def _listed(failures: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {one_line(cause)}" for cause, count in failures.items())
+        yield f"Not served, over all sizes: {figures.listed(dict(failures.most_common()))}."
 
 
 def _method(made: Curves) -> str:

@@ -9,8 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from turntap.classify.turn import Turn
+from turntap.classify.verdict import Outcome
 from turntap.classify.words import COLOURS, SHORT_ID
 from turntap.cli.output import print_trimmed, table
+from turntap.cli.views.grid import FAULT
 from turntap.store.store import Attempt
 from turntap.text import counted, duration, json_text, one_line, printable
 from turntap.wire.apis import api_of, read_reply, read_request
@@ -150,7 +152,7 @@ def _reply(reply: Reply, exchange: Exchange, full: bool) -> Table:
 
 
 def _attempts(attempts: Sequence[Attempt]) -> Table:
-    listing = table("#>", "started", "took>", "status", "outcome", "joined by")
+    listing = table("#>", "started", "latency>", "status", "outcome", "joined by")
     for number, attempt in enumerate(attempts, 1):
         exchange = attempt.exchange
         listing.add_row(
@@ -158,7 +160,10 @@ def _attempts(attempts: Sequence[Attempt]) -> Table:
             time.strftime("%H:%M:%S", time.localtime(exchange.started)),
             duration(exchange.ended - exchange.started),
             str(exchange.status or "none"),
-            attempt.outcome + (f" ({attempt.cause})" if attempt.cause else ""),
+            Text.assemble(
+                (attempt.outcome, COLOURS[Outcome(attempt.outcome)]),
+                (f" ({attempt.cause})" if attempt.cause else "", FAULT),
+            ),
             (attempt.retry or "") + ("" if attempt.certain else ", uncertain"),
         )
     return listing

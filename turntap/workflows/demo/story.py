@@ -17,7 +17,7 @@ from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.text import counted
 from turntap.workflows.demo.agent import TASKS, attempt_tasks
-from turntap.workflows.verify import verify
+from turntap.workflows.verify import plan_trial, run_trial
 
 
 @dataclass
@@ -61,9 +61,11 @@ async def tell_story(store: Store, ollama: Upstream, llama_cpp: Upstream) -> Asy
     yield await replayed(
         "The same requests and weights, on llama.cpp.", llama_cpp, Channel.NATIVE, Channel.TEXT
     )
+    channels = (Channel.TEXT, Channel.CONSTRAINED)
+    trial = plan_trial(store, [source], lambda _: Arm(ollama, Channel.NATIVE), channels=channels)
     yield Step(
         "Whose fault was it, and what mends it?",
         f"turntap diagnose {name} --verify",
         diagnoses=diagnosis_of(store, [source]),
-        verification=await verify(store, source, ollama, channels=(Channel.TEXT, Channel.CONSTRAINED)),
+        verification=await run_trial(store, trial) if trial else None,
     )

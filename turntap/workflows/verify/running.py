@@ -6,7 +6,7 @@ from dataclasses import replace
 from turntap.analysis.diagnosis.first_cause import first_cause
 from turntap.analysis.diagnosis.recovered import Recovered, read_recovered
 from turntap.analysis.diagnosis.verification import Tried, Verification, judge_channel
-from turntap.channels import Channel, ChannelError, Wording
+from turntap.channels import ChannelError, Wording
 from turntap.classify.causes import Cause
 from turntap.errors import UnfinishedError
 from turntap.replay.engine import Replay, Result
@@ -19,41 +19,28 @@ from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.text import counted, one_line
 from turntap.wire.exchange import Exchange
-from turntap.workflows.verify.trial import BUDGET, CHANNELS, Trial, Upstreams, plan_trial
+from turntap.workflows.verify.trial import Trial
 
 _KIND = "verify"
 _RECOVERY_ARM = "recovery"
 _OWN_LIMITS = (Cause.CLIENT_TIMEOUT, Cause.CLIENT_LEFT, Cause.DEADLINE, Cause.TURN_CAP, Cause.LOOP_CAP)
 
 
-async def verify(
-    store: Store,
-    selection: Selection | None,
-    upstream: Upstreams,
-    budget: int = BUDGET,
-    *,
-    channels: Sequence[Channel] = CHANNELS,
-    announce: Callable[[str], None] = lambda _: None,
-) -> Verification | None:
-    """Plan a trial, announce its size and run it. None where no turn that offered tools fails."""
-    trial = plan_trial(store, selection, upstream, budget, channels=channels)
-    if trial is None:
-        return None
-    announce(f"Sending {trial.describe()}")
-    return await run_trial(store, trial)
-
-
 async def run_trial(
     store: Store,
     trial: Trial,
     *,
+    timeout: float = Plan.timeout,
+    identify: bool = True,
     wording: Wording | None = None,
     advance: Callable[[], None] = lambda: None,
 ) -> Verification:
     """Always into a new run: answers from before the server was mended must not be mixed in."""
     sample, upstream = trial.sample, trial.upstream
     only = (*sample.failing, *sample.passing)
-    plan = Plan(source=trial.source, arms=tuple(trial.arms), only=only, kind=_KIND)
+    plan = Plan(
+        source=trial.source, arms=tuple(trial.arms), only=only, kind=_KIND, timeout=timeout, identify=identify
+    )
     with Replay(store, plan, new_run_name(_KIND)) as job:
         result = await job.run(wording, advance)
     if result.dead:
@@ -83,7 +70,9 @@ async def run_trial(
 
 async def _recover(store: Store, trial: Trial, job: Replay, advance: Callable[[], None]) -> list[Recovered]:
     recovered = []
-    async with sending(store.path, [trial.upstream], store.warn, deadline=job.plan.timeout) as sender:
+    async with sending(
+        store.path, [trial.upstream], store.warn, deadline=job.plan.timeout, identify=job.plan.identify
+    ) as sender:
         target = sender.targets[trial.upstream]
         for turn in trial.swallowed:
             model = trial.arms[0].model or turn.model

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from turntap.analysis.diagnosis import diagnosis_of
 from turntap.analysis.diagnosis.first_cause import first_cause
@@ -25,8 +25,8 @@ CHANNELS = (Channel.HINT, Channel.TEXT, Channel.CONSTRAINED, Channel.RAW)
 _MOST_RECOVERIES = 1
 _FORCED_MODES = {"stream": True, "whole": False}  # how a replay's arm ends, where it set `stream`
 
-Upstreams = Upstream | Callable[[str], Upstream]
-"""Where to send, or what finds that from the name of the recorded upstream."""
+Destination = Callable[[str], Arm]
+"""Where to send, and to which model, given the name of the recorded upstream."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,15 +61,18 @@ class Trial:
 
 def plan_trial(
     store: Store,
-    selection: Selection | None,
-    upstream: Upstreams,
+    selections: Sequence[Selection],
+    destination: Destination,
     budget: int = BUDGET,
     *,
     channels: Sequence[Channel] = CHANNELS,
     sample: int | None = None,
+    keep_model: bool = True,
 ) -> Trial | None:
-    """For the arm with the most failing turns. None where no turn that offered tools fails."""
-    selections = [selection] if selection else []
+    """For the arm with the most failing turns. None where no turn that offered tools fails.
+
+    With `keep_model`, the recorded upstream is asked for the recorded model, whichever the config names.
+    """
     found = diagnosis_of(store, selections).diagnoses
     silent = {
         (t.run, t.arm) for t in (store.turn(d.examples[0]) for d in found if d.cause == Outcome.NO_CALL)
@@ -88,7 +91,7 @@ def plan_trial(
     def turns(*, failing: bool) -> Iterator[Turn]:
         return (turn for turn in store.turns([source]) if turn.offered and fails(turn) == failing)
 
-    arms = _arms(next(turns(failing=True)), upstream, channels)
+    arms = _arms(next(turns(failing=True)), destination, channels, keep_model)
     swallowed = sample_of(filter(_is_swallowed, turns(failing=True)), _MOST_RECOVERIES, 0)
     passes = sizes[run, arm, False]
     room = (budget - len(swallowed)) // len(arms)
@@ -110,10 +113,11 @@ def plan_trial(
     )
 
 
-def _arms(turn: Turn, upstreams: Upstreams, channels: Sequence[Channel]) -> list[Arm]:
+def _arms(turn: Turn, destination: Destination, channels: Sequence[Channel], keep_model: bool) -> list[Arm]:
     if Channel.FORCED in channels:
         raise InputError("The forced channel always gets a call, so it proves nothing. Use constrained.")
-    upstream = upstreams if isinstance(upstreams, Upstream) else upstreams(turn.upstream)
+    arm = destination(turn.upstream)
+    upstream = arm.upstream
     is_recorded = upstream.name == turn.upstream
     # Only llama.cpp gives its template out, and one that drops tools is no use.
     served = is_recorded and turn.stack.name == "llama.cpp" and bool(turn.stack.takes_tools)
@@ -121,8 +125,9 @@ def _arms(turn: Turn, upstreams: Upstreams, channels: Sequence[Channel]) -> list
     if set(tried) <= {turn.channel}:
         raise InputError("That leaves no channel to try. Name another, or give raw its --template.")
     stream = _FORCED_MODES.get(turn.arm.rpartition("/")[2])
+    model = None if is_recorded and keep_model else arm.model
     return [
-        Arm(upstream, channel, None if is_recorded else upstream.model, stream)
+        replace(arm, channel=channel, model=model, stream=stream)
         for channel in dict.fromkeys([Channel(turn.channel), *tried])
     ]
 

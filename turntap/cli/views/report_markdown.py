@@ -1,16 +1,14 @@
-"""A report as Markdown for a paper, and as rows for a spreadsheet."""
+"""A report as Markdown for a paper."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import fields
-from typing import Any
+from collections.abc import Iterator
 
 from turntap import __version__
-from turntap.analysis.group import Group, Spread, name_stacks
+from turntap.analysis.group import Group, name_stacks
 from turntap.analysis.intervals import DRAWS, SEED, Method
-from turntap.analysis.rates import MEASURES, NOT_MEASURED, Rate, percent
+from turntap.analysis.rates import NOT_MEASURED, percent
 from turntap.analysis.report import Report
-from turntap.analysis.tally import QUANTITIES, Setting
-from turntap.classify.verdict import Code, Outcome
+from turntap.analysis.tally import Setting
+from turntap.classify.verdict import Outcome
 from turntap.cli.views import figures, markdown
 from turntap.text import counted
 
@@ -31,14 +29,14 @@ def report_markdown(report: Report) -> str:
     groups = report.groups
     warnings = markdown.warnings(report.warnings, [group.name for group in groups])
     if not groups:
-        return markdown.document([markdown.paragraph(figures.nothing_to_report(report)), warnings])
+        return markdown.document([markdown.prose(figures.nothing_to_report(report)), warnings])
     seen = [outcome for outcome in Outcome if any(group.outcomes[outcome] for group in groups)]
     outcomes = (
         [
             group.name,
             *(f"{group.outcomes[outcome]:,}" for outcome in seen),
-            _listed(group.causes),
-            _listed(group.findings),
+            figures.listed(group.causes),
+            figures.listed(group.findings),
         ]
         for group in groups
     )
@@ -57,32 +55,6 @@ def report_markdown(report: Report) -> str:
             markdown.paragraph(*_methods(report)),
         ]
     )
-
-
-def report_rows(report: Report) -> Iterator[dict[str, Any]]:
-    """A number or a word in each cell, and the same columns whatever was measured."""
-    parts: dict[str, list[str]] = {
-        **{name: [field.name for field in fields(Rate)] for name in MEASURES},
-        **{name: [field.name for field in fields(Spread)] for name in QUANTITIES},
-    }
-    for group in report.groups:
-        row: dict[str, Any] = {}
-        for name, value in group.record().items():
-            if name in parts:
-                row |= {f"{name}_{part}": value and value[part] for part in parts[name]}
-            elif name in ("outcomes", "left_out"):
-                row |= {f"{name}_{key}": count for key, count in value.items()}
-            elif name == "findings":
-                row |= {f"{name}_{code}": value.get(code, 0) for code in Code}
-            elif name == "causes":
-                row[name] = _listed(value)
-            else:
-                row[name] = ", ".join(value) if name == "stacks" else value
-        yield row
-
-
-def _listed(counts: Mapping[Any, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def _rates(group: Group) -> list[str]:
