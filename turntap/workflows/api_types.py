@@ -49,9 +49,12 @@ class Turn(Verdict):
     attempts: int
     attempt_outcomes: tuple[str, ...]
     source_turn: str | None
+    counted: bool
+    """Whether it counts toward the model's rates."""
     started: float
     """In Unix seconds."""
     latency: float
+    """In seconds, of the attempt that decided the outcome."""
     prompt_tokens: int | None
     output_tokens: int | None
 
@@ -67,9 +70,15 @@ class Group:
     stack: str | None
     stack_version: str | None
     channel: str | None
+    episode: str | None
+    """Set when grouping by episode."""
+    tool: str | None
+    """Set when grouping by tool, except for the turns with no call."""
     episodes: int
     turns: int
     outcomes: dict[str, int]
+    causes: dict[str, int]
+    findings: dict[str, int]
     fidelity: float | None
     fidelity_ci_low: float | None
     fidelity_ci_high: float | None
