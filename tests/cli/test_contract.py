@@ -1,0 +1,74 @@
+"""Scripts depend on the flags, fields and columns in contract/. Add to those files, and take nothing out."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from tests.support.commands import COMMANDS, LISTING, formats, options
+
+PINNED = Path(__file__).parent / "contract"
+KINDS = {str: "text", int: "number", float: "number", bool: "bool", list: "list", dict: "object"}
+KEYED_BY_DATA = {"arguments", "request", "labels"}
+KEYED_BY_CODE = {
+    "causes",
+    "findings",
+    "finding_evidence",
+    "faults",
+    "failures",
+    "repairs",
+    "unanswered",
+    "differences",
+}
+
+
+def assert_pinned(name, found):
+    """`found` has a set of words for each subject. The file has a line for each."""
+    text = "".join(f"{subject}: {' '.join(sorted(words))}\n" for subject, words in sorted(found.items()))
+    Path(name).write_text(text)
+    lines = (line.split(": ") for line in (PINNED / name).read_text().splitlines())
+    pinned = {(subject, word) for subject, words in lines for word in words.split()}
+    now = {(subject, word) for subject, words in found.items() for word in words}
+    keys = {(subject, word.partition("=")[0]) for subject, word in now}
+    assert sorted(pinned - now - keys) == [], "These are public, and must stay."
+    assert sorted(now - pinned) == [], (
+        f"If these can be kept for good, copy {Path(name).absolute()} to {PINNED}."
+    )
+
+
+def gather_shapes(path, value, shapes):
+    """Adds each field and its kinds, under the path of its object. Any field may also be null."""
+    name = path.rpartition(".")[2]
+    if isinstance(value, list):
+        for item in value:
+            gather_shapes(f"{path}[]", item, shapes)
+    elif isinstance(value, dict) and name not in KEYED_BY_DATA:
+        for key, each in value.items():
+            key = "*" if name in KEYED_BY_CODE else key
+            shapes[path].setdefault(key, set()).update([] if each is None else [KINDS[type(each)]])
+            gather_shapes(f"{path}.{key}", each, shapes)
+
+
+def test_the_flags():
+    found = {}
+    for name, command in COMMANDS.items():
+        words = {flag for each in options(command).values() for flag in (*each.opts, *each.secondary_opts)}
+        words |= {f"${each.envvar}" for each in command.params if each.envvar}
+        found[name] = words | set(command.collect_usage_pieces(None)[1:])
+        if "--format" in words:
+            found[f"{name} --format"] = set(formats(command))
+    assert_pinned("flags.txt", found)
+
+
+def test_the_json_fields(cli, showcase):
+    shapes = defaultdict(dict)
+    for words in showcase.values():
+        gather_shapes(words[0], cli(*words, "--format", "json").json, shapes)
+    found = {
+        path: {word for key, kinds in fields.items() for word in [f"{key}={kind}" for kind in kinds] or [key]}
+        for path, fields in shapes.items()
+    }
+    assert_pinned("json.txt", found)
+
+
+def test_the_csv_columns(cli, showcase):
+    headers = {name: cli(*showcase[name], "--format", "csv").out.partition("\n")[0] for name in LISTING}
+    assert_pinned("csv.txt", {name: set(header.split(",")) for name, header in headers.items()})
