@@ -46,6 +46,7 @@ class Cause(StrEnum):
     CLIENT_TIMEOUT = "client_timeout"
     CLIENT_LEFT = "client_left"
     RECORDER_STOPPED = "recorder_stopped"
+    NOT_CAPTURED = "not_captured"
 
     OUTPUT_SWALLOWED = "output_swallowed"
     CUT_BY_MAX_TOKENS = "cut_by_max_tokens"
@@ -76,6 +77,7 @@ _BLAMED = {
         Cause.TOO_BIG,
         Cause.CLIENT_TIMEOUT,
         Cause.RECORDER_STOPPED,
+        Cause.NOT_CAPTURED,
         Cause.REASONING_ONLY,
         Cause.NO_OUTPUT,
     ),

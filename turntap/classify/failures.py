@@ -28,6 +28,7 @@ _ENDINGS = {
         Outcome.TIMEOUT, Cause.DEADLINE, "The reply was not whole when --timeout ran out."
     ),
     Ending.STOPPED: Failure(Outcome.CANCELLED, Cause.RECORDER_STOPPED, "The recorder was stopped."),
+    Ending.NOT_CAPTURED: Failure(Outcome.CANCELLED, Cause.NOT_CAPTURED, "The capture has no whole reply."),
     Ending.UNREACHABLE: Failure(Outcome.SERVER_ERROR, Cause.UNREACHABLE, "The server could not be reached."),
     Ending.UPSTREAM_CUT: Failure(
         Outcome.SERVER_ERROR, Cause.STREAM_CUT, "The connection broke before the reply was whole."

@@ -13,7 +13,7 @@ _WORDS = {
         *("err_connection_refused", "err_connection_timed_out", "err_name_not_resolved", "err_cert_"),
         *("err_ssl_", "err_address_unreachable", "err_internet_disconnected"),
     ),
-    Ending.STOPPED: ("connection killed", "err_blocked_by"),  # by mitmproxy's user, or by the browser
+    Ending.NOT_CAPTURED: ("connection killed", "err_blocked_by"),  # by mitmproxy's user, or by the browser
 }
 
 

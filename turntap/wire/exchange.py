@@ -15,6 +15,7 @@ class Ending(StrEnum):
     UNREACHABLE = "unreachable"
     DEADLINE = "deadline"  # our own --timeout
     STOPPED = "stopped"  # the recorder was stopped or killed
+    NOT_CAPTURED = "not_captured"  # another program dropped the request, or did not keep its reply
     REFUSED = "refused"  # turntap answered by itself, and nothing was forwarded
 
 

@@ -43,7 +43,7 @@ class Captures:
         if error:
             exchange.ending, exchange.fault = ending_of(error), error
         elif exchange.status is None:
-            exchange.ending, exchange.fault = Ending.STOPPED, "The capture shows no reply, and no reason."
+            exchange.ending, exchange.fault = Ending.NOT_CAPTURED, "It shows no reply, and no reason."
         self._note_gaps(exchange)
         exchange.id = self._id_of(without_credentials(exchange))
         check(exchange)
@@ -63,7 +63,7 @@ class Captures:
         answered = exchange.ending is Ending.COMPLETE and 200 <= (exchange.status or 0) < 300
         stated_empty = header(exchange.response_headers, "content-length") == "0"
         if lacks_reply := answered and not exchange.response_body and not stated_empty:
-            exchange.ending, exchange.fault = Ending.STOPPED, "The capture lacks the reply's body."
+            exchange.ending, exchange.fault = Ending.NOT_CAPTURED, "The reply's body was not saved."
         self._incomplete += lacks_reply or not exchange.request_body
 
     def _id_of(self, exchange: Exchange) -> str:

@@ -135,6 +135,10 @@ GENERAL = {
     "recorder_stopped": Entry(
         "turntap was stopped during the reply", "Let the harness finish before you stop turntap."
     ),
+    "not_captured": Entry(
+        "The capture lacks the reply",
+        "Save it with content: set store_streamed_bodies in mitmproxy. Or record with `turntap run`.",
+    ),
     # The reply was emptied.
     "output_swallowed": Entry(
         "The server swallows what the model writes",
