@@ -67,20 +67,25 @@ SMALL = Shape(turns=1, tools=1, words=20, result=0, manner="whole")
 AGENT = Shape(turns=40, tools=6, words=196, result=300, manner="burst", earlier=38)
 
 
-def _words(noise: random.Random, count: int) -> list[str]:
+def words_of(noise: random.Random, count: int) -> list[str]:
     start = noise.randrange(len(_WORDS) - count)
     return _WORDS[start : start + count]
 
 
+def source_of(noise: random.Random, length: int) -> str:
+    start = noise.randrange(len(_SOURCE) - length)
+    return _SOURCE[start : start + length]
+
+
 @cache
-def _tool(name: str) -> dict[str, Any]:
+def tool_named(name: str) -> dict[str, Any]:
     noise = random.Random(name)
     properties = {
-        field: {"type": kind, "description": "".join(_words(noise, 6))}
+        field: {"type": kind, "description": "".join(words_of(noise, 6))}
         for field, kind in (("path", "string"), ("line", "integer"))
     }
     parameters = {"type": "object", "properties": properties, "required": ["path"]}
-    function = {"name": name, "description": "".join(_words(noise, 15)), "parameters": parameters}
+    function = {"name": name, "description": "".join(words_of(noise, 15)), "parameters": parameters}
     return {"type": "function", "function": function}
 
 
@@ -90,7 +95,7 @@ def _answer(step: int, words: int) -> tuple[list[str], dict[str, Any]]:
         {"path": f"src/{noise.randrange(999)}.py", "line": noise.randrange(999)}
     ).decode()
     function = {"name": _TOOL_NAMES[0], "arguments": arguments}
-    return _words(noise, words), {
+    return words_of(noise, words), {
         "id": f"call_{noise.randbytes(12).hex()}",
         "type": "function",
         "function": function,
@@ -99,11 +104,11 @@ def _answer(step: int, words: int) -> tuple[list[str], dict[str, Any]]:
 
 def episode(shape: Shape, seed: int) -> Iterator[bytes]:
     """Its requests, ready to send."""
-    noise, tools = random.Random(seed), [_tool(name) for name in _TOOL_NAMES[: shape.tools]]
+    noise, tools = random.Random(seed), [tool_named(name) for name in _TOOL_NAMES[: shape.tools]]
     history: list[dict[str, Any]] = [
-        {"role": "system", "content": "".join(_words(random.Random(0), 20 * shape.tools))}
+        {"role": "system", "content": "".join(words_of(random.Random(0), 20 * shape.tools))}
     ]
-    latest = {"role": "user", "content": "".join(_words(noise, 40))}
+    latest = {"role": "user", "content": "".join(words_of(noise, 40))}
     for number in range(shape.earlier + shape.turns):
         step = noise.getrandbits(40)
         latest["content"] += f"<step {step} {shape.words} {shape.manner}>"
@@ -113,12 +118,7 @@ def episode(shape: Shape, seed: int) -> Iterator[bytes]:
             yield request(orjson.dumps(body), headers=_SDK_HEADERS)
         words, call = _answer(step, shape.words)
         history.append({"role": "assistant", "content": "".join(words), "tool_calls": [call]})
-        start = noise.randrange(len(_SOURCE) - shape.result)
-        latest = {
-            "role": "tool",
-            "tool_call_id": call["id"],
-            "content": _SOURCE[start : start + shape.result],
-        }
+        latest = {"role": "tool", "tool_call_id": call["id"], "content": source_of(noise, shape.result)}
 
 
 def _reply(sent: Message, peer: Peer) -> None:

@@ -53,6 +53,20 @@ def test_a_recorder_that_outlives_an_upgrade_leaves_classifying_to_the_new_versi
     assert len(warnings) == 1
 
 
+def test_it_leaves_a_late_look_up_to_the_new_version_too(recorder, store, db, monkeypatch):
+    with recorder() as writing:
+        writing.whole(turn(lookup="late"))
+        store.catch_up()
+        with monkeypatch.context() as later:
+            later.setattr(classify, "VERSION", classify.VERSION + 1)
+            with open_store(db, print):
+                writing.lookup("late", "u", "m", 0.0, Stack(name="vllm"))
+        assert records(store)[0]["stack"] == "unknown"
+    monkeypatch.setattr(classify, "VERSION", classify.VERSION + 1)
+    with open_store(db, print) as newer:
+        assert records(newer)[0]["stack"] == "vllm"
+
+
 def test_links_do_not_depend_on_which_recorder_took_a_turn(recorder, store, monkeypatch):
     monkeypatch.setattr("turntap.store.drain._BATCH_SIZE", 4000)
     with recorder() as one, recorder() as other:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from turntap.classify.traits import hash_id
+from turntap.classify.turn import Turn
 from turntap.classify.turn_table import QUANTITIES, Column, TurnTable
 from turntap.store.database import Connection
 from turntap.store.runs import Selection
@@ -62,4 +64,9 @@ def read_table(
 
     order = np.lexsort((np.concatenate(pieces["place"]), np.concatenate(pieces.pop("started"))))
     ordered = {name: np.concatenate(pieces.pop(name))[order] for name in list(pieces)}
-    return TurnTable.from_columns(ordered, lambda places: list(turns_at(db, moment, places).values()))
+    return TurnTable.from_columns(ordered, partial(_read, db, moment))
+
+
+def _read(db: Connection, moment: Moment, places: Sequence[int]) -> list[Turn]:
+    """A place may be asked for twice."""
+    return list(map(turns_at(db, moment, places).__getitem__, places))

@@ -1,0 +1,94 @@
+"""Counting by kinds must give what counting every turn alone does."""
+
+import random
+import time
+from dataclasses import replace
+from functools import partial
+
+import pytest
+
+from benchmarks.fleet import RECORDING, REPLAY, Fleet
+from tests.support.corpus import CASES, exchange_of
+from tests.support.episodes import turn
+from tests.support.replies import TAGGED_CALL, answering, asking, user
+from turntap.analysis.by import By
+from turntap.analysis.compare import compare
+from turntap.analysis.diagnosis import diagnose, diagnosis_of
+from turntap.analysis.diagnosis.history import follows_result
+from turntap.analysis.matchups import compare_runs
+from turntap.analysis.report import build_report, report_on
+from turntap.classify.turn_table import TurnTable
+from turntap.store.recorder import Recorder, new_id
+from turntap.store.runs import Selection
+from turntap.store.store import open_store
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """A fleet's night, replayed twice over, and every real exchange of the corpus."""
+    db, fleet, noise = tmp_path_factory.mktemp("mixed") / "turntap.db", Fleet(), random.Random(0)
+    with open_store(db, print, create=True) as store:
+        with Recorder(db, print) as recorder:
+            fleet.introduce(recorder)
+            night = list(fleet.night(500))
+            replayed = [each for each in night if each.run == REPLAY]
+            for each in replayed:
+                other = noise.choice([each, noise.choice(replayed)])
+                reply = {"status": other.status, "response_body": other.response_body}
+                night.append(replace(each, id=new_id(), repeat=2, ended=each.ended + 1000, **reply))
+            for at, case in enumerate(CASES):
+                night.append(
+                    replace(exchange_of(case), id=new_id(), run="corpus", started=at, ended=at + 0.5)
+                )
+            assert all(map(recorder.whole, night))
+        store.catch_up()
+        assert store.totals(RECORDING) == (fleet.episodes, fleet.turns)
+        yield store
+
+
+def one_by_one(store, *selections):
+    return TurnTable.of(store.turns(selections))
+
+
+@pytest.mark.parametrize("by", [(), *([each] for each in By), [By.TOOL, By.EPISODE], [By.MODEL, By.TOOL]])
+def test_reports_agree(mixed, by):
+    assert report_on(mixed, by=by).record() == build_report(one_by_one(mixed), by=by).record()
+
+
+def test_diagnoses_agree(mixed):
+    expected = diagnose(one_by_one(mixed), is_closing=partial(follows_result, mixed))
+    assert diagnosis_of(mixed) == expected
+    assert len({each.cause for each in expected.diagnoses}) > 20
+    assert any(each.case.tokens for each in expected.diagnoses)
+
+
+def test_comparisons_agree(mixed):
+    a = Selection(RECORDING)
+    found = compare_runs(mixed, a, Selection(REPLAY)).comparisons
+    arms = [Selection(REPLAY, (arm,)) for arm in mixed.arms(REPLAY)]
+    assert found == [compare(one_by_one(mixed, a), one_by_one(mixed, b), (str(a), str(b))) for b in arms]
+    assert all(each.b.noise.outcome and each.agreement.same_tools for each in found)
+
+
+def test_there_are_far_fewer_kinds_than_turns(mixed):
+    with mixed.table([Selection(REPLAY)]) as table:
+        assert len(table) == 1000 > 20 * len(table.kinds)
+
+
+def test_arms_and_whole_runs_are_chosen_together(mixed):
+    arm, _ = mixed.arms(REPLAY)
+    selections = [Selection(REPLAY, (arm,)), Selection("corpus")]
+    expected = [t.id for t in mixed.turns() if t.run == "corpus" or (t.run, t.arm) == (REPLAY, arm)]
+    assert [t.id for t in mixed.turns(selections)] == expected
+    with mixed.table(selections) as table:
+        assert [t.id for t in table.turns_at(range(len(table)))] == expected
+
+
+def test_a_call_that_may_yet_be_run_is_not_of_a_kind_with_one_that_was_ignored(recorder, store):
+    with recorder() as writing:
+        for number, age in enumerate((1000, 900, 0)):
+            each = turn("r", asking(user(f"Task {number}")), answering(TAGGED_CALL), connection=writing.name)
+            writing.whole(replace(each, started=time.time() - age, ended=time.time() - age))
+        store.catch_up()
+        assert report_on(store).groups[0].findings == {"call_ignored": 2}
+    assert report_on(store).groups[0].findings == {"call_ignored": 3}
