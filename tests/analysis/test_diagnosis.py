@@ -91,7 +91,7 @@ def test_a_healthy_run_has_nothing_wrong(diagnosed, cli, exchanges):
 
 def test_an_empty_run_is_not_healthy(db, cli):
     build.record(db, [], quiet="recording")
-    for form in ("text", "markdown"):
+    for form in ("table", "markdown"):
         told = cli("diagnose", "quiet", "--format", form).out
         assert ("empty" in told, "nothing wrong" in told) == (True, False)
     assert cli("diagnose", "--format", "json").json == {"diagnoses": [], "empty": True}

@@ -63,7 +63,7 @@ def test_a_broken_category_fails_in_every_format_and_its_cases_are_named(bench, 
     results = {form: gate("worse", "--format", form) for form in ("table", "markdown", "junit", "json")}
     assert {result.status for result in results.values()} == {1}
     lonely, simple = results["json"].json["rows"]
-    assert (lonely["verdict"], simple["verdict"], simple["change"]) == ("pass", "fail", -50)
+    assert (lonely["verdict"], simple["verdict"], simple["change_points"]) == ("pass", "fail", -50)
     assert "Broke: timer, music." in results["table"].out
     assert max(map(len, results["table"].out.splitlines())) <= 80
     assert "| simple | 4 | 100.0% | 50.0% | -50.0 | 25 | fail |" in results["markdown"].out
@@ -116,7 +116,7 @@ def test_a_redacted_export_is_too_little_data(bench, gate, cli):
     result = gate("first", "--db", "other.db", "--format", "json", reference="reference.json")
     assert (result.status, [doubt["code"] for doubt in result.json["doubts"]]) == (1, ["redacted"])
     scores = cli("score", "first", "--db", "other.db", "--format", "json")
-    assert (scores.json["redacted"], "redacted export" in scores.err) == (5, True)
+    assert (scores.json["redacted_cases"], "redacted export" in scores.err) == (5, True)
 
 
 def test_an_edited_suite_makes_the_reference_stale(bench, gate):
@@ -158,7 +158,7 @@ def test_recordings_are_gated_on_fidelity_and_serving_failures(db, gate):
     rows = {
         run: gate(run, "--format", "json").json["rows"] for run in ("again", "chatty", "refused", "silent")
     }
-    assert {run: [(row["change"], row["verdict"]) for row in each] for run, each in rows.items()} == {
+    assert {run: [(row["change_points"], row["verdict"]) for row in each] for run, each in rows.items()} == {
         "again": [(0, "pass"), (0, "pass")],
         "chatty": [(-20, "fail"), (0, "pass")],
         "refused": [(0, "pass"), (20, "fail")],

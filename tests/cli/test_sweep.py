@@ -31,6 +31,13 @@ def offered(upstream):
     ]
 
 
+def test_a_run_keeps_its_goal_for_later_prints_and_figures(sweep, cli):
+    sweep("--sizes", 5, "--sample", 2, "--hold", 90, "--as", "s")
+    assert cli("sweep", "s", "--format", "json").json["hold"] == 0.9
+    assert cli("sweep", "s", "--format", "json", "--hold", 60).json["hold"] == 0.6
+    assert "goal of 90%" in cli("report", "s", "--format", "html").out
+
+
 def test_a_model_that_gives_out_is_told_again_from_the_store_in_every_format(sweep, upstream, cli):
     upstream.handler = oracle(lambda _, tools: "right" if len(tools) < 12 else "wrong")
     first = sweep("--sizes", "5:15:5", "--sample", 12, "--as", "s")
@@ -88,7 +95,7 @@ def test_own_questions_and_tools_from_a_file_in_another_folder(cli, upstream):
     Path("evals").mkdir()
     Path("evals/q.jsonl").write_text(OWN_CASES.read_text().splitlines()[0])
     Path("evals/t.json").write_text(json.dumps([{"name": name} for name in ("a", "b", "b", "get_forecast")]))
-    Path("evals/s.toml").write_text('model = "m"\nsuite = "q.jsonl"\ntools = "t.json"\nsizes = 3\nrepeat = 9')
+    Path("evals/s.toml").write_text('model = "m"\nsuite = "q.jsonl"\ndistractors = "t.json"\nsizes = 3\nrepeat = 9')
     assert (
         cli("sweep", "--matrix", "evals/s.toml", "--to", upstream.url, "--repeat", 1, "--no-identify").status
         == 0
@@ -114,7 +121,7 @@ def test_the_example_file_plans_a_sweep(cli, db):
         (["--name-length", "65"], "--name-length is wrong"),
         (["--position", "top"], "'middle'"),
         (["--hold", "0.8"], "percentage"),
-        (["--tools", "gone.json"], "Cannot read"),
+        (["--distractors", "gone.json"], "Cannot read"),
         (["earlier"], "only prints"),
     ],
 )

@@ -74,9 +74,12 @@ def _details(group: Group, tally: Tally) -> Iterator[tuple[str, str]]:
         name, rate = max(rates.items(), key=lambda item: item[1].episode_mean)
         if rate.episode_mean >= _HIGH_RATE:
             yield "few_answered", f"{_label(name)} counts {rate.turns:,} of {naive.turns:,} turns"
-    if group.empty:
+    if group.empty_in_worst_case:
         worst = ", ".join(f"{_label(name)} {percent(rate.worst_case)}" for name, rate in rates.items())
-        yield "empty_turns", counted(group.empty, "empty turn") + (worst and f"; at worst, {worst}")
+        yield (
+            "empty_turns",
+            counted(group.empty_in_worst_case, "empty turn") + (worst and f"; at worst, {worst}"),
+        )
     if group.unjudged:
         yield "unjudged_calls", counted(group.unjudged, "turn")
     for name, rate in rates.items():

@@ -61,7 +61,7 @@ class Group:
     call_validity: Rate | None
     naive: Rate | None
     left_out: dict[str, int]  # by the keys of LEFT_OUT
-    empty: int  # the `empty` turns that `worst_case` counts as failures
+    empty_in_worst_case: int  # the `empty` turns that `worst_case` counts as failures
     unjudged: int  # readable calls to unknown tools, left out of `call_validity`
 
     latency: Spread | None
@@ -112,7 +112,7 @@ def summarise(tally: Tally, name: str, *, episode: str | None = None, tool: str 
         call_validity=estimate(tally.scores("call_validity")),
         naive=estimate(tally.scores("naive")),
         left_out={reason: tally.counts[reason] for reason in LEFT_OUT},
-        empty=tally.empty,
+        empty_in_worst_case=tally.empty,
         unjudged=tally.counts["unjudged"],
         **{name: _spread(tally.sample(name)) for name in QUANTITIES},
     )

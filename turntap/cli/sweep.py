@@ -41,8 +41,8 @@ def sweep(
     suite: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Your own questions, as for bench.")
     ] = None,
-    tools: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Definitions of your own tools, as the distractors.")
+    distractors: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your own tools, to offer beside the right ones.")
     ] = None,
     sample: Annotated[int | None, typer.Option(metavar="N", help="Only N cases, drawn at random.")] = None,
     repeat: Annotated[
@@ -54,7 +54,10 @@ def sweep(
     reuse_prefix: Annotated[
         bool, typer.Option("--reuse-prefix", help="Share distractors among cases, for the server's cache.")
     ] = False,
-    hold: Annotated[float, typer.Option(metavar="PERCENT", help="The rate that a size must reach.")] = 75,
+    hold: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="The rate that a size must reach. [default: the run's, or 75]"),
+    ] = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", help="For each reply.")] = None,
     temperature: Annotated[
         float | None, typer.Option(metavar="T", help="Sent with each request. [default: 0]")
@@ -83,12 +86,13 @@ def sweep(
     from turntap.wire.tools import read_tools
     from turntap.wire.values import encodable
 
-    if not 1 < hold < 100:
+    if hold is not None and not 1 < hold < 100:
         raise InputError("--hold is wrong: give a percentage above 1 and below 100, such as 75.")
     flags = {
         "to": to, "model": model, "channel": channel, "sizes": sizes, "position": position,
-        "description_length": description_length, "name_length": name_length, "suite": suite, "tools": tools,
-        "sample": sample, "repeat": repeat, "seed": seed, "reuse_prefix": reuse_prefix or None,
+        "description_length": description_length, "name_length": name_length, "suite": suite,
+        "distractors": distractors, "sample": sample, "repeat": repeat, "seed": seed,
+        "reuse_prefix": reuse_prefix or None,
         "max_tokens": max_tokens, "temperature": temperature, "concurrency": concurrency, "timeout": timeout,
         "template": template, "api_key_env": api_key_env,
     }  # fmt: skip
@@ -105,9 +109,8 @@ def sweep(
     named_arms(settings, loaded)  # a missing --to or --model is told before a database is made
     wording = Wording.from_config(loaded.wording)
     chosen = targets(settings, tell)
-    cases = expand(
-        chosen, settings, read_tools(json.loads(read_tools_file(settings.tools))) if settings.tools else ()
-    )
+    own = settings.distractors
+    cases = expand(chosen, settings, read_tools(json.loads(read_tools_file(own))) if own else ())
     with store_for_asking(db, dry_run=dry_run) as store:
         job = Bench(
             store,
@@ -118,7 +121,7 @@ def sweep(
             asking=Asking(temperature=settings.temperature, max_tokens=settings.max_tokens),
             identify=identify,
             kind="sweep",
-            about={"reuse_prefix": settings.reuse_prefix},
+            about={"reuse_prefix": settings.reuse_prefix, "hold": hold and hold / 100},
         )
         total = job.pending().total()
         scope = f"{counted(len(chosen), 'case')} at {counted(len(settings.sizes), 'size')}"
@@ -132,12 +135,12 @@ def sweep(
     return sending.tell_shortfalls(job.result)
 
 
-def _print(store: "Store", run: str, hold: float, form: str) -> None:
+def _print(store: "Store", run: str, hold: float | None, form: str) -> None:
     from turntap.analysis.sweep import sweep_on
     from turntap.cli.views import sweep as view
     from turntap.cli.views.rows import step_rows
 
-    made = sweep_on(store, store.select(run), hold / 100)
+    made = sweep_on(store, store.select(run), hold and hold / 100)
     print_result(
         form,
         table=lambda shown: view.print_curves(shown, made),

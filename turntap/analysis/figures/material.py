@@ -11,8 +11,6 @@ from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.suites.roster import entries
 
-HOLD = 0.75  # the share that a sweep's size must reach
-
 
 @dataclass(frozen=True)
 class Material:
@@ -30,7 +28,7 @@ def material_of(store: Store, selections: Sequence[Selection], by: Sequence[By])
         if not entries(run.plan):
             continue
         if run.kind == "sweep":
-            sweeps.append(sweep_on(store, selection, HOLD))
+            sweeps.append(sweep_on(store, selection))
         else:
             scores.append(score_run(store, selection))
     return Material(report, scores, sweeps)

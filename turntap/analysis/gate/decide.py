@@ -22,6 +22,10 @@ class Row:
     change: float | None = None  # in points
     broken: Sequence[str] = ()  # cases that do worse in the candidate
 
+    def record(self) -> dict[str, Any]:
+        plainer = {"change": "change_points", "budget": "budget_points", "broken": "broken_cases"}
+        return {plainer.get(name, name): value for name, value in asdict(self).items()}
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -30,6 +34,11 @@ class Advice:
     code: str
     row: str
     detail: str
+
+    def record(self, unit: str) -> dict[str, str]:
+        """With the fields of a report's warnings."""
+        message = f"{ADVICE[self.code].format(unit=unit)} ({self.row}: {self.detail})"
+        return {"code": self.code, "subject": self.row, "detail": self.detail, "message": message}
 
 
 ADVICE = {
@@ -57,9 +66,9 @@ class Decision:
         return {
             "verdict": self.verdict,
             **{name: side.model_dump(include={"run", "setting", "suite"}) for name, side in sides.items()},
-            "rows": [asdict(row) for row in self.rows],
+            "rows": [row.record() for row in self.rows],
             "doubts": [doubt.model_dump() for doubt in self.doubts],
-            "warnings": [asdict(warning) for warning in self.warnings],
+            "warnings": [warning.record(self.reference.unit) for warning in self.warnings],
         }
 
 

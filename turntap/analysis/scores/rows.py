@@ -57,7 +57,7 @@ class Row:
             "passed_native": self.passed_native,
             "names_right": self.names_right,
             "arguments_right": self.arguments_right,
-            "arguments": self.arguments,
+            "arguments_checked": self.arguments,
             "repairs": self.repairs,
             "passed_executable": self.executed,
             "executable_failure": self.fault and self.fault.reason,

@@ -58,7 +58,7 @@ class Scores:
         return {
             "run": self.run,
             "suite": self.suite,
-            "redacted": self.redacted,
+            "redacted_cases": self.redacted,
             "groups": [asdict(group) for group in self.groups],
             "missing": [
                 {"case": each.id, "category": each.category, "arm": each.arm} for each in self.missing

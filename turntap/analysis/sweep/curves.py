@@ -13,6 +13,8 @@ from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.text import one_line
 
+_USUAL_HOLD = 0.75
+
 
 @dataclass(frozen=True, kw_only=True)
 class Curve:
@@ -40,11 +42,12 @@ class Curves:
         return asdict(self) | {"warnings": [warning.record() for warning in self.warnings]}
 
 
-def sweep_on(store: Store, selection: Selection, hold: float) -> Curves:
-    """`hold` is the share that a size must reach, from 0 to 1."""
+def sweep_on(store: Store, selection: Selection, hold: float | None = None) -> Curves:
+    """`hold` is the share that a size must reach, from 0 to 1. By default it is the one that the run was made with."""
     run = next(run for run in store.runs() if run.name == selection.run)
     if run.kind != "sweep":
         raise InputError(f"Run {one_line(run.name)} is not a sweep. `turntap runs` lists each run's kind.")
+    hold = hold or (run.plan or {}).get("hold") or _USUAL_HOLD
     scores = score_run(store, selection)
     trials = defaultdict(list)
     for row in scores.rows:

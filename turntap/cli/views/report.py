@@ -125,7 +125,7 @@ def _print_group(console: Console, group: Group) -> None:
     print_grid(console, ("Outcomes", "turns>", "share>", ""), outcomes)
     console.print()
     headings = ["Rates", "per episode>", "95% interval", "pooled>", "turns>", "worst case>"]
-    shown = 5 if group.empty else 4
+    shown = 5 if group.empty_in_worst_case else 4
     rates = [Row(label, _rate_in_full(getattr(group, name))[:shown]) for name, label in RATE_LABELS.items()]
     print_grid(console, headings[: shown + 1], rates)
     console.print()

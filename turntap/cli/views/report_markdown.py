@@ -86,7 +86,7 @@ def _methods(report: Report) -> Iterator[str]:
     yield f"Left out of both rates: {'; '.join(omitted)}." if omitted else "No turn was left out of fidelity."
     if unjudged := sum(group.unjudged for group in groups):
         yield f"Also left out of call validity: {counted(unjudged, 'turn')} whose tools were unknown."
-    if any(group.empty for group in groups):
+    if any(group.empty_in_worst_case for group in groups):
         yield "The worst case counts empty replies as failures."
     if missing := sum(run.lost + run.unclassified for run in report.runs):
         yield f"The figures lack {counted(missing, 'exchange')} that could not be recorded or classified."

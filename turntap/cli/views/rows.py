@@ -33,7 +33,7 @@ _GROUP: _Layout = {
     "causes": (),
     "findings": list(Code),
     "left_out": list(LEFT_OUT),
-    **dict.fromkeys(("provisional", "empty", "unjudged"), ()),
+    **dict.fromkeys(("provisional", "empty_in_worst_case", "unjudged"), ()),
     **dict.fromkeys(("latency", "first_token", "prompt_tokens", "output_tokens"), _SPREAD),
 }
 _STEP: _Layout = {

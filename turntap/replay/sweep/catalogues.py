@@ -84,7 +84,7 @@ def _deal(case: Case, draw: int, pool: Sequence[Distractor], sweep: Sweep) -> _H
     if (most := len(right) + len(wrong)) < sweep.sizes[-1]:
         raise InputError(
             f"There are only {counted(most, 'tool')} for case {one_line(case.id, 60)}. "
-            f"End --sizes at {most:,}, or give more with --tools."
+            f"End --sizes at {most:,}, or give more with --distractors."
         )
     return _Hand(case, draw, right, wrong[: sweep.sizes[-1]], own.random())
 

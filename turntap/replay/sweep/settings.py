@@ -52,7 +52,7 @@ class Sweep(Matrix):
     repeat: int = Field(default=3, ge=1, le=1000)
     reuse_prefix: bool = False
     suite: Path | None = None
-    tools: Path | None = None
+    distractors: Path | None = None
     max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
     temperature: float = Field(default=0.0, ge=0, le=100)
 
