@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test test-ui lint test-mitm test-stacks test-traces test-wheel constraints
+.PHONY: help demo test test-ui lint test-mitm test-ray test-stacks test-traces test-wheel constraints
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
@@ -30,6 +30,9 @@ test-stacks: $(VENV)/.test  ## tests on real Ollama and llama.cpp, which it inst
 test-mitm: $(VENV)/mitm/.ready  ## tests on real mitmproxy, in an environment of its own (needs micromamba)
 	$(VENV)/mitm/bin/pytest --quiet -m mitm tests/proxy/test_mitm.py
 
+test-ray: $(VENV)/.ray  ## tests on a real Ray cluster, on loopback
+	$(BIN)/pytest --quiet -m ray tests/cluster
+
 test-traces: $(VENV)/.test  ## episode grouping, on the folder of harness traces in TURNTAP_TRACES
 	$(if $(TURNTAP_TRACES),,$(error Name a folder of traces: make test-traces TURNTAP_TRACES=FOLDER))
 	$(BIN)/pytest --quiet -m traces
@@ -44,7 +47,7 @@ test-wheel: $(BIN)/pip  ## the demo, from a wheel in a clean environment and ano
 constraints:  ## pin the newest versions; run it with the oldest Python that is supported
 	@set -eu; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(PYTHON) -m venv "$$scratch"; \
-	"$$scratch/bin/pip" install --quiet '.[test,lint,browser]'; \
+	"$$scratch/bin/pip" install --quiet '.[test,lint,browser,ray]'; \
 	pins=$$("$$scratch/bin/pip" list --format freeze --exclude turntap --exclude pip --exclude setuptools); \
 	printf '%s\n' '# Written by `make constraints`.' "$$pins" >constraints.txt
 
@@ -69,8 +72,8 @@ $(VENV)/mitm/.ready: pyproject.toml | $(BIN)/pip
 	$(VENV)/mitm/bin/pip install --quiet --disable-pip-version-check --editable '.[mitm]' pytest pytest-timeout trustme
 	@touch $@
 
-$(VENV)/.browser: $(VENV)/.test
-	$(BIN)/python $(INSTALL) --editable '.[browser]'
+$(VENV)/.browser $(VENV)/.ray: $(VENV)/.%: $(VENV)/.test
+	$(BIN)/python $(INSTALL) --editable '.[$*]'
 	@touch $@
 
 # Two pips must not write to one environment at once.

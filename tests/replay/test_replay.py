@@ -1,6 +1,7 @@
 import gzip
 import json
 import signal
+import sys
 import threading
 from collections import Counter
 from pathlib import Path
@@ -82,6 +83,27 @@ def test_a_model_name_for_each_upstream(db, replay, upstream):
     with ScriptedUpstream() as second:
         replay("--to", second.url, "--model", "qwen3:8b", "--model", f"{second.url}=qwen3-8b")
     assert (bodies(upstream)[0]["model"], bodies(second)[0]["model"]) == ("qwen3:8b", "qwen3-8b")
+
+
+@pytest.mark.parametrize("name", ["run/lr=0.1/step=20", "=m", "qwen3:8=b"])
+@pytest.mark.parametrize("owned", [False, True])
+def test_a_model_name_may_hold_an_equals_sign(db, cli, upstream, name, owned):
+    questions(db, 1)
+    to = f"{upstream.url}?tier=1"
+    assert (
+        cli("replay", "source", "--to", to, "--no-identify", "--model", f"{to}=" * owned + name).status == 0
+    )
+    assert bodies(upstream)[0]["model"] == name
+
+
+def test_ray_without_the_extra_names_the_install_command(db, replay, monkeypatch):
+    questions(db, 1)
+    monkeypatch.setitem(sys.modules, "ray", None)
+    result = replay("--ray", "auto")
+    assert (result.status, result.err) == (
+        2,
+        'This needs ray. In a clone of turntap, run: pip install ".[ray]"\n',
+    )
 
 
 def test_streaming_forced_either_way_makes_two_arms(db, replay, upstream, turns):
@@ -174,6 +196,13 @@ def test_the_key_comes_from_a_named_variable_and_is_not_stored(db, replay, upstr
     assert b"very-secret" not in db.read_bytes()
 
 
+def test_a_key_in_the_address_is_not_stored_when_the_server_echoes_it(db, cli, upstream, turns):
+    questions(db, 1)
+    upstream.handler = lambda request, peer: peer.send(response(request.path.encode(), "401 Unauthorized"))
+    cli("replay", "source", "--to", f"{upstream.url}?key=very-secret-key", "--no-identify")
+    assert cli("show", turns()[-1]["id"], "--response").raw == b"/v1/chat/completions?key=[redacted]"
+
+
 def test_a_dry_run_counts_and_sends_nothing(db, cli):
     questions(db, 3)
     result = cli("replay", "source", "--matrix", CONFIGS / "matrix.toml", "--repeat", 5, "--dry-run")
@@ -240,7 +269,11 @@ def test_it_resumes_without_repeating_or_losing_a_turn(db, replay, upstream, tur
         (("--repeat", 0), "--repeat is wrong"),
         (("--stream", "maybe"), "--stream is wrong"),
         (("--as", "source"), "Give --as another name"),
-        (("--model", "nowhere=m"), "names the upstream nowhere"),
+        (("--model", "ollama=m"), "names the upstream ollama"),
+        (("--model", "http://me:secret@127.0.0.1:1=m"), "names the upstream http://127.0.0.1:1,"),
+        (("--ray", "local"), "--ray is wrong"),
+        (("--ray", "ray://127.0.0.1:10001"), "--ray is wrong"),
+        (("--ray", "auto", "--concurrency", 101), "at most 100"),
         (("--channel", "raw"), "--template"),
     ],
 )

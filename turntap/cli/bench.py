@@ -58,6 +58,7 @@ def bench(
     timeout: sending.Deadline = None,
     template: sending.Template = None,
     api_key_env: sending.KeyVariable = None,
+    ray: sending.Ray = None,
     matrix: sending.MatrixFile = None,
     dry_run: sending.DryRun = False,
     identify: Identify = True,
@@ -72,10 +73,10 @@ def bench(
     from turntap.channels import Wording
     from turntap.cli.views.scores import print_summary
     from turntap.replay.bench import Asking, Bench, named_arms
+    from turntap.replay.toolbox import Toolbox
     from turntap.stacks.config import load_config
     from turntap.suites import choose
     from turntap.suites.files import read_suite
-    from turntap.suites.loading import load_provider
     from turntap.wire.values import encodable
 
     settings = sending.matrix_from(
@@ -91,6 +92,7 @@ def bench(
         concurrency=concurrency,
         template=template,
         api_key_env=api_key_env,
+        ray=ray,
     )
     if settings.outcome or settings.finding or settings.episode:
         raise InputError(f"{matrix} chooses recorded turns, and a suite has none. Use --category instead.")
@@ -103,12 +105,12 @@ def bench(
     cases = choose(read.cases, category or (), settings.sample, settings.seed)
     if read.skipped and not category:
         tell(f"Skipping what cannot be scored here: {one_line(', '.join(read.skipped), 400)}.")
-    tools = load_provider(provider) if provider else None
+    toolbox = Toolbox(provider) if provider else None
     asking = Asking(temperature=temperature, max_tokens=max_tokens, max_steps=max_steps)
 
     with store_for_asking(db, dry_run=dry_run) as store:
         name = name and encodable(name)
-        job = Bench(store, cases, settings, loaded, name, asking=asking, provider=tools, identify=identify)
+        job = Bench(store, cases, settings, loaded, name, asking=asking, toolbox=toolbox, identify=identify)
         pending = job.pending()
         size = counted(len(cases), "case")
         if pending.total() != len(cases):
@@ -118,5 +120,6 @@ def bench(
             return sending.print_arms(pending, "questions")
         if sending.run_batch(job, pending.total(), wording):
             store.catch_up()
+            tools = toolbox.provider if toolbox else None
             print_summary(console(stderr=True), score_run(store, store.select(job.name), tools))
     return sending.tell_shortfalls(job.result)

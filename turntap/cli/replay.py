@@ -31,6 +31,7 @@ def replay(
     timeout: sending.Deadline = None,
     template: sending.Template = None,
     api_key_env: sending.KeyVariable = None,
+    ray: sending.Ray = None,
     matrix: sending.MatrixFile = None,
     dry_run: sending.DryRun = False,
     identify: Identify = True,
@@ -65,6 +66,7 @@ def replay(
         timeout=timeout,
         template=template,
         api_key_env=api_key_env,
+        ray=ray,
     )
     loaded = load_config(config)
     wording = Wording.from_config(loaded.wording)

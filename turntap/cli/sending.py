@@ -2,12 +2,14 @@
 
 import signal
 from collections.abc import Coroutine
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from turntap.channels.names import Channel
+from turntap.cli.extras import needing_extra
 from turntap.cli.output import console, print_trimmed, table, tell
 from turntap.cli.progress import progress as progress
 from turntap.errors import InputError, UnfinishedError
@@ -15,7 +17,8 @@ from turntap.text import counted, one_line
 
 if TYPE_CHECKING:
     from turntap.channels import Wording
-    from turntap.replay.engine import Batch, Result
+    from turntap.replay.batch import Batch
+    from turntap.replay.ledger import Result
     from turntap.replay.matrix import Matrix
     from turntap.stacks.config import SectionT
 
@@ -51,7 +54,8 @@ Streams = Annotated[
 As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="The run to write, or to resume.")]
 Repeat = Annotated[int | None, typer.Option(metavar="N", help="Send each request N times. [default: 1]")]
 Concurrency = Annotated[
-    int | None, typer.Option(metavar="N", help="Requests in flight at once. [default: 1]")
+    int | None,
+    typer.Option(metavar="N", help="Requests in flight at once; on Ray, for each node. [default: 1]"),
 ]
 Deadline = Annotated[
     float | None,
@@ -68,6 +72,10 @@ KeyVariable = Annotated[
 MatrixFile = Annotated[
     Path | None,
     typer.Option("--matrix", metavar="FILE", help="These flags as a TOML file. Flags win over it."),
+]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Send from the nodes of this Ray cluster: HOST:PORT, or `auto`."),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the requests, and send none.")]
 
@@ -89,11 +97,15 @@ def settings_from(kind: "type[SectionT]", file: Path | None, flags: dict[str, An
         if file and isinstance(value, Path) and (key, str(value)) != ("suite", "starter"):
             written[key] = file.parent / value.expanduser()
     try:
-        return kind.model_validate(written | {k: v for k, v in flags.items() if v not in (None, [])})
+        settings = kind.model_validate(written | {k: v for k, v in flags.items() if v not in (None, [])})
     except ValidationError as error:
         mistake = error.errors()[0]
         flag, problem = str(mistake["loc"][0]).replace("_", "-"), mistake["msg"].removeprefix("Value error, ")
         raise InputError(f"--{flag} is wrong: {problem}.") from None
+    if getattr(settings, "ray", None):
+        with needing_extra("ray", "ray"):
+            import_module("turntap.replay.cluster.driver")
+    return settings
 
 
 def until_interrupted(work: Coroutine[Any, Any, T], advice: str) -> T:
@@ -114,11 +126,11 @@ def until_interrupted(work: Coroutine[Any, Any, T], advice: str) -> T:
         raise UnfinishedError(f"Interrupted. {advice}") from None
 
 
-def destination(job: "Batch[Any]") -> str:
+def destination(job: "Batch") -> str:
     return f"the rest of {job.name}" if job.resumed else f"run {job.name}"
 
 
-def run_batch(job: "Batch[Any]", total: int, wording: "Wording") -> bool:
+def run_batch(job: "Batch", total: int, wording: "Wording") -> bool:
     """Returns whether its run has anything to show."""
     with progress(total) as advance:
         result = until_interrupted(job.run(wording, advance), _RESUME)

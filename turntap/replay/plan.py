@@ -2,17 +2,20 @@
 
 import hashlib
 import heapq
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from turntap.channels.names import Channel
+from turntap.channels import Channel, ChatTemplate
 from turntap.classify.turn import Turn, TurnFilter
+from turntap.stacks.template import load_template
 from turntap.stacks.upstream import Upstream
 from turntap.store.runs import Selection, arm_name
 from turntap.wire.neutral import Json
 
 ApiChoice = Literal["auto", "keep", "chat"]
+RAY_ADDRESS = re.compile(r"auto|([\w.-]+|\[[\da-f:]+\]):\d{1,5}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,14 @@ class Delivery:
     timeout: float = 600.0
     identify: bool = True
     kind: str = "replay"
+    ray: str | None = None  # the cluster whose nodes send. None: this process does
+
+    @property
+    def upstreams(self) -> list[Upstream]:
+        return list(dict.fromkeys(arm.upstream for arm in self.arms))
+
+    def templates(self) -> dict[Upstream, ChatTemplate]:
+        return template_files(arm.upstream for arm in self.arms if arm.channel is Channel.RAW)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +87,10 @@ class Plan(Delivery):
             "repeat": self.repeat,
             "api": self.api,
         }
+
+
+def template_files(upstreams: Iterable[Upstream]) -> dict[Upstream, ChatTemplate]:
+    return {upstream: load_template(upstream.template) for upstream in upstreams if upstream.template}
 
 
 def sample_of(turns: Iterable[Turn], size: int, seed: int) -> list[Turn]:

@@ -1,32 +1,52 @@
 """Sending requests through the arms of a matrix. Replays, probes and suites all go through here."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from turntap.channels import Channel, ChatTemplate, Options, Wording, rewrite
 from turntap.errors import InputError
-from turntap.replay.plan import Arm
-from turntap.replay.target import Target
-from turntap.stacks.template import load_template, template_from_server
+from turntap.replay.ledger import open_ledger
+from turntap.replay.plan import Arm, template_files
+from turntap.replay.target import DeadTargetError, Target
+from turntap.stacks.template import template_from_server
 from turntap.stacks.upstream import Upstream
-from turntap.store.follower import recording
 from turntap.store.recorder import Recorder
 from turntap.wire.apis import prefix_of
 from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Request, Tool
 
-Job = TypeVar("Job")
-
 
 class Sender:
-    def __init__(self, recorder: Recorder, targets: dict[Upstream, Target], wording: Wording) -> None:
-        self.recorder = recorder
+    def __init__(
+        self,
+        targets: dict[Upstream, Target],
+        wording: Wording,
+        template_files: Mapping[Upstream, ChatTemplate],
+    ) -> None:
         self.targets = targets
         self._wording = wording
+        self._template_files = template_files
         self._templates: dict[tuple[Upstream, str], ChatTemplate] = {}
+
+    async def aclose(self) -> None:
+        async with AsyncExitStack() as closing:
+            for target in self.targets.values():
+                closing.push_async_callback(target.aclose)
+
+    async def check(self, arms: Iterable[Arm], models: Sequence[str]) -> dict[str, str]:
+        """Finds what would stop an arm now, not after hours spent on the arms before it. Returns the dead."""
+        dead = {}
+        for upstream, target in self.targets.items():
+            try:
+                await target.check_alive()
+            except DeadTargetError as error:
+                dead[upstream.name] = str(error)
+        for arm in arms:
+            if arm.channel is Channel.RAW and arm.upstream.name not in dead:
+                for model in [arm.model] if arm.model else models:
+                    await self.template(arm.upstream, model)
+        return dead
 
     async def send(
         self,
@@ -57,8 +77,7 @@ class Sender:
     async def template(self, upstream: Upstream, model: str) -> ChatTemplate:
         if (upstream, model) not in self._templates:
             target = self.targets[upstream]
-            found = load_template(upstream.template) if upstream.template else None
-            found = found or await template_from_server(target.ask, model)
+            found = self._template_files.get(upstream) or await template_from_server(target.ask, model)
             if found is None:
                 await target.check_alive()
                 raise InputError(
@@ -67,6 +86,12 @@ class Sender:
                 )
             self._templates[upstream, model] = found
         return self._templates[upstream, model]
+
+
+class RecordingSender(Sender):
+    """For a caller that makes up its requests as it goes, and writes its own run."""
+
+    recorder: Recorder
 
 
 @asynccontextmanager
@@ -78,36 +103,13 @@ async def sending(
     deadline: float,
     identify: bool = True,
     wording: Wording | None = None,
-) -> AsyncIterator[Sender]:
+) -> AsyncIterator[RecordingSender]:
     distinct = list(dict.fromkeys(upstreams))
     for upstream in distinct:
-        upstream.credentials()  # a missing key is told before anything is written
-    with recording(database, warn, print_turns=False) as recorder:
-        async with AsyncExitStack() as closing:
-            targets = {
-                each: Target(each, recorder, deadline=deadline, identify=identify) for each in distinct
-            }
-            for target in targets.values():
-                closing.push_async_callback(target.aclose)
-            yield Sender(recorder, targets, wording or Wording())
-
-
-async def work_through(jobs: Iterable[Job], do: Callable[[Job], Awaitable[None]], concurrency: int) -> None:
-    """Draws jobs only as workers fall free. After a failure none is started, and those under way finish."""
-    waiting = iter(jobs)
-    failures: list[Exception] = []
-
-    async def work() -> None:
-        try:
-            for job in waiting:
-                await do(job)
-                if failures:
-                    return
-        except Exception as error:
-            failures.append(error)
-
-    async with asyncio.TaskGroup() as workers:
-        for _ in range(concurrency):
-            workers.create_task(work())
-    if failures:
-        raise failures[0]
+        upstream.credentials()  # a missing key is told before a database is made
+    with open_ledger(database, distinct, warn) as ledger:
+        targets = {each: Target(each, ledger, deadline=deadline, identify=identify) for each in distinct}
+        sender = RecordingSender(targets, wording or Wording(), template_files(distinct))
+        sender.recorder = ledger.recorder
+        async with aclosing(sender):
+            yield sender

@@ -2,48 +2,73 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Collection
 
 from turntap.classify.stack import Stack
 from turntap.errors import UnfinishedError
+from turntap.replay.ledger import Keeper
 from turntap.stacks.client import Client
 from turntap.stacks.fetch import Asker, perform
 from turntap.stacks.lookups import Lookups
 from turntap.stacks.upstream import Upstream
-from turntap.store.recorder import Recorder, new_id
+from turntap.store.recorder import new_id
 from turntap.wire.exchange import Ending, Exchange
 
 _HEADERS = [("Content-Type", "application/json"), ("User-Agent", "turntap")]
 _ANTHROPIC_VERSION = ("anthropic-version", "2023-06-01")
 _GATEWAY_FAILURES = (502, 503, 504)
 _MOST_SILENCES = 10
+_LOOKUP_WAIT = 10.0
 
 
 class DeadTargetError(UnfinishedError):
     """Sending more would measure nothing."""
 
 
+async def check_alive(upstream: Upstream) -> None:
+    """The one way to try a connection and send nothing."""
+    try:
+        (await Client(upstream).connect()).retire()
+    except OSError as error:
+        raise DeadTargetError(upstream.explain(error)) from None
+
+
+def is_silence(exchange: Exchange) -> bool:
+    return exchange.status is None or exchange.status in _GATEWAY_FAILURES
+
+
+class Silences:
+    """Of one server, in a row."""
+
+    def __init__(self) -> None:
+        self._run = 0
+
+    def count(self, exchange: Exchange, server: str) -> str | None:
+        """Why to give the server up, if it has come to that."""
+        self._run = self._run + 1 if is_silence(exchange) else 0
+        if self._run < _MOST_SILENCES:
+            return None
+        last = exchange.fault or f"It got status {exchange.status}."
+        return f"{server} answered none of the last {_MOST_SILENCES} requests. {last} Check the server."
+
+
 class Target:
-    def __init__(
-        self, upstream: Upstream, recorder: Recorder, *, deadline: float, identify: bool = True
-    ) -> None:
+    def __init__(self, upstream: Upstream, keeper: Keeper, *, deadline: float, identify: bool = True) -> None:
         self.upstream = upstream
-        self._recorder = recorder
+        self._keeper = keeper
         self._deadline = deadline
         self._client = Client(upstream)
         self._credentials = upstream.credentials()
         self._lookups = Lookups(self._client, self._learned) if identify else None
         self._stacks: defaultdict[str, asyncio.Future[Stack]] = defaultdict(asyncio.Future)
-        self._silences = 0
+        self._silences = Silences()
 
     @property
     def ask(self) -> Asker:
         return Asker(self._client, self._credentials)
 
     async def check_alive(self) -> None:
-        try:
-            (await self._client.connect()).retire()
-        except OSError as error:
-            raise DeadTargetError(self.upstream.explain(error)) from None
+        await check_alive(self.upstream)
 
     async def aclose(self) -> None:
         if self._lookups:
@@ -57,13 +82,13 @@ class Target:
         answer = self._stacks[lookup]
         return answer.result() if answer.done() else await asyncio.shield(answer)
 
+    async def await_lookups(self, ids: Collection[str]) -> None:
+        if open_ones := [self._stacks[each] for each in ids if not self._stacks[each].done()]:
+            await asyncio.wait(open_ones, timeout=_LOOKUP_WAIT)
+
     async def send(self, exchange: Exchange, model: str) -> None:
         """Send it once, and record it. A request that reached nobody is not recorded, and so stays to be sent."""
-        exchange.id, exchange.upstream, exchange.connection = (
-            new_id(),
-            self.upstream.name,
-            self._recorder.name,
-        )
+        exchange.id, exchange.upstream = new_id(), self.upstream.name
         exchange.lookup = self._lookup(model)
         exchange.request_headers = _HEADERS + self._credentials
         if (exchange.sent_path or exchange.path).endswith("/messages"):
@@ -72,15 +97,9 @@ class Target:
         await perform(self._client, exchange, self._deadline)
         if exchange.ending is Ending.UNREACHABLE:
             raise DeadTargetError(exchange.fault)
-        if not self._recorder.whole(exchange):
-            raise UnfinishedError("A reply could not be recorded. Free some disk space.")
-        silent = exchange.status is None or exchange.status in _GATEWAY_FAILURES
-        self._silences = self._silences + 1 if silent else 0
-        if self._silences >= _MOST_SILENCES:
-            last = exchange.fault or f"It got status {exchange.status}."
-            raise DeadTargetError(
-                f"{self.upstream.url} answered none of the last {_MOST_SILENCES} requests. {last} Check the server."
-            )
+        self._keeper.keep(exchange)
+        if reason := self._silences.count(exchange, self.upstream.url):
+            raise DeadTargetError(reason)
 
     def _lookup(self, model: str) -> str | None:
         if self._lookups is None:
@@ -90,4 +109,4 @@ class Target:
 
     def _learned(self, lookup: str, upstream: str, model: str, asked: float, stack: Stack) -> None:
         self._stacks[lookup].set_result(stack)  # first, so that a fault in recording leaves nobody waiting
-        self._recorder.lookup(lookup, upstream, model, asked, stack)
+        self._keeper.lookup(lookup, upstream, model, asked, stack)
