@@ -144,3 +144,15 @@ def test_with_every_stack_dead_it_stops_and_can_be_resumed(db, fleet, cli, turns
     assert len(turns("again")) == 20
     assert cli(*replay(fleet)).status == 0
     assert sources(turns) == sorted(ids)
+
+
+def test_it_does_not_wait_for_nodes_that_are_gone(db, fleet):
+    record_episodes(db, 6, 1)
+    hanging = [hang_once(stack, lambda request: True) for stack in fleet.stacks]
+    command = fleet.start(*replay(fleet))
+    assert all(each.wait(40) for each in hanging)
+    for node in fleet.nodes:
+        node.kill()
+    assert command.wait() == 3
+    assert command.output.splitlines()[-1].startswith("Every node with a stack has left")
+    assert "ray start --resources" in fleet.run(*replay(fleet), status=2)[-1]

@@ -191,6 +191,15 @@ def test_a_killed_run_says_what_it_lacks_and_resumes_inside_a_case(cli, flags, u
     assert [row["passed"] for row in cli("score", run["run"], "--format", "jsonl").lines] == [True] * 4
 
 
+def test_an_unanswered_case_is_a_result_and_a_further_repeat_scores_it(scored, upstream, cli):
+    upstream.handler = always({"error": "out of memory"}, "500 Internal Server Error")
+    scored(CASES[:1])
+    upstream.handler = always(calling(PARIS.values()))
+    assert [row["passed"] for row in scored(CASES[:1])] == [None]
+    assert [row["passed"] for row in scored(CASES[:1], "--repeat", 2)] == [None, True]
+    assert cli("score", "b", "--format", "json").json["groups"][-1]["score"]["episode_mean"] == 1
+
+
 def test_a_run_takes_more_cases_but_no_changed_ones(scored, upstream, cli, flags, tmp_path):
     upstream.handler = always(answering("Hi."))
     scored(CASES[:1])
