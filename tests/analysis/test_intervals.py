@@ -12,11 +12,12 @@ from turntap.analysis.rates import percent
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
-def test_the_bootstrap_agrees_with_its_slow_definition():
+@pytest.mark.parametrize(("common", "rare"), [(25, 0), (0, 60), (90, 60)])
+def test_the_bootstrap_agrees_with_its_slow_definition(common, rare):
     source = random.Random(1)
-    rates = [source.randrange(8) / 7 for _ in range(25)]
-    cuts = quantiles([fmean(source.choices(rates, k=25)) for _ in range(20_000)], n=40)
-    assert rate_interval(rates)[:2] == pytest.approx((cuts[0], cuts[-1]), abs=0.008)
+    rates = [source.randrange(8) / 7 for _ in range(common)] + [source.random() ** 4 for _ in range(rare)]
+    cuts = quantiles([fmean(source.choices(rates, k=len(rates))) for _ in range(20_000)], n=40)
+    assert rate_interval(rates)[:2] == pytest.approx((cuts[0], cuts[-1]), abs=(cuts[-1] - cuts[0]) / 35)
 
 
 @pytest.mark.parametrize(

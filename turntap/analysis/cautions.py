@@ -101,11 +101,9 @@ def _label(rate: str) -> str:
 def _describe_gap(name: str, rate: Rate, tally: Tally) -> str:
     """Names the episode that pulls the pooled rate furthest from the mean."""
     gap = rate.pooled - rate.episode_mean
-    at, score = max(
-        enumerate(tally.scores(name)),
-        key=lambda item: gap * (item[1].good - rate.episode_mean * item[1].turns),
-    )
+    pulls = [(gap * (good - rate.episode_mean * turns), turns) for good, turns, _ in tally.scores(name)]
+    at = pulls.index(max(pulls))
     return (
         f"{_label(name)} is {percent(rate.pooled)} pooled and {percent(rate.episode_mean)} per episode; "
-        f"episode {tally.episode_id(at)[:SHORT_ID]} has {score.turns:,} of the {rate.turns:,} turns"
+        f"episode {tally.episode_id(at)[:SHORT_ID]} has {pulls[at][1]:,} of the {rate.turns:,} turns"
     )

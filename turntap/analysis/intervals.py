@@ -9,7 +9,9 @@ from typing import NamedTuple
 DRAWS = 10_000
 SEED = 0
 _Z = 1.959963984540054
-_CELLS_AT_ONCE = 1_000_000
+_CELLS_AT_ONCE = 100_000
+_RARE = 8  # a cell of a multinomial draw costs about as much as this many picks
+_MANY = 50
 
 
 class Method(StrEnum):
@@ -49,17 +51,26 @@ def change_interval(changes: Iterable[float]) -> Interval:
 
 
 def _bootstrap(counts: Counter[float]) -> Interval:
-    """A resample is a multinomial draw over the distinct values, so their order and number cost nothing."""
+    """A resample is a multinomial draw over the distinct values, so the episodes' order and number cost nothing.
+
+    Where many values are rare, they share one cell of that draw, and each pick from it is a second draw.
+    """
     import numpy as np
 
-    values = sorted(counts)
+    rare = sorted(value for value, count in counts.items() if count < _RARE)
+    pool = np.array([value for value in rare for _ in range(counts[value])] if len(rare) > _MANY else [])
+    values = sorted(counts.keys() - set(pool.tolist()))
     episodes = counts.total()
-    shares = np.array([counts[value] for value in values]) / episodes
+    shares = np.array([counts[value] for value in values] + [len(pool)] * bool(len(pool))) / episodes
     random = np.random.default_rng(SEED)
-    block = max(1, _CELLS_AT_ONCE // len(values))
-    sums = [
-        (random.multinomial(episodes, shares, size=min(block, DRAWS - done)) * values).sum(axis=1)
-        for done in range(0, DRAWS, block)
-    ]
+    block = max(1, _CELLS_AT_ONCE // (len(values) + len(pool)))
+    sums = []
+    for done in range(0, DRAWS, block):
+        drawn = random.multinomial(episodes, shares, size=min(block, DRAWS - done))
+        sums.append((drawn[:, : len(values)] * values).sum(axis=1))
+        if len(pool):
+            ends = np.cumsum(drawn[:, -1])
+            running = np.concatenate([[0], pool[random.integers(len(pool), size=ends[-1])].cumsum()])
+            sums[-1] += np.diff(running[ends], prepend=0)
     low, high = np.quantile(np.concatenate(sums) / episodes, [0.025, 0.975])
     return Interval(float(low), float(high), Method.BOOTSTRAP)

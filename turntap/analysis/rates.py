@@ -56,8 +56,8 @@ class Rate:
     episodes: int
 
 
-def estimate(scores: Iterable[Score]) -> Rate | None:
-    """None where no turn counts."""
+def estimate(scores: Iterable[tuple[int, int, int]]) -> Rate | None:
+    """Given each episode's `Score`. None where no turn counts."""
     rates, worst = [], []
     successes = total = empties = 0
     for good, turns, empty in scores:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from turntap.analysis import rates
-from turntap.analysis.rates import Score
 from turntap.classify.stack import Stack
 from turntap.classify.turn import Turn
 from turntap.classify.turn_table import Column, TurnTable
@@ -61,11 +60,11 @@ class Tally:
         self.episodes = len(starts)
         self.empty = int(self._sums[:, _EMPTY].sum())
 
-    def scores(self, rate: str) -> Iterator[Score]:
-        """One for each episode. The naive rate already counts an empty reply as a failure."""
+    def scores(self, rate: str) -> Iterator[tuple[int, int, int]]:
+        """Each episode's `Score`. The naive rate already counts an empty reply as a failure."""
         good, turns = self._sums[:, _MARKS_OF[rate]].T.tolist()
         empty = [0] * self.episodes if rate == "naive" else self._sums[:, _EMPTY].tolist()
-        return map(Score._make, zip(good, turns, empty, strict=True))
+        return zip(good, turns, empty, strict=True)
 
     def episode_id(self, at: int) -> str:
         """Of the episode with this place in `scores`."""
