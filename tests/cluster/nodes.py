@@ -23,8 +23,8 @@ LOOPBACK = {
 }
 _SYSTEM = {
     "enable_metrics_collection": False,
-    "health_check_initial_delay_ms": 0,  # a killed node is missed in two seconds, not twenty
-    "health_check_period_ms": 400,
+    "health_check_initial_delay_ms": 0,  # a killed node is missed before the next test begins
+    "health_check_period_ms": 100,
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
 }

@@ -63,7 +63,8 @@ class _Driver:
                 if all(task.done() or node not in self._nodes for node, task in asked.items()):
                     break
             mute = dict.fromkeys(names, "Ray could not start a task there. See the node's logs.")
-            failed = {node: task.result() if task.done() else mute for node, task in asked.items()}
+            present = {node: task for node, task in asked.items() if node in self._nodes}
+            failed = {node: task.result() if task.done() else mute for node, task in present.items()}
         for name in names:
             self._health[name].give_up({node: dead[name] for node, dead in failed.items() if name in dead})
         return {name: verdict for name in names if (verdict := self._health[name].verdict())}
