@@ -2,20 +2,29 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import orjson
 
 from turntap.classify.judge import Reading, judge
 from turntap.classify.stack import Stack
-from turntap.errors import UnfinishedError
+from turntap.errors import InputError, UnfinishedError
 from turntap.replay.checks import CHECKS, REQUESTS, Answer
 from turntap.replay.plan import Arm
-from turntap.replay.sender import Sender
+from turntap.replay.sender import RecordingSender, Sender
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Api, Json
 from turntap.wire.values import as_objects, as_text
+
+_STACK_FACTS = (
+    "tool_parser",
+    "reasoning_parser",
+    "takes_tools",
+    "template_hash",
+    "quantisation",
+    "context_size",
+)
 
 
 @dataclass
@@ -31,13 +40,15 @@ class Probed:
             "model": self.model,
             "stack": self.stack.name,
             "stack_version": self.stack.version,
-            "identity": asdict(self.stack),
+            **{fact: getattr(self.stack, fact) for fact in _STACK_FACTS},
             **{name: answer.holds for name, answer in self.answers.items()},
             "evidence": {name: answer.evidence for name, answer in self.answers.items()},
         }
 
 
-async def probe(sender: Sender, arm: Arm, run: str, max_tokens: int, advance: Callable[[], None]) -> Probed:
+async def probe(
+    sender: RecordingSender, arm: Arm, run: str, max_tokens: int, advance: Callable[[], None]
+) -> Probed:
     target = sender.targets[arm.upstream]
     await target.check_alive()
     model = arm.model or await _only_model(sender, arm)
@@ -71,5 +82,5 @@ async def _only_model(sender: Sender, arm: Arm) -> str:
     names = [as_text(model.get("id")) for model in listed]
     if len(names) != 1:
         served = f" It serves: {', '.join(names[:20])}." if names else ""
-        raise UnfinishedError(f"Name the model to probe on {arm.upstream.name} with --model.{served}")
+        raise InputError(f"Name the model to probe on {arm.upstream.name} with --model.{served}")
     return names[0]
