@@ -71,7 +71,7 @@ def test_an_executable_bench_gives_what_the_local_engine_gives(db, fleet, cli, t
     assert wire(db, turns("there")) == wire(db, turns("here"))
 
 
-def test_each_episode_goes_in_order_to_one_nodes_own_stack_at_the_concurrency_given(db, fleet, turns):
+def test_each_episode_goes_in_order_to_one_nodes_own_stack_at_the_concurrency_given(cli, db, fleet, turns):
     record_episodes(db, 12, 3)
     together, lock = threading.Barrier(4, timeout=40), threading.Lock()
     in_flight, most = [0, 0], [0, 0]
@@ -105,6 +105,7 @@ def test_each_episode_goes_in_order_to_one_nodes_own_stack_at_the_concurrency_gi
         at = seen[int(json.loads(sent.request_body)["messages"][0]["content"].split()[1].strip(","))][0][0]
         assert sent.notes["node"].endswith(f"/{fleet.nodes[at].id[:8]}")
         assert sent.arm == f"127.0.0.1:{fleet.own.port}/m/native"
+    assert sent.notes["node"] in cli("show", sent.id).out
 
 
 def test_the_key_is_the_nodes_and_the_template_file_is_the_drivers(db, fleet, turns):

@@ -72,7 +72,8 @@ def bench(
     from turntap.analysis.scores import score_run
     from turntap.channels import Wording
     from turntap.cli.views.scores import print_summary
-    from turntap.replay.bench import Asking, Bench, named_arms
+    from turntap.replay.bench import Bench, named_arms
+    from turntap.replay.question import Asking
     from turntap.replay.toolbox import Toolbox
     from turntap.stacks.config import load_config
     from turntap.suites import choose

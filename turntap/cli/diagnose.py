@@ -7,6 +7,7 @@ from turntap.cli import sending
 from turntap.cli.formats import ROWS, FormatOption, print_result
 from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Destination, Identify, Model, Runs, opened
 from turntap.cli.output import NO_TURNS, console, tell
+from turntap.cli.progress import progress
 from turntap.errors import InputError
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def _carry_out(
     if dry_run:
         return None
     wording = Wording.from_config(config.wording)
-    with sending.progress(trial.requests) as advance:
+    with progress(trial.requests) as advance:
         work = run_trial(store, trial, timeout=timeout, identify=identify, wording=wording, advance=advance)
         return sending.until_interrupted(work, "A smaller --budget is quicker.")
 

@@ -6,6 +6,7 @@ from turntap.cli import sending
 from turntap.cli.formats import FormatOption, print_result
 from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
 from turntap.cli.output import tell
+from turntap.cli.progress import progress
 from turntap.errors import InputError, TurntapError
 from turntap.text import counted
 
@@ -65,7 +66,7 @@ def probe(
         async with sender.sending(db, targets, tell, deadline=settings.timeout, identify=identify) as sends:
             tell(f"Sending {counted(len(arms) * len(REQUESTS), 'request')}, as run {run}.")
             sends.recorder.start_run(run, "probe")
-            with sending.progress(len(arms) * len(REQUESTS)) as advance:
+            with progress(len(arms) * len(REQUESTS)) as advance:
                 for arm in arms:
                     try:
                         results.append(await probing.probe(sends, arm, run, max_tokens, advance))

@@ -11,7 +11,7 @@ import typer
 from turntap.channels.names import Channel
 from turntap.cli.extras import needing_extra
 from turntap.cli.output import console, print_trimmed, table, tell
-from turntap.cli.progress import progress as progress
+from turntap.cli.progress import progress
 from turntap.errors import InputError, UnfinishedError
 from turntap.text import counted, one_line
 

@@ -6,6 +6,7 @@ from turntap.cli import sending
 from turntap.cli.formats import format_option, print_json
 from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Destination, Identify, Model, TurnId, opened
 from turntap.cli.output import tell
+from turntap.cli.progress import progress
 from turntap.text import counted
 
 ShrinkFormat = Literal["markdown", "md", "json", "curl"]
@@ -69,7 +70,7 @@ def shrink(
         ) as sends:
             tell(f"Sending at most {counted(budget, 'request')} to {arm.upstream.name}, as run {run}.")
             sends.recorder.start_run(run, "shrink")
-            with sending.progress(budget) as advance:
+            with progress(budget) as advance:
                 return await shrinker.run(sends, run, advance)
 
     shrunk = sending.until_interrupted(work(), f"`turntap turns {run}` lists what was tried.")

@@ -79,7 +79,8 @@ def sweep(
     """
     from turntap.channels import Wording
     from turntap.proxy.tools_file import read_tools_file
-    from turntap.replay.bench import Asking, Bench, named_arms
+    from turntap.replay.bench import Bench, named_arms
+    from turntap.replay.question import Asking
     from turntap.replay.sweep.catalogues import expand, targets
     from turntap.replay.sweep.settings import Sweep
     from turntap.stacks.config import load_config

@@ -9,8 +9,7 @@ from turntap.replay.batch import Batch
 from turntap.replay.jobs import Job
 from turntap.replay.matrix import Matrix
 from turntap.replay.plan import Arm, Delivery
-from turntap.replay.question import Asking as Asking
-from turntap.replay.question import Question, arm_name
+from turntap.replay.question import Asking, Question, arm_name
 from turntap.replay.toolbox import Toolbox
 from turntap.stacks.config import Config
 from turntap.store.runs import Selection

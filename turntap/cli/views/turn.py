@@ -102,6 +102,7 @@ def _setting(turn: Turn, exchange: Exchange) -> Table:
                 "rewritten",
                 f"for the {turn.channel} channel; --sent prints it" if exchange.sent_body else None,
             ),
+            ("node", one_line(str(exchange.notes.get("node", "")))),
             ("left out", one_line(", ".join(exchange.notes.get("lost", ())))),
             ("stack", one_line(", ".join(filter(None, facts)))),
         ]

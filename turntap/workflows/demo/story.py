@@ -10,8 +10,8 @@ from turntap.analysis.report import Report, report_on
 from turntap.channels import Channel
 from turntap.errors import UnfinishedError
 from turntap.proxy.proxy import Settings, proxying
-from turntap.replay.engine import Replay
 from turntap.replay.plan import Arm, Plan
+from turntap.replay.replay import Replay
 from turntap.stacks.upstream import Upstream
 from turntap.store.runs import Selection
 from turntap.store.store import Store

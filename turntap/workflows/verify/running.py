@@ -9,9 +9,10 @@ from turntap.analysis.diagnosis.verification import Tried, Verification, judge_c
 from turntap.channels import ChannelError, Wording
 from turntap.classify.causes import Cause
 from turntap.errors import UnfinishedError
-from turntap.replay.engine import Replay, Result
+from turntap.replay.ledger import Result
 from turntap.replay.plan import Plan
 from turntap.replay.recover import recover_text
+from turntap.replay.replay import Replay
 from turntap.replay.sender import sending
 from turntap.replay.source import load_source
 from turntap.store.recorder import new_run_name

@@ -10,7 +10,6 @@ import orjson
 from turntap.errors import InputError
 from turntap.replay.batch import Batch
 from turntap.replay.jobs import Job
-from turntap.replay.ledger import Result as Result
 from turntap.replay.plan import Arm, Plan
 from turntap.replay.resend import Resend
 from turntap.replay.source import load_source
