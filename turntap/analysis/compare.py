@@ -141,7 +141,7 @@ def _setting(table: TurnTable, rows: Column) -> dict[str, str | None]:
         "stack": listed(name_stacks(stacks)),
         "channel": listed(turn.channel for turn in turns),
         **{fact: listed(getattr(stack, fact) for stack in stacks) for fact in _STACK_FACTS},
-        "median_prompt_tokens": f"{np.median(tokens):.0f}" if len(tokens) else None,
+        "median_prompt_tokens": f"{np.median(tokens.astype(float)):.0f}" if len(tokens) else None,
     }
 
 

@@ -11,7 +11,7 @@ from turntap.analysis.grouping import UNKNOWN
 from turntap.analysis.rates import MEASURES, Rate, estimate
 from turntap.analysis.tally import Setting, Tally
 from turntap.classify.stack import Stack
-from turntap.classify.turn_table import QUANTITIES
+from turntap.classify.traits import QUANTITIES
 from turntap.classify.verdict import Code, Outcome
 
 T = TypeVar("T")

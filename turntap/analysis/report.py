@@ -11,7 +11,8 @@ from turntap.analysis.cautions import Caution
 from turntap.analysis.group import Group, name_stacks, summarise
 from turntap.analysis.grouping import tally_by, tally_by_arm
 from turntap.analysis.tally import Tally
-from turntap.classify.turn_table import QUANTITIES, TurnTable
+from turntap.classify.traits import QUANTITIES
+from turntap.classify.turn_table import TurnTable
 from turntap.classify.words import SHORT_ID
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store

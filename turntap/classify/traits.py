@@ -1,7 +1,9 @@
 """A verdict as a few numbers, by which a million turns are counted without being read."""
 
 import re
-from collections.abc import Sequence
+import struct
+from math import nan
+from typing import Any
 
 import orjson
 from xxhash import xxh3_64_intdigest
@@ -9,8 +11,25 @@ from xxhash import xxh3_64_intdigest
 from turntap.classify.causes import Cause
 from turntap.classify.turn import Turn
 from turntap.classify.verdict import Code, Verdict
-from turntap.wire.neutral import Call
 
+QUANTITIES = ("latency", "first_token", "prompt_tokens", "output_tokens")
+
+FIGURES = {
+    "id": "q",  # a hash
+    "started": "d",
+    "source": "q",  # a hash; 0 for none
+    "tools": "q",  # a hash of the names called, in any order; 0 with no call
+    "calls": "q",  # the same, with the arguments
+    **dict(zip(QUANTITIES, "ddff", strict=True)),  # NaN for None
+    "repeat": "I",
+    "tokens_named": "I",  # the most, in the evidence that a prompt was too long
+}
+"""In the order in which they are packed, with the type codes that `struct` and numpy share."""
+
+OPENING_BYTES = 16
+"""The first two figures, which a turn has from its first attempt. The rest are those of the deciding one."""
+
+_PACKED = struct.Struct("<" + "".join(FIGURES.values()))
 _TOKEN_COUNT = re.compile(r"(?<=at least )\d[\d,]{0,8}|\d[\d,]{0,8}(?= (?:\w+ )?tokens)")
 
 
@@ -28,29 +47,28 @@ def shape_of(verdict: Verdict) -> int:
     )
 
 
-def hash_names(calls: Sequence[Call]) -> int:
-    """Of the tools called, in any order. 0 with no call."""
-    return _hash(sorted(call.name for call in calls)) if calls else 0
-
-
-def hash_whole_calls(calls: Sequence[Call]) -> int:
-    """The same, with the arguments."""
-    each = (_hash((call.name, call.raw if call.arguments is None else call.arguments)) for call in calls)
-    return _hash(sorted(each)) if calls else 0
-
-
-def hash_id(turn_id: str | None) -> int:
-    return xxh3_64_intdigest(turn_id.encode()) >> 1 if turn_id else 0
-
-
-def tokens_named(verdict: Verdict | Turn) -> int:
-    """The largest number of tokens in the evidence that a prompt was too long. 0 where there is none."""
-    texts = [finding.evidence for finding in verdict.findings if finding.code is Code.PROMPT_TRUNCATED]
-    if verdict.cause == Cause.CONTEXT_OVERFLOW:
-        texts.append(verdict.evidence)
-    return max(
-        (int(found.replace(",", "")) for text in texts for found in _TOKEN_COUNT.findall(text)), default=0
+def pack_figures(judged: Verdict | Turn, **facts: Any) -> bytes:
+    """`facts` are a turn's fields of these names: id, source_turn, repeat, started, and the QUANTITIES."""
+    calls = judged.calls
+    whole = (_hash((call.name, call.raw if call.arguments is None else call.arguments)) for call in calls)
+    return _PACKED.pack(
+        _hash(facts["id"]),
+        facts["started"],
+        _hash(facts["source_turn"]) if facts["source_turn"] else 0,
+        _hash(sorted(call.name for call in calls)) if calls else 0,
+        _hash(sorted(whole)) if calls else 0,
+        *(nan if facts[name] is None else facts[name] for name in QUANTITIES),
+        (facts["repeat"] or 0) % 2**32,
+        _tokens_named(judged),
     )
+
+
+def _tokens_named(judged: Verdict | Turn) -> int:
+    texts = [finding.evidence for finding in judged.findings if finding.code is Code.PROMPT_TRUNCATED]
+    if judged.cause == Cause.CONTEXT_OVERFLOW:
+        texts.append(judged.evidence)
+    counts = (int(found.replace(",", "")) for text in texts for found in _TOKEN_COUNT.findall(text))
+    return max(counts, default=0)
 
 
 def _hash(value: object) -> int:

@@ -11,29 +11,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from turntap.classify import traits
+from turntap.classify.traits import FIGURES, QUANTITIES, pack_figures
 from turntap.classify.turn import Turn
 
 Column = NDArray[Any]
 Reader = Callable[[Sequence[int]], Sequence[Turn]]
 
-QUANTITIES = ("latency", "first_token", "prompt_tokens", "output_tokens")
-"""Columns of floats, with NaN for None."""
-
 _ALL = slice(None)
-_TRAITS: dict[str, Callable[[Turn], int]] = {
-    "id": lambda turn: traits.hash_id(turn.id),
-    "source": lambda turn: traits.hash_id(turn.source_turn),
-    "repeat": lambda turn: turn.repeat or 0,
-    "tools": lambda turn: traits.hash_names(turn.calls),
-    "calls": lambda turn: traits.hash_whole_calls(turn.calls),
-    "tokens_named": traits.tokens_named,
-}
+_PACKED = np.dtype([(name, f"<{code}") for name, code in FIGURES.items()])
+_FACTS = ("id", "source_turn", "repeat", "started", *QUANTITIES)
 
 
 @dataclass(frozen=True)
 class TurnTable:
-    """A row for each turn, in order of first attempt. Every table has `place`, `kind` and `episode`."""
+    """A row for each turn, in order of first attempt. Its columns are `place`, `kind`, `episode` and some `FIGURES`."""
 
     kinds: Sequence[Turn]  # the first turn of each, in their order
     columns: dict[str, Column]
@@ -44,13 +35,9 @@ class TurnTable:
         """With every column. Each turn is a kind of its own, so a rule may look at any part of it."""
         kept = list(turns)
         places = np.arange(len(kept))
-        columns = {
-            "place": places,
-            "kind": places,
-            "episode": numbered(np.array([traits.hash_id(turn.episode) for turn in kept]))[0],
-            **{name: np.array([getattr(turn, name) for turn in kept], float) for name in QUANTITIES},
-            **{name: np.array([trait(turn) for turn in kept], np.int64) for name, trait in _TRAITS.items()},
-        }
+        packed = (pack_figures(turn, **{name: getattr(turn, name) for name in _FACTS}) for turn in kept)
+        episode = numbered(np.array([turn.episode for turn in kept]))[0]
+        columns = {"place": places, "kind": places, "episode": episode, **unpack_figures(packed, FIGURES)}
         return cls(kept, columns, lambda wanted: [kept[place] for place in wanted])
 
     @classmethod
@@ -98,6 +85,11 @@ class TurnTable:
     def with_tools_apart(self) -> Self:
         """Turns of one kind then call the same tools too. Needs the column `tools`."""
         return self.from_columns(self.columns | {"kind": joined(self["kind"], self["tools"])}, self.read)
+
+
+def unpack_figures(packed: Iterable[bytes], names: Iterable[str]) -> dict[str, Column]:
+    figures = np.frombuffer(b"".join(packed), _PACKED)
+    return {name: figures[name].copy() for name in names}
 
 
 def numbered(labels: Column) -> tuple[Column, Column]:

@@ -17,7 +17,7 @@ from turntap.wire.exchange import Exchange
 VERDICT_COLUMNS = (
     *("outcome", "cause", "blame", "evidence", "guess", "calls", "valid", "dialect", "findings"),
     *("tools_sent", "offered", "faithful", "unrunnable", "streamed", "prompt_tokens", "output_tokens"),
-    *("names_hash", "calls_hash", "tokens_named"),
+    "figures",
 )
 
 
@@ -111,7 +111,20 @@ def _verdict_values(exchange: Exchange, reading: Reading) -> tuple[Any, ...]:
         reply.streamed,
         reply.prompt_tokens,
         reply.output_tokens,
-        traits.hash_names(verdict.calls),
-        traits.hash_whole_calls(verdict.calls),
-        traits.tokens_named(verdict),
+        _figures(exchange, reading),
+    )
+
+
+def _figures(exchange: Exchange, reading: Reading) -> bytes:
+    reply, started, first_byte = reading.reply, exchange.started, exchange.first_byte
+    return traits.pack_figures(
+        reading.verdict,
+        id=exchange.id,
+        source_turn=exchange.source_turn,
+        repeat=exchange.repeat,
+        started=started,
+        latency=exchange.ended - started,
+        first_token=first_byte - started if reply.streamed and first_byte is not None else None,
+        prompt_tokens=reply.prompt_tokens,
+        output_tokens=reply.output_tokens,
     )

@@ -40,9 +40,8 @@ CREATE TABLE settings (
 );
 CREATE TABLE verdicts (
     seq INTEGER PRIMARY KEY, turn INTEGER NOT NULL, retry TEXT, retry_certain INTEGER NOT NULL,
-    setting INTEGER NOT NULL, shape INTEGER NOT NULL, unrunnable INTEGER NOT NULL, streamed INTEGER NOT NULL,
-    prompt_tokens INTEGER, output_tokens INTEGER, tokens_named INTEGER NOT NULL,
-    names_hash INTEGER NOT NULL, calls_hash INTEGER NOT NULL,
+    setting INTEGER NOT NULL, shape INTEGER NOT NULL, unrunnable INTEGER NOT NULL, figures BLOB NOT NULL,
+    streamed INTEGER NOT NULL, prompt_tokens INTEGER, output_tokens INTEGER,
     outcome TEXT NOT NULL, cause TEXT, blame TEXT, guess INTEGER NOT NULL, valid INTEGER, dialect TEXT,
     tools_sent INTEGER NOT NULL, offered INTEGER NOT NULL, faithful INTEGER NOT NULL,
     evidence TEXT NOT NULL, findings TEXT, calls TEXT

@@ -176,12 +176,12 @@ class Store:
         return turns_in(self._db, Moment(self.path), selections)
 
     @contextmanager
-    def table(self, selections: Sequence[Selection], columns: Iterable[str] = ()) -> "Iterator[TurnTable]":
-        """The same turns, for counting."""
+    def table(self, selections: Sequence[Selection], figures: Iterable[str] = ()) -> "Iterator[TurnTable]":
+        """The same turns, for counting. Each of the `figures` takes memory, so ask only for those needed."""
         from turntap.store.turn_table import read_table  # with numpy, which a recorder can do without
 
         with self.snapshot():
-            yield read_table(self._db, Moment(self.path), selections, columns)
+            yield read_table(self._db, Moment(self.path), selections, figures)
 
     def turn(self, prefix: str) -> Turn:
         """By the id of any of its attempts, or the start of one."""

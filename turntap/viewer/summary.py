@@ -10,7 +10,8 @@ from turntap.analysis.diagnosis.history import follows_result
 from turntap.analysis.group import Group
 from turntap.analysis.rates import MEASURES, Rate, percent
 from turntap.analysis.report import build_report
-from turntap.classify.turn_table import QUANTITIES, TurnTable
+from turntap.classify.traits import QUANTITIES
+from turntap.classify.turn_table import TurnTable
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.viewer.query import Query
