@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 from dataclasses import dataclass
 
@@ -20,6 +21,14 @@ def _own_folder(tmp_path, monkeypatch):
 def db(tmp_path):
     """The default database of the folder that the test runs in."""
     return tmp_path / "turntap.db"
+
+
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @dataclass

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from turntap.cli.loop import run_loop
 from turntap.cli.options import DEFAULT_DB, AllowedHosts, Db, Host, NoToken, Port, Token, opened
 from turntap.cli.output import tell
 from turntap.errors import InputError
@@ -22,7 +23,6 @@ def playback(
 
     Example: turntap playback baseline --port 11434
     """
-    import uvloop
 
     from turntap.proxy.guard import Guard
     from turntap.proxy.library import Library
@@ -49,4 +49,4 @@ def playback(
             raise InputError(
                 f"{', '.join(runs)} holds no turns to play back. `turntap runs` shows what does."
             )
-        uvloop.run(until_stopped(library))
+        run_loop(until_stopped(library))

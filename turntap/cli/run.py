@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from turntap.cli import recording, sending
+from turntap.cli.loop import run_loop
 from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, Port, opened
 from turntap.cli.output import console, tell
 
@@ -31,7 +32,6 @@ def run(
 
     Example: turntap run --upstream ollama -- python agent.py
     """
-    import uvloop
 
     from turntap.errors import TurntapError
     from turntap.proxy.command import check_command, run_command
@@ -47,7 +47,7 @@ def run(
             tell(f"Recording run {settings.run} in {db}, forwarding to {settings.upstream.url}.")
             return await run_command(command, url)
 
-    status = uvloop.run(around_command())
+    status = run_loop(around_command())
     try:
         _summarise(db, settings.run)
     except TurntapError as error:  # the command's status is what a script waits for

@@ -10,6 +10,7 @@ import typer
 
 from turntap.channels.names import Channel
 from turntap.cli.extras import needing_extra
+from turntap.cli.loop import run_loop
 from turntap.cli.output import console, print_trimmed, table, tell
 from turntap.cli.progress import progress
 from turntap.errors import InputError, UnfinishedError
@@ -112,8 +113,6 @@ def until_interrupted(work: Coroutine[Any, Any, T], advice: str) -> T:
     """SIGINT or SIGTERM cancels the work, which then closes its recording."""
     import asyncio
 
-    import uvloop
-
     async def cancellable() -> T:
         task = asyncio.ensure_future(work)
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -121,7 +120,7 @@ def until_interrupted(work: Coroutine[Any, Any, T], advice: str) -> T:
         return await task
 
     try:
-        return uvloop.run(cancellable())
+        return run_loop(cancellable())
     except asyncio.CancelledError:
         raise UnfinishedError(f"Interrupted. {advice}") from None
 

@@ -1,4 +1,5 @@
 from turntap.cli import recording, sending
+from turntap.cli.loop import run_loop
 from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, Identify, NoToken, Port, Token
 from turntap.cli.output import tell
 
@@ -27,7 +28,6 @@ def serve(
 
     Example: turntap serve --upstream ollama --run baseline
     """
-    import uvloop
 
     from turntap.proxy.guard import Guard
     from turntap.proxy.proxy import proxying, stop_signal
@@ -46,4 +46,4 @@ def serve(
             tell(f"Point your harness at {url}/v1 (OpenAI clients) or {url} (Anthropic and Ollama clients).")
             await stop.wait()
 
-    uvloop.run(until_stopped())
+    run_loop(until_stopped())
