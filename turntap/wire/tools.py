@@ -97,4 +97,4 @@ def _parse_arguments(raw: str) -> Json | None:
 
 
 def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not a JSON value")
+    raise UnreadableError(f"holds {constant}, which is not a JSON value")
