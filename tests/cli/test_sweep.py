@@ -95,7 +95,9 @@ def test_own_questions_and_tools_from_a_file_in_another_folder(cli, upstream):
     Path("evals").mkdir()
     Path("evals/q.jsonl").write_text(OWN_CASES.read_text().splitlines()[0])
     Path("evals/t.json").write_text(json.dumps([{"name": name} for name in ("a", "b", "b", "get_forecast")]))
-    Path("evals/s.toml").write_text('model = "m"\nsuite = "q.jsonl"\ndistractors = "t.json"\nsizes = 3\nrepeat = 9')
+    Path("evals/s.toml").write_text(
+        'model = "m"\nsuite = "q.jsonl"\ndistractors = "t.json"\nsizes = 3\nrepeat = 9'
+    )
     assert (
         cli("sweep", "--matrix", "evals/s.toml", "--to", upstream.url, "--repeat", 1, "--no-identify").status
         == 0

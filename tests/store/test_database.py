@@ -10,7 +10,7 @@ from tests.support.episodes import turn
 from tests.support.servers import stored
 from turntap.errors import InputError
 from turntap.store import database
-from turntap.store.store import prepare
+from turntap.store.store import open_store, prepare
 
 
 def query(db, *statements):
@@ -121,3 +121,12 @@ def test_the_manuals_query_runs(recorder, db):
     for view in ("turns", "attempts"):
         columns = ", ".join(f"`{column}`" for column in query(db, f"SELECT * FROM {view}")[0])
         assert f"| `{view}` | {columns} |" in manual
+
+
+def test_a_database_in_a_folder_that_cannot_be_written_is_read(db, cli, turns, monkeypatch):
+    assert cli("demo", "--db", db).status == 0
+    expected = turns()
+    monkeypatch.setattr(database.os, "access", lambda *_: False)  # permissions do not bind root
+    with open_store(db, pytest.fail) as store:
+        assert [turn.id for turn in store.turns()] == [turn["id"] for turn in expected]
+        assert list(db.parent.iterdir()) == [db]

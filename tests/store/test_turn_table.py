@@ -10,7 +10,7 @@ import pytest
 from benchmarks.fleet import RECORDING, REPLAY, Fleet
 from tests.support.corpus import CASES, exchange_of
 from tests.support.episodes import turn
-from tests.support.replies import TAGGED_CALL, answering, asking, user
+from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, tool_call, user
 from turntap.analysis.by import By
 from turntap.analysis.compare import compare
 from turntap.analysis.diagnosis import diagnose, diagnosis_of
@@ -52,7 +52,28 @@ def one_by_one(store, *selections):
 
 @pytest.mark.parametrize("by", [(), *([each] for each in By), [By.TOOL, By.EPISODE], [By.MODEL, By.TOOL]])
 def test_reports_agree(mixed, by):
-    assert report_on(mixed, by=by).record() == build_report(one_by_one(mixed), by=by).record()
+    turns = {turn.id: turn for turn in mixed.turns()}
+    if by and By.EPISODE not in by:
+        turns = {at: replace(t, episode=turns.get(t.source_turn, t).episode) for at, t in turns.items()}
+    assert report_on(mixed, by=by).record() == build_report(TurnTable.of(turns.values()), by=by).record()
+
+
+def test_an_episode_and_its_replays_are_one_episode(mixed):
+    [group] = report_on(mixed, [Selection(RECORDING), Selection(REPLAY)], [By.CHANNEL]).groups
+    assert group.episodes == mixed.totals(RECORDING).episodes
+
+
+def test_a_fault_stays_with_its_tool(recorder, store):
+    tools = [{"type": "function", "function": WEATHER["function"] | {"name": name}} for name in "ab"]
+    with recorder() as writing:
+        for number, wrong in enumerate("abb"):
+            calls = [
+                tool_call(name=name, arguments="{}" if name == wrong else '{"city":"Oslo"}') for name in "ab"
+            ]
+            writing.whole(turn("r", asking(user(f"Task {number}"), tools=tools), answering(None, *calls)))
+    store.catch_up()
+    groups = report_on(store, by=[By.TOOL]).groups
+    assert {group.tool: group.call_validity.successes for group in groups} == {"a": 2, "b": 1}
 
 
 def test_diagnoses_agree(mixed):

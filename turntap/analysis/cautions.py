@@ -17,6 +17,7 @@ _HIGH_RATE = 0.7
 HEADLINES = {
     "lost": "NOT RECORDED: some exchanges could not be written. They are missing here.",
     "unclassified": "NOT CLASSIFIED: some exchanges could not be read. They are missing here.",
+    "waiting": "INCOMPLETE: some exchanges still wait to be classified. They are missing here.",
     "provisional": "PROVISIONAL: a retry may still change these figures.",
     "few_answered": "A high rate rests on a small part of the turns.",
     "empty_turns": "Empty replies are left out of the rates, and may hide bad calls.",
@@ -30,7 +31,7 @@ HEADLINES = {
 }
 """By code, the gravest first."""
 
-LOUD = ("lost", "unclassified", "provisional")
+LOUD = ("lost", "unclassified", "waiting", "provisional")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,7 @@ def gravest_first(cautions: list[Caution]) -> list[Caution]:
 
 
 def about_run(run: Run) -> Iterator[Caution]:
-    for code, number in (("lost", run.lost), ("unclassified", run.unclassified)):
+    for code, number in (("lost", run.lost), ("unclassified", run.unclassified), ("waiting", run.waiting)):
         if number:
             yield Caution(code, f"run {run.name}", counted(number, "exchange"))
 

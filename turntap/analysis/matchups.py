@@ -26,6 +26,11 @@ class Comparisons:
 
 
 def compare_runs(store: Store, a: Selection, b: Selection) -> Comparisons:
+    with store.snapshot():
+        return _compare_runs(store, a, b)
+
+
+def _compare_runs(store: Store, a: Selection, b: Selection) -> Comparisons:
     runs = {run.name: run for run in store.runs_in([a, b])}
     warnings = [caution for run in runs.values() for caution in cautions.about_run(run)]
     left, right = _arms(store, a), _arms(store, b)

@@ -48,7 +48,9 @@ def build_report(table: TurnTable, runs: Sequence[Run] = (), by: Sequence[By] = 
 
 def report_on(store: Store, selections: Sequence[Selection] = (), by: Sequence[By] = ()) -> Report:
     """With no selection, on every run but the side runs."""
-    with store.table(selections, [*QUANTITIES, *["tools"] * (By.TOOL in by)]) as table:
+    figures = [*QUANTITIES, *["tools"] * (By.TOOL in by)]
+    # A group that spans arms or runs may hold an episode several times, which is no new evidence.
+    with store.table(selections, figures, join_replays=bool(by) and By.EPISODE not in by) as table:
         return build_report(table, store.runs_in(selections), by)
 
 

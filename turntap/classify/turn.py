@@ -10,6 +10,11 @@ from turntap.wire.neutral import Call, Json
 _HIDE_THE_MODEL = (Code.TOOLS_DROPPED, Code.PROMPT_TRUNCATED)
 
 
+def patience(gap: float) -> float:
+    """How long after a failure a retry is still expected, given the wait before that attempt."""
+    return max(120.0, 2.5 * gap)
+
+
 @dataclass(slots=True, kw_only=True)
 class Turn:
     """The verdict is that of the last attempt that the model answered, or else of the last."""

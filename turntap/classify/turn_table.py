@@ -5,7 +5,7 @@ is written for one turn is therefore run once for each kind, and numpy carries i
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from turntap.classify.turn import Turn
 Column = NDArray[Any]
 Reader = Callable[[Sequence[int]], Sequence[Turn]]
 
+_READ_AT_ONCE = 200
 _ALL = slice(None)
 _PACKED = np.dtype([(name, f"<{code}") for name, code in FIGURES.items()])
 _FACTS = ("id", "source_turn", "repeat", "started", *QUANTITIES)
@@ -45,7 +46,11 @@ class TurnTable:
         """`kind` and `episode` may be any integers."""
         kind, firsts = numbered(columns["kind"])
         renumbered = {"kind": kind, "episode": numbered(columns["episode"])[0]}
-        return cls(read(columns["place"][firsts].tolist()), columns | renumbered, read)
+        places = columns["place"][firsts].tolist()
+        batches = (read(places[at : at + _READ_AT_ONCE]) for at in range(0, len(places), _READ_AT_ONCE))
+        return cls(
+            [_without_arguments(turn) for batch in batches for turn in batch], columns | renumbered, read
+        )
 
     def __len__(self) -> int:
         return len(self["place"])
@@ -85,6 +90,11 @@ class TurnTable:
     def with_tools_apart(self) -> Self:
         """Turns of one kind then call the same tools too. Needs the column `tools`."""
         return self.from_columns(self.columns | {"kind": joined(self["kind"], self["tools"])}, self.read)
+
+
+def _without_arguments(turn: Turn) -> Turn:
+    """They can be large, and the other turns of its kind have others."""
+    return replace(turn, calls=[replace(call, arguments=call.arguments and {}) for call in turn.calls])
 
 
 def unpack_figures(packed: Iterable[bytes], names: Iterable[str]) -> dict[str, Column]:

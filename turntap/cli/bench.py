@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turntap.cli import sending
-from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify
+from turntap.cli.options import DEFAULT_DB, ConfigFile, Db, Identify, opened
 from turntap.cli.output import console, tell
 from turntap.cli.score import ProviderOption
 from turntap.errors import InputError
@@ -21,12 +21,10 @@ def store_for_asking(db: Path, *, dry_run: bool) -> Iterator["Store"]:
     """A dry run reads the database if there is one, and makes none."""
     from tempfile import TemporaryDirectory
 
-    from turntap.store.store import open_store
-
     with ExitStack() as stack:
         if dry_run and not db.exists():
             db = Path(stack.enter_context(TemporaryDirectory()), "empty.db")
-        yield stack.enter_context(open_store(db, tell, create=True))
+        yield stack.enter_context(opened(db, create=True))
 
 
 def bench(

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from turntap.cli.output import console, tell
+from turntap.cli.options import opened
+from turntap.cli.output import console
 from turntap.cli.sending import until_interrupted
 
 
@@ -23,7 +24,7 @@ def demo(
     from tempfile import TemporaryDirectory
 
     from turntap.cli.views.demo import print_closing, print_opening, print_step
-    from turntap.store.store import Store, open_store
+    from turntap.store.store import Store
     from turntap.workflows.demo.story import tell_story
     from turntap.workflows.demo.tape import played_back, recorded_stacks
 
@@ -38,7 +39,7 @@ def demo(
 
     with ExitStack() as scratch:
         path = db or Path(scratch.enter_context(TemporaryDirectory())) / "demo.db"
-        store = scratch.enter_context(open_store(path, tell, create=True))
+        store = scratch.enter_context(opened(path, create=True))
         print_opening(shown, recorded_stacks().values())
         until_interrupted(play(store), "Run it again to see the rest.")
     print_closing(shown, db)

@@ -82,7 +82,7 @@ AllowedHosts = Annotated[
 ]
 
 
-def opened(db: Path) -> AbstractContextManager["Store"]:
+def opened(db: Path, *, create: bool = False) -> AbstractContextManager["Store"]:
     from turntap.store.store import open_store
 
-    return open_store(db, tell, progress=classifying)
+    return open_store(db, tell, create=create, progress=classifying)

@@ -1,5 +1,6 @@
 """Showing how far a long job has come."""
 
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -28,8 +29,11 @@ def classifying(total: int) -> Iterator[Callable[..., None]]:
     """For the exchanges that wait after an upgrade, a merge or an import."""
     if not console(stderr=True).is_terminal:
         tell(f"{total:,} exchanges are waiting to be classified.")
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the bar would leave no cursor
     try:
         with progress(total, "Classifying") as advance:
             yield advance
     except KeyboardInterrupt:
         raise UnfinishedError("Interrupted. Nothing is lost: the next command goes on from here.") from None
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,4 +1,5 @@
-from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, NoToken, Port, Token
+from turntap.cli.loop import run_loop
+from turntap.cli.options import DEFAULT_DB, AllowedHosts, ConfigFile, Db, Host, NoToken, Port, Token, opened
 from turntap.cli.output import tell
 
 
@@ -15,7 +16,6 @@ def ui(
 
     Example: turntap ui --db demo.db
     """
-    import uvloop
 
     from turntap.proxy.guard import Guard
     from turntap.proxy.proxy import stop_signal
@@ -24,10 +24,13 @@ def ui(
 
     guard = Guard(host, token, no_token, tuple(allow_host or ()))
 
+    with opened(db):  # here a long classification shows its progress, and can be interrupted
+        pass
+
     async def until_stopped() -> None:
         async with viewing(db, load_config(config), guard, port, tell) as url:
             stop = stop_signal()
             tell(f"Listening at {url} and showing {db}. Open it in a browser; Ctrl-C stops.")
             await stop.wait()
 
-    uvloop.run(until_stopped())
+    run_loop(until_stopped())

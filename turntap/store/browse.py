@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import orjson
 
-from turntap.classify.linking.retries import patience
-from turntap.classify.turn import Turn
+from turntap.classify.turn import Turn, patience
 from turntap.store import spool
 from turntap.store.database import AMONG, Connection
 from turntap.store.turns import Moment, turns_at

@@ -6,25 +6,26 @@ They are plain subprocesses, since multiprocessing would fork an open SQLite con
 import gc
 import os
 import pickle
-import signal
 import subprocess
 import sys
 from collections import deque
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from turntap.store.assessment import Assessment, Assessor
-from turntap.store.database import Connection, connect
-from turntap.store.exchanges import read_exchanges
+from turntap.store.assessment import Assessment, Assessor, Failed
+from turntap.store.database import Connection, DamagedRowError, connect, snapshot
+from turntap.store.exchanges import ExchangeReader
 
-MOST_PROCESSES = 16  # linking takes a fifth of the work, and one process, so more would only wait
+MOST_BYTES = 32 << 20
+"""A batch is cut short once its bodies come to this."""
 
 
 class Assessed(NamedTuple):
+    assessments: dict[int, Assessment]  # by `seq`, in the order given
+    size: int  # of their bodies
     knowledge: object  # `knowledge_of` the database at the time
-    assessments: dict[int, Assessment]
 
 
 def knowledge_of(db: Connection) -> object:
@@ -32,9 +33,22 @@ def knowledge_of(db: Connection) -> object:
     return db.execute("SELECT count(*), total(asked) FROM lookups").fetchone()
 
 
-def assess_all(db: Connection, seqs: Sequence[int]) -> dict[int, Assessment]:
-    assessor = Assessor(db)
-    return {seq: assessor.assess(exchange) for seq, exchange in read_exchanges(db, seqs)}
+def assess_batch(db: Connection, seqs: Sequence[int]) -> Assessed:
+    assessments: dict[int, Assessment] = {}
+    size = 0
+    with snapshot(db):
+        assessor, reader = Assessor(db), ExchangeReader(db)
+        for seq in seqs:
+            try:
+                exchange = reader.get(seq)
+            except DamagedRowError:
+                assessments[seq] = Failed("Its stored bytes are damaged.")
+                continue
+            assessments[seq] = assessor.assess(exchange) if exchange else None
+            size += len(exchange.request_body) + len(exchange.response_body) if exchange else 0
+            if size >= MOST_BYTES:
+                break
+        return Assessed(assessments, size, knowledge_of(db))
 
 
 def usable_cores() -> int:
@@ -42,60 +56,72 @@ def usable_cores() -> int:
 
 
 class Crew:
-    """Batches come back in the order in which they were given. A process that dies is done without."""
+    """Batches come back in the order given. With no process to do one, this process does, and meets any fault."""
 
-    def __init__(self, path: Path, size: int) -> None:
-        command = [sys.executable, "-P", "-m", __name__, str(path.absolute())]
-        pipe = subprocess.PIPE
-        # Out of Ctrl-C's reach. Each ends when its pipes close, also when we are killed.
-        self._all = [subprocess.Popen(command, stdin=pipe, stdout=pipe, process_group=0) for _ in range(size)]
-        self._idle = deque(self._all)
-        self._busy: deque[subprocess.Popen[bytes]] = deque()
+    def __init__(self, db: Connection, path: Path, size: int) -> None:
+        self._db = db
+        self.processes = [
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(path.absolute())],
+                stdin=subprocess.PIPE,  # it ends when this closes, also when we are killed
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                process_group=0,  # out of Ctrl-C's reach
+            )
+            for _ in range(size)
+        ]
+        self._idle = deque(self.processes)
+        self._given: deque[tuple[subprocess.Popen[bytes] | None, Sequence[int]]] = deque()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in self._all:
+        for process in self.processes:
             process.kill()
             with suppress(BrokenPipeError):
                 process.communicate()
 
     @property
+    def is_busy(self) -> bool:
+        return bool(self._given)
+
+    @property
     def has_room(self) -> bool:
-        return bool(self._idle)
+        return bool(self._idle) or not self._given
 
     def give(self, seqs: Sequence[int]) -> None:
-        process = self._idle.popleft()
-        assert process.stdin
-        with suppress(BrokenPipeError):
-            pickle.dump(seqs, process.stdin)
-            process.stdin.flush()
-        self._busy.append(process)
+        process = self._idle.popleft() if self._idle else None
+        if process and process.stdin:
+            with suppress(BrokenPipeError):
+                pickle.dump(seqs, process.stdin)
+                process.stdin.flush()
+        self._given.append((process, seqs))
 
-    def take(self) -> Assessed | None:
-        if not self._busy:
-            return None
-        process = self._busy.popleft()
-        assert process.stdout
-        try:
-            done = Assessed(*pickle.load(process.stdout))
-        except (EOFError, pickle.UnpicklingError):
-            return None
-        self._idle.append(process)
-        return done
+    def take(self) -> Assessed:
+        process, seqs = self._given.popleft()
+        return self._receive(process) or assess_batch(self._db, seqs)
+
+    def drop_all(self) -> None:
+        while self._given:
+            self._receive(self._given.popleft()[0])
+
+    def _receive(self, process: "subprocess.Popen[bytes] | None") -> Assessed | None:
+        if process and process.stdout:
+            with suppress(EOFError, pickle.UnpicklingError):
+                done = Assessed(*pickle.load(process.stdout))
+                self._idle.append(process)
+                return done
+        return None
 
 
 def _work(path: str) -> None:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     gc.set_threshold(50_000)  # parsed JSON holds no cycles, and the collector would keep walking it
-    with closing(connect(Path(path), create=False)) as db, suppress(EOFError):
+    db = connect(Path(path), create=False)
+    with suppress(EOFError):
         while True:
-            seqs = pickle.load(sys.stdin.buffer)
-            db.execute("BEGIN")
-            done = knowledge_of(db), assess_all(db, seqs)
-            db.rollback()
-            sys.stdout.buffer.write(pickle.dumps(done))
+            done = assess_batch(db, pickle.load(sys.stdin.buffer))
+            sys.stdout.buffer.write(pickle.dumps(tuple(done)))
             sys.stdout.buffer.flush()
 
 

@@ -39,7 +39,7 @@ def connect(path: Path, *, create: bool) -> Connection:
     elif not path.is_file():
         raise InputError(f"{path} is not a file. Give --db the name of a database file, such as turntap.db.")
     with explained(path):
-        db = sqlite3.connect(path, timeout=LOCK_WAIT, isolation_level=None)
+        db = open_file(path)
         try:
             if _format_of(db, path) < len(MIGRATIONS):
                 _migrate(db, path)
@@ -50,6 +50,18 @@ def connect(path: Path, *, create: bool) -> Connection:
             db.close()
             raise
     return db
+
+
+def open_file(path: Path, mode: str = "rw") -> Connection:
+    """Where SQLite could not make its log, and no writer has made one, the file is read as it lies."""
+    path = path.resolve()
+    is_fixed = not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)) and not has_log(path)
+    uri = f"{path.as_uri()}?{'immutable=1' if is_fixed else f'mode={mode}'}"
+    return sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT, isolation_level=None)
+
+
+def has_log(path: Path) -> bool:
+    return Path(f"{path.resolve()}-wal").exists()
 
 
 def _create_private(path: Path) -> None:
@@ -131,6 +143,17 @@ def transaction(db: Connection) -> Iterator[None]:
     finally:
         if db.in_transaction:
             db.execute("ROLLBACK")
+
+
+@contextmanager
+def snapshot(db: Connection) -> Iterator[None]:
+    """Whatever is read within shows one moment, while recording goes on. These can be nested."""
+    db.execute("SAVEPOINT snapshot")
+    try:
+        yield
+    finally:
+        if db.in_transaction:  # an error can end it
+            db.execute("RELEASE snapshot")
 
 
 def is_busy(error: sqlite3.Error) -> bool:

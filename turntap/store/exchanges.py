@@ -1,12 +1,12 @@
 """Exchanges and runs as rows."""
 
-from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 import orjson
 
+from turntap.errors import UnfinishedError
 from turntap.store.bodies import Bodies, BodyReader
 from turntap.store.database import Connection
 from turntap.wire.exchange import Ending, Exchange, Headers
@@ -67,7 +67,9 @@ class Exchanges:
         return self._db.execute(_INSERT, row).lastrowid or 0
 
     def get(self, seq: int) -> Exchange:
-        [(_, exchange)] = read_exchanges(self._db, [seq])
+        exchange = ExchangeReader(self._db).get(seq)
+        if exchange is None:
+            raise UnfinishedError("A run was pruned while it was being read. Try again.")
         return exchange
 
     def _put_headers(self, headers: Headers) -> str:
@@ -89,23 +91,27 @@ class Exchanges:
         return self._header_ids[line]
 
 
-def read_exchanges(db: Connection, seqs: Iterable[int]) -> Iterator[tuple[int, Exchange]]:
-    """Less any that are gone. What they share is read once, so read several only within one snapshot."""
-    bodies = BodyReader(db)
+class ExchangeReader:
+    """What exchanges share is read once, so read several only within one snapshot."""
 
-    @lru_cache(_REMEMBERED_HEADERS)
-    def header(line: int) -> Any:
-        return db.execute("SELECT name, value FROM headers WHERE id = ?", (line,)).fetchone()
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self._bodies = BodyReader(db)
+        query = "SELECT name, value FROM headers WHERE id = ?"
+        self._header = lru_cache(_REMEMBERED_HEADERS)(lambda line: db.execute(query, (line,)).fetchone())
 
-    for seq in seqs:
-        for run, *values in db.execute(_SELECT, (seq,)).fetchall():
-            fields: dict[str, Any] = dict(zip(_COLUMNS, values, strict=True))
-            fields["ending"] = Ending(fields["ending"])
-            fields["notes"] = orjson.loads(fields["notes"] or "{}")
-            for column in ("request_headers", "response_headers"):
-                lines = orjson.loads(fields[column])
-                fields[column] = [header(line) if isinstance(line, int) else tuple(line) for line in lines]
-            for column in BODY_COLUMNS:
-                if fields[column] is not None:
-                    fields[column] = bodies.get(fields[column])
-            yield seq, Exchange(run=run, **fields)
+    def get(self, seq: int) -> Exchange | None:
+        """None where it was pruned."""
+        row = self._db.execute(_SELECT, (seq,)).fetchone()
+        if row is None:
+            return None
+        fields: dict[str, Any] = dict(zip(("run", *_COLUMNS), row, strict=True))
+        fields["ending"] = Ending(fields["ending"])
+        fields["notes"] = orjson.loads(fields["notes"] or "{}")
+        for column in ("request_headers", "response_headers"):
+            lines = orjson.loads(fields[column])
+            fields[column] = [self._header(line) if isinstance(line, int) else tuple(line) for line in lines]
+        for column in BODY_COLUMNS:
+            if fields[column] is not None:
+                fields[column] = self._bodies.get(fields[column])
+        return Exchange(**fields)

@@ -1,6 +1,5 @@
 """Reading another database and its spools, and changing neither."""
 
-import os
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from turntap.classify.stack import Stack
 from turntap.errors import InputError, UnfinishedError
 from turntap.store import spool
 from turntap.store.bodies import BodyReader
-from turntap.store.database import LOCK_WAIT, Connection, DamagedRowError, get_state, is_busy
+from turntap.store.database import Connection, DamagedRowError, get_state, has_log, is_busy, open_file
 from turntap.store.drain import Drain
 from turntap.store.records import LookupRecord, Record, RunRecord, losses_of, read_records
 from turntap.store.schema import APPLICATION_ID, MIGRATIONS
@@ -28,7 +27,7 @@ def records_in(path: Path) -> Iterator[Record]:
     # Before the snapshot: what a recorder's follower deletes from the spool until then is in the database.
     drains = [Drain(folder, recorder) for recorder in spool.recorders_in(folder)]
     try:
-        with closing(_connect(path.resolve())) as db:
+        with closing(_connect(path)) as db:
             db.execute("BEGIN")
             _check_format(db, path)
             _check_contents(db, path)
@@ -54,13 +53,9 @@ def records_in(path: Path) -> Iterator[Record]:
 
 
 def _connect(path: Path) -> Connection:
-    """SQLite's read-only mode leaves a log and its index behind, and needs a folder that it can write."""
+    """SQLite's read-only mode would leave a log and its index behind."""
     path.open("rb").close()
-    if path.with_name(f"{path.name}-wal").exists():
-        mode = "mode=ro"
-    else:
-        mode = "mode=rw" if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK) else "immutable=1"
-    db = sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=LOCK_WAIT, isolation_level=None)
+    db = open_file(path, "ro" if has_log(path) else "rw")
     db.execute("PRAGMA query_only = ON")
     return db
 

@@ -8,7 +8,7 @@ import orjson
 
 from turntap.classify.stack import Stack
 from turntap.store.database import Connection, get_state
-from turntap.store.exchanges import read_exchanges
+from turntap.store.exchanges import ExchangeReader
 from turntap.store.probes import PROBE_PREFIX
 from turntap.store.runs import Selection
 from turntap.wire.exchange import Exchange
@@ -62,8 +62,8 @@ def read_records(db: Connection, selections: Sequence[Selection] = ()) -> Iterat
         yield LookupRecord(lookup_id, upstream, model, asked, Stack(**orjson.loads(stack)))
     among = f"WHERE seq IN (SELECT e.seq {_CHOSEN})" if named else ""
     ordered = db.execute(f"SELECT seq FROM exchanges {among} ORDER BY ended, seq", chosen)
-    for _, exchange in read_exchanges(db, (seq for (seq,) in ordered)):
-        yield exchange
+    reader = ExchangeReader(db)
+    yield from filter(None, (reader.get(seq) for (seq,) in ordered))
 
 
 def losses_taken_in(db: Connection, run_id: int) -> dict[str, int]:

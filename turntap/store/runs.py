@@ -25,6 +25,7 @@ class Run:
     exchanges: int
     lost: int  # exchanges that were forwarded and could not be written
     unclassified: int  # exchanges on which the classifier failed
+    waiting: int = 0  # exchanges that it has not yet come to
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,18 @@ def arm_name(upstream: str, model: str, channel: str) -> str:
 def list_runs(db: Connection, also_lost: Mapping[str, int]) -> list[Run]:
     """A run that is known only by its losses is listed too."""
     rows = db.execute(
-        """SELECT name, kind, created, plan, (SELECT count(*) FROM exchanges WHERE run = runs.id), lost,
+        """SELECT id, name, kind, created, plan, (SELECT count(*) FROM exchanges WHERE run = runs.id), lost,
                   (SELECT count(*) FROM unclassified CROSS JOIN exchanges USING (seq) WHERE run = runs.id)
            FROM runs ORDER BY created"""
     )
+    waiting = dict(
+        db.execute("SELECT run, count(*) FROM backlog CROSS JOIN exchanges USING (seq) GROUP BY run")
+    )
     found = {
-        name: Run(name, kind, created, plan and orjson.loads(plan), *counts)
-        for name, kind, created, plan, *counts in rows
+        name: Run(
+            name, kind, created, plan and orjson.loads(plan), exchanges, lost, failed, waiting.get(run_id, 0)
+        )
+        for run_id, name, kind, created, plan, exchanges, lost, failed in rows
     }
     for name, lost in also_lost.items():
         run = found.get(name) or Run(name, "recording", time.time(), None, 0, 0, 0)

@@ -1,7 +1,7 @@
 """The database as the rest of turntap sees it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -96,7 +96,7 @@ def add_records(
         with open_store(path, warn, create=True, progress=progress) as store:
             return store.take_in(records)
     except InputError:
-        in_use = spool.folder_of(path).exists() or Path(f"{path}-wal").exists()
+        in_use = spool.folder_of(path).exists() or database.has_log(path)
         if is_new and path.exists() and not in_use:
             path.unlink()
         raise
@@ -123,7 +123,7 @@ class Store:
                 raise
             if not self._behind:
                 reason = database.explain(error, self.path)
-                self.warn(f"{reason} What the spool holds is safe, and is not shown until then.")
+                self.warn(f"{reason} What waits to be taken in is safe, and is not shown until then.")
             self._behind = True
         else:
             self._behind = False
@@ -158,15 +158,8 @@ class Store:
         self.catch_up()
         return taken
 
-    @contextmanager
-    def snapshot(self) -> Iterator[None]:
-        """Whatever is read within shows one moment, while recording goes on."""
-        self._db.execute("SAVEPOINT snapshot")
-        try:
-            yield
-        finally:
-            if self._db.in_transaction:  # an error can end it
-                self._db.execute("RELEASE snapshot")
+    def snapshot(self) -> AbstractContextManager[None]:
+        return database.snapshot(self._db)
 
     def records(self, selections: Sequence[Selection] = ()) -> Iterator[Record]:
         return read_records(self._db, selections)
@@ -176,12 +169,17 @@ class Store:
         return turns_in(self._db, Moment(self.path), selections)
 
     @contextmanager
-    def table(self, selections: Sequence[Selection], figures: Iterable[str] = ()) -> "Iterator[TurnTable]":
-        """The same turns, for counting. Each of the `figures` takes memory, so ask only for those needed."""
+    def table(
+        self, selections: Sequence[Selection], figures: Iterable[str] = (), *, join_replays: bool = False
+    ) -> "Iterator[TurnTable]":
+        """The same turns, for counting. Each of the `figures` takes memory, so ask only for those needed.
+
+        With `join_replays`, an episode and its replays on every arm count as one, as do all askings of a case.
+        """
         from turntap.store.turn_table import read_table  # with numpy, which a recorder can do without
 
         with self.snapshot():
-            yield read_table(self._db, Moment(self.path), selections, figures)
+            yield read_table(self._db, Moment(self.path), selections, figures, join_replays)
 
     def turn(self, prefix: str) -> Turn:
         """By the id of any of its attempts, or the start of one."""

@@ -14,6 +14,7 @@ from turntap.classify.turn_table import Column, TurnTable, unpack_figures
 from turntap.store.database import Connection
 from turntap.store.runs import Selection
 from turntap.store.turns import Moment, chosen, turns_at
+from turntap.text import json_text
 
 _BATCH = 5000
 
@@ -31,7 +32,11 @@ FROM exchanges opening CROSS JOIN links l ON l.seq = opening.seq CROSS JOIN verd
 
 
 def read_table(
-    db: Connection, moment: Moment, selections: Sequence[Selection], figures: Iterable[str]
+    db: Connection,
+    moment: Moment,
+    selections: Sequence[Selection],
+    figures: Iterable[str],
+    join_replays: bool,
 ) -> TurnTable:
     """Call it, and use the table, within one snapshot."""
     names = {"started", *figures}
@@ -51,7 +56,22 @@ def read_table(
     columns = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
     order = np.lexsort((columns["place"], columns.pop("started")))
     ordered = {name: columns.pop(name)[order] for name in list(columns)}
+    if join_replays:
+        ordered["episode"] = _source_episodes(db, ordered["episode"])
     return TurnTable.from_columns(ordered, partial(_read, db, moment))
+
+
+def _source_episodes(db: Connection, episode: Column) -> Column:
+    """What we send ourselves is labelled with its case, or with the id of its source's episode."""
+    roots, which = np.unique(episode, return_inverse=True)
+    names = db.execute(
+        """SELECT CASE WHEN arm IS NULL THEN e.id ELSE coalesce(episode_label, e.id) END
+           FROM json_each(?) AS root CROSS JOIN exchanges e ON seq = root.value""",
+        (json_text(roots.tolist()),),
+    )
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    sources: Column = np.fromiter((numbers[name] for (name,) in names), np.int64)[which]
+    return sources
 
 
 def _read(db: Connection, moment: Moment, places: Sequence[int]) -> list[Turn]:

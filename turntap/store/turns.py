@@ -8,9 +8,8 @@ from typing import Any
 
 import orjson
 
-from turntap.classify.linking.retries import patience
 from turntap.classify.stack import Stack
-from turntap.classify.turn import Turn
+from turntap.classify.turn import Turn, patience
 from turntap.classify.verdict import ANSWERED, Blame, Code, Finding, Outcome
 from turntap.store import spool
 from turntap.store.database import AMONG, Connection

@@ -117,6 +117,9 @@ def _doubts(run: Run, turns: Sequence[Turn]) -> Iterator[Doubt]:
             yield Doubt(
                 code=code, message=f"{counted(number, 'exchange')} could not be {words}. Run it again."
             )
+    if run.waiting:
+        message = f"{counted(run.waiting, 'exchange')} still wait to be classified. Try again when they are."
+        yield Doubt(code="waiting", message=message)
     if waiting := sum(turn.provisional for turn in turns):
         message = f"A retry may still change {counted(waiting, 'turn')}. Wait until the recording ends."
         yield Doubt(code="provisional", message=message)

@@ -6,7 +6,6 @@ that its retry or its continuation will also produce, so nothing ever scans earl
 
 from turntap.classify.linking.index import Index, Link, MemoryIndex, Node
 from turntap.classify.linking.linker import Placement, link
-from turntap.classify.linking.retries import patience
 from turntap.classify.linking.sighting import Sighting, sighting_of
 
-__all__ = ["Index", "Link", "MemoryIndex", "Node", "Placement", "Sighting", "link", "patience", "sighting_of"]
+__all__ = ["Index", "Link", "MemoryIndex", "Node", "Placement", "Sighting", "link", "sighting_of"]

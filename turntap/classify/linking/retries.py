@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from turntap.classify.linking.conversation import Conversation, Kind, key
 from turntap.classify.linking.index import Index, Link, Node
+from turntap.classify.turn import patience
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.wire.likeness import hash_request
 from turntap.wire.neutral import Request
@@ -27,11 +28,6 @@ class Sender:
 def retry_key_of(request: Request, raw_body: bytes, scope: int) -> int:
     """Equal for two requests that ask the very same thing."""
     return key(Kind.RETRY, hash_request(request, raw_body), scope)
-
-
-def patience(gap: float) -> float:
-    """How long after a failure a retry is still expected, given the wait before that attempt."""
-    return max(120.0, 2.5 * gap)
 
 
 def find_retried(

@@ -12,9 +12,10 @@ from turntap.analysis.matchups import Comparisons
 from turntap.analysis.rates import NOT_MEASURED, percent
 from turntap.classify.verdict import Outcome
 from turntap.cli.views import markdown
+from turntap.cli.views.cautions import print_cautions
 from turntap.cli.views.figures import RATE_LABELS, points
 from turntap.cli.views.grid import Row, coloured, print_grid
-from turntap.cli.views.notes import print_cautions, print_note
+from turntap.cli.views.notes import print_note
 from turntap.text import counted, one_line
 
 _RELATIONS = {

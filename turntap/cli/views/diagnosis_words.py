@@ -21,7 +21,7 @@ STILL_WRONG = "still wrong"
 
 def all_clear(found: Diagnoses) -> str:
     if not found.turns:
-        return NO_TURNS
+        return "There are no turns to diagnose." if found.notes else NO_TURNS
     return f"Found nothing wrong in {counted(found.turns, 'turn')}."
 
 

@@ -1,10 +1,8 @@
 """Figures in words, the same in the terminal and in Markdown."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from turntap.analysis.cautions import HEADLINES, Caution
 from turntap.analysis.group import LEFT_OUT, Group, Spread
 from turntap.analysis.rates import NOT_MEASURED, Rate, percent
 from turntap.analysis.report import Report
@@ -52,27 +50,13 @@ def left_out(groups: Sequence[Group]) -> list[str]:
 
 
 def nothing_to_report(report: Report) -> str:
+    if any(run.waiting for run in report.runs):
+        return "No turns are classified yet."
     if len(report.runs) != 1:
         return NO_TURNS
     [run] = report.runs
     held = f", only {counted(run.exchanges, 'other exchange')}" if run.exchanges else ""
     return f"Run {one_line(run.name)} has no turns{held}."
-
-
-def gather_cautions(
-    cautions: Sequence[Caution], subjects: Sequence[str]
-) -> Iterator[tuple[str, str, list[str]]]:
-    """Each code once, with its headline and a line for each thing that it is about."""
-    for code, same in groupby(cautions, key=lambda caution: caution.code):
-        found = [caution for caution in same if caution.detail]
-        details = {caution.detail for caution in found}
-        if code == "few_episodes" and len(found) > 1:  # common, and the table shows which
-            lines = [f"{len(found):,} of the {len(subjects):,} groups"]
-        elif len(details) == 1 and {caution.subject for caution in found} == set(subjects):
-            lines = [("every group: " if len(subjects) > 1 else "") + details.pop()]
-        else:
-            lines = [caution.particulars for caution in found]
-        yield code, HEADLINES[code], lines
 
 
 def _tokens(spread: Spread | None) -> str:

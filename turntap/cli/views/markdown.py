@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from turntap.analysis.cautions import Caution
-from turntap.cli.views.figures import gather_cautions
+from turntap.cli.views.cautions import gather_cautions
 from turntap.text import markdown_text
 
 _CODE_SPAN = re.compile(r"(`[\w ./=(){}-]+`)")

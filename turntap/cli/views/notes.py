@@ -6,13 +6,10 @@ from textwrap import wrap
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.cautions import LOUD, Caution
-from turntap.cli.views.figures import gather_cautions
 from turntap.text import one_line
 
 _WIDEST, _NARROWEST = 100, 40
 _LEAST_ROOM = 20
-_MOST_CAUTION_LINES = 4
 
 
 def prose_width(console: Console) -> int:
@@ -52,14 +49,3 @@ def print_warnings(console: Console, warnings: Sequence[str]) -> None:
         console.print()
     for warning in warnings:
         print_warning(console, warning)
-
-
-def print_cautions(console: Console, cautions: Sequence[Caution], subjects: Sequence[str] = ()) -> None:
-    """`subjects` names all the groups shown, so that what holds for each of them is said once."""
-    if cautions:
-        console.print()
-    for code, headline, lines in gather_cautions(cautions, subjects):
-        if len(lines) > _MOST_CAUTION_LINES + 1 and code not in LOUD:
-            more = len(lines) - _MOST_CAUTION_LINES
-            lines = [*lines[:_MOST_CAUTION_LINES], f"and {more:,} more, listed by --format json"]
-        print_warning(console, headline, lines, loud=code in LOUD)

@@ -11,9 +11,10 @@ from turntap.analysis.rates import NOT_MEASURED, Rate, percent
 from turntap.analysis.report import Report
 from turntap.classify.words import COLOURS
 from turntap.cli.views import figures
+from turntap.cli.views.cautions import print_cautions
 from turntap.cli.views.figures import RATE_LABELS
 from turntap.cli.views.grid import Row, counted_items, print_grid
-from turntap.cli.views.notes import print_cautions, print_note
+from turntap.cli.views.notes import print_note
 from turntap.text import counted, duration, one_line
 
 _BAR_WIDTH = 30

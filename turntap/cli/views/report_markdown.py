@@ -88,7 +88,7 @@ def _methods(report: Report) -> Iterator[str]:
         yield f"Also left out of call validity: {counted(unjudged, 'turn')} whose tools were unknown."
     if any(group.empty_in_worst_case for group in groups):
         yield "The worst case counts empty replies as failures."
-    if missing := sum(run.lost + run.unclassified for run in report.runs):
+    if missing := sum(run.lost + run.unclassified + run.waiting for run in report.runs):
         yield f"The figures lack {counted(missing, 'exchange')} that could not be recorded or classified."
     yield "Rates are means over episodes, with repeats averaged inside each; pooled rates are over turns."
     methods = {rate.method for group in groups for rate in (group.fidelity, group.call_validity) if rate}
