@@ -6,7 +6,7 @@ import pytest
 from tests.support import turns as build
 from tests.support.analysis import diagnose
 from tests.support.corpus import BY_NAME, CASES, exchange_of
-from tests.support.recordings import record
+from tests.support.recordings import record, spool
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import Process, ScriptedUpstream
 from tests.support.sockets import response
@@ -90,7 +90,7 @@ def test_a_healthy_run_has_nothing_wrong(diagnosed, cli, exchanges):
 
 
 def test_an_empty_run_is_not_healthy(db, cli):
-    build.record(db, [], quiet="recording")
+    spool(db, [], quiet="recording")
     for form in ("table", "markdown"):
         told = cli("diagnose", "quiet", "--format", form).out
         assert ("empty" in told, "nothing wrong" in told) == (True, False)
@@ -98,13 +98,13 @@ def test_an_empty_run_is_not_healthy(db, cli):
 
 
 def test_side_runs_are_left_out_unless_named(db, cli):
-    build.record(db, [build.recorded("rejection", run="side"), build.recorded()], side="probe")
+    spool(db, [build.recorded("rejection", run="side"), build.recorded()], side="probe")
     assert cli("diagnose", "--format", "json").json == {"diagnoses": []}
     assert causes(cli("diagnose", "side", "--format", "json").json) == [("tools_unsupported", "stack", 1)]
 
 
 def test_among_several_runs_a_cause_names_its_own(db, cli):
-    build.record(db, [build.recorded("rejection", run="before"), build.recorded(run="after")])
+    spool(db, [build.recorded("rejection", run="before"), build.recorded(run="after")])
     assert "in runs   before\n" in cli("diagnose").out
     assert "in runs" not in cli("diagnose", "before").out
 

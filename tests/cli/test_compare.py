@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.turns import record, recorded
+from tests.support.recordings import spool
+from tests.support.turns import recorded
 
 ARM = "127.0.0.1:11434/m/"
 
@@ -21,7 +22,7 @@ def _runs(db):
         for repeat in range(2)
     ]
     other = recorded(run="other", model="=[red]<b>|\x1b[2J")
-    record(db, [*sources, *replays, other], again="replay", later="replay", idle="recording")
+    spool(db, [*sources, *replays, other], again="replay", later="replay", idle="recording")
 
 
 def comparisons(cli, a, b):
@@ -51,7 +52,7 @@ def test_which_arms_meet(cli, a, b, expected):
 
 
 def test_a_recording_of_several_models_is_one_baseline(cli, db):
-    record(db, [recorded(model="titles")])
+    spool(db, [recorded(model="titles")])
     assert [(each["a"]["name"], each["a"]["unpaired"]) for each in comparisons(cli, "r", "again")] == [
         ("r", 1)
     ] * 2

@@ -9,8 +9,9 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.oracle import oracle
+from tests.support.recordings import spool
 from tests.support.servers import ScriptedUpstream
-from tests.support.turns import record, recorded
+from tests.support.turns import recorded
 from turntap.analysis.gate.manifest import Manifest
 from turntap.replay.sweep.catalogues import OWN_CASES
 from turntap.stacks.config import load_section
@@ -143,7 +144,7 @@ def test_a_run_of_several_arms_needs_one_named(bench, gate):
 
 def test_recordings_are_gated_on_fidelity_and_serving_failures(db, gate):
     runs = {"first": "native_call", "again": "native_call", "chatty": "no_call", "refused": "rejection"}
-    record(
+    spool(
         db,
         [
             recorded(odd if n < 2 else "native_call", run=run, episode=f"e{n}")
@@ -170,7 +171,7 @@ def test_a_replay_that_skipped_requests_is_too_little_data(db, gate, cli):
     orphan = recorded(run="first")
     orphan.path = "/v1/responses"
     orphan.request_body = b'{"model": "m", "input": "And?", "previous_response_id": "elsewhere"}'
-    record(db, [recorded(run="first"), orphan])
+    spool(db, [recorded(run="first"), orphan])
     Path("gate.toml").write_text("[budgets]\nfidelity = 100\nserving_failures = 100\n")
     with ScriptedUpstream() as upstream:
         cli("replay", "first", "--to", upstream.url, "--channel", "text", "--as", "again", "--no-identify")
@@ -179,7 +180,7 @@ def test_a_replay_that_skipped_requests_is_too_little_data(db, gate, cli):
 
 
 def test_lost_exchanges_do_not_ship(db, gate):
-    record(db, [recorded(run=run) for run in ("first", "lossy")])
+    spool(db, [recorded(run=run) for run in ("first", "lossy")])
     Path("gate.toml").write_text("[budgets]\nfidelity = 10\nserving_failures = 10\n")
     assert gate("lossy").status == 0
     with closing(sqlite3.connect(db)) as connection, connection:
@@ -205,7 +206,7 @@ def test_lost_exchanges_do_not_ship(db, gate):
     ],
 )
 def test_wrong_input_is_one_line_and_status_2(db, gate, manifest, flags, told):
-    record(db, [recorded(run="first")])
+    spool(db, [recorded(run="first")])
     Path("gate.toml").write_text(manifest)
     Path("other").write_text('{"groups": []}')
     result = gate("first", *flags)

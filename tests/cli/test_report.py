@@ -5,8 +5,9 @@ import pytest
 from rich.console import Console
 
 from tests.support.analysis import build_report
+from tests.support.recordings import spool
 from tests.support.replies import answering, tool_call
-from tests.support.turns import PAPER_ROW, episodes, record, recorded, turn
+from tests.support.turns import PAPER_ROW, episodes, recorded, turn
 from turntap.classify.stack import Stack
 from turntap.cli.views.report import print_report, print_summary
 from turntap.cli.views.report_markdown import report_markdown
@@ -26,7 +27,7 @@ def paper(db):
     outcomes = [(n, at < good) for n, (good, total) in enumerate(PAPER_ROW) for at in range(total)]
     refused = [recorded("rejection", run="refused", episode=f"e{n}") for n in range(8)]
     answered = [recorded("native_call" if good else "no_call", episode=f"e{n}") for n, good in outcomes]
-    record(db, [*refused, *answered, recorded(run="probed")], probed="probe")
+    spool(db, [*refused, *answered, recorded(run="probed")], probed="probe")
 
 
 def test_json(cli, paper):
@@ -70,7 +71,7 @@ def test_only_failures_read_as_not_measured(cli, paper, form):
     ("runs", "sentence"), [((), "it has no turns"), (["idle"], "Run idle has no turns.")]
 )
 def test_nothing_to_report(cli, db, form, runs, sentence):
-    record(db, [], **dict.fromkeys(runs, "recording"))
+    spool(db, [], **dict.fromkeys(runs, "recording"))
     result = cli("report", *runs, "--format", form)
     assert result.status == 0
     assert result.json["groups"] == [] if form == "json" else sentence in result.out + result.err
@@ -85,7 +86,7 @@ def test_wrong_usage(cli, paper, arguments):
 @pytest.mark.parametrize("by", [[], ["--by", "model"], ["--by", "tool"], ["--by", "episode"]])
 def test_names_stay_text(cli, db, by):
     name = "=[red]<b>|\x1b[2J"
-    record(db, [recorded(model=name, reply=answering(None, tool_call(name=name))), recorded("no_call")])
+    spool(db, [recorded(model=name, reply=answering(None, tool_call(name=name))), recorded("no_call")])
     out = {form: cli("report", *by, "--format", form).out for form in FORMATS}
     assert not any("\x1b" in text for text in out.values())
     assert "=[red]<b>|" in out["table"]

@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.oracle import oracle
 from tests.support.pupil import reciting, right_answers
+from tests.support.recordings import spool
 from tests.support.servers import ScriptedUpstream
-from tests.support.turns import record, recorded
+from tests.support.turns import recorded
 from turntap.suites.files import read_suite
 
 MARKUP = "<img src=x> [a](http://b) ![c](d) <http://e> **f** &lt; | {{ 1 }} </svg> $g$"
@@ -35,7 +36,7 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def refused(db):
-    record(db, [recorded("rejection"), recorded(model="other")])
+    spool(db, [recorded("rejection"), recorded(model="other")])
 
 
 def test_the_page_has_the_diagnosis_first_and_needs_no_other_file(cli, refused, tmp_path):
@@ -52,14 +53,14 @@ def test_the_page_has_the_diagnosis_first_and_needs_no_other_file(cli, refused, 
 
 
 def test_diagnoses_beyond_the_first_five_are_folded_and_not_lost(cli, db):
-    record(db, [recorded("rejection", model=f"m{number}") for number in range(7)])
+    spool(db, [recorded("rejection", model=f"m{number}") for number in range(7)])
     shown, folded = cli("report", "--format", "html").out.split("<summary>2 more</summary>")
     assert [part.count("The server refuses tools") for part in (shown, folded)] == [5, 2]
 
 
 def test_what_others_wrote_stays_text(cli, db):
     error = {"error": {"message": f"{MARKUP}\n\n## Rates\n\ndoes not support tools"}}
-    record(db, [recorded("rejection", run=MARKUP, model=MARKUP, reply=error)])
+    spool(db, [recorded("rejection", run=MARKUP, model=MARKUP, reply=error)])
     page = Page(cli("report", "--format", "html").out)
     assert f"The server answered 400: {MARKUP} ## Rates" in page.text
     assert f"127.0.0.1:11434/{MARKUP}/native" in page.text
@@ -94,7 +95,7 @@ def test_without_matplotlib_the_page_has_its_tables(refused, tmp_path):
 
 
 def test_an_empty_run_has_a_page_and_no_figures(cli, db):
-    record(db, [], idle="recording")
+    spool(db, [], idle="recording")
     assert "it has no turns" in cli("report", "--format", "html").out
     assert cli("report", "--format", "svg", "--output", "out").err == "Run idle has no turns.\n"
 

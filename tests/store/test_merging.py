@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import episodes
+from tests.support.recordings import spool
 from tests.support.replies import answering, asking, user
 from tests.support.travel import contents
-from tests.support.turns import record
 from turntap.classify.stack import Stack
 from turntap.store.recorder import Recorder
 from turntap.store.store import prepare
@@ -35,9 +35,9 @@ def test_an_episode_and_a_retry_over_two_hosts_are_joined(cli, db, commands):
     traffic.insert(2, replace(traffic[2], id="ab", status=500, response_body=b"{}"))
     for at, each in enumerate(traffic):
         each.started, each.ended = 100 + at, 100.5 + at
-    record(Path("one.db"), traffic)
-    record(A, traffic[::2])
-    record(B, traffic[1::2])
+    spool(Path("one.db"), traffic)
+    spool(A, traffic[::2])
+    spool(B, traffic[1::2])
     contents(A)  # B's are still in its spool
     before = files()
     for inputs in commands:
@@ -51,7 +51,7 @@ def test_an_episode_and_a_retry_over_two_hosts_are_joined(cli, db, commands):
 
 def test_losses_add_up_once_by_any_route(cli, db):
     for host, count in ((A, 3), (B, 2)):
-        record(host, [episodes.turn()])
+        spool(host, [episodes.turn()])
         lose(host, count)
     cli("merge", A, B)
     lose(db, 10)
@@ -102,9 +102,9 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_file_is_named_and_nothing_is_merged(cli, db, damage):
-    record(db, [episodes.turn()])
-    record(A, episodes.episode("good", 2))
-    record(B, episodes.episode("bad", 30))
+    spool(db, [episodes.turn()])
+    spool(A, episodes.episode("good", 2))
+    spool(B, episodes.episode("bad", 30))
     contents(B)
     B.write_bytes(DAMAGE[damage](B.read_bytes(), B))
     before = contents(db), files()
@@ -114,7 +114,7 @@ def test_a_damaged_file_is_named_and_nothing_is_merged(cli, db, damage):
 
 
 def test_a_damaged_spool_or_a_missing_file(cli, db):
-    record(A, episodes.episode("r", 3))
+    spool(A, episodes.episode("r", 3))
     (segment,) = Path("a.db-spool").glob("*.0")
     segment.write_bytes(segment.read_bytes().replace(b"Hi", b"Ho"))
     assert "a.db-spool is damaged" in cli("merge", A).err

@@ -3,14 +3,11 @@
 from dataclasses import replace
 from itertools import count
 
-import pytest
-
 from tests.support.replies import answering, asking, exchange, tool_call, user
 from turntap.classify.stack import Stack
 from turntap.classify.turn import Turn
 from turntap.classify.verdict import Blame, Code, Finding, Outcome
-from turntap.store import store
-from turntap.store.recorder import Recorder, new_id
+from turntap.store.recorder import new_id
 from turntap.wire.neutral import Call
 
 OLLAMA = Stack(name="ollama", version="0.24.0")
@@ -60,7 +57,7 @@ REPLIES = {
 
 
 def recorded(outcome="native_call", *, run="r", episode="e", model="m", reply=None, **fields):
-    """An exchange that is a turn of its own, for `record`."""
+    """An exchange that is a turn of its own, for `recordings.spool`."""
     number = next(_ids)
     status, usual = REPLIES[outcome]
     return exchange(
@@ -75,13 +72,3 @@ def recorded(outcome="native_call", *, run="r", episode="e", model="m", reply=No
         ended=number + 0.5,
         **fields,
     )
-
-
-def record(db, exchanges, **kinds):
-    """`kinds` gives the kind of each run that is not a recording, or that has no exchange."""
-    store.prepare(db)
-    with Recorder(db, pytest.fail) as recorder:
-        for run, kind in kinds.items():
-            recorder.start_run(run, kind)
-        for each in exchanges:
-            assert recorder.whole(each)

@@ -12,10 +12,11 @@ import pandas
 import pytest
 
 import turntap
+from tests.support.recordings import spool
 from tests.support.replies import TAGGED_CALL, answering, asking, chunk, encoded, sse, tool_call
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import response
-from tests.support.turns import record, recorded
+from tests.support.turns import recorded
 
 DOCS = Path(__file__).parents[2] / "docs" / "python.md"
 
@@ -72,7 +73,7 @@ def test_judging_a_stream_and_a_refusal():
 
 
 def test_a_report_is_the_commands(cli, db):
-    record(db, [recorded(), recorded("no_call"), recorded(episode="f"), recorded("rejection", model="x")])
+    spool(db, [recorded(), recorded("no_call"), recorded(episode="f"), recorded("rejection", model="x")])
     frame = pandas.DataFrame(turntap.report())
     first, _ = cli("report", "--format", "json").json["groups"]
     assert frame.fidelity[0] == first["fidelity"]["episode_mean"] == 0.75

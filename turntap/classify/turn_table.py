@@ -66,6 +66,9 @@ class TurnTable:
         answers: Column = np.array([rule(turn) for turn in self.kinds], dtype)
         return answers.take(self["kind"], axis=0)
 
+    def count(self, rule: Callable[[Turn], bool]) -> int:
+        return int(self.each(rule).sum())
+
     def by_kind(self) -> Iterator[tuple[Turn, Column]]:
         """Each kind, with its rows."""
         return zip(self.kinds, rows_by(self["kind"]), strict=True)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 
+from turntap.analysis.change import rate_of
 from turntap.analysis.gate.summary import FIDELITY, SERVING_FAILURES, Doubt, Figure, Ruling, Summary
 from turntap.analysis.group import name_stacks
 from turntap.analysis.rates import Measure, fidelity
 from turntap.analysis.scores import Row, Scores, score_run
 from turntap.classify.turn import Turn
+from turntap.classify.turn_table import TurnTable
 from turntap.classify.verdict import ANSWERED, Code, Outcome
 from turntap.errors import InputError
 from turntap.store.runs import Run, Selection
@@ -20,12 +21,16 @@ _MOST_ARMS_NAMED = 6
 
 
 def summarise(store: Store, selection: Selection) -> Summary:
-    run = next(run for run in store.runs() if run.name == selection.run)
+    with store.table([selection]) as table:
+        return _summarise(store, selection, table)
+
+
+def _summarise(store: Store, selection: Selection, table: TurnTable) -> Summary:
+    [run] = store.runs_in([selection])
     # An arm that was planned and never reached is an arm all the same.
     planned = [entry.arm for entry in entries(run.plan)]
     _check_one_arm(selection, list(dict.fromkeys([*store.arms(run.name), *planned])))
-    turns = list(store.turns([selection]))
-    doubts = list(_doubts(run, turns))
+    doubts = list(_doubts(run, table))
     if planned and run.plan:
         scores = score_run(store, selection)
         suite, rows = scores.suite, _categories(scores, run.plan["repeat"])
@@ -33,11 +38,11 @@ def summarise(store: Store, selection: Selection) -> Summary:
             message = "It is from a redacted export, so its scores may be wrong. Use the original run."
             doubts.append(Doubt(code="redacted", message=message))
     else:
-        suite, rows = None, {FIDELITY: _rate(turns, fidelity), SERVING_FAILURES: _rate(turns, _failed)}
+        suite, rows = None, {FIDELITY: _rate(table, fidelity), SERVING_FAILURES: _rate(table, _failed)}
     facts = [
-        *dict.fromkeys(turn.model for turn in turns),
-        *name_stacks(turn.stack for turn in turns),
-        *dict.fromkeys(turn.channel for turn in turns),
+        *dict.fromkeys(turn.model for turn in table.kinds),
+        *name_stacks(turn.stack for turn in table.kinds),
+        *dict.fromkeys(turn.channel for turn in table.kinds),
     ]
     return Summary(
         turntap_reference=1,
@@ -98,16 +103,13 @@ def _failed(turn: Turn) -> bool | None:
     return turn.outcome not in ANSWERED or (turn.offered and not turn.measurable)
 
 
-def _rate(turns: Sequence[Turn], measure: Measure) -> Figure:
-    episodes = defaultdict(list)
-    for turn in turns:
-        if (value := measure(turn)) is not None:
-            episodes[turn.episode].append(value)
-    return Figure(rate=fmean(map(fmean, episodes.values())) if episodes else None, size=len(episodes))
+def _rate(table: TurnTable, measure: Measure) -> Figure:
+    rate = rate_of(table, measure)
+    return Figure(rate=rate.episode_mean, size=rate.episodes) if rate else Figure(rate=None, size=0)
 
 
-def _doubts(run: Run, turns: Sequence[Turn]) -> Iterator[Doubt]:
-    if dropped := sum(any(each.code is Code.TOOLS_DROPPED for each in turn.findings) for turn in turns):
+def _doubts(run: Run, table: TurnTable) -> Iterator[Doubt]:
+    if dropped := table.count(lambda turn: any(each.code is Code.TOOLS_DROPPED for each in turn.findings)):
         message = (
             f"The model never saw the tools in {counted(dropped, 'turn')}. `turntap diagnose` has the fix."
         )
@@ -120,7 +122,7 @@ def _doubts(run: Run, turns: Sequence[Turn]) -> Iterator[Doubt]:
     if run.waiting:
         message = f"{counted(run.waiting, 'exchange')} still wait to be classified. Try again when they are."
         yield Doubt(code="waiting", message=message)
-    if waiting := sum(turn.provisional for turn in turns):
+    if waiting := table.count(lambda turn: turn.provisional):
         message = f"A retry may still change {counted(waiting, 'turn')}. Wait until the recording ends."
         yield Doubt(code="provisional", message=message)
     if run.kind == "replay" and (skipped := (run.plan or {}).get("skipped")):

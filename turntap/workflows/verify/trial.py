@@ -81,7 +81,11 @@ def plan_trial(
     def fails(turn: Turn) -> bool:
         return (turn.run, turn.arm) in silent or first_cause(turn) is not None
 
-    sizes = Counter((turn.run, turn.arm, fails(turn)) for turn in store.turns(selections) if turn.offered)
+    sizes: Counter[tuple[str, str, bool]] = Counter()
+    with store.table(selections) as table:
+        for turn, count in table.kinds_among():
+            if turn.offered:
+                sizes[turn.run, turn.arm, fails(turn)] += count
     failures = {(run, arm): size for (run, arm, failed), size in sizes.items() if failed}
     if not failures:
         return None
