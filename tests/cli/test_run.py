@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support.servers import Process, ScriptedUpstream
+from tests.support.servers import Process, ScriptedUpstream, wait_for
 from turntap.proxy.command import environment_for
 
 HARNESS = """
@@ -24,6 +24,7 @@ def run():
             started.append(Process("run", *flags, "--", *command, **options))
             return started[-1]
 
+        start.upstream = upstream
         yield start
     for process in started:
         process.kill()
@@ -46,6 +47,14 @@ def test_a_signal_reaches_the_command_unless_nohup_blocks_it(run):
     process.popen.send_signal(signal.SIGHUP)
     assert process.stop() == 128 + signal.SIGTERM
     assert "Run r has no turns" in process.output
+
+
+def test_a_request_that_our_signal_ends_is_cancelled_and_no_timeout(run, turns):
+    run.upstream.handler = lambda _, peer: peer.wait_closed()
+    process = run(sys.executable, "-c", HARNESS)
+    wait_for(lambda: run.upstream.requests)
+    assert process.stop() == 128 + signal.SIGTERM
+    assert [turn["outcome"] for turn in turns()] == ["cancelled"]
 
 
 def test_a_missing_program_is_one_line_and_leaves_no_file(cli, db):

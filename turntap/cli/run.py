@@ -32,20 +32,20 @@ def run(
 
     Example: turntap run --upstream ollama -- python agent.py
     """
-
     from turntap.errors import TurntapError
-    from turntap.proxy.command import check_command, run_command
+    from turntap.proxy.command import Signals, check_command, run_command
     from turntap.proxy.proxy import proxying
 
     settings = recording.settings_from(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
     settings.live = recording.live_from(config, channel, template, max_turns, max_repeats)
-    settings.port = port
+    signals = Signals()
+    settings.port, settings.is_stopping = port, signals.came_just_now
     check_command(command)
 
     async def around_command() -> int:
         async with proxying(settings, tell) as url:
             tell(f"Recording run {settings.run} in {db}, forwarding to {settings.upstream.url}.")
-            return await run_command(command, url)
+            return await run_command(command, url, signals)
 
     status = run_loop(around_command())
     try:

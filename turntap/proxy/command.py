@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -17,6 +18,7 @@ BASE_URL_VARIABLES = {
     "OLLAMA_HOST": "",
     "OLLAMA_API_BASE": "",
 }
+_SECONDS_TO_OBEY = 3.0
 
 
 def environment_for(url: str, inherited: Mapping[str, str]) -> dict[str, str]:
@@ -34,10 +36,21 @@ def check_command(command: Sequence[str]) -> None:
         raise InputError(f"Cannot run {command[0]}: there is no such program. Check the command after `--`.")
 
 
-async def run_command(command: Sequence[str], url: str) -> int:
+class Signals:
+    """A command may outlive a signal, so one explains only the hang-ups that follow it closely."""
+
+    def __init__(self) -> None:
+        self.latest = float("-inf")
+
+    def came_just_now(self) -> bool:
+        return time.monotonic() < self.latest + _SECONDS_TO_OBEY
+
+
+async def run_command(command: Sequence[str], url: str, signals: Signals) -> int:
     """Returns its exit status, as a shell would give it."""
 
     def pass_on(number: int) -> None:
+        signals.latest = time.monotonic()
         if number != signal.SIGINT or not _in_foreground():  # Ctrl-C reaches the child by itself
             child.send_signal(number)
 

@@ -40,6 +40,7 @@ class Settings:
     identify: bool = True
     print_turns: bool = True
     live: "Live | None" = None  # a channel, or caps
+    is_stopping: Callable[[], bool] = lambda: False  # a client that leaves meanwhile has not timed out
 
 
 @asynccontextmanager
@@ -55,7 +56,7 @@ async def proxying(settings: Settings, warn: Callable[[str], None]) -> AsyncIter
         return new_flow(route, visit) if guard.admit(visit) else None
 
     # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted before we yield.
-    server = Server(accept)
+    server = Server(accept, settings.is_stopping)
     port = await server.listen(guard.host, settings.port)
     try:
         with recording(settings.database, warn, print_turns=settings.print_turns) as recorder:

@@ -149,7 +149,7 @@ class Connection(asyncio.Protocol):
         self._visits.clear()
         if visit and (handler := visit.handler):
             visit.handler = None  # it refers back, and may hold a large body
-            handler.on_leave(stopped=stopped)
+            handler.on_leave(stopped=stopped or self._server.is_stopping())
 
     def pause_writing(self) -> None:
         self._set_blocked(True)

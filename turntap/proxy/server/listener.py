@@ -15,9 +15,10 @@ Accept = Callable[[Visit], Handler | None]
 
 
 class Server:
-    def __init__(self, accept: Accept, name: str = "") -> None:
+    def __init__(self, accept: Accept, is_stopping: Callable[[], bool] = lambda: False) -> None:
         self.accept = accept
-        self.name = name
+        self.is_stopping = is_stopping
+        self.name = ""
         self.connections: set[Connection] = set()
         self.accepted = 0
 
