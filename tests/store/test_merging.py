@@ -120,3 +120,18 @@ def test_a_damaged_spool_or_a_missing_file(cli, db):
     assert "a.db-spool is damaged" in cli("merge", A).err
     assert "no database at b.db" in cli("merge", B).err
     assert not db.exists()
+
+
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_a_copy_made_while_recording_is_named(cli, checkpointed):
+    prepare(A)
+    with Recorder(A, pytest.fail) as recorder:
+        recorder.whole(episodes.turn())
+        if checkpointed:
+            contents(A)
+        shutil.copy(A, B)
+        assert "may lack" not in cli("merge", A).err
+    assert cli("merge", B).err.startswith("b.db is empty, or was copied while recording went on")
+    contents(A)
+    shutil.copy(A, B)
+    assert "may lack" not in cli("merge", B).err

@@ -1,4 +1,3 @@
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -24,4 +23,5 @@ def merge(
 
     # A pattern such as *.db may match the target too.
     others = [file for file in files if not (file.exists() and db.exists() and file.samefile(db))]
-    tell(add_records(db, chain.from_iterable(map(records_in, others)), tell, classifying).describe())
+    records = (record for file in others for record in records_in(file, tell))
+    tell(add_records(db, records, tell, classifying).describe())

@@ -2,11 +2,12 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import orjson
 from xxhash import xxh3_128_digest
 
 from turntap.classify.stack import Stack
@@ -14,12 +15,12 @@ from turntap.errors import InputError, UnfinishedError
 from turntap.store import spool
 from turntap.store.bodies import BodyReader
 from turntap.store.database import Connection, DamagedRowError, get_state, has_log, is_busy, open_file
-from turntap.store.drain import Drain
+from turntap.store.drain import Bookmark, Drain
 from turntap.store.records import LookupRecord, Record, RunRecord, losses_of, read_records
 from turntap.store.schema import APPLICATION_ID, MIGRATIONS
 
 
-def records_in(path: Path) -> Iterator[Record]:
+def records_in(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
     """As they stood at one moment."""
     if not path.is_file():
         raise InputError(f"There is no database at {path}. Check the path.")
@@ -31,6 +32,11 @@ def records_in(path: Path) -> Iterator[Record]:
             db.execute("BEGIN")
             _check_format(db, path)
             _check_contents(db, path)
+            if _lacks_its_spool(db, {*(drain.recorder for drain in drains), *spool.recorders_in(folder)}):
+                warn(
+                    f"{path} is empty, or was copied while recording went on, and so may lack its latest turns. "
+                    "Stop its recorder, run `turntap runs` on it, and copy and merge it again."
+                )
             runs = {}
             for record in read_records(db):
                 if isinstance(record, RunRecord):
@@ -83,6 +89,12 @@ def _check_contents(db: Connection, path: Path) -> None:
     with closing(db.execute("SELECT id, digest FROM chunks WHERE digest IS NOT NULL")) as shared:
         if any(xxh3_128_digest(bodies.get(chunk)) != digest for chunk, digest in shared):
             raise _damaged(path)
+
+
+def _lacks_its_spool(db: Connection, present: set[str]) -> bool:
+    bookmarks = db.execute("SELECT substr(name, 7), value FROM state WHERE name GLOB 'spool *'").fetchall()
+    unfinished = {recorder for recorder, saved in bookmarks if not Bookmark(**orjson.loads(saved)).finished}
+    return bool(unfinished - present) or not (present or db.execute("SELECT 1 FROM runs LIMIT 1").fetchall())
 
 
 def _spooled(db: Connection, path: Path, drains: list[Drain], runs: dict[str, RunRecord]) -> Iterator[Record]:
