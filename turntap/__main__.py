@@ -1,3 +1,14 @@
-from turntap.cli.app import main
+import sys
 
-main()
+
+def main() -> None:
+    try:
+        from turntap.cli import app
+
+        app.main()
+    except KeyboardInterrupt:  # typer catches it only once it has been imported, and is running
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -144,7 +144,7 @@ def test_a_bad_call_is_not_held_against_another_tool():
     read, invented, none = build_report(turns, by=[By.TOOL]).groups
     assert (read.tool, read.fidelity.pooled, read.call_validity.pooled) == ("read", 1, 1)
     assert (invented.tool, invented.fidelity.pooled, invented.call_validity.pooled) == ("invented", 0, 0)
-    assert (none.name, none.tool) == ("(no call)", None)
+    assert (none.name, none.tool) == ("(no tool named)", None)
 
 
 def test_a_sound_run_gets_no_warning():

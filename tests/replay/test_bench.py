@@ -22,6 +22,7 @@ from turntap.suites.takes import gather
 
 STARTER = read_suite("starter").cases
 PARIS = {"name": "get_weather", "arguments": {"city": "Paris"}}
+WORDY = {"function": WEATHER["function"] | {"description": "Gets the weather in a city. " * 40}}
 CASES = [
     {"id": "call", "prompt": "Weather?", "tools": [WEATHER], "expect": [PARIS], "labels": {"team": "x"}},
     {"id": "none", "prompt": "Hello.", "tools": [WEATHER], "expect": []},
@@ -90,8 +91,7 @@ def test_a_model_that_is_always_right_passes_the_starter_suite(cli, flags, upstr
 )
 def test_what_the_model_did_not_answer_neither_passes_nor_fails(scored, upstream, cli, handler, why):
     upstream.handler = handler
-    long = {"function": WEATHER["function"] | {"description": "Gets the weather in a city. " * 40}}
-    rows = scored([case | {"tools": [long]} for case in CASES])
+    rows = scored([case | {"tools": [WORDY]} for case in CASES])
     assert [(row["passed"], row["failures"], row["unanswered"]) for row in rows] == [(None, [], why)] * 2
     assert {group["score"] for group in cli("score", "b", "--format", "json").json["groups"]} == {None}
     assert f"2 {why}" in cli("score", "b").out
@@ -111,6 +111,16 @@ def test_a_malformed_call_fails_also_where_no_call_is_wanted(scored, upstream, r
         (False, failures),
         (False, ["unwanted_call"]),
     ]
+
+
+@pytest.mark.parametrize(("prompt_tokens", "advised"), [(900, True), (9, False)])
+def test_more_tokens_are_advised_only_for_cases_that_were_scored(
+    scored, upstream, cli, prompt_tokens, advised
+):
+    upstream.handler = always(answering("Let me", finish="length", tokens=(prompt_tokens, 2)))
+    rows = scored([case | {"tools": [WORDY]} for case in CASES])
+    assert any(row["passed"] is False for row in rows) is advised
+    assert ("Raise --max-tokens" in cli("score", "b").out) is advised
 
 
 def test_a_call_left_in_text_is_the_gap_between_the_two_scores(scored, upstream, cli):

@@ -81,6 +81,8 @@ def test_a_dead_upstream_is_told_and_the_others_are_still_shown(cli):
         result = cli("probe", dead, upstream.url, "--model", "m", "--no-identify", "--format", "markdown")
     assert (result.status, f"Nothing is listening at {dead}" in result.err) == (3, True)
     assert "| tools accepted | yes |" in result.out
+    assert cli("probe", dead, "--model", "m").status == 3
+    assert len(cli("runs", "--format", "jsonl").lines) == 1
 
 
 def test_an_unknown_model_is_not_taken_for_a_refusal_of_tools(cli):

@@ -149,6 +149,14 @@ def test_few_episodes_prove_nothing_and_a_failure_is_told(ask, upstream, cli):
     assert "No channel helped" in cli("diagnose", "--verify").out
 
 
+def test_a_second_fault_behind_the_first_is_named(ask, upstream, cli):
+    ask(2)
+    refusing = upstream.handler
+    cut = response(encoded(answering("Let me", finish="length")))
+    upstream.handler = lambda sent, peer: refusing(sent, peer) if b'"tools":' in sent.body else peer.send(cut)
+    assert "for another reason, cut_by_max_tokens" in " ".join(cli("diagnose", "--verify").out.split())
+
+
 @pytest.mark.parametrize(
     ("failing", "passing", "flags", "expected"),
     [

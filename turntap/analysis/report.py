@@ -74,5 +74,5 @@ def _chosen_groups(table: TurnTable, by: Sequence[By]) -> Iterator[tuple[Group, 
 
 def _name_part(by: By, value: str | None) -> str:
     if value is None:
-        return "(no call)"
+        return "(no tool named)"
     return value[:SHORT_ID] if by is By.EPISODE else value or f"(unnamed {by})"

@@ -55,9 +55,11 @@ def diagnose(
     from turntap.cli.views.diagnosis import print_diagnoses
 
     flags = {"model": model, "timeout": timeout, "template": template, "api_key_env": api_key_env}
-    given = any(value is not None for value in flags.values())
-    if not verify and any((given, to, channel, budget, sample, dry_run, not identify)):
-        raise InputError("That option is for sending turns again. Add --verify.")
+    others = {"to": to, "channel": channel or None, "budget": budget, "sample": sample}
+    switches = {"dry_run": dry_run or None, "no_identify": not identify or None}
+    given = [name for name, value in (others | flags | switches).items() if value is not None]
+    if given and not verify:
+        raise InputError(f"--{given[0].replace('_', '-')} is for sending turns again. Add --verify.")
     if verify and form in ROWS:
         raise InputError(f"--format {form} has no place for what --verify finds. Use json.")
     with opened(db) as store:

@@ -10,7 +10,7 @@ import typer
 from turntap import __version__
 from turntap.cli.extras import needing_extra
 from turntap.cli.formats import format_option
-from turntap.cli.options import DEFAULT_DB, Db, Runs, opened
+from turntap.cli.options import DEFAULT_DB, Db, opened
 from turntap.cli.output import tell
 from turntap.errors import InputError
 from turntap.text import counted
@@ -20,7 +20,12 @@ _BY_SUFFIX: dict[str, ExportFormat] = {".har": "har", ".parquet": "parquet"}
 
 
 def export(
-    runs: Runs = None,
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="RUN", help="RUN or RUN:ARM. [default: all runs; for parquet, those of a report]"
+        ),
+    ] = None,
     form: Annotated[
         ExportFormat | None, format_option(ExportFormat, "[default: by --output's ending, or else jsonl]")
     ] = None,
@@ -77,7 +82,7 @@ def _export_records(
             file.writelines(map(str.encode, write(redaction.apply(records) if redaction else records)))
             file.flush()
     if output:
-        tell(f"Wrote {output}.")
+        tell(f"Wrote {output}, as {'HAR' if form == 'har' else 'JSON Lines'}.")
     for line in redaction.describe() if redaction else ():
         tell(line)
 

@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 DEFAULT_DB = Path("turntap.db")
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help="RUN or RUN:ARM.")]
-Runs = Annotated[list[str] | None, typer.Argument(metavar="RUN", help="RUN or RUN:ARM. [default: all runs]")]
+Runs = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="RUN", help="RUN or RUN:ARM. [default: all runs but those of probe, shrink and --verify]"
+    ),
+]
 TurnId = Annotated[str, typer.Argument(metavar="TURN", help="A turn's id, or the start of one.")]
 
 Db = Annotated[Path, typer.Option("--db", envvar="TURNTAP_DB", metavar="FILE", help="The database.")]

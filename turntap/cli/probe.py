@@ -65,7 +65,6 @@ def probe(
         targets = [arm.upstream for arm in arms]
         async with sender.sending(db, targets, tell, deadline=settings.timeout, identify=identify) as sends:
             tell(f"Sending {counted(len(arms) * len(REQUESTS), 'request')}, as run {run}.")
-            sends.recorder.start_run(run, "probe")
             with progress(len(arms) * len(REQUESTS)) as advance:
                 for arm in arms:
                     try:

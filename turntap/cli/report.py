@@ -43,6 +43,8 @@ def report(
     """
     from turntap.analysis.report import report_on
 
+    if form == "table" and output and output.suffix.lower() == ".html":
+        form = "html"
     _check(form, output, db)
     with opened(db) as store:
         selections = [store.select(spec) for spec in runs or ()]

@@ -53,6 +53,7 @@ async def probe(
     await target.check_alive()
     model = arm.model or await _only_model(sender, arm)
     stack = await target.stack(model)
+    sender.recorder.start_run(run, "probe")
     readings: dict[str, Reading] = {}
     for name, fields in REQUESTS.items():
         body = orjson.dumps({"model": model, "temperature": 0, "max_tokens": max_tokens} | fields)

@@ -103,6 +103,13 @@ class Verification:
         return serve_command(self.upstream, winner.channel, self.template) if winner else None
 
     @property
+    def next_fault(self) -> str | None:
+        """A cause that the control did not have, and that most of the channels' failures do."""
+        faults = sum((Counter(each.faults) for each in self.channels), Counter[str]())
+        most = (fault for fault, count in faults.items() if 2 * count > faults.total())
+        return next((fault for fault in most if fault not in (*self.control.faults, _PROSE)), None)
+
+    @property
     def _control_passes(self) -> bool:
         return self.control.good == self.control.failing > 0
 

@@ -82,7 +82,7 @@ def conclusion(made: Verification) -> str:
         return "The control passes now: sent unchanged, every failing turn was good. No channel is needed."
     winner = made.winner
     if winner is None or winner.change is None:
-        return "No channel helped. The cause itself needs mending, as above."
+        return _why_nothing_helped(made)
     result = f"{winner.channel} channel fixes {winner.fixed:,} of {counted(winner.failing, 'turn')}"
     if winner.passing or winner.broken:
         result = f"{winner.channel} channel fixes {counted(winner.fixed, 'turn')} and breaks {winner.broken or 'none'}"
@@ -93,6 +93,15 @@ def conclusion(made: Verification) -> str:
     few = winner.change.episodes < LEAST_EPISODES
     doubt = f"Proof takes {LEAST_EPISODES} episodes or more" if few else "That could still be chance"
     return f"The {result}. {doubt}. To try it:"
+
+
+def _why_nothing_helped(made: Verification) -> str:
+    if fault := made.next_fault:
+        return (
+            f"No channel helped yet: with them, most turns fail for another reason, {fault}. "
+            f"`turntap diagnose {one_line(made.run)}` has its fix."
+        )
+    return "No channel helped. The cause itself needs mending, as above."
 
 
 def _points(change: Change) -> str:

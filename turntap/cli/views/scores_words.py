@@ -81,7 +81,7 @@ def notes(scores: Scores) -> Iterator[Note]:
         yield Note("Some cases were never sent", [*lines, "The same `bench` command sends them."], True)
     if lines := for_arms({group.arm: _left_in_text(group) for group in totals(scores)}):
         yield Note("The stack left right calls in the text, where a harness would miss them", lines)
-    cut = sum(not row.passed and _was_cut(row) for row in scores.rows)
+    cut = sum(row.passed is False and _was_cut(row) for row in scores.rows)
     if cut:
         yield Note("Replies were cut off", [f"{cut:,} of the cases that did not pass. Raise --max-tokens."])
     if scores.drift:
