@@ -21,9 +21,9 @@ def sources(turns):
     return sorted(turn["source_turn"] for turn in turns("again"))
 
 
-def hang_once(stack, when):
+def hang_once(stack, when, hanging=None):
     """Returns what is set as the stack hangs."""
-    hanging, usual = threading.Event(), stack.handler
+    hanging, usual = hanging or threading.Event(), stack.handler
 
     def handle(request, peer):
         if hanging.is_set() or not when(request):
@@ -60,9 +60,11 @@ def test_each_turn_is_stored_once_after_a_kill_in_mid_episode(db, fleet, turns, 
 def test_a_run_passes_between_the_engines_and_ctrl_c_ends_its_requests(db, fleet, cli, turns):
     ids = record_episodes(db, 6, 3)
     assert cli(*replay(fleet), "--sample", 4).status == 0
-    hanging = [hang_once(stack, lambda request: place(request)[0] >= 3) for stack in fleet.stacks]
+    hanging = threading.Event()
+    for stack in fleet.stacks:  # in its second episode, whichever Ray gives it
+        hang_once(stack, lambda request, own=stack: place(request)[0] != place(own.requests[0])[0], hanging)
     command = fleet.start(*replay(fleet))
-    assert all(each.wait(40) for each in hanging)
+    assert hanging.wait(40)
     wait_for(lambda: len(turns("again")) > 4)
     os.killpg(command.pid, signal.SIGINT)
     assert (command.wait(), command.output.splitlines()) == (
