@@ -77,7 +77,11 @@ def completions(url, body, **options):
 def responses(url, body, on_text=_unheard, **options):
     body = dict(body)
     with _connect(openai.OpenAI, f"{url}/v1", options) as client:
-        if body.pop("stream", False):
+        if body.get("stream") and not options.get("_strict_response_validation"):
+            # The SDK's helper fails on llama.cpp's events, which lack output_index.
+            events = client.responses.create(**body)
+            (reply,) = (event.response for event in events if event.type == "response.completed")
+        elif body.pop("stream", False):
             with client.responses.stream(**body) as events:
                 for event in events:
                     on_text(event.delta if event.type == "response.output_text.delta" else None)
