@@ -98,6 +98,9 @@ class BodyReader:
         self._chunks: dict[int, bytes] = {}
         self._held = 0
 
+    def forget(self) -> None:
+        self._chunks, self._held = {}, 0
+
     def get(self, manifest: Manifest) -> bytes:
         try:
             return self._join(chunk_ids(manifest))
@@ -106,7 +109,7 @@ class BodyReader:
 
     def _join(self, ids: list[int]) -> bytes:
         if self._held > _REMEMBERED_BYTES:
-            self._chunks, self._held = {}, 0
+            self.forget()
         chunks = self._chunks
         if missing := [each for each in ids if each not in chunks]:
             for chunk_id, data in self._db.execute(

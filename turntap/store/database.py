@@ -22,6 +22,8 @@ LOCK_WAIT = 5.0
 
 _PAGE_SIZE = 1024  # most rows are a few hundred bytes, and a small recording should be a small file
 
+_USUAL_MB, _BULK_MB = (16, 4), (128, 64)  # of the page cache, and of the write-ahead log
+
 
 class DamagedRowError(Exception):
     """SQLite can read it, and we cannot."""
@@ -44,12 +46,27 @@ def connect(path: Path, *, create: bool) -> Connection:
             if _format_of(db, path) < len(MIGRATIONS):
                 _migrate(db, path)
             db.execute("PRAGMA synchronous = NORMAL")
-            db.execute(f"PRAGMA wal_autocheckpoint = {(4 << 20) // _PAGE_SIZE}")
-            db.execute("PRAGMA cache_size = -16000")
+            db.execute("PRAGMA secure_delete = OFF")  # some builds overwrite every page of a dropped table
+            _allow(db, *_USUAL_MB)
         except BaseException:
             db.close()
             raise
     return db
+
+
+@contextmanager
+def in_bulk(db: Connection) -> Iterator[None]:
+    """For one long transaction. It keeps coming back to the indexes of ids, and a page is slow to find in a long log."""
+    _allow(db, *_BULK_MB)
+    try:
+        yield
+    finally:
+        _allow(db, *_USUAL_MB)
+
+
+def _allow(db: Connection, cache_mb: int, log_mb: int) -> None:
+    db.execute(f"PRAGMA cache_size = -{cache_mb * 1000}")
+    db.execute(f"PRAGMA wal_autocheckpoint = {(log_mb << 20) // _PAGE_SIZE}")
 
 
 def open_file(path: Path, mode: str = "rw") -> Connection:

@@ -32,6 +32,7 @@ class Exchanges:
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._bodies = Bodies(db)
+        self._reader = ExchangeReader(db)
         self._header_ids: dict[tuple[str, str], int] = {}
         self._run_ids: dict[str, int] = {}
 
@@ -67,7 +68,8 @@ class Exchanges:
         return self._db.execute(_INSERT, row).lastrowid or 0
 
     def get(self, seq: int) -> Exchange:
-        exchange = ExchangeReader(self._db).get(seq)
+        self._reader.forget()
+        exchange = self._reader.get(seq)
         if exchange is None:
             raise UnfinishedError("A run was pruned while it was being read. Try again.")
         return exchange
@@ -99,6 +101,10 @@ class ExchangeReader:
         self._bodies = BodyReader(db)
         query = "SELECT name, value FROM headers WHERE id = ?"
         self._header = lru_cache(_REMEMBERED_HEADERS)(lambda line: db.execute(query, (line,)).fetchone())
+
+    def forget(self) -> None:
+        self._bodies.forget()
+        self._header.cache_clear()
 
     def get(self, seq: int) -> Exchange | None:
         """None where it was pruned."""

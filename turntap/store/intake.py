@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from turntap.store import probes
-from turntap.store.database import Connection, set_state, transaction
+from turntap.store.database import Connection, in_bulk, set_state, transaction
 from turntap.store.exchanges import Exchanges
 from turntap.store.records import LookupRecord, Record, RunRecord, losses_of, losses_taken_in
 from turntap.text import counted, json_text, one_line
@@ -48,7 +48,7 @@ class Taken:
 def take_in(db: Connection, records: Iterable[Record]) -> Taken:
     """What is new waits in the backlog for the indexer."""
     intake = _Intake(db)
-    with transaction(db):
+    with in_bulk(db), transaction(db):
         for record in records:
             match record:
                 case RunRecord():

@@ -151,7 +151,8 @@ class Store:
 
     def prune(self, names: Sequence[str]) -> int:
         """Returns the number of bytes freed."""
-        return prune.prune(self._db, names)
+        with database.in_bulk(self._db):
+            return prune.prune(self._db, names)
 
     def take_in(self, records: Iterable[Record]) -> Taken:
         taken = take_in(self._db, records)
