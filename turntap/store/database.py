@@ -56,7 +56,7 @@ def connect(path: Path, *, create: bool) -> Connection:
 
 @contextmanager
 def in_bulk(db: Connection) -> Iterator[None]:
-    """For one long transaction. It keeps coming back to the indexes of ids, and a page is slow to find in a long log."""
+    """For one long transaction, which keeps coming back to pages that are slow to find in its long log."""
     _allow(db, *_BULK_MB)
     try:
         yield
