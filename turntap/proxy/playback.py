@@ -11,7 +11,7 @@ import orjson
 from turntap.proxy.guard import Guard
 from turntap.proxy.labels import read_labels
 from turntap.proxy.library import Library, request_as_sent
-from turntap.proxy.proxy import base_url
+from turntap.proxy.proxy import listening
 from turntap.proxy.server import Handler, Server, Visit, reason_for
 from turntap.stacks.identify import PLAYBACK_FIELD
 from turntap.wire.apis import api_of, read_reply, read_request
@@ -43,12 +43,8 @@ async def playing(
             visit.refuse(404, "not_recorded", "Playback serves only turns and the list of models.")
         return None
 
-    server = Server(accept)
-    port = await server.listen(guard.host, port)
-    try:
-        yield base_url(guard.host, port)
-    finally:
-        await server.close()
+    async with listening(Server(accept), guard.host, port) as url:
+        yield url
 
 
 def _models_of(library: Library) -> bytes:

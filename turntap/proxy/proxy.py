@@ -88,6 +88,16 @@ async def proxying(settings: Settings, warn: Callable[[str], None]) -> AsyncIter
         await server.close()
 
 
+@asynccontextmanager
+async def listening(server: Server, host: str, port: int) -> AsyncIterator[str]:
+    """Yields its base URL."""
+    port = await server.listen(host, port)
+    try:
+        yield base_url(host, port)
+    finally:
+        await server.close()
+
+
 def base_url(host: str, port: int) -> str:
     host = "127.0.0.1" if host in _ANY_ADDRESS else host
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -12,6 +12,7 @@ import orjson
 from turntap import classify
 from turntap.store import probes, spool
 from turntap.store.database import (
+    AMONG,
     Connection,
     SqliteError,
     get_state,
@@ -131,7 +132,7 @@ class Indexer:
             set_state(self._db, f"spool {drain.recorder}", drain.bookmark())
         present = orjson.dumps([f"spool {name}" for name in spool.recorders_in(self._folder)]).decode()
         self._db.execute(
-            "DELETE FROM state WHERE name LIKE 'spool %' AND name NOT IN (SELECT value FROM json_each(?))",
+            f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {AMONG}",
             (present,),
         )
 

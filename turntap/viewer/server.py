@@ -11,7 +11,7 @@ import orjson
 
 from turntap.errors import InputError, TurntapError
 from turntap.proxy.guard import Guard
-from turntap.proxy.proxy import base_url
+from turntap.proxy.proxy import listening
 from turntap.proxy.server import Handler, Server, Visit
 from turntap.stacks.config import Config
 from turntap.viewer.answers import QUESTIONS, Answers
@@ -59,12 +59,8 @@ async def viewing(
         return None
 
     with Answers(db, config, warn) as answers:
-        server = Server(accept)
-        port = await server.listen(guard.host, port)
-        try:
-            yield base_url(guard.host, port)
-        finally:
-            await server.close()
+        async with listening(Server(accept), guard.host, port) as url:
+            yield url
 
 
 def _send(visit: Visit, content_type: str, body: bytes) -> None:

@@ -71,7 +71,7 @@ class Scores:
 
 def score_run(store: Store, selection: Selection, provider: Provider | None = None) -> Scores:
     takes = gather(store.turns([selection]), store.notes(selection.run, NOTE), store.exchange)
-    plan = next(run.plan for run in store.runs() if run.name == selection.run)
+    plan = store.runs_in([selection])[0].plan
     listed = entries(plan)
     if not (takes or listed):
         raise InputError(

@@ -44,7 +44,7 @@ class Curves:
 
 def sweep_on(store: Store, selection: Selection, hold: float | None = None) -> Curves:
     """`hold` is the share that a size must reach, from 0 to 1. By default it is the one that the run was made with."""
-    run = next(run for run in store.runs() if run.name == selection.run)
+    [run] = store.runs_in([selection])
     if run.kind != "sweep":
         raise InputError(f"Run {one_line(run.name)} is not a sweep. `turntap runs` lists each run's kind.")
     hold = hold or (run.plan or {}).get("hold") or _USUAL_HOLD
