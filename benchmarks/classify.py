@@ -12,10 +12,11 @@ from pathlib import Path
 
 import orjson
 
-from turntap.classify.judge import judge
 from turntap.classify.linking import MemoryIndex, link, sighting_of
+from turntap.classify.turn.classifier import judge
+from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder, new_id
-from turntap.store.store import open_store, prepare
+from turntap.store.store import prepare
 from turntap.wire.exchange import Exchange
 
 TURNS = 12_000

@@ -12,7 +12,7 @@ from benchmarks import traffic
 from benchmarks.contenders import print_table, started
 from tests.support.servers import stored
 from tests.support.sockets import connect
-from turntap.store.store import open_store
+from turntap.index.open_store import open_store
 
 TERSE = traffic.Shape(turns=100, tools=3, words=40, result=400, manner="whole")
 WORDY = TERSE._replace(tools=6, words=196, result=2500)

@@ -14,7 +14,7 @@ from typing import Any
 import orjson
 
 from benchmarks.traffic import source_of, tool_named, words_of
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.store.recorder import Recorder
 from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
@@ -25,8 +25,8 @@ _AT_ONCE = 64
 _LONGEST = 200
 _MODELS = ("qwen3-8b", "qwen3-32b")
 _STACKS = {
-    "http://old:8000": Stack(name="vllm", version="0.10.2", tool_parser="hermes", context_size=32768),
-    "http://new:8000": Stack(name="vllm", version="0.11.0", tool_parser="hermes", context_size=32768),
+    "http://old:8000": StackInfo(name="vllm", version="0.10.2", tool_parser="hermes", context_size=32768),
+    "http://new:8000": StackInfo(name="vllm", version="0.11.0", tool_parser="hermes", context_size=32768),
 }
 _OLD, _NEW = _STACKS
 _TOOLS = [

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from benchmarks import traffic
 from benchmarks.contenders import Contender, print_table, started
 from tests.support.sockets import connect
-from turntap.store.store import open_store
+from turntap.index.open_store import open_store
 
 HEADINGS = ["proxy, MB", "indexer, MB", "both, MB"]
 SHORT_EPISODE = traffic.SMALL._replace(turns=5, result=100)

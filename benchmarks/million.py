@@ -25,8 +25,8 @@ import orjson
 from benchmarks.contenders import print_table
 from benchmarks.fleet import RECORDING, REPLAY, Fleet
 from tests.support.servers import TURNTAP, listening
+from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder
-from turntap.store.store import open_store
 
 NIGHT = 10_000  # turns, half of them replayed
 _fleet = Fleet()  # that of the recording process

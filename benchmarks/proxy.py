@@ -18,7 +18,7 @@ from typing import NamedTuple
 from benchmarks import traffic
 from benchmarks.contenders import PROGRAMS, Contender, print_table, started
 from tests.support.sockets import connect
-from turntap.store.store import open_store
+from turntap.index.open_store import open_store
 
 LOADS = {  # the shape, and the episodes in a round
     "Small: a 1 KB request and a JSON reply": (traffic.SMALL, 1500),

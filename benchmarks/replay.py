@@ -22,9 +22,11 @@ import uvloop
 from benchmarks.classify import small_turns
 from benchmarks.contenders import print_table
 from tests.support.servers import TURNTAP
-from turntap.proxy.server import Server, Visit
+from turntap.http.server import Server
+from turntap.http.server_request import ServerRequest
+from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder
-from turntap.store.store import open_store, prepare
+from turntap.store.store import prepare
 from turntap.wire.exchange import Exchange
 
 TURNS = 12_000
@@ -35,7 +37,7 @@ REPLY = next(small_turns(3)).response_body
 
 
 class Answering:
-    def __init__(self, visit: Visit) -> None:
+    def __init__(self, visit: ServerRequest) -> None:
         self.visit = visit
 
     def on_upload(self, data: bytes, *, last: bool) -> None:

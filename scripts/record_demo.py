@@ -14,9 +14,10 @@ from tempfile import TemporaryDirectory
 import uvloop
 
 from turntap.cli.output import console, tell
-from turntap.cli.views.demo import print_step
+from turntap.index.open_store import open_store
+from turntap.render.demo import print_step
 from turntap.stacks.upstream import parse_url
-from turntap.store.store import Store, open_store
+from turntap.store.store import Store
 from turntap.workflows.demo.story import tell_story
 from turntap.workflows.demo.tape import TAPE, tape_of
 

@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from turntap.errors import TurntapError
+from turntap.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "Call",
     "Group",
@@ -23,15 +23,15 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from turntap.workflows.api import judge, record, report, turns
-    from turntap.workflows.api_types import Call, Group, Recording, Turn, Verdict
+    from turntap.api import judge, record, report, turns
+    from turntap.api_types import Call, Group, Recording, Turn, Verdict
 else:
 
     def __getattr__(name):
         """The API is loaded at its first use, since every command imports this module."""
         if name not in __all__:
             raise AttributeError(f"module 'turntap' has no attribute '{name}'")
-        return getattr(import_module("turntap.workflows.api"), name)
+        return getattr(import_module("turntap.api"), name)
 
     def __dir__():
         return [*__all__, "__version__"]

@@ -6,8 +6,8 @@ from tests.support.analysis import compare
 from tests.support.turns import PAPER_ROW, episodes, replayed, turn
 from turntap.analysis.change import paired_change
 from turntap.analysis.rates import fidelity
-from turntap.classify.stack import Stack
-from turntap.wire.neutral import Call
+from turntap.classify.stack_info import StackInfo
+from turntap.wire.neutral import ToolCall
 
 
 def replays(sources, good, repeat=0):
@@ -75,12 +75,12 @@ def test_an_unfinished_repeat_is_not_noise():
 
 
 def test_calls_agree_whatever_their_order_and_ids():
-    calls = [Call("a", {"x": 1, "y": 2}, id="1"), Call("b", {})]
+    calls = [ToolCall("a", {"x": 1, "y": 2}, id="1"), ToolCall("b", {})]
     a = [turn(calls=calls) for _ in range(4)]
     b = [
-        replayed(a[0], "text_call", calls=[Call("b", {}), Call("a", {"y": 2, "x": 1}, id="2")]),
-        replayed(a[1], calls=[Call("a", {"x": 3}), Call("b", {})]),
-        replayed(a[2], calls=[Call("b", {})]),
+        replayed(a[0], "text_call", calls=[ToolCall("b", {}), ToolCall("a", {"y": 2, "x": 1}, id="2")]),
+        replayed(a[1], calls=[ToolCall("a", {"x": 3}), ToolCall("b", {})]),
+        replayed(a[2], calls=[ToolCall("b", {})]),
         replayed(a[3], "no_call"),
     ]
     record = compare(a, b).record()
@@ -90,7 +90,7 @@ def test_calls_agree_whatever_their_order_and_ids():
 
 def test_what_else_differs_is_told_of_the_paired_turns_alone():
     a = [turn(prompt_tokens=100), turn(prompt_tokens=900, model="other")]
-    stack = Stack(name="ollama", version="0.30.0", quantisation="Q8_0")
+    stack = StackInfo(name="ollama", version="0.30.0", quantisation="Q8_0")
     made = compare(a, [replayed(a[0], stack=stack, prompt_tokens=140)])
     assert made.differences == {
         "stack": ("ollama 0.24.0", "ollama 0.30.0"),

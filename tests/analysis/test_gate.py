@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from turntap.analysis.gate.decide import decide
 from turntap.analysis.gate.manifest import Manifest, suggest
 from turntap.analysis.gate.summary import Doubt, Figure, Ruling, Summary
-from turntap.cli.views.gate import decision_junit, decision_markdown
 from turntap.errors import InputError
+from turntap.render.gate import decision_junit, decision_markdown
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

@@ -6,10 +6,10 @@ import pytest
 from tests.support.analysis import build_report
 from tests.support.turns import OLLAMA, PAPER_ROW, episodes, replayed, turn
 from turntap.analysis.by import By
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Outcome
 from turntap.store.runs import Run
-from turntap.wire.neutral import Call
+from turntap.wire.neutral import ToolCall
 
 SERVING_FAILURES = ["empty", "rejection", "server_error", "timeout", "cancelled", "retry_exhaustion"]
 
@@ -95,17 +95,20 @@ def test_time_and_tokens_are_over_answered_turns():
     assert (group.attempts_per_turn, group.first_token) == (2, None)
 
 
-NEWER = Stack(name="ollama", version="0.30.0")
+NEWER = StackInfo(name="ollama", version="0.30.0")
 
 
 @pytest.mark.parametrize(
     ("stacks", "expected"),
     [
-        ([Stack(), OLLAMA, Stack(name="ollama")], [("ollama", "0.24.0", 3)]),
-        ([Stack(), Stack(name="vllm")], [("vllm", None, 2)]),
-        ([Stack()], [("unknown", None, 1)]),
-        ([OLLAMA, Stack(name="vllm")], [("ollama", "0.24.0", 1), ("vllm", None, 1)]),
-        ([OLLAMA, NEWER, Stack()], [("ollama", "0.24.0", 1), ("ollama", "0.30.0", 1), ("unknown", None, 1)]),
+        ([StackInfo(), OLLAMA, StackInfo(name="ollama")], [("ollama", "0.24.0", 3)]),
+        ([StackInfo(), StackInfo(name="vllm")], [("vllm", None, 2)]),
+        ([StackInfo()], [("unknown", None, 1)]),
+        ([OLLAMA, StackInfo(name="vllm")], [("ollama", "0.24.0", 1), ("vllm", None, 1)]),
+        (
+            [OLLAMA, NEWER, StackInfo()],
+            [("ollama", "0.24.0", 1), ("ollama", "0.30.0", 1), ("unknown", None, 1)],
+        ),
     ],
 )
 def test_an_unknown_stack_joins_its_arms_only_known_one(stacks, expected):
@@ -119,7 +122,7 @@ def test_joining_loses_nothing():
         *episodes(PAPER_ROW, latency=1.0),
         turn("empty", episode="e1", cause="no_output", findings=["loop"]),
     ]
-    mixed = [replace(each, stack=Stack()) if at % 2 == 0 else each for at, each in enumerate(turns)]
+    mixed = [replace(each, stack=StackInfo()) if at % 2 == 0 else each for at, each in enumerate(turns)]
     assert group_of(mixed).record() == group_of(turns).record()
 
 
@@ -139,7 +142,7 @@ def test_an_episode_is_reported_once_for_each_arm():
 
 
 def test_a_bad_call_is_not_held_against_another_tool():
-    calls = [Call("read", {}), Call("invented", {}, errors=("hallucinated_tool",))]
+    calls = [ToolCall("read", {}), ToolCall("invented", {}, errors=("hallucinated_tool",))]
     turns = [turn(calls=calls, valid=False, faithful=False), turn("no_call")]
     read, invented, none = build_report(turns, by=[By.TOOL]).groups
     assert (read.tool, read.fidelity.pooled, read.call_validity.pooled) == ("read", 1, 1)
@@ -169,7 +172,7 @@ def test_warnings(turns, code, detail):
 
 
 def test_mixed_versions_are_named():
-    turns = [turn(), turn(stack=NEWER), turn(stack=Stack())]
+    turns = [turn(), turn(stack=NEWER), turn(stack=StackInfo())]
     assert warnings_of(turns, by=[By.STACK])["mixed_versions"] == "ollama 0.24.0, ollama 0.30.0"
     assert "mixed_versions" not in warnings_of(turns)
 

@@ -6,7 +6,7 @@ from tests.support.corpus import CAPTURED, exchange_of
 from tests.support.replies import asking, chunk, encoded, sse
 from turntap.channels import Channel
 from turntap.channels.handback import WRITERS, Handback
-from turntap.classify.judge import judge
+from turntap.classify.turn.classifier import judge
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.wire.apis import read_reply, read_request
 from turntap.wire.neutral import Api

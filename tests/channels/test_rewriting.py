@@ -9,9 +9,9 @@ from tests.support.channels import AFTER_A_CALL, function, rewritten, sent
 from tests.support.corpus import CASES, exchange_of
 from tests.support.replies import WEATHER, asking, tool_call, user
 from turntap.channels import Channel, ChannelError, ChatTemplate, Options, Rewrite, Wording, rewrite
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError
-from turntap.wire.apis import api_of, read_request
+from turntap.wire.apis import detect_api, read_request
 from turntap.wire.dialects import read_text_calls
 from turntap.wire.neutral import Api, Tool
 
@@ -192,12 +192,12 @@ def test_raw_sends_the_rendered_prompt():
 
 def test_raw_leaves_room_in_the_context():
     assert sent(asking(max_completion_tokens=7), "raw")["max_tokens"] == 7
-    assert 300 < sent(asking(), "raw", stack=Stack(context_size=512))["max_tokens"] < 450
-    assert sent(asking(), "raw", stack=Stack(context_size=99999))["max_tokens"] == 4096
+    assert 300 < sent(asking(), "raw", stack=StackInfo(context_size=512))["max_tokens"] < 450
+    assert sent(asking(), "raw", stack=StackInfo(context_size=99999))["max_tokens"] == 4096
 
 
 def test_raw_bypasses_ollamas_template():
-    ollama = Stack(name="ollama")
+    ollama = StackInfo(name="ollama")
     result = rewritten(asking(tools=(), max_tokens=5, stop="x", top_p=0.5), "raw", stack=ollama)
     assert result.path == "/api/generate"
     assert json.loads(result.body) == {
@@ -251,7 +251,7 @@ def test_what_cannot_be_rewritten():
 def test_real_requests_lose_every_trace_of_tools(channel):
     checked = 0
     for exchange in map(exchange_of, CASES):
-        api = api_of(exchange.method, exchange.path)
+        api = detect_api(exchange.method, exchange.path)
         request = api and read_request(api, exchange.request_body)
         if not (request and request.tools and request.messages) or request.chosen_tool == "nope":
             continue

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.support.corpus import CAPTURED, CASES, exchange_of
 from tests.support.replies import exchange, sse
-from turntap.classify.judge import judge
-from turntap.classify.verdict import ANSWERED, Code
+from turntap.classify.turn.classifier import judge
+from turntap.classify.verdict import ANSWERED, FindingCode
 from turntap.wire.apis import LAST_EVENT, PATHS
 from turntap.wire.events import read_events
 
@@ -37,13 +37,13 @@ def with_finding(code):
 
 
 def test_only_these_turns_leave_the_rates():
-    assert with_finding(Code.TOOLS_DROPPED) == {
+    assert with_finding(FindingCode.TOOLS_DROPPED) == {
         "llama.cpp/chat-tools-silently-dropped",
         "llama.cpp/chat-unknown-model",
         "sglang/default_tools_unscripted",
         "sglang/recover_ollama_api_chat_tools_ignored",
     }
-    assert with_finding(Code.PROMPT_TRUNCATED) == {
+    assert with_finding(FindingCode.PROMPT_TRUNCATED) == {
         "ollama/chat-prompt-silently-truncated",
         "window-full-empty-length",
     }

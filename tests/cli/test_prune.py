@@ -4,8 +4,9 @@ import pytest
 
 from tests.support.episodes import episode, turn
 from tests.support.servers import stored
+from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder
-from turntap.store.store import open_store, prepare
+from turntap.store.store import prepare
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from tests.support.analysis import build_report
 from tests.support.recordings import spool
 from tests.support.replies import answering, tool_call
 from tests.support.turns import PAPER_ROW, episodes, recorded, turn
-from turntap.classify.stack import Stack
-from turntap.cli.views.report import print_report, print_summary
-from turntap.cli.views.report_markdown import report_markdown
+from turntap.classify.stack_info import StackInfo
+from turntap.render.report import print_report, print_summary
+from turntap.render.report_markdown import report_markdown
 from turntap.store.runs import Run
 
 FORMATS = ["table", "markdown", "md", "csv", "json"]
@@ -118,10 +118,10 @@ def test_the_terminal_views_fit_80_columns_and_tell_of_losses(view, arms):
 
 
 def test_markdown_ends_with_the_methods():
-    stack = Stack(name="sglang", version="0.5.9", tool_parser="qwen25")
+    stack = StackInfo(name="sglang", version="0.5.9", tool_parser="qwen25")
     turns = [
         *episodes(PAPER_ROW, stack=stack),
-        turn("server_error", stack=Stack()),
+        turn("server_error", stack=StackInfo()),
         turn("empty", stack=stack),
     ]
     methods = report_markdown(build_report(turns)).split("\n\n")[-1]

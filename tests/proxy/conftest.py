@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.servers import Process, ScriptedUpstream, answer_chat, serving, stored
 from tests.support.sockets import PATIENCE, ask, connect, request, wait_for
-from turntap.store.store import open_store
+from turntap.index.open_store import open_store
 
 
 @dataclass

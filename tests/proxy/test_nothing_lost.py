@@ -14,7 +14,7 @@ import pytest
 from tests.support import replies
 from tests.support.servers import CHAT_REPLY, TURNTAP, ScriptedUpstream, answer_chat, serving, stored
 from tests.support.sockets import CHAT, STREAM_HEAD, ask, chunk, connect, free_port, request, wait_for
-from turntap.store.store import open_store
+from turntap.index.open_store import open_store
 
 EVENT = replies.sse(replies.chunk(content="Hello"), done=False)
 WHOLE_STREAM = EVENT + replies.sse(replies.chunk("stop"))

@@ -11,7 +11,7 @@ from tests.support import replies
 from tests.support.servers import CHAT_REPLY, ScriptedUpstream, serving, stored
 from tests.support.sockets import CHAT, STREAM_HEAD, ask, chunk, connect, request, response
 from turntap.errors import InputError
-from turntap.proxy.guard import Guard
+from turntap.http.access import Guard
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ from tests.support.servers import Process, ScriptedUpstream
 from tests.support.sockets import free_port, response, wait_for
 from turntap.analysis.scores import score_run
 from turntap.analysis.scores.rows import score_take
+from turntap.index.open_store import open_store
 from turntap.replay.bench import Bench
 from turntap.replay.matrix import Matrix
 from turntap.stacks.config import Config
-from turntap.store.store import open_store
 from turntap.suites import suite_hash
+from turntap.suites.case_run import gather
 from turntap.suites.files import read_suite
 from turntap.suites.key import NOTE
-from turntap.suites.takes import gather
 
 STARTER = read_suite("starter").cases
 PARIS = {"name": "get_weather", "arguments": {"city": "Paris"}}

@@ -4,21 +4,21 @@ from itertools import product
 import pytest
 
 from turntap.classify.causes import Cause
-from turntap.classify.stack import Stack
-from turntap.classify.validation import CallError
-from turntap.classify.verdict import Blame, Code
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.turn.validation import CallError
+from turntap.classify.verdict import Blame, FindingCode
 from turntap.stacks.fixes import Case, fix_for, fix_text, headline_of
 from turntap.stacks.fixes.general import GENERAL
 from turntap.stacks.fixes.parsers import FAMILIES
 from turntap.stacks.fixes.specific import BY_BLAME, BY_STACK
 from turntap.wire.dialects import PARSERS
 
-CAUSES = {*Cause, *Code, *CallError, "malformed_call", "no_call"}
+CAUSES = {*Cause, *FindingCode, *CallError, "malformed_call", "no_call"}
 STACKS = ("ollama", "llama.cpp", "vllm", "sglang", "unknown")
 
 
 def fix(cause, name, *, model="m", dialect=None, api="chat", channel="native", **facts):
-    stack = Stack(name=name, **facts)
+    stack = StackInfo(name=name, **facts)
     known = {"model": model, "dialect": dialect, "api": api, "channel": channel}
     return fix_text(fix_for(Case(cause=cause, blame=Blame.STACK, stack=stack, **known)))
 
@@ -34,7 +34,7 @@ def test_every_cause_has_a_fix_on_every_stack_and_no_row_is_idle():
 def test_names_are_one_word_to_a_shell():
     name = "{0} it's $(reboot); `x` \\n"
     for cause, stack in product(CAUSES, STACKS):
-        case = Case(cause=cause, blame=Blame.STACK, stack=Stack(name=stack), model=name, upstream=name)
+        case = Case(cause=cause, blame=Blame.STACK, stack=StackInfo(name=stack), model=name, upstream=name)
         for command in (command for step in fix_for(case) for command in step.commands):
             assert "reboot" not in command or any(word.startswith(name) for word in shlex.split(command))
 

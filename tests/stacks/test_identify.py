@@ -10,12 +10,12 @@ from tests.support.captures import by_route, captured, routes_of
 from tests.support.corpus import BY_NAME
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import response
-from turntap.classify.stack import Stack
-from turntap.stacks.client import Client
-from turntap.stacks.fetch import Asker
+from turntap.classify.stack_info import StackInfo
+from turntap.http.client import Client
+from turntap.stacks.fetch import MetadataClient
 from turntap.stacks.identify import PLAYBACK_FIELD, identify
 from turntap.stacks.upstream import parse_url
-from turntap.wire.apis import api_of
+from turntap.wire.apis import detect_api
 
 
 def as_json(value):
@@ -31,13 +31,15 @@ def identified(routes, model="smol"):
     async def ask(url):
         client = Client(parse_url(url))
         try:
-            return await identify(Asker(client, []), model)
+            return await identify(MetadataClient(client, []), model)
         finally:
             client.close()
 
     with ScriptedUpstream(by_route(routes)) as upstream:
         stack = asyncio.run(ask(upstream.url))
-    assert not any(api_of("POST", request.path) for request in upstream.requests), "That generates tokens."
+    assert not any(detect_api("POST", request.path) for request in upstream.requests), (
+        "That generates tokens."
+    )
     return stack
 
 
@@ -196,7 +198,7 @@ def test_a_playback_is_taken_for_the_server_that_it_recorded():
 
 
 def test_values_of_the_wrong_type_are_left_out():
-    assert identified(playback_of({"name": 1, "takes_tools": "no", "context_size": "big"})) == Stack()
+    assert identified(playback_of({"name": 1, "takes_tools": "no", "context_size": "big"})) == StackInfo()
 
 
 @pytest.mark.parametrize("junk", [None, 1.5, [[]], {"a": 1}, "\ud800" * 500])

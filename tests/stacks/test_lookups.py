@@ -11,8 +11,8 @@ from tests.support.captures import by_route, captured, routes_of
 from tests.support.corpus import BY_NAME
 from tests.support.servers import ScriptedUpstream, serving
 from tests.support.sockets import CHAT, PATIENCE, ask, request, response, wait_for
+from turntap.http.client import Client
 from turntap.stacks import lookups
-from turntap.stacks.client import Client
 from turntap.stacks.upstream import parse_url
 
 DROPPED = "llama.cpp/chat-tools-silently-dropped"

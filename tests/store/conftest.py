@@ -1,7 +1,8 @@
 import pytest
 
+from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder
-from turntap.store.store import open_store, prepare
+from turntap.store.store import prepare
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from tests.support.episodes import episode
 from tests.support.servers import stored
 from turntap.store.bodies import Bodies, BodyReader
 from turntap.store.database import connect
-from turntap.store.phrases import PHRASES
+from turntap.store.zstd_dictionary import PHRASES
 
 PIECES = [b"}", b'"tools"', b"\\n", b"\x00\xff", b"a" * 511, b"b" * 4000, bytes(range(125)) * 530]
 BODIES = st.lists(st.sampled_from(PIECES) | st.binary(max_size=9), max_size=12).map(b"".join)

@@ -9,8 +9,9 @@ from tests.support import replies
 from tests.support.episodes import turn
 from tests.support.servers import stored
 from turntap.errors import InputError
+from turntap.index.open_store import open_store
 from turntap.store import database
-from turntap.store.store import open_store, prepare
+from turntap.store.store import prepare
 
 
 def query(db, *statements):

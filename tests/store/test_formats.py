@@ -11,8 +11,8 @@ import pytest
 
 from tests.support.servers import stored
 from turntap import classify
+from turntap.index.open_store import open_store
 from turntap.store.schema import MIGRATIONS
-from turntap.store.store import open_store
 
 FOLDER = Path(__file__).parent / "formats"
 

@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.episodes import episode, turn
 from tests.support.servers import stored
+from turntap.index.spool_reader import Drain
 from turntap.store import spool
-from turntap.store.drain import Drain
 from turntap.store.recorder import Recorder
 from turntap.wire.exchange import Ending
 
@@ -176,7 +176,7 @@ def test_losses_are_stated_while_the_database_cannot_take_them(recorder, db, dis
 
 @pytest.mark.parametrize("ended", [True, False])
 def test_large_requests_that_end_together_are_not_all_held_at_once(recorder, db, monkeypatch, ended):
-    monkeypatch.setattr("turntap.store.drain._BATCH_SIZE", 25_000)
+    monkeypatch.setattr("turntap.index.spool_reader._BATCH_SIZE", 25_000)
     exchanges = [turn(request=bytes(10_000)) for _ in range(20)]
     with recorder() as writing:
         for exchange in exchanges:

@@ -18,9 +18,9 @@ from turntap.analysis.diagnosis.history import follows_result
 from turntap.analysis.matchups import compare_runs
 from turntap.analysis.report import build_report, report_on
 from turntap.classify.turn_table import TurnTable
+from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder, new_id
 from turntap.store.runs import Selection
-from turntap.store.store import open_store
 
 
 @pytest.fixture(scope="module")

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turntap.classify.validation import check_calls, schemas_of
+from turntap.classify.turn.validation import check_calls, schemas_of
 from turntap.suites import Case, Expected, Rules, patterns
 from turntap.suites.bfcl_format import json_schema
-from turntap.suites.key import Key
+from turntap.suites.key import AnswerKey
 from turntap.suites.matching import match
-from turntap.wire.neutral import Call, Tool
+from turntap.wire.neutral import Tool, ToolCall
 
 PROPERTIES = {
     "city": {"type": "string"},
@@ -28,9 +28,9 @@ DICTS = {"type": "array", "items": {"type": "dict"}}
 def matched(expected, calls, *, tools=TOOLS, rules=Rules.OWN, broken=False):
     expected = expected and [Expected(*each) for each in expected]
     case = Case(id="c", category="c", messages=[], tools=tools, expected=expected, rules=rules)
-    made = [Call(*call) for call in calls]
+    made = [ToolCall(*call) for call in calls]
     check_calls(made, schemas_of(tools))
-    return match(Key.of(case, 1), expected, made, broken=broken)
+    return match(AnswerKey.of(case, 1), expected, made, broken=broken)
 
 
 def tags(*arguments, **options):

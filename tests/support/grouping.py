@@ -2,8 +2,8 @@
 
 from operator import attrgetter
 
-from turntap.classify.judge import judge
 from turntap.classify.linking import MemoryIndex, link, sighting_of
+from turntap.classify.turn.classifier import judge
 
 
 def place(exchanges):

@@ -11,7 +11,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 from tests.support.sockets import Peer, response, wait_for
-from turntap.store.store import open_store
+from turntap.index.open_store import open_store
 from turntap.wire.exchange import Exchange
 
 TURNTAP = [sys.executable, "-m", "turntap"]

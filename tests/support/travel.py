@@ -1,6 +1,6 @@
 """What must be the same in two databases that hold the same recording."""
 
-from turntap.store.store import open_store
+from turntap.index.open_store import open_store
 from turntap.wire.exchange import Exchange
 
 

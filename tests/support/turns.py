@@ -4,13 +4,13 @@ from dataclasses import replace
 from itertools import count
 
 from tests.support.replies import answering, asking, exchange, tool_call, user
-from turntap.classify.stack import Stack
-from turntap.classify.turn import Turn
-from turntap.classify.verdict import Blame, Code, Finding, Outcome
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.verdict import Blame, Finding, FindingCode, Outcome
 from turntap.store.recorder import new_id
-from turntap.wire.neutral import Call
+from turntap.wire.neutral import ToolCall
 
-OLLAMA = Stack(name="ollama", version="0.24.0")
+OLLAMA = StackInfo(name="ollama", version="0.24.0")
 PAPER_ROW = [(41, 41), (3, 4), (1, 2), (1, 2), (0, 2), (0, 1), (0, 1), (0, 1)]
 """(good, answered) per episode, built to fit the Qwen-0.5B text row of arXiv:2609.26693."""
 
@@ -20,7 +20,11 @@ _ids = count(1)
 def turn(outcome="native_call", *, findings=(), **fields):
     """A turn that offered tools. Where the outcome is a call, it is a good one."""
     if outcome in ("native_call", "text_call"):
-        fields = {"calls": [Call("get_weather", {"city": "Oslo"})], "valid": True, "faithful": True} | fields
+        fields = {
+            "calls": [ToolCall("get_weather", {"city": "Oslo"})],
+            "valid": True,
+            "faithful": True,
+        } | fields
     usual = {
         "id": f"{next(_ids):010x}" * 2,
         "run": "r",
@@ -31,8 +35,8 @@ def turn(outcome="native_call", *, findings=(), **fields):
         "offered": True,
         "attempt_outcomes": [outcome],
     }
-    found = [Finding(Code(code), Blame.STACK, "") for code in findings]
-    return Turn(outcome=Outcome(outcome), findings=found, **usual | fields)
+    found = [Finding(FindingCode(code), Blame.STACK, "") for code in findings]
+    return ClassifiedTurn(outcome=Outcome(outcome), findings=found, **usual | fields)
 
 
 def episodes(scores, bad="no_call", **fields):

@@ -9,7 +9,7 @@ from tests.support.turns import recorded
 from tests.viewer.asking import ask
 from tests.viewer.long_episode import long_episode
 from turntap.classify.verdict import Outcome
-from turntap.store.store import open_store
+from turntap.index.open_store import open_store
 from turntap.viewer import search
 from turntap.viewer.query import Query
 from turntap.viewer.runs import EPISODES_PER_PAGE, STRIP_LENGTH

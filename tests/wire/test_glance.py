@@ -1,6 +1,6 @@
 import pytest
 
-from turntap.wire.glance import model_in
+from turntap.wire.glance import peek_model
 from turntap.wire.neutral import Api
 
 
@@ -16,4 +16,4 @@ from turntap.wire.neutral import Api
     ],
 )
 def test_the_model_is_found_at_a_glance_or_by_parsing(body, model):
-    assert model_in(Api.CHAT, body) == model
+    assert peek_model(Api.CHAT, body) == model

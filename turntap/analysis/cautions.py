@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from turntap.analysis.group import Group
+from turntap.analysis.group import ReportGroup
 from turntap.analysis.rates import Rate, percent
 from turntap.analysis.tally import Tally
-from turntap.classify.words import SHORT_ID
+from turntap.classify.describe import SHORT_ID
 from turntap.store.runs import Run
 from turntap.text import counted
 
@@ -62,11 +62,11 @@ def about_run(run: Run) -> Iterator[Caution]:
             yield Caution(code, f"run {run.name}", counted(number, "exchange"))
 
 
-def about_group(group: Group, tally: Tally) -> Iterator[Caution]:
+def about_group(group: ReportGroup, tally: Tally) -> Iterator[Caution]:
     return (Caution(code, group.name, detail) for code, detail in _details(group, tally))
 
 
-def _details(group: Group, tally: Tally) -> Iterator[tuple[str, str]]:
+def _details(group: ReportGroup, tally: Tally) -> Iterator[tuple[str, str]]:
     fidelity, naive = group.fidelity, group.naive
     rates = {name: rate for name in ("fidelity", "call_validity") if (rate := getattr(group, name))}
     if group.provisional:

@@ -11,7 +11,7 @@ import numpy as np
 from turntap.analysis.intervals import Method, change_interval
 from turntap.analysis.pairing import Answers, Pairing, pair
 from turntap.analysis.rates import Measure, Rate, Score, estimate, naive
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.turn_table import Column, TurnTable, starts_of
 
 LEAST_EPISODES = 6
@@ -46,7 +46,9 @@ class Change:
     noise_floor: float | None = None  # the furthest that a side's rate moves between its repeats
 
 
-def paired_change(a: Iterable[Turn], b: Iterable[Turn], measure: Measure = naive) -> Change | None:
+def paired_change(
+    a: Iterable[ClassifiedTurn], b: Iterable[ClassifiedTurn], measure: Measure = naive
+) -> Change | None:
     """From A to B, where one replays the other or both replay one source. None if no turn counts in both."""
     pairing = pair(TurnTable.of(a), TurnTable.of(b))
     return pairing and change_over(pairing, measure)

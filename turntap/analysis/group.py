@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from turntap.analysis.grouping import UNKNOWN
 from turntap.analysis.rates import MEASURES, Rate, estimate
 from turntap.analysis.tally import Setting, Tally
-from turntap.classify.stack import Stack
-from turntap.classify.traits import QUANTITIES
-from turntap.classify.verdict import Code, Outcome
+from turntap.classify.packed_metrics import QUANTITIES
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.verdict import FindingCode, Outcome
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class Spread:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Group:
+class ReportGroup:
     """`run`, `arm`, `model`, `stack`, `stack_version` and `channel` are None where the group has several."""
 
     name: str  # unique in its report
@@ -55,7 +55,7 @@ class Group:
     provisional: int
     outcomes: dict[Outcome, int]  # all ten
     causes: dict[str, int]
-    findings: dict[Code, int]
+    findings: dict[FindingCode, int]
 
     fidelity: Rate | None
     call_validity: Rate | None
@@ -86,11 +86,11 @@ class Group:
         return record | {"attempts_per_turn": self.attempts_per_turn, "stacks": self.stacks}
 
 
-def summarise(tally: Tally, name: str, *, episode: str | None = None, tool: str | None = None) -> Group:
+def summarise(tally: Tally, name: str, *, episode: str | None = None, tool: str | None = None) -> ReportGroup:
     settings = list(tally.settings)
     known = [setting.stack for setting in settings if setting.stack.name != UNKNOWN]
     stack = _only(stack.name for stack in known) if known else UNKNOWN
-    return Group(
+    return ReportGroup(
         name=name,
         run=_only(setting.run for setting in settings),
         arm=_only(setting.arm for setting in settings),
@@ -118,7 +118,7 @@ def summarise(tally: Tally, name: str, *, episode: str | None = None, tool: str 
     )
 
 
-def name_stacks(stacks: Iterable[Stack]) -> list[str]:
+def name_stacks(stacks: Iterable[StackInfo]) -> list[str]:
     """As `ollama 0.24.0`. What tells less than another is taken to be that other."""
     seen = dict.fromkeys((stack.name, stack.version) for stack in stacks)
     versioned = {name for name, version in seen if version}

@@ -9,15 +9,15 @@ import numpy as np
 
 from turntap.analysis.by import By
 from turntap.analysis.tally import Tally, marks_of
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.turn.validation import UNFAITHFUL
 from turntap.classify.turn_table import Column, TurnTable, joined, rows_by
-from turntap.classify.validation import UNFAITHFUL
 
 Key = tuple[str | None, ...]
 UNKNOWN = "unknown"
 _GROUPS_AT_ONCE = 500
 
-_KEY_PARTS: dict[By, Callable[[Turn], str | None]] = {
+_KEY_PARTS: dict[By, Callable[[ClassifiedTurn], str | None]] = {
     By.MODEL: lambda turn: turn.model,
     By.STACK: lambda turn: turn.stack.name,
     By.CHANNEL: lambda turn: turn.channel,
@@ -66,7 +66,7 @@ def _join_unknown(stacks: dict[Key, list[Column]]) -> None:
             stacks[homes[0]] += stacks.pop((name, None))
 
 
-def _a_tool_at_a_time(turn: Turn) -> list[Turn]:
+def _a_tool_at_a_time(turn: ClassifiedTurn) -> list[ClassifiedTurn]:
     """A turn that calls several tools counts under each, judged by its calls to that tool."""
     by_name = defaultdict(list)
     for call in turn.calls:

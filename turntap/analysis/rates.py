@@ -6,27 +6,27 @@ from statistics import fmean
 from typing import NamedTuple
 
 from turntap.analysis.intervals import Method, rate_interval
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.verdict import ANSWERED
 
 NOT_MEASURED = "not measured"
 
-Measure = Callable[[Turn], bool | None]
+Measure = Callable[[ClassifiedTurn], bool | None]
 """Whether a turn succeeds, or None where it does not count."""
 
 
-def fidelity(turn: Turn) -> bool | None:
+def fidelity(turn: ClassifiedTurn) -> bool | None:
     return turn.faithful if turn.counted else None
 
 
-def call_validity(turn: Turn) -> bool | None:
+def call_validity(turn: ClassifiedTurn) -> bool | None:
     if not (turn.counted and turn.attempted_call):
         return None
     # A call that cannot be read fails whatever the tools are. Any other needs its schema to be judged.
     return turn.valid if turn.faithful else bool(turn.valid)
 
 
-def naive(turn: Turn) -> bool | None:
+def naive(turn: ClassifiedTurn) -> bool | None:
     """Fidelity as a harness would measure it, with every serving failure as the model's zero."""
     return (turn.faithful and turn.outcome in ANSWERED) if turn.offered else None
 

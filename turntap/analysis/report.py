@@ -8,19 +8,19 @@ from typing import Any
 from turntap.analysis import cautions
 from turntap.analysis.by import By
 from turntap.analysis.cautions import Caution
-from turntap.analysis.group import Group, name_stacks, summarise
+from turntap.analysis.group import ReportGroup, name_stacks, summarise
 from turntap.analysis.grouping import tally_by, tally_by_arm
 from turntap.analysis.tally import Tally
-from turntap.classify.traits import QUANTITIES
+from turntap.classify.describe import SHORT_ID
+from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.turn_table import TurnTable
-from turntap.classify.words import SHORT_ID
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 
 
 @dataclass(frozen=True)
 class Report:
-    groups: list[Group]
+    groups: list[ReportGroup]
     warnings: list[Caution]
     runs: Sequence[Run]
     by: Sequence[By]  # empty for the default: run, arm and stack version
@@ -54,7 +54,7 @@ def report_on(store: Store, selections: Sequence[Selection] = (), by: Sequence[B
         return build_report(table, store.runs_in(selections), by)
 
 
-def _arm_groups(table: TurnTable) -> Iterator[tuple[Group, Tally]]:
+def _arm_groups(table: TurnTable) -> Iterator[tuple[ReportGroup, Tally]]:
     tallies = tally_by_arm(table)
     several_runs = len({key[0] for key in tallies}) > 1
     versions = Counter(key[:2] for key in tallies)
@@ -65,7 +65,7 @@ def _arm_groups(table: TurnTable) -> Iterator[tuple[Group, Tally]]:
         yield summarise(tally, name), tally
 
 
-def _chosen_groups(table: TurnTable, by: Sequence[By]) -> Iterator[tuple[Group, Tally]]:
+def _chosen_groups(table: TurnTable, by: Sequence[By]) -> Iterator[tuple[ReportGroup, Tally]]:
     for key, tally in tally_by(table, by):
         values = dict(zip(by, key, strict=False))
         name = " ".join([*(_name_part(*item) for item in values.items()), *map(str, key[len(by) :])])

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from turntap.analysis import rates
-from turntap.classify.stack import Stack
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn_table import Column, TurnTable
-from turntap.classify.verdict import ANSWERED, Code, Outcome
+from turntap.classify.verdict import ANSWERED, FindingCode, Outcome
 
 
 class Setting(NamedTuple):
@@ -18,10 +18,10 @@ class Setting(NamedTuple):
     arm: str
     model: str
     channel: str
-    stack: Stack
+    stack: StackInfo
 
     @classmethod
-    def of(cls, turn: Turn) -> "Setting":
+    def of(cls, turn: ClassifiedTurn) -> "Setting":
         return cls(turn.run, turn.arm, turn.model, turn.channel, turn.stack)
 
 
@@ -32,7 +32,7 @@ _MARKS_OF = {name: slice(2 * at, 2 * at + 2) for at, name in enumerate(rates.MEA
 def marks_of(table: TurnTable) -> Column:
     """For each row: whether it was answered, whether `empty` counts, and each rate's success and count."""
 
-    def marks(turn: Turn) -> list[bool]:
+    def marks(turn: ClassifiedTurn) -> list[bool]:
         found = [turn.outcome in ANSWERED, turn.outcome is Outcome.EMPTY and turn.measurable]
         for measure in rates.MEASURES.values():
             found += [bool(success := measure(turn)), success is not None]
@@ -46,7 +46,7 @@ class Tally:
         self.settings: Counter[Setting] = Counter()
         self.outcomes: Counter[Outcome] = Counter()
         self.causes: Counter[str] = Counter()
-        self.findings: Counter[Code] = Counter()
+        self.findings: Counter[FindingCode] = Counter()
         self.counts: Counter[str] = Counter()
         for turn, count in table.kinds_among(rows):
             self._add(turn, count)
@@ -76,7 +76,7 @@ class Tally:
         ordered: list[float] = np.sort(values[~np.isnan(values)]).tolist()
         return ordered
 
-    def _add(self, turn: Turn, count: int) -> None:
+    def _add(self, turn: ClassifiedTurn, count: int) -> None:
         self.settings[Setting.of(turn)] += count
         self.outcomes[turn.outcome] += count
         self.counts["attempts"] += count * len(turn.attempt_outcomes)

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
+from turntap.http.headers import Headers, header
 from turntap.wire.apis import chat, ollama, read_reply
 from turntap.wire.apis.draft import Draft
 from turntap.wire.encoding import MAX_BODY, decompress
 from turntap.wire.events import EventDecoder
-from turntap.wire.exchange import Headers, header
 from turntap.wire.neutral import Api, Json, Reply
 from turntap.wire.values import UnreadableError, as_object, encodable, parse, writable
 

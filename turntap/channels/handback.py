@@ -12,10 +12,10 @@ from turntap.channels.history import written_call
 from turntap.channels.names import Channel
 from turntap.channels.offer import offer_in
 from turntap.channels.sieve import Sieve
-from turntap.classify.validation import schemas_of
+from turntap.classify.turn.validation import schemas_of
+from turntap.http.headers import Headers
 from turntap.wire.dialects import markers
-from turntap.wire.exchange import Headers
-from turntap.wire.neutral import Api, Call, Finish, Reply, Request
+from turntap.wire.neutral import Api, Finish, Reply, Request, ToolCall
 from turntap.wire.writers.chat import ChatWriter
 from turntap.wire.writers.messages import MessagesWriter
 from turntap.wire.writers.ollama import OllamaWriter
@@ -102,7 +102,7 @@ class Handback:
             self.status = _BAD_GATEWAY
         return orjson.dumps(self.writer.error(self.status, message))
 
-    def _settle(self, sieve: Sieve, reply: Reply) -> tuple[list[Piece], list[Call]]:
+    def _settle(self, sieve: Sieve, reply: Reply) -> tuple[list[Piece], list[ToolCall]]:
         """The last words and the calls. One that the request forbids or the API cannot carry becomes words."""
         offer = self._offer
         pieces, read = sieve.close(
@@ -126,7 +126,7 @@ class Handback:
         return _assembled(choice, pieces + rest, calls)
 
 
-def _assembled(reply: Reply, pieces: list[Piece], calls: Sequence[Call]) -> Reply:
+def _assembled(reply: Reply, pieces: list[Piece], calls: Sequence[ToolCall]) -> Reply:
     reasoning, text = ("".join(piece.text for piece in pieces if piece.part is part) for part in Part)
     stopped_short = reply.finish in (Finish.LENGTH, Finish.FILTERED)
     finish = reply.finish if stopped_short else Finish.CALLS if calls else Finish.STOP

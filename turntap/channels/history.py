@@ -13,7 +13,7 @@ from turntap.channels.envelope import ANSWER_KEY
 from turntap.channels.offer import Offer
 from turntap.channels.wording import Wording, fill
 from turntap.wire.apis.content import read_chat_messages, read_content, role_of
-from turntap.wire.neutral import Call, Json, Message
+from turntap.wire.neutral import Json, Message, ToolCall
 from turntap.wire.values import as_text
 from turntap.wire.writers.conversation import arguments_text
 
@@ -72,7 +72,7 @@ def _said(message: Message, wording: Wording, enveloped: bool) -> str:
     return f"{message.text.strip()}\n{written}".lstrip()
 
 
-def written_call(call: Call) -> str:
+def written_call(call: ToolCall) -> str:
     return f'{{"name": {json.dumps(call.name, ensure_ascii=False)}, "arguments": {arguments_text(call)}}}'
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from turntap.channels.wording import Wording
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.wire.neutral import Json, Tool
 from turntap.wire.writers.template import ChatTemplate
 
@@ -17,7 +17,7 @@ class Options:
     template: ChatTemplate | None = None
     to_chat: bool = False  # translate any API to chat completions, on `native` too
     tools: Sequence[Tool] = ()  # for a request with no `tools` field, on any channel but `native`
-    stack: Stack | None = None  # `raw` takes its route and its room for output from this
+    stack: StackInfo | None = None  # `raw` takes its route and its room for output from this
 
 
 @dataclass

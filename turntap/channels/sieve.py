@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from turntap.channels.envelope import ANSWER_KEY
 from turntap.wire.dialects import TextCalls, first_opener, markers, read_text_calls, split_thinking
-from turntap.wire.neutral import Call, Json
+from turntap.wire.neutral import Json, ToolCall
 from turntap.wire.values import UnreadableError, as_object, encodable, parse, writable
 from turntap.wire.writers.reply import Part, Piece
 
@@ -50,13 +50,13 @@ class Sieve:
 
     def close(
         self, reasoning: str, *, read_calls: bool, ended: bool = False
-    ) -> tuple[list[Piece], Sequence[Call]]:
+    ) -> tuple[list[Piece], Sequence[ToolCall]]:
         """The rest, and the calls. Without `read_calls`, all that was held is text.
 
         `ended` says that the model stopped by itself.
         """
         self._look()
-        calls: Sequence[Call] = ()
+        calls: Sequence[ToolCall] = ()
         if self._state == self._in_thinking:
             self._pass(Part.REASONING, len(self._held))
         if self._state in (self._in_answer, self._in_epilogue):
@@ -147,7 +147,7 @@ class Sieve:
                 return True
         return False
 
-    def _read_calls(self, reasoning: str, ended: bool) -> Sequence[Call]:
+    def _read_calls(self, reasoning: str, ended: bool) -> Sequence[ToolCall]:
         """The whole text is read, as for the verdict. What is no readable call stays in `_held`."""
         passed = "".join(self._prose)
         found = read_text_calls(

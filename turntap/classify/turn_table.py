@@ -11,34 +11,42 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from turntap.classify.traits import FIGURES, QUANTITIES, pack_figures
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.packed_metrics import METRIC_COLUMNS, QUANTITIES, pack_figures
 
 Column = NDArray[Any]
-Reader = Callable[[Sequence[int]], Sequence[Turn]]
+Reader = Callable[[Sequence[int]], Sequence[ClassifiedTurn]]
 
 _READ_AT_ONCE = 200
 _ALL = slice(None)
-_PACKED = np.dtype([(name, f"<{code}") for name, code in FIGURES.items()])
+_PACKED = np.dtype([(name, f"<{code}") for name, code in METRIC_COLUMNS.items()])
 _FACTS = ("id", "source_turn", "repeat", "started", *QUANTITIES)
 
 
 @dataclass(frozen=True)
 class TurnTable:
-    """A row for each turn, in order of first attempt. Its columns are `place`, `kind`, `episode` and some `FIGURES`."""
+    """A row for each turn, in order of first attempt.
 
-    kinds: Sequence[Turn]  # the first turn of each, in their order
+    Its columns are `place`, `kind`, `episode` and some `METRIC_COLUMNS`.
+    """
+
+    kinds: Sequence[ClassifiedTurn]  # the first turn of each, in their order
     columns: dict[str, Column]
     read: Reader  # whole turns, by their places
 
     @classmethod
-    def of(cls, turns: Iterable[Turn]) -> Self:
+    def of(cls, turns: Iterable[ClassifiedTurn]) -> Self:
         """With every column. Each turn is a kind of its own, so a rule may look at any part of it."""
         kept = list(turns)
         places = np.arange(len(kept))
         packed = (pack_figures(turn, **{name: getattr(turn, name) for name in _FACTS}) for turn in kept)
         episode = numbered(np.array([turn.episode for turn in kept]))[0]
-        columns = {"place": places, "kind": places, "episode": episode, **unpack_figures(packed, FIGURES)}
+        columns = {
+            "place": places,
+            "kind": places,
+            "episode": episode,
+            **unpack_figures(packed, METRIC_COLUMNS),
+        }
         return cls(kept, columns, lambda wanted: [kept[place] for place in wanted])
 
     @classmethod
@@ -58,30 +66,30 @@ class TurnTable:
     def __getitem__(self, column: str) -> Column:
         return self.columns[column]
 
-    def turns_at(self, rows: Sequence[int] | Column) -> Sequence[Turn]:
+    def turns_at(self, rows: Sequence[int] | Column) -> Sequence[ClassifiedTurn]:
         return self.read(self["place"][rows].tolist())
 
-    def each(self, rule: Callable[[Turn], object], dtype: type = bool) -> Column:
+    def each(self, rule: Callable[[ClassifiedTurn], object], dtype: type = bool) -> Column:
         """The rule's answer for every row."""
         answers: Column = np.array([rule(turn) for turn in self.kinds], dtype)
         return answers.take(self["kind"], axis=0)
 
-    def count(self, rule: Callable[[Turn], bool]) -> int:
+    def count(self, rule: Callable[[ClassifiedTurn], bool]) -> int:
         return int(self.each(rule).sum())
 
-    def by_kind(self) -> Iterator[tuple[Turn, Column]]:
+    def by_kind(self) -> Iterator[tuple[ClassifiedTurn, Column]]:
         """Each kind, with its rows."""
         return zip(self.kinds, rows_by(self["kind"]), strict=True)
 
-    def kinds_among(self, rows: Column | slice = _ALL) -> Iterator[tuple[Turn, int]]:
+    def kinds_among(self, rows: Column | slice = _ALL) -> Iterator[tuple[ClassifiedTurn, int]]:
         """Each kind, with how many of the rows have it."""
         present, counts = np.unique(self["kind"][rows], return_counts=True)
         return zip(map(self.kinds.__getitem__, present.tolist()), counts.tolist(), strict=True)
 
-    def where(self, rule: Callable[[Turn], bool]) -> Self:
+    def where(self, rule: Callable[[ClassifiedTurn], bool]) -> Self:
         return self.flat_map(lambda turn: [turn] if rule(turn) else [])
 
-    def flat_map(self, rule: Callable[[Turn], Sequence[Turn]]) -> Self:
+    def flat_map(self, rule: Callable[[ClassifiedTurn], Sequence[ClassifiedTurn]]) -> Self:
         """With a row for each of the turns that the rule makes of a turn."""
         made = [rule(turn) for turn in self.kinds]
         sizes = np.array([len(turns) for turns in made], np.int64)
@@ -95,7 +103,7 @@ class TurnTable:
         return self.from_columns(self.columns | {"kind": joined(self["kind"], self["tools"])}, self.read)
 
 
-def _without_arguments(turn: Turn) -> Turn:
+def _without_arguments(turn: ClassifiedTurn) -> ClassifiedTurn:
     """They can be large, and the other turns of its kind have others."""
     return replace(turn, calls=[replace(call, arguments=call.arguments and {}) for call in turn.calls])
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from turntap.classify.stack import Stack
-from turntap.wire.neutral import Call
+from turntap.classify.stack_info import StackInfo
+from turntap.wire.neutral import ToolCall
 
 
 class Outcome(StrEnum):
@@ -32,7 +32,7 @@ class Blame(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Code(StrEnum):
+class FindingCode(StrEnum):
     """Faults that hide behind a 200."""
 
     TOOLS_DROPPED = "tools_dropped"
@@ -49,14 +49,14 @@ class Code(StrEnum):
 
 @dataclass(slots=True)
 class Finding:
-    code: Code
+    code: FindingCode
     blame: Blame
     evidence: str
     guess: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
-class Verdict:
+class AttemptVerdict:
     """What one attempt was. Only a turn can be `retry_exhaustion` or have `call_ignored`."""
 
     outcome: Outcome
@@ -64,11 +64,11 @@ class Verdict:
     guess: bool = False
     cause: str | None = None  # a `causes.Cause`
     blame: Blame | None = None
-    calls: Sequence[Call] = ()
+    calls: Sequence[ToolCall] = ()
     valid: bool | None = None
     dialect: str | None = None
     findings: Sequence[Finding] = ()
-    stack: Stack  # the look-up's answer, or failing that what the reply gave away
+    stack: StackInfo  # the look-up's answer, or failing that what the reply gave away
     tools_sent: bool = False  # the stack got a `tools` field
     offered: bool = False  # the model was offered tools, in a field or in the prompt, and may call them
     faithful: bool = False  # there are calls, none was cut off, and all parse and name an offered tool

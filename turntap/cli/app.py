@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from turntap import __version__
 from turntap.cli import (
     bench,
     compare,
@@ -37,6 +36,7 @@ from turntap.cli import (
 from turntap.cli.output import tell
 from turntap.cli.usage import Command, explain
 from turntap.errors import InputError, TurntapError
+from turntap.version import __version__
 
 app = typer.Typer(
     help="See what became of every tool call between your agent and its model server, and whose fault a failure is.",

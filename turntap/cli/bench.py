@@ -69,7 +69,7 @@ def bench(
     """
     from turntap.analysis.scores import score_run
     from turntap.channels import Wording
-    from turntap.cli.views.scores import print_summary
+    from turntap.render.scores import print_summary
     from turntap.replay.bench import Bench, named_arms
     from turntap.replay.question import Asking
     from turntap.replay.toolbox import Toolbox

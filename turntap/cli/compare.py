@@ -17,8 +17,8 @@ def compare(
     Example: turntap compare channels:native channels:text
     """
     from turntap.analysis.matchups import compare_runs
-    from turntap.cli.views.compare import comparisons_markdown, print_comparisons
-    from turntap.cli.views.rows import comparison_rows
+    from turntap.render.compare import comparisons_markdown, print_comparisons
+    from turntap.render.rows import comparison_rows
 
     with opened(db) as store:
         made = compare_runs(store, store.select(a), store.select(b))

@@ -23,7 +23,7 @@ def demo(
     """
     from tempfile import TemporaryDirectory
 
-    from turntap.cli.views.demo import print_closing, print_opening, print_step
+    from turntap.render.demo import print_closing, print_opening, print_step
     from turntap.store.store import Store
     from turntap.workflows.demo.story import tell_story
     from turntap.workflows.demo.tape import played_back, recorded_stacks

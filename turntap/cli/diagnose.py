@@ -52,7 +52,7 @@ def diagnose(
     Example: turntap diagnose baseline --verify
     """
     from turntap.analysis.diagnosis import diagnosis_of
-    from turntap.cli.views.diagnosis import print_diagnoses
+    from turntap.render.diagnosis import print_diagnoses
 
     flags = {"model": model, "timeout": timeout, "template": template, "api_key_env": api_key_env}
     others = {"to": to, "channel": channel or None, "budget": budget, "sample": sample}
@@ -111,9 +111,9 @@ def _carry_out(
 
 
 def _print_rest(form: str, found: "Diagnoses", made: "Verification | None", *, verify: bool) -> None:
-    from turntap.cli.views.diagnosis import print_verification
-    from turntap.cli.views.diagnosis_markdown import diagnoses_markdown
-    from turntap.cli.views.rows import DIAGNOSIS_COLUMNS
+    from turntap.render.diagnosis import print_verification
+    from turntap.render.diagnosis_markdown import diagnoses_markdown
+    from turntap.render.rows import DIAGNOSIS_COLUMNS
 
     print_result(
         form,

@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from turntap import __version__
 from turntap.cli.extras import needing_extra
 from turntap.cli.formats import format_option
 from turntap.cli.options import DEFAULT_DB, Db, opened
 from turntap.cli.output import tell
 from turntap.errors import InputError
 from turntap.text import counted
+from turntap.version import __version__
 
 ExportFormat = Literal["jsonl", "har", "parquet"]
 _BY_SUFFIX: dict[str, ExportFormat] = {".har": "har", ".parquet": "parquet"}
@@ -68,11 +68,11 @@ def _export_records(
     patterns: Sequence[str],
     strip: bool,
 ) -> None:
-    from turntap.analysis.exports.destination import new_file
-    from turntap.analysis.exports.har_writer import write_har
-    from turntap.analysis.exports.jsonl import write_jsonl
-    from turntap.analysis.exports.masks import Mask, compile_patterns
-    from turntap.analysis.exports.redaction import Redaction
+    from turntap.export.destination import new_file
+    from turntap.export.har_writer import write_har
+    from turntap.export.jsonl import write_jsonl
+    from turntap.export.masks import Mask, compile_patterns
+    from turntap.export.redaction import Redaction
 
     redaction = Redaction(Mask(compile_patterns(patterns), strip=strip)) if patterns or strip else None
     write = partial(write_har, version=__version__) if form == "har" else write_jsonl
@@ -88,10 +88,10 @@ def _export_records(
 
 
 def _export_tables(db: Path, runs: Sequence[str], output: Path) -> None:
-    from turntap.analysis.exports.destination import new_folder
+    from turntap.export.destination import new_folder
 
     with needing_extra("parquet", "pyarrow"):
-        from turntap.analysis.exports.parquet import write_parquet
+        from turntap.export.parquet import write_parquet
 
     with opened(db) as store, store.snapshot(), new_folder(output) as folder:
         written = write_parquet(store, [store.select(spec) for spec in runs], folder)

@@ -42,7 +42,7 @@ def gate(
     from turntap.analysis.gate.decide import decide
     from turntap.analysis.gate.sides import summarise
     from turntap.analysis.gate.summary import Ruling, write_reference
-    from turntap.cli.views import gate as view
+    from turntap.render import gate as view
     from turntap.stacks.config import load_section
 
     _check_usage(reference, manifest, save_reference, suggest)

@@ -25,8 +25,8 @@ def import_(
 
     Example: turntap import chat.har --run browser
     """
-    from turntap.analysis.exports.importing import read_file
-    from turntap.store.store import add_records
+    from turntap.export.importing import read_file
+    from turntap.index.open_store import add_records
 
     records = chain.from_iterable(read_file(file, run, tell) for file in files)
     tell(add_records(db, records, tell, classifying).describe())

@@ -18,8 +18,8 @@ def merge(
 
     Example: turntap merge hosts/*.db --db fleet.db
     """
-    from turntap.store.merging import records_in
-    from turntap.store.store import add_records
+    from turntap.index.merge import records_in
+    from turntap.index.open_store import add_records
 
     # A pattern such as *.db may match the target too.
     others = [file for file in files if not (file.exists() and db.exists() and file.samefile(db))]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turntap.classify.verdict import Code, Outcome
+from turntap.classify.verdict import FindingCode, Outcome
 from turntap.cli.output import tell
 from turntap.cli.progress import classifying
 
@@ -49,9 +49,11 @@ Outcomes = Annotated[
     ),
 ]
 Findings = Annotated[
-    list[Code] | None,
+    list[FindingCode] | None,
     typer.Option(
-        "--finding", metavar="NAME", help=f"Only turns with this finding: {', '.join(Code)}. May be repeated."
+        "--finding",
+        metavar="NAME",
+        help=f"Only turns with this finding: {', '.join(FindingCode)}. May be repeated.",
     ),
 ]
 Episodes = Annotated[
@@ -88,6 +90,6 @@ AllowedHosts = Annotated[
 
 
 def opened(db: Path, *, create: bool = False) -> AbstractContextManager["Store"]:
-    from turntap.store.store import open_store
+    from turntap.index.open_store import open_store
 
     return open_store(db, tell, create=create, progress=classifying)

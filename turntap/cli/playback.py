@@ -24,9 +24,9 @@ def playback(
     Example: turntap playback baseline --port 11434
     """
 
-    from turntap.proxy.guard import Guard
-    from turntap.proxy.library import Library
+    from turntap.http.access import Guard
     from turntap.proxy.playback import playing
+    from turntap.proxy.playback_index import Library
     from turntap.proxy.proxy import stop_signal
 
     guard = Guard(host, token, no_token, tuple(allow_host or ()))

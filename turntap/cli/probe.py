@@ -42,7 +42,7 @@ def probe(
 
     Example: turntap probe ollama llama.cpp --model qwen3:8b
     """
-    from turntap.cli.views.probe import print_probes, probes_markdown
+    from turntap.render.probe import print_probes, probes_markdown
     from turntap.replay import probe as probing
     from turntap.replay import sender
     from turntap.replay.checks import REQUESTS

@@ -44,7 +44,7 @@ def replay(
     """
     from turntap.analysis.report import report_on
     from turntap.channels import Wording
-    from turntap.cli.views.report import print_summary
+    from turntap.render.report import print_summary
     from turntap.replay.replay import Replay
     from turntap.stacks.config import load_config
     from turntap.wire.values import encodable

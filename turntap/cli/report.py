@@ -52,8 +52,8 @@ def report(
             _print(report_on(store, selections, by or ()), form)
             return
         from turntap.analysis.diagnosis import diagnosis_of
-        from turntap.analysis.figures.material import material_of
         from turntap.cli.report_files import write_figures, write_page
+        from turntap.render.charts.material import material_of
 
         material = material_of(store, selections, by or ())
         if output and form in _IMAGES:
@@ -74,10 +74,10 @@ def _check(form: str, output: Path | None, db: Path) -> None:
 
 
 def _print(made: "Report", form: str) -> None:
-    from turntap.cli.views.figures import nothing_to_report
-    from turntap.cli.views.report import print_report
-    from turntap.cli.views.report_markdown import report_markdown
-    from turntap.cli.views.rows import GROUP_COLUMNS, group_rows
+    from turntap.render.figures import nothing_to_report
+    from turntap.render.report import print_report
+    from turntap.render.report_markdown import report_markdown
+    from turntap.render.rows import GROUP_COLUMNS, group_rows
 
     asides = [warning.message for warning in made.warnings]
     print_result(

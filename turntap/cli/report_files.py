@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 from turntap.analysis.cautions import HEADLINES
 from turntap.analysis.diagnosis import Diagnoses
-from turntap.analysis.figures.material import Material
 from turntap.cli.extras import needing_extra
 from turntap.cli.output import tell
-from turntap.cli.views.figures import nothing_to_report
-from turntap.cli.views.report_html import report_html
 from turntap.errors import InputError
+from turntap.render.charts.material import Material
+from turntap.render.figures import nothing_to_report
+from turntap.render.report_html import report_html
 from turntap.text import counted
 
 if TYPE_CHECKING:
-    from turntap.analysis.figures.images import Drawn
+    from turntap.render.charts.images import Drawn
 
 
 def write_page(material: Material, found: Diagnoses, file: Path | None) -> None:
@@ -53,7 +53,7 @@ def write_figures(material: Material, form: str, folder: Path) -> None:
 
 def _draw(material: Material, form: str) -> "Drawn":
     with needing_extra("plots", "matplotlib"):
-        from turntap.analysis.figures.images import draw
+        from turntap.render.charts.images import draw
     return draw(material, form)
 
 

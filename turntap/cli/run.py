@@ -58,8 +58,8 @@ def run(
 def _summarise(db: Db, name: str) -> None:
     from turntap.analysis.diagnosis import diagnosis_of
     from turntap.analysis.report import report_on
-    from turntap.cli.views.diagnosis import print_top_diagnosis
-    from turntap.cli.views.report import print_summary
+    from turntap.render.diagnosis import print_top_diagnosis
+    from turntap.render.report import print_summary
     from turntap.store.runs import Selection
 
     with opened(db) as store:

@@ -12,7 +12,7 @@ def runs(form: FormatOption = "table", db: Db = DEFAULT_DB) -> None:
 
     Example: turntap runs --format csv
     """
-    from turntap.cli.views.runs import print_runs, runs_markdown
+    from turntap.render.runs import print_runs, runs_markdown
 
     with opened(db) as store:
         records: list[dict[str, Any]] = [

@@ -27,8 +27,8 @@ def score(
     Example: turntap score nightly --format jsonl
     """
     from turntap.analysis.scores import score_run
-    from turntap.cli.views.scores import print_scores
-    from turntap.cli.views.scores_markdown import scores_markdown
+    from turntap.render.scores import print_scores
+    from turntap.render.scores_markdown import scores_markdown
     from turntap.suites.loading import load_provider
 
     tools = load_provider(provider) if provider else None

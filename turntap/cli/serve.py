@@ -29,7 +29,7 @@ def serve(
     Example: turntap serve --upstream ollama --run baseline
     """
 
-    from turntap.proxy.guard import Guard
+    from turntap.http.access import Guard
     from turntap.proxy.proxy import proxying, stop_signal
 
     settings = recording.settings_from(db, config, upstream, run, timeout, tools, max_body, identify, quiet)

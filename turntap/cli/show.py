@@ -35,7 +35,7 @@ def show(
 
     Example: turntap show 3f2a9c --response
     """
-    from turntap.cli.views.turn import print_turn
+    from turntap.render.turn import print_turn
 
     if request + sent + response > 1:
         raise InputError(

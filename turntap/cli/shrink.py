@@ -40,7 +40,7 @@ def shrink(
     Example: turntap shrink 3f2a9c > bug.md
     """
     from turntap.channels import Wording
-    from turntap.cli.views.bug_report import bug_record, bug_report, command_for
+    from turntap.render.bug_report import bug_record, bug_report, command_for
     from turntap.replay import sender
     from turntap.replay.shrink import Shrinker, Shrunk
     from turntap.stacks.config import load_config

@@ -138,8 +138,8 @@ def sweep(
 
 def _print(store: "Store", run: str, hold: float | None, form: str) -> None:
     from turntap.analysis.sweep import sweep_on
-    from turntap.cli.views import sweep as view
-    from turntap.cli.views.rows import step_rows
+    from turntap.render import sweep as view
+    from turntap.render.rows import step_rows
 
     made = sweep_on(store, store.select(run), hold and hold / 100)
     print_result(

@@ -18,9 +18,9 @@ def turns(
 
     Example: turntap turns baseline --outcome text_call --format jsonl
     """
-    from turntap.classify.stack import Stack
-    from turntap.classify.turn import Turn, TurnFilter
-    from turntap.cli.views.turns import print_turns, turns_markdown
+    from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
+    from turntap.classify.stack_info import StackInfo
+    from turntap.render.turns import print_turns, turns_markdown
 
     wanted = TurnFilter(tuple(outcome or ()), tuple(finding or ()), tuple(episode or ()))
     with opened(db) as store:
@@ -33,7 +33,9 @@ def turns(
             for line in turns_markdown(chosen):
                 print(line)
         else:
-            blank = Turn(id="", run="", arm="", episode="", stack=Stack(), outcome=Outcome.EMPTY)
+            blank = ClassifiedTurn(
+                id="", run="", arm="", episode="", stack=StackInfo(), outcome=Outcome.EMPTY
+            )
             print_records((turn.record() for turn in chosen), form, "turns", list(blank.record()))
     if first is None:
         narrowed = outcome or finding or episode

@@ -17,7 +17,7 @@ def ui(
     Example: turntap ui --db demo.db
     """
 
-    from turntap.proxy.guard import Guard
+    from turntap.http.access import Guard
     from turntap.proxy.proxy import stop_signal
     from turntap.stacks.config import load_config
     from turntap.viewer.server import viewing

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from turntap.classify.causes import Cause
+from turntap.http.client import Client, Transfer
+from turntap.http.headers import FOR_THE_PROXY, Headers, end_to_end, header
+from turntap.http.server_request import ServerRequest
 from turntap.proxy.labels import read_labels
-from turntap.proxy.server import Visit
 from turntap.proxy.tap import Tap
-from turntap.stacks.client import Client, Transfer
 from turntap.stacks.lookups import Lookups
 from turntap.store.recorder import Recorder, new_id
-from turntap.wire.apis import api_of
-from turntap.wire.exchange import Ending, Exchange, Headers, header
-from turntap.wire.glance import model_in
-from turntap.wire.http import FOR_THE_PROXY, end_to_end
+from turntap.wire.apis import detect_api
+from turntap.wire.exchange import Ending, Exchange
+from turntap.wire.glance import peek_model
 
 _SMALL_BODY = 64 << 10  # up to here, even a request that is no turn is sent in one piece
 
@@ -38,11 +38,11 @@ class Route:
 class Flow:
     """Only a turn's request is held until it is whole. Any other large one streams through."""
 
-    def __init__(self, route: Route, visit: Visit) -> None:
+    def __init__(self, route: Route, visit: ServerRequest) -> None:
         self.route = route
         self.visit = visit
         labels = read_labels(visit.target, visit.headers)
-        self.api = api_of(visit.method, labels.path)
+        self.api = detect_api(visit.method, labels.path)
         self.exchange = Exchange(
             id=new_id(),
             run=labels.run or route.run,
@@ -106,7 +106,7 @@ class Flow:
         if route.lookups:
             route.lookups.check_era()
         if self.api and route.lookups:
-            exchange.lookup = route.lookups.id_for(model_in(self.api, body or b""), headers)
+            exchange.lookup = route.lookups.id_for(peek_model(self.api, body or b""), headers)
         if self.api and route.timeout:
             self._timer = asyncio.get_running_loop().call_later(route.timeout, self._on_deadline)
         self._tap.begin()  # first, so that no crash can hide a request that the server got

@@ -4,8 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from turntap.wire.exchange import Headers
-from turntap.wire.http import LABEL_HEADERS
+from turntap.http.headers import LABEL_HEADERS, Headers
 
 _PREFIX = re.compile(r"/r/([^/?]+)(?:/e/([^/?]+))?")
 

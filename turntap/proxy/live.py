@@ -8,12 +8,11 @@ from turntap.channels.caps import Caps
 from turntap.channels.handback import WRITERS, Handback
 from turntap.channels.memory import Memory
 from turntap.classify.causes import Cause
+from turntap.http.headers import Headers, header, without
+from turntap.http.server_request import ServerRequest
 from turntap.proxy.flow import Flow, Route
-from turntap.proxy.server import Visit
 from turntap.text import one_line
-from turntap.wire.apis import api_of, prefix_of, read_request
-from turntap.wire.exchange import Headers, header
-from turntap.wire.http import without
+from turntap.wire.apis import detect_api, prefix_of, read_request
 from turntap.wire.neutral import Api, Request
 
 _NOT_RETRIED = 400
@@ -40,7 +39,7 @@ class LiveFlow(Flow):
     _overheard: Arrival | None = None  # a Responses reply that passes unchanged may yet be continued
     _remembers = False
 
-    def __init__(self, route: Route, visit: Visit, steering: Steering) -> None:
+    def __init__(self, route: Route, visit: ServerRequest, steering: Steering) -> None:
         self._steering = steering
         super().__init__(route, visit)
 
@@ -69,7 +68,7 @@ class LiveFlow(Flow):
         request, exchange = self._request, self.exchange
         exchange.sent_path = prefix_of(exchange.path, request.api) + sent.path if sent.path else exchange.path
         exchange.sent_body = body
-        self._sent_api = api_of("POST", exchange.sent_path) or request.api
+        self._sent_api = detect_api("POST", exchange.sent_path) or request.api
         self._handback = Handback(request, channel, self._sent_api, body, exchange.id)
         exchange.notes |= sent.notes
         if request.api is Api.RESPONSES:

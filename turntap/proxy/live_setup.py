@@ -9,11 +9,11 @@ from turntap.channels import Channel, ChannelError, Options, Wording
 from turntap.channels.caps import Caps
 from turntap.channels.raw import NO_TEMPLATE
 from turntap.errors import InputError, UnfinishedError
+from turntap.http.client import Client
+from turntap.http.server_request import ServerRequest
 from turntap.proxy.flow import Flow, Route
 from turntap.proxy.live import LiveFlow, Steering
-from turntap.proxy.server import Visit
-from turntap.stacks.client import Client
-from turntap.stacks.fetch import Asker
+from turntap.stacks.fetch import MetadataClient
 from turntap.stacks.identify import identify
 from turntap.stacks.template import load_template, template_from_server
 from turntap.stacks.upstream import Upstream
@@ -26,7 +26,7 @@ class Live:
     template: Path | None
     caps: Caps
 
-    async def prepare(self, upstream: Upstream) -> Callable[[Route, Visit], Flow]:
+    async def prepare(self, upstream: Upstream) -> Callable[[Route, ServerRequest], Flow]:
         options = Options(wording=self.wording)
         if self.channel is Channel.RAW:
             options = await _with_template(options, upstream, self.template or upstream.template)
@@ -39,7 +39,7 @@ async def _with_template(options: Options, upstream: Upstream, path: Path | None
     template = load_template(path) if path else None
     client = Client(upstream)
     try:
-        ask, model = Asker(client, upstream.credentials()), upstream.model or ""
+        ask, model = MetadataClient(client, upstream.credentials()), upstream.model or ""
         stack = await identify(ask, model)
         template = template or await template_from_server(ask, model)
     finally:

@@ -6,14 +6,14 @@ from mitmproxy.connection import ConnectionState
 from mitmproxy.http import HTTPFlow, Message
 from mitmproxy.net.http.url import hostport
 
+from turntap.http.headers import FOR_THE_PROXY, LABEL_HEADERS, Headers, end_to_end, header
 from turntap.proxy.labels import read_labels
 from turntap.proxy.tap import Tap
 from turntap.store.recorder import Recorder, new_id
-from turntap.wire.apis import api_of
+from turntap.wire.apis import detect_api
 from turntap.wire.encoding import MAX_BODY
 from turntap.wire.endings import ending_of
-from turntap.wire.exchange import Ending, Exchange, Headers, header
-from turntap.wire.http import FOR_THE_PROXY, LABEL_HEADERS, end_to_end
+from turntap.wire.exchange import Ending, Exchange
 
 
 class Addon:
@@ -26,11 +26,11 @@ class Addon:
         self._in_flight: dict[str, Tap] = {}
 
     def requestheaders(self, flow: HTTPFlow) -> None:
-        flow.request.stream = api_of(flow.request.method, flow.request.path) is None
+        flow.request.stream = detect_api(flow.request.method, flow.request.path) is None
 
     def request(self, flow: HTTPFlow) -> None:
         request = flow.request
-        if (api := api_of(request.method, request.path)) is None:
+        if (api := detect_api(request.method, request.path)) is None:
             return
         headers = _lines(request)
         labels = read_labels("/", headers)  # the path is the real server's, so it holds none

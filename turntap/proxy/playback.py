@@ -8,15 +8,16 @@ from dataclasses import asdict
 
 import orjson
 
-from turntap.proxy.guard import Guard
+from turntap.http.access import Guard
+from turntap.http.headers import end_to_end, header, without
+from turntap.http.server import Server
+from turntap.http.server_request import Handler, ServerRequest, reason_for
 from turntap.proxy.labels import read_labels
-from turntap.proxy.library import Library, request_as_sent
+from turntap.proxy.playback_index import Library, request_as_sent
 from turntap.proxy.proxy import listening
-from turntap.proxy.server import Handler, Server, Visit, reason_for
 from turntap.stacks.identify import PLAYBACK_FIELD
-from turntap.wire.apis import api_of, read_reply, read_request
-from turntap.wire.exchange import Ending, Exchange, header
-from turntap.wire.http import end_to_end, without
+from turntap.wire.apis import detect_api, read_reply, read_request
+from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.neutral import Api
 
 _MAX_BODY = 128 << 20
@@ -31,11 +32,11 @@ async def playing(
 ) -> AsyncIterator[str]:
     """Yields the base URL."""
 
-    def accept(visit: Visit) -> Handler | None:
+    def accept(visit: ServerRequest) -> Handler | None:
         if not guard.admit(visit):
             return None
         path = read_labels(visit.target, []).path
-        if api := api_of(visit.method, path):
+        if api := detect_api(visit.method, path):
             return _Play(visit, api, library, warn, paced)
         if path.partition("?")[0].endswith("/models"):
             visit.answer(200, [("Content-Type", "application/json")], _models_of(library))
@@ -57,7 +58,7 @@ def _models_of(library: Library) -> bytes:
 
 class _Play:
     def __init__(
-        self, visit: Visit, api: Api, library: Library, warn: Callable[[str], None], paced: bool
+        self, visit: ServerRequest, api: Api, library: Library, warn: Callable[[str], None], paced: bool
     ) -> None:
         self._visit = visit
         self._api = api

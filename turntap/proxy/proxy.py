@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turntap.errors import InputError
+from turntap.http.access import Guard, is_loopback
+from turntap.http.client import Client
+from turntap.http.server import Server
+from turntap.http.server_request import Handler, ServerRequest
+from turntap.index.indexer_process import recording
 from turntap.proxy.flow import Flow, Route
-from turntap.proxy.guard import Guard, is_loopback
-from turntap.proxy.server import Handler, Server, Visit
-from turntap.stacks.client import Client
 from turntap.stacks.lookups import Lookups
 from turntap.stacks.upstream import Upstream
-from turntap.store.follower import recording
 
 if TYPE_CHECKING:
     from turntap.proxy.live_setup import Live
@@ -52,7 +53,7 @@ async def proxying(settings: Settings, warn: Callable[[str], None]) -> AsyncIter
     guard, client = settings.guard, Client(settings.upstream)
     new_flow = await settings.live.prepare(settings.upstream) if settings.live else Flow
 
-    def accept(visit: Visit) -> Handler | None:
+    def accept(visit: ServerRequest) -> Handler | None:
         return new_flow(route, visit) if guard.admit(visit) else None
 
     # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted before we yield.

@@ -2,9 +2,10 @@
 
 import time
 
+from turntap.http.headers import Headers, header
 from turntap.store.recorder import Recorder
 from turntap.wire.apis import LAST_EVENT
-from turntap.wire.exchange import Ending, Exchange, Headers, header
+from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.neutral import Api
 
 _UNSAVED_LIMIT = 32 << 10

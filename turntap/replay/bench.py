@@ -15,9 +15,9 @@ from turntap.stacks.config import Config
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.suites import Case
+from turntap.suites.case_run import CaseRun, gather
 from turntap.suites.key import NOTE
 from turntap.suites.roster import joined, roster
-from turntap.suites.takes import Take, gather
 from turntap.text import one_line
 from turntap.wire.neutral import Json
 
@@ -62,7 +62,7 @@ class Bench(Batch):
             "provider": toolbox and toolbox.provider.name,
         }
         super().__init__(store, delivery, record, name)
-        self._takes: dict[tuple[str, str, int | None], Take] = {}
+        self._takes: dict[tuple[str, str, int | None], CaseRun] = {}
         if self.resumed:
             self._take_up()
 
@@ -93,7 +93,7 @@ class Bench(Batch):
                 if not (take and take.finished):
                     yield Job(name, case.id, partial(self._errand, case, repeat, take))
 
-    def _errand(self, case: Case, repeat: int, take: Take | None) -> Question:
+    def _errand(self, case: Case, repeat: int, take: CaseRun | None) -> Question:
         return Question(
             run_name=self.name,
             case=case,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import orjson
 
-from turntap.classify.judge import Reading
+from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.text import one_line
 from turntap.wire.neutral import Json
@@ -69,7 +69,7 @@ REQUESTS: Mapping[str, Json] = {
     "long_result": _after_result("Rain." + " More rain." * (_PADDING_WORDS // 2)),
 }
 
-Readings = Mapping[str, Reading]
+Readings = Mapping[str, ClassifiedExchange]
 
 
 class Answer(NamedTuple):
@@ -78,7 +78,7 @@ class Answer(NamedTuple):
     evidence: str = ""
 
 
-def _failed(reading: Reading) -> Answer | None:
+def _failed(reading: ClassifiedExchange) -> Answer | None:
     """A refusal is an answer. Any other failure leaves the question open."""
     verdict = reading.verdict
     if verdict.outcome in ANSWERED or verdict.outcome is Outcome.EMPTY:
@@ -111,7 +111,7 @@ def _reach_prompt(readings: Readings) -> Answer:
     return counted
 
 
-def _native(reading: Reading) -> Answer:
+def _native(reading: ClassifiedExchange) -> Answer:
     verdict = reading.verdict
     answers = {
         Outcome.NATIVE_CALL: Answer(True),

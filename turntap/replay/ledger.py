@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
+from turntap.index.indexer_process import recording
 from turntap.stacks.upstream import Upstream
-from turntap.store.follower import recording
 from turntap.store.recorder import Recorder
 from turntap.wire.exchange import Exchange
 
@@ -28,7 +28,7 @@ class Keeper(Protocol):
 
     def keep(self, exchange: Exchange) -> None: ...
 
-    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: Stack) -> None: ...
+    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None: ...
 
 
 class Ledger:
@@ -44,7 +44,7 @@ class Ledger:
         self.result.sent += 1
         self.result.lost.update(exchange.notes.get("lost", ()))
 
-    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: Stack) -> None:
+    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         self.recorder.lookup(lookup_id, upstream, model, asked, stack)
 
     def settle(self, skipped: str | None) -> None:

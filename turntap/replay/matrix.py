@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from turntap.channels.names import Channel
-from turntap.classify.turn import TurnFilter
-from turntap.classify.verdict import Code, Outcome
+from turntap.classify.classified_turn import TurnFilter
+from turntap.classify.verdict import FindingCode, Outcome
 from turntap.errors import InputError
 from turntap.replay.plan import RAY_ADDRESS, ApiChoice, Arm, Plan
 from turntap.stacks.config import Config, Section
@@ -31,7 +31,7 @@ class Matrix(Section):
     model: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
     stream: Annotated[tuple[Literal["keep", "on", "off"], ...], _ONE_OR_MORE] = ()
     outcome: Annotated[tuple[Outcome, ...], _ONE_OR_MORE] = ()
-    finding: Annotated[tuple[Code, ...], _ONE_OR_MORE] = ()
+    finding: Annotated[tuple[FindingCode, ...], _ONE_OR_MORE] = ()
     episode: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
     sample: int | None = Field(default=None, ge=1)
     seed: int = Field(default=0, ge=0, lt=2**63)

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from turntap.channels import Channel, ChatTemplate
-from turntap.classify.turn import Turn, TurnFilter
+from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
 from turntap.stacks.template import load_template
 from turntap.stacks.upstream import Upstream
 from turntap.store.runs import Selection, arm_name
@@ -59,7 +59,7 @@ class Plan(Delivery):
     seed: int = 0
     api: ApiChoice = "auto"
 
-    def choose(self, turns: Iterable[Turn]) -> Iterable[Turn]:
+    def choose(self, turns: Iterable[ClassifiedTurn]) -> Iterable[ClassifiedTurn]:
         chosen = (
             turn
             for turn in turns
@@ -93,7 +93,7 @@ def template_files(upstreams: Iterable[Upstream]) -> dict[Upstream, ChatTemplate
     return {upstream: load_template(upstream.template) for upstream in upstreams if upstream.template}
 
 
-def sample_of(turns: Iterable[Turn], size: int, seed: int) -> list[Turn]:
+def sample_of(turns: Iterable[ClassifiedTurn], size: int, seed: int) -> list[ClassifiedTurn]:
     """In their own order. A larger sample with the same seed holds the smaller one."""
     drawn = heapq.nsmallest(
         size, turns, key=lambda turn: hashlib.sha256(f"{seed} {turn.id}".encode()).digest()

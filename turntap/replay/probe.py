@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import orjson
 
-from turntap.classify.judge import Reading, judge
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.turn.classifier import ClassifiedExchange, judge
 from turntap.errors import InputError, UnfinishedError
 from turntap.replay.checks import CHECKS, REQUESTS, Answer
 from turntap.replay.plan import Arm
@@ -31,7 +31,7 @@ _STACK_FACTS = (
 class Probed:
     upstream: str
     model: str
-    stack: Stack
+    stack: StackInfo
     answers: dict[str, Answer]
 
     def record(self) -> Json:
@@ -54,7 +54,7 @@ async def probe(
     model = arm.model or await _only_model(sender, arm)
     stack = await target.stack(model)
     sender.recorder.start_run(run, "probe")
-    readings: dict[str, Reading] = {}
+    readings: dict[str, ClassifiedExchange] = {}
     for name, fields in REQUESTS.items():
         body = orjson.dumps({"model": model, "temperature": 0, "max_tokens": max_tokens} | fields)
         exchange = Exchange(run=run, episode_label=name, path=PATHS[Api.CHAT], request_body=body)

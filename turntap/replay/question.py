@@ -12,9 +12,9 @@ from turntap.replay.sender import Sender
 from turntap.replay.toolbox import Toolbox
 from turntap.suites import Case
 from turntap.suites.case import arm_of
+from turntap.suites.case_run import read_reply
 from turntap.suites.conversation import Conversation
 from turntap.suites.key import NOTE
-from turntap.suites.takes import read_reply
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Api, Json

@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 
 import orjson
 
-from turntap.classify.judge import Reading, judge
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.turn.classifier import ClassifiedExchange, judge
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError, UnfinishedError
 from turntap.replay.plan import Arm
@@ -27,8 +27,8 @@ _NUMBERS = re.compile(r"\d+")
 
 @dataclass
 class Shrunk:
-    original: Reading
-    smallest: Reading
+    original: ClassifiedExchange
+    smallest: ClassifiedExchange
     exchange: Exchange  # of the smallest
     url: str
     needs_key: bool
@@ -42,7 +42,7 @@ class _OverBudgetError(Exception):
     pass
 
 
-def is_same_failure(wanted: Reading, seen: Reading) -> bool:
+def is_same_failure(wanted: ClassifiedExchange, seen: ClassifiedExchange) -> bool:
     """Strict, or a smaller request would fail for some new reason and lead the search astray."""
     one, other = wanted.verdict, seen.verdict
     if one.outcome is Outcome.TIMEOUT:  # the client's patience then, and our deadline now
@@ -59,7 +59,14 @@ def is_same_failure(wanted: Reading, seen: Reading) -> bool:
 
 class Shrinker:
     def __init__(
-        self, turn: Turn, recorded: Exchange, arm: Arm, *, keep_tools: Sequence[str], budget: int, trials: int
+        self,
+        turn: ClassifiedTurn,
+        recorded: Exchange,
+        arm: Arm,
+        *,
+        keep_tools: Sequence[str],
+        budget: int,
+        trials: int,
     ) -> None:
         original = judge(recorded, turn.stack)
         assert original is not None

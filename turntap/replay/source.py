@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from turntap.channels import ChannelError
-from turntap.classify.judge import Reading, judge
+from turntap.classify.turn.classifier import ClassifiedExchange, judge
 from turntap.store.store import Store
-from turntap.wire.apis import api_of, read_request
+from turntap.wire.apis import detect_api, read_request
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.neutral import Api, Message, Request
@@ -30,7 +30,7 @@ def load_source(store: Store, turn_id: str) -> Source:
         body = decompress(exchange.request_body, exchange.request_headers)
     except UnreadableError as error:
         raise ChannelError(f"The request {error}.") from None
-    request = read_request(api_of("POST", exchange.path) or Api.CHAT, body)
+    request = read_request(detect_api("POST", exchange.path) or Api.CHAT, body)
     if not request.previous_response_id:
         return Source(turn_id, exchange, body, request)
     lead = _lead(request)
@@ -61,7 +61,7 @@ def _earlier_messages(store: Store, turn_id: str, request: Request) -> list[Mess
     return [message for stretch in reversed(stretches) for message in stretch]
 
 
-def _as_the_client_got_it(earlier: Reading, exchange: Exchange, following: Request) -> Message:
+def _as_the_client_got_it(earlier: ClassifiedExchange, exchange: Exchange, following: Request) -> Message:
     reply = earlier.reply
     if "response_id" not in exchange.notes or not earlier.verdict.calls:
         return Message("assistant", reply.text, reply.calls, reasoning=reply.reasoning)

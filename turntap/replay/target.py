@@ -4,11 +4,11 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Collection
 
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
+from turntap.http.client import Client
 from turntap.replay.ledger import Keeper
-from turntap.stacks.client import Client
-from turntap.stacks.fetch import Asker, perform
+from turntap.stacks.fetch import MetadataClient, send_exchange
 from turntap.stacks.lookups import Lookups
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import new_id
@@ -60,12 +60,12 @@ class Target:
         self._client = Client(upstream)
         self._credentials = upstream.credentials()
         self._lookups = Lookups(self._client, self._learned) if identify else None
-        self._stacks: defaultdict[str, asyncio.Future[Stack]] = defaultdict(asyncio.Future)
+        self._stacks: defaultdict[str, asyncio.Future[StackInfo]] = defaultdict(asyncio.Future)
         self._silences = Silences()
 
     @property
-    def ask(self) -> Asker:
-        return Asker(self._client, self._credentials)
+    def ask(self) -> MetadataClient:
+        return MetadataClient(self._client, self._credentials)
 
     async def check_alive(self) -> None:
         await check_alive(self.upstream)
@@ -75,10 +75,10 @@ class Target:
             await self._lookups.close()
         self._client.close()
 
-    async def stack(self, model: str) -> Stack:
+    async def stack(self, model: str) -> StackInfo:
         lookup = self._lookup(model)
         if lookup is None:
-            return Stack()
+            return StackInfo()
         answer = self._stacks[lookup]
         return answer.result() if answer.done() else await asyncio.shield(answer)
 
@@ -94,7 +94,7 @@ class Target:
         if (exchange.sent_path or exchange.path).endswith("/messages"):
             keys = [("x-api-key", value.removeprefix("Bearer ")) for _, value in self._credentials]
             exchange.request_headers += [_ANTHROPIC_VERSION, *keys]
-        await perform(self._client, exchange, self._deadline)
+        await send_exchange(self._client, exchange, self._deadline)
         if exchange.ending is Ending.UNREACHABLE:
             raise DeadTargetError(exchange.fault)
         self._keeper.keep(exchange)
@@ -107,6 +107,6 @@ class Target:
         self._lookups.check_era()
         return self._lookups.id_for(model, self._credentials)
 
-    def _learned(self, lookup: str, upstream: str, model: str, asked: float, stack: Stack) -> None:
+    def _learned(self, lookup: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         self._stacks[lookup].set_result(stack)  # first, so that a fault in recording leaves nobody waiting
         self._keeper.lookup(lookup, upstream, model, asked, stack)

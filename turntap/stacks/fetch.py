@@ -6,9 +6,10 @@ from typing import Any
 
 import orjson
 
-from turntap.stacks.client import Client
+from turntap.http.client import Client
+from turntap.http.headers import Headers
 from turntap.wire.encoding import decompress
-from turntap.wire.exchange import Ending, Exchange, Headers
+from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.values import UnreadableError, parse, writable
 
 _MAX_REPLY = 64 << 20
@@ -45,7 +46,7 @@ class _Filler:
         pass
 
 
-async def perform(client: Client, exchange: Exchange, deadline: float) -> None:
+async def send_exchange(client: Client, exchange: Exchange, deadline: float) -> None:
     """Send the exchange's request once, as rewritten where it is, and fill in the rest."""
     body = exchange.request_body if exchange.sent_body is None else exchange.sent_body
     headers = exchange.request_headers
@@ -67,7 +68,7 @@ async def perform(client: Client, exchange: Exchange, deadline: float) -> None:
         transfer.cancel()
 
 
-class Asker:
+class MetadataClient:
     """Asks a server's side routes, which generate nothing and are not recorded."""
 
     def __init__(self, client: Client, credentials: Headers) -> None:
@@ -83,7 +84,7 @@ class Asker:
         if body is not None:
             exchange.method, exchange.request_body = "POST", orjson.dumps(body)
             exchange.request_headers = [*self._headers, ("Content-Type", "application/json")]
-        await perform(self._client, exchange, _ASK_DEADLINE)
+        await send_exchange(self._client, exchange, _ASK_DEADLINE)
         self.silent = exchange.ending in (Ending.UNREACHABLE, Ending.DEADLINE)
         try:
             answer = writable(parse(decompress(exchange.response_body, exchange.response_headers)))

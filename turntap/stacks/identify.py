@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 from urllib.parse import quote
 
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.wire.neutral import Json
 from turntap.wire.values import as_count, as_object, as_objects, as_text
 
@@ -36,7 +36,7 @@ class Ask(Protocol):
     async def __call__(self, path: str, body: Json | None = None) -> Json: ...
 
 
-async def identify(ask: Ask, model: str) -> Stack:
+async def identify(ask: Ask, model: str) -> StackInfo:
     listed = as_objects((await ask("/v1/models")).get("data"))
     named = next((each for each in listed if each.get("id") == model), {})
     entry = named or next(iter(listed), {})  # some stacks answer to any name
@@ -46,19 +46,19 @@ async def identify(ask: Ask, model: str) -> Stack:
     owner = as_text(entry.get("owned_by")).partition("-")[0]
     for name, (owned_by, read) in _STACKS.items():
         if owner == owned_by:
-            return await read(ask, model, entry) or Stack(name=name)
+            return await read(ask, model, entry) or StackInfo(name=name)
     for name in ("ollama", "llama.cpp"):  # theirs are the routes that nothing else has
         if stack := await _STACKS[name][1](ask, model, entry):
             return stack
-    return Stack(context_size=as_count(named.get("max_model_len")))
+    return StackInfo(context_size=as_count(named.get("max_model_len")))
 
 
-async def _ollama(ask: Ask, model: str, _: Json) -> Stack | None:
+async def _ollama(ask: Ask, model: str, _: Json) -> StackInfo | None:
     version = _short((await ask("/api/version")).get("version"))
     if version is None:
         return None
     shown = await ask("/api/show", {"model": model}) if model else {}
-    stack = Stack(
+    stack = StackInfo(
         name="ollama",
         version=version,
         tool_parser=_first_group(r"^PARSER +(\S+)", shown.get("modelfile")),
@@ -81,7 +81,7 @@ async def _ollama_context(ask: Ask, model: str, shown: Json) -> int | None:
     return next((as_count(each.get("context_length")) for each in loaded if each.get("name") in names), None)
 
 
-async def _llama_cpp(ask: Ask, model: str, entry: Json) -> Stack | None:
+async def _llama_cpp(ask: Ask, model: str, entry: Json) -> StackInfo | None:
     props = await ask("/props")
     if not props.keys() & {"build_info", "chat_template_caps", "default_generation_settings"}:
         return None
@@ -94,7 +94,7 @@ async def _llama_cpp(ask: Ask, model: str, entry: Json) -> Stack | None:
     else:
         takes = as_object(props.get("chat_template_caps")).get("supports_tools")
         evidence = f"/props gives supports_tools: {str(takes).lower()}"
-    return Stack(
+    return StackInfo(
         name="llama.cpp",
         version=_short(props.get("build_info")),
         takes_tools=takes if isinstance(takes, bool) else None,
@@ -106,15 +106,15 @@ async def _llama_cpp(ask: Ask, model: str, entry: Json) -> Stack | None:
     )
 
 
-async def _vllm(ask: Ask, model: str, entry: Json) -> Stack:
+async def _vllm(ask: Ask, model: str, entry: Json) -> StackInfo:
     version = _short((await ask("/version")).get("version"))
-    stack = Stack(name="vllm", version=version, context_size=as_count(entry.get("max_model_len")))
+    stack = StackInfo(name="vllm", version=version, context_size=as_count(entry.get("max_model_len")))
     return await _with_template_facts(stack, ask, entry)
 
 
-async def _sglang(ask: Ask, model: str, entry: Json) -> Stack:
+async def _sglang(ask: Ask, model: str, entry: Json) -> StackInfo:
     info = await ask("/server_info") or await ask("/get_server_info")  # the second alone, up to 0.5.2
-    stack = Stack(
+    stack = StackInfo(
         name="sglang",
         version=_short(info.get("version")),
         tool_parser=_short(info["tool_call_parser"] or "none") if "tool_call_parser" in info else None,
@@ -125,7 +125,7 @@ async def _sglang(ask: Ask, model: str, entry: Json) -> Stack:
     return await _with_template_facts(stack, ask, entry)
 
 
-async def _with_template_facts(stack: Stack, ask: Ask, entry: Json) -> Stack:
+async def _with_template_facts(stack: StackInfo, ask: Ask, entry: Json) -> StackInfo:
     """These servers do not give their template out, but they will count its tokens."""
     model = {"model": entry.get("id")}
     plain = (await ask("/tokenize", model | _QUESTION)).get("tokens")
@@ -140,13 +140,13 @@ async def _with_template_facts(stack: Stack, ask: Ask, entry: Json) -> Stack:
     return replace(stack, takes_tools=takes, takes_tools_evidence=evidence)
 
 
-def _ignores_tools_in_tokenize(stack: Stack) -> bool:
+def _ignores_tools_in_tokenize(stack: StackInfo) -> bool:
     """As vLLM does before 0.9. SGLang never does: it takes `messages` and `tools` alike from 0.5.12."""
     release = tuple(map(int, re.findall(r"\d{1,6}", stack.version or "")[:2]))
     return stack.name == "vllm" and release < (0, 9)
 
 
-_STACKS: dict[str, tuple[str, Callable[[Ask, str, Json], Awaitable[Stack | None]]]] = {
+_STACKS: dict[str, tuple[str, Callable[[Ask, str, Json], Awaitable[StackInfo | None]]]] = {
     # name: (`owned_by` in /v1/models, how to ask)
     "ollama": ("library", _ollama),
     "llama.cpp": ("llamacpp", _llama_cpp),
@@ -155,9 +155,9 @@ _STACKS: dict[str, tuple[str, Callable[[Ask, str, Json], Awaitable[Stack | None]
 }
 
 
-def _as_recorded(recorded: Json) -> Stack:
+def _as_recorded(recorded: Json) -> StackInfo:
     takes = recorded.get("takes_tools")
-    return Stack(
+    return StackInfo(
         name=_short(recorded.get("name")) or "unknown",
         version=_short(recorded.get("version")),
         tool_parser=_short(recorded.get("tool_parser")),

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from turntap.classify.stack import Stack
-from turntap.stacks.client import Client
-from turntap.stacks.fetch import Asker
+from turntap.classify.stack_info import StackInfo
+from turntap.http.client import Client
+from turntap.http.headers import Headers
+from turntap.stacks.fetch import MetadataClient
 from turntap.stacks.identify import identify
-from turntap.wire.exchange import Headers
 
 _CREDENTIALS = ("authorization", "x-api-key", "api-key")
 _MAX_MODELS = 256
@@ -19,7 +19,7 @@ _LAST_WAIT = 3.0
 _FIRST_PAUSE = 5.0
 _PAUSE_GROWTH = 4  # a server that will never tell is asked eight times in its first day
 
-Learned = Callable[[str, str, str, float, Stack], None]
+Learned = Callable[[str, str, str, float, StackInfo], None]
 """Takes the look-up's id, the upstream's name, the model, when it was asked, and the answer."""
 
 
@@ -69,7 +69,7 @@ class Lookups:
 
     async def _ask(self, lookup: _Lookup, model: str, credentials: Headers) -> None:
         asked = time.time()
-        stack = await identify(Asker(self._side, credentials), model)
+        stack = await identify(MetadataClient(self._side, credentials), model)
         # The server may be loading, the model not yet pulled or loaded, or this request's key wrong.
         if stack.takes_tools is None or stack.context_size is None:
             lookup.stands_until = time.monotonic() + lookup.pause

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from turntap.errors import InputError
-from turntap.wire.exchange import Headers
+from turntap.http.headers import Headers
 
 USUAL_PORTS = {"ollama": 11434, "llama.cpp": 8080, "vllm": 8000, "sglang": 30000}
 _TITLES = {"ollama": "Ollama", "llama.cpp": "llama-server", "vllm": "vLLM", "sglang": "SGLang"}

@@ -12,7 +12,7 @@ import zstandard
 from xxhash import xxh3_128_digest
 
 from turntap.store.database import AMONG, Connection, DamagedRowError
-from turntap.store.phrases import PHRASES
+from turntap.store.zstd_dictionary import PHRASES
 
 _MIN_CHUNK = 512
 _BRACE_REACH = 4096

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import orjson
 
-from turntap.classify.turn import Turn, patience
+from turntap.classify.classified_turn import ClassifiedTurn, retry_window
 from turntap.store import spool
 from turntap.store.database import AMONG, Connection
 from turntap.store.turns import Moment, turns_at
@@ -43,7 +43,7 @@ class Wanted:
     arm: str = ""
     tool: str = ""  # one that the turn calls
 
-    def accepts(self, turn: Turn) -> bool:
+    def accepts(self, turn: ClassifiedTurn) -> bool:
         codes = [finding.code for finding in turn.findings]
         return self.outcome in ("", turn.outcome) and self.finding in ("", *codes)
 
@@ -53,7 +53,7 @@ class Strip(NamedTuple):
 
     place: int  # of the episode's first turn
     label: str | None
-    turns: list[Turn]
+    turns: list[ClassifiedTurn]
     earlier: int  # how many of the episode's turns come before these
     total: int
 
@@ -88,10 +88,10 @@ class Browser:
             for name in spool.recorders_in(folder)
             if (connection is None or connection.startswith(name)) and spool.is_alive(folder, name)
         ]
-        waits = int((time.time() - since) // patience(0)) if alive and since else 0
+        waits = int((time.time() - since) // retry_window(0)) if alive and since else 0
         return alive, min(waits, _LOOKS_AT_SILENCE)
 
-    def candidates(self, run: str, wanted: Wanted, before: int) -> Iterator[tuple[int, Turn]]:
+    def candidates(self, run: str, wanted: Wanted, before: int) -> Iterator[tuple[int, ClassifiedTurn]]:
         """With their places, the newest first. Each must still pass `wanted.accepts`."""
         asked = asdict(wanted) | {"run": run, "limit": _BATCH}
         while places := [place for (place,) in self._db.execute(_CANDIDATES, asked | {"before": before})]:
@@ -121,7 +121,7 @@ class Browser:
         start = min(places.index(place) - length // 2, len(places) - length)
         return self._strip(root, label, places, start, length)
 
-    def replays(self, turn_id: str, start: int, limit: int) -> tuple[list[Turn], int]:
+    def replays(self, turn_id: str, start: int, limit: int) -> tuple[list[ClassifiedTurn], int]:
         """Some of the turns that replay this one, and the number of them all."""
         query = "SELECT seq FROM exchanges JOIN links USING (seq) WHERE source_turn = ? ORDER BY seq"
         places = [place for (place,) in self._db.execute(query, (turn_id,))]
@@ -142,5 +142,5 @@ class Browser:
         turns = self._turns_at(places[start : start + length])
         return Strip(root, label, list(turns.values()), start, len(places))
 
-    def _turns_at(self, places: Sequence[int]) -> dict[int, Turn]:
+    def _turns_at(self, places: Sequence[int]) -> dict[int, ClassifiedTurn]:
         return turns_at(self._db, Moment(self._path), places)

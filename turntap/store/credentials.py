@@ -6,9 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import unquote_plus
 
+from turntap.http.headers import Headers, header, without
 from turntap.wire.encoding import decompress
-from turntap.wire.exchange import Headers, header
-from turntap.wire.http import without
 from turntap.wire.values import UnreadableError
 
 REDACTED = "[redacted]"

@@ -7,9 +7,10 @@ from typing import Any
 import orjson
 
 from turntap.errors import UnfinishedError
+from turntap.http.headers import Headers
 from turntap.store.bodies import Bodies, BodyReader
 from turntap.store.database import Connection
-from turntap.wire.exchange import Ending, Exchange, Headers
+from turntap.wire.exchange import Ending, Exchange
 
 _PLAIN = (
     *("id", "episode_label", "upstream", "connection", "method", "path", "channel", "sent_path", "status"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import orjson
 
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.store.database import Connection
 
 PROBE_PREFIX = "probe-"
@@ -14,12 +14,12 @@ PROBE_PREFIX = "probe-"
 
 class Probes:
     def __init__(self, db: Connection) -> None:
-        self._found: defaultdict[tuple[str, str], list[tuple[float, Stack]]] = defaultdict(list)
+        self._found: defaultdict[tuple[str, str], list[tuple[float, StackInfo]]] = defaultdict(list)
         query = "SELECT upstream, model, asked, stack FROM lookups WHERE id > :prefix AND id < :prefix || 'g'"
         for upstream, model, asked, stack in db.execute(query, {"prefix": PROBE_PREFIX}):
-            self._found[upstream, model].append((asked, Stack(**orjson.loads(stack))))
+            self._found[upstream, model].append((asked, StackInfo(**orjson.loads(stack))))
 
-    def complete(self, stack: Stack, upstream: str, model: str, when: float) -> Stack | None:
+    def complete(self, stack: StackInfo, upstream: str, model: str, when: float) -> StackInfo | None:
         """The stack with `takes_tools` from the nearest probe that met the same server, if that adds anything."""
         if stack.takes_tools is not None:
             return None
@@ -32,7 +32,7 @@ class Probes:
         )
 
 
-def _is_same_server(one: Stack, other: Stack) -> bool:
+def _is_same_server(one: StackInfo, other: StackInfo) -> bool:
     facts = [
         (each.name if each.name != "unknown" else None, each.version, each.template_hash)
         for each in (one, other)

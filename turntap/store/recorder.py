@@ -13,13 +13,14 @@ from typing import Any, Self
 
 import orjson
 
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
+from turntap.http.headers import Headers
 from turntap.store import credentials, spool
 from turntap.store.probes import PROBE_PREFIX
 from turntap.store.spool import Kind
 from turntap.text import counted
-from turntap.wire.exchange import Exchange, Headers
+from turntap.wire.exchange import Exchange
 
 _SEGMENT_SIZE = 8 << 20
 _WARN_EVERY = 10.0
@@ -68,7 +69,7 @@ class Recorder:
     def start_run(self, name: str, kind: str = "recording", plan: dict[str, Any] | None = None) -> None:
         self._append(spool.pack(Kind.RUN, {"name": name, "kind": kind, "plan": plan, "created": time.time()}))
 
-    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: Stack) -> None:
+    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         fields = {
             "id": lookup_id,
             "upstream": upstream,
@@ -78,7 +79,7 @@ class Recorder:
         }
         self._append(spool.pack(Kind.LOOKUP, fields))
 
-    def probed(self, upstream: str, model: str, asked: float, stack: Stack) -> None:
+    def probed(self, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         self.lookup(PROBE_PREFIX + new_id(), upstream, model, asked, stack)
 
     def begin(self, exchange: Exchange) -> None:

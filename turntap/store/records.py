@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.store.database import Connection, get_state
 from turntap.store.exchanges import ExchangeReader
 from turntap.store.probes import PROBE_PREFIX
@@ -29,7 +29,7 @@ class LookupRecord:
     upstream: str
     model: str
     asked: float
-    stack: Stack
+    stack: StackInfo
 
 
 Record = RunRecord | LookupRecord | Exchange
@@ -59,7 +59,7 @@ def read_records(db: Connection, selections: Sequence[Selection] = ()) -> Iterat
             yield RunRecord(name, kind, created, plan and orjson.loads(plan), lost)
     lookups = f"SELECT id, upstream, model, asked, stack FROM lookups {_THEIR_LOOKUPS if named else ''}"
     for lookup_id, upstream, model, asked, stack in db.execute(lookups, chosen):
-        yield LookupRecord(lookup_id, upstream, model, asked, Stack(**orjson.loads(stack)))
+        yield LookupRecord(lookup_id, upstream, model, asked, StackInfo(**orjson.loads(stack)))
     among = f"WHERE seq IN (SELECT e.seq {_CHOSEN})" if named else ""
     ordered = db.execute(f"SELECT seq FROM exchanges {among} ORDER BY ended, seq", chosen)
     reader = ExchangeReader(db)

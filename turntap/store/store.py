@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.errors import InputError
+from turntap.index.importer import Taken, take_in
+from turntap.index.indexer import Indexer
+from turntap.index.progress import Progress, unseen
 from turntap.store import database, prune, runs, spool
 from turntap.store.browse import Browser
 from turntap.store.exchanges import Exchanges
-from turntap.store.indexer import Indexer
-from turntap.store.intake import Taken, take_in
-from turntap.store.progress import Progress, unseen
 from turntap.store.records import Record, read_records
 from turntap.store.runs import SIDE_KINDS, Run, Selection, Totals
 from turntap.store.turns import Moment, turns_at, turns_in
@@ -60,21 +60,6 @@ class Attempt:
 
 
 @contextmanager
-def open_store(
-    path: Path, warn: Callable[[str], None], *, create: bool = False, progress: Progress = unseen
-) -> Iterator["Store"]:
-    """The store, up to date with every recorder."""
-    db = database.connect(path, create=create)
-    try:
-        with database.explained(path):
-            store = Store(db, path, warn, progress)
-            store.catch_up()
-            yield store
-    finally:
-        db.close()
-
-
-@contextmanager
 def read_store(path: Path, warn: Callable[[str], None]) -> Iterator["Store"]:
     """The store as it stands. It cannot write, and so waits for no writer."""
     with closing(database.connect(path, create=False)) as db, database.explained(path):
@@ -85,21 +70,6 @@ def read_store(path: Path, warn: Callable[[str], None]) -> Iterator["Store"]:
 def prepare(path: Path) -> None:
     """Create the database, or check that it is ours, without waiting for anyone."""
     database.connect(path, create=True).close()
-
-
-def add_records(
-    path: Path, records: Iterable[Record], warn: Callable[[str], None], progress: Progress = unseen
-) -> Taken:
-    """All or none. Where they are refused, a database that was made for them is removed."""
-    is_new = not path.exists()
-    try:
-        with open_store(path, warn, create=True, progress=progress) as store:
-            return store.take_in(records)
-    except InputError:
-        in_use = spool.folder_of(path).exists() or database.has_log(path)
-        if is_new and path.exists() and not in_use:
-            path.unlink()
-        raise
 
 
 class Store:
@@ -165,7 +135,7 @@ class Store:
     def records(self, selections: Sequence[Selection] = ()) -> Iterator[Record]:
         return read_records(self._db, selections)
 
-    def turns(self, selections: Sequence[Selection] = ()) -> Iterator[Turn]:
+    def turns(self, selections: Sequence[Selection] = ()) -> Iterator[ClassifiedTurn]:
         """In order of first attempt. With no selection, those of every run but the side runs."""
         return turns_in(self._db, Moment(self.path), selections)
 
@@ -182,7 +152,7 @@ class Store:
         with self.snapshot():
             yield read_table(self._db, Moment(self.path), selections, figures, join_replays)
 
-    def turn(self, prefix: str) -> Turn:
+    def turn(self, prefix: str) -> ClassifiedTurn:
         """By the id of any of its attempts, or the start of one."""
         found = self._db.execute(
             f"SELECT DISTINCT turn FROM exchanges JOIN verdicts USING (seq) WHERE {_WITH_PREFIX} LIMIT 2",
@@ -250,7 +220,7 @@ class Store:
     def latest_seq(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(seq), 0) FROM verdicts").fetchone()[0])
 
-    def turns_touched(self, recorder: str, after: int, until: int) -> list[Turn]:
+    def turns_touched(self, recorder: str, after: int, until: int) -> list[ClassifiedTurn]:
         """The turns to which the recorder added an attempt between two values of `latest_seq`."""
         places = self._db.execute(
             """SELECT l.seq FROM links l JOIN exchanges e ON e.seq = l.deciding

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from turntap.classify.traits import OPENING_BYTES
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.packed_metrics import OPENING_BYTES
 from turntap.classify.turn_table import Column, TurnTable, unpack_figures
 from turntap.store.database import Connection
 from turntap.store.runs import Selection
@@ -74,6 +74,6 @@ def _source_episodes(db: Connection, episode: Column) -> Column:
     return sources
 
 
-def _read(db: Connection, moment: Moment, places: Sequence[int]) -> list[Turn]:
+def _read(db: Connection, moment: Moment, places: Sequence[int]) -> list[ClassifiedTurn]:
     """A place may be asked for twice."""
     return list(map(turns_at(db, moment, places).__getitem__, places))

@@ -8,14 +8,14 @@ from typing import Any
 
 import orjson
 
-from turntap.classify.stack import Stack
-from turntap.classify.turn import Turn, patience
-from turntap.classify.verdict import ANSWERED, Blame, Code, Finding, Outcome
+from turntap.classify.classified_turn import ClassifiedTurn, retry_window
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.verdict import ANSWERED, Blame, Finding, FindingCode, Outcome
 from turntap.store import spool
 from turntap.store.database import AMONG, Connection
 from turntap.store.runs import SIDE_KINDS, Selection
 from turntap.text import json_text
-from turntap.wire.neutral import Call
+from turntap.wire.neutral import ToolCall
 
 _SELECT = """
 SELECT opening.id, r.name, s.arm, root.id, s.upstream, s.model, s.stack, s.channel, s.api,
@@ -33,7 +33,7 @@ _PLACES = """SELECT opening.seq FROM exchanges opening CROSS JOIN links l ON l.s
 _BATCH = 500
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 _IGNORED = Finding(
-    Code.CALL_IGNORED,
+    FindingCode.CALL_IGNORED,
     Blame.HARNESS,
     "The episode ends here: no later request carries a result for this call, or any complaint about it.",
     guess=True,
@@ -49,7 +49,7 @@ class Moment:
         self._recording = tuple(name for name in spool.recorders_in(folder) if spool.is_alive(folder, name))
 
     def is_settled(self, ended: float, gap: float, connection: str | None) -> bool:
-        return not (connection or "").startswith(self._recording) or self._now > ended + patience(gap)
+        return not (connection or "").startswith(self._recording) or self._now > ended + retry_window(gap)
 
 
 def chosen(db: Connection, selections: Sequence[Selection]) -> tuple[str, list[str]]:
@@ -72,7 +72,7 @@ def chosen(db: Connection, selections: Sequence[Selection]) -> tuple[str, list[s
     return f"{where} AND v.setting {AMONG}", [json_text(runs), json_text(settings)]
 
 
-def turns_in(db: Connection, moment: Moment, selections: Sequence[Selection]) -> Iterator[Turn]:
+def turns_in(db: Connection, moment: Moment, selections: Sequence[Selection]) -> Iterator[ClassifiedTurn]:
     """In order of first attempt. Only their places are sorted, so the first comes soon."""
     where, parameters = chosen(db, selections)
     places = db.execute(f"{_PLACES} {where} ORDER BY opening.started, opening.seq", parameters)
@@ -80,12 +80,12 @@ def turns_in(db: Connection, moment: Moment, selections: Sequence[Selection]) ->
         yield from turns_at(db, moment, [place for (place,) in batch]).values()
 
 
-def turns_at(db: Connection, moment: Moment, places: Sequence[int]) -> dict[int, Turn]:
+def turns_at(db: Connection, moment: Moment, places: Sequence[int]) -> dict[int, ClassifiedTurn]:
     """A turn's place is the number of its first attempt. In the order given, less any that were pruned."""
     return {row[-1]: _turn(row[:-1], moment) for row in db.execute(_SELECT, (json_text(places),))}
 
 
-def _turn(row: Sequence[Any], moment: Moment) -> Turn:
+def _turn(row: Sequence[Any], moment: Moment) -> ClassifiedTurn:
     (turn_id, run, arm, episode, upstream, model, stack, channel, api) = row[:9]
     (outcome, cause, blame, evidence, guess, outcomes, calls, valid, dialect, findings) = row[9:19]
     (tools_sent, offered, faithful, unrun, link, certain, continued, ended, gap, connection) = row[19:29]
@@ -96,7 +96,7 @@ def _turn(row: Sequence[Any], moment: Moment) -> Turn:
     found = _findings(findings) if findings else []
     if unrun and settled:
         found.append(_IGNORED)
-    return Turn(
+    return ClassifiedTurn(
         id=turn_id,
         run=run,
         arm=arm,
@@ -113,7 +113,7 @@ def _turn(row: Sequence[Any], moment: Moment) -> Turn:
         guess=bool(guess),
         provisional=exhausted and not settled,
         attempt_outcomes=attempts,
-        calls=[Call(**call) for call in orjson.loads(calls)] if calls else (),
+        calls=[ToolCall(**call) for call in orjson.loads(calls)] if calls else (),
         valid=None if valid is None else bool(valid),
         dialect=dialect,
         findings=found,
@@ -134,12 +134,12 @@ def _turn(row: Sequence[Any], moment: Moment) -> Turn:
 
 
 @lru_cache(maxsize=256)
-def _stack(encoded: str) -> Stack:
-    return Stack(**orjson.loads(encoded))
+def _stack(encoded: str) -> StackInfo:
+    return StackInfo(**orjson.loads(encoded))
 
 
 def _findings(encoded: str) -> list[Finding]:
     return [
-        Finding(Code(each["code"]), Blame(each["blame"]), each["evidence"], each["guess"])
+        Finding(FindingCode(each["code"]), Blame(each["blame"]), each["evidence"], each["guess"])
         for each in orjson.loads(encoded)
     ]

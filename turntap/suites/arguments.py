@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from turntap.suites import bfcl_rules, patterns
 from turntap.suites.case import Expected, Rules
-from turntap.suites.key import Key
+from turntap.suites.key import AnswerKey
 from turntap.suites.misses import Miss, Tag
 from turntap.text import json_text, one_line
 from turntap.wire.neutral import Json
@@ -20,7 +20,7 @@ class Checked(NamedTuple):
     misses: list[Miss]  # one for each of the others
 
 
-def check_arguments(key: Key, expected: Expected, given: Json) -> Checked:
+def check_arguments(key: AnswerKey, expected: Expected, given: Json) -> Checked:
     fault, is_optional = _RULES[key.rules]
     schema, wanted = key.signatures[expected.name], expected.arguments
     declared, own = schema["properties"], key.rules is Rules.OWN
@@ -46,18 +46,18 @@ def check_arguments(key: Key, expected: Expected, given: Json) -> Checked:
     return Checked(len(given) - len(misses), misses + absent)
 
 
-def reference_arguments(key: Key, expected: Expected, given: Json | None) -> Json:
+def reference_arguments(key: AnswerKey, expected: Expected, given: Json | None) -> Json:
     """Right arguments. Where several are, those nearest to the ones given."""
     pattern = {name: _pattern(key, wanted) for name, wanted in expected.arguments.items()}
     required = dict.fromkeys(key.signatures[expected.name]["required"])
     return patterns.example_members(pattern, required | (given or {}))
 
 
-def _pattern(key: Key, wanted: Any) -> Any:
+def _pattern(key: AnswerKey, wanted: Any) -> Any:
     return bfcl_rules.as_pattern(wanted) if key.rules is Rules.BFCL else wanted
 
 
-def _described(key: Key, wanted: Any) -> str:
+def _described(key: AnswerKey, wanted: Any) -> str:
     return _shown(patterns.example(_pattern(key, wanted)))
 
 

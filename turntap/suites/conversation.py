@@ -7,10 +7,10 @@ import orjson
 
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.suites.case import Case
-from turntap.suites.key import Key
+from turntap.suites.key import AnswerKey
 from turntap.suites.matching import match
 from turntap.suites.provider import Provider
-from turntap.wire.neutral import Call, Json
+from turntap.wire.neutral import Json, ToolCall
 from turntap.wire.writers.conversation import chat_call, chat_tool
 
 _UNSCRIPTED = {"error": "This call has no result."}
@@ -20,19 +20,19 @@ class Conversation:
     """Send `fields`, tell it what was `heard`, and go on while there is a `key`."""
 
     def __init__(self, case: Case, max_steps: int, provider: Provider | None) -> None:
-        key = Key.of(case, max_steps)
-        self.key: Key | None = key
+        key = AnswerKey.of(case, max_steps)
+        self.key: AnswerKey | None = key
         self._rounds = case.rounds
         self._messages = list(case.messages)
         self._sent_names = {name: sent for sent, name in key.renamed.items()}
         self._tools = [chat_tool(replace(tool, name=self._sent(tool.name))) for tool in case.tools]
         self._world = provider.fresh() if provider and case.multi_turn else None
-        self._called: list[Call] = []  # in this round
+        self._called: list[ToolCall] = []  # in this round
 
     def fields(self) -> Json:
         return {"messages": self._messages} | ({"tools": self._tools} if self._tools else {})
 
-    def heard(self, key: Key, outcome: Outcome, calls: Sequence[Call], words: str) -> None:
+    def heard(self, key: AnswerKey, outcome: Outcome, calls: Sequence[ToolCall], words: str) -> None:
         """The reply to the request that bore `key`."""
         self.key = key.after(answered=outcome in ANSWERED, called=bool(calls))
         if self.key is None:
@@ -45,7 +45,7 @@ class Conversation:
         calls = [key.restored(call) for call in calls]
         # Nine letters and digits, as Mistral's templates demand.
         ids = [f"call{len(self._messages) + at:05}" for at in range(len(calls))]
-        written = (Call(self._sent(call.name), call.arguments or {}) for call in calls)
+        written = (ToolCall(self._sent(call.name), call.arguments or {}) for call in calls)
         self._messages.append(
             {"role": "assistant", "content": "", "tool_calls": list(map(chat_call, written, ids))}
         )
@@ -57,7 +57,7 @@ class Conversation:
     def _sent(self, name: str) -> str:
         return self._sent_names.get(name, name)
 
-    def _result(self, key: Key, call: Call) -> object:
+    def _result(self, key: AnswerKey, call: ToolCall) -> object:
         if self._world:
             ran = self._world.run(call)
             return {"error": ran.error} if ran.error else ran.value

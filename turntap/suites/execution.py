@@ -5,12 +5,12 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from turntap.suites.arguments import reference_arguments
+from turntap.suites.case_run import CaseRun
 from turntap.suites.key import signature
 from turntap.suites.matching import Match
 from turntap.suites.provider import Provider, Ran
-from turntap.suites.takes import Take
 from turntap.text import json_text, one_line
-from turntap.wire.neutral import Call, Json, Tool
+from turntap.wire.neutral import Json, Tool, ToolCall
 from turntap.wire.values import as_object
 
 
@@ -33,7 +33,7 @@ class Drift(NamedTuple):
     evidence: str
 
 
-def execute(provider: Provider, take: Take, matches: Sequence[Match]) -> Fault | None:
+def execute(provider: Provider, take: CaseRun, matches: Sequence[Match]) -> Fault | None:
     """`matches` has one for each round. A further call does no harm unless it changes the state."""
     key, model, reference = take.key, provider.fresh(), provider.fresh()
     results: list[Any] = []
@@ -53,7 +53,8 @@ def execute(provider: Provider, take: Take, matches: Sequence[Match]) -> Fault |
             return Fault(Reason.UNWANTED_CALL, matched.misses[0].evidence)
         given = {place: call.arguments for place, call in matched.partners.items()}
         right = [
-            Call(each.name, reference_arguments(key, each, given.get(at))) for at, each in enumerate(expected)
+            ToolCall(each.name, reference_arguments(key, each, given.get(at)))
+            for at, each in enumerate(expected)
         ]
         wanted = [(call, reference.run(call)) for call in right]
         if broken := next(_failures(Reason.REFERENCE_FAILED, wanted), None):
@@ -63,7 +64,7 @@ def execute(provider: Provider, take: Take, matches: Sequence[Match]) -> Fault |
     return None
 
 
-def _failures(reason: Reason, ran: Iterable[tuple[Call, Ran]]) -> Iterator[Fault]:
+def _failures(reason: Reason, ran: Iterable[tuple[ToolCall, Ran]]) -> Iterator[Fault]:
     return (
         Fault(reason, f"{one_line(call.name, 60)}: {result.error}") for call, result in ran if result.error
     )
@@ -78,7 +79,7 @@ def _unlike(got: Any, wanted: Any, path: str = "state") -> Fault | None:
     return Fault(Reason.WRONG_STATE, f"{one_line(path)} is {_shown(got)}, not {_shown(wanted)}")
 
 
-def _unmet(wanted: Iterable[tuple[Call, Ran]], results: Sequence[Any]) -> Fault | None:
+def _unmet(wanted: Iterable[tuple[ToolCall, Ran]], results: Sequence[Any]) -> Fault | None:
     """Each of the reference's results must be among the model's so far."""
     left = list(results)
     for call, result in wanted:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from turntap.suites.case import Case, Expected, Rules
-from turntap.wire.neutral import Call, Json
+from turntap.wire.neutral import Json, ToolCall
 from turntap.wire.values import as_object
 
 NOTE = "case"
@@ -14,7 +14,7 @@ _NOT_IN_NAMES = re.compile(r"[^\w-]", re.ASCII)  # OpenAI's rule, which strict s
 
 
 @dataclass(frozen=True, kw_only=True)
-class Key:
+class AnswerKey:
     id: str
     category: str
     variant: str
@@ -63,7 +63,7 @@ class Key:
             return replace(self, step=self.step + 1) if self.step + 1 < self.max_steps else None
         return replace(self, round=self.round + 1, step=0) if self.round + 1 < len(self.expected) else None
 
-    def restored(self, call: Call) -> Call:
+    def restored(self, call: ToolCall) -> ToolCall:
         """Under the suite's name for its tool."""
         return replace(call, name=self.renamed[call.name]) if call.name in self.renamed else call
 

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from turntap.classify.validation import CallError
+from turntap.classify.turn.validation import CallError
 from turntap.suites.arguments import Checked, check_arguments
 from turntap.suites.case import Expected, Rules
-from turntap.suites.key import Key
+from turntap.suites.key import AnswerKey
 from turntap.suites.misses import Miss, Tag
 from turntap.text import one_line
-from turntap.wire.neutral import Call
+from turntap.wire.neutral import ToolCall
 
 
 @dataclass
@@ -19,13 +19,13 @@ class Match:
     names_right: bool | None = None  # None where no particular call is expected
     arguments_right: int = 0  # in calls of the right tool
     arguments: int = 0
-    partners: dict[int, Call] = field(
+    partners: dict[int, ToolCall] = field(
         default_factory=dict
     )  # by an expected call's place, the one meant for it
 
 
 def match(
-    key: Key, expected: Sequence[Expected] | None, calls: Sequence[Call], *, broken: bool = False
+    key: AnswerKey, expected: Sequence[Expected] | None, calls: Sequence[ToolCall], *, broken: bool = False
 ) -> Match:
     """`calls` bear the suite's names. `broken`: beside them is an attempt that cannot be read."""
     readable = [call for call in calls if call.arguments is not None]
@@ -84,7 +84,7 @@ def _pair(checked: Sequence[dict[int, Checked]], *, rearrange: bool) -> dict[int
     return owners
 
 
-def _unpaired(unmet: Sequence[Expected], spare: Sequence[Call], broken: bool) -> list[Miss]:
+def _unpaired(unmet: Sequence[Expected], spare: Sequence[ToolCall], broken: bool) -> list[Miss]:
     misses = []
     for at, call in enumerate(spare):
         name = one_line(call.name, 60)

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from turntap.classify.validation import check_calls, schemas_of
+from turntap.classify.turn.validation import check_calls, schemas_of
 from turntap.suites import patterns
 from turntap.suites.case import Case, CaseError, Expected, Round, checked_messages, checked_tools
 from turntap.text import one_line
-from turntap.wire.neutral import Call, Json, Tool
+from turntap.wire.neutral import Json, Tool, ToolCall
 
 MAX_CALLS = 100  # expected in one round
 
@@ -97,7 +97,7 @@ def _expected(written: _Call, tools: Sequence[Tool]) -> Expected:
         patterns.check(pattern)
     least = patterns.example_members(written.arguments, {})
     most = {argument: patterns.example(pattern) for argument, pattern in written.arguments.items()}
-    for call in (Call(written.name, least), Call(written.name, most)):
+    for call in (ToolCall(written.name, least), ToolCall(written.name, most)):
         check_calls([call], schemas)
         if call.errors:
             raise CaseError(

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from turntap.classify.validation import CallError, check_calls, schemas_of
+from turntap.classify.turn.validation import CallError, check_calls, schemas_of
 from turntap.errors import InputError
 from turntap.text import one_line
-from turntap.wire.neutral import Call
+from turntap.wire.neutral import ToolCall
 from turntap.wire.tools import read_tools
 
 
@@ -68,7 +68,7 @@ class World:
         self._provider = provider
         self._made = made
 
-    def run(self, call: Call) -> Ran:
+    def run(self, call: ToolCall) -> Ran:
         """A call that the real catalogue does not allow never reaches `simulate`."""
         checked = replace(call)
         check_calls([checked], self._provider.schemas)

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from turntap.index.open_store import open_store
 from turntap.stacks.config import Config
-from turntap.store.store import Store, open_store, read_store
+from turntap.store.store import Store, read_store
 from turntap.viewer import runs, search, turn
 from turntap.viewer.query import Query
 from turntap.viewer.summary import Summaries

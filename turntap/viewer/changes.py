@@ -9,8 +9,8 @@ import orjson
 
 from turntap.text import json_text, one_line
 from turntap.viewer.reading import shown
-from turntap.wire.likeness import ABSENT, Difference, asked_in, first_difference
 from turntap.wire.neutral import Json, Request
+from turntap.wire.request_diff import ABSENT, Difference, asked_in, first_difference
 
 MOST_CHANGES = 50
 _MOST_CHARACTERS = 3000

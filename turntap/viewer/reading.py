@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 
 from turntap.text import json_text, one_line, printable
-from turntap.wire.apis import api_of, read_reply, read_request
+from turntap.wire.apis import detect_api, read_reply, read_request
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Api, Call, Json, Reply, Request
+from turntap.wire.neutral import Api, Json, Reply, Request, ToolCall
 
 MOST_CHARACTERS = 50_000
 
 
 def request_of(exchange: Exchange) -> Request:
     """As the client sent it."""
-    api = api_of(exchange.method, exchange.path) or Api.CHAT
+    api = detect_api(exchange.method, exchange.path) or Api.CHAT
     return read_request(api, exchange.request_body, exchange.request_headers)
 
 
 def reply_of(exchange: Exchange) -> Reply:
-    api = api_of(exchange.method, exchange.sent_path or exchange.path) or Api.CHAT
+    api = detect_api(exchange.method, exchange.sent_path or exchange.path) or Api.CHAT
     return read_reply(api, exchange.response_body, exchange.response_headers, exchange.status or 200)
 
 
@@ -26,7 +26,7 @@ def shown(text: str, limit: int = MOST_CHARACTERS) -> str:
     return printable(text[:limit]) + (f"\n… and {rest:,} more characters" if rest > 0 else "")
 
 
-def call_record(call: Call, raw: str = "") -> Json:
+def call_record(call: ToolCall, raw: str = "") -> Json:
     """Arguments go as text, since a browser would round large numbers and reorder keys."""
     if call.arguments is None:
         arguments = call.raw or raw
@@ -41,7 +41,7 @@ def call_record(call: Call, raw: str = "") -> Json:
     }
 
 
-def reply_record(exchange: Exchange, judged: Sequence[Call] = ()) -> Json:
+def reply_record(exchange: Exchange, judged: Sequence[ToolCall] = ()) -> Json:
     """`judged` are the verdict's calls, which know their errors but not how they were written."""
     reply = reply_of(exchange)
     unreadable = {call.name: call.raw for call in reply.calls if call.arguments is None}

@@ -1,7 +1,7 @@
 """The list of runs, and a run's episodes."""
 
-from turntap.classify.turn import Turn
-from turntap.classify.words import describe_turn
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.describe import describe_turn
 from turntap.errors import InputError
 from turntap.store.browse import NEWEST, Strip
 from turntap.store.store import Store
@@ -49,7 +49,7 @@ def episode_of_turn(store: Store, query: Query) -> Json:
     return _episode(store, store.browse.episode_around(store.turn(query.required("id")).id, STRIP_LENGTH))
 
 
-def mark_of(turn: Turn) -> Json:
+def mark_of(turn: ClassifiedTurn) -> Json:
     """Enough to draw a turn in a strip or a list."""
     return {
         "id": turn.id,

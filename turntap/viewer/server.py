@@ -10,13 +10,14 @@ from pathlib import Path
 import orjson
 
 from turntap.errors import InputError, TurntapError
-from turntap.proxy.guard import Guard
+from turntap.http.access import Guard
+from turntap.http.headers import Headers
+from turntap.http.server import Server
+from turntap.http.server_request import Handler, ServerRequest
 from turntap.proxy.proxy import listening
-from turntap.proxy.server import Handler, Server, Visit
 from turntap.stacks.config import Config
 from turntap.viewer.answers import QUESTIONS, Answers
 from turntap.viewer.query import Query
-from turntap.wire.exchange import Headers
 
 _PAGE = Path(__file__).with_name("page")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -44,7 +45,7 @@ async def viewing(
     # The files hold no data, and it is the page that asks for the token and sends it.
     files_guard = replace(guard, token=None, no_token=True)
 
-    def accept(visit: Visit) -> Handler | None:
+    def accept(visit: ServerRequest) -> Handler | None:
         path, _, query = visit.target.partition("?")
         if not (files_guard if path in files else guard).admit(visit):
             return None
@@ -63,13 +64,13 @@ async def viewing(
             yield url
 
 
-def _send(visit: Visit, content_type: str, body: bytes) -> None:
+def _send(visit: ServerRequest, content_type: str, body: bytes) -> None:
     visit.answer(200, [("Content-Type", content_type), *_HEADERS], body)
 
 
 class _Asking:
     def __init__(
-        self, visit: Visit, answers: Answers, name: str, query: Query, warn: Callable[[str], None]
+        self, visit: ServerRequest, answers: Answers, name: str, query: Query, warn: Callable[[str], None]
     ) -> None:
         self._visit = visit
         self._warn = warn

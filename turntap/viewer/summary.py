@@ -7,10 +7,10 @@ from functools import partial
 from turntap.analysis.cautions import HEADLINES
 from turntap.analysis.diagnosis import Diagnosis, gather
 from turntap.analysis.diagnosis.history import follows_result
-from turntap.analysis.group import Group
+from turntap.analysis.group import ReportGroup
 from turntap.analysis.rates import MEASURES, Rate, percent
 from turntap.analysis.report import build_report
-from turntap.classify.traits import QUANTITIES
+from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.turn_table import TurnTable
 from turntap.store.runs import Selection
 from turntap.store.store import Store
@@ -68,7 +68,7 @@ def _diagnosis(diagnosis: Diagnosis) -> Json:
     return diagnosis.record() | {"steps": [step._asdict() for step in diagnosis.steps]}
 
 
-def _group(group: Group) -> Json:
+def _group(group: ReportGroup) -> Json:
     return {
         "arm": group.arm,
         "model": group.model,

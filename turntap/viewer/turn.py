@@ -1,7 +1,8 @@
 """One turn: its verdict, what was said, its bytes, and its replays."""
 
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.errors import InputError
+from turntap.http.headers import Headers
 from turntap.stacks.config import Config
 from turntap.store.credentials import REDACTED
 from turntap.store.store import Store
@@ -12,7 +13,7 @@ from turntap.viewer.reading import call_record, reply_record, request_of, shown
 from turntap.wire.apis import read_request
 from turntap.wire.curl import curl_command
 from turntap.wire.encoding import decompress
-from turntap.wire.exchange import Exchange, Headers
+from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Json, Message, Tool
 from turntap.wire.values import UnreadableError
 
@@ -131,7 +132,7 @@ def replays(store: Store, query: Query) -> Json:
     }
 
 
-def _attempt(store: Store, query: Query) -> tuple[Turn, Exchange]:
+def _attempt(store: Store, query: Query) -> tuple[ClassifiedTurn, Exchange]:
     """The deciding one, unless another is asked for."""
     turn, number = store.turn(query.required("id")), query.number("attempt")
     ids = store.attempt_ids(turn.id)
@@ -140,7 +141,7 @@ def _attempt(store: Store, query: Query) -> tuple[Turn, Exchange]:
     return turn, store.exchange(ids[number - 1]) if number else store.deciding_exchange(turn.id)
 
 
-def _verdict(turn: Turn, deciding: Exchange) -> Json:
+def _verdict(turn: ClassifiedTurn, deciding: Exchange) -> Json:
     findings = [
         {"code": each.code, "blame": each.blame, "evidence": shown(each.evidence), "guess": each.guess}
         for each in turn.findings

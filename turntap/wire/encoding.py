@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import brotli
 import zstandard
 
-from turntap.wire.exchange import Headers, header
+from turntap.http.headers import Headers, header
 from turntap.wire.values import TooBigError, UnreadableError
 
 MAX_BODY = 64 * 2**20

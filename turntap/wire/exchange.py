@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-Headers = list[tuple[str, str]]
-"""In wire order and case, repeats kept, decoded as Latin-1."""
+from turntap.http.headers import Headers
 
 
 class Ending(StrEnum):
@@ -62,11 +61,3 @@ class Exchange:
             self.first_byte = self.first_byte or now
             self.last_byte = now
             self.reads += 1
-
-
-def header(headers: Headers, name: str) -> str | None:
-    """The first value of the header whose lower-case name is `name`."""
-    for key, value in headers:
-        if key.lower() == name:
-            return value
-    return None

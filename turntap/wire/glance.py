@@ -8,7 +8,7 @@ from turntap.wire.neutral import Api
 _MODEL = re.compile(rb'"model"\s*:\s*"([^"]{0,256})')
 
 
-def model_in(api: Api, body: bytes) -> str:
+def peek_model(api: Api, body: bytes) -> str:
     """Parses the request only where a glance leaves doubt, since every stream waits meanwhile."""
     first = _MODEL.match(body, 1)
     name, *others = {first[1]} if first else set(_MODEL.findall(body)) or {b""}

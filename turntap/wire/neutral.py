@@ -37,7 +37,7 @@ class Tool:
 
 
 @dataclass(slots=True)
-class Call:
+class ToolCall:
     name: str
     arguments: Json | None  # None: not a JSON object
     id: str = ""
@@ -52,7 +52,7 @@ class Message:
 
     role: str  # system, user, assistant or tool; `developer` reads as system
     text: str = ""
-    calls: Sequence[Call] = ()
+    calls: Sequence[ToolCall] = ()
     call_id: str = ""  # the call that a tool message answers
     images: Sequence[str] = ()  # URLs, `data:` ones included
     reasoning: str = ""
@@ -86,7 +86,7 @@ class Reply:
     model: str = ""
     text: str = ""
     reasoning: str = ""
-    calls: Sequence[Call] = ()  # from the API's structured field only
+    calls: Sequence[ToolCall] = ()  # from the API's structured field only
     finish: Finish | None = None
     prompt_tokens: int | None = None  # cached ones included
     output_tokens: int | None = None  # reasoning included, over all choices

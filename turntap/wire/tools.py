@@ -4,7 +4,7 @@ from typing import Any
 
 import orjson
 
-from turntap.wire.neutral import Call, Json, Tool
+from turntap.wire.neutral import Json, Tool, ToolCall
 from turntap.wire.values import (
     MAX_DEPTH,
     TooBigError,
@@ -53,22 +53,22 @@ def _schema(definition: Json, kind: str) -> Json:
     return _FREE_TEXT if kind == "custom" else {}
 
 
-def read_call(name: Any, arguments: Any, call_id: Any = "") -> Call:
+def read_call(name: Any, arguments: Any, call_id: Any = "") -> ToolCall:
     """A structured call, whose arguments may be JSON text or a value. Nothing is repaired or coerced."""
     if not (type(name) is type(call_id) is str and name.isascii() and call_id.isascii()):
         name, call_id = encodable(as_text(name)), encodable(as_text(call_id))
     if type(arguments) is str:
         raw = encodable(arguments)
-        return Call(name, _parse_arguments(raw), call_id, raw)
+        return ToolCall(name, _parse_arguments(raw), call_id, raw)
     if arguments is None:
-        return Call(name, {}, call_id)
+        return ToolCall(name, {}, call_id)
     arguments = writable(arguments)
     if type(arguments) is dict:
-        return Call(name, arguments, call_id)
-    return Call(name, None, call_id, orjson.dumps(arguments).decode())
+        return ToolCall(name, arguments, call_id)
+    return ToolCall(name, None, call_id, orjson.dumps(arguments).decode())
 
 
-def read_chat_call(entry: Json) -> Call:
+def read_chat_call(entry: Json) -> ToolCall:
     """One of `tool_calls`. A custom tool's free text becomes the argument `input`."""
     function = entry.get("function")
     if type(function) is dict:

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.corpus import read_lines
 from tests.support.grouping import numbered, place
-from turntap.classify.judge import judge
+from turntap.classify.turn.classifier import judge
 from turntap.proxy.labels import read_labels
 from turntap.wire.exchange import Ending, Exchange
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.support.replies import asking, encoded, tool_call, user
-from turntap.wire.apis import PATHS, api_of, error_body, is_turn, read_reply, read_request
+from turntap.wire.apis import PATHS, detect_api, error_body, is_turn, read_reply, read_request
 from turntap.wire.neutral import Api
 from turntap.wire.values import MAX_DEPTH
 
@@ -17,8 +17,8 @@ def read(api, body):
 def test_paths(api):
     path = PATHS[api]
     for variant in (path, f"/openai{path}/", f"{path}?next=/v1/messages", path.removeprefix("/v1")):
-        assert api_of("POST", variant) is api
-    assert api_of("GET", path) is None
+        assert detect_api("POST", variant) is api
+    assert detect_api("GET", path) is None
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_paths(api):
     ["/v1/messages/count_tokens", "/v1/threads/x/messages", "/v1/responses/r/cancel", "/xmessages", "/", ""],
 )
 def test_other_paths(path):
-    assert api_of("POST", path) is None
+    assert detect_api("POST", path) is None
 
 
 @pytest.mark.parametrize("api", [*Api, None])

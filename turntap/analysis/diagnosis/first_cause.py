@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from turntap.classify.causes import BLAME, Cause
-from turntap.classify.turn import Turn
-from turntap.classify.validation import CallError
-from turntap.classify.verdict import ANSWERED, Blame, Code, Outcome
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.turn.validation import CallError
+from turntap.classify.verdict import ANSWERED, Blame, FindingCode, Outcome
 
 
 class Fault(NamedTuple):
@@ -16,21 +16,21 @@ class Fault(NamedTuple):
     guess: bool = False
 
 
-Question = Callable[[Turn], Fault | None]
+Question = Callable[[ClassifiedTurn], Fault | None]
 
 
 def _found(*codes: str) -> Question:
-    def question(turn: Turn) -> Fault | None:
+    def question(turn: ClassifiedTurn) -> Fault | None:
         found = (each for each in turn.findings if each.code in codes)
         return next((Fault(each.code, each.blame, each.evidence, each.guess) for each in found), None)
 
     return question
 
 
-_prompt_lost = _found(Code.TOOLS_DROPPED, Code.PROMPT_TRUNCATED)
+_prompt_lost = _found(FindingCode.TOOLS_DROPPED, FindingCode.PROMPT_TRUNCATED)
 
 
-def _unanswered(turn: Turn) -> Fault | None:
+def _unanswered(turn: ClassifiedTurn) -> Fault | None:
     if turn.outcome in ANSWERED:
         return None
     cause = Cause(turn.cause or Cause.NO_OUTPUT)
@@ -42,23 +42,23 @@ def _unanswered(turn: Turn) -> Fault | None:
     return Fault(cause, blame, turn.evidence, turn.guess)
 
 
-def _was_left_in_text(turn: Turn) -> bool:
+def _was_left_in_text(turn: ClassifiedTurn) -> bool:
     """Any channel but `native` hands a text call to the harness as a structured one."""
     return turn.outcome is Outcome.TEXT_CALL and turn.tools_sent and turn.offered and turn.channel == "native"
 
 
-def _unparsed(turn: Turn) -> Fault | None:
+def _unparsed(turn: ClassifiedTurn) -> Fault | None:
     if not (_was_left_in_text(turn) and turn.blame is Blame.STACK and turn.faithful):
         return None
     cause = Cause.PARSER_FLAG_MISSING if turn.stack.tool_parser == "none" else Cause.PARSER_MISMATCH
     return Fault(cause, Blame.STACK, f"{turn.evidence} The server returned no structured call.")
 
 
-def _good_call_dropped(turn: Turn) -> Fault | None:
-    return _found(Code.CALL_IGNORED)(turn) if turn.valid else None
+def _good_call_dropped(turn: ClassifiedTurn) -> Fault | None:
+    return _found(FindingCode.CALL_IGNORED)(turn) if turn.valid else None
 
 
-def _bad_call(turn: Turn) -> Fault | None:
+def _bad_call(turn: ClassifiedTurn) -> Fault | None:
     if turn.valid is False:
         errors = {error for call in turn.calls for error in call.errors}
         # An extra argument alone seldom makes a call invalid, so any other error says more.
@@ -77,16 +77,18 @@ def _bad_call(turn: Turn) -> Fault | None:
 _QUESTIONS: tuple[Question, ...] = (
     _unanswered,
     _prompt_lost,
-    _found(Code.CALL_IN_REASONING),
+    _found(FindingCode.CALL_IN_REASONING),
     _unparsed,
-    _found(Code.CUT_BY_MAX_TOKENS, Code.OUTPUT_SWALLOWED, Code.TOOL_CHOICE_IGNORED),
+    _found(FindingCode.CUT_BY_MAX_TOKENS, FindingCode.OUTPUT_SWALLOWED, FindingCode.TOOL_CHOICE_IGNORED),
     _good_call_dropped,
     _bad_call,
-    _found(Code.LOOP),
-    _found(Code.MARKER_LEAKED, Code.FINISH_REASON_WRONG),  # blemishes, which explain no bad call
+    _found(FindingCode.LOOP),
+    _found(
+        FindingCode.MARKER_LEAKED, FindingCode.FINISH_REASON_WRONG
+    ),  # blemishes, which explain no bad call
 )
 
 
-def first_cause(turn: Turn) -> Fault | None:
+def first_cause(turn: ClassifiedTurn) -> Fault | None:
     """None where nothing went wrong. Prose is no fault in a single turn."""
     return next(filter(None, (question(turn) for question in _QUESTIONS)), None)

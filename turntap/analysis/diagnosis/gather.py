@@ -9,9 +9,9 @@ from turntap.analysis.diagnosis.first_cause import Fault, first_cause
 from turntap.analysis.diagnosis.history import follows_result
 from turntap.analysis.diagnosis.piles import Pile, Site
 from turntap.analysis.diagnosis.result import Diagnoses
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.turn_table import Column, TurnTable
-from turntap.classify.verdict import ANSWERED, Blame, Code, Outcome
+from turntap.classify.verdict import ANSWERED, Blame, FindingCode, Outcome
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 from turntap.text import counted
@@ -35,10 +35,10 @@ class _Gatherer:
         for turn, rows in table.by_kind():
             self._add(turn, rows)
 
-    def _add(self, turn: Turn, rows: Column) -> None:
+    def _add(self, turn: ClassifiedTurn, rows: Column) -> None:
         site, fault, arm = self._site_of(turn), first_cause(turn), (turn.run, turn.arm)
         site.add(turn, self._table["latency"][rows])
-        if turn.attempted_call or (fault and fault.cause == Code.OUTPUT_SWALLOWED):
+        if turn.attempted_call or (fault and fault.cause == FindingCode.OUTPUT_SWALLOWED):
             self.prose[arm] = None
         if fault:
             key = (id(site), fault.cause, fault.blame)
@@ -46,7 +46,7 @@ class _Gatherer:
         elif turn.counted and (pile := self.prose.setdefault(arm, Pile(self._table, site, _NEVER_CALLED))):
             pile.kinds.append((turn, rows))
 
-    def _site_of(self, turn: Turn) -> Site:
+    def _site_of(self, turn: ClassifiedTurn) -> Site:
         """A turn whose stack is unknown joins the known one at its address."""
         sites, name = self._sites[turn.upstream, turn.model], turn.stack.name
         for site in sites:
@@ -59,7 +59,7 @@ class _Gatherer:
 
 
 def diagnose(
-    table: TurnTable, runs: Sequence[Run] = (), is_closing: Callable[[Turn], bool] = lambda _: False
+    table: TurnTable, runs: Sequence[Run] = (), is_closing: Callable[[ClassifiedTurn], bool] = lambda _: False
 ) -> Diagnoses:
     """`runs` are those that the turns come from: their losses are noted.
 

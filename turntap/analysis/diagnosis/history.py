@@ -2,13 +2,13 @@
 
 from itertools import takewhile
 
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.store import Store
 from turntap.wire.apis import read_request
 from turntap.wire.neutral import Api
 
 
-def follows_result(store: Store, turn: Turn) -> bool:
+def follows_result(store: Store, turn: ClassifiedTurn) -> bool:
     """Whether the model had just been given a tool's result, so that prose may be the right answer."""
     exchange = store.deciding_exchange(turn.id)
     request = read_request(Api(turn.api), exchange.request_body, exchange.request_headers)

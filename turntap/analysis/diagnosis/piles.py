@@ -9,27 +9,27 @@ import numpy as np
 from turntap.analysis.diagnosis.first_cause import Fault
 from turntap.analysis.diagnosis.result import Diagnosis
 from turntap.classify.causes import Cause
-from turntap.classify.stack import Stack
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.describe import SHORT_ID
+from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn_table import Column, TurnTable
-from turntap.classify.verdict import ANSWERED, Code
-from turntap.classify.words import SHORT_ID
+from turntap.classify.verdict import ANSWERED, FindingCode
 from turntap.stacks.fixes import Case
 from turntap.text import counted, duration
 
 _EXAMPLES = 3
-_TOO_LONG = (Cause.CONTEXT_OVERFLOW, Code.PROMPT_TRUNCATED)
+_TOO_LONG = (Cause.CONTEXT_OVERFLOW, FindingCode.PROMPT_TRUNCATED)
 
 
 @dataclass
 class Site:
     """One model on one server."""
 
-    stack: Stack
+    stack: StackInfo
     dialects: Counter[str] = field(default_factory=Counter)
     slowest: float = 0.0  # of the answered turns
 
-    def add(self, turn: Turn, latencies: Column) -> None:
+    def add(self, turn: ClassifiedTurn, latencies: Column) -> None:
         if dialect := _own_dialect(turn):
             self.dialects[dialect] += len(latencies)
         if turn.outcome in ANSWERED:
@@ -41,14 +41,14 @@ class Pile:
     table: TurnTable
     site: Site
     fault: Fault  # that of its first turn
-    kinds: list[tuple[Turn, Column]] = field(default_factory=list)  # each with its rows
+    kinds: list[tuple[ClassifiedTurn, Column]] = field(default_factory=list)  # each with its rows
 
     @property
     def rows(self) -> Column:
         return np.sort(np.concatenate([rows for _, rows in self.kinds]))
 
     @property
-    def examples(self) -> list[Turn]:
+    def examples(self) -> list[ClassifiedTurn]:
         return list(self.table.turns_at(self.rows[:_EXAMPLES]))
 
     def diagnosis(self) -> Diagnosis:
@@ -81,7 +81,7 @@ class Pile:
             origin=origin,
         )
 
-    def _latest_stack(self) -> Stack:
+    def _latest_stack(self) -> StackInfo:
         """It is the one to mend."""
         known = {rows[-1]: turn.stack for turn, rows in self.kinds if turn.stack.name != "unknown"}
         return known[max(known)] if known else self.site.stack
@@ -93,9 +93,11 @@ class Pile:
                 "request that repeats it."
             )
         unnoticed = sum(
-            len(rows) for turn, rows in self.kinds if any(f.code is Code.CALL_IGNORED for f in turn.findings)
+            len(rows)
+            for turn, rows in self.kinds
+            if any(f.code is FindingCode.CALL_IGNORED for f in turn.findings)
         )
-        if unnoticed and self.fault.cause != Code.CALL_IGNORED:
+        if unnoticed and self.fault.cause != FindingCode.CALL_IGNORED:
             yield f"{counted(unnoticed, 'episode')} ended there, on a call that the harness never ran."
         if self.fault.cause == Cause.CLIENT_TIMEOUT and self.site.slowest:
             yield f"The replies that did finish took up to {duration(self.site.slowest)}."
@@ -114,7 +116,7 @@ def _poisoner(table: TurnTable, refused: Column) -> str | None:
     return table.turns_at(earlier[-1:])[0].id
 
 
-def _own_dialect(turn: Turn) -> str | None:
+def _own_dialect(turn: ClassifiedTurn) -> str | None:
     """Where a prompt says how to write calls, their form tells nothing of the model's own."""
     is_own = turn.channel == "raw" or (turn.channel == "native" and turn.tools_sent)
     return turn.dialect if is_own and turn.calls else None

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from turntap.classify.causes import Cause
-from turntap.classify.turn import Turn
-from turntap.classify.validation import CallError, schemas_of
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.turn.validation import CallError, schemas_of
 from turntap.classify.verdict import Blame, Outcome
 from turntap.stacks.fixes import Case, Step, fix_text, mending, parser_for
 from turntap.text import one_line
@@ -33,7 +33,7 @@ class Recovered:
         }
 
 
-def read_recovered(turn: Turn, tools: Sequence[Tool], text: str) -> Recovered:
+def read_recovered(turn: ClassifiedTurn, tools: Sequence[Tool], text: str) -> Recovered:
     schemas = schemas_of(tools)
     found = read_text_calls(text, schemas)
     unknown = next((call.name for call in found.calls if call.name not in schemas), None)

@@ -8,7 +8,7 @@ from enum import StrEnum
 from turntap.analysis.change import Change, paired_change
 from turntap.analysis.diagnosis.first_cause import first_cause
 from turntap.analysis.diagnosis.recovered import Recovered
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.stacks.fixes import serve_command
 from turntap.wire.neutral import Json
 
@@ -29,13 +29,13 @@ class Sample:
     passing: Collection[str]
     may_be_prose: Collection[str]
 
-    def fault_in(self, answer: Turn) -> str | None:
+    def fault_in(self, answer: ClassifiedTurn) -> str | None:
         """Why an answer to one of these turns is not good."""
         if fault := first_cause(answer):
             return fault.cause
         return None if answer.calls or answer.source_turn in self.may_be_prose else _PROSE
 
-    def is_good(self, answer: Turn) -> bool:
+    def is_good(self, answer: ClassifiedTurn) -> bool:
         return self.fault_in(answer) is None
 
 
@@ -131,7 +131,7 @@ class Verification:
 
 
 def judge_channel(
-    channel: str, answers: Sequence[Turn], sample: Sample, control: Iterable[Turn] = ()
+    channel: str, answers: Sequence[ClassifiedTurn], sample: Sample, control: Iterable[ClassifiedTurn] = ()
 ) -> Tried:
     failing = [answer for answer in answers if answer.source_turn in sample.failing]
     passing = [answer for answer in answers if answer.source_turn in sample.passing]

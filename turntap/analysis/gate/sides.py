@@ -8,9 +8,9 @@ from turntap.analysis.gate.summary import FIDELITY, SERVING_FAILURES, Doubt, Fig
 from turntap.analysis.group import name_stacks
 from turntap.analysis.rates import Measure, fidelity
 from turntap.analysis.scores import Row, Scores, score_run
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.turn_table import TurnTable
-from turntap.classify.verdict import ANSWERED, Code, Outcome
+from turntap.classify.verdict import ANSWERED, FindingCode, Outcome
 from turntap.errors import InputError
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
@@ -96,7 +96,7 @@ def _categories(scores: Scores, planned_repeats: int) -> dict[str, Figure]:
     return figures
 
 
-def _failed(turn: Turn) -> bool | None:
+def _failed(turn: ClassifiedTurn) -> bool | None:
     """A client that leaves is no failure of the server."""
     if turn.outcome is Outcome.CANCELLED:
         return None
@@ -109,11 +109,13 @@ def _rate(table: TurnTable, measure: Measure) -> Figure:
 
 
 def _doubts(run: Run, table: TurnTable) -> Iterator[Doubt]:
-    if dropped := table.count(lambda turn: any(each.code is Code.TOOLS_DROPPED for each in turn.findings)):
+    if dropped := table.count(
+        lambda turn: any(each.code is FindingCode.TOOLS_DROPPED for each in turn.findings)
+    ):
         message = (
             f"The model never saw the tools in {counted(dropped, 'turn')}. `turntap diagnose` has the fix."
         )
-        yield Doubt(code=Code.TOOLS_DROPPED.value, message=message, verdict=Ruling.FAIL)
+        yield Doubt(code=FindingCode.TOOLS_DROPPED.value, message=message, verdict=Ruling.FAIL)
     for code, number, words in (("lost", run.lost, "written"), ("unclassified", run.unclassified, "read")):
         if number:
             yield Doubt(

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from turntap.classify.turn import Turn
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.suites.case_run import CaseRun, has_broken_attempt
 from turntap.suites.execution import Fault, execute
 from turntap.suites.matching import Match, match
 from turntap.suites.misses import Tag
 from turntap.suites.provider import Provider
-from turntap.suites.takes import Take, has_broken_attempt
 from turntap.wire.neutral import Json
 
 _NATIVE_CHANNELS = ("native", "hint")  # on the others, calls are meant to come as text
@@ -23,8 +23,8 @@ class Row:
     repeat: int
     labels: Json
     suite: str  # the hash of the run's cases
-    turn: Turn  # of several: the first unanswered, or else the first call of the round that decided
-    turns: Sequence[Turn]
+    turn: ClassifiedTurn  # of several: the first unanswered, or else the first call of the round that decided
+    turns: Sequence[ClassifiedTurn]
 
     passed: bool | None = None  # None: the model did not answer
     unanswered: str | None = None  # why not: an outcome, a finding, or `unfinished`
@@ -69,7 +69,7 @@ class Row:
         }
 
 
-def score_take(take: Take, suite: str, provider: Provider | None = None) -> Row:
+def score_take(take: CaseRun, suite: str, provider: Provider | None = None) -> Row:
     key, turns = take.key, [turn for _, turn in take.steps]
     row = Row(
         case=key.id,
@@ -100,7 +100,7 @@ def score_take(take: Take, suite: str, provider: Provider | None = None) -> Row:
     return row
 
 
-def _grade(row: Row, take: Take, matches: Sequence[Match]) -> None:
+def _grade(row: Row, take: CaseRun, matches: Sequence[Match]) -> None:
     # A later round builds on the earlier ones, so only the first to go wrong is told.
     deciding = next((number for number, each in enumerate(matches) if each.misses), 0)
     misses = matches[deciding].misses
@@ -122,7 +122,7 @@ def _grade(row: Row, take: Take, matches: Sequence[Match]) -> None:
     row.repairs = list(dict.fromkeys(repair for call in calls for repair in call.repairs))
 
 
-def _why_unanswered(turn: Turn) -> tuple[str, str]:
+def _why_unanswered(turn: ClassifiedTurn) -> tuple[str, str]:
     if turn.outcome not in ANSWERED:
         return turn.outcome, turn.evidence
     hiding = next(each for each in turn.findings if not replace(turn, findings=[each]).measurable)

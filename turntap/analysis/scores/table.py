@@ -4,20 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from turntap.analysis.exports.redaction import NOTE as REDACTED
 from turntap.analysis.rates import Rate, Score, estimate
 from turntap.analysis.scores.gaps import gaps
 from turntap.analysis.scores.rows import Row, score_take
 from turntap.classify.verdict import Outcome
 from turntap.errors import InputError
+from turntap.export.redaction import NOTE as REDACTED
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.suites.case import combined_hash
+from turntap.suites.case_run import CaseRun, gather
 from turntap.suites.execution import Drift, catalog_drift
 from turntap.suites.key import NOTE
 from turntap.suites.provider import Provider
 from turntap.suites.roster import Entry, entries
-from turntap.suites.takes import Take, gather
 from turntap.text import one_line
 from turntap.wire.apis import read_request
 from turntap.wire.neutral import Api, Json, Tool
@@ -147,7 +147,7 @@ def _tally(names: Iterable[str]) -> dict[str, int]:
     return dict(Counter(map(str, names)).most_common())
 
 
-def _advertised(store: Store, takes: Iterable[Take]) -> Iterator[Tool]:
+def _advertised(store: Store, takes: Iterable[CaseRun]) -> Iterator[Tool]:
     for take in {take.key.digest: take for take in takes}.values():
         for tool in read_request(Api.CHAT, store.exchange(take.last.id).request_body).tools:
             yield replace(tool, name=take.key.renamed.get(tool.name, tool.name))

@@ -8,7 +8,7 @@ from itertools import accumulate
 from turntap.analysis.rates import Rate
 from turntap.analysis.sweep.steps import Step
 from turntap.classify.causes import Cause
-from turntap.classify.verdict import Code
+from turntap.classify.verdict import FindingCode
 
 
 class Culprit(StrEnum):
@@ -66,6 +66,10 @@ def _steps_held(rates: Iterable[float], hold: float) -> int:
 
 def _what_failed_to_serve(step: Step, held: int) -> Culprit:
     # Tools that are dropped even from the smallest catalogue are a template's doing.
-    too_long = [Cause.CONTEXT_OVERFLOW, Code.PROMPT_TRUNCATED, *([Code.TOOLS_DROPPED] if held else [])]
+    too_long = [
+        Cause.CONTEXT_OVERFLOW,
+        FindingCode.PROMPT_TRUNCATED,
+        *([FindingCode.TOOLS_DROPPED] if held else []),
+    ]
     by_window = sum(step.failures.get(cause, 0) for cause in too_long)
     return Culprit.CONTEXT_WINDOW if 2 * by_window >= sum(step.failures.values()) else Culprit.STACK

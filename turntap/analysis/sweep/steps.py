@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from turntap.analysis.group import commonest_first
 from turntap.analysis.rates import Rate, Score, estimate
-from turntap.classify.verdict import Code
+from turntap.classify.verdict import FindingCode
 
 _SMALLEST_WINDOW = 500  # below it, equal counts come from a cache or are made up
 
@@ -68,7 +68,7 @@ def _with_silent_truncation(trials: Sequence[Trial]) -> list[Trial]:
         if (each.prompt_tokens or 0) >= _SMALLEST_WINDOW:
             sizes[each.case, each.draw, each.prompt_tokens].add(each.size)
     return [
-        each._replace(failure=each.failure or Code.PROMPT_TRUNCATED.value)
+        each._replace(failure=each.failure or FindingCode.PROMPT_TRUNCATED.value)
         if len(sizes[each.case, each.draw, each.prompt_tokens]) > 1
         or (each.window and (each.prompt_tokens or 0) >= each.window)
         else each

@@ -12,7 +12,7 @@ import orjson
 from xxhash import xxh3_64
 from xxhash import xxh3_64_intdigest as _xxh
 
-from turntap.wire.neutral import Api, Call, Message, Request
+from turntap.wire.neutral import Api, Message, Request, ToolCall
 
 QUOTE_LENGTH = 24
 """A quoted reply is looked up by this many of its last characters."""
@@ -52,7 +52,7 @@ def hash_text(text: str, seed: int = 0) -> int:
     return _xxh(text.encode(), seed) >> 1
 
 
-def hash_calls(calls: Sequence[Call], seed: int = 0) -> int:
+def hash_calls(calls: Sequence[ToolCall], seed: int = 0) -> int:
     spelled = [(call.name, call.arguments or None) for call in calls]
     return _xxh(orjson.dumps(spelled, option=orjson.OPT_SORT_KEYS), seed) >> 1
 

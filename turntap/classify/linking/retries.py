@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from turntap.classify.classified_turn import retry_window
 from turntap.classify.linking.conversation import Conversation, Kind, key
 from turntap.classify.linking.index import Index, Link, Node
-from turntap.classify.turn import patience
 from turntap.classify.verdict import ANSWERED, Outcome
-from turntap.wire.likeness import hash_request
 from turntap.wire.neutral import Request
+from turntap.wire.request_diff import hash_request
 
 _UNUSABLE = {*ANSWERED, Outcome.EMPTY}  # filed as retriable only when empty or cut by max_tokens
 _SDK_RETRIES = 2  # the openai and anthropic SDKs' default
@@ -58,7 +58,7 @@ def find_retried(
 
 
 def _unfollowed(node: Node, sender: Sender) -> bool:
-    return not node.continued and abs(sender.started - node.ended) <= patience(node.gap)
+    return not node.continued and abs(sender.started - node.ended) <= retry_window(node.gap)
 
 
 def _is_a_stranger(node: Node, sender: Sender) -> bool:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from turntap.classify.judge import Reading
 from turntap.classify.linking.conversation import QUOTE_LENGTH, Conversation, answer_of, hash_calls, hash_text
 from turntap.classify.linking.parents import looks_unique
 from turntap.classify.linking.retries import Sender, retry_key_of
+from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.neutral import Api, Finish
@@ -46,7 +46,7 @@ class Sighting:
     clues: Clues | None  # None where we sent it ourselves, once, and labelled its episode
 
 
-def sighting_of(exchange: Exchange, reading: Reading) -> Sighting:
+def sighting_of(exchange: Exchange, reading: ClassifiedExchange) -> Sighting:
     headers = {name.lower(): value for name, value in exchange.request_headers}
     session = next((headers[name] for name in _SESSION_HEADERS if name in headers), None)
     tag = exchange.episode_label or session
@@ -82,7 +82,7 @@ def _free_at(exchange: Exchange, invites_retry: bool) -> float:
     return exchange.last_byte or exchange.ended
 
 
-def _said(conversation: Conversation, reading: Reading) -> Said:
+def _said(conversation: Conversation, reading: ClassifiedExchange) -> Said:
     reply, calls = reading.reply, reading.verdict.calls
     answer = answer_of(reply.text)
     text = hash_text(answer)

@@ -8,7 +8,7 @@ from functools import lru_cache
 import uvloop
 
 from turntap.channels import ChannelError
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError, TurntapError
 from turntap.replay.cluster.addresses import as_seen_here
 from turntap.replay.cluster.parcels import Attempt, Lookup, Report, Setup, pack, unpack
@@ -86,5 +86,5 @@ class Station:
             replace(exchange, request_headers=asked, response_headers=headers, response_body=body)
         )
 
-    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: Stack) -> None:
+    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         self._lookups[lookup_id] = Lookup(lookup_id, upstream, model, asked, stack)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import zstandard
 
 from turntap.channels import ChatTemplate, Wording
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.replay.jobs import Job, Jobs
 from turntap.replay.plan import Delivery
 from turntap.stacks.upstream import Upstream
@@ -43,7 +43,7 @@ class Lookup(NamedTuple):
     upstream: str
     model: str
     asked: float
-    stack: Stack
+    stack: StackInfo
 
 
 @dataclass

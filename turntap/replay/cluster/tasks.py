@@ -7,11 +7,11 @@ from typing import Any
 
 import ray
 
-from turntap import __version__
 from turntap.errors import InputError, TurntapError, UnfinishedError
 from turntap.replay.cluster.connection import ask_cluster
 from turntap.replay.cluster.parcels import Node, Setup, pack, unpack
 from turntap.text import one_line
+from turntap.version import __version__
 
 RESOURCE = "turntap"  # a node that has a stack says so with this custom resource
 _NODE_ID = "ray.io/node-id"

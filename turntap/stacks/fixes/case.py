@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Blame
 
 _SERVERS = {"ollama": "Ollama", "llama.cpp": "llama.cpp", "vllm": "vLLM", "sglang": "SGLang"}
@@ -14,7 +14,7 @@ _SERVERS = {"ollama": "Ollama", "llama.cpp": "llama.cpp", "vllm": "vLLM", "sglan
 class Case:
     cause: str
     blame: Blame
-    stack: Stack
+    stack: StackInfo
     model: str = ""
     upstream: str = ""
     channel: str = "native"

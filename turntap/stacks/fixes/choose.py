@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from turntap.classify.validation import CallError
+from turntap.classify.turn.validation import CallError
 from turntap.stacks.fixes.case import Case, Step, step
 from turntap.stacks.fixes.general import GENERAL
 from turntap.stacks.fixes.parsers import FLAGS, parser_step

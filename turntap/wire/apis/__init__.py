@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import orjson
 
+from turntap.http.headers import Headers
 from turntap.wire.apis import chat, completions, messages, ollama, responses
 from turntap.wire.apis.content import read_settings
 from turntap.wire.apis.draft import Draft
 from turntap.wire.encoding import decompress
 from turntap.wire.events import Signal, read_events
-from turntap.wire.exchange import Headers
 from turntap.wire.neutral import Api, Json, Reply, Request
 from turntap.wire.values import TooBigError, UnreadableError, encodable, parse, too_deep, writable
 
 __all__ = [
     "LAST_EVENT",
     "PATHS",
-    "api_of",
+    "detect_api",
     "error_body",
     "is_turn",
     "prefix_of",
@@ -60,7 +60,7 @@ _ENDINGS = tuple((path.removeprefix("/v1"), api) for api, path in PATHS.items())
 _MESSAGE_STORES = ("threads", "conversations")  # POST /threads/ID/messages asks nothing of a model
 
 
-def api_of(method: str, path: str) -> Api | None:
+def detect_api(method: str, path: str) -> Api | None:
     """Decided by the path's end, so that a server's own prefix or a missing /v1 does not matter."""
     if method != "POST":
         return None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from turntap.wire.neutral import Call, Finish, Json, Reply
+from turntap.wire.neutral import Finish, Json, Reply, ToolCall
 from turntap.wire.tools import read_call
 from turntap.wire.values import as_count, as_object, as_text, encodable
 
@@ -37,7 +37,7 @@ class CallDraft:
         """Whether a heading with this id only repeats the call's own, between pieces of its arguments."""
         return bool(self.id and self.id == call_id and self.pieces and "}" not in self.pieces[-1])
 
-    def call(self) -> Call:
+    def call(self) -> ToolCall:
         return read_call(self.name, "".join(self.pieces) or self.value, self.id)
 
 

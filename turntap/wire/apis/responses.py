@@ -5,7 +5,7 @@ from typing import Any
 
 from turntap.wire.apis.content import gap_for, read_content, role_of, system_messages
 from turntap.wire.apis.draft import CallDraft, Draft, is_error
-from turntap.wire.neutral import Call, Finish, Json, Message, Reply, Request
+from turntap.wire.neutral import Finish, Json, Message, Reply, Request, ToolCall
 from turntap.wire.tools import read_call
 from turntap.wire.values import as_count, as_object, as_objects, as_text
 
@@ -43,7 +43,7 @@ def _add_input(item: Json, messages: list[Message]) -> None:
         messages.append(Message("tool", text, (), as_text(item.get("call_id")), images or ()))
     elif call := _call_in(item):
         message = _assistant(messages)
-        calls: list[Call] = message.calls if isinstance(message.calls, list) else []
+        calls: list[ToolCall] = message.calls if isinstance(message.calls, list) else []
         calls.append(read_call(*call))
         message.calls = calls
     elif kind == "reasoning":

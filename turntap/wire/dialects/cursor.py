@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from turntap.wire.neutral import Call, Json
+from turntap.wire.neutral import Json, ToolCall
 
 MAX_DEPTH = 100
 MAX_STEPS = 1_000_000  # a step is about a microsecond's work: one token, or a short stretch of a search
@@ -47,7 +47,7 @@ class Cursor:
         self.pos = 0
         self.steps = 0
         self.marked = False  # a marker vouches that what follows is meant as a call
-        self.calls: list[Call] = []
+        self.calls: list[ToolCall] = []
         self.repairs: list[str] = []
 
     def sees(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
@@ -86,7 +86,7 @@ class Cursor:
         return written
 
     def add(self, name: str, arguments: Json | None, raw: str = "") -> None:
-        self.calls.append(Call(name, arguments, raw=raw, repairs=tuple(self.repairs)))
+        self.calls.append(ToolCall(name, arguments, raw=raw, repairs=tuple(self.repairs)))
         self.repairs.clear()
 
 

@@ -11,7 +11,7 @@ from turntap.wire.dialects.cursor import NAME, Cursor, NoCall, Unreadable
 from turntap.wire.dialects.plain_input import with_plain_input
 from turntap.wire.dialects.schemas import Schema
 from turntap.wire.dialects.values import parse, read_value
-from turntap.wire.neutral import Call, Json
+from turntap.wire.neutral import Json, ToolCall
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "recipient_name", "action")
 _CLEAR_ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "tool_input", "tool_args")
@@ -55,7 +55,7 @@ class Objects(Body):
         _add(cursor, calls)
 
 
-def _add(cursor: Cursor, calls: list[Call]) -> None:
+def _add(cursor: Cursor, calls: list[ToolCall]) -> None:
     if cursor.repairs:
         for call in calls:
             call.repairs = tuple(dict.fromkeys((*cursor.repairs, *call.repairs)))
@@ -74,10 +74,10 @@ def _is_attempt(cursor: Cursor, start: int) -> bool:
     return name not in _FINAL_ANSWERS and key in _CLEAR_ARGUMENT_KEYS and not _is_data(cursor, name, key, {})
 
 
-def _calls(cursor: Cursor, value: Any, vouched: bool) -> list[Call] | None:
+def _calls(cursor: Cursor, value: Any, vouched: bool) -> list[ToolCall] | None:
     """None unless all of the value is calls. `vouched`: a marker or an envelope says that it is."""
     if isinstance(value, list):
-        calls: list[Call] = []
+        calls: list[ToolCall] = []
         for item in value:
             if not (found := _calls(cursor, item, vouched or bool(calls))):
                 return None
@@ -86,7 +86,7 @@ def _calls(cursor: Cursor, value: Any, vouched: bool) -> list[Call] | None:
     return _calls_in_object(cursor, value, vouched) if isinstance(value, dict) else None
 
 
-def _calls_in_object(cursor: Cursor, value: Json, vouched: bool) -> list[Call] | None:
+def _calls_in_object(cursor: Cursor, value: Json, vouched: bool) -> list[ToolCall] | None:
     cursor.spend(5)
     for key in _NAME_KEYS:
         if isinstance(value.get(key), str):
@@ -101,7 +101,7 @@ def _calls_in_object(cursor: Cursor, value: Json, vouched: bool) -> list[Call] |
     if len(value) == 1:  # Apertus: the name is the key
         [(name, arguments)] = value.items()
         if isinstance(arguments, dict) and name not in _ARGUMENT_KEYS:
-            return [Call(name, arguments)] if vouched or _fits(cursor, name, arguments) else None
+            return [ToolCall(name, arguments)] if vouched or _fits(cursor, name, arguments) else None
     return None
 
 
@@ -110,7 +110,7 @@ def _fits(cursor: Cursor, name: str, arguments: Json) -> bool:
     return name in cursor.tools and arguments.keys() <= set(Schema.of_tool(cursor, name).keys())
 
 
-def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> Call | None:
+def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> ToolCall | None:
     name = cursor.tool_name(value[name_key])
     offered = name in cursor.tools
     if not name or (name in _FINAL_ANSWERS and not offered):
@@ -129,7 +129,7 @@ def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> Call | N
             return call if plain and not _is_data(cursor, name, key, call.arguments or {}) else None
     rest = {key: each for key, each in value.items() if key != name_key and key not in _ASIDES}
     if vouched or (value.get("type") in _CALL_TYPES and _fits(cursor, name, rest)):
-        return Call(name, rest, repairs=("flat_arguments",) if rest else ())
+        return ToolCall(name, rest, repairs=("flat_arguments",) if rest else ())
     return None
 
 
@@ -166,17 +166,17 @@ def _is_definition(cursor: Cursor, name: str, value: Json) -> bool:
     )
 
 
-def _with_arguments(cursor: Cursor, name: str, written: Any) -> Call:
+def _with_arguments(cursor: Cursor, name: str, written: Any) -> ToolCall:
     if isinstance(written, dict):
-        return Call(name, written)
+        return ToolCall(name, written)
     if written is None or written == [] or (isinstance(written, str) and not written.strip()):
-        return Call(name, {})
+        return ToolCall(name, {})
     if not isinstance(written, str):
-        return Call(name, None, raw=orjson.dumps(written).decode())
+        return ToolCall(name, None, raw=orjson.dumps(written).decode())
     try:
         arguments = parse(cursor, written)
     except Unreadable:
         arguments = None
     if not isinstance(arguments, dict):
-        return Call(name, None, raw=str(written))
-    return Call(name, arguments, raw=str(written), repairs=("string_arguments",))
+        return ToolCall(name, None, raw=str(written))
+    return ToolCall(name, arguments, raw=str(written), repairs=("string_arguments",))

@@ -8,7 +8,7 @@ from turntap.wire.dialects.cursor import THE_END, Cursor, Unreadable
 from turntap.wire.dialects.schemas import Schema, typed
 from turntap.wire.dialects.strings import QUOTE, Syntax, read_string
 from turntap.wire.dialects.values import parse, read_literal
-from turntap.wire.neutral import Call, Json
+from turntap.wire.neutral import Json, ToolCall
 
 NOTHING = ("", "none", "null", "n/a")
 KEY = re.compile(r"""\s*+["']?([^\W\d][\w.-]{0,127}+)["']?[ \t]*+(?:(=)(?!=)|:(?=[\s"']))[ \t]*+""")
@@ -19,24 +19,24 @@ _BARE_END = re.compile(rf"\n|,(?={KEY.pattern})|\Z")
 _SEPARATOR = re.compile(r"\s*+,?\s*+")
 
 
-def with_plain_input(cursor: Cursor, name: str, text: str) -> Call:
+def with_plain_input(cursor: Cursor, name: str, text: str) -> ToolCall:
     """Raises Unreadable where the text begins with one of the tool's keys, and is not all pairs."""
     if quoted := _ONE_STRING.fullmatch(text):
         text = quoted[2]
     if text.lower() in NOTHING:
-        return Call(name, {})
+        return ToolCall(name, {})
     schema = Schema.of_tool(cursor, name)
     if arguments := _keywords(cursor, text, schema):
-        return Call(name, arguments, repairs=("keyword_arguments",))
+        return ToolCall(name, arguments, repairs=("keyword_arguments",))
     return with_lone_input(cursor, name, text)
 
 
-def with_lone_input(cursor: Cursor, name: str, text: str) -> Call:
+def with_lone_input(cursor: Cursor, name: str, text: str) -> ToolCall:
     """ReAct lets a tool with one argument take it as plain text."""
     schema = Schema.of_tool(cursor, name)
     if not (key := schema.sole_key()):
-        return Call(name, None, raw=text)
-    return Call(name, {key: typed(cursor, text, schema.member(key))}, repairs=("positional_arguments",))
+        return ToolCall(name, None, raw=text)
+    return ToolCall(name, {key: typed(cursor, text, schema.member(key))}, repairs=("positional_arguments",))
 
 
 def _keywords(cursor: Cursor, text: str, schema: Schema) -> Json | None:

@@ -8,7 +8,7 @@ from turntap.wire.dialects.cursor import NAME, THE_END, Cursor, NoCall, Unreadab
 from turntap.wire.dialects.plain_input import KEY, NOTHING, with_lone_input, with_plain_input
 from turntap.wire.dialects.pythonic import read_arguments
 from turntap.wire.dialects.schemas import Schema, describes_arguments
-from turntap.wire.neutral import Call
+from turntap.wire.neutral import ToolCall
 
 _COLON = r"(?: ?\d+)?(?:\*\*)?:(?:\*\*)?[ \t]*+"
 _NO_INPUT_YET = re.compile(r"\s*+(?:`{1,3}\w*+\s*+)?\Z")
@@ -58,7 +58,7 @@ class React(Headed):
             cursor.calls.append((_in_fence if cursor.take(_FENCE) else _in_lines)(cursor, name))
 
 
-def _in_fence(cursor: Cursor, name: str) -> Call:
+def _in_fence(cursor: Cursor, name: str) -> ToolCall:
     """As Qwen-Agent's code interpreter takes its program."""
     if not (end := cursor.find(_FENCE_END)):
         raise Unreadable("a fence is not closed", cut=True)
@@ -66,7 +66,7 @@ def _in_fence(cursor: Cursor, name: str) -> Call:
     return with_lone_input(cursor, name, cursor.text[start : end.start()])
 
 
-def _in_lines(cursor: Cursor, name: str) -> Call:
+def _in_lines(cursor: Cursor, name: str) -> ToolCall:
     """One line, and those after it that begin with one of the tool's keys."""
     start, keys = cursor.pos, Schema.of_tool(cursor, name).keys()
     cursor.take(_LINE)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from turntap.wire.dialects.cursor import TooBig
 from turntap.wire.dialects.scan import TRIGGER, Scan
-from turntap.wire.neutral import Call, Json
+from turntap.wire.neutral import Json, ToolCall
 from turntap.wire.values import encodable
 
 
 @dataclass(slots=True)
 class TextCalls:
-    calls: Sequence[Call] = ()  # whole calls only, in order
+    calls: Sequence[ToolCall] = ()  # whole calls only, in order
     dialect: str | None = None  # that of the first call, or of the broken attempt
     broken: str | None = None  # why a plain attempt at a call cannot be read
     cut: bool = False  # the broken attempt ran into the end of the text

@@ -7,7 +7,7 @@ from turntap.wire.dialects import attempts, markers, setting
 from turntap.wire.dialects.blocks import Block
 from turntap.wire.dialects.cursor import NAME, THE_END, Cursor, Unreadable
 from turntap.wire.dialects.table import DIALECTS
-from turntap.wire.neutral import Call, Json
+from turntap.wire.neutral import Json, ToolCall
 
 # Cheap to search for, as each choice starts with a fixed character. _KINDS then says what was found.
 TRIGGER = re.compile(
@@ -41,7 +41,7 @@ class Scan:
     def __init__(self, text: str, tools: Mapping[str, Json]) -> None:
         self.text = text
         self.cursor = Cursor(text, tools, _CLOSER)
-        self.calls: list[Call] = []
+        self.calls: list[ToolCall] = []
         self.dialect: str | None = None
         self.fault: Unreadable | None = None
         self.thinking: list[str] = []

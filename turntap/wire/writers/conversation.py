@@ -4,7 +4,7 @@ import json
 from collections import deque
 from collections.abc import Sequence
 
-from turntap.wire.neutral import Call, Json, Message, Tool
+from turntap.wire.neutral import Json, Message, Tool, ToolCall
 
 _UNTYPED_IMAGE = "data:application/octet-stream;base64,"  # as Ollama's are read
 _IMAGE_TYPES = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}  # by their first bytes, in base64
@@ -16,12 +16,12 @@ def chat_tool(tool: Tool) -> Json:
     return {"type": "function", "function": function}
 
 
-def arguments_text(call: Call) -> str:
+def arguments_text(call: ToolCall) -> str:
     """Arguments that are no JSON object stay as they were written."""
     return call.raw if call.arguments is None else json.dumps(call.arguments, ensure_ascii=False)
 
 
-def chat_call(call: Call, call_id: str) -> Json:
+def chat_call(call: ToolCall, call_id: str) -> Json:
     return {
         "id": call_id,
         "type": "function",

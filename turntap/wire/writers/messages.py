@@ -1,6 +1,6 @@
 """Replies in Anthropic's messages."""
 
-from turntap.wire.neutral import Call, Finish, Json, Reply
+from turntap.wire.neutral import Finish, Json, Reply, ToolCall
 from turntap.wire.writers.conversation import arguments_text
 from turntap.wire.writers.reply import Part, Piece, ReplyWriter, cached_tokens, named_event, pieces_of
 
@@ -81,7 +81,7 @@ def _block(piece: Piece) -> Json:
     return {"type": name, name: piece.text} | ({"signature": ""} if piece.part is Part.REASONING else {})
 
 
-def _tool_use(call: Call) -> Json:
+def _tool_use(call: ToolCall) -> Json:
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
 
 

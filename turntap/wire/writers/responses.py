@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from turntap.wire.neutral import Call, Finish, Json, Reply, Request
+from turntap.wire.neutral import Finish, Json, Reply, Request, ToolCall
 from turntap.wire.tools import read_tools
 from turntap.wire.values import as_objects, as_text
 from turntap.wire.writers.chat import ChatWriter
@@ -78,7 +78,7 @@ class ResponsesWriter(ReplyWriter):
         self._open, self._said = None, []
         return events + self._finish_item(self._item(piece.part, [_content(piece)], "completed"))
 
-    def _stream_call(self, call: Call) -> bytes:
+    def _stream_call(self, call: ToolCall) -> bytes:
         item = self._call_item(call)
         field = "input" if "input" in item else "arguments"
         kind, place = f"{item['type']}_{field}", {"item_id": item["id"], "output_index": len(self._output)}
@@ -104,7 +104,7 @@ class ResponsesWriter(ReplyWriter):
             kind = {"id": self._item_id("rs"), "type": "reasoning", "summary": []}
         return kind | {"status": status, "content": content}
 
-    def _call_item(self, call: Call) -> Json:
+    def _call_item(self, call: ToolCall) -> Json:
         item = {"id": self._item_id("fc"), "call_id": call.id, "name": call.name, "status": "completed"}
         for definition in as_objects(self.request.body.get("tools")):
             if definition.get("type") == "custom" and definition.get("name") == call.name:

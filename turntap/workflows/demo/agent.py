@@ -2,8 +2,8 @@
 
 import orjson
 
-from turntap.stacks.client import Client
-from turntap.stacks.fetch import perform
+from turntap.http.client import Client
+from turntap.stacks.fetch import send_exchange
 from turntap.stacks.upstream import parse_url
 from turntap.wire.apis import PATHS
 from turntap.wire.exchange import Exchange
@@ -57,6 +57,6 @@ async def attempt_tasks(base_url: str) -> None:
             body = {"model": MODEL, "messages": messages, "tools": TOOLS, "temperature": 0, "max_tokens": 80}
             headers = [("Content-Type", "application/json")]
             asked = Exchange(path=PATHS[Api.CHAT], request_headers=headers, request_body=orjson.dumps(body))
-            await perform(client, asked, _DEADLINE)
+            await send_exchange(client, asked, _DEADLINE)
     finally:
         client.close()

@@ -7,15 +7,15 @@ from importlib.resources import files
 
 import orjson
 
-from turntap.classify.stack import Stack
+from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
-from turntap.proxy.guard import Guard
-from turntap.proxy.library import Library
+from turntap.http.access import Guard
 from turntap.proxy.playback import playing
+from turntap.proxy.playback_index import Library
 from turntap.stacks.upstream import Upstream, parse_url
 from turntap.store.runs import Selection
 from turntap.store.store import Store
-from turntap.wire.portable import as_record, from_record
+from turntap.wire.exchange_json import as_record, from_record
 from turntap.workflows.demo.agent import MODEL
 
 TAPE = files(__package__) / "tape.jsonl"
@@ -31,9 +31,9 @@ def tape_of(store: Store) -> bytes:
     return b"".join(orjson.dumps(line) + b"\n" for line in lines)
 
 
-def recorded_stacks() -> dict[str, Stack]:
+def recorded_stacks() -> dict[str, StackInfo]:
     lines = map(orjson.loads, TAPE.read_bytes().splitlines())
-    return {line["exchange"]["upstream"]: Stack(**line["stack"]) for line in lines}
+    return {line["exchange"]["upstream"]: StackInfo(**line["stack"]) for line in lines}
 
 
 @asynccontextmanager

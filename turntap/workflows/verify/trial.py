@@ -9,8 +9,8 @@ from turntap.analysis.diagnosis.first_cause import first_cause
 from turntap.analysis.diagnosis.history import follows_result
 from turntap.analysis.diagnosis.verification import Sample
 from turntap.channels.names import Channel
-from turntap.classify.turn import Turn
-from turntap.classify.verdict import Code, Outcome
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.verdict import FindingCode, Outcome
 from turntap.errors import InputError
 from turntap.replay.plan import Arm, sample_of
 from turntap.stacks.upstream import Upstream
@@ -33,9 +33,9 @@ Destination = Callable[[str], Arm]
 class Trial:
     source: Selection  # one arm
     arms: Sequence[Arm]  # the control, then the channels
-    failing: Sequence[Turn]
+    failing: Sequence[ClassifiedTurn]
     sample: Sample
-    swallowed: Sequence[Turn]  # each takes one more request, to get its text back
+    swallowed: Sequence[ClassifiedTurn]  # each takes one more request, to get its text back
     all_failing: int  # in the arm
     elsewhere: int  # failing turns of other arms
 
@@ -78,7 +78,7 @@ def plan_trial(
         (t.run, t.arm) for t in (store.turn(d.examples[0]) for d in found if d.cause == Outcome.NO_CALL)
     }
 
-    def fails(turn: Turn) -> bool:
+    def fails(turn: ClassifiedTurn) -> bool:
         return (turn.run, turn.arm) in silent or first_cause(turn) is not None
 
     sizes: Counter[tuple[str, str, bool]] = Counter()
@@ -92,7 +92,7 @@ def plan_trial(
     run, arm = max(reversed(failures), key=failures.__getitem__)  # of equals, the latest
     source = Selection(run, (arm,))
 
-    def turns(*, failing: bool) -> Iterator[Turn]:
+    def turns(*, failing: bool) -> Iterator[ClassifiedTurn]:
         return (turn for turn in store.turns([source]) if turn.offered and fails(turn) == failing)
 
     arms = _arms(next(turns(failing=True)), destination, channels, keep_model)
@@ -117,7 +117,9 @@ def plan_trial(
     )
 
 
-def _arms(turn: Turn, destination: Destination, channels: Sequence[Channel], keep_model: bool) -> list[Arm]:
+def _arms(
+    turn: ClassifiedTurn, destination: Destination, channels: Sequence[Channel], keep_model: bool
+) -> list[Arm]:
     if Channel.FORCED in channels:
         raise InputError("The forced channel always gets a call, so it proves nothing. Use constrained.")
     arm = destination(turn.upstream)
@@ -136,6 +138,8 @@ def _arms(turn: Turn, destination: Destination, channels: Sequence[Channel], kee
     ]
 
 
-def _is_swallowed(turn: Turn) -> bool:
+def _is_swallowed(turn: ClassifiedTurn) -> bool:
     fault = first_cause(turn)
-    return fault is not None and fault.cause == Code.OUTPUT_SWALLOWED and turn.channel == Channel.NATIVE
+    return (
+        fault is not None and fault.cause == FindingCode.OUTPUT_SWALLOWED and turn.channel == Channel.NATIVE
+    )

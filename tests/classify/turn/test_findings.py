@@ -1,0 +1,103 @@
+import pytest
+
+from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, exchange, tool_call, user
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.turn.classifier import judge
+
+VLLM, OLLAMA = StackInfo(name="vllm"), StackInfo(name="ollama")
+NO_TEMPLATE = StackInfo(name="vllm", takes_tools=False)
+SORRY = answering("I cannot.", tokens=(37, 4))
+LONG = user("word " * 5000)
+
+
+def found(request, reply, stack=None, **fields):
+    findings = judge(exchange(request, reply, **fields), stack).verdict.findings
+    return " ".join(finding.code + "?" * finding.guess for finding in findings)
+
+
+def test_tools_dropped_by_the_look_up():
+    assert found(asking(), answering("I cannot."), NO_TEMPLATE) == "tools_dropped"
+    assert found(asking(user("Use get_weather.")), answering(TAGGED_CALL), NO_TEMPLATE) == "tools_dropped"
+    assert found(asking(), answering(TAGGED_CALL), NO_TEMPLATE) == ""
+    assert found(asking(), answering(None, tool_call()), NO_TEMPLATE) == ""
+    assert found(asking(), SORRY, NO_TEMPLATE, channel="hint") == ""
+    assert found(asking(tool_choice="none"), SORRY, NO_TEMPLATE) == ""
+    assert found(asking(tools=()), SORRY, NO_TEMPLATE) == ""
+
+
+def test_tools_dropped_by_the_count():
+    assert found(asking(), SORRY, VLLM) == "tools_dropped?"
+    assert found(asking(), SORRY, StackInfo(name="vllm", takes_tools=True)) == ""
+    assert found(asking(), SORRY) == ""
+    assert found(asking(tools=[WEATHER] * 10), SORRY) == "tools_dropped?"
+    assert found(asking(tools=[{**WEATHER, "defer_loading": True}] * 10), SORRY, VLLM) == ""
+    for tokens in ((0, 0), (10, 5), (37, 0), (70, 4)):
+        assert found(asking(), answering("I cannot.", tokens=tokens), VLLM) == ""
+
+
+def test_prompt_truncated():
+    def cut_to(tokens, stack=None, request=None):
+        return found(request or asking(LONG), answering("Yes.", tokens=(tokens, 2)), stack)
+
+    assert cut_to(2048) == cut_to(512, OLLAMA) == "prompt_truncated?"
+    assert cut_to(4500) == cut_to(512) == cut_to(12, OLLAMA) == cut_to(0, OLLAMA) == ""
+    assert cut_to(100, OLLAMA, asking(LONG, user("So?"))) == "prompt_truncated?"
+    thought = {"role": "assistant", "content": f"<think>{LONG['content']}</think>Yes."}
+    assert cut_to(150, OLLAMA, asking(user("Hm?"), thought, user("So?"))) == ""
+    usage = {"prompt_tokens": 1200, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 5000}}
+    assert found(asking(LONG), answering("Yes.", usage=usage), VLLM) == ""
+
+
+FORCED = {"type": "function", "function": {"name": "get_time"}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "reply", "codes"),
+    [
+        ({}, answering("", tokens=(150, 30)), "output_swallowed"),
+        ({}, answering("", tokens=(150, 1)), ""),
+        ({}, answering("", tokens=(150, 30), reasoning="Let me think about that one."), ""),
+        ({}, answering(' "arguments": {"city": "Paris"}}'), "output_swallowed"),
+        ({"max_tokens": 9}, answering("It is", finish="length"), "cut_by_max_tokens"),
+        ({"max_tokens": 9}, answering(None, tool_call(), tokens=(150, 9)), ""),
+        (
+            {"max_tokens": 9},
+            answering(None, tool_call("{"), tokens=(150, 9)),
+            "cut_by_max_tokens finish_reason_wrong",
+        ),
+        ({}, answering(None, reasoning=TAGGED_CALL), "call_in_reasoning"),
+        ({}, answering("Sunny.", reasoning=TAGGED_CALL), ""),
+        ({"tool_choice": "none"}, answering(None, tool_call()), "tool_choice_ignored"),
+        ({"tool_choice": "none"}, answering(TAGGED_CALL), ""),
+        ({"tool_choice": "required"}, answering("Sunny."), "tool_choice_ignored"),
+        ({"tool_choice": FORCED}, answering(None, tool_call()), "tool_choice_ignored"),
+        ({"tool_choice": "required"}, answering(None, tool_call(), finish="stop"), ""),
+        ({}, answering(None, tool_call(), finish="stop"), "finish_reason_wrong"),
+        ({}, answering("Sunny.", finish="tool_calls"), "finish_reason_wrong"),
+        ({}, answering("</tool_call>", tool_call()), "marker_leaked"),
+        ({}, answering("They write `</tool_call>` last."), ""),
+    ],
+)
+def test_findings_in_the_output(fields, reply, codes):
+    assert found(asking(**fields), reply) == codes
+
+
+def test_loop():
+    def after(*results, arguments='{"city":"Paris"}'):
+        call = {"role": "assistant", "tool_calls": [tool_call()]}
+        history = [message for result in results for message in (call, {"role": "tool", "content": result})]
+        return found(asking(user("Weather?"), *history), answering(None, tool_call(arguments)))
+
+    assert after("x", "x") == after("y", "x", "x") == "loop"
+    assert after("x") == after("x", "y") == after("x", "x", arguments='{"city":"Rome"}') == ""
+    in_text = [{"role": "assistant", "content": TAGGED_CALL}, user("Sunny")] * 2
+    assert found(asking(user("Weather?"), *in_text, tools=()), answering(TAGGED_CALL)) == "loop"
+
+
+def test_round_counts_from_an_unknown_server_are_made_up():
+    request, reply = asking(tools=[WEATHER] * 10), answering("I cannot.", tokens=(40, 5))
+    assert (found(request, reply), found(request, reply, VLLM)) == ("", "tools_dropped?")
+
+
+def test_a_marker_named_in_a_sentence_has_not_leaked():
+    assert found(asking(), answering("Qwen uses the <tool_call> tag for that.")) == ""

@@ -1,0 +1,144 @@
+import asyncio
+import gzip
+import ssl
+import threading
+
+import pytest
+import trustme
+import uvloop
+
+from tests.support.servers import CHAT_REPLY, ScriptedUpstream, answer_chat
+from tests.support.sockets import CHAT, STREAM_HEAD, chunk, response
+from turntap.http.client import Client
+from turntap.stacks.fetch import MetadataClient, send_exchange
+from turntap.stacks.upstream import parse_url
+from turntap.wire.exchange import Exchange
+
+
+@pytest.fixture
+def upstream():
+    with ScriptedUpstream() as scripted:
+        yield scripted
+
+
+def with_client(upstream, job):
+    async def run():
+        client = Client(parse_url(upstream.url))
+        try:
+            return await job(client)
+        finally:
+            client.close()
+            await asyncio.sleep(0)
+
+    return uvloop.run(run())
+
+
+def performed(upstream, count=1, deadline=30, **fields):
+    exchanges = [Exchange(path=CHAT, request_body=b"{}", **fields) for _ in range(count)]
+
+    async def in_turn(client):
+        for exchange in exchanges:
+            await send_exchange(client, exchange, deadline)
+
+    with_client(upstream, in_turn)
+    return exchanges
+
+
+def test_requests_share_a_connection_and_gain_no_headers(upstream):
+    assert {each.response_body for each in performed(upstream, 3)} == {CHAT_REPLY}
+    assert len(upstream.peers) == 1
+    assert upstream.requests[2].headers == [f"Host: 127.0.0.1:{upstream.port}", "Content-Length: 2"]
+
+
+def test_a_rewritten_request_is_the_one_sent(upstream):
+    performed(upstream, sent_path="/other", sent_body=b"[]")
+    assert [(sent.path, sent.body) for sent in upstream.requests] == [("/other", b"[]")]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [response(b"{}", headers=["Connection: close"]), response(b"{}") + b"more than was counted"],
+    ids=["announced", "surplus"],
+)
+def test_a_connection_that_cannot_be_trusted_is_not_used_again(upstream, reply):
+    upstream.handler = lambda _, peer: peer.send(reply)
+    assert [(each.ending, each.response_body) for each in performed(upstream, 2)] == [("complete", b"{}")] * 2
+    assert len(upstream.peers) == 2
+
+
+def test_interim_replies_and_trailers_are_no_headers(upstream):
+    early = b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
+    upstream.handler = lambda _, peer: peer.send(
+        early + STREAM_HEAD + chunk(b"a") + b"0\r\nX-Late: 1\r\n\r\n"
+    )
+    [exchange] = performed(upstream)
+    assert (exchange.status, exchange.response_body) == (200, b"a")
+    assert [name for name, _ in exchange.response_headers] == ["Content-Type", "Transfer-Encoding"]
+
+
+def test_a_deadline_cancels_the_request(upstream):
+    cancelled = threading.Event()
+
+    def hang(_, peer):
+        peer.wait_closed()
+        cancelled.set()
+
+    async def job(client):
+        await send_exchange(client, Exchange(path=CHAT), 30)
+        upstream.handler = hang
+        await send_exchange(client, late := Exchange(path=CHAT), 0.1)
+        return late.ending, await asyncio.to_thread(cancelled.wait, 30)
+
+    assert with_client(upstream, job) == ("deadline", True)
+
+
+def test_a_hold_made_while_connecting_lasts(upstream):
+    answered = threading.Event()
+
+    class Receiver(asyncio.Event):
+        def on_head(self, *_):
+            self.set()
+
+        on_end = on_body = on_head
+
+        def on_upload_blocked(self, blocked):
+            pass
+
+    def answer(sent, peer):
+        answer_chat(sent, peer)
+        answered.set()
+
+    async def job(client):
+        transfer = client.send("GET", "/", [], b"", heard := Receiver())
+        transfer.hold(True)
+        await asyncio.to_thread(answered.wait, 30)
+        await send_exchange(client, Exchange(path=CHAT), 30)  # the loop has had its chance to read
+        assert not heard.is_set()
+        transfer.hold(False)
+        await heard.wait()
+
+    upstream.handler = answer
+    with_client(upstream, job)
+
+
+def test_a_certificate_that_is_not_trusted_is_explained():
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
+    with ScriptedUpstream(tls=context) as upstream:
+        [exchange] = performed(upstream)
+    assert (exchange.ending, upstream.requests) == ("unreachable", [])
+    assert "SSL_CERT_FILE" in exchange.fault
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        (response(gzip.compress(b'{"a": 1}', mtime=0), headers=["Content-Encoding: gzip"]), {"a": 1}),
+        (response(b'{"error": "no"}', "404 Not Found"), {}),
+        (response(b"[1]"), {}),
+        (response(b"<html>"), {}),
+    ],
+)
+def test_a_side_route_gives_an_object_or_nothing(upstream, reply, answer):
+    upstream.handler = lambda _, peer: peer.send(reply)
+    assert with_client(upstream, lambda client: MetadataClient(client, [])("/props")) == answer

@@ -1,0 +1,154 @@
+"""Classifying again, with real processes working ahead."""
+
+import os
+import shutil
+import signal
+import sqlite3
+from contextlib import closing, contextmanager
+
+import pytest
+
+from benchmarks.fleet import RECORDING, REPLAY, Fleet
+from tests.support.travel import contents
+from turntap.index import backlog, worker_pool
+from turntap.index.open_store import open_store
+from turntap.store import database
+from turntap.store.recorder import Recorder
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    db, fleet = tmp_path_factory.mktemp("fleet") / "turntap.db", Fleet()
+    with open_store(db, print, create=True), Recorder(db, print) as recorder:
+        fleet.introduce(recorder)
+        assert all(map(recorder.whole, fleet.night(150)))
+    return db, contents(db)
+
+
+@pytest.fixture
+def expected(original, db, monkeypatch, interruptible):
+    """The database is as an older classifier left it, and is large enough for a crew."""
+    shutil.copy(original[0], db)
+    with closing(sqlite3.connect(db)) as connection:
+        connection.executescript("UPDATE state SET value = 0 WHERE name = 'classifier'; DROP TABLE link_keys")
+    for name, value in (("BATCH", 40), ("WORTH_A_CREW", 50), ("usable_cores", lambda: 2)):
+        monkeypatch.setattr(backlog, name, value)
+    return original[1]
+
+
+@pytest.fixture
+def crews(monkeypatch):
+    made = []
+    monkeypatch.setattr(backlog, "Crew", lambda *given: made.append(worker_pool.Crew(*given)) or made[-1])
+    return made
+
+
+def classify(db, after_first_batch=lambda: None):
+    """Returns the total that was announced, and the steps."""
+    told = []
+
+    def advance(steps):
+        told.append(steps)
+        if len(told) == 2:
+            after_first_batch()
+
+    @contextmanager
+    def progress(total):
+        told.append(total)
+        yield advance
+
+    with open_store(db, print, progress=progress):
+        return told[0], told[1:]
+
+
+def test_the_crew_does_all_the_judging_and_finds_what_one_process_did(db, expected, monkeypatch):
+    monkeypatch.setattr(worker_pool, "assess_batch", lambda *_: pytest.fail("This process judged a batch."))
+    total, steps = classify(db)
+    assert total == sum(steps) == len(expected["exchanges"])
+    assert contents(db) == expected
+
+
+def test_an_interruption_keeps_what_was_done(db, expected, crews):
+    with pytest.raises(KeyboardInterrupt):
+        classify(db, lambda: signal.raise_signal(signal.SIGINT))
+    assert [process.poll() for process in crews[0].processes] == [-signal.SIGKILL] * 2
+    assert classify(db)[0] == len(expected["exchanges"]) - backlog.BATCH
+    assert contents(db) == expected
+
+
+@pytest.mark.parametrize("killed", [1, 2])
+def test_a_process_that_dies_is_done_without(db, expected, crews, killed):
+    classify(db, lambda: [os.kill(process.pid, signal.SIGKILL) for process in crews[0].processes[:killed]])
+    assert contents(db) == expected
+
+
+def test_another_process_may_take_over_midway(db, expected):
+    classify(db, lambda: contents(db))
+    assert contents(db) == expected
+
+
+def test_it_takes_the_work_back_from_a_process_that_stops(db, expected, monkeypatch):
+    def another_does_a_batch():
+        with pytest.raises(KeyboardInterrupt):
+            classify(db, lambda: signal.raise_signal(signal.SIGINT))
+
+    monkeypatch.setattr(backlog, "_STALLED", 0.3)
+    total, steps = classify(db, another_does_a_batch)
+    assert sum(steps) == total - backlog.BATCH
+    assert contents(db) == expected
+
+
+def test_large_bodies_make_small_batches(db, expected, monkeypatch):
+    monkeypatch.setattr(backlog, "usable_cores", lambda: 1)
+    for module in (worker_pool, backlog):
+        monkeypatch.setattr(module, "MOST_BYTES", 50_000)
+    total, steps = classify(db)
+    assert (sum(steps), max(steps) < backlog.BATCH / 2) == (total, True)
+    assert contents(db) == expected
+
+
+def test_a_damaged_body_costs_one_exchange(db, expected, cli):
+    with closing(sqlite3.connect(db)) as connection, connection:
+        connection.execute(
+            "UPDATE chunks SET data = x'00' WHERE id = (SELECT max(response_body) FROM exchanges)"
+        )
+    result = cli("report", "--format", "json")
+    assert (result.status, result.json["unclassified"], "Traceback" in result.err) == (0, 1, False)
+
+
+def test_what_waits_behind_a_lock_is_told_of(db, expected, cli, monkeypatch):
+    with pytest.raises(KeyboardInterrupt):
+        classify(db, lambda: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(database, "LOCK_WAIT", 0.05)
+    monkeypatch.setattr(backlog, "usable_cores", lambda: 1)
+    with closing(sqlite3.connect(db)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        warnings = cli("report", "--format", "json").json["warnings"]
+        waiting = sum(int(each["detail"].split()[0]) for each in warnings if each["code"] == "waiting")
+        assert waiting == len(expected["exchanges"]) - backlog.BATCH
+        for command in ("report", "diagnose"):
+            result = cli(command, REPLAY)
+            assert ("INCOMPLETE" in result.out + result.err, "empty" in result.out + result.err) == (
+                True,
+                False,
+            )
+
+
+def test_what_was_judged_ahead_is_dropped_when_more_is_learned(db, expected):
+    def learn():
+        with closing(sqlite3.connect(db)) as connection, connection:
+            connection.execute("UPDATE lookups SET asked = asked + 1, stack = replace(stack, '0.10.2', '9')")
+
+    classify(db, learn)
+    turns = [turn for turn in contents(db)["turns"].values() if turn.run == RECORDING]
+    assert 0 < sum(turn.stack.version != "9" for turn in turns) <= backlog.BATCH
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_the_command_line_tells_of_it_and_of_an_interruption(cli, expected, monkeypatch, stop):
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr(backlog.Deriver, "add", lambda *_: signal.raise_signal(stop))
+        stopped = cli("runs")
+    assert (stopped.status, stopped.out) == (3, "")
+    assert stopped.err.endswith("Interrupted. Nothing is lost: the next command goes on from here.\n")
+    assert cli("runs").err == f"{len(expected['exchanges'])} exchanges are waiting to be classified.\n"

@@ -1,0 +1,106 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.support.episodes import episode, turn
+from tests.support.servers import stored
+from turntap import classify
+from turntap.classify.stack_info import StackInfo
+from turntap.index import classifier
+from turntap.index.open_store import open_store
+
+
+def records(store):
+    store.catch_up()
+    return [each.record() for each in store.turns()]
+
+
+def test_a_new_classifier_derives_everything_again(recorder, db, monkeypatch):
+    judge = classifier.judge
+    with recorder() as writing:
+        for exchange in episode("r", 4):
+            writing.whole(exchange)
+    with open_store(db, print) as store:
+        before = records(store)
+
+    def reworded(*arguments):
+        reading = judge(*arguments)
+        return replace(reading, verdict=replace(reading.verdict, evidence="New words."))
+
+    monkeypatch.setattr(classifier, "judge", reworded)
+    warnings = []
+    for version, expected in ((0, before), (1, [each | {"evidence": "New words."} for each in before])):
+        monkeypatch.setattr(classify, "VERSION", classify.VERSION + version)
+        with open_store(db, warnings.append) as store:
+            assert records(store) == expected
+    assert warnings == ["Classifying 4 exchanges again, as this version reads them differently."]
+
+
+def test_a_recorder_that_outlives_an_upgrade_leaves_classifying_to_the_new_version(
+    recorder, store, db, warnings, monkeypatch
+):
+    def upgraded():
+        with monkeypatch.context() as later:
+            later.setattr(classify, "VERSION", classify.VERSION + 1)
+            with open_store(db, warnings.append) as newer:
+                return records(newer)
+
+    with recorder() as writing:
+        for number, exchange in enumerate(episode("r", 3), 1):
+            writing.whole(exchange)
+            store.catch_up()
+            assert len(upgraded()) == number
+    assert len(warnings) == 1
+
+
+def test_it_leaves_a_late_look_up_to_the_new_version_too(recorder, store, db, monkeypatch):
+    with recorder() as writing:
+        writing.whole(turn(lookup="late"))
+        store.catch_up()
+        with monkeypatch.context() as later:
+            later.setattr(classify, "VERSION", classify.VERSION + 1)
+            with open_store(db, print):
+                writing.lookup("late", "u", "m", 0.0, StackInfo(name="vllm"))
+        assert records(store)[0]["stack"] == "unknown"
+    monkeypatch.setattr(classify, "VERSION", classify.VERSION + 1)
+    with open_store(db, print) as newer:
+        assert records(newer)[0]["stack"] == "vllm"
+
+
+def test_links_do_not_depend_on_which_recorder_took_a_turn(recorder, store, monkeypatch):
+    monkeypatch.setattr("turntap.index.spool_reader._BATCH_SIZE", 4000)
+    with recorder() as one, recorder() as other:
+        for number, exchange in enumerate(episode("r", 12)):
+            (one if number % 4 else other).whole(exchange)
+    found = records(store)
+    assert [each["episode"] for each in found] == [found[0]["id"]] * 12
+
+
+def test_a_late_look_up_names_the_stack(recorder, store):
+    with recorder() as writing:
+        writing.whole(turn(lookup="late"))
+        assert records(store)[0]["stack"] == "unknown"
+        writing.lookup("late", "u", "m", 0.0, StackInfo(name="vllm", version="1"))
+        assert records(store)[0]["stack"] == "vllm"
+
+
+@pytest.mark.parametrize("fails_on_revision", [False, True])
+def test_a_fault_in_the_classifier_is_counted_and_holds_nothing_up(
+    recorder, store, db, monkeypatch, fails_on_revision
+):
+    judge = classifier.judge
+
+    def faulty(exchange, stack):
+        if exchange.run == "bad" and (stack or not fails_on_revision):
+            raise KeyError("a bug")
+        return judge(exchange, stack)
+
+    monkeypatch.setattr(classifier, "judge", faulty)
+    with recorder() as writing:
+        writing.whole(turn("bad", lookup="late"))
+        store.catch_up()
+        writing.lookup("late", "u", "m", 0.0, StackInfo())
+        writing.whole(turn("good"))
+    assert records(store)[-1]["run"] == "good"
+    assert [(run.name, run.unclassified) for run in store.runs()] == [("bad", 1), ("good", 0)]
+    assert len(stored(db)) == 2

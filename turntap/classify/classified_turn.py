@@ -1,0 +1,140 @@
+"""A turn as it is listed, counted and shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.verdict import ANSWERED, ATTEMPTED_CALL, Blame, Finding, FindingCode, Outcome
+from turntap.wire.neutral import Json, ToolCall
+
+_HIDE_THE_MODEL = (FindingCode.TOOLS_DROPPED, FindingCode.PROMPT_TRUNCATED)
+
+
+def retry_window(gap: float) -> float:
+    """How long after a failure a retry is still expected, given the wait before that attempt."""
+    return max(120.0, 2.5 * gap)
+
+
+@dataclass(slots=True, kw_only=True)
+class ClassifiedTurn:
+    """The verdict is that of the last attempt that the model answered, or else of the last."""
+
+    id: str
+    run: str
+    arm: str
+    episode: str
+    upstream: str = ""
+    model: str = ""
+    stack: StackInfo
+    channel: str = "native"
+    api: str = "chat"
+
+    outcome: Outcome
+    cause: str | None = None
+    blame: Blame | None = None
+    evidence: str = ""
+    guess: bool = False
+    provisional: bool = False  # a retry may still come
+    attempt_outcomes: Sequence[str] = ()
+    calls: Sequence[ToolCall] = ()
+    valid: bool | None = None
+    dialect: str | None = None
+    findings: Sequence[Finding] = ()
+    tools_sent: bool = False
+    offered: bool = False
+    faithful: bool = False
+
+    link: str | None = None  # how it was joined to its episode; None for an episode's first turn
+    link_certain: bool = True
+    source_turn: str | None = None
+    repeat: int | None = None
+
+    streamed: bool = False
+    started: float = 0.0  # the first attempt's start, in Unix seconds
+    latency: float = 0.0  # seconds that the deciding attempt took
+    first_token: float | None = None  # seconds to the first byte of a streamed reply's body
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
+
+    @property
+    def measurable(self) -> bool:
+        """The model was offered tools, and saw them with its whole prompt, as far as we know."""
+        return self.offered and not any(finding.code in _HIDE_THE_MODEL for finding in self.findings)
+
+    @property
+    def counted(self) -> bool:
+        """It counts toward the model's rates."""
+        return self.outcome in ANSWERED and self.measurable
+
+    @property
+    def attempted_call(self) -> bool:
+        return self.outcome in ATTEMPTED_CALL
+
+    def record(self) -> Json:
+        """The public fields, as `turns` prints them."""
+        stack = self.stack
+        return {
+            "id": self.id,
+            "run": self.run,
+            "arm": self.arm,
+            "episode": self.episode,
+            "model": self.model,
+            "stack": stack.name,
+            "stack_version": stack.version,
+            "channel": self.channel,
+            "outcome": self.outcome,
+            "cause": self.cause,
+            "blame": self.blame,
+            "attempts": len(self.attempt_outcomes),
+            "attempt_outcomes": list(self.attempt_outcomes),
+            "calls": [
+                {
+                    "name": c.name,
+                    "arguments": c.arguments,
+                    "errors": list(c.errors),
+                    "repairs": list(c.repairs),
+                }
+                for c in self.calls
+            ],
+            "valid": self.valid,
+            "findings": [finding.code for finding in self.findings],
+            "source_turn": self.source_turn,
+            "repeat": self.repeat,
+            "dialect": self.dialect,
+            "evidence": self.evidence,
+            "finding_evidence": {finding.code.value: finding.evidence for finding in self.findings},
+            "guess": self.guess or any(finding.guess for finding in self.findings),
+            "provisional": self.provisional,
+            "counted": self.counted,
+            "link": self.link,
+            "link_certain": self.link_certain,
+            "api": self.api,
+            "upstream": self.upstream,
+            "tool_parser": stack.tool_parser,
+            "takes_tools": stack.takes_tools,
+            "template_hash": stack.template_hash,
+            "quantisation": stack.quantisation,
+            "context_size": stack.context_size,
+            "streamed": self.streamed,
+            "started": self.started,
+            "latency": self.latency,
+            "first_token": self.first_token,
+            "prompt_tokens": self.prompt_tokens,
+            "output_tokens": self.output_tokens,
+        }
+
+
+@dataclass(frozen=True)
+class TurnFilter:
+    """A turn must match one value of each field that has any."""
+
+    outcomes: tuple[Outcome, ...] = ()
+    findings: tuple[FindingCode, ...] = ()
+    episodes: tuple[str, ...] = ()  # ids, or their starts
+
+    def accepts(self, turn: ClassifiedTurn) -> bool:
+        return (
+            (not self.outcomes or turn.outcome in self.outcomes)
+            and (not self.findings or any(finding.code in self.findings for finding in turn.findings))
+            and (not self.episodes or turn.episode.startswith(self.episodes))
+        )

@@ -1,0 +1,44 @@
+"""Verdicts in words and colours, the same wherever they are shown."""
+
+from collections.abc import Sequence
+
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.verdict import Outcome
+from turntap.text import duration, one_line
+from turntap.wire.neutral import ToolCall
+
+COLOURS = {
+    Outcome.NATIVE_CALL: "green",
+    Outcome.TEXT_CALL: "cyan",
+    Outcome.MALFORMED_CALL: "yellow",
+    Outcome.NO_CALL: "default",
+    Outcome.EMPTY: "magenta",
+    Outcome.REJECTION: "red",
+    Outcome.SERVER_ERROR: "red",
+    Outcome.TIMEOUT: "red",
+    Outcome.CANCELLED: "magenta",
+    Outcome.RETRY_EXHAUSTION: "red",
+}
+SHORT_ID = 10
+_ANSI = {"red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36, "default": 39}
+
+
+def describe_calls(calls: Sequence[ToolCall]) -> str:
+    return ", ".join(call.name + (f" ({', '.join(call.errors)})" if call.errors else "") for call in calls)
+
+
+def describe_turn(turn: ClassifiedTurn) -> str:
+    """The tools called, and whatever went wrong."""
+    parts = [describe_calls(turn.calls), turn.cause, *(finding.code for finding in turn.findings)]
+    if len(turn.attempt_outcomes) > 1:
+        parts.append(f"{len(turn.attempt_outcomes)} attempts" + (" so far" if turn.provisional else ""))
+    return one_line(", ".join(dict.fromkeys(filter(None, parts))), 120)
+
+
+def turn_line(turn: ClassifiedTurn, *, colour: bool) -> str:
+    """A line that needs no others to line up with, so that turns can be printed as they come."""
+    outcome = f"{turn.outcome:<16}"
+    if colour:
+        outcome = f"\x1b[{_ANSI[COLOURS[turn.outcome]]}m{outcome}\x1b[0m"
+    model = one_line(turn.model, 40) or "-"
+    return f"{turn.id[:SHORT_ID]}  {outcome} {duration(turn.latency):>8}  {model}  {describe_turn(turn)}".rstrip()

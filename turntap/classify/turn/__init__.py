@@ -1,0 +1,1 @@
+"""Classifies one exchange by itself."""

@@ -1,0 +1,1 @@
+"""Reads the spool and classifies it. It is the only writer of verdicts."""

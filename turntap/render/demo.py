@@ -1,0 +1,73 @@
+"""The demo's narration. Every figure in it is read from the runs."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from shlex import quote
+
+from rich.console import Console
+
+from turntap.analysis.group import ReportGroup
+from turntap.analysis.rates import percent
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.verdict import FindingCode, Outcome
+from turntap.render.diagnosis import print_diagnoses, print_verification
+from turntap.render.notes import print_note
+from turntap.render.report import print_summary
+from turntap.text import counted, printable
+from turntap.workflows.demo.story import Step
+
+
+def print_opening(console: Console, stacks: Iterable[StackInfo]) -> None:
+    servers = " and ".join(f"{stack.name} {stack.version}" for stack in stacks)
+    print_note(
+        console,
+        f"The two upstreams here are a recording of real {servers}, both serving SmolLM2-1.7B. "
+        "The proxy, the classifier and the replays run now.",
+    )
+
+
+def print_step(console: Console, number: int, step: Step) -> None:
+    console.print(f"\n{number}. {step.title}", style="bold")
+    console.print(f"$ {step.command}\n", style="dim")
+    if step.report:
+        print_summary(console, step.report)
+        console.print()
+        print_note(
+            console, " ".join(sentence for group in step.report.groups for sentence in _lessons(group))
+        )
+    if step.diagnoses:
+        print_diagnoses(console, step.diagnoses)
+    if step.verification:
+        console.print()
+        print_verification(console, step.verification)
+
+
+def print_closing(console: Console, db: Path | None) -> None:
+    if db is None:
+        console.print(
+            "\nNothing was kept. To look through these runs: turntap demo --db demo.db", style="dim"
+        )
+    else:
+        console.print()
+        print_note(
+            console,
+            "The runs are kept. Their times are the playback's, and to send them again takes a real server: "
+            "name it and its model with --to and --model.",
+            "dim",
+        )
+        console.print(printable(f"Try: turntap turns --db {quote(str(db))}"), style="dim", soft_wrap=True)
+
+
+def _lessons(group: ReportGroup) -> Iterator[str]:
+    if refused := group.outcomes[Outcome.REJECTION]:
+        yield f"The server refused {refused} of {counted(group.turns, 'request')}."
+    if dropped := group.findings.get(FindingCode.TOOLS_DROPPED):
+        yield f"The server answered 200, but left the tools out of {counted(dropped, 'prompt')} (tools_dropped)."
+    if group.fidelity is None and group.naive:
+        naive = percent(group.naive.episode_mean)
+        yield f"A naive score says {naive}. The model never saw the tools, so turntap says: not measured."
+    elif group.fidelity and group.call_validity:
+        yield (
+            f"On the {group.channel} channel the model called an offered tool in {group.fidelity.successes} of "
+            f"{counted(group.fidelity.turns, 'turn')}, and {group.call_validity.successes} of those calls were valid."
+        )
