@@ -1,9 +1,10 @@
-"""Starting each proxy, and reading what its whole process tree has used. Needs Linux."""
+"""Starts each proxy of the benchmarks, and reads what its whole process tree has used. Needs Linux."""
 
 import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,7 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.traffic import API_KEY
-from tests.support.servers import TURNTAP
 from tests.support.sockets import free_port
 
 _PEERS = Path(os.environ.get("TURNTAP_PEERS", Path.home() / ".cache" / "turntap-bench"))
@@ -19,8 +19,11 @@ PROGRAMS = {
     "nginx": shutil.which("nginx") or shutil.which("/usr/sbin/nginx"),
     "mitmproxy": shutil.which(_PEERS / "mitmproxy/bin/mitmdump"),
     "LiteLLM": shutil.which(_PEERS / "litellm/bin/litellm"),
-    "turntap": TURNTAP[0],
+    "aiohttp": sys.executable,
+    "turntap": sys.executable,
 }
+BASELINE = "turntap, baseline"
+"""The name of another checkout of turntap, to compare a change with."""
 _OFFLINE = {"LITELLM_TELEMETRY": "False", "DO_NOT_TRACK": "1"} | {
     f"LITELLM_LOCAL_{data}": "True"
     for data in (
@@ -66,6 +69,11 @@ def _litellm(folder: Path, upstream: int, port: int) -> str:
     return f"--config litellm.yaml --host 127.0.0.1 --port {port}"
 
 
+def _aiohttp(folder: Path, upstream: int, port: int) -> str:
+    shutil.copy(Path(__file__).with_name("aiohttp_forwarder.py"), folder)
+    return f"aiohttp_forwarder.py {upstream} {port}"
+
+
 def _turntap(folder: Path, upstream: int, port: int) -> str:
     return f"-m turntap serve --upstream http://127.0.0.1:{upstream} --port {port} --run r --db turntap.db"
 
@@ -74,12 +82,15 @@ _ARGUMENTS: dict[str, Callable[[Path, int, int], str]] = {
     "nginx": _nginx,
     "mitmproxy": _mitmproxy,
     "LiteLLM": _litellm,
+    "aiohttp": _aiohttp,
     "turntap": _turntap,
 }
 
 
 class Contender:
-    def __init__(self, name: str, folder: Path, upstream: int) -> None:
+    """One running proxy. With `checkout`, turntap is imported from that folder."""
+
+    def __init__(self, name: str, folder: Path, upstream: int, checkout: Path | None) -> None:
         self.name, self.port, self.database = name, free_port(), folder / "turntap.db"
         self._log = folder / "log"
         command = [str(PROGRAMS[name]), *_ARGUMENTS[name](folder, upstream, self.port).split()]
@@ -87,7 +98,7 @@ class Contender:
             self.process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env=os.environ | _OFFLINE,
+                env=os.environ | _OFFLINE | ({"PYTHONPATH": str(checkout)} if checkout else {}),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -136,9 +147,9 @@ class Contender:
 
 
 @contextmanager
-def started(name: str, upstream: int) -> Iterator[Contender]:
+def started(name: str, upstream: int, checkout: Path | None = None) -> Iterator[Contender]:
     with TemporaryDirectory() as folder:
-        contender = Contender(name, Path(folder), upstream)
+        contender = Contender(name, Path(folder), upstream, checkout)
         try:
             contender.wait_until_listening()
             yield contender

@@ -12,11 +12,12 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import ExitStack
+from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
 from benchmarks import traffic
-from benchmarks.contenders import PROGRAMS, Contender, print_table, started
+from benchmarks.contenders import BASELINE, PROGRAMS, Contender, print_table, started
 from tests.support.sockets import connect
 from turntap.index.open_store import open_store
 
@@ -78,13 +79,16 @@ def check_recording(turntap: Contender, sent: int) -> None:
             raise RuntimeError(f"turntap stored {stored} valid calls of {sent}.")
 
 
-def compare(names: list[str], rounds: int) -> None:
+def compare(names: list[str], rounds: int, baseline: Path | None) -> None:
     noise = random.Random(0)
     results: dict[tuple[str, str], list[Round]] = defaultdict(list)
     turns: dict[str, int] = defaultdict(int)
     with ExitStack() as stack:
         upstream = stack.enter_context(traffic.upstream())
         contenders = {name: stack.enter_context(started(name, upstream)) for name in names}
+        if baseline:
+            contenders[BASELINE] = stack.enter_context(started("turntap", upstream, baseline.absolute()))
+            names = list(contenders)
         warm_up = [*traffic.episode(traffic.SMALL, 0), *traffic.episode(traffic.AGENT._replace(turns=3), 0)]
         for each in contenders.values():
             measure(each.port, each, warm_up, math.inf)
@@ -117,11 +121,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", nargs="+", choices=list(PROGRAMS), default=list(PROGRAMS))
+    parser.add_argument(
+        "--baseline", type=Path, help="another checkout of turntap, to measure in the same run"
+    )
     options = parser.parse_args()
+    if options.baseline and not (options.baseline / "turntap" / "__main__.py").is_file():
+        parser.error(f"{options.baseline} is not a checkout of turntap")
     for name in options.only:
         if not PROGRAMS[name]:
             print(f"{name} is not installed, and is left out. See benchmarks/proxy_peers.sh.")
-    compare([name for name in options.only if PROGRAMS[name]], options.rounds)
+    compare([name for name in options.only if PROGRAMS[name]], options.rounds, options.baseline)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+"""The entry point of the `turntap` command."""
+
 import sys
 
 

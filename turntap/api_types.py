@@ -1,4 +1,4 @@
-"""What the Python API returns. Fields may be added; none is removed or changes its meaning."""
+"""The records that the Python API returns. Fields may be added; none is removed or changes its meaning."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
+    """A running proxy, as `record` yields it."""
+
     url: str
     """The base URL for Anthropic and Ollama clients."""
     openai_url: str
@@ -17,6 +19,8 @@ class Recording:
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
+    """One tool call that the model made."""
+
     name: str
     arguments: dict[str, Any] | None
     """None where they are not a JSON object."""
@@ -26,6 +30,8 @@ class Call:
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
+    """What became of one request, and whose fault a failure is."""
+
     outcome: str
     cause: str | None
     blame: str | None
@@ -38,6 +44,8 @@ class Verdict:
 
 @dataclass(frozen=True, kw_only=True)
 class Turn(Verdict):
+    """A recorded turn, with its verdict."""
+
     id: str
     run: str
     arm: str

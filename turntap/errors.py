@@ -1,4 +1,4 @@
-"""Failures that reach the user as one line: what happened, then what to do."""
+"""The errors that reach the user as one line: what happened, then what to do."""
 
 
 class TurntapError(Exception):
@@ -14,4 +14,4 @@ class InputError(TurntapError):
 
 
 class UnfinishedError(TurntapError):
-    """The input was fine, and the job could not be finished."""
+    """The input was fine, but the job could not be finished."""

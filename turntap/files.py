@@ -1,4 +1,4 @@
-"""Reading the files that users write."""
+"""Reads the text, TOML and JSON files that users write, with a clear error for each mistake."""
 
 import json
 import re
@@ -28,12 +28,12 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_json_values(path: Path) -> list[Any]:
-    """The values in a file of JSON or JSON Lines."""
+    """Return the values in a file of JSON or JSON Lines."""
     text, decoder = read_text(path), json.JSONDecoder()
-    values, at = [], 0
+    values, position = [], 0
     try:
-        while found := _NOT_SPACE.search(text, at):
-            value, at = decoder.raw_decode(text, found.start())
+        while found := _NOT_SPACE.search(text, position):
+            value, position = decoder.raw_decode(text, found.start())
             values.append(value)
     except json.JSONDecodeError as error:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Making other people's text safe and short enough to show."""
+"""Formats text for people, and makes a user's or a model's text safe and short enough to show."""
 
 import re
 
@@ -10,39 +10,40 @@ _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def printable(text: str) -> str:
-    """Spell out whatever a terminal would obey. Tabs and line feeds stay."""
+    """Escape the control characters that a terminal would obey. Tabs and line feeds stay."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: str, width: int = 200) -> str:
-    """Printable text on a single line of at most `width` characters."""
+    """Return printable text on a single line of at most `width` characters."""
     line = printable(" ".join(text[: width * 4].split()))
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
 
 
 def counted(number: int, noun: str) -> str:
-    """`1 turn`, `1,200 turns`."""
+    """Return a number with its noun: `1 turn`, `1,200 turns`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def json_text(value: object, *, indent: bool = False) -> str:
-    """JSON that is safe to print: it reads back the same, with nothing in it that a terminal would obey."""
+    """Return JSON that is safe to print: it reads back the same, and holds no control characters."""
     encoded = orjson.dumps(value, option=orjson.OPT_INDENT_2 if indent else 0).decode()
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded)
 
 
 def spreadsheet_text(text: str) -> str:
-    """A cell that no spreadsheet takes for a formula."""
+    """Return a cell that no spreadsheet takes for a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def markdown_text(text: str, width: int = 200) -> str:
-    """One line that Markdown shows as it is, also in a table."""
+    """Return one line that Markdown shows as it is, also in a table."""
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line(text, width))
 
 
 def duration(seconds: float) -> str:
+    """Return a time in its handiest unit: `55 ms`, `1.5 s`, `3.0 min`."""
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
