@@ -18,6 +18,9 @@ OPENING = """\
 and their choices. Later versions may add commands, options and fields. They remove and rename none. Tables, Markdown
 and messages are for people, and may change.
 
+Every command takes `--verbose`, before its name or among its own flags, and then writes a debug log to stderr.
+`TURNTAP_LOG=debug` does the same, and `TURNTAP_LOG=info` logs only rare events. The log holds no credentials.
+
 | exit status | meaning |
 |---|---|
 | 0 | Done. `run` gives its command's status. |

@@ -3,7 +3,10 @@
 from collections import defaultdict
 from pathlib import Path
 
+import typer
+
 from tests.support.commands import COMMANDS, LISTING, formats, options
+from turntap.cli.app import app
 
 PINNED = Path(__file__).parent / "contract"
 KINDS = {str: "text", int: "number", float: "number", bool: "bool", list: "list", dict: "object"}
@@ -48,7 +51,7 @@ def gather_shapes(path, value, shapes):
 
 
 def test_the_flags():
-    found = {}
+    found = {"turntap": set(options(typer.main.get_command(app)))}
     for name, command in COMMANDS.items():
         words = {flag for each in options(command).values() for flag in (*each.opts, *each.secondary_opts)}
         words |= {f"${each.envvar}" for each in command.params if each.envvar}

@@ -34,7 +34,7 @@ from turntap.cli import (
     ui,
 )
 from turntap.cli.output import tell
-from turntap.cli.usage import Command, explain
+from turntap.cli.usage import Command, Verbose, explain
 from turntap.errors import InputError, TurntapError
 from turntap.version import __version__
 
@@ -92,6 +92,7 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     pass
 

@@ -2,16 +2,39 @@
 
 import inspect
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
+from turntap.log import configure_log
+
 EXAMPLE = "Example: "
+_VERBOSE_HELP = "Write a debug log to stderr, as TURNTAP_LOG=debug does."
+
+
+def _remember_verbose(ctx: typer.Context, given: bool) -> None:
+    if given:
+        ctx.meta["verbose"] = True  # turntap and its command share one `meta`
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option("--verbose", callback=_remember_verbose, expose_value=False, help=_VERBOSE_HELP),
+]
 
 
 class Command(TyperCommand):
     """Help without Python's types or a range's algebra, and with an example that can be copied whole."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        """Accept turntap's own --verbose among this command's flags too."""
+        verbose = [each for each in ctx.find_root().command.params if each.name == "verbose"]
+        return [*super().get_params(ctx), *verbose]
+
+    def invoke(self, ctx: Any) -> Any:
+        configure_log(verbose="verbose" in ctx.meta)
+        return super().invoke(ctx)
 
     def paragraphs(self) -> list[str]:
         return [" ".join(each.split()) for each in inspect.cleandoc(self.help or "").split("\n\n")]
@@ -34,7 +57,8 @@ class Command(TyperCommand):
                 else:
                     formatter.write_text(paragraph)
         with formatter.section("Arguments and options"):
-            formatter.write_dl([*self.parameters(), ("-h, --help", "Show this message and exit.")])
+            common = [("--verbose", _VERBOSE_HELP), ("-h, --help", "Show this message and exit.")]
+            formatter.write_dl([*self.parameters(), *common])
 
 
 def explain(mistake: typer.TyperException) -> str:
