@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from turntap.wire.encoding import MAX_BODY, decompress
-from turntap.wire.values import TooBigError, UnreadableError
+from turntap.wire.json_values import TooBigError, UnreadableError
 
 TEXT = random.Random(0).randbytes(300_000).hex().encode()
 CODINGS = [

@@ -1,7 +1,7 @@
 import pytest
 
 from turntap.wire.glance import peek_model
-from turntap.wire.neutral import Api
+from turntap.wire.types import Api
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from turntap.wire.neutral import Tool
 from turntap.wire.tools import read_call, read_tools
+from turntap.wire.types import Tool
 
 SCHEMA = {"type": "object", "properties": {}}
 PLAIN = {"name": "f", "description": "d", "parameters": SCHEMA}

@@ -3,7 +3,7 @@
 from shlex import quote
 
 from turntap.text import json_text, printable
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 
 def curl_command(url: str, body: Json, *, needs_key: bool = False) -> str:

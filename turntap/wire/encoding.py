@@ -7,7 +7,7 @@ import brotli
 import zstandard
 
 from turntap.http.headers import Headers, header
-from turntap.wire.values import TooBigError, UnreadableError
+from turntap.wire.json_values import TooBigError, UnreadableError
 
 MAX_BODY = 64 * 2**20
 _MAX_CODINGS = 4

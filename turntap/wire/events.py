@@ -7,8 +7,8 @@ from enum import Enum, auto
 
 import orjson
 
-from turntap.wire.neutral import Json
-from turntap.wire.values import TooBigError, UnreadableError, parse
+from turntap.wire.json_values import TooBigError, UnreadableError, parse_json
+from turntap.wire.types import Json
 
 
 class Signal(Enum):
@@ -121,7 +121,7 @@ def _event(name: bytes, payload: bytes) -> Event | None:
     if not payload.endswith(b"}"):  # a failed parse is slow
         return Signal.GARBLED
     try:
-        event: Json = parse(payload)
+        event: Json = parse_json(payload)
     except TooBigError:
         return Signal.TOO_DEEP
     except UnreadableError:

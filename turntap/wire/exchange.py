@@ -1,13 +1,16 @@
-"""The primary record: one HTTP request and what came back."""
+"""The `Exchange`, turntap's primary record: one HTTP request and what came back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypedDict
 
 from turntap.http.headers import Headers
 
 
 class Ending(StrEnum):
+    """How an exchange ended, as far as HTTP can tell."""
+
     COMPLETE = "complete"
     CLIENT_LEFT = "client_left"
     UPSTREAM_CUT = "upstream_cut"  # the connection broke before the reply was whole, or before it began
@@ -18,9 +21,27 @@ class Ending(StrEnum):
     REFUSED = "refused"  # turntap answered by itself, and nothing was forwarded
 
 
+class Notes(TypedDict, total=False):
+    """Facts about an exchange that its bytes cannot tell. The keys are stored, and an import may bring others."""
+
+    cause: str  # why turntap refused the request: the code of a cause
+    reply_truncated: bool  # the reply was too large, and only its start was kept
+    response_id: str  # the id that a live channel gave the client, in place of the stack's
+    model: str  # the model that a replay chose, which names its arm
+    lost: Sequence[str]  # the parts of the request that its channel or translation could not carry
+    node: str  # the Ray node that sent it
+    template: str | None  # the hash of the chat template that the raw channel rendered
+    wording: str  # the hash of the wording of a channel's instructions
+    case: dict[str, Any]  # the answer key of a suite's case
+    redacted: bool  # an export masked its content
+
+
 @dataclass(slots=True, kw_only=True)
 class Exchange:
-    """Bodies are as sent, less chunked framing and still compressed. Times are Unix seconds."""
+    """One request and its reply, with where and when they went.
+
+    Bodies are as sent, less chunked framing and still compressed. Times are Unix seconds.
+    """
 
     id: str = ""
     run: str = ""
@@ -54,10 +75,48 @@ class Exchange:
     arm: str | None = None  # set by a replay; otherwise derived
     source_turn: str | None = None
     repeat: int | None = None
-    notes: dict[str, Any] = field(default_factory=dict)  # other facts that the bytes cannot tell
+    notes: Notes = field(default_factory=Notes)
+
+    @property
+    def upstream_path(self) -> str:
+        """The path that the stack got, rewritten or not."""
+        return self.sent_path or self.path
+
+    @property
+    def upstream_body(self) -> bytes:
+        """The body that the stack got. Only one that was not rewritten can be compressed."""
+        return self.request_body if self.sent_body is None else self.sent_body
 
     def note_arrival(self, data: bytes, now: float) -> None:
+        """Update the reply's times and its count of reads, for a piece of its body that came at `now`."""
         if data:
             self.first_byte = self.first_byte or now
             self.last_byte = now
             self.reads += 1
+
+
+_ERROR_PHRASES = {
+    Ending.CLIENT_LEFT: (
+        *("client disconnected", "reset by client"),  # mitmproxy 12
+        "err_aborted",  # Chrome
+    ),
+    Ending.UNREACHABLE: (
+        *("connect call failed", "name or service not known", "nodename nor servname", "name resolution"),
+        *("is unreachable", "no route to host", "certificate verify failed", "tls handshake", "speak tls"),
+        *("err_connection_refused", "err_connection_timed_out", "err_name_not_resolved", "err_cert_"),
+        *("err_ssl_", "err_address_unreachable", "err_internet_disconnected"),
+    ),
+    Ending.NOT_CAPTURED: ("connection killed", "err_blocked_by"),  # by mitmproxy's user, or by the browser
+}
+
+
+def infer_ending(error: str) -> Ending:
+    """Tell how an exchange ended from the error message of mitmproxy or a browser that captured it."""
+    error = error.lower()
+    for ending, phrases in _ERROR_PHRASES.items():
+        if any(phrase in error for phrase in phrases):
+            return ending
+    return Ending.UPSTREAM_CUT
+
+
+ending_of = infer_ending  # SHIM

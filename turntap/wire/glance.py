@@ -3,7 +3,7 @@
 import re
 
 from turntap.wire.apis import read_request
-from turntap.wire.neutral import Api
+from turntap.wire.types import Api
 
 _MODEL = re.compile(rb'"model"\s*:\s*"([^"]{0,256})')
 

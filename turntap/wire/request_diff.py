@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import orjson
 from xxhash import xxh3_64_intdigest
 
-from turntap.wire.neutral import Json, Request
+from turntap.wire.types import Json, Request
 
 _PER_REQUEST_FIELDS = frozenset({"client_metadata", "metadata", "request_id"})
 ABSENT: Any = object()
@@ -17,22 +17,24 @@ class Difference(NamedTuple):
     right: Any
 
 
-def asked_in(request: Request) -> Json:
+def comparable_body(request: Request) -> Json:
     """The body, less what clients change from one sending to the next."""
     return {name: value for name, value in request.body.items() if name not in _PER_REQUEST_FIELDS}
 
 
 def hash_request(request: Request, raw_body: bytes) -> int:
     """Key order and spacing do not change it. A body that cannot be read stands for itself."""
-    canonical = orjson.dumps(asked_in(request), option=orjson.OPT_SORT_KEYS) if request.body else raw_body
+    canonical = (
+        orjson.dumps(comparable_body(request), option=orjson.OPT_SORT_KEYS) if request.body else raw_body
+    )
     return xxh3_64_intdigest(canonical, xxh3_64_intdigest(request.api.encode()))
 
 
-def features_of(request: Request) -> frozenset[int]:
+def request_features(request: Request) -> frozenset[int]:
     """A hash for each field, and for each item of a list. Like requests share most of them."""
     return frozenset(
         xxh3_64_intdigest(orjson.dumps([name, item], option=orjson.OPT_SORT_KEYS))
-        for name, value in asked_in(request).items()
+        for name, value in comparable_body(request).items()
         for item in (value if isinstance(value, list) else [value])
     )
 
@@ -48,3 +50,7 @@ def first_difference(left: Any, right: Any, path: str = "") -> Difference | None
         return Difference(path, left, right)
     key = next(key for key in left | right if left.get(key, ABSENT) != right.get(key, ABSENT))
     return first_difference(left.get(key, ABSENT), right.get(key, ABSENT), path + step.format(key))
+
+
+asked_in = comparable_body  # SHIM
+features_of = request_features  # SHIM

@@ -4,18 +4,18 @@ from typing import Any
 
 import orjson
 
-from turntap.wire.neutral import Json, Tool, ToolCall
-from turntap.wire.values import (
+from turntap.wire.json_values import (
     MAX_DEPTH,
     TooBigError,
     UnreadableError,
     as_object,
     as_objects,
     as_text,
-    encodable,
-    parse,
-    writable,
+    fix_surrogates,
+    make_writable,
+    parse_json,
 )
+from turntap.wire.types import Json, Tool, ToolCall
 
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI and Ollama, Anthropic, MCP
 JSON_TYPES = {
@@ -56,13 +56,13 @@ def _schema(definition: Json, kind: str) -> Json:
 def read_call(name: Any, arguments: Any, call_id: Any = "") -> ToolCall:
     """A structured call, whose arguments may be JSON text or a value. Nothing is repaired or coerced."""
     if not (type(name) is type(call_id) is str and name.isascii() and call_id.isascii()):
-        name, call_id = encodable(as_text(name)), encodable(as_text(call_id))
+        name, call_id = fix_surrogates(as_text(name)), fix_surrogates(as_text(call_id))
     if type(arguments) is str:
-        raw = encodable(arguments)
+        raw = fix_surrogates(arguments)
         return ToolCall(name, _parse_arguments(raw), call_id, raw)
     if arguments is None:
         return ToolCall(name, {}, call_id)
-    arguments = writable(arguments)
+    arguments = make_writable(arguments)
     if type(arguments) is dict:
         return ToolCall(name, arguments, call_id)
     return ToolCall(name, None, call_id, orjson.dumps(arguments).decode())
@@ -84,13 +84,13 @@ def _parse_arguments(raw: str) -> Json | None:
     if not raw or raw.isspace():
         return {}
     try:
-        value = parse(raw, _refuse)
+        value = parse_json(raw, _refuse)
     except TooBigError:
         raise
     except UnreadableError:
         return None
     if len(raw) > MAX_DEPTH or "\\u" in raw:
-        value = writable(value)
+        value = make_writable(value)
     if value is None:
         return {}
     return value if type(value) is dict else None

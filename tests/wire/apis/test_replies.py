@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.replies import answering, chunk, encoded, named_sse, sse, tool_call
 from turntap.wire.apis import read_reply
-from turntap.wire.neutral import Api, Finish
+from turntap.wire.types import Api, Finish
 
 ONE, TWO = ("f", {"a": 1}), ("f", {"a": 2})
 

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.replies import asking, encoded, tool_call, user
 from turntap.wire.apis import PATHS, detect_api, error_body, is_turn, read_reply, read_request
-from turntap.wire.neutral import Api
-from turntap.wire.values import MAX_DEPTH
+from turntap.wire.json_values import MAX_DEPTH
+from turntap.wire.types import Api
 
 
 def read(api, body):

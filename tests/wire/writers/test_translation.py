@@ -1,6 +1,6 @@
 from tests.support.replies import WEATHER, encoded, tool_call, user
 from turntap.wire.apis import read_request
-from turntap.wire.neutral import Api
+from turntap.wire.types import Api
 from turntap.wire.writers.translation import to_chat
 
 SCHEMA = {"type": "object"}

@@ -11,8 +11,15 @@ from turntap.wire.apis.content import read_settings
 from turntap.wire.apis.draft import Draft
 from turntap.wire.encoding import decompress
 from turntap.wire.events import Signal, read_events
-from turntap.wire.neutral import Api, Json, Reply, Request
-from turntap.wire.values import TooBigError, UnreadableError, encodable, parse, too_deep, writable
+from turntap.wire.json_values import (
+    TooBigError,
+    UnreadableError,
+    fix_surrogates,
+    make_writable,
+    parse_json,
+    too_deep_error,
+)
+from turntap.wire.types import Api, Json, Reply, Request
 
 __all__ = [
     "LAST_EVENT",
@@ -20,7 +27,7 @@ __all__ = [
     "detect_api",
     "error_body",
     "is_turn",
-    "prefix_of",
+    "path_prefix",
     "read_reply",
     "read_request",
 ]
@@ -72,7 +79,7 @@ def detect_api(method: str, path: str) -> Api | None:
     return None
 
 
-def prefix_of(path: str, api: Api) -> str:
+def path_prefix(path: str, api: Api) -> str:
     """What a server or gateway wants before the API's own path. It holds for its other routes too."""
     return path.partition("?")[0].rstrip("/").removesuffix(PATHS[api].removeprefix("/v1")).removesuffix("/v1")
 
@@ -85,13 +92,13 @@ def is_turn(request: Request) -> bool:
 
 def error_body(api: Api | None, message: str) -> bytes:
     """An error of turntap's own, as the API's clients read one."""
-    return orjson.dumps(_APIS[api or Api.CHAT].error(encodable(message)))
+    return orjson.dumps(_APIS[api or Api.CHAT].error(fix_surrogates(message)))
 
 
 def read_request(api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Request:
     """Never raises: `unread` says what was wrong."""
     try:
-        document = writable(parse(decompress(body, headers)))
+        document = make_writable(parse_json(decompress(body, headers)))
         if type(document) is not dict:
             raise UnreadableError("is not a JSON object")
         request = Request(api=api, body=document)
@@ -123,7 +130,7 @@ def _document_in(body: bytes) -> Json | None:
     if body.startswith((b"data:", b"event:")):
         return None
     try:
-        document = parse(body)
+        document = parse_json(body)
     except TooBigError:
         raise
     except UnreadableError:
@@ -156,7 +163,7 @@ def _read_stream(api: Api, body: bytes, draft: Draft) -> None:
     objects = [event for event in events if type(event) is dict]
     signals = [event for event in events if type(event) is Signal] if len(objects) < len(events) else []
     if Signal.TOO_DEEP in signals:
-        raise too_deep()
+        raise too_deep_error()
     if not objects and Signal.DONE not in signals:
         raise UnreadableError("is neither a JSON object nor a stream of them" if body.strip() else "is empty")
     reply.streamed = True
@@ -165,3 +172,7 @@ def _read_stream(api: Api, body: bytes, draft: Draft) -> None:
         reply.complete = True
     if signals.count(Signal.GARBLED) > (events[-1] is Signal.GARBLED):  # the last may just be cut short
         reply.unread = "The reply holds an event that is not JSON."
+
+
+prefix_of = path_prefix  # SHIM
+__all__ += ["prefix_of"]  # SHIM

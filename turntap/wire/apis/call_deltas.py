@@ -7,8 +7,8 @@ and names may be absent, repeated on every piece, or new on every piece.
 from typing import Any
 
 from turntap.wire.apis.draft import CallDraft, Draft
-from turntap.wire.neutral import Json
-from turntap.wire.values import UnreadableError, as_count, as_object, as_text, parse
+from turntap.wire.json_values import UnreadableError, as_count, as_object, as_text, parse_json
+from turntap.wire.types import Json
 
 _MAX_FALSE_ENDS = 64  # each costs a parse of the arguments so far, so they are bounded to stay linear
 
@@ -82,7 +82,7 @@ class CallDeltas:
         if self._false_ends >= _MAX_FALSE_ENDS or not call.pieces[-1].rstrip().endswith("}"):
             return False
         try:
-            parse("".join(call.pieces))
+            parse_json("".join(call.pieces))
         except UnreadableError:
             self._false_ends += 1
             return False

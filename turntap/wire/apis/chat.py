@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from turntap.wire.apis.call_deltas import CallDeltas
 from turntap.wire.apis.content import listed_calls, read_chat_messages, reasoning_of
 from turntap.wire.apis.draft import Draft, is_error
-from turntap.wire.neutral import Json, Reply, Request
+from turntap.wire.json_values import as_count, as_object, as_objects, as_text, fix_surrogates
 from turntap.wire.tools import read_chat_call
-from turntap.wire.values import as_count, as_object, as_objects, as_text, encodable
+from turntap.wire.types import Json, Reply, Request
 
 _CHOICE_MARKS = ("matched_stop", "stop_reason")  # keys that SGLang and vLLM add
 
@@ -113,7 +113,7 @@ def _read_envelope(event: Json, draft: Draft) -> None:
     draft.identify(event)
     marks = draft.reply.marks
     if fingerprint := as_text(event.get("system_fingerprint")):
-        marks["system_fingerprint"] = encodable(fingerprint)
+        marks["system_fingerprint"] = fix_surrogates(fingerprint)
     for entry in as_objects(event.get("choices"))[:1]:
         for key in _CHOICE_MARKS:
             if key in entry:

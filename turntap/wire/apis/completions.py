@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from turntap.wire.apis import chat
 from turntap.wire.apis.draft import Draft
-from turntap.wire.neutral import Json, Message, Request
-from turntap.wire.values import as_text
+from turntap.wire.json_values import as_text
+from turntap.wire.types import Json, Message, Request
 
 
 def read_prompt(body: Json, request: Request) -> None:

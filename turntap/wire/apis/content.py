@@ -4,9 +4,9 @@ from typing import Any
 
 import orjson
 
-from turntap.wire.neutral import Json, Message, Request
+from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.tools import read_chat_call, read_tools
-from turntap.wire.values import as_count, as_object, as_objects, as_text
+from turntap.wire.types import Json, Message, Request
 
 _ROLES = {
     "system": "system",

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from turntap.wire.neutral import Finish, Json, Reply, ToolCall
+from turntap.wire.json_values import as_count, as_object, as_text, fix_surrogates
 from turntap.wire.tools import read_call
-from turntap.wire.values import as_count, as_object, as_text, encodable
+from turntap.wire.types import Finish, Json, Reply, ToolCall
 
 _FINISHES = {
     **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token", "completed"), Finish.STOP),
@@ -59,8 +59,8 @@ class Draft:
 
     def identify(self, document: Json) -> None:
         reply = self.reply
-        reply.id = reply.id or encodable(as_text(document.get("id")))
-        reply.model = reply.model or encodable(as_text(document.get("model")))
+        reply.id = reply.id or fix_surrogates(as_text(document.get("id")))
+        reply.model = reply.model or fix_surrogates(as_text(document.get("model")))
         if "kv_transfer_params" in document:  # vLLM
             reply.marks["kv_transfer_params"] = True
 
@@ -85,13 +85,13 @@ class Draft:
             error = as_object(error).get("error") or as_object(error).get("detail") or error
         details = as_object(error)
         if kind := " ".join(filter(None, (as_text(details.get("type")), as_text(details.get("code"))))):
-            reply.marks["error_type"] = encodable(kind)
-        reply.error = encodable(as_text(details.get("message")) or as_text(error) or _spelled(error))
+            reply.marks["error_type"] = fix_surrogates(kind)
+        reply.error = fix_surrogates(as_text(details.get("message")) or as_text(error) or _spelled(error))
 
     def close(self) -> Reply:
         reply = self.reply
-        reply.text = encodable("".join(self.text))
-        reply.reasoning = encodable("".join(self.reasoning))
+        reply.text = fix_surrogates("".join(self.text))
+        reply.reasoning = fix_surrogates("".join(self.reasoning))
         reply.calls = [call.call() for call in self.calls]
         return reply
 

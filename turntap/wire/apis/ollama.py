@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from turntap.wire.apis.content import bare_images, read_chat_messages, system_messages
 from turntap.wire.apis.draft import Draft, is_error
-from turntap.wire.neutral import Finish, Json, Message, Request
-from turntap.wire.values import as_object, as_objects, as_text
+from turntap.wire.json_values import as_object, as_objects, as_text
+from turntap.wire.types import Finish, Json, Message, Request
 
 
 def read_chat_prompt(body: Json, request: Request) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 
 from turntap.wire.apis.content import gap_for, read_content, role_of, system_messages
 from turntap.wire.apis.draft import CallDraft, Draft, is_error
-from turntap.wire.neutral import Finish, Json, Message, Reply, Request, ToolCall
+from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.tools import read_call
-from turntap.wire.values import as_count, as_object, as_objects, as_text
+from turntap.wire.types import Finish, Json, Message, Reply, Request, ToolCall
 
 _BUILT_IN_CALLS = {  # those that the client runs: the tool's type, and the field with its arguments
     "local_shell_call": ("local_shell", "action"),

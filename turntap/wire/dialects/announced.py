@@ -5,7 +5,7 @@ import re
 from turntap.wire.dialects.body import OBJECT_AHEAD, Headed
 from turntap.wire.dialects.cursor import NAME, THE_END, Cursor, NoCall, Unreadable
 from turntap.wire.dialects.pythonic import KEYWORD, read_arguments
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _PARENTHESIS = re.compile(r"[ ]?\(")
 _PARENTHESIS_END = re.compile(r"\s*+\)")

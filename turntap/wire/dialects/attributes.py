@@ -10,7 +10,7 @@ from turntap.wire.dialects.cursor import Cursor, NoCall, Unreadable
 from turntap.wire.dialects.schemas import Schema, describes_arguments, typed
 from turntap.wire.dialects.strings import QUOTE, Syntax, read_string
 from turntap.wire.dialects.values import parse, read_value
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 CALL_TAGS = ("tool_call", "tool-call", "tool_use", "function_call", "function-call")
 _PLAIN_TAGS = ("function", "tool")  # other XML has these too

@@ -8,7 +8,7 @@ from turntap.wire.dialects.cursor import FENCE_CLOSE, FENCE_OPEN, SPACE, Cursor,
 from turntap.wire.dialects.grammars import spelling
 from turntap.wire.dialects.markers import CLOSER
 from turntap.wire.dialects.table import DIALECTS, Dialect
-from turntap.wire.neutral import ToolCall
+from turntap.wire.types import ToolCall
 
 _CLOSERS = re.compile(rf"(?:\s*+(?:{CLOSER}))++")
 _SEPARATOR = re.compile(r"\s*+[;,]?\s*+")

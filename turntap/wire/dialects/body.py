@@ -8,7 +8,7 @@ from turntap.wire.dialects.cursor import FENCE_CLOSE, FENCE_OPEN, NEVER, SPACE, 
 from turntap.wire.dialects.schemas import Schema, with_types
 from turntap.wire.dialects.strings import Syntax
 from turntap.wire.dialects.values import read_value
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 OBJECT_AHEAD = re.compile(r"\s*+(?:`{3}\w*+\s*+)?\{")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from turntap.wire.neutral import Json, ToolCall
+from turntap.wire.types import Json, ToolCall
 
 MAX_DEPTH = 100
 MAX_STEPS = 1_000_000  # a step is about a microsecond's work: one token, or a short stretch of a search

@@ -11,7 +11,7 @@ from turntap.wire.dialects.cursor import NAME, Cursor, NoCall, Unreadable
 from turntap.wire.dialects.plain_input import with_plain_input
 from turntap.wire.dialects.schemas import Schema
 from turntap.wire.dialects.values import parse, read_value
-from turntap.wire.neutral import Json, ToolCall
+from turntap.wire.types import Json, ToolCall
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "recipient_name", "action")
 _CLEAR_ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "tool_input", "tool_args")

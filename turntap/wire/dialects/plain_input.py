@@ -8,7 +8,7 @@ from turntap.wire.dialects.cursor import THE_END, Cursor, Unreadable
 from turntap.wire.dialects.schemas import Schema, typed
 from turntap.wire.dialects.strings import QUOTE, Syntax, read_string
 from turntap.wire.dialects.values import parse, read_literal
-from turntap.wire.neutral import Json, ToolCall
+from turntap.wire.types import Json, ToolCall
 
 NOTHING = ("", "none", "null", "n/a")
 KEY = re.compile(r"""\s*+["']?([^\W\d][\w.-]{0,127}+)["']?[ \t]*+(?:(=)(?!=)|:(?=[\s"']))[ \t]*+""")

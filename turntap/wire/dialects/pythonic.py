@@ -8,7 +8,7 @@ from turntap.wire.dialects.cursor import NAME, Cursor, NoCall, Unreadable
 from turntap.wire.dialects.schemas import Schema
 from turntap.wire.dialects.strings import Syntax
 from turntap.wire.dialects.values import has_more, peek, read_literal
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _HEAD = re.compile(rf"(print\(\s*+)?({NAME})\(")
 KEYWORD = re.compile(r"\s*+([\w$.-]++)\s*+=(?!=)")

@@ -8,7 +8,7 @@ from turntap.wire.dialects.cursor import NAME, THE_END, Cursor, NoCall, Unreadab
 from turntap.wire.dialects.plain_input import KEY, NOTHING, with_lone_input, with_plain_input
 from turntap.wire.dialects.pythonic import read_arguments
 from turntap.wire.dialects.schemas import Schema, describes_arguments
-from turntap.wire.neutral import ToolCall
+from turntap.wire.types import ToolCall
 
 _COLON = r"(?: ?\d+)?(?:\*\*)?:(?:\*\*)?[ \t]*+"
 _NO_INPUT_YET = re.compile(r"\s*+(?:`{1,3}\w*+\s*+)?\Z")

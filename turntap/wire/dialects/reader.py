@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from turntap.wire.dialects.cursor import TooBig
 from turntap.wire.dialects.scan import TRIGGER, Scan
-from turntap.wire.neutral import Json, ToolCall
-from turntap.wire.values import encodable
+from turntap.wire.json_values import fix_surrogates
+from turntap.wire.types import Json, ToolCall
 
 
 @dataclass(slots=True)
@@ -41,7 +41,7 @@ def read_text_calls(
 
 
 def _read(text: str, tools: Mapping[str, Json], ended: bool) -> tuple[TextCalls, Sequence[str]]:
-    text = encodable(text)
+    text = fix_surrogates(text)
     if not TRIGGER.search(text):
         return TextCalls(prose=text.strip()), ()
     scan = Scan(text, tools)
@@ -58,7 +58,7 @@ def _read(text: str, tools: Mapping[str, Json], ended: bool) -> tuple[TextCalls,
 
 def split_thinking(text: str) -> tuple[str, str]:
     """The thinking, and the answer with its calls. Text with no thinking comes back as it is."""
-    scan = Scan(encodable(text), {})
+    scan = Scan(fix_surrogates(text), {})
     with suppress(TooBig):  # what lies past the limit counts as answer
         scan.run()
     if not scan.thinking:

@@ -7,7 +7,7 @@ from turntap.wire.dialects import attempts, markers, setting
 from turntap.wire.dialects.blocks import Block
 from turntap.wire.dialects.cursor import NAME, THE_END, Cursor, Unreadable
 from turntap.wire.dialects.table import DIALECTS
-from turntap.wire.neutral import Json, ToolCall
+from turntap.wire.types import Json, ToolCall
 
 # Cheap to search for, as each choice starts with a fixed character. _KINDS then says what was found.
 TRIGGER = re.compile(

@@ -5,8 +5,8 @@ from typing import Any
 from turntap.wire.dialects.cursor import Cursor, Unreadable
 from turntap.wire.dialects.strings import Untyped
 from turntap.wire.dialects.values import parse
-from turntap.wire.neutral import Json
 from turntap.wire.tools import JSON_TYPES
+from turntap.wire.types import Json
 
 _KINDS: dict[type, str] = {
     type(None): "null",

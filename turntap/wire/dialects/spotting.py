@@ -4,7 +4,7 @@ import re
 
 from turntap.wire.dialects import markers, setting
 from turntap.wire.dialects.cursor import NAME
-from turntap.wire.values import encodable
+from turntap.wire.json_values import fix_surrogates
 
 _SPECIAL_TOKEN = r"</?[|｜][\w▁:｜ ]{1,60}+\|?>|<\w{1,30}\|>|</?(?:start|end)_of_turn>"
 _INNER_TAG = rf"<(?:function|parameter)={NAME}>|</(?:function|parameter|invoke|arg_value)>"
@@ -42,7 +42,7 @@ _STRIPPED = re.compile(
 
 def leaked_marker(text: str) -> str | None:
     """The first call marker or special token that is neither in backticks nor named in a sentence."""
-    text = encodable(text)
+    text = fix_surrogates(text)
     markers_found = (found for found in _LEAK.finditer(text) if found["marker"])
     return next((found[0] for found in markers_found if not setting.is_mention(text, *found.span())), None)
 

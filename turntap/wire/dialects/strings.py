@@ -5,7 +5,7 @@ import sys
 from enum import Enum
 
 from turntap.wire.dialects.cursor import Cursor, Unreadable
-from turntap.wire.values import encodable
+from turntap.wire.json_values import fix_surrogates
 
 
 class Syntax(Enum):
@@ -81,4 +81,4 @@ def _unescape(cursor: Cursor, text: str, python: bool) -> str:
             cursor.mend("bad_escape")
         return "'" if code == "'" else escape[0]
 
-    return encodable((_PYTHON_ESCAPE if python else _JSON_ESCAPE).sub(character, text))
+    return fix_surrogates((_PYTHON_ESCAPE if python else _JSON_ESCAPE).sub(character, text))

@@ -6,7 +6,7 @@ from typing import Any
 from turntap.wire.dialects.body import OBJECT_AHEAD, Headed
 from turntap.wire.dialects.cursor import NAME, NEVER, SPACE, THE_END, Cursor, NoCall, Unreadable, check_depth
 from turntap.wire.dialects.schemas import Schema, spelled, typed
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _CDATA = re.compile(r"\s*+<!\[CDATA\[(.*)\]\]>\s*+", re.S)
 _CALL_CLOSER = r"</[\w|]*tool_call\b"  # ends a call that has no end tag of its own

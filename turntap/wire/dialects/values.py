@@ -10,7 +10,7 @@ import orjson
 
 from turntap.wire.dialects.cursor import FENCE_CLOSE, SPACE, THE_END, Cursor, TooBig, Unreadable, check_depth
 from turntap.wire.dialects.strings import QUOTE, Syntax, Untyped, read_string
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 # Finds where shallow, well-formed JSON ends, so that orjson can read it. All else goes token by token.
 _FLAT = r'"(?:[^"\\]++|\\.)*+"|[\s,:0-9.+Eaeflnrstu-]++'

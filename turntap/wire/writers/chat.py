@@ -2,8 +2,8 @@
 
 import orjson
 
-from turntap.wire.neutral import Finish, Json, Reply
-from turntap.wire.values import as_object
+from turntap.wire.json_values import as_object
+from turntap.wire.types import Finish, Json, Reply
 from turntap.wire.writers.conversation import chat_call
 from turntap.wire.writers.reply import Part, Piece, ReplyWriter
 

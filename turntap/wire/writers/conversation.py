@@ -4,7 +4,7 @@ import json
 from collections import deque
 from collections.abc import Sequence
 
-from turntap.wire.neutral import Json, Message, Tool, ToolCall
+from turntap.wire.types import Json, Message, Tool, ToolCall
 
 _UNTYPED_IMAGE = "data:application/octet-stream;base64,"  # as Ollama's are read
 _IMAGE_TYPES = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}  # by their first bytes, in base64

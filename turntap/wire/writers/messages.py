@@ -1,6 +1,6 @@
 """Replies in Anthropic's messages."""
 
-from turntap.wire.neutral import Finish, Json, Reply, ToolCall
+from turntap.wire.types import Finish, Json, Reply, ToolCall
 from turntap.wire.writers.conversation import arguments_text
 from turntap.wire.writers.reply import Part, Piece, ReplyWriter, cached_tokens, named_event, pieces_of
 

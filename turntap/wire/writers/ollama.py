@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import orjson
 
 from turntap.wire.apis import ollama
-from turntap.wire.neutral import Finish, Json, Reply
+from turntap.wire.types import Finish, Json, Reply
 from turntap.wire.writers.reply import Part, Piece, ReplyWriter
 
 _DURATIONS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_duration")

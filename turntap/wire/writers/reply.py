@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 
 import orjson
 
-from turntap.wire.neutral import Json, Reply, Request
-from turntap.wire.values import as_count, as_object
+from turntap.wire.json_values import as_count, as_object
+from turntap.wire.types import Json, Reply, Request
 
 
 class Part(Enum):

@@ -2,9 +2,9 @@
 
 from itertools import count
 
-from turntap.wire.neutral import Finish, Json, Reply, Request, ToolCall
+from turntap.wire.json_values import as_objects, as_text
 from turntap.wire.tools import read_tools
-from turntap.wire.values import as_objects, as_text
+from turntap.wire.types import Finish, Json, Reply, Request, ToolCall
 from turntap.wire.writers.chat import ChatWriter
 from turntap.wire.writers.conversation import arguments_text
 from turntap.wire.writers.reply import Part, Piece, ReplyWriter, cached_tokens, named_event, pieces_of

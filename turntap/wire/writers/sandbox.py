@@ -11,7 +11,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from turntap.text import one_line
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 from turntap.wire.writers.template import TemplateError
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 
 class TemplateError(ValueError):

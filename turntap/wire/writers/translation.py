@@ -6,9 +6,9 @@ Fields that no table here knows are carried over, since servers take the same ex
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from turntap.wire.neutral import Api, Json, Request
+from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.tools import read_tools
-from turntap.wire.values import as_object, as_objects, as_text
+from turntap.wire.types import Api, Json, Request
 from turntap.wire.writers.conversation import chat_messages, chat_tool
 
 OLLAMA_OPTIONS = {  # and their names in chat completions

@@ -1,0 +1,98 @@
+"""Reading JSON in which any field may have any type."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from turntap.wire.types import Json
+
+MAX_DEPTH = 240  # orjson writes 254 levels, and what we read gets wrapped in a few more
+_WRITABLE_DEPTH = 254
+_LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*+")  # the start of a word, a number or an escape
+
+
+class UnreadableError(ValueError):
+    """The bytes are not what they should be. The message completes "The body ..."."""
+
+
+class CutError(UnreadableError):
+    """The JSON is sound until it breaks off."""
+
+
+class TooBigError(UnreadableError):
+    """The bytes may be sound, but they are past one of our limits."""
+
+
+def too_deep_error() -> TooBigError:
+    return TooBigError(f"is nested deeper than the limit of {MAX_DEPTH} levels")
+
+
+def parse_json(data: bytes | str, constant: Callable[[str], None] = lambda _: None) -> Any:
+    """Parse JSON. Strings may hold half a surrogate pair, and NaN and Infinity go to `constant`."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        text = data if isinstance(data, str) else data.decode("utf-8-sig", "replace")
+    try:  # Python servers and clients write these, and orjson refuses them
+        return json.loads(text, parse_constant=constant, parse_int=_number, parse_float=_number)
+    except RecursionError:
+        raise too_deep_error() from None
+    except json.JSONDecodeError as error:
+        cut = error.msg.startswith("Unterminated string") or _LAST_TOKEN.fullmatch(text, error.pos)
+        raise (CutError if cut else UnreadableError)(f"is not JSON ({error})") from None
+
+
+def _number(literal: str) -> Any:
+    try:
+        return orjson.loads(literal)
+    except orjson.JSONDecodeError:
+        return None  # past the range of a float
+
+
+def make_writable(value: Any) -> Any:
+    """A parsed value that orjson can write again."""
+    wrapped = value
+    for _ in range(_WRITABLE_DEPTH - MAX_DEPTH):
+        wrapped = [wrapped]
+    try:
+        orjson.dumps(wrapped)
+    except orjson.JSONEncodeError:
+        try:
+            wrapped = orjson.loads(fix_surrogates(json.dumps(wrapped, ensure_ascii=False)))
+            orjson.dumps(wrapped)
+        except (RecursionError, orjson.JSONEncodeError, orjson.JSONDecodeError):
+            raise too_deep_error() from None
+        for _ in range(_WRITABLE_DEPTH - MAX_DEPTH):
+            (wrapped,) = wrapped
+        return wrapped
+    return value
+
+
+def fix_surrogates(text: str) -> str:
+    """Join the halves of surrogate pairs, and replace a half that stands alone."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def as_text(value: Any) -> str:
+    return value if type(value) is str else ""
+
+
+def as_object(value: Any) -> Json:
+    return value if type(value) is dict else {}
+
+
+def as_objects(value: Any) -> list[Json]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def as_count(value: Any) -> int | None:
+    """Bounded, so that sums of counts still fit a database's integer."""
+    return value if type(value) is int and 0 <= value < 2**48 else None
+
+
+parse = parse_json  # SHIM
+writable = make_writable  # SHIM
+encodable = fix_surrogates  # SHIM
