@@ -4,16 +4,16 @@ import pytest
 
 from tests.support.corpus import CAPTURED, exchange_of
 from tests.support.replies import asking, chunk, encoded, sse
-from turntap.channels import Channel
-from turntap.channels.handback import WRITERS, Handback
+from turntap.channels.registry import CHANNELS
+from turntap.channels.response_translator import WRITERS, ResponseTranslator
 from turntap.classify.turn.classifier import judge
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.wire.apis import read_reply, read_request
 from turntap.wire.neutral import Api
 
 
-def handed_back(request, body, status=200, step=97, whole=True, channel=Channel.HINT, sent=b"{}"):
-    handback = Handback(request, channel, Api.CHAT, sent, "serial")
+def handed_back(request, body, status=200, step=97, whole=True, channel=CHANNELS["hint"], sent=b"{}"):
+    handback = ResponseTranslator(request, channel, Api.CHAT, sent, "serial")
     written = handback.begin(status, [])
     written += b"".join(handback.feed(body[at : at + step]) for at in range(0, len(body), step))
     written += handback.end(whole=whole)
@@ -57,7 +57,7 @@ def test_a_character_may_span_two_events():
 def test_a_prompt_may_open_the_thinking():
     body = sse(chunk(content="Hm</think>Yes"), chunk("stop"))
     request, sent = read_request(Api.CHAT, encoded(asking(stream=True))), encoded({"prompt": "Hi<think>\n"})
-    got = handed_back(request, body, channel=Channel.RAW, sent=sent)
+    got = handed_back(request, body, channel=CHANNELS["raw"], sent=sent)
     assert (got.reasoning, got.text) == ("Hm", "Yes")
 
 

@@ -1,5 +1,5 @@
 from tests.support.replies import encoded
-from turntap.channels.memory import Memory
+from turntap.channels.response_cache import PreviousResponseCache
 from turntap.wire.apis import read_request
 from turntap.wire.neutral import Api, Reply
 
@@ -13,14 +13,14 @@ def knows(memory, name):
 
 
 def test_instructions_are_not_inherited():
-    memory = Memory()
+    memory = PreviousResponseCache()
     memory.keep("a", request("One", instructions="Old"), Reply(text="Two"))
     whole = memory.resolved(request("Three", instructions="New", previous_response_id="a"))
     assert [message.text for message in whole.messages] == ["New", "One", "Two", "Three"]
 
 
 def test_the_least_recently_used_is_forgotten():
-    for memory in (Memory(most_responses=2), Memory(most_characters=5)):
+    for memory in (PreviousResponseCache(most_responses=2), PreviousResponseCache(most_characters=5)):
         memory.keep("a", request(), Reply())
         memory.keep("b", request(), Reply())
         assert knows(memory, "a")
@@ -29,6 +29,6 @@ def test_the_least_recently_used_is_forgotten():
 
 
 def test_store_false_keeps_nothing():
-    memory = Memory()
+    memory = PreviousResponseCache()
     memory.keep("a", request(store=False), Reply())
     assert not knows(memory, "a")

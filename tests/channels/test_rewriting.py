@@ -8,12 +8,17 @@ import pytest
 from tests.support.channels import AFTER_A_CALL, function, rewritten, sent
 from tests.support.corpus import CASES, exchange_of
 from tests.support.replies import WEATHER, asking, tool_call, user
-from turntap.channels import Channel, ChannelError, ChatTemplate, Options, Rewrite, Wording, rewrite
+from turntap.channels.errors import ChannelError
+from turntap.channels.options import RewriteOptions
+from turntap.channels.registry import CHANNELS
+from turntap.channels.rewriting import RewrittenRequest, rewrite_request
+from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError
 from turntap.wire.apis import detect_api, read_request
 from turntap.wire.dialects import read_text_calls
 from turntap.wire.neutral import Api, Tool
+from turntap.wire.writers.template import ChatTemplate
 
 OURS = Wording()
 DROPPING = ["text", "constrained", "forced"]
@@ -27,7 +32,7 @@ def system_prompt(body, channel, **options):
 
 
 def test_native_changes_nothing_unasked():
-    assert rewritten(asking(), "native", model="m", stream=False, tools=[Tool("x")]) == Rewrite()
+    assert rewritten(asking(), "native", model="m", stream=False, tools=[Tool("x")]) == RewrittenRequest()
 
 
 def test_native_changes_only_model_and_streaming():
@@ -43,13 +48,13 @@ def test_native_changes_only_model_and_streaming():
 @pytest.mark.parametrize("channel", PROMPTING)
 @pytest.mark.parametrize("api", [Api.CHAT, Api.MESSAGES, Api.OLLAMA_CHAT])
 def test_a_request_without_tools_passes(channel, api):
-    assert rewritten(asking(tools=()), channel, api) == Rewrite()
+    assert rewritten(asking(tools=()), channel, api) == RewrittenRequest()
 
 
-@pytest.mark.parametrize("channel", Channel)
+@pytest.mark.parametrize("channel", CHANNELS)
 def test_bare_prompts_pass(channel):
     for api in (Api.COMPLETIONS, Api.OLLAMA_GENERATE):
-        assert rewritten({"prompt": "Hi"}, channel, api, tools=[Tool("x")]) == Rewrite()
+        assert rewritten({"prompt": "Hi"}, channel, api, tools=[Tool("x")]) == RewrittenRequest()
 
 
 @pytest.mark.parametrize("channel", PROMPTING)
@@ -237,7 +242,7 @@ def test_raw_names_what_it_loses():
 
 
 def test_what_cannot_be_rewritten():
-    assert rewritten(b"{", "native") == Rewrite()
+    assert rewritten(b"{", "native") == RewrittenRequest()
     with pytest.raises(ChannelError, match="is not JSON"):
         rewritten(b"{", "text")
     with pytest.raises(ChannelError, match="previous_response_id"):
@@ -257,7 +262,9 @@ def test_real_requests_lose_every_trace_of_tools(channel):
             continue
         if api is Api.COMPLETIONS:
             continue
-        result = rewrite(replace(request, previous_response_id=None), Channel(channel), Options(to_chat=True))
+        result = rewrite_request(
+            replace(request, previous_response_id=None), CHANNELS[channel], RewriteOptions(to_chat=True)
+        )
         new = read_request(Api.CHAT, result.body)
         assert not (new.tools or any(message.calls or message.role == "tool" for message in new.messages))
         assert (new.stream, new.model, new.max_tokens) == (request.stream, request.model, request.max_tokens)

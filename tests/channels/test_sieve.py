@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from tests.support.corpus import DIALECT_EXAMPLES
 from tests.support.replies import TAGGED_CALL, WEATHER
-from turntap.channels import sieve as sieve_module
-from turntap.channels.sieve import Sieve
+from turntap.channels import stream_filter as sieve_module
+from turntap.channels.stream_filter import ToolCallStreamFilter
 from turntap.wire.dialects import read_text_calls
 from turntap.wire.writers.reply import Part
 
@@ -21,7 +21,9 @@ def joined(pieces, part=Part.TEXT):
 
 def sift(text, step=1, tools=TOOLS, **flags):
     """The pieces that came early, all the pieces, and the calls."""
-    sieve = Sieve(tools, **{"enveloped": False, "json_answer": False, "thinking": False} | flags)
+    sieve = ToolCallStreamFilter(
+        tools, **{"enveloped": False, "json_answer": False, "thinking": False} | flags
+    )
     early = [piece for at in range(0, len(text), step) for piece in sieve.feed(text[at : at + step])]
     rest, calls = sieve.close("", read_calls=True)
     return early, early + rest, calls

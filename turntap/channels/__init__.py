@@ -1,33 +1,21 @@
 """How tools reach the model, with no I/O.
 
-`rewrite` turns a client's request into what a channel sends. `handback` turns the stack's reply into what
-the client asked for. The *envelope* is the JSON object that the constrained channels make a model write.
+A *channel* is one way to carry tools: a subclass of `base.Channel`, listed in `registry`. On the way out,
+`rewriting` hands it a *draft* of the request to edit. On the way back, `response_translator` turns the stack's
+reply into what the client asked for. The *envelope* is the JSON object that a constrained model must write.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from turntap.channels.errors import ChannelError as ChannelError  # isort: skip  # fmt: skip  # SHIM
+from turntap.channels.names import Channel as Channel  # isort: skip  # fmt: skip  # SHIM
+from turntap.channels.options import RewriteOptions as Options  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.channels.wording import Wording as Wording  # isort: skip  # fmt: skip  # SHIM
+from turntap.wire.writers.template import ChatTemplate as ChatTemplate  # isort: skip  # fmt: skip  # SHIM
 
-from turntap.channels.names import Channel, ChannelError
 
-if TYPE_CHECKING:
-    from turntap.channels.options import Options, Rewrite
-    from turntap.channels.rewriting import rewrite
-    from turntap.channels.wording import Wording
-    from turntap.wire.writers.template import ChatTemplate
+class Rewrite: ...  # fmt: skip  # SHIM
 
-__all__ = ["Channel", "ChannelError", "ChatTemplate", "Options", "Rewrite", "Wording", "rewrite"]
 
-_LOADED_ON_USE = {  # so that --help waits for none of them
-    "ChatTemplate": "turntap.wire.writers.template",
-    "Options": "turntap.channels.options",
-    "Rewrite": "turntap.channels.options",
-    "Wording": "turntap.channels.wording",
-    "rewrite": "turntap.channels.rewriting",
-}
+def rewrite(request, channel, options):  # type: ignore  # fmt: skip  # SHIM
+    from turntap.channels import registry, rewriting  # SHIM
 
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _LOADED_ON_USE:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_LOADED_ON_USE[name]), name)
+    return rewriting.rewrite_request(request, registry.get_channel(channel), options)  # SHIM

@@ -13,7 +13,7 @@ _SORTED = orjson.OPT_SORT_KEYS
 
 
 @dataclass(frozen=True)
-class Caps:
+class EpisodeCaps:
     turns: int | None = None
     repeats: int | None = None  # how often one call may be made with the same arguments
 
@@ -36,3 +36,6 @@ class Caps:
                     "Raise --max-repeats to go on."
                 )
         return None
+
+
+Caps = EpisodeCaps  # SHIM

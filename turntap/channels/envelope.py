@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from turntap.channels.offer import Offer
-from turntap.channels.references import References
+from turntap.channels.allowed_calls import AllowedCalls
+from turntap.channels.schema_references import SchemaReferences
 from turntap.wire.neutral import Json
 from turntap.wire.tools import JSON_TYPES
 from turntap.wire.values import as_count, as_object, as_text
@@ -47,17 +47,17 @@ _UNENFORCED = frozenset(
 _SHAPES = frozenset({"type", "const", "enum", "$ref", "anyOf", "allOf"})
 
 
-def envelope_schema(offer: Offer, answer: Json | None, lost: list[str]) -> Json:
+def envelope_schema(allowed: AllowedCalls, answer: Json | None, lost: list[str]) -> Json:
     """`answer` is the schema of a final answer, where that is not text."""
     definitions: Json = {}
     calls = []
-    for tool in offer.tools:
+    for tool in allowed.tools:
         given = tool.parameters or {"properties": {}, "additionalProperties": False}
         arguments = _Portable(given, tool.name, definitions, lost).whole(default_type="object")
         calls.append(_object(name={"type": "string", "enum": [tool.name]}, arguments=arguments))
     listed: Json = {"type": "array", "items": _any_of(calls), "minItems": 1}
-    forms = [_object(tool_calls=listed | {"maxItems": 1} if offer.single else listed)]
-    if not offer.required:
+    forms = [_object(tool_calls=listed | {"maxItems": 1} if allowed.single else listed)]
+    if not allowed.required:
         portable = _Portable(answer or {}, "the response format", definitions, lost)
         forms.append(_object(**{ANSWER_KEY: portable.whole(default_type="string")}))
     return _any_of(forms) | ({"$defs": definitions} if definitions else {})
@@ -76,7 +76,7 @@ class _Portable:
 
     def __init__(self, root: Json, owner: str, definitions: Json, lost: list[str]) -> None:
         self._root, self._owner, self._definitions, self._lost = root, owner, definitions, lost
-        self._references = References(root)
+        self._references = SchemaReferences(root)
         self._names: dict[int, str] = {}
         self._waiting: list[Json] = []
 

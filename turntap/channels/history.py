@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from itertools import groupby, zip_longest
 from typing import Any
 
+from turntap.channels.allowed_calls import AllowedCalls
 from turntap.channels.envelope import ANSWER_KEY
-from turntap.channels.offer import Offer
 from turntap.channels.wording import Wording, fill
 from turntap.wire.apis.content import read_chat_messages, read_content, role_of
 from turntap.wire.neutral import Json, Message, ToolCall
@@ -21,7 +21,7 @@ _CALL_KEYS = ("tool_calls", "function_call")
 _RESULT_KEYS = ("tool_call_id", "tool_name", "name")
 
 
-def with_instructions(entries: list[Json], instructions: str) -> list[Json]:
+def insert_instructions(entries: list[Json], instructions: str) -> list[Json]:
     """They go after the harness's own system prompt."""
     if not instructions:
         return entries
@@ -31,13 +31,13 @@ def with_instructions(entries: list[Json], instructions: str) -> list[Json]:
     return [ours, *entries]
 
 
-def as_plain_turns(entries: list[Json], wording: Wording, offer: Offer) -> list[Json]:
+def flatten_history(entries: list[Json], wording: Wording, allowed: AllowedCalls) -> list[Json]:
     """At most one system message, and then user and assistant in turn, as the strictest templates demand."""
-    plain = _plain(entries, wording, offer)
+    plain = _plain(entries, wording, allowed)
     return [_merged(list(run)) for _, run in groupby(plain, key=lambda entry: entry["role"])]
 
 
-def _plain(entries: list[Json], wording: Wording, offer: Offer) -> Iterator[Json]:
+def _plain(entries: list[Json], wording: Wording, allowed: AllowedCalls) -> Iterator[Json]:
     names: dict[str, str] = {}
     unanswered: deque[str] = deque()
     opening = True
@@ -50,7 +50,7 @@ def _plain(entries: list[Json], wording: Wording, offer: Offer) -> Iterator[Json
             if not message.calls and following is None:  # the model is to continue it
                 yield entry
             else:
-                yield _without(entry, _CALL_KEYS) | {"content": _said(message, wording, offer.enveloped)}
+                yield _without(entry, _CALL_KEYS) | {"content": _said(message, wording, allowed.enveloped)}
         elif message.role == "tool":
             in_order = unanswered.popleft() if unanswered else ""
             name = names.get(message.call_id) or as_text(entry.get("tool_name") or entry.get("name"))
@@ -58,7 +58,7 @@ def _plain(entries: list[Json], wording: Wording, offer: Offer) -> Iterator[Json
             others = [part for part in _parts(entry.get("content")) if not _is_text(part)]
             content = [*_parts(text), *others] if others else text
             yield _without(entry, _RESULT_KEYS) | {"role": "user", "content": content}
-            if not offer.required and (following is None or following.role == "assistant"):
+            if not allowed.required and (following is None or following.role == "assistant"):
                 yield {"role": "user", "content": wording.after_results}
         else:
             yield entry | {"role": "system" if opening else "user"}

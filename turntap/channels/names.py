@@ -1,18 +1,4 @@
-"""The channels, by name. The command line imports this for its help."""
+# SHIM MODULE
+from enum import StrEnum  # isort: skip  # fmt: skip  # SHIM
 
-from enum import StrEnum
-
-from turntap.errors import InputError
-
-
-class Channel(StrEnum):
-    NATIVE = "native"
-    HINT = "hint"
-    TEXT = "text"
-    CONSTRAINED = "constrained"
-    FORCED = "forced"
-    RAW = "raw"
-
-
-class ChannelError(InputError):
-    """This request cannot go through this channel."""
+Channel = StrEnum("Channel", "NATIVE HINT TEXT CONSTRAINED FORCED RAW")  # fmt: skip  # SHIM

@@ -8,7 +8,7 @@ from functools import partial
 
 import orjson
 
-from turntap.channels import Wording
+from turntap.channels.wording import Wording
 from turntap.errors import InputError
 from turntap.replay.jobs import Engine, Job
 from turntap.replay.ledger import Ledger, Result, open_ledger

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import orjson
 import xxhash
 
-from turntap.channels import ChannelError
+from turntap.channels.errors import ChannelError
 from turntap.replay.source import load_source
 from turntap.store.runs import Selection
 from turntap.store.store import Store

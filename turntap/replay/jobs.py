@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from turntap.channels import ChannelError
+from turntap.channels.errors import ChannelError
 from turntap.replay.plan import Arm
 from turntap.replay.sender import Sender
 from turntap.text import one_line

@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 
-from turntap.channels import ChannelError, Wording
+from turntap.channels.errors import ChannelError
+from turntap.channels.wording import Wording
 from turntap.replay.jobs import Engine, Job, Jobs, reason_to_skip, work_through
 from turntap.replay.ledger import Ledger
 from turntap.replay.plan import Arm, Delivery

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
-from turntap.channels.names import Channel
+from turntap.channels.registry import ChannelName, NativeChannel
 from turntap.classify.classified_turn import TurnFilter
 from turntap.classify.verdict import FindingCode, Outcome
 from turntap.errors import InputError
@@ -27,7 +27,7 @@ class Matrix(Section):
     """Each key is the flag of the same name."""
 
     to: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
-    channel: Annotated[tuple[Channel, ...], _ONE_OR_MORE] = ()
+    channel: Annotated[tuple[ChannelName, ...], _ONE_OR_MORE] = ()
     model: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
     stream: Annotated[tuple[Literal["keep", "on", "off"], ...], _ONE_OR_MORE] = ()
     outcome: Annotated[tuple[Outcome, ...], _ONE_OR_MORE] = ()
@@ -67,7 +67,7 @@ class Matrix(Section):
                 api_key_env=self.api_key_env or named.api_key_env,
             )
             models: list[str | None] = [*_models_for(spec, pairs)] or [upstream.model]
-            settings = product(models, self.channel or [Channel.NATIVE], self.stream or ["keep"])
+            settings = product(models, self.channel or [NativeChannel.name], self.stream or ["keep"])
             arms += [Arm(upstream, channel, model, _STREAM[stream]) for model, channel, stream in settings]
         return tuple(dict.fromkeys(arms))
 

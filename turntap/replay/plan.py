@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from turntap.channels import Channel, ChatTemplate
+from turntap.channels.registry import get_channel
 from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
 from turntap.stacks.template import load_template
 from turntap.stacks.upstream import Upstream
 from turntap.store.runs import Selection, arm_name
 from turntap.wire.neutral import Json
+from turntap.wire.writers.template import ChatTemplate
 
 ApiChoice = Literal["auto", "keep", "chat"]
 RAY_ADDRESS = re.compile(r"auto|([\w.-]+|\[[\da-f:]+\]):\d{1,5}", re.ASCII)
@@ -21,7 +22,7 @@ RAY_ADDRESS = re.compile(r"auto|([\w.-]+|\[[\da-f:]+\]):\d{1,5}", re.ASCII)
 @dataclass(frozen=True)
 class Arm:
     upstream: Upstream
-    channel: Channel
+    channel: str
     model: str | None = None  # None: each turn's own
     stream: bool | None = None  # None: as recorded
 
@@ -47,7 +48,7 @@ class Delivery:
         return list(dict.fromkeys(arm.upstream for arm in self.arms))
 
     def templates(self) -> dict[Upstream, ChatTemplate]:
-        return template_files(arm.upstream for arm in self.arms if arm.channel is Channel.RAW)
+        return template_files(arm.upstream for arm in self.arms if get_channel(arm.channel).needs_template)
 
 
 @dataclass(frozen=True, kw_only=True)

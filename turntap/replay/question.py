@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import orjson
 
-from turntap.channels import Channel
-from turntap.channels.sieve import Sieve
+from turntap.channels.base import Channel
+from turntap.channels.registry import get_channel
+from turntap.channels.stream_filter import ToolCallStreamFilter
 from turntap.replay.plan import Arm
 from turntap.replay.sender import Sender
 from turntap.replay.toolbox import Toolbox
@@ -52,7 +53,7 @@ class Question:
             if not self.case.multi_turn:
                 return
             reading = read_reply(key, exchange)
-            words = _words(reading.reply.text, arm.channel)
+            words = _words(reading.reply.text, get_channel(arm.channel))
             conversation.heard(key, reading.verdict.outcome, reading.verdict.calls, words)
 
     def after(self, kept: Sequence[Exchange]) -> "Question":
@@ -78,6 +79,8 @@ def arm_name(arm: Arm, case: Case) -> str:
 
 def _words(text: str, channel: Channel) -> str:
     """An answer as a harness would keep it: without thinking, and out of its envelope."""
-    sieve = Sieve({}, enveloped=channel is Channel.CONSTRAINED, json_answer=False, thinking=False)
+    sieve = ToolCallStreamFilter(
+        {}, enveloped=channel.uses_envelope and not channel.forces_call, json_answer=False, thinking=False
+    )
     pieces = sieve.feed(text) + sieve.close("", read_calls=False)[0]
     return "".join(piece.text for piece in pieces if piece.part is Part.TEXT)

@@ -4,7 +4,9 @@ from typing import Any
 
 import orjson
 
-from turntap.channels import Channel, Options, rewrite
+from turntap.channels.options import RewriteOptions
+from turntap.channels.registry import NativeChannel
+from turntap.channels.rewriting import rewrite_request
 from turntap.replay.source import Source
 from turntap.replay.target import Target
 from turntap.wire.apis import PATHS
@@ -25,9 +27,11 @@ async def recover_text(target: Target, source: Source, model: str, exchange: Exc
     fields = _BY_TOKEN_IDS.get((await target.stack(model)).name)
     # Ollama's own route stays, for its options. SGLang refuses token ids in a stream.
     stays = source.request.api is Api.OLLAMA_CHAT and not fields
-    sent = rewrite(source.request, Channel.NATIVE, Options(model, stream=False, to_chat=not stays))
+    sent = rewrite_request(
+        source.request, NativeChannel(), RewriteOptions(model, stream=False, to_chat=not stays)
+    )
     wish = {"return_token_ids": True} if fields else {"logprobs": True}
-    exchange.channel, exchange.sent_path = Channel.NATIVE, PATHS[Api.OLLAMA_CHAT if stays else Api.CHAT]
+    exchange.channel, exchange.sent_path = NativeChannel.name, PATHS[Api.OLLAMA_CHAT if stays else Api.CHAT]
     exchange.sent_body = orjson.dumps(orjson.loads(sent.body or source.body) | wish)
     await target.send(exchange, model)
     choice = _choice_in(exchange)

@@ -4,7 +4,10 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
 
-from turntap.channels import Channel, ChatTemplate, Options, Wording, rewrite
+from turntap.channels.options import RewriteOptions
+from turntap.channels.registry import get_channel
+from turntap.channels.rewriting import rewrite_request
+from turntap.channels.wording import Wording
 from turntap.errors import InputError
 from turntap.replay.ledger import open_ledger
 from turntap.replay.plan import Arm, template_files
@@ -15,6 +18,7 @@ from turntap.store.recorder import Recorder
 from turntap.wire.apis import prefix_of
 from turntap.wire.exchange import Exchange
 from turntap.wire.neutral import Request, Tool
+from turntap.wire.writers.template import ChatTemplate
 
 
 class Sender:
@@ -43,7 +47,7 @@ class Sender:
             except DeadTargetError as error:
                 dead[upstream.name] = str(error)
         for arm in arms:
-            if arm.channel is Channel.RAW and arm.upstream.name not in dead:
+            if get_channel(arm.channel).needs_template and arm.upstream.name not in dead:
                 for model in [arm.model] if arm.model else models:
                     await self.template(arm.upstream, model)
         return dead
@@ -59,13 +63,14 @@ class Sender:
     ) -> None:
         """`exchange` holds the client's side, which `request` reads. Raises ChannelError before sending."""
         target, model = self.targets[arm.upstream], arm.model or request.model
-        options = Options(arm.model, arm.stream, self._wording, to_chat=to_chat, tools=list(tools))
-        if arm.channel is Channel.RAW:
+        options = RewriteOptions(arm.model, arm.stream, self._wording, to_chat=to_chat, tools=list(tools))
+        channel = get_channel(arm.channel)
+        if channel.needs_template:
             options.template, options.stack = (
                 await self.template(arm.upstream, model),
                 await target.stack(model),
             )
-        sent = rewrite(request, arm.channel, options)
+        sent = rewrite_request(request, channel, options)
         exchange.arm = exchange.arm or arm.name(request.model)
         exchange.channel, exchange.sent_body = arm.channel, sent.body
         exchange.sent_path = sent.path and prefix_of(exchange.path, request.api) + sent.path

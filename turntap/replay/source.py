@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from turntap.channels import ChannelError
+from turntap.channels.errors import ChannelError
 from turntap.classify.turn.classifier import ClassifiedExchange, judge
 from turntap.store.store import Store
 from turntap.wire.apis import detect_api, read_request

@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from turntap.channels import ChannelError, Wording
+from turntap.channels.errors import ChannelError
+from turntap.channels.wording import Wording
 from turntap.errors import InputError
 from turntap.replay.cluster.connection import connected
 from turntap.replay.cluster.health import Health

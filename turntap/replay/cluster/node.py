@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import uvloop
 
-from turntap.channels import ChannelError
+from turntap.channels.errors import ChannelError
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError, TurntapError
 from turntap.replay.cluster.addresses import as_seen_here

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import zstandard
 
-from turntap.channels import ChatTemplate, Wording
+from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
 from turntap.replay.jobs import Job, Jobs
 from turntap.replay.plan import Delivery
 from turntap.stacks.upstream import Upstream
 from turntap.text import one_line
 from turntap.wire.exchange import Exchange
+from turntap.wire.writers.template import ChatTemplate
 
 # Each request of an episode repeats the one before, so the window must reach back over a whole request.
 _PACKING = zstandard.ZstdCompressionParameters.from_level(1, window_log=26, enable_ldm=True)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from turntap.wire.neutral import Json
 
 
-class References:
+class SchemaReferences:
     def __init__(self, root: Json) -> None:
         self._root = root
         self._named: dict[str, Json] | None = None

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from turntap.channels.references import References
+from turntap.channels.schema_references import SchemaReferences
 from turntap.wire.neutral import Json, Tool
 from turntap.wire.values import as_object, as_objects, as_text
 
@@ -23,7 +23,7 @@ class _Outline:
 
     def __init__(self, tool: Tool) -> None:
         self._tool = tool
-        self._references = References(tool.parameters)
+        self._references = SchemaReferences(tool.parameters)
         self._told: dict[int, str] = {}  # by identity: the field under which a schema was described
 
     def lines(self) -> Iterator[str]:

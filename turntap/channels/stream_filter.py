@@ -25,7 +25,7 @@ _WHOLE_CHARACTERS = re.compile(  # of a JSON string; the first half of a surroga
 _PAIRS = (("{", "}"), ("[", "]"), ("(", ")"))
 
 
-class Sieve:
+class ToolCallStreamFilter:
     """Each `_in_` method is a state. It takes what it can from `_held`, and says whether to go on."""
 
     def __init__(
