@@ -1,7 +1,8 @@
-"""A turn as it is listed, counted and shown."""
+"""A turn with its verdict, as it is listed and shown, and the narrower `TurnKind` by which turns are counted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import ANSWERED, ATTEMPTED_CALL, Blame, Finding, FindingCode, Outcome
@@ -15,14 +16,20 @@ def retry_window(gap: float) -> float:
     return max(120.0, 2.5 * gap)
 
 
-@dataclass(slots=True, kw_only=True)
-class ClassifiedTurn:
-    """The verdict is that of the last attempt that the model answered, or else of the last."""
+class FindingKind(NamedTuple):
+    """A finding without its evidence."""
 
-    id: str
+    code: FindingCode
+    blame: Blame
+    guess: bool
+
+
+@dataclass(slots=True, kw_only=True)
+class TurnKind:
+    """The fields that are equal for all turns of one kind. Each must be in the setting or in `hash_kind`."""
+
     run: str
     arm: str
-    episode: str
     upstream: str = ""
     model: str = ""
     stack: StackInfo
@@ -32,17 +39,40 @@ class ClassifiedTurn:
     outcome: Outcome
     cause: str | None = None
     blame: Blame | None = None
-    evidence: str = ""
     guess: bool = False
     provisional: bool = False  # a retry may still come
     attempt_outcomes: Sequence[str] = ()
-    calls: Sequence[ToolCall] = ()
     valid: bool | None = None
     dialect: str | None = None
-    findings: Sequence[Finding] = ()
+    findings: Sequence[FindingKind | Finding] = ()
     tools_sent: bool = False
     offered: bool = False
     faithful: bool = False
+
+    @property
+    def measurable(self) -> bool:
+        """Whether the model was offered tools, and saw them with its whole prompt, as far as we know."""
+        return self.offered and not any(finding.code in _HIDE_THE_MODEL for finding in self.findings)
+
+    @property
+    def counted(self) -> bool:
+        """Whether the turn counts toward the model's rates."""
+        return self.outcome in ANSWERED and self.measurable
+
+    @property
+    def attempted_call(self) -> bool:
+        return self.outcome in ATTEMPTED_CALL
+
+
+@dataclass(slots=True, kw_only=True)
+class ClassifiedTurn(TurnKind):
+    """A whole turn. Its verdict is that of the deciding attempt: the last one answered, or else the last."""
+
+    id: str
+    episode: str
+    evidence: str = ""
+    calls: Sequence[ToolCall] = ()
+    findings: Sequence[Finding] = ()
 
     link: str | None = None  # how it was joined to its episode; None for an episode's first turn
     link_certain: bool = True
@@ -56,19 +86,12 @@ class ClassifiedTurn:
     prompt_tokens: int | None = None
     output_tokens: int | None = None
 
-    @property
-    def measurable(self) -> bool:
-        """The model was offered tools, and saw them with its whole prompt, as far as we know."""
-        return self.offered and not any(finding.code in _HIDE_THE_MODEL for finding in self.findings)
-
-    @property
-    def counted(self) -> bool:
-        """It counts toward the model's rates."""
-        return self.outcome in ANSWERED and self.measurable
-
-    @property
-    def attempted_call(self) -> bool:
-        return self.outcome in ATTEMPTED_CALL
+    def kind(self) -> TurnKind:
+        """Return a copy without the fields in which the turns of its kind differ."""
+        return self  # SHIM
+        shared = {field.name: getattr(self, field.name) for field in fields(TurnKind)}
+        shared["findings"] = [FindingKind(each.code, each.blame, each.guess) for each in self.findings]
+        return TurnKind(**shared)
 
     def record(self) -> Json:
         """The public fields, as `turns` prints them."""

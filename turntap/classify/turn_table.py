@@ -1,106 +1,127 @@
-"""Many turns as columns of numbers.
+"""`TurnTable`: many turns as numpy columns, for counting them without reading each one.
 
-Turns of one *kind* have the same setting, shape of verdict (see `traits`) and outcomes of attempts. A rule that
-is written for one turn is therefore run once for each kind, and numpy carries its answer to the rest.
+Turns of one *kind* agree in every field of `TurnKind`. A rule is run once for each kind, and numpy carries its answer
+to the kind's rows. So a rule is given a `TurnKind`, which lacks the fields on which that answer would be wrong.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
 from turntap.classify.packed_metrics import METRIC_COLUMNS, QUANTITIES, pack_figures
 
 Column = NDArray[Any]
 Reader = Callable[[Sequence[int]], Sequence[ClassifiedTurn]]
 
-_READ_AT_ONCE = 200
+_READ_BATCH = 200
 _ALL = slice(None)
 _PACKED = np.dtype([(name, f"<{code}") for name, code in METRIC_COLUMNS.items()])
 _FACTS = ("id", "source_turn", "repeat", "started", *QUANTITIES)
 
 
-@dataclass(frozen=True)
 class TurnTable:
-    """A row for each turn, in order of first attempt.
+    """A row for each turn, in order of first attempt, with `seq`, `kind`, `episode` and some `METRIC_COLUMNS`."""
 
-    Its columns are `place`, `kind`, `episode` and some `METRIC_COLUMNS`.
-    """
-
-    kinds: Sequence[ClassifiedTurn]  # the first turn of each, in their order
-    columns: dict[str, Column]
-    read: Reader  # whole turns, by their places
+    def __init__(self, examples: Sequence[ClassifiedTurn], columns: dict[str, Column], read: Reader) -> None:
+        self.kinds = [turn.kind() for turn in examples]
+        self._examples = {id(kind): turn for kind, turn in zip(self.kinds, examples, strict=True)}
+        self._columns = columns
+        self._read = read
 
     @classmethod
     def of(cls, turns: Iterable[ClassifiedTurn]) -> Self:
-        """With every column. Each turn is a kind of its own, so a rule may look at any part of it."""
+        """Build a table with every column, in which each turn is a kind of its own."""
         kept = list(turns)
-        places = np.arange(len(kept))
         packed = (pack_figures(turn, **{name: getattr(turn, name) for name in _FACTS}) for turn in kept)
-        episode = numbered(np.array([turn.episode for turn in kept]))[0]
-        columns = {
-            "place": places,
-            "kind": places,
-            "episode": episode,
-            **unpack_figures(packed, METRIC_COLUMNS),
-        }
-        return cls(kept, columns, lambda wanted: [kept[place] for place in wanted])
+        columns = unpack_figures(packed, METRIC_COLUMNS)
+        columns["seq"] = columns["kind"] = np.arange(len(kept))
+        columns["episode"], _ = numbered(np.array([turn.episode for turn in kept]))
+        return cls(kept, columns, lambda seqs: [kept[seq] for seq in seqs])
 
     @classmethod
     def from_columns(cls, columns: dict[str, Column], read: Reader) -> Self:
-        """`kind` and `episode` may be any integers."""
-        kind, firsts = numbered(columns["kind"])
-        renumbered = {"kind": kind, "episode": numbered(columns["episode"])[0]}
-        places = columns["place"][firsts].tolist()
-        batches = (read(places[at : at + _READ_AT_ONCE]) for at in range(0, len(places), _READ_AT_ONCE))
-        return cls(
-            [_without_arguments(turn) for batch in batches for turn in batch], columns | renumbered, read
-        )
+        """Build a table from columns in which `kind` and `episode` may be any integers."""
+        kind, first_rows = numbered(columns["kind"])
+        episode, _ = numbered(columns["episode"])
+        seqs = columns["seq"][first_rows].tolist()
+        batches = (read(seqs[at : at + _READ_BATCH]) for at in range(0, len(seqs), _READ_BATCH))
+        examples = [_without_arguments(turn) for batch in batches for turn in batch]
+        return cls(examples, columns | {"kind": kind, "episode": episode}, read)
 
     def __len__(self) -> int:
-        return len(self["place"])
+        return len(self["seq"])
 
     def __getitem__(self, column: str) -> Column:
-        return self.columns[column]
+        return self._columns[column]
+
+    def example(self, kind: TurnKind) -> ClassifiedTurn:
+        """Return the first turn of one of this table's kinds. Its calls' arguments may have been emptied."""
+        return self._examples[id(kind)]
 
     def turns_at(self, rows: Sequence[int] | Column) -> Sequence[ClassifiedTurn]:
-        return self.read(self["place"][rows].tolist())
+        """Read the whole turns of these rows."""
+        return self._read(self["seq"][rows].tolist())
 
-    def each(self, rule: Callable[[ClassifiedTurn], object], dtype: type = bool) -> Column:
-        """The rule's answer for every row."""
-        answers: Column = np.array([rule(turn) for turn in self.kinds], dtype)
+    def each(self, rule: Callable[[TurnKind], object], dtype: type = bool) -> Column:
+        """Return the rule's answer for every row."""
+        answers: Column = np.array([rule(kind) for kind in self.kinds], dtype)
         return answers.take(self["kind"], axis=0)
 
-    def count(self, rule: Callable[[ClassifiedTurn], bool]) -> int:
+    def count(self, rule: Callable[[TurnKind], bool]) -> int:
         return int(self.each(rule).sum())
 
-    def by_kind(self) -> Iterator[tuple[ClassifiedTurn, Column]]:
-        """Each kind, with its rows."""
+    def by_kind(self) -> Iterator[tuple[TurnKind, Column]]:
+        """Yield each kind, with its rows."""
         return zip(self.kinds, rows_by(self["kind"]), strict=True)
 
-    def kinds_among(self, rows: Column | slice = _ALL) -> Iterator[tuple[ClassifiedTurn, int]]:
-        """Each kind, with how many of the rows have it."""
+    def kinds_among(self, rows: Column | slice = _ALL) -> Iterator[tuple[TurnKind, int]]:
+        """Yield each kind that the rows have, with how many of them have it."""
         present, counts = np.unique(self["kind"][rows], return_counts=True)
         return zip(map(self.kinds.__getitem__, present.tolist()), counts.tolist(), strict=True)
 
-    def where(self, rule: Callable[[ClassifiedTurn], bool]) -> Self:
-        return self.flat_map(lambda turn: [turn] if rule(turn) else [])
+    def where(self, rule: Callable[[TurnKind], bool]) -> Self:
+        return self.flat_map(lambda example: [example] if rule(example.kind()) else [])
 
-    def flat_map(self, rule: Callable[[ClassifiedTurn], Sequence[ClassifiedTurn]]) -> Self:
-        """With a row for each of the turns that the rule makes of a turn."""
-        made = [rule(turn) for turn in self.kinds]
-        sizes = np.array([len(turns) for turns in made], np.int64)
+    def flat_map(self, split: Callable[[ClassifiedTurn], Sequence[ClassifiedTurn]]) -> Self:
+        """Split each kind's example into any number of new kinds, and each of its rows likewise."""
+        parts = [split(self.example(kind)) for kind in self.kinds]
+        sizes = np.array([len(turns) for turns in parts], np.int64)
         rows, within = spread(sizes[self["kind"]])
-        columns = {name: column[rows] for name, column in self.columns.items()}
+        columns = {name: column[rows] for name, column in self._columns.items()}
         columns["kind"] = starts_of(sizes)[columns["kind"]] + within
-        return type(self)([turn for turns in made for turn in turns], columns, self.read)
+        return type(self)([turn for turns in parts for turn in turns], columns, self._read)
 
     def with_tools_apart(self) -> Self:
-        """Turns of one kind then call the same tools too. Needs the column `tools`."""
-        return self.from_columns(self.columns | {"kind": joined(self["kind"], self["tools"])}, self.read)
+        """Split the kinds, so that a kind's turns all call its example's tools. Needs the column `tools`."""
+        return self.from_columns(self._columns | {"kind": joined(self["kind"], self["tools"])}, self._read)
+
+
+class EpisodeGroups:
+    """Some turns grouped by episode, given each one's episode number. Results are in order of that number."""
+
+    def __init__(self, episode: Column) -> None:
+        self._order = np.argsort(episode, kind="stable")
+        self._starts = np.flatnonzero(np.diff(episode[self._order], prepend=-1))
+        self.firsts: Column = self._order[self._starts]  # where each episode's first turn is, among those given
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def sizes(self) -> Column:
+        return np.diff(self._starts, append=len(self._order))
+
+    def counts(self, flags: Column) -> Column:
+        """Count each episode's true flags. A turn may have one flag, or a row of them."""
+        return np.add.reduceat(flags[self._order], self._starts, dtype=np.int32)
+
+    def means(self, values: Column) -> Column:
+        sizes = self.sizes()
+        means: Column = np.bincount(np.repeat(np.arange(len(self)), sizes), values[self._order]) / sizes
+        return means
 
 
 def _without_arguments(turn: ClassifiedTurn) -> ClassifiedTurn:

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from turntap.classify.describe import turn_line
 from turntap.errors import InputError, TurntapError, UnfinishedError
-from turntap.index.open_store import open_store
+from turntap.index.open_store import IndexedStore, open_store
 from turntap.store.recorder import Recorder
-from turntap.store.store import Store, prepare
+from turntap.store.store import prepare
 from turntap.text import printable
 
 _INTERVAL = 0.25  # each look and each commit has a fixed cost, several times that of a small turn
@@ -94,7 +94,7 @@ class _Follower:
         return process.returncode
 
 
-def _follow(store: Store, recorder: str, printed: int) -> None:
+def _follow(store: IndexedStore, recorder: str, printed: int) -> None:
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     dismissed = False
     while True:

@@ -1,30 +1,65 @@
 """Opens the store, and brings it up to date with every recorder."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from turntap.errors import InputError
-from turntap.index.importer import Taken
+from turntap.index.importer import Taken, take_in
+from turntap.index.indexer import Indexer
 from turntap.index.progress import Progress, unseen
 from turntap.store import database, spool
 from turntap.store.records import Record
+from turntap.store.runs import Run, list_runs
 from turntap.store.store import Store
+
+
+class IndexedStore(Store):
+    """A store that can also index what has been recorded since it was opened."""
+
+    def __init__(
+        self, db: database.Connection, path: Path, warn: Callable[[str], None], progress: Progress
+    ) -> None:
+        super().__init__(db, path, warn)
+        self._indexer = Indexer(db, path, self._exchanges, warn, progress)
+        self._is_behind = False
+
+    def catch_up(self) -> bool:
+        """Index the spools. Return False, with one warning, if the database cannot be written."""
+        try:
+            self._indexer.catch_up()
+        except database.SqliteError as error:
+            if not self._indexer.has_our_tables:
+                raise
+            if not self._is_behind:
+                self.warn(
+                    f"{database.explain(error, self.path)} "
+                    "New recordings are safe in the spool. They will appear once the database is writable."
+                )
+            self._is_behind = True
+        else:
+            self._is_behind = False
+        return not self._is_behind
+
+    def import_records(self, records: Iterable[Record]) -> Taken:
+        """Add the records that are new, and index them."""
+        result = take_in(self._db, records)
+        self.catch_up()
+        return result
+
+    def runs(self) -> list[Run]:
+        return list_runs(self._db, self._indexer.unbooked_losses() if self._is_behind else {})
 
 
 @contextmanager
 def open_store(
     path: Path, warn: Callable[[str], None], *, create: bool = False, progress: Progress = unseen
-) -> Iterator[Store]:
-    """The store, up to date with every recorder."""
-    db = database.connect(path, create=create)
-    try:
-        with database.explained(path):
-            store = Store(db, path, warn, progress)
-            store.catch_up()
-            yield store
-    finally:
-        db.close()
+) -> Iterator[IndexedStore]:
+    """Open the store, up to date with every recorder."""
+    with closing(database.connect(path, create=create)) as db, database.explained(path):
+        store = IndexedStore(db, path, warn, progress)
+        store.catch_up()
+        yield store
 
 
 def add_records(
@@ -34,7 +69,7 @@ def add_records(
     is_new = not path.exists()
     try:
         with open_store(path, warn, create=True, progress=progress) as store:
-            return store.take_in(records)
+            return store.import_records(records)
     except InputError:
         in_use = spool.folder_of(path).exists() or database.has_log(path)
         if is_new and path.exists() and not in_use:

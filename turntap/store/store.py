@@ -10,9 +10,6 @@ import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.errors import InputError
-from turntap.index.importer import Taken, take_in
-from turntap.index.indexer import Indexer
-from turntap.index.progress import Progress, unseen
 from turntap.store import database, prune, runs, spool
 from turntap.store.browse import Browser
 from turntap.store.exchanges import Exchanges
@@ -73,34 +70,15 @@ def prepare(path: Path) -> None:
 
 
 class Store:
-    def __init__(
-        self, db: database.Connection, path: Path, warn: Callable[[str], None], progress: Progress = unseen
-    ) -> None:
+    def __init__(self, db: database.Connection, path: Path, warn: Callable[[str], None]) -> None:
         self.path = path
         self.warn = warn
         self.browse = Browser(db, path)
         self._db = db
         self._exchanges = Exchanges(db)
-        self._indexer = Indexer(db, path, self._exchanges, warn, progress)
-        self._behind = False
-
-    def catch_up(self) -> bool:
-        """Take in the spools. Where the database cannot be written, they wait, and we say so once."""
-        try:
-            self._indexer.catch_up()
-        except database.SqliteError as error:
-            if not self._indexer.has_our_tables:
-                raise
-            if not self._behind:
-                reason = database.explain(error, self.path)
-                self.warn(f"{reason} What waits to be taken in is safe, and is not shown until then.")
-            self._behind = True
-        else:
-            self._behind = False
-        return not self._behind
 
     def runs(self) -> list[Run]:
-        return runs.list_runs(self._db, self._indexer.unbooked_losses() if self._behind else {})
+        return runs.list_runs(self._db, {})
 
     def runs_in(self, selections: Sequence[Selection]) -> list[Run]:
         """With no selection, every run but the side runs."""
@@ -123,11 +101,6 @@ class Store:
         """Returns the number of bytes freed."""
         with database.in_bulk(self._db):
             return prune.prune(self._db, names)
-
-    def take_in(self, records: Iterable[Record]) -> Taken:
-        taken = take_in(self._db, records)
-        self.catch_up()
-        return taken
 
     def snapshot(self) -> AbstractContextManager[None]:
         return database.snapshot(self._db)

@@ -44,7 +44,7 @@ def read_table(
 
     def columns_of(batch: list[Any]) -> dict[str, Column]:
         place, episode, kind, packed = zip(*batch, strict=True) if batch else [()] * 4
-        labels = {"place": place, "episode": episode, "kind": map(kinds.__getitem__, kind)}
+        labels = {"seq": place, "episode": episode, "kind": map(kinds.__getitem__, kind)}
         return {name: np.fromiter(each, np.int64) for name, each in labels.items()} | unpack_figures(
             packed, names
         )
@@ -54,7 +54,7 @@ def read_table(
     rows = db.execute(_SELECT + where, parameters)
     pieces = [columns_of([]), *map(columns_of, iter(partial(rows.fetchmany, _BATCH), []))]
     columns = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
-    order = np.lexsort((columns["place"], columns.pop("started")))
+    order = np.lexsort((columns["seq"], columns.pop("started")))
     ordered = {name: columns.pop(name)[order] for name in list(columns)}
     if join_replays:
         ordered["episode"] = _source_episodes(db, ordered["episode"])
