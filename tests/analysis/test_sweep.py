@@ -2,20 +2,22 @@ from dataclasses import astuple
 
 import pytest
 
-from turntap.analysis.sweep.limit import limit_of
-from turntap.analysis.sweep.steps import Trial, steps_of
+from turntap.analysis.sweep.limit import find_limit
+from turntap.analysis.sweep.steps import SweepRequest, build_steps
 
 
 def trials(size, right, cases=20, failure=None, tokens=None, draw=1):
     """The cases that are not right have `failure`, or else call a wrong tool."""
     return [
-        Trial(size, f"c{n}", draw, None if n < right else failure, True, n < right, n, tokens or size * 100)
+        SweepRequest(
+            size, f"c{n}", draw, None if n < right else failure, True, n < right, n, tokens or size * 100
+        )
         for n in range(cases)
     ]
 
 
 def limit(*steps):
-    return astuple(limit_of(steps_of([trial for step in steps for trial in step]), 0.75))
+    return astuple(find_limit(build_steps([trial for step in steps for trial in step]), 0.75))
 
 
 def test_a_cliff_lies_somewhere_between_two_steps():
@@ -47,7 +49,7 @@ def test_few_cases_show_nothing_however_often_they_are_repeated():
 def test_a_serving_failure_is_never_the_models(failure, culprit):
     failed = trials(10, 0, failure=failure)
     assert limit(trials(5, 20), failed) == (5, 5, 9, culprit, 10)
-    assert steps_of(failed)[0].right_tool is None
+    assert build_steps(failed)[0].right_tool is None
 
 
 def test_tools_dropped_from_the_start_are_not_the_windows_doing():
@@ -71,4 +73,4 @@ def test_a_prompt_that_fills_the_stated_window_is_truncation():
 
 def test_the_interval_of_a_median_is_the_sign_tests():
     # Tables give the 6th and 15th of 20 values.
-    assert astuple(steps_of(trials(5, 20))[0].latency) == (9.5, 5, 14)
+    assert astuple(build_steps(trials(5, 20))[0].latency) == (9.5, 5, 14)

@@ -39,7 +39,9 @@ def expected(original, db, monkeypatch, interruptible):
 @pytest.fixture
 def crews(monkeypatch):
     made = []
-    monkeypatch.setattr(backlog, "Crew", lambda *given: made.append(worker_pool.Crew(*given)) or made[-1])
+    monkeypatch.setattr(
+        backlog, "Crew", lambda *given: made.append(worker_pool.WorkerPool(*given)) or made[-1]
+    )
     return made
 
 
@@ -72,7 +74,7 @@ def test_an_interruption_keeps_what_was_done(db, expected, crews):
     with pytest.raises(KeyboardInterrupt):
         classify(db, lambda: signal.raise_signal(signal.SIGINT))
     assert [process.poll() for process in crews[0].processes] == [-signal.SIGKILL] * 2
-    assert classify(db)[0] == len(expected["exchanges"]) - backlog.BATCH
+    assert classify(db)[0] == len(expected["exchanges"]) - backlog.BATCH_SIZE
     assert contents(db) == expected
 
 
@@ -94,7 +96,7 @@ def test_it_takes_the_work_back_from_a_process_that_stops(db, expected, monkeypa
 
     monkeypatch.setattr(backlog, "_STALLED", 0.3)
     total, steps = classify(db, another_does_a_batch)
-    assert sum(steps) == total - backlog.BATCH
+    assert sum(steps) == total - backlog.BATCH_SIZE
     assert contents(db) == expected
 
 
@@ -103,7 +105,7 @@ def test_large_bodies_make_small_batches(db, expected, monkeypatch):
     for module in (worker_pool, backlog):
         monkeypatch.setattr(module, "MOST_BYTES", 50_000)
     total, steps = classify(db)
-    assert (sum(steps), max(steps) < backlog.BATCH / 2) == (total, True)
+    assert (sum(steps), max(steps) < backlog.BATCH_SIZE / 2) == (total, True)
     assert contents(db) == expected
 
 
@@ -125,7 +127,7 @@ def test_what_waits_behind_a_lock_is_told_of(db, expected, cli, monkeypatch):
         other.execute("BEGIN IMMEDIATE")
         warnings = cli("report", "--format", "json").json["warnings"]
         waiting = sum(int(each["detail"].split()[0]) for each in warnings if each["code"] == "waiting")
-        assert waiting == len(expected["exchanges"]) - backlog.BATCH
+        assert waiting == len(expected["exchanges"]) - backlog.BATCH_SIZE
         for command in ("report", "diagnose"):
             result = cli(command, REPLAY)
             assert ("INCOMPLETE" in result.out + result.err, "empty" in result.out + result.err) == (
@@ -141,7 +143,7 @@ def test_what_was_judged_ahead_is_dropped_when_more_is_learned(db, expected):
 
     classify(db, learn)
     turns = [turn for turn in contents(db)["turns"].values() if turn.run == RECORDING]
-    assert 0 < sum(turn.stack.version != "9" for turn in turns) <= backlog.BATCH
+    assert 0 < sum(turn.stack.version != "9" for turn in turns) <= backlog.BATCH_SIZE
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -12,7 +12,7 @@ from tests.support.replies import answering, asking, user
 from tests.support.travel import contents
 from turntap.classify.stack_info import StackInfo
 from turntap.store.recorder import Recorder
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 
 A, B = Path("a.db"), Path("b.db")
 
@@ -64,7 +64,7 @@ def test_losses_add_up_once_by_any_route(cli, db):
 
 def test_what_was_in_flight_in_a_copy_is_completed_later(cli, turns):
     turn = episodes.turn(request=asking(user("Hi")), reply=answering("Hello"), lookup="a1")
-    prepare(A)
+    prepare_database(A)
     with Recorder(A, pytest.fail) as recorder:
         recorder.begin(turn)
         assert "no exchanges" in cli("merge", A).err
@@ -124,7 +124,7 @@ def test_a_damaged_spool_or_a_missing_file(cli, db):
 
 @pytest.mark.parametrize("checkpointed", [False, True])
 def test_a_copy_made_while_recording_is_named(cli, checkpointed):
-    prepare(A)
+    prepare_database(A)
     with Recorder(A, pytest.fail) as recorder:
         recorder.whole(episodes.turn())
         if checkpointed:

@@ -2,7 +2,7 @@ import pytest
 
 from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 
 
 @pytest.fixture
@@ -13,7 +13,7 @@ def warnings():
 @pytest.fixture
 def recorder(db, warnings):
     """Makes a recorder, to use in a `with`."""
-    prepare(db)
+    prepare_database(db)
     return lambda: Recorder(db, warnings.append)
 
 

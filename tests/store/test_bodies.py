@@ -7,9 +7,9 @@ from xxhash import xxh3_64_hexdigest
 
 from tests.support.episodes import episode
 from tests.support.servers import stored
-from turntap.store.bodies import Bodies, BodyReader
+from turntap.store.bodies import BodyReader, BodyWriter
 from turntap.store.database import connect
-from turntap.store.zstd_dictionary import PHRASES
+from turntap.store.zstd_dictionary import DICTIONARY
 
 PIECES = [b"}", b'"tools"', b"\\n", b"\x00\xff", b"a" * 511, b"b" * 4000, bytes(range(125)) * 530]
 BODIES = st.lists(st.sampled_from(PIECES) | st.binary(max_size=9), max_size=12).map(b"".join)
@@ -17,7 +17,7 @@ BODIES = st.lists(st.sampled_from(PIECES) | st.binary(max_size=9), max_size=12).
 
 def test_any_body_comes_back_byte_for_byte(db):
     with closing(connect(db, create=True)) as connection:
-        bodies, read = Bodies(connection), BodyReader(connection).get
+        bodies, read = BodyWriter(connection), BodyReader(connection).get
 
         @settings(derandomize=True, database=None, deadline=None)
         @given(BODIES)
@@ -54,4 +54,4 @@ def test_another_process_shares_what_is_stored_already(recorder, db):
 
 
 def test_the_phrases_that_stored_chunks_depend_on_never_change():
-    assert xxh3_64_hexdigest(PHRASES) == "ca074a2557cb2b12"
+    assert xxh3_64_hexdigest(DICTIONARY) == "ca074a2557cb2b12"

@@ -1,6 +1,6 @@
 import pytest
 
-from turntap.store.credentials import is_secret, redact_headers, redact_path, secrets_in
+from turntap.store.credentials import find_secrets, is_secret, redact_headers, redact_path
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_keys_are_found_as_a_server_may_quote_them():
         ("Cookie", "a_long_cookie_name=first-long-value; b=second-long-value"),
         ("User-Agent", "a-long-user-agent"),
     ]
-    assert secrets_in(headers, "/a?key=long%2Bquery%2Fkey&other=a-long-plain-value") == [
+    assert find_secrets(headers, "/a?key=long%2Bquery%2Fkey&other=a-long-plain-value") == [
         *("dXNlcjpwYXNzd29yZA", "first-long-value", "second-long-value"),
         *("long%2Bquery%2Fkey", "long+query/key", r"long+query\/key"),
     ]

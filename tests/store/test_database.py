@@ -11,7 +11,7 @@ from tests.support.servers import stored
 from turntap.errors import InputError
 from turntap.index.open_store import open_store
 from turntap.store import database
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 
 
 def query(db, *statements):
@@ -21,12 +21,12 @@ def query(db, *statements):
 
 
 def newer(db):
-    prepare(db)
+    prepare_database(db)
     query(db, "PRAGMA user_version = 99")
 
 
 def halved(db):
-    prepare(db)
+    prepare_database(db)
     db.write_bytes(db.read_bytes()[:3000])
 
 
@@ -60,15 +60,15 @@ def test_reading_creates_nothing(db):
 
 def test_a_folder_or_a_missing_one_is_explained(tmp_path):
     with pytest.raises(InputError, match="is not a file"):
-        prepare(tmp_path)
+        prepare_database(tmp_path)
     with pytest.raises(InputError, match="Cannot create"):
-        prepare(tmp_path / "missing" / "a.db")
+        prepare_database(tmp_path / "missing" / "a.db")
 
 
 def test_many_first_users_create_one_database(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         for number in range(5):
-            list(pool.map(prepare, [tmp_path / f"{number}.db"] * 8))
+            list(pool.map(prepare_database, [tmp_path / f"{number}.db"] * 8))
             assert query(tmp_path / f"{number}.db", "PRAGMA journal_mode") == [{"journal_mode": "wal"}]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.episodes import episode, turn
 from tests.support.servers import stored
-from turntap.index.spool_reader import Drain
+from turntap.index.spool_reader import SpoolReader
 from turntap.store import spool
 from turntap.store.recorder import Recorder
 from turntap.wire.exchange import Ending
@@ -38,7 +38,7 @@ def disk(monkeypatch):
 
 
 def segments(db):
-    return sorted(spool.folder_of(db).glob("*.[0-9]*"))
+    return sorted(spool.spool_folder(db).glob("*.[0-9]*"))
 
 
 def record(recorder, exchange):
@@ -86,7 +86,7 @@ def test_a_request_in_flight_waits_and_keeps_only_its_own_segment(recorder, stor
         store.catch_up()
         writing.end(slow, slow.response_body[9:])
     assert stored(db) == [slow, *others]
-    assert not spool.folder_of(db).exists()
+    assert not spool.spool_folder(db).exists()
 
 
 def test_a_spool_cut_anywhere_gives_what_came_before(tmp_path):
@@ -97,7 +97,7 @@ def test_a_spool_cut_anywhere_gives_what_came_before(tmp_path):
     endings = []
     for size in range(segment.stat().st_size, -1, -1):
         os.truncate(segment, size)
-        batch = Drain(segment.parent, writing.name).read()
+        batch = SpoolReader(segment.parent, writing.name).read()
         assert not batch.damaged
         assert all(each.request_body == exchange.request_body for each in batch.exchanges)
         endings.append(tuple(each.ending for each in batch.exchanges))
@@ -123,10 +123,10 @@ def test_a_crash_between_storing_and_tidying_stores_nothing_twice(recorder, db, 
         for exchange in exchanges:
             writing.whole(exchange)
     with monkeypatch.context() as crashing:
-        crashing.setattr(Drain, "tidy", lambda _: None)
+        crashing.setattr(SpoolReader, "tidy", lambda _: None)
         stored(db)
     assert stored(db) == exchanges
-    assert not spool.folder_of(db).exists()
+    assert not spool.spool_folder(db).exists()
 
 
 @pytest.mark.parametrize("recovers", [True, False])
@@ -183,7 +183,7 @@ def test_large_requests_that_end_together_are_not_all_held_at_once(recorder, db,
             writing.begin(exchange)
         for exchange in exchanges * ended:
             writing.end(exchange, b"")
-    drain = Drain(spool.folder_of(db), writing.name)
+    drain = SpoolReader(spool.spool_folder(db), writing.name)
     batches = [drain.read()]
     while not batches[-1].reached_end:
         batches.append(drain.read())

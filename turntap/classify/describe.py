@@ -7,7 +7,7 @@ from turntap.classify.verdict import Outcome
 from turntap.text import duration, one_line
 from turntap.wire.neutral import ToolCall
 
-COLOURS = {
+OUTCOME_COLOURS = {
     Outcome.NATIVE_CALL: "green",
     Outcome.TEXT_CALL: "cyan",
     Outcome.MALFORMED_CALL: "yellow",
@@ -35,10 +35,14 @@ def describe_turn(turn: ClassifiedTurn) -> str:
     return one_line(", ".join(dict.fromkeys(filter(None, parts))), 120)
 
 
-def turn_line(turn: ClassifiedTurn, *, colour: bool) -> str:
+def format_turn_line(turn: ClassifiedTurn, *, colour: bool) -> str:
     """A line that needs no others to line up with, so that turns can be printed as they come."""
     outcome = f"{turn.outcome:<16}"
     if colour:
-        outcome = f"\x1b[{_ANSI[COLOURS[turn.outcome]]}m{outcome}\x1b[0m"
+        outcome = f"\x1b[{_ANSI[OUTCOME_COLOURS[turn.outcome]]}m{outcome}\x1b[0m"
     model = one_line(turn.model, 40) or "-"
     return f"{turn.id[:SHORT_ID]}  {outcome} {duration(turn.latency):>8}  {model}  {describe_turn(turn)}".rstrip()
+
+
+COLOURS = OUTCOME_COLOURS  # SHIM
+turn_line = format_turn_line  # SHIM

@@ -33,7 +33,7 @@ _PACKED = struct.Struct("<" + "".join(METRIC_COLUMNS.values()))
 _TOKEN_COUNT = re.compile(r"(?<=at least )\d[\d,]{0,8}|\d[\d,]{0,8}(?= (?:\w+ )?tokens)")
 
 
-def shape_of(verdict: AttemptVerdict) -> int:
+def hash_kind(verdict: AttemptVerdict) -> int:
     """Equal for verdicts that differ only in their evidence, their stack, and their calls' names and arguments."""
     calls = sorted((call.name, call.errors, call.arguments is None) for call in verdict.calls)
     faults = [fault for _, *fault in calls]
@@ -47,7 +47,7 @@ def shape_of(verdict: AttemptVerdict) -> int:
     )
 
 
-def pack_figures(judged: AttemptVerdict | ClassifiedTurn, **facts: Any) -> bytes:
+def pack_metrics(judged: AttemptVerdict | ClassifiedTurn, **facts: Any) -> bytes:
     """`facts` are a turn's fields of these names: id, source_turn, repeat, started, and the QUANTITIES."""
     calls = judged.calls
     whole = (_hash((call.name, call.raw if call.arguments is None else call.arguments)) for call in calls)

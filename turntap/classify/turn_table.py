@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
-from turntap.classify.packed_metrics import METRIC_COLUMNS, QUANTITIES, pack_figures
+from turntap.classify.packed_metrics import METRIC_COLUMNS, QUANTITIES, pack_metrics
 
 Column = NDArray[Any]
-Reader = Callable[[Sequence[int]], Sequence[ClassifiedTurn]]
+TurnLoader = Callable[[Sequence[int]], Sequence[ClassifiedTurn]]
 
 _READ_BATCH = 200
 _ALL = slice(None)
@@ -26,7 +26,9 @@ _FACTS = ("id", "source_turn", "repeat", "started", *QUANTITIES)
 class TurnTable:
     """A row for each turn, in order of first attempt, with `seq`, `kind`, `episode` and some `METRIC_COLUMNS`."""
 
-    def __init__(self, examples: Sequence[ClassifiedTurn], columns: dict[str, Column], read: Reader) -> None:
+    def __init__(
+        self, examples: Sequence[ClassifiedTurn], columns: dict[str, Column], read: TurnLoader
+    ) -> None:
         self.kinds = [turn.kind() for turn in examples]
         self._examples = {id(kind): turn for kind, turn in zip(self.kinds, examples, strict=True)}
         self._columns = columns
@@ -36,17 +38,17 @@ class TurnTable:
     def of(cls, turns: Iterable[ClassifiedTurn]) -> Self:
         """Build a table with every column, in which each turn is a kind of its own."""
         kept = list(turns)
-        packed = (pack_figures(turn, **{name: getattr(turn, name) for name in _FACTS}) for turn in kept)
-        columns = unpack_figures(packed, METRIC_COLUMNS)
+        packed = (pack_metrics(turn, **{name: getattr(turn, name) for name in _FACTS}) for turn in kept)
+        columns = unpack_metrics(packed, METRIC_COLUMNS)
         columns["seq"] = columns["kind"] = np.arange(len(kept))
-        columns["episode"], _ = numbered(np.array([turn.episode for turn in kept]))
+        columns["episode"], _ = renumber(np.array([turn.episode for turn in kept]))
         return cls(kept, columns, lambda seqs: [kept[seq] for seq in seqs])
 
     @classmethod
-    def from_columns(cls, columns: dict[str, Column], read: Reader) -> Self:
+    def from_columns(cls, columns: dict[str, Column], read: TurnLoader) -> Self:
         """Build a table from columns in which `kind` and `episode` may be any integers."""
-        kind, first_rows = numbered(columns["kind"])
-        episode, _ = numbered(columns["episode"])
+        kind, first_rows = renumber(columns["kind"])
+        episode, _ = renumber(columns["episode"])
         seqs = columns["seq"][first_rows].tolist()
         batches = (read(seqs[at : at + _READ_BATCH]) for at in range(0, len(seqs), _READ_BATCH))
         examples = [_without_arguments(turn) for batch in batches for turn in batch]
@@ -76,7 +78,7 @@ class TurnTable:
 
     def by_kind(self) -> Iterator[tuple[TurnKind, Column]]:
         """Yield each kind, with its rows."""
-        return zip(self.kinds, rows_by(self["kind"]), strict=True)
+        return zip(self.kinds, group_rows(self["kind"]), strict=True)
 
     def kinds_among(self, rows: Column | slice = _ALL) -> Iterator[tuple[TurnKind, int]]:
         """Yield each kind that the rows have, with how many of them have it."""
@@ -90,14 +92,16 @@ class TurnTable:
         """Split each kind's example into any number of new kinds, and each of its rows likewise."""
         parts = [split(self.example(kind)) for kind in self.kinds]
         sizes = np.array([len(turns) for turns in parts], np.int64)
-        rows, within = spread(sizes[self["kind"]])
+        rows, within = expand_sizes(sizes[self["kind"]])
         columns = {name: column[rows] for name, column in self._columns.items()}
-        columns["kind"] = starts_of(sizes)[columns["kind"]] + within
+        columns["kind"] = start_offsets(sizes)[columns["kind"]] + within
         return type(self)([turn for turns in parts for turn in turns], columns, self._read)
 
     def with_tools_apart(self) -> Self:
         """Split the kinds, so that a kind's turns all call its example's tools. Needs the column `tools`."""
-        return self.from_columns(self._columns | {"kind": joined(self["kind"], self["tools"])}, self._read)
+        return self.from_columns(
+            self._columns | {"kind": combine_labels(self["kind"], self["tools"])}, self._read
+        )
 
 
 class EpisodeGroups:
@@ -106,7 +110,9 @@ class EpisodeGroups:
     def __init__(self, episode: Column) -> None:
         self._order = np.argsort(episode, kind="stable")
         self._starts = np.flatnonzero(np.diff(episode[self._order], prepend=-1))
-        self.firsts: Column = self._order[self._starts]  # where each episode's first turn is, among those given
+        self.firsts: Column = self._order[
+            self._starts
+        ]  # where each episode's first turn is, among those given
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -129,39 +135,45 @@ def _without_arguments(turn: ClassifiedTurn) -> ClassifiedTurn:
     return replace(turn, calls=[replace(call, arguments=call.arguments and {}) for call in turn.calls])
 
 
-def unpack_figures(packed: Iterable[bytes], names: Iterable[str]) -> dict[str, Column]:
+def unpack_metrics(packed: Iterable[bytes], names: Iterable[str]) -> dict[str, Column]:
     figures = np.frombuffer(b"".join(packed), _PACKED)
     return {name: figures[name].copy() for name in names}
 
 
-def numbered(labels: Column) -> tuple[Column, Column]:
+def renumber(labels: Column) -> tuple[Column, Column]:
     """The labels as 0, 1, 2… in order of first appearance, and the row at which each first appears."""
     _, firsts, which = np.unique(labels, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     return np.argsort(order)[which], firsts[order]
 
 
-def joined(one: Column, other: Column) -> Column:
+def combine_labels(one: Column, other: Column) -> Column:
     """A label for each pair of labels. The first must be small numbers, as from `numbered`."""
     pairs: Column = one * len(other) + np.unique(other, return_inverse=True)[1]
     return pairs
 
 
-def rows_by(labels: Column) -> Iterator[Column]:
+def group_rows(labels: Column) -> Iterator[Column]:
     """The rows of each label, in order of first appearance."""
-    numbers, _ = numbered(labels)
+    numbers, _ = renumber(labels)
     rows, start = np.argsort(numbers, kind="stable"), 0
     for size in np.bincount(numbers).tolist():
         yield rows[start : (start := start + size)]
 
 
-def starts_of(sizes: Column) -> Column:
+def start_offsets(sizes: Column) -> Column:
     """Where each stretch begins, when they are laid end to end."""
     starts: Column = np.cumsum(sizes) - sizes
     return starts
 
 
-def spread(sizes: Column) -> tuple[Column, Column]:
+def expand_sizes(sizes: Column) -> tuple[Column, Column]:
     """For stretches laid end to end: the stretch that each place lies in, and how far into it."""
     stretch = np.repeat(np.arange(len(sizes)), sizes)
-    return stretch, np.arange(len(stretch)) - starts_of(sizes)[stretch]
+    return stretch, np.arange(len(stretch)) - start_offsets(sizes)[stretch]
+
+
+joined = combine_labels  # SHIM
+rows_by = group_rows  # SHIM
+starts_of = start_offsets  # SHIM
+spread = expand_sizes  # SHIM

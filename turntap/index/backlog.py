@@ -8,25 +8,31 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from turntap.index.progress import Advance, Progress, unseen
-from turntap.index.verdict_writer import Deriver
-from turntap.index.worker_pool import MOST_BYTES, Assessed, Crew, knowledge_of, usable_cores
+from turntap.index.progress import Advance, Progress, no_progress
+from turntap.index.verdict_writer import VerdictWriter
+from turntap.index.worker_pool import (
+    MAX_BATCH_BYTES,
+    ClassifiedBatch,
+    WorkerPool,
+    lookups_version,
+    usable_cores,
+)
 from turntap.store.database import Connection, transaction
 
-BATCH = 1000
-WORTH_A_CREW = 5000  # below this, starting the processes costs more than they save
+BATCH_SIZE = 1000
+MIN_FOR_WORKERS = 5000  # below this, starting the processes costs more than they save
 
 _MOST_PROCESSES = 16  # one process links and stores, and could not keep up with more
 _STALLED = 3.0  # seconds without progress, after which another process is taken to have stopped
 _START = (float("-inf"), 0)
 
 
-def work_off(db: Connection, path: Path, may_go_on: Callable[[], bool], progress: Progress) -> None:
+def classify_backlog(db: Connection, path: Path, may_go_on: Callable[[], bool], progress: Progress) -> None:
     waiting = _count(db)
-    is_large = waiting >= WORTH_A_CREW
+    is_large = waiting >= MIN_FOR_WORKERS
     cores = min(usable_cores(), _MOST_PROCESSES) if is_large else 1
-    shown = progress if is_large else unseen
-    with shown(waiting) as advance, Crew(db, path, cores if cores > 1 else 0) as crew:
+    shown = progress if is_large else no_progress
+    with shown(waiting) as advance, WorkerPool(db, path, cores if cores > 1 else 0) as crew:
         _Work(db, crew, may_go_on, advance).finish()
 
 
@@ -35,10 +41,12 @@ def _count(db: Connection) -> int:
 
 
 class _Work:
-    def __init__(self, db: Connection, crew: Crew, may_go_on: Callable[[], bool], advance: Advance) -> None:
+    def __init__(
+        self, db: Connection, crew: WorkerPool, may_go_on: Callable[[], bool], advance: Advance
+    ) -> None:
         self._db, self._crew, self._may_go_on, self._advance = db, crew, may_go_on, advance
         self._given = _START  # the last entry that the crew has
-        self._size = BATCH
+        self._size = BATCH_SIZE
 
     def finish(self) -> None:
         while self._may_go_on() and self._after(_START, 1):
@@ -47,7 +55,9 @@ class _Work:
                 self._hand_out()
                 continue
             done = self._crew.take()
-            self._size = max(1, min(len(done.assessments) * MOST_BYTES // (2 * done.size + 1), BATCH))
+            self._size = max(
+                1, min(len(done.assessments) * MAX_BATCH_BYTES // (2 * done.size + 1), BATCH_SIZE)
+            )
             self._hand_out()
             if not self._store(done):
                 self._crew.drop_all()
@@ -63,14 +73,14 @@ class _Work:
             self._crew.give([seq for _, seq in batch])
             self._given = batch[-1]
 
-    def _store(self, done: Assessed) -> bool:
+    def _store(self, done: ClassifiedBatch) -> bool:
         """Not if the batch before was cut short, or another process took or added some, or more is now known."""
         with transaction(self._db):
             due = self._after(_START, len(done.assessments))
             is_next = [seq for _, seq in due] == list(done.assessments)
-            if not (is_next and done.knowledge == knowledge_of(self._db) and self._may_go_on()):
+            if not (is_next and done.knowledge == lookups_version(self._db) and self._may_go_on()):
                 return False
-            deriver = Deriver(self._db)
+            deriver = VerdictWriter(self._db)
             for seq, assessment in done.assessments.items():
                 deriver.add(seq, assessment)
             self._db.execute("DELETE FROM backlog WHERE (ended, seq) <= (?, ?)", due[-1])

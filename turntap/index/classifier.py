@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import orjson
 
 from turntap.classify import packed_metrics
-from turntap.classify.linking import Sighting, sighting_of
+from turntap.classify.linking.link_input import LinkInput, extract_link_input
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange, judge
 from turntap.store.database import Connection, SqliteError
-from turntap.store.probes import Probes
+from turntap.store.lookups import ProbeResults
 from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
 
@@ -21,38 +21,38 @@ VERDICT_COLUMNS = (
 )
 
 
-class Judged(NamedTuple):
+class ClassifiedAttempt(NamedTuple):
     setting: tuple[str, ...]  # run, arm, upstream, model, channel, API and stack
     shape: int
     verdict: tuple[Any, ...]  # by VERDICT_COLUMNS
-    sighting: Sighting
+    sighting: LinkInput
     awaits: str | None  # a look-up whose answer has not come
 
 
-class Failed(NamedTuple):
+class ClassifierError(NamedTuple):
     error: str
 
 
-Assessment = Judged | Failed | None
+ClassifierResult = ClassifiedAttempt | ClassifierError | None
 """None where the exchange is not a turn."""
 
 
-class Assessor:
+class Classifier:
     """Holds caches, so it lives for one transaction."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._probes = Probes(db)
+        self._probes = ProbeResults(db)
         self._stacks: dict[str | None, StackInfo | None] = {None: None}
 
-    def assess(self, exchange: Exchange) -> Assessment:
+    def assess(self, exchange: Exchange) -> ClassifierResult:
         try:
             reading = self._judge(exchange)
             return None if reading is None else self._judged(exchange, reading)
         except SqliteError:
             raise
         except Exception:  # a fault of ours must not hold up every exchange behind this one
-            return Failed(traceback.format_exc(limit=-1))
+            return ClassifierError(traceback.format_exc(limit=-1))
 
     def _judge(self, exchange: Exchange) -> ClassifiedExchange | None:
         reading = judge(exchange, self._stack(exchange.lookup))
@@ -68,15 +68,15 @@ class Assessor:
             self._stacks[lookup] = StackInfo(**orjson.loads(row[0])) if row else None
         return self._stacks[lookup]
 
-    def _judged(self, exchange: Exchange, reading: ClassifiedExchange) -> Judged:
+    def _judged(self, exchange: Exchange, reading: ClassifiedExchange) -> ClassifiedAttempt:
         model, channel = _model_of(exchange, reading), exchange.channel or "native"
         arm = exchange.arm or arm_name(exchange.upstream, model, channel)
         stack = orjson.dumps(reading.verdict.stack).decode()
-        return Judged(
+        return ClassifiedAttempt(
             (exchange.run, arm, exchange.upstream, model, channel, str(reading.request.api), stack),
-            packed_metrics.shape_of(reading.verdict),
+            packed_metrics.hash_kind(reading.verdict),
             _verdict_values(exchange, reading),
-            sighting_of(exchange, reading),
+            extract_link_input(exchange, reading),
             None if self._stack(exchange.lookup) else exchange.lookup,
         )
 
@@ -117,7 +117,7 @@ def _verdict_values(exchange: Exchange, reading: ClassifiedExchange) -> tuple[An
 
 def _figures(exchange: Exchange, reading: ClassifiedExchange) -> bytes:
     reply, started, first_byte = reading.reply, exchange.started, exchange.first_byte
-    return packed_metrics.pack_figures(
+    return packed_metrics.pack_metrics(
         reading.verdict,
         id=exchange.id,
         source_turn=exchange.source_turn,

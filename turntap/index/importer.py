@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from turntap.store import probes
-from turntap.store.database import Connection, in_bulk, set_state, transaction
-from turntap.store.exchanges import Exchanges
-from turntap.store.records import LookupRecord, Record, RunRecord, losses_of, losses_taken_in
+from turntap.store import lookups
+from turntap.store.database import Connection, bulk_mode, set_state, transaction
+from turntap.store.exchanges import ExchangeWriter
+from turntap.store.records import LookupRecord, Record, RunRecord, imported_losses, losses_by_origin
 from turntap.text import counted, json_text, one_line
 from turntap.wire.exchange import Ending, Exchange
 
@@ -32,7 +32,7 @@ _START_OVER = (
 
 
 @dataclass
-class Taken:
+class ImportResult:
     added: int = 0
     known: int = 0  # exchanges that were there already
     runs: dict[str, None] = field(default_factory=dict)  # those that gained any
@@ -45,10 +45,10 @@ class Taken:
         return f"Added {counted(self.added, 'exchange')} to {runs}." + f" {known}" * bool(self.known)
 
 
-def take_in(db: Connection, records: Iterable[Record]) -> Taken:
+def import_records(db: Connection, records: Iterable[Record]) -> ImportResult:
     """What is new waits in the backlog for the indexer."""
-    intake = _Intake(db)
-    with in_bulk(db), transaction(db):
+    intake = _Importer(db)
+    with bulk_mode(db), transaction(db):
         for record in records:
             match record:
                 case RunRecord():
@@ -64,13 +64,13 @@ def take_in(db: Connection, records: Iterable[Record]) -> Taken:
     return intake.taken
 
 
-class _Intake:
+class _Importer:
     def __init__(self, db: Connection) -> None:
-        self.taken = Taken()
+        self.taken = ImportResult()
         self.stale: set[int] = set()  # runs to derive again from their start
         self.replaced: list[int] = []  # exchanges that go when their run starts over
         self._db = db
-        self._exchanges = Exchanges(db)
+        self._exchanges = ExchangeWriter(db)
         self._last_end: dict[int, float] = {}
 
     def add_run(self, run: RunRecord) -> None:
@@ -82,7 +82,7 @@ class _Intake:
             self._db.execute(
                 "UPDATE runs SET plan = ? WHERE id = ?", (orjson.dumps(run.plan).decode(), run_id)
             )
-        booked, others = losses_of(self._db, run_id) if row else {}, losses_taken_in(self._db, run_id)
+        booked, others = losses_by_origin(self._db, run_id) if row else {}, imported_losses(self._db, run_id)
         for origin, count in run.lost.items():
             if (more := count - booked.get(origin, 0)) > 0:
                 self._db.execute("UPDATE runs SET lost = lost + ? WHERE id = ?", (more, run_id))
@@ -94,8 +94,10 @@ class _Intake:
         row = (lookup.id, lookup.upstream, lookup.model, lookup.asked, orjson.dumps(lookup.stack).decode())
         if not self._db.execute("INSERT OR IGNORE INTO lookups VALUES (?, ?, ?, ?, ?)", row).rowcount:
             return
-        probed = lookup.id.startswith(probes.PROBE_PREFIX)
-        informed = probes.informed_by(self._db, lookup.upstream, lookup.model) if probed else []
+        probed = lookup.id.startswith(lookups.PROBE_PREFIX)
+        informed = (
+            lookups.attempts_affected_by_probe(self._db, lookup.upstream, lookup.model) if probed else []
+        )
         runs = self._db.execute(
             """SELECT DISTINCT run FROM exchanges
                WHERE seq IN (SELECT value FROM json_each(?) UNION SELECT seq FROM awaiting WHERE lookup = ?)""",

@@ -11,19 +11,19 @@ import orjson
 
 from turntap import classify
 from turntap.index.progress import Progress
-from turntap.index.spool_reader import Batch, Drain
-from turntap.store import probes, spool
+from turntap.index.spool_reader import SpoolBatch, SpoolReader
+from turntap.store import lookups, spool
 from turntap.store.database import (
-    AMONG,
+    IN_JSON_ARRAY,
     Connection,
     SqliteError,
     get_state,
     is_busy,
+    reset_derived_tables,
     set_state,
-    start_deriving,
     transaction,
 )
-from turntap.store.exchanges import Exchanges
+from turntap.store.exchanges import ExchangeWriter
 
 _NEW_LOOKUP = "new lookup "
 
@@ -33,14 +33,14 @@ class Indexer:
         self,
         db: Connection,
         path: Path,
-        exchanges: Exchanges,
+        exchanges: ExchangeWriter,
         warn: Callable[[str], None],
         progress: Progress,
     ) -> None:
         self._db = db
         self._path = path
         self._progress = progress
-        self._folder = spool.folder_of(path)
+        self._folder = spool.spool_folder(path)
         self._exchanges = exchanges
         self._warn = warn
         self._prunes_seen = None
@@ -64,10 +64,10 @@ class Indexer:
         self._resume(drains)
         return sum((Counter(drain.new_losses()) for drain in drains), Counter())
 
-    def _drains(self) -> list[Drain]:
-        return [Drain(self._folder, recorder) for recorder in spool.recorders_in(self._folder)]
+    def _drains(self) -> list[SpoolReader]:
+        return [SpoolReader(self._folder, recorder) for recorder in spool.list_recorders(self._folder)]
 
-    def _take_in(self, drains: list[Drain]) -> None:
+    def _take_in(self, drains: list[SpoolReader]) -> None:
         # Only once, or a recorder that outlives an upgrade would undo each command's work.
         if not self.has_our_tables and not self._is_classifier():
             self._start_over()
@@ -80,9 +80,9 @@ class Indexer:
             with self._writing():
                 self._apply_new_lookups()
         if self._is_classifier() and self._has_backlog():
-            from turntap.index.backlog import work_off
+            from turntap.index.backlog import classify_backlog
 
-            work_off(self._db, self._path, self._is_classifier, self._progress)
+            classify_backlog(self._db, self._path, self._is_classifier, self._progress)
 
     def _is_classifier(self) -> bool:
         return bool(get_state(self._db, "classifier") == classify.VERSION)
@@ -105,15 +105,15 @@ class Indexer:
 
     def _start_over(self) -> None:
         with self._writing():
-            waiting = 0 if self._is_classifier() else start_deriving(self._db)
+            waiting = 0 if self._is_classifier() else reset_derived_tables(self._db)
         if waiting:
             self._warn(f"Classifying {waiting:,} exchanges again, as this version reads them differently.")
 
-    def _resume(self, drains: list[Drain]) -> None:
+    def _resume(self, drains: list[SpoolReader]) -> None:
         for drain in drains:
             drain.resume(get_state(self._db, f"spool {drain.recorder}"))
 
-    def _drain_batch(self, drains: list[Drain]) -> bool:
+    def _drain_batch(self, drains: list[SpoolReader]) -> bool:
         import_module("turntap.index.verdict_writer")  # too slow to do while we hold the lock
         with self._writing():
             self._resume(drains)
@@ -127,24 +127,24 @@ class Indexer:
             drain.tidy()
         return more
 
-    def _save_bookmarks(self, drains: list[Drain]) -> None:
+    def _save_bookmarks(self, drains: list[SpoolReader]) -> None:
         for drain in drains:
             set_state(self._db, f"spool {drain.recorder}", drain.bookmark())
-        present = orjson.dumps([f"spool {name}" for name in spool.recorders_in(self._folder)]).decode()
+        present = orjson.dumps([f"spool {name}" for name in spool.list_recorders(self._folder)]).decode()
         self._db.execute(
-            f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {AMONG}",
+            f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}",
             (present,),
         )
 
-    def _store(self, batches: list[Batch], *, derive: bool) -> None:
+    def _store(self, batches: list[SpoolBatch], *, derive: bool) -> None:
         # A reader with nothing to take in never loads the classifier.
-        from turntap.index.classifier import Assessor
-        from turntap.index.verdict_writer import Deriver
+        from turntap.index.classifier import Classifier
+        from turntap.index.verdict_writer import VerdictWriter
 
         for batch in batches:
             self._store_facts(batch)
         self._apply_new_lookups()
-        assessor, deriver = Assessor(self._db), Deriver(self._db)
+        assessor, deriver = Classifier(self._db), VerdictWriter(self._db)
         ended = sorted((each for batch in batches for each in batch.exchanges), key=attrgetter("ended"))
         for exchange in ended:
             seq = self._exchanges.add(exchange)
@@ -159,27 +159,27 @@ class Indexer:
         return self._db.execute(query, (_NEW_LOOKUP,)).fetchall()
 
     def _apply_new_lookups(self) -> None:
-        from turntap.index.classifier import Assessor
-        from turntap.index.verdict_writer import Deriver
+        from turntap.index.classifier import Classifier
+        from turntap.index.verdict_writer import VerdictWriter
 
         if not (self._is_classifier() and (new := self._new_lookups())):
             return
-        assessor, deriver = Assessor(self._db), Deriver(self._db)
+        assessor, deriver = Classifier(self._db), VerdictWriter(self._db)
         for name, lookup in new:
             for seq in self._affected_by(lookup):
                 deriver.revise(seq, assessor.assess(self._exchanges.get(seq)))
             self._db.execute("DELETE FROM state WHERE name = ?", (name,))
 
     def _affected_by(self, lookup: str) -> list[int]:
-        if lookup.startswith(probes.PROBE_PREFIX):
+        if lookup.startswith(lookups.PROBE_PREFIX):
             server = self._db.execute(
                 "SELECT upstream, model FROM lookups WHERE id = ?", (lookup,)
             ).fetchone()
-            return probes.informed_by(self._db, *server)
+            return lookups.attempts_affected_by_probe(self._db, *server)
         waiting = self._db.execute("DELETE FROM awaiting WHERE lookup = ? RETURNING seq", (lookup,))
         return [seq for (seq,) in waiting]
 
-    def _store_facts(self, batch: Batch) -> None:
+    def _store_facts(self, batch: SpoolBatch) -> None:
         for run in batch.runs:
             plan = None if run["plan"] is None else orjson.dumps(run["plan"]).decode()
             run_id = self._exchanges.run_id(run["name"], run["created"], run["kind"])

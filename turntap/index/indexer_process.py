@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from turntap.classify.describe import turn_line
+from turntap.classify.describe import format_turn_line
 from turntap.errors import InputError, TurntapError, UnfinishedError
 from turntap.index.open_store import IndexedStore, open_store
 from turntap.store.recorder import Recorder
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 from turntap.text import printable
 
 _INTERVAL = 0.25  # each look and each commit has a fixed cost, several times that of a small turn
@@ -28,13 +28,13 @@ _ON_PURPOSE = (0, InputError.exit_status, UnfinishedError.exit_status)  # it wou
 
 
 @contextmanager
-def recording(database: Path, warn: Callable[[str], None], *, print_turns: bool) -> Iterator[Recorder]:
+def open_recorder(database: Path, warn: Callable[[str], None], *, print_turns: bool) -> Iterator[Recorder]:
     """A recorder with its follower, which can print a line to stderr for each turn."""
-    prepare(database)
+    prepare_database(database)
     follower = None
     try:
         with Recorder(database, warn) as recorder:
-            follower = _Follower([str(database.absolute()), recorder.name if print_turns else ""], warn)
+            follower = _IndexerProcess([str(database.absolute()), recorder.name if print_turns else ""], warn)
             yield recorder
     finally:
         if follower:
@@ -43,7 +43,7 @@ def recording(database: Path, warn: Callable[[str], None], *, print_turns: bool)
                 warn(recorder.describe_losses())
 
 
-class _Follower:
+class _IndexerProcess:
     """The process as the recorder sees it, with a thread that starts another if it dies."""
 
     def __init__(self, arguments: list[str], warn: Callable[[str], None]) -> None:
@@ -101,7 +101,8 @@ def _follow(store: IndexedStore, recorder: str, printed: int) -> None:
         store.catch_up()
         if recorder and (latest := store.latest_seq()) != printed:
             lines = [
-                turn_line(turn, colour=colour) for turn in store.turns_touched(recorder, printed, latest)
+                format_turn_line(turn, colour=colour)
+                for turn in store.turns_touched(recorder, printed, latest)
             ]
             printed = latest
             _print(f"{printed}\n", to=1)  # so that a successor prints no turn again
@@ -130,3 +131,4 @@ def _main(database: str, recorder: str, printed: str) -> int:
 
 if __name__ == "__main__":
     sys.exit(_main(*sys.argv[1:]))
+recording = open_recorder  # SHIM

@@ -12,27 +12,27 @@ from xxhash import xxh3_128_digest
 
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError, UnfinishedError
-from turntap.index.spool_reader import Bookmark, Drain
+from turntap.index.spool_reader import Checkpoint, SpoolReader
 from turntap.store import spool
 from turntap.store.bodies import BodyReader
-from turntap.store.database import Connection, DamagedRowError, get_state, has_log, is_busy, open_file
-from turntap.store.records import LookupRecord, Record, RunRecord, losses_of, read_records
+from turntap.store.database import Connection, DamagedRowError, get_state, has_wal, is_busy, open_file
+from turntap.store.records import LookupRecord, Record, RunRecord, losses_by_origin, read_records
 from turntap.store.schema import APPLICATION_ID, MIGRATIONS
 
 
-def records_in(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
+def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
     """As they stood at one moment."""
     if not path.is_file():
         raise InputError(f"There is no database at {path}. Check the path.")
-    folder = spool.folder_of(path)
+    folder = spool.spool_folder(path)
     # Before the snapshot: what a recorder's follower deletes from the spool until then is in the database.
-    drains = [Drain(folder, recorder) for recorder in spool.recorders_in(folder)]
+    drains = [SpoolReader(folder, recorder) for recorder in spool.list_recorders(folder)]
     try:
         with closing(_connect(path)) as db:
             db.execute("BEGIN")
             _check_format(db, path)
             _check_contents(db, path)
-            if _lacks_its_spool(db, {*(drain.recorder for drain in drains), *spool.recorders_in(folder)}):
+            if _lacks_its_spool(db, {*(drain.recorder for drain in drains), *spool.list_recorders(folder)}):
                 warn(
                     f"{path} is empty, or was copied while recording went on, and so may lack its latest turns. "
                     "Stop its recorder, run `turntap runs` on it, and copy and merge it again."
@@ -61,7 +61,7 @@ def records_in(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
 def _connect(path: Path) -> Connection:
     """SQLite's read-only mode would leave a log and its index behind."""
     path.open("rb").close()
-    db = open_file(path, "ro" if has_log(path) else "rw")
+    db = open_file(path, "ro" if has_wal(path) else "rw")
     db.execute("PRAGMA query_only = ON")
     return db
 
@@ -93,11 +93,13 @@ def _check_contents(db: Connection, path: Path) -> None:
 
 def _lacks_its_spool(db: Connection, present: set[str]) -> bool:
     bookmarks = db.execute("SELECT substr(name, 7), value FROM state WHERE name GLOB 'spool *'").fetchall()
-    unfinished = {recorder for recorder, saved in bookmarks if not Bookmark(**orjson.loads(saved)).finished}
+    unfinished = {recorder for recorder, saved in bookmarks if not Checkpoint(**orjson.loads(saved)).finished}
     return bool(unfinished - present) or not (present or db.execute("SELECT 1 FROM runs LIMIT 1").fetchall())
 
 
-def _spooled(db: Connection, path: Path, drains: list[Drain], runs: dict[str, RunRecord]) -> Iterator[Record]:
+def _spooled(
+    db: Connection, path: Path, drains: list[SpoolReader], runs: dict[str, RunRecord]
+) -> Iterator[Record]:
     """What the database's own next command would take in."""
     lost: Counter[str] = Counter()
     for drain in drains:
@@ -107,7 +109,7 @@ def _spooled(db: Connection, path: Path, drains: list[Drain], runs: dict[str, Ru
             batch = drain.read()
             if batch.damaged:
                 raise InputError(
-                    f"The spool in {spool.folder_of(path)} is damaged. "
+                    f"The spool in {spool.spool_folder(path)} is damaged. "
                     f"Copy it again, or keep what can be read with `turntap runs --db {path}`."
                 )
             for fields in batch.runs:
@@ -119,9 +121,9 @@ def _spooled(db: Connection, path: Path, drains: list[Drain], runs: dict[str, Ru
             lost.update(batch.lost)
             more = not batch.reached_end
     for name, count in lost.items():
-        run = runs.get(name) or RunRecord(name, "recording", spool.folder_of(path).stat().st_mtime)
+        run = runs.get(name) or RunRecord(name, "recording", spool.spool_folder(path).stat().st_mtime)
         row = db.execute("SELECT id FROM runs WHERE name = ?", (name,)).fetchone()
-        origin, booked = losses_of(db, row[0]).popitem() if row else (repr(run.created), 0)
+        origin, booked = losses_by_origin(db, row[0]).popitem() if row else (repr(run.created), 0)
         yield replace(run, lost={origin: booked + count})
 
 
@@ -131,3 +133,6 @@ def _damaged(path: Path) -> InputError:
 
 def _not_ours(path: Path) -> InputError:
     return InputError(f"{path} is not a turntap database. For an export or a HAR file, use `turntap import`.")
+
+
+records_in = read_database  # SHIM

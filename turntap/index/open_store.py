@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from turntap.errors import InputError
-from turntap.index.importer import Taken, take_in
+from turntap.index.importer import ImportResult, import_records
 from turntap.index.indexer import Indexer
-from turntap.index.progress import Progress, unseen
+from turntap.index.progress import Progress, no_progress
 from turntap.store import database, spool
 from turntap.store.records import Record
 from turntap.store.runs import Run, list_runs
@@ -33,7 +33,7 @@ class IndexedStore(Store):
                 raise
             if not self._is_behind:
                 self.warn(
-                    f"{database.explain(error, self.path)} "
+                    f"{database.translate_error(error, self.path)} "
                     "New recordings are safe in the spool. They will appear once the database is writable."
                 )
             self._is_behind = True
@@ -41,9 +41,9 @@ class IndexedStore(Store):
             self._is_behind = False
         return not self._is_behind
 
-    def import_records(self, records: Iterable[Record]) -> Taken:
+    def import_records(self, records: Iterable[Record]) -> ImportResult:
         """Add the records that are new, and index them."""
-        result = take_in(self._db, records)
+        result = import_records(self._db, records)
         self.catch_up()
         return result
 
@@ -53,25 +53,25 @@ class IndexedStore(Store):
 
 @contextmanager
 def open_store(
-    path: Path, warn: Callable[[str], None], *, create: bool = False, progress: Progress = unseen
+    path: Path, warn: Callable[[str], None], *, create: bool = False, progress: Progress = no_progress
 ) -> Iterator[IndexedStore]:
     """Open the store, up to date with every recorder."""
-    with closing(database.connect(path, create=create)) as db, database.explained(path):
+    with closing(database.connect(path, create=create)) as db, database.translate_errors(path):
         store = IndexedStore(db, path, warn, progress)
         store.catch_up()
         yield store
 
 
 def add_records(
-    path: Path, records: Iterable[Record], warn: Callable[[str], None], progress: Progress = unseen
-) -> Taken:
+    path: Path, records: Iterable[Record], warn: Callable[[str], None], progress: Progress = no_progress
+) -> ImportResult:
     """All or none. Where they are refused, a database that was made for them is removed."""
     is_new = not path.exists()
     try:
         with open_store(path, warn, create=True, progress=progress) as store:
             return store.import_records(records)
     except InputError:
-        in_use = spool.folder_of(path).exists() or database.has_log(path)
+        in_use = spool.spool_folder(path).exists() or database.has_wal(path)
         if is_new and path.exists() and not in_use:
             path.unlink()
         raise

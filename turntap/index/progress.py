@@ -9,5 +9,5 @@ Progress = Callable[[int], AbstractContextManager[Advance]]
 """Given the number of steps, it yields what is told of those just taken."""
 
 
-def unseen(_: int) -> AbstractContextManager[Advance]:
+def no_progress(_: int) -> AbstractContextManager[Advance]:
     return nullcontext(lambda _: None)

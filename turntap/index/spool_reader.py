@@ -9,14 +9,14 @@ from typing import Any
 import orjson
 
 from turntap.store import spool
-from turntap.store.spool import Frame, Kind
+from turntap.store.spool import FrameKind, SpoolFrame
 from turntap.wire.exchange import Ending, Exchange
 
 _BATCH_SIZE = 4 << 20
 
 
 @dataclass
-class Bookmark:
+class Checkpoint:
     """How far a spool has been read. It is saved in the transaction that stores what was read."""
 
     segment: int = 0
@@ -27,7 +27,7 @@ class Bookmark:
 
 
 @dataclass
-class Batch:
+class SpoolBatch:
     runs: list[dict[str, Any]] = field(default_factory=list)
     lookups: list[dict[str, Any]] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Batch:
     reached_end: bool = True
 
 
-class Drain:
+class SpoolReader:
     """Reads up to where the spool ended when this was made."""
 
     def __init__(self, folder: Path, recorder: str) -> None:
@@ -44,17 +44,17 @@ class Drain:
         self._folder = folder
         # In this order: what a recorder wrote before we saw it dead is within the sizes.
         self._alive = spool.is_alive(folder, recorder)
-        self._lost, self._all_counted = spool.losses_of(folder, recorder)
+        self._lost, self._all_counted = spool.read_losses(folder, recorder)
         numbers = [int(path.suffix[1:]) for path in folder.glob(f"{recorder}.[0-9]*")] or [0]
         self._sizes: dict[int, int] = {}
         for number in range(min(numbers), max(numbers) + 1):  # a listing can skip a file that is new
             with suppress(FileNotFoundError):
                 self._sizes[number] = self._path(number).stat().st_size
-        self._bookmark = Bookmark()
+        self._bookmark = Checkpoint()
         self._budget = 0  # how many more bytes the present batch may hold
 
     def resume(self, saved: bytes | None) -> None:
-        self._bookmark = Bookmark(**orjson.loads(saved)) if saved else Bookmark()
+        self._bookmark = Checkpoint(**orjson.loads(saved)) if saved else Checkpoint()
 
     def bookmark(self) -> bytes:
         return orjson.dumps(self._bookmark)
@@ -64,16 +64,16 @@ class Drain:
         end = max(self._sizes.items(), default=(0, 0))
         return not self._alive or end > (mark.segment, mark.offset) or self.new_losses() != {}
 
-    def read(self) -> Batch:
-        batch, mark, self._budget = Batch(), self._bookmark, _BATCH_SIZE
+    def read(self) -> SpoolBatch:
+        batch, mark, self._budget = SpoolBatch(), self._bookmark, _BATCH_SIZE
         if mark.finished or not self._path("lock").exists():
             mark.finished = True
             return batch
-        fresh: dict[tuple[int, int], Frame] = {}
+        fresh: dict[tuple[int, int], SpoolFrame] = {}
         for position, frame in self._frames(batch):
-            if frame.kind == Kind.RUN:
+            if frame.kind == FrameKind.RUN:
                 batch.runs.append(frame.fields)
-            elif frame.kind == Kind.LOOKUP:
+            elif frame.kind == FrameKind.LOOKUP:
                 batch.lookups.append(frame.fields)
             elif "abandoned" in frame.fields:
                 mark.in_flight.pop(frame.fields["id"], None)
@@ -88,7 +88,7 @@ class Drain:
         mark.lost |= {run: self._lost[run] for run in batch.lost}
         return batch
 
-    def _close_in_flight(self, batch: Batch, fresh: dict[tuple[int, int], Frame]) -> None:
+    def _close_in_flight(self, batch: SpoolBatch, fresh: dict[tuple[int, int], SpoolFrame]) -> None:
         mark = self._bookmark
         if self._all_counted:
             mark.in_flight.clear()
@@ -119,7 +119,7 @@ class Drain:
     def _path(self, suffix: int | str) -> Path:
         return self._folder / f"{self.recorder}.{suffix}"
 
-    def _frames(self, batch: Batch) -> Iterator[tuple[tuple[int, int], Frame]]:
+    def _frames(self, batch: SpoolBatch) -> Iterator[tuple[tuple[int, int], SpoolFrame]]:
         mark = self._bookmark
         for number, size in self._sizes.items():
             if number < mark.segment:
@@ -143,10 +143,10 @@ class Drain:
                     return
 
     def _assemble(
-        self, positions: list[tuple[int, int]], fresh: dict[tuple[int, int], Frame]
+        self, positions: list[tuple[int, int]], fresh: dict[tuple[int, int], SpoolFrame]
     ) -> list[Exchange]:
         frames = [fresh.get((number, offset)) or self._reread(number, offset) for number, offset in positions]
-        if frames[0].kind != Kind.REQUEST:  # its start lay in a damaged stretch
+        if frames[0].kind != FrameKind.REQUEST:  # its start lay in a damaged stretch
             return []
         fields: dict[str, Any] = {}
         for frame in frames:
@@ -161,14 +161,14 @@ class Drain:
         return [
             Exchange(
                 **fields,
-                request_body=payloads[Kind.REQUEST],
-                sent_body=payloads.get(Kind.SENT),
-                declared_tools=payloads.get(Kind.TOOLS),
-                response_body=b"".join([frame.payload for frame in frames if frame.kind == Kind.REPLY]),
+                request_body=payloads[FrameKind.REQUEST],
+                sent_body=payloads.get(FrameKind.SENT),
+                declared_tools=payloads.get(FrameKind.TOOLS),
+                response_body=b"".join([frame.payload for frame in frames if frame.kind == FrameKind.REPLY]),
             )
         ]
 
-    def _reread(self, number: int, offset: int) -> Frame:
+    def _reread(self, number: int, offset: int) -> SpoolFrame:
         with self._path(number).open("rb") as file:
             file.seek(offset)
             frame = spool.read_frame(file, available=1 << 62)

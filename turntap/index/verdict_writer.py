@@ -4,11 +4,11 @@ import traceback
 from typing import Any
 
 from turntap.classify.causes import Cause
-from turntap.classify.linking import link
+from turntap.classify.linking.linker import link_attempt
 from turntap.classify.verdict import Blame, Outcome
-from turntap.index.classifier import VERDICT_COLUMNS, Assessment, Failed, Judged
+from turntap.index.classifier import VERDICT_COLUMNS, ClassifiedAttempt, ClassifierError, ClassifierResult
+from turntap.index.link_index import SqlLinkIndex
 from turntap.store.database import Connection, SqliteError
-from turntap.store.links import StoredIndex
 
 _COLUMNS = ("setting", "shape", *VERDICT_COLUMNS)
 _INSERT = (
@@ -21,43 +21,43 @@ _SETTING = """INSERT INTO settings VALUES (NULL, (SELECT id FROM runs WHERE name
 _GAVE_UP = (Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, Blame.UNKNOWN, "The client hung up and then retried.")
 
 
-class Deriver:
+class VerdictWriter:
     """Holds a cache, so it lives for one transaction."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._index = StoredIndex(db)
+        self._index = SqlLinkIndex(db)
         self._settings: dict[tuple[str, ...], int] = {}
 
-    def add(self, seq: int, assessment: Assessment) -> None:
+    def add(self, seq: int, assessment: ClassifierResult) -> None:
         try:
-            if isinstance(assessment, Judged):
+            if isinstance(assessment, ClassifiedAttempt):
                 self._place(seq, assessment)
         except SqliteError:
             raise
         except Exception:
-            assessment = Failed(traceback.format_exc(limit=-1))
+            assessment = ClassifierError(traceback.format_exc(limit=-1))
         self._note_fault(seq, assessment)
 
-    def revise(self, seq: int, assessment: Assessment) -> None:
+    def revise(self, seq: int, assessment: ClassifierResult) -> None:
         """For when more is known about the stack. That never moves a link."""
         row = self._db.execute("SELECT outcome FROM verdicts WHERE seq = ?", (seq,)).fetchone()
-        if row and isinstance(assessment, Judged):
+        if row and isinstance(assessment, ClassifiedAttempt):
             self._db.execute(_UPDATE, (*self._values(assessment), seq))
             if (assessment.sighting.outcome, row[0]) == (Outcome.CANCELLED, Outcome.TIMEOUT):
                 self._mark_given_up(seq)
         self._note_fault(seq, assessment)
 
-    def _place(self, seq: int, judged: Judged) -> None:
-        placed = link(self._index, seq, judged.sighting)
+    def _place(self, seq: int, judged: ClassifiedAttempt) -> None:
+        placed = link_attempt(self._index, seq, judged.sighting)
         self._db.execute(_INSERT, (seq, placed.turn.seq, placed.retry, placed.certain, *self._values(judged)))
         if placed.gave_up is not None:
             self._mark_given_up(placed.gave_up)
         if judged.awaits:
             self._db.execute("INSERT INTO awaiting VALUES (?, ?)", (judged.awaits, seq))
 
-    def _note_fault(self, seq: int, assessment: Assessment) -> None:
-        if isinstance(assessment, Failed):
+    def _note_fault(self, seq: int, assessment: ClassifierResult) -> None:
+        if isinstance(assessment, ClassifierError):
             self._db.execute("INSERT OR REPLACE INTO unclassified VALUES (?, ?)", (seq, assessment.error))
 
     def _mark_given_up(self, seq: int) -> None:
@@ -67,7 +67,7 @@ class Deriver:
             (*_GAVE_UP, seq),
         )
 
-    def _values(self, judged: Judged) -> tuple[Any, ...]:
+    def _values(self, judged: ClassifiedAttempt) -> tuple[Any, ...]:
         if judged.setting not in self._settings:
             self._settings[judged.setting] = self._db.execute(_SETTING, judged.setting).fetchall()[0][0]
         setting = self._settings[judged.setting]

@@ -14,48 +14,48 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from turntap.index.classifier import Assessment, Assessor, Failed
+from turntap.index.classifier import Classifier, ClassifierError, ClassifierResult
 from turntap.store.database import Connection, DamagedRowError, connect, snapshot
 from turntap.store.exchanges import ExchangeReader
 
-MOST_BYTES = 32 << 20
+MAX_BATCH_BYTES = 32 << 20
 """A batch is cut short once its bodies come to this."""
 
 
-class Assessed(NamedTuple):
-    assessments: dict[int, Assessment]  # by `seq`, in the order given
+class ClassifiedBatch(NamedTuple):
+    assessments: dict[int, ClassifierResult]  # by `seq`, in the order given
     size: int  # of their bodies
-    knowledge: object  # `knowledge_of` the database at the time
+    knowledge: object  # `lookups_version` the database at the time
 
 
-def knowledge_of(db: Connection) -> object:
+def lookups_version(db: Connection) -> object:
     """Differs whenever an exchange may be judged differently."""
     return db.execute("SELECT count(*), total(asked) FROM lookups").fetchone()
 
 
-def assess_batch(db: Connection, seqs: Sequence[int]) -> Assessed:
-    assessments: dict[int, Assessment] = {}
+def classify_batch(db: Connection, seqs: Sequence[int]) -> ClassifiedBatch:
+    assessments: dict[int, ClassifierResult] = {}
     size = 0
     with snapshot(db):
-        assessor, reader = Assessor(db), ExchangeReader(db)
+        assessor, reader = Classifier(db), ExchangeReader(db)
         for seq in seqs:
             try:
                 exchange = reader.get(seq)
             except DamagedRowError:
-                assessments[seq] = Failed("Its stored bytes are damaged.")
+                assessments[seq] = ClassifierError("Its stored bytes are damaged.")
                 continue
             assessments[seq] = assessor.assess(exchange) if exchange else None
             size += len(exchange.request_body) + len(exchange.response_body) if exchange else 0
-            if size >= MOST_BYTES:
+            if size >= MAX_BATCH_BYTES:
                 break
-        return Assessed(assessments, size, knowledge_of(db))
+        return ClassifiedBatch(assessments, size, lookups_version(db))
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Crew:
+class WorkerPool:
     """Batches come back in the order given. With no process to do one, this process does, and meets any fault."""
 
     def __init__(self, db: Connection, path: Path, size: int) -> None:
@@ -98,18 +98,18 @@ class Crew:
                 process.stdin.flush()
         self._given.append((process, seqs))
 
-    def take(self) -> Assessed:
+    def take(self) -> ClassifiedBatch:
         process, seqs = self._given.popleft()
-        return self._receive(process) or assess_batch(self._db, seqs)
+        return self._receive(process) or classify_batch(self._db, seqs)
 
     def drop_all(self) -> None:
         while self._given:
             self._receive(self._given.popleft()[0])
 
-    def _receive(self, process: "subprocess.Popen[bytes] | None") -> Assessed | None:
+    def _receive(self, process: "subprocess.Popen[bytes] | None") -> ClassifiedBatch | None:
         if process and process.stdout:
             with suppress(EOFError, pickle.UnpicklingError):
-                done = Assessed(*pickle.load(process.stdout))
+                done = ClassifiedBatch(*pickle.load(process.stdout))
                 self._idle.append(process)
                 return done
         return None
@@ -120,7 +120,7 @@ def _work(path: str) -> None:
     db = connect(Path(path), create=False)
     with suppress(EOFError):
         while True:
-            done = assess_batch(db, pickle.load(sys.stdin.buffer))
+            done = classify_batch(db, pickle.load(sys.stdin.buffer))
             sys.stdout.buffer.write(pickle.dumps(tuple(done)))
             sys.stdout.buffer.flush()
 

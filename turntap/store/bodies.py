@@ -11,21 +11,21 @@ import orjson
 import zstandard
 from xxhash import xxh3_128_digest
 
-from turntap.store.database import AMONG, Connection, DamagedRowError
-from turntap.store.zstd_dictionary import PHRASES
+from turntap.store.database import IN_JSON_ARRAY, Connection, DamagedRowError
+from turntap.store.zstd_dictionary import DICTIONARY
 
 _MIN_CHUNK = 512
 _BRACE_REACH = 4096
 _MAX_CHUNK = 65536
 _REMEMBERED = 50_000
 _REMEMBERED_BYTES = 16 << 20
-_DICTIONARY = zstandard.ZstdCompressionDict(PHRASES, zstandard.DICT_TYPE_RAWCONTENT)
+_DICTIONARY = zstandard.ZstdCompressionDict(DICTIONARY, zstandard.DICT_TYPE_RAWCONTENT)
 
 Manifest = int | bytes
 """The id of a body's only chunk, or a compressed JSON array of the steps from 0 to each id in turn."""
 
 
-def cut(body: bytes) -> list[bytes]:
+def split_into_chunks(body: bytes) -> list[bytes]:
     """Most cuts follow a closing brace, which is where a message ends whether or not another follows."""
     find = body.find
     # The tools often follow the growing history, so their chunks must not depend on where that ends.
@@ -58,7 +58,7 @@ def chunk_ids(manifest: Manifest) -> list[int]:
     return list(accumulate(orjson.loads(zstandard.decompress(manifest))))
 
 
-class Bodies:
+class BodyWriter:
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._compress = zstandard.ZstdCompressor(level=3, dict_data=_DICTIONARY).compress
@@ -72,7 +72,9 @@ class Bodies:
         if len(self._ids) > _REMEMBERED:
             self.forget()
         known = self._ids.get
-        return _manifest([known(xxh3_128_digest(chunk)) or self._store_shared(chunk) for chunk in cut(body)])
+        return _manifest(
+            [known(xxh3_128_digest(chunk)) or self._store_shared(chunk) for chunk in split_into_chunks(body)]
+        )
 
     def put_whole(self, body: bytes) -> Manifest:
         """For replies, which share little with each other and compress best in one piece."""
@@ -113,7 +115,7 @@ class BodyReader:
         chunks = self._chunks
         if missing := [each for each in ids if each not in chunks]:
             for chunk_id, data in self._db.execute(
-                f"SELECT id, data FROM chunks WHERE id {AMONG}",
+                f"SELECT id, data FROM chunks WHERE id {IN_JSON_ARRAY}",
                 (orjson.dumps(missing).decode(),),
             ):
                 chunks[chunk_id] = self._decompress(data)

@@ -10,10 +10,10 @@ import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn, retry_window
 from turntap.store import spool
-from turntap.store.database import AMONG, Connection
-from turntap.store.turns import Moment, turns_at
+from turntap.store.database import IN_JSON_ARRAY, Connection
+from turntap.store.turns import Moment, read_turns
 
-NEWEST = 2**63 - 1
+MAX_SEQ = 2**63 - 1
 """The place before which every turn lies. A turn's place is the number of its first attempt."""
 
 _BATCH = 500
@@ -34,7 +34,7 @@ ORDER BY e.seq DESC LIMIT :limit
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TurnSearch:
     """What a turn must be. A blank field asks nothing."""
 
     outcome: str = ""
@@ -48,7 +48,7 @@ class Wanted:
         return self.outcome in ("", turn.outcome) and self.finding in ("", *codes)
 
 
-class Strip(NamedTuple):
+class EpisodeSlice(NamedTuple):
     """Some consecutive turns of an episode."""
 
     place: int  # of the episode's first turn
@@ -58,7 +58,7 @@ class Strip(NamedTuple):
     total: int
 
 
-class Browser:
+class PageReader:
     def __init__(self, db: Connection, path: Path) -> None:
         self._db = db
         self._path = path
@@ -82,23 +82,23 @@ class Browser:
 
     def _silence(self, since: float | None, connection: str | None = None) -> tuple[list[str], int]:
         """A turn also changes when its recorder goes, or when no retry has come for long enough."""
-        folder = spool.folder_of(self._path)
+        folder = spool.spool_folder(self._path)
         alive = [
             name
-            for name in spool.recorders_in(folder)
+            for name in spool.list_recorders(folder)
             if (connection is None or connection.startswith(name)) and spool.is_alive(folder, name)
         ]
         waits = int((time.time() - since) // retry_window(0)) if alive and since else 0
         return alive, min(waits, _LOOKS_AT_SILENCE)
 
-    def candidates(self, run: str, wanted: Wanted, before: int) -> Iterator[tuple[int, ClassifiedTurn]]:
+    def candidates(self, run: str, wanted: TurnSearch, before: int) -> Iterator[tuple[int, ClassifiedTurn]]:
         """With their places, the newest first. Each must still pass `wanted.accepts`."""
         asked = asdict(wanted) | {"run": run, "limit": _BATCH}
         while places := [place for (place,) in self._db.execute(_CANDIDATES, asked | {"before": before})]:
             yield from self._turns_at(places).items()
             before = places[-1]
 
-    def episodes(self, run: str, before: int, limit: int, length: int) -> list[Strip]:
+    def episodes(self, run: str, before: int, limit: int, length: int) -> list[EpisodeSlice]:
         """The newest first, each with its last `length` turns."""
         roots = self._db.execute(
             f"""SELECT e.seq, episode_label FROM exchanges e CROSS JOIN links l ON l.seq = e.seq
@@ -111,7 +111,7 @@ class Browser:
             for root, label in roots
         ]
 
-    def episode_around(self, turn_id: str, length: int) -> Strip:
+    def episode_around(self, turn_id: str, length: int) -> EpisodeSlice:
         place, root, label = self._db.execute(
             """SELECT l.seq, root.seq, root.episode_label FROM exchanges e JOIN links l USING (seq)
                JOIN exchanges root ON root.seq = l.episode WHERE e.id = ?""",
@@ -132,15 +132,22 @@ class Browser:
 
     def _members(self, roots: Sequence[int]) -> dict[int, list[int]]:
         members: dict[int, list[int]] = {root: [] for root in roots}
-        query = f"SELECT episode, seq FROM links WHERE episode {AMONG} ORDER BY seq"
+        query = f"SELECT episode, seq FROM links WHERE episode {IN_JSON_ARRAY} ORDER BY seq"
         for root, place in self._db.execute(query, (orjson.dumps(roots).decode(),)):
             members[root].append(place)
         return members
 
-    def _strip(self, root: int, label: str | None, places: list[int], start: int, length: int) -> Strip:
+    def _strip(
+        self, root: int, label: str | None, places: list[int], start: int, length: int
+    ) -> EpisodeSlice:
         start = max(start, 0)
         turns = self._turns_at(places[start : start + length])
-        return Strip(root, label, list(turns.values()), start, len(places))
+        return EpisodeSlice(root, label, list(turns.values()), start, len(places))
 
     def _turns_at(self, places: Sequence[int]) -> dict[int, ClassifiedTurn]:
-        return turns_at(self._db, Moment(self._path), places)
+        return read_turns(self._db, Moment(self._path), places)
+
+
+Wanted = TurnSearch  # SHIM
+Strip = EpisodeSlice  # SHIM
+NEWEST = MAX_SEQ  # SHIM

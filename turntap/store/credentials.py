@@ -72,7 +72,7 @@ def _redact_pairs(encoded: str) -> str:
     )
 
 
-def secrets_in(headers: Headers, path: str) -> list[str]:
+def find_secrets(headers: Headers, path: str) -> list[str]:
     """The keys in a request, spelt as a server may quote them."""
     words = [word for name, value in headers if is_secret(name) for word in _WORD.findall(value)]
     if "?" in path:
@@ -98,3 +98,6 @@ def unpack_if_echoed(headers: Headers, body: bytes, secrets: Sequence[str]) -> t
             if any(secret.encode("latin-1") in plain for secret in secrets):
                 return without(headers, "content-encoding"), plain
     return headers, body
+
+
+secrets_in = find_secrets  # SHIM

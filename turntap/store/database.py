@@ -14,7 +14,7 @@ from turntap.store.schema import APPLICATION_ID, DERIVED, DERIVED_TABLES, MIGRAT
 Connection = sqlite3.Connection
 SqliteError = sqlite3.Error
 
-AMONG = "IN (SELECT value FROM json_each(?))"
+IN_JSON_ARRAY = "IN (SELECT value FROM json_each(?))"
 """Takes a JSON array, which may be longer than SQLite lets a list of parameters be."""
 
 LOCK_WAIT = 5.0
@@ -40,7 +40,7 @@ def connect(path: Path, *, create: bool) -> Connection:
         _create_private(path)
     elif not path.is_file():
         raise InputError(f"{path} is not a file. Give --db the name of a database file, such as turntap.db.")
-    with explained(path):
+    with translate_errors(path):
         db = open_file(path)
         try:
             if _format_of(db, path) < len(MIGRATIONS):
@@ -55,7 +55,7 @@ def connect(path: Path, *, create: bool) -> Connection:
 
 
 @contextmanager
-def in_bulk(db: Connection) -> Iterator[None]:
+def bulk_mode(db: Connection) -> Iterator[None]:
     """For one long transaction, which keeps coming back to pages that are slow to find in its long log."""
     _allow(db, *_BULK_MB)
     try:
@@ -72,12 +72,12 @@ def _allow(db: Connection, cache_mb: int, log_mb: int) -> None:
 def open_file(path: Path, mode: str = "rw") -> Connection:
     """Where SQLite could not make its log, and no writer has made one, the file is read as it lies."""
     path = path.resolve()
-    is_fixed = not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)) and not has_log(path)
+    is_fixed = not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)) and not has_wal(path)
     uri = f"{path.as_uri()}?{'immutable=1' if is_fixed else f'mode={mode}'}"
     return sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT, isolation_level=None)
 
 
-def has_log(path: Path) -> bool:
+def has_wal(path: Path) -> bool:
     return Path(f"{path.resolve()}-wal").exists()
 
 
@@ -115,12 +115,12 @@ def _migrate(db: Connection, path: Path) -> None:
         for migration in MIGRATIONS[found:]:
             _run_script(db, migration)
         if not found:
-            start_deriving(db)
+            reset_derived_tables(db)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
-def start_deriving(db: Connection) -> int:
+def reset_derived_tables(db: Connection) -> int:
     """Replace all that is derived with this version's empty tables. Returns how many exchanges now wait."""
     for kind, names in (("VIEW", VIEWS), ("TABLE", DERIVED_TABLES)):
         for name in names:
@@ -178,19 +178,19 @@ def is_busy(error: sqlite3.Error) -> bool:
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def translate_errors(path: Path) -> Iterator[None]:
     """Turn SQLite's complaints about the file into ours."""
     try:
         yield
     except sqlite3.DatabaseError as error:
         if not hasattr(error, "sqlite_errorcode"):
             raise
-        raise explain(error, path) from None
+        raise translate_error(error, path) from None
     except DamagedRowError:
         raise _damaged(path) from None
 
 
-def explain(error: sqlite3.Error, path: Path) -> TurntapError:
+def translate_error(error: sqlite3.Error, path: Path) -> TurntapError:
     match error.sqlite_errorcode & 0xFF:
         case sqlite3.SQLITE_NOTADB:
             return _not_ours(path)

@@ -8,7 +8,7 @@ import orjson
 
 from turntap.errors import UnfinishedError
 from turntap.http.headers import Headers
-from turntap.store.bodies import Bodies, BodyReader
+from turntap.store.bodies import BodyReader, BodyWriter
 from turntap.store.database import Connection
 from turntap.wire.exchange import Ending, Exchange
 
@@ -29,10 +29,10 @@ _REMEMBERED_HEADERS = 10_000
 _NEVER_THE_SAME = ("content-length", "date", "request-id")  # how such names end
 
 
-class Exchanges:
+class ExchangeWriter:
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._bodies = Bodies(db)
+        self._bodies = BodyWriter(db)
         self._reader = ExchangeReader(db)
         self._header_ids: dict[tuple[str, str], int] = {}
         self._run_ids: dict[str, int] = {}

@@ -17,8 +17,8 @@ from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
 from turntap.http.headers import Headers
 from turntap.store import credentials, spool
-from turntap.store.probes import PROBE_PREFIX
-from turntap.store.spool import Kind
+from turntap.store.lookups import PROBE_PREFIX
+from turntap.store.spool import FrameKind
 from turntap.text import counted
 from turntap.wire.exchange import Exchange
 
@@ -40,7 +40,7 @@ class Recorder:
         self.name = secrets.token_hex(4)
         self.lost: Counter[str] = Counter()
         self._secrets: list[str] = []
-        self._folder = spool.folder_of(database)
+        self._folder = spool.spool_folder(database)
         self._warn = warn
         self._warned = -_WARN_EVERY
         self._broken: set[str] = set()  # exchanges in flight that missed a frame
@@ -64,10 +64,14 @@ class Recorder:
 
     def hide(self, headers: Headers, path: str) -> None:
         """Keep these credentials out of replies too. They go with every request, and are in no exchange."""
-        self._secrets += credentials.secrets_in(headers, path)
+        self._secrets += credentials.find_secrets(headers, path)
 
     def start_run(self, name: str, kind: str = "recording", plan: dict[str, Any] | None = None) -> None:
-        self._append(spool.pack(Kind.RUN, {"name": name, "kind": kind, "plan": plan, "created": time.time()}))
+        self._append(
+            spool.pack_frame(
+                FrameKind.RUN, {"name": name, "kind": kind, "plan": plan, "created": time.time()}
+            )
+        )
 
     def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         fields = {
@@ -77,7 +81,7 @@ class Recorder:
             "asked": asked,
             "stack": asdict(stack),
         }
-        self._append(spool.pack(Kind.LOOKUP, fields))
+        self._append(spool.pack_frame(FrameKind.LOOKUP, fields))
 
     def probed(self, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         self.lookup(PROBE_PREFIX + new_id(), upstream, model, asked, stack)
@@ -94,7 +98,7 @@ class Recorder:
     def end(self, exchange: Exchange, more: bytes) -> None:
         if exchange.id in self._broken or not self._append(self._reply(exchange, more, ended=True)):
             self._broken.discard(exchange.id)
-            self._append(spool.pack(Kind.REPLY, {"id": exchange.id, "abandoned": True}))
+            self._append(spool.pack_frame(FrameKind.REPLY, {"id": exchange.id, "abandoned": True}))
             self._count_loss(exchange.run)
 
     def whole(self, exchange: Exchange) -> bool:
@@ -105,11 +109,11 @@ class Recorder:
 
     def _reply(self, exchange: Exchange, more: bytes, *, ended: bool) -> list[bytes]:
         headers = credentials.redact_headers(exchange.response_headers)
-        if known := self._secrets + credentials.secrets_in(exchange.request_headers, exchange.path):
+        if known := self._secrets + credentials.find_secrets(exchange.request_headers, exchange.path):
             if ended and (exchange.status or 0) >= 300:
                 headers, more = credentials.unpack_if_echoed(headers, more, known)
             headers, more = credentials.redact_echoes(headers, more, known)
-        return spool.pack(Kind.REPLY, _reply_fields(exchange, headers, ended=ended), more)
+        return spool.pack_frame(FrameKind.REPLY, _reply_fields(exchange, headers, ended=ended), more)
 
     def _append(self, parts: list[bytes]) -> bool:
         with suppress(OSError):
@@ -183,10 +187,10 @@ def _request_frames(exchange: Exchange) -> list[bytes]:
         "repeat": exchange.repeat,
         "notes": exchange.notes,
     }
-    frames = spool.pack(Kind.REQUEST, fields, exchange.request_body)
-    for kind, payload in ((Kind.SENT, exchange.sent_body), (Kind.TOOLS, exchange.declared_tools)):
+    frames = spool.pack_frame(FrameKind.REQUEST, fields, exchange.request_body)
+    for kind, payload in ((FrameKind.SENT, exchange.sent_body), (FrameKind.TOOLS, exchange.declared_tools)):
         if payload is not None:
-            frames += spool.pack(kind, {"id": exchange.id}, payload)
+            frames += spool.pack_frame(kind, {"id": exchange.id}, payload)
     return frames
 
 

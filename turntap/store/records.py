@@ -9,7 +9,7 @@ import orjson
 from turntap.classify.stack_info import StackInfo
 from turntap.store.database import Connection, get_state
 from turntap.store.exchanges import ExchangeReader
-from turntap.store.probes import PROBE_PREFIX
+from turntap.store.lookups import PROBE_PREFIX
 from turntap.store.runs import Selection
 from turntap.wire.exchange import Exchange
 
@@ -55,7 +55,7 @@ def read_records(db: Connection, selections: Sequence[Selection] = ()) -> Iterat
         "SELECT id, name, kind, created, plan FROM runs ORDER BY created"
     ):
         if name in named or not named:
-            lost = {origin: count for origin, count in losses_of(db, run_id).items() if count}
+            lost = {origin: count for origin, count in losses_by_origin(db, run_id).items() if count}
             yield RunRecord(name, kind, created, plan and orjson.loads(plan), lost)
     lookups = f"SELECT id, upstream, model, asked, stack FROM lookups {_THEIR_LOOKUPS if named else ''}"
     for lookup_id, upstream, model, asked, stack in db.execute(lookups, chosen):
@@ -66,14 +66,14 @@ def read_records(db: Connection, selections: Sequence[Selection] = ()) -> Iterat
     yield from filter(None, (reader.get(seq) for (seq,) in ordered))
 
 
-def losses_taken_in(db: Connection, run_id: int) -> dict[str, int]:
+def imported_losses(db: Connection, run_id: int) -> dict[str, int]:
     return dict(orjson.loads(get_state(db, f"lost {run_id}") or "{}"))
 
 
-def losses_of(db: Connection, run_id: int) -> dict[str, int]:
+def losses_by_origin(db: Connection, run_id: int) -> dict[str, int]:
     """By origin, which is when the run began in the database that lost them. This database's come last."""
     created, total = db.execute("SELECT created, lost FROM runs WHERE id = ?", (run_id,)).fetchone()
-    others, here = losses_taken_in(db, run_id), repr(created)
+    others, here = imported_losses(db, run_id), repr(created)
     while here in others:  # the run came from there, and was then recorded into here
         here += "+"
     return others | {here: total - sum(others.values())}

@@ -65,18 +65,18 @@ def list_runs(db: Connection, also_lost: Mapping[str, int]) -> list[Run]:
     return list(found.values())
 
 
-class Totals(NamedTuple):
+class RunTotals(NamedTuple):
     episodes: int
     turns: int
 
 
-def totals_of(db: Connection, run: str) -> Totals:
+def count_turns(db: Connection, run: str) -> RunTotals:
     row = db.execute(
         """SELECT count(*) FILTER (WHERE episode = seq), count(*) FROM exchanges JOIN links USING (seq)
            WHERE run = (SELECT id FROM runs WHERE name = ?)""",
         (run,),
     ).fetchone()
-    return Totals(*row)
+    return RunTotals(*row)
 
 
 def idle_runs(db: Connection, since: float) -> list[str]:
@@ -84,7 +84,7 @@ def idle_runs(db: Connection, since: float) -> list[str]:
     return [name for (name,) in db.execute(query, (since,))]
 
 
-def arms_of(db: Connection, run: str) -> list[str]:
+def list_arms(db: Connection, run: str) -> list[str]:
     rows = db.execute(
         "SELECT arm FROM settings WHERE run = (SELECT id FROM runs WHERE name = ?) GROUP BY arm ORDER BY min(id)",
         (run,),
@@ -92,7 +92,7 @@ def arms_of(db: Connection, run: str) -> list[str]:
     return [arm for (arm,) in rows]
 
 
-def select(db: Connection, spec: str) -> Selection:
+def parse_selection(db: Connection, spec: str) -> Selection:
     """Read RUN or RUN:ARM. An arm may be named by some of its parts, as `text` or `ollama/text`."""
     names = [name for (name,) in db.execute("SELECT name FROM runs ORDER BY created DESC")]
     if spec in names:
@@ -102,7 +102,7 @@ def select(db: Connection, spec: str) -> Selection:
         close = get_close_matches(spec.partition(":")[0], names, n=1)
         advice = f"Did you mean {one_line(close[0])}? " if close else ""
         raise InputError(f"There is no run named {one_line(spec)}. {advice}`turntap runs` lists them.")
-    wanted, arms = spec[len(run) + 1 :], arms_of(db, run)
+    wanted, arms = spec[len(run) + 1 :], list_arms(db, run)
     if wanted in arms:
         return Selection(run, (wanted,))
     parts = set(wanted.split("/"))

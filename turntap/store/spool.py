@@ -19,7 +19,7 @@ LOCK_SIZE = 4096
 _HEAD = struct.Struct("<BIIQ")  # kind, length of the fields, length of the payload, checksum
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     """An exchange is a REQUEST, then any of the kinds below it, the last being a REPLY with an `ending`."""
 
     RUN = 1
@@ -30,7 +30,7 @@ class Kind(IntEnum):
     REPLY = 6
 
 
-class Frame(NamedTuple):
+class SpoolFrame(NamedTuple):
     kind: int
     fields: dict[str, Any]
     payload: bytes
@@ -45,17 +45,17 @@ class DamagedSpoolError(Exception):
     """As a power cut can leave it."""
 
 
-def folder_of(database: Path) -> Path:
+def spool_folder(database: Path) -> Path:
     database = database.resolve()
     return database.with_name(database.name + "-spool")
 
 
-def pack(kind: Kind, fields: dict[str, Any], payload: bytes = b"") -> list[bytes]:
+def pack_frame(kind: FrameKind, fields: dict[str, Any], payload: bytes = b"") -> list[bytes]:
     encoded = orjson.dumps(fields)
     return [_HEAD.pack(kind, len(encoded), len(payload), _checksum(encoded, payload)), encoded, payload]
 
 
-def read_frame(file: BinaryIO, available: int) -> Frame | None:
+def read_frame(file: BinaryIO, available: int) -> SpoolFrame | None:
     """The frame at the file's position, or None where `available` bytes do not hold all of it yet."""
     head = file.read(_HEAD.size)
     if len(head) < _HEAD.size:
@@ -66,14 +66,14 @@ def read_frame(file: BinaryIO, available: int) -> Frame | None:
     encoded, payload = file.read(fields_size), file.read(payload_size)
     if checksum != _checksum(encoded, payload):
         raise DamagedSpoolError
-    return Frame(kind, orjson.loads(encoded), payload)
+    return SpoolFrame(kind, orjson.loads(encoded), payload)
 
 
 def _checksum(encoded: bytes, payload: bytes) -> int:
     return xxh3_64_intdigest(payload, xxh3_64_intdigest(encoded))
 
 
-def recorders_in(folder: Path) -> list[str]:
+def list_recorders(folder: Path) -> list[str]:
     return sorted(path.stem for path in folder.glob("*.lock"))
 
 
@@ -92,7 +92,7 @@ def pack_losses(losses: Losses) -> bytes:
     return orjson.dumps(tuple(losses)).ljust(LOCK_SIZE)
 
 
-def losses_of(folder: Path, recorder: str) -> Losses:
+def read_losses(folder: Path, recorder: str) -> Losses:
     try:
         return Losses(*orjson.loads((folder / f"{recorder}.lock").read_bytes()))
     except (FileNotFoundError, orjson.JSONDecodeError):  # gone, or being rewritten: the next look will tell

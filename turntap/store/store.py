@@ -11,11 +11,11 @@ import orjson
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.errors import InputError
 from turntap.store import database, prune, runs, spool
-from turntap.store.browse import Browser
-from turntap.store.exchanges import Exchanges
+from turntap.store.browse import PageReader
+from turntap.store.exchanges import ExchangeWriter
 from turntap.store.records import Record, read_records
-from turntap.store.runs import SIDE_KINDS, Run, Selection, Totals
-from turntap.store.turns import Moment, turns_at, turns_in
+from turntap.store.runs import SIDE_KINDS, Run, RunTotals, Selection
+from turntap.store.turns import Moment, iter_turns, read_turns
 from turntap.text import one_line
 from turntap.wire.exchange import Exchange
 
@@ -32,7 +32,7 @@ ORDER BY seq
 
 
 @dataclass
-class Attempt:
+class StoredAttempt:
     exchange: Exchange
     outcome: str
     cause: str | None
@@ -59,12 +59,12 @@ class Attempt:
 @contextmanager
 def read_store(path: Path, warn: Callable[[str], None]) -> Iterator["Store"]:
     """The store as it stands. It cannot write, and so waits for no writer."""
-    with closing(database.connect(path, create=False)) as db, database.explained(path):
+    with closing(database.connect(path, create=False)) as db, database.translate_errors(path):
         db.execute("PRAGMA query_only = ON")
         yield Store(db, path, warn)
 
 
-def prepare(path: Path) -> None:
+def prepare_database(path: Path) -> None:
     """Create the database, or check that it is ours, without waiting for anyone."""
     database.connect(path, create=True).close()
 
@@ -73,9 +73,9 @@ class Store:
     def __init__(self, db: database.Connection, path: Path, warn: Callable[[str], None]) -> None:
         self.path = path
         self.warn = warn
-        self.browse = Browser(db, path)
+        self.browse = PageReader(db, path)
         self._db = db
-        self._exchanges = Exchanges(db)
+        self._exchanges = ExchangeWriter(db)
 
     def runs(self) -> list[Run]:
         return runs.list_runs(self._db, {})
@@ -86,20 +86,20 @@ class Store:
         return [run for run in self.runs() if (run.name in named if named else run.kind not in SIDE_KINDS)]
 
     def select(self, spec: str) -> Selection:
-        return runs.select(self._db, spec)
+        return runs.parse_selection(self._db, spec)
 
     def arms(self, run: str) -> list[str]:
-        return runs.arms_of(self._db, run)
+        return runs.list_arms(self._db, run)
 
-    def totals(self, run: str) -> Totals:
-        return runs.totals_of(self._db, run)
+    def totals(self, run: str) -> RunTotals:
+        return runs.count_turns(self._db, run)
 
     def idle_runs(self, since: float) -> list[str]:
         return runs.idle_runs(self._db, since)
 
     def prune(self, names: Sequence[str]) -> int:
         """Returns the number of bytes freed."""
-        with database.in_bulk(self._db):
+        with database.bulk_mode(self._db):
             return prune.prune(self._db, names)
 
     def snapshot(self) -> AbstractContextManager[None]:
@@ -110,7 +110,7 @@ class Store:
 
     def turns(self, selections: Sequence[Selection] = ()) -> Iterator[ClassifiedTurn]:
         """In order of first attempt. With no selection, those of every run but the side runs."""
-        return turns_in(self._db, Moment(self.path), selections)
+        return iter_turns(self._db, Moment(self.path), selections)
 
     @contextmanager
     def table(
@@ -135,12 +135,12 @@ class Store:
             raise InputError(f"There is no turn {one_line(prefix)}. `turntap turns` lists them.")
         if len(found) > 1:
             raise InputError(f"Several turns begin with '{one_line(prefix)}'. Give more of the id.")
-        return turns_at(self._db, Moment(self.path), found[0])[found[0][0]]
+        return read_turns(self._db, Moment(self.path), found[0])[found[0][0]]
 
-    def attempts(self, turn_id: str) -> list[Attempt]:
+    def attempts(self, turn_id: str) -> list[StoredAttempt]:
         rows = self._db.execute(_ATTEMPTS, (turn_id,)).fetchall()
         return [
-            Attempt(self._exchanges.get(seq), outcome, cause, evidence, retry, bool(certain))
+            StoredAttempt(self._exchanges.get(seq), outcome, cause, evidence, retry, bool(certain))
             for seq, _, outcome, cause, evidence, retry, certain in rows
         ]
 
@@ -188,7 +188,9 @@ class Store:
                ORDER BY seq DESC LIMIT 1""",
             (run,),
         ).fetchone()
-        return bool(row and row[0]) and spool.is_alive(spool.folder_of(self.path), row[0].partition(".")[0])
+        return bool(row and row[0]) and spool.is_alive(
+            spool.spool_folder(self.path), row[0].partition(".")[0]
+        )
 
     def latest_seq(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(seq), 0) FROM verdicts").fetchone()[0])
@@ -201,4 +203,8 @@ class Store:
                AND e.connection LIKE ? || '%' ORDER BY l.last""",
             (after, until, recorder),
         )
-        return list(turns_at(self._db, Moment(self.path), [place for (place,) in places]).values())
+        return list(read_turns(self._db, Moment(self.path), [place for (place,) in places]).values())
+
+
+prepare = prepare_database  # SHIM
+Attempt = StoredAttempt  # SHIM

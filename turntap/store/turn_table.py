@@ -10,10 +10,10 @@ import numpy as np
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.packed_metrics import OPENING_BYTES
-from turntap.classify.turn_table import Column, TurnTable, unpack_figures
+from turntap.classify.turn_table import Column, TurnTable, unpack_metrics
 from turntap.store.database import Connection
 from turntap.store.runs import Selection
-from turntap.store.turns import Moment, chosen, turns_at
+from turntap.store.turns import Moment, read_turns, selection_sql
 from turntap.text import json_text
 
 _BATCH = 5000
@@ -45,12 +45,12 @@ def read_table(
     def columns_of(batch: list[Any]) -> dict[str, Column]:
         place, episode, kind, packed = zip(*batch, strict=True) if batch else [()] * 4
         labels = {"seq": place, "episode": episode, "kind": map(kinds.__getitem__, kind)}
-        return {name: np.fromiter(each, np.int64) for name, each in labels.items()} | unpack_figures(
+        return {name: np.fromiter(each, np.int64) for name, each in labels.items()} | unpack_metrics(
             packed, names
         )
 
     db.create_function("is_settled", 3, moment.is_settled)
-    where, parameters = chosen(db, selections)
+    where, parameters = selection_sql(db, selections)
     rows = db.execute(_SELECT + where, parameters)
     pieces = [columns_of([]), *map(columns_of, iter(partial(rows.fetchmany, _BATCH), []))]
     columns = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
@@ -76,4 +76,4 @@ def _source_episodes(db: Connection, episode: Column) -> Column:
 
 def _read(db: Connection, moment: Moment, places: Sequence[int]) -> list[ClassifiedTurn]:
     """A place may be asked for twice."""
-    return list(map(turns_at(db, moment, places).__getitem__, places))
+    return list(map(read_turns(db, moment, places).__getitem__, places))

@@ -12,7 +12,7 @@ from turntap.classify.classified_turn import ClassifiedTurn, retry_window
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import ANSWERED, Blame, Finding, FindingCode, Outcome
 from turntap.store import spool
-from turntap.store.database import AMONG, Connection
+from turntap.store.database import IN_JSON_ARRAY, Connection
 from turntap.store.runs import SIDE_KINDS, Selection
 from turntap.text import json_text
 from turntap.wire.neutral import ToolCall
@@ -44,15 +44,15 @@ class Moment:
     """Giving up is known only from silence, which counts once it has lasted or the recorder has gone."""
 
     def __init__(self, path: Path) -> None:
-        folder = spool.folder_of(path)
+        folder = spool.spool_folder(path)
         self._now = time.time()
-        self._recording = tuple(name for name in spool.recorders_in(folder) if spool.is_alive(folder, name))
+        self._recording = tuple(name for name in spool.list_recorders(folder) if spool.is_alive(folder, name))
 
     def is_settled(self, ended: float, gap: float, connection: str | None) -> bool:
         return not (connection or "").startswith(self._recording) or self._now > ended + retry_window(gap)
 
 
-def chosen(db: Connection, selections: Sequence[Selection]) -> tuple[str, list[str]]:
+def selection_sql(db: Connection, selections: Sequence[Selection]) -> tuple[str, list[str]]:
     """A WHERE clause on `opening` and `v`, with its parameters. With no selection, every run but the side runs."""
     arms: dict[str, set[str]] = {each.run: set() for each in selections}
     for each in selections:
@@ -63,24 +63,24 @@ def chosen(db: Connection, selections: Sequence[Selection]) -> tuple[str, list[s
         for run_id, name, kind in db.execute("SELECT id, name, kind FROM runs")
         if (name in arms if selections else kind not in SIDE_KINDS)
     ]
-    where = f"WHERE opening.run {AMONG}"
+    where = f"WHERE opening.run {IN_JSON_ARRAY}"
     if len(whole) == len(arms):
         return where, [json_text(runs)]
-    query = f"SELECT s.id, name, arm FROM settings s JOIN runs r ON r.id = run WHERE run {AMONG}"
+    query = f"SELECT s.id, name, arm FROM settings s JOIN runs r ON r.id = run WHERE run {IN_JSON_ARRAY}"
     found = db.execute(query, (json_text(runs),))
     settings = [setting for setting, run, arm in found if run in whole or arm in arms[run]]
-    return f"{where} AND v.setting {AMONG}", [json_text(runs), json_text(settings)]
+    return f"{where} AND v.setting {IN_JSON_ARRAY}", [json_text(runs), json_text(settings)]
 
 
-def turns_in(db: Connection, moment: Moment, selections: Sequence[Selection]) -> Iterator[ClassifiedTurn]:
+def iter_turns(db: Connection, moment: Moment, selections: Sequence[Selection]) -> Iterator[ClassifiedTurn]:
     """In order of first attempt. Only their places are sorted, so the first comes soon."""
-    where, parameters = chosen(db, selections)
+    where, parameters = selection_sql(db, selections)
     places = db.execute(f"{_PLACES} {where} ORDER BY opening.started, opening.seq", parameters)
     while batch := places.fetchmany(_BATCH):
-        yield from turns_at(db, moment, [place for (place,) in batch]).values()
+        yield from read_turns(db, moment, [place for (place,) in batch]).values()
 
 
-def turns_at(db: Connection, moment: Moment, places: Sequence[int]) -> dict[int, ClassifiedTurn]:
+def read_turns(db: Connection, moment: Moment, places: Sequence[int]) -> dict[int, ClassifiedTurn]:
     """A turn's place is the number of its first attempt. In the order given, less any that were pruned."""
     return {row[-1]: _turn(row[:-1], moment) for row in db.execute(_SELECT, (json_text(places),))}
 

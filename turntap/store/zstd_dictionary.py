@@ -3,7 +3,7 @@
 These bytes are part of the database's format: with any change to them, stored chunks could not be read.
 """
 
-PHRASES = (
+DICTIONARY = (
     # Responses
     b'event: response.output_text.delta\ndata: {"type":"response.output_text.delta","sequence_number":'
     b'"item_id":"msg_","output_index":0,"content_index":0,"response.output_item.added","response.completed",'

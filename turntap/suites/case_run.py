@@ -49,7 +49,7 @@ class CaseRun:
         return [self.key.restored(call) for turn in self.turns_of(round_number) for call in turn.calls]
 
 
-def gather(
+def collect_case_runs(
     turns: Iterable[ClassifiedTurn], notes: Mapping[str, Json], load: Callable[[str], Exchange]
 ) -> list[CaseRun]:
     """`notes` are by turn id. Merged runs may hold a case twice under one repeat, and each time is a take."""
@@ -59,7 +59,7 @@ def gather(
         if turn.id in notes:
             key = AnswerKey.read(notes[turn.id])
             if key.renamed and turn.outcome in ANSWERED and not turn.faithful:
-                verdict = read_reply(key, load(turn.id)).verdict
+                verdict = classify_case_reply(key, load(turn.id)).verdict
                 turn = replace(turn, outcome=verdict.outcome, calls=verdict.calls, faithful=verdict.faithful)
             slot = slots[turn.arm, key.id, turn.repeat]
             if key.opens_case:
@@ -71,7 +71,7 @@ def gather(
     return takes
 
 
-def read_reply(key: AnswerKey, exchange: Exchange) -> ClassifiedExchange:
+def classify_case_reply(key: AnswerKey, exchange: Exchange) -> ClassifiedExchange:
     """As if each renamed tool had been offered in both spellings: a description may well use the suite's."""
     body = orjson.loads(exchange.request_body)
     functions = [tool["function"] for tool in body.get("tools", ())]
@@ -92,3 +92,7 @@ def has_broken_attempt(turns: Sequence[ClassifiedTurn]) -> bool:
 def _breaks_off(turn: ClassifiedTurn) -> bool:
     known = all(CallError.HALLUCINATED_TOOL not in call.errors for call in turn.calls)
     return turn.outcome is Outcome.TEXT_CALL and known and not turn.faithful
+
+
+gather = collect_case_runs  # SHIM
+read_reply = classify_case_reply  # SHIM

@@ -6,8 +6,8 @@ from typing import Any
 
 from turntap.analysis.cautions import Caution, about_run
 from turntap.analysis.scores import Row, score_run
-from turntap.analysis.sweep.limit import Limit, limit_of
-from turntap.analysis.sweep.steps import Step, Trial, steps_of
+from turntap.analysis.sweep.limit import ToolLimit, find_limit
+from turntap.analysis.sweep.steps import SweepRequest, SweepStep, build_steps
 from turntap.errors import InputError
 from turntap.store.runs import Selection
 from turntap.store.store import Store
@@ -25,12 +25,12 @@ class Curve:
     position: str
     cases: int
     draws: int
-    steps: list[Step]
-    limit: Limit
+    steps: list[SweepStep]
+    limit: ToolLimit
 
 
 @dataclass(frozen=True, kw_only=True)
-class Curves:
+class SweepResult:
     run: str
     hold: float
     reuse_prefix: bool
@@ -42,7 +42,7 @@ class Curves:
         return asdict(self) | {"warnings": [warning.record() for warning in self.warnings]}
 
 
-def sweep_on(store: Store, selection: Selection, hold: float | None = None) -> Curves:
+def read_sweep(store: Store, selection: Selection, hold: float | None = None) -> SweepResult:
     """`hold` is the share that a size must reach, from 0 to 1. By default it is the one that the run was made with."""
     [run] = store.runs_in([selection])
     if run.kind != "sweep":
@@ -56,7 +56,7 @@ def sweep_on(store: Store, selection: Selection, hold: float | None = None) -> C
             trials[arm, point["description_length"], point["name_length"], point["position"]].append(
                 _trial(row)
             )
-    return Curves(
+    return SweepResult(
         run=run.name,
         hold=hold,
         reuse_prefix=bool(run.plan and run.plan.get("reuse_prefix")),
@@ -66,9 +66,9 @@ def sweep_on(store: Store, selection: Selection, hold: float | None = None) -> C
     )
 
 
-def _trial(row: Row) -> Trial:
+def _trial(row: Row) -> SweepRequest:
     point, turn = row.labels["sweep"], row.turn
-    return Trial(
+    return SweepRequest(
         size=point["size"],
         case=row.case,
         draw=point["draw"],
@@ -82,11 +82,16 @@ def _trial(row: Row) -> Trial:
 
 
 def _curve(
-    arm: str, description_length: int, name_length: int, position: str, trials: list[Trial], hold: float
+    arm: str,
+    description_length: int,
+    name_length: int,
+    position: str,
+    trials: list[SweepRequest],
+    hold: float,
 ) -> Curve:
     lengths = {"descriptions": description_length, "names": name_length}
     axes = [f"{what} {length:,}" for what, length in lengths.items() if length]
-    steps = steps_of(trials)
+    steps = build_steps(trials)
     return Curve(
         name=", ".join([arm, *axes, f"position {position}"]),
         arm=arm,
@@ -96,5 +101,5 @@ def _curve(
         cases=len({trial.case for trial in trials}),
         draws=len({trial.draw for trial in trials}),
         steps=steps,
-        limit=limit_of(steps, hold),
+        limit=find_limit(steps, hold),
     )

@@ -6,29 +6,29 @@ from enum import StrEnum
 from itertools import accumulate
 
 from turntap.analysis.rates import Rate
-from turntap.analysis.sweep.steps import Step
+from turntap.analysis.sweep.steps import SweepStep
 from turntap.classify.causes import Cause
 from turntap.classify.verdict import FindingCode
 
 
-class Culprit(StrEnum):
+class LimitCause(StrEnum):
     MODEL = "model"
     CONTEXT_WINDOW = "context_window"
     STACK = "stack"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Limit:
+class ToolLimit:
     """In tools. 0 means that not even the smallest size holds."""
 
     size: int
     ci_low: int
     ci_high: int | None  # None where no size is shown to fail
-    gave_out: Culprit | None  # None where the largest size holds
+    gave_out: LimitCause | None  # None where the largest size holds
     gave_out_at: int | None
 
 
-def limit_of(steps: Sequence[Step], hold: float) -> Limit:
+def find_limit(steps: Sequence[SweepStep], hold: float) -> ToolLimit:
     """A size holds when `hold` of its requests are served, and `hold` of those choose the right tool."""
     failures = zip(*(_bounds(step.serving_failures) for step in steps), strict=True)
     # The most failures give the fewest steps.
@@ -40,8 +40,8 @@ def limit_of(steps: Sequence[Step], hold: float) -> Limit:
     sizes = [0, *(step.size for step in steps)]
     culprit = None
     if held < len(steps):
-        culprit = _what_failed_to_serve(steps[held], held) if served[1] == held else Culprit.MODEL
-    return Limit(
+        culprit = _what_failed_to_serve(steps[held], held) if served[1] == held else LimitCause.MODEL
+    return ToolLimit(
         size=sizes[held],
         ci_low=sizes[low],
         ci_high=steps[high].size - 1 if high < len(steps) else None,  # the sizes between steps were not tried
@@ -64,7 +64,7 @@ def _steps_held(rates: Iterable[float], hold: float) -> int:
     return max(range(len(sums)), key=lambda steps: (sums[steps], steps))
 
 
-def _what_failed_to_serve(step: Step, held: int) -> Culprit:
+def _what_failed_to_serve(step: SweepStep, held: int) -> LimitCause:
     # Tools that are dropped even from the smallest catalogue are a template's doing.
     too_long = [
         Cause.CONTEXT_OVERFLOW,
@@ -72,4 +72,7 @@ def _what_failed_to_serve(step: Step, held: int) -> Culprit:
         *([FindingCode.TOOLS_DROPPED] if held else []),
     ]
     by_window = sum(step.failures.get(cause, 0) for cause in too_long)
-    return Culprit.CONTEXT_WINDOW if 2 * by_window >= sum(step.failures.values()) else Culprit.STACK
+    return LimitCause.CONTEXT_WINDOW if 2 * by_window >= sum(step.failures.values()) else LimitCause.STACK
+
+
+limit_of = find_limit  # SHIM

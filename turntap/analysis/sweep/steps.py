@@ -14,7 +14,7 @@ from turntap.classify.verdict import FindingCode
 _SMALLEST_WINDOW = 500  # below it, equal counts come from a cache or are made up
 
 
-class Trial(NamedTuple):
+class SweepRequest(NamedTuple):
     """One request."""
 
     size: int
@@ -38,7 +38,7 @@ class Median:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Step:
+class SweepStep:
     """The figures from `calls` on leave out serving failures, and are None where nothing else is left."""
 
     size: int
@@ -51,14 +51,14 @@ class Step:
     prompt_tokens: Median | None
 
 
-def steps_of(trials: Sequence[Trial]) -> list[Step]:
+def build_steps(trials: Sequence[SweepRequest]) -> list[SweepStep]:
     by_size = defaultdict(list)
     for trial in _with_silent_truncation(trials):
         by_size[trial.size].append(trial)
     return [_step(size, by_size[size]) for size in sorted(by_size)]
 
 
-def _with_silent_truncation(trials: Sequence[Trial]) -> list[Trial]:
+def _with_silent_truncation(trials: Sequence[SweepRequest]) -> list[SweepRequest]:
     """The classifier weighs only the messages against the count of tokens, so it misses a cut catalogue.
 
     More tools are more tokens: one count for two sizes of a question is the window, and the rest was cut.
@@ -76,9 +76,9 @@ def _with_silent_truncation(trials: Sequence[Trial]) -> list[Trial]:
     ]
 
 
-def _step(size: int, trials: Sequence[Trial]) -> Step:
+def _step(size: int, trials: Sequence[SweepRequest]) -> SweepStep:
     served = [trial for trial in trials if trial.failure is None]
-    return Step(
+    return SweepStep(
         size=size,
         requests=len(trials),
         failures=commonest_first(Counter(trial.failure for trial in trials if trial.failure)),
@@ -90,7 +90,9 @@ def _step(size: int, trials: Sequence[Trial]) -> Step:
     )
 
 
-def _by_case(trials: Sequence[Trial], value: Callable[[Trial], float | None]) -> list[list[float]]:
+def _by_case(
+    trials: Sequence[SweepRequest], value: Callable[[SweepRequest], float | None]
+) -> list[list[float]]:
     cases = defaultdict(list)
     for trial in trials:
         if (found := value(trial)) is not None:
@@ -98,14 +100,18 @@ def _by_case(trials: Sequence[Trial], value: Callable[[Trial], float | None]) ->
     return list(cases.values())
 
 
-def _rate(trials: Sequence[Trial], happened: Callable[[Trial], bool]) -> Rate | None:
+def _rate(trials: Sequence[SweepRequest], happened: Callable[[SweepRequest], bool]) -> Rate | None:
     return estimate(Score(int(sum(each)), len(each)) for each in _by_case(trials, happened))
 
 
-def _median(trials: Sequence[Trial], value: Callable[[Trial], float | None]) -> Median | None:
+def _median(trials: Sequence[SweepRequest], value: Callable[[SweepRequest], float | None]) -> Median | None:
     """The interval is a sign test's, from the order of the values. Below nine cases it is their range."""
     values = sorted(map(median, _by_case(trials, value)))
     if not values:
         return None
     outside = max(0, int((len(values) - 1 - 1.96 * sqrt(len(values))) / 2))
     return Median(median(values), values[outside], values[-1 - outside])
+
+
+steps_of = build_steps  # SHIM
+Trial = SweepRequest  # SHIM

@@ -1,11 +1,12 @@
-"""Attempts into turns, and turns into episodes.
+"""Joins attempts into turns, and turns into episodes.
 
-Attempts are given to `link` in the order in which they ended. Each turn is filed in an `Index` under hashes
-that its retry or its continuation will also produce, so nothing ever scans earlier turns.
+`link_input` reduces an attempt to hashes. `linker` takes attempts in the order in which they ended, and files each
+turn in a `LinkIndex` under the keys that its retry or its continuation will also produce, so nothing ever scans
+earlier turns. `retries` and `parents` hold the rules for those two searches.
 """
 
-from turntap.classify.linking.index import Index, Link, MemoryIndex, Node
-from turntap.classify.linking.linker import Placement, link
-from turntap.classify.linking.sighting import Sighting, sighting_of
+from turntap.classify.linking.link_input import extract_link_input as sighting_of  # isort: skip  # fmt: skip  # SHIM
+from turntap.classify.linking.link_index import MemoryLinkIndex as MemoryIndex  # isort: skip  # fmt: skip  # SHIM
+from turntap.classify.linking.linker import link_attempt as link  # isort: skip  # fmt: skip  # SHIM
 
-__all__ = ["Index", "Link", "MemoryIndex", "Node", "Placement", "Sighting", "link", "sighting_of"]
+__all__ = ["MemoryIndex", "link", "sighting_of"]  # SHIM

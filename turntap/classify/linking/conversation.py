@@ -28,7 +28,7 @@ _LINE_OR_TAG_END = re.compile(rb"\n|[>\]]")
 _QUOTE_END = re.compile(r"[.!?>\]}](?![\w.])|\n|</|\Z")
 
 
-class Kind(IntEnum):
+class KeyKind(IntEnum):
     """Keeps the keys of different rules apart."""
 
     RETRY = 1
@@ -40,7 +40,7 @@ class Kind(IntEnum):
     QUOTE = 7
 
 
-def key(kind: Kind, *hashes: int) -> int:
+def make_key(kind: KeyKind, *hashes: int) -> int:
     """Fits SQLite's signed integers."""
     mixed = int(kind)
     for part in hashes:
@@ -57,17 +57,17 @@ def hash_calls(calls: Sequence[ToolCall], seed: int = 0) -> int:
     return _xxh(orjson.dumps(spelled, option=orjson.OPT_SORT_KEYS), seed) >> 1
 
 
-def answer_of(text: str) -> str:
+def strip_thinking(text: str) -> str:
     """Harnesses drop a thinking block from the history, or keep it."""
     return text.rpartition("</think>")[2].strip()
 
 
 def hash_echo(message: Message) -> int:
     """Matches the reply that this assistant message repeats."""
-    return hash_calls(message.calls) if message.calls else hash_text(answer_of(message.text))
+    return hash_calls(message.calls) if message.calls else hash_text(strip_thinking(message.text))
 
 
-class Conversation:
+class HashedConversation:
     def __init__(self, request: Request, scope: int) -> None:
         self.api = request.api
         self.previous_response_id = request.previous_response_id
@@ -92,7 +92,7 @@ class Conversation:
             if message.role == "assistant":
                 self.last_assistant = at
                 calls = message.calls
-                state = hash_calls(calls, state) if calls else hash_text(answer_of(message.text), state)
+                state = hash_calls(calls, state) if calls else hash_text(strip_thinking(message.text), state)
             else:
                 state = _xxh(message.text.strip().encode(), state) >> 1
                 for image in message.images:
@@ -141,7 +141,10 @@ class Conversation:
                 yield self.quote_key(text[end - QUOTE_LENGTH : end]), text, end
 
     def quote_key(self, ending: str) -> int:
-        return key(Kind.QUOTE, hash_text(ending, self.scope))
+        return make_key(KeyKind.QUOTE, hash_text(ending, self.scope))
 
     def id_key(self, identifier: str) -> int:
-        return key(Kind.ID, hash_text(identifier, self.scope))
+        return make_key(KeyKind.ID, hash_text(identifier, self.scope))
+
+
+answer_of = strip_thinking  # SHIM

@@ -2,25 +2,25 @@
 
 from typing import NamedTuple
 
-from turntap.classify.linking.conversation import Conversation, Kind, hash_echo, key
-from turntap.classify.linking.index import Index, Link, Node
+from turntap.classify.linking.conversation import HashedConversation, KeyKind, hash_echo, make_key
+from turntap.classify.linking.link_index import Link, LinkIndex, TurnNode
+from turntap.classify.linking.link_input import LinkInput, ReplyHashes
 from turntap.classify.linking.parents import ParentSearch
-from turntap.classify.linking.retries import Sender, find_retried
-from turntap.classify.linking.sighting import Said, Sighting
+from turntap.classify.linking.retries import ClientHints, find_retried
 from turntap.classify.verdict import ANSWERED, Outcome
 
 
 class Placement(NamedTuple):
-    turn: Node
+    turn: TurnNode
     retry: Link | None = None  # None for a first attempt
     certain: bool = True
     gave_up: int | None = None  # the attempt that seemed cancelled, and by this retry turns out a timeout
 
 
-def link(index: Index, seq: int, sighting: Sighting) -> Placement:
+def link_attempt(index: LinkIndex, seq: int, sighting: LinkInput) -> Placement:
     clues = sighting.clues
     if clues is None:
-        node = Node(seq, seq)
+        node = TurnNode(seq, seq)
         _add_attempt(node, seq, sighting)
         index.save(node, _join_tagged(index, node, sighting.scope, labelled=True))
         return Placement(node)
@@ -34,7 +34,7 @@ def link(index: Index, seq: int, sighting: Sighting) -> Placement:
     else:
         node = _start_turn(index, seq, conversation, sender)
         placement = Placement(node)
-        keys.append(key(Kind.HISTORY, conversation.history))
+        keys.append(make_key(KeyKind.HISTORY, conversation.history))
         if sender.in_session:
             keys += _join_tagged(index, node, sighting.scope, labelled=clues.labelled)
 
@@ -49,8 +49,10 @@ def link(index: Index, seq: int, sighting: Sighting) -> Placement:
     return placement
 
 
-def _start_turn(index: Index, seq: int, conversation: Conversation, sender: Sender) -> Node:
-    node = Node(
+def _start_turn(
+    index: LinkIndex, seq: int, conversation: HashedConversation, sender: ClientHints
+) -> TurnNode:
+    node = TurnNode(
         seq,
         seq,
         history=conversation.history,
@@ -66,9 +68,9 @@ def _start_turn(index: Index, seq: int, conversation: Conversation, sender: Send
     return node
 
 
-def _join_tagged(index: Index, node: Node, scope: int, *, labelled: bool) -> list[int]:
+def _join_tagged(index: LinkIndex, node: TurnNode, scope: int, *, labelled: bool) -> list[int]:
     """One label or session is one episode. Returns the key to file its first turn under."""
-    tag_key = key(Kind.TAG, scope)
+    tag_key = make_key(KeyKind.TAG, scope)
     first = index.find(tag_key)
     if not first:
         return [tag_key]
@@ -78,14 +80,14 @@ def _join_tagged(index: Index, node: Node, scope: int, *, labelled: bool) -> lis
     return []
 
 
-def _mark_given_up(node: Node) -> int | None:
+def _mark_given_up(node: TurnNode) -> int | None:
     if node.last_outcome != Outcome.CANCELLED:
         return None
     node.outcomes = node.outcomes.removesuffix(Outcome.CANCELLED) + Outcome.TIMEOUT
     return node.last
 
 
-def _add_attempt(node: Node, seq: int, sighting: Sighting) -> None:
+def _add_attempt(node: TurnNode, seq: int, sighting: LinkInput) -> None:
     outcome = sighting.outcome
     if outcome in ANSWERED or ANSWERED.isdisjoint(node.outcomes.split()):
         node.deciding = seq
@@ -93,12 +95,12 @@ def _add_attempt(node: Node, seq: int, sighting: Sighting) -> None:
     node.last, node.ended, node.free_at = seq, sighting.ended, sighting.free_at
 
 
-def _reply_keys(node: Node, conversation: Conversation, said: Said) -> list[int]:
+def _reply_keys(node: TurnNode, conversation: HashedConversation, said: ReplyHashes) -> list[int]:
     # A reply in an episode's first request is a worked example, which other episodes will hold too.
     at = conversation.last_assistant
     example = hash_echo(conversation.messages[at]) if at is not None and node.parent is None else None
     return [
         *said.keys,
-        *(key(Kind.ECHO, node.history, echo) for echo in said.echoes),
-        *(key(Kind.REPLY, conversation.scope, echo) for echo in said.echoes if echo != example),
+        *(make_key(KeyKind.ECHO, node.history, echo) for echo in said.echoes),
+        *(make_key(KeyKind.REPLY, conversation.scope, echo) for echo in said.echoes if echo != example),
     ]

@@ -6,14 +6,14 @@ from typing import NamedTuple
 from turntap.classify.linking.conversation import (
     BARE_PROMPT_APIS,
     RECENT_MESSAGES,
-    Conversation,
-    Kind,
+    HashedConversation,
+    KeyKind,
     hash_echo,
     hash_text,
-    key,
+    make_key,
 )
-from turntap.classify.linking.index import CANDIDATES, Index, Link, Node
-from turntap.classify.linking.retries import Sender
+from turntap.classify.linking.link_index import MAX_CANDIDATES, Link, LinkIndex, TurnNode
+from turntap.classify.linking.retries import ClientHints
 from turntap.classify.verdict import Outcome
 
 _ID_IN_TEXT = re.compile(r"(?:call|toolu|fc|chatcmpl-tool)[_-][A-Za-z0-9_]{6,}")
@@ -21,8 +21,8 @@ _UNIQUE_ID = re.compile(r"(?!.*[_:-]\d{1,4}$).{8,}")  # not call_1 or functions.
 _LONG_QUOTE = 80  # a shorter reply could turn up in an unrelated prompt by chance
 
 
-class Parent(NamedTuple):
-    node: Node
+class ParentMatch(NamedTuple):
+    node: TurnNode
     link: Link
     certain: bool
 
@@ -31,22 +31,22 @@ def looks_unique(call_id: str) -> bool:
     return _UNIQUE_ID.match(call_id) is not None
 
 
-def _that_said(nodes: list[Node], text: str) -> list[Node]:
+def _that_said(nodes: list[TurnNode], text: str) -> list[TurnNode]:
     """The turns whose reply the text begins with."""
     return [node for node in nodes if node.said_length and hash_text(text[: node.said_length]) == node.said]
 
 
 class ParentSearch:
-    def __init__(self, index: Index, conversation: Conversation, sender: Sender) -> None:
+    def __init__(self, index: LinkIndex, conversation: HashedConversation, sender: ClientHints) -> None:
         self._index = index
         self._conversation = conversation
         self._sender = sender
 
-    def find(self) -> Parent | None:
+    def find(self) -> ParentMatch | None:
         if response_id := self._conversation.previous_response_id:
             named = self._index.find(self._conversation.id_key(response_id))
             if named:
-                return self._after_dropped_reply() or Parent(named[0], Link.RESPONSE_ID, True)
+                return self._after_dropped_reply() or ParentMatch(named[0], Link.RESPONSE_ID, True)
         echoed = self._by_echo()
         if echoed and not echoed.node.continued and (echoed.certain or self._only_results_follow()):
             return echoed
@@ -59,7 +59,7 @@ class ParentSearch:
             or self._by_quote()
         )
 
-    def _by_echo(self) -> Parent | None:
+    def _by_echo(self) -> ParentMatch | None:
         """The history is an earlier request, then that request's reply."""
         conversation = self._conversation
         at = conversation.last_assistant
@@ -69,48 +69,49 @@ class ParentSearch:
         if message.calls and looks_unique(message.calls[0].id):
             nodes = self._open_nodes(conversation.id_key(message.calls[0].id))
             if same := [node for node in nodes if node.history == history]:
-                return Parent(self._likeliest(same), Link.CALL_ID, len(same) == 1)
-        nodes = self._open_nodes(key(Kind.ECHO, history, hash_echo(message)))
+                return ParentMatch(self._likeliest(same), Link.CALL_ID, len(same) == 1)
+        nodes = self._open_nodes(make_key(KeyKind.ECHO, history, hash_echo(message)))
         if not nodes:
             return None
         node = self._likeliest(nodes)
         if node.continued:
-            return Parent(node, Link.BRANCH, False)
-        return Parent(node, Link.ECHO, len(nodes) == 1)
+            return ParentMatch(node, Link.BRANCH, False)
+        return ParentMatch(node, Link.ECHO, len(nodes) == 1)
 
     def _only_results_follow(self) -> bool:
         following = self._conversation.messages[(self._conversation.last_assistant or 0) + 1 :]
         return len(following) == 1 or all(message.role == "tool" for message in following)
 
-    def _after_dropped_reply(self) -> Parent | None:
+    def _after_dropped_reply(self) -> ParentMatch | None:
         """The harness left a reply out, and either added a message or wrote on at the end of the last."""
         conversation = self._conversation
         first = 1 if conversation.last_assistant is None else conversation.last_assistant + 1
         earlier = [(history, None) for history in reversed(conversation.histories[first:-1])]
         places = [
-            (key(Kind.HISTORY, history), end) for history, end in conversation.shorter_endings() + earlier
+            (make_key(KeyKind.HISTORY, history), end)
+            for history, end in conversation.shorter_endings() + earlier
         ]
         known = self._index.known([history_key for history_key, _ in places]) if places else set()
         for history_key, end in places if known else ():
             nodes = self._tips(history_key) if history_key in known else []
             if end is None and nodes:
-                return Parent(self._likeliest(nodes), Link.PREFIX, False)
+                return ParentMatch(self._likeliest(nodes), Link.PREFIX, False)
             if end is not None and (parent := self._grown_from(nodes, end)):
                 return parent
         return None
 
-    def _grown_from(self, nodes: list[Node], end: int) -> Parent | None:
+    def _grown_from(self, nodes: list[TurnNode], end: int) -> ParentMatch | None:
         if not nodes:
             return None
         added = self._conversation.messages[-1].text.strip().encode()[end:].decode().lstrip()
         if quoting := _that_said(nodes, added):
-            return Parent(self._likeliest(quoting), Link.GROWN, len(quoting) == 1)
+            return ParentMatch(self._likeliest(quoting), Link.GROWN, len(quoting) == 1)
         if self._conversation.api not in BARE_PROMPT_APIS:
             # After a plain answer, a longer question is more likely a new one.
             nodes = [node for node in nodes if node.last_outcome != Outcome.NO_CALL]
-        return Parent(self._likeliest(nodes), Link.GROWN, False) if nodes else None
+        return ParentMatch(self._likeliest(nodes), Link.GROWN, False) if nodes else None
 
-    def _by_id_anywhere(self) -> Parent | None:
+    def _by_id_anywhere(self) -> ParentMatch | None:
         """The history was rewritten, and still holds the id of a recorded call."""
         conversation = self._conversation
         ids = []
@@ -126,10 +127,10 @@ class ParentSearch:
                 nearer = self._by_prefix() if nodes[0].continued else None
                 if nearer and nearer.node.episode == nodes[0].episode:
                     return nearer
-                return Parent(nodes[0], Link.CALL_ID, True)
+                return ParentMatch(nodes[0], Link.CALL_ID, True)
         return None
 
-    def _by_prefix(self) -> Parent | None:
+    def _by_prefix(self) -> ParentMatch | None:
         """The history is an earlier request, then the harness's own account of the reply."""
         conversation = self._conversation
         at = conversation.last_assistant
@@ -137,7 +138,7 @@ class ParentSearch:
             return None
         while at and conversation.messages[at - 1].role == "assistant":
             at -= 1
-        nodes = self._tips(key(Kind.HISTORY, conversation.histories[at]))
+        nodes = self._tips(make_key(KeyKind.HISTORY, conversation.histories[at]))
         calls = conversation.messages[at].calls
         if calls and calls[0].arguments and looks_unique(calls[0].id):
             # It echoes a whole call, which these turns did not make.
@@ -145,20 +146,20 @@ class ParentSearch:
         if not nodes:
             return None
         quoting = _that_said(nodes, conversation.messages[at].text.lstrip())
-        return Parent(self._likeliest(quoting or nodes), Link.PREFIX, False)
+        return ParentMatch(self._likeliest(quoting or nodes), Link.PREFIX, False)
 
-    def _by_reply_alone(self) -> Parent | None:
+    def _by_reply_alone(self) -> ParentMatch | None:
         """Older messages were trimmed or blanked, and the latest reply is still there."""
         conversation = self._conversation
         if conversation.last_assistant is None:
             return None
         echo = hash_echo(conversation.messages[conversation.last_assistant])
-        nodes = self._tips(key(Kind.REPLY, conversation.scope, echo))
+        nodes = self._tips(make_key(KeyKind.REPLY, conversation.scope, echo))
         same_task = [node for node in nodes if node.opening == conversation.opening]
         nodes = same_task or [node for node in nodes if node.setting == conversation.setting]
-        return Parent(self._likeliest(nodes), Link.REWRITTEN, False) if nodes else None
+        return ParentMatch(self._likeliest(nodes), Link.REWRITTEN, False) if nodes else None
 
-    def _by_quote(self) -> Parent | None:
+    def _by_quote(self) -> ParentMatch | None:
         """A whole reply, such as a plan or a summary, stands inside one of the messages."""
         conversation = self._conversation
         quotes = list(conversation.quotes())
@@ -169,10 +170,10 @@ class ParentSearch:
             known.discard(quote_key)
             nodes = [node for node in self._tips(quote_key) if self._is_quoted(node, text, end)]
             if nodes:
-                return Parent(self._likeliest(nodes), Link.QUOTED, False)
+                return ParentMatch(self._likeliest(nodes), Link.QUOTED, False)
         return None
 
-    def _is_quoted(self, node: Node, text: str, end: int) -> bool:
+    def _is_quoted(self, node: TurnNode, text: str, end: int) -> bool:
         conversation = self._conversation
         if node.history == conversation.history or hash_text(text[end - node.said_length : end]) != node.said:
             return False
@@ -184,22 +185,22 @@ class ParentSearch:
         retold = conversation.api in BARE_PROMPT_APIS and node.last_outcome == Outcome.NO_CALL
         return side_call or (same_agent and (retold or node.said_length >= _LONG_QUOTE))
 
-    def _tips(self, node_key: int) -> list[Node]:
+    def _tips(self, node_key: int) -> list[TurnNode]:
         return [node for node in self._open_nodes(node_key) if not node.continued]
 
-    def _open_nodes(self, node_key: int) -> list[Node]:
+    def _open_nodes(self, node_key: int) -> list[TurnNode]:
         """The turns under the key that nothing continues yet; failing those, one that something does."""
         while True:
             nodes = self._index.find(node_key)
             continued = [node for node in nodes if node.continued]
             for node in continued[1:]:
                 self._index.unfile(node_key, node)
-            if len(nodes) < CANDIDATES or len(continued) <= 1:
+            if len(nodes) < MAX_CANDIDATES or len(continued) <= 1:
                 break
         started = self._sender.started
         return [node for node in nodes if not node.continued and node.free_at <= started] or continued[:1]
 
-    def _likeliest(self, nodes: list[Node]) -> Node:
+    def _likeliest(self, nodes: list[TurnNode]) -> TurnNode:
         """Of equals, the latest: an older one more likely ended its episode."""
         if len(nodes) == 1:
             return nodes[0]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from turntap.classify.classified_turn import retry_window
-from turntap.classify.linking.conversation import Conversation, Kind, key
-from turntap.classify.linking.index import Index, Link, Node
+from turntap.classify.linking.conversation import HashedConversation, KeyKind, make_key
+from turntap.classify.linking.link_index import Link, LinkIndex, TurnNode
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.wire.neutral import Request
 from turntap.wire.request_diff import hash_request
@@ -15,7 +15,7 @@ _SDK_BACKOFF = 1.5  # seconds, within which both of those retries come
 
 
 @dataclass(slots=True)
-class Sender:
+class ClientHints:
     """What the request's headers and timing say about the client."""
 
     started: float
@@ -25,14 +25,14 @@ class Sender:
     in_session: bool
 
 
-def retry_key_of(request: Request, raw_body: bytes, scope: int) -> int:
+def make_retry_key(request: Request, raw_body: bytes, scope: int) -> int:
     """Equal for two requests that ask the very same thing."""
-    return key(Kind.RETRY, hash_request(request, raw_body), scope)
+    return make_key(KeyKind.RETRY, hash_request(request, raw_body), scope)
 
 
 def find_retried(
-    index: Index, retry_key: int, conversation: Conversation, sender: Sender
-) -> tuple[Node, Link, bool] | None:
+    index: LinkIndex, retry_key: int, conversation: HashedConversation, sender: ClientHints
+) -> tuple[TurnNode, Link, bool] | None:
     """The turn, how that was decided, and whether it is certain. A failure gets one successor at most."""
     failed = [node for node in index.find(retry_key) if node.free_at <= sender.started]
     if sender.retry_count:
@@ -40,7 +40,7 @@ def find_retried(
         counted = [node for node in failed if node.retry_count == before]
         if not counted and not failed:
             # The client gave up just as a good reply was leaving us.
-            answered = index.find(key(Kind.HISTORY, conversation.history))
+            answered = index.find(make_key(KeyKind.HISTORY, conversation.history))
             counted = [node for node in answered if node.retry_count == before and _unfollowed(node, sender)]
         if counted or failed:
             return _take(index, retry_key, counted or failed, failed, sender), Link.RETRY_HEADER, True
@@ -57,11 +57,11 @@ def find_retried(
     return node, Link.SAME_REQUEST, backing_off or one_of_a_kind
 
 
-def _unfollowed(node: Node, sender: Sender) -> bool:
+def _unfollowed(node: TurnNode, sender: ClientHints) -> bool:
     return not node.continued and abs(sender.started - node.ended) <= retry_window(node.gap)
 
 
-def _is_a_stranger(node: Node, sender: Sender) -> bool:
+def _is_a_stranger(node: TurnNode, sender: ClientHints) -> bool:
     """Whether an SDK's first attempt is more likely another sample of the prompt than the node's retry."""
     if sender.retry_count != 0 or node.retry_count is None:
         return False
@@ -74,8 +74,10 @@ def _is_a_stranger(node: Node, sender: Sender) -> bool:
     return elsewhere and sdk_will_retry and sender.started - node.ended < _SDK_BACKOFF
 
 
-def _take(index: Index, retry_key: int, nodes: list[Node], filed: list[Node], sender: Sender) -> Node:
-    def likeness(node: Node) -> tuple[bool, bool]:
+def _take(
+    index: LinkIndex, retry_key: int, nodes: list[TurnNode], filed: list[TurnNode], sender: ClientHints
+) -> TurnNode:
+    def likeness(node: TurnNode) -> tuple[bool, bool]:
         return node.retry_tag == sender.retry_tag, node.connection == sender.connection
 
     node = max(nodes, key=likeness)

@@ -6,7 +6,7 @@ from enum import StrEnum
 from itertools import islice
 from typing import Protocol
 
-CANDIDATES = 32
+MAX_CANDIDATES = 32
 """How many of the turns under one key are weighed against each other."""
 
 
@@ -30,7 +30,7 @@ class Link(StrEnum):
 
 
 @dataclass(slots=True)
-class Node:
+class TurnNode:
     """A turn. Attempts are known by their `seq`, and a turn by that of its first."""
 
     seq: int
@@ -62,38 +62,38 @@ class Node:
         return self.outcomes.rpartition(" ")[2]
 
 
-class Index(Protocol):
-    def find(self, key: int) -> list[Node]:
+class LinkIndex(Protocol):
+    def find(self, key: int) -> list[TurnNode]:
         """The latest CANDIDATES turns under the key, latest first."""
 
     def known(self, keys: Sequence[int]) -> set[int]:
         """Those of the keys that have a turn."""
 
-    def save(self, node: Node, keys: Sequence[int] = ()) -> None:
+    def save(self, node: TurnNode, keys: Sequence[int] = ()) -> None:
         """Store the turn's present state, and file it under the keys as well."""
 
-    def mark_continued(self, node: Node) -> None: ...
+    def mark_continued(self, node: TurnNode) -> None: ...
 
-    def unfile(self, key: int, node: Node) -> None: ...
+    def unfile(self, key: int, node: TurnNode) -> None: ...
 
 
-class MemoryIndex:
+class MemoryLinkIndex:
     def __init__(self) -> None:
-        self._filed: dict[int, dict[int, Node]] = {}
+        self._filed: dict[int, dict[int, TurnNode]] = {}
 
-    def find(self, key: int) -> list[Node]:
+    def find(self, key: int) -> list[TurnNode]:
         nodes = self._filed.get(key)
-        return list(islice(reversed(nodes.values()), CANDIDATES)) if nodes else []
+        return list(islice(reversed(nodes.values()), MAX_CANDIDATES)) if nodes else []
 
     def known(self, keys: Sequence[int]) -> set[int]:
         return {key for key in keys if self._filed.get(key)}
 
-    def save(self, node: Node, keys: Sequence[int] = ()) -> None:
+    def save(self, node: TurnNode, keys: Sequence[int] = ()) -> None:
         for key in keys:
             self._filed.setdefault(key, {})[node.seq] = node
 
-    def mark_continued(self, node: Node) -> None:
+    def mark_continued(self, node: TurnNode) -> None:
         node.continued = True
 
-    def unfile(self, key: int, node: Node) -> None:
+    def unfile(self, key: int, node: TurnNode) -> None:
         del self._filed[key][node.seq]

@@ -6,40 +6,40 @@ from operator import attrgetter
 
 import orjson
 
-from turntap.classify.linking.index import CANDIDATES, Node
+from turntap.classify.linking.link_index import MAX_CANDIDATES, TurnNode
 from turntap.store.database import Connection
 
-_COLUMNS = [field.name for field in fields(Node)]
+_COLUMNS = [field.name for field in fields(TurnNode)]
 _values = attrgetter(*_COLUMNS)
 _SAVE = f"INSERT OR REPLACE INTO links ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 _FIND = (
     f"SELECT {', '.join(_COLUMNS)} FROM link_keys JOIN links ON seq = turn "
-    f"WHERE key = ? ORDER BY turn DESC LIMIT {CANDIDATES}"
+    f"WHERE key = ? ORDER BY turn DESC LIMIT {MAX_CANDIDATES}"
 )
 _KNOWN = (
     "SELECT value FROM json_each(?) AS asked WHERE EXISTS (SELECT 1 FROM link_keys WHERE key = asked.value)"
 )
 
 
-class StoredIndex:
+class SqlLinkIndex:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def find(self, key: int) -> list[Node]:
-        return [Node(*row) for row in self._db.execute(_FIND, (key,))]
+    def find(self, key: int) -> list[TurnNode]:
+        return [TurnNode(*row) for row in self._db.execute(_FIND, (key,))]
 
     def known(self, keys: Sequence[int]) -> set[int]:
         return {key for (key,) in self._db.execute(_KNOWN, (orjson.dumps(keys).decode(),))}
 
-    def save(self, node: Node, keys: Sequence[int] = ()) -> None:
+    def save(self, node: TurnNode, keys: Sequence[int] = ()) -> None:
         self._db.execute(_SAVE, _values(node))
         if keys:
             self._db.executemany(
                 "INSERT OR IGNORE INTO link_keys VALUES (?, ?)", [(key, node.seq) for key in keys]
             )
 
-    def mark_continued(self, node: Node) -> None:
+    def mark_continued(self, node: TurnNode) -> None:
         self._db.execute("UPDATE links SET continued = 1 WHERE seq = ?", (node.seq,))
 
-    def unfile(self, key: int, node: Node) -> None:
+    def unfile(self, key: int, node: TurnNode) -> None:
         self._db.execute("DELETE FROM link_keys WHERE key = ? AND turn = ?", (key, node.seq))

@@ -2,9 +2,15 @@
 
 from dataclasses import dataclass
 
-from turntap.classify.linking.conversation import QUOTE_LENGTH, Conversation, answer_of, hash_calls, hash_text
+from turntap.classify.linking.conversation import (
+    QUOTE_LENGTH,
+    HashedConversation,
+    hash_calls,
+    hash_text,
+    strip_thinking,
+)
 from turntap.classify.linking.parents import looks_unique
-from turntap.classify.linking.retries import Sender, retry_key_of
+from turntap.classify.linking.retries import ClientHints, make_retry_key
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.wire.exchange import Ending, Exchange
@@ -15,7 +21,7 @@ _HANG_UP_LAG = 0.25  # seconds by which a retry can reach us before we notice th
 
 
 @dataclass(slots=True)
-class Said:
+class ReplyHashes:
     """The forms in which the next request may repeat a reply."""
 
     text: int
@@ -25,41 +31,41 @@ class Said:
 
 
 @dataclass(slots=True)
-class Clues:
+class LinkFeatures:
     """What a turn and an episode are inferred from."""
 
-    conversation: Conversation
-    sender: Sender
+    conversation: HashedConversation
+    sender: ClientHints
     retry_key: int
     invites_retry: bool
     connection: str | None  # None where it has closed
     labelled: bool
-    said: Said | None  # None where the model did not answer
+    said: ReplyHashes | None  # None where the model did not answer
 
 
 @dataclass(slots=True)
-class Sighting:
+class LinkInput:
     scope: int  # attempts in different scopes are never joined
     outcome: Outcome
     ended: float
     free_at: float  # the earliest moment at which the client could have sent what follows
-    clues: Clues | None  # None where we sent it ourselves, once, and labelled its episode
+    clues: LinkFeatures | None  # None where we sent it ourselves, once, and labelled its episode
 
 
-def sighting_of(exchange: Exchange, reading: ClassifiedExchange) -> Sighting:
+def extract_link_input(exchange: Exchange, reading: ClassifiedExchange) -> LinkInput:
     headers = {name.lower(): value for name, value in exchange.request_headers}
     session = next((headers[name] for name in _SESSION_HEADERS if name in headers), None)
     tag = exchange.episode_label or session
     scope = hash_text(f"{exchange.run}\n{exchange.arm}\n{tag}")
     outcome = reading.verdict.outcome
     invites_retry = outcome not in ANSWERED or reading.reply.finish is Finish.LENGTH
-    sighting = Sighting(scope, outcome, exchange.ended, _free_at(exchange, invites_retry), None)
+    sighting = LinkInput(scope, outcome, exchange.ended, _free_at(exchange, invites_retry), None)
     if exchange.arm is None:
-        conversation = Conversation(reading.request, scope)
-        sighting.clues = Clues(
+        conversation = HashedConversation(reading.request, scope)
+        sighting.clues = LinkFeatures(
             conversation,
             _sender(exchange, headers, in_session=tag is not None),
-            retry_key_of(reading.request, exchange.request_body, scope),
+            make_retry_key(reading.request, exchange.request_body, scope),
             invites_retry,
             exchange.connection if exchange.ending is Ending.COMPLETE else None,
             exchange.episode_label is not None,
@@ -68,10 +74,10 @@ def sighting_of(exchange: Exchange, reading: ClassifiedExchange) -> Sighting:
     return sighting
 
 
-def _sender(exchange: Exchange, headers: dict[str, str], *, in_session: bool) -> Sender:
+def _sender(exchange: Exchange, headers: dict[str, str], *, in_session: bool) -> ClientHints:
     count = headers.get("x-stainless-retry-count", "")
     retry_count = int(count) if count.isdecimal() and len(count) < 10 else None
-    return Sender(exchange.started, exchange.connection, retry_count, headers.get("x-irid"), in_session)
+    return ClientHints(exchange.started, exchange.connection, retry_count, headers.get("x-irid"), in_session)
 
 
 def _free_at(exchange: Exchange, invites_retry: bool) -> float:
@@ -82,18 +88,18 @@ def _free_at(exchange: Exchange, invites_retry: bool) -> float:
     return exchange.last_byte or exchange.ended
 
 
-def _said(conversation: Conversation, reading: ClassifiedExchange) -> Said:
+def _said(conversation: HashedConversation, reading: ClassifiedExchange) -> ReplyHashes:
     reply, calls = reading.reply, reading.verdict.calls
-    answer = answer_of(reply.text)
+    answer = strip_thinking(reply.text)
     text = hash_text(answer)
     echoes = [hash_calls(calls)] if calls else []
     if answer:
         echoes.append(text)
-    echoes += [hash_text(answer_of(other.text)) for other in reply.other_choices if not other.calls]
+    echoes += [hash_text(strip_thinking(other.text)) for other in reply.other_choices if not other.calls]
     echoes += [hash_calls(other.calls) for other in reply.other_choices if other.calls]
     keys = [conversation.id_key(call.id) for call in reply.calls[:1] if looks_unique(call.id)]
     if conversation.api is Api.RESPONSES and reply.id:
         keys.append(conversation.id_key(reply.id))
     if len(answer) >= QUOTE_LENGTH and not reply.calls:
         keys.append(conversation.quote_key(answer[-QUOTE_LENGTH:]))
-    return Said(text, len(answer), echoes, keys)
+    return ReplyHashes(text, len(answer), echoes, keys)

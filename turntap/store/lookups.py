@@ -12,7 +12,7 @@ PROBE_PREFIX = "probe-"
 """A probe's result is kept as a look-up whose id begins with this."""
 
 
-class Probes:
+class ProbeResults:
     def __init__(self, db: Connection) -> None:
         self._found: defaultdict[tuple[str, str], list[tuple[float, StackInfo]]] = defaultdict(list)
         query = "SELECT upstream, model, asked, stack FROM lookups WHERE id > :prefix AND id < :prefix || 'g'"
@@ -40,7 +40,7 @@ def _is_same_server(one: StackInfo, other: StackInfo) -> bool:
     return all(mine is None or theirs is None or mine == theirs for mine, theirs in zip(*facts, strict=True))
 
 
-def informed_by(db: Connection, upstream: str, model: str) -> list[int]:
+def attempts_affected_by_probe(db: Connection, upstream: str, model: str) -> list[int]:
     """The attempts whose verdict a new probe of this server may change."""
     query = """SELECT seq FROM verdicts WHERE tools_sent AND setting IN (
                    SELECT id FROM settings WHERE upstream = ? AND model = ?
