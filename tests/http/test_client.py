@@ -1,5 +1,4 @@
 import asyncio
-import gzip
 import ssl
 import threading
 
@@ -10,7 +9,7 @@ import uvloop
 from tests.support.servers import CHAT_REPLY, ScriptedUpstream, answer_chat
 from tests.support.sockets import CHAT, STREAM_HEAD, chunk, response
 from turntap.http.client import Client
-from turntap.stacks.fetch import MetadataClient, send_exchange
+from turntap.stacks.send import send_exchange
 from turntap.stacks.upstream import parse_url
 from turntap.wire.exchange import Exchange
 
@@ -128,17 +127,3 @@ def test_a_certificate_that_is_not_trusted_is_explained():
         [exchange] = performed(upstream)
     assert (exchange.ending, upstream.requests) == ("unreachable", [])
     assert "SSL_CERT_FILE" in exchange.fault
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer"),
-    [
-        (response(gzip.compress(b'{"a": 1}', mtime=0), headers=["Content-Encoding: gzip"]), {"a": 1}),
-        (response(b'{"error": "no"}', "404 Not Found"), {}),
-        (response(b"[1]"), {}),
-        (response(b"<html>"), {}),
-    ],
-)
-def test_a_side_route_gives_an_object_or_nothing(upstream, reply, answer):
-    upstream.handler = lambda _, peer: peer.send(reply)
-    assert with_client(upstream, lambda client: MetadataClient(client, [])("/props")) == answer

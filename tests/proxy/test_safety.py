@@ -11,7 +11,7 @@ from tests.support import replies
 from tests.support.servers import CHAT_REPLY, ScriptedUpstream, serving, stored
 from tests.support.sockets import CHAT, STREAM_HEAD, ask, chunk, connect, request, response
 from turntap.errors import InputError
-from turntap.http.access import Guard
+from turntap.http.access import AccessPolicy
 
 
 @pytest.mark.parametrize(
@@ -46,8 +46,8 @@ def test_no_request_reaches_another_server(rig):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1"])
 def test_listening_wider_needs_a_token_or_an_opt_out(host):
     with pytest.raises(InputError, match="--no-token"):
-        Guard(host, token="")
-    assert Guard(host, token="t").host == Guard(host, no_token=True).host == host
+        AccessPolicy(host, token="")
+    assert AccessPolicy(host, token="t").host == AccessPolicy(host, no_token=True).host == host
 
 
 def test_a_token_is_asked_for_and_goes_no_further(db):

@@ -1,32 +1,30 @@
-"""Who may use a server of ours."""
+"""Decides who may use a server of ours, from a request's Host header and token. It does no I/O."""
 
 import hmac
 from dataclasses import dataclass
-from functools import lru_cache
-from ipaddress import ip_address
+from typing import NamedTuple
+
+from typing import Any  # isort: skip  # fmt: skip  # SHIM
 
 from turntap.errors import InputError
-from turntap.http.headers import header
-from turntap.http.server_request import ServerRequest
+from turntap.http.address import is_loopback
+from turntap.http.headers import Headers, header
 
-_TOKEN_CARRIERS = ("x-turntap-token", "authorization", "x-api-key")
-
-
-@lru_cache(maxsize=64)
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
+_TOKEN_HEADERS = ("x-turntap-token", "authorization", "x-api-key")
 
 
-def _host_of(authority: str) -> str:
-    authority = authority.lower()
-    return authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
+class HttpRefusal(NamedTuple):
+    """An error that turntap answers by itself. The code goes in the X-Turntap-Error header."""
+
+    status: int
+    code: str
+    message: str
 
 
 @dataclass(frozen=True)
-class Guard:
+class AccessPolicy:
+    """Where a server listens, and whom it lets in: --host, --token, --no-token and --allow-host."""
+
     host: str = "127.0.0.1"
     token: str | None = None
     no_token: bool = False
@@ -39,31 +37,48 @@ class Guard:
                 "Set a token with TURNTAP_TOKEN or --token, or accept that with --no-token."
             )
 
-    def admit(self, visit: ServerRequest) -> bool:
-        """Answers a request that may not pass. From one that may, removes our token."""
-        if not visit.target.startswith("/") and visit.target != "*":
-            visit.refuse(400, "bad_request", "turntap is a base URL, not an HTTP_PROXY. Send it a path.")
-        elif not self._knows(header(visit.headers, "host")):
-            # We rewrite Host, so the server's own guard against DNS rebinding would never see it.
-            visit.refuse(
-                403, "foreign_host", "This Host is not local. Use 127.0.0.1, or add it with --allow-host."
+    def check(self, target: str, headers: Headers) -> HttpRefusal | None:
+        """Return the refusal for a request that may not pass, or None for one that may."""
+        if not target.startswith("/") and target != "*":
+            return HttpRefusal(
+                400, "bad_request", "turntap is a base URL, not an HTTP_PROXY. Send it a path."
             )
-        elif self.token and not self._take_token(visit, self.token):
-            visit.refuse(401, "no_token", "Send turntap's token as the API key, or in X-Turntap-Token.")
-        return not visit.finished
+        # We rewrite Host, so the upstream's own guard against DNS rebinding would never see it.
+        if not self._allows_host(header(headers, "host")):
+            message = "This Host is not local. Use 127.0.0.1, or add it with --allow-host."
+            return HttpRefusal(403, "foreign_host", message)
+        if self.token and len(self.without_token(headers)) == len(headers):
+            return HttpRefusal(401, "no_token", "Send turntap's token as the API key, or in X-Turntap-Token.")
+        return None
 
-    def _knows(self, authority: str | None) -> bool:
+    def without_token(self, headers: Headers) -> Headers:
+        """Return the headers less those that carry our token, which the upstream must not get."""
+        if not self.token:
+            return headers
+        token = self.token.encode()
+        return [(name, value) for name, value in headers if not _carries_token(name, value, token)]
+
+    def _allows_host(self, authority: str | None) -> bool:
         if authority is None or not is_loopback(self.host):
             return True
-        host = _host_of(authority)
-        return is_loopback(host) or host in map(_host_of, self.allowed_hosts)
+        host = _host_name(authority)
+        return is_loopback(host) or host in map(_host_name, self.allowed_hosts)
 
-    @staticmethod
-    def _take_token(visit: ServerRequest, token: str) -> bool:
-        def carries(name: str, value: str) -> bool:
-            offered = value.removeprefix("Bearer ").encode("latin-1")
-            return name.lower() in _TOKEN_CARRIERS and hmac.compare_digest(offered, token.encode())
+    def admit(self, visit: Any) -> bool:  # SHIM
+        if refusal := self.check(visit.target, visit.headers):  # SHIM
+            visit.refuse(*refusal)  # SHIM
+        visit.headers = self.without_token(visit.headers)  # SHIM
+        return refusal is None  # SHIM
 
-        others = [line for line in visit.headers if not carries(*line)]
-        found, visit.headers = len(others) < len(visit.headers), others
-        return found
+
+def _carries_token(name: str, value: str, token: bytes) -> bool:
+    offered = value.removeprefix("Bearer ").encode("latin-1")
+    return name.lower() in _TOKEN_HEADERS and hmac.compare_digest(offered, token)
+
+
+def _host_name(authority: str) -> str:
+    authority = authority.lower()
+    return authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
+
+
+Guard = AccessPolicy  # SHIM

@@ -9,12 +9,11 @@ from turntap.channels import Channel, ChannelError, Options, Wording
 from turntap.channels.caps import Caps
 from turntap.channels.raw import NO_TEMPLATE
 from turntap.errors import InputError, UnfinishedError
-from turntap.http.client import Client
 from turntap.http.server_request import ServerRequest
 from turntap.proxy.flow import Flow, Route
 from turntap.proxy.live import LiveFlow, Steering
-from turntap.stacks.fetch import MetadataClient
 from turntap.stacks.identify import identify
+from turntap.stacks.metadata_client import MetadataClient
 from turntap.stacks.template import load_template, template_from_server
 from turntap.stacks.upstream import Upstream
 
@@ -37,13 +36,9 @@ class Live:
 
 async def _with_template(options: Options, upstream: Upstream, path: Path | None) -> Options:
     template = load_template(path) if path else None
-    client = Client(upstream)
-    try:
-        ask, model = MetadataClient(client, upstream.credentials()), upstream.model or ""
-        stack = await identify(ask, model)
-        template = template or await template_from_server(ask, model)
-    finally:
-        client.close()
+    ask, model = MetadataClient(upstream, upstream.credentials()), upstream.model or ""
+    stack = await identify(ask, model)
+    template = template or await template_from_server(ask, model)
     if ask.silent:
         raise UnfinishedError(
             f"{upstream.url} does not answer, and the raw channel must know what it is. Start it first."

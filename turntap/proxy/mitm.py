@@ -11,9 +11,9 @@ from mitmproxy.tools import cmdline, main
 from mitmproxy.tools.dump import DumpMaster
 
 from turntap.errors import InputError
+from turntap.http.address import base_url
 from turntap.index.indexer_process import recording
 from turntap.proxy.mitm_addon import Addon
-from turntap.proxy.proxy import base_url
 
 _OUR_OPTIONS = (
     *("--listen-host", "127.0.0.1"),

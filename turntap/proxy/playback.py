@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 import orjson
 
-from turntap.http.access import Guard
+from turntap.http.access import AccessPolicy
 from turntap.http.headers import end_to_end, header, without
 from turntap.http.server import Server
 from turntap.http.server_request import Handler, ServerRequest, reason_for
@@ -28,7 +28,7 @@ _EVENT = re.compile(rb"[^\n]*\n+|[^\n]+")
 
 @asynccontextmanager
 async def playing(
-    library: Library, guard: Guard, port: int, warn: Callable[[str], None], *, paced: bool = False
+    library: Library, guard: AccessPolicy, port: int, warn: Callable[[str], None], *, paced: bool = False
 ) -> AsyncIterator[str]:
     """Yields the base URL."""
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turntap.errors import InputError
-from turntap.http.access import Guard, is_loopback
+from turntap.http.access import AccessPolicy
+from turntap.http.address import ANY_HOST, base_url, is_loopback
 from turntap.http.client import Client
 from turntap.http.server import Server
 from turntap.http.server_request import Handler, ServerRequest
@@ -23,7 +24,6 @@ from turntap.stacks.upstream import Upstream
 if TYPE_CHECKING:
     from turntap.proxy.live_setup import Live
 
-_ANY_ADDRESS = ("0.0.0.0", "::", "")
 _MOST_FILES = 65536
 
 
@@ -33,7 +33,7 @@ class Settings:
     upstream: Upstream
     run: str
     keep_empty_run: bool = True
-    guard: Guard = field(default_factory=Guard)
+    guard: AccessPolicy = field(default_factory=AccessPolicy)
     port: int = 0
     timeout: float | None = None
     max_body: int = 128 << 20
@@ -99,11 +99,6 @@ async def listening(server: Server, host: str, port: int) -> AsyncIterator[str]:
         await server.close()
 
 
-def base_url(host: str, port: int) -> str:
-    host = "127.0.0.1" if host in _ANY_ADDRESS else host
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
 def stop_signal() -> asyncio.Event:
     """Set by SIGINT, SIGTERM or SIGHUP from now on."""
     stop = asyncio.Event()
@@ -139,7 +134,7 @@ async def _check_upstream(route: Route) -> None:
 
 def _refuse_loop(settings: Settings) -> None:
     upstream, host = settings.upstream, settings.guard.host
-    here = upstream.host in (host, "localhost") or (host in _ANY_ADDRESS and is_loopback(upstream.host))
+    here = upstream.host in (host, "localhost") or (host in ANY_HOST and is_loopback(upstream.host))
     if upstream.port == settings.port and here:
         raise InputError(f"The upstream {upstream.url} is this proxy's own address. Choose another --port.")
 

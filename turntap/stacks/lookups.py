@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from turntap.classify.stack_info import StackInfo
 from turntap.http.client import Client
 from turntap.http.headers import Headers
-from turntap.stacks.fetch import MetadataClient
 from turntap.stacks.identify import identify
+from turntap.stacks.metadata_client import MetadataClient
 
 _CREDENTIALS = ("authorization", "x-api-key", "api-key")
 _MAX_MODELS = 256
@@ -33,7 +33,6 @@ class _Lookup:
 class Lookups:
     def __init__(self, client: Client, learned: Learned) -> None:
         self._client = client
-        self._side = Client(client.upstream)  # connections of its own, which traffic never waits behind
         self._learned = learned
         self._era = client.era()
         self._latest: dict[str, _Lookup] = {}
@@ -65,11 +64,10 @@ class Lookups:
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
-        self._side.close()
 
     async def _ask(self, lookup: _Lookup, model: str, credentials: Headers) -> None:
         asked = time.time()
-        stack = await identify(MetadataClient(self._side, credentials), model)
+        stack = await identify(MetadataClient(self._client.upstream, credentials), model)
         # The server may be loading, the model not yet pulled or loaded, or this request's key wrong.
         if stack.takes_tools is None or stack.context_size is None:
             lookup.stands_until = time.monotonic() + lookup.pause

@@ -2,11 +2,12 @@
 
 import os
 from base64 import b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from turntap.errors import InputError
+from turntap.http.address import ServerAddress
 from turntap.http.headers import Headers
 
 USUAL_PORTS = {"ollama": 11434, "llama.cpp": 8080, "vllm": 8000, "sglang": 30000}
@@ -14,31 +15,15 @@ _TITLES = {"ollama": "Ollama", "llama.cpp": "llama-server", "vllm": "vLLM", "sgl
 
 
 @dataclass(frozen=True, kw_only=True)
-class Upstream:
+class Upstream(ServerAddress):
     name: str  # as stored and shown: what the user called it, or else its URL less any credentials
-    tls: bool
-    host: str
-    port: int
-    prefix: str = ""
-    query: str = field(default="", repr=False)
-    basic_auth: str | None = field(default=None, repr=False)
     model: str | None = None  # these three are for requests of our own
     api_key_env: str | None = None
     template: Path | None = None
 
     @property
-    def authority(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return host if self.port == (443 if self.tls else 80) else f"{host}:{self.port}"
-
-    @property
-    def url(self) -> str:
-        return f"{'https' if self.tls else 'http'}://{self.authority}{self.prefix}"
-
-    def target(self, path: str) -> str:
-        if path == "*":
-            return path
-        return self.prefix + path + (self.query and ("&" if "?" in path else "?") + self.query)
+    def title(self) -> str:
+        return _TITLES.get(self.name, super().title)
 
     def credentials(self) -> Headers:
         if self.api_key_env is None:
@@ -49,22 +34,6 @@ class Upstream:
                 f"${self.api_key_env} does not hold a key for {self.name}. Export it, and try again."
             )
         return [("Authorization", f"Bearer {key}")]
-
-    def login(self) -> Headers:
-        """What the URL's user and password stand for."""
-        return [("Authorization", self.basic_auth)] if self.basic_auth else []
-
-    def explain(self, error: OSError) -> str:
-        """Why no connection could be made, and what to do."""
-        if isinstance(error, ConnectionRefusedError) or "Connect call failed" in str(error):
-            server = _TITLES.get(self.name, "the server")
-            return f"Nothing is listening at {self.url}. Start {server}, or give your server's address."
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return (
-                f"The certificate of {self.url} is not trusted. Name its authority's file in SSL_CERT_FILE."
-            )
-        reason = error.strerror or str(error) or "no answer"
-        return f"Cannot connect to {self.url}: {reason}. Check the address."
 
 
 def parse_url(url: str, name: str | None = None) -> Upstream:

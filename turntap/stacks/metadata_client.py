@@ -1,0 +1,80 @@
+"""Plain JSON calls to a server's metadata routes, which generate nothing and are not recorded.
+
+Importing aiohttp takes a few hundred milliseconds, so import this module before traffic flows.
+"""
+
+import asyncio
+import logging
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from turntap.http.address import ServerAddress
+from turntap.http.headers import Headers
+from turntap.wire.encoding import MAX_BODY, decompress
+from turntap.wire.neutral import Json
+from turntap.wire.values import UnreadableError, as_object, parse, writable
+
+_DEADLINE = 5.0
+_JSON = "application/json"
+_NO_HTTP_ANSWER = (aiohttp.ClientConnectorError, aiohttp.ClientResponseError, TimeoutError)
+
+_log = logging.getLogger(__name__)
+
+
+class MetadataClient:
+    """Call it with a path to GET, or with a body too to POST. Each call has its own session: close nothing."""
+
+    def __init__(self, address: ServerAddress, credentials: Headers) -> None:
+        self._address = address
+        headers = address.with_login([*credentials, ("User-Agent", "turntap"), ("Connection", "close")])
+        # Our headers are decoded as Latin-1, and aiohttp encodes them as UTF-8.
+        self._headers = [(name, value.encode("latin-1").decode(errors="replace")) for name, value in headers]
+        self.silent = False  # once the server has not answered, asking again would only waste time
+
+    async def __call__(self, path: str, body: Json | None = None) -> Json:
+        """Return the JSON object that came with a 200, or else an empty one."""
+        if self.silent:
+            return {}
+        try:
+            async with asyncio.timeout(_DEADLINE):
+                return await self._fetch(path, body)
+        except (aiohttp.ClientError, OSError, ValueError, UnreadableError) as error:
+            self.silent = isinstance(error, _NO_HTTP_ANSWER)
+            # Only the type, since aiohttp's messages quote the query.
+            _log.debug("%s%s failed: %s", self._address.url, path.partition("?")[0], type(error).__name__)
+            return {}
+
+    async def _fetch(self, path: str, body: Json | None) -> Json:
+        address = self._address
+        async with aiohttp.request(
+            "GET" if body is None else "POST",
+            URL(address.url.removesuffix(address.prefix) + address.target(path), encoded=True),
+            data=None if body is None else aiohttp.BytesPayload(orjson.dumps(body), content_type=_JSON),
+            headers=self._headers,
+            skip_auto_headers=("Accept", "Accept-Encoding"),
+            ssl=address.tls_context() or True,
+            allow_redirects=False,
+            auto_decompress=False,  # `decompress` limits the size
+            middlewares=(_send_once,),
+        ) as reply:
+            _log.debug("%s%s answered %d", address.url, path.partition("?")[0], reply.status)
+            content = bytearray()
+            while len(content) <= MAX_BODY and (piece := await reply.content.readany()):
+                content += piece
+        if reply.status != 200:
+            return {}
+        return as_object(writable(parse(decompress(bytes(content), list(reply.headers.items())))))
+
+
+async def _send_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Keep aiohttp from repeating a GET on which the server hung up."""
+    try:
+        return await send(request)
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+        if isinstance(error, aiohttp.ClientConnectorError):
+            raise
+        raise aiohttp.ClientConnectionError from error
