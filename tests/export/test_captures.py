@@ -1,4 +1,4 @@
-"""Files of other programs. tests/proxy/test_mitm.py has real mitmproxy write some."""
+"""Importing the HAR and flow files of other programs. tests/proxy/test_mitm.py has real mitmproxy write_har some."""
 
 import json
 from base64 import b64encode
@@ -9,29 +9,29 @@ import pytest
 from tests.support.replies import answering, asking, chunk, encoded, sse, tool_call, user
 from tests.support.servers import stored
 from turntap.errors import InputError
-from turntap.export.importing import read_file
+from turntap.export.file_import import read_file
 
 KEY = "sk-0123456789abcdef"
 URL = "https://llm.example/v1/chat/completions"
-CALLING = encoded(answering(None, tool_call()))
+CALL_REPLY = encoded(answering(None, tool_call()))
 
 
-def pairs(*lines):
+def har_headers(*lines):
     return [{"name": name, "value": value} for name, value in lines]
 
 
-def entry(second=0, url=URL, request=None, sent=(), status=200, headers=(), **response):
+def har_entry(second=0, url=URL, request=None, request_headers=(), status=200, headers=(), **response):
     body = json.dumps(request or asking(user(f"Question {second}")))
     return {
         "startedDateTime": f"2026-01-02T03:04:{second:02}.000+01:00",
         "time": 250.5,
-        "request": {"method": "POST", "url": url, "headers": pairs(*sent), "postData": {"text": body}},
-        "response": {"status": status, "headers": pairs(*headers), "content": {"text": CALLING.decode()}}
+        "request": {"method": "POST", "url": url, "headers": har_headers(*request_headers), "postData": {"text": body}},
+        "response": {"status": status, "headers": har_headers(*headers), "content": {"text": CALL_REPLY.decode()}}
         | response,
     }
 
 
-def write(*entries, creator="WebInspector"):
+def write_har(*entries, creator="WebInspector"):
     log = {"version": "1.2", "creator": {"name": creator}, "entries": entries}
     Path("chat.har").write_text(json.dumps({"log": log}, indent=2), encoding="utf-8-sig")
 
@@ -39,8 +39,8 @@ def write(*entries, creator="WebInspector"):
 @pytest.mark.parametrize(
     ("changes", "outcome", "cause"),
     [
-        ({"headers": [("content-encoding", "br")], "sent": [(":authority", "x")]}, "native_call", None),
-        ({"content": {"text": b64encode(CALLING).decode(), "encoding": "base64"}}, "native_call", None),
+        ({"headers": [("content-encoding", "br")], "request_headers": [(":authority", "x")]}, "native_call", None),
+        ({"content": {"text": b64encode(CALL_REPLY).decode(), "encoding": "base64"}}, "native_call", None),
         (
             {"status": 0, "content": {}, "_error": "net::ERR_CONNECTION_REFUSED"},
             "server_error",
@@ -54,38 +54,38 @@ def write(*entries, creator="WebInspector"):
         ({"status": 401, "content": {}}, "rejection", "unauthorized"),
     ],
 )
-def test_a_browsers_entry(cli, turns, db, changes, outcome, cause):
-    write(entry(**changes))
+def test_a_browser_entry_gets_the_right_outcome_and_cause(cli, turns, db, changes, outcome, cause):
+    write_har(har_entry(**changes))
     assert cli("import", "chat.har").status == 0
     assert [(turn["run"], turn["outcome"], turn["cause"]) for turn in turns()] == [("chat", outcome, cause)]
     assert stored(db)[0].request_headers == []
 
 
-def test_a_missing_body_is_told(cli):
-    write(entry(content={}))
+def test_a_missing_body_gets_a_warning(cli):
+    write_har(har_entry(content={}))
     assert "lacks a body for 1 model request" in cli("import", "chat.har").err
 
 
-def test_ids_come_from_content(cli, turns):
-    write(entry(1), entry(1))
+def test_importing_again_adds_only_the_new_entries(cli, turns):
+    write_har(har_entry(1), har_entry(1))
     cli("import", "chat.har", "--run", "mine")
-    write(entry(0), entry(1), entry(1))
+    write_har(har_entry(0), har_entry(1), har_entry(1))
     assert "Added 1 exchange" in cli("import", "chat.har", "--run", "mine").err
     assert "Nothing was added" in cli("import", "chat.har").err
     assert [turn["run"] for turn in turns()] == ["mine"] * 3
 
 
-def test_credentials_stay_out(cli, db):
-    write(
-        entry(0, sent=[("Authorization", f"Bearer {KEY}")], status=401, content={"text": f"Bad key {KEY}"}),
-        entry(1, f"https://me:{KEY}@llm.example/v1/messages?key={KEY}#{KEY}", headers=[("set-cookie", KEY)]),
-        entry(2, f"{URL}?code={KEY}", sent=[("Referer", f"https://app.example/share/{KEY}")]),
+def test_credentials_are_not_stored(cli, db):
+    write_har(
+        har_entry(0, request_headers=[("Authorization", f"Bearer {KEY}")], status=401, content={"text": f"Bad key {KEY}"}),
+        har_entry(1, f"https://me:{KEY}@llm.example/v1/messages?key={KEY}#{KEY}", headers=[("set-cookie", KEY)]),
+        har_entry(2, f"{URL}?code={KEY}", request_headers=[("Referer", f"https://app.example/share/{KEY}")]),
     )
     assert "Added 3 exchanges" in cli("import", "chat.har").err
     assert KEY not in repr(stored(db))
 
 
-def test_only_requests_to_a_model_are_taken(cli, db):
+def test_only_requests_to_a_model_are_imported(cli, db):
     paths = (
         "login",
         f"reset/{KEY}",
@@ -98,31 +98,29 @@ def test_only_requests_to_a_model_are_taken(cli, db):
         *(f"https://app.example/{path}" for path in (*paths, "api/chat", "api/generate")),
         f"data:,{KEY}",
     ]
-    write(
+    write_har(
         *(
-            entry(1, url, {"password": KEY}, sent=[("X-Session", KEY)], content={"text": KEY})
+            har_entry(1, url, {"password": KEY}, request_headers=[("X-Session", KEY)], content={"text": KEY})
             for url in others
         ),
-        entry(2, "https://llm.example/openai/responses", {"input": "Hello"}),
-        entry(3, "https://llm.example/v1/messages", {"model": "m", "messages": 7}, status=400),
+        har_entry(2, "https://llm.example/openai/responses", {"input": "Hello"}),
+        har_entry(3, "https://llm.example/v1/messages", {"model": "m", "messages": 7}, status=400),
     )
     assert "Left out 9 requests in chat.har" in cli("import", "chat.har").err
     assert [each.path for each in stored(db)] == ["/openai/responses", "/v1/messages"]
 
 
-def test_a_har_cut_anywhere_is_said_to_break_off(tmp_path):
-    whole, cut = (
-        '{"log": {"a": [true, -1.5e+3, null], "b": "é\\u00e9\\n", "entries": []}}'.encode(),
-        tmp_path / "a",
-    )
+def test_a_har_file_cut_at_any_byte_is_reported_as_cut(tmp_path):
+    whole = '{"log": {"a": [true, -1.5e+3, null], "b": "é\\u00e9\\n", "entries": []}}'.encode()
+    cut = tmp_path / "a"
     for size in range(1, len(whole)):
         cut.write_bytes(whole[:size])
         with pytest.raises(InputError, match=f"a breaks off after {size} bytes"):
             list(read_file(cut, None, print))
 
 
-def test_labels_in_headers(cli, turns):
-    write(*(entry(at, sent=[("X-Turntap-Run", "ünï"), ("X-Turntap-Episode", "one")]) for at in range(2)))
+def test_run_and_episode_labels_are_read_from_headers(cli, turns):
+    write_har(*(har_entry(at, request_headers=[("X-Turntap-Run", "ünï"), ("X-Turntap-Episode", "one")]) for at in range(2)))
     cli("import", "chat.har")
     assert len({turn["episode"] for turn in turns("ünï")}) == 1
 
@@ -157,7 +155,7 @@ def flow():
     }
 
 
-def test_a_flow_file(cli, turns, db):
+def test_a_flow_file_is_imported_without_its_credentials(cli, turns, db):
     Path("flows").write_bytes(netstring({"type": "dns"}) + netstring(flow()))
     assert cli("import", "flows").status == 0
     assert [(turn["upstream"], turn["cause"]) for turn in turns()] == [("https://[::1]:8443", "stream_cut")]
@@ -168,7 +166,7 @@ def test_a_flow_file(cli, turns, db):
     "second",
     [netstring(flow())[:-9], b"99999999999:", b"4:1:a,?", b"junk", netstring({"type": "http"}), b"0:~"],
 )
-def test_a_broken_flow_is_named(cli, db, second):
+def test_the_error_gives_the_number_of_a_broken_flow(cli, db, second):
     Path("flows").write_bytes(netstring(flow()) + second)
     result = cli("import", "flows")
     assert result.status == 2 and result.err.startswith("flows, flow 2: ") and not db.exists()

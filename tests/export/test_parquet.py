@@ -1,3 +1,5 @@
+"""`turntap export --format parquet`: its tables, its folders and its errors."""
+
 import re
 import sys
 from pathlib import Path
@@ -13,8 +15,8 @@ from tests.support.replies import answering, exchange, tool_call
 DOCS = Path(__file__).parents[2] / "docs" / "exchange.md"
 
 
-def test_the_query_in_the_docs_gives_a_reports_rates(cli, db, monkeypatch):
-    monkeypatch.setattr("turntap.export.parquet.BATCH", 7)
+def test_the_query_in_the_docs_gives_the_same_rates_as_a_report(cli, db, monkeypatch):
+    monkeypatch.setattr("turntap.export.parquet.BATCH_SIZE", 7)
     for run, cases in (("a", corpus.CASES[::7]), ("b", corpus.CASES[1::7])):
         exchanges = list(map(corpus.exchange_of, cases))
         for at, each in enumerate(exchanges):
@@ -48,7 +50,7 @@ def test_any_run_gets_a_safe_folder_and_typed_tables(cli, db):
 
 
 @pytest.mark.parametrize("flags", [[], ["--output", "."], ["--output", "new", "--strip-text"]])
-def test_refusals(cli, db, flags):
+def test_parquet_needs_a_new_folder_and_cannot_be_redacted(cli, db, flags):
     record(db, exchange())
     assert cli("export", "--format", "parquet", *flags).status == 2
 
@@ -57,7 +59,7 @@ def test_refusals(cli, db, flags):
     ("command", "package", "extra"),
     [(["export", "-o", "t.parquet"], "pyarrow", "parquet"), (["mitm"], "mitmproxy", "mitm")],
 )
-def test_a_missing_extra_is_one_line(cli, monkeypatch, command, package, extra):
+def test_a_missing_extra_gives_a_one_line_error(cli, monkeypatch, command, package, extra):
     monkeypatch.setitem(sys.modules, package, None)
     monkeypatch.delitem(sys.modules, "turntap.export.parquet", raising=False)
     (line,) = cli(*command).err.splitlines()

@@ -1,3 +1,5 @@
+"""`turntap export --redact` and `--strip-text`: private text is gone, and the verdicts stay."""
+
 import gzip
 import json
 import re
@@ -14,14 +16,14 @@ from turntap.classify.turn.classifier import judge
 SECRET = "zoë@corp.example"
 PATTERN = r"\w+@corp\.example"
 ARGUMENTS = json.dumps({"city": f"to\n{SECRET}", "days": 4})
-BOTH = pytest.mark.parametrize("flags", [["--redact", PATTERN], ["--strip-text"]], ids=["pattern", "strip"])
+BOTH_MODES = pytest.mark.parametrize("flags", [["--redact", PATTERN], ["--strip-text"]], ids=["pattern", "strip"])
 
 
-def letters(event, text=f"Ask {SECRET} now"):
+def event_per_letter(event, text=f"Ask {SECRET} now"):
     return [event(letter) for letter in text]
 
 
-def piece(text, index=0, **heading):
+def arguments_chunk(text, index=0, **heading):
     return chunk(tool_calls=[{"index": index, "function": {"arguments": text, **heading}}])
 
 
@@ -29,7 +31,8 @@ def block_delta(**delta):
     return {"type": "content_block_delta", "index": 0, "delta": delta}
 
 
-def hiding_places():
+def exchanges_with_secret():
+    """Return exchanges by name, each with the secret in another place or encoding."""
     question = asking(user(f"Write to {SECRET}"))
     zipped = {"response_headers": [("Content-Encoding", "gzip")]}
     opening = {
@@ -40,21 +43,21 @@ def hiding_places():
     called = {"type": "tool_use", "name": "get_weather", "input": {"city": SECRET, "id": SECRET, SECRET: 1}}
     interleaved = [
         each
-        for pair in zip(*[letters(lambda t, at=at: piece(t, at), ARGUMENTS) for at in (0, 1)], strict=True)
+        for pair in zip(*[event_per_letter(lambda t, at=at: arguments_chunk(t, at), ARGUMENTS) for at in (0, 1)], strict=True)
         for each in pair
     ]
     return {
-        "text": exchange(question, sse(*letters(lambda t: chunk(content=t)), chunk("stop"))),
+        "text": exchange(question, sse(*event_per_letter(lambda t: chunk(content=t)), chunk("stop"))),
         "reasoning": exchange(
-            question, sse(*letters(lambda t: chunk(reasoning=t)), chunk("stop", content="Hi"))
+            question, sse(*event_per_letter(lambda t: chunk(reasoning=t)), chunk("stop", content="Hi"))
         ),
         "parallel calls": exchange(
             None,
-            sse(*(piece("", at, name="get_weather") for at in (0, 1)), *interleaved, chunk("tool_calls")),
+            sse(*(arguments_chunk("", at, name="get_weather") for at in (0, 1)), *interleaved, chunk("tool_calls")),
         ),
-        "one index": exchange(None, sse(*[piece(ARGUMENTS, name="get_weather")] * 2, chunk("tool_calls"))),
+        "one index": exchange(None, sse(*[arguments_chunk(ARGUMENTS, name="get_weather")] * 2, chunk("tool_calls"))),
         "cut": exchange(
-            None, sse(*letters(lambda t: chunk(content=t)), done=False) + f'data: {{"{SECRET}'.encode()
+            None, sse(*event_per_letter(lambda t: chunk(content=t)), done=False) + f'data: {{"{SECRET}'.encode()
         ),
         "broken call": exchange(None, answering(None, tool_call(f"{{'city': '{SECRET}'"))),
         "text call": exchange(
@@ -73,21 +76,21 @@ def hiding_places():
         "ollama": exchange(
             question,
             b"\n".join(
-                map(encoded, [*letters(lambda t: {"message": {"content": t}, "done": False}), {"done": True}])
+                map(encoded, [*event_per_letter(lambda t: {"message": {"content": t}, "done": False}), {"done": True}])
             ),
             path="/api/chat",
         ),
         "messages": exchange(
             asking(user("Hi"), {"role": "assistant", "content": [called]}, user("Again")),
             named_sse(
-                opening, *letters(lambda t: block_delta(partial_json=t), ARGUMENTS), {"type": "message_stop"}
+                opening, *event_per_letter(lambda t: block_delta(partial_json=t), ARGUMENTS), {"type": "message_stop"}
             ),
             path="/v1/messages",
         ),
         "responses": exchange(
             {"model": "m", "instructions": SECRET, "input": SECRET},
             named_sse(
-                *letters(lambda t: {"type": "response.output_text.delta", "delta": t}),
+                *event_per_letter(lambda t: {"type": "response.output_text.delta", "delta": t}),
                 {"type": "response.completed"},
             ),
             path="/v1/responses",
@@ -95,54 +98,55 @@ def hiding_places():
     }
 
 
-def shared(cli, *flags):
-    told = cli("export", "--output", "out.jsonl", *flags)
-    assert told.status == 0
+def export_and_import(cli, *flags):
+    """Return what the export printed, and the exchanges that importing it stores."""
+    exported = cli("export", "--output", "out.jsonl", *flags)
+    assert exported.status == 0
     assert "was redacted" in cli("import", "out.jsonl", "--db", "shared.db").err
-    return told.err, stored(Path("shared.db"))
+    return exported.err, stored(Path("shared.db"))
 
 
-@BOTH
-@pytest.mark.parametrize("place", hiding_places())
+@BOTH_MODES
+@pytest.mark.parametrize("place", exchanges_with_secret())
 def test_text_is_hidden_and_the_verdict_stays(cli, db, flags, place):
-    record(db, original := hiding_places()[place])
-    told, (after,) = shared(cli, *flags)
-    reading = judge(after)
-    assert not re.search("zo|corp", f"{after} {reading.request} {reading.reply}")
-    assert "No verdict changes" in told and "Left out" not in told
-    assert len(reading.verdict.calls) == len(judge(original).verdict.calls)
+    record(db, original := exchanges_with_secret()[place])
+    printed, (after,) = export_and_import(cli, *flags)
+    classified = judge(after)
+    assert not re.search("zo|corp", f"{after} {classified.request} {classified.reply}")
+    assert "No verdict changes" in printed and "Left out" not in printed
+    assert len(classified.verdict.calls) == len(judge(original).verdict.calls)
 
 
-def test_a_pattern_leaves_the_rest(cli, db):
-    record(db, hiding_places()["parallel calls"], hiding_places()["text"])
-    _, (calls, text) = shared(cli, "--redact", PATTERN, "--redact", "^4$")
+def test_a_pattern_hides_only_what_it_matches(cli, db):
+    record(db, exchanges_with_secret()["parallel calls"], exchanges_with_secret()["text"])
+    _, (calls, text) = export_and_import(cli, "--redact", PATTERN, "--redact", "^4$")
     assert judge(calls).reply.calls[1].arguments == {"city": "to\n[redacted 1]", "days": 1}
     assert judge(text).reply.text == "Ask [redacted 1] now"
 
 
 def test_pieces_that_join_in_an_unknown_way_are_left_out(cli, db):
-    counting_up = [piece(letter, at + 1) for at, letter in enumerate(ARGUMENTS)]
-    record(db, exchange(None, sse(piece("", name="get_weather"), *counting_up, chunk("tool_calls"))))
-    told, (after,) = shared(cli, "--redact", PATTERN)
+    counting_up = [arguments_chunk(letter, at + 1) for at, letter in enumerate(ARGUMENTS)]
+    record(db, exchange(None, sse(arguments_chunk("", name="get_weather"), *counting_up, chunk("tool_calls"))))
+    printed, (after,) = export_and_import(cli, "--redact", PATTERN)
     assert after.response_body == b""
-    assert "Left out of 1 exchange" in told and "native_call to server_error (1)" in told
+    assert "Left out of 1 exchange" in printed and "native_call to server_error (1)" in printed
 
 
 def test_stripped_episodes_still_link(cli, turns, db):
     record(db, *episodes.episode("r", 3, seed=1), *episodes.episode("r", 2, seed=2))
-    shared(cli, "--strip-text")
+    export_and_import(cli, "--strip-text")
     assert [turn["episode"] for turn in turns("--db", "shared.db")] == [turn["episode"] for turn in turns()]
 
 
 def test_stripping_the_corpus_leaves_no_prompt_and_most_outcomes(cli, db):
     record(db, *map(corpus.exchange_of, corpus.CASES))
-    _, after = shared(cli, "--strip-text")
+    _, after = export_and_import(cli, "--strip-text")
     assert "Paris" in repr(stored(db)) and not [each for each in after if b"Paris" in each.response_body]
     pairs = [(judge(one), judge(other)) for one, other in zip(stored(db), after, strict=True) if judge(one)]
     assert sum(one.verdict.outcome != other.verdict.outcome for one, other in pairs) < len(pairs) / 50
 
 
-def test_patterns_that_are_wrong_or_match_nothing(cli, db):
+def test_a_pattern_that_is_invalid_or_matches_nothing_is_reported(cli, db):
     record(db, exchange())
     assert "not a regular expression" in cli("export", "--redact", "(").err
     assert "No pattern matched" in cli("export", "--redact", "zebra").err

@@ -1,3 +1,5 @@
+"""Exporting to JSON Lines or HAR and importing again loses nothing, and a broken file changes nothing."""
+
 import gzip
 import json
 import sqlite3
@@ -19,7 +21,7 @@ FORMATS = pytest.mark.parametrize("form", ["jsonl", "har"])
 
 @pytest.fixture
 def recorded(db):
-    """Everything that is primary."""
+    """Record every kind of run, look-up and exchange, and return the database's contents."""
     record(db, *episodes.episode("r", 3), run="talk")
     zipped = [("Content-Encoding", "gzip"), ("X-Odd", "caf\xe9")]
     record(
@@ -56,7 +58,7 @@ def recorded(db):
 
 
 @FORMATS
-def test_all_that_is_primary_travels_and_only_once(cli, db, recorded, form):
+def test_every_record_is_imported_and_never_twice(cli, db, recorded, form):
     assert "tools_dropped" in str(recorded["turns"]) and "vllm" in str(recorded["turns"])
     Path("out").write_bytes(cli("export", "--format", form).raw)
     assert "Added 9 exchanges" in cli("import", "out", "--db", "other.db").err
@@ -73,13 +75,13 @@ def test_the_corpus_keeps_its_verdicts(cli, db, form):
     assert contents(Path("other.db")) == contents(db)
 
 
-def test_a_run_takes_its_own_lookups_and_an_arm_its_own_exchanges(cli, recorded):
+def test_a_run_exports_only_its_lookups_and_an_arm_only_its_exchanges(cli, recorded):
     lookups = [line["lookup"]["id"][:5] for line in cli("export", "mixed").lines if "lookup" in line]
     assert lookups == ["a1", "probe"]
     assert [next(iter(line)) for line in cli("export", "mixed:probed").lines].count("exchange") == 1
 
 
-def test_har_reads_as_har(cli, recorded):
+def test_har_has_the_url_and_bodies_in_its_standard_fields(cli, recorded):
     result = cli("export", "mixed", "--format", "har")
     entry = result.json["log"]["entries"][1]
     assert entry["request"]["url"] == "http://my%20gpu/v1/chat/completions"
@@ -114,7 +116,7 @@ def test_older_exchanges_are_linked_in_the_order_of_their_ends(cli, db):
         ("har", '"entries":[', '"entries":[{', "is not JSON"),
     ],
 )
-def test_a_broken_file_is_named_and_changes_nothing(cli, recorded, form, old, new, words):
+def test_a_broken_file_gives_one_line_and_changes_nothing(cli, recorded, form, old, new, words):
     Path("bad").write_text(cli("export", "--format", form).out.replace(old, new))
     record(Path("other.db"), exchange())
     before = contents(Path("other.db"))
@@ -129,13 +131,13 @@ def test_a_broken_file_is_named_and_changes_nothing(cli, recorded, form, old, ne
 @pytest.mark.parametrize(
     ("content", "words"), [(b"", "is empty"), (b"\x1f\x8b", "uncompressed"), (b'{"a":1}', "neither HAR")]
 )
-def test_a_file_of_another_kind(cli, content, words):
+def test_a_file_in_an_unknown_format_is_refused(cli, content, words):
     Path("bad").write_bytes(content)
     result = cli("import", "bad")
     assert result.status == 2 and words in result.err
 
 
-def test_export_spares_what_is_at_its_output(cli, db, recorded):
+def test_a_failed_export_leaves_the_output_path_as_it_was(cli, db, recorded):
     Path("old").write_text("kept")
     for arguments in (["--output", db], ["nope", "-o", "old"], ["-o", "."], ["-o", "no/such"]):
         assert cli("export", *arguments).status == 2

@@ -1,28 +1,23 @@
-"""Our own format: a line with its version, a line for each record, and one that marks the end."""
+"""Export and import turntap's JSON Lines: a line with the version, one for each record, and an end marker."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import orjson
 
 from turntap.errors import InputError
-from turntap.export.entries import FORMAT, check_format, read_lookup, read_run, reading
+from turntap.export import validation
 from turntap.store.records import Record, RunRecord
 from turntap.text import json_text
 from turntap.wire.exchange import Exchange
 from turntap.wire.exchange_json import as_record, from_record
+from turntap.wire.neutral import Json
 from turntap.wire.values import as_object, writable
-
-_READERS: dict[str, Callable[[Any], Record]] = {
-    "run": read_run,
-    "lookup": read_lookup,
-    "exchange": from_record,
-}
 
 
 def write_jsonl(records: Iterable[Record]) -> Iterator[str]:
-    yield json_text({"turntap": FORMAT}) + "\n"
+    """Yield the lines of an export."""
+    yield json_text({"turntap": validation.FORMAT_VERSION}) + "\n"
     for record in records:
         if isinstance(record, Exchange):
             yield json_text({"exchange": as_record(record)}) + "\n"
@@ -32,29 +27,33 @@ def write_jsonl(records: Iterable[Record]) -> Iterator[str]:
 
 
 def read_jsonl(name: str, lines: Iterable[bytes]) -> Iterator[Record]:
-    """Exports may follow one another in a file."""
-    is_open, number = False, 0
+    """Yield the records of an export, or of several that follow one another."""
+    awaiting_end, number = False, 0
     for number, line in enumerate(lines, 1):
         if line.isspace():
             continue
-        with reading(f"{name}, line {number}"):
-            entry = _parse(line.removeprefix(BOM_UTF8))
+        with validation.locate_errors(f"{name}, line {number}"):
+            entry = _parse_line(line.removeprefix(BOM_UTF8))
             if "turntap" in entry:
-                check_format(name, entry["turntap"])
-                if is_open:
+                validation.check_format_version(name, entry["turntap"])
+                if awaiting_end:
                     raise ValueError("an export begins here, and the one before it has no end")
-                is_open = True
+                awaiting_end = True
             elif "end" in entry:
-                is_open = False
-            elif kind := next((kind for kind in _READERS if as_object(entry.get(kind))), None):
-                yield _READERS[kind](entry[kind])
+                awaiting_end = False
+            elif as_object(entry.get("run")):
+                yield validation.validate_run(entry["run"])
+            elif as_object(entry.get("lookup")):
+                yield validation.validate_lookup(entry["lookup"])
+            elif as_object(entry.get("exchange")):
+                yield from_record(entry["exchange"])
             else:
                 raise ValueError("it is not a run, a look-up or an exchange")
-    if is_open:
+    if awaiting_end:
         raise InputError(f"{name} breaks off after line {number}. Nothing was imported. Copy it again.")
 
 
-def _parse(line: bytes) -> dict[str, Any]:
+def _parse_line(line: bytes) -> Json:
     try:
         return as_object(writable(orjson.loads(line)))
     except orjson.JSONDecodeError as error:

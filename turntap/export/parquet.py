@@ -1,4 +1,4 @@
-"""Turns, calls and runs as typed tables, in a folder for each run."""
+"""Export turns, calls and runs as typed Parquet tables. Each table has a folder for each run."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,91 +17,81 @@ from turntap.store.store import Store
 from turntap.text import json_text
 from turntap.wire.neutral import Json
 
-BATCH = 20_000
+BATCH_SIZE = 20_000
 
-_TIME, _WORDS = pa.timestamp("us", "UTC"), pa.list_(pa.string())
+_TEXT, _TEXT_LIST, _TIMESTAMP = pa.string(), pa.list_(pa.string()), pa.timestamp("us", "UTC")
 
 
 def _schema(*groups: tuple[str, pa.DataType]) -> pa.Schema:
-    return pa.schema([(name, kind) for names, kind in groups for name in names.split()])
+    """Build a schema from groups of space-separated column names, each group with its type."""
+    return pa.schema([(name, column_type) for names, column_type in groups for name in names.split()])
 
 
 _SCHEMAS = {
     "turns": _schema(
-        ("id run arm episode model stack stack_version channel outcome cause blame", pa.string()),
+        ("id run arm episode model stack stack_version channel outcome cause blame", _TEXT),
         ("valid fidelity call_validity naive guess provisional streamed", pa.bool_()),
-        ("attempt_outcomes findings", _WORDS),
+        ("attempt_outcomes findings", _TEXT_LIST),
         ("attempts calls repeat prompt_tokens output_tokens", pa.int64()),
-        ("started", _TIME),
+        ("started", _TIMESTAMP),
         ("latency first_token", pa.float64()),
-        (
-            "source_turn dialect evidence link api upstream tool_parser template_hash quantisation",
-            pa.string(),
-        ),
+        ("source_turn dialect evidence link api upstream tool_parser template_hash quantisation", _TEXT),
     ),
     "calls": _schema(
-        ("turn run", pa.string()),
+        ("turn run", _TEXT),
         ("position", pa.int64()),
-        ("name arguments", pa.string()),
-        ("errors repairs", _WORDS),
+        ("name arguments", _TEXT),
+        ("errors repairs", _TEXT_LIST),
     ),
-    "runs": _schema(("run kind plan", pa.string()), ("created", _TIME), ("lost unclassified", pa.int64())),
+    "runs": _schema(("run kind plan", _TEXT), ("created", _TIMESTAMP), ("lost unclassified", pa.int64())),
 }
 
 
 def write_parquet(store: Store, selections: Sequence[Selection], folder: Path) -> int:
-    """Returns the number of turns. With no selection, it covers the runs that a report does."""
+    """Write the tables and return the number of turns. With no selection, cover the runs that a report does."""
     written = 0
     for run in store.runs():
-        chosen = [selection for selection in selections if selection.run == run.name]
-        if chosen or not (selections or run.kind in SIDE_KINDS):
-            written += _write_run(run, store.turns(chosen or [Selection(run.name)]), folder)
+        selected = [selection for selection in selections if selection.run == run.name]
+        if selected or (not selections and run.kind not in SIDE_KINDS):
+            written += _write_run(run, store.turns(selected or [Selection(run.name)]), folder)
     return written
 
 
-def folder_name(run: str) -> str:
-    """Safe on any file system, and different for names that differ only in case or in what was left out."""
-    readable = re.sub("[^A-Za-z0-9]+", "-", run)[:60].strip("-") or "run"
-    return f"{readable}-{blake2b(run.encode(), digest_size=5).hexdigest()}"
-
-
 def _write_run(run: Run, turns: Iterator[ClassifiedTurn], folder: Path) -> int:
+    writers: dict[str, pq.ParquetWriter] = {}
+    written = 0
+
     def write(table: str, rows: Iterable[Json]) -> None:
         writers[table].write_table(pa.Table.from_pylist(list(rows), _SCHEMAS[table]))
 
-    writers, written = {}, 0
     with ExitStack() as files:
         for table, schema in _SCHEMAS.items():
-            partition = folder / table / folder_name(run.name)
+            partition = folder / table / _partition_name(run.name)
             partition.mkdir(parents=True)
             file = files.enter_context((partition / "part-0.parquet").open("wb"))
             writers[table] = files.enter_context(pq.ParquetWriter(file, schema, compression="zstd"))
-        facts = {"run": run.name, "plan": run.plan and json_text(run.plan), "created": _micros(run.created)}
-        write("runs", [vars(run) | facts])
-        while batch := list(islice(turns, BATCH)):
+        plan = run.plan and json_text(run.plan)
+        write("runs", [vars(run) | {"run": run.name, "plan": plan, "created": round(run.created * 1e6)}])
+        while batch := list(islice(turns, BATCH_SIZE)):
             write("turns", map(_turn_row, batch))
             write("calls", (row for turn in batch for row in _call_rows(turn)))
             written += len(batch)
     return written
 
 
+def _partition_name(run: str) -> str:
+    """Return a folder name that is safe on any file system. Its hash tells similar runs' folders apart."""
+    readable = re.sub("[^A-Za-z0-9]+", "-", run)[:60].strip("-") or "run"
+    return f"{readable}-{blake2b(run.encode(), digest_size=5).hexdigest()}"
+
+
 def _turn_row(turn: ClassifiedTurn) -> Json:
     measured = {name: measure(turn) for name, measure in rates.MEASURES.items()}
-    return turn.record() | measured | {"calls": len(turn.calls), "started": _micros(turn.started)}
+    return turn.record() | measured | {"calls": len(turn.calls), "started": round(turn.started * 1e6)}
 
 
 def _call_rows(turn: ClassifiedTurn) -> Iterator[Json]:
     for position, call in enumerate(turn.calls):
-        yield {
-            "turn": turn.id,
-            "run": turn.run,
-            "position": position,
-            "name": call.name,
-            "arguments": None if call.arguments is None else json_text(call.arguments),
-            "errors": call.errors,
-            "repairs": call.repairs,
-        }
-
-
-def _micros(seconds: float) -> int:
-    return round(seconds * 1e6)
+        arguments = None if call.arguments is None else json_text(call.arguments)
+        row = {"turn": turn.id, "run": turn.run, "position": position, "name": call.name}
+        yield row | {"arguments": arguments, "errors": call.errors, "repairs": call.repairs}

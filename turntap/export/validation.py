@@ -1,4 +1,4 @@
-"""What the readers of all formats share: checking an entry, and saying which one is wrong."""
+"""Validate the entries of an imported file, in any format, and say which one is wrong."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,33 +11,30 @@ from turntap.store.records import LookupRecord, RunRecord
 from turntap.text import one_line
 from turntap.wire.values import as_count
 
-FORMAT = 1
-"""Raise it with any change that an older turntap would misread, or would lose something of."""
+FORMAT_VERSION = 1  # raise it with any change that an older turntap would misread, or would lose something of
 
-_RUN = TypeAdapter(RunRecord)
-read_lookup = TypeAdapter(LookupRecord).validate_python
+_RUN_ADAPTER = TypeAdapter(RunRecord)
+validate_lookup = TypeAdapter(LookupRecord).validate_python
 
 
-def read_run(fields: Any) -> RunRecord:
-    run = _RUN.validate_python(fields)
+def validate_run(fields: Any) -> RunRecord:
+    run = _RUN_ADAPTER.validate_python(fields)
     if not run.name or not 0 <= run.created < 2**37 or None in map(as_count, run.lost.values()):
         raise ValueError("a run should have a name, a time in Unix seconds, and counts of what was lost")
     return run
 
 
-def check_format(name: str, version: Any) -> None:
+def check_format_version(name: str, version: Any) -> None:
     if as_count(version) is None:
         raise ValueError("the format should be a whole number")
-    if version > FORMAT:
-        raise InputError(
-            f"{name} was written by a newer turntap (format {version}; this one reads up to {FORMAT}). "
-            "Upgrade turntap."
-        )
+    if version > FORMAT_VERSION:
+        versions = f"format {version}; this one reads up to {FORMAT_VERSION}"
+        raise InputError(f"{name} was written by a newer turntap ({versions}). Upgrade turntap.")
 
 
 @contextmanager
-def reading(place: str) -> Iterator[None]:
-    """Turns a ValueError into our refusal."""
+def locate_errors(location: str) -> Iterator[None]:
+    """Turn a ValueError into an InputError that begins with `location`, such as "out.jsonl, line 3"."""
     try:
         yield
     except ValueError as error:
@@ -45,6 +42,5 @@ def reading(place: str) -> Iterator[None]:
         if isinstance(error, ValidationError):  # its own message quotes the input, which may hold a key
             first = error.errors()[0]
             reason = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
-        raise InputError(
-            f"{place}: {one_line(reason)}. Nothing was imported. Correct that, or export the file again."
-        ) from None
+        advice = "Nothing was imported. Correct that, or export the file again."
+        raise InputError(f"{location}: {one_line(reason)}. {advice}") from None

@@ -1,0 +1,152 @@
+"""Replace private text with placeholders such as `[redacted 3]` and `[text 7]`.
+
+Equal texts get equal placeholders and others get different ones, so that histories still link and loops still show.
+A placeholder is a serial number, from which nothing can be worked back.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_digest
+
+from turntap.classify.causes import sign_in
+from turntap.classify.linking.conversation import answer_of
+from turntap.errors import InputError
+from turntap.text import one_line
+from turntap.wire.dialects.table import DIALECTS
+from turntap.wire.values import encodable, parse
+
+_PLACEHOLDER = re.compile(r"\[(?:redacted|text) \d+\]")
+_JSON_ESCAPE = re.compile(r'\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}|["\\/bfnrt])')
+_MAX_ESCAPE_DEPTH = 3  # JSON in a string in JSON in a string
+_LETTER = r"(?:[^\x00-/:-@\[-`{-\x7f｜▁◁▷]|\\u[0-9a-fA-F]{4})"  # or a digit: all but spaces and punctuation
+_WORD = re.compile(f"{_LETTER}+")
+_PHRASE_OR_ESCAPE = re.compile(rf"(?P<phrase>{_LETTER}++(?: {_LETTER}++)*+)|\\.")
+_CALL_SYNTAX_WORDS = frozenset(
+    _WORD.findall(" ".join(f"{dialect.openers} {dialect.closers}" for dialect in DIALECTS).lower())
+    + _WORD.findall(
+        "name arguments args parameter parameters param arg key value invoke function functions type string id "
+        "action input thought final answer think sep argument commentary analysis to json true false null none"
+    )
+)
+
+
+class _PrivateSpan(NamedTuple):
+    start: int
+    end: int
+    text: str  # what the pattern matched, with JSON's escapes undone
+
+
+def compile_patterns(patterns: Iterable[str]) -> list[re.Pattern[str]]:
+    compiled = []
+    for pattern in patterns:
+        try:
+            compiled.append(re.compile(pattern))
+        except (re.error, OverflowError, RecursionError) as error:
+            message = f"--redact {one_line(pattern)} is not a regular expression: {error}. Correct it."
+            raise InputError(message) from None
+    return compiled
+
+
+class Mask:
+    """Hides what the patterns match, and with `strip` all text that is not the tools' own."""
+
+    def __init__(self, patterns: Sequence[re.Pattern[str]], *, strip: bool) -> None:
+        self.strip = strip
+        self.match_count = 0
+        self.tool_words: set[str] = set()  # the names and fixed values in the current exchange's tools
+        self._patterns = patterns
+        self._serials: dict[bytes, int] = {}
+        self._call_outlines: dict[int, str] = {}
+
+    def hide_matches(self, text: str) -> str:
+        """Hide only what the patterns match. This is for the text that stripping leaves."""
+        pieces, offset = [], 0
+        for span in self._merged_spans(text):
+            pieces += [text[offset : span.start], f"[redacted {self._serial(span.text)}]"]
+            offset = span.end
+            self.match_count += 1
+        return "".join(pieces) + text[offset:]
+
+    def hide_prose(self, text: str) -> str:
+        """Hide a message's text. Its placeholder ignores reasoning, as linking does."""
+        if not self.strip or not text.strip():
+            return self.hide_matches(text)
+        answer = answer_of(text)
+        serial = self._serial(answer)
+        if answer or "</think>" not in text:
+            return self._call_outlines.get(serial) or f"[text {serial}]"
+        return f"<think>[text {self._serial(text)}]</think>"
+
+    def hide_value(self, text: str) -> str:
+        """Hide a key or a string in a call's arguments."""
+        if self.strip and text.strip() and text not in self.tool_words:
+            return f"[text {self._serial(text)}]"
+        return self.hide_matches(text)
+
+    def hide_number(self, number: Any) -> Any:
+        return 1 if self.strip or self.hide_matches(str(number)) != str(number) else number
+
+    def hide_error(self, text: str) -> str:
+        """Hide a server's error message. Stripping leaves the words by which we recognise its cause."""
+        lowered = text[:1500].lower()
+        known = sign_in(lowered) if self.strip else None
+        match = known.words.search(lowered) if known else None
+        if not match:
+            return self.hide_prose(text)
+        words = _WORD.sub(lambda word: word[0] if word[0] in match.re.pattern else "x", match[0])
+        return self.hide_matches(re.sub(r"\d+", "1", words) + " " + self.hide_prose(text))
+
+    def keep_call_syntax(self, text: str) -> None:
+        """Make stripping leave this text's punctuation, markers and names, so that its calls still parse."""
+        kept = _CALL_SYNTAX_WORDS.union(*(_WORD.findall(name.lower()) for name in self.tool_words))
+
+        def hide(match: re.Match[str]) -> str:
+            phrase = match["phrase"]
+            if not phrase or kept.issuperset(phrase.lower().split()):
+                return match[0]
+            return "1" if phrase.isdecimal() else f"x{self._serial(phrase)}"
+
+        if answer := answer_of(text):
+            self._call_outlines[self._serial(answer)] = self.hide_matches(_PHRASE_OR_ESCAPE.sub(hide, answer))
+
+    def still_matches(self, text: str) -> bool:
+        """Return whether a pattern matches anything outside our placeholders."""
+        return any(self._merged_spans(piece) for piece in _PLACEHOLDER.split(text))
+
+    def _serial(self, text: str) -> int:
+        return self._serials.setdefault(xxh3_128_digest(encodable(text).encode()), len(self._serials) + 1)
+
+    def _merged_spans(self, text: str) -> list[_PrivateSpan]:
+        merged: list[_PrivateSpan] = []
+        for span in sorted(self._find_spans(text, _MAX_ESCAPE_DEPTH)) if self._patterns else ():
+            if merged and span.start < merged[-1].end:
+                merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
+            else:
+                merged.append(span)
+        return merged
+
+    def _find_spans(self, text: str, depth_left: int) -> Iterator[_PrivateSpan]:
+        """Yield the patterns' matches, also those behind JSON's escapes. No span cuts an escape in two."""
+        matches = [match for pattern in self._patterns for match in pattern.finditer(text) if match[0]]
+        escapes = list(_JSON_ESCAPE.finditer(text)) if depth_left else []
+        by_offset = {offset: escape for escape in escapes if matches for offset in range(*escape.span())}
+        for match in matches:
+            first, last = by_offset.get(match.start(), match), by_offset.get(match.end() - 1, match)
+            yield _PrivateSpan(first.start(), last.end(), match[0])
+        if escapes:
+            plain, origins = _unescape(text, escapes)
+            for span in self._find_spans(plain, depth_left - 1):
+                yield _PrivateSpan(origins[span.start], origins[span.end], span.text)
+
+
+def _unescape(text: str, escapes: Iterable[re.Match[str]]) -> tuple[str, list[int]]:
+    """Return the plain text, and the offset in `text` of each of its characters and of its end."""
+    pieces, origins, offset = [], list[int](), 0
+    for escape in escapes:
+        decoded = parse(f'"{escape[0]}"')
+        pieces += [text[offset : escape.start()], decoded]
+        origins += [*range(offset, escape.start()), *[escape.start()] * len(decoded)]
+        offset = escape.end()
+    return "".join(pieces) + text[offset:], [*origins, *range(offset, len(text) + 1)]
