@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 
-from turntap.channels import Channel, ChannelError, Options, Rewrite, rewrite
-from turntap.channels.arrival import Arrival
-from turntap.channels.caps import Caps
-from turntap.channels.handback import WRITERS, Handback
-from turntap.channels.memory import Memory
+from turntap.channels import Rewrite, rewrite
+from turntap.channels.caps import EpisodeCaps
+from turntap.channels.errors import ChannelError
+from turntap.channels.names import Channel
+from turntap.channels.options import RewriteOptions
+from turntap.channels.response_cache import PreviousResponseCache
+from turntap.channels.response_translator import WRITERS, ResponseTranslator
+from turntap.channels.streaming_parser import StreamingReplyParser
 from turntap.classify.causes import Cause
 from turntap.http.headers import Headers, header, without
 from turntap.http.server_request import ServerRequest
 from turntap.proxy.flow import Flow, Route
 from turntap.text import one_line
-from turntap.wire.apis import detect_api, prefix_of, read_request
-from turntap.wire.neutral import Api, Request
+from turntap.wire.apis import detect_api, path_prefix, read_request
+from turntap.wire.types import Api, Request
 
 _NOT_RETRIED = 400
 _OF_THE_BODY = ("content-length", "content-type", "content-encoding", "content-md5", "etag")
@@ -25,9 +28,9 @@ class Steering:
     """What all the live flows of one proxy share."""
 
     channel: Channel | None
-    options: Options
-    caps: Caps
-    memory: Memory = field(default_factory=Memory)
+    options: RewriteOptions
+    caps: EpisodeCaps
+    memory: PreviousResponseCache = field(default_factory=PreviousResponseCache)
     told: set[str] = field(default_factory=set)  # the losses that the user has been warned of
 
 
@@ -35,8 +38,10 @@ class LiveFlow(Flow):
     """A request that its channel leaves as it is passes as in any flow, and so does its reply."""
 
     _request: Request
-    _handback: Handback | None = None
-    _overheard: Arrival | None = None  # a Responses reply that passes unchanged may yet be continued
+    _handback: ResponseTranslator | None = None
+    _overheard: StreamingReplyParser | None = (
+        None  # a Responses reply that passes unchanged may yet be continued
+    )
     _remembers = False
 
     def __init__(self, route: Route, visit: ServerRequest, steering: Steering) -> None:
@@ -66,10 +71,12 @@ class LiveFlow(Flow):
 
     def _send_rewritten(self, channel: Channel, sent: Rewrite, body: bytes) -> None:
         request, exchange = self._request, self.exchange
-        exchange.sent_path = prefix_of(exchange.path, request.api) + sent.path if sent.path else exchange.path
+        exchange.sent_path = (
+            path_prefix(exchange.path, request.api) + sent.path if sent.path else exchange.path
+        )
         exchange.sent_body = body
         self._sent_api = detect_api("POST", exchange.sent_path) or request.api
-        self._handback = Handback(request, channel, self._sent_api, body, exchange.id)
+        self._handback = ResponseTranslator(request, channel, self._sent_api, body, exchange.id)
         exchange.notes |= sent.notes
         if request.api is Api.RESPONSES:
             exchange.notes["response_id"] = self._handback.writer.id
@@ -89,7 +96,7 @@ class LiveFlow(Flow):
             self._handback, self._remembers = None, False  # the refusal has the client's shape already
         if not (handback := self._handback):
             if self._remembers:
-                self._overheard = Arrival(Api.RESPONSES, status, headers, early=False)
+                self._overheard = StreamingReplyParser(Api.RESPONSES, status, headers, early=False)
             return super().pass_head(status, reason, headers)
         self._headers = without(headers, *_OF_THE_BODY)
         opening = handback.begin(status, headers)

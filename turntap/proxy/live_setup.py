@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from turntap.channels import Channel, ChannelError, Options, Wording
-from turntap.channels.caps import Caps
-from turntap.channels.raw import NO_TEMPLATE
+from turntap.channels.caps import EpisodeCaps
+from turntap.channels.errors import ChannelError
+from turntap.channels.names import Channel
+from turntap.channels.options import RewriteOptions
+from turntap.channels.raw_prompt import NO_TEMPLATE
+from turntap.channels.wording import Wording
 from turntap.errors import InputError, UnfinishedError
 from turntap.http.server_request import ServerRequest
 from turntap.proxy.flow import Flow, Route
@@ -23,10 +26,10 @@ class Live:
     channel: Channel | None
     wording: Wording
     template: Path | None
-    caps: Caps
+    caps: EpisodeCaps
 
     async def prepare(self, upstream: Upstream) -> Callable[[Route, ServerRequest], Flow]:
-        options = Options(wording=self.wording)
+        options = RewriteOptions(wording=self.wording)
         if self.channel is Channel.RAW:
             options = await _with_template(options, upstream, self.template or upstream.template)
         elif self.template:
@@ -34,7 +37,7 @@ class Live:
         return partial(LiveFlow, steering=Steering(self.channel, options, self.caps))
 
 
-async def _with_template(options: Options, upstream: Upstream, path: Path | None) -> Options:
+async def _with_template(options: RewriteOptions, upstream: Upstream, path: Path | None) -> RewriteOptions:
     template = load_template(path) if path else None
     ask, model = MetadataClient(upstream, upstream.credentials()), upstream.model or ""
     stack = await identify(ask, model)

@@ -12,7 +12,7 @@ from mitmproxy.tools.dump import DumpMaster
 
 from turntap.errors import InputError
 from turntap.http.address import base_url
-from turntap.index.indexer_process import recording
+from turntap.index.indexer_process import open_recorder
 from turntap.proxy.mitm_addon import Addon
 
 _OUR_OPTIONS = (
@@ -42,7 +42,7 @@ def intercept(
     class Master(DumpMaster):  # type: ignore[misc]
         async def running(self) -> None:
             # Only once the port is ours, so that a mistake there leaves no file behind.
-            recorder = resources.enter_context(recording(database, tell, print_turns=print_turns))
+            recorder = resources.enter_context(open_recorder(database, tell, print_turns=print_turns))
             self.addons.add(Addon(recorder, run, declared_tools))
             await super().running()
             for line in _instructions(database, run):

@@ -12,8 +12,7 @@ from turntap.proxy.tap import Tap
 from turntap.store.recorder import Recorder, new_id
 from turntap.wire.apis import detect_api
 from turntap.wire.encoding import MAX_BODY
-from turntap.wire.endings import ending_of
-from turntap.wire.exchange import Ending, Exchange
+from turntap.wire.exchange import Ending, Exchange, infer_ending
 
 
 class Addon:
@@ -76,7 +75,7 @@ class Addon:
         if tap := self._in_flight.pop(flow.id, None):
             # Over HTTP/2, mitmproxy has the same words for either side's hang-up.
             gone = not flow.client_conn.state & ConnectionState.CAN_READ
-            ending = Ending.CLIENT_LEFT if gone else ending_of(flow.error.msg)
+            ending = Ending.CLIENT_LEFT if gone else infer_ending(flow.error.msg)
             tap.close(ending, None if ending is Ending.CLIENT_LEFT else flow.error.msg)
 
     def done(self) -> None:

@@ -18,7 +18,7 @@ from turntap.proxy.proxy import listening
 from turntap.stacks.identify import PLAYBACK_FIELD
 from turntap.wire.apis import detect_api, read_reply, read_request
 from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.neutral import Api
+from turntap.wire.types import Api
 
 _MAX_BODY = 128 << 20
 _EXTRA_HANG = 30.0  # how long past the recorded hang-up a more patient client is kept waiting

@@ -9,8 +9,14 @@ from turntap.classify.stack_info import StackInfo
 from turntap.text import json_text, one_line
 from turntap.wire.apis import PATHS, detect_api, read_request
 from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.neutral import Api, Request
-from turntap.wire.request_diff import ABSENT, asked_in, features_of, first_difference, hash_request
+from turntap.wire.request_diff import (
+    ABSENT,
+    comparable_body,
+    first_difference,
+    hash_request,
+    request_features,
+)
+from turntap.wire.types import Api, Request
 
 _SHOWN = 60
 
@@ -50,11 +56,11 @@ class Library:
         return self._load(answers[(self._played[asked] - 1) % len(answers)])
 
     def explain_miss(self, request: Request) -> str:
-        features = features_of(request)
+        features = request_features(request)
 
         def nearness(candidate: tuple[str, Request]) -> tuple[bool, float, int]:
             other = candidate[1]
-            theirs = features_of(other)
+            theirs = request_features(other)
             texts = [each.messages[-1].text if each.messages else "" for each in (request, other)]
             shared = len(features & theirs) / (len(features | theirs) or 1)
             return other.api is request.api, shared, _shared_start(*texts)
@@ -62,7 +68,7 @@ class Library:
         recorded = ((ids[0], request_as_sent(self._load(ids[0]))[0]) for ids in self._answers.values())
         nearest_id, nearest = max(recorded, key=nearness)
         opening = f"This request is not in the recording. The nearest is {nearest_id[:SHORT_ID]}"
-        difference = first_difference(asked_in(nearest), asked_in(request))
+        difference = first_difference(comparable_body(nearest), comparable_body(request))
         if nearest.api is not request.api or difference is None:
             how = (
                 f"went to {PATHS[nearest.api]}" if nearest.api is not request.api else "is spelt differently"

@@ -16,7 +16,7 @@ from turntap.http.address import ANY_HOST, base_url, is_loopback
 from turntap.http.client import Client
 from turntap.http.server import Server
 from turntap.http.server_request import Handler, ServerRequest
-from turntap.index.indexer_process import recording
+from turntap.index.indexer_process import open_recorder
 from turntap.proxy.flow import Flow, Route
 from turntap.stacks.lookups import Lookups
 from turntap.stacks.upstream import Upstream
@@ -60,7 +60,7 @@ async def proxying(settings: Settings, warn: Callable[[str], None]) -> AsyncIter
     server = Server(accept, settings.is_stopping)
     port = await server.listen(guard.host, settings.port)
     try:
-        with recording(settings.database, warn, print_turns=settings.print_turns) as recorder:
+        with open_recorder(settings.database, warn, print_turns=settings.print_turns) as recorder:
             server.name = recorder.name
             recorder.hide(settings.upstream.login(), settings.upstream.target("/"))
             lookups = Lookups(client, recorder.lookup) if settings.identify else None

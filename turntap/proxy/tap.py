@@ -6,7 +6,7 @@ from turntap.http.headers import Headers, header
 from turntap.store.recorder import Recorder
 from turntap.wire.apis import LAST_EVENT
 from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.neutral import Api
+from turntap.wire.types import Api
 
 _UNSAVED_LIMIT = 32 << 10
 _OVERLAP = 32  # longer than any mark of a last event, which two reads may share

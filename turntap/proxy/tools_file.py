@@ -6,8 +6,8 @@ import orjson
 
 from turntap.errors import InputError
 from turntap.files import read_json_values
+from turntap.wire.json_values import UnreadableError, make_writable
 from turntap.wire.tools import read_tools
-from turntap.wire.values import UnreadableError, writable
 
 
 def read_tools_file(path: Path) -> bytes:
@@ -17,7 +17,7 @@ def read_tools_file(path: Path) -> bytes:
         listed = value.get("tools", [value]) if isinstance(value, dict) else value
         definitions += listed if isinstance(listed, list) else [listed]
     try:
-        tools = [read_tools([definition]) for definition in writable(definitions)]
+        tools = [read_tools([definition]) for definition in make_writable(definitions)]
     except UnreadableError as error:
         raise InputError(f"{path} {error}. Check that it is the right file.") from None
     if not tools or not all(tools):

@@ -13,8 +13,8 @@ from yarl import URL
 from turntap.http.address import ServerAddress
 from turntap.http.headers import Headers
 from turntap.wire.encoding import MAX_BODY, decompress
-from turntap.wire.neutral import Json
-from turntap.wire.values import UnreadableError, as_object, parse, writable
+from turntap.wire.json_values import UnreadableError, as_object, make_writable, parse_json
+from turntap.wire.types import Json
 
 _DEADLINE = 5.0
 _JSON = "application/json"
@@ -65,7 +65,7 @@ class MetadataClient:
                 content += piece
         if reply.status != 200:
             return {}
-        return as_object(writable(parse(decompress(bytes(content), list(reply.headers.items())))))
+        return as_object(make_writable(parse_json(decompress(bytes(content), list(reply.headers.items())))))
 
 
 async def _send_once(

@@ -7,8 +7,8 @@ from urllib.parse import quote
 from turntap.errors import InputError
 from turntap.files import read_json_values, read_text
 from turntap.stacks.identify import Ask
-from turntap.wire.neutral import Json
-from turntap.wire.values import as_object, as_objects, as_text
+from turntap.wire.json_values import as_object, as_objects, as_text
+from turntap.wire.types import Json
 from turntap.wire.writers.template import ChatTemplate, TemplateError
 
 # transformers saves these side by side.
