@@ -25,8 +25,17 @@ def har_entry(second=0, url=URL, request=None, request_headers=(), status=200, h
     return {
         "startedDateTime": f"2026-01-02T03:04:{second:02}.000+01:00",
         "time": 250.5,
-        "request": {"method": "POST", "url": url, "headers": har_headers(*request_headers), "postData": {"text": body}},
-        "response": {"status": status, "headers": har_headers(*headers), "content": {"text": CALL_REPLY.decode()}}
+        "request": {
+            "method": "POST",
+            "url": url,
+            "headers": har_headers(*request_headers),
+            "postData": {"text": body},
+        },
+        "response": {
+            "status": status,
+            "headers": har_headers(*headers),
+            "content": {"text": CALL_REPLY.decode()},
+        }
         | response,
     }
 
@@ -39,7 +48,11 @@ def write_har(*entries, creator="WebInspector"):
 @pytest.mark.parametrize(
     ("changes", "outcome", "cause"),
     [
-        ({"headers": [("content-encoding", "br")], "request_headers": [(":authority", "x")]}, "native_call", None),
+        (
+            {"headers": [("content-encoding", "br")], "request_headers": [(":authority", "x")]},
+            "native_call",
+            None,
+        ),
         ({"content": {"text": b64encode(CALL_REPLY).decode(), "encoding": "base64"}}, "native_call", None),
         (
             {"status": 0, "content": {}, "_error": "net::ERR_CONNECTION_REFUSED"},
@@ -77,8 +90,15 @@ def test_importing_again_adds_only_the_new_entries(cli, turns):
 
 def test_credentials_are_not_stored(cli, db):
     write_har(
-        har_entry(0, request_headers=[("Authorization", f"Bearer {KEY}")], status=401, content={"text": f"Bad key {KEY}"}),
-        har_entry(1, f"https://me:{KEY}@llm.example/v1/messages?key={KEY}#{KEY}", headers=[("set-cookie", KEY)]),
+        har_entry(
+            0,
+            request_headers=[("Authorization", f"Bearer {KEY}")],
+            status=401,
+            content={"text": f"Bad key {KEY}"},
+        ),
+        har_entry(
+            1, f"https://me:{KEY}@llm.example/v1/messages?key={KEY}#{KEY}", headers=[("set-cookie", KEY)]
+        ),
         har_entry(2, f"{URL}?code={KEY}", request_headers=[("Referer", f"https://app.example/share/{KEY}")]),
     )
     assert "Added 3 exchanges" in cli("import", "chat.har").err
@@ -120,7 +140,12 @@ def test_a_har_file_cut_at_any_byte_is_reported_as_cut(tmp_path):
 
 
 def test_run_and_episode_labels_are_read_from_headers(cli, turns):
-    write_har(*(har_entry(at, request_headers=[("X-Turntap-Run", "ünï"), ("X-Turntap-Episode", "one")]) for at in range(2)))
+    write_har(
+        *(
+            har_entry(at, request_headers=[("X-Turntap-Run", "ünï"), ("X-Turntap-Episode", "one")])
+            for at in range(2)
+        )
+    )
     cli("import", "chat.har")
     assert len({turn["episode"] for turn in turns("ünï")}) == 1
 

@@ -16,7 +16,9 @@ from turntap.classify.turn.classifier import judge
 SECRET = "zoë@corp.example"
 PATTERN = r"\w+@corp\.example"
 ARGUMENTS = json.dumps({"city": f"to\n{SECRET}", "days": 4})
-BOTH_MODES = pytest.mark.parametrize("flags", [["--redact", PATTERN], ["--strip-text"]], ids=["pattern", "strip"])
+BOTH_MODES = pytest.mark.parametrize(
+    "flags", [["--redact", PATTERN], ["--strip-text"]], ids=["pattern", "strip"]
+)
 
 
 def event_per_letter(event, text=f"Ask {SECRET} now"):
@@ -43,7 +45,10 @@ def exchanges_with_secret():
     called = {"type": "tool_use", "name": "get_weather", "input": {"city": SECRET, "id": SECRET, SECRET: 1}}
     interleaved = [
         each
-        for pair in zip(*[event_per_letter(lambda t, at=at: arguments_chunk(t, at), ARGUMENTS) for at in (0, 1)], strict=True)
+        for pair in zip(
+            *[event_per_letter(lambda t, at=at: arguments_chunk(t, at), ARGUMENTS) for at in (0, 1)],
+            strict=True,
+        )
         for each in pair
     ]
     return {
@@ -53,11 +58,18 @@ def exchanges_with_secret():
         ),
         "parallel calls": exchange(
             None,
-            sse(*(arguments_chunk("", at, name="get_weather") for at in (0, 1)), *interleaved, chunk("tool_calls")),
+            sse(
+                *(arguments_chunk("", at, name="get_weather") for at in (0, 1)),
+                *interleaved,
+                chunk("tool_calls"),
+            ),
         ),
-        "one index": exchange(None, sse(*[arguments_chunk(ARGUMENTS, name="get_weather")] * 2, chunk("tool_calls"))),
+        "one index": exchange(
+            None, sse(*[arguments_chunk(ARGUMENTS, name="get_weather")] * 2, chunk("tool_calls"))
+        ),
         "cut": exchange(
-            None, sse(*event_per_letter(lambda t: chunk(content=t)), done=False) + f'data: {{"{SECRET}'.encode()
+            None,
+            sse(*event_per_letter(lambda t: chunk(content=t)), done=False) + f'data: {{"{SECRET}'.encode(),
         ),
         "broken call": exchange(None, answering(None, tool_call(f"{{'city': '{SECRET}'"))),
         "text call": exchange(
@@ -76,14 +88,19 @@ def exchanges_with_secret():
         "ollama": exchange(
             question,
             b"\n".join(
-                map(encoded, [*event_per_letter(lambda t: {"message": {"content": t}, "done": False}), {"done": True}])
+                map(
+                    encoded,
+                    [*event_per_letter(lambda t: {"message": {"content": t}, "done": False}), {"done": True}],
+                )
             ),
             path="/api/chat",
         ),
         "messages": exchange(
             asking(user("Hi"), {"role": "assistant", "content": [called]}, user("Again")),
             named_sse(
-                opening, *event_per_letter(lambda t: block_delta(partial_json=t), ARGUMENTS), {"type": "message_stop"}
+                opening,
+                *event_per_letter(lambda t: block_delta(partial_json=t), ARGUMENTS),
+                {"type": "message_stop"},
             ),
             path="/v1/messages",
         ),
@@ -126,7 +143,9 @@ def test_a_pattern_hides_only_what_it_matches(cli, db):
 
 def test_pieces_that_join_in_an_unknown_way_are_left_out(cli, db):
     counting_up = [arguments_chunk(letter, at + 1) for at, letter in enumerate(ARGUMENTS)]
-    record(db, exchange(None, sse(arguments_chunk("", name="get_weather"), *counting_up, chunk("tool_calls"))))
+    record(
+        db, exchange(None, sse(arguments_chunk("", name="get_weather"), *counting_up, chunk("tool_calls")))
+    )
     printed, (after,) = export_and_import(cli, "--redact", PATTERN)
     assert after.response_body == b""
     assert "Left out of 1 exchange" in printed and "native_call to server_error (1)" in printed

@@ -7,7 +7,7 @@ from tests.support.servers import ScriptedUpstream
 from tests.viewer.asking import ask, fetch, turn_ids
 from turntap.viewer.changes import changes_between
 from turntap.wire.apis import read_request
-from turntap.wire.neutral import Api
+from turntap.wire.types import Api
 
 
 def test_each_attempt_has_its_own_reply(long_run):

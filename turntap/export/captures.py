@@ -9,10 +9,9 @@ from turntap.http.headers import FOR_THE_PROXY, Headers, end_to_end, header
 from turntap.store import credentials
 from turntap.text import counted
 from turntap.wire.apis import PATHS, detect_api, read_request
-from turntap.wire.endings import ending_of
-from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.exchange_json import check
-from turntap.wire.neutral import Api
+from turntap.wire.exchange import Ending, Exchange, infer_ending
+from turntap.wire.exchange_json import validate_exchange
+from turntap.wire.types import Api
 
 _DROPPED_HEADERS = FOR_THE_PROXY | {"referer"}  # any part of a page's address may be a key
 _VISIBLE_ASCII = "".join(map(chr, range(0x21, 0x7F)))
@@ -41,13 +40,13 @@ class CaptureConverter:
         exchange.request_headers = end_to_end(_drop_pseudo_headers(headers), _DROPPED_HEADERS)
         exchange.response_headers = _drop_pseudo_headers(exchange.response_headers)
         if error:
-            exchange.ending, exchange.fault = ending_of(error), error
+            exchange.ending, exchange.fault = infer_ending(error), error
         elif exchange.status is None:
             exchange.ending, exchange.fault = Ending.NOT_CAPTURED, "It shows no reply, and no reason."
         self._mark_missing_bodies(exchange)
         remove_credentials(exchange)
         exchange.id = self._make_id(exchange)
-        check(exchange)
+        validate_exchange(exchange)
         return exchange
 
     def warnings(self, name: str) -> Iterator[str]:
@@ -85,7 +84,7 @@ class CaptureConverter:
 def remove_credentials(exchange: Exchange) -> None:
     """Redact the credentials in an exchange's headers and paths, and any that its reply echoes."""
     headers, body = credentials.redact_headers(exchange.response_headers), exchange.response_body
-    secrets = credentials.secrets_in(exchange.request_headers, exchange.path)
+    secrets = credentials.find_secrets(exchange.request_headers, exchange.path)
     if secrets:
         headers, body = credentials.unpack_if_echoed(headers, body, secrets)
         headers, body = credentials.redact_echoes(headers, body, secrets)

@@ -14,12 +14,12 @@ from turntap.export.mitmproxy_import import read_flows
 from turntap.store.records import Record
 from turntap.text import counted
 from turntap.wire.exchange import Exchange
-from turntap.wire.values import encodable
+from turntap.wire.json_values import fix_surrogates
 
 
 def read_file(path: Path, run: str | None, warn: Callable[[str], None]) -> Iterator[Record]:
     """Yield the file's records, less credentials. A capture's go into `run`, or one named after the file."""
-    converter, redacted = CaptureConverter(encodable(run or path.stem)), 0
+    converter, redacted = CaptureConverter(fix_surrogates(run or path.stem)), 0
     try:
         with path.open("rb") as file:
             for record in _read_any_format(str(path), file, converter):

@@ -13,9 +13,9 @@ from turntap.store.records import LookupRecord, Record, RunRecord
 from turntap.text import json_text
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
-from turntap.wire.exchange_json import as_record
-from turntap.wire.neutral import Json
-from turntap.wire.values import UnreadableError
+from turntap.wire.exchange_json import exchange_to_json
+from turntap.wire.json_values import UnreadableError
+from turntap.wire.types import Json
 
 
 def write_har(records: Iterable[Record], version: str) -> Iterator[str]:
@@ -38,7 +38,7 @@ def _entry(exchange: Exchange) -> Json:
     request_content = _content(exchange.request_headers, exchange.request_body)
     response_content = _content(exchange.response_headers, exchange.response_body)
     # The extension repeats nothing that HAR's own fields hold, so that what a user edits out of those is gone.
-    extension = as_record(exchange)
+    extension = exchange_to_json(exchange)
     del extension["request_headers"], extension["response_headers"]
     for name, content in (("request_body", request_content), ("response_body", response_content)):
         if extension[name] == content["text"] and "encoding" not in content:

@@ -13,9 +13,9 @@ from turntap.export.validation import check_format_version, locate_errors, valid
 from turntap.http.headers import Headers, header, without
 from turntap.store.records import Record
 from turntap.wire.exchange import Exchange
-from turntap.wire.exchange_json import from_record
-from turntap.wire.neutral import Json
-from turntap.wire.values import CutError, UnreadableError, as_object, as_text, parse, writable
+from turntap.wire.exchange_json import exchange_from_json
+from turntap.wire.json_values import CutError, UnreadableError, as_object, as_text, make_writable, parse_json
+from turntap.wire.types import Json
 
 
 class _HarHeader(BaseModel):
@@ -69,13 +69,13 @@ def read_har(name: str, data: bytes, converter: CaptureConverter) -> Iterator[Re
             raise ValueError("it is JSON, but neither HAR nor what `turntap export` writes")
         if "_turntap" in log:
             check_format_version(name, as_object(log["_turntap"]).get("format"))
-            extension = _HarLogExtension.model_validate(writable(log["_turntap"]))
+            extension = _HarLogExtension.model_validate(make_writable(log["_turntap"]))
             yield from map(validate_run, extension.runs)
             yield from map(validate_lookup, extension.lookups)
     by_mitmproxy = "mitmproxy" in as_text(as_object(log.get("creator")).get("name"))
     for number, fields in enumerate(log["entries"], 1):
         with locate_errors(f"{name}, entry {number}"):
-            entry = _HarEntry.model_validate(writable(fields))
+            entry = _HarEntry.model_validate(make_writable(fields))
             if entry.extension is not None:
                 yield _exported_exchange(entry, entry.extension)
                 continue
@@ -86,7 +86,7 @@ def read_har(name: str, data: bytes, converter: CaptureConverter) -> Iterator[Re
 
 def _parse_log(name: str, data: bytes) -> Json:
     try:
-        return as_object(as_object(parse(data)).get("log"))
+        return as_object(as_object(parse_json(data)).get("log"))
     except CutError:
         advice = "Nothing was imported. Copy or save it again."
         raise InputError(f"{name} breaks off after {len(data):,} bytes. {advice}") from None
@@ -99,7 +99,7 @@ def _exported_exchange(entry: _HarEntry, extension: Json) -> Exchange:
     for side, message in (("request", entry.request), ("response", entry.response)):
         fields[f"{side}_headers"] = [(line.name, line.value) for line in message.headers]
         fields[f"{side}_body"] = (message.content and message.content.text) or ""
-    return from_record(fields | extension)
+    return exchange_from_json(fields | extension)
 
 
 def _captured_exchange(entry: _HarEntry, by_mitmproxy: bool) -> Exchange:

@@ -10,9 +10,9 @@ from turntap.export import validation
 from turntap.store.records import Record, RunRecord
 from turntap.text import json_text
 from turntap.wire.exchange import Exchange
-from turntap.wire.exchange_json import as_record, from_record
-from turntap.wire.neutral import Json
-from turntap.wire.values import as_object, writable
+from turntap.wire.exchange_json import exchange_from_json, exchange_to_json
+from turntap.wire.json_values import as_object, make_writable
+from turntap.wire.types import Json
 
 
 def write_jsonl(records: Iterable[Record]) -> Iterator[str]:
@@ -20,7 +20,7 @@ def write_jsonl(records: Iterable[Record]) -> Iterator[str]:
     yield json_text({"turntap": validation.FORMAT_VERSION}) + "\n"
     for record in records:
         if isinstance(record, Exchange):
-            yield json_text({"exchange": as_record(record)}) + "\n"
+            yield json_text({"exchange": exchange_to_json(record)}) + "\n"
         else:
             yield json_text({"run" if isinstance(record, RunRecord) else "lookup": record}) + "\n"
     yield json_text({"end": True}) + "\n"
@@ -46,7 +46,7 @@ def read_jsonl(name: str, lines: Iterable[bytes]) -> Iterator[Record]:
             elif as_object(entry.get("lookup")):
                 yield validation.validate_lookup(entry["lookup"])
             elif as_object(entry.get("exchange")):
-                yield from_record(entry["exchange"])
+                yield exchange_from_json(entry["exchange"])
             else:
                 raise ValueError("it is not a run, a look-up or an exchange")
     if awaiting_end:
@@ -55,6 +55,6 @@ def read_jsonl(name: str, lines: Iterable[bytes]) -> Iterator[Record]:
 
 def _parse_line(line: bytes) -> Json:
     try:
-        return as_object(writable(orjson.loads(line)))
+        return as_object(make_writable(orjson.loads(line)))
     except orjson.JSONDecodeError as error:
         raise ValueError(f"it is not JSON ({error.msg})") from None

@@ -13,7 +13,7 @@ from turntap.export.captures import CaptureConverter
 from turntap.export.validation import locate_errors
 from turntap.http.headers import Headers
 from turntap.wire.exchange import Exchange
-from turntap.wire.values import as_object
+from turntap.wire.json_values import as_object
 
 _MAX_DEPTH = 50
 _MAX_LENGTH_DIGITS = 12

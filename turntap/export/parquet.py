@@ -15,7 +15,7 @@ from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.runs import SIDE_KINDS, Run, Selection
 from turntap.store.store import Store
 from turntap.text import json_text
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 BATCH_SIZE = 20_000
 

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from turntap.errors import InputError
 from turntap.store.records import LookupRecord, RunRecord
 from turntap.text import one_line
-from turntap.wire.values import as_count
+from turntap.wire.json_values import as_count
 
 FORMAT_VERSION = 1  # raise it with any change that an older turntap would misread, or would lose something of
 

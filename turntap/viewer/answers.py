@@ -14,7 +14,7 @@ from turntap.store.store import Store, read_store
 from turntap.viewer import runs, search, turn
 from turntap.viewer.query import Query
 from turntap.viewer.summary import Summaries
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 Question = Callable[[Store, Query], Json | bytes]
 

@@ -9,8 +9,8 @@ import orjson
 
 from turntap.text import json_text, one_line
 from turntap.viewer.reading import shown
-from turntap.wire.neutral import Json, Request
-from turntap.wire.request_diff import ABSENT, Difference, asked_in, first_difference
+from turntap.wire.request_diff import ABSENT, Difference, comparable_body, first_difference
+from turntap.wire.types import Json, Request
 
 MOST_CHANGES = 50
 _MOST_CHARACTERS = 3000
@@ -18,7 +18,7 @@ _LEAD = 80  # of two texts' common start, this much is shown
 
 
 def changes_between(earlier: Request, later: Request) -> Json:
-    found = list(islice(_differences(asked_in(earlier), asked_in(later)), MOST_CHANGES + 1))
+    found = list(islice(_differences(comparable_body(earlier), comparable_body(later)), MOST_CHANGES + 1))
     return {"changes": [_record(each) for each in found[:MOST_CHANGES]], "more": len(found) > MOST_CHANGES}
 
 

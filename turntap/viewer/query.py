@@ -3,7 +3,7 @@
 from urllib.parse import parse_qsl
 
 from turntap.errors import InputError
-from turntap.store.browse import NEWEST
+from turntap.store.browse import MAX_SEQ
 from turntap.text import one_line
 
 
@@ -23,6 +23,6 @@ class Query:
         written = self._values.get(name)
         if written is None:
             return default
-        if not (written.isdecimal() and len(written) < len(str(NEWEST))):
+        if not (written.isdecimal() and len(written) < len(str(MAX_SEQ))):
             raise InputError(f"`{name}` is {one_line(written, 40)} in this address. Give a whole number.")
         return int(written)

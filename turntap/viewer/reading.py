@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from turntap.text import json_text, one_line, printable
 from turntap.wire.apis import detect_api, read_reply, read_request
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Api, Json, Reply, Request, ToolCall
+from turntap.wire.types import Api, Json, Reply, Request, ToolCall
 
 MOST_CHARACTERS = 50_000
 

@@ -3,12 +3,12 @@
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import describe_turn
 from turntap.errors import InputError
-from turntap.store.browse import NEWEST, Strip
+from turntap.store.browse import MAX_SEQ, EpisodeSlice
 from turntap.store.store import Store
 from turntap.text import one_line
 from turntap.viewer.query import Query
 from turntap.viewer.reading import request_of
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 RUNS_PER_PAGE = 50
 EPISODES_PER_PAGE = 30
@@ -36,7 +36,7 @@ def named_run(store: Store, query: Query) -> tuple[str, str]:
 
 def list_episodes(store: Store, query: Query) -> Json:
     run, _ = named_run(store, query)
-    strips = store.browse.episodes(run, query.number("before", NEWEST), EPISODES_PER_PAGE + 1, STRIP_LENGTH)
+    strips = store.browse.episodes(run, query.number("before", MAX_SEQ), EPISODES_PER_PAGE + 1, STRIP_LENGTH)
     shown = strips[:EPISODES_PER_PAGE]
     return {
         "live": store.is_recording(run),
@@ -60,7 +60,7 @@ def mark_of(turn: ClassifiedTurn) -> Json:
     }
 
 
-def _episode(store: Store, strip: Strip) -> Json:
+def _episode(store: Store, strip: EpisodeSlice) -> Json:
     latest = strip.turns[-1]
     return {
         "id": latest.episode,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
 
-from turntap.store.browse import NEWEST, Wanted
+from turntap.store.browse import MAX_SEQ, TurnSearch
 from turntap.store.store import Store
 from turntap.text import json_text, one_line
 from turntap.viewer.query import Query
@@ -13,8 +13,8 @@ from turntap.viewer.reading import reply_of, request_of
 from turntap.viewer.runs import mark_of, named_run
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Json, Message, Reply
-from turntap.wire.values import UnreadableError
+from turntap.wire.json_values import UnreadableError
+from turntap.wire.types import Json, Message, Reply
 
 MOST_FOUND = 50
 MOST_TURNS = 2000
@@ -25,11 +25,11 @@ _BEFORE, _AFTER = 40, 120
 def find_turns(store: Store, query: Query) -> Json:
     """`next` is where to go on, if one of the limits came before the run's first turn did."""
     run, _ = named_run(store, query)
-    wanted = Wanted(**{field.name: query.text(field.name) for field in fields(Wanted)})
+    wanted = TurnSearch(**{field.name: query.text(field.name) for field in fields(TurnSearch)})
     phrase = _Phrase(query.text("q")) if query.text("q") else None
     found: list[Json] = []
     looked = 0
-    for place, turn in store.browse.candidates(run, wanted, query.number("before", NEWEST)):
+    for place, turn in store.browse.candidates(run, wanted, query.number("before", MAX_SEQ)):
         if len(found) == MOST_FOUND or looked == MOST_TURNS or (phrase and phrase.read >= MOST_BYTES):
             return {"turns": found, "looked": looked, "next": place + 1}
         looked += 1

@@ -10,7 +10,7 @@ from pathlib import Path
 import orjson
 
 from turntap.errors import InputError, TurntapError
-from turntap.http.access import Guard
+from turntap.http.access import AccessPolicy
 from turntap.http.headers import Headers
 from turntap.http.server import Server
 from turntap.http.server_request import Handler, ServerRequest
@@ -37,7 +37,7 @@ _HEADERS: Headers = [
 
 @asynccontextmanager
 async def viewing(
-    db: Path, config: Config, guard: Guard, port: int, warn: Callable[[str], None]
+    db: Path, config: Config, guard: AccessPolicy, port: int, warn: Callable[[str], None]
 ) -> AsyncIterator[str]:
     """Yields the page's URL."""
     files = {f"/{file.relative_to(_PAGE)}": file for file in _PAGE.rglob("*") if file.suffix in _TYPES}

@@ -16,7 +16,7 @@ from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.viewer.query import Query
 from turntap.viewer.runs import named_run
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _MOST_CHOICES = 200
 

@@ -14,8 +14,8 @@ from turntap.wire.apis import read_request
 from turntap.wire.curl import curl_command
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Json, Message, Tool
-from turntap.wire.values import UnreadableError
+from turntap.wire.json_values import UnreadableError
+from turntap.wire.types import Json, Message, Tool
 
 REPLAYS_PER_PAGE = 11
 MOST_RAW = 200_000

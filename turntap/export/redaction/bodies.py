@@ -9,8 +9,15 @@ import orjson
 
 from turntap.export.redaction.mask import Mask
 from turntap.wire.events import Event, Signal, read_events
-from turntap.wire.neutral import Json
-from turntap.wire.values import UnreadableError, as_object, as_text, encodable, parse, writable
+from turntap.wire.json_values import (
+    UnreadableError,
+    as_object,
+    as_text,
+    fix_surrogates,
+    make_writable,
+    parse_json,
+)
+from turntap.wire.types import Json
 
 _PROTOCOL_KEYS = frozenset(  # kept, where the value is a single word
     {"type", "role", "object", "status", "model", "code", "created_at", "system_fingerprint", "media_type"}
@@ -49,7 +56,7 @@ class _DeltaField(NamedTuple):
 def redact_body(body: bytes, mask: Mask) -> bytes:
     """Return the body with its text hidden. It is written anew, so that nothing the parser skipped survives."""
     try:
-        document = writable(parse(body))
+        document = make_writable(parse_json(body))
     except UnreadableError:
         events = read_events(body)
         if any(isinstance(event, dict) for event in events):
@@ -133,7 +140,7 @@ def _redact_json_token(mask: Mask, token: re.Match[str]) -> str:
     string, closing_quote, word = token["string"], token["quote"], token[0]
     if string is not None:
         try:
-            decoded = encodable(parse(f'"{string}"'))
+            decoded = fix_surrogates(parse_json(f'"{string}"'))
         except UnreadableError:
             return f'"{mask.hide_value(string)}{closing_quote}'
         return orjson.dumps(mask.hide_value(decoded)).decode()[:-1] + closing_quote
@@ -149,7 +156,7 @@ def _redact_stream(events: Sequence[Event], mask: Mask, *, json_lines: bool) -> 
         if isinstance(event, Signal):
             name, payload = "", _SIGNAL_PAYLOADS[event]
         else:
-            redacted = _redact_json(writable(event), mask)
+            redacted = _redact_json(make_writable(event), mask)
             name, payload = as_text(redacted.get("type")), orjson.dumps(redacted)
         heading = f"event: {name}\n".encode() if name and _PROTOCOL_WORD.fullmatch(name) else b""
         written.append(payload + b"\n" if json_lines else b"%bdata: %b\n\n" % (heading, payload))
@@ -169,7 +176,7 @@ def _join_deltas(events: Sequence[Event]) -> None:
                     texts.append(open_texts[field.path])
                 open_texts[field.path].append(field)
     for fields in texts:
-        whole = encodable("".join(field.parent[field.key] for field in fields))
+        whole = fix_surrogates("".join(field.parent[field.key] for field in fields))
         for field in fields:
             field.parent[field.key] = whole if field is fields[0] else ""
 

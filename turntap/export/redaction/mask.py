@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_128_digest
 
 from turntap.classify.causes import sign_in
-from turntap.classify.linking.conversation import answer_of
+from turntap.classify.linking.conversation import strip_thinking
 from turntap.errors import InputError
 from turntap.text import one_line
 from turntap.wire.dialects.table import DIALECTS
-from turntap.wire.values import encodable, parse
+from turntap.wire.json_values import fix_surrogates, parse_json
 
 _PLACEHOLDER = re.compile(r"\[(?:redacted|text) \d+\]")
 _JSON_ESCAPE = re.compile(r'\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}|["\\/bfnrt])')
@@ -73,7 +73,7 @@ class Mask:
         """Hide a message's text. Its placeholder ignores reasoning, as linking does."""
         if not self.strip or not text.strip():
             return self.hide_matches(text)
-        answer = answer_of(text)
+        answer = strip_thinking(text)
         serial = self._serial(answer)
         if answer or "</think>" not in text:
             return self._call_outlines.get(serial) or f"[text {serial}]"
@@ -108,7 +108,7 @@ class Mask:
                 return match[0]
             return "1" if phrase.isdecimal() else f"x{self._serial(phrase)}"
 
-        if answer := answer_of(text):
+        if answer := strip_thinking(text):
             self._call_outlines[self._serial(answer)] = self.hide_matches(_PHRASE_OR_ESCAPE.sub(hide, answer))
 
     def still_matches(self, text: str) -> bool:
@@ -116,7 +116,9 @@ class Mask:
         return any(self._merged_spans(piece) for piece in _PLACEHOLDER.split(text))
 
     def _serial(self, text: str) -> int:
-        return self._serials.setdefault(xxh3_128_digest(encodable(text).encode()), len(self._serials) + 1)
+        return self._serials.setdefault(
+            xxh3_128_digest(fix_surrogates(text).encode()), len(self._serials) + 1
+        )
 
     def _merged_spans(self, text: str) -> list[_PrivateSpan]:
         merged: list[_PrivateSpan] = []
@@ -145,7 +147,7 @@ def _unescape(text: str, escapes: Iterable[re.Match[str]]) -> tuple[str, list[in
     """Return the plain text, and the offset in `text` of each of its characters and of its end."""
     pieces, origins, offset = [], list[int](), 0
     for escape in escapes:
-        decoded = parse(f'"{escape[0]}"')
+        decoded = parse_json(f'"{escape[0]}"')
         pieces += [text[offset : escape.start()], decoded]
         origins += [*range(offset, escape.start()), *[escape.start()] * len(decoded)]
         offset = escape.end()

@@ -17,8 +17,8 @@ from turntap.store.records import LookupRecord, Record
 from turntap.text import counted
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Reply
-from turntap.wire.values import UnreadableError, parse
+from turntap.wire.json_values import UnreadableError, parse_json
+from turntap.wire.types import Reply
 
 _CALLS_IN_TEXT = (Outcome.TEXT_CALL, Outcome.MALFORMED_CALL)
 _PRIVATE_NOTE_KEYS = ("arguments", "result", "labels", "default")  # in a case's answer key
@@ -56,7 +56,7 @@ class Redactor:
     def _redact_exchange(self, exchange: Exchange) -> Exchange:
         mask, stack = self._mask, self._stacks.get(exchange.lookup)
         before = judge(exchange, stack)
-        declared_tools = parse(exchange.declared_tools or b"null")
+        declared_tools = parse_json(exchange.declared_tools or b"null")
         if before and mask.strip:
             self._keep_calls_readable(before, declared_tools, exchange.channel)
         request = self._redact_body(exchange.request_body, exchange.request_headers)

@@ -3,11 +3,11 @@
 import orjson
 
 from turntap.http.client import Client
-from turntap.stacks.fetch import send_exchange
+from turntap.stacks.send import send_exchange
 from turntap.stacks.upstream import parse_url
 from turntap.wire.apis import PATHS
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Api, Json
+from turntap.wire.types import Api, Json
 
 MODEL = "smol-1.7b"
 TASKS = (

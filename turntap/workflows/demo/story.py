@@ -7,7 +7,7 @@ from itertools import count
 from turntap.analysis.diagnosis import Diagnoses, diagnosis_of
 from turntap.analysis.diagnosis.verification import Verification
 from turntap.analysis.report import Report, report_on
-from turntap.channels import Channel
+from turntap.channels.names import Channel
 from turntap.errors import UnfinishedError
 from turntap.proxy.proxy import Settings, proxying
 from turntap.replay.plan import Arm, Plan

@@ -6,7 +6,8 @@ from dataclasses import replace
 from turntap.analysis.diagnosis.first_cause import first_cause
 from turntap.analysis.diagnosis.recovered import Recovered, read_recovered
 from turntap.analysis.diagnosis.verification import Tried, Verification, judge_channel
-from turntap.channels import ChannelError, Wording
+from turntap.channels.errors import ChannelError
+from turntap.channels.wording import Wording
 from turntap.classify.causes import Cause
 from turntap.errors import UnfinishedError
 from turntap.replay.ledger import Result
