@@ -9,7 +9,7 @@ from turntap.channels.response_translator import WRITERS, ResponseTranslator
 from turntap.classify.turn.classifier import judge
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.wire.apis import read_reply, read_request
-from turntap.wire.neutral import Api
+from turntap.wire.types import Api
 
 
 def handed_back(request, body, status=200, step=97, whole=True, channel=CHANNELS["hint"], sent=b"{}"):

@@ -1,7 +1,7 @@
 from tests.support.replies import encoded
 from turntap.channels.response_cache import PreviousResponseCache
 from turntap.wire.apis import read_request
-from turntap.wire.neutral import Api, Reply
+from turntap.wire.types import Api, Reply
 
 
 def request(text="Hi", **fields):

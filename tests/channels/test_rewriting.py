@@ -17,7 +17,7 @@ from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError
 from turntap.wire.apis import detect_api, read_request
 from turntap.wire.dialects import read_text_calls
-from turntap.wire.neutral import Api, Tool
+from turntap.wire.types import Api, Tool
 from turntap.wire.writers.template import ChatTemplate
 
 OURS = Wording()

@@ -16,7 +16,7 @@ from turntap.replay.bench import Bench
 from turntap.replay.matrix import Matrix
 from turntap.stacks.config import Config
 from turntap.suites import suite_hash
-from turntap.suites.case_run import gather
+from turntap.suites.case_run import collect_case_runs
 from turntap.suites.files import read_suite
 from turntap.suites.key import NOTE
 
@@ -292,7 +292,7 @@ def test_merged_passes_that_ran_at_the_same_time_are_scored_apart(cli, upstream,
         turns = sorted(
             store.turns([store.select("b")]), key=lambda t: (notes[t.id]["round"], notes[t.id]["step"])
         )
-        takes = gather(turns, notes, store.exchange)
+        takes = collect_case_runs(turns, notes, store.exchange)
     assert [score_take(take, "").passed for take in takes] == [True, True]
 
 

@@ -8,7 +8,7 @@ from turntap.channels.errors import ChannelError
 from turntap.channels.tool_outline import list_tools
 from turntap.channels.wording import Wording, fill
 from turntap.text import one_line
-from turntap.wire.neutral import Request, Tool
+from turntap.wire.types import Request, Tool
 from turntap.wire.writers.conversation import chat_tool
 from turntap.wire.writers.translation import allowed_names
 

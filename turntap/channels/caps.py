@@ -7,7 +7,7 @@ import orjson
 
 from turntap.classify.causes import Cause
 from turntap.text import counted, one_line
-from turntap.wire.neutral import Request
+from turntap.wire.types import Request
 
 _SORTED = orjson.OPT_SORT_KEYS
 

@@ -9,8 +9,8 @@ from turntap.channels.errors import ChannelError
 from turntap.channels.history import flatten_history, insert_instructions
 from turntap.channels.options import RewriteOptions
 from turntap.channels.raw_prompt import NO_TEMPLATE, as_prompt, template_hash
-from turntap.wire.neutral import Api, Json, Request, Tool
-from turntap.wire.values import as_objects
+from turntap.wire.json_values import as_objects
+from turntap.wire.types import Api, Json, Request, Tool
 from turntap.wire.writers.conversation import chat_tool
 from turntap.wire.writers.translation import Translation, answer_schema, schema_format
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from turntap.channels.allowed_calls import AllowedCalls
 from turntap.channels.schema_references import SchemaReferences
-from turntap.wire.neutral import Json
+from turntap.wire.json_values import as_count, as_object, as_text
 from turntap.wire.tools import JSON_TYPES
-from turntap.wire.values import as_count, as_object, as_text
+from turntap.wire.types import Json
 
 ANSWER_KEY = "final_answer"
 

@@ -13,8 +13,8 @@ from turntap.channels.allowed_calls import AllowedCalls
 from turntap.channels.envelope import ANSWER_KEY
 from turntap.channels.wording import Wording, fill
 from turntap.wire.apis.content import read_chat_messages, read_content, role_of
-from turntap.wire.neutral import Json, Message, ToolCall
-from turntap.wire.values import as_text
+from turntap.wire.json_values import as_text
+from turntap.wire.types import Json, Message, ToolCall
 from turntap.wire.writers.conversation import arguments_text
 
 _CALL_KEYS = ("tool_calls", "function_call")

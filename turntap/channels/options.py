@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
-from turntap.wire.neutral import Tool
+from turntap.wire.types import Tool
 from turntap.wire.writers.template import ChatTemplate
 
 

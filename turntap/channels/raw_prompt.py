@@ -8,8 +8,8 @@ from turntap.channels.history import insert_instructions
 from turntap.channels.options import RewriteOptions
 from turntap.wire.apis.content import read_chat_messages
 from turntap.wire.dialects import markers
-from turntap.wire.neutral import Api, Json, Message, Request
-from turntap.wire.values import as_count, as_object, as_objects
+from turntap.wire.json_values import as_count, as_object, as_objects
+from turntap.wire.types import Api, Json, Message, Request
 from turntap.wire.writers.conversation import chat_tool
 from turntap.wire.writers.template import ChatTemplate, TemplateError
 from turntap.wire.writers.translation import OLLAMA_OPTIONS, Translation, answer_schema

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from turntap.wire.apis.content import system_messages
-from turntap.wire.neutral import Message, Reply, Request
+from turntap.wire.types import Message, Reply, Request
 
 MAX_RESPONSES = 4096
 MAX_CHARACTERS = 128 << 20

@@ -15,7 +15,7 @@ from turntap.channels.streaming_parser import StreamingReplyParser
 from turntap.classify.turn.validation import schemas_of
 from turntap.http.headers import Headers
 from turntap.wire.dialects import markers
-from turntap.wire.neutral import Api, Finish, Reply, Request, ToolCall
+from turntap.wire.types import Api, Finish, Reply, Request, ToolCall
 from turntap.wire.writers.chat import ChatWriter
 from turntap.wire.writers.messages import MessagesWriter
 from turntap.wire.writers.ollama import OllamaWriter

@@ -10,9 +10,9 @@ from turntap.channels.draft import RequestDraft
 from turntap.channels.errors import ChannelError
 from turntap.channels.options import RewriteOptions
 from turntap.wire.apis import PATHS
-from turntap.wire.neutral import Api, Json, Request
+from turntap.wire.json_values import as_object
 from turntap.wire.tools import read_tools
-from turntap.wire.values import as_object
+from turntap.wire.types import Api, Json, Request
 from turntap.wire.writers.translation import Translation, to_chat
 
 BARE_PROMPTS = (Api.COMPLETIONS, Api.OLLAMA_GENERATE)

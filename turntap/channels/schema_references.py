@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 
 class SchemaReferences:

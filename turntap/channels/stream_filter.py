@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from turntap.channels.envelope import ANSWER_KEY
 from turntap.wire.dialects import TextCalls, first_opener, markers, read_text_calls, split_thinking
-from turntap.wire.neutral import Json, ToolCall
-from turntap.wire.values import UnreadableError, as_object, encodable, parse, writable
+from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
+from turntap.wire.types import Json, ToolCall
 from turntap.wire.writers.reply import Part, Piece
 
 _SHORT = 200  # a longer stretch is looked at again only once it has grown by a share, which keeps us linear
@@ -100,7 +100,7 @@ class ToolCallStreamFilter:
     def _in_answer(self) -> bool:
         found = _WHOLE_CHARACTERS.match(self._held)
         written = found[0] if found else ""
-        self._say(Part.TEXT, encodable(json.loads(f'"{written}"', strict=False)))
+        self._say(Part.TEXT, fix_surrogates(json.loads(f'"{written}"', strict=False)))
         self._held = self._held[len(written) :]
         if self._held.startswith('"'):
             self._state = self._in_epilogue
@@ -142,7 +142,9 @@ class ToolCallStreamFilter:
     def _unwrap(self) -> bool:
         """A final answer in the client's own response format."""
         with suppress(UnreadableError):
-            if self._enveloped and ANSWER_KEY in (envelope := as_object(writable(parse(self._held)))):
+            if self._enveloped and ANSWER_KEY in (
+                envelope := as_object(make_writable(parse_json(self._held)))
+            ):
                 self._held = json.dumps(envelope[ANSWER_KEY], ensure_ascii=False)
                 return True
         return False

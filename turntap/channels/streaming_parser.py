@@ -7,8 +7,8 @@ from turntap.wire.apis import chat, ollama, read_reply
 from turntap.wire.apis.draft import Draft
 from turntap.wire.encoding import MAX_BODY, decompress
 from turntap.wire.events import EventDecoder
-from turntap.wire.neutral import Api, Json, Reply
-from turntap.wire.values import UnreadableError, as_object, encodable, parse, writable
+from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
+from turntap.wire.types import Api, Json, Reply
 
 _EXTRAS = frozenset(
     {"usage", "timings", "system_fingerprint", "service_tier"}
@@ -47,13 +47,13 @@ class StreamingReplyParser:
         reply = read_reply(self._api, body, self._headers, self._status)
         if not reply.streamed:
             with suppress(UnreadableError):
-                self._note_extras(as_object(parse(decompress(body, self._headers))))
+                self._note_extras(as_object(parse_json(decompress(body, self._headers))))
         return reply, reply.reasoning[self._reasoning.given :], reply.text[self._text.given :]
 
     def _note_extras(self, document: Json) -> None:
         with suppress(UnreadableError):
             self.extras |= {
-                key: writable(document[key]) for key in _EXTRAS & document.keys() if document[key]
+                key: make_writable(document[key]) for key in _EXTRAS & document.keys() if document[key]
             }
 
 
@@ -70,6 +70,6 @@ class _Words:
         text = self._half + "".join(self._pieces[self._seen :])
         self._seen = len(self._pieces)
         self._half = text[-1:] if "\ud800" <= text[-1:] <= "\udbff" else ""
-        text = encodable(text.removesuffix(self._half))
+        text = fix_surrogates(text.removesuffix(self._half))
         self.given += len(text)
         return text

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from turntap.channels.schema_references import SchemaReferences
-from turntap.wire.neutral import Json, Tool
-from turntap.wire.values import as_object, as_objects, as_text
+from turntap.wire.json_values import as_object, as_objects, as_text
+from turntap.wire.types import Json, Tool
 
 _TOLD = (
     *("default", "format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),

@@ -18,7 +18,7 @@ from turntap.replay.target import DeadTargetError
 from turntap.store.recorder import new_run_name
 from turntap.store.store import Store
 from turntap.text import one_line
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 
 class Batch(ABC):

@@ -15,11 +15,11 @@ from turntap.stacks.config import Config
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.suites import Case
-from turntap.suites.case_run import CaseRun, gather
+from turntap.suites.case_run import CaseRun, collect_case_runs
 from turntap.suites.key import NOTE
 from turntap.suites.roster import joined, roster
 from turntap.text import one_line
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 
 class Bench(Batch):
@@ -82,7 +82,9 @@ class Bench(Batch):
                 )
         self._record |= joined(earlier, self._record)
         store = self._store
-        takes = gather(store.turns([Selection(self.name)]), store.notes(self.name, NOTE), store.exchange)
+        takes = collect_case_runs(
+            store.turns([Selection(self.name)]), store.notes(self.name, NOTE), store.exchange
+        )
         self._takes = {(take.last.arm, take.key.id, take.last.repeat): take for take in takes}
 
     def _jobs(self, arm: Arm) -> Iterator[Job]:

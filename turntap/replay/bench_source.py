@@ -10,7 +10,7 @@ from turntap.channels.errors import ChannelError
 from turntap.replay.source import load_source
 from turntap.store.runs import Selection
 from turntap.store.store import Store
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 from turntap.wire.writers.conversation import chat_messages, chat_tool
 
 

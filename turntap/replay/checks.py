@@ -11,7 +11,7 @@ import orjson
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.text import one_line
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _TOOL = {
     "type": "function",

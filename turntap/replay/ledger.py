@@ -9,7 +9,7 @@ from typing import Protocol
 
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
-from turntap.index.indexer_process import recording
+from turntap.index.indexer_process import open_recorder
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import Recorder
 from turntap.wire.exchange import Exchange
@@ -61,7 +61,7 @@ def open_ledger(
     warn: Callable[[str], None],
     advance: Callable[[], None] = lambda: None,
 ) -> Iterator[Ledger]:
-    with recording(database, warn, print_turns=False) as recorder:
+    with open_recorder(database, warn, print_turns=False) as recorder:
         for upstream in upstreams:
             recorder.hide(upstream.login(), upstream.target("/"))
         yield Ledger(recorder, advance)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from turntap.wire.neutral import Json
+from turntap.wire.json_values import as_objects
 from turntap.wire.tools import read_tools
-from turntap.wire.values import as_objects
+from turntap.wire.types import Json
 
 Place = tuple[str | int, ...]
 """Keys and indexes from the body down. Past a string, an index counts its paragraphs."""

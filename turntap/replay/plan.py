@@ -12,7 +12,7 @@ from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
 from turntap.stacks.template import load_template
 from turntap.stacks.upstream import Upstream
 from turntap.store.runs import Selection, arm_name
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 from turntap.wire.writers.template import ChatTemplate
 
 ApiChoice = Literal["auto", "keep", "chat"]

@@ -14,8 +14,8 @@ from turntap.replay.plan import Arm
 from turntap.replay.sender import RecordingSender, Sender
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Api, Json
-from turntap.wire.values import as_objects, as_text
+from turntap.wire.json_values import as_objects, as_text
+from turntap.wire.types import Api, Json
 
 _STACK_FACTS = (
     "tool_parser",

@@ -13,12 +13,12 @@ from turntap.replay.sender import Sender
 from turntap.replay.toolbox import Toolbox
 from turntap.suites import Case
 from turntap.suites.case import arm_of
-from turntap.suites.case_run import read_reply
+from turntap.suites.case_run import classify_case_reply
 from turntap.suites.conversation import Conversation
 from turntap.suites.key import NOTE
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Api, Json
+from turntap.wire.types import Api, Json
 from turntap.wire.writers.reply import Part
 
 
@@ -52,7 +52,7 @@ class Question:
                 await sender.send(arm, exchange, read_request(Api.CHAT, exchange.request_body))
             if not self.case.multi_turn:
                 return
-            reading = read_reply(key, exchange)
+            reading = classify_case_reply(key, exchange)
             words = _words(reading.reply.text, get_channel(arm.channel))
             conversation.heard(key, reading.verdict.outcome, reading.verdict.calls, words)
 

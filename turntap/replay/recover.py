@@ -12,8 +12,15 @@ from turntap.replay.target import Target
 from turntap.wire.apis import PATHS
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Api, Json
-from turntap.wire.values import UnreadableError, as_object, as_objects, as_text, parse, writable
+from turntap.wire.json_values import (
+    UnreadableError,
+    as_object,
+    as_objects,
+    as_text,
+    make_writable,
+    parse_json,
+)
+from turntap.wire.types import Api, Json
 
 # stack: (where a choice has its token ids, where /detokenize has their text)
 _BY_TOKEN_IDS = {"vllm": ("token_ids", "prompt"), "sglang": ("response_token_ids", "text")}  # 0.35, 1.0
@@ -48,7 +55,9 @@ async def recover_text(target: Target, source: Source, model: str, exchange: Exc
 def _choice_in(exchange: Exchange) -> Json:
     """Ollama's own API has no choices: the reply is the one."""
     try:
-        reply = as_object(writable(parse(decompress(exchange.response_body, exchange.response_headers))))
+        reply = as_object(
+            make_writable(parse_json(decompress(exchange.response_body, exchange.response_headers)))
+        )
     except UnreadableError:
         return {}
     return next(iter(as_objects(reply.get("choices"))), reply)

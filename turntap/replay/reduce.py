@@ -7,7 +7,7 @@ import orjson
 
 from turntap.replay import parts
 from turntap.replay.parts import Part
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _SCHEMA_DEPTH = 12
 

@@ -10,8 +10,8 @@ from turntap.replay.plan import ApiChoice, Arm
 from turntap.replay.sender import Sender
 from turntap.wire.apis import read_request
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Api, Request
 from turntap.wire.tools import read_tools
+from turntap.wire.types import Api, Request
 
 
 @dataclass(kw_only=True)

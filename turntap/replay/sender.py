@@ -15,9 +15,9 @@ from turntap.replay.target import DeadTargetError, Target
 from turntap.stacks.template import template_from_server
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import Recorder
-from turntap.wire.apis import prefix_of
+from turntap.wire.apis import path_prefix
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Request, Tool
+from turntap.wire.types import Request, Tool
 from turntap.wire.writers.template import ChatTemplate
 
 
@@ -73,7 +73,7 @@ class Sender:
         sent = rewrite_request(request, channel, options)
         exchange.arm = exchange.arm or arm.name(request.model)
         exchange.channel, exchange.sent_body = arm.channel, sent.body
-        exchange.sent_path = sent.path and prefix_of(exchange.path, request.api) + sent.path
+        exchange.sent_path = sent.path and path_prefix(exchange.path, request.api) + sent.path
         exchange.notes |= sent.notes | ({"lost": sent.lost} if sent.lost else {})
         if model != request.model:
             exchange.notes["model"] = model

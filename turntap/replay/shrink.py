@@ -18,8 +18,8 @@ from turntap.replay.target import DeadTargetError
 from turntap.text import one_line
 from turntap.wire.apis import read_request
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Json
-from turntap.wire.values import as_object
+from turntap.wire.json_values import as_object
+from turntap.wire.types import Json
 
 _SAME_MESSAGE = 0.6
 _NUMBERS = re.compile(r"\d+")

@@ -8,8 +8,8 @@ from turntap.store.store import Store
 from turntap.wire.apis import detect_api, read_request
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.neutral import Api, Message, Request
-from turntap.wire.values import UnreadableError
+from turntap.wire.json_values import UnreadableError
+from turntap.wire.types import Api, Message, Request
 
 
 @dataclass

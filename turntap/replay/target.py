@@ -8,8 +8,9 @@ from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
 from turntap.http.client import Client
 from turntap.replay.ledger import Keeper
-from turntap.stacks.fetch import MetadataClient, send_exchange
+from turntap.stacks.fetch import MetadataClient
 from turntap.stacks.lookups import Lookups
+from turntap.stacks.send import send_exchange
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import new_id
 from turntap.wire.exchange import Ending, Exchange

@@ -51,7 +51,7 @@ class Station:
         self._secrets = [
             secret
             for each in (target.upstream for target in targets.values())
-            for secret in credentials.secrets_in(each.login() + each.credentials(), each.target("/"))
+            for secret in credentials.find_secrets(each.login() + each.credentials(), each.target("/"))
         ]
         self._attempt = Attempt()
         self._lookups: dict[str, Lookup] = {}

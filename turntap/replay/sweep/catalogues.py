@@ -14,7 +14,7 @@ from turntap.replay.sweep.settings import Position, Sweep
 from turntap.suites import Case, choose
 from turntap.suites.files import read_suite
 from turntap.text import counted, one_line
-from turntap.wire.neutral import Tool
+from turntap.wire.types import Tool
 
 OWN_CASES = Path(__file__).with_name("cases.jsonl")
 MOST_REQUESTS, MOST_LISTINGS = 50_000, 2_000_000  # on one arm; a listing is one tool in one request

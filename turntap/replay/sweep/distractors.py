@@ -8,7 +8,7 @@ from importlib.resources import files
 from random import Random
 from typing import NamedTuple
 
-from turntap.wire.neutral import Json, Tool
+from turntap.wire.types import Json, Tool
 
 
 class Distractor(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import cycle
 from random import Random
 
-from turntap.wire.neutral import Tool
+from turntap.wire.types import Tool
 
 _NOTES = (
     "The result is a JSON object.",
