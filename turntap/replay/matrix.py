@@ -12,7 +12,7 @@ from turntap.channels.registry import ChannelName, NativeChannel
 from turntap.classify.classified_turn import TurnFilter
 from turntap.classify.verdict import FindingCode, Outcome
 from turntap.errors import InputError
-from turntap.replay.plan import RAY_ADDRESS, ApiChoice, Arm, Plan
+from turntap.replay.plan import RAY_ADDRESS, ApiChoice, Arm, ReplayPlan
 from turntap.stacks.config import Config, Section
 from turntap.stacks.upstream import USUAL_PORTS
 from turntap.store.runs import Selection
@@ -71,8 +71,8 @@ class Matrix(Section):
             arms += [Arm(upstream, channel, model, _STREAM[stream]) for model, channel, stream in settings]
         return tuple(dict.fromkeys(arms))
 
-    def plan(self, source: Selection, config: Config, *, identify: bool) -> Plan:
-        return Plan(
+    def plan(self, source: Selection, config: Config, *, identify: bool) -> ReplayPlan:
+        return ReplayPlan(
             source=source,
             arms=self.arms(config),
             wanted=TurnFilter(self.outcome, self.finding, self.episode),

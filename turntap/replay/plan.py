@@ -32,7 +32,7 @@ class Arm:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Delivery:
+class SendPlan:
     """How requests go out, whatever they are."""
 
     arms: tuple[Arm, ...]
@@ -48,11 +48,13 @@ class Delivery:
         return list(dict.fromkeys(arm.upstream for arm in self.arms))
 
     def templates(self) -> dict[Upstream, ChatTemplate]:
-        return template_files(arm.upstream for arm in self.arms if get_channel(arm.channel).needs_template)
+        return load_template_files(
+            arm.upstream for arm in self.arms if get_channel(arm.channel).needs_template
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan(Delivery):
+class ReplayPlan(SendPlan):
     source: Selection
     wanted: TurnFilter = field(default_factory=TurnFilter)
     only: tuple[str, ...] | None = None  # the ids of the very turns
@@ -66,7 +68,7 @@ class Plan(Delivery):
             for turn in turns
             if self.wanted.accepts(turn) and (self.only is None or turn.id in self.only)
         )
-        return chosen if self.sample is None else sample_of(chosen, self.sample, self.seed)
+        return chosen if self.sample is None else sample_turns(chosen, self.sample, self.seed)
 
     def record(self) -> Json:
         """What is kept with the run. Plans with equal records send the same requests."""
@@ -90,13 +92,17 @@ class Plan(Delivery):
         }
 
 
-def template_files(upstreams: Iterable[Upstream]) -> dict[Upstream, ChatTemplate]:
+def load_template_files(upstreams: Iterable[Upstream]) -> dict[Upstream, ChatTemplate]:
     return {upstream: load_template(upstream.template) for upstream in upstreams if upstream.template}
 
 
-def sample_of(turns: Iterable[ClassifiedTurn], size: int, seed: int) -> list[ClassifiedTurn]:
+def sample_turns(turns: Iterable[ClassifiedTurn], size: int, seed: int) -> list[ClassifiedTurn]:
     """In their own order. A larger sample with the same seed holds the smaller one."""
     drawn = heapq.nsmallest(
         size, turns, key=lambda turn: hashlib.sha256(f"{seed} {turn.id}".encode()).digest()
     )
     return sorted(drawn, key=lambda turn: turn.started)
+
+
+Plan = ReplayPlan  # SHIM
+sample_of = sample_turns  # SHIM

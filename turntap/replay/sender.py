@@ -9,9 +9,9 @@ from turntap.channels.registry import get_channel
 from turntap.channels.rewriting import rewrite_request
 from turntap.channels.wording import Wording
 from turntap.errors import InputError
-from turntap.replay.ledger import open_ledger
-from turntap.replay.plan import Arm, template_files
-from turntap.replay.target import DeadTargetError, Target
+from turntap.replay.plan import Arm, load_template_files
+from turntap.replay.run_writer import open_run_writer
+from turntap.replay.target import DeadTargetError, TargetServer
 from turntap.stacks.template import template_from_server
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import Recorder
@@ -24,7 +24,7 @@ from turntap.wire.writers.template import ChatTemplate
 class Sender:
     def __init__(
         self,
-        targets: dict[Upstream, Target],
+        targets: dict[Upstream, TargetServer],
         wording: Wording,
         template_files: Mapping[Upstream, ChatTemplate],
     ) -> None:
@@ -100,7 +100,7 @@ class RecordingSender(Sender):
 
 
 @asynccontextmanager
-async def sending(
+async def open_sender(
     database: Path,
     upstreams: Iterable[Upstream],
     warn: Callable[[str], None],
@@ -112,9 +112,14 @@ async def sending(
     distinct = list(dict.fromkeys(upstreams))
     for upstream in distinct:
         upstream.credentials()  # a missing key is told before a database is made
-    with open_ledger(database, distinct, warn) as ledger:
-        targets = {each: Target(each, ledger, deadline=deadline, identify=identify) for each in distinct}
-        sender = RecordingSender(targets, wording or Wording(), template_files(distinct))
+    with open_run_writer(database, distinct, warn) as ledger:
+        targets = {
+            each: TargetServer(each, ledger, deadline=deadline, identify=identify) for each in distinct
+        }
+        sender = RecordingSender(targets, wording or Wording(), load_template_files(distinct))
         sender.recorder = ledger.recorder
         async with aclosing(sender):
             yield sender
+
+
+sending = open_sender  # SHIM

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
 from turntap.http.client import Client
-from turntap.replay.ledger import Keeper
+from turntap.replay.run_writer import ExchangeSink
 from turntap.stacks.fetch import MetadataClient
 from turntap.stacks.lookups import Lookups
 from turntap.stacks.send import send_exchange
@@ -34,11 +34,11 @@ async def check_alive(upstream: Upstream) -> None:
         raise DeadTargetError(upstream.explain(error)) from None
 
 
-def is_silence(exchange: Exchange) -> bool:
+def is_unanswered(exchange: Exchange) -> bool:
     return exchange.status is None or exchange.status in _GATEWAY_FAILURES
 
 
-class Silences:
+class FailureStreak:
     """Of one server, in a row."""
 
     def __init__(self) -> None:
@@ -46,15 +46,17 @@ class Silences:
 
     def count(self, exchange: Exchange, server: str) -> str | None:
         """Why to give the server up, if it has come to that."""
-        self._run = self._run + 1 if is_silence(exchange) else 0
+        self._run = self._run + 1 if is_unanswered(exchange) else 0
         if self._run < _MOST_SILENCES:
             return None
         last = exchange.fault or f"It got status {exchange.status}."
         return f"{server} answered none of the last {_MOST_SILENCES} requests. {last} Check the server."
 
 
-class Target:
-    def __init__(self, upstream: Upstream, keeper: Keeper, *, deadline: float, identify: bool = True) -> None:
+class TargetServer:
+    def __init__(
+        self, upstream: Upstream, keeper: ExchangeSink, *, deadline: float, identify: bool = True
+    ) -> None:
         self.upstream = upstream
         self._keeper = keeper
         self._deadline = deadline
@@ -62,7 +64,7 @@ class Target:
         self._credentials = upstream.credentials()
         self._lookups = Lookups(self._client, self._learned) if identify else None
         self._stacks: defaultdict[str, asyncio.Future[StackInfo]] = defaultdict(asyncio.Future)
-        self._silences = Silences()
+        self._silences = FailureStreak()
 
     @property
     def ask(self) -> MetadataClient:

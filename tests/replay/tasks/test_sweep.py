@@ -8,14 +8,14 @@ import pytest
 
 from tests.support.oracle import CASES
 from turntap.errors import InputError
-from turntap.replay.sweep.catalogues import expand
-from turntap.replay.sweep.distractors import generate
-from turntap.replay.sweep.settings import Sweep
+from turntap.replay.tasks.sweep.catalogues import expand_cases
+from turntap.replay.tasks.sweep.distractors import generate_distractors
+from turntap.replay.tasks.sweep.settings import SweepSettings
 from turntap.suites import suite_hash
 
 
 def swept(cases=CASES[:3], **settings):
-    return expand(cases, Sweep(**{"repeat": 1} | settings))
+    return expand_cases(cases, SweepSettings(**{"repeat": 1} | settings))
 
 
 def names(case):
@@ -28,7 +28,7 @@ def wrong_names(case):
 
 @pytest.mark.parametrize("seed", "012")
 def test_distractors_are_distinct_and_well_formed(seed):
-    tools = [each.tool for each in generate(seed)]
+    tools = [each.tool for each in generate_distractors(seed)]
     assert len({tool.name for tool in tools}) == len({tool.description for tool in tools}) == 500
     for tool in tools:
         assert re.fullmatch(r"[a-z_]{5,40}", tool.name) and "{" not in tool.description

@@ -29,7 +29,7 @@ _WHICH = (
 
 
 @asynccontextmanager
-async def connected(address: str) -> AsyncIterator[None]:
+async def join_cluster(address: str) -> AsyncIterator[None]:
     if address == "auto":
         address = os.environ.get("RAY_ADDRESS") or address
         if not RAY_ADDRESS.fullmatch(address):  # with `local`, Ray would start a cluster

@@ -10,8 +10,8 @@ import zstandard
 
 from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
-from turntap.replay.jobs import Job, Jobs
-from turntap.replay.plan import Delivery
+from turntap.replay.engines.base import Job, JobSource
+from turntap.replay.plan import SendPlan
 from turntap.stacks.upstream import Upstream
 from turntap.text import one_line
 from turntap.wire.exchange import Exchange
@@ -21,7 +21,7 @@ from turntap.wire.writers.template import ChatTemplate
 _PACKING = zstandard.ZstdCompressionParameters.from_level(1, window_log=26, enable_ldm=True)
 
 
-class Node(NamedTuple):
+class RayNode(NamedTuple):
     id: str
     host: str
 
@@ -31,15 +31,15 @@ class Node(NamedTuple):
         return f"{one_line(self.host)}/{self.id[:8]}"
 
 
-class Setup(NamedTuple):
+class NodeSetup(NamedTuple):
     """What holds for the whole batch."""
 
-    delivery: Delivery
+    delivery: SendPlan
     wording: Wording
     templates: dict[Upstream, ChatTemplate]
 
 
-class Lookup(NamedTuple):
+class NodeLookup(NamedTuple):
     id: str
     upstream: str
     model: str
@@ -48,7 +48,7 @@ class Lookup(NamedTuple):
 
 
 @dataclass
-class Attempt:
+class TaskResult:
     """What became of one errand."""
 
     exchanges: list[Exchange] = field(default_factory=list)
@@ -56,9 +56,9 @@ class Attempt:
     dead: str | None = None  # why the stack was given up. The parcel's later errands were not tried.
 
 
-class Report(NamedTuple):
-    attempts: list[Attempt]
-    lookups: list[Lookup]
+class NodeReport(NamedTuple):
+    attempts: list[TaskResult]
+    lookups: list[NodeLookup]
 
 
 def pack(value: object) -> bytes:
@@ -69,7 +69,7 @@ def unpack(packed: bytes) -> Any:
     return pickle.loads(zstandard.decompress(packed))
 
 
-def by_episode(jobs: Jobs) -> Iterator[list[Job]]:
+def group_by_episode(jobs: JobSource) -> Iterator[list[Job]]:
     """Recorded episodes interleave. Counting first lets each go as soon as its last job is seen."""
     sizes = Counter((job.arm, job.episode) for job in jobs())
     gathering: dict[tuple[str, str], list[Job]] = {}

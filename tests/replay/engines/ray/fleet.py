@@ -2,7 +2,7 @@
 
 import json
 
-from tests.replay.cluster.nodes import LOOPBACK
+from tests.replay.engines.ray.nodes import LOOPBACK
 from tests.support.recordings import record
 from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import Process, ScriptedUpstream

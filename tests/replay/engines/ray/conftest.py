@@ -2,8 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.replay.cluster.fleet import Fleet
-from tests.replay.cluster.nodes import ray_cluster
+from tests.replay.engines.ray.fleet import Fleet
+from tests.replay.engines.ray.nodes import ray_cluster
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,10 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
+from itertools import cycle
 from random import Random
 from typing import NamedTuple
 
@@ -80,13 +82,13 @@ _KINDS: dict[str, Json] = {
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
-def generate(seed: str) -> list[Distractor]:
+def generate_distractors(seed: str) -> list[Distractor]:
     """All of them, in the table's order. The seed chooses verbs and wordings."""
     random = Random(seed)
     return [each for key, subject in _subjects().items() for each in _about(key, subject, random)]
 
 
-def words_of(texts: Iterable[str]) -> frozenset[str]:
+def topic_words(texts: Iterable[str]) -> frozenset[str]:
     """Names in any case come apart, and a plural is its singular."""
     return frozenset(word.lower().removesuffix("s") for text in texts for word in _WORD.findall(text))
 
@@ -98,7 +100,7 @@ def _subjects() -> dict[str, Json]:
 
 def _about(key: str, subject: Json, random: Random) -> Iterator[Distractor]:
     blanks = {"key": key, "noun": key.replace("_", " "), "system": subject["system"]}
-    topic = words_of([key, subject["near"]])
+    topic = topic_words([key, subject["near"]])
     # As in a catalogue put together from several servers, each has its own way to name.
     naming = random.choice(["{verb}_{key}", "{verb}_{key}", "{key}_{verb}"])
 
@@ -122,3 +124,41 @@ def _parameter(field: str) -> tuple[str, Json]:
     name, kind, description = field.split(": ")
     schema = {"type": "string", "enum": kind.split("|")} if "|" in kind else _KINDS.get(kind, {"type": kind})
     return name, schema | {"description": description}
+
+
+_NOTES = (
+    "The result is a JSON object.",
+    "Calls are logged for thirty days.",
+    "Unknown parameters are ignored.",
+    "It usually finishes within two seconds.",
+    "Text is encoded as UTF-8 in both directions.",
+    "The caller's permissions apply to everything that it touches.",
+    "On failure the result holds an error code and a short explanation.",
+    "Each workspace may make sixty calls a minute.",
+    "Optional parameters take their defaults from the workspace's settings.",
+    "Every result carries a request identifier for tracing.",
+    "Leading and trailing spaces in values are removed.",
+    "Parameter names are case-sensitive.",
+    "This is the stable version of the interface.",
+    "Later versions may add fields to the result.",
+    "Authentication is handled by the host application.",
+    "A busy backend answers with the number of seconds to wait.",
+    "Results larger than one megabyte are shortened.",
+    "The sandbox and production behave alike.",
+)
+_NAMESPACES = "mcp v2 api hub core prod main tools shared public plugin service gateway platform workspace"
+
+
+def pad_tool(tool: Tool, name_length: int, description_length: int) -> Tool:
+    """Up to those lengths in characters, by whole words and sentences. Nothing is ever cut."""
+    random = Random(tool.name)  # so a tool reads the same in every request
+    prefix, words = "", _NAMESPACES.split()
+    for word in random.sample(words, len(words)):
+        if len(f"{prefix}{word}__{tool.name}") <= name_length:
+            prefix += f"{word}_"
+    description = tool.description
+    for note in cycle(random.sample(_NOTES, len(_NOTES))):
+        if len(description) + len(note) >= description_length:
+            break
+        description = f"{description} {note}".lstrip()
+    return replace(tool, name=f"{prefix}_{tool.name}" if prefix else tool.name, description=description)

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.replay.cluster.fleet import record_episodes
-from tests.replay.cluster.nodes import LOOPBACK
+from tests.replay.engines.ray.fleet import record_episodes
+from tests.replay.engines.ray.nodes import LOOPBACK
 from tests.support.servers import Process
 from tests.support.sockets import free_port
 from turntap import __version__

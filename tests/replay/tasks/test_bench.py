@@ -12,8 +12,8 @@ from tests.support.sockets import free_port, response, wait_for
 from turntap.analysis.scores import score_run
 from turntap.analysis.scores.rows import score_take
 from turntap.index.open_store import open_store
-from turntap.replay.bench import Bench
 from turntap.replay.matrix import Matrix
+from turntap.replay.tasks.bench import BenchRun
 from turntap.stacks.config import Config
 from turntap.suites import suite_hash
 from turntap.suites.case_run import collect_case_runs
@@ -223,7 +223,7 @@ def test_a_variant_ends_the_arms_name(db, upstream):
     cases = [replace(STARTER[0], variant=step) for step in ("5", "10")]
     with open_store(db, print, create=True) as store:
         uvloop.run(
-            Bench(store, cases, Matrix(to=upstream.url, model="m"), Config(), "b", identify=False).run()
+            BenchRun(store, cases, Matrix(to=upstream.url, model="m"), Config(), "b", identify=False).run()
         )
         store.catch_up()
         scores = score_run(store, store.select("b"))

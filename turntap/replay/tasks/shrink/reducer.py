@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from turntap.replay import parts
-from turntap.replay.parts import Part
+from turntap.replay.tasks.shrink import parts
+from turntap.replay.tasks.shrink.parts import Part
 from turntap.wire.types import Json
 
 _SCHEMA_DEPTH = 12

@@ -3,31 +3,31 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 
-from turntap.replay.cluster.parcels import Attempt, Node
-from turntap.replay.target import DeadTargetError, Silences, is_silence
+from turntap.replay.engines.ray.messages import RayNode, TaskResult
+from turntap.replay.target import DeadTargetError, FailureStreak, is_unanswered
 from turntap.wire.exchange import Exchange
 
 
-class Health:
+class NodeHealth:
     """Of one upstream. `alive` are the cluster's nodes, which the caller keeps up to date."""
 
-    def __init__(self, alive: Collection[Node], warn: Callable[[str], None]) -> None:
-        self.dead: dict[Node, str] = {}
+    def __init__(self, alive: Collection[RayNode], warn: Callable[[str], None]) -> None:
+        self.dead: dict[RayNode, str] = {}
         self._alive, self._warn = alive, warn
-        self._silences: defaultdict[Node, Silences] = defaultdict(Silences)
+        self._silences: defaultdict[RayNode, FailureStreak] = defaultdict(FailureStreak)
 
-    def give_up(self, reasons: Mapping[Node, str]) -> None:
+    def give_up(self, reasons: Mapping[RayNode, str]) -> None:
         new = {node: reason for node, reason in reasons.items() if node not in self.dead}
         self.dead |= new
         if not self.verdict():
             for node, reason in new.items():
                 self._warn(f"Going on without node {node.name}: {reason}")
 
-    def admit(self, node: Node, attempt: Attempt) -> list[Exchange]:
+    def admit(self, node: RayNode, attempt: TaskResult) -> list[Exchange]:
         """The exchanges to store. A stack's failures are results until it is found dead, and no longer."""
         kept = []
         for exchange in attempt.exchanges:
-            if node in self.dead and is_silence(exchange):
+            if node in self.dead and is_unanswered(exchange):
                 break
             kept.append(exchange)
             if reason := self._silences[node].count(exchange, exchange.upstream):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.replay.cluster.fleet import KEY, TEMPLATE, answer, exchanges_of, is_turn, place, record_episodes
+from tests.replay.engines.ray.fleet import KEY, TEMPLATE, answer, exchanges_of, is_turn, place, record_episodes
 from tests.support.pupil import reciting, right_answers
 from tests.support.recordings import record
 from tests.support.replies import exchange, user
@@ -14,7 +14,7 @@ from turntap.suites.files import read_suite
 
 pytestmark = pytest.mark.ray
 
-CONFIGS = Path(__file__).parents[3] / "configs"
+CONFIGS = Path(__file__).parents[4] / "configs"
 OF_THE_MOMENT = ("id", "run", "episode", "turn", "started", "latency", "first_byte", "parent")
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.replay.cluster.fleet import answer, place, record_episodes
+from tests.replay.engines.ray.fleet import answer, place, record_episodes
 from tests.support.pupil import reciting, right_answers
 from tests.support.sockets import response, wait_for
 from turntap.suites.files import read_suite

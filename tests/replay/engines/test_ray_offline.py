@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.episodes import episode
 from turntap.errors import InputError
-from turntap.replay.cluster.addresses import VARIABLE, as_seen_here
-from turntap.replay.cluster.parcels import by_episode, pack, unpack
-from turntap.replay.jobs import Job
+from turntap.replay.engines.base import Job
+from turntap.replay.engines.ray.messages import group_by_episode, pack, unpack
+from turntap.replay.engines.ray.node import UPSTREAMS_VARIABLE, local_upstream
 from turntap.stacks.config import Config
 
 
@@ -19,16 +19,18 @@ from turntap.stacks.config import Config
     ],
 )
 def test_a_node_moves_the_upstreams_that_it_names_and_renames_none(monkeypatch, to, url):
-    monkeypatch.setenv(VARIABLE, "vllm=127.0.0.1:8001  127.0.0.1:9000/v1=http://127.0.0.1:9001/v1?tier=1")
-    moved = as_seen_here(Config().upstream(to))
+    monkeypatch.setenv(
+        UPSTREAMS_VARIABLE, "vllm=127.0.0.1:8001  127.0.0.1:9000/v1=http://127.0.0.1:9001/v1?tier=1"
+    )
+    moved = local_upstream(Config().upstream(to))
     assert (moved.name, moved.url) == (to, url)
 
 
 @pytest.mark.parametrize("entry", ["http://me:secret@127.0.0.1:8001", "vllm=ftp://me:secret@127.0.0.1"])
 def test_a_wrong_entry_is_told_and_not_quoted(monkeypatch, entry):
-    monkeypatch.setenv(VARIABLE, entry)
+    monkeypatch.setenv(UPSTREAMS_VARIABLE, entry)
     with pytest.raises(InputError, match="Write it like") as told:
-        as_seen_here(Config().upstream("vllm"))
+        local_upstream(Config().upstream("vllm"))
     assert "secret" not in str(told.value)
 
 
@@ -41,7 +43,7 @@ def test_an_episode_is_handed_on_as_soon_as_it_is_whole():
             drawn.append(name)
             yield Job("arm", name, number)
 
-    handed = [([job.load for job in each], len(drawn)) for each in by_episode(jobs)]
+    handed = [([job.load for job in each], len(drawn)) for each in group_by_episode(jobs)]
     assert handed == [([1, 2], 3), ([0, 3], 4), ([4, 5], 6)]
 
 

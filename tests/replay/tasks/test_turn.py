@@ -15,7 +15,7 @@ from tests.support.servers import Process, ScriptedUpstream, serving
 from tests.support.sockets import free_port, response, wait_for
 
 REFUSAL = {"error": {"message": "m does not support tools"}}
-CONFIGS = Path(__file__).parents[2] / "configs"
+CONFIGS = Path(__file__).parents[3] / "configs"
 
 
 def refuses_tools(request, peer):

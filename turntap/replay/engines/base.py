@@ -13,23 +13,23 @@ from turntap.wire.exchange import Exchange
 T = TypeVar("T")
 
 
-class Errand(Protocol):
+class Task(Protocol):
     """All that it takes to do one job. It reads no database, and can be pickled, so it runs on any machine."""
 
     async def run(self, sender: Sender, arm: Arm) -> None:
         """Raises ChannelError where it cannot go through this arm."""
 
-    def after(self, kept: Sequence[Exchange]) -> "Errand | None":
+    def after(self, kept: Sequence[Exchange]) -> "Task | None":
         """What is left, if it broke off and these of its exchanges were stored."""
 
 
 class Job(NamedTuple):
     arm: str
     episode: str
-    load: Callable[[], Errand]  # raises ChannelError where the recording does not hold the whole request
+    load: Callable[[], Task]  # raises ChannelError where the recording does not hold the whole request
 
 
-Jobs = Callable[[], Iterator[Job]]
+JobSource = Callable[[], Iterator[Job]]
 """Lists them from the start at each call."""
 
 
@@ -37,15 +37,15 @@ class Engine(Protocol):
     async def check(self, models: Sequence[str]) -> dict[str, str]:
         """The upstreams that are dead, each with the reason. `models` are for arms that name none."""
 
-    async def work(self, arm: Arm, jobs: Jobs) -> None:
+    async def work(self, arm: Arm, jobs: JobSource) -> None:
         """Raises DeadTargetError."""
 
 
-def reason_to_skip(error: ChannelError) -> str:
+def skip_reason(error: ChannelError) -> str:
     return one_line(str(error))
 
 
-async def work_through(jobs: Iterable[T], do: Callable[[T], Awaitable[None]], concurrency: int) -> None:
+async def run_concurrently(jobs: Iterable[T], do: Callable[[T], Awaitable[None]], concurrency: int) -> None:
     """Draws jobs only as workers fall free. After a failure none is started, and those under way finish."""
     waiting = iter(jobs)
     failures: list[Exception] = []

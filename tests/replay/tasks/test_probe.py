@@ -6,7 +6,7 @@ from tests.support.recordings import record
 from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import free_port, response
-from turntap.replay.checks import CHECKS
+from turntap.replay.tasks.probe import CHECKS
 
 
 def server(*, refuses=False, renders=True, parses=True, obeys=True):

@@ -8,8 +8,8 @@ from typing import Any
 import ray
 
 from turntap.errors import InputError, TurntapError, UnfinishedError
-from turntap.replay.cluster.connection import ask_cluster
-from turntap.replay.cluster.parcels import Node, Setup, pack, unpack
+from turntap.replay.engines.ray.connection import ask_cluster
+from turntap.replay.engines.ray.messages import NodeSetup, RayNode, pack, unpack
 from turntap.text import one_line
 from turntap.version import __version__
 
@@ -18,19 +18,19 @@ _NODE_ID = "ray.io/node-id"
 _RETRIES = 5
 
 
-async def stack_nodes() -> dict[Node, float]:
+async def list_stack_nodes() -> dict[RayNode, float]:
     """Those alive now, each with how much of the resource it has."""
     return {
-        Node(each["NodeID"], each["NodeManagerHostname"]): each["Resources"][RESOURCE]
+        RayNode(each["NodeID"], each["NodeManagerHostname"]): each["Resources"][RESOURCE]
         for each in await ask_cluster(ray.nodes)
         if each["Alive"] and each["Resources"].get(RESOURCE)
     }
 
 
-class Tasks:
+class RayDispatcher:
     """Ray chooses the node, holds tasks back until one has room, and runs a task again if its worker dies."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: NodeSetup) -> None:
         self._setup = pack(setup)
         self._share = 1 / setup.delivery.concurrency
         task = ray.remote(num_cpus=0, max_retries=_RETRIES, enable_task_events=False)(_by_value())
@@ -42,15 +42,15 @@ class Tasks:
             )
         )
 
-    async def on(self, node: Node, order: bytes) -> Any:
+    async def on(self, node: RayNode, order: bytes) -> Any:
         """Even if its stack is busy."""
         return (await self._run(self._with_options(0, node.id), order))[1]
 
-    async def anywhere_but(self, nodes: Collection[Node], order: bytes) -> tuple[Node, Any]:
+    async def anywhere_but(self, nodes: Collection[RayNode], order: bytes) -> tuple[RayNode, Any]:
         others = f"!in({','.join(node.id for node in nodes)})" if nodes else None
         return await self._run(self._with_options(self._share, others), order)
 
-    async def _run(self, task: Any, order: bytes) -> tuple[Node, Any]:
+    async def _run(self, task: Any, order: bytes) -> tuple[RayNode, Any]:
         promised = task.remote(__version__, self._setup, order)
         try:
             *where, unfit, packed = await promised
@@ -63,7 +63,7 @@ class Tasks:
                 f"Ray gave a task up ({one_line(f'{type(cause).__name__}: {cause}', 200)}). "
                 "See the nodes' logs. The same command goes on from here."
             ) from None
-        node = Node(*where)
+        node = RayNode(*where)
         if unfit:
             raise InputError(
                 f"Node {node.name} {one_line(unfit)}. Install turntap {__version__} where it runs `ray start`."
@@ -86,7 +86,7 @@ def _by_value() -> Callable[[str, bytes, bytes], tuple[str, str, str | None, byt
 
             if installed != version:
                 return *where, f"has turntap {installed}", b""
-            from turntap.replay.cluster.node import serve
+            from turntap.replay.engines.ray.node import serve
         except ImportError as error:
             return *where, f"cannot import turntap ({error})", b""
         return *where, None, serve(setup, order)

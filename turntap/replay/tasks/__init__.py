@@ -1,0 +1,1 @@
+"""What turntap sends, by command."""

@@ -1,0 +1,1 @@
+"""Makes a failing request as small as it can be."""

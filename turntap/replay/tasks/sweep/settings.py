@@ -1,0 +1,67 @@
+"""A sweep's settings, as a file or as flags give them."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from turntap.replay.matrix import Matrix
+
+MAX_TOOLS = 1000
+_SPAN = re.compile(r"(\d{1,4})(?::(\d{1,4})(?::([1-9]\d{0,3}))?)?", re.ASCII)
+
+
+class ToolPosition(StrEnum):
+    RANDOM = "random"
+    FIRST = "first"
+    MIDDLE = "middle"
+    LAST = "last"
+
+
+def _items(value: Any) -> list[Any]:
+    """One value, a list, or text with commas."""
+    listed = value if isinstance(value, list | tuple) else [value]
+    split = (re.findall(r"[^,\s]+", each) if isinstance(each, str) else [each] for each in listed)
+    return [item for items in split for item in items]
+
+
+def _numbers(value: Any) -> list[int]:
+    numbers: set[int] = set()
+    for item in _items(value):
+        span = _SPAN.fullmatch(str(item))
+        if not span or int(span[1]) > int(span[2] or span[1]):
+            raise ValueError("give whole numbers as 5,10,20 or as FROM:TO:STEP")
+        numbers.update(range(int(span[1]), int(span[2] or span[1]) + 1, int(span[3] or 1)))
+    return sorted(numbers)
+
+
+_NUMBERS, _SOME = BeforeValidator(_numbers), Field(min_length=1)
+
+
+class SweepSettings(Matrix):
+    """Each key is the flag of the same name. A length of 0 leaves the text as it is written."""
+
+    sizes: Annotated[tuple[Annotated[int, Field(ge=1, le=MAX_TOOLS)], ...], _SOME, _NUMBERS] = (
+        *range(5, 46, 5),
+    )
+    description_length: Annotated[tuple[Annotated[int, Field(le=2000)], ...], _SOME, _NUMBERS] = (0,)
+    name_length: Annotated[tuple[Annotated[int, Field(le=64)], ...], _SOME, _NUMBERS] = (0,)  # OpenAI's limit
+    position: Annotated[tuple[ToolPosition, ...], _SOME, BeforeValidator(_items)] = (ToolPosition.RANDOM,)
+    repeat: int = Field(default=3, ge=1, le=1000)
+    reuse_prefix: bool = False
+    suite: Path | None = None
+    distractors: Path | None = None
+    max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
+    temperature: float = Field(default=0.0, ge=0, le=100)
+
+    @field_validator("outcome", "finding", "episode")
+    @classmethod
+    def _chooses_no_turns(cls, chosen: tuple[str, ...]) -> tuple[str, ...]:
+        if chosen:
+            raise ValueError("it chooses recorded turns, and a sweep has none")
+        return chosen
+
+
+Sweep = SweepSettings  # SHIM
