@@ -1,5 +1,5 @@
 # SHIM MODULE
 from turntap.replay.tasks.bench import BenchRun as BenchRun  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.replay.tasks.bench import arms_with_models as arms_with_models  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.replay.tasks.bench import Bench as Bench  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.replay.tasks.bench import named_arms as named_arms  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.tasks.bench import BenchRun as Bench  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.tasks.bench import arms_with_models as named_arms  # noqa  # isort: skip  # fmt: skip  # SHIM

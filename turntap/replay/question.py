@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.replay.tasks.bench import Asking as Asking  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.tasks.bench import SamplingOptions as Asking  # noqa  # isort: skip  # fmt: skip  # SHIM

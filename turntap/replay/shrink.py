@@ -2,4 +2,4 @@
 from turntap.replay.tasks.shrink.shrinker import ShrinkResult as ShrinkResult  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.replay.tasks.shrink.shrinker import is_same_failure as is_same_failure  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.replay.tasks.shrink.shrinker import Shrinker as Shrinker  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.replay.tasks.shrink.shrinker import Shrunk as Shrunk  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.tasks.shrink.shrinker import ShrinkResult as Shrunk  # noqa  # isort: skip  # fmt: skip  # SHIM

@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.replay.tasks.bench import Toolbox as Toolbox  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.tasks.bench import PicklableProvider as Toolbox  # noqa  # isort: skip  # fmt: skip  # SHIM

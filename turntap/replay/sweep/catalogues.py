@@ -4,6 +4,6 @@ from turntap.replay.tasks.sweep.catalogues import MAX_REQUESTS as MAX_REQUESTS  
 from turntap.replay.tasks.sweep.catalogues import MAX_LISTINGS as MAX_LISTINGS  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.replay.tasks.sweep.catalogues import choose_cases as choose_cases  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.replay.tasks.sweep.catalogues import expand_cases as expand_cases  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.replay.tasks.sweep.catalogues import OWN_CASES as OWN_CASES  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.replay.tasks.sweep.catalogues import targets as targets  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.replay.tasks.sweep.catalogues import expand as expand  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.tasks.sweep.catalogues import BUILT_IN_CASES as OWN_CASES  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.tasks.sweep.catalogues import choose_cases as targets  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.tasks.sweep.catalogues import expand_cases as expand  # noqa  # isort: skip  # fmt: skip  # SHIM

@@ -36,6 +36,102 @@ from turntap.wire.types import Api, Json
 from turntap.wire.writers.reply import Part
 
 
+class PicklableProvider:
+    """A file travels as its source, since live objects may not pickle. A module must be installed there."""
+
+    def __init__(self, spec: str) -> None:
+        self.provider = load_provider(spec)
+        self._where, _, self._object = spec.rpartition(":")
+        self._source = Path(self._where).expanduser().read_bytes() if self._where.endswith(".py") else None
+
+    @cached_property
+    def provider(self) -> Provider:
+        return _load_once(self._where, self._object, self._source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "provider"}
+
+
+@cache
+def _load_once(where: str, name: str, source: bytes | None) -> Provider:
+    if source is None:
+        return load_provider(f"{where}:{name}")
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, Path(where).name)
+        copy.write_bytes(source)
+        return load_provider(f"{copy}:{name}")
+
+
+Toolbox = PicklableProvider  # SHIM
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplingOptions:
+    """How every case of a run is put."""
+
+    temperature: float = 0.0
+    max_tokens: int | None = None
+    max_steps: int = 8  # in one round of a multi-turn case
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchTask:
+    run_name: str
+    case: Case
+    repeat: int
+    asking: SamplingOptions
+    toolbox: PicklableProvider | None
+    answered: Sequence[Exchange]  # a case that was interrupted goes on from the replies that it already has
+
+    async def run(self, sender: Sender, arm: Arm) -> None:
+        provider = self.toolbox.provider if self.toolbox else None
+        conversation = Conversation(self.case, self.asking.max_steps, provider)
+        answered = iter(self.answered)
+        while key := conversation.key:
+            exchange = next(answered, None)
+            if exchange is None:
+                exchange = self._exchange(arm, conversation.fields())
+                exchange.notes[NOTE] = orjson.loads(orjson.dumps(key))
+                await sender.send(arm, exchange, read_request(Api.CHAT, exchange.request_body))
+            if not self.case.multi_turn:
+                return
+            reading = classify_case_reply(key, exchange)
+            words = _words(reading.reply.text, get_channel(arm.channel))
+            conversation.heard(key, reading.verdict.outcome, reading.verdict.calls, words)
+
+    def after(self, kept: Sequence[Exchange]) -> "BenchTask":
+        return replace(self, answered=[*self.answered, *kept])
+
+    def _exchange(self, arm: Arm, fields: Json) -> Exchange:
+        body = {"model": arm.model, **fields, "temperature": self.asking.temperature}
+        if self.asking.max_tokens:
+            body["max_tokens"] = self.asking.max_tokens
+        return Exchange(
+            run=self.run_name,
+            arm=arm_name(arm, self.case),
+            episode_label=self.case.id,
+            repeat=self.repeat,
+            path=PATHS[Api.CHAT],
+            request_body=orjson.dumps(body),
+        )
+
+
+def arm_name(arm: Arm, case: Case) -> str:
+    return arm_of(arm.name(""), case.variant)
+
+
+def _words(text: str, channel: Channel) -> str:
+    """An answer as a harness would keep it: without thinking, and out of its envelope."""
+    sieve = ToolCallStreamFilter(
+        {}, enveloped=channel.uses_envelope and not channel.forces_call, json_answer=False, thinking=False
+    )
+    pieces = sieve.feed(text) + sieve.close("", read_calls=False)[0]
+    return "".join(piece.text for piece in pieces if piece.part is Part.TEXT)
+
+
+Asking = SamplingOptions  # SHIM
+
+
 class BenchRun(ResumableRun):
     """`Bench(...).run()` sends what the run does not yet hold. A case's `variant` ends its arm's name.
 
@@ -130,99 +226,3 @@ def arms_with_models(matrix: Matrix, config: Config) -> tuple[Arm, ...]:
 
 Bench = BenchRun  # SHIM
 named_arms = arms_with_models  # SHIM
-
-
-@dataclass(frozen=True, kw_only=True)
-class SamplingOptions:
-    """How every case of a run is put."""
-
-    temperature: float = 0.0
-    max_tokens: int | None = None
-    max_steps: int = 8  # in one round of a multi-turn case
-
-
-@dataclass(frozen=True, kw_only=True)
-class BenchTask:
-    run_name: str
-    case: Case
-    repeat: int
-    asking: SamplingOptions
-    toolbox: PicklableProvider | None
-    answered: Sequence[Exchange]  # a case that was interrupted goes on from the replies that it already has
-
-    async def run(self, sender: Sender, arm: Arm) -> None:
-        provider = self.toolbox.provider if self.toolbox else None
-        conversation = Conversation(self.case, self.asking.max_steps, provider)
-        answered = iter(self.answered)
-        while key := conversation.key:
-            exchange = next(answered, None)
-            if exchange is None:
-                exchange = self._exchange(arm, conversation.fields())
-                exchange.notes[NOTE] = orjson.loads(orjson.dumps(key))
-                await sender.send(arm, exchange, read_request(Api.CHAT, exchange.request_body))
-            if not self.case.multi_turn:
-                return
-            reading = classify_case_reply(key, exchange)
-            words = _words(reading.reply.text, get_channel(arm.channel))
-            conversation.heard(key, reading.verdict.outcome, reading.verdict.calls, words)
-
-    def after(self, kept: Sequence[Exchange]) -> "BenchTask":
-        return replace(self, answered=[*self.answered, *kept])
-
-    def _exchange(self, arm: Arm, fields: Json) -> Exchange:
-        body = {"model": arm.model, **fields, "temperature": self.asking.temperature}
-        if self.asking.max_tokens:
-            body["max_tokens"] = self.asking.max_tokens
-        return Exchange(
-            run=self.run_name,
-            arm=arm_name(arm, self.case),
-            episode_label=self.case.id,
-            repeat=self.repeat,
-            path=PATHS[Api.CHAT],
-            request_body=orjson.dumps(body),
-        )
-
-
-def arm_name(arm: Arm, case: Case) -> str:
-    return arm_of(arm.name(""), case.variant)
-
-
-def _words(text: str, channel: Channel) -> str:
-    """An answer as a harness would keep it: without thinking, and out of its envelope."""
-    sieve = ToolCallStreamFilter(
-        {}, enveloped=channel.uses_envelope and not channel.forces_call, json_answer=False, thinking=False
-    )
-    pieces = sieve.feed(text) + sieve.close("", read_calls=False)[0]
-    return "".join(piece.text for piece in pieces if piece.part is Part.TEXT)
-
-
-Asking = SamplingOptions  # SHIM
-
-
-class PicklableProvider:
-    """A file travels as its source, since live objects may not pickle. A module must be installed there."""
-
-    def __init__(self, spec: str) -> None:
-        self.provider = load_provider(spec)
-        self._where, _, self._object = spec.rpartition(":")
-        self._source = Path(self._where).expanduser().read_bytes() if self._where.endswith(".py") else None
-
-    @cached_property
-    def provider(self) -> Provider:
-        return _load_once(self._where, self._object, self._source)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "provider"}
-
-
-@cache
-def _load_once(where: str, name: str, source: bytes | None) -> Provider:
-    if source is None:
-        return load_provider(f"{where}:{name}")
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, Path(where).name)
-        copy.write_bytes(source)
-        return load_provider(f"{copy}:{name}")
-
-
-Toolbox = PicklableProvider  # SHIM
