@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.analysis import compare
 from tests.support.turns import PAPER_ROW, episodes, replayed, turn
-from turntap.analysis.change import paired_change
-from turntap.analysis.rates import fidelity
+from turntap.analysis.compare.change import paired_change
+from turntap.analysis.statistics import fidelity
 from turntap.classify.stack_info import StackInfo
 from turntap.wire.neutral import ToolCall
 

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turntap.analysis.intervals import change_interval, rate_interval
-from turntap.analysis.rates import percent
+from turntap.analysis.statistics import change_interval, percent, rate_interval
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.analysis import build_report
 from tests.support.turns import OLLAMA, PAPER_ROW, episodes, replayed, turn
-from turntap.analysis.by import By
+from turntap.analysis import GroupBy
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Outcome
 from turntap.store.runs import Run
@@ -129,7 +129,7 @@ def test_joining_loses_nothing():
 def test_runs_and_arms_are_kept_apart_unless_asked():
     turns = [turn(run="a", arm="x"), turn(run="a", arm="y", channel="text"), turn(run="b", arm="x")]
     assert [group.name for group in build_report(turns).groups] == ["a:x", "a:y", "b:x"]
-    groups = build_report(turns, by=[By.MODEL, By.CHANNEL]).groups
+    groups = build_report(turns, by=[GroupBy.MODEL, GroupBy.CHANNEL]).groups
     assert [(g.name, g.run, g.turns) for g in groups] == [
         ("qwen3:8b native", None, 2),
         ("qwen3:8b text", "a", 1),
@@ -137,14 +137,14 @@ def test_runs_and_arms_are_kept_apart_unless_asked():
 
 
 def test_an_episode_is_reported_once_for_each_arm():
-    groups = build_report([turn(arm="x"), turn(arm="y"), turn(arm="x")], by=[By.EPISODE]).groups
+    groups = build_report([turn(arm="x"), turn(arm="y"), turn(arm="x")], by=[GroupBy.EPISODE]).groups
     assert [(group.episode, group.arm, group.turns) for group in groups] == [("e", "x", 2), ("e", "y", 1)]
 
 
 def test_a_bad_call_is_not_held_against_another_tool():
     calls = [ToolCall("read", {}), ToolCall("invented", {}, errors=("hallucinated_tool",))]
     turns = [turn(calls=calls, valid=False, faithful=False), turn("no_call")]
-    read, invented, none = build_report(turns, by=[By.TOOL]).groups
+    read, invented, none = build_report(turns, by=[GroupBy.TOOL]).groups
     assert (read.tool, read.fidelity.pooled, read.call_validity.pooled) == ("read", 1, 1)
     assert (invented.tool, invented.fidelity.pooled, invented.call_validity.pooled) == ("invented", 0, 0)
     assert (none.name, none.tool) == ("(no tool named)", None)
@@ -173,7 +173,7 @@ def test_warnings(turns, code, detail):
 
 def test_mixed_versions_are_named():
     turns = [turn(), turn(stack=NEWER), turn(stack=StackInfo())]
-    assert warnings_of(turns, by=[By.STACK])["mixed_versions"] == "ollama 0.24.0, ollama 0.30.0"
+    assert warnings_of(turns, by=[GroupBy.STACK])["mixed_versions"] == "ollama 0.24.0, ollama 0.30.0"
     assert "mixed_versions" not in warnings_of(turns)
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.pupil import write_lines
 from tests.support.replies import WEATHER, user
 from turntap.errors import InputError
-from turntap.suites import choose, suite_hash
+from turntap.suites.case import choose_cases, suite_hash
 from turntap.suites.files import read_suite
 
 CALL = {"name": "get_weather", "arguments": {"city": "Tromsø"}}
@@ -108,9 +108,9 @@ def test_bfcls_folder_as_it_is_shipped(tmp_path):
 
 def test_a_sample_is_even_seeded_and_holds_the_smaller_one():
     cases = read_suite("starter").cases
-    small, large = choose(cases, sample=7), choose(cases, sample=14)
+    small, large = choose_cases(cases, sample=7), choose_cases(cases, sample=14)
     assert set(Counter(case.category for case in large).values()) == {2}
     assert all(case in large for case in small)
-    assert choose(cases, sample=7) == small != choose(cases, sample=7, seed=1)
+    assert choose_cases(cases, sample=7) == small != choose_cases(cases, sample=7, seed=1)
     with pytest.raises(InputError, match=r"no category simpel\. Name one of: simple, multiple"):
-        choose(cases, ["simpel"])
+        choose_cases(cases, ["simpel"])

@@ -3,10 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turntap.classify.turn.validation import check_calls, schemas_of
-from turntap.suites import Case, Expected, Rules, patterns
-from turntap.suites.bfcl_format import json_schema
-from turntap.suites.key import AnswerKey
-from turntap.suites.matching import match
+from turntap.suites import patterns
+from turntap.suites.answer_key import AnswerKey
+from turntap.suites.bfcl import json_schema
+from turntap.suites.case import ExpectedCall, MatchRules, SuiteCase
+from turntap.suites.matching import match_round
 from turntap.wire.neutral import Tool, ToolCall
 
 PROPERTIES = {
@@ -25,12 +26,12 @@ STRINGS = {"type": "array", "items": {"type": "string"}}
 DICTS = {"type": "array", "items": {"type": "dict"}}
 
 
-def matched(expected, calls, *, tools=TOOLS, rules=Rules.OWN, broken=False):
-    expected = expected and [Expected(*each) for each in expected]
-    case = Case(id="c", category="c", messages=[], tools=tools, expected=expected, rules=rules)
+def matched(expected, calls, *, tools=TOOLS, rules=MatchRules.OWN, broken=False):
+    expected = expected and [ExpectedCall(*each) for each in expected]
+    case = SuiteCase(id="c", category="c", messages=[], tools=tools, expected=expected, rules=rules)
     made = [ToolCall(*call) for call in calls]
     check_calls(made, schemas_of(tools))
-    return match(AnswerKey.of(case, 1), expected, made, broken=broken)
+    return match_round(AnswerKey.of(case, 1), expected, made, broken=broken)
 
 
 def tags(*arguments, **options):
@@ -84,8 +85,8 @@ def test_arguments_are_counted_in_calls_of_the_right_tool():
 def test_only_bfcl_lets_an_earlier_call_take_what_a_later_one_needed():
     own = [("weather", {"city": {"$one_of": ["Oslo", "Rome"]}}), OSLO]
     bfcl = [("weather", {"city": ["Oslo", "Rome"]}), ("weather", {"city": ["Oslo"]})]
-    assert tags(own, [OSLO, ROME]) == tags(bfcl, [ROME, OSLO], rules=Rules.BFCL) == []
-    assert tags(bfcl, [OSLO, ROME], rules=Rules.BFCL) == [VALUE]
+    assert tags(own, [OSLO, ROME]) == tags(bfcl, [ROME, OSLO], rules=MatchRules.BFCL) == []
+    assert tags(bfcl, [OSLO, ROME], rules=MatchRules.BFCL) == [VALUE]
 
 
 @pytest.mark.parametrize(
@@ -154,13 +155,13 @@ def test_a_value_is_its_own_pattern_and_an_example_always_fits(value, other):
 def test_bfcls_rules_for_a_value(declared, accepted, value, wanted):
     declared = {"type": declared} if isinstance(declared, str) else declared
     tools = [Tool("f", "", json_schema({"type": "dict", "properties": {"x": declared}}))]
-    found = tags([("f", {"x": accepted})], [("f", {"x": value})], tools=tools, rules=Rules.BFCL)
+    found = tags([("f", {"x": accepted})], [("f", {"x": value})], tools=tools, rules=MatchRules.BFCL)
     assert found == [wanted] * bool(wanted)
 
 
 def test_bfcl_demands_what_the_schema_or_the_answer_does_and_knows_no_defaults():
     def bfcl(accepted, arguments):
-        return tags([("weather", accepted)], [("weather", arguments)], rules=Rules.BFCL)
+        return tags([("weather", accepted)], [("weather", arguments)], rules=MatchRules.BFCL)
 
     assert bfcl({"city": ["Oslo", ""]}, {}) == ["missing_required_arg"]
     assert bfcl({"city": ["Oslo"], "days": [1]}, {"city": "Oslo"}) == ["missing_required_arg"]

@@ -1,0 +1,17 @@
+"""Turning classified turns into results. Nothing here uses the network or changes the store.
+
+`report`, `compare`, `diagnosis`, `scores`, `gate` and `sweep` each compute what the command of that name shows.
+They share `statistics`, which has the rates and their intervals, and `warnings`.
+"""
+
+from enum import StrEnum
+
+
+class GroupBy(StrEnum):
+    """What a report can be grouped by. It is here because `--help` needs it, and must not import numpy."""
+
+    MODEL = "model"
+    STACK = "stack"
+    CHANNEL = "channel"
+    EPISODE = "episode"
+    TOOL = "tool"

@@ -1,11 +1,2 @@
-"""What a report can be grouped by. The command line needs this before it needs anything else here."""
-
-from enum import StrEnum
-
-
-class By(StrEnum):
-    MODEL = "model"
-    STACK = "stack"
-    CHANNEL = "channel"
-    EPISODE = "episode"
-    TOOL = "tool"
+# SHIM MODULE
+from turntap.analysis import GroupBy as By  # noqa  # isort: skip  # fmt: skip  # SHIM

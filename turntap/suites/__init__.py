@@ -1,9 +1,10 @@
-"""Ground truth: cases, their formats, and whether a call was the right one.
+"""Suites: cases with known answers, their file formats, and whether a call was the right one.
 
 A *case* is a question with its tools and the calls that answer it. A multi-turn case has several *rounds*, each
-opened by the user, and in each the model may take several *steps*. Only `files` and `loading` do I/O.
+opened by the user, and in each the model may take several *steps*. A *provider* is the user's own implementation
+of the tools. Only `files` and `provider` do I/O.
 """
 
-from turntap.suites.case import Case, Expected, Round, Rules, choose, suite_hash
-
-__all__ = ["Case", "Expected", "Round", "Rules", "choose", "suite_hash"]
+from turntap.suites.case import SuiteCase as Case  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.suites.case import choose_cases as choose  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.suites.case import suite_hash as suite_hash  # isort: skip  # fmt: skip  # SHIM

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -21,40 +21,40 @@ class CaseError(ValueError):
     """What is wrong with an entry of a suite, and what to do. The reader adds the file and line."""
 
 
-class Rules(StrEnum):
+class MatchRules(StrEnum):
     OWN = "own"  # each expected argument is a pattern: see `patterns`
     BFCL = "bfcl"  # each is a list of acceptable values: see `bfcl_rules`
 
 
 @dataclass(frozen=True)
-class Expected:
+class ExpectedCall:
     name: str
     arguments: Json = field(default_factory=dict)
     result: Any = None  # what a multi-turn case answers to this call, where no provider does
 
 
 @dataclass(frozen=True)
-class Round:
+class CaseRound:
     messages: Sequence[Json]  # as in chat completions
-    expected: Sequence[Expected] | None  # in any order. Empty: no call. None: any call
+    expected: Sequence[ExpectedCall] | None  # in any order. Empty: no call. None: any call
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class SuiteCase:
     id: str
     category: str
     messages: Sequence[Json]
     tools: Sequence[Tool]  # with JSON Schema, and names as the suite spells them
-    expected: Sequence[Expected] | None
-    rules: Rules = Rules.OWN
+    expected: Sequence[ExpectedCall] | None
+    rules: MatchRules = MatchRules.OWN
     multi_turn: bool = False  # results go back to the model until it stops calling
-    later: Sequence[Round] = ()
+    later: Sequence[CaseRound] = ()
     labels: Json = field(default_factory=dict)  # kept with the exchange, and given back with the score
     variant: str = ""  # ends the arm's name, so that one run can hold a case in several forms
 
     @property
-    def rounds(self) -> list[Round]:
-        return [Round(self.messages, self.expected), *self.later]
+    def rounds(self) -> list[CaseRound]:
+        return [CaseRound(self.messages, self.expected), *self.later]
 
     @cached_property
     def digest(self) -> str:
@@ -63,7 +63,7 @@ class Case:
         return _short_hash(orjson.dumps(content))
 
 
-def suite_hash(cases: Iterable[Case]) -> str:
+def suite_hash(cases: Iterable[SuiteCase]) -> str:
     """The same for the same cases in any order."""
     return combined_hash(case.digest for case in cases)
 
@@ -72,13 +72,13 @@ def combined_hash(digests: Iterable[str]) -> str:
     return _short_hash(" ".join(sorted(set(digests))).encode())
 
 
-def arm_of(base: str, variant: str) -> str:
+def variant_arm(base: str, variant: str) -> str:
     return f"{base}/{variant}" if variant else base
 
 
-def choose(
-    cases: Sequence[Case], categories: Sequence[str] = (), sample: int | None = None, seed: int = 0
-) -> list[Case]:
+def choose_cases(
+    cases: Sequence[SuiteCase], categories: Sequence[str] = (), sample: int | None = None, seed: int = 0
+) -> list[SuiteCase]:
     """In their own order. A sample takes evenly from the categories, and holds each smaller one of its seed."""
     known = dict.fromkeys(case.category for case in cases)
     if stray := next((name for name in categories if name not in known), None):
@@ -125,3 +125,24 @@ def checked_messages(written: Any) -> list[Json]:
 
 def _short_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
+
+
+class FailureTag(StrEnum):
+    WRONG_TOOL = "wrong_tool"
+    HALLUCINATED_TOOL = "hallucinated_tool"
+    MISSING_REQUIRED_ARG = "missing_required_arg"
+    EXTRA_ARG = "extra_arg"
+    WRONG_ARG_TYPE = "wrong_arg_type"
+    WRONG_ARG_VALUE = "wrong_arg_value"
+    WRONG_ARG_NAME = "wrong_arg_name"
+    MISSING_CALL = "missing_call"
+    EXTRA_CALL = "extra_call"
+    UNWANTED_CALL = "unwanted_call"
+
+
+class Mismatch(NamedTuple):
+    tag: FailureTag
+    evidence: str
+
+
+arm_of = variant_arm  # SHIM

@@ -6,9 +6,9 @@ from dataclasses import replace
 import orjson
 
 from turntap.classify.verdict import ANSWERED, Outcome
-from turntap.suites.case import Case
-from turntap.suites.key import AnswerKey
-from turntap.suites.matching import match
+from turntap.suites.answer_key import AnswerKey
+from turntap.suites.case import SuiteCase
+from turntap.suites.matching import match_round
 from turntap.suites.provider import Provider
 from turntap.wire.neutral import Json, ToolCall
 from turntap.wire.writers.conversation import chat_call, chat_tool
@@ -16,10 +16,10 @@ from turntap.wire.writers.conversation import chat_call, chat_tool
 _UNSCRIPTED = {"error": "This call has no result."}
 
 
-class Conversation:
+class CaseConversation:
     """Send `fields`, tell it what was `heard`, and go on while there is a `key`."""
 
-    def __init__(self, case: Case, max_steps: int, provider: Provider | None) -> None:
+    def __init__(self, case: SuiteCase, max_steps: int, provider: Provider | None) -> None:
         key = AnswerKey.of(case, max_steps)
         self.key: AnswerKey | None = key
         self._rounds = case.rounds
@@ -65,7 +65,10 @@ class Conversation:
         self._called.append(call)
         # Equal calls get their results in turn. A call that is made again gets its result again.
         for calls in (self._called, [call]):
-            for place, partner in match(key, expected, calls).partners.items():
+            for place, partner in match_round(key, expected, calls).partners.items():
                 if partner is call:
                     return "ok" if expected[place].result is None else expected[place].result
         return _UNSCRIPTED
+
+
+Conversation = CaseConversation  # SHIM

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from turntap.errors import InputError
 from turntap.files import read_json_values, read_text
-from turntap.suites import bfcl_format, own_format
-from turntap.suites.case import Case, CaseError, Expected, checked_tools
+from turntap.suites import bfcl, own_format
+from turntap.suites.case import CaseError, ExpectedCall, SuiteCase, checked_tools
 from turntap.text import one_line
 from turntap.wire.neutral import Json, Tool
 from turntap.wire.values import UnreadableError, writable
@@ -21,7 +21,7 @@ _BETWEEN_ENTRIES = re.compile(r"[\s,\[\]]*")
 
 
 class Suite(NamedTuple):
-    cases: list[Case]
+    cases: list[SuiteCase]
     skipped: list[str]  # BFCL's categories that cannot be scored here
 
 
@@ -29,11 +29,11 @@ def read_suite(spec: str | Path) -> Suite:
     """A file, a folder of them, or the word `starter`. Raises InputError at the first bad case."""
     path = STARTER if spec == "starter" else Path(spec).expanduser()
     files = sorted([*path.glob("*.json"), *path.glob("*.jsonl")]) if path.is_dir() else [path]
-    cases: dict[str, Case] = {}
+    cases: dict[str, SuiteCase] = {}
     skipped: list[str] = []
     for file in files:
-        category = bfcl_format.category_of_file(file.stem)
-        if bfcl_format.is_scored(category) or not file.exists():
+        category = bfcl.category_of_file(file.stem)
+        if bfcl.is_scored(category) or not file.exists():
             _read_file(file, cases, skipped)
         else:
             skipped.append(category)
@@ -47,7 +47,7 @@ def read_suite(spec: str | Path) -> Suite:
     return Suite(list(cases.values()), skipped)
 
 
-def _read_file(path: Path, cases: dict[str, Case], skipped: list[str]) -> None:
+def _read_file(path: Path, cases: dict[str, SuiteCase], skipped: list[str]) -> None:
     catalogue: list[Tool] = []
     answers = cache(partial(_read_answers, path))
     for at, value in enumerate(_values(path)):
@@ -55,13 +55,13 @@ def _read_file(path: Path, cases: dict[str, Case], skipped: list[str]) -> None:
             if own_format.is_catalogue(entry):
                 catalogue = checked_tools(entry["tools"])
                 continue
-            if not bfcl_format.is_question(entry):
+            if not bfcl.is_question(entry):
                 if "ground_truth" in entry:
                     raise CaseError(
                         "It is one of BFCL's answers. Name the file of questions, a folder above."
                     )
                 case = own_format.read_case(entry, catalogue, f"case_{len(cases) + 1}")
-            elif bfcl_format.is_scored(category := bfcl_format.category_of(entry)):
+            elif bfcl.is_scored(category := bfcl.category_of(entry)):
                 case = _bfcl_case(entry, category, answers)
             else:
                 skipped.append(category)
@@ -70,22 +70,24 @@ def _read_file(path: Path, cases: dict[str, Case], skipped: list[str]) -> None:
                 raise CaseError("An earlier case has the same id. Give each its own.")
 
 
-def _bfcl_case(question: Json, category: str, answers: Callable[[], dict[str, list[Expected]]]) -> Case:
-    if not bfcl_format.needs_answer(category):
-        return bfcl_format.read_case(question, None)
+def _bfcl_case(
+    question: Json, category: str, answers: Callable[[], dict[str, list[ExpectedCall]]]
+) -> SuiteCase:
+    if not bfcl.needs_answer(category):
+        return bfcl.read_case(question, None)
     if question["id"] not in answers():
-        raise CaseError(f"No entry in {bfcl_format.ANSWERS}/ has its id. Add its answer there.")
-    return bfcl_format.read_case(question, answers()[question["id"]])
+        raise CaseError(f"No entry in {bfcl.ANSWERS}/ has its id. Add its answer there.")
+    return bfcl.read_case(question, answers()[question["id"]])
 
 
-def _read_answers(questions: Path) -> dict[str, list[Expected]]:
-    path = questions.parent / bfcl_format.ANSWERS / questions.name
+def _read_answers(questions: Path) -> dict[str, list[ExpectedCall]]:
+    path = questions.parent / bfcl.ANSWERS / questions.name
     if not path.exists():
         raise InputError(f"{questions} has no answers. Put them in {path}, as BFCL ships them.")
     answers = {}
     for at, value in enumerate(_values(path)):
         with _entry(path, at, value) as entry:
-            calls = bfcl_format.read_answer(entry)
+            calls = bfcl.read_answer(entry)
             answers[entry["id"]] = calls
     return answers
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from turntap.classify.turn.validation import check_calls, schemas_of
 from turntap.suites import patterns
-from turntap.suites.case import Case, CaseError, Expected, Round, checked_messages, checked_tools
+from turntap.suites.case import CaseError, CaseRound, ExpectedCall, SuiteCase, checked_messages, checked_tools
 from turntap.text import one_line
 from turntap.wire.neutral import Json, Tool, ToolCall
 
@@ -43,7 +43,7 @@ def is_catalogue(entry: Json) -> bool:
     return entry.keys() == {"tools"}
 
 
-def read_case(written: Json, catalogue: Sequence[Tool], default_id: str) -> Case:
+def read_case(written: Json, catalogue: Sequence[Tool], default_id: str) -> SuiteCase:
     try:
         entry = _Entry.model_validate(written)
     except ValidationError as error:
@@ -55,7 +55,7 @@ def read_case(written: Json, catalogue: Sequence[Tool], default_id: str) -> Case
         raise CaseError('It has no tools. Give it `tools`, or put an entry {"tools": [...]} before it.')
     first, *later = [_round(each, tools) for each in entry.turns or [entry]]
     system = [{"role": "system", "content": entry.system}] if entry.system else []
-    return Case(
+    return SuiteCase(
         id=default_id if entry.id in (None, "") else str(entry.id),
         category=entry.category or ("multi_turn" if entry.turns else category_of(first.expected, len(tools))),
         messages=[*system, *first.messages],
@@ -75,7 +75,7 @@ def category_of(expected: Sequence[object] | None, tools: int) -> str:
     return "multiple" if tools > 1 else "simple"
 
 
-def _round(written: _Round, tools: Sequence[Tool]) -> Round:
+def _round(written: _Round, tools: Sequence[Tool]) -> CaseRound:
     prompt = [{"role": "user", "content": written.prompt}] if written.prompt else []
     if not (prompt or written.messages):
         raise CaseError("It asks nothing. Give it a `prompt` or `messages`.")
@@ -83,13 +83,13 @@ def _round(written: _Round, tools: Sequence[Tool]) -> Round:
     if written.expect is None:
         raise CaseError('It has no `expect`. List the right calls, or give [] for none or "any" for any.')
     if written.expect == "any":
-        return Round(messages, None)
+        return CaseRound(messages, None)
     if len(written.expect) > MAX_CALLS:
         raise CaseError(f"It expects more than the limit of {MAX_CALLS} calls. Split it.")
-    return Round(messages, [_expected(call, tools) for call in written.expect])
+    return CaseRound(messages, [_expected(call, tools) for call in written.expect])
 
 
-def _expected(written: _Call, tools: Sequence[Tool]) -> Expected:
+def _expected(written: _Call, tools: Sequence[Tool]) -> ExpectedCall:
     schemas, name = schemas_of(tools), one_line(written.name)
     if written.name not in schemas:
         raise CaseError(f"It expects {name}, which is not one of its tools: {one_line(', '.join(schemas))}.")
@@ -103,7 +103,7 @@ def _expected(written: _Call, tools: Sequence[Tool]) -> Expected:
             raise CaseError(
                 f"The call that it expects does not fit {name}: {', '.join(call.errors)}. Correct one or the other."
             )
-    return Expected(written.name, written.arguments, written.result)
+    return ExpectedCall(written.name, written.arguments, written.result)
 
 
 def _explain(error: ValidationError) -> str:

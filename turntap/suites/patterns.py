@@ -3,8 +3,7 @@
 from typing import Any
 from unicodedata import normalize
 
-from turntap.suites.case import CaseError
-from turntap.suites.misses import Tag
+from turntap.suites.case import CaseError, FailureTag
 from turntap.wire.neutral import Json
 from turntap.wire.values import as_object
 
@@ -15,13 +14,13 @@ _WRAPPERS = (ONE_OF, ANY, OPTIONAL)
 MAX_DEPTH = 32
 
 
-def fault(value: Any, pattern: Any, declared: Json) -> Tag | None:
+def fault(value: Any, pattern: Any, declared: Json) -> FailureTag | None:
     if any(_fits(value, form) for form in _forms(pattern)):
         return None
     if is_optional(pattern) and is_default(value, declared):
         return None
     same_kind = any(_kind(value) is _kind(example(form)) for form in _forms(pattern))
-    return Tag.WRONG_ARG_VALUE if same_kind else Tag.WRONG_ARG_TYPE
+    return FailureTag.WRONG_ARG_VALUE if same_kind else FailureTag.WRONG_ARG_TYPE
 
 
 def is_optional(pattern: Any) -> bool:

@@ -1,6 +1,10 @@
-"""Whether each call was the right one, by the answer key that its exchange carries."""
+"""Scores: whether each call was the right one, by the answer key that its exchange carries.
 
-from turntap.analysis.scores.rows import Row
-from turntap.analysis.scores.table import ALL, Group, Scores, pass_rate, score_run
+The *AST score* matches calls against the key. The *executable score* runs them on the user's provider.
+"""
 
-__all__ = ["ALL", "Group", "Row", "Scores", "pass_rate", "score_run"]
+from turntap.analysis.scores.case_score import CaseScore as Row  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.analysis.scores.run_scores import ALL_CATEGORIES as ALL  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.analysis.scores.run_scores import ScoreGroup as Group  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.analysis.scores.run_scores import RunScores as Scores  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.analysis.scores.run_scores import score_run as score_run  # isort: skip  # fmt: skip  # SHIM

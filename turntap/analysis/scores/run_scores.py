@@ -4,30 +4,29 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from turntap.analysis.rates import Rate, Score, estimate
-from turntap.analysis.scores.gaps import gaps
-from turntap.analysis.scores.rows import Row, score_take
+from turntap.analysis.scores.case_score import CaseScore, find_gaps, score_case_run
+from turntap.analysis.statistics import EpisodeCounts, Rate, estimate_rate
 from turntap.classify.verdict import Outcome
 from turntap.errors import InputError
 from turntap.export.redaction import NOTE as REDACTED
 from turntap.store.runs import Selection
 from turntap.store.store import Store
+from turntap.suites.answer_key import ANSWER_KEY_NOTE
 from turntap.suites.case import combined_hash
 from turntap.suites.case_run import CaseRun, gather
-from turntap.suites.execution import Drift, catalog_drift
-from turntap.suites.key import NOTE
+from turntap.suites.execution import CatalogDrift, catalog_drift
+from turntap.suites.planned_cases import PlannedCase, read_planned_cases
 from turntap.suites.provider import Provider
-from turntap.suites.roster import Entry, entries
 from turntap.text import one_line
 from turntap.wire.apis import read_request
 from turntap.wire.neutral import Api, Json, Tool
 
-ALL = None
+ALL_CATEGORIES = None
 """The category of the group that holds all of an arm's cases."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Group:
+class ScoreGroup:
     """In each rate, an episode is a case, and its turns are the case's repeats."""
 
     arm: str
@@ -45,13 +44,13 @@ class Group:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scores:
+class RunScores:
     run: str
     suite: str  # as `suite_hash` gives for the cases that the run was given
-    rows: Sequence[Row]
-    groups: Sequence[Group]  # for each arm its categories, and then ALL
-    missing: Sequence[Entry]  # cases of the suite with no turn on an arm
-    drift: Sequence[Drift] | None = None  # None: there was no provider
+    rows: Sequence[CaseScore]
+    groups: Sequence[ScoreGroup]  # for each arm its categories, and then ALL
+    missing: Sequence[PlannedCase]  # cases of the suite with no turn on an arm
+    drift: Sequence[CatalogDrift] | None = None  # None: there was no provider
     redacted: int = 0  # rows from a redacted export, whose stand-ins do not match as the values did
 
     def record(self) -> Json:
@@ -64,26 +63,26 @@ class Scores:
                 {"case": each.id, "category": each.category, "arm": each.arm} for each in self.missing
             ],
             "catalog_drift": None if self.drift is None else [each._asdict() for each in self.drift],
-            "gaps": [gap._asdict() for gap in gaps(self.rows)],
+            "gaps": [gap._asdict() for gap in find_gaps(self.rows)],
             "cases": [row.record() for row in self.rows],
         }
 
 
-def score_run(store: Store, selection: Selection, provider: Provider | None = None) -> Scores:
-    takes = gather(store.turns([selection]), store.notes(selection.run, NOTE), store.exchange)
+def score_run(store: Store, selection: Selection, provider: Provider | None = None) -> RunScores:
+    takes = gather(store.turns([selection]), store.notes(selection.run, ANSWER_KEY_NOTE), store.exchange)
     plan = store.runs_in([selection])[0].plan
-    listed = entries(plan)
+    listed = read_planned_cases(plan)
     if not (takes or listed):
         raise InputError(
             f"Run {one_line(str(selection))} has no expected calls to score. Make one that has with `turntap bench`."
         )
     suite = combined_hash([*(entry.digest for entry in listed), *(take.key.digest for take in takes)])
-    rows = [score_take(take, suite, provider) for take in takes]
+    rows = [score_case_run(take, suite, provider) for take in takes]
     held = {(row.arm, row.case) for row in rows}
     selected = (entry for entry in listed if selection.arms is None or entry.arm in selection.arms)
     missing = [entry for entry in selected if (entry.arm, entry.id) not in held]
     redacted = store.notes(selection.run, REDACTED)
-    return Scores(
+    return RunScores(
         run=selection.run,
         suite=suite,
         rows=rows,
@@ -95,26 +94,26 @@ def score_run(store: Store, selection: Selection, provider: Provider | None = No
 
 
 def pass_rate(
-    rows: Iterable[Row], measure: Callable[[Row], bool | None] = lambda row: row.passed
+    rows: Iterable[CaseScore], measure: Callable[[CaseScore], bool | None] = lambda row: row.passed
 ) -> Rate | None:
     """The mean over cases, with repeats averaged inside. A row for which `measure` is None does not count."""
 
-    def part(row: Row) -> Score:
+    def part(row: CaseScore) -> EpisodeCounts:
         good = measure(row)
-        return Score(bool(good), good is not None, good is None and row.outcome is Outcome.EMPTY)
+        return EpisodeCounts(bool(good), good is not None, good is None and row.outcome is Outcome.EMPTY)
 
     return _over_cases(rows, part)
 
 
-def _over_cases(rows: Iterable[Row], part: Callable[[Row], Score]) -> Rate | None:
+def _over_cases(rows: Iterable[CaseScore], part: Callable[[CaseScore], EpisodeCounts]) -> Rate | None:
     by_case = defaultdict(list)
     for row in rows:
         by_case[row.case].append(part(row))
-    return estimate(Score(*map(sum, zip(*parts, strict=True))) for parts in by_case.values())
+    return estimate_rate(EpisodeCounts(*map(sum, zip(*parts, strict=True))) for parts in by_case.values())
 
 
-def _groups(rows: Sequence[Row], missing: Sequence[Entry]) -> Iterator[Group]:
-    arms: defaultdict[str, defaultdict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+def _groups(rows: Sequence[CaseScore], missing: Sequence[PlannedCase]) -> Iterator[ScoreGroup]:
+    arms: defaultdict[str, defaultdict[str, list[CaseScore]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         arms[row.arm][row.category].append(row)
     absent = Counter((entry.arm, entry.category) for entry in missing)
@@ -123,11 +122,11 @@ def _groups(rows: Sequence[Row], missing: Sequence[Entry]) -> Iterator[Group]:
     for arm, categories in arms.items():
         yield from (_group(arm, name, held, absent[arm, name]) for name, held in categories.items())
         every = [row for held in categories.values() for row in held]
-        yield _group(arm, ALL, every, sum(absent[arm, name] for name in categories))
+        yield _group(arm, ALL_CATEGORIES, every, sum(absent[arm, name] for name in categories))
 
 
-def _group(arm: str, category: str | None, rows: Sequence[Row], missing: int) -> Group:
-    return Group(
+def _group(arm: str, category: str | None, rows: Sequence[CaseScore], missing: int) -> ScoreGroup:
+    return ScoreGroup(
         arm=arm,
         category=category,
         cases=len({row.case for row in rows}) + missing,
@@ -136,7 +135,7 @@ def _group(arm: str, category: str | None, rows: Sequence[Row], missing: int) ->
         score=pass_rate(rows),
         native_score=pass_rate(rows, lambda row: row.passed_native),
         name_match=pass_rate(rows, lambda row: row.names_right),
-        argument_match=_over_cases(rows, lambda row: Score(row.arguments_right, row.arguments)),
+        argument_match=_over_cases(rows, lambda row: EpisodeCounts(row.arguments_right, row.arguments)),
         executable_score=pass_rate(rows, lambda row: row.executed),
         failures=_tally(tag for row in rows for tag in row.failures),
         repairs=_tally(repair for row in rows for repair in row.repairs),

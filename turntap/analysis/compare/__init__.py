@@ -1,0 +1,8 @@
+"""Comparisons: what changed from side A to side B, and whether the change is more than noise.
+
+Two turns are *paired* if they answer the same *question*, which is one source turn: one replays the other, or both
+replay a third. `arm_pairs` chooses the arms to compare, `comparison` compares two, and `change` measures one rate.
+"""
+
+from turntap.analysis.compare.comparison import Comparison as Comparison  # isort: skip  # fmt: skip  # SHIM
+from turntap.analysis.compare.comparison import compare_tables as compare  # noqa  # isort: skip  # fmt: skip  # SHIM

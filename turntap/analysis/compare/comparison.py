@@ -1,0 +1,204 @@
+"""Comparing two sets of turns: their rates, outcomes, calls and settings."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from itertools import product
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from turntap.analysis.compare import change
+from turntap.analysis.compare.change import PairedTurns, Pairing, RateChange
+from turntap.analysis.report.group import name_stacks
+from turntap.analysis.statistics import MEASURES, commonest_first, episode_rates
+from turntap.analysis.warnings import FEW_EPISODES, ReportWarning
+from turntap.classify.turn_table import Column, TurnTable, joined
+from turntap.classify.verdict import Outcome
+from turntap.text import counted
+
+COMPARED_COLUMNS = (*change.PAIRING_COLUMNS, "tools", "calls", "prompt_tokens")
+
+_OUTCOMES = list(Outcome)
+_STACK_FACTS = ("tool_parser", "reasoning_parser", "template_hash", "quantisation", "context_size")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepeatNoise:
+    """How often two repeats of a turn disagree."""
+
+    repeats: int
+    outcome: float
+    outcome_or_calls: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparisonSide:
+    """One side of a comparison. If the sides pair, every field but `unpaired` covers only the paired turns."""
+
+    name: str
+    turns: int
+    episodes: int
+    unpaired: int
+    outcomes: dict[str, int]
+    rates: dict[str, float | None]  # means over episodes, whether or not the other side counts the same turns
+    setting: dict[str, str | None]  # None where it was not reported
+    noise: RepeatNoise | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallAgreement:
+    """How often paired turns that both hold a readable call agree. The order of parallel calls is ignored."""
+
+    both_called: int
+    same_tools: int
+    same_calls: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """All that differs between two arms."""
+
+    a: ComparisonSide
+    b: ComparisonSide
+    pairing: str | None  # the `relation` of the sides, if they pair
+    paired_turns: int
+    transitions: dict[tuple[Outcome, Outcome], int]  # from A's outcome to B's; each repeat counts
+    agreement: CallAgreement | None
+    changes: dict[str, RateChange | None]
+    warnings: list[ReportWarning]
+
+    @property
+    def differences(self) -> dict[str, tuple[str | None, str | None]]:
+        """The settings that differ, each with A's value and B's."""
+        a, b = self.a.setting, self.b.setting
+        return {name: (a[name], b[name]) for name in a if a[name] != b[name]}
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "a": asdict(self.a),
+            "b": asdict(self.b),
+            "pairing": self.pairing,
+            "paired_turns": self.paired_turns,
+            **{name: each and asdict(each) for name, each in self.changes.items()},
+            "transitions": [{"a": a, "b": b, "count": count} for (a, b), count in self.transitions.items()],
+            "agreement": self.agreement and asdict(self.agreement),
+            "differences": {name: {"a": a, "b": b} for name, (a, b) in self.differences.items()},
+            "warnings": [warning.record() for warning in self.warnings],
+        }
+
+
+def compare_tables(a: TurnTable, b: TurnTable, names: tuple[str, str] = ("A", "B")) -> Comparison:
+    """Compare two sides turn by turn if they pair, and otherwise as independent groups."""
+    a_name, b_name = names
+    pairing = change.pair_turns(a, b)
+    if pairing:
+        changes = {name: change.measure_paired(pairing, measure) for name, measure in MEASURES.items()}
+    else:
+        changes = {name: change.measure_unpaired(a, b, measure) for name, measure in MEASURES.items()}
+    a_side = _summarise_side(a_name, a, pairing and pairing.a)
+    b_side = _summarise_side(b_name, b, pairing and pairing.b)
+    return Comparison(
+        a=a_side,
+        b=b_side,
+        pairing=pairing.relation if pairing else None,
+        paired_turns=pairing.questions if pairing else 0,
+        transitions=_count_transitions(pairing) if pairing else {},
+        agreement=pairing and _call_agreement(pairing),
+        changes=changes,
+        warnings=list(_warnings(a_side, b_side, changes.values(), paired=pairing is not None)),
+    )
+
+
+def _outcome_numbers(table: TurnTable) -> Column:
+    return table.each(lambda turn: _OUTCOMES.index(turn.outcome), int)
+
+
+def _summarise_side(name: str, table: TurnTable, paired: PairedTurns | None) -> ComparisonSide:
+    rows = paired.rows if paired else np.arange(len(table))
+    outcomes = np.bincount(_outcome_numbers(table)[rows], minlength=len(Outcome)).tolist()
+    rates = {name: episode_rates(table, measure, rows) for name, measure in MEASURES.items()}
+    return ComparisonSide(
+        name=name,
+        turns=len(rows),
+        episodes=int(np.count_nonzero(np.bincount(table["episode"][rows]))),
+        unpaired=len(table) - len(rows) if paired else len(table),
+        outcomes={outcome.value: count for outcome, count in zip(Outcome, outcomes, strict=True)},
+        rates={name: fmean(values) if values else None for name, values in rates.items()},
+        setting=_describe_setting(table, rows),
+        noise=paired and _repeat_noise(paired),
+    )
+
+
+def _describe_setting(table: TurnTable, rows: Column) -> dict[str, str | None]:
+    def join_distinct(values: Iterable[object]) -> str | None:
+        return ", ".join(sorted({str(value) for value in values if value})) or None
+
+    turns = [turn for turn, _ in table.kinds_among(rows)]
+    stacks = {turn.stack for turn in turns}
+    tokens = table["prompt_tokens"][rows]
+    tokens = tokens[~np.isnan(tokens)]
+    return {
+        "model": join_distinct(turn.model for turn in turns),
+        "stack": join_distinct(name_stacks(stacks)),
+        "channel": join_distinct(turn.channel for turn in turns),
+        **{fact: join_distinct(getattr(stack, fact) for stack in stacks) for fact in _STACK_FACTS},
+        "median_prompt_tokens": f"{np.median(tokens.astype(float)):.0f}" if len(tokens) else None,
+    }
+
+
+def _repeat_noise(side: PairedTurns) -> RepeatNoise | None:
+    repeated = side.filter(side.repeats[side.question] > 1)
+    repeats = repeated.repeats
+    if not len(repeats):
+        return None
+
+    def disagreement(labels: Column) -> float:
+        """Return the chance that two repeats of a question differ. Equal answers to one question share a label."""
+        _, firsts, equal = np.unique(labels, return_index=True, return_counts=True)
+        agreeing_pairs = np.bincount(repeated.question[firsts], equal * (equal - 1))
+        return fmean((1 - agreeing_pairs / (repeats * (repeats - 1))).tolist())
+
+    outcomes = repeated.question * len(Outcome) + _outcome_numbers(repeated.table)[repeated.rows]
+    return RepeatNoise(
+        repeats=int(repeats.max()),
+        outcome=disagreement(outcomes),
+        outcome_or_calls=disagreement(joined(outcomes, repeated["calls"])),
+    )
+
+
+def _count_transitions(pairing: Pairing) -> dict[tuple[Outcome, Outcome], int]:
+    before = _outcome_numbers(pairing.a.table)[pairing.aligned_rows(pairing.a)]
+    after = _outcome_numbers(pairing.b.table)[pairing.aligned_rows(pairing.b)]
+    counts = zip(product(Outcome, Outcome), np.bincount(before * len(Outcome) + after).tolist(), strict=False)
+    return commonest_first(Counter({transition: count for transition, count in counts if count}))
+
+
+def _call_agreement(pairing: Pairing) -> CallAgreement | None:
+    a, a_rows = pairing.a.table, pairing.aligned_rows(pairing.a)
+    b, b_rows = pairing.b.table, pairing.aligned_rows(pairing.b)
+    both_called = (a["calls"][a_rows] != 0) & (b["calls"][b_rows] != 0)
+    if not both_called.any():
+        return None
+    return CallAgreement(
+        both_called=int(both_called.sum()),
+        same_tools=int((both_called & (a["tools"][a_rows] == b["tools"][b_rows])).sum()),
+        same_calls=int((both_called & (a["calls"][a_rows] == b["calls"][b_rows])).sum()),
+    )
+
+
+def _warnings(
+    a: ComparisonSide, b: ComparisonSide, changes: Iterable[RateChange | None], *, paired: bool
+) -> Iterator[ReportWarning]:
+    for letter, side in (("A", a), ("B", b)):
+        if side.outcomes[Outcome.EMPTY]:
+            empty = counted(side.outcomes[Outcome.EMPTY], "empty turn")
+            yield ReportWarning.from_code("empty_turns", letter, f"{empty}, which the naive rate counts")
+    fewest = min((each.episodes for each in changes if each), default=FEW_EPISODES)
+    if fewest < FEW_EPISODES:
+        yield ReportWarning.from_code(
+            "few_episodes", detail=f"a change rests on {counted(fewest, 'episode')}"
+        )
+    if not paired:
+        yield ReportWarning.from_code("unpaired")

@@ -1,0 +1,233 @@
+"""One group of a report: counting its turns, and the metrics that come of the counts."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from math import ceil, fsum
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from turntap.analysis.statistics import (
+    MEASURES,
+    EpisodeCounts,
+    Rate,
+    call_validity,
+    commonest_first,
+    estimate_rate,
+)
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.packed_metrics import QUANTITIES
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.turn_table import Column, TurnTable
+from turntap.classify.verdict import ANSWERED, FindingCode, Outcome
+
+UNKNOWN = "unknown"
+
+LEFT_OUT_REASONS = {
+    "no_tools": "that offered no tools",
+    "unanswered": "that the model did not answer",
+    "prompt_lost": "with dropped tools or a truncated prompt",
+}
+"""Why a turn counts toward neither of the model's rates, in words that follow "3 turns"."""
+
+# The columns of `turn_flags`: these two, and then a pair for each measure.
+_ANSWERED_COLUMN, _EMPTY_COLUMN = 0, 1
+_MEASURE_COLUMNS = {name: slice(2 * index, 2 * index + 2) for index, name in enumerate(MEASURES, 1)}
+
+
+class TurnSetting(NamedTuple):
+    """Where and how a turn was served."""
+
+    run: str
+    arm: str
+    model: str
+    channel: str
+    stack: StackInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Distribution:
+    """A time or a token count, over the turns that the model answered and that have it."""
+
+    median: float
+    p95: float
+    total: float
+    turns: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReportGroup:
+    """The metrics of one group. Each field from `run` to `channel` is None where the group has several values."""
+
+    name: str  # unique in its report
+    run: str | None
+    arm: str | None
+    model: str | None
+    stack: str | None
+    stack_version: str | None
+    channel: str | None
+    episode: str | None  # set when grouping by episode
+    tool: str | None  # set when grouping by tool, except for the turns with no call
+    settings: Sequence[TurnSetting]
+
+    episodes: int
+    turns: int
+    attempts: int
+    provisional: int
+    outcomes: dict[Outcome, int]  # all ten
+    causes: dict[str, int]
+    findings: dict[FindingCode, int]
+
+    fidelity: Rate | None
+    call_validity: Rate | None
+    naive: Rate | None
+    left_out: dict[str, int]  # by the keys of LEFT_OUT_REASONS
+    empty_in_worst_case: int  # the `empty` turns that `worst_case` counts as failures
+    unjudged: int  # readable calls to unknown tools, left out of `call_validity`
+
+    latency: Distribution | None
+    first_token: Distribution | None
+    prompt_tokens: Distribution | None
+    output_tokens: Distribution | None
+
+    @property
+    def attempts_per_turn(self) -> float:
+        return self.attempts / self.turns
+
+    @property
+    def stacks(self) -> list[str]:
+        return name_stacks(setting.stack for setting in self.settings)
+
+    def record(self) -> dict[str, Any]:
+        record = {name: getattr(self, name) for name in self.__slots__ if name != "settings"}
+        for name in (*MEASURES, *QUANTITIES):
+            record[name] = record[name] and asdict(record[name])
+        for name in ("outcomes", "causes", "findings"):
+            record[name] = {str(key): count for key, count in record[name].items()}
+        return record | {"attempts_per_turn": self.attempts_per_turn, "stacks": self.stacks}
+
+
+def turn_flags(table: TurnTable) -> Column:
+    """Return what each row adds to its episode's sums. It is computed once, for all the groups of a table."""
+
+    def flags(turn: ClassifiedTurn) -> list[bool]:
+        row = [turn.outcome in ANSWERED, turn.outcome is Outcome.EMPTY and turn.measurable]
+        for measure in MEASURES.values():
+            success = measure(turn)
+            row += [bool(success), success is not None]
+        return row
+
+    return table.each(flags)
+
+
+class GroupCounts:
+    """The counts of one group's rows, in all and for each episode. `flags` is the table's `turn_flags`."""
+
+    def __init__(self, table: TurnTable, flags: Column, rows: Column) -> None:
+        self.settings: Counter[TurnSetting] = Counter()
+        self.outcomes: Counter[Outcome] = Counter()
+        self.causes: Counter[str] = Counter()
+        self.findings: Counter[FindingCode] = Counter()
+        self.left_out: Counter[str] = Counter()
+        self.attempts = self.provisional = self.unjudged = 0
+        for turn, count in table.kinds_among(rows):
+            self._add(turn, count)
+
+        self._table = table
+        self._answered_rows = rows[flags[rows, _ANSWERED_COLUMN]]
+        by_episode = rows[np.argsort(table["episode"][rows], kind="stable")]
+        starts = np.flatnonzero(np.diff(table["episode"][by_episode], prepend=-1))
+        self._first_rows = by_episode[starts]
+        self._episode_sums = np.add.reduceat(flags[by_episode], starts, dtype=np.int32)
+        self.episodes = len(starts)
+        self.empty = int(self._episode_sums[:, _EMPTY_COLUMN].sum())
+
+    def episode_counts(self, measure: str) -> Iterator[EpisodeCounts]:
+        """Return what each episode adds to the rate of this name."""
+        successes, turns = self._episode_sums[:, _MEASURE_COLUMNS[measure]].T.tolist()
+        if measure == "naive":  # it already counts an empty reply as a failure
+            return map(EpisodeCounts, successes, turns)
+        return map(EpisodeCounts, successes, turns, self._episode_sums[:, _EMPTY_COLUMN].tolist())
+
+    def episode_id(self, index: int) -> str:
+        """Return the id of the episode at this index of `episode_counts`."""
+        return self._table.turns_at([self._first_rows[index]])[0].episode
+
+    def distribution(self, quantity: str) -> Distribution | None:
+        """Summarise a time or a token count over the answered turns: a quick refusal says nothing about speed."""
+        column = self._table[quantity][self._answered_rows]
+        values = np.sort(column[~np.isnan(column)]).tolist()
+        if not values:
+            return None
+        return Distribution(median(values), values[ceil(0.95 * len(values)) - 1], fsum(values), len(values))
+
+    def _add(self, turn: ClassifiedTurn, count: int) -> None:
+        self.settings[TurnSetting(turn.run, turn.arm, turn.model, turn.channel, turn.stack)] += count
+        self.outcomes[turn.outcome] += count
+        self.attempts += count * len(turn.attempt_outcomes)
+        if turn.provisional:
+            self.provisional += count
+        if turn.cause:
+            self.causes[turn.cause] += count
+        for code in {finding.code for finding in turn.findings}:
+            self.findings[code] += count
+        if not turn.offered:
+            self.left_out["no_tools"] += count
+        elif not turn.counted:
+            self.left_out["prompt_lost" if turn.outcome in ANSWERED else "unanswered"] += count
+        elif turn.attempted_call and call_validity(turn) is None:
+            self.unjudged += count
+
+
+def summarise_group(
+    counts: GroupCounts, name: str, *, episode: str | None = None, tool: str | None = None
+) -> ReportGroup:
+    """Turn a group's counts into its metrics."""
+    settings = list(counts.settings)
+    known = [setting.stack for setting in settings if setting.stack.name != UNKNOWN]
+    stack = _only_value(stack.name for stack in known) if known else UNKNOWN
+    return ReportGroup(
+        name=name,
+        run=_only_value(setting.run for setting in settings),
+        arm=_only_value(setting.arm for setting in settings),
+        model=_only_value(setting.model for setting in settings),
+        stack=stack,
+        stack_version=stack and _only_value(each.stack.version for each in settings if each.stack.version),
+        channel=_only_value(setting.channel for setting in settings),
+        episode=episode,
+        tool=tool,
+        settings=settings,
+        episodes=counts.episodes,
+        turns=counts.outcomes.total(),
+        attempts=counts.attempts,
+        provisional=counts.provisional,
+        outcomes={outcome: counts.outcomes[outcome] for outcome in Outcome},
+        causes=commonest_first(counts.causes),
+        findings=commonest_first(counts.findings),
+        fidelity=estimate_rate(counts.episode_counts("fidelity")),
+        call_validity=estimate_rate(counts.episode_counts("call_validity")),
+        naive=estimate_rate(counts.episode_counts("naive")),
+        left_out={reason: counts.left_out[reason] for reason in LEFT_OUT_REASONS},
+        empty_in_worst_case=counts.empty,
+        unjudged=counts.unjudged,
+        **{quantity: counts.distribution(quantity) for quantity in QUANTITIES},
+    )
+
+
+def name_stacks(stacks: Iterable[StackInfo]) -> list[str]:
+    """Name each distinct stack, as `ollama 0.24.0`. A stack that is less well identified than another is dropped."""
+    seen = dict.fromkeys((stack.name, stack.version) for stack in stacks)
+    versioned = {name for name, version in seen if version}
+    names = [
+        f"{name} {version}" if version else name
+        for name, version in seen
+        if version or name not in (*versioned, UNKNOWN)
+    ]
+    return names or ["unknown stack"]
+
+
+def _only_value(values: Iterable[str]) -> str | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None

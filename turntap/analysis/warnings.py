@@ -1,0 +1,89 @@
+"""Warnings about results that would mislead, for reports, comparisons, sweeps and gates."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+from turntap.store.runs import Run
+from turntap.text import counted
+
+FEW_EPISODES = 30  # benchmarks/coverage.py shows why
+
+HEADLINES = {
+    "lost": "NOT RECORDED: some exchanges could not be written. They are missing here.",
+    "unclassified": "NOT CLASSIFIED: some exchanges could not be read. They are missing here.",
+    "waiting": "INCOMPLETE: some exchanges still wait to be classified. They are missing here.",
+    "provisional": "PROVISIONAL: a retry may still change these figures.",
+    "few_answered": "A high rate rests on a small part of the turns.",
+    "empty_turns": "Empty replies are left out of the rates, and may hide bad calls.",
+    "unjudged_calls": "Calls to unknown tools are left out of validity. Record with --tools.",
+    "pooled_differs": "Pooled and per-episode rates are far apart.",
+    "mixed_versions": "Stack versions are mixed in one group.",
+    "few_episodes": f"With fewer than {FEW_EPISODES} episodes, intervals are often too narrow.",
+    "by_tool": "A tool's rates cover only the turns that called it.",
+    "unmatched": "Arms with no namesake on the other side were not compared.",
+    "unpaired": "Neither side replays the other, so the tasks may differ as well.",
+}
+"""The warnings of reports, comparisons and sweeps, by code, the most severe first. The gate words its own."""
+
+_BLOCKING_CODES = ("lost", "unclassified", "waiting", "provisional")
+
+
+class GateVerdict(StrEnum):
+    """What a gate decides about a row, a warning or a whole run. The most severe is first."""
+
+    FAIL = "fail"
+    TOO_LITTLE_DATA = "too_little_data"
+    PASS = "pass"
+
+
+@dataclass(frozen=True, slots=True)
+class ReportWarning:
+    """A reason not to take a result at face value."""
+
+    code: str
+    headline: str  # what is wrong, whichever subject it is about
+    subject: str = ""  # the name of a group, a run or a gate's row; blank for the whole result
+    detail: str = ""
+    verdict: GateVerdict = GateVerdict.PASS  # the best that a gate can decide with this warning
+
+    @classmethod
+    def from_code(cls, code: str, subject: str = "", detail: str = "") -> Self:
+        """Make one of the warnings in `HEADLINES`."""
+        verdict = GateVerdict.TOO_LITTLE_DATA if code in _BLOCKING_CODES else GateVerdict.PASS
+        return cls(code, HEADLINES[code], subject, detail, verdict)
+
+    @property
+    def blocking(self) -> bool:
+        """Whether the result cannot be relied on. Such a warning is shown in full, and no gate passes with it."""
+        return self.verdict is not GateVerdict.PASS
+
+    @property
+    def particulars(self) -> str:
+        return ": ".join(filter(None, (self.subject, self.detail)))
+
+    @property
+    def message(self) -> str:
+        return f"{self.headline} ({self.particulars})" if self.detail else self.headline
+
+    @property  # SHIM
+    def row(self) -> str:  # SHIM
+        return self.subject  # SHIM
+
+    def record(self) -> dict[str, str]:
+        return {"code": self.code, "subject": self.subject, "detail": self.detail, "message": self.message}
+
+
+def sort_by_severity(warnings: Iterable[ReportWarning]) -> list[ReportWarning]:
+    return sorted(warnings, key=lambda warning: list(HEADLINES).index(warning.code))
+
+
+def run_warnings(run: Run) -> Iterator[ReportWarning]:
+    """Warn of the run's exchanges that are missing from its turns."""
+    for code, number in (("lost", run.lost), ("unclassified", run.unclassified), ("waiting", run.waiting)):
+        if number:
+            yield ReportWarning.from_code(code, f"run {run.name}", counted(number, "exchange"))
+
+
+LOUD = _BLOCKING_CODES  # SHIM
