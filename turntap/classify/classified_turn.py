@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import ANSWERED, ATTEMPTED_CALL, Blame, Finding, FindingCode, Outcome
-from turntap.wire.neutral import Json, ToolCall
+from turntap.wire.types import Json, ToolCall
 
 _HIDE_THE_MODEL = (FindingCode.TOOLS_DROPPED, FindingCode.PROMPT_TRUNCATED)
 

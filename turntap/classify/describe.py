@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.verdict import Outcome
 from turntap.text import duration, one_line
-from turntap.wire.neutral import ToolCall
+from turntap.wire.types import ToolCall
 
 OUTCOME_COLOURS = {
     Outcome.NATIVE_CALL: "green",

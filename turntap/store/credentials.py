@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus
 
 from turntap.http.headers import Headers, header, without
 from turntap.wire.encoding import decompress
-from turntap.wire.values import UnreadableError
+from turntap.wire.json_values import UnreadableError
 
 REDACTED = "[redacted]"
 

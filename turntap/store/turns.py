@@ -15,7 +15,7 @@ from turntap.store import spool
 from turntap.store.database import IN_JSON_ARRAY, Connection
 from turntap.store.runs import SIDE_KINDS, Selection
 from turntap.text import json_text
-from turntap.wire.neutral import ToolCall
+from turntap.wire.types import ToolCall
 
 _SELECT = """
 SELECT opening.id, r.name, s.arm, root.id, s.upstream, s.model, s.stack, s.channel, s.api,

@@ -12,7 +12,7 @@ from turntap.classify.turn.validation import CallError
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.suites.key import AnswerKey
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Json, ToolCall
+from turntap.wire.types import Json, ToolCall
 
 
 @dataclass

@@ -12,7 +12,7 @@ import orjson
 from xxhash import xxh3_64
 from xxhash import xxh3_64_intdigest as _xxh
 
-from turntap.wire.neutral import Api, Message, Request, ToolCall
+from turntap.wire.types import Api, Message, Request, ToolCall
 
 QUOTE_LENGTH = 24
 """A quoted reply is looked up by this many of its last characters."""

@@ -14,7 +14,7 @@ from turntap.classify.linking.retries import ClientHints, make_retry_key
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.neutral import Api, Finish
+from turntap.wire.types import Api, Finish
 
 _SESSION_HEADERS = ("thread-id", "session-id", "session_id")  # Codex
 _HANG_UP_LAG = 0.25  # seconds by which a retry can reach us before we notice the hang-up

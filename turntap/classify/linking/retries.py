@@ -6,8 +6,8 @@ from turntap.classify.classified_turn import retry_window
 from turntap.classify.linking.conversation import HashedConversation, KeyKind, make_key
 from turntap.classify.linking.link_index import Link, LinkIndex, TurnNode
 from turntap.classify.verdict import ANSWERED, Outcome
-from turntap.wire.neutral import Request
 from turntap.wire.request_diff import hash_request
+from turntap.wire.types import Request
 
 _UNUSABLE = {*ANSWERED, Outcome.EMPTY}  # filed as retriable only when empty or cut by max_tokens
 _SDK_RETRIES = 2  # the openai and anthropic SDKs' default
