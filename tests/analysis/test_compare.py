@@ -7,7 +7,7 @@ from tests.support.turns import PAPER_ROW, episodes, replayed, turn
 from turntap.analysis.compare.change import paired_change
 from turntap.analysis.statistics import fidelity
 from turntap.classify.stack_info import StackInfo
-from turntap.wire.neutral import ToolCall
+from turntap.wire.types import ToolCall
 
 
 def replays(sources, good, repeat=0):

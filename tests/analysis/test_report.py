@@ -9,7 +9,7 @@ from turntap.analysis import GroupBy
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Outcome
 from turntap.store.runs import Run
-from turntap.wire.neutral import ToolCall
+from turntap.wire.types import ToolCall
 
 SERVING_FAILURES = ["empty", "rejection", "server_error", "timeout", "cancelled", "retry_exhaustion"]
 

@@ -8,7 +8,7 @@ from turntap.suites.answer_key import AnswerKey
 from turntap.suites.bfcl import json_schema
 from turntap.suites.case import ExpectedCall, MatchRules, SuiteCase
 from turntap.suites.matching import match_round
-from turntap.wire.neutral import Tool, ToolCall
+from turntap.wire.types import Tool, ToolCall
 
 PROPERTIES = {
     "city": {"type": "string"},

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from turntap.suites.case import ExpectedCall, MatchRules, SuiteCase
-from turntap.wire.neutral import Json, ToolCall
-from turntap.wire.values import as_object
+from turntap.wire.json_values import as_object
+from turntap.wire.types import Json, ToolCall
 
 ANSWER_KEY_NOTE = "case"
 _NOT_IN_NAMES = re.compile(r"[^\w-]", re.ASCII)  # OpenAI's rule, which strict servers hold to

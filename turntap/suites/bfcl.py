@@ -15,8 +15,8 @@ from turntap.suites.case import (
 )
 from turntap.suites.patterns import ONE_OF, OPTIONAL
 from turntap.text import one_line
-from turntap.wire.neutral import Json
-from turntap.wire.values import as_object
+from turntap.wire.json_values import as_object
+from turntap.wire.types import Json
 
 ANSWERS = "possible_answer"
 

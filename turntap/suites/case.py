@@ -12,9 +12,9 @@ import orjson
 
 from turntap.errors import InputError
 from turntap.text import one_line
-from turntap.wire.neutral import Json, Tool
+from turntap.wire.json_values import as_objects, as_text
 from turntap.wire.tools import read_tools
-from turntap.wire.values import as_objects, as_text
+from turntap.wire.types import Json, Tool
 
 
 class CaseError(ValueError):

@@ -10,7 +10,7 @@ from turntap.suites.answer_key import AnswerKey
 from turntap.suites.case import SuiteCase
 from turntap.suites.matching import match_round
 from turntap.suites.provider import Provider
-from turntap.wire.neutral import Json, ToolCall
+from turntap.wire.types import Json, ToolCall
 from turntap.wire.writers.conversation import chat_call, chat_tool
 
 _UNSCRIPTED = {"error": "This call has no result."}

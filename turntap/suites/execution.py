@@ -9,8 +9,8 @@ from turntap.suites.case_run import CaseRun
 from turntap.suites.matching import RoundMatch, reference_arguments
 from turntap.suites.provider import Provider, ProviderResult
 from turntap.text import json_text, one_line
-from turntap.wire.neutral import Json, Tool, ToolCall
-from turntap.wire.values import as_object
+from turntap.wire.json_values import as_object
+from turntap.wire.types import Json, Tool, ToolCall
 
 
 class ExecutionFailureKind(StrEnum):

@@ -13,8 +13,8 @@ from turntap.files import read_json_values, read_text
 from turntap.suites import bfcl, own_format
 from turntap.suites.case import CaseError, ExpectedCall, SuiteCase, checked_tools
 from turntap.text import one_line
-from turntap.wire.neutral import Json, Tool
-from turntap.wire.values import UnreadableError, writable
+from turntap.wire.json_values import UnreadableError, make_writable
+from turntap.wire.types import Json, Tool
 
 STARTER = Path(__file__).with_name("starter.json")
 _BETWEEN_ENTRIES = re.compile(r"[\s,\[\]]*")
@@ -103,7 +103,7 @@ def _entry(path: Path, at: int, value: Any) -> Iterator[Json]:
     try:
         if type(value) is not dict:
             raise CaseError("It is not a JSON object. Write each case as one.")
-        yield writable(value)
+        yield make_writable(value)
     except (CaseError, UnreadableError) as error:
         name = f", case {one_line(str(value['id']), 60)}" if type(value) is dict and value.get("id") else ""
         problem = error if isinstance(error, CaseError) else f"It {error}. Flatten it."

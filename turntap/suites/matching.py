@@ -11,7 +11,7 @@ from turntap.suites.answer_key import AnswerKey
 from turntap.suites.bfcl import as_pattern, fault, is_optional
 from turntap.suites.case import ExpectedCall, FailureTag, MatchRules, Mismatch
 from turntap.text import json_text, one_line
-from turntap.wire.neutral import Json, ToolCall
+from turntap.wire.types import Json, ToolCall
 
 
 @dataclass

@@ -9,7 +9,7 @@ from turntap.classify.turn.validation import check_calls, schemas_of
 from turntap.suites import patterns
 from turntap.suites.case import CaseError, CaseRound, ExpectedCall, SuiteCase, checked_messages, checked_tools
 from turntap.text import one_line
-from turntap.wire.neutral import Json, Tool, ToolCall
+from turntap.wire.types import Json, Tool, ToolCall
 
 MAX_CALLS = 100  # expected in one round
 

@@ -4,8 +4,8 @@ from typing import Any
 from unicodedata import normalize
 
 from turntap.suites.case import CaseError, FailureTag
-from turntap.wire.neutral import Json
-from turntap.wire.values import as_object
+from turntap.wire.json_values import as_object
+from turntap.wire.types import Json
 
 ONE_OF = "$one_of"  # a list of patterns
 ANY = "$any"  # any value of this example's type

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from turntap.suites.case import SuiteCase, variant_arm
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 
 class PlannedCase(NamedTuple):

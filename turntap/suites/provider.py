@@ -18,8 +18,8 @@ import orjson
 from turntap.classify.turn.validation import CallError, check_calls, schemas_of
 from turntap.errors import InputError
 from turntap.text import one_line
-from turntap.wire.neutral import ToolCall
 from turntap.wire.tools import read_tools
+from turntap.wire.types import ToolCall
 
 
 class ProviderResult(NamedTuple):

@@ -20,7 +20,7 @@ from turntap.analysis.statistics import (
     rate_interval,
 )
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.turn_table import Column, TurnTable, spread, starts_of
+from turntap.classify.turn_table import Column, TurnTable, expand_sizes, start_offsets
 
 MIN_EPISODES = 6
 """With fewer, even a change the same way in every one fails a sign test at 5%, whatever a bootstrap says."""
@@ -101,8 +101,8 @@ class Pairing(NamedTuple):
 
     def aligned_rows(self, side: PairedTurns) -> Column:
         """Return the side's row in each pair, repeat against repeat. The side with fewer repeats reuses them."""
-        question, repeat = spread(np.maximum(self.a.repeats, self.b.repeats))
-        rows: Column = side.rows[starts_of(side.repeats)[question] + repeat % side.repeats[question]]
+        question, repeat = expand_sizes(np.maximum(self.a.repeats, self.b.repeats))
+        rows: Column = side.rows[start_offsets(side.repeats)[question] + repeat % side.repeats[question]]
         return rows
 
 
@@ -152,7 +152,7 @@ def measure_paired(pairing: Pairing, measure: Measure) -> RateChange | None:
     a_successes, b_successes = a.table.each(measure)[a.rows], b.table.each(measure)[b.rows]
     before = np.bincount(a.question, a_successes) / a.repeats
     after = np.bincount(b.question, b_successes) / b.repeats
-    episodes = a["episode"][starts_of(a.repeats)]
+    episodes = a["episode"][start_offsets(a.repeats)]
     a_rates, b_rates = episode_means(episodes, before), episode_means(episodes, after)
     changes = np.subtract(b_rates, a_rates).tolist()
     change = round(fmean(changes), 12) + 0.0  # not -0.0
@@ -218,7 +218,7 @@ def _range_over_repeats(side: PairedTurns, successes: Column) -> float | None:
     if max_repeats < 2:
         return None
     # Only questions with every repeat: a replay stopped midway would show a different set of turns as noise.
-    firsts = starts_of(repeats)[repeats == max_repeats]
+    firsts = start_offsets(repeats)[repeats == max_repeats]
     rates = [fmean(episode_means(episodes[firsts + n], successes[firsts + n])) for n in range(max_repeats)]
     return max(rates) - min(rates)
 

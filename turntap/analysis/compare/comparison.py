@@ -14,7 +14,7 @@ from turntap.analysis.compare.change import PairedTurns, Pairing, RateChange
 from turntap.analysis.report.group import name_stacks
 from turntap.analysis.statistics import MEASURES, commonest_first, episode_rates
 from turntap.analysis.warnings import FEW_EPISODES, ReportWarning
-from turntap.classify.turn_table import Column, TurnTable, joined
+from turntap.classify.turn_table import Column, TurnTable, combine_labels
 from turntap.classify.verdict import Outcome
 from turntap.text import counted
 
@@ -164,7 +164,7 @@ def _repeat_noise(side: PairedTurns) -> RepeatNoise | None:
     return RepeatNoise(
         repeats=int(repeats.max()),
         outcome=disagreement(outcomes),
-        outcome_or_calls=disagreement(joined(outcomes, repeated["calls"])),
+        outcome_or_calls=disagreement(combine_labels(outcomes, repeated["calls"])),
     )
 
 

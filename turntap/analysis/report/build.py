@@ -23,7 +23,7 @@ from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.turn.validation import UNFAITHFUL
-from turntap.classify.turn_table import Column, TurnTable, joined, rows_by
+from turntap.classify.turn_table import Column, TurnTable, combine_labels, group_rows
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 from turntap.text import counted
@@ -131,7 +131,7 @@ def _group_by_values(table: TurnTable, by: Sequence[GroupBy]) -> Iterator[tuple[
         return numbers.setdefault((*values(turn).values(), turn.arm if by_episode else None), len(numbers))
 
     labels, flags = table.each(group_number, int), turn_flags(table)
-    groups = rows_by(joined(labels, table["episode"]) if by_episode else labels)
+    groups = group_rows(combine_labels(labels, table["episode"]) if by_episode else labels)
     while batch := list(islice(groups, _GROUPS_PER_READ)):
         for rows, first in zip(batch, table.turns_at([rows[0] for rows in batch]), strict=True):
             shared = values(table.kinds[table["kind"][rows[0]]])

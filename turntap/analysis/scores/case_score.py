@@ -12,7 +12,7 @@ from turntap.suites.case_run import CaseRun, has_broken_attempt
 from turntap.suites.execution import ExecutionFailure, ExecutionFailureKind, execute
 from turntap.suites.matching import RoundMatch, match_round
 from turntap.suites.provider import Provider
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _NATIVE_CHANNELS = ("native", "hint")  # on the others, calls are meant to come as text
 

@@ -13,13 +13,13 @@ from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.suites.answer_key import ANSWER_KEY_NOTE
 from turntap.suites.case import combined_hash
-from turntap.suites.case_run import CaseRun, gather
+from turntap.suites.case_run import CaseRun, collect_case_runs
 from turntap.suites.execution import CatalogDrift, catalog_drift
 from turntap.suites.planned_cases import PlannedCase, read_planned_cases
 from turntap.suites.provider import Provider
 from turntap.text import one_line
 from turntap.wire.apis import read_request
-from turntap.wire.neutral import Api, Json, Tool
+from turntap.wire.types import Api, Json, Tool
 
 ALL_CATEGORIES = None
 """The category of the group that holds all of an arm's cases."""
@@ -69,7 +69,9 @@ class RunScores:
 
 
 def score_run(store: Store, selection: Selection, provider: Provider | None = None) -> RunScores:
-    takes = gather(store.turns([selection]), store.notes(selection.run, ANSWER_KEY_NOTE), store.exchange)
+    takes = collect_case_runs(
+        store.turns([selection]), store.notes(selection.run, ANSWER_KEY_NOTE), store.exchange
+    )
     plan = store.runs_in([selection])[0].plan
     listed = read_planned_cases(plan)
     if not (takes or listed):
