@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from tests.support.corpus import CAPTURED, CASES, exchange_of
 from tests.support.replies import exchange, sse
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.turn.classifier import judge
-from turntap.classify.verdict import ANSWERED, FindingCode
+from turntap.classify.verdict import ANSWERED
 from turntap.wire.apis import LAST_EVENT, PATHS
 from turntap.wire.events import read_events
 

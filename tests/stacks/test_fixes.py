@@ -3,39 +3,50 @@ from itertools import product
 
 import pytest
 
-from turntap.classify.causes import Cause
+from turntap.classify.catalogue import CATALOGUE, Blame, CallError, Cause, FindingCode
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.turn.validation import CallError
-from turntap.classify.verdict import Blame, FindingCode
-from turntap.stacks.fixes import Case, fix_for, fix_text, headline_of
-from turntap.stacks.fixes.general import GENERAL
-from turntap.stacks.fixes.parsers import FAMILIES
-from turntap.stacks.fixes.specific import BY_BLAME, BY_STACK
+from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
+from turntap.stacks.parser_choice import MODEL_FAMILIES
+from turntap.stacks.registry import STACKS
 from turntap.wire.dialects import PARSERS
 
 CAUSES = {*Cause, *FindingCode, *CallError, "malformed_call", "no_call"}
-STACKS = ("ollama", "llama.cpp", "vllm", "sglang", "unknown")
+STACK_NAMES = (*STACKS, "unknown")
 
 
-def fix(cause, name, *, model="m", dialect=None, api="chat", channel="native", **facts):
+def all_steps(**fields):
+    context = FixContext(**fields)
+    return [*server_fixes(context), *workarounds(context)]
+
+
+def fix(cause, name, *, model="m", dialect=None, api="chat", channel="native", blame=Blame.STACK, **facts):
     stack = StackInfo(name=name, **facts)
     known = {"model": model, "dialect": dialect, "api": api, "channel": channel}
-    return fix_text(fix_for(Case(cause=cause, blame=Blame.STACK, stack=stack, **known)))
+    return fix_text(all_steps(cause=cause, blame=blame, stack=stack, **known))
 
 
-def test_every_cause_has_a_fix_on_every_stack_and_no_row_is_idle():
-    assert set(GENERAL) == CAUSES >= {cause for cause, _ in [*BY_STACK, *BY_BLAME]}
-    assert {family.dialect for family in FAMILIES} <= set(PARSERS)
-    for cause, stack, dialect in product(CAUSES, STACKS, (None, "hermes", "react")):
-        assert len(fix(cause, stack, dialect=dialect)) > 30
-        assert len(headline_of(cause)) <= 60
+def test_every_cause_has_a_fix_on_every_stack():
+    assert set(CATALOGUE) == CAUSES
+    for cause, stack, dialect, blame in product(CAUSES, STACK_NAMES, (None, "hermes", "react"), Blame):
+        assert len(fix(cause, stack, dialect=dialect, blame=blame)) > 30
+        assert len(CATALOGUE[cause].headline) <= 60
 
 
-def test_names_are_one_word_to_a_shell():
+def test_the_stacks_name_only_known_causes_families_and_dialects():
+    assert {family.dialect for family in MODEL_FAMILIES} <= set(PARSERS)
+    for stack in STACKS.values():
+        assert set(stack.fixes) <= CAUSES
+        if stack.parser:
+            assert set(stack.parser.by_model_family) <= {family.name for family in MODEL_FAMILIES}
+
+
+def test_model_and_upstream_names_are_shell_quoted():
     name = "{0} it's $(reboot); `x` \\n"
-    for cause, stack in product(CAUSES, STACKS):
-        case = Case(cause=cause, blame=Blame.STACK, stack=StackInfo(name=stack), model=name, upstream=name)
-        for command in (command for step in fix_for(case) for command in step.commands):
+    for cause, stack in product(CAUSES, STACK_NAMES):
+        steps = all_steps(
+            cause=cause, blame=Blame.STACK, stack=StackInfo(name=stack), model=name, upstream=name
+        )
+        for command in (command for step in steps for command in step.commands):
             assert "reboot" not in command or any(word.startswith(name) for word in shlex.split(command))
 
 
@@ -86,7 +97,7 @@ def test_the_parser_fits_the_stack_and_its_version(stack, version, known, flags)
         ("bad_history", "sglang", {}, "`{}`"),
     ],
 )
-def test_a_fix_is_the_stack_s_own(cause, stack, facts, words):
+def test_a_fix_names_the_settings_of_the_stack_in_use(cause, stack, facts, words):
     assert words in fix(cause, stack, **facts)
 
 

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
+UNKNOWN_STACK = "unknown"
+NO_PARSER = "none"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StackInfo:
-    """None means that the server did not tell."""
+    """A server's stack and settings, from a look-up or a reply. None means that the server did not tell."""
 
-    name: str = "unknown"  # ollama, llama.cpp, vllm, sglang or unknown
+    name: str = UNKNOWN_STACK  # or else a name in `stacks.registry`
     version: str | None = None
-    tool_parser: str | None = None  # "none" where the server says that it has none
+    tool_parser: str | None = None  # NO_PARSER where the server says that it has none
     reasoning_parser: str | None = None
     takes_tools: bool | None = None  # whether the chat template puts `tools` into the prompt
     takes_tools_evidence: str | None = None  # how that is known

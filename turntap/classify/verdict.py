@@ -1,14 +1,26 @@
-"""The vocabulary of verdicts."""
+"""The verdict on one attempt, and its parts: an outcome, and any findings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
+from turntap.classify.catalogue import Blame as Blame  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.classify.catalogue import FindingCode as FindingCode  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.classify.catalogue import Blame, FindingCode, Rank
 from turntap.classify.stack_info import StackInfo
-from turntap.wire.neutral import ToolCall
+from turntap.wire.types import ToolCall
+
+NATIVE_CHANNEL = "native"
+"""The only channel that the classifier knows by name. It leaves the tools, and any call in text, as they are.
+
+Every other channel writes the tools into the prompt, and hands a text call to the harness as a structured one.
+"""
 
 
 class Outcome(StrEnum):
+    """What became of an attempt or a turn."""
+
     NATIVE_CALL = "native_call"
     TEXT_CALL = "text_call"
     MALFORMED_CALL = "malformed_call"
@@ -23,36 +35,28 @@ class Outcome(StrEnum):
 
 ATTEMPTED_CALL = frozenset({Outcome.NATIVE_CALL, Outcome.TEXT_CALL, Outcome.MALFORMED_CALL})
 ANSWERED = ATTEMPTED_CALL | {Outcome.NO_CALL}
-
-
-class Blame(StrEnum):
-    STACK = "stack"
-    MODEL = "model"
-    HARNESS = "harness"
-    UNKNOWN = "unknown"
-
-
-class FindingCode(StrEnum):
-    """Faults that hide behind a 200."""
-
-    TOOLS_DROPPED = "tools_dropped"
-    PROMPT_TRUNCATED = "prompt_truncated"
-    OUTPUT_SWALLOWED = "output_swallowed"
-    CUT_BY_MAX_TOKENS = "cut_by_max_tokens"
-    CALL_IN_REASONING = "call_in_reasoning"
-    TOOL_CHOICE_IGNORED = "tool_choice_ignored"
-    MARKER_LEAKED = "marker_leaked"
-    FINISH_REASON_WRONG = "finish_reason_wrong"
-    LOOP = "loop"
-    CALL_IGNORED = "call_ignored"
+HIDES_REQUEST = frozenset(code for code in FindingCode if code.entry.rank is Rank.REQUEST_HIDDEN)
+"""The findings that the model did not see the whole request. They take a turn out of the model's rates."""
 
 
 @dataclass(slots=True)
 class Finding:
+    """A fault that hides behind a 200."""
+
     code: FindingCode
     blame: Blame
     evidence: str
     guess: bool = False
+
+    @classmethod
+    def new(cls, code: FindingCode, evidence: str, blame: Blame | None = None, guess: bool = False) -> Self:
+        """Make a finding with the catalogue's blame, unless another is given."""
+        return cls(code, blame or code.entry.blame, evidence, guess)
+
+
+def request_hiding_finding(findings: Iterable[Finding]) -> Finding | None:
+    """Return the first finding that says that the model did not see the whole request."""
+    return next((finding for finding in findings if finding.code in HIDES_REQUEST), None)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -62,7 +66,7 @@ class AttemptVerdict:
     outcome: Outcome
     evidence: str  # a sentence or two that a reader can check against the bytes
     guess: bool = False
-    cause: str | None = None  # a `causes.Cause`
+    cause: str | None = None  # a `catalogue.Cause`
     blame: Blame | None = None
     calls: Sequence[ToolCall] = ()
     valid: bool | None = None

@@ -10,8 +10,8 @@ from tests.support.recordings import record, spool
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import Process, ScriptedUpstream
 from tests.support.sockets import response
+from turntap.classify.catalogue import Blame
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.verdict import Blame
 from turntap.wire.exchange import Ending
 
 CALL, PROSE = answering(None, tool_call()), answering("It is sunny.")

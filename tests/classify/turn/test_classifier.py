@@ -4,11 +4,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
-from turntap.classify.causes import Cause
+from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import judge
-from turntap.classify.turn.validation import CallError
-from turntap.classify.verdict import Blame, FindingCode, Outcome
+from turntap.classify.verdict import Outcome
 from turntap.wire.apis import PATHS
 
 CUT_CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"ci'

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from turntap.classify.turn.validation import check_calls, schemas_of
-from turntap.wire.neutral import Tool, ToolCall
+from turntap.classify.turn.validation import check_calls, schemas_by_name
+from turntap.wire.types import Tool, ToolCall
 
 SCHEMA = {
     "type": "object",
@@ -51,7 +51,7 @@ def test_extra_arguments():
 def test_names():
     assert checked(SCHEMA, None, name="g") == (False, "hallucinated_tool unparseable_arguments")
     assert check_calls([ToolCall("g", {})], None) is None
-    assert schemas_of([Tool("f", "", SCHEMA), Tool("f", "", {"required": ["x"]})]) == {"f": {}}
+    assert schemas_by_name([Tool("f", "", SCHEMA), Tool("f", "", {"required": ["x"]})]) == {"f": {}}
 
 
 def test_python_type_names():

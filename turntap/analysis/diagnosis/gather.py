@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from turntap.analysis import cautions
-from turntap.analysis.diagnosis.first_cause import Fault, first_cause
 from turntap.analysis.diagnosis.history import follows_result
 from turntap.analysis.diagnosis.piles import Pile, Site
 from turntap.analysis.diagnosis.result import Diagnoses
+from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.first_cause import TurnFault, first_cause
 from turntap.classify.turn_table import Column, TurnTable
-from turntap.classify.verdict import ANSWERED, Blame, FindingCode, Outcome
+from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 from turntap.text import counted
@@ -19,7 +20,7 @@ from turntap.text import counted
 COLUMNS = ("latency", "tokens_named")
 
 _BLAME_ORDER = (Blame.STACK, Blame.HARNESS, Blame.UNKNOWN, Blame.MODEL)
-_NEVER_CALLED = Fault(
+_NEVER_CALLED = TurnFault(
     Outcome.NO_CALL,
     Blame.MODEL,
     "Tools were offered, nothing shows that they were lost on the way, and every reply is prose.",

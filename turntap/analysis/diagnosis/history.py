@@ -5,7 +5,7 @@ from itertools import takewhile
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.store import Store
 from turntap.wire.apis import read_request
-from turntap.wire.neutral import Api
+from turntap.wire.types import Api
 
 
 def follows_result(store: Store, turn: ClassifiedTurn) -> bool:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from turntap.analysis.diagnosis.first_cause import Fault
 from turntap.analysis.diagnosis.result import Diagnosis
-from turntap.classify.causes import Cause
+from turntap.classify.catalogue import Cause, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import SHORT_ID
+from turntap.classify.first_cause import TurnFault
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn_table import Column, TurnTable
-from turntap.classify.verdict import ANSWERED, FindingCode
-from turntap.stacks.fixes import Case
+from turntap.classify.verdict import ANSWERED
+from turntap.stacks.fixes import FixContext
 from turntap.text import counted, duration
 
 _EXAMPLES = 3
@@ -40,7 +40,7 @@ class Site:
 class Pile:
     table: TurnTable
     site: Site
-    fault: Fault  # that of its first turn
+    fault: TurnFault  # that of its first turn
     kinds: list[tuple[ClassifiedTurn, Column]] = field(default_factory=list)  # each with its rows
 
     @property
@@ -59,7 +59,7 @@ class Pile:
                 dialects[dialect] += len(alike)
         dialects = dialects or self.site.dialects
         origin = _poisoner(self.table, rows) if fault.cause == Cause.BAD_HISTORY else None
-        case = Case(
+        case = FixContext(
             cause=fault.cause,
             blame=fault.blame,
             stack=self._latest_stack(),

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from turntap.classify.causes import Cause
+from turntap.classify.catalogue import Blame, CallError, Cause
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.turn.validation import CallError, schemas_of
-from turntap.classify.verdict import Blame, Outcome
-from turntap.stacks.fixes import Case, Step, fix_text, mending, parser_for
+from turntap.classify.turn.validation import schemas_by_name
+from turntap.classify.verdict import Outcome
+from turntap.stacks.definition import FixStep
+from turntap.stacks.fixes import FixContext, fix_text, server_fixes
+from turntap.stacks.parser_choice import parser_choice
 from turntap.text import one_line
 from turntap.wire.dialects import TITLES, read_text_calls
-from turntap.wire.neutral import Json, Tool
+from turntap.wire.types import Json, Tool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +22,7 @@ class Recovered:
     dialect: str | None
     parser: str | None  # the one that reads the dialect on this stack
     reading: str
-    steps: Sequence[Step]
+    steps: Sequence[FixStep]
 
     def record(self) -> Json:
         return {
@@ -34,7 +36,7 @@ class Recovered:
 
 
 def read_recovered(turn: ClassifiedTurn, tools: Sequence[Tool], text: str) -> Recovered:
-    schemas = schemas_of(tools)
+    schemas = schemas_by_name(tools)
     found = read_text_calls(text, schemas)
     unknown = next((call.name for call in found.calls if call.name not in schemas), None)
     cause: str = Outcome.MALFORMED_CALL
@@ -50,7 +52,7 @@ def read_recovered(turn: ClassifiedTurn, tools: Sequence[Tool], text: str) -> Re
     else:
         cause, blame = Cause.PARSER_MISMATCH, Blame.STACK
         reading = "That is an ordinary answer, which the parser may have taken for a call."
-    case = Case(
+    case = FixContext(
         cause=cause,
         blame=blame,
         stack=turn.stack,
@@ -58,11 +60,12 @@ def read_recovered(turn: ClassifiedTurn, tools: Sequence[Tool], text: str) -> Re
         upstream=turn.upstream,
         dialect=found.dialect,
     )
+    parsers = parser_choice(turn.stack)
     return Recovered(
         turn=turn.id,
         text=text,
         dialect=found.dialect,
-        parser=parser_for(case),
+        parser=parsers.parser_name(found.dialect) if parsers and found.dialect else None,
         reading=reading,
-        steps=list(mending(case)),
+        steps=server_fixes(case),
     )

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from turntap.classify.verdict import Blame
-from turntap.stacks.fixes import Case, Step, fix_for, fix_text, headline_of
-from turntap.wire.neutral import Json
+from turntap.classify.catalogue import CATALOGUE, Blame
+from turntap.stacks.definition import FixStep
+from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
+from turntap.wire.types import Json
 
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
-    case: Case
+    case: FixContext
     turns: int
     evidence: str  # that of the first example
     guess: bool
@@ -29,11 +30,11 @@ class Diagnosis:
 
     @property
     def headline(self) -> str:
-        return headline_of(self.cause)
+        return CATALOGUE[self.cause].headline
 
     @property
-    def steps(self) -> list[Step]:
-        return fix_for(self.case)
+    def steps(self) -> list[FixStep]:
+        return [*server_fixes(self.case), *workarounds(self.case)]
 
     def record(self) -> Json:
         case = self.case

@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
 from turntap.analysis.change import Change, paired_change
-from turntap.analysis.diagnosis.first_cause import first_cause
 from turntap.analysis.diagnosis.recovered import Recovered
+from turntap.channels.registry import get_channel
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.first_cause import first_cause
 from turntap.stacks.fixes import serve_command
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _PROSE = "no_call"
 
@@ -100,7 +101,10 @@ class Verification:
     @property
     def command(self) -> str | None:
         winner = self.winner
-        return serve_command(self.upstream, winner.channel, self.template) if winner else None
+        if winner is None:
+            return None
+        template = self.template if get_channel(winner.channel).needs_template else None
+        return serve_command(self.upstream, winner.channel, template)
 
     @property
     def next_fault(self) -> str | None:

@@ -1,1 +1,5 @@
-"""Classifies one exchange by itself."""
+"""Classifies one exchange by itself. Start at `classifier`.
+
+An exchange is a *failure* if it brought no whole reply. Otherwise it has an *answer*, whose calls are checked
+against the *offered tools*, and which is then searched for findings and given its blame.
+"""

@@ -1,108 +1,112 @@
-"""From one exchange to its verdict."""
+"""Gives one exchange its verdict."""
 
 from dataclasses import dataclass, replace
 
-from turntap.classify.causes import BLAME
-from turntap.classify.stack_info import StackInfo
-from turntap.classify.turn.answer import Answer, expects_structured_calls, read_answer
-from turntap.classify.turn.blame import blame_for, cause_of_emptiness
-from turntap.classify.turn.failures import Failure, failure_of, past_limit
-from turntap.classify.turn.findings import findings_of
-from turntap.classify.turn.fingerprints import stack_of
-from turntap.classify.turn.offered_tools import Offer, offer_of
+from turntap.classify.catalogue import FindingCode
+from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
+from turntap.classify.stack_rules import StackRules
+from turntap.classify.turn.answer import Answer, expects_structured_calls
+from turntap.classify.turn.blame import assign_blame, empty_reply_cause
+from turntap.classify.turn.failures import AttemptFailure, detect_failure, too_big_failure
+from turntap.classify.turn.findings import detect_findings
+from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools
 from turntap.classify.turn.validation import UNFAITHFUL, check_calls
-from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, FindingCode, Outcome
+from turntap.classify.verdict import ATTEMPTED_CALL, NATIVE_CHANNEL, AttemptVerdict, Outcome
 from turntap.text import counted, one_line
-from turntap.wire.apis import detect_api, is_turn, read_reply, read_request
 from turntap.wire.dialects import TITLES
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Reply, Request
+from turntap.wire.parsed_exchange import parse_exchange
+from turntap.wire.types import Reply, Request
+
+from turntap.stacks.registry import STACK_RULES  # isort: skip  # fmt: skip  # SHIM
 
 
 @dataclass(slots=True)
 class ClassifiedExchange:
-    request: Request  # as the client sent it
+    """An exchange, parsed, with its verdict."""
+
+    request: Request  # as the harness sent it
     reply: Reply  # as the stack returned it
     verdict: AttemptVerdict
 
 
-def judge(exchange: Exchange, stack: StackInfo | None = None) -> ClassifiedExchange | None:
-    """None where the exchange is not a turn. `stack` is the look-up's answer, if there is one."""
-    api = detect_api(exchange.method, exchange.path)
-    if api is None:
+def classify_exchange(
+    exchange: Exchange, stack_rules: StackRules, stack_info: StackInfo | None = None
+) -> ClassifiedExchange | None:
+    """Classify an exchange, or return None where it is not a turn. `stack_info` is the look-up's answer."""
+    parsed = parse_exchange(exchange)
+    if not parsed.is_turn:
         return None
-    request = sent = read_request(api, exchange.request_body, exchange.request_headers)
-    if not is_turn(request):
-        return None
-    if exchange.sent_path:
-        api = detect_api(exchange.method, exchange.sent_path) or api
-    if exchange.sent_body is not None:
-        sent = read_request(api, exchange.sent_body)
-    if exchange.status is None:
-        reply = Reply()
-    else:
-        reply = read_reply(api, exchange.response_body, exchange.response_headers, exchange.status)
-    reply.id = exchange.notes.get("response_id", reply.id)  # a live channel hands the client an id of its own
-    stack = _identify(stack, exchange, reply)
-    offer = offer_of(request, exchange.declared_tools)
+    request, sent, reply = parsed.request, parsed.upstream_request, parsed.reply
+    stack = _resolve_stack(stack_info, stack_rules, exchange, reply)
+    offered = find_offered_tools(request, exchange.declared_tools)
 
-    failure = failure_of(exchange, sent, reply)
-    if failure is None:
-        answer = read_answer(sent, reply, stack, exchange.channel, offer)
-        if answer.too_big:
-            verdict = _failed(past_limit("The reply's text is past a limit of size or nesting."), stack)
-        else:
-            verdict = _answered(answer, request, offer)
+    if failure := detect_failure(exchange, sent, reply, stack_rules):
+        verdict = _failure_verdict(failure, stack)
     else:
-        verdict = _failed(failure, stack)
+        via_channel = exchange.channel not in (None, NATIVE_CHANNEL)
+        answer = Answer(sent, reply, stack, stack_rules.profiles.get(stack.name), via_channel)
+        answer.read_content(offered)
+        verdict = _answer_verdict(answer, request, offered)
     verdict.tools_sent = bool(sent.tools)
-    has_tools = offer.schemas is not None or offer.described or verdict.outcome in ATTEMPTED_CALL
+    has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
     verdict.offered = has_tools and request.tool_choice != "none" and request.unread is None
     return ClassifiedExchange(request, reply, verdict)
 
 
-def _identify(looked_up: StackInfo | None, exchange: Exchange, reply: Reply) -> StackInfo:
-    if looked_up is not None and looked_up.name != "unknown":
+def _resolve_stack(
+    looked_up: StackInfo | None, stack_rules: StackRules, exchange: Exchange, reply: Reply
+) -> StackInfo:
+    if looked_up is not None and looked_up.name != UNKNOWN_STACK:
         return looked_up
-    shown = stack_of(exchange.response_headers, reply)
+    recognised = stack_rules.recognise(exchange.response_headers, reply)
     if looked_up is None:
-        return shown
-    return replace(looked_up, name=shown.name, version=shown.version or looked_up.version)
+        return recognised
+    return replace(looked_up, name=recognised.name, version=recognised.version or looked_up.version)
 
 
-def _failed(failure: Failure, stack: StackInfo) -> AttemptVerdict:
-    outcome, cause, evidence, guess = failure
+def _failure_verdict(failure: AttemptFailure, stack: StackInfo) -> AttemptVerdict:
     return AttemptVerdict(
-        outcome=outcome, evidence=evidence, guess=guess, cause=cause, blame=BLAME[cause], stack=stack
+        outcome=failure.outcome,
+        evidence=failure.evidence,
+        guess=failure.guess,
+        cause=failure.cause,
+        blame=failure.cause.entry.blame,
+        stack=stack,
     )
 
 
-def _answered(answer: Answer, request: Request, offer: Offer) -> AttemptVerdict:
+def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> AttemptVerdict:
+    if answer.too_big:
+        failure = too_big_failure("The reply's text is past a limit of size or nesting.")
+        return _failure_verdict(failure, answer.stack)
     calls, outcome = answer.calls, answer.outcome
-    native = outcome is Outcome.NATIVE_CALL
+    is_native = outcome is Outcome.NATIVE_CALL
     # A structured call answers the `tools` field alone, whatever the prompt describes.
-    schemas = {} if native and not request.tools else offer.schemas
-    valid = check_calls(calls, None if request.unread else schemas) if calls else None
-    whole = not (answer.broken or answer.cut)
-    if calls and not whole:
+    schemas = {} if is_native and not request.tools else offered.schemas
+    valid = None
+    if calls:
+        valid = check_calls(calls, None if request.unread else schemas)
+    is_whole = not (answer.broken or answer.cut)
+    if calls and not is_whole:
         valid = False
-    findings = findings_of(answer)
-    if native and any(finding.code is FindingCode.CUT_BY_MAX_TOKENS for finding in findings):
-        whole = False  # servers close a cut call's JSON, so it may parse and still lack arguments
+    findings = detect_findings(answer)
+    if is_native and any(finding.code is FindingCode.CUT_BY_MAX_TOKENS for finding in findings):
+        is_whole = False  # servers close a cut call's JSON, so it may parse and still lack arguments
     evidence = _describe(answer)
     if request.unread:
         evidence += f" {request.unread} Its tools are unknown."
     return AttemptVerdict(
         outcome=outcome,
         evidence=evidence,
-        cause=cause_of_emptiness(answer, findings) if outcome is Outcome.EMPTY else None,
-        blame=blame_for(answer, valid, findings, bool(request.tools)),
+        cause=empty_reply_cause(answer, findings) if outcome is Outcome.EMPTY else None,
+        blame=assign_blame(answer, findings, valid=valid, harness_sent_tools=bool(request.tools)),
         calls=calls,
         valid=valid,
         dialect=answer.dialect,
         findings=findings,
         stack=answer.stack,
-        faithful=bool(calls) and whole and all(UNFAITHFUL.isdisjoint(call.errors) for call in calls),
+        faithful=bool(calls) and is_whole and all(UNFAITHFUL.isdisjoint(call.errors) for call in calls),
         unrunnable=_is_unrunnable(answer, request),
     )
 
@@ -112,26 +116,31 @@ def _is_unrunnable(answer: Answer, request: Request) -> bool:
         return any(call.arguments is None for call in answer.calls)
     if answer.outcome not in ATTEMPTED_CALL or not expects_structured_calls(request):
         return False
-    handed_back = answer.outcome is Outcome.TEXT_CALL and answer.channel not in (None, "native")
-    return not handed_back
+    handed_over_as_structured = answer.outcome is Outcome.TEXT_CALL and answer.via_channel
+    return not handed_over_as_structured
 
 
 def _describe(answer: Answer) -> str:
+    """Write the evidence for an answer's outcome."""
     if answer.outcome is Outcome.NO_CALL:
         return "The reply is an answer with no call."
     if answer.outcome is Outcome.EMPTY:
-        return (
-            f"The reply is whole, and has {'reasoning but ' if answer.thought else ''}no answer and no call."
-        )
+        reasoning = "reasoning but " if answer.only_reasoning else ""
+        return f"The reply is whole, and has {reasoning}no answer and no call."
     calls = counted(len(answer.calls), "call")
-    faults = (f"{call.name}: {', '.join(call.errors)}" for call in answer.calls if call.errors)
-    listed = f" ({one_line(listing)})" if (listing := "; ".join(faults)) else ""
+    errors = "; ".join(f"{call.name}: {', '.join(call.errors)}" for call in answer.calls if call.errors)
+    if errors:
+        errors = f" ({one_line(errors)})"
     if answer.outcome is Outcome.NATIVE_CALL:
-        return f"The reply's structured field holds {calls}{listed}."
-    place = "reasoning" if answer.in_thinking else "text"
+        return f"The reply's structured field holds {calls}{errors}."
+    part = "reasoning" if answer.call_in_thinking else "text"
     form = f" as {TITLES.get(answer.dialect, answer.dialect)}" if answer.dialect else ""
     fault = one_line(answer.broken or "it breaks off").rstrip(".")
     if answer.outcome is Outcome.MALFORMED_CALL:
-        return f"The {place} attempts a call{form}, and it cannot be read: {fault}."
-    further = f" Another cannot be read: {fault}." if answer.broken or answer.cut else ""
-    return f"The {place} holds {calls} written{form}{listed}.{further}"
+        return f"The {part} attempts a call{form}, and it cannot be read: {fault}."
+    another = f" Another cannot be read: {fault}." if answer.broken or answer.cut else ""
+    return f"The {part} holds {calls} written{form}{errors}.{another}"
+
+
+def judge(exchange: Exchange, stack: StackInfo | None = None) -> ClassifiedExchange | None:  # SHIM
+    return classify_exchange(exchange, STACK_RULES, stack)  # SHIM

@@ -1,145 +1,182 @@
-"""Attempts that brought no whole reply: refused, failed, timed out or cancelled."""
+"""Detects attempts that brought no whole reply, and why: refused, failed, timed out or cancelled."""
 
 import math
+import re
 from typing import NamedTuple
 
-from turntap.classify.causes import BY_STATUS, JSON_COMPLAINT, Cause, sign_in
+from turntap.classify.catalogue import Cause
+from turntap.classify.stack_rules import StackRules
 from turntap.classify.verdict import Outcome
 from turntap.http.headers import header
 from turntap.text import one_line
 from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.neutral import Finish, Reply, Request
+from turntap.wire.types import Finish, Reply, Request
 
-_MESSAGE_START = 1500  # a server's own words come first; the rest is echoed input or a traceback
-_QUIET_SECONDS = 0.4
-_QUIET_GAPS = 5
+_MAX_MESSAGE = 1500  # a server's own words come first; the rest is echoed input or a traceback
+_MIN_STALL_SECONDS = 0.4
+_MIN_STALL_GAPS = 5  # as a multiple of the mean gap between reads
 _TIMEOUT_HEADERS = ("x-stainless-timeout", "x-stainless-read-timeout")
 _TIMER_SLACK = 0.98  # the client's clock started before its request reached us
+# This says little alone: the broken JSON may be the request, a call in its history, or the model's output.
+_JSON_COMPLAINT = re.compile(
+    r"json|unterminated string|expecting (?:value|property|'.')|extra data|invalid character|unexpected eof"
+)
+_CAUSE_BY_STATUS = {
+    400: Cause.BAD_REQUEST,
+    401: Cause.UNAUTHORIZED,
+    403: Cause.UNAUTHORIZED,
+    404: Cause.UNKNOWN_ROUTE,
+    405: Cause.UNKNOWN_ROUTE,
+    413: Cause.BODY_TOO_LARGE,
+    422: Cause.BAD_REQUEST,
+    429: Cause.OVERLOADED,
+    501: Cause.UNSUPPORTED_FEATURE,
+    529: Cause.OVERLOADED,
+}
 
 
-class Failure(NamedTuple):
+class AttemptFailure(NamedTuple):
+    """How and why an attempt brought no whole reply."""
+
     outcome: Outcome
     cause: Cause
     evidence: str
     guess: bool = False
 
 
-_ENDINGS = {
-    Ending.DEADLINE: Failure(
+class _MessageMeaning(NamedTuple):
+    cause: Cause | None
+    is_refusal: bool
+
+
+def _server_error(cause: Cause, evidence: str) -> AttemptFailure:
+    return AttemptFailure(Outcome.SERVER_ERROR, cause, evidence)
+
+
+_FAILURE_BY_ENDING = {
+    Ending.DEADLINE: AttemptFailure(
         Outcome.TIMEOUT, Cause.DEADLINE, "The reply was not whole when --timeout ran out."
     ),
-    Ending.STOPPED: Failure(Outcome.CANCELLED, Cause.RECORDER_STOPPED, "The recorder was stopped."),
-    Ending.NOT_CAPTURED: Failure(Outcome.CANCELLED, Cause.NOT_CAPTURED, "The capture has no whole reply."),
-    Ending.UNREACHABLE: Failure(Outcome.SERVER_ERROR, Cause.UNREACHABLE, "The server could not be reached."),
-    Ending.UPSTREAM_CUT: Failure(
-        Outcome.SERVER_ERROR, Cause.STREAM_CUT, "The connection broke before the reply was whole."
+    Ending.STOPPED: AttemptFailure(Outcome.CANCELLED, Cause.RECORDER_STOPPED, "The recorder was stopped."),
+    Ending.NOT_CAPTURED: AttemptFailure(
+        Outcome.CANCELLED, Cause.NOT_CAPTURED, "The capture has no whole reply."
     ),
+    Ending.UNREACHABLE: _server_error(Cause.UNREACHABLE, "The server could not be reached."),
+    Ending.UPSTREAM_CUT: _server_error(Cause.STREAM_CUT, "The connection broke before the reply was whole."),
 }
-_NO_REPLY = Failure(Outcome.SERVER_ERROR, Cause.NO_REPLY, "The server closed the connection without a reply.")
+_NO_REPLY = _server_error(Cause.NO_REPLY, "The server closed the connection without a reply.")
 
 
-def past_limit(reason: str) -> Failure:
-    return Failure(Outcome.SERVER_ERROR, Cause.TOO_BIG, f"{reason} It was not judged.")
+def too_big_failure(reason: str) -> AttemptFailure:
+    return _server_error(Cause.TOO_BIG, f"{reason} It was not judged.")
 
 
-def failure_of(exchange: Exchange, sent: Request, reply: Reply) -> Failure | None:
-    """None where the server gave a whole reply, however the connection ended afterwards."""
+def detect_failure(
+    exchange: Exchange, sent: Request, reply: Reply, rules: StackRules
+) -> AttemptFailure | None:
+    """Return None where the server gave a whole reply, however the connection ended afterwards."""
     status = exchange.status
     if exchange.ending is Ending.REFUSED:
-        named = exchange.notes.get("cause")
-        ours = next((cause for cause in Cause if cause == named), Cause.REFUSED)
-        return Failure(Outcome.REJECTION, ours, one_line(f"turntap answered: {exchange.fault or 'no'}", 400))
+        noted = next((cause for cause in Cause if cause == exchange.notes.get("cause")), Cause.REFUSED)
+        evidence = one_line(f"turntap answered: {exchange.fault or 'no'}", 400)
+        return AttemptFailure(Outcome.REJECTION, noted, evidence)
     if status is not None and not 200 <= status < 300:
-        return _of_status(status, sent, reply)
+        return _status_failure(status, sent, reply, rules)
     if exchange.notes.get("reply_truncated"):
-        return past_limit("The reply was so large that only its start was kept.")
+        return too_big_failure("The reply was so large that only its start was kept.")
     if reply.too_big:
-        return past_limit(reply.unread or "")
+        return too_big_failure(reply.unread or "")
     if reply.error is not None:
-        cause, _ = _cause_in(sent, reply)
-        if cause is Cause.BAD_REQUEST:  # vLLM 0.9 calls any exception in a stream that
-            cause = None
-        evidence = f"Under status {status} the server reported an error: {one_line(reply.error, 400)}"
-        return Failure(Outcome.SERVER_ERROR, cause or Cause.INTERNAL_ERROR, evidence)
+        cause = _read_error_message(sent, reply, rules).cause
+        if cause is None or cause is Cause.BAD_REQUEST:  # vLLM 0.9 calls any exception in a stream that
+            cause = Cause.INTERNAL_ERROR
+        message = one_line(reply.error, 400)
+        return _server_error(cause, f"Under status {status} the server reported an error: {message}")
     if not reply.complete and exchange.ending is not Ending.COMPLETE:
-        return _of_ending(exchange, reply)
-    return _NO_REPLY if status is None else _of_reply(reply)
+        return _connection_failure(exchange, reply)
+    return _NO_REPLY if status is None else _body_failure(reply)
 
 
-def _of_reply(reply: Reply) -> Failure | None:
+def _body_failure(reply: Reply) -> AttemptFailure | None:
     if reply.unread:
-        return Failure(Outcome.SERVER_ERROR, Cause.UNREADABLE_REPLY, reply.unread)
+        return _server_error(Cause.UNREADABLE_REPLY, reply.unread)
     if not reply.complete:
         evidence = "The stream ended with neither a finish reason nor its last event."
-        return Failure(Outcome.SERVER_ERROR, Cause.STREAM_CUT, evidence)
+        return _server_error(Cause.STREAM_CUT, evidence)
     if reply.finish is Finish.ABORTED:
-        return Failure(Outcome.SERVER_ERROR, Cause.ABORTED, "The finish reason says that the server gave up.")
+        return _server_error(Cause.ABORTED, "The finish reason says that the server gave up.")
     return None
 
 
-def _of_status(status: int, sent: Request, reply: Reply) -> Failure:
+def _status_failure(status: int, sent: Request, reply: Reply, rules: StackRules) -> AttemptFailure:
     evidence = f"The server answered {status}: {one_line(reply.error or reply.unread or '', 400)}"
     if status in (408, 504):
-        return Failure(Outcome.TIMEOUT, Cause.SERVER_TIMEOUT, evidence)
+        return AttemptFailure(Outcome.TIMEOUT, Cause.SERVER_TIMEOUT, evidence)
     if status == 429:
-        return Failure(Outcome.SERVER_ERROR, Cause.OVERLOADED, evidence)
+        return _server_error(Cause.OVERLOADED, evidence)
     if status < 400:
-        return Failure(Outcome.REJECTION, Cause.REDIRECTED, evidence)
+        return AttemptFailure(Outcome.REJECTION, Cause.REDIRECTED, evidence)
     if status == 401:
-        return Failure(Outcome.REJECTION, Cause.UNAUTHORIZED, evidence)
-    cause, refusal = _cause_in(sent, reply)
-    if cause in (Cause.BAD_REQUEST, Cause.INTERNAL_ERROR) and status < 500:
-        cause = BY_STATUS.get(status, cause)  # OpenAI's shape calls a wrong route an invalid request too
-    cause = cause or BY_STATUS.get(status)
-    if status < 500 or status == 501 or refusal:
-        return Failure(Outcome.REJECTION, cause or Cause.REFUSED, evidence)
-    return Failure(Outcome.SERVER_ERROR, cause or Cause.INTERNAL_ERROR, evidence)
+        return AttemptFailure(Outcome.REJECTION, Cause.UNAUTHORIZED, evidence)
+    meaning = _read_error_message(sent, reply, rules)
+    cause = meaning.cause
+    # OpenAI's shape calls a wrong route an invalid request too, so the status says more than a vague message.
+    if cause is None or (cause in (Cause.BAD_REQUEST, Cause.INTERNAL_ERROR) and status < 500):
+        cause = _CAUSE_BY_STATUS.get(status, cause)
+    if status < 500 or status == 501 or meaning.is_refusal:
+        return AttemptFailure(Outcome.REJECTION, cause or Cause.REFUSED, evidence)
+    return _server_error(cause or Cause.INTERNAL_ERROR, evidence)
 
 
-def _cause_in(sent: Request, reply: Reply) -> tuple[Cause | None, bool]:
-    """The cause that the server's message shows, and whether it shows a refusal."""
-    words = f"{(reply.error or '')[:_MESSAGE_START]} {reply.marks.get('error_type', '')[:100]}"
+def _read_error_message(sent: Request, reply: Reply, rules: StackRules) -> _MessageMeaning:
+    message = f"{(reply.error or '')[:_MAX_MESSAGE]} {reply.marks.get('error_type', '')[:100]}"
     if sent.model and not sent.model.isalpha():  # a name such as busy-bee:7b may hold any word
-        words = words.replace(sent.model, "m")
-    words = words.lower().strip()
-    sign = sign_in(words)
-    vague = sign is None or sign.cause in (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
-    if vague and JSON_COMPLAINT.search(words):
+        message = message.replace(sent.model, "m")
+    message = message.lower().strip()
+    pattern = rules.match_error(message)
+    is_vague = pattern is None or pattern.cause in (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
+    if is_vague and _JSON_COMPLAINT.search(message):
         if sent.unread and not sent.too_big:
-            return Cause.BAD_REQUEST, True
-        quotes_output = "raw=" in words or "at pos" in words
-        broken = any(call.arguments is None for message in sent.messages for call in message.calls)
-        if broken and not quotes_output:
-            return Cause.BAD_HISTORY, True
-    return (sign.cause, sign.refusal) if sign else (None, False)
+            return _MessageMeaning(Cause.BAD_REQUEST, is_refusal=True)
+        quotes_output = "raw=" in message or "at pos" in message
+        has_broken_call = any(call.arguments is None for earlier in sent.messages for call in earlier.calls)
+        if has_broken_call and not quotes_output:
+            return _MessageMeaning(Cause.BAD_HISTORY, is_refusal=True)
+    if pattern is None:
+        return _MessageMeaning(None, is_refusal=False)
+    return _MessageMeaning(pattern.cause, pattern.is_refusal)
 
 
-def _of_ending(exchange: Exchange, reply: Reply) -> Failure:
+def _connection_failure(exchange: Exchange, reply: Reply) -> AttemptFailure:
     if exchange.ending is Ending.CLIENT_LEFT:
-        return _of_leaving(exchange, reply)
+        return _disconnect_failure(exchange, reply)
     never_began = exchange.ending is Ending.UPSTREAM_CUT and exchange.status is None
-    failure = _NO_REPLY if never_began else _ENDINGS[exchange.ending]
+    failure = _NO_REPLY if never_began else _FAILURE_BY_ENDING[exchange.ending]
     if exchange.fault and exchange.fault != failure.evidence:
         return failure._replace(evidence=f"{failure.evidence} {one_line(exchange.fault, 400)}")
     return failure
 
 
-def _of_leaving(exchange: Exchange, reply: Reply) -> Failure:
-    """A client does not say why it hangs up, so this is a guess unless it stated a timeout."""
+def _disconnect_failure(exchange: Exchange, reply: Reply) -> AttemptFailure:
+    """Tell a timeout from a cancellation. That is a guess, unless the client stated its timeout."""
     waited = exchange.ended - exchange.started
     left = f"The client left after {waited:.1f} s"
-    if (stated := _stated_timeout(exchange)) and waited >= stated * _TIMER_SLACK:
-        return Failure(Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, f"{left}; its stated timeout was {stated:g} s.")
-    part_of_a_document = not reply.streamed and exchange.response_body.lstrip().startswith(b"{")
-    if not (reply.text or reply.reasoning or reply.calls or part_of_a_document):
-        return Failure(Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, f"{left}, before any output.", guess=True)
+    stated = _stated_timeout(exchange)
+    if stated and waited >= stated * _TIMER_SLACK:
+        evidence = f"{left}; its stated timeout was {stated:g} s."
+        return AttemptFailure(Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, evidence)
+    has_partial_json = not reply.streamed and exchange.response_body.lstrip().startswith(b"{")
+    if not (reply.text or reply.reasoning or reply.calls or has_partial_json):
+        evidence = f"{left}, before any output."
+        return AttemptFailure(Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, evidence, guess=True)
     if exchange.first_byte is not None and exchange.last_byte is not None:
         silence = exchange.ended - exchange.last_byte
-        gap = (exchange.last_byte - exchange.first_byte) / max(exchange.reads - 1, 1)
-        if silence > max(_QUIET_SECONDS, _QUIET_GAPS * gap):
+        mean_gap = (exchange.last_byte - exchange.first_byte) / max(exchange.reads - 1, 1)
+        if silence > max(_MIN_STALL_SECONDS, _MIN_STALL_GAPS * mean_gap):
             evidence = f"{left}, when the server had been quiet for {silence:.1f} s."
-            return Failure(Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, evidence, guess=True)
-    return Failure(Outcome.CANCELLED, Cause.CLIENT_LEFT, f"{left}, while output was flowing.", guess=True)
+            return AttemptFailure(Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, evidence, guess=True)
+    evidence = f"{left}, while output was flowing."
+    return AttemptFailure(Outcome.CANCELLED, Cause.CLIENT_LEFT, evidence, guess=True)
 
 
 def _stated_timeout(exchange: Exchange) -> float | None:

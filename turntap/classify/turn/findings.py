@@ -1,134 +1,142 @@
-"""Faults that hide behind a 200. Each is a function of the answer, and a row in `_CHECKS`."""
+"""Detects the findings that one exchange shows. Each detector is a function, listed in `DETECTORS`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
+from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.prompt_findings import prompt_truncated, tools_dropped
-from turntap.classify.verdict import ATTEMPTED_CALL, Blame, Finding, FindingCode, Outcome
+from turntap.classify.turn.prompt_findings import detect_prompt_truncated, detect_tools_dropped
+from turntap.classify.verdict import ATTEMPTED_CALL, Finding, Outcome
 from turntap.text import counted, one_line
 from turntap.wire.dialects import leaked_marker
-from turntap.wire.neutral import Api, Finish, Message, ToolCall
+from turntap.wire.types import Api, Finish, Message, ToolCall
 
 _MARKER_TOKENS = 5  # an empty answer costs its end token, and perhaps an empty thinking block
 _CALL_TAIL = re.compile(r'\s*"(?:arguments|parameters)": ?\{')  # SGLang 1.0 streams this for an unknown tool
 
 
-def output_swallowed(answer: Answer) -> Finding | None:
+def detect_findings(answer: Answer) -> list[Finding]:
+    return [finding for detect in DETECTORS.values() if (finding := detect(answer))]
+
+
+def _detect_output_swallowed(answer: Answer) -> Finding | None:
     reply = answer.reply
     if answer.outcome is Outcome.NO_CALL and _CALL_TAIL.match(reply.text) and answer.tools_in_field:
-        return Finding(FindingCode.OUTPUT_SWALLOWED, Blame.STACK, "The content is the second half of a call.")
+        return Finding.new(FindingCode.OUTPUT_SWALLOWED, "The content is the second half of a call.")
     if answer.outcome is not Outcome.EMPTY or reply.other_choices or reply.finish is Finish.FILTERED:
         return None
     # No tokenizer spends more than one token on a byte.
-    thinking = reply.reasoning_tokens or len(reply.reasoning.encode())
-    explained = thinking + len(reply.text.encode()) + _MARKER_TOKENS * (2 if thinking else 1)
-    if (reply.output_tokens or 0) <= explained:
+    reasoning_tokens = reply.reasoning_tokens or len(reply.reasoning.encode())
+    marker_tokens = 2 * _MARKER_TOKENS if reasoning_tokens else _MARKER_TOKENS
+    if (reply.output_tokens or 0) <= reasoning_tokens + len(reply.text.encode()) + marker_tokens:
         return None
-    returned = "only a little reasoning" if thinking else "nothing"
+    returned = "only a little reasoning" if reasoning_tokens else "nothing"
     evidence = f"The server counted {reply.output_tokens:,} output tokens and returned {returned}."
-    return Finding(FindingCode.OUTPUT_SWALLOWED, Blame.STACK, evidence)
+    return Finding.new(FindingCode.OUTPUT_SWALLOWED, evidence)
 
 
-def cut_by_max_tokens(answer: Answer) -> Finding | None:
+def _detect_cut_by_max_tokens(answer: Answer) -> Finding | None:
     reply, limit = answer.reply, answer.sent.max_tokens
     if reply.finish is not Finish.LENGTH:
-        if not _is_cut_unannounced(answer):
+        if not _is_cut_silently(answer):
             return None
         evidence = f"A call breaks off, and the output used all of its {limit:,} tokens."
-        return Finding(FindingCode.CUT_BY_MAX_TOKENS, Blame.HARNESS, evidence)
+        return Finding.new(FindingCode.CUT_BY_MAX_TOKENS, evidence)
     if limit and (reply.output_tokens or limit) >= limit:
         evidence = f"The output stopped at the request's limit of {counted(limit, 'token')}."
-        return Finding(FindingCode.CUT_BY_MAX_TOKENS, Blame.HARNESS, evidence)
+        return Finding.new(FindingCode.CUT_BY_MAX_TOKENS, evidence)
     evidence = (
         "The output stopped at a limit that the request did not set: the server's own, or a full context."
     )
-    return Finding(FindingCode.CUT_BY_MAX_TOKENS, Blame.STACK, evidence)
+    return Finding.new(FindingCode.CUT_BY_MAX_TOKENS, evidence, Blame.STACK)
 
 
-def _is_cut_unannounced(answer: Answer) -> bool:
+def _is_cut_silently(answer: Answer) -> bool:
     reply, limit = answer.reply, answer.sent.max_tokens
     if not limit or reply.output_tokens != limit or reply.other_choices or reply.finish is Finish.LENGTH:
         return False
     return answer.cut or (bool(reply.calls) and reply.calls[-1].arguments is None)
 
 
-def call_in_reasoning(answer: Answer) -> Finding | None:
-    if not (answer.in_thinking and answer.calls):
+def _detect_call_in_reasoning(answer: Answer) -> Finding | None:
+    if not (answer.call_in_thinking and answer.calls):
         return None
     evidence = "The call is in the reasoning, and no answer follows it."
-    moved_by_server = answer.tools_in_field or bool(answer.reply.reasoning)
-    return Finding(FindingCode.CALL_IN_REASONING, Blame.STACK if moved_by_server else Blame.MODEL, evidence)
+    blame = Blame.STACK if answer.tools_in_field or answer.reply.reasoning else Blame.MODEL
+    return Finding.new(FindingCode.CALL_IN_REASONING, evidence, blame)
 
 
-def tool_choice_ignored(answer: Answer) -> Finding | None:
+def _detect_tool_choice_ignored(answer: Answer) -> Finding | None:
     sent, reply = answer.sent, answer.reply
     if sent.tool_choice == "auto" or not sent.tools:
         return None
-    if sent.tool_choice == "none":
-        evidence = "tool_choice was none, and the reply has a structured call." if reply.calls else ""
+    if sent.tool_choice == "none" and reply.calls:
+        evidence = "tool_choice was none, and the reply has a structured call."
     elif not answer.tools_in_field or sent.constrained:
-        evidence = ""
+        return None
     elif answer.outcome not in ATTEMPTED_CALL:
-        had_the_chance = reply.finish not in (Finish.LENGTH, Finish.FILTERED)
-        evidence = "tool_choice required a call, and the reply has none." if had_the_chance else ""
+        if reply.finish in (Finish.LENGTH, Finish.FILTERED):  # the model had no chance
+            return None
+        evidence = "tool_choice required a call, and the reply has none."
     else:
-        others = (call.name for call in answer.calls if sent.chosen_tool not in (None, call.name))
-        other = next(others, None)
-        evidence = (
-            "" if other is None else f"tool_choice named {sent.chosen_tool}, and the reply calls {other}."
-        )
-    return Finding(FindingCode.TOOL_CHOICE_IGNORED, Blame.STACK, one_line(evidence)) if evidence else None
+        others = [call.name for call in answer.calls if sent.chosen_tool not in (None, call.name)]
+        if not others:
+            return None
+        evidence = f"tool_choice named {sent.chosen_tool}, and the reply calls {others[0]}."
+    return Finding.new(FindingCode.TOOL_CHOICE_IGNORED, one_line(evidence))
 
 
-def marker_leaked(answer: Answer) -> Finding | None:
-    text = answer.reply.text
+def _detect_marker_leaked(answer: Answer) -> Finding | None:
+    sent, text = answer.sent, answer.reply.text
     if not text or answer.outcome not in (Outcome.NATIVE_CALL, Outcome.NO_CALL):
         return None
-    if answer.sent.api is Api.COMPLETIONS or answer.sent.body.get("raw") is True:  # nothing parses these
+    if sent.api is Api.COMPLETIONS or sent.body.get("raw") is True:  # nothing parses these
         return None
     marker = leaked_marker(text)
-    if marker is None or any(m.role == "user" and marker in m.text for m in answer.sent.messages[-1:]):
+    if marker is None or any(last.role == "user" and marker in last.text for last in sent.messages[-1:]):
         return None
-    return Finding(
-        FindingCode.MARKER_LEAKED, Blame.STACK, f"The content holds the marker {one_line(marker)}."
-    )
+    return Finding.new(FindingCode.MARKER_LEAKED, f"The content holds the marker {one_line(marker)}.")
 
 
-def finish_reason_wrong(answer: Answer) -> Finding | None:
+def _detect_finish_reason_wrong(answer: Answer) -> Finding | None:
     reply = answer.reply
     if reply.finish is Finish.CALLS and not reply.calls:
         evidence = "The finish reason announces calls, and the reply has no structured call."
-    elif reply.finish is not None and _is_cut_unannounced(answer):
+    elif reply.finish is not None and _is_cut_silently(answer):
         evidence = "The output was cut at its token limit, and the finish reason does not say so."
     # OpenAI itself says `stop` after a forced call.
     elif reply.finish is Finish.STOP and reply.calls and answer.sent.tool_choice != "required":
         evidence = "The reply has a structured call, and the finish reason is a plain stop."
     else:
         return None
-    return Finding(FindingCode.FINISH_REASON_WRONG, Blame.STACK, evidence)
+    return Finding.new(FindingCode.FINISH_REASON_WRONG, evidence)
 
 
-def loop(answer: Answer) -> Finding | None:
+class _HistoryRound(NamedTuple):
+    message: Message  # the assistant's
+    results: list[object]  # all that came in answer to it
+
+
+def _detect_loop(answer: Answer) -> Finding | None:
     if not answer.calls:
         return None
-    rounds = _rounds_back(answer.sent.messages)
+    rounds = _rounds_latest_first(answer.sent.messages)
     last = next(rounds, None)
-    if last is None or not last[1] or not _repeats(answer, last[0]):
+    if last is None or not last.results or not _repeats(answer, last.message):
         return None
     before = next(rounds, None)
-    if before is None or before[1] != last[1] or not _repeats(answer, before[0]):
+    if before is None or before.results != last.results or not _repeats(answer, before.message):
         return None
     evidence = f"The same call of {answer.calls[0].name} was made twice just before, with the same result."
-    return Finding(FindingCode.LOOP, Blame.MODEL, one_line(evidence))
+    return Finding.new(FindingCode.LOOP, one_line(evidence))
 
 
-def _rounds_back(messages: Sequence[Message]) -> Iterator[tuple[Message, list[object]]]:
-    """Each assistant message with what came in answer to it, from the last to the first."""
+def _rounds_latest_first(messages: Sequence[Message]) -> Iterator[_HistoryRound]:
     results: list[object] = []
     for message in reversed(messages):
         if message.role == "assistant":
-            yield message, results
+            yield _HistoryRound(message, results)
             results = []
         else:
             results.append((message.text, message.images))
@@ -136,26 +144,23 @@ def _rounds_back(messages: Sequence[Message]) -> Iterator[tuple[Message, list[ob
 
 def _repeats(answer: Answer, earlier: Message) -> bool:
     if earlier.calls:
-        return list(map(_essence, earlier.calls)) == list(map(_essence, answer.calls))
+        return list(map(_call_key, earlier.calls)) == list(map(_call_key, answer.calls))
     return answer.outcome is Outcome.TEXT_CALL and earlier.text.strip() == answer.reply.text.strip() != ""
 
 
-def _essence(call: ToolCall) -> tuple[str, object]:
+def _call_key(call: ToolCall) -> tuple[str, object]:
     return call.name, call.raw if call.arguments is None else call.arguments
 
 
-_CHECKS = (  # the one that explains most comes first
-    tools_dropped,
-    prompt_truncated,
-    cut_by_max_tokens,
-    output_swallowed,
-    call_in_reasoning,
-    tool_choice_ignored,
-    loop,
-    marker_leaked,
-    finish_reason_wrong,
-)
-
-
-def findings_of(answer: Answer) -> list[Finding]:
-    return [finding for check in _CHECKS if (finding := check(answer))]
+# A turn lists its findings in this order. The one that explains most comes first.
+DETECTORS: dict[FindingCode, Callable[[Answer], Finding | None]] = {
+    FindingCode.TOOLS_DROPPED: detect_tools_dropped,
+    FindingCode.PROMPT_TRUNCATED: detect_prompt_truncated,
+    FindingCode.CUT_BY_MAX_TOKENS: _detect_cut_by_max_tokens,
+    FindingCode.OUTPUT_SWALLOWED: _detect_output_swallowed,
+    FindingCode.CALL_IN_REASONING: _detect_call_in_reasoning,
+    FindingCode.TOOL_CHOICE_IGNORED: _detect_tool_choice_ignored,
+    FindingCode.LOOP: _detect_loop,
+    FindingCode.MARKER_LEAKED: _detect_marker_leaked,
+    FindingCode.FINISH_REASON_WRONG: _detect_finish_reason_wrong,
+}

@@ -1,127 +1,137 @@
-"""Findings that the model did not see the whole request. They take a turn out of the rates.
+"""Detects that the model did not see the whole request: its tools were dropped, or its prompt was cut.
 
 Without the model's tokenizer there is no exact count, but there is a floor: a word takes at least one token.
 """
 
 import orjson
 
+from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
-from turntap.classify.verdict import Blame, Finding, FindingCode, Outcome
+from turntap.classify.verdict import Finding, Outcome
 from turntap.wire.dialects import split_thinking
-from turntap.wire.neutral import Api, Message, Request, Tool
+from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.tools import read_tools
-from turntap.wire.values import as_object, as_objects, as_text
+from turntap.wire.types import Message, Request, Tool
 
 _CHARACTERS_PER_TOKEN = 5  # real text has about 4; at fewer than this, words are not worth counting
 # The tokens that the tersest templates spend on markers and punctuation.
 _PER_MESSAGE, _PER_TOOL_LIST, _PER_TOOL, _PER_PARAMETER = 3, 16, 10, 4
-_WIDE_TOOLS_MARGIN = 150
-_WIDE_PROMPT_MARGIN = 300
-_SMALLEST_WINDOW = 1000
+_MIN_MISSING_TOOL_TOKENS = 150  # on an unknown stack
+_MIN_MISSING_PROMPT_TOKENS = 300
+_MIN_CONTEXT_SIZE = 1000
 
 
-def tools_dropped(answer: Answer) -> Finding | None:
-    sent, stack = answer.sent, answer.stack
-    if not answer.tools_in_field or answer.channel == "hint":
+def detect_tools_dropped(answer: Answer) -> Finding | None:
+    stack = answer.stack
+    # Where a channel leaves the tools in their field, it has put them into the prompt as well.
+    if not answer.tools_in_field or answer.via_channel:
         return None
-    if stack.name == "sglang" and sent.api is Api.OLLAMA_CHAT:  # 1.0
-        return Finding(FindingCode.TOOLS_DROPPED, Blame.STACK, "SGLang's /api/chat ignores `tools`.")
-    if stack.takes_tools or _shows_tools(answer):
+    if answer.profile and answer.sent.api in answer.profile.ignores_tools_on:
+        return Finding.new(FindingCode.TOOLS_DROPPED, answer.profile.ignores_tools_on[answer.sent.api])
+    if stack.takes_tools or _output_shows_tools(answer):
         return None
     if stack.takes_tools is False:
         evidence = f"The chat template does not take tools. {stack.takes_tools_evidence or ''}"
-        return Finding(FindingCode.TOOLS_DROPPED, Blame.STACK, evidence.strip())
-    return _too_few_for_tools(answer)
+        return Finding.new(FindingCode.TOOLS_DROPPED, evidence.strip())
+    if answer.profile and answer.profile.refuses_unusable_tools:  # there a low count means something else
+        return None
+    return _detect_too_few_tokens_for_tools(answer)
 
 
-def _shows_tools(answer: Answer) -> bool:
-    """Whether the output has what only the tools, or a grammar made from them, can have given it."""
+def _output_shows_tools(answer: Answer) -> bool:
+    """Return whether the output has what only the tools, or a grammar made from them, can have given it."""
     sent = answer.sent
     if answer.outcome is Outcome.NATIVE_CALL or (answer.calls and sent.tool_choice == "required"):
         return True
     if answer.outcome is Outcome.MALFORMED_CALL:
         names = {tool.name for tool in sent.tools if tool.name in answer.reply.text}
+    elif answer.calls:
+        names = {call.name for call in answer.calls}.intersection(tool.name for tool in sent.tools)
     else:
-        names = {call.name for call in answer.calls}
-        names = names and names.intersection(tool.name for tool in sent.tools)
-    return any(not any(_mentions(message, name) for message in sent.messages) for name in names)
+        return False
+    return not all(_is_mentioned(name, sent) for name in names)
 
 
-def _mentions(message: Message, name: str) -> bool:
-    return name in message.text or any(call.name == name for call in message.calls)
+def _is_mentioned(tool_name: str, request: Request) -> bool:
+    return any(
+        tool_name in message.text or any(call.name == tool_name for call in message.calls)
+        for message in request.messages
+    )
 
 
-def _too_few_for_tools(answer: Answer) -> Finding | None:
-    sent, counted = answer.sent, answer.reply.prompt_tokens
-    # Ollama refuses tools that it cannot render, so there a low count means something else.
-    if not counted or answer.stack.name == "ollama" or sent.previous_response_id:
+def _detect_too_few_tokens_for_tools(answer: Answer) -> Finding | None:
+    sent, tokens = answer.sent, answer.reply.prompt_tokens
+    if not tokens or sent.previous_response_id:
         return None
-    characters = _characters(sent)
-    listed = len(orjson.dumps(sent.body.get("tools") or sent.body.get("functions")))
-    if counted >= (characters + listed) / _CHARACTERS_PER_TOKEN + _PER_TOOL_LIST:
+    tool_characters = len(orjson.dumps(sent.body.get("tools") or sent.body.get("functions")))
+    if tokens >= (_count_characters(sent) + tool_characters) / _CHARACTERS_PER_TOKEN + _PER_TOOL_LIST:
         return None
-    if any(message.images for message in sent.messages) or not _is_credible(answer):
+    if any(message.images for message in sent.messages) or not _is_usage_credible(answer):
         return None
-    for_messages, for_tools = _PER_MESSAGE + sum(map(_message_floor, sent.messages)), _tools_floor(sent)
-    missing = for_messages + for_tools - counted
-    margin = max(_WIDE_TOOLS_MARGIN, for_tools // 2) if answer.stack.name == "unknown" else 1
-    if counted < for_messages or missing < margin:
+    messages_floor, tools_floor = _PER_MESSAGE + sum(map(_message_floor, sent.messages)), _tools_floor(sent)
+    missing = messages_floor + tools_floor - tokens
+    margin = max(_MIN_MISSING_TOOL_TOKENS, tools_floor // 2) if answer.stack.name == UNKNOWN_STACK else 1
+    if tokens < messages_floor or missing < margin:
         return None
     evidence = (
-        f"The server counted {counted:,} prompt tokens. That fits the messages alone (at least "
-        f"{for_messages:,}), and the tools need at least {for_tools:,} more."
+        f"The server counted {tokens:,} prompt tokens. That fits the messages alone (at least "
+        f"{messages_floor:,}), and the tools need at least {tools_floor:,} more."
     )
-    return Finding(FindingCode.TOOLS_DROPPED, Blame.STACK, evidence, guess=True)
+    return Finding.new(FindingCode.TOOLS_DROPPED, evidence, guess=True)
 
 
-def prompt_truncated(answer: Answer) -> Finding | None:
-    sent, counted = answer.sent, answer.reply.prompt_tokens
-    if not counted or _characters(sent) <= max(counted * _CHARACTERS_PER_TOKEN, _WIDE_PROMPT_MARGIN):
+def detect_prompt_truncated(answer: Answer) -> Finding | None:
+    sent, tokens = answer.sent, answer.reply.prompt_tokens
+    if not tokens or _count_characters(sent) <= max(
+        tokens * _CHARACTERS_PER_TOKEN, _MIN_MISSING_PROMPT_TOKENS
+    ):
         return None
     floors = [_message_floor(message) for message in sent.messages]
     needed = sum(floors)
-    if needed - counted < max(_WIDE_PROMPT_MARGIN, needed // 5) or not _is_credible(answer):
+    if needed - tokens < max(_MIN_MISSING_PROMPT_TOKENS, needed // 5) or not _is_usage_credible(answer):
         return None
     # A server cuts to its window, or drops whole messages but keeps the last, the system's and the tools.
     # A count below that is made up, or leaves out what was cached.
-    system = sum(
-        floor for floor, message in zip(floors, sent.messages, strict=True) if message.role == "system"
-    )
-    kept = floors[-1] + system + _tools_floor(sent)
-    if counted < (_SMALLEST_WINDOW if answer.stack.name == "unknown" else min(kept, _SMALLEST_WINDOW // 4)):
+    min_tokens = _MIN_CONTEXT_SIZE
+    if answer.stack.name != UNKNOWN_STACK:
+        system = sum(_message_floor(message) for message in sent.messages if message.role == "system")
+        min_tokens = min(floors[-1] + system + _tools_floor(sent), _MIN_CONTEXT_SIZE // 4)
+    if tokens < min_tokens:
         return None
-    asked = sent.body.get("truncate_prompt_tokens") or sent.body.get("truncation") == "auto"
-    evidence = f"The server counted {counted:,} prompt tokens, and the messages need at least {needed:,}."
-    return Finding(
-        FindingCode.PROMPT_TRUNCATED, Blame.HARNESS if asked else Blame.STACK, evidence, guess=True
-    )
+    was_requested = sent.body.get("truncate_prompt_tokens") or sent.body.get("truncation") == "auto"
+    blame = Blame.HARNESS if was_requested else Blame.STACK
+    evidence = f"The server counted {tokens:,} prompt tokens, and the messages need at least {needed:,}."
+    return Finding.new(FindingCode.PROMPT_TRUNCATED, evidence, blame, guess=True)
 
 
-def _is_credible(answer: Answer) -> bool:
-    """Test doubles and gateways make up their usage: round numbers, or too few for the output."""
+def _is_usage_credible(answer: Answer) -> bool:
+    """Rule out the usage that test doubles and gateways make up: round numbers, or too few for the output."""
     prompt, output = answer.reply.prompt_tokens or 0, answer.reply.output_tokens or 0
-    if answer.stack.name == "unknown" and prompt % 5 == output % 5 == 0:
+    if answer.stack.name == UNKNOWN_STACK and prompt % 5 == output % 5 == 0:
         return False
     return output > 0 and output >= len(answer.reply.text.split()) * 0.8
 
 
-def _characters(request: Request) -> int:
-    return sum([len(message.text) for message in request.messages])
+def _count_characters(request: Request) -> int:
+    return sum([len(message.text) for message in request.messages])  # a list is faster than a generator
 
 
 def _text_floor(text: str) -> int:
-    wide = 0 if text.isascii() else (len(text.encode()) - len(text)) // 6  # scripts without spaces
-    return max(len(text.split()), wide)
+    unspaced = 0 if text.isascii() else (len(text.encode()) - len(text)) // 6  # scripts without spaces
+    return max(len(text.split()), unspaced)
 
 
 def _message_floor(message: Message) -> int:
-    """Templates may leave out earlier thinking and calls."""
-    text = split_thinking(message.text)[1] if message.role == "assistant" else message.text
-    return _PER_MESSAGE + _text_floor(text)
+    """Count only a message's prose: templates may leave out earlier thinking and calls."""
+    prose = message.text
+    if message.role == "assistant":
+        _, prose = split_thinking(prose)
+    return _PER_MESSAGE + _text_floor(prose)
 
 
 def _tools_floor(request: Request) -> int:
-    """Only for what every template renders: plain functions, to their first level, or the chosen one."""
+    """Count only what every template renders: plain functions, to their first level, or the chosen one."""
     definitions = as_objects(request.body.get("tools") or request.body.get("functions"))
     plain = [d for d in definitions if d.get("type", "function") == "function" and not d.get("defer_loading")]
     floors = [_tool_floor(tool) for tool in read_tools(plain) if request.chosen_tool in (None, tool.name)]
@@ -130,5 +140,5 @@ def _tools_floor(request: Request) -> int:
 
 def _tool_floor(tool: Tool) -> int:
     parameters = as_object(tool.parameters.get("properties")).values()
-    described = sum(_text_floor(as_text(as_object(inner).get("description"))) for inner in parameters)
-    return _PER_TOOL + _text_floor(tool.description) + _PER_PARAMETER * len(parameters) + described
+    descriptions = sum(_text_floor(as_text(as_object(schema).get("description"))) for schema in parameters)
+    return _PER_TOOL + _text_floor(tool.description) + _PER_PARAMETER * len(parameters) + descriptions

@@ -1,0 +1,85 @@
+"""Picks the one cause that explains a turn, by the ranks in the catalogue."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from turntap.classify.catalogue import Blame, CallError, Cause, Rank
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.stack_info import NO_PARSER
+from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Finding, Outcome, request_hiding_finding
+
+# An extra argument alone seldom makes a call invalid, so any other error says more.
+_GRAVEST_ERROR_FIRST = sorted(CallError, key=lambda error: error is CallError.EXTRA_ARG)
+
+
+class TurnFault(NamedTuple):
+    """Something that went wrong in a turn."""
+
+    cause: str  # a code in the catalogue
+    blame: Blame
+    evidence: str
+    guess: bool = False
+
+
+def first_cause(turn: ClassifiedTurn) -> TurnFault | None:
+    """Return the fault that explains most, or None where nothing went wrong. Prose alone is no fault."""
+    if turn.outcome not in ANSWERED:
+        return _explain_missing_answer(turn)
+    by_rank: dict[Rank, TurnFault] = {}
+    for rank, fault in _ranked_faults(turn):
+        by_rank.setdefault(rank, fault)
+    return by_rank[min(by_rank)] if by_rank else None
+
+
+def _explain_missing_answer(turn: ClassifiedTurn) -> TurnFault:
+    cause = Cause(turn.cause or Cause.NO_OUTPUT)
+    # A finding says more than "the reply is empty".
+    finding = next((finding for finding in turn.findings if finding.code == cause.value), None)
+    if cause is Cause.NO_OUTPUT:
+        finding = request_hiding_finding(turn.findings)
+    if finding:
+        return _as_fault(finding)
+    blame = turn.blame if turn.blame and not turn.findings else cause.entry.blame
+    return TurnFault(cause, blame, turn.evidence, turn.guess)
+
+
+def _ranked_faults(turn: ClassifiedTurn) -> Iterator[tuple[Rank, TurnFault]]:
+    for finding in turn.findings:
+        rank = finding.code.entry.rank
+        if turn.valid or rank is not Rank.VALID_CALL_LOST:
+            yield rank, _as_fault(finding)
+    if fault := _unparsed_call(turn):
+        yield Rank.CALL_UNPARSED, fault
+    if fault := _bad_call(turn):
+        yield Rank.BAD_CALL, fault
+
+
+def _unparsed_call(turn: ClassifiedTurn) -> TurnFault | None:
+    if not (_was_left_in_text(turn) and turn.blame is Blame.STACK and turn.faithful):
+        return None
+    cause = Cause.PARSER_FLAG_MISSING if turn.stack.tool_parser == NO_PARSER else Cause.PARSER_MISMATCH
+    return TurnFault(cause, Blame.STACK, f"{turn.evidence} The server returned no structured call.")
+
+
+def _bad_call(turn: ClassifiedTurn) -> TurnFault | None:
+    if turn.valid is False:
+        errors = {error for call in turn.calls for error in call.errors}
+        cause = next((error for error in _GRAVEST_ERROR_FIRST if error in errors), Outcome.MALFORMED_CALL)
+        parsed_without_tools = turn.outcome is Outcome.NATIVE_CALL and turn.blame is Blame.STACK
+        return TurnFault(cause, Blame.STACK if parsed_without_tools else Blame.MODEL, turn.evidence)
+    if turn.outcome is Outcome.MALFORMED_CALL:
+        return TurnFault(Outcome.MALFORMED_CALL, Blame.MODEL, turn.evidence)
+    if _was_left_in_text(turn) and turn.blame is Blame.MODEL:
+        repairs = ", ".join(dict.fromkeys(repair for call in turn.calls for repair in call.repairs))
+        evidence = f"{turn.evidence} It needed repairs: {repairs}."
+        return TurnFault(Outcome.MALFORMED_CALL, Blame.MODEL, evidence)
+    return None
+
+
+def _was_left_in_text(turn: ClassifiedTurn) -> bool:
+    expects_structured_call = turn.tools_sent and turn.offered
+    return turn.outcome is Outcome.TEXT_CALL and expects_structured_call and turn.channel == NATIVE_CHANNEL
+
+
+def _as_fault(finding: Finding) -> TurnFault:
+    return TurnFault(finding.code, finding.blame, finding.evidence, finding.guess)

@@ -1,0 +1,121 @@
+"""llama.cpp: how to identify it, its error messages, and its fixes. Its routes and fixes are commit 3c585b3's."""
+
+from typing import Any
+from urllib.parse import quote
+
+from turntap.classify.catalogue import Cause
+from turntap.classify.error_kinds import ErrorKind
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.stack_rules import Fingerprint, KnownError, ReplyPart
+from turntap.stacks.definition import Stack, restart_fixes, step
+from turntap.stacks.metadata import (
+    CANARY_NAME,
+    CANARY_REQUEST,
+    Ask,
+    first_group,
+    short_hash,
+    short_text,
+    special_tokens,
+)
+from turntap.wire.json_values import as_count, as_object, as_text
+from turntap.wire.types import Api, Json
+from turntap.wire.writers.template import ChatTemplate
+
+_QUANTISATION_IN_FILE_NAME = r"(?i)[-_.](I?Q\d(?:_\w{1,8})?|B?F16|F32|MXFP4)(?:-\d+-of-\d+)?\.gguf$"
+
+
+async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
+    props = await ask("/props")
+    if not props.keys() & {"build_info", "chat_template_caps", "default_generation_settings"}:
+        return None
+    if props.get("role") == "router":  # each model has a server of its own behind it
+        props = {"build_info": props.get("build_info")} | await ask(f"/props?model={quote(model, safe='')}")
+    # The rendered prompt decides: some builds add tools themselves where the template has none.
+    if prompt := as_text((await ask("/apply-template", {"model": model} | CANARY_REQUEST)).get("prompt")):
+        takes_tools: Any = CANARY_NAME in prompt
+        verb = "puts" if takes_tools else "does not put"
+        evidence = f"/apply-template {verb} a request's tools into the prompt"
+    else:
+        takes_tools = as_object(props.get("chat_template_caps")).get("supports_tools")
+        evidence = f"/props gives supports_tools: {str(takes_tools).lower()}"
+    is_known = isinstance(takes_tools, bool)
+    quantisation = short_text(props.get("model_ftype"))
+    return StackInfo(
+        name=LLAMA_CPP.name,
+        version=short_text(props.get("build_info")),
+        takes_tools=takes_tools if is_known else None,
+        takes_tools_evidence=evidence if is_known else None,
+        template_hash=short_hash(props.get("chat_template")),
+        quantisation=quantisation or first_group(_QUANTISATION_IN_FILE_NAME, props.get("model_path")),
+        context_size=as_count(as_object(props.get("default_generation_settings")).get("n_ctx")),
+    )
+
+
+async def _fetch_template(ask: Ask, model: str) -> ChatTemplate | None:
+    props = await ask(f"/props?model={quote(model, safe='')}" if model else "/props")
+    source = as_text(props.get("chat_template"))
+    if not source:
+        return None
+    added = (await ask("/tokenize", {"model": model, "content": "", "add_special": True})).get("tokens")
+    adds_bos = bool(added) if type(added) is list else None
+    tool_source = as_text(props.get("chat_template_tool_use")) or None
+    return ChatTemplate(source, tool_source, special_tokens(props), adds_bos)
+
+
+_TEMPLATE_FLAGS = "--jinja --chat-template-file FILE"
+_USE_OWN_TEMPLATE = step(
+    "llama.cpp derives its parser from the chat template. Restart it with the model's own tool template:",
+    _TEMPLATE_FLAGS,
+)
+
+LLAMA_CPP: Stack = Stack(
+    name="llama.cpp",
+    title="llama.cpp",
+    program="llama-server",
+    port=8080,
+    owned_by="llamacpp",
+    identify=_identify,
+    has_unique_routes=True,
+    fingerprints=[
+        Fingerprint(ReplyPart.SYSTEM_FINGERPRINT, r"(b\d+-[0-9a-f]{6,40})"),
+        Fingerprint(ReplyPart.SERVER_HEADER, "llama.cpp"),
+        Fingerprint(ReplyPart.MARK, "timings"),
+        Fingerprint(ReplyPart.ERROR, "--jinja", priority=-1),  # less telling than the other stacks' flags
+    ],
+    errors=[
+        KnownError(ErrorKind.UNPARSABLE_HISTORY, r"failed to parse messages|^missing (?:tool call|'role')"),
+        KnownError(ErrorKind.UNPARSABLE_HISTORY, r"'content' or 'tool_calls'"),
+        KnownError(ErrorKind.UNPARSABLE_TOOLS, r"failed to parse tools\b|schema conversion failed"),
+        KnownError(
+            ErrorKind.PARSER_CRASH, r"failed to parse (?:input at pos|(?:the )?(?:model|generated) output)"
+        ),
+        KnownError(ErrorKind.PARSER_CRASH, r"invalid diff"),  # when a streamed call shrinks
+        KnownError(ErrorKind.PARSER_CRASH, r"does not match the expected .{0,30}format"),
+        KnownError(ErrorKind.PARSER_CRASH, r"unexpected content at end of input"),
+        KnownError(ErrorKind.CONTEXT_FULL_WHILE_GENERATING, r"context size has been exceeded"),
+        KnownError(ErrorKind.PARSER_OFF, r"--jinja", seen_in="builds before that became the default"),
+        KnownError(
+            ErrorKind.TEMPLATE_QUOTED,
+            r"^(?:value is not callable|unknown (?:method|\S+ filter)|cannot subscript)",
+        ),
+        KnownError(ErrorKind.HISTORY_REFUSED, r"prefill is incompatible"),
+        KnownError(ErrorKind.UNSUPPORTED_FEATURE, r"cannot use .{0,40} with (?:tools|stream)"),
+        KnownError(ErrorKind.UNSUPPORTED_FEATURE, r"of tool must be|only one .{0,40} is allowed"),
+        KnownError(ErrorKind.BAD_REQUEST, r"^invalid '\w+' type|can be specified, but not both"),
+        # A field of the wrong type, or a missing one.
+        KnownError(ErrorKind.BAD_REQUEST, r"json\.exception\.(?:type_error\.302|out_of_range\.403)"),
+    ],
+    refuses_unusable_tools=False,
+    ignores_tools_on={},
+    fetch_template=_fetch_template,
+    token_ids=None,
+    raw_prompt_api=Api.COMPLETIONS,
+    parser=None,
+    fixes={
+        **restart_fixes(_TEMPLATE_FLAGS, context_flag="--ctx-size"),
+        Cause.TOOLS_UNSUPPORTED: [step("Update llama.cpp, and start it with:", "--jinja")],
+        Cause.PARSER_FLAG_MISSING: [step("Restart llama.cpp with:", "--jinja")],
+        Cause.PARSER_MISMATCH: [_USE_OWN_TEMPLATE],
+        Cause.PARSER_CRASH: [_USE_OWN_TEMPLATE],
+    },
+)

@@ -1,0 +1,116 @@
+"""Ollama: how to identify it, its error messages, and its fixes. Its routes, quirks and fixes are 0.24's."""
+
+from dataclasses import replace
+
+from turntap.classify.catalogue import Cause, FindingCode
+from turntap.classify.error_kinds import ErrorKind
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.stack_rules import Fingerprint, KnownError, ReplyPart
+from turntap.stacks.definition import Stack, step
+from turntap.stacks.metadata import Ask, first_group, short_hash, short_text
+from turntap.wire.json_values import as_count, as_object, as_objects
+from turntap.wire.types import Api, Json
+
+
+async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
+    version = short_text((await ask("/api/version")).get("version"))
+    if version is None:
+        return None
+    details = await ask("/api/show", {"model": model}) if model else {}
+    info = StackInfo(
+        name=OLLAMA.name,
+        version=version,
+        tool_parser=first_group(r"^PARSER +(\S+)", details.get("modelfile")),
+        template_hash=short_hash(details.get("template")),
+        quantisation=short_text(as_object(details.get("details")).get("quantization_level")),
+        context_size=await _context_size(ask, model, details) if details else None,
+    )
+    capabilities = details.get("capabilities")
+    if not isinstance(capabilities, list):
+        return info
+    takes_tools = "tools" in capabilities
+    evidence = f"/api/show {'lists' if takes_tools else 'does not list'} tools among the model's capabilities"
+    return replace(info, takes_tools=takes_tools, takes_tools_evidence=evidence)
+
+
+async def _context_size(ask: Ask, model: str, details: Json) -> int | None:
+    if stated := first_group(r"^num_ctx +(\d{1,9})\b", details.get("parameters")):
+        return int(stated)
+    for loaded in as_objects((await ask("/api/ps")).get("models")):
+        if loaded.get("name") in (model, f"{model}:latest"):
+            return as_count(loaded.get("context_length"))
+    return None
+
+
+_ADD_TOOLS_TO_TEMPLATE = step(
+    "Its template has no .Tools, and no request can change that. Use a model that `ollama show` lists with "
+    "tools, or add .Tools and .ToolCalls to a copy of this one:",
+    "ollama show --modelfile {model} > tools.Modelfile",
+    "$EDITOR tools.Modelfile",
+    "ollama create {model}-tools -f tools.Modelfile",
+)
+_LONGER_CONTEXT_FOR_MODEL = step(
+    "Ollama's context is too short, and /v1 cannot set it: only /api/chat takes options.num_ctx. "
+    "Make a copy of the model with a longer one, and use that:",
+    r"printf 'FROM %s\nPARAMETER num_ctx {context}\n' {model} > long.Modelfile",
+    "ollama create {model}-long -f long.Modelfile",
+)
+_LONGER_CONTEXT_FOR_ALL = step(
+    "Or, for every model that sets no num_ctx of its own, restart Ollama:",
+    "OLLAMA_CONTEXT_LENGTH={context} ollama serve",
+)
+_UPDATE_TEMPLATE = step(
+    "Ollama reads only the form that the model's template shows under .ToolCalls. Update Ollama, and pull the "
+    "model again. If the template is your own, make it show what the model writes:",
+    "ollama show --template {model}",
+)
+_COMPARE_TEMPLATE = step(
+    "Ollama drops a call that is broken or names an unknown tool, and any call in a form that the "
+    "model's template does not show under .ToolCalls. Compare the template with what the model wrote:",
+    "ollama show --template {model}",
+)
+_PULL_MODEL = step("Use a name that `ollama list` shows, or fetch this one:", "ollama pull {model}")
+
+OLLAMA: Stack = Stack(
+    name="ollama",
+    title="Ollama",
+    program="Ollama",
+    port=11434,
+    owned_by="library",
+    identify=_identify,
+    has_unique_routes=True,
+    fingerprints=[
+        Fingerprint(ReplyPart.SYSTEM_FINGERPRINT, "fp_ollama"),
+        Fingerprint(ReplyPart.MARK, "load_duration"),
+        Fingerprint(ReplyPart.ERROR, "registry.ollama.ai/"),
+    ],
+    errors=[
+        KnownError(ErrorKind.UNDECODABLE_HISTORY, r"cannot unmarshal .{0,80}\.tool_calls\b"),
+        KnownError(ErrorKind.UNDECODABLE_TOOLS, r"cannot unmarshal .{0,80}\.tools\."),
+        KnownError(ErrorKind.UNDECODABLE_REQUEST, r"cannot unmarshal .{0,40}\w*request\."),
+        KnownError(ErrorKind.UNPARSABLE_HISTORY, r"invalid tool call arguments"),
+        KnownError(ErrorKind.PARSER_CRASH, r"xml syntax error"),  # its Qwen3-Coder parser
+        KnownError(ErrorKind.PARSER_CRASH, r"^tool '\S{1,200}' not found(?! in tools list)"),  # gpt-oss's
+        KnownError(
+            ErrorKind.ENGINE_CRASH,
+            r"runner (?:process )?(?:has )?(?:terminated|unexpectedly stopped|no longer running)",
+        ),
+        KnownError(ErrorKind.ENGINE_CRASH, r"error was encountered while running the model|^post predict:"),
+        KnownError(ErrorKind.UNSUPPORTED_FEATURE, r"missing data required for image input"),
+    ],
+    refuses_unusable_tools=True,
+    ignores_tools_on={},
+    fetch_template=None,  # its templates are written in Go
+    token_ids=None,
+    raw_prompt_api=Api.OLLAMA_GENERATE,  # /v1/completions wraps a prompt in the model's template again
+    parser=None,
+    fixes={
+        Cause.TOOLS_UNSUPPORTED: [_ADD_TOOLS_TO_TEMPLATE],
+        FindingCode.TOOLS_DROPPED: [_ADD_TOOLS_TO_TEMPLATE],
+        Cause.CONTEXT_OVERFLOW: [_LONGER_CONTEXT_FOR_MODEL, _LONGER_CONTEXT_FOR_ALL],
+        FindingCode.PROMPT_TRUNCATED: [_LONGER_CONTEXT_FOR_MODEL, _LONGER_CONTEXT_FOR_ALL],
+        Cause.PARSER_MISMATCH: [_UPDATE_TEMPLATE],
+        Cause.OUTPUT_SWALLOWED: [_COMPARE_TEMPLATE],
+        Cause.UNKNOWN_MODEL: [_PULL_MODEL],
+    },
+)

@@ -1,0 +1,68 @@
+"""SGLang: how to identify it, its error messages, and its fixes. Its marks, quirks and fixes are 1.0's."""
+
+from turntap.classify.catalogue import Cause
+from turntap.classify.error_kinds import ErrorKind
+from turntap.classify.stack_info import NO_PARSER, StackInfo
+from turntap.classify.stack_rules import Fingerprint, KnownError, ReplyPart
+from turntap.stacks.definition import ParserOptions, Stack, TokenIdFields, restart_fixes, step
+from turntap.stacks.metadata import Ask, add_template_facts, short_text
+from turntap.wire.json_values import as_count
+from turntap.wire.types import Api, Json
+
+_TEMPLATE_FLAGS = "--chat-template FILE"
+_AVOID_COLON = step(
+    "SGLang reads a colon in a model's name as a LoRA adapter. Use the name that /v1/models lists."
+)
+
+
+async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo:
+    settings = await ask("/server_info") or await ask("/get_server_info")  # the second alone, up to 0.5.2
+    parser = (settings["tool_call_parser"] or NO_PARSER) if "tool_call_parser" in settings else None
+    info = StackInfo(
+        name=SGLANG.name,
+        version=short_text(settings.get("version")),
+        tool_parser=short_text(parser),
+        reasoning_parser=short_text(settings.get("reasoning_parser")),
+        quantisation=short_text(settings.get("quantization")),
+        context_size=as_count(listing.get("max_model_len")) or as_count(settings.get("context_length")),
+    )
+    return await add_template_facts(info, ask, listing)  # /tokenize takes `messages` and `tools` from 0.5.12
+
+
+SGLANG: Stack = Stack(
+    name="sglang",
+    title="SGLang",
+    program="SGLang",
+    port=30000,
+    owned_by="sglang",
+    identify=_identify,
+    has_unique_routes=False,
+    fingerprints=[
+        # It imitates other stacks, so its marks are tried before theirs.
+        Fingerprint(ReplyPart.MARK, "matched_stop", priority=1),  # 0.5.9 and 1.0
+        Fingerprint(ReplyPart.MARK, "load_duration", priority=1, mark_value=False),  # Ollama's, but null
+        Fingerprint(ReplyPart.ERROR, "--allow-auto-truncate"),
+    ],
+    errors=[
+        KnownError(ErrorKind.UNDECODABLE_REQUEST, r"^\d+ validation errors?:", seen_in="0.5.9, 1.0"),
+        KnownError(ErrorKind.UNPARSABLE_HISTORY, r"function\.arguments must be valid json", seen_in="1.0"),
+        # It reads `qwen3:8b` as a model and an adapter.
+        KnownError(ErrorKind.UNKNOWN_MODEL, r"lora adapter .{0,200} was requested", seen_in="1.0"),
+        KnownError(ErrorKind.SCHEMA_REFUSED, r"invalid .parameters. schema", seen_in="1.0"),
+    ],
+    refuses_unusable_tools=False,
+    ignores_tools_on={Api.OLLAMA_CHAT: "SGLang's /api/chat ignores `tools`."},
+    fetch_template=None,
+    token_ids=TokenIdFields(ids="response_token_ids", text="text"),
+    raw_prompt_api=Api.COMPLETIONS,
+    parser=ParserOptions(
+        flags="--tool-call-parser",
+        template_flags=_TEMPLATE_FLAGS,
+        by_model_family={"qwen": "qwen"},
+        old_names={"0.": {"qwen": "qwen25", "hermes": "qwen25", "glm": "glm45"}},  # 1.0 removed these
+    ),
+    fixes={
+        **restart_fixes(_TEMPLATE_FLAGS, context_flag="--context-length"),
+        Cause.UNKNOWN_MODEL: [_AVOID_COLON],
+    },
+)
