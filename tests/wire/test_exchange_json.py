@@ -31,7 +31,7 @@ def test_notes_come_back_unchanged(notes):
 
 def test_notes_that_are_not_an_object_are_refused():
     _, record = exported(notes=["a"])
-    with pytest.raises(ValueError, match="notes\n.*valid dictionary"):
+    with pytest.raises(ValueError, match=r"notes\n.*valid dictionary"):
         exchange_from_json(record)
 
 

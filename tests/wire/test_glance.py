@@ -1,6 +1,6 @@
 import pytest
 
-from turntap.wire.glance import peek_model
+from turntap.wire.apis import peek_model
 from turntap.wire.types import Api
 
 

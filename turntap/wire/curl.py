@@ -1,4 +1,4 @@
-"""A request as a shell command."""
+"""Write a request as a curl command."""
 
 from shlex import quote
 
@@ -7,7 +7,7 @@ from turntap.wire.types import Json
 
 
 def curl_command(url: str, body: Json, *, needs_key: bool = False) -> str:
-    """Where a key is needed it is left to the shell's $API_KEY."""
+    """Return a command that posts `body`. A key is never written: the shell takes it from $API_KEY."""
     lines = [f"curl -sS --globoff --url {quote(printable(url))}", "-H 'Content-Type: application/json'"]
     if needs_key:
         lines.append('-H "Authorization: Bearer $API_KEY"')

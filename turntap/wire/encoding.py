@@ -1,4 +1,4 @@
-"""Undoing Content-Encoding, within a limit."""
+"""Decompress a body by its Content-Encoding, a piece at a time so that its size can be limited."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,14 +11,14 @@ from turntap.wire.json_values import TooBigError, UnreadableError
 
 MAX_BODY = 64 * 2**20
 _MAX_CODINGS = 4
-_STEP = 2**20
-_SLICE = 2**12  # deflate grows at most about a thousandfold, so one slice gives 4 MB at most
+_OUTPUT_STEP = 2**20
+_INPUT_STEP = 2**12  # deflate grows at most about a thousandfold, so one step gives 4 MB at most
 
 
 def _inflate(body: bytes, window: int) -> Iterator[bytes]:
     inflater = zlib.decompressobj(window)
-    for start in range(0, len(body), _SLICE):
-        rest = body[start : start + _SLICE]
+    for start in range(0, len(body), _INPUT_STEP):
+        rest = body[start : start + _INPUT_STEP]
         while rest:
             if inflater.eof:  # gzip members may follow one another
                 inflater = zlib.decompressobj(window)
@@ -31,24 +31,26 @@ def _gzip(body: bytes) -> Iterator[bytes]:
 
 
 def _deflate(body: bytes) -> Iterator[bytes]:
-    """RFC 9110 notes that servers send this with or without zlib's header."""
+    # RFC 9110 notes that servers send this with or without zlib's header.
     has_header = body[0] & 0x0F == zlib.DEFLATED and int.from_bytes(body[:2]) % 31 == 0
     return _inflate(body, zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
 
 
 def _brotli(body: bytes) -> Iterator[bytes]:
     decompressor = brotli.Decompressor()
-    yield decompressor.process(body, output_buffer_limit=_STEP)
-    while not decompressor.is_finished() and (piece := decompressor.process(b"", output_buffer_limit=_STEP)):
+    yield decompressor.process(body, output_buffer_limit=_OUTPUT_STEP)
+    while not decompressor.is_finished() and (
+        piece := decompressor.process(b"", output_buffer_limit=_OUTPUT_STEP)
+    ):
         yield piece
 
 
 def _zstd(body: bytes) -> Iterator[bytes]:
     reader = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
-    return iter(lambda: reader.read(_STEP), b"")
+    return iter(lambda: reader.read(_OUTPUT_STEP), b"")
 
 
-_CODINGS: dict[str, Callable[[bytes], Iterator[bytes]]] = {
+_DECODERS: dict[str, Callable[[bytes], Iterator[bytes]]] = {
     "gzip": _gzip,
     "x-gzip": _gzip,
     "deflate": _deflate,
@@ -58,32 +60,33 @@ _CODINGS: dict[str, Callable[[bytes], Iterator[bytes]]] = {
 
 
 def decompress(body: bytes, headers: Headers | tuple[()]) -> bytes:
-    """The body as its sender wrote it; of a cut one, as much as it holds.
+    """Return the body as its sender wrote it; of a cut one, as much as it holds.
 
     Raises TooBigError past MAX_BODY, and UnreadableError where the compressed data is corrupt.
     """
-    if headers and (named := header(headers, "content-encoding")):
-        codings = [coding for part in named.lower().split(",") if (coding := part.strip()) in _CODINGS]
+    declared = header(headers, "content-encoding") if headers else None
+    if declared:
+        codings = [coding for coding in map(str.strip, declared.lower().split(",")) if coding in _DECODERS]
         if len(codings) > _MAX_CODINGS:
             raise TooBigError(f"is compressed more often than the limit of {_MAX_CODINGS} times")
         for coding in reversed(codings):
-            body = body and _undo(coding, body)
-    _check(len(body))
+            body = body and _decode(coding, body)
+    _check_size(len(body))
     return body
 
 
-def _undo(coding: str, body: bytes) -> bytes:
+def _decode(coding: str, body: bytes) -> bytes:
     pieces, size = [], 0
     try:
-        for piece in _CODINGS[coding](body):
+        for piece in _DECODERS[coding](body):
             size += len(piece)
-            _check(size)
+            _check_size(size)
             pieces.append(piece)
     except (zlib.error, brotli.error, zstandard.ZstdError):
         raise UnreadableError(f"is not valid {coding}") from None
     return b"".join(pieces)
 
 
-def _check(size: int) -> None:
+def _check_size(size: int) -> None:
     if size > MAX_BODY:
         raise TooBigError(f"is larger than the limit of {MAX_BODY // 2**20} MB")

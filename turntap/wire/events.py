@@ -1,4 +1,4 @@
-"""Cutting a stream into events: server-sent events, or one JSON object a line."""
+"""Split a streamed reply into events: server-sent events, or one JSON object a line."""
 
 import re
 from codecs import BOM_UTF8
@@ -12,6 +12,8 @@ from turntap.wire.types import Json
 
 
 class Signal(Enum):
+    """An event that is not a JSON object."""
+
     DONE = auto()  # data: [DONE]
     GARBLED = auto()  # began as a JSON object, and is not one
     TOO_DEEP = auto()
@@ -23,60 +25,63 @@ Event = Json | Signal
 Strings may hold half a surrogate pair, whose other half is in the next event.
 """
 
-_DONE = b"[DONE]"
-_PLAIN_GAP = re.compile(rb"\n\n(?:event: (?!error)[\w.]+\n)?data: ")
+DONE_PAYLOAD = b"[DONE]"
+_PLAIN_SEPARATOR = re.compile(rb"\n\n(?:event: (?!error)[\w.]+\n)?data: ")
 
 
 def read_events(body: bytes) -> list[Event]:
-    """The events of a stream, or of a stretch of one that begins between events."""
-    body = _with_line_feeds(body.removeprefix(BOM_UTF8)).strip()
-    return _all_at_once(body) or list(_one_by_one(body))
+    """Return the events of a stream, or of a stretch of one that begins between events."""
+    body = _normalise_newlines(body.removeprefix(BOM_UTF8)).strip()
+    return _parse_regular_stream(body) or list(_parse_any_stream(body))
 
 
 class EventDecoder:
-    """`read_events` for a stream that is still arriving."""
+    """Does what `read_events` does, for a stream that is still arriving."""
 
     def __init__(self) -> None:
-        self._held = bytearray()
-        self._gap = b""  # what ends an event, once the first one shows the framing
-        self._after_return = False
+        self._buffer = bytearray()
+        self._terminator = b""  # what ends an event, once the first one shows the framing
+        self._ended_in_cr = False
 
     def feed(self, data: bytes) -> list[Event]:
-        """The events that `data` completes."""
+        """Return the events that `data` completes."""
         if not data:
             return []
-        fresh = data.removeprefix(b"\n") if self._after_return else data
-        self._after_return = data.endswith(b"\r")
-        start = max(len(self._held) - 1, 0)
-        self._held += _with_line_feeds(fresh)
-        if not self._gap and (first := fresh.lstrip(BOM_UTF8 + b" \t\r\n")):
-            self._gap = b"\n" if first.startswith(b"{") else b"\n\n"
-        end = self._held.rfind(self._gap, start) if self._gap else -1
-        return self._take(end + len(self._gap)) if end >= 0 else []
+        unseen = data.removeprefix(b"\n") if self._ended_in_cr else data
+        self._ended_in_cr = data.endswith(b"\r")
+        start = max(len(self._buffer) - 1, 0)
+        self._buffer += _normalise_newlines(unseen)
+        if not self._terminator:
+            opening = unseen.lstrip(BOM_UTF8 + b" \t\r\n")
+            if not opening:
+                return []
+            self._terminator = b"\n" if opening.startswith(b"{") else b"\n\n"
+        end = self._buffer.rfind(self._terminator, start)
+        return self._consume(end + len(self._terminator)) if end >= 0 else []
 
     def close(self) -> list[Event]:
-        """The last event, where the stream ended without a terminator."""
-        return self._take(len(self._held))
+        """Return the last event, if the stream ended without a terminator."""
+        return self._consume(len(self._buffer))
 
-    def _take(self, size: int) -> list[Event]:
-        whole = bytes(self._held[:size])
-        del self._held[:size]
+    def _consume(self, size: int) -> list[Event]:
+        whole = bytes(self._buffer[:size])
+        del self._buffer[:size]
         return read_events(whole)
 
 
-def _with_line_feeds(data: bytes) -> bytes:
+def _normalise_newlines(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
-def _all_at_once(body: bytes) -> list[Event]:
-    """A stream without quirks, in one call of the JSON parser. Nothing for any other."""
+def _parse_regular_stream(body: bytes) -> list[Event]:
+    """Parse a stream without quirks in one call of the JSON parser, for speed. Return [] for any other."""
     if body.startswith(b"{"):
         payloads = body.split(b"\n")
     else:
-        before, *payloads = _PLAIN_GAP.split(b"\n\n" + body)
+        before, *payloads = _PLAIN_SEPARATOR.split(b"\n\n" + body)
         if before or not payloads:
             return []
-    done = payloads[-1] == _DONE
+    done = payloads[-1] == DONE_PAYLOAD
     if done:
         payloads.pop()
     try:
@@ -90,10 +95,10 @@ def _all_at_once(body: bytes) -> list[Event]:
     return [*events, Signal.DONE] if done else events
 
 
-def _one_by_one(body: bytes) -> Iterator[Event]:
+def _parse_any_stream(body: bytes) -> Iterator[Event]:
     for block in body.split(b"\n\n"):
         name = b""
-        data: list[tuple[bytes, bytes]] = []
+        data: list[tuple[bytes, bytes]] = []  # each payload line, after its event's name
         for line in block.split(b"\n"):
             field, _, value = line.lstrip().partition(b":")
             if field == b"data":
@@ -105,16 +110,15 @@ def _one_by_one(body: bytes) -> Iterator[Event]:
             elif field.startswith(b"{"):  # NDJSON, or an error body written into an SSE stream
                 data.append((b"", line))
         # SSE lets one event span several lines, but some servers just leave out the blank line.
-        if len(data) > 1 and type(event := _event(name, b"\n".join(line for _, line in data))) is dict:
-            yield event
-        else:
-            yield from (event for name, line in data if (event := _event(name, line)) is not None)
+        joined = _parse_event(name, b"\n".join(line for _, line in data)) if len(data) > 1 else None
+        events = [joined] if type(joined) is dict else [_parse_event(name, line) for name, line in data]
+        yield from (event for event in events if event is not None)
 
 
-def _event(name: bytes, payload: bytes) -> Event | None:
-    """None for what carries nothing, such as a keep-alive."""
+def _parse_event(name: bytes, payload: bytes) -> Event | None:
+    """Parse one payload. Return None if it carries nothing, such as a keep-alive."""
     payload = payload.strip()
-    if payload == _DONE:
+    if payload == DONE_PAYLOAD:
         return Signal.DONE
     if not payload.startswith(b"{"):
         return {"error": payload.decode(errors="replace") or "error"} if name == b"error" else None

@@ -1,4 +1,4 @@
-"""Reading JSON in which any field may have any type."""
+"""Parse JSON that cannot be trusted, and read its fields when any of them may have any type."""
 
 import json
 import re
@@ -10,7 +10,7 @@ import orjson
 from turntap.wire.types import Json
 
 MAX_DEPTH = 240  # orjson writes 254 levels, and what we read gets wrapped in a few more
-_WRITABLE_DEPTH = 254
+_ORJSON_DEPTH = 254
 _LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*+")  # the start of a word, a number or an escape
 
 
@@ -19,11 +19,11 @@ class UnreadableError(ValueError):
 
 
 class CutError(UnreadableError):
-    """The JSON is sound until it breaks off."""
+    """The JSON is valid until it breaks off."""
 
 
 class TooBigError(UnreadableError):
-    """The bytes may be sound, but they are past one of our limits."""
+    """The bytes may be valid, but they are past one of our limits."""
 
 
 def too_deep_error() -> TooBigError:
@@ -37,15 +37,16 @@ def parse_json(data: bytes | str, constant: Callable[[str], None] = lambda _: No
     except orjson.JSONDecodeError:
         text = data if isinstance(data, str) else data.decode("utf-8-sig", "replace")
     try:  # Python servers and clients write these, and orjson refuses them
-        return json.loads(text, parse_constant=constant, parse_int=_number, parse_float=_number)
+        return json.loads(text, parse_constant=constant, parse_int=_parse_number, parse_float=_parse_number)
     except RecursionError:
         raise too_deep_error() from None
     except json.JSONDecodeError as error:
         cut = error.msg.startswith("Unterminated string") or _LAST_TOKEN.fullmatch(text, error.pos)
-        raise (CutError if cut else UnreadableError)(f"is not JSON ({error})") from None
+        error_type = CutError if cut else UnreadableError
+        raise error_type(f"is not JSON ({error})") from None
 
 
-def _number(literal: str) -> Any:
+def _parse_number(literal: str) -> Any:
     try:
         return orjson.loads(literal)
     except orjson.JSONDecodeError:
@@ -53,9 +54,9 @@ def _number(literal: str) -> Any:
 
 
 def make_writable(value: Any) -> Any:
-    """A parsed value that orjson can write again."""
-    wrapped = value
-    for _ in range(_WRITABLE_DEPTH - MAX_DEPTH):
+    """Return a parsed value in a form that orjson can write again. Raises TooBigError if it is too deep."""
+    wrapped = value  # in extra lists, so that orjson's own limit on depth tests ours
+    for _ in range(_ORJSON_DEPTH - MAX_DEPTH):
         wrapped = [wrapped]
     try:
         orjson.dumps(wrapped)
@@ -65,7 +66,7 @@ def make_writable(value: Any) -> Any:
             orjson.dumps(wrapped)
         except (RecursionError, orjson.JSONEncodeError, orjson.JSONDecodeError):
             raise too_deep_error() from None
-        for _ in range(_WRITABLE_DEPTH - MAX_DEPTH):
+        for _ in range(_ORJSON_DEPTH - MAX_DEPTH):
             (wrapped,) = wrapped
         return wrapped
     return value
@@ -89,7 +90,7 @@ def as_objects(value: Any) -> list[Json]:
 
 
 def as_count(value: Any) -> int | None:
-    """Bounded, so that sums of counts still fit a database's integer."""
+    """Return a whole number from 0 up, small enough that sums of counts still fit a database's integer."""
     return value if type(value) is int and 0 <= value < 2**48 else None
 
 

@@ -1,4 +1,4 @@
-"""When two requests are the same, and where they differ when they are not."""
+"""Compare requests: whether two are the same, how alike they are, and where they first differ."""
 
 from typing import Any, NamedTuple
 
@@ -12,26 +12,26 @@ ABSENT: Any = object()
 
 
 class Difference(NamedTuple):
+    """A place at which two JSON values differ, and what each has there."""
+
     path: str  # such as messages[2].content
     left: Any  # either may be ABSENT
     right: Any
 
 
 def comparable_body(request: Request) -> Json:
-    """The body, less what clients change from one sending to the next."""
+    """Return the body, less what harnesses change from one sending to the next."""
     return {name: value for name, value in request.body.items() if name not in _PER_REQUEST_FIELDS}
 
 
 def hash_request(request: Request, raw_body: bytes) -> int:
-    """Key order and spacing do not change it. A body that cannot be read stands for itself."""
-    canonical = (
-        orjson.dumps(comparable_body(request), option=orjson.OPT_SORT_KEYS) if request.body else raw_body
-    )
-    return xxh3_64_intdigest(canonical, xxh3_64_intdigest(request.api.encode()))
+    """Hash a request, whatever its key order and spacing. A body that cannot be read is hashed as it is."""
+    body = orjson.dumps(comparable_body(request), option=orjson.OPT_SORT_KEYS) if request.body else raw_body
+    return xxh3_64_intdigest(body, xxh3_64_intdigest(request.api.encode()))
 
 
 def request_features(request: Request) -> frozenset[int]:
-    """A hash for each field, and for each item of a list. Like requests share most of them."""
+    """Return a hash for each field, and for each item of a list. Similar requests share most of them."""
     return frozenset(
         xxh3_64_intdigest(orjson.dumps([name, item], option=orjson.OPT_SORT_KEYS))
         for name, value in comparable_body(request).items()
@@ -43,7 +43,8 @@ def first_difference(left: Any, right: Any, path: str = "") -> Difference | None
     if left == right:
         return None
     if isinstance(left, list) and isinstance(right, list):
-        left, right, step = dict(enumerate(left)), dict(enumerate(right)), "[{}]"
+        left, right = dict(enumerate(left)), dict(enumerate(right))
+        step = "[{}]"
     elif isinstance(left, dict) and isinstance(right, dict):
         step = ".{}" if path else "{}"
     else:

@@ -1,5 +1,6 @@
-"""Tool definitions and calls, in any API's shape."""
+"""Read tool definitions and structured calls in any API's shape, and write them in that of chat completions."""
 
+import json
 from typing import Any
 
 import orjson
@@ -18,9 +19,8 @@ from turntap.wire.json_values import (
 from turntap.wire.types import Json, Tool, ToolCall
 
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI and Ollama, Anthropic, MCP
-JSON_TYPES = {
-    name: name for name in ("object", "array", "string", "integer", "number", "boolean", "null")
-} | {
+JSON_TYPES = {  # the JSON Schema type that each name means
+    **{name: name for name in ("object", "array", "string", "integer", "number", "boolean", "null")},
     "dict": "object",  # BFCL, and harnesses that describe a Python signature
     "list": "array",
     "tuple": "array",
@@ -29,11 +29,15 @@ JSON_TYPES = {
     "float": "number",
     "bool": "boolean",
 }
-_FREE_TEXT: Json = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+_FREE_TEXT_SCHEMA: Json = {
+    "type": "object",
+    "properties": {"input": {"type": "string"}},
+    "required": ["input"],
+}
 
 
 def read_tools(definitions: Any) -> list[Tool]:
-    """A built-in tool is named by its type, and a namespace gives its members under their own names."""
+    """Read a list of tools. A built-in one is named by its type, and a namespace's go by their own names."""
     tools = []
     for definition in as_objects(definitions):
         kind = as_text(definition.get("type"))
@@ -41,20 +45,22 @@ def read_tools(definitions: Any) -> list[Tool]:
             tools += read_tools(definition.get("tools"))
             continue
         inner = as_object(definition.get("function") or definition.get("custom")) or definition
-        if name := as_text(inner.get("name")) or (kind if kind != "function" else ""):
-            tools.append(Tool(name, as_text(inner.get("description")), _schema(inner, kind)))
+        name = as_text(inner.get("name")) or (kind if kind != "function" else "")
+        if name:
+            tools.append(Tool(name, as_text(inner.get("description")), _read_schema(inner, kind)))
     return tools
 
 
-def _schema(definition: Json, kind: str) -> Json:
+def _read_schema(definition: Json, kind: str) -> Json:
     for key in SCHEMA_KEYS:
-        if type(schema := definition.get(key)) is dict:
+        schema = definition.get(key)
+        if type(schema) is dict:
             return schema
-    return _FREE_TEXT if kind == "custom" else {}
+    return _FREE_TEXT_SCHEMA if kind == "custom" else {}
 
 
 def read_call(name: Any, arguments: Any, call_id: Any = "") -> ToolCall:
-    """A structured call, whose arguments may be JSON text or a value. Nothing is repaired or coerced."""
+    """Read a structured call, whose arguments may be JSON text or a value. Nothing is repaired or coerced."""
     if not (type(name) is type(call_id) is str and name.isascii() and call_id.isascii()):
         name, call_id = fix_surrogates(as_text(name)), fix_surrogates(as_text(call_id))
     if type(arguments) is str:
@@ -69,13 +75,13 @@ def read_call(name: Any, arguments: Any, call_id: Any = "") -> ToolCall:
 
 
 def read_chat_call(entry: Json) -> ToolCall:
-    """One of `tool_calls`. A custom tool's free text becomes the argument `input`."""
+    """Read an entry of `tool_calls`. A custom tool's free text becomes the argument `input`."""
     function = entry.get("function")
     if type(function) is dict:
-        return read_call(
-            function.get("name"), function.get("arguments"), entry.get("id") or function.get("id")
-        )
-    if custom := as_object(entry.get("custom")):
+        call_id = entry.get("id") or function.get("id")
+        return read_call(function.get("name"), function.get("arguments"), call_id)
+    custom = as_object(entry.get("custom"))
+    if custom:
         return read_call(custom.get("name"), {"input": custom.get("input")}, entry.get("id"))
     return read_call(entry.get("name"), entry.get("arguments"), entry.get("id"))
 
@@ -84,17 +90,35 @@ def _parse_arguments(raw: str) -> Json | None:
     if not raw or raw.isspace():
         return {}
     try:
-        value = parse_json(raw, _refuse)
+        value = parse_json(raw, _refuse_constant)
     except TooBigError:
         raise
     except UnreadableError:
         return None
-    if len(raw) > MAX_DEPTH or "\\u" in raw:
+    if (
+        len(raw) > MAX_DEPTH or "\\u" in raw
+    ):  # otherwise it is neither too deep nor holds half a surrogate pair
         value = make_writable(value)
     if value is None:
         return {}
     return value if type(value) is dict else None
 
 
-def _refuse(constant: str) -> None:
+def _refuse_constant(constant: str) -> None:
     raise UnreadableError(f"holds {constant}, which is not a JSON value")
+
+
+def chat_tool(tool: Tool) -> Json:
+    parameters = tool.parameters or {"type": "object", "properties": {}}
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def chat_call(call: ToolCall, call_id: str) -> Json:
+    function = {"name": call.name, "arguments": arguments_text(call)}
+    return {"id": call_id, "type": "function", "function": function}
+
+
+def arguments_text(call: ToolCall) -> str:
+    """Write a call's arguments as JSON. Those that are no JSON object stay as they were written."""
+    return call.raw if call.arguments is None else json.dumps(call.arguments, ensure_ascii=False)

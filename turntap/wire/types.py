@@ -1,4 +1,4 @@
-"""One shape for requests and replies, whichever API carried them.
+"""`Request`, `Reply` and their parts: one shape for each, whichever API carried it.
 
 These are built for every message of every turn, so they are plain slotted classes. Treat them as frozen.
 """
@@ -9,9 +9,12 @@ from enum import StrEnum
 from typing import Any, Literal
 
 Json = dict[str, Any]
+UNTYPED_IMAGE = "data:application/octet-stream;base64,"  # begins the URL of an image with no media type
 
 
 class Api(StrEnum):
+    """The stored name of each API. `apis.APIS` has its definition."""
+
     CHAT = "chat"
     COMPLETIONS = "completions"
     RESPONSES = "responses"
@@ -21,6 +24,8 @@ class Api(StrEnum):
 
 
 class Finish(StrEnum):
+    """Why the model stopped."""
+
     STOP = "stop"
     CALLS = "calls"
     LENGTH = "length"
@@ -31,6 +36,8 @@ class Finish(StrEnum):
 
 @dataclass(slots=True)
 class Tool:
+    """A tool that a request offers."""
+
     name: str
     description: str = ""
     parameters: Json = field(default_factory=dict)  # a JSON Schema; empty where none was given
@@ -38,6 +45,8 @@ class Tool:
 
 @dataclass(slots=True)
 class ToolCall:
+    """A model's call of a tool, from a structured field or from text."""
+
     name: str
     arguments: Json | None  # None: not a JSON object
     id: str = ""
@@ -48,7 +57,7 @@ class ToolCall:
 
 @dataclass(slots=True)
 class Message:
-    """As in chat completions: a tool's result is a message of its own, and calls sit beside the text."""
+    """One message, as in chat completions: a tool's result is a message, and calls sit beside the text."""
 
     role: str  # system, user, assistant or tool; `developer` reads as system
     text: str = ""
@@ -60,7 +69,7 @@ class Message:
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    """A bare prompt is one user message. Instructions and system fields are a leading system message."""
+    """A parsed request. A bare prompt is one user message, and instructions are a leading system message."""
 
     api: Api
     model: str = ""
@@ -75,12 +84,12 @@ class Request:
     previous_response_id: str | None = None
     body: Json = field(default_factory=dict)  # everything, as parsed
     unread: str | None = None  # why the body could not be read
-    too_big: bool = False  # the reason is one of our limits, not the client's bytes
+    too_big: bool = False  # the reason is one of our limits, not the harness's bytes
 
 
 @dataclass(slots=True, kw_only=True)
 class Reply:
-    """Choice 0, merged from however many events carried it."""
+    """A parsed reply: choice 0, merged from however many events carried it."""
 
     id: str = ""
     model: str = ""

@@ -1,14 +1,16 @@
-"""OpenAI's plain completions."""
+"""OpenAI's plain completions: /v1/completions."""
 
 from collections.abc import Sequence
 
 from turntap.wire.apis import chat
-from turntap.wire.apis.draft import Draft
+from turntap.wire.apis.reply_builder import ReplyBuilder
+from turntap.wire.apis.spec import ApiSpec
+from turntap.wire.events import DONE_PAYLOAD
 from turntap.wire.json_values import as_text
-from turntap.wire.types import Json, Message, Request
+from turntap.wire.types import Api, Json, Message, Request
 
 
-def read_prompt(body: Json, request: Request) -> None:
+def _read_request(body: Json, request: Request) -> None:
     prompt = body.get("prompt")
     if type(prompt) is list and prompt and type(prompt[0]) is not int:
         prompt = prompt[0]  # of a batch, choice 0 answers the first
@@ -17,14 +19,31 @@ def read_prompt(body: Json, request: Request) -> None:
     request.messages = [Message("user", as_text(prompt))]
 
 
-def merge(events: Sequence[Json], draft: Draft) -> None:
-    chat.merge(events, draft)
-    if draft.recognised:
+def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
+    chat.merge_reply(events, builder)
+    if builder.recognised:
         return
     for event in events:  # without /v1, llama.cpp answers in a shape of its own
         if "content" in event and "stop" in event:
-            draft.recognised = True
-            draft.text.append(as_text(event["content"]))
+            builder.recognised = True
+            builder.text.append(as_text(event["content"]))
             if event["stop"] is True:
-                draft.finish("length" if event.get("stop_type") == "limit" else "stop")
-                draft.count(event.get("tokens_evaluated"), event.get("tokens_predicted"))
+                builder.set_finish("length" if event.get("stop_type") == "limit" else "stop")
+                builder.set_token_counts(event.get("tokens_evaluated"), event.get("tokens_predicted"))
+
+
+SPEC = ApiSpec(
+    api=Api.COMPLETIONS,
+    path="/v1/completions",
+    last_event_marks=(DONE_PAYLOAD,),
+    read_request=_read_request,
+    merge_reply=_merge_reply,
+    error=chat.turntap_error,
+    writer=None,
+    to_chat=None,
+    bare_prompt=True,
+    plain_completion=True,
+    stores_responses=False,
+    ollama_native=False,
+    has_stream_options=True,
+)

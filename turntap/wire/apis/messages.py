@@ -1,21 +1,41 @@
-"""Anthropic's messages."""
+"""Anthropic's Messages: /v1/messages."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from turntap.wire.apis.content import gap_for, read_content, role_of, system_messages
-from turntap.wire.apis.draft import CallDraft, Draft, is_error
+from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
+from turntap.wire.apis.reply_writer import (
+    ReplyWriter,
+    TextKind,
+    TextPiece,
+    cached_tokens,
+    named_event,
+    text_pieces,
+)
+from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
+from turntap.wire.apis.spec import ApiSpec
+from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format, set_thinking
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
-from turntap.wire.tools import read_call
-from turntap.wire.types import Json, Message, Request
+from turntap.wire.tools import arguments_text, read_call
+from turntap.wire.types import Api, Finish, Json, Message, Reply, Request, ToolCall
 
 _PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_FINISH_NAMES = {Finish.CALLS: "tool_use", Finish.LENGTH: "max_tokens", Finish.FILTERED: "refusal"}
+_BLOCK_TYPES = {TextKind.TEXT: "text", TextKind.REASONING: "thinking"}
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+}
 
 
-def read_prompt(body: Json, request: Request) -> None:
-    messages = system_messages(body.get("system"))
+def _read_request(body: Json, request: Request) -> None:
+    messages = read_system_prompt(body.get("system"))
     for entry in as_objects(body.get("messages")):
-        role, content = role_of(entry), entry.get("content")
+        role, content = read_role(entry), entry.get("content")
         if type(content) is str:
             messages.append(Message(role, content))
         else:
@@ -24,6 +44,7 @@ def read_prompt(body: Json, request: Request) -> None:
 
 
 def _read_blocks(role: str, content: Any) -> list[Message]:
+    """Read one entry's blocks as a message for each tool result, and then one for the rest."""
     results, calls, reasoning = [], [], []
     for block in as_objects(content):
         kind = block.get("type")
@@ -31,74 +52,193 @@ def _read_blocks(role: str, content: Any) -> list[Message]:
             calls.append(read_call(block.get("name"), block.get("input"), block.get("id")))
         elif kind == "tool_result":
             text, images = read_content(block.get("content"))
-            results.append(Message("tool", text, (), as_text(block.get("tool_use_id")), images or ()))
+            results.append(
+                Message("tool", text, call_id=as_text(block.get("tool_use_id")), images=images or ())
+            )
         elif kind == "thinking":
             reasoning.append(as_text(block.get("thinking")))
-    text, images = read_content(content, gap_for(role))
+    text, images = read_content(content, part_separator(role))
     if results and not (text or images or calls):
         return results
-    return [*results, Message(role, text, calls or (), "", images or (), "".join(reasoning))]
+    return [*results, Message(role, text, calls or (), images=images or (), reasoning="".join(reasoning))]
 
 
-def error(message: str) -> Json:
-    return {"type": "error", "error": {"type": "turntap_error", "message": message}}
+def _translate_settings(fields: Json, chat: Translation) -> None:
+    output, thinking = as_object(fields.get("output_config")), as_object(fields.get("thinking"))
+    set_response_format(as_object(output.get("format") or fields.get("output_format")), chat)
+    if output.get("effort"):
+        chat.body["reasoning_effort"] = output["effort"]
+    if fields.get("stop_sequences"):
+        chat.body["stop"] = fields["stop_sequences"]
+    if thinking:
+        set_thinking(thinking.get("type") != "disabled", chat)
+    if "budget_tokens" in thinking:
+        chat.lost.append("thinking.budget_tokens")
 
 
-def merge(events: Sequence[Json], draft: Draft) -> None:
-    calls: dict[int | None, CallDraft | None] = {}  # by the index of their block
+def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
+    calls: dict[int | None, CallBuilder | None] = {}  # by the index of their block; under None, the latest
     usage: dict[str, int] = {}
     for event in events:
         kind = event.get("type")
         if kind == "content_block_delta":
-            _add_delta(event, draft, calls)
+            _add_delta(event, builder, calls)
         elif kind == "content_block_start":
             block, call = as_object(event.get("content_block")), calls.get(None)
-            if not (call and call.is_resumed_by(block.get("id"))):
-                call = _add_block(block, draft)
+            if not (call and call.is_repeated_start(block.get("id"))):
+                call = _add_block(block, builder)
             calls[as_count(event.get("index"))] = calls[None] = call
         elif kind == "message_delta":
-            draft.finish(as_object(event.get("delta")).get("stop_reason"))
+            builder.set_finish(as_object(event.get("delta")).get("stop_reason"))
             _add_usage(event, usage)
         elif kind == "message_stop":
-            draft.reply.complete = True
+            builder.reply.complete = True
         elif is_error(event):
-            draft.fail(event)
+            builder.set_error(event)
         elif kind in ("message_start", "message") or "content" in event:
             message = as_object(event.get("message")) or event
-            draft.recognised = kind != "message_start"
-            _add_message(message, draft)
+            builder.recognised = kind != "message_start"
+            _add_message(message, builder)
             _add_usage(message, usage)
-    prompt = [usage[key] for key in _PROMPT_COUNTS if key in usage]
-    draft.count(sum(prompt) if prompt else None, usage.get("output_tokens"))
+    prompt_counts = [usage[key] for key in _PROMPT_COUNTS if key in usage]
+    builder.set_token_counts(sum(prompt_counts) if prompt_counts else None, usage.get("output_tokens"))
 
 
-def _add_message(message: Json, draft: Draft) -> None:
-    draft.identify(message)
-    draft.text.append(as_text(message.get("content")))
+def _add_message(message: Json, builder: ReplyBuilder) -> None:
+    builder.read_id_and_model(message)
+    builder.text.append(as_text(message.get("content")))
     for block in as_objects(message.get("content")):
-        _add_block(block, draft)
-    draft.finish(message.get("stop_reason"))
+        _add_block(block, builder)
+    builder.set_finish(message.get("stop_reason"))
 
 
-def _add_block(block: Json, draft: Draft) -> CallDraft | None:
+def _add_block(block: Json, builder: ReplyBuilder) -> CallBuilder | None:
     if block.get("type") == "tool_use":
-        return draft.begin_call(block.get("name"), block.get("id"), block.get("input"))
-    draft.text.append(as_text(block.get("text")))
-    draft.reasoning.append(as_text(block.get("thinking")))
+        return builder.begin_call(block.get("name"), block.get("id"), block.get("input"))
+    builder.text.append(as_text(block.get("text")))
+    builder.reasoning.append(as_text(block.get("thinking")))
     return None
 
 
-def _add_delta(event: Json, draft: Draft, calls: dict[int | None, CallDraft | None]) -> None:
+def _add_delta(event: Json, builder: ReplyBuilder, calls: dict[int | None, CallBuilder | None]) -> None:
     delta = as_object(event.get("delta"))
     if text := as_text(delta.get("text")):
-        draft.text.append(text)
+        builder.text.append(text)
     elif thinking := as_text(delta.get("thinking")):
-        draft.reasoning.append(thinking)
+        builder.reasoning.append(thinking)
     elif call := calls.get(as_count(event.get("index"))) or calls.get(None):
-        call.add(delta.get("partial_json"))
+        call.add_arguments(delta.get("partial_json"))
 
 
-def _add_usage(holder: Json, usage: dict[str, int]) -> None:
-    for key, value in as_object(holder.get("usage")).items():
-        if (count := as_count(value)) is not None and (count or key not in usage):
+def _add_usage(document: Json, usage: dict[str, int]) -> None:
+    for key, value in as_object(document.get("usage")).items():
+        count = as_count(value)
+        if count is not None and (count or key not in usage):
             usage[key] = count
+
+
+class MessagesWriter(ReplyWriter):
+    """Writes a reply as a message of content blocks."""
+
+    id_prefix = "msg_"
+    call_prefix = "toolu_"
+    takes_broken_arguments = False
+
+    _block_index = -1
+    _open_kind: TextKind | None = None  # of the block that is being streamed
+
+    def whole(self, reply: Reply, extras: Json) -> Json:
+        return {
+            "id": self.id,
+            "type": "message",
+            "role": "assistant",
+            "model": self.request.model,
+            "content": [*map(_text_block, text_pieces(reply)), *map(_call_block, reply.calls)],
+            **_stop_fields(reply),
+            "usage": _usage(reply, extras),
+        }
+
+    def error(self, status: int, message: str) -> Json:
+        kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+        return _error(message, kind)
+
+    def start(self) -> bytes:
+        return named_event("message_start", message=self.whole(Reply(), {}) | {"stop_reason": None})
+
+    def say(self, piece: TextPiece) -> bytes:
+        events = b""
+        if piece.part is not self._open_kind:
+            events = self._stop_open_block() + self._start_block(_text_block(TextPiece(piece.part, "")))
+            self._open_kind = piece.part
+        name = _BLOCK_TYPES[piece.part]
+        return events + self._delta({"type": f"{name}_delta", name: piece.text})
+
+    def finish(self, reply: Reply, extras: Json) -> bytes:
+        events = [self._stop_open_block()]
+        for call in reply.calls:
+            events.append(self._start_block(_call_block(call) | {"input": {}}))
+            events.append(self._delta({"type": "input_json_delta", "partial_json": arguments_text(call)}))
+            events.append(named_event("content_block_stop", index=self._block_index))
+        events.append(named_event("message_delta", delta=_stop_fields(reply), usage=_usage(reply, extras)))
+        return b"".join(events) + named_event("message_stop")
+
+    def fail(self, message: str) -> bytes:
+        return named_event("error", error=self.error(500, message)["error"])
+
+    def _start_block(self, block: Json) -> bytes:
+        self._block_index += 1
+        return named_event("content_block_start", index=self._block_index, content_block=block)
+
+    def _delta(self, delta: Json) -> bytes:
+        return named_event("content_block_delta", index=self._block_index, delta=delta)
+
+    def _stop_open_block(self) -> bytes:
+        return named_event("content_block_stop", index=self._block_index) if self._open_kind else b""
+
+
+def _text_block(piece: TextPiece) -> Json:
+    if piece.part is TextKind.REASONING:
+        return {"type": "thinking", "thinking": piece.text, "signature": ""}
+    return {"type": "text", "text": piece.text}
+
+
+def _call_block(call: ToolCall) -> Json:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+
+
+def _stop_fields(reply: Reply) -> Json:
+    return {"stop_reason": _FINISH_NAMES.get(reply.finish or Finish.STOP, "end_turn"), "stop_sequence": None}
+
+
+def _usage(reply: Reply, extras: Json) -> Json:
+    prompt, output = reply.prompt_tokens or 0, reply.output_tokens or 0
+    cached = min(cached_tokens(extras), prompt)  # this API counts them apart
+    return {"input_tokens": prompt - cached, "cache_read_input_tokens": cached, "output_tokens": output}
+
+
+def _error(message: str, kind: str = "turntap_error") -> Json:
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+SPEC = ApiSpec(
+    api=Api.MESSAGES,
+    path="/v1/messages",
+    last_event_marks=(b"message_stop",),
+    read_request=_read_request,
+    merge_reply=_merge_reply,
+    error=_error,
+    writer=MessagesWriter,
+    to_chat=ChatTranslator(
+        translate_settings=_translate_settings,
+        handled_fields=(
+            *("system", "stop_sequences", "thinking", "output_config", "output_format"),
+            *("metadata", "service_tier", "cache_control"),
+        ),
+        lost_fields=("container", "mcp_servers", "context_management"),
+    ),
+    bare_prompt=False,
+    plain_completion=False,
+    stores_responses=False,
+    ollama_native=False,
+    has_stream_options=False,
+)

@@ -1,13 +1,25 @@
-"""OpenAI's Responses."""
+"""OpenAI's Responses: /v1/responses."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
-from turntap.wire.apis.content import gap_for, read_content, role_of, system_messages
-from turntap.wire.apis.draft import CallDraft, Draft, is_error
+from turntap.wire.apis.chat import server_error, turntap_error
+from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
+from turntap.wire.apis.reply_writer import (
+    ReplyWriter,
+    TextKind,
+    TextPiece,
+    cached_tokens,
+    named_event,
+    text_pieces,
+)
+from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
+from turntap.wire.apis.spec import ApiSpec
+from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
-from turntap.wire.tools import read_call
-from turntap.wire.types import Finish, Json, Message, Reply, Request, ToolCall
+from turntap.wire.tools import arguments_text, read_call, read_tools
+from turntap.wire.types import Api, Finish, Json, Message, Reply, Request, ToolCall
 
 _BUILT_IN_CALLS = {  # those that the client runs: the tool's type, and the field with its arguments
     "local_shell_call": ("local_shell", "action"),
@@ -16,166 +28,351 @@ _BUILT_IN_CALLS = {  # those that the client runs: the tool's type, and the fiel
     "computer_call": ("computer_use_preview", "action"),
 }
 _TEXT_DELTAS = ("response.output_text.delta", "response.refusal.delta")
-_REASONING_DELTAS = (
-    "response.reasoning_text.delta",
-    "response.reasoning_summary_text.delta",
-    "response.reasoning.delta",
-)
-LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_REASONING_DELTAS = {f"response.reasoning{suffix}.delta" for suffix in ("", "_text", "_summary_text")}
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_LOST_FIELDS = ("conversation", "prompt", "background", "truncation", "max_tool_calls", "context_management")
+_INCOMPLETE_REASONS = {Finish.LENGTH: "max_output_tokens", Finish.FILTERED: "content_filter"}
+_PART_TYPES = {TextKind.TEXT: "output_text", TextKind.REASONING: "reasoning_text"}
+_ECHOED_FIELDS = {  # and what each is where the request leaves it out
+    "tools": (),
+    "tool_choice": "auto",
+    **dict.fromkeys(("parallel_tool_calls", "store"), True),
+    **dict.fromkeys(("instructions", "previous_response_id", "max_output_tokens", "temperature", "top_p")),
+    **dict.fromkeys(("metadata", "reasoning", "text")),
+}
 
 
-def read_prompt(body: Json, request: Request) -> None:
-    messages = system_messages(body.get("instructions"))
+class _CallItem(NamedTuple):
+    name: Any
+    arguments: Any
+    id: Any
+
+
+def _read_call_item(item: Json) -> _CallItem | None:
+    kind, call_id = as_text(item.get("type")), item.get("call_id") or item.get("id")
+    if kind == "function_call":
+        return _CallItem(item.get("name"), item.get("arguments"), call_id)
+    if kind == "custom_tool_call":
+        return _CallItem(item.get("name"), {"input": item.get("input")}, call_id)
+    if kind in _BUILT_IN_CALLS:
+        name, field = _BUILT_IN_CALLS[kind]
+        return _CallItem(name, item.get(field), call_id)
+    return None
+
+
+def _read_reasoning_item(item: Json) -> str:
+    return _join_text(item.get("content")) or _join_text(item.get("summary"))
+
+
+def _join_text(parts: Any) -> str:
+    texts = (as_text(part.get("text") or part.get("refusal")) for part in as_objects(parts))
+    return as_text(parts) or "".join(texts)
+
+
+def _read_request(body: Json, request: Request) -> None:
+    messages = read_system_prompt(body.get("instructions"))
     items = body.get("input")
     if type(items) is str:
         messages.append(Message("user", items))
     for item in as_objects(items):
-        _add_input(item, messages)
+        _add_input_item(item, messages)
     request.messages = messages
     request.previous_response_id = as_text(body.get("previous_response_id")) or None
 
 
-def _add_input(item: Json, messages: list[Message]) -> None:
-    """The items of one reply (reasoning, text, calls) become one assistant message."""
-    kind, role = as_text(item.get("type")), role_of(item)
+def _add_input_item(item: Json, messages: list[Message]) -> None:
+    """Add an item to the history. The items of one reply (reasoning, text, calls) make one message."""
+    kind, role = as_text(item.get("type")), read_role(item)
     if kind.endswith("_call_output"):
         text, images = read_content(item.get("output"))
-        messages.append(Message("tool", text, (), as_text(item.get("call_id")), images or ()))
-    elif call := _call_in(item):
-        message = _assistant(messages)
+        messages.append(Message("tool", text, call_id=as_text(item.get("call_id")), images=images or ()))
+    elif call := _read_call_item(item):
+        message = _assistant_message(messages)
         calls: list[ToolCall] = message.calls if isinstance(message.calls, list) else []
-        calls.append(read_call(*call))
+        calls.append(read_call(call.name, call.arguments, call.id))
         message.calls = calls
     elif kind == "reasoning":
-        _assistant(messages, unless="reasoning").reasoning = _reasoning_in(item)
+        _assistant_message(messages, needs_empty="reasoning").reasoning = _read_reasoning_item(item)
     elif kind in ("message", ""):
-        text, images = read_content(item.get("content"), gap_for(role))
+        text, images = read_content(item.get("content"), part_separator(role))
         if role == "assistant":
-            _assistant(messages, unless="text").text = text
+            _assistant_message(messages, needs_empty="text").text = text
         else:
             messages.append(Message(role, text, images=images or ()))
 
 
-def _assistant(messages: list[Message], unless: str = "call_id") -> Message:
-    """The assistant message in progress, or a new one where its field `unless` is taken."""
-    if not messages or messages[-1].role != "assistant" or getattr(messages[-1], unless):
+def _assistant_message(messages: list[Message], needs_empty: str = "") -> Message:
+    """Return the assistant message in progress, or start one if its field `needs_empty` is filled."""
+    if (
+        not messages
+        or messages[-1].role != "assistant"
+        or (needs_empty and getattr(messages[-1], needs_empty))
+    ):
         messages.append(Message("assistant"))
     return messages[-1]
 
 
-def _call_in(item: Json) -> tuple[Any, Any, Any] | None:
-    """Name, arguments and id."""
-    kind, call_id = as_text(item.get("type")), item.get("call_id") or item.get("id")
-    if kind == "function_call":
-        return item.get("name"), item.get("arguments"), call_id
-    if kind == "custom_tool_call":
-        return item.get("name"), {"input": item.get("input")}, call_id
-    if kind in _BUILT_IN_CALLS:
-        name, field = _BUILT_IN_CALLS[kind]
-        return name, item.get(field), call_id
-    return None
+def _translate_settings(fields: Json, chat: Translation) -> None:
+    text, reasoning = as_object(fields.get("text")), as_object(fields.get("reasoning"))
+    set_response_format(as_object(text.get("format")), chat)
+    if text.get("verbosity"):
+        chat.body["verbosity"] = text["verbosity"]
+    if reasoning.get("effort"):
+        chat.body["reasoning_effort"] = reasoning["effort"]
+    if fields.get("top_logprobs"):
+        chat.body.update(logprobs=True, top_logprobs=fields["top_logprobs"])
 
 
-def _words(parts: Any) -> str:
-    return as_text(parts) or "".join(as_text(p.get("text") or p.get("refusal")) for p in as_objects(parts))
-
-
-def _reasoning_in(item: Json) -> str:
-    return _words(item.get("content")) or _words(item.get("summary"))
-
-
-def merge(events: Sequence[Json], draft: Draft) -> None:
-    """A stream says everything up to three times: in deltas, in finished items and in its last event."""
-    calls = _StreamedCalls(draft)
-    finished: list[Json] = []
-    output: list[Json] = []
+def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
+    """Merge a stream that says everything up to three times: in deltas, in finished items and at its end."""
+    calls = _CallEventMerger(builder)
+    finished_items: list[Json] = []
+    final_items: list[Json] = []
     for event in events:
         kind = as_text(event.get("type"))
         if kind in _TEXT_DELTAS:
-            draft.text.append(as_text(event.get("delta")))
+            builder.text.append(as_text(event.get("delta")))
         elif kind in _REASONING_DELTAS:
-            draft.reasoning.append(as_text(event.get("delta")))
+            builder.reasoning.append(as_text(event.get("delta")))
         elif kind.startswith(("response.output_item.", "response.function_call_arguments.")):
             calls.add(kind, event)
             if kind == "response.output_item.done":
-                finished.append(as_object(event.get("item")))
+                finished_items.append(as_object(event.get("item")))
         elif response := as_object(event.get("response")) or (event if "output" in event else None):
-            draft.identify(response)
-            if kind in LAST_EVENTS or response is event:
-                output = as_objects(response.get("output"))
-                _read_ending(response, kind.removeprefix("response."), draft)
-        elif kind in LAST_EVENTS:
-            _read_ending(event, kind.removeprefix("response."), draft)
+            builder.read_id_and_model(response)
+            if kind in _LAST_EVENTS or response is event:
+                final_items = as_objects(response.get("output"))
+                _read_ending(response, kind.removeprefix("response."), builder)
+        elif kind in _LAST_EVENTS:
+            _read_ending(event, kind.removeprefix("response."), builder)
         elif is_error(event):
-            draft.fail(event)
-    _prefer(output or finished, draft, final=bool(output))
-    if draft.calls and draft.reply.finish is Finish.STOP:
-        draft.reply.finish = Finish.CALLS  # this API has no word of its own for it
+            builder.set_error(event)
+    _merge_whole_items(final_items or finished_items, builder, final=bool(final_items))
+    if builder.calls and builder.reply.finish is Finish.STOP:
+        builder.reply.finish = Finish.CALLS  # this API has no word of its own for it
 
 
-class _StreamedCalls:
-    """An event names its item by id, by position, or not at all."""
+class _CallEventMerger:
+    """Decides which call an event belongs to. It names its item by id, by position, or not at all."""
 
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._known: dict[str | int | None, CallDraft] = {}
+    def __init__(self, builder: ReplyBuilder) -> None:
+        self._builder = builder
+        self._open_calls: dict[str | int | None, CallBuilder] = {}  # under None, the latest
 
     def add(self, kind: str, event: Json) -> None:
         item = as_object(event.get("item"))
         ids = (as_text(event.get("item_id") or item.get("id")), as_text(item.get("call_id")))
         keys = [key for key in (*ids, as_count(event.get("output_index"))) if key not in ("", None)]
-        call = next((self._known[key] for key in keys if key in self._known), None)
+        call = next((self._open_calls[key] for key in keys if key in self._open_calls), None)
+        is_start = kind.endswith(".added")
+        if not (item and is_start):
+            call = call or self._open_calls.get(None)
         if not item:
-            if call := call or self._known.get(None):
-                if whole := as_text(event.get("arguments")):
+            if call:
+                all_arguments = as_text(event.get("arguments"))
+                if all_arguments:
                     call.pieces.clear()
-                call.add(whole or event.get("delta"))
-        elif found := _call_in(item):
-            name, arguments, call_id = found
-            if not kind.endswith(".added"):
-                call = call or self._known.get(None)
-            elif call and not call.is_resumed_by(call_id):
-                call = None
-            call = call or self._draft.begin_call(name, call_id)
-            call.name = as_text(name) or call.name
-            if arguments:
+                call.add_arguments(all_arguments or event.get("delta"))
+        elif given := _read_call_item(item):
+            if call is None or (is_start and not call.is_repeated_start(given.id)):
+                call = self._builder.begin_call(given.name, given.id)
+            call.name = as_text(given.name) or call.name
+            if given.arguments:
                 call.pieces.clear()
-                call.add(arguments)
+                call.add_arguments(given.arguments)
             for key in (*keys, None):
-                if kind.endswith(".added"):
-                    self._known[key] = call
+                if is_start:
+                    self._open_calls[key] = call
                 else:
-                    self._known.pop(key, None)
+                    self._open_calls.pop(key, None)
 
 
-def _read_ending(response: Json, event_status: str, draft: Draft) -> None:
-    draft.recognised = True
+def _read_ending(response: Json, event_status: str, builder: ReplyBuilder) -> None:
+    builder.recognised = True
     status = as_text(response.get("status")) or event_status
     reason = as_object(response.get("incomplete_details")).get("reason")
-    draft.finish(reason or ("length" if status == "incomplete" else status or "completed"))
+    builder.set_finish(reason or ("length" if status == "incomplete" else status or "completed"))
     if response.get("error") or "failed" in (status, event_status):
-        draft.fail(response.get("error") or "the response failed")
+        builder.set_error(response.get("error") or "the response failed")
     usage = as_object(response.get("usage"))
-    details = as_object(usage.get("output_tokens_details"))
-    draft.count(usage.get("input_tokens"), usage.get("output_tokens"), details.get("reasoning_tokens"))
+    reasoning = as_object(usage.get("output_tokens_details")).get("reasoning_tokens")
+    builder.set_token_counts(usage.get("input_tokens"), usage.get("output_tokens"), reasoning)
 
 
-def _prefer(items: list[Json], draft: Draft, *, final: bool) -> None:
-    """The last event's items replace what was streamed. Items finished earlier only fill its gaps."""
-    whole = Draft(Reply())
+def _merge_whole_items(items: list[Json], builder: ReplyBuilder, *, final: bool) -> None:
+    """Let the last event's items replace what was streamed. Items finished earlier only fill its gaps."""
+    whole = ReplyBuilder(Reply())
     for item in items:
-        if call := _call_in(item):
-            whole.begin_call(call[0], call[2], call[1])
+        if call := _read_call_item(item):
+            whole.begin_call(call.name, call.id, call.arguments)
         elif item.get("type") == "reasoning":
-            whole.reasoning.append(_reasoning_in(item))
+            whole.reasoning.append(_read_reasoning_item(item))
         elif item.get("type", "message") == "message":
-            whole.text.append(_words(item.get("content")))
-    if any(whole.text) if final else not any(draft.text):
-        draft.text = whole.text
-    if any(whole.reasoning) if final else not any(draft.reasoning):
-        draft.reasoning = whole.reasoning
+            whole.text.append(_join_text(item.get("content")))
+    if any(whole.text) if final else not any(builder.text):
+        builder.text = whole.text
+    if any(whole.reasoning) if final else not any(builder.reasoning):
+        builder.reasoning = whole.reasoning
     if final and whole.calls:
-        for last, streamed in zip(whole.calls, draft.calls, strict=False):
+        for last, streamed in zip(whole.calls, builder.calls, strict=False):
             if last.name == streamed.name and not last.pieces and last.value is None:
                 last.pieces = streamed.pieces
-        draft.calls = whole.calls
+        builder.calls = whole.calls
+
+
+class ResponsesWriter(ReplyWriter):
+    """Writes a reply as a response, with an output item for its reasoning, its text and each call."""
+
+    id_prefix = "resp_"
+
+    def __init__(self, request: Request, serial: str) -> None:
+        super().__init__(request, serial)
+        self._serial = serial
+        self._sequence = count()
+        self._output: list[Json] = []  # finished items
+        self._open_kind: TextKind | None = None  # of the item that is being streamed
+        self._open_text: list[str] = []
+
+    def whole(self, reply: Reply, extras: Json) -> Json:
+        for piece in text_pieces(reply):
+            self._output.append(self._text_item(piece.part, [_content_part(piece)], "completed"))
+        for call in reply.calls:
+            self._output.append(self._call_item(call))
+        return self._final_response(reply, extras)
+
+    def error(self, status: int, message: str) -> Json:
+        return server_error(status, message)
+
+    def start(self) -> bytes:
+        response = self._response("in_progress")
+        return self._event("created", response=response) + self._event("in_progress", response=response)
+
+    def say(self, piece: TextPiece) -> bytes:
+        events = b""
+        if piece.part is not self._open_kind:
+            events = self._finish_open_item()
+            events += self._item_event("added", self._text_item(piece.part, [], "in_progress"))
+            self._open_kind = piece.part
+            events += self._part_event("content_part.added", part=_content_part(TextPiece(piece.part, "")))
+        self._open_text.append(piece.text)
+        return events + self._part_event(f"{_PART_TYPES[piece.part]}.delta", delta=piece.text, logprobs=[])
+
+    def finish(self, reply: Reply, extras: Json) -> bytes:
+        events = [self._finish_open_item(), *map(self._stream_call, reply.calls)]
+        response = self._final_response(reply, extras)
+        return b"".join(events) + self._event(response["status"], response=response)
+
+    def fail(self, message: str) -> bytes:
+        """Send the error twice: OpenAI's SDK raises on the first event, and other clients wait for the second."""
+        error = {"code": "server_error", "message": message}
+        events = self._finish_open_item()
+        events += named_event("error", **error, param=None, error=error, sequence_number=next(self._sequence))
+        return events + self._event("failed", response=self._response("failed") | {"error": error})
+
+    def _finish_open_item(self) -> bytes:
+        if self._open_kind is None:
+            return b""
+        piece = TextPiece(self._open_kind, "".join(self._open_text))
+        events = self._part_event(f"{_PART_TYPES[piece.part]}.done", text=piece.text, logprobs=[])
+        events += self._part_event("content_part.done", part=_content_part(piece))
+        self._open_kind, self._open_text = None, []
+        return events + self._finish_item(self._text_item(piece.part, [_content_part(piece)], "completed"))
+
+    def _stream_call(self, call: ToolCall) -> bytes:
+        item = self._call_item(call)
+        field = "input" if "input" in item else "arguments"
+        kind, address = f"{item['type']}_{field}", {"item_id": item["id"], "output_index": len(self._output)}
+        events = self._item_event("added", item | {field: "", "status": "in_progress"})
+        events += self._event(f"{kind}.delta", **address, delta=item[field])
+        events += self._event(f"{kind}.done", **address, name=call.name, **{field: item[field]})
+        return events + self._finish_item(item)
+
+    def _finish_item(self, item: Json) -> bytes:
+        event = self._item_event("done", item)
+        self._output.append(item)
+        return event
+
+    def _item_id(self, prefix: str) -> str:
+        return f"{prefix}_{self._serial}{len(self._output):02}"
+
+    def _text_item(self, kind: TextKind, content: list[Json], status: str) -> Json:
+        if kind is TextKind.TEXT:
+            item: Json = {"id": self._item_id("msg"), "type": "message", "role": "assistant"}
+        else:
+            item = {"id": self._item_id("rs"), "type": "reasoning", "summary": []}
+        return item | {"status": status, "content": content}
+
+    def _call_item(self, call: ToolCall) -> Json:
+        item = {"id": self._item_id("fc"), "call_id": call.id, "name": call.name, "status": "completed"}
+        for definition in as_objects(self.request.body.get("tools")):
+            if definition.get("type") == "custom" and definition.get("name") == call.name:
+                text = as_text((call.arguments or {}).get("input")) or arguments_text(call)
+                return item | {"type": "custom_tool_call", "input": text}
+            if any(tool.name == call.name for tool in read_tools(definition.get("tools"))):
+                item["namespace"] = as_text(definition.get("name"))
+        return item | {"type": "function_call", "arguments": arguments_text(call)}
+
+    def _response(self, status: str) -> Json:
+        echoed = {key: self.request.body.get(key, default) for key, default in _ECHOED_FIELDS.items()}
+        return echoed | {
+            "id": self.id,
+            "object": "response",
+            "created_at": self.created,
+            "model": self.request.model,
+            "status": status,
+            "output": self._output,
+            **dict.fromkeys(("error", "incomplete_details", "usage")),
+        }
+
+    def _final_response(self, reply: Reply, extras: Json) -> Json:
+        reason = _INCOMPLETE_REASONS.get(reply.finish or Finish.STOP)
+        prompt, output = reply.prompt_tokens or 0, reply.output_tokens or 0
+        return self._response("incomplete" if reason else "completed") | {
+            "incomplete_details": reason and {"reason": reason},
+            "usage": {
+                "input_tokens": prompt,
+                "input_tokens_details": {"cached_tokens": cached_tokens(extras), "cache_write_tokens": 0},
+                "output_tokens": output,
+                "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens or 0},
+                "total_tokens": prompt + output,
+            },
+        }
+
+    def _event(self, kind: str, **fields: object) -> bytes:
+        return named_event(f"response.{kind}", sequence_number=next(self._sequence), **fields)
+
+    def _item_event(self, stage: str, item: Json) -> bytes:
+        return self._event(f"output_item.{stage}", output_index=len(self._output), item=item)
+
+    def _part_event(self, kind: str, **fields: object) -> bytes:
+        item_id = self._item_id("msg" if self._open_kind is TextKind.TEXT else "rs")
+        return self._event(kind, item_id=item_id, output_index=len(self._output), content_index=0, **fields)
+
+
+def _content_part(piece: TextPiece) -> Json:
+    content: Json = {"type": _PART_TYPES[piece.part], "text": piece.text}
+    return content | {"annotations": []} if piece.part is TextKind.TEXT else content
+
+
+SPEC = ApiSpec(
+    api=Api.RESPONSES,
+    path="/v1/responses",
+    last_event_marks=tuple(name.encode() for name in _LAST_EVENTS),
+    read_request=_read_request,
+    merge_reply=_merge_reply,
+    error=turntap_error,
+    writer=ResponsesWriter,
+    to_chat=ChatTranslator(
+        translate_settings=_translate_settings,
+        handled_fields=(
+            *("input", "instructions", "max_output_tokens", "text", "reasoning", "top_logprobs"),
+            *("previous_response_id", "store", "include", "metadata", "client_metadata", "service_tier"),
+        ),
+        lost_fields=_LOST_FIELDS,
+    ),
+    bare_prompt=False,
+    plain_completion=False,
+    stores_responses=True,
+    ollama_native=False,
+    has_stream_options=False,
+)

@@ -1,7 +1,6 @@
 from tests.support.replies import WEATHER, encoded, tool_call, user
-from turntap.wire.apis import read_request
+from turntap.wire.apis import read_request, to_chat
 from turntap.wire.types import Api
-from turntap.wire.writers.translation import to_chat
 
 SCHEMA = {"type": "object"}
 FUNCTION = WEATHER["function"]

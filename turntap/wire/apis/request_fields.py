@@ -1,0 +1,154 @@
+"""Read the fields that the APIs' requests have in common: roles, content, images, tools and settings."""
+
+from typing import Any
+
+import orjson
+
+from turntap.wire.json_values import as_count, as_object, as_objects, as_text
+from turntap.wire.tools import read_chat_call, read_tools
+from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request
+
+_ROLES = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_IMAGE_PARTS = ("image", "image_url", "input_image", "computer_screenshot")
+_FORMAT_FIELDS = frozenset(
+    {"grammar", "json_schema"}  # llama.cpp
+    | {"structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar"}  # vLLM
+    | {"regex", "ebnf"}  # SGLang
+    | {"format"}  # Ollama
+    | {"output_format"}  # Anthropic
+)
+
+
+def read_role(message: Json) -> str:
+    return _ROLES.get(as_text(message.get("role")), "user")
+
+
+def read_content(content: Any, separator: str = "\n") -> tuple[str, list[str]]:
+    """Return the text and the image URLs of a string or a list of parts."""
+    if type(content) is str:
+        return content, []
+    if content is None:
+        return "", []
+    if type(content) is not list:
+        if "type" not in as_object(content):
+            return orjson.dumps(content).decode(), []
+        content = [content]
+    texts, images = [], []
+    for part in content:
+        if type(part) is str:
+            texts.append(part)
+        elif type(part) is dict:
+            if part.get("type") in _IMAGE_PARTS:
+                images.append(_image_url(part))
+            elif text := as_text(part.get("text") or part.get("refusal")):
+                texts.append(text)
+    return separator.join(texts), images
+
+
+def _image_url(part: Json) -> str:
+    source = part.get("image_url") or part.get("source")
+    if type(source) is not dict:
+        return as_text(source)
+    if data := as_text(source.get("data")):
+        return f"data:{as_text(source.get('media_type'))};base64,{data}"
+    return as_text(source.get("url"))
+
+
+def part_separator(role: str) -> str:
+    """Return what joins a message's text parts. A reply's were one text, and must be when it is sent back."""
+    return "" if role == "assistant" else "\n"
+
+
+def read_ollama_images(images: Any) -> list[str]:
+    """Return a `data:` URL for each of Ollama's images, which are base64 with no media type."""
+    if type(images) is not list:
+        return []
+    return [UNTYPED_IMAGE + image for image in images if type(image) is str]
+
+
+def read_reasoning(message: Json) -> str:
+    return as_text(message.get("reasoning_content") or message.get("reasoning") or message.get("thinking"))
+
+
+def read_chat_messages(entries: Any) -> list[Message]:
+    """Read the `messages` of chat or of Ollama's chat. Helpers are inlined: it runs over every history."""
+    messages = []
+    for entry in as_objects(entries):
+        content, role = entry.get("content") or "", entry.get("role")
+        role = _ROLES.get(role, "user") if type(role) is str else "user"
+        if type(content) is str:
+            message = Message(role, content)
+        else:
+            text, images = read_content(content, part_separator(role))
+            message = Message(role, text, images=images or ())
+        if role == "tool":
+            message.call_id = as_text(entry.get("tool_call_id"))
+        elif role == "assistant":
+            message.reasoning = read_reasoning(entry)
+            calls = entry.get("tool_calls") or entry.get("function_call")
+            if calls:
+                message.calls = list(map(read_chat_call, as_call_list(calls)))
+        if "images" in entry:
+            message.images = [*message.images, *read_ollama_images(entry["images"])]
+        messages.append(message)
+    return messages
+
+
+def as_call_list(calls: Any) -> list[Json]:
+    """Return the entries of `tool_calls`, or the single call of the legacy `function_call`."""
+    return [calls] if type(calls) is dict else as_objects(calls)
+
+
+def read_system_prompt(content: Any) -> list[Message]:
+    """Return the system message, if any, in a list to which the other messages can be added."""
+    text, _ = read_content(content)
+    return [Message("system", text)] if text else []
+
+
+def read_settings(body: Json, request: Request) -> None:
+    """Fill in all but the messages. One reader serves, as no two APIs give a field different meanings."""
+    request.model = as_text(body.get("model"))
+    request.tools = read_tools(body.get("tools") or body.get("functions"))
+    request.stream = body.get("stream") is True
+    request.max_tokens = as_count(
+        body.get("max_completion_tokens")
+        or body.get("max_tokens")
+        or body.get("max_output_tokens")
+        or as_object(body.get("options")).get("num_predict")
+    )
+    request.parallel_calls = body.get("parallel_tool_calls") is not False
+    request.constrained = _has_output_format(body)
+    choice = body.get("tool_choice") or body.get("function_call")
+    if choice:
+        _read_tool_choice(choice, request)
+
+
+def _has_output_format(body: Json) -> bool:
+    output_config = as_object(body.get("text") or body.get("output_config"))
+    shape = as_object(body.get("response_format") or output_config.get("format"))
+    return shape.get("type", "text") != "text" or any(map(body.get, _FORMAT_FIELDS.intersection(body)))
+
+
+def _read_tool_choice(choice: Any, request: Request) -> None:
+    fields = as_object(choice)
+    kind = fields.get("type", choice)
+    if kind == "allowed_tools":
+        kind = (as_object(fields.get("allowed_tools")) or fields).get("mode")
+    if fields.get("disable_parallel_tool_use") is True:
+        request.parallel_calls = False
+    if kind == "none":
+        request.tool_choice = "none"
+    elif kind in ("required", "any"):
+        request.tool_choice = "required"
+    elif kind not in ("auto", None) and (named := read_tools([fields])):
+        request.tool_choice, request.chosen_tool = "required", named[0].name
+
+
+role_of = read_role  # SHIM
+system_messages = read_system_prompt  # SHIM
