@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.turn_table import Column, TurnTable
+from turntap.classify.classified_turn import TurnKind
+from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable
 from turntap.classify.verdict import ANSWERED
 
 T = TypeVar("T")
@@ -28,16 +28,16 @@ _MAX_CELLS_IN_MEMORY = 100_000
 _MIN_COMMON_COUNT = 8  # a cell of a multinomial draw costs about as much as this many picks
 _MAX_UNPOOLED_RARE_VALUES = 50
 
-Measure = Callable[[ClassifiedTurn], bool | None]
+Measure = Callable[[TurnKind], bool | None]
 """Says whether a turn succeeds, or None where it does not count."""
 
 
-def fidelity(turn: ClassifiedTurn) -> bool | None:
+def fidelity(turn: TurnKind) -> bool | None:
     """Whether the model made a readable call to a real tool. A serving failure does not count."""
     return turn.faithful if turn.counted else None
 
 
-def call_validity(turn: ClassifiedTurn) -> bool | None:
+def call_validity(turn: TurnKind) -> bool | None:
     """Whether the calls fit their schemas. Only a turn that attempted a call counts."""
     if not (turn.counted and turn.attempted_call):
         return None
@@ -45,7 +45,7 @@ def call_validity(turn: ClassifiedTurn) -> bool | None:
     return turn.valid if turn.faithful else bool(turn.valid)
 
 
-def naive(turn: ClassifiedTurn) -> bool | None:
+def naive(turn: TurnKind) -> bool | None:
     """Fidelity as a harness would measure it, with every serving failure as the model's zero."""
     return (turn.faithful and turn.outcome in ANSWERED) if turn.offered else None
 
@@ -132,8 +132,7 @@ def counted_mask(table: TurnTable, measure: Measure) -> Column:
 
 def episode_means(episodes: Column, values: Column) -> list[float]:
     """Return the mean of each episode's values, given the episode of each value."""
-    sizes = np.bincount(episodes)
-    return list((np.bincount(episodes, values)[sizes > 0] / sizes[sizes > 0]).tolist())
+    return list(EpisodeGroups(episodes).means(values).tolist())
 
 
 def rate_interval(rates: Iterable[float]) -> Interval:

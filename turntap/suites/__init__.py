@@ -7,4 +7,4 @@ of the tools. Only `files` and `provider` do I/O.
 
 from turntap.suites.case import SuiteCase as Case  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.suites.case import choose_cases as choose  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.suites.case import suite_hash as suite_hash  # isort: skip  # fmt: skip  # SHIM
+from turntap.suites.case import suite_hash as suite_hash  # noqa  # isort: skip  # fmt: skip  # SHIM

@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.suites.provider import load_provider as load_provider  # isort: skip  # fmt: skip  # SHIM
+from turntap.suites.provider import load_provider as load_provider  # noqa  # isort: skip  # fmt: skip  # SHIM

@@ -4,5 +4,5 @@ Two turns are *paired* if they answer the same *question*, which is one source t
 replay a third. `arm_pairs` chooses the arms to compare, `comparison` compares two, and `change` measures one rate.
 """
 
-from turntap.analysis.compare.comparison import Comparison as Comparison  # isort: skip  # fmt: skip  # SHIM
+from turntap.analysis.compare.comparison import Comparison as Comparison  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.analysis.compare.comparison import compare_tables as compare  # noqa  # isort: skip  # fmt: skip  # SHIM

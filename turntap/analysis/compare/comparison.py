@@ -14,7 +14,7 @@ from turntap.analysis.compare.change import PairedTurns, Pairing, RateChange
 from turntap.analysis.report.group import name_stacks
 from turntap.analysis.statistics import MEASURES, commonest_first, episode_rates
 from turntap.analysis.warnings import FEW_EPISODES, ReportWarning
-from turntap.classify.turn_table import Column, TurnTable, combine_labels
+from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable, combine_labels
 from turntap.classify.verdict import Outcome
 from turntap.text import counted
 
@@ -122,12 +122,12 @@ def _summarise_side(name: str, table: TurnTable, paired: PairedTurns | None) -> 
     return ComparisonSide(
         name=name,
         turns=len(rows),
-        episodes=int(np.count_nonzero(np.bincount(table["episode"][rows]))),
+        episodes=len(EpisodeGroups(table["episode"][rows])),
         unpaired=len(table) - len(rows) if paired else len(table),
         outcomes={outcome.value: count for outcome, count in zip(Outcome, outcomes, strict=True)},
         rates={name: fmean(values) if values else None for name, values in rates.items()},
         setting=_describe_setting(table, rows),
-        noise=paired and _repeat_noise(paired),
+        noise=_repeat_noise(paired) if paired else None,
     )
 
 

@@ -13,7 +13,7 @@ from turntap.analysis.scores.case_score import CaseScore
 from turntap.analysis.scores.run_scores import RunScores, score_run
 from turntap.analysis.statistics import Measure, episode_rates, fidelity
 from turntap.analysis.warnings import GateVerdict, ReportWarning
-from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.classified_turn import TurnKind
 from turntap.classify.turn_table import TurnTable
 from turntap.classify.verdict import ANSWERED, FindingCode, Outcome
 from turntap.errors import InputError
@@ -175,7 +175,7 @@ def _category_rows(scores: RunScores, planned_repeats: int) -> dict[str, Summary
     return rows
 
 
-def _failed(turn: ClassifiedTurn) -> bool | None:
+def _failed(turn: TurnKind) -> bool | None:
     """A client that leaves is no failure of the server."""
     if turn.outcome is Outcome.CANCELLED:
         return None

@@ -19,7 +19,7 @@ from turntap.analysis.report.group import (
 )
 from turntap.analysis.statistics import Rate, percent
 from turntap.analysis.warnings import FEW_EPISODES, ReportWarning, run_warnings, sort_by_severity
-from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.turn.validation import UNFAITHFUL
@@ -124,11 +124,12 @@ def _group_by_values(table: TurnTable, by: Sequence[GroupBy]) -> Iterator[tuple[
     by_episode = GroupBy.EPISODE in by
     numbers: dict[tuple[str | None, ...], int] = {}
 
-    def values(turn: ClassifiedTurn) -> dict[GroupBy, str | None]:
+    def values(kind: TurnKind) -> dict[GroupBy, str | None]:
+        turn = table.example(kind)
         return {field: _GROUP_VALUES[field](turn) for field in by if field is not GroupBy.EPISODE}
 
-    def group_number(turn: ClassifiedTurn) -> int:
-        return numbers.setdefault((*values(turn).values(), turn.arm if by_episode else None), len(numbers))
+    def group_number(kind: TurnKind) -> int:
+        return numbers.setdefault((*values(kind).values(), kind.arm if by_episode else None), len(numbers))
 
     labels, flags = table.each(group_number, int), turn_flags(table)
     groups = group_rows(combine_labels(labels, table["episode"]) if by_episode else labels)

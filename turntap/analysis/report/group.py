@@ -17,10 +17,10 @@ from turntap.analysis.statistics import (
     commonest_first,
     estimate_rate,
 )
-from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.classified_turn import TurnKind
 from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.turn_table import Column, TurnTable
+from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable
 from turntap.classify.verdict import ANSWERED, FindingCode, Outcome
 
 UNKNOWN = "unknown"
@@ -112,7 +112,7 @@ class ReportGroup:
 def turn_flags(table: TurnTable) -> Column:
     """Return what each row adds to its episode's sums. It is computed once, for all the groups of a table."""
 
-    def flags(turn: ClassifiedTurn) -> list[bool]:
+    def flags(turn: TurnKind) -> list[bool]:
         row = [turn.outcome in ANSWERED, turn.outcome is Outcome.EMPTY and turn.measurable]
         for measure in MEASURES.values():
             success = measure(turn)
@@ -137,11 +137,10 @@ class GroupCounts:
 
         self._table = table
         self._answered_rows = rows[flags[rows, _ANSWERED_COLUMN]]
-        by_episode = rows[np.argsort(table["episode"][rows], kind="stable")]
-        starts = np.flatnonzero(np.diff(table["episode"][by_episode], prepend=-1))
-        self._first_rows = by_episode[starts]
-        self._episode_sums = np.add.reduceat(flags[by_episode], starts, dtype=np.int32)
-        self.episodes = len(starts)
+        episodes = EpisodeGroups(table["episode"][rows])
+        self._first_rows = rows[episodes.firsts]
+        self._episode_sums = episodes.counts(flags[rows])
+        self.episodes = len(episodes)
         self.empty = int(self._episode_sums[:, _EMPTY_COLUMN].sum())
 
     def episode_counts(self, measure: str) -> Iterator[EpisodeCounts]:
@@ -163,7 +162,7 @@ class GroupCounts:
             return None
         return Distribution(median(values), values[ceil(0.95 * len(values)) - 1], fsum(values), len(values))
 
-    def _add(self, turn: ClassifiedTurn, count: int) -> None:
+    def _add(self, turn: TurnKind, count: int) -> None:
         self.settings[TurnSetting(turn.run, turn.arm, turn.model, turn.channel, turn.stack)] += count
         self.outcomes[turn.outcome] += count
         self.attempts += count * len(turn.attempt_outcomes)

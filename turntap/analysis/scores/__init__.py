@@ -7,4 +7,4 @@ from turntap.analysis.scores.case_score import CaseScore as Row  # noqa  # isort
 from turntap.analysis.scores.run_scores import ALL_CATEGORIES as ALL  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.analysis.scores.run_scores import ScoreGroup as Group  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.analysis.scores.run_scores import RunScores as Scores  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.analysis.scores.run_scores import score_run as score_run  # isort: skip  # fmt: skip  # SHIM
+from turntap.analysis.scores.run_scores import score_run as score_run  # noqa  # isort: skip  # fmt: skip  # SHIM
