@@ -1,3 +1,5 @@
+"""Fixtures that start `turntap ui`, and a browser to look at it."""
+
 import shutil
 from contextlib import ExitStack
 
@@ -10,7 +12,7 @@ from tests.viewer.long_episode import long_episode
 
 @pytest.fixture(scope="session")
 def long_run(tmp_path_factory):
-    """A real `turntap ui` on the long episode, for tests that record nothing."""
+    """Start a real `turntap ui` on the long episode, for tests that record nothing."""
     db = tmp_path_factory.mktemp("viewer") / "long.db"
     record(db, *long_episode(), run="agent", upstream="ollama")
     with listening("ui", "--port", 0, "--db", db, env={"TURNTAP_TOKEN": ""}, cwd=db.parent) as process:
@@ -25,7 +27,7 @@ def start_ui(db):
 
 @pytest.fixture(scope="module")
 def chromium():
-    """Playwright holds this thread's event loop, which other modules' tests need."""
+    """Launch a browser for one module only: Playwright holds this thread's event loop, which other tests need."""
     from playwright.sync_api import expect, sync_playwright
 
     path = shutil.which("chromium") or pytest.fail("chromium is not on the PATH. Install it, and try again.")
@@ -36,12 +38,12 @@ def chromium():
 
 @pytest.fixture
 def page(chromium):
-    """A script's error, a breach of the page's policy or a request beyond loopback fails the test."""
-    complaints = []
+    """Open a page. A script error, a breach of its policy or a request beyond loopback fails the test."""
+    problems = []
     with chromium.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         page = context.new_page()
-        page.on("pageerror", complaints.append)
-        page.on("console", lambda said: "Failed to load" in said.text or complaints.append(said.text))
-        page.on("request", lambda sent: "http://127.0.0.1:" in sent.url or complaints.append(sent.url))
+        page.on("pageerror", problems.append)
+        page.on("console", lambda message: "Failed to load" in message.text or problems.append(message.text))
+        page.on("request", lambda sent: "http://127.0.0.1:" in sent.url or problems.append(sent.url))
         yield page
-    assert not complaints
+    assert not problems

@@ -1,4 +1,4 @@
-"""An agent's long episode, with retries and every outcome."""
+"""Build an agent's long episode, with retries and every outcome."""
 
 import json
 import random
@@ -26,7 +26,7 @@ FAILURES = {
     "timeout": {"status": None, "ending": Ending.DEADLINE, "fault": "No reply came within 30 s."},
     "cancelled": {"status": None, "ending": Ending.STOPPED, "fault": "The recorder was stopped."},
 }
-PLOT = {
+ATTEMPTS_BY_TURN = {
     11: ["text_call"],
     12: ["text_call"],
     19: ["wrong_type"],
@@ -44,10 +44,10 @@ PLOT = {
     188: ["rejection"],
     199: ["no_call"],
 }
-"""Each attempt of the turns that are not one good call."""
+"""The outcome of each attempt, for the turns that are not one good call."""
 
 
-def _answer(kind, number):
+def _reply(kind, number):
     path = f"billing/part_{number}.py"
     call_id = f"call_{number}"
     good = json.dumps({"path": path})
@@ -65,15 +65,15 @@ def _answer(kind, number):
 
 
 def long_episode(turns=200, start=1_700_000_000.0):
-    draw, now = random.Random(0), start
+    rng, now = random.Random(0), start
     history = [
         {"role": "system", "content": "You are a careful coding agent. Use the tools, one call at a time."},
-        user("The invoice totals are a cent off. Find out why, and mend it."),
+        user("The invoice totals are a cent off. Find out why, and fix it."),
     ]
     for number in range(turns):
-        for attempt, kind in enumerate(PLOT.get(number, ["native_call"])):
-            fields = FAILURES.get(kind) or {"reply": _answer(kind, number)}
-            took = 30 if kind == "timeout" else draw.uniform(2, 9)
+        for attempt, kind in enumerate(ATTEMPTS_BY_TURN.get(number, ["native_call"])):
+            fields = FAILURES.get(kind) or {"reply": _reply(kind, number)}
+            took = 30 if kind == "timeout" else rng.uniform(2, 9)
             yield exchange(
                 asking(*history, tools=TOOLS, model="qwen3:8b"),
                 request_headers=[
@@ -87,9 +87,10 @@ def long_episode(turns=200, start=1_700_000_000.0):
                 **fields,
             )
             now += took + 1
-        said = {} if kind in FAILURES else fields["reply"]["choices"][0]["message"]
-        history += [said] * bool(said)
-        if said.get("tool_calls"):
+        message = {} if kind in FAILURES else fields["reply"]["choices"][0]["message"]
+        if message:
+            history.append(message)
+        if message.get("tool_calls"):
             result = (
                 f"def total(lines):\n    return sum(round(line.net, 2) for line in lines)  # part {number}"
             )

@@ -1,3 +1,5 @@
+"""The page itself, in a real Chromium."""
+
 import json
 from pathlib import Path
 
@@ -7,9 +9,9 @@ from tests.support import sockets
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream, serving
-from tests.viewer.asking import turn_ids
+from tests.viewer.client import turn_ids
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.server]
 TABS = ("conversation", "tools", "changes", "raw", "replays")
 
 
@@ -20,7 +22,7 @@ def expect():
     return expect
 
 
-def test_from_the_runs_to_a_call_with_the_keyboard_alone(page, expect, long_run):
+def test_the_keyboard_alone_leads_from_the_runs_to_a_call(page, expect, long_run):
     page.goto(long_run.url)
     expect(page.locator("td.verdict")).to_contain_text("parser")
     page.keyboard.press("j")

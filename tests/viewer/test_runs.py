@@ -1,3 +1,5 @@
+"""The endpoints for a run: its episodes, its summary and its search."""
+
 import gzip
 from collections import Counter
 
@@ -6,43 +8,47 @@ import pytest
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, chunk, encoded, exchange, sse, user
 from tests.support.turns import recorded
-from tests.viewer.asking import ask
+from tests.viewer.client import get_json
 from tests.viewer.long_episode import long_episode
 from turntap.classify.verdict import Outcome
 from turntap.index.open_store import open_store
 from turntap.viewer import search
-from turntap.viewer.query import Query
+from turntap.viewer.query import QueryParams
 from turntap.viewer.runs import EPISODES_PER_PAGE, STRIP_LENGTH
-from turntap.viewer.summary import Summaries
+from turntap.viewer.summary import SummaryCache
 
 
-def test_a_strip_holds_each_turn_once_with_its_outcome(long_run):
-    [episode] = ask(long_run, "episodes", run="agent")["episodes"]
+@pytest.mark.server
+def test_an_episode_lists_each_turn_once_with_its_outcome(long_run):
+    [episode] = get_json(long_run, "episodes", run="agent")["episodes"]
     assert (episode["total"], episode["label"]) == (200, "invoices")
     assert {turn["outcome"] for turn in episode["turns"]} == set(Outcome)
     assert [at for at, turn in enumerate(episode["turns"]) if turn["retried"]] == [27, 95, 150]
 
 
+@pytest.mark.server
 def test_episodes_come_in_pages_newest_first(db, start_ui):
     ids = record(db, *(recorded(episode=f"e{n}") for n in range(EPISODES_PER_PAGE + 3)))
     ui = start_ui()
-    first = ask(ui, "episodes", run="source")
-    second = ask(ui, "episodes", run="source", before=first["next"])
+    first = get_json(ui, "episodes", run="source")
+    second = get_json(ui, "episodes", run="source", before=first["next"])
     assert [each["id"] for each in first["episodes"] + second["episodes"]] == ids[::-1]
     assert (len(second["episodes"]), second["next"]) == (3, None)
 
 
-def test_a_longer_episode_is_shown_around_the_turn(db, start_ui):
+@pytest.mark.server
+def test_a_long_episode_is_cut_to_the_part_around_the_turn(db, start_ui):
     ids = record(db, *long_episode(STRIP_LENGTH + 10))
     ui = start_ui()
-    assert ask(ui, "episodes", run="source")["episodes"][0]["earlier"] == 10
-    around = ask(ui, "episode", id=ids[0])
+    assert get_json(ui, "episodes", run="source")["episodes"][0]["earlier"] == 10
+    around = get_json(ui, "episode", id=ids[0])
     assert (around["earlier"], around["turns"][0]["id"], len(around["turns"])) == (0, ids[0], STRIP_LENGTH)
 
 
+@pytest.mark.server
 def test_the_summary_agrees_with_the_commands(db, start_ui, cli):
     record(db, *long_episode())
-    summary = ask(start_ui(), "summary", run="source")
+    summary = get_json(start_ui(), "summary", run="source")
     diagnoses = [{key: each[key] for key in each if key != "steps"} for each in summary["diagnoses"]]
     assert diagnoses == cli("diagnose", "source", "--format", "json").json["diagnoses"]
     [group] = cli("report", "source", "--format", "json").json["groups"]
@@ -50,13 +56,13 @@ def test_the_summary_agrees_with_the_commands(db, start_ui, cli):
     assert summary["groups"][0]["fidelity"]["low"] == group["fidelity"]["ci_low"]
 
 
-def test_a_summary_is_kept_until_its_own_run_changes(db):
-    summaries = Summaries()
+def test_a_summary_is_cached_until_its_own_run_changes(db):
+    summaries = SummaryCache()
 
     def after_recording(run):
         record(db, recorded(), run=run)
         with open_store(db, print) as store:
-            return summaries.of_run(store, Query("run=a")), store.browse.version()
+            return summaries.get(store, QueryParams("run=a")), store.browse.version()
 
     (first, version), (second, next_version), (third, _) = map(after_recording, "aba")
     assert second is first
@@ -64,22 +70,24 @@ def test_a_summary_is_kept_until_its_own_run_changes(db):
     assert (first["turns"], third["turns"]) == (1, 2)
 
 
-def everything_found(ui, **params):
-    page = ask(ui, "search", **params)
-    return page["turns"] + (everything_found(ui, **params | {"before": page["next"]}) if page["next"] else [])
+def search_all_pages(ui, **params):
+    page = get_json(ui, "search", **params)
+    return page["turns"] + (search_all_pages(ui, **params | {"before": page["next"]}) if page["next"] else [])
 
 
+@pytest.mark.server
 def test_each_filter_finds_as_many_as_its_menu_says(long_run):
-    for name, counts in ask(long_run, "summary", run="agent")["counts"].items():
+    for name, counts in get_json(long_run, "summary", run="agent")["counts"].items():
         for value, count in counts:
-            found = everything_found(long_run, run="agent", **{name: value})
+            found = search_all_pages(long_run, run="agent", **{name: value})
             assert len(found) == len({turn["id"] for turn in found}) == count, (name, value)
-    both = everything_found(long_run, run="agent", tool="read_file", outcome="text_call")
+    both = search_all_pages(long_run, run="agent", tool="read_file", outcome="text_call")
     assert Counter(turn["outcome"] for turn in both) == {"text_call": 3}
-    assert not everything_found(long_run, run="agent", model="another")
+    assert not search_all_pages(long_run, run="agent", model="another")
 
 
-def test_text_is_found_however_the_bytes_hide_it(db, start_ui):
+@pytest.mark.server
+def test_search_finds_text_that_is_escaped_streamed_or_compressed(db, start_ui):
     packed = gzip.compress(encoded(answering("To Zürich.")))
     ids = record(
         db,
@@ -88,17 +96,17 @@ def test_text_is_found_however_the_bytes_hide_it(db, start_ui):
         exchange(asking(user("Whither?")), packed, response_headers=[("Content-Encoding", "gzip")]),
         exchange(asking(user("And Bern?")), answering("No.")),
     )
-    found = everything_found(start_ui(), run="source", q="ZÜRICH")
+    found = search_all_pages(start_ui(), run="source", q="ZÜRICH")
     assert [turn["id"] for turn in found] == ids[2::-1]
     assert found[-1]["excerpt"] == ["Is ", "Zürich", " far?"]
 
 
-@pytest.mark.parametrize("limit", ["MOST_TURNS", "MOST_BYTES", "MOST_FOUND"])
+@pytest.mark.parametrize("limit", ["MAX_TURNS", "MAX_BYTES", "MAX_FOUND"])
 def test_a_search_stops_at_each_limit_and_goes_on_from_there(db, monkeypatch, limit):
     ids = record(db, recorded(), recorded())
     monkeypatch.setattr(search, limit, 1)
     with open_store(db, print) as store:
-        first = search.find_turns(store, Query("run=source&q=city"))
-        second = search.find_turns(store, Query(f"run=source&q=city&before={first['next']}"))
+        first = search.find_turns(store, QueryParams("run=source&q=city"))
+        second = search.find_turns(store, QueryParams(f"run=source&q=city&before={first['next']}"))
     assert [[turn["id"] for turn in page["turns"]] for page in (first, second)] == [ids[1:], ids[:1]]
     assert second["next"] is None

@@ -1,23 +1,29 @@
+"""The endpoints for one turn: its attempts, changes, raw bytes, curl command and replays."""
+
 import json
 import subprocess
+
+import pytest
 
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream
-from tests.viewer.asking import ask, fetch, turn_ids
-from turntap.viewer.changes import changes_between
+from tests.viewer.client import fetch, get_json, turn_ids
+from turntap.viewer.request_changes import compare_requests
 from turntap.wire.apis import read_request
 from turntap.wire.types import Api
+
+pytestmark = pytest.mark.server
 
 
 def test_each_attempt_has_its_own_reply(long_run):
     turn = turn_ids(long_run)[27]
-    attempts = ask(long_run, "turn", id=turn)["attempts"]
+    attempts = get_json(long_run, "turn", id=turn)["attempts"]
     assert [each["outcome"] for each in attempts] == ["server_error", "timeout", "native_call"]
-    assert "unexpectedly stopped" in ask(long_run, "conversation", id=turn, attempt=1)["reply"]["error"]
-    assert ask(long_run, "conversation", id=turn)["reply"]["calls"][0]["name"] == "read_file"
-    assert ask(long_run, "changes", id=turn, attempt=2)["changes"] == []
-    added = ask(long_run, "changes", id=turn)["changes"]
+    assert "unexpectedly stopped" in get_json(long_run, "conversation", id=turn, attempt=1)["reply"]["error"]
+    assert get_json(long_run, "conversation", id=turn)["reply"]["calls"][0]["name"] == "read_file"
+    assert get_json(long_run, "changes", id=turn, attempt=2)["changes"] == []
+    added = get_json(long_run, "changes", id=turn)["changes"]
     assert [(each["path"], each["before"]) for each in added] == [
         ("messages[54]", None),
         ("messages[55]", None),
@@ -25,9 +31,9 @@ def test_each_attempt_has_its_own_reply(long_run):
 
 
 def test_a_dropped_message_is_one_change():
-    said = [user(text) for text in "abcd"]
-    earlier, later = asking(*said, seed=1), asking(said[0], said[2], user("e"), seed=2)
-    found = changes_between(*(read_request(Api.CHAT, encoded(each)) for each in (earlier, later)))["changes"]
+    messages = [user(text) for text in "abcd"]
+    earlier, later = asking(*messages, seed=1), asking(messages[0], messages[2], user("e"), seed=2)
+    found = compare_requests(*(read_request(Api.CHAT, encoded(each)) for each in (earlier, later)))["changes"]
     assert [(each["path"], each["after"]) for each in found] == [
         ("messages[1]", None),
         ("messages[2].content", "e"),
@@ -41,12 +47,12 @@ def test_arguments_and_bytes_are_shown_as_written(db, start_ui):
         db, exchange(reply=answering(None, *calls)), exchange(b"\xff{", b"\x00\xfe", status=400)
     )
     ui = start_ui()
-    exact, broken = ask(ui, "turn", id=good)["calls"]
+    exact, broken = get_json(ui, "turn", id=good)["calls"]
     assert "9007199254740993" in exact["arguments"]
     assert (broken["arguments"], broken["errors"]) == ('{"city": ', ["unparseable_arguments"])
     assert fetch(ui, f"/api/body?id={junk}&part=response").body == b"\x00\xfe"
-    assert [part["text"] for part in ask(ui, "raw", id=junk)["parts"]] == ["\\xff{", "\\x00\\xfe"]
-    assert "Download its bytes" in ask(ui, "curl", 400, id=junk)["error"]["message"]
+    assert [part["text"] for part in get_json(ui, "raw", id=junk)["parts"]] == ["\\xff{", "\\x00\\xfe"]
+    assert "Download its bytes" in get_json(ui, "curl", 400, id=junk)["error"]["message"]
 
 
 def test_the_curl_command_sends_what_the_stack_got(db, start_ui, tmp_path):
@@ -54,23 +60,23 @@ def test_the_curl_command_sends_what_the_stack_got(db, start_ui, tmp_path):
     [turn] = record(
         db, exchange(reply=answering("Hi"), channel="text", sent_body=encoded(sent)), upstream="box"
     )
-    assert "--config" in ask(start_ui(), "curl", 400, id=turn)["error"]["message"]
+    assert "--config" in get_json(start_ui(), "curl", 400, id=turn)["error"]["message"]
     with ScriptedUpstream() as upstream:
         (tmp_path / "turntap.toml").write_text(f'[upstreams.box]\nurl = "{upstream.url}"')
-        command = ask(start_ui(), "curl", id=turn)["command"]
+        command = get_json(start_ui(), "curl", id=turn)["command"]
         subprocess.run(["sh", "-c", f"{command} --noproxy '*'"], check=True, capture_output=True)
     [got] = upstream.requests
     assert (got.path, json.loads(got.body)) == ("/v1/chat/completions", sent)
 
 
-def test_replays_stand_beside_their_source_and_outlive_it(db, start_ui, cli):
+def test_replays_are_listed_with_their_source_even_after_it_is_pruned(db, start_ui, cli):
     [source] = record(db, exchange(reply=answering("No.")))
     ids = record(
         db, *(exchange(reply=answering("Hi"), source_turn=source, arm=arm) for arm in "ab"), run="again"
     )
     ui = start_ui()
     for turn in (source, ids[1]):
-        found = ask(ui, "replays", id=turn)
+        found = get_json(ui, "replays", id=turn)
         assert (found["source"]["id"], [each["id"] for each in found["replays"]]) == (source, ids)
     assert cli("prune", "source").status == 0
-    assert ask(ui, "replays", id=ids[0])["source"] is None
+    assert get_json(ui, "replays", id=ids[0])["source"] is None

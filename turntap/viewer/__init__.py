@@ -1,4 +1,4 @@
-"""The page of `turntap ui`.
+"""The web page of `turntap ui`, and its read-only server.
 
-`server` hands out the files in `page/`, and answers the page's questions with JSON from the other modules.
+The page is the files in `page/`. It gets its data from *endpoints*, `/api/NAME`, which `endpoints` lists.
 """

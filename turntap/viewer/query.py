@@ -1,4 +1,4 @@
-"""The parameters of a question from the page."""
+"""Read and check the parameters in an endpoint's query string."""
 
 from urllib.parse import parse_qsl
 
@@ -7,7 +7,9 @@ from turntap.store.browse import MAX_SEQ
 from turntap.text import one_line
 
 
-class Query:
+class QueryParams:
+    """A parsed query string. A blank parameter counts as absent."""
+
     def __init__(self, encoded: str) -> None:
         self._values = dict(parse_qsl(encoded))
 
@@ -20,9 +22,7 @@ class Query:
         return self._values[name]
 
     def number(self, name: str, default: int = 0) -> int:
-        written = self._values.get(name)
-        if written is None:
-            return default
-        if not (written.isdecimal() and len(written) < len(str(MAX_SEQ))):
-            raise InputError(f"`{name}` is {one_line(written, 40)} in this address. Give a whole number.")
-        return int(written)
+        text = self.text(name)
+        if text and not (text.isdecimal() and len(text) < len(str(MAX_SEQ))):
+            raise InputError(f"`{name}` is {one_line(text, 40)} in this address. Give a whole number.")
+        return int(text or default)

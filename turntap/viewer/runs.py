@@ -1,4 +1,4 @@
-"""The list of runs, and a run's episodes."""
+"""The endpoints that list runs and episodes. The page draws an episode as a *strip*, with a mark for each turn."""
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import describe_turn
@@ -6,8 +6,8 @@ from turntap.errors import InputError
 from turntap.store.browse import MAX_SEQ, EpisodeSlice
 from turntap.store.store import Store
 from turntap.text import one_line
-from turntap.viewer.query import Query
-from turntap.viewer.reading import request_of
+from turntap.viewer.query import QueryParams
+from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Json
 
 RUNS_PER_PAGE = 50
@@ -15,7 +15,7 @@ EPISODES_PER_PAGE = 30
 STRIP_LENGTH = 240
 
 
-def list_runs(store: Store, query: Query) -> Json:
+def list_runs(store: Store, query: QueryParams) -> Json:
     runs, start = store.runs()[::-1], query.number("start")
     end = start + RUNS_PER_PAGE
     listed = [
@@ -25,32 +25,34 @@ def list_runs(store: Store, query: Query) -> Json:
     return {"database": one_line(store.path.name), "runs": listed, "next": end if end < len(runs) else None}
 
 
-def named_run(store: Store, query: Query) -> tuple[str, str]:
-    """Its name and its version."""
+def list_episodes(store: Store, query: QueryParams) -> Json:
     run = query.required("run")
-    version = store.browse.version_of(run)
-    if version is None:
-        raise InputError(f"There is no run named {one_line(run)}. Choose one from the list of runs.")
-    return run, version
-
-
-def list_episodes(store: Store, query: Query) -> Json:
-    run, _ = named_run(store, query)
-    strips = store.browse.episodes(run, query.number("before", MAX_SEQ), EPISODES_PER_PAGE + 1, STRIP_LENGTH)
-    shown = strips[:EPISODES_PER_PAGE]
+    require_run(store, run)
+    found = store.browse.episodes(run, query.number("before", MAX_SEQ), EPISODES_PER_PAGE + 1, STRIP_LENGTH)
+    page = found[:EPISODES_PER_PAGE]
     return {
         "live": store.is_recording(run),
-        "episodes": [_episode(store, strip) for strip in shown],
-        "next": shown[-1].place if len(strips) > len(shown) else None,
+        "episodes": [_episode_json(store, episode) for episode in page],
+        "next": page[-1].place if len(found) > len(page) else None,
     }
 
 
-def episode_of_turn(store: Store, query: Query) -> Json:
-    return _episode(store, store.browse.episode_around(store.turn(query.required("id")).id, STRIP_LENGTH))
+def get_episode(store: Store, query: QueryParams) -> Json:
+    """Return the part of its episode that lies around the turn `id`."""
+    turn = store.turn(query.required("id"))
+    return _episode_json(store, store.browse.episode_around(turn.id, STRIP_LENGTH))
 
 
-def mark_of(turn: ClassifiedTurn) -> Json:
-    """Enough to draw a turn in a strip or a list."""
+def require_run(store: Store, run: str) -> str:
+    """Check that the run exists, and return a version that changes whenever the run does."""
+    version = store.browse.version_of(run)
+    if version is None:
+        raise InputError(f"There is no run named {one_line(run)}. Choose one from the list of runs.")
+    return version
+
+
+def turn_mark_json(turn: ClassifiedTurn) -> Json:
+    """Return enough to draw a turn in a strip or a list."""
     return {
         "id": turn.id,
         "outcome": turn.outcome,
@@ -60,23 +62,18 @@ def mark_of(turn: ClassifiedTurn) -> Json:
     }
 
 
-def _episode(store: Store, strip: EpisodeSlice) -> Json:
-    latest = strip.turns[-1]
+def _episode_json(store: Store, episode: EpisodeSlice) -> Json:
+    latest = episode.turns[-1]
+    label = None if latest.source_turn else episode.label  # a replay's label is only an id
+    opening = parse_exchange(store.exchange(latest.episode)).request.messages
     return {
         "id": latest.episode,
-        "label": one_line(strip.label)
-        if strip.label and not latest.source_turn
-        else None,  # a replay's is an id
-        "task": _task(store, latest.episode),
+        "label": one_line(label) if label else None,
+        "task": one_line(next((message.text for message in reversed(opening) if message.role == "user"), "")),
         "model": one_line(latest.model),
         "channel": latest.channel,
         "started": store.turn(latest.episode).started,
-        "earlier": strip.earlier,
-        "total": strip.total,
-        "turns": [mark_of(turn) for turn in strip.turns],
+        "earlier": episode.earlier,
+        "total": episode.total,
+        "turns": [turn_mark_json(turn) for turn in episode.turns],
     }
-
-
-def _task(store: Store, first_turn: str) -> str:
-    messages = request_of(store.exchange(first_turn)).messages
-    return one_line(next((each.text for each in reversed(messages) if each.role == "user"), ""))

@@ -1,99 +1,138 @@
-"""Serving the page and its data."""
+"""The viewer's HTTP server, on aiohttp: the page's files, the endpoints, access checks and error replies."""
 
 import asyncio
+import logging
 import traceback
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import orjson
+from aiohttp import web
+from aiohttp.http_exceptions import LineTooLong
+from aiohttp.typedefs import Handler, Middleware
 
 from turntap.errors import InputError, TurntapError
 from turntap.http.access import AccessPolicy
-from turntap.http.headers import Headers
-from turntap.http.server import Server
-from turntap.http.server_request import Handler, ServerRequest
-from turntap.proxy.proxy import listening
+from turntap.http.address import base_url, listen_error
 from turntap.stacks.config import Config
-from turntap.viewer.answers import QUESTIONS, Answers
-from turntap.viewer.query import Query
+from turntap.viewer.endpoints import ENDPOINT_NAMES, Endpoints
+from turntap.viewer.query import QueryParams
+from turntap.wire.apis import detect_api, error_body
+
+_log = logging.getLogger(__name__)
 
 _PAGE = Path(__file__).with_name("page")
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'; trusted-types 'none'"  # the browser refuses to parse a string as markup
-)
-_HEADERS: Headers = [
-    ("Content-Security-Policy", _POLICY),
-    ("X-Content-Type-Options", "nosniff"),
-    ("Cross-Origin-Resource-Policy", "same-origin"),
-    ("Referrer-Policy", "no-referrer"),
-    ("Cache-Control", "no-store"),
-]
+_FILE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FILES = {f"/{file.relative_to(_PAGE)}": file for file in _PAGE.rglob("*") if file.suffix in _FILE_TYPES}
+_FILES["/"] = _FILES.pop("/index.html")
+_SECURITY_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'",  # the browser refuses to parse a string as markup
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+# A browser sends the cookies of every port on localhost, which can pass aiohttp's limit of 8 KB a header.
+_SIZE_LIMITS: dict[str, Any] = {"max_line_size": 256 << 10, "max_field_size": 256 << 10}
 
 
 @asynccontextmanager
-async def viewing(
-    db: Path, config: Config, guard: AccessPolicy, port: int, warn: Callable[[str], None]
+async def serve_viewer(
+    db: Path, config: Config, access: AccessPolicy, port: int, warn: Callable[[str], None]
 ) -> AsyncIterator[str]:
-    """Yields the page's URL."""
-    files = {f"/{file.relative_to(_PAGE)}": file for file in _PAGE.rglob("*") if file.suffix in _TYPES}
-    files["/"] = files.pop("/index.html")
-    # The files hold no data, and it is the page that asks for the token and sends it.
-    files_guard = replace(guard, token=None, no_token=True)
-
-    def accept(visit: ServerRequest) -> Handler | None:
-        path, _, query = visit.target.partition("?")
-        if not (files_guard if path in files else guard).admit(visit):
-            return None
-        if visit.method not in ("GET", "HEAD"):
-            visit.refuse(405, "read_only", "The page only reads. Send GET.")
-        elif file := files.get(path):
-            _send(visit, f"{_TYPES[file.suffix]}; charset=utf-8", file.read_bytes())
-        elif (name := path.removeprefix("/api/")) in QUESTIONS:
-            return _Asking(visit, answers, name, Query(query), warn)
-        else:
-            visit.refuse(404, "not_found", "There is no such page. Start at /.")
-        return None
-
-    with Answers(db, config, warn) as answers:
-        async with listening(Server(accept), guard.host, port) as url:
-            yield url
-
-
-def _send(visit: ServerRequest, content_type: str, body: bytes) -> None:
-    visit.answer(200, [("Content-Type", content_type), *_HEADERS], body)
-
-
-class _Asking:
-    def __init__(
-        self, visit: ServerRequest, answers: Answers, name: str, query: Query, warn: Callable[[str], None]
-    ) -> None:
-        self._visit = visit
-        self._warn = warn
-        self._task = asyncio.create_task(self._answer(answers, name, query))
-
-    def on_upload(self, data: bytes, *, last: bool) -> None:
-        pass  # a question is all in its URL
-
-    def on_download_blocked(self, blocked: bool) -> None:
-        pass  # the answer is in memory anyway
-
-    def on_leave(self, *, stopped: bool) -> None:
-        self._task.cancel()
-
-    async def _answer(self, answers: Answers, name: str, query: Query) -> None:
+    """Serve the viewer for as long as the context lasts, and yield its URL."""
+    async with AsyncExitStack() as cleanup:
+        endpoints = cleanup.enter_context(Endpoints(db, config, warn))
+        app = web.Application(middlewares=[_make_middleware(access, warn)])
+        for path, file in _FILES.items():
+            app.router.add_get(path, partial(_send_file, file))
+        for name in ENDPOINT_NAMES:
+            app.router.add_get(f"/api/{name}", partial(_send_data, endpoints, name))
+        # A query is cancelled when its browser leaves, and Ctrl-C waits for no client.
+        runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
+        await runner.setup()
+        cleanup.push_async_callback(runner.cleanup)
+        assert runner.server
+        loop = asyncio.get_running_loop()
+        connection = partial(_ViewerConnection, runner.server, loop=loop, access_log=None, **_SIZE_LIMITS)
         try:
-            answer = await answers.answer(name, query)
-            if isinstance(answer, bytes):
-                _send(self._visit, "application/octet-stream", answer)
-            else:
-                _send(self._visit, "application/json", orjson.dumps(answer))
+            listener = await loop.create_server(connection, access.host, port)
+        except OSError as error:
+            raise listen_error(error, access.host, port) from None
+        cleanup.callback(listener.close)
+        yield base_url(access.host, listener.sockets[0].getsockname()[1])
+
+
+async def _send_file(file: Path, _: web.Request) -> web.Response:
+    return _reply(file.read_bytes(), f"{_FILE_TYPES[file.suffix]}; charset=utf-8")
+
+
+async def _send_data(endpoints: Endpoints, name: str, request: web.Request) -> web.Response:
+    _log.debug("%s /api/%s", request.method, name)
+    result = await endpoints.call(name, QueryParams(request.rel_url.raw_query_string))
+    if isinstance(result, bytes):
+        return _reply(result, "application/octet-stream")
+    return _reply(orjson.dumps(result), "application/json")
+
+
+def _make_middleware(access: AccessPolicy, warn: Callable[[str], None]) -> Middleware:
+    """Return the middleware that checks each request, and turns every failure into an error reply of ours."""
+    # The files hold no data, and it is the page that asks for the token and sends it.
+    file_access = replace(access, token=None, no_token=True)
+
+    @web.middleware
+    async def check_and_handle(request: web.Request, handler: Handler) -> web.StreamResponse:
+        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.raw_headers]
+        policy = file_access if request.path in _FILES else access
+        if refusal := policy.check(request.raw_path, headers):
+            return _error_reply(request, *refusal)
+        if request.method not in ("GET", "HEAD"):
+            return _error_reply(request, 405, "read_only", "The page only reads. Send GET.")
+        try:
+            return await handler(request)
+        except web.HTTPNotFound:
+            return _error_reply(request, 404, "not_found", "There is no such page. Start at /.")
         except TurntapError as error:
-            self._visit.refuse(400 if isinstance(error, InputError) else 503, "unanswered", str(error))
-        except Exception:  # as when a run is pruned between two queries; the page must not wait for ever
-            self._warn(traceback.format_exc(limit=-1))
-            self._visit.refuse(500, "failed", "This could not be read. Reload, and see the terminal for why.")
+            status = 400 if isinstance(error, InputError) else 503
+            return _error_reply(request, status, "unanswered", str(error))
+        except Exception:  # as when a run is pruned between two queries
+            warn(traceback.format_exc(limit=-1))
+            message = "This could not be read. Reload, and see the terminal for why."
+            return _error_reply(request, 500, "failed", message)
+
+    return check_and_handle
+
+
+def _reply(body: bytes, content_type: str) -> web.Response:
+    return web.Response(body=body, headers={"Content-Type": content_type, **_SECURITY_HEADERS})
+
+
+def _error_reply(request: web.BaseRequest, status: int, code: str, message: str) -> web.Response:
+    _log.debug("Answered a request with %d %s", status, code)
+    body = error_body(detect_api(request.method, request.raw_path), f"turntap: {message}")
+    headers = {"Content-Type": "application/json", "X-Turntap-Error": code}
+    return web.Response(status=status, body=body, headers=headers)
+
+
+class _ViewerConnection(web.RequestHandler):
+    """Answers invalid HTTP, which no middleware sees. aiohttp would print a traceback, with any token in it."""
+
+    def handle_error(
+        self, request: web.BaseRequest, status: int = 500, exc: object = None, message: str | None = None
+    ) -> web.Response:
+        message = "The request is not valid HTTP. Use an http:// base URL."
+        if isinstance(exc, LineTooLong):
+            status, message = 431, "The request's headers are over 256 KB. Send fewer."
+        return _error_reply(request, status, "bad_request", message)
+
+    def log_exception(self, *args: Any, **kwargs: Any) -> None:
+        _log.debug("Dropped a connection after %s", type(kwargs.get("exc_info")).__name__)
+
+
+viewing = serve_viewer  # SHIM

@@ -1,4 +1,4 @@
-"""A run's diagnoses, rates and totals. They take a pass over every turn, so they are kept until it changes."""
+"""The endpoint that summarises a run: its diagnoses, rates and totals."""
 
 import threading
 from collections import Counter, defaultdict
@@ -14,47 +14,51 @@ from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.turn_table import TurnTable
 from turntap.store.runs import Selection
 from turntap.store.store import Store
-from turntap.viewer.query import Query
-from turntap.viewer.runs import named_run
+from turntap.viewer.query import QueryParams
+from turntap.viewer.runs import require_run
 from turntap.wire.types import Json
 
-_MOST_CHOICES = 200
+_MAX_MENU_ITEMS = 200
 
 
-class Summaries:
+class SummaryCache:
+    """Keeps each run's summary until the run changes, since making one takes a pass over every turn."""
+
     def __init__(self) -> None:
-        self._kept: dict[str, tuple[str, Json]] = {}
+        self._summaries: dict[str, Json] = {}
+        self._versions: dict[str, str] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
-    def of_run(self, store: Store, query: Query) -> Json:
-        run, version = named_run(store, query)
+    def get(self, store: Store, query: QueryParams) -> Json:
+        run = query.required("run")
+        version = require_run(store, run)
         with self._locks[run]:  # whoever asks second waits for the first one's answer
-            if run not in self._kept or self._kept[run][0] != version:
-                self._kept[run] = version, _summarise(store, run)
-            return self._kept[run][1]
+            if self._versions.get(run) != version:
+                self._summaries[run], self._versions[run] = _summarise(store, run), version
+            return self._summaries[run]
 
 
 def _summarise(store: Store, run: str) -> Json:
-    chosen = [Selection(run)]
-    with store.table(chosen, (*QUANTITIES, *gather.COLUMNS, "tools")) as table:
-        found = gather.diagnose(table, store.runs_in(chosen), partial(follows_result, store))
+    selections = [Selection(run)]
+    with store.table(selections, (*QUANTITIES, *gather.COLUMNS, "tools")) as table:
+        found = gather.diagnose(table, store.runs_in(selections), partial(follows_result, store))
         report = build_report(table)
-        counts = _census(table)
+        counts = _count_filter_values(table)
     return {
         "turns": len(table),
         "episodes": int(table["episode"].max(initial=-1)) + 1,
-        "counts": {name: each.most_common(_MOST_CHOICES) for name, each in counts.items()},
-        "diagnoses": [_diagnosis(each) for each in found.diagnoses],
+        "counts": {name: each.most_common(_MAX_MENU_ITEMS) for name, each in counts.items()},
+        "diagnoses": [_diagnosis_json(each) for each in found.diagnoses],
         "notes": found.notes,
-        "groups": [_group(group) for group in report.groups],
+        "groups": [_group_json(group) for group in report.groups],
         "cautions": [
             {"headline": HEADLINES[each.code], "particulars": each.particulars} for each in report.warnings
         ],
     }
 
 
-def _census(table: TurnTable) -> dict[str, Counter[str]]:
-    """How many turns each filter would find."""
+def _count_filter_values(table: TurnTable) -> dict[str, Counter[str]]:
+    """Count the turns that each value of each filter would find."""
     counts: dict[str, Counter[str]] = {name: Counter() for name in ("outcome", "finding", "model", "tool")}
     for turn, count in table.with_tools_apart().kinds_among():
         counts["outcome"][turn.outcome] += count
@@ -64,11 +68,11 @@ def _census(table: TurnTable) -> dict[str, Counter[str]]:
     return counts
 
 
-def _diagnosis(diagnosis: Diagnosis) -> Json:
+def _diagnosis_json(diagnosis: Diagnosis) -> Json:
     return diagnosis.record() | {"steps": [step._asdict() for step in diagnosis.steps]}
 
 
-def _group(group: ReportGroup) -> Json:
+def _group_json(group: ReportGroup) -> Json:
     return {
         "arm": group.arm,
         "model": group.model,
@@ -77,9 +81,9 @@ def _group(group: ReportGroup) -> Json:
         "episodes": group.episodes,
         "turns": group.turns,
         "outcomes": list(group.outcomes.items()),
-        **{name: _rate(getattr(group, name)) for name in MEASURES},
+        **{name: _rate_json(getattr(group, name)) for name in MEASURES},
     }
 
 
-def _rate(rate: Rate | None) -> Json | None:
+def _rate_json(rate: Rate | None) -> Json | None:
     return {"mean": percent(rate.episode_mean), "low": rate.ci_low, "high": rate.ci_high} if rate else None

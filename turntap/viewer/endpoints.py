@@ -1,0 +1,78 @@
+"""The table of the viewer's endpoints, and the threads that run them, so that a slow one holds up no other."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from turntap.index.open_store import open_store
+from turntap.stacks.config import Config
+from turntap.store.store import Store, read_store
+from turntap.viewer import runs, search, turn
+from turntap.viewer.query import QueryParams
+from turntap.viewer.summary import SummaryCache
+from turntap.wire.types import Json
+
+Endpoint = Callable[[Store, QueryParams], Json | bytes]
+
+_QUICK_ENDPOINTS: dict[str, Endpoint] = {
+    "runs": runs.list_runs,
+    "episodes": runs.list_episodes,
+    "episode": runs.get_episode,
+    "search": search.find_turns,
+    "turn": turn.get_verdict,
+    "conversation": turn.get_conversation,
+    "tools": turn.get_tools,
+    "changes": turn.get_changes,
+    "raw": turn.get_raw,
+    "body": turn.get_body,
+    "replays": turn.get_replays,
+}
+ENDPOINT_NAMES = frozenset({*_QUICK_ENDPOINTS, "curl", "summary", "version"})
+
+
+class Endpoints:
+    """Runs endpoints on one database. Only `version` can write: like any command, it indexes the spool."""
+
+    def __init__(self, path: Path, config: Config, warn: Callable[[str], None]) -> None:
+        self._path = path
+        self._warn = warn
+        self._readers = _QUICK_ENDPOINTS | {
+            "curl": partial(turn.get_curl, config),
+            "summary": SummaryCache().get,
+        }
+        self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
+        self._writer_thread = ThreadPoolExecutor(1)  # a connection belongs to the thread that made it
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        opener = open_store(self._path, self._warn)
+        self._writable_store = self._writer_thread.submit(
+            lambda: self._cleanup.enter_context(opener)
+        ).result()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for pool in (self._quick_pool, self._summary_pool):
+            pool.shutdown(cancel_futures=True)
+        self._writer_thread.submit(self._cleanup.close)
+        self._writer_thread.shutdown()
+
+    async def call(self, name: str, query: QueryParams) -> Json | bytes:
+        loop = asyncio.get_running_loop()
+        if name == "version":
+            return await loop.run_in_executor(self._writer_thread, self._get_version)
+        pool = self._summary_pool if name == "summary" else self._quick_pool
+        return await loop.run_in_executor(pool, self._read, self._readers[name], query)
+
+    def _read(self, endpoint: Endpoint, query: QueryParams) -> Json | bytes:
+        with read_store(self._path, self._warn) as store:
+            return endpoint(store, query)
+
+    def _get_version(self) -> Json:
+        """Return a value that changes with the database. The page polls it."""
+        self._writable_store.catch_up()
+        return {"version": self._writable_store.browse.version()}
