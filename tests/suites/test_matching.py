@@ -31,11 +31,11 @@ def matched(expected, calls, *, tools=TOOLS, rules=MatchRules.OWN, broken=False)
     case = SuiteCase(id="c", category="c", messages=[], tools=tools, expected=expected, rules=rules)
     made = [ToolCall(*call) for call in calls]
     check_calls(made, schemas_of(tools))
-    return match_round(AnswerKey.of(case, 1), expected, made, broken=broken)
+    return match_round(AnswerKey.from_case(case, 1), expected, made, broken=broken)
 
 
 def tags(*arguments, **options):
-    return [miss.tag for miss in matched(*arguments, **options).misses]
+    return [miss.tag for miss in matched(*arguments, **options).mismatches]
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,8 @@ def test_arguments_are_counted_in_calls_of_the_right_tool():
     found = matched(
         [("weather", {"city": "Oslo", "days": 2, "unit": "C"})], [("weather", {"city": "Oslo", "days": 3})]
     )
-    assert (found.names_right, found.arguments_right, found.arguments) == (True, 1, 3)
-    assert found.misses[0].evidence == "weather: days is 3, not 2"
+    assert (found.names_right, found.arguments_right, found.arguments_checked) == (True, 1, 3)
+    assert found.mismatches[0].evidence == "weather: days is 3, not 2"
 
 
 def test_only_bfcl_lets_an_earlier_call_take_what_a_later_one_needed():
@@ -107,7 +107,7 @@ def test_only_bfcl_lets_an_earlier_call_take_what_a_later_one_needed():
     ],
 )
 def test_our_rules_for_a_value(pattern, value, wanted):
-    assert patterns.fault(value, pattern, {}) == wanted
+    assert patterns.check_value(value, pattern, {}) == wanted
 
 
 VALUES = st.recursive(
@@ -120,9 +120,9 @@ VALUES = st.recursive(
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(VALUES, VALUES)
 def test_a_value_is_its_own_pattern_and_an_example_always_fits(value, other):
-    assert patterns.fault(value, value, {}) is None
+    assert patterns.check_value(value, value, {}) is None
     pattern = [{"$one_of": [value, {"$any": other}]}]
-    assert patterns.fault(patterns.example(pattern, other), pattern, {}) is None
+    assert patterns.check_value(patterns.example(pattern, other), pattern, {}) is None
 
 
 @pytest.mark.parametrize(

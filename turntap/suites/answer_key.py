@@ -3,18 +3,20 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Final, Self
 
 from turntap.suites.case import ExpectedCall, MatchRules, SuiteCase
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json, ToolCall
 
-ANSWER_KEY_NOTE = "case"
-_NOT_IN_NAMES = re.compile(r"[^\w-]", re.ASCII)  # OpenAI's rule, which strict servers hold to
+ANSWER_KEY_NOTE: Final = "case"
+_ILLEGAL_IN_TOOL_NAME = re.compile(r"[^\w-]", re.ASCII)  # OpenAI's rule, which strict servers enforce
 
 
 @dataclass(frozen=True, kw_only=True)
 class AnswerKey:
+    """What a case expects, and which of its requests an exchange is. The field names are stored."""
+
     id: str
     category: str
     variant: str
@@ -25,13 +27,14 @@ class AnswerKey:
     signatures: dict[str, Json]  # of the expected tools
     renamed: dict[str, str]  # the suite's name for each tool that was sent under another
     max_steps: int  # in a round
-    round: int = 0  # the exchange's place in the case, from 0
+    round: int = 0  # from 0, as is `step`
     step: int = 0
 
     @classmethod
-    def of(cls, case: SuiteCase, max_steps: int) -> Self:
+    def from_case(cls, case: SuiteCase, max_steps: int) -> Self:
+        """Make the key of the case's first request."""
         expected = [each.expected for each in case.rounds]
-        named = {call.name for calls in expected for call in calls or ()}
+        names = {call.name for calls in expected for call in calls or ()}
         return cls(
             id=case.id,
             category=case.category,
@@ -40,8 +43,8 @@ class AnswerKey:
             labels=case.labels,
             rules=case.rules,
             expected=expected,
-            signatures={tool.name: signature(tool.parameters) for tool in case.tools if tool.name in named},
-            renamed=_renamed(tool.name for tool in case.tools),
+            signatures={tool.name: signature(tool.parameters) for tool in case.tools if tool.name in names},
+            renamed=_rename_illegal_tools(tool.name for tool in case.tools),
             max_steps=max_steps if case.multi_turn else 1,
         )
 
@@ -56,7 +59,7 @@ class AnswerKey:
         return self.round == self.step == 0
 
     def after(self, *, answered: bool, called: bool) -> Self | None:
-        """The key of the next request, or None where the case ends with this one."""
+        """Return the key of the next request, or None if the case ends with this one."""
         if not answered:
             return None
         if called:
@@ -64,29 +67,31 @@ class AnswerKey:
         return replace(self, round=self.round + 1, step=0) if self.round + 1 < len(self.expected) else None
 
     def restored(self, call: ToolCall) -> ToolCall:
-        """Under the suite's name for its tool."""
+        """Return the call under the suite's name for its tool."""
         return replace(call, name=self.renamed[call.name]) if call.name in self.renamed else call
 
 
 def signature(schema: Json) -> Json:
-    """As much of a tool's schema as matching reads."""
+    """Return as much of a tool's schema as matching reads: types, defaults and what is required."""
     properties = {}
-    for name, inner in as_object(schema.get("properties")).items():
-        kept = {word: value for word, value in as_object(inner).items() if word in ("type", "default")}
-        if items := as_object(as_object(inner).get("items")):
+    for name, declared in as_object(schema.get("properties")).items():
+        kept = {word: value for word, value in as_object(declared).items() if word in ("type", "default")}
+        items = as_object(as_object(declared).get("items"))
+        if items:
             kept["items"] = items.get("type")
         properties[name] = kept
-    listed = schema.get("required")
-    required = [name for name in listed if type(name) is str] if type(listed) is list else []
+    written = schema.get("required")
+    required = [name for name in written if type(name) is str] if type(written) is list else []
     return {"properties": properties, "required": required}
 
 
-def _renamed(names: Iterable[str]) -> dict[str, str]:
-    taken = dict.fromkeys(names)
-    renamed = {}
-    for name in [name for name in taken if _NOT_IN_NAMES.search(name)]:
-        sent = _NOT_IN_NAMES.sub("_", name)
-        while sent in taken:
-            sent += "_"
-        taken[sent], renamed[sent] = None, name
+def _rename_illegal_tools(names: Iterable[str]) -> dict[str, str]:
+    """Find a legal, unused name for each tool that needs one. Return the old names, by the new."""
+    originals = dict.fromkeys(names)
+    renamed: dict[str, str] = {}
+    for name in filter(_ILLEGAL_IN_TOOL_NAME.search, originals):
+        legal = _ILLEGAL_IN_TOOL_NAME.sub("_", name)
+        while legal in originals or legal in renamed:
+            legal += "_"
+        renamed[legal] = name
     return renamed

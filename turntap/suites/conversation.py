@@ -1,4 +1,4 @@
-"""The requests of one pass through a case."""
+"""Building the requests of one pass through a case, each from the replies before it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,62 +13,61 @@ from turntap.suites.provider import Provider
 from turntap.wire.types import Json, ToolCall
 from turntap.wire.writers.conversation import chat_call, chat_tool
 
-_UNSCRIPTED = {"error": "This call has no result."}
-
 
 class CaseConversation:
-    """Send `fields`, tell it what was `heard`, and go on while there is a `key`."""
+    """The history of one case. While there is a `key`, send the request's fields and add the reply."""
 
     def __init__(self, case: SuiteCase, max_steps: int, provider: Provider | None) -> None:
-        key = AnswerKey.of(case, max_steps)
-        self.key: AnswerKey | None = key
+        key = AnswerKey.from_case(case, max_steps)
+        self.key: AnswerKey | None = key  # of the next request
         self._rounds = case.rounds
         self._messages = list(case.messages)
         self._sent_names = {name: sent for sent, name in key.renamed.items()}
-        self._tools = [chat_tool(replace(tool, name=self._sent(tool.name))) for tool in case.tools]
-        self._world = provider.fresh() if provider and case.multi_turn else None
-        self._called: list[ToolCall] = []  # in this round
+        self._tools = [chat_tool(replace(tool, name=self._sent_name(tool.name))) for tool in case.tools]
+        self._provider = provider.new_instance() if provider and case.multi_turn else None
+        self._round_calls: list[ToolCall] = []
 
     def fields(self) -> Json:
+        """Return the messages and tools of the next request."""
         return {"messages": self._messages} | ({"tools": self._tools} if self._tools else {})
 
-    def heard(self, key: AnswerKey, outcome: Outcome, calls: Sequence[ToolCall], words: str) -> None:
-        """The reply to the request that bore `key`."""
+    def heard(self, key: AnswerKey, outcome: Outcome, calls: Sequence[ToolCall], text: str) -> None:
+        """Add the reply to the request with this key, and then its calls' results or the user's next messages."""
         self.key = key.after(answered=outcome in ANSWERED, called=bool(calls))
         if self.key is None:
             return
         if not calls:
-            said = {"role": "assistant", "content": words}
-            self._messages += [said, *self._rounds[self.key.round].messages]
-            self._called = []
+            self._messages += [{"role": "assistant", "content": text}, *self._rounds[self.key.round].messages]
+            self._round_calls = []
             return
         calls = [key.restored(call) for call in calls]
         # Nine letters and digits, as Mistral's templates demand.
-        ids = [f"call{len(self._messages) + at:05}" for at in range(len(calls))]
-        written = (ToolCall(self._sent(call.name), call.arguments or {}) for call in calls)
+        ids = [f"call{len(self._messages) + index:05}" for index in range(len(calls))]
+        sent = (ToolCall(self._sent_name(call.name), call.arguments or {}) for call in calls)
         self._messages.append(
-            {"role": "assistant", "content": "", "tool_calls": list(map(chat_call, written, ids))}
+            {"role": "assistant", "content": "", "tool_calls": list(map(chat_call, sent, ids))}
         )
         for call, call_id in zip(calls, ids, strict=True):
-            result = self._result(key, call)
+            result = self._call_result(key, call)
             content = result if type(result) is str else orjson.dumps(result).decode()
             self._messages.append({"role": "tool", "tool_call_id": call_id, "content": content})
 
-    def _sent(self, name: str) -> str:
+    def _sent_name(self, name: str) -> str:
         return self._sent_names.get(name, name)
 
-    def _result(self, key: AnswerKey, call: ToolCall) -> object:
-        if self._world:
-            ran = self._world.run(call)
-            return {"error": ran.error} if ran.error else ran.value
+    def _call_result(self, key: AnswerKey, call: ToolCall) -> object:
+        """Return the provider's result, or without a provider the one that the case scripts for this call."""
+        if self._provider:
+            result = self._provider.run(call)
+            return {"error": result.error} if result.error else result.value
         expected = key.expected[key.round] or ()
-        self._called.append(call)
+        self._round_calls.append(call)
         # Equal calls get their results in turn. A call that is made again gets its result again.
-        for calls in (self._called, [call]):
-            for place, partner in match_round(key, expected, calls).partners.items():
-                if partner is call:
-                    return "ok" if expected[place].result is None else expected[place].result
-        return _UNSCRIPTED
+        for calls in (self._round_calls, [call]):
+            for index, paired in match_round(key, expected, calls).paired_calls.items():
+                if paired is call:
+                    return "ok" if expected[index].result is None else expected[index].result
+        return {"error": "This call has no result."}
 
 
 Conversation = CaseConversation  # SHIM

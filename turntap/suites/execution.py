@@ -1,4 +1,4 @@
-"""Executable scoring: the model's calls and the reference's run on separate copies, and the effects are compared."""
+"""The executable score: running the model's calls and the right ones on separate providers, and comparing effects."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 from turntap.suites.answer_key import signature
 from turntap.suites.case_run import CaseRun
-from turntap.suites.matching import RoundMatch, reference_arguments
+from turntap.suites.matching import RoundMatch, reference_call, short_json
 from turntap.suites.provider import Provider, ProviderResult
-from turntap.text import json_text, one_line
+from turntap.text import one_line
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json, Tool, ToolCall
 
+_CallResults = Sequence[tuple[ToolCall, ProviderResult]]
+
 
 class ExecutionFailureKind(StrEnum):
-    REFERENCE_FAILED = "reference_failed"
+    REFERENCE_FAILED = "reference_failed"  # the right call does not run, which is not the model's fault
     CALL_FAILED = "call_failed"
     WRONG_STATE = "wrong_state"
     WRONG_RESULT = "wrong_result"
@@ -27,119 +29,111 @@ class ExecutionFailure(NamedTuple):
 
 
 class CatalogDrift(NamedTuple):
+    """A difference between a tool that the model was shown and the provider's."""
+
     tool: str
     kind: str  # not_implemented, not_advertised or parameters_differ
     evidence: str
 
 
-def execute(provider: Provider, take: CaseRun, matches: Sequence[RoundMatch]) -> ExecutionFailure | None:
-    """`matches` has one for each round. A further call does no harm unless it changes the state."""
-    key, model, reference = take.key, provider.fresh(), provider.fresh()
-    results: list[Any] = []
-    for number, (expected, matched) in enumerate(zip(key.expected, matches, strict=True)):
-        if not take.turns_of(number):
+def execute_case(
+    provider: Provider, case_run: CaseRun, matches: Sequence[RoundMatch]
+) -> ExecutionFailure | None:
+    """Run a case's rounds, and return the first failure. An extra call does no harm unless it changes the state."""
+    key, model, reference = case_run.key, provider.new_instance(), provider.new_instance()
+    values: list[Any] = []
+    for number, (expected, match) in enumerate(zip(key.expected, matches, strict=True)):
+        if not case_run.turns_of(number):
             return ExecutionFailure(ExecutionFailureKind.WRONG_RESULT, f"turn {number + 1} was never reached")
-        ran = [(call, model.run(call)) for call in take.calls_of(number)]
-        results += [result.value for _, result in ran if not result.error]
-        failed = next(_failures(ExecutionFailureKind.CALL_FAILED, ran), None)
+        results = [(call, model.run(call)) for call in case_run.calls_of(number)]
+        values += [result.value for _, result in results if not result.error]
+        call_error = _first_error(results, ExecutionFailureKind.CALL_FAILED)
         if expected is None:
-            if failed or not ran:
-                return failed or ExecutionFailure(ExecutionFailureKind.WRONG_RESULT, "no call ran")
-            for call, _ in ran:  # any call is right, so the reference keeps up
+            if call_error or not results:
+                return call_error or ExecutionFailure(ExecutionFailureKind.WRONG_RESULT, "no call ran")
+            for call, _ in results:  # any call is right, so the reference makes the same ones
                 reference.run(call)
             continue
-        if not expected and matched.misses:
-            return ExecutionFailure(ExecutionFailureKind.UNWANTED_CALL, matched.misses[0].evidence)
-        given = {place: call.arguments for place, call in matched.partners.items()}
-        right = [
-            ToolCall(each.name, reference_arguments(key, each, given.get(at)))
-            for at, each in enumerate(expected)
+        if not expected and match.mismatches:
+            return ExecutionFailure(ExecutionFailureKind.UNWANTED_CALL, match.mismatches[0].evidence)
+        right_calls = [
+            reference_call(key, each, match.paired_calls.get(i)) for i, each in enumerate(expected)
         ]
-        wanted = [(call, reference.run(call)) for call in right]
-        if broken := next(_failures(ExecutionFailureKind.REFERENCE_FAILED, wanted), None):
-            return broken
-        if fault := _unlike(model.state(), reference.state()) or _unmet(wanted, results):
-            return failed or fault
+        right_results = [(call, reference.run(call)) for call in right_calls]
+        reference_error = _first_error(right_results, ExecutionFailureKind.REFERENCE_FAILED)
+        if reference_error:
+            return reference_error
+        difference = _compare_state(model.state(), reference.state()) or _find_missing(right_results, values)
+        if difference:
+            return call_error or difference
     return None
 
 
-def _failures(
-    reason: ExecutionFailureKind, ran: Iterable[tuple[ToolCall, ProviderResult]]
-) -> Iterator[ExecutionFailure]:
-    return (
-        ExecutionFailure(reason, f"{one_line(call.name, 60)}: {result.error}")
-        for call, result in ran
-        if result.error
-    )
+def _first_error(results: _CallResults, reason: ExecutionFailureKind) -> ExecutionFailure | None:
+    for call, result in results:
+        if result.error:
+            return ExecutionFailure(reason, f"{one_line(call.name, 60)}: {result.error}")
+    return None
 
 
-def _unlike(got: Any, wanted: Any, path: str = "state") -> ExecutionFailure | None:
-    if got == wanted:
+def _compare_state(actual: Any, wanted: Any, path: str = "state") -> ExecutionFailure | None:
+    if actual == wanted:
         return None
-    if type(got) is type(wanted) is dict and got.keys() == wanted.keys():
-        name = next(name for name in wanted if got[name] != wanted[name])
-        return _unlike(got[name], wanted[name], f"{path}.{name}")
-    return ExecutionFailure(
-        ExecutionFailureKind.WRONG_STATE, f"{one_line(path)} is {_shown(got)}, not {_shown(wanted)}"
-    )
+    if type(actual) is type(wanted) is dict and actual.keys() == wanted.keys():
+        name = next(name for name in wanted if actual[name] != wanted[name])
+        return _compare_state(actual[name], wanted[name], f"{path}.{name}")
+    evidence = f"{one_line(path)} is {short_json(actual)}, not {short_json(wanted)}"
+    return ExecutionFailure(ExecutionFailureKind.WRONG_STATE, evidence)
 
 
-def _unmet(
-    wanted: Iterable[tuple[ToolCall, ProviderResult]], results: Sequence[Any]
-) -> ExecutionFailure | None:
-    """Each of the reference's results must be among the model's so far."""
-    left = list(results)
-    for call, result in wanted:
-        if result.value not in left:
-            return ExecutionFailure(
-                ExecutionFailureKind.WRONG_RESULT, f"no call gave {_shown(result.value)}, as {call.name} does"
-            )
-        left.remove(result.value)
+def _find_missing(right_results: _CallResults, values: Sequence[Any]) -> ExecutionFailure | None:
+    """Find a result of the reference that is not among the values that the model's calls have given so far."""
+    unused = list(values)
+    for call, result in right_results:
+        if result.value not in unused:
+            evidence = f"no call gave {short_json(result.value)}, as {call.name} does"
+            return ExecutionFailure(ExecutionFailureKind.WRONG_RESULT, evidence)
+        unused.remove(result.value)
     return None
-
-
-def _shown(value: Any) -> str:
-    return one_line(json_text(value), 60)
 
 
 def catalog_drift(advertised: Iterable[Tool], provider: Provider) -> list[CatalogDrift]:
-    """Where the tools that the model was shown differ from those that exist."""
-    found: dict[CatalogDrift, None] = {}
-    shown = set()
+    """List where the tools that the model was shown differ from the provider's."""
+    drift = []
+    unadvertised = dict(provider.schemas)
     for tool in advertised:
-        shown.add(tool.name)
+        unadvertised.pop(tool.name, None)
         if tool.name not in provider.schemas:
-            found[CatalogDrift(tool.name, "not_implemented", "advertised, and not implemented")] = None
-        elif differences := "; ".join(_differences(tool.parameters, provider.schemas[tool.name])):
-            found[CatalogDrift(tool.name, "parameters_differ", differences)] = None
-    hidden = (name for name in provider.schemas if name not in shown)
-    return [
-        *found,
-        *(CatalogDrift(name, "not_advertised", "implemented, and never advertised") for name in hidden),
-    ]
+            drift.append(CatalogDrift(tool.name, "not_implemented", "advertised, and not implemented"))
+        elif differences := "; ".join(_compare_parameters(tool.parameters, provider.schemas[tool.name])):
+            drift.append(CatalogDrift(tool.name, "parameters_differ", differences))
+    for name in unadvertised:
+        drift.append(CatalogDrift(name, "not_advertised", "implemented, and never advertised"))
+    return list(dict.fromkeys(drift))
 
 
-def _differences(advertised: Json, real: Json) -> Iterator[str]:
-    ours, theirs = _parameters(advertised), _parameters(real)
-    for name in ours | theirs:
-        if name not in ours or name not in theirs:
-            yield f"{name} is only {'advertised' if name in ours else 'implemented'}"
-        elif ours[name] != theirs[name]:
-            yield f"{name} is advertised as {ours[name]}, and implemented as {theirs[name]}"
+def _compare_parameters(advertised_schema: Json, implemented_schema: Json) -> Iterator[str]:
+    advertised, implemented = (
+        _describe_parameters(advertised_schema),
+        _describe_parameters(implemented_schema),
+    )
+    for name in advertised | implemented:
+        if name not in advertised or name not in implemented:
+            yield f"{name} is only {'advertised' if name in advertised else 'implemented'}"
+        elif advertised[name] != implemented[name]:
+            yield f"{name} is advertised as {advertised[name]}, and implemented as {implemented[name]}"
 
 
-def _parameters(schema: Json) -> dict[str, str]:
-    """Each in words, which hold what decides whether a call is allowed."""
+def _describe_parameters(schema: Json) -> dict[str, str]:
+    """Put into words all that decides whether a parameter's value is allowed, as `required array of string`."""
     brief = signature(schema)
-    words = {}
+    descriptions = {}
     for name, declared in brief["properties"].items():
+        text = f"{'required' if name in brief['required'] else 'optional'} {declared.get('type', 'value')}"
+        if declared.get("items"):
+            text += f" of {declared['items']}"
         choices = as_object(schema["properties"][name]).get("enum")
-        words[name] = "".join(
-            [
-                "required " if name in brief["required"] else "optional ",
-                str(declared.get("type", "value")),
-                f" of {declared['items']}" if declared.get("items") else "",
-                f" ({', '.join(sorted(map(str, choices)))})" if type(choices) is list else "",
-            ]
-        )
-    return words
+        if type(choices) is list:
+            text += f" ({', '.join(sorted(map(str, choices)))})"
+        descriptions[name] = text
+    return descriptions

@@ -1,4 +1,4 @@
-"""The calls of one round against those expected."""
+"""The AST score: matching one round's calls, and their arguments, against those that the case expects."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,23 +6,32 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turntap.classify.turn.validation import CallError
-from turntap.suites import patterns
+from turntap.suites import bfcl, patterns
 from turntap.suites.answer_key import AnswerKey
-from turntap.suites.bfcl import as_pattern, fault, is_optional
-from turntap.suites.case import ExpectedCall, FailureTag, MatchRules, Mismatch
+from turntap.suites.case import ExpectedCall, FailureTag, MatchRules
 from turntap.text import json_text, one_line
 from turntap.wire.types import Json, ToolCall
 
 
+class Mismatch(NamedTuple):
+    tag: FailureTag
+    evidence: str
+
+
+class _ArgumentCheck(NamedTuple):
+    right: int  # how many arguments match
+    mismatches: list[Mismatch]  # one for each of the others
+
+
 @dataclass
 class RoundMatch:
-    misses: list[Mismatch] = field(default_factory=list)
+    """How one round's calls compare with the expected ones. It passes if there is no mismatch."""
+
+    mismatches: list[Mismatch] = field(default_factory=list)
     names_right: bool | None = None  # None where no particular call is expected
     arguments_right: int = 0  # in calls of the right tool
-    arguments: int = 0
-    partners: dict[int, ToolCall] = field(
-        default_factory=dict
-    )  # by an expected call's place, the one meant for it
+    arguments_checked: int = 0
+    paired_calls: dict[int, ToolCall] = field(default_factory=dict)  # by the index of the expected call
 
 
 def match_round(
@@ -32,145 +41,130 @@ def match_round(
     *,
     broken: bool = False,
 ) -> RoundMatch:
-    """`calls` bear the suite's names. `broken`: beside them is an attempt that cannot be read."""
+    """Match calls, which must have the suite's tool names. `broken` says that a further one could not be read."""
     readable = [call for call in calls if call.arguments is not None]
     broken = broken or len(readable) < len(calls)
-    if expected is None:
-        return RoundMatch(
-            [] if readable and not broken else [Mismatch(FailureTag.MISSING_CALL, _absence("a call", broken))]
-        )
+    if expected is None:  # any call will do
+        return RoundMatch() if readable and not broken else RoundMatch([_missing_call("a call", broken)])
     if not expected:
+        if not (calls or broken):
+            return RoundMatch()
         made = f"{one_line(calls[0].name, 60)} was called" if calls else "a call was attempted"
-        return RoundMatch(
-            [Mismatch(FailureTag.UNWANTED_CALL, f"{made}, and none was wanted")] if calls or broken else []
-        )
+        return RoundMatch([Mismatch(FailureTag.UNWANTED_CALL, f"{made}, and none was wanted")])
 
-    found = RoundMatch(
-        names_right=Counter(call.name for call in calls) == Counter(each.name for each in expected)
-    )
-    checked = [
-        {
-            at: check_arguments(key, each, call.arguments or {})
-            for at, call in enumerate(readable)
-            if call.name == each.name
-        }
-        for each in expected
-    ]
-    owners = _pair(checked, rearrange=key.rules is MatchRules.OWN)
-    for at, place in owners.items():
-        right, misses = checked[place][at]
-        found.partners[place] = readable[at]
-        found.misses += misses
-        found.arguments_right += right
-        found.arguments += right + len(misses)
-    unmet = [each for place, each in enumerate(expected) if place not in found.partners]
-    spare = [call for at, call in enumerate(readable) if at not in owners]
-    found.misses += _unpaired(unmet, spare, broken)
-    return found
+    match = RoundMatch(names_right=Counter(c.name for c in calls) == Counter(c.name for c in expected))
+    checks = []
+    for wanted in expected:
+        same_tool = {index: call for index, call in enumerate(readable) if call.name == wanted.name}
+        checks.append({index: _check_arguments(key, wanted, call) for index, call in same_tool.items()})
+    pairs = _pair_calls(checks, reassign=key.rules is MatchRules.OWN)
+    for call_index, expected_index in pairs.items():
+        check = checks[expected_index][call_index]
+        match.paired_calls[expected_index] = readable[call_index]
+        match.mismatches += check.mismatches
+        match.arguments_right += check.right
+        match.arguments_checked += check.right + len(check.mismatches)
+    missing = [wanted for index, wanted in enumerate(expected) if index not in match.paired_calls]
+    extra = [call for index, call in enumerate(readable) if index not in pairs]
+    match.mismatches += _explain_unpaired(missing, extra, broken)
+    return match
 
 
-def _pair(checked: Sequence[dict[int, "Checked"]], *, rearrange: bool) -> dict[int, int]:
-    """For each call, the expected one that it is meant for: first those that are right, then the nearest.
+def _pair_calls(checks: Sequence[dict[int, _ArgumentCheck]], *, reassign: bool) -> dict[int, int]:
+    """Map each call's index to that of the expected call it is meant for: first exact matches, then the nearest.
 
-    BFCL gives each expected call the first that fits, even where a later one needed it.
+    `checks[e][c]` compares expected call `e` with call `c`. Without `reassign`, as in BFCL, each expected call
+    takes the first that matches, even where a later one needed it.
     """
-    owners: dict[int, int] = {}
+    pairs: dict[int, int] = {}
 
-    def seat(place: int, tried: set[int]) -> bool:
-        fitting = [at for at, result in checked[place].items() if not result.misses]
-        for at in sorted(fitting, key=owners.__contains__):
-            if at not in tried:
-                tried.add(at)
-                if at not in owners or (rearrange and seat(owners[at], tried)):
-                    owners[at] = place
+    def assign(expected: int, tried: set[int]) -> bool:
+        exact = [call for call, check in checks[expected].items() if not check.mismatches]
+        for call in sorted(exact, key=lambda call: call in pairs):  # free calls first
+            if call not in tried:
+                tried.add(call)
+                if call not in pairs or (reassign and assign(pairs[call], tried)):
+                    pairs[call] = expected
                     return True
         return False
 
-    unseated = {place for place in range(len(checked)) if not seat(place, set())}
-    near = ((len(result.misses), place, at) for place in unseated for at, result in checked[place].items())
-    for _, place, at in sorted(near):
-        if place in unseated and at not in owners:
-            owners[at] = place
-            unseated.remove(place)
-    return owners
+    unpaired = {expected for expected in range(len(checks)) if not assign(expected, set())}
+    near = ((len(check.mismatches), e, c) for e in unpaired for c, check in checks[e].items())
+    for _, expected, call in sorted(near):
+        if expected in unpaired and call not in pairs:
+            pairs[call] = expected
+            unpaired.remove(expected)
+    return pairs
 
 
-def _unpaired(unmet: Sequence[ExpectedCall], spare: Sequence[ToolCall], broken: bool) -> list[Mismatch]:
-    misses = []
-    for at, call in enumerate(spare):
+def _explain_unpaired(
+    missing: Sequence[ExpectedCall], extra: Sequence[ToolCall], broken: bool
+) -> list[Mismatch]:
+    """Take each extra call for a wrong try at a missing one, until either runs out."""
+    mismatches = []
+    for index, call in enumerate(extra):
         name = one_line(call.name, 60)
         if CallError.HALLUCINATED_TOOL in call.errors:
-            misses.append(Mismatch(FailureTag.HALLUCINATED_TOOL, f"{name} is not one of the tools"))
-        elif at < len(unmet):
-            misses.append(Mismatch(FailureTag.WRONG_TOOL, f"{name} was called, not {unmet[at].name}"))
-        if at >= len(unmet):
-            misses.append(Mismatch(FailureTag.EXTRA_CALL, f"a call of {name} is one too many"))
-    misses += [
-        Mismatch(FailureTag.MISSING_CALL, _absence(f"a call of {each.name}", broken))
-        for each in unmet[len(spare) :]
-    ]
-    if broken and len(spare) >= len(unmet):
-        misses.append(Mismatch(FailureTag.EXTRA_CALL, "a further call cannot be read"))
-    return misses
+            mismatches.append(Mismatch(FailureTag.HALLUCINATED_TOOL, f"{name} is not one of the tools"))
+        elif index < len(missing):
+            mismatches.append(
+                Mismatch(FailureTag.WRONG_TOOL, f"{name} was called, not {missing[index].name}")
+            )
+        if index >= len(missing):
+            mismatches.append(Mismatch(FailureTag.EXTRA_CALL, f"a call of {name} is one too many"))
+    mismatches += [_missing_call(f"a call of {call.name}", broken) for call in missing[len(extra) :]]
+    if broken and len(extra) >= len(missing):
+        mismatches.append(Mismatch(FailureTag.EXTRA_CALL, "a further call cannot be read"))
+    return mismatches
 
 
-def _absence(what: str, broken: bool) -> str:
-    return f"{what} is missing{', and an attempt cannot be read' if broken else ''}"
+def _missing_call(what: str, broken: bool) -> Mismatch:
+    suffix = ", and an attempt cannot be read" if broken else ""
+    return Mismatch(FailureTag.MISSING_CALL, f"{what} is missing{suffix}")
 
 
-_RULES = {
-    MatchRules.OWN: (patterns.fault, patterns.is_optional),
-    MatchRules.BFCL: (fault, is_optional),
-}
+def _check_arguments(key: AnswerKey, expected: ExpectedCall, call: ToolCall) -> _ArgumentCheck:
+    own_rules = key.rules is MatchRules.OWN
+    rules = patterns if own_rules else bfcl
+    schema, wanted, given = key.signatures[expected.name], expected.arguments, call.arguments or {}
+    declared = schema["properties"]
+    required = [*schema["required"], *(name for name in wanted if not rules.is_optional(wanted[name]))]
+    missing = [name for name in dict.fromkeys(required) if name not in given]
 
-
-class Checked(NamedTuple):
-    right: int  # the number of arguments with no miss
-    misses: list[Mismatch]  # one for each of the others
-
-
-def check_arguments(key: AnswerKey, expected: ExpectedCall, given: Json) -> Checked:
-    fault, is_optional = _RULES[key.rules]
-    schema, wanted = key.signatures[expected.name], expected.arguments
-    declared, own = schema["properties"], key.rules is MatchRules.OWN
-    demanded = [*schema["required"], *(name for name in wanted if not is_optional(wanted[name]))]
-    missing = [name for name in dict.fromkeys(demanded) if name not in given]
-
-    def miss_for(name: str, value: Any) -> Mismatch | None:
+    def check(name: str, value: Any) -> Mismatch | None:
         where = f"{expected.name}: {one_line(name, 60)}"
-        if name in wanted and (own or name in declared):
-            if not (tag := fault(value, wanted[name], declared.get(name, {}))):
+        if name in wanted and (own_rules or name in declared):
+            tag = rules.check_value(value, wanted[name], declared.get(name, {}))
+            if not tag:
                 return None
-            return Mismatch(tag, f"{where} is {_shown(value)}, not {_described(key, wanted[name])}")
-        if own and patterns.is_default(value, declared.get(name, {})):
+            example = patterns.example(_as_pattern(key, wanted[name]))
+            return Mismatch(tag, f"{where} is {short_json(value)}, not {short_json(example)}")
+        if own_rules and patterns.is_default(value, declared.get(name, {})):
             return None
-        for meant in missing if name not in declared else ():
-            if meant in wanted and not fault(value, wanted[meant], declared.get(meant, {})):
-                missing.remove(meant)
-                return Mismatch(FailureTag.WRONG_ARG_NAME, f"{where} stands for {meant}")
-        return Mismatch(FailureTag.EXTRA_ARG, f"{where} is {_shown(value)}, and was not asked for")
+        if name not in declared:  # it may be a missing argument under a wrong name
+            for meant in missing:
+                if meant in wanted and not rules.check_value(value, wanted[meant], declared.get(meant, {})):
+                    missing.remove(meant)
+                    return Mismatch(FailureTag.WRONG_ARG_NAME, f"{where} stands for {meant}")
+        return Mismatch(FailureTag.EXTRA_ARG, f"{where} is {short_json(value)}, and was not asked for")
 
-    misses = [miss for name, value in given.items() if (miss := miss_for(name, value))]
-    absent = [
-        Mismatch(FailureTag.MISSING_REQUIRED_ARG, f"{expected.name}: {name} is missing") for name in missing
-    ]
-    return Checked(len(given) - len(misses), misses + absent)
-
-
-def reference_arguments(key: AnswerKey, expected: ExpectedCall, given: Json | None) -> Json:
-    """Right arguments. Where several are, those nearest to the ones given."""
-    pattern = {name: _pattern(key, wanted) for name, wanted in expected.arguments.items()}
-    required = dict.fromkeys(key.signatures[expected.name]["required"])
-    return patterns.example_members(pattern, required | (given or {}))
+    wrong = list(filter(None, (check(name, value) for name, value in given.items())))
+    absent = [Mismatch(FailureTag.MISSING_REQUIRED_ARG, f"{expected.name}: {n} is missing") for n in missing]
+    return _ArgumentCheck(len(given) - len(wrong), wrong + absent)
 
 
-def _pattern(key: AnswerKey, wanted: Any) -> Any:
-    return as_pattern(wanted) if key.rules is MatchRules.BFCL else wanted
+def reference_call(key: AnswerKey, expected: ExpectedCall, made: ToolCall | None) -> ToolCall:
+    """Return a right call. Where several are right, return the nearest to the one that the model made."""
+    pattern = {name: _as_pattern(key, wanted) for name, wanted in expected.arguments.items()}
+    given = dict.fromkeys(key.signatures[expected.name]["required"])
+    if made and made.arguments:
+        given |= made.arguments
+    return ToolCall(expected.name, patterns.example_members(pattern, given))
 
 
-def _described(key: AnswerKey, wanted: Any) -> str:
-    return _shown(patterns.example(_pattern(key, wanted)))
+def _as_pattern(key: AnswerKey, wanted: Any) -> Any:
+    return bfcl.as_pattern(wanted) if key.rules is MatchRules.BFCL else wanted
 
 
-def _shown(value: Any) -> str:
+def short_json(value: Any) -> str:
     return one_line(json_text(value), 60)

@@ -1,4 +1,4 @@
-"""Which cases a run was meant to hold. It is kept in the run's plan, so that those with no turn can be named."""
+"""The cases that a run was meant to hold. They are kept in its plan, so that those with no turn can be named."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,6 +8,8 @@ from turntap.wire.types import Json
 
 
 class PlannedCase(NamedTuple):
+    """One case, on one arm."""
+
     arm: str  # with the case's variant
     id: str
     category: str
@@ -15,12 +17,15 @@ class PlannedCase(NamedTuple):
 
 
 def plan_cases(arms: Iterable[str], cases: Iterable[SuiteCase]) -> Json:
-    listed = [[case.id, case.variant, case.category, case.digest] for case in cases]
-    return {"arms": list(arms), "cases": listed}
+    """Return the part of a run's plan that puts every case to every arm."""
+    return {
+        "arms": list(arms),
+        "cases": [[case.id, case.variant, case.category, case.digest] for case in cases],
+    }
 
 
 def merge_plans(earlier: Json, later: Json) -> Json:
-    """A run may be given more arms and more cases."""
+    """Return the arms and cases of both plans, since a later command may add to a run."""
     return {
         "arms": list(dict.fromkeys([*earlier["arms"], *later["arms"]])),
         "cases": list(dict.fromkeys(map(tuple, [*earlier["cases"], *later["cases"]]))),
@@ -31,7 +36,7 @@ def read_planned_cases(plan: Json | None) -> list[PlannedCase]:
     if not plan or "cases" not in plan:
         return []
     return [
-        PlannedCase(variant_arm(arm, variant), case, category, digest)
+        PlannedCase(variant_arm(arm, variant), case_id, category, digest)
         for arm in plan["arms"]
-        for case, variant, category, digest in plan["cases"]
+        for case_id, variant, category, digest in plan["cases"]
     ]

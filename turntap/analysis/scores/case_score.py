@@ -1,24 +1,40 @@
-"""The score of one pass through one case."""
+"""Scoring one pass through one case, and what it means when its two scores disagree."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from turntap.channels.registry import get_channel
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.suites.case import FailureTag
 from turntap.suites.case_run import CaseRun, has_broken_attempt
-from turntap.suites.execution import ExecutionFailure, ExecutionFailureKind, execute
+from turntap.suites.execution import ExecutionFailure, ExecutionFailureKind, execute_case
 from turntap.suites.matching import RoundMatch, match_round
 from turntap.suites.provider import Provider
 from turntap.wire.types import Json
 
-_NATIVE_CHANNELS = ("native", "hint")  # on the others, calls are meant to come as text
+_GAP_MEANINGS = {
+    "catalog_or_provider": (
+        "The call was right, and even the reference does not run. That is not the model's fault: "
+        "bring the advertised tools, the suite and the provider into line."
+    ),
+    "lenient_match": (
+        "The call matched, and had another effect. Matching forgives a spelling that the tool does not, "
+        "or order matters: give the parameter an enum, or make the tool accept it."
+    ),
+    "strict_suite": (
+        "The calls did not match, and had the right effect. The model found another way, or made a harmless "
+        "extra call: trust the executable score, or widen what the case accepts."
+    ),
+}
 
 
 @dataclass(slots=True, kw_only=True)
 class CaseScore:
+    """The result of one case, on one arm, in one repeat."""
+
     case: str
     category: str
     arm: str
@@ -35,9 +51,9 @@ class CaseScore:
     passed_native: bool | None = None  # with no call recovered from text
     names_right: bool | None = None
     arguments_right: int = 0
-    arguments: int = 0
+    arguments_checked: int = 0
     repairs: list[str] = field(default_factory=list)
-    executed: bool | None = None  # the executable score, where there is a provider
+    passed_executable: bool | None = None  # None: there was no provider
     fault: ExecutionFailure | None = None
 
     @property
@@ -59,9 +75,9 @@ class CaseScore:
             "passed_native": self.passed_native,
             "names_right": self.names_right,
             "arguments_right": self.arguments_right,
-            "arguments_checked": self.arguments,
+            "arguments_checked": self.arguments_checked,
             "repairs": self.repairs,
-            "passed_executable": self.executed,
+            "passed_executable": self.passed_executable,
             "executable_failure": self.fault and self.fault.reason,
             "executable_evidence": self.fault and self.fault.evidence,
             "turn": self.turn.id,
@@ -71,96 +87,80 @@ class CaseScore:
         }
 
 
-def score_case_run(take: CaseRun, suite: str, provider: Provider | None = None) -> CaseScore:
-    key, turns = take.key, [turn for _, turn in take.steps]
-    row = CaseScore(
-        case=key.id,
-        category=key.category,
-        arm=take.last.arm,
-        repeat=take.last.repeat or 1,
-        labels=key.labels,
-        suite=suite,
-        turn=take.last,
-        turns=turns,
-    )
-    if lost := take.unanswered:
-        why, evidence = _why_unanswered(lost)
-        return replace(row, turn=lost, unanswered=why, evidence=[evidence])
-    if not take.finished:
-        return replace(
-            row, unanswered="unfinished", evidence=["The run was stopped in the middle of this case."]
-        )
-
-    matches = [
-        match_round(key, expected, take.calls_of(number), broken=has_broken_attempt(take.turns_of(number)))
-        for number, expected in enumerate(key.expected)
-    ]
-    _grade(row, take, matches)
-    if provider:
-        row.fault = execute(provider, take, matches)
-        row.executed = row.fault is None
-    return row
-
-
-def _grade(row: CaseScore, take: CaseRun, matches: Sequence[RoundMatch]) -> None:
-    # A later round builds on the earlier ones, so only the first to go wrong is told.
-    deciding = next((number for number, each in enumerate(matches) if each.misses), 0)
-    misses = matches[deciding].misses
-    row.turn = next(iter(take.turns_of(deciding)), take.last)
-    row.failures = list(dict.fromkeys(miss.tag for miss in misses))
-    row.evidence = [f"turn {deciding + 1}: " * (len(matches) > 1) + miss.evidence for miss in misses]
-    last_key = take.steps[-1][0]
-    row.passed = not misses and last_key.round == len(matches) - 1
-    if last_key.max_steps > 1 and take.last.calls and not row.passed:
-        row.evidence.append(f"still calling at the limit of {last_key.max_steps} steps")
-        row.failures = row.failures or [FailureTag.EXTRA_CALL]
-    if row.turn.channel in _NATIVE_CHANNELS:
-        row.passed_native = row.passed and all(turn.outcome is not Outcome.TEXT_CALL for turn in row.turns)
-    named = [each.names_right for each in matches if each.names_right is not None]
-    row.names_right = all(named) if named else None
-    row.arguments_right = sum(each.arguments_right for each in matches)
-    row.arguments = sum(each.arguments for each in matches)
-    calls = (call for turn in row.turns for call in turn.calls)
-    row.repairs = list(dict.fromkeys(repair for call in calls for repair in call.repairs))
-
-
-def _why_unanswered(turn: ClassifiedTurn) -> tuple[str, str]:
-    if turn.outcome not in ANSWERED:
-        return turn.outcome, turn.evidence
-    hiding = next(each for each in turn.findings if not replace(turn, findings=[each]).measurable)
-    return hiding.code, hiding.evidence
-
-
-_MEANINGS = {
-    "catalog_or_provider": (
-        "The call was right, and even the reference does not run. That is not the model's fault: "
-        "bring the advertised tools, the suite and the provider into line."
-    ),
-    "lenient_match": (
-        "The call matched, and had another effect. Matching forgives a spelling that the tool does not, "
-        "or order matters: give the parameter an enum, or make the tool accept it."
-    ),
-    "strict_suite": (
-        "The calls did not match, and had the right effect. The model found another way, or made a harmless "
-        "extra call: trust the executable score, or widen what the case accepts."
-    ),
-}
-
-
 class ScoreGap(NamedTuple):
+    """The cases on which the AST score and the executable score disagree in one way."""
+
     code: str
     cases: list[str]
     meaning: str
 
 
-def find_gaps(rows: Iterable[CaseScore]) -> list[ScoreGap]:
-    found: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for row in rows:
-        if row.passed and row.fault:
-            drifted = row.fault.reason is ExecutionFailureKind.REFERENCE_FAILED
-            found["catalog_or_provider" if drifted else "lenient_match"][row.case] = None
-        elif row.executed and not row.passed:
-            found["strict_suite"][row.case] = None
-    return [
-        ScoreGap(code, list(found[code]), meaning) for code, meaning in _MEANINGS.items() if code in found
-    ]
+def score_case_run(case_run: CaseRun, suite: str, provider: Provider | None = None) -> CaseScore:
+    """Match the calls against the answer key, and run them too if there is a provider."""
+    key = case_run.key
+    score = CaseScore(
+        case=key.id,
+        category=key.category,
+        arm=case_run.last.arm,
+        repeat=case_run.last.repeat or 1,
+        labels=key.labels,
+        suite=suite,
+        turn=case_run.last,
+        turns=[turn for _, turn in case_run.steps],
+    )
+    turn = case_run.unanswered
+    if turn and turn.outcome not in ANSWERED:
+        return replace(score, turn=turn, unanswered=turn.outcome, evidence=[turn.evidence])
+    if turn:  # answered, but a finding says that the model did not see the whole question
+        finding = next(each for each in turn.findings if not replace(turn, findings=[each]).measurable)
+        return replace(score, turn=turn, unanswered=finding.code, evidence=[finding.evidence])
+    if not case_run.finished:
+        evidence = "The run was stopped in the middle of this case."
+        return replace(score, unanswered="unfinished", evidence=[evidence])
+
+    matches = []
+    for number, expected in enumerate(key.expected):
+        broken = has_broken_attempt(case_run.turns_of(number))
+        matches.append(match_round(key, expected, case_run.calls_of(number), broken=broken))
+    _fill_ast_score(score, case_run, matches)
+    if provider:
+        score.fault = execute_case(provider, case_run, matches)
+        score.passed_executable = score.fault is None
+    return score
+
+
+def _fill_ast_score(score: CaseScore, case_run: CaseRun, matches: Sequence[RoundMatch]) -> None:
+    # A later round builds on the earlier ones, so only the first to go wrong is reported.
+    deciding = next((number for number, match in enumerate(matches) if match.mismatches), 0)
+    mismatches = matches[deciding].mismatches
+    score.turn = next(iter(case_run.turns_of(deciding)), case_run.last)
+    score.failures = list(dict.fromkeys(mismatch.tag for mismatch in mismatches))
+    prefix = f"turn {deciding + 1}: " if len(matches) > 1 else ""
+    score.evidence = [prefix + mismatch.evidence for mismatch in mismatches]
+    last_key, last_turn = case_run.steps[-1]
+    score.passed = not mismatches and last_key.round == len(matches) - 1
+    if last_key.max_steps > 1 and last_turn.calls and not score.passed:
+        score.evidence.append(f"still calling at the limit of {last_key.max_steps} steps")
+        score.failures = score.failures or [FailureTag.EXTRA_CALL]
+    if get_channel(score.turn.channel).returns_native_calls:
+        score.passed_native = score.passed and all(
+            each.outcome is not Outcome.TEXT_CALL for each in score.turns
+        )
+    names_right = [match.names_right for match in matches if match.names_right is not None]
+    score.names_right = all(names_right) if names_right else None
+    score.arguments_right = sum(match.arguments_right for match in matches)
+    score.arguments_checked = sum(match.arguments_checked for match in matches)
+    calls = (call for turn in score.turns for call in turn.calls)
+    score.repairs = list(dict.fromkeys(repair for call in calls for repair in call.repairs))
+
+
+def find_gaps(scores: Iterable[CaseScore]) -> list[ScoreGap]:
+    """Group the cases that pass by one score and fail by the other."""
+    cases: defaultdict[str, dict[str, None]] = defaultdict(dict)  # each an ordered set
+    for score in scores:
+        if score.passed and score.fault:
+            reference_failed = score.fault.reason is ExecutionFailureKind.REFERENCE_FAILED
+            cases["catalog_or_provider" if reference_failed else "lenient_match"][score.case] = None
+        elif score.passed_executable and not score.passed:
+            cases["strict_suite"][score.case] = None
+    return [ScoreGap(code, list(cases[code]), text) for code, text in _GAP_MEANINGS.items() if code in cases]
