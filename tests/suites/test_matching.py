@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turntap.classify.turn.validation import check_calls, schemas_of
+from turntap.classify.turn.validation import check_calls, schemas_by_name
 from turntap.suites import patterns
 from turntap.suites.answer_key import AnswerKey
 from turntap.suites.bfcl import json_schema
@@ -30,7 +30,7 @@ def matched(expected, calls, *, tools=TOOLS, rules=MatchRules.OWN, broken=False)
     expected = expected and [ExpectedCall(*each) for each in expected]
     case = SuiteCase(id="c", category="c", messages=[], tools=tools, expected=expected, rules=rules)
     made = [ToolCall(*call) for call in calls]
-    check_calls(made, schemas_of(tools))
+    check_calls(made, schemas_by_name(tools))
     return match_round(AnswerKey.from_case(case, 1), expected, made, broken=broken)
 
 

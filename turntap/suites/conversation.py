@@ -10,8 +10,8 @@ from turntap.suites.answer_key import AnswerKey
 from turntap.suites.case import SuiteCase
 from turntap.suites.matching import match_round
 from turntap.suites.provider import Provider
+from turntap.wire.tools import chat_call, chat_tool
 from turntap.wire.types import Json, ToolCall
-from turntap.wire.writers.conversation import chat_call, chat_tool
 
 
 class CaseConversation:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from turntap.classify.turn.validation import CallError
+from turntap.classify.catalogue import CallError
 from turntap.suites import bfcl, patterns
 from turntap.suites.answer_key import AnswerKey
 from turntap.suites.case import ExpectedCall, FailureTag, MatchRules
 from turntap.text import json_text, one_line
-from turntap.wire.types import Json, ToolCall
+from turntap.wire.types import ToolCall
 
 
 class Mismatch(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from turntap.classify.turn.validation import check_calls, schemas_of
+from turntap.classify.turn.validation import check_calls, schemas_by_name
 from turntap.suites import case, patterns
 from turntap.suites.case import CaseError, CaseRound, ExpectedCall, SuiteCase
 from turntap.text import one_line
@@ -92,7 +92,7 @@ def _read_round(written: _WrittenRound, tools: Sequence[Tool]) -> CaseRound:
 
 def _read_expected_call(written: _WrittenCall, tools: Sequence[Tool]) -> ExpectedCall:
     """Check that the call fits its tool's schema, both with and without its optional arguments."""
-    schemas, name = schemas_of(tools), one_line(written.name)
+    schemas, name = schemas_by_name(tools), one_line(written.name)
     if written.name not in schemas:
         raise CaseError(f"It expects {name}, which is not one of its tools: {one_line(', '.join(schemas))}.")
     for pattern in written.arguments.values():

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from turntap.classify.turn.validation import CallError, check_calls, schemas_of
+from turntap.classify.catalogue import CallError
+from turntap.classify.turn.validation import check_calls, schemas_by_name
 from turntap.errors import InputError
 from turntap.text import one_line
 from turntap.wire.tools import read_tools
@@ -42,7 +43,7 @@ class Provider:
         if not callable(simulate) or inspect.iscoroutinefunction(simulate):
             raise InputError(f"The provider {name} has no method simulate(call). Add one that is not async.")
         tools = _read_attribute(instance, "tools")
-        self.schemas = schemas_of(read_tools(tools.value))
+        self.schemas = schemas_by_name(read_tools(tools.value))
         if not self.schemas:
             why = f" ({tools.error})" if tools.error else ""
             raise InputError(f"The provider {name} has no tools{why}. List their definitions in its `tools`.")

@@ -1,6 +1,6 @@
 """The change in one rate from side A to side B: pairing the turns, measuring the change, and whether to believe it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from math import hypot
@@ -136,11 +136,18 @@ def _find_answers(table: TurnTable, column: str, questions: Column) -> PairedTur
 
 
 def paired_change(
-    a: Iterable[ClassifiedTurn], b: Iterable[ClassifiedTurn], measure: Measure = naive
+    a: Iterable[ClassifiedTurn],
+    b: Iterable[ClassifiedTurn],
+    measure: Callable[[ClassifiedTurn], bool | None] = naive,
 ) -> RateChange | None:
     """Pair two lists of turns, and measure the change from A to B. Return None if no turn counts in both."""
-    pairing = pair_turns(TurnTable.of(a), TurnTable.of(b))
-    return pairing and measure_paired(pairing, measure)
+    tables = (
+        TurnTable.of(a),
+        TurnTable.of(b),
+    )  # each turn is a kind of its own, so `measure` may read all of it
+    results = {id(kind): measure(table.example(kind)) for table in tables for kind in table.kinds}
+    pairing = pair_turns(*tables)
+    return pairing and measure_paired(pairing, lambda kind: results[id(kind)])
 
 
 def measure_paired(pairing: Pairing, measure: Measure) -> RateChange | None:

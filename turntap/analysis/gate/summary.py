@@ -13,9 +13,10 @@ from turntap.analysis.scores.case_score import CaseScore
 from turntap.analysis.scores.run_scores import RunScores, score_run
 from turntap.analysis.statistics import Measure, episode_rates, fidelity
 from turntap.analysis.warnings import GateVerdict, ReportWarning
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import TurnKind
 from turntap.classify.turn_table import TurnTable
-from turntap.classify.verdict import ANSWERED, FindingCode, Outcome
+from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError
 from turntap.files import read_json_values
 from turntap.stacks.config import Section
@@ -117,7 +118,10 @@ def summarise_run(store: Store, selection: Selection) -> GateSummary:
                 warnings.append(blocking_warning("redacted", message))
         else:
             suite = None
-            rows = {"fidelity": _rate_row(table, fidelity), "serving_failures": _rate_row(table, _failed)}
+            rows = {
+                "fidelity": _rate_row(table, fidelity),
+                "serving_failures": _rate_row(table, is_serving_failure),
+            }
     setting = [
         *dict.fromkeys(turn.model for turn in table.kinds),
         *name_stacks(turn.stack for turn in table.kinds),
@@ -175,8 +179,8 @@ def _category_rows(scores: RunScores, planned_repeats: int) -> dict[str, Summary
     return rows
 
 
-def _failed(turn: TurnKind) -> bool | None:
-    """A client that leaves is no failure of the server."""
+def is_serving_failure(turn: TurnKind) -> bool | None:
+    """Whether the server gave no answer, or hid part of the request. A client that leaves does not count."""
     if turn.outcome is Outcome.CANCELLED:
         return None
     return turn.outcome not in ANSWERED or (turn.offered and not turn.measurable)

@@ -10,7 +10,6 @@ import numpy as np
 
 from turntap.analysis import GroupBy
 from turntap.analysis.report.group import (
-    UNKNOWN,
     GroupCounts,
     ReportGroup,
     name_stacks,
@@ -22,6 +21,7 @@ from turntap.analysis.warnings import FEW_EPISODES, ReportWarning, run_warnings,
 from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.packed_metrics import QUANTITIES
+from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.validation import UNFAITHFUL
 from turntap.classify.turn_table import Column, TurnTable, combine_labels, group_rows
 from turntap.store.runs import Run, Selection
@@ -111,8 +111,10 @@ def _merge_unidentified_stacks(stacks: dict[_StackVersion, list[Column]]) -> Non
     An unreachable server says nothing about itself, and its failures must stay beside its successes.
     """
     unversioned = [stack for stack in stacks if stack.version is None]
-    for stack in sorted(unversioned, key=lambda stack: stack.name == UNKNOWN):
-        candidates = [other for other in stacks if other != stack and stack.name in (other.name, UNKNOWN)]
+    for stack in sorted(unversioned, key=lambda stack: stack.name == UNKNOWN_STACK):
+        candidates = [
+            other for other in stacks if other != stack and stack.name in (other.name, UNKNOWN_STACK)
+        ]
         if len(candidates) == 1:
             stacks[candidates[0]] += stacks.pop(stack)
 

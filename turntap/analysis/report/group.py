@@ -17,13 +17,12 @@ from turntap.analysis.statistics import (
     commonest_first,
     estimate_rate,
 )
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import TurnKind
 from turntap.classify.packed_metrics import QUANTITIES
-from turntap.classify.stack_info import StackInfo
+from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable
-from turntap.classify.verdict import ANSWERED, FindingCode, Outcome
-
-UNKNOWN = "unknown"
+from turntap.classify.verdict import ANSWERED, Outcome
 
 LEFT_OUT_REASONS = {
     "no_tools": "that offered no tools",
@@ -185,8 +184,8 @@ def summarise_group(
 ) -> ReportGroup:
     """Turn a group's counts into its metrics."""
     settings = list(counts.settings)
-    known = [setting.stack for setting in settings if setting.stack.name != UNKNOWN]
-    stack = _only_value(stack.name for stack in known) if known else UNKNOWN
+    known = [setting.stack for setting in settings if setting.stack.name != UNKNOWN_STACK]
+    stack = _only_value(stack.name for stack in known) if known else UNKNOWN_STACK
     return ReportGroup(
         name=name,
         run=_only_value(setting.run for setting in settings),
@@ -222,7 +221,7 @@ def name_stacks(stacks: Iterable[StackInfo]) -> list[str]:
     names = [
         f"{name} {version}" if version else name
         for name, version in seen
-        if version or name not in (*versioned, UNKNOWN)
+        if version or name not in (*versioned, UNKNOWN_STACK)
     ]
     return names or ["unknown stack"]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from turntap.channels.registry import get_channel
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.classify.verdict import ANSWERED, Outcome, request_hiding_finding
 from turntap.suites.case import FailureTag
 from turntap.suites.case_run import CaseRun, has_broken_attempt
 from turntap.suites.execution import ExecutionFailure, ExecutionFailureKind, execute_case
@@ -109,11 +109,11 @@ def score_case_run(case_run: CaseRun, suite: str, provider: Provider | None = No
         turns=[turn for _, turn in case_run.steps],
     )
     turn = case_run.unanswered
-    if turn and turn.outcome not in ANSWERED:
+    if turn:
+        finding = request_hiding_finding(turn.findings)
+        if finding and turn.outcome in ANSWERED:
+            return replace(score, turn=turn, unanswered=finding.code, evidence=[finding.evidence])
         return replace(score, turn=turn, unanswered=turn.outcome, evidence=[turn.evidence])
-    if turn:  # answered, but a finding says that the model did not see the whole question
-        finding = next(each for each in turn.findings if not replace(turn, findings=[each]).measurable)
-        return replace(score, turn=turn, unanswered=finding.code, evidence=[finding.evidence])
     if not case_run.finished:
         evidence = "The run was stopped in the middle of this case."
         return replace(score, unanswered="unfinished", evidence=[evidence])
