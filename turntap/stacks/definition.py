@@ -8,8 +8,8 @@ from turntap.classify.catalogue import Cause, FindingCode
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.stack_rules import StackProfile
 from turntap.stacks.metadata import Ask
+from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.types import Api, Json
-from turntap.wire.writers.template import ChatTemplate
 
 
 class FixStep(NamedTuple):

@@ -17,9 +17,9 @@ from turntap.stacks.metadata import (
     short_text,
     special_tokens,
 )
+from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.json_values import as_count, as_object, as_text
 from turntap.wire.types import Api, Json
-from turntap.wire.writers.template import ChatTemplate
 
 _QUANTISATION_IN_FILE_NAME = r"(?i)[-_.](I?Q\d(?:_\w{1,8})?|B?F16|F32|MXFP4)(?:-\d+-of-\d+)?\.gguf$"
 

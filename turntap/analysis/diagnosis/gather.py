@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from turntap.analysis import cautions
 from turntap.analysis.diagnosis.history import follows_result
 from turntap.analysis.diagnosis.piles import Pile, Site
 from turntap.analysis.diagnosis.result import Diagnoses
+from turntap.analysis.warnings import run_warnings
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import TurnFault, first_cause
@@ -70,7 +70,7 @@ def diagnose(
     silent = [pile for pile in seen.prose.values() if pile and not any(map(is_closing, pile.examples))]
     found = [pile.diagnosis() for pile in (*seen.piles.values(), *silent)]
     found.sort(key=lambda each: (-each.turns, _BLAME_ORDER.index(each.blame)))
-    notes = [caution.message for run in runs for caution in cautions.about_run(run)]
+    notes = [caution.message for run in runs for caution in run_warnings(run)]
     return Diagnoses(found, len(table), len({turn.run for turn in table.kinds}), [*notes, *_retries(table)])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
-from turntap.analysis.change import Change, paired_change
+from turntap.analysis.compare.change import RateChange, paired_change
 from turntap.analysis.diagnosis.recovered import Recovered
 from turntap.channels.registry import get_channel
 from turntap.classify.classified_turn import ClassifiedTurn
@@ -51,7 +51,7 @@ class Tried:
     passing: int
     still_passing: int
     faults: dict[str, int]  # first causes, over all its answers
-    change: Change | None = None  # paired with the control
+    change: RateChange | None = None  # paired with the control
 
     @property
     def good(self) -> int:
