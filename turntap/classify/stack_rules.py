@@ -42,7 +42,7 @@ class ReplyPart(IntEnum):
 
     SYSTEM_FINGERPRINT = auto()  # a pattern for the whole field, with a group for the version if it has one
     SERVER_HEADER = auto()
-    MARK = auto()  # a key of `Reply.marks`
+    STACK_HINT = auto()  # a key that the API's reader noted among the reply's stack hints
     CALL_ID = auto()  # the start of the first call's id
     ERROR = auto()  # words in the error message
 
@@ -53,7 +53,7 @@ class Fingerprint(NamedTuple):
     part: ReplyPart
     text: str
     priority: int = 0  # within a part the highest is tried first, and then the stack registered first
-    mark_value: bool = True
+    hint_value: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,8 +92,8 @@ class StackRules:
         for fingerprint, stack in self._fingerprints[ReplyPart.SERVER_HEADER].items():
             if server == fingerprint.text:
                 return stack
-        for fingerprint, stack in self._fingerprints[ReplyPart.MARK].items():
-            if reply.marks.get(fingerprint.text) is fingerprint.mark_value:
+        for fingerprint, stack in self._fingerprints[ReplyPart.STACK_HINT].items():
+            if reply.marks.get(fingerprint.text) is fingerprint.hint_value:
                 return stack
         for fingerprint, stack in self._fingerprints[ReplyPart.CALL_ID].items():
             if reply.calls and reply.calls[0].id.startswith(fingerprint.text):

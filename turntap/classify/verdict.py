@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from turntap.classify.catalogue import Blame as Blame  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.classify.catalogue import FindingCode as FindingCode  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.classify.catalogue import Blame, FindingCode, Rank
+from turntap.classify.catalogue import Blame as Blame  # isort: skip  # fmt: skip  # SHIM
+from turntap.classify.catalogue import FindingCode as FindingCode  # isort: skip  # fmt: skip  # SHIM
+from turntap.classify.catalogue import Rank
 from turntap.classify.stack_info import StackInfo
 from turntap.wire.types import ToolCall
 

@@ -1,12 +1,11 @@
 """Asks a server which stack it is and how it is set up, without generating a token."""
 
-from turntap.stacks.metadata import Ask as Ask  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.stacks.metadata import Ask as Ask  # isort: skip  # fmt: skip  # SHIM
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
-from turntap.stacks.metadata import Ask, short_text
+from turntap.stacks.metadata import short_text
 from turntap.stacks.registry import STACKS
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.types import Json
-
 
 PLAYBACK_FIELD = "turntap_stack"
 """In a playback's list of models, it holds what the recorded server said of itself."""

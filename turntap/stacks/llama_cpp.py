@@ -1,4 +1,4 @@
-"""llama.cpp: how to identify it, its error messages, and its fixes. Its routes and fixes are commit 3c585b3's."""
+"""llama.cpp: how to identify it, its error messages, and its fixes. The fixes were seen on commit 3c585b3."""
 
 from typing import Any
 from urllib.parse import quote
@@ -79,7 +79,7 @@ LLAMA_CPP: Stack = Stack(
     fingerprints=[
         Fingerprint(ReplyPart.SYSTEM_FINGERPRINT, r"(b\d+-[0-9a-f]{6,40})"),
         Fingerprint(ReplyPart.SERVER_HEADER, "llama.cpp"),
-        Fingerprint(ReplyPart.MARK, "timings"),
+        Fingerprint(ReplyPart.STACK_HINT, "timings"),
         Fingerprint(ReplyPart.ERROR, "--jinja", priority=-1),  # less telling than the other stacks' flags
     ],
     errors=[

@@ -1,4 +1,4 @@
-"""Ollama: how to identify it, its error messages, and its fixes. Its routes, quirks and fixes are 0.24's."""
+"""Ollama: how to identify it, its error messages, and its fixes. The quirks and fixes were seen on 0.24."""
 
 from dataclasses import replace
 
@@ -80,8 +80,8 @@ OLLAMA: Stack = Stack(
     identify=_identify,
     has_unique_routes=True,
     fingerprints=[
-        Fingerprint(ReplyPart.SYSTEM_FINGERPRINT, "fp_ollama"),
-        Fingerprint(ReplyPart.MARK, "load_duration"),
+        Fingerprint(ReplyPart.SYSTEM_FINGERPRINT, "fp_ollama"),  # 0.24
+        Fingerprint(ReplyPart.STACK_HINT, "load_duration"),
         Fingerprint(ReplyPart.ERROR, "registry.ollama.ai/"),
     ],
     errors=[

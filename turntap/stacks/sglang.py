@@ -1,4 +1,4 @@
-"""SGLang: how to identify it, its error messages, and its fixes. Its marks, quirks and fixes are 1.0's."""
+"""SGLang: how to identify it, its error messages, and its fixes. The quirks and fixes were seen on 1.0."""
 
 from turntap.classify.catalogue import Cause
 from turntap.classify.error_kinds import ErrorKind
@@ -17,11 +17,11 @@ _AVOID_COLON = step(
 
 async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo:
     settings = await ask("/server_info") or await ask("/get_server_info")  # the second alone, up to 0.5.2
-    parser = (settings["tool_call_parser"] or NO_PARSER) if "tool_call_parser" in settings else None
+    parser = settings.get("tool_call_parser") or NO_PARSER
     info = StackInfo(
         name=SGLANG.name,
         version=short_text(settings.get("version")),
-        tool_parser=short_text(parser),
+        tool_parser=short_text(parser) if "tool_call_parser" in settings else None,
         reasoning_parser=short_text(settings.get("reasoning_parser")),
         quantisation=short_text(settings.get("quantization")),
         context_size=as_count(listing.get("max_model_len")) or as_count(settings.get("context_length")),
@@ -38,9 +38,9 @@ SGLANG: Stack = Stack(
     identify=_identify,
     has_unique_routes=False,
     fingerprints=[
-        # It imitates other stacks, so its marks are tried before theirs.
-        Fingerprint(ReplyPart.MARK, "matched_stop", priority=1),  # 0.5.9 and 1.0
-        Fingerprint(ReplyPart.MARK, "load_duration", priority=1, mark_value=False),  # Ollama's, but null
+        # It imitates other stacks, so these are tried before theirs.
+        Fingerprint(ReplyPart.STACK_HINT, "matched_stop", priority=1),  # 0.5.9 and 1.0
+        Fingerprint(ReplyPart.STACK_HINT, "load_duration", priority=1, hint_value=False),  # null on /api/chat
         Fingerprint(ReplyPart.ERROR, "--allow-auto-truncate"),
     ],
     errors=[

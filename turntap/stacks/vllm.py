@@ -1,4 +1,4 @@
-"""vLLM: how to identify it, its error messages, and its fixes. Its marks are 0.9's and 0.35's, its fixes 0.35's."""
+"""vLLM: how to identify it, its error messages, and its fixes. The fixes were seen on 0.35."""
 
 import re
 from dataclasses import replace
@@ -34,8 +34,8 @@ VLLM: Stack = Stack(
     has_unique_routes=False,
     fingerprints=[
         Fingerprint(ReplyPart.SYSTEM_FINGERPRINT, r"vllm-(\d[\w.+]*)(?:-.*)?"),  # from 0.24
-        Fingerprint(ReplyPart.MARK, "stop_reason"),
-        Fingerprint(ReplyPart.MARK, "kv_transfer_params"),
+        Fingerprint(ReplyPart.STACK_HINT, "stop_reason"),  # 0.9 and 0.35
+        Fingerprint(ReplyPart.STACK_HINT, "kv_transfer_params"),
         Fingerprint(ReplyPart.CALL_ID, "chatcmpl-tool-"),
         Fingerprint(ReplyPart.ERROR, "--enable-auto-tool-choice"),
     ],

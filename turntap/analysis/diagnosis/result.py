@@ -1,4 +1,4 @@
-"""What a diagnosis says."""
+"""The result of `turntap diagnose`: a diagnosis for each cause, and their JSON."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from turntap.wire.types import Json
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
+    """One cause, the turns that it explains, and its fix."""
+
     case: FixContext
     turns: int
     evidence: str  # that of the first example
@@ -34,10 +36,10 @@ class Diagnosis:
 
     @property
     def steps(self) -> list[FixStep]:
+        """The fix of the fault itself, and then the channel that avoids it."""
         return [*server_fixes(self.case), *workarounds(self.case)]
 
     def record(self) -> Json:
-        case = self.case
         return {
             "cause": self.cause,
             "blame": self.blame,
@@ -50,24 +52,26 @@ class Diagnosis:
             "origin": self.origin,
             "notes": list(self.notes),
             "runs": list(self.runs),
-            "upstream": case.upstream,
-            "model": case.model,
-            "stack": case.stack.name,
-            "stack_version": case.stack.version,
-            "dialect": case.dialect,
+            "upstream": self.case.upstream,
+            "model": self.case.model,
+            "stack": self.case.stack.name,
+            "stack_version": self.case.stack.version,
+            "dialect": self.case.dialect,
         }
 
 
 @dataclass(frozen=True)
 class Diagnoses:
+    """Every diagnosis of a set of turns."""
+
     diagnoses: Sequence[Diagnosis]  # the one that explains most turns first
     turns: int
     runs: int
     notes: Sequence[str] = ()  # worth knowing, and no turn's first cause
 
     def record(self) -> Json:
-        """A healthy run is `{"diagnoses": []}` and no more."""
-        record: Json = {"diagnoses": [each.record() for each in self.diagnoses]}
+        """Return the JSON. For a healthy run it is `{"diagnoses": []}` and no more."""
+        record: Json = {"diagnoses": [diagnosis.record() for diagnosis in self.diagnoses]}
         if self.notes:
             record["notes"] = list(self.notes)
         return record if self.turns else record | {"empty": True}

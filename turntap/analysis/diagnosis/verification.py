@@ -1,4 +1,4 @@
-"""Judging turns that were sent again through other channels, against the unchanged request."""
+"""Scores `diagnose --verify`: turns sent again through other channels, against an unchanged control."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -6,43 +6,42 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
 from turntap.analysis.compare.change import RateChange, paired_change
-from turntap.analysis.diagnosis.recovered import Recovered
+from turntap.analysis.diagnosis.recovered_text import RecoveredText
 from turntap.channels.registry import get_channel
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import first_cause
+from turntap.classify.verdict import Outcome
 from turntap.stacks.fixes import serve_command
 from turntap.wire.types import Json
 
-_PROSE = "no_call"
 
-
-class Conclusion(StrEnum):
+class VerifyConclusion(StrEnum):
     CHANNEL_HELPS = "channel_helps"
     CONTROL_PASSES = "control_passes"
     NOTHING_HELPS = "nothing_helps"
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Ids of source turns."""
+class VerificationSample:
+    """The ids of the recorded turns that were sent again."""
 
     failing: Collection[str]
     passing: Collection[str]
-    may_be_prose: Collection[str]
+    may_be_prose: Collection[str]  # of either: those for which an answer with no call may be right
 
-    def fault_in(self, answer: ClassifiedTurn) -> str | None:
-        """Why an answer to one of these turns is not good."""
+    def find_fault(self, answer: ClassifiedTurn) -> str | None:
+        """Return the cause for which an answer to one of these turns is not good, if there is one."""
         if fault := first_cause(answer):
             return fault.cause
-        return None if answer.calls or answer.source_turn in self.may_be_prose else _PROSE
+        return None if answer.calls or answer.source_turn in self.may_be_prose else Outcome.NO_CALL
 
     def is_good(self, answer: ClassifiedTurn) -> bool:
-        return self.fault_in(answer) is None
+        return self.find_fault(answer) is None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tried:
-    """One channel's answers."""
+class ChannelResult:
+    """How the sample fared on one channel. The fields are JSON keys."""
 
     channel: str
     failing: int  # failing turns that were sent
@@ -59,11 +58,11 @@ class Tried:
 
     @property
     def fixed(self) -> int:
-        return (self.change and self.change.fixed) or 0
+        return (self.change.fixed or 0) if self.change else 0
 
     @property
     def broken(self) -> int:
-        return (self.change and self.change.broken) or 0
+        return (self.change.broken or 0) if self.change else 0
 
     def record(self) -> Json:
         return asdict(self) | {"good": self.good, "fixed": self.fixed, "broken": self.broken}
@@ -71,25 +70,29 @@ class Tried:
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
+    """The result of `diagnose --verify`."""
+
     run: str  # the one that holds its exchanges
     upstream: str
     requests: int
-    sample: Sample
-    control: Tried
-    channels: Sequence[Tried]
+    sample: VerificationSample
+    control: ChannelResult
+    channels: Sequence[ChannelResult]
     template: str | None = None  # the file that `raw` rendered
-    recovered: Sequence[Recovered] = ()
+    recovered: Sequence[RecoveredText] = ()
     notes: list[str] = field(default_factory=list)
 
     @property
-    def conclusion(self) -> Conclusion:
+    def conclusion(self) -> VerifyConclusion:
         if self.winner:
-            return Conclusion.CHANNEL_HELPS
-        return Conclusion.CONTROL_PASSES if self._control_passes else Conclusion.NOTHING_HELPS
+            return VerifyConclusion.CHANNEL_HELPS
+        if self.control.good == self.control.failing > 0:
+            return VerifyConclusion.CONTROL_PASSES
+        return VerifyConclusion.NOTHING_HELPS
 
     @property
-    def winner(self) -> Tried | None:
-        """The greatest net gain, then the most calls, then the first tried. Prose alone does not win."""
+    def winner(self) -> ChannelResult | None:
+        """The channel that helps most: by net gain, then by calls, then the first tried. Prose alone never wins."""
         needs_calls = any(turn not in self.sample.may_be_prose for turn in self.sample.failing)
         helpful = [
             each
@@ -100,6 +103,7 @@ class Verification:
 
     @property
     def command(self) -> str | None:
+        """The command that serves through the winning channel."""
         winner = self.winner
         if winner is None:
             return None
@@ -110,12 +114,10 @@ class Verification:
     def next_fault(self) -> str | None:
         """A cause that the control did not have, and that most of the channels' failures do."""
         faults = sum((Counter(each.faults) for each in self.channels), Counter[str]())
-        most = (fault for fault, count in faults.items() if 2 * count > faults.total())
-        return next((fault for fault in most if fault not in (*self.control.faults, _PROSE)), None)
-
-    @property
-    def _control_passes(self) -> bool:
-        return self.control.good == self.control.failing > 0
+        for cause, count in faults.items():
+            if 2 * count > faults.total() and cause not in (*self.control.faults, Outcome.NO_CALL):
+                return cause
+        return None
 
     def record(self) -> Json:
         return {
@@ -134,20 +136,31 @@ class Verification:
         }
 
 
-def judge_channel(
-    channel: str, answers: Sequence[ClassifiedTurn], sample: Sample, control: Iterable[ClassifiedTurn] = ()
-) -> Tried:
+def score_channel(
+    channel: str,
+    answers: Sequence[ClassifiedTurn],
+    sample: VerificationSample,
+    control: Iterable[ClassifiedTurn] = (),
+) -> ChannelResult:
+    """Count one channel's good answers, and pair them with the control's."""
     failing = [answer for answer in answers if answer.source_turn in sample.failing]
     passing = [answer for answer in answers if answer.source_turn in sample.passing]
     good = list(filter(sample.is_good, failing))
     calls = sum(bool(answer.calls) for answer in good)
-    return Tried(
+    faults = Counter(str(cause) for cause in map(sample.find_fault, answers) if cause)
+    return ChannelResult(
         channel=channel,
         failing=len(failing),
         calls=calls,
         prose=len(good) - calls,
         passing=len(passing),
         still_passing=sum(map(sample.is_good, passing)),
-        faults=dict(Counter(map(str, filter(None, map(sample.fault_in, answers)))).most_common()),
+        faults=dict(faults.most_common()),
         change=paired_change(control, answers, sample.is_good),
     )
+
+
+Tried = ChannelResult  # SHIM
+Sample = VerificationSample  # SHIM
+judge_channel = score_channel  # SHIM
+Conclusion = VerifyConclusion  # SHIM

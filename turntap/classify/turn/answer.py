@@ -7,10 +7,9 @@ from turntap.classify.stack_info import StackInfo
 from turntap.classify.stack_rules import StackProfile
 from turntap.classify.turn.offered_tools import OfferedTools
 from turntap.classify.verdict import Outcome
+from turntap.wire.apis import APIS
 from turntap.wire.dialects import read_text_calls, split_thinking
-from turntap.wire.types import Api, Finish, Reply, Request, ToolCall
-
-_NO_TOOLS_FIELD = (Api.COMPLETIONS, Api.OLLAMA_GENERATE)
+from turntap.wire.types import Finish, Reply, Request, ToolCall
 
 
 @dataclass(slots=True)
@@ -44,7 +43,7 @@ class Answer:
             self.calls = reply.calls
             return
         text = reply.text
-        if sent.api is Api.COMPLETIONS and sent.body.get("echo") is True:
+        if APIS[sent.api].plain_completion and sent.body.get("echo") is True:
             text = text.removeprefix(sent.messages[0].text)
         used_all_tokens = sent.max_tokens and reply.output_tokens == sent.max_tokens
         ended = reply.finish is Finish.STOP and not used_all_tokens
@@ -68,7 +67,7 @@ class Answer:
 
 def expects_structured_calls(request: Request) -> bool:
     """Return whether the stack is given tools to render, and is not told to forbid calls."""
-    return bool(request.tools) and request.api not in _NO_TOOLS_FIELD and request.tool_choice != "none"
+    return bool(request.tools) and not APIS[request.api].bare_prompt and request.tool_choice != "none"
 
 
 def _is_formatted_answer(sent: Request, text: str, calls: Sequence[ToolCall], offered: OfferedTools) -> bool:

@@ -84,9 +84,9 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     is_native = outcome is Outcome.NATIVE_CALL
     # A structured call answers the `tools` field alone, whatever the prompt describes.
     schemas = {} if is_native and not request.tools else offered.schemas
-    valid = None
-    if calls:
-        valid = check_calls(calls, None if request.unread else schemas)
+    if request.unread:
+        schemas = None
+    valid = check_calls(calls, schemas) if calls else None
     is_whole = not (answer.broken or answer.cut)
     if calls and not is_whole:
         valid = False

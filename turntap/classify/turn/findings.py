@@ -9,8 +9,9 @@ from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.prompt_findings import detect_prompt_truncated, detect_tools_dropped
 from turntap.classify.verdict import ATTEMPTED_CALL, Finding, Outcome
 from turntap.text import counted, one_line
+from turntap.wire.apis import APIS
 from turntap.wire.dialects import leaked_marker
-from turntap.wire.types import Api, Finish, Message, ToolCall
+from turntap.wire.types import Finish, Message, ToolCall
 
 _MARKER_TOKENS = 5  # an empty answer costs its end token, and perhaps an empty thinking block
 _CALL_TAIL = re.compile(r'\s*"(?:arguments|parameters)": ?\{')  # SGLang 1.0 streams this for an unknown tool
@@ -91,7 +92,7 @@ def _detect_marker_leaked(answer: Answer) -> Finding | None:
     sent, text = answer.sent, answer.reply.text
     if not text or answer.outcome not in (Outcome.NATIVE_CALL, Outcome.NO_CALL):
         return None
-    if sent.api is Api.COMPLETIONS or sent.body.get("raw") is True:  # nothing parses these
+    if APIS[sent.api].plain_completion or sent.body.get("raw") is True:  # nothing parses these
         return None
     marker = leaked_marker(text)
     if marker is None or any(last.role == "user" and marker in last.text for last in sent.messages[-1:]):

@@ -8,8 +8,7 @@ import jsonschema_rs
 import orjson
 from jsonschema_rs import ValidationError
 
-from turntap.classify.catalogue import CallError as CallError  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.classify.catalogue import CallError
+from turntap.classify.catalogue import CallError as CallError  # isort: skip  # fmt: skip  # SHIM
 from turntap.wire.json_values import as_object, as_objects
 from turntap.wire.tools import JSON_TYPES
 from turntap.wire.types import Json, Tool, ToolCall
