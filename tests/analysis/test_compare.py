@@ -1,3 +1,5 @@
+"""Pairing two sides, the change in a rate, and what else a comparison shows."""
+
 from dataclasses import replace
 
 import pytest
@@ -29,7 +31,7 @@ def test_a_paired_change_counts_what_was_fixed_and_what_broke():
     assert paired_change(a, b).broken == 2  # the naive rate holds the timeout against B
 
 
-def test_nothing_in_common_gives_no_paired_change():
+def test_there_is_no_paired_change_without_a_turn_that_counts_on_both_sides():
     a = episodes([(0, 1)] * 8, bad="rejection")
     assert paired_change(a, replays(a, 8), fidelity) is None
     assert paired_change(a, episodes(PAPER_ROW)) is None
@@ -54,11 +56,16 @@ def test_a_verdict_needs_enough_episodes_that_moved(size, good, verdict):
 def test_a_change_inside_the_noise_floor_is_noise():
     sources = episodes([(0, 1)] * 40)
     a = replays(sources, 10) + replays(sources, 30, repeat=1)
-    made = compare(a, replays(sources, 32))
-    change = made.changes["fidelity"]
+    comparison = compare(a, replays(sources, 32))
+    change = comparison.changes["fidelity"]
     assert change.ci_low > 0
     assert (change.change, change.noise_floor, change.verdict) == (0.3, 0.5, "noise")
-    assert (made.pairing, made.a.noise.repeats, made.a.noise.outcome, made.b.noise) == (
+    assert (
+        comparison.pairing,
+        comparison.a.noise.repeats,
+        comparison.a.noise.outcome,
+        comparison.b.noise,
+    ) == (
         "same_source",
         2,
         0.5,
@@ -88,16 +95,16 @@ def test_calls_agree_whatever_their_order_and_ids():
     assert record["transitions"][0] == {"a": "native_call", "b": "native_call", "count": 2}
 
 
-def test_what_else_differs_is_told_of_the_paired_turns_alone():
+def test_differences_in_setting_cover_only_the_paired_turns():
     a = [turn(prompt_tokens=100), turn(prompt_tokens=900, model="other")]
     stack = StackInfo(name="ollama", version="0.30.0", quantisation="Q8_0")
-    made = compare(a, [replayed(a[0], stack=stack, prompt_tokens=140)])
-    assert made.differences == {
+    comparison = compare(a, [replayed(a[0], stack=stack, prompt_tokens=140)])
+    assert comparison.differences == {
         "stack": ("ollama 0.24.0", "ollama 0.30.0"),
         "quantisation": (None, "Q8_0"),
         "median_prompt_tokens": ("100", "140"),
     }
-    assert (made.a.unpaired, made.b.unpaired) == (1, 0)
+    assert (comparison.a.unpaired, comparison.b.unpaired) == (1, 0)
 
 
 def test_a_replay_of_a_replay_pairs_with_it():
@@ -108,12 +115,17 @@ def test_a_replay_of_a_replay_pairs_with_it():
 
 
 def test_unrelated_runs_are_compared_as_groups():
-    made = compare(episodes([(0, 1)] * 10), episodes([(1, 1)] * 10))
-    change = made.changes["fidelity"]
+    comparison = compare(episodes([(0, 1)] * 10), episodes([(1, 1)] * 10))
+    change = comparison.changes["fidelity"]
     assert (change.ci_low, change.ci_high) == pytest.approx((0.6075, 1), abs=0.0001)
-    assert (made.pairing, change.method, change.verdict, change.fixed) == (None, "mover", "better", None)
-    assert made.changes["call_validity"] is None
-    assert "unpaired" in [warning.code for warning in made.warnings]
+    assert (comparison.pairing, change.method, change.verdict, change.fixed) == (
+        None,
+        "mover",
+        "better",
+        None,
+    )
+    assert comparison.changes["call_validity"] is None
+    assert "unpaired" in [warning.code for warning in comparison.warnings]
 
 
 def test_an_empty_side_is_not_measured():

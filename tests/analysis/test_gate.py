@@ -1,3 +1,6 @@
+"""The gate's decision, its reference files and its suggested manifests."""
+
+import json
 import tomllib
 from xml.etree import ElementTree
 
@@ -7,7 +10,13 @@ from hypothesis import strategies as st
 
 from turntap.analysis.gate.decision import decide
 from turntap.analysis.gate.manifest import Manifest, suggest_manifest
-from turntap.analysis.gate.summary import GateSummary, SummaryRow, blocking_warning
+from turntap.analysis.gate.summary import (
+    GateSummary,
+    SummaryRow,
+    blocking_warning,
+    read_reference,
+    write_reference,
+)
 from turntap.analysis.warnings import GateVerdict, ReportWarning
 from turntap.errors import InputError
 from turntap.render.gate import decision_junit, decision_markdown
@@ -15,11 +24,11 @@ from turntap.render.gate import decision_junit, decision_markdown
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
-def figure(size, missed=(), **fields):
+def summary_row(size, missed=(), **fields):
     return SummaryRow(rate=1 - len(missed) / size, size=size, missed={f"c{n}": 0 for n in missed}, **fields)
 
 
-def side(suite="abc", doubts=(), **rows):
+def summary(suite="abc", doubts=(), **rows):
     return GateSummary(turntap_reference=1, run="r", setting="m", suite=suite, rows=rows, doubts=doubts)
 
 
@@ -27,8 +36,11 @@ def verdicts(decision):
     return {row.name: row.verdict for row in decision.rows}
 
 
-def test_a_gain_in_one_category_does_not_pay_for_a_loss_in_another():
-    old, new = side(a=figure(10), b=figure(100, range(50))), side(a=figure(10, [3, 4]), b=figure(100))
+def test_a_gain_in_one_category_does_not_offset_a_loss_in_another():
+    old, new = (
+        summary(a=summary_row(10), b=summary_row(100, range(50))),
+        summary(a=summary_row(10, [3, 4]), b=summary_row(100)),
+    )
     decision = decide(new, old, Manifest(budgets={"a": 10, "b": 10}))
     assert (decision.verdict, verdicts(decision)) == ("fail", {"a": "fail", "b": "pass"})
     assert (decision.rows[0].change_points, decision.rows[0].broken_cases) == (-20, ["c3", "c4"])
@@ -37,53 +49,70 @@ def test_a_gain_in_one_category_does_not_pay_for_a_loss_in_another():
 @pytest.mark.parametrize(
     ("size", "budget", "verdict"), [(10, 10, "pass"), (10, 9.9, "fail"), (3, 33.3, "fail"), (3, 33.4, "pass")]
 )
-def test_the_budget_itself_may_be_lost_and_no_more(size, budget, verdict):
-    old, new = side(a=figure(size, [0])), side(a=figure(size, [0, 1]))
+def test_a_loss_equal_to_the_budget_passes_and_a_larger_one_fails(size, budget, verdict):
+    old, new = summary(a=summary_row(size, [0])), summary(a=summary_row(size, [0, 1]))
     assert decide(new, old, Manifest(budgets={"a": budget})).verdict == verdict
 
 
 @pytest.mark.parametrize(("rate", "verdict"), [(0.0, "pass"), (0.15, "pass"), (0.16, "fail")])
-def test_serving_failures_spend_their_budget_by_rising(rate, verdict):
-    old, new = (side(None, serving_failures=SummaryRow(rate=each, size=50)) for each in (0.1, rate))
+def test_a_rise_in_serving_failures_counts_against_the_budget(rate, verdict):
+    old, new = (summary(None, serving_failures=SummaryRow(rate=each, size=50)) for each in (0.1, rate))
     assert decide(new, old, Manifest(budgets={"serving_failures": 5})).verdict == verdict
 
 
-BOTH = {"a": figure(5), "b": figure(5)}
+BOTH = {"a": summary_row(5), "b": summary_row(5)}
 
 
 @pytest.mark.parametrize(
-    ("new", "old", "manifest", "told"),
+    ("new", "old", "manifest", "message"),
     [
-        (side(**BOTH), side(**BOTH), {"budgets": {"a": 100}}, "no budget"),
-        (side(a=figure(5)), side(**BOTH), {}, "candidate does not have it"),
-        (side(**BOTH), side(a=figure(5)), {}, "reference does not have it"),
-        (side(a=figure(5)), side(a=figure(5)), {}, "Only the manifest"),
-        (side("new", **BOTH), side(**BOTH), {}, "suite new, and the reference suite abc"),
-        (side(**BOTH), side(None, **BOTH), {}, "the reference no suite"),
-        (side(**BOTH), side(**BOTH), {"suite_hash": "old"}, "manifest is for suite old"),
-        (side(a=figure(5, unanswered=1), b=figure(5)), side(**BOTH), {}, "candidate left 1 case"),
-        (side(**BOTH), side(a=figure(5, unanswered=2), b=figure(5)), {}, "reference left 2 cases"),
-        (side(a=SummaryRow(rate=None, size=0), b=figure(5)), side(**BOTH), {}, "No turn"),
-        (side(**BOTH), side(**BOTH), {"min_cases": 6}, "min_cases is 6"),
-        (side(doubts=(blocking_warning("lost", "Gone."),), **BOTH), side(**BOTH), {}, "candidate: Gone."),
+        (summary(**BOTH), summary(**BOTH), {"budgets": {"a": 100}}, "no budget"),
+        (summary(a=summary_row(5)), summary(**BOTH), {}, "candidate does not have it"),
+        (summary(**BOTH), summary(a=summary_row(5)), {}, "reference does not have it"),
+        (summary(a=summary_row(5)), summary(a=summary_row(5)), {}, "Only the manifest"),
+        (summary("new", **BOTH), summary(**BOTH), {}, "suite new, and the reference suite abc"),
+        (summary(**BOTH), summary(None, **BOTH), {}, "the reference no suite"),
+        (summary(**BOTH), summary(**BOTH), {"suite_hash": "old"}, "manifest is for suite old"),
         (
-            side(**BOTH),
-            side(doubts=(ReportWarning("x", "Bad.", verdict=GateVerdict.FAIL),), **BOTH),
+            summary(a=summary_row(5, unanswered=1), b=summary_row(5)),
+            summary(**BOTH),
+            {},
+            "candidate left 1 case",
+        ),
+        (
+            summary(**BOTH),
+            summary(a=summary_row(5, unanswered=2), b=summary_row(5)),
+            {},
+            "reference left 2 cases",
+        ),
+        (summary(a=SummaryRow(rate=None, size=0), b=summary_row(5)), summary(**BOTH), {}, "No turn"),
+        (summary(**BOTH), summary(**BOTH), {"min_cases": 6}, "min_cases is 6"),
+        (
+            summary(doubts=(blocking_warning("lost", "Gone."),), **BOTH),
+            summary(**BOTH),
+            {},
+            "candidate: Gone.",
+        ),
+        (
+            summary(**BOTH),
+            summary(doubts=(ReportWarning("x", "Bad.", verdict=GateVerdict.FAIL),), **BOTH),
             {},
             "reference: Bad.",
         ),
     ],
 )
-def test_what_is_unknown_does_not_ship_whatever_the_budget(new, old, manifest, told):
+def test_missing_data_never_passes_whatever_the_budget(new, old, manifest, message):
     decision = decide(new, old, Manifest(**{"budgets": {"a": 100, "b": 100}} | manifest))
     assert decision.verdict == "too_little_data"
-    assert told in " ".join(
+    assert message in " ".join(
         [*(row.reason for row in decision.rows), *(d.message for d in decision.blocking_warnings)]
     )
 
 
 def test_budgets_that_would_mislead_are_warned_of_and_still_pass():
-    same = side(noisy=figure(100), small=figure(4), wide=figure(4, [0, 1]), fine=figure(4))
+    same = summary(
+        noisy=summary_row(100), small=summary_row(4), wide=summary_row(4, [0, 1]), fine=summary_row(4)
+    )
     manifest = Manifest(
         budgets={"noisy": 2, "small": 5, "wide": 50, "fine": 25}, noise={"noisy": 3, "fine": 25}
     )
@@ -96,31 +125,36 @@ def test_budgets_that_would_mislead_are_warned_of_and_still_pass():
     }
 
 
-def test_flips_that_cancel_are_still_noise():
+def test_cases_that_flip_in_opposite_directions_still_count_as_noise():
     written = tomllib.loads(
-        suggest_manifest(side(a=figure(20, [0, 1]), b=figure(3)), side(a=figure(20, [2, 3]), b=figure(3)))
+        suggest_manifest(
+            summary(a=summary_row(20, [0, 1]), b=summary_row(3)),
+            summary(a=summary_row(20, [2, 3]), b=summary_row(3)),
+        )
     )
     assert written == {"suite_hash": "abc", "budgets": {"a": 10, "b": 33.4}, "noise": {"a": 10, "b": 0}}
 
 
-def test_noise_is_not_taken_from_different_suites():
+def test_no_manifest_is_suggested_from_runs_of_different_suites():
     with pytest.raises(InputError, match="not runs of one suite"):
-        suggest_manifest(side(a=figure(3)), side("other", a=figure(3)))
+        suggest_manifest(summary(a=summary_row(3)), summary("other", a=summary_row(3)))
 
 
 @seeded
 @given(st.text(min_size=1), st.integers(1, 40), st.data())
 def test_a_suggested_manifest_passes_its_own_runs_either_way(name, size, data):
-    rows = (figure(size, data.draw(st.sets(st.integers(0, size - 1)))) for _ in range(2))
-    a, b = (side().model_copy(update={"rows": {name: row}}) for row in rows)
+    rows = (summary_row(size, data.draw(st.sets(st.integers(0, size - 1)))) for _ in range(2))
+    a, b = (summary().model_copy(update={"rows": {name: row}}) for row in rows)
     manifest = Manifest(**tomllib.loads(suggest_manifest(a, b)))
     assert {decide(x, y, manifest).verdict for x in (a, b) for y in (a, b)} == {"pass"}
 
 
 @pytest.mark.parametrize("name", ['<a b="c">&]]>', "nul\0esc\x1b\ud800", "\uffff\ufffe", "天气|\n😀"])
-def test_any_name_leaves_junit_and_markdown_whole(name):
+def test_junit_and_markdown_stay_well_formed_for_any_row_name(name):
     broken = SummaryRow(rate=0, size=1).model_copy(update={"missed": {name: 0}})
-    old, new = (side().model_copy(update={"run": name, "rows": {name: row}}) for row in (figure(1), broken))
+    old, new = (
+        summary().model_copy(update={"run": name, "rows": {name: row}}) for row in (summary_row(1), broken)
+    )
     decision = decide(
         new, old, Manifest(budgets={"gone": 1}).model_copy(update={"budgets": {name: 1, "gone": 1}})
     )
@@ -129,3 +163,22 @@ def test_any_name_leaves_junit_and_markdown_whole(name):
     assert [case[0].tag for case in suite.iter("testcase")] == ["failure", "error"]
     table = [line for line in decision_markdown(decision).splitlines() if line.startswith("|")]
     assert [line.replace("\\|", "").count("|") for line in table] == [8] * 4
+
+
+def test_a_reference_file_is_written_back_as_it_was_read(tmp_path):
+    rows = {"a": {"rate": 0.5, "native_rate": 0.5, "size": 2, "missed": {"c0": 0.0}}}
+    stored = {"turntap_reference": 1, "run": "r", "setting": "m", "suite": "abc", "rows": rows}
+    (tmp_path / "old.json").write_text(json.dumps(stored))
+    write_reference(read_reference(tmp_path / "old.json"), tmp_path / "new.json")
+    assert (tmp_path / "new.json").read_text() == json.dumps(stored, indent=2) + "\n"
+
+
+def test_a_warning_stored_in_a_reference_file_blocks_the_gate(tmp_path):
+    current = summary(a=summary_row(2))
+    stored = current.model_dump() | {"doubts": [{"code": "lost", "message": "Gone."}]}
+    (tmp_path / "old.json").write_text(json.dumps(stored))
+    record = decide(current, read_reference(tmp_path / "old.json"), Manifest(budgets={"a": 50})).record()
+    assert (record["verdict"], record["warnings"]) == ("too_little_data", [])
+    assert record["doubts"] == [
+        {"code": "lost", "message": "In the reference: Gone.", "verdict": "too_little_data"}
+    ]

@@ -1,3 +1,5 @@
+"""What a report counts, how it groups turns, and what it warns of."""
+
 import random
 from dataclasses import replace
 
@@ -14,43 +16,43 @@ from turntap.wire.types import ToolCall
 SERVING_FAILURES = ["empty", "rejection", "server_error", "timeout", "cancelled", "retry_exhaustion"]
 
 
-def group_of(turns):
+def only_group(turns):
     [group] = build_report(turns).groups
     return group
 
 
-def warnings_of(turns, **options):
+def warning_details(turns, **options):
     return {warning.code: warning.detail for warning in build_report(turns, **options).warnings}
 
 
-def test_the_papers_row():
-    rate = group_of(iter(episodes(PAPER_ROW))).fidelity
+def test_fidelity_reproduces_a_row_of_the_paper():
+    rate = only_group(iter(episodes(PAPER_ROW))).fidelity
     assert (rate.episode_mean, rate.pooled) == pytest.approx((0.344, 0.852), abs=0.0005)
     assert (rate.ci_low, rate.ci_high) == pytest.approx((0.094, 0.594), abs=0.04)
     assert (rate.turns, rate.episodes, rate.method) == (54, 8, "bootstrap")
 
 
-def test_figures_do_not_depend_on_order_or_episode_ids():
+def test_metrics_do_not_depend_on_order_or_episode_ids():
     turns = episodes([*PAPER_ROW, (1, 3), (2, 7), (5, 9)])
     shuffled = [replace(each, episode=str(hash(each.episode))) for each in turns]
     random.Random(1).shuffle(shuffled)
-    assert group_of(shuffled).record() == group_of(turns).record()
+    assert only_group(shuffled).record() == only_group(turns).record()
 
 
 @pytest.mark.parametrize("failure", SERVING_FAILURES)
-def test_a_serving_failure_is_never_the_models_zero(failure):
-    record = group_of(episodes([(0, 1)] * 8, bad=failure)).record()
+def test_a_serving_failure_counts_only_against_the_naive_rate(failure):
+    record = only_group(episodes([(0, 1)] * 8, bad=failure)).record()
     assert (record["fidelity"], record["call_validity"]) == (None, None)
     assert record["naive"]["episode_mean"] == 0
     assert record["outcomes"] == dict.fromkeys(Outcome, 0) | {failure: 8}
 
 
-def test_a_whole_call_in_a_cut_stream_is_a_naive_zero():
-    assert group_of([turn("server_error", faithful=True)]).naive.pooled == 0
+def test_a_whole_call_in_a_cut_stream_fails_the_naive_rate():
+    assert only_group([turn("server_error", faithful=True)]).naive.pooled == 0
 
 
-def test_what_each_rate_counts():
-    group = group_of(
+def test_each_rate_counts_its_own_turns_and_says_why_it_leaves_out_the_rest():
+    group = only_group(
         [
             turn(),
             turn("text_call", valid=False),  # names a tool, and breaks its schema
@@ -75,7 +77,7 @@ def test_the_worst_case_counts_empty_turns_that_saw_the_tools():
         turn("empty", episode="e0", offered=False),
         turn("empty", episode="e0", findings=["tools_dropped"]),
     ]
-    group = group_of(episodes([(3, 4), (0, 2)], bad="empty") + unseen)
+    group = only_group(episodes([(3, 4), (0, 2)], bad="empty") + unseen)
     for rate in (group.fidelity, group.call_validity):
         assert (rate.episode_mean, rate.episodes) == (1, 1)
         assert (rate.worst_case, rate.worst_case_pooled) == (0.375, 0.5)
@@ -84,13 +86,13 @@ def test_the_worst_case_counts_empty_turns_that_saw_the_tools():
 def test_repeats_are_not_new_episodes():
     sources = episodes([(1, 1)] * 4)
     once = [replayed(each, "native_call" if at else "no_call") for at, each in enumerate(sources)]
-    one, five = group_of(once).fidelity, group_of(once * 5).fidelity
+    one, five = only_group(once).fidelity, only_group(once * 5).fidelity
     assert (five.episodes, five.ci_low, five.ci_high) == (4, one.ci_low, one.ci_high)
 
 
 def test_time_and_tokens_are_over_answered_turns():
     turns = [turn(latency=float(n), output_tokens=n) for n in range(1, 101)]
-    group = group_of([*turns, turn("retry_exhaustion", attempt_outcomes=["rejection"] * 102)])
+    group = only_group([*turns, turn("retry_exhaustion", attempt_outcomes=["rejection"] * 102)])
     assert (group.latency.median, group.latency.p95, group.output_tokens.total) == (50.5, 95, 5050)
     assert (group.attempts_per_turn, group.first_token) == (2, None)
 
@@ -111,19 +113,19 @@ NEWER = StackInfo(name="ollama", version="0.30.0")
         ),
     ],
 )
-def test_an_unknown_stack_joins_its_arms_only_known_one(stacks, expected):
+def test_an_unidentified_stack_is_merged_with_the_only_known_stack_of_its_arm(stacks, expected):
     groups = build_report(turn(stack=stack) for stack in stacks).groups
     assert [(group.stack, group.stack_version, group.turns) for group in groups] == expected
     assert len({group.name for group in groups}) == len(groups)
 
 
-def test_joining_loses_nothing():
+def test_merging_an_unidentified_stack_changes_no_metric():
     turns = [
         *episodes(PAPER_ROW, latency=1.0),
         turn("empty", episode="e1", cause="no_output", findings=["loop"]),
     ]
     mixed = [replace(each, stack=StackInfo()) if at % 2 == 0 else each for at, each in enumerate(turns)]
-    assert group_of(mixed).record() == group_of(turns).record()
+    assert only_group(mixed).record() == only_group(turns).record()
 
 
 def test_runs_and_arms_are_kept_apart_unless_asked():
@@ -150,8 +152,8 @@ def test_a_bad_call_is_not_held_against_another_tool():
     assert (none.name, none.tool) == ("(no tool named)", None)
 
 
-def test_a_sound_run_gets_no_warning():
-    assert warnings_of(episodes([(3, 4), (4, 4)] * 15)) == {}
+def test_a_large_healthy_run_gets_no_warning():
+    assert warning_details(episodes([(3, 4), (4, 4)] * 15)) == {}
 
 
 @pytest.mark.parametrize(
@@ -167,18 +169,18 @@ def test_a_sound_run_gets_no_warning():
         ([turn("retry_exhaustion", provisional=True)], "provisional", "1 turn"),
     ],
 )
-def test_warnings(turns, code, detail):
-    assert detail in warnings_of(turns)[code]
+def test_each_misleading_metric_gets_its_warning(turns, code, detail):
+    assert detail in warning_details(turns)[code]
 
 
 def test_mixed_versions_are_named():
     turns = [turn(), turn(stack=NEWER), turn(stack=StackInfo())]
-    assert warnings_of(turns, by=[GroupBy.STACK])["mixed_versions"] == "ollama 0.24.0, ollama 0.30.0"
-    assert "mixed_versions" not in warnings_of(turns)
+    assert warning_details(turns, by=[GroupBy.STACK])["mixed_versions"] == "ollama 0.24.0, ollama 0.30.0"
+    assert "mixed_versions" not in warning_details(turns)
 
 
 @pytest.mark.parametrize("turns", [[], [turn()]])
-def test_losses_come_first(turns):
+def test_warnings_of_lost_exchanges_come_first(turns):
     record = build_report(turns, [Run("r", "recording", 0, None, 9, lost=3, unclassified=1)]).record()
     assert (record["lost"], record["unclassified"]) == (3, 1)
     assert [warning["detail"] for warning in record["warnings"][:2]] == ["3 exchanges", "1 exchange"]

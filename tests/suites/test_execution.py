@@ -1,3 +1,5 @@
+"""The executable score, with the example provider in configs/."""
+
 import json
 import sys
 from pathlib import Path
@@ -7,6 +9,8 @@ import pytest
 from tests.support.pupil import calling, reciting, right_answers
 from tests.support.servers import ScriptedUpstream
 from turntap.suites.files import read_suite
+
+pytestmark = pytest.mark.server
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 SUITE, HOME = CONFIGS / "home-suite.json", f"{CONFIGS / 'home.py'}:Home"
@@ -36,10 +40,10 @@ def bench(cli):
 def score(cli):
     def run(provider=HOME):
         scores = cli("score", "b", "--provider", provider, "--format", "json").json
-        faults = {
+        failures = {
             row["case"]: row["executable_failure"] for row in scores["cases"] if not row["passed_executable"]
         }
-        return scores, faults, {gap["code"]: gap["cases"] for gap in scores["gaps"]}
+        return scores, failures, {gap["code"]: gap["cases"] for gap in scores["gaps"]}
 
     return run
 
@@ -53,23 +57,23 @@ def edited_home(*edits, name="edited.py"):
     return name
 
 
-def test_right_calls_pass_both_ways(bench, score):
+def test_right_calls_pass_both_scores(bench, score):
     bench({}, "--provider", HOME)
-    scores, faults, gaps = score()
+    scores, failures, gaps = score()
     total = scores["groups"][-1]
     assert (total["score"]["pooled"], total["executable_score"]["pooled"]) == (1, 1)
-    assert (faults, gaps, scores["catalog_drift"]) == ({}, {}, [])
+    assert (failures, gaps, scores["catalog_drift"]) == ({}, {}, [])
 
 
 def test_a_drifted_catalogue_fails_executable_scoring_while_ast_passes(bench, score, cli):
     bench({})
     drifted = edited_home(("lock_door", "secure_door"), ('celsius={"type"', 'degrees={"type"')) + ":Home"
-    scores, faults, gaps = score(drifted)
+    scores, failures, gaps = score(drifted)
     assert all(row["passed"] for row in scores["cases"])
-    assert faults == dict.fromkeys(
+    assert failures == dict.fromkeys(
         ["thermostat", "both_doors", "leaving", "two_degrees_warmer"], "reference_failed"
     )
-    assert gaps == {"catalog_or_provider": list(faults)}
+    assert gaps == {"catalog_or_provider": list(failures)}
     assert {each["tool"]: each["kind"] for each in scores["catalog_drift"]} == {
         "set_thermostat": "parameters_differ",
         "lock_door": "not_implemented",
@@ -81,7 +85,7 @@ def test_a_drifted_catalogue_fails_executable_scoring_while_ast_passes(bench, sc
     )
 
 
-def test_effects_decide_and_each_gap_is_named(bench, score):
+def test_the_executable_score_follows_effects_and_names_each_disagreement(bench, score):
     hall = ("get_temperature", {"room": "hall"})
     bench(
         {
@@ -92,8 +96,8 @@ def test_effects_decide_and_each_gap_is_named(bench, score):
             WARMER: [calling(("set_thermostat", {"room": "bedroom", "celsius": 19}))],
         }
     )
-    _, faults, gaps = score()
-    assert faults == {
+    _, failures, gaps = score()
+    assert failures == {
         "light_on": "call_failed",
         "both_doors": "wrong_state",
         "no_music": "unwanted_call",
@@ -121,7 +125,7 @@ def test_an_instance_in_a_module_is_copied_for_each_case_and_may_print(bench, sc
 
 
 @pytest.mark.parametrize(
-    ("spec", "edit", "told"),
+    ("spec", "edit", "message"),
     [
         ("edited.py", None, "names no object"),
         ("absent.py:Home", None, "FileNotFoundError"),
@@ -133,7 +137,7 @@ def test_an_instance_in_a_module_is_copied_for_each_case_and_may_print(bench, sc
         ("edited.py:Home", ("tools = (", "things = ("), "has no tools"),
     ],
 )
-def test_a_provider_that_cannot_be_used_is_one_line(cli, spec, edit, told):
+def test_an_unusable_provider_gives_a_one_line_error(cli, spec, edit, message):
     edited_home(*filter(None, [edit]))
     result = cli("score", "b", "--provider", spec)
-    assert (result.status, told in result.err, result.err.count("\n")) == (2, True, 1)
+    assert (result.status, message in result.err, result.err.count("\n")) == (2, True, 1)

@@ -1,3 +1,5 @@
+"""Reading suites in our own format and in BFCL's, and sampling their cases."""
+
 import json
 from collections import Counter
 
@@ -35,7 +37,7 @@ def test_the_starter_suite_has_every_category():
     assert (counts.total() >= 30, len(counts), min(counts.values()) >= 3) == (True, 7, True)
 
 
-def test_a_suite_reads_alike_however_it_was_saved(tmp_path):
+def test_the_suite_hash_follows_the_content_and_not_the_file_layout(tmp_path):
     plain = read_suite(write_lines(tmp_path / "a.jsonl", *ENTRIES)).cases
     assert [(case.id, case.category) for case in plain] == [("a", "simple"), ("b", "irrelevance")]
     lines = "\r\n\r\n".join(json.dumps(entry, ensure_ascii=False) for entry in ENTRIES)
@@ -47,7 +49,7 @@ def test_a_suite_reads_alike_however_it_was_saved(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("bad", "told"),
+    ("bad", "message"),
     [
         (7, "not a JSON object"),
         (ENTRIES[2], "same id"),
@@ -67,16 +69,16 @@ def test_a_suite_reads_alike_however_it_was_saved(tmp_path):
         (CASE | {"labels": {"x": json.loads("[" * 300 + "]" * 300)}}, "nested deeper"),
     ],
 )
-def test_a_bad_case_is_named_by_file_and_line(tmp_path, bad, told):
+def test_a_bad_case_is_named_by_file_and_line(tmp_path, bad, message):
     path = tmp_path / "s.json"
     for layout in ("{}\n\n{}\n{}\n", "[\n{},\n{},\n{}]"):
         path.write_text(layout.format(*map(json.dumps, (ENTRIES[0], ENTRIES[2], bad))))
         with pytest.raises(InputError, match=r"s\.json, line 4\b") as caught:
             read_suite(path)
-        assert told in str(caught.value)
+        assert message in str(caught.value)
 
 
-def test_bfcls_folder_as_it_is_shipped(tmp_path):
+def test_the_bfcl_folder_is_read_as_it_is_shipped(tmp_path):
     simple = write_lines(tmp_path / "BFCL_v4_live_simple.json", question("live_simple_1-0-0"))
     java = write_lines(tmp_path / "BFCL_v4_simple_java.json", question("simple_java_0"))
     write_lines(tmp_path / "BFCL_v4_irrelevance.json", question("irrelevance_0"))
@@ -98,15 +100,15 @@ def test_bfcls_folder_as_it_is_shipped(tmp_path):
         "type": "object",
         "properties": {"at": {"type": "array", "items": {"type": "number"}}, "x": {"type": "string"}},
     }
-    for path, told in ((java, "cannot be scored"), (answers, "one of BFCL's answers")):
-        with pytest.raises(InputError, match=told):
+    for path, message in ((java, "cannot be scored"), (answers, "one of BFCL's answers")):
+        with pytest.raises(InputError, match=message):
             read_suite(path)
     write_lines(answers, answer, {"id": "x", "ground_truth": [{"f": {"x": 1}}]})
     with pytest.raises(InputError, match=r"possible_answer/.*line 2, case x: It is not an answer"):
         read_suite(simple)
 
 
-def test_a_sample_is_even_seeded_and_holds_the_smaller_one():
+def test_a_sample_is_even_and_seeded_and_includes_a_smaller_one():
     cases = read_suite("starter").cases
     small, large = choose_cases(cases, sample=7), choose_cases(cases, sample=14)
     assert set(Counter(case.category for case in large).values()) == {2}

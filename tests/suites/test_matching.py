@@ -1,3 +1,5 @@
+"""Matching calls against the expected ones, by our own rules and by BFCL's."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -64,7 +66,7 @@ def tags(*arguments, **options):
         (None, [], ["missing_call"]),
     ],
 )
-def test_each_miss_has_its_tag(expected, calls, wanted):
+def test_each_mismatch_has_its_tag(expected, calls, wanted):
     assert tags(expected, calls) == wanted
 
 
@@ -106,7 +108,7 @@ def test_only_bfcl_lets_an_earlier_call_take_what_a_later_one_needed():
         ({"a": 1}, {}, VALUE),
     ],
 )
-def test_our_rules_for_a_value(pattern, value, wanted):
+def test_a_value_is_checked_against_a_pattern(pattern, value, wanted):
     assert patterns.check_value(value, pattern, {}) == wanted
 
 
@@ -152,14 +154,14 @@ def test_a_value_is_its_own_pattern_and_an_example_always_fits(value, other):
         (DICTS, [[{"a": [1]}], ""], ["a"], VALUE),
     ],
 )
-def test_bfcls_rules_for_a_value(declared, accepted, value, wanted):
+def test_a_value_is_checked_by_the_bfcl_rules(declared, accepted, value, wanted):
     declared = {"type": declared} if isinstance(declared, str) else declared
     tools = [Tool("f", "", json_schema({"type": "dict", "properties": {"x": declared}}))]
     found = tags([("f", {"x": accepted})], [("f", {"x": value})], tools=tools, rules=MatchRules.BFCL)
-    assert found == [wanted] * bool(wanted)
+    assert found == ([wanted] if wanted else [])
 
 
-def test_bfcl_demands_what_the_schema_or_the_answer_does_and_knows_no_defaults():
+def test_bfcl_requires_what_the_schema_or_the_answer_requires_and_ignores_defaults():
     def bfcl(accepted, arguments):
         return tags([("weather", accepted)], [("weather", arguments)], rules=MatchRules.BFCL)
 

@@ -89,50 +89,39 @@ class Rate:
     episodes: int
 
 
-def estimate_rate(episodes: Iterable[EpisodeCounts]) -> Rate | None:
-    """Return the rate over these episodes, or None if no turn counts."""
+def estimate_rate(episodes: Iterable[tuple[int, int, int]]) -> Rate | None:
+    """Return the rate, given each episode's `EpisodeCounts`, or None if no turn counts."""
     rates, worst_rates = [], []
-    total_successes = total_turns = total_empty = 0
-    for successes, turns, empty in episodes:
-        if turns:
-            rates.append(successes / turns)
-        if turns or empty:
-            worst_rates.append(successes / (turns + empty))
-        total_successes += successes
-        total_turns += turns
-        total_empty += empty
+    successes = turns = empties = 0
+    for good, counted, empty in episodes:
+        if counted:
+            rates.append(good / counted)
+        if counted or empty:
+            worst_rates.append(good / (counted + empty))
+        successes, turns, empties = successes + good, turns + counted, empties + empty
     if not rates:
         return None
+
     interval = rate_interval(rates)
     return Rate(
         episode_mean=fmean(rates),
-        pooled=total_successes / total_turns,
+        pooled=successes / turns,
         ci_low=interval.low,
         ci_high=interval.high,
         method=interval.method,
         worst_case=fmean(worst_rates),
-        worst_case_pooled=total_successes / (total_turns + total_empty),
-        successes=total_successes,
-        turns=total_turns,
+        worst_case_pooled=successes / (turns + empties),
+        successes=successes,
+        turns=turns,
         episodes=len(rates),
     )
 
 
 def episode_rates(table: TurnTable, measure: Measure, rows: Column | None = None) -> list[float]:
     """Return the rate of each episode in which a turn counts, over these rows or else over all."""
-    counts = counted_mask(table, measure)
+    counts = table.each(lambda turn: measure(turn) is not None)
     rows = counts if rows is None else rows[counts[rows]]
-    return episode_means(table["episode"][rows], table.each(measure)[rows])
-
-
-def counted_mask(table: TurnTable, measure: Measure) -> Column:
-    """Return, for each row, whether it counts toward the measure."""
-    return table.each(lambda turn: measure(turn) is not None)
-
-
-def episode_means(episodes: Column, values: Column) -> list[float]:
-    """Return the mean of each episode's values, given the episode of each value."""
-    return list(EpisodeGroups(episodes).means(values).tolist())
+    return list(EpisodeGroups(table["episode"][rows]).means(table.each(measure)[rows]).tolist())
 
 
 def rate_interval(rates: Iterable[float]) -> Interval:

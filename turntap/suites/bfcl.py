@@ -5,6 +5,7 @@ of *accepted* values, in which "" means that it may be left out. An accepted obj
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -47,13 +48,12 @@ def is_scored(category: str) -> bool:
     return not _UNSCORED_CATEGORY.match(category)
 
 
-def needs_answer(category: str) -> bool:
-    return "relevance" not in category
-
-
-def read_case(question: Json, answer: list[ExpectedCall] | None) -> SuiteCase:
-    """Make a case of a question and its answer. Raise CaseError if they are bad."""
+def read_case(question: Json, load_answers: Callable[[], dict[str, list[ExpectedCall]]]) -> SuiteCase:
+    """Make a case of a question, and of its answer if its category has answers. Raise CaseError if they are bad."""
     category, turns = question_category(question), question["question"]
+    answer = None if "relevance" in category else load_answers().get(question["id"])
+    if answer is None and "relevance" not in category:
+        raise CaseError(f"No entry in {ANSWERS_FOLDER}/ has its id. Add its answer there.")
     if not (type(turns) is list and len(turns) == 1):
         raise CaseError("`question` is not a list of one turn. Write it as [[message, ...]].")
     written = case.read_case_tools(question.get("function"))
@@ -100,10 +100,8 @@ def json_schema(schema: Json) -> Json:
 
 def check_value(value: Any, accepted: list[Any], declared: Json) -> FailureTag | None:
     """Return how the value fails, or None if it is accepted. `declared` is the parameter's schema."""
-    schema_type, item_type = (
-        _TYPES.get(str(declared.get("type")), str),
-        _TYPES.get(str(declared.get("items"))),
-    )
+    schema_type = _TYPES.get(str(declared.get("type")), str)
+    item_type = _TYPES.get(str(declared.get("items")))
     if schema_type is float and type(value) is int:
         value = float(value)
     answer_type = _first_type(accepted)
@@ -111,10 +109,8 @@ def check_value(value: Any, accepted: list[Any], declared: Json) -> FailureTag |
         return FailureTag.WRONG_ARG_TYPE
     if type(value) is schema_type is list and item_type and not _items_have_type(value, item_type, accepted):
         return FailureTag.WRONG_ARG_TYPE
-    # An answer of another type than the schema's stands for a variable, and must match exactly.
-    matches = (
-        _matches(value, accepted, item_type) if answer_type in (None, schema_type) else value in accepted
-    )
+    is_variable = answer_type not in (None, schema_type)  # such an answer names a variable: match it exactly
+    matches = value in accepted if is_variable else _matches(value, accepted, item_type)
     return None if matches else FailureTag.WRONG_ARG_VALUE
 
 

@@ -44,9 +44,8 @@ class CaseConversation:
         # Nine letters and digits, as Mistral's templates demand.
         ids = [f"call{len(self._messages) + index:05}" for index in range(len(calls))]
         sent = (ToolCall(self._sent_name(call.name), call.arguments or {}) for call in calls)
-        self._messages.append(
-            {"role": "assistant", "content": "", "tool_calls": list(map(chat_call, sent, ids))}
-        )
+        tool_calls = list(map(chat_call, sent, ids))
+        self._messages.append({"role": "assistant", "content": "", "tool_calls": tool_calls})
         for call, call_id in zip(calls, ids, strict=True):
             result = self._call_result(key, call)
             content = result if type(result) is str else orjson.dumps(result).decode()

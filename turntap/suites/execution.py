@@ -36,9 +36,7 @@ class CatalogDrift(NamedTuple):
     evidence: str
 
 
-def execute_case(
-    provider: Provider, case_run: CaseRun, matches: Sequence[RoundMatch]
-) -> ExecutionFailure | None:
+def execute_case(provider: Provider, case_run: CaseRun, matches: list[RoundMatch]) -> ExecutionFailure | None:
     """Run a case's rounds, and return the first failure. An extra call does no harm unless it changes the state."""
     key, model, reference = case_run.key, provider.new_instance(), provider.new_instance()
     values: list[Any] = []
@@ -56,9 +54,7 @@ def execute_case(
             continue
         if not expected and match.mismatches:
             return ExecutionFailure(ExecutionFailureKind.UNWANTED_CALL, match.mismatches[0].evidence)
-        right_calls = [
-            reference_call(key, each, match.paired_calls.get(i)) for i, each in enumerate(expected)
-        ]
+        right_calls = [reference_call(key, c, match.paired_calls.get(i)) for i, c in enumerate(expected)]
         right_results = [(call, reference.run(call)) for call in right_calls]
         reference_error = _first_error(right_results, ExecutionFailureKind.REFERENCE_FAILED)
         if reference_error:
@@ -112,11 +108,8 @@ def catalog_drift(advertised: Iterable[Tool], provider: Provider) -> list[Catalo
     return list(dict.fromkeys(drift))
 
 
-def _compare_parameters(advertised_schema: Json, implemented_schema: Json) -> Iterator[str]:
-    advertised, implemented = (
-        _describe_parameters(advertised_schema),
-        _describe_parameters(implemented_schema),
-    )
+def _compare_parameters(shown: Json, real: Json) -> Iterator[str]:
+    advertised, implemented = _describe_parameters(shown), _describe_parameters(real)
     for name in advertised | implemented:
         if name not in advertised or name not in implemented:
             yield f"{name} is only {'advertised' if name in advertised else 'implemented'}"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -49,10 +49,10 @@ def read_suite(spec: str | Path) -> Suite:
 def _read_file(path: Path, cases: dict[str, SuiteCase], skipped: list[str]) -> None:
     """Add the file's cases to `cases`, by id, and the categories that cannot be scored to `skipped`."""
     catalogue: list[Tool] = []
-    answers = cache(partial(_read_bfcl_answers, path))  # read only if a question needs them
+    load_answers = cache(partial(_read_bfcl_answers, path))
     for index, value in enumerate(_read_entries(path)):
         with _locate_errors(path, index, value) as entry:
-            if own_format.is_catalogue(entry):
+            if entry.keys() == {"tools"}:  # a catalogue, for the cases after it
                 catalogue = read_case_tools(entry["tools"])
                 continue
             if bfcl.is_question(entry):
@@ -60,7 +60,7 @@ def _read_file(path: Path, cases: dict[str, SuiteCase], skipped: list[str]) -> N
                 if not bfcl.is_scored(category):
                     skipped.append(category)
                     continue
-                case = bfcl.read_case(entry, _find_bfcl_answer(entry["id"], category, answers))
+                case = bfcl.read_case(entry, load_answers)
             elif "ground_truth" in entry:
                 raise CaseError("It is one of BFCL's answers. Name the file of questions, one folder up.")
             else:
@@ -68,16 +68,6 @@ def _read_file(path: Path, cases: dict[str, SuiteCase], skipped: list[str]) -> N
             if case.id in cases:
                 raise CaseError("An earlier case has the same id. Give each its own.")
             cases[case.id] = case
-
-
-def _find_bfcl_answer(
-    case_id: str, category: str, answers: Callable[[], dict[str, list[ExpectedCall]]]
-) -> list[ExpectedCall] | None:
-    if not bfcl.needs_answer(category):
-        return None
-    if case_id not in answers():
-        raise CaseError(f"No entry in {bfcl.ANSWERS_FOLDER}/ has its id. Add its answer there.")
-    return answers()[case_id]
 
 
 def _read_bfcl_answers(questions: Path) -> dict[str, list[ExpectedCall]]:

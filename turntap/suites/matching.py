@@ -46,9 +46,9 @@ def match_round(
     broken = broken or len(readable) < len(calls)
     if expected is None:  # any call will do
         return RoundMatch() if readable and not broken else RoundMatch([_missing_call("a call", broken)])
+    if not (expected or calls or broken):
+        return RoundMatch()
     if not expected:
-        if not (calls or broken):
-            return RoundMatch()
         made = f"{one_line(calls[0].name, 60)} was called" if calls else "a call was attempted"
         return RoundMatch([Mismatch(FailureTag.UNWANTED_CALL, f"{made}, and none was wanted")])
 
@@ -97,9 +97,7 @@ def _pair_calls(checks: Sequence[dict[int, _ArgumentCheck]], *, reassign: bool) 
     return pairs
 
 
-def _explain_unpaired(
-    missing: Sequence[ExpectedCall], extra: Sequence[ToolCall], broken: bool
-) -> list[Mismatch]:
+def _explain_unpaired(missing: list[ExpectedCall], extra: list[ToolCall], broken: bool) -> list[Mismatch]:
     """Take each extra call for a wrong try at a missing one, until either runs out."""
     mismatches = []
     for index, call in enumerate(extra):
@@ -107,9 +105,8 @@ def _explain_unpaired(
         if CallError.HALLUCINATED_TOOL in call.errors:
             mismatches.append(Mismatch(FailureTag.HALLUCINATED_TOOL, f"{name} is not one of the tools"))
         elif index < len(missing):
-            mismatches.append(
-                Mismatch(FailureTag.WRONG_TOOL, f"{name} was called, not {missing[index].name}")
-            )
+            evidence = f"{name} was called, not {missing[index].name}"
+            mismatches.append(Mismatch(FailureTag.WRONG_TOOL, evidence))
         if index >= len(missing):
             mismatches.append(Mismatch(FailureTag.EXTRA_CALL, f"a call of {name} is one too many"))
     mismatches += [_missing_call(f"a call of {call.name}", broken) for call in missing[len(extra) :]]

@@ -1,4 +1,4 @@
-"""Reading turntap's own suite format. An entry is a case, or a catalogue: the tools of the cases after it."""
+"""Reading a case in turntap's own suite format, and checking that its expected calls fit its tools."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -36,10 +36,6 @@ class _WrittenCase(_WrittenRound):
     tools: list[Any] | None = None
     turns: list[_WrittenRound] = []
     labels: Json = {}
-
-
-def is_catalogue(entry: Json) -> bool:
-    return entry.keys() == {"tools"}
 
 
 def read_case(entry: Json, catalogue: Sequence[Tool], default_id: str) -> SuiteCase:

@@ -83,9 +83,7 @@ class ProviderInstance:
         """Return a snapshot of the provider's `state`, or None if it has none."""
         state = _read_attribute(self.user_object, "state")
         if state.error:
-            raise InputError(
-                f"Cannot read the state of {self.provider.name}: {state.error}. Fix its `state`."
-            )
+            raise InputError(f"Cannot read the state of {self.provider.name}: {state.error}. Fix `state`.")
         return state.value
 
 

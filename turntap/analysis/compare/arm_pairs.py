@@ -1,7 +1,7 @@
 """Comparing two runs: choosing which arm of A to compare with which arm of B."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from turntap.analysis.compare.comparison import COMPARED_COLUMNS, Comparison, compare_tables
 from turntap.analysis.warnings import ReportWarning, run_warnings, sort_by_severity
@@ -10,11 +10,6 @@ from turntap.errors import InputError
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.text import one_line
-
-
-class _ArmPair(NamedTuple):
-    a: Selection
-    b: Selection
 
 
 @dataclass(frozen=True)
@@ -42,10 +37,7 @@ def compare_runs(store: Store, a: Selection, b: Selection) -> RunComparison:
         pairs = _pair_arms(a_arms, b_arms)
         compared = {arm for pair in pairs for arm in pair}
         with store.table(list(compared), COMPARED_COLUMNS) as table:
-            comparisons = [
-                compare_tables(_select(table, pair.a), _select(table, pair.b), (str(pair.a), str(pair.b)))
-                for pair in pairs
-            ]
+            comparisons = [_compare_arms(table, a_arm, b_arm) for a_arm, b_arm in pairs]
     warnings = [warning for run in runs.values() for warning in run_warnings(run)]
     unmatched = [arm for arm in a_arms + b_arms if arm not in compared]
     warnings += [ReportWarning.from_code("unmatched", detail=str(arm)) for arm in unmatched]
@@ -60,19 +52,22 @@ def _list_arms(store: Store, selection: Selection) -> list[Selection]:
     return [Selection(selection.run, (arm,)) for arm in arms]
 
 
-def _pair_arms(a_arms: list[Selection], b_arms: list[Selection]) -> list[_ArmPair]:
+def _pair_arms(a_arms: list[Selection], b_arms: list[Selection]) -> list[tuple[Selection, Selection]]:
     """Pair a single arm with each arm of the other side. If both sides have several, pair those of the same name."""
     first = one_line(str(a_arms[0]))
     if len(a_arms) == 1 or len(b_arms) == 1:
-        pairs = [_ArmPair(a, b) for a in a_arms for b in b_arms if a != b]
+        pairs = [(a, b) for a in a_arms for b in b_arms if a != b]
         if not pairs:
             raise InputError(f"Both sides are {first}. Name another run or arm to compare it with.")
         return pairs
-    pairs = [_ArmPair(a, b) for a in a_arms for b in b_arms if a.arms == b.arms]
+    pairs = [(a, b) for a in a_arms for b in b_arms if a.arms == b.arms]
     if a_arms[0].run == b_arms[0].run or not pairs:
         raise InputError(f"Both sides have several arms. Name one of A's as the baseline, as in {first}.")
     return pairs
 
 
-def _select(table: TurnTable, side: Selection) -> TurnTable:
-    return table.where(lambda turn: turn.run == side.run and (side.arms is None or turn.arm in side.arms))
+def _compare_arms(table: TurnTable, a: Selection, b: Selection) -> Comparison:
+    def select(side: Selection) -> TurnTable:
+        return table.where(lambda turn: turn.run == side.run and (side.arms is None or turn.arm in side.arms))
+
+    return compare_tables(select(a), select(b), (str(a), str(b)))

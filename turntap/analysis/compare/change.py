@@ -9,18 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turntap.analysis.statistics import (
-    IntervalMethod,
-    Measure,
-    change_interval,
-    counted_mask,
-    episode_means,
-    episode_rates,
-    naive,
-    rate_interval,
-)
+from turntap.analysis import statistics
+from turntap.analysis.statistics import IntervalMethod, Measure, episode_rates, naive
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.turn_table import Column, TurnTable, expand_sizes, start_offsets
+from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable, expand_sizes, start_offsets
 
 MIN_EPISODES = 6
 """With fewer, even a change the same way in every one fails a sign test at 5%, whatever a bootstrap says."""
@@ -34,6 +26,7 @@ _RELATIONS = {
     "a_replays_b": ("source", "id"),
 }
 _TOLERANCE = 1e-9
+_TurnMeasure = Callable[[ClassifiedTurn], bool | None]
 
 
 class Significance(StrEnum):
@@ -83,9 +76,8 @@ class PairedTurns:
     def filter(self, mask: Column) -> "PairedTurns":
         """Keep the turns where the mask is true, and renumber the questions that are left."""
         question = self.question[mask]
-        return PairedTurns(
-            self.table, self.rows[mask], np.cumsum(np.diff(question, prepend=question[:1]) > 0)
-        )
+        renumbered = np.cumsum(np.diff(question, prepend=question[:1]) > 0)
+        return PairedTurns(self.table, self.rows[mask], renumbered)
 
 
 class Pairing(NamedTuple):
@@ -102,8 +94,7 @@ class Pairing(NamedTuple):
     def aligned_rows(self, side: PairedTurns) -> Column:
         """Return the side's row in each pair, repeat against repeat. The side with fewer repeats reuses them."""
         question, repeat = expand_sizes(np.maximum(self.a.repeats, self.b.repeats))
-        rows: Column = side.rows[start_offsets(side.repeats)[question] + repeat % side.repeats[question]]
-        return rows
+        return np.take(side.rows, start_offsets(side.repeats)[question] + repeat % side.repeats[question])
 
 
 def pair_turns(a: TurnTable, b: TurnTable) -> Pairing | None:
@@ -123,8 +114,7 @@ def pair_turns(a: TurnTable, b: TurnTable) -> Pairing | None:
 def _distinct_ids(ids: Column) -> Column:
     """Sort the ids, and drop duplicates and 0, which stands for no id."""
     ids = np.sort(ids[ids != 0])  # np.unique hashes, which on a million integers is many times slower
-    distinct: Column = ids[np.diff(ids, prepend=0) != 0]
-    return distinct
+    return ids.compress(np.diff(ids, prepend=0) != 0)
 
 
 def _find_answers(table: TurnTable, column: str, questions: Column) -> PairedTurns:
@@ -136,15 +126,10 @@ def _find_answers(table: TurnTable, column: str, questions: Column) -> PairedTur
 
 
 def paired_change(
-    a: Iterable[ClassifiedTurn],
-    b: Iterable[ClassifiedTurn],
-    measure: Callable[[ClassifiedTurn], bool | None] = naive,
+    a: Iterable[ClassifiedTurn], b: Iterable[ClassifiedTurn], measure: _TurnMeasure = naive
 ) -> RateChange | None:
     """Pair two lists of turns, and measure the change from A to B. Return None if no turn counts in both."""
-    tables = (
-        TurnTable.of(a),
-        TurnTable.of(b),
-    )  # each turn is a kind of its own, so `measure` may read all of it
+    tables = TurnTable.of(a), TurnTable.of(b)  # with a kind for each turn, so `measure` may read all of it
     results = {id(kind): measure(table.example(kind)) for table in tables for kind in table.kinds}
     pairing = pair_turns(*tables)
     return pairing and measure_paired(pairing, lambda kind: results[id(kind)])
@@ -152,18 +137,21 @@ def paired_change(
 
 def measure_paired(pairing: Pairing, measure: Measure) -> RateChange | None:
     """Measure the change over the questions that count on both sides. Return None if there is none."""
-    counted = _counted_on_both_sides(pairing, measure)
-    a, b = counted.a, counted.b
+    a, b = pairing.a, pairing.b
+    a_counts = a.table.each(lambda turn: measure(turn) is not None)[a.rows]
+    b_counts = b.table.each(lambda turn: measure(turn) is not None)[b.rows]
+    in_both = (np.bincount(a.question, a_counts) > 0) & (np.bincount(b.question, b_counts) > 0)
+    a, b = a.filter(a_counts & in_both[a.question]), b.filter(b_counts & in_both[b.question])
     if not len(a.rows):
         return None
     a_successes, b_successes = a.table.each(measure)[a.rows], b.table.each(measure)[b.rows]
     before = np.bincount(a.question, a_successes) / a.repeats
     after = np.bincount(b.question, b_successes) / b.repeats
-    episodes = a["episode"][start_offsets(a.repeats)]
-    a_rates, b_rates = episode_means(episodes, before), episode_means(episodes, after)
+    episodes = EpisodeGroups(a["episode"][start_offsets(a.repeats)])
+    a_rates, b_rates = episodes.means(before).tolist(), episodes.means(after).tolist()
     changes = np.subtract(b_rates, a_rates).tolist()
     change = round(fmean(changes), 12) + 0.0  # not -0.0
-    interval = change_interval(changes)
+    interval = statistics.change_interval(changes)
     ranges = (_range_over_repeats(a, a_successes), _range_over_repeats(b, b_successes))
     noise_floor = max((each for each in ranges if each is not None), default=None)
     if noise_floor and abs(change) < noise_floor + _TOLERANCE:
@@ -193,7 +181,7 @@ def measure_unpaired(a: TurnTable, b: TurnTable, measure: Measure) -> RateChange
     if not (a_rates and b_rates):
         return None
     before, after = fmean(a_rates), fmean(b_rates)
-    a_interval, b_interval = rate_interval(a_rates), rate_interval(b_rates)
+    a_interval, b_interval = statistics.rate_interval(a_rates), statistics.rate_interval(b_rates)
     low = after - before - hypot(after - b_interval.low, a_interval.high - before)
     high = after - before + hypot(b_interval.high - after, before - a_interval.low)
     episodes = min(len(a_rates), len(b_rates))
@@ -209,24 +197,15 @@ def measure_unpaired(a: TurnTable, b: TurnTable, measure: Measure) -> RateChange
     )
 
 
-def _counted_on_both_sides(pairing: Pairing, measure: Measure) -> Pairing:
-    a, b = pairing.a, pairing.b
-    a_counts, b_counts = counted_mask(a.table, measure)[a.rows], counted_mask(b.table, measure)[b.rows]
-    in_both = (np.bincount(a.question, a_counts) > 0) & (np.bincount(b.question, b_counts) > 0)
-    return pairing._replace(
-        a=a.filter(a_counts & in_both[a.question]), b=b.filter(b_counts & in_both[b.question])
-    )
-
-
 def _range_over_repeats(side: PairedTurns, successes: Column) -> float | None:
     """Return how far one side's rate moves between its repeats, or None if it has only one."""
-    repeats, episodes = side.repeats, side["episode"]
-    max_repeats = int(repeats.max())
+    max_repeats = int(side.repeats.max())
     if max_repeats < 2:
         return None
     # Only questions with every repeat: a replay stopped midway would show a different set of turns as noise.
-    firsts = start_offsets(repeats)[repeats == max_repeats]
-    rates = [fmean(episode_means(episodes[firsts + n], successes[firsts + n])) for n in range(max_repeats)]
+    firsts = start_offsets(side.repeats)[side.repeats == max_repeats]
+    repeats = (firsts + repeat for repeat in range(max_repeats))
+    rates = [fmean(EpisodeGroups(side["episode"][turns]).means(successes[turns])) for turns in repeats]
     return max(rates) - min(rates)
 
 

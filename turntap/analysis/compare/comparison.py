@@ -99,6 +99,9 @@ def compare_tables(a: TurnTable, b: TurnTable, names: tuple[str, str] = ("A", "B
         changes = {name: change.measure_unpaired(a, b, measure) for name, measure in MEASURES.items()}
     a_side = _summarise_side(a_name, a, pairing and pairing.a)
     b_side = _summarise_side(b_name, b, pairing and pairing.b)
+    warnings = list(_warnings([a_side, b_side], changes.values()))
+    if not pairing:
+        warnings.append(ReportWarning.from_code("unpaired"))
     return Comparison(
         a=a_side,
         b=b_side,
@@ -107,7 +110,7 @@ def compare_tables(a: TurnTable, b: TurnTable, names: tuple[str, str] = ("A", "B
         transitions=_count_transitions(pairing) if pairing else {},
         agreement=pairing and _call_agreement(pairing),
         changes=changes,
-        warnings=list(_warnings(a_side, b_side, changes.values(), paired=pairing is not None)),
+        warnings=warnings,
     )
 
 
@@ -188,17 +191,12 @@ def _call_agreement(pairing: Pairing) -> CallAgreement | None:
     )
 
 
-def _warnings(
-    a: ComparisonSide, b: ComparisonSide, changes: Iterable[RateChange | None], *, paired: bool
-) -> Iterator[ReportWarning]:
-    for letter, side in (("A", a), ("B", b)):
+def _warnings(sides: list[ComparisonSide], changes: Iterable[RateChange | None]) -> Iterator[ReportWarning]:
+    for letter, side in zip("AB", sides, strict=True):
         if side.outcomes[Outcome.EMPTY]:
             empty = counted(side.outcomes[Outcome.EMPTY], "empty turn")
             yield ReportWarning.from_code("empty_turns", letter, f"{empty}, which the naive rate counts")
     fewest = min((each.episodes for each in changes if each), default=FEW_EPISODES)
     if fewest < FEW_EPISODES:
-        yield ReportWarning.from_code(
-            "few_episodes", detail=f"a change rests on {counted(fewest, 'episode')}"
-        )
-    if not paired:
-        yield ReportWarning.from_code("unpaired")
+        detail = f"a change rests on {counted(fewest, 'episode')}"
+        yield ReportWarning.from_code("few_episodes", detail=detail)

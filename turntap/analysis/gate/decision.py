@@ -138,16 +138,13 @@ def _blocking_warnings(
 ) -> Iterator[ReportWarning]:
     for warning in candidate.doubts:
         yield replace(warning, headline=f"In the candidate: {warning.message}")
-    for (
-        warning
-    ) in reference.doubts:  # these never fail the gate, since they say nothing against the candidate
+    for warning in reference.doubts:  # never a fail, since it says nothing against the candidate
         yield blocking_warning(warning.code, f"In the reference: {warning.message}")
     ran = f"The candidate ran {_name_suite(candidate.suite)}"
     if candidate.suite != reference.suite:
         fix = "Run the same cases on both sides, and make the reference again after editing a suite."
-        yield blocking_warning(
-            "other_suite", f"{ran}, and the reference {_name_suite(reference.suite)}. {fix}"
-        )
+        problem = f"{ran}, and the reference {_name_suite(reference.suite)}."
+        yield blocking_warning("other_suite", f"{problem} {fix}")
     if manifest.suite_hash not in (None, candidate.suite):
         problem = f"{ran}, and the manifest is for {_name_suite(manifest.suite_hash)}."
         yield blocking_warning("stale_manifest", f"{problem} Review its budgets, then update its suite_hash.")

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from turntap.analysis.report.group import name_stacks
 from turntap.analysis.scores.case_score import CaseScore
 from turntap.analysis.scores.run_scores import RunScores, score_run
-from turntap.analysis.statistics import Measure, episode_rates, fidelity
+from turntap.analysis.statistics import episode_rates, fidelity
 from turntap.analysis.warnings import GateVerdict, ReportWarning
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import TurnKind
@@ -109,31 +109,20 @@ def summarise_run(store: Store, selection: Selection) -> GateSummary:
         # An arm that was planned and never reached is an arm all the same.
         planned_arms = [case.arm for case in read_planned_cases(run.plan)]
         _check_one_arm(selection, list(dict.fromkeys([*store.arms(run.name), *planned_arms])))
-        warnings = list(_blocking_warnings(run, table))
+        doubts = tuple(_blocking_warnings(run, table))
         if planned_arms and run.plan:
             scores = score_run(store, selection)
             suite, rows = scores.suite, _category_rows(scores, run.plan["repeat"])
             if scores.redacted:
                 message = "It is from a redacted export, so its scores may be wrong. Use the original run."
-                warnings.append(blocking_warning("redacted", message))
+                doubts += (blocking_warning("redacted", message),)
         else:
-            suite = None
-            rows = {
-                "fidelity": _rate_row(table, fidelity),
-                "serving_failures": _rate_row(table, is_serving_failure),
-            }
-    setting = [
-        *dict.fromkeys(turn.model for turn in table.kinds),
-        *name_stacks(turn.stack for turn in table.kinds),
-        *dict.fromkeys(turn.channel for turn in table.kinds),
-    ]
+            suite, rows = None, _recording_rows(table)
+    models = dict.fromkeys(kind.model for kind in table.kinds)
+    channels = dict.fromkeys(kind.channel for kind in table.kinds)
+    setting = ", ".join([*models, *name_stacks(kind.stack for kind in table.kinds), *channels])
     return GateSummary(
-        turntap_reference=1,
-        run=run.name,
-        setting=", ".join(setting),
-        suite=suite,
-        rows=rows,
-        doubts=tuple(warnings),
+        turntap_reference=1, run=run.name, setting=setting, suite=suite, rows=rows, doubts=doubts
     )
 
 
@@ -186,9 +175,12 @@ def is_serving_failure(turn: TurnKind) -> bool | None:
     return turn.outcome not in ANSWERED or (turn.offered and not turn.measurable)
 
 
-def _rate_row(table: TurnTable, measure: Measure) -> SummaryRow:
-    rates = episode_rates(table, measure)
-    return SummaryRow(rate=fmean(rates) if rates else None, size=len(rates))
+def _recording_rows(table: TurnTable) -> dict[str, SummaryRow]:
+    rows = {}
+    for name, measure in (("fidelity", fidelity), ("serving_failures", is_serving_failure)):
+        rates = episode_rates(table, measure)
+        rows[name] = SummaryRow(rate=fmean(rates) if rates else None, size=len(rates))
+    return rows
 
 
 def _blocking_warnings(run: Run, table: TurnTable) -> Iterator[ReportWarning]:

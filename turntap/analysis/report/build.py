@@ -9,13 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turntap.analysis import GroupBy
-from turntap.analysis.report.group import (
-    GroupCounts,
-    ReportGroup,
-    name_stacks,
-    summarise_group,
-    turn_flags,
-)
+from turntap.analysis.report.group import GroupCounts, ReportGroup, name_stacks, summarise_group, turn_flags
 from turntap.analysis.statistics import Rate, percent
 from turntap.analysis.warnings import FEW_EPISODES, ReportWarning, run_warnings, sort_by_severity
 from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
@@ -31,6 +25,7 @@ from turntap.text import counted
 _GROUPS_PER_READ = 500
 _WIDE_POOLED_GAP = 0.15
 _HIGH_RATE = 0.7
+_MEASURE_BY_LABEL = {"fidelity": "fidelity", "validity": "call_validity"}
 
 # The episode is not here, since turns of one kind may be in many episodes.
 _GROUP_VALUES: dict[GroupBy, Callable[[ClassifiedTurn], str | None]] = {
@@ -79,9 +74,8 @@ def build_report(table: TurnTable, runs: Sequence[Run] = (), by: Sequence[GroupB
     warnings = [warning for run in runs for warning in run_warnings(run)]
     for group, counts in _group_by_values(table, by) if by else _group_by_arm(table):
         groups.append(group)
-        warnings += [
-            ReportWarning.from_code(code, group.name, text) for code, text in _problems(group, counts)
-        ]
+        for code, detail in _problems(group, counts):
+            warnings.append(ReportWarning.from_code(code, group.name, detail))
     if groups and GroupBy.TOOL in by:
         warnings.append(ReportWarning.from_code("by_tool"))
     return Report(groups, sort_by_severity(warnings), runs, by)
@@ -102,7 +96,7 @@ def _group_by_arm(table: TurnTable) -> Iterator[tuple[ReportGroup, GroupCounts]]
             name = f"{run}:{arm}" if several_runs else arm
             if len(stacks) > 1:
                 name += f" on {name_stacks(setting.stack for setting in counts.settings)[0]}"
-            yield summarise_group(counts, name), counts
+            yield summarise_group(counts, name, episode=None, tool=None), counts
 
 
 def _merge_unidentified_stacks(stacks: dict[_StackVersion, list[Column]]) -> None:
@@ -112,11 +106,9 @@ def _merge_unidentified_stacks(stacks: dict[_StackVersion, list[Column]]) -> Non
     """
     unversioned = [stack for stack in stacks if stack.version is None]
     for stack in sorted(unversioned, key=lambda stack: stack.name == UNKNOWN_STACK):
-        candidates = [
-            other for other in stacks if other != stack and stack.name in (other.name, UNKNOWN_STACK)
-        ]
-        if len(candidates) == 1:
-            stacks[candidates[0]] += stacks.pop(stack)
+        same = [other for other in stacks if other != stack and stack.name in (other.name, UNKNOWN_STACK)]
+        if len(same) == 1:
+            stacks[same[0]] += stacks.pop(stack)
 
 
 def _group_by_values(table: TurnTable, by: Sequence[GroupBy]) -> Iterator[tuple[ReportGroup, GroupCounts]]:
@@ -173,20 +165,16 @@ def _name_part(field: GroupBy, value: str | None) -> str:
 
 def _problems(group: ReportGroup, counts: GroupCounts) -> Iterator[tuple[str, str]]:
     """Yield the code and the detail of each warning that the group needs."""
-    model_rates = {"fidelity": group.fidelity, "call_validity": group.call_validity}
-    rates = {name: rate for name, rate in model_rates.items() if rate}
+    rates = {label: getattr(group, name) for label, name in _MEASURE_BY_LABEL.items() if getattr(group, name)}
     if group.provisional:
         yield "provisional", counted(group.provisional, "turn")
     if group.fidelity and group.naive and 2 * group.fidelity.turns <= group.naive.turns:
         name = max(rates, key=lambda name: rates[name].episode_mean)
         if rates[name].episode_mean >= _HIGH_RATE:
-            yield (
-                "few_answered",
-                f"{_label(name)} counts {rates[name].turns:,} of {group.naive.turns:,} turns",
-            )
+            yield "few_answered", f"{name} counts {rates[name].turns:,} of {group.naive.turns:,} turns"
     if group.empty_in_worst_case:
         empty = counted(group.empty_in_worst_case, "empty turn")
-        worst = ", ".join(f"{_label(name)} {percent(rate.worst_case)}" for name, rate in rates.items())
+        worst = ", ".join(f"{name} {percent(rate.worst_case)}" for name, rate in rates.items())
         yield "empty_turns", f"{empty}; at worst, {worst}" if worst else empty
     if group.unjudged:
         yield "unjudged_calls", counted(group.unjudged, "turn")
@@ -199,20 +187,17 @@ def _problems(group: ReportGroup, counts: GroupCounts) -> Iterator[tuple[str, st
     if rates and group.episode is None:
         name = min(rates, key=lambda name: rates[name].episodes)
         if rates[name].episodes < FEW_EPISODES:
-            yield "few_episodes", f"{_label(name)} rests on {counted(rates[name].episodes, 'episode')}"
+            yield "few_episodes", f"{name} rests on {counted(rates[name].episodes, 'episode')}"
 
 
-def _label(measure: str) -> str:
-    return measure.removeprefix("call_")
-
-
-def _describe_pooled_gap(measure: str, rate: Rate, counts: GroupCounts) -> str:
+def _describe_pooled_gap(name: str, rate: Rate, counts: GroupCounts) -> str:
     """Give both rates, and name the episode that pulls the pooled one furthest from the mean."""
     gap = rate.pooled - rate.episode_mean
-    episodes = list(counts.episode_counts(measure))
-    pulls = [(gap * (each.successes - rate.episode_mean * each.turns), each.turns) for each in episodes]
-    index = pulls.index(max(pulls))
+    episodes = counts.episode_counts(_MEASURE_BY_LABEL[name])
+    pulls = [(gap * (successes - rate.episode_mean * turns), turns) for successes, turns, _ in episodes]
+    pull, turns = max(pulls)
+    episode = counts.episode_id(pulls.index((pull, turns)))[:SHORT_ID]
     return (
-        f"{_label(measure)} is {percent(rate.pooled)} pooled and {percent(rate.episode_mean)} per episode; "
-        f"episode {counts.episode_id(index)[:SHORT_ID]} has {episodes[index].turns:,} of the {rate.turns:,} turns"
+        f"{name} is {percent(rate.pooled)} pooled and {percent(rate.episode_mean)} per episode; "
+        f"episode {episode} has {turns:,} of the {rate.turns:,} turns"
     )

@@ -9,14 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turntap.analysis.statistics import (
-    MEASURES,
-    EpisodeCounts,
-    Rate,
-    call_validity,
-    commonest_first,
-    estimate_rate,
-)
+from turntap.analysis.statistics import MEASURES, Rate, call_validity, commonest_first, estimate_rate
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import TurnKind
 from turntap.classify.packed_metrics import QUANTITIES
@@ -142,12 +135,12 @@ class GroupCounts:
         self.episodes = len(episodes)
         self.empty = int(self._episode_sums[:, _EMPTY_COLUMN].sum())
 
-    def episode_counts(self, measure: str) -> Iterator[EpisodeCounts]:
-        """Return what each episode adds to the rate of this name."""
+    def episode_counts(self, measure: str) -> Iterator[tuple[int, int, int]]:
+        """Yield each episode's `EpisodeCounts` in a rate, as plain tuples: a million named ones take too long."""
         successes, turns = self._episode_sums[:, _MEASURE_COLUMNS[measure]].T.tolist()
-        if measure == "naive":  # it already counts an empty reply as a failure
-            return map(EpisodeCounts, successes, turns)
-        return map(EpisodeCounts, successes, turns, self._episode_sums[:, _EMPTY_COLUMN].tolist())
+        # The naive rate already counts an empty reply as a failure.
+        empty = [0] * self.episodes if measure == "naive" else self._episode_sums[:, _EMPTY_COLUMN].tolist()
+        return zip(successes, turns, empty, strict=True)
 
     def episode_id(self, index: int) -> str:
         """Return the id of the episode at this index of `episode_counts`."""
@@ -179,9 +172,7 @@ class GroupCounts:
             self.unjudged += count
 
 
-def summarise_group(
-    counts: GroupCounts, name: str, *, episode: str | None = None, tool: str | None = None
-) -> ReportGroup:
+def summarise_group(counts: GroupCounts, name: str, episode: str | None, tool: str | None) -> ReportGroup:
     """Turn a group's counts into its metrics."""
     settings = list(counts.settings)
     known = [setting.stack for setting in settings if setting.stack.name != UNKNOWN_STACK]
@@ -218,12 +209,8 @@ def name_stacks(stacks: Iterable[StackInfo]) -> list[str]:
     """Name each distinct stack, as `ollama 0.24.0`. A stack that is less well identified than another is dropped."""
     seen = dict.fromkeys((stack.name, stack.version) for stack in stacks)
     versioned = {name for name, version in seen if version}
-    names = [
-        f"{name} {version}" if version else name
-        for name, version in seen
-        if version or name not in (*versioned, UNKNOWN_STACK)
-    ]
-    return names or ["unknown stack"]
+    kept = [(name, version) for name, version in seen if version or name not in (*versioned, UNKNOWN_STACK)]
+    return [f"{name} {version}" if version else name for name, version in kept] or ["unknown stack"]
 
 
 def _only_value(values: Iterable[str]) -> str | None:

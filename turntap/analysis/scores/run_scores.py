@@ -59,9 +59,7 @@ class RunScores:
             "suite": self.suite,
             "redacted_cases": self.redacted,
             "groups": [asdict(group) for group in self.groups],
-            "missing": [
-                {"case": case.id, "category": case.category, "arm": case.arm} for case in self.missing
-            ],
+            "missing": [{"case": c.id, "category": c.category, "arm": c.arm} for c in self.missing],
             "catalog_drift": None if self.drift is None else [drift._asdict() for drift in self.drift],
             "gaps": [gap._asdict() for gap in find_gaps(self.rows)],
             "cases": [row.record() for row in self.rows],
@@ -76,9 +74,7 @@ def score_run(store: Store, selection: Selection, provider: Provider | None = No
     planned = read_planned_cases(run.plan)
     if not (case_runs or planned):
         name = one_line(str(selection))
-        raise InputError(
-            f"Run {name} has no expected calls to score. Make one that has with `turntap bench`."
-        )
+        raise InputError(f"Run {name} has no expected calls to score. Only `turntap bench` records them.")
     suite = combined_hash([*(case.digest for case in planned), *(each.key.digest for each in case_runs)])
     rows = [score_case_run(case_run, suite, provider) for case_run in case_runs]
     scored = {(row.arm, row.case) for row in rows}
@@ -142,8 +138,7 @@ def _count_passes(repeats: Sequence[CaseScore], passed: Callable[[CaseScore], bo
 
 
 def _count_arguments(repeats: Sequence[CaseScore]) -> EpisodeCounts:
-    right = sum(row.arguments_right for row in repeats)
-    return EpisodeCounts(right, sum(row.arguments_checked for row in repeats))
+    return EpisodeCounts(sum(r.arguments_right for r in repeats), sum(r.arguments_checked for r in repeats))
 
 
 def _count_names(names: Iterable[str]) -> dict[str, int]:

@@ -1,3 +1,5 @@
+"""The intervals of rates and of changes, and how a share is rounded."""
+
 import random
 import tracemalloc
 from statistics import fmean, quantiles
@@ -35,7 +37,7 @@ def test_changes_that_differ_only_by_rounding_are_equal():
 
 @quick
 @given(st.lists(st.integers(0, 6).map(lambda n: n / 6), min_size=1, max_size=12), st.booleans())
-def test_an_interval_has_width_and_holds_its_estimate(values, changes):
+def test_an_interval_has_width_and_contains_its_estimate(values, changes):
     values = [2 * value - 1 for value in values] if changes else values
     low, high, _ = (change_interval if changes else rate_interval)(values)
     assert -changes <= low <= fmean(values) <= high <= 1
