@@ -94,7 +94,7 @@ class Pairing(NamedTuple):
     def aligned_rows(self, side: PairedTurns) -> Column:
         """Return the side's row in each pair, repeat against repeat. The side with fewer repeats reuses them."""
         question, repeat = expand_sizes(np.maximum(self.a.repeats, self.b.repeats))
-        return np.take(side.rows, start_offsets(side.repeats)[question] + repeat % side.repeats[question])
+        return side.rows.take(start_offsets(side.repeats)[question] + repeat % side.repeats[question])
 
 
 def pair_turns(a: TurnTable, b: TurnTable) -> Pairing | None:
