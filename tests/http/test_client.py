@@ -109,11 +109,11 @@ def test_a_hold_made_while_connecting_lasts(upstream):
 
     async def job(client):
         transfer = client.send("GET", "/", [], b"", heard := Receiver())
-        transfer.hold(True)
+        transfer.pause_download(True)
         await asyncio.to_thread(answered.wait, 30)
         await send_exchange(client, Exchange(path=CHAT), 30)  # the loop has had its chance to read
         assert not heard.is_set()
-        transfer.hold(False)
+        transfer.pause_download(False)
         await heard.wait()
 
     upstream.handler = answer

@@ -142,11 +142,14 @@ def test_an_answer_with_gaps_is_sought_again_after_growing_pauses(upstream, rout
 
     async def request_at(tracker, *times):
         for clock.now in times:
-            tracker.id_for("m", [])
+            tracker.current_id("m", [])
             await tracker.close()  # waits for the answer
 
     async def scene():
-        tracker = lookups.Lookups(Client(parse_url(upstream.url)), lambda *answer: learned.append(answer[3:]))
+        address = parse_url(upstream.url)
+        tracker = lookups.LookupScheduler(
+            address, Client(address), lambda *answer: learned.append(answer[3:])
+        )
         routes.update(dict.fromkeys(ONE_LOOKUP, response(b'{"error":"Loading"}', "503 Service Unavailable")))
         await request_at(tracker, 0, 4, 5, 24)
         routes.update(LLAMA_CPP)

@@ -5,8 +5,8 @@ from datetime import datetime
 import pytest
 
 from turntap.errors import InputError
-from turntap.stacks.template import load_template, template_from_server
-from turntap.wire.writers.template import ChatTemplate
+from turntap.stacks.template import fetch_template, load_template
+from turntap.wire.chat_template import ChatTemplate
 
 MESSAGES = [{"role": "user", "content": "a"}, {"role": "user", "content": "b"}]
 CHATML = "<|im_start|>{{ messages[0].role }}"
@@ -86,7 +86,7 @@ def test_a_server_may_tell():
         async def ask(path, body=None):
             return answers.get(path.partition("?")[0], {})
 
-        return asyncio.run(template_from_server(ask, "m"))
+        return asyncio.run(fetch_template(ask, "m"))
 
     props = {"chat_template": CHATML, "bos_token": "<|im_start|>"}
     assert shown(told({"/props": props, "/tokenize": {"tokens": []}})) == "<|im_start|>user"

@@ -5,132 +5,135 @@ stream would be most of the proxy's cost.
 """
 
 import asyncio
+import logging
+import math
 import socket
-import ssl
 import time
-from typing import Protocol, cast
+from typing import Literal, Protocol, cast
 
 import httptools
 
-from turntap.http.headers import LAST_CHUNK, Headers, as_chunk, has_no_body, head, header
-from turntap.stacks.upstream import Upstream
-from turntap.wire.exchange import Ending
+from turntap.http.address import ServerAddress
+from turntap.http.headers import LAST_CHUNK, Headers, encode_chunk, encode_head, has_no_body, header
+from turntap.http.server_request import set_reading_paused
+
+TransferEnding = Literal["complete", "upstream_cut", "unreachable"]
 
 _MAX_IDLE = 4.0  # llama.cpp and uvicorn close an idle connection after 5 s
-_STALE_WITHIN = 0.5  # a close that crossed our request on the wire shows within a round trip
-_RESET_POLL = 0.005
-_FASTEST_RESTART = 2.0
+_STALE_WINDOW = 0.5  # a close that crossed our request on the wire shows within a round trip
+_RESET_POLL_INTERVAL = 0.005
+_MIN_RESTART_TIME = 2.0
 _CONNECT_TIMEOUT = 30.0
 
+_log = logging.getLogger(__name__)
 
-class Receiver(Protocol):
+
+class ReplyReceiver(Protocol):
     def on_head(self, status: int, reason: str, headers: Headers) -> None:
-        """Always followed at once by `on_body` or `on_end`."""
+        """Take the reply's head. `on_body` or `on_end` always follows at once."""
 
     def on_body(self, data: bytes) -> None: ...
 
-    def on_end(self, data: bytes, ending: Ending, fault: str | None) -> None:
-        """`data` is the last of the body."""
+    def on_end(self, data: bytes, ending: TransferEnding, fault: str | None) -> None:
+        """Take the last of the body, and learn how the transfer ended."""
 
     def on_upload_blocked(self, blocked: bool) -> None: ...
 
 
 class Client:
-    def __init__(self, upstream: Upstream) -> None:
-        self.upstream = upstream
-        self._tls = ssl.create_default_context() if upstream.tls else None
-        self._host = ("Host", upstream.authority)
-        self._open: set[_Connection] = set()
-        self._idle: dict[_Connection, float] = {}
-        self._era = 0
-        self._doubt_from = float("inf")
+    """Sends requests to one server, over a pool of connections."""
+
+    def __init__(self, address: ServerAddress) -> None:
+        self.address = address
+        self.upstream = address  # SHIM
+        self._tls = address.tls_context()
+        self._host = ("Host", address.authority)
+        self._open: set[_ClientConnection] = set()
+        self._idle_since: dict[_ClientConnection, float] = {}
+        self._generation = 0
+        self._restart_possible_at = math.inf
 
     def send(
-        self, method: str, path: str, headers: Headers, body: bytes | None, receiver: Receiver
+        self, method: str, path: str, headers: Headers, body: bytes | None, receiver: ReplyReceiver
     ) -> "Transfer":
-        """The headers must state the body's framing. With None, the body follows through `Transfer.upload`."""
-        headers = [self._host, *headers]
-        if self.upstream.basic_auth and header(headers, "authorization") is None:
-            headers += self.upstream.login()
-        request = head(f"{method} {self.upstream.target(path)} HTTP/1.1", headers)
-        chunked = body is None and header(headers, "transfer-encoding") is not None
-        parts = [request, body] if body else [request]
-        transfer = Transfer(self, method, parts, receiver, uploading=body is None, chunked=chunked)
+        """Start a request, whose headers must state the body's framing. With no body, call `Transfer.upload`."""
+        self.generation()  # now, since a new connection would hide that the old ones were lost
+        headers = self.address.with_login([self._host, *headers])
+        head = encode_head(f"{method} {self.address.target(path)} HTTP/1.1", headers)
+        transfer = Transfer(self, method, [head, body] if body else [head], receiver)
+        if body is None:
+            transfer.uploading, transfer.chunked = True, header(headers, "transfer-encoding") is not None
         # A streamed body cannot be sent twice, so it never risks a stale connection.
         transfer.start(None if body is None else self._take_idle())
         return transfer
 
-    def era(self) -> int:
-        """Changes whenever the server may have restarted. While a connection to it lasts, it has not."""
-        if not self._open and time.monotonic() >= self._doubt_from:
-            self._era, self._doubt_from = self._era + 1, float("inf")
-        return self._era
+    def generation(self) -> int:
+        """Return a number that grows whenever the server may have restarted. While a connection lasts, it has not."""
+        if not self._open and time.monotonic() >= self._restart_possible_at:
+            self._generation += 1
+            self._restart_possible_at = math.inf
+        return self._generation
 
     def close(self) -> None:
         for connection in list(self._open):
             connection.transport.abort()
 
-    async def connect(self) -> "_Connection":
-        loop, upstream = asyncio.get_running_loop(), self.upstream
+    async def connect(self) -> "_ClientConnection":
+        loop, address = asyncio.get_running_loop(), self.address
         try:
             async with asyncio.timeout(_CONNECT_TIMEOUT):
-                _, made = await loop.create_connection(
-                    lambda: _Connection(self), upstream.host, upstream.port, ssl=self._tls
+                _, connection = await loop.create_connection(
+                    lambda: _ClientConnection(self), address.host, address.port, ssl=self._tls
                 )
-        except OSError:
-            self._doubt_from = 0.0
+        except OSError as error:
+            _log.debug("connection to %s failed: %r", address.url, error)
+            self._restart_possible_at = 0.0
             raise
-        return made
+        _log.debug("connection to %s opened, %d now open", address.url, len(self._open))
+        return connection
 
-    def _take_idle(self) -> "_Connection | None":
-        while self._idle:
-            connection, since = self._idle.popitem()
-            if time.monotonic() - since < _MAX_IDLE and not connection.transport.is_closing():
+    def _take_idle(self) -> "_ClientConnection | None":
+        while self._idle_since:
+            connection, since = self._idle_since.popitem()
+            idle_time = time.monotonic() - since
+            if idle_time < _MAX_IDLE and not connection.transport.is_closing():
+                _log.debug("connection reused after %.3f s idle", idle_time)
                 return connection
             connection.retire()
         return None
 
-    def _lost(self, connection: "_Connection", *, expected: bool) -> None:
+    def _forget(self, connection: "_ClientConnection", *, expected: bool) -> None:
         self._open.discard(connection)
-        self._idle.pop(connection, None)
-        self._doubt_from = time.monotonic() + (_FASTEST_RESTART if expected else 0.0)
+        self._idle_since.pop(connection, None)
+        self._restart_possible_at = time.monotonic() + (_MIN_RESTART_TIME if expected else 0.0)
+        _log.debug("connection to %s %s", self.address.url, "closed" if expected else "lost")
 
 
 class Transfer:
     """One request and its reply. After `cancel` or `on_end`, the receiver hears no more."""
 
-    def __init__(
-        self,
-        client: Client,
-        method: str,
-        parts: list[bytes],
-        receiver: Receiver,
-        *,
-        uploading: bool,
-        chunked: bool,
-    ) -> None:
+    def __init__(self, client: Client, method: str, unsent: list[bytes], receiver: ReplyReceiver) -> None:
         self.method = method
         self.receiver = receiver
-        self.uploading = uploading
+        self.uploading = self.chunked = self._paused = False
         self._stale_until = 0.0
-        self._held = False
         self._client = client
-        self._unsent = parts
-        self._chunked = chunked
-        self._connection: _Connection | None = None
+        self._unsent = unsent  # kept while the request may have to be sent again
+        self._connection: _ClientConnection | None = None
         self._connecting: asyncio.Task[None] | None = None
 
-    def start(self, idle: "_Connection | None") -> None:
-        self._connection = None
-        self._stale_until = time.monotonic() + _STALE_WITHIN if idle else 0.0
+    def start(self, idle: "_ClientConnection | None") -> None:
+        """Send the request on an idle connection, or with None on a new one."""
         if idle:
+            self._stale_until = time.monotonic() + _STALE_WINDOW
             self._use(idle)
         else:
+            self._stale_until, self._connection = 0.0, None
             self._connecting = asyncio.create_task(self._connect())
 
     def upload(self, data: bytes, *, last: bool) -> None:
-        if self._chunked:
-            data = as_chunk(data) + (LAST_CHUNK if last else b"")
+        if self.chunked:
+            data = encode_chunk(data) + (LAST_CHUNK if last else b"")
         self.uploading = not last
         if self._connection:
             self._connection.transport.write(data)
@@ -138,11 +141,10 @@ class Transfer:
             self._unsent.append(data)
             self.receiver.on_upload_blocked(True)
 
-    def hold(self, held: bool) -> None:
-        """Stop or go on reading the reply."""
-        self._held = held
-        if self._connection and not (transport := self._connection.transport).is_closing():
-            transport.pause_reading() if held else transport.resume_reading()
+    def pause_download(self, paused: bool) -> None:
+        self._paused = paused
+        if self._connection:
+            set_reading_paused(self._connection.transport, paused)
 
     def cancel(self) -> None:
         if self._connecting:
@@ -151,59 +153,57 @@ class Transfer:
             self._connection.retire()
         self._connection = self._connecting = None
 
-    def end(self, data: bytes, ending: Ending, fault: str | None = None) -> None:
-        if self._held:
-            self.hold(False)
+    def end(self, data: bytes, ending: TransferEnding, fault: str | None = None) -> None:
+        if self._paused:
+            self.pause_download(False)
         self._connection = self._connecting = None
         self.receiver.on_end(data, ending, fault)
 
-    def answered(self) -> None:
+    def mark_answered(self) -> None:
         self._stale_until, self._unsent = 0.0, []
 
     def may_be_stale(self) -> bool:
-        """Whether the server may have been closing the connection as we took it from the pool."""
+        """Tell whether the server may have been closing the connection as we took it from the pool."""
         return time.monotonic() < self._stale_until
 
     async def _connect(self) -> None:
         try:
             connection = await self._client.connect()
         except OSError as error:
-            self.end(b"", Ending.UNREACHABLE, self._client.upstream.explain(error))
+            self.end(b"", "unreachable", self._client.address.explain(error))
             return
         if connection.transport.is_closing():
-            self.end(b"", Ending.UPSTREAM_CUT, "The server closed the connection without a reply.")
+            self.end(b"", "upstream_cut", "The server closed the connection without a reply.")
             return
         self.receiver.on_upload_blocked(False)
         self._use(connection)
         self._unsent = []
 
-    def _use(self, connection: "_Connection") -> None:
+    def _use(self, connection: "_ClientConnection") -> None:
         self._connection, self._connecting = connection, None
         connection.begin(self)
         connection.transport.writelines(self._unsent)
-        if self._held:
-            self.hold(True)
+        if self._paused:
+            self.pause_download(True)
 
 
-class _Connection(asyncio.Protocol):
-    """The `on_` methods are httptools' callbacks."""
-
-    transport: asyncio.Transport
+class _ClientConnection(asyncio.Protocol):
+    """One connection to the server, which carries one transfer at a time. httptools calls the `on_` methods."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._transfer: Transfer | None = None
         self._retired = False
         self._pieces: list[bytes] = []
-        self.on_body = self._pieces.append
+        self.on_body = self._pieces.append  # saves a Python call for each event
         self._parser = httptools.HttpResponseParser(self)
 
     def begin(self, transfer: Transfer) -> None:
         self._transfer = transfer
-        self._status = 0
+        self._status = 0  # until the final head is whole
         self._reason = b""
         self._headers: Headers = []
-        self._head_told = self._complete = self._reusable = False
+        self._head_delivered = self._complete = self._reusable = False
 
     def retire(self) -> None:
         self._transfer, self._retired = None, True
@@ -236,7 +236,8 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         transfer = self._transfer
         if transfer is None:
-            return self.retire()
+            self.retire()
+            return
         fault = None
         try:
             self._parser.feed_data(data)
@@ -244,27 +245,26 @@ class _Connection(asyncio.Protocol):
             fault, self._reusable = f"The server's reply is not valid HTTP ({error}).", False
         body = b"".join(self._pieces)
         self._pieces.clear()
-        if not self._head_told:
-            transfer.answered()
+        if not self._head_delivered:
+            transfer.mark_answered()
             if self._status:
-                self._head_told = True
+                self._head_delivered = True
                 transfer.receiver.on_head(self._status, self._reason.decode("latin-1"), self._headers)
-                if self._transfer is not transfer:
-                    return None
+                if self._transfer is not transfer:  # the receiver cancelled it
+                    return
         if self._complete:
             self._release(transfer)
-            transfer.end(body, Ending.COMPLETE)
+            transfer.end(body, "complete")
         elif fault:
             self.retire()
-            transfer.end(body, Ending.UPSTREAM_CUT if self._status else Ending.UNREACHABLE, fault)
+            transfer.end(body, "upstream_cut" if self._status else "unreachable", fault)
         elif self._status:
             transfer.receiver.on_body(body)
-        return None
 
     def _release(self, transfer: Transfer) -> None:
         if self._reusable and not transfer.uploading:
             self._transfer = None
-            self._client._idle[self] = time.monotonic()
+            self._client._idle_since[self] = time.monotonic()
         else:
             self.retire()
 
@@ -277,11 +277,12 @@ class _Connection(asyncio.Protocol):
             self._transfer.receiver.on_upload_blocked(False)
 
     def eof_received(self) -> bool:
-        """A server that closed without reading our request resets the connection too. One that died on it does not.
+        """Keep a connection that may be stale open, to see whether a reset follows.
 
-        Only the first may be asked again. TLS hides the difference, since our own farewell draws a reset.
+        A server that closed without reading our request also resets, and may be asked again. One that died on
+        the request does not. TLS hides the difference, since our own close_notify draws a reset.
         """
-        if not (self._transfer and self._transfer.may_be_stale()) or self._client.upstream.tls:
+        if not (self._transfer and self._transfer.may_be_stale()) or self._client.address.tls:
             return False
         self._await_reset()
         return True
@@ -293,22 +294,23 @@ class _Connection(asyncio.Protocol):
         if reset or not self._transfer.may_be_stale():
             self.transport.abort()
         else:
-            asyncio.get_running_loop().call_later(_RESET_POLL, self._await_reset)
+            asyncio.get_running_loop().call_later(_RESET_POLL_INTERVAL, self._await_reset)
 
     def connection_lost(self, error: Exception | None) -> None:
         transfer, self._transfer = self._transfer, None
         whole = transfer is not None and error is None and self._ends_by_closing()
-        self._client._lost(self, expected=self._retired or whole)
+        self._client._forget(self, expected=self._retired or whole)
         del self._parser  # it refers back to us
         if transfer is None:
             return
         if whole:
-            transfer.end(b"", Ending.COMPLETE)
+            transfer.end(b"", "complete")
         elif transfer.may_be_stale():
+            _log.debug("the reused connection was stale: resending on a new one")
             transfer.start(None)
         else:
             when = "in the middle of its reply" if self._status else "without a reply"
-            transfer.end(b"", Ending.UPSTREAM_CUT, f"The server closed the connection {when}.")
+            transfer.end(b"", "upstream_cut", f"The server closed the connection {when}.")
 
     def _ends_by_closing(self) -> bool:
         framed = header(self._headers, "content-length") or header(self._headers, "transfer-encoding")

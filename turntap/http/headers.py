@@ -1,12 +1,12 @@
-"""HTTP/1.1's framing."""
+"""Reads, filters and encodes HTTP/1.1 headers, and frames chunks."""
 
 Headers = list[tuple[str, str]]
-"""In wire order and case, repeats kept, decoded as Latin-1."""
+"""Names and values in wire order and case, with repeats kept, decoded as Latin-1."""
 
 LAST_CHUNK = b"0\r\n\r\n"
-LABEL_HEADERS = frozenset({"x-turntap-run", "x-turntap-episode"})
-FOR_THE_PROXY = LABEL_HEADERS | {"host", "expect", "x-turntap-token"}
-"""A request's headers that speak to whoever takes it in, and are not stored."""
+RUN_HEADER, EPISODE_HEADER = "x-turntap-run", "x-turntap-episode"
+PROXY_HEADERS = frozenset({RUN_HEADER, EPISODE_HEADER, "host", "expect", "x-turntap-token"})
+"""The request headers that are meant for the proxy itself, and are not stored."""
 
 _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-connection", "proxy-authorization", "proxy-authenticate"}
@@ -15,18 +15,32 @@ _HOP_BY_HOP = frozenset(
 
 
 def header(headers: Headers, name: str) -> str | None:
-    """The first value of the header whose lower-case name is `name`."""
+    """Return the first value of the header whose lower-case name is `name`."""
     for key, value in headers:
         if key.lower() == name:
             return value
     return None
 
 
-def head(start_line: str, headers: Headers) -> bytes:
+def without_headers(headers: Headers, *names: str) -> Headers:
+    return [(name, value) for name, value in headers if name.lower() not in names]
+
+
+def end_to_end_headers(headers: Headers, also_drop: frozenset[str] = frozenset()) -> Headers:
+    """Return the headers less those that describe one connection only."""
+    dropped = _HOP_BY_HOP | also_drop if also_drop else _HOP_BY_HOP
+    names = [name.lower() for name, _ in headers]
+    if "connection" in names:
+        _, listed = headers[names.index("connection")]
+        dropped = dropped.union(listed.lower().replace(" ", "").split(",")) - {"content-length"}
+    return [line for name, line in zip(names, headers, strict=True) if name not in dropped]
+
+
+def encode_head(start_line: str, headers: Headers) -> bytes:
     return "\r\n".join([start_line, *map(": ".join, headers), "\r\n"]).encode("latin-1")
 
 
-def as_chunk(data: bytes) -> bytes:
+def encode_chunk(data: bytes) -> bytes:
     return b"%x\r\n%b\r\n" % (len(data), data) if data else b""
 
 
@@ -34,15 +48,6 @@ def has_no_body(method: str, status: int) -> bool:
     return method == "HEAD" or status in (204, 304)
 
 
-def without(headers: Headers, *names: str) -> Headers:
-    return [line for line in headers if line[0].lower() not in names]
-
-
-def end_to_end(headers: Headers, also_drop: frozenset[str] = frozenset()) -> Headers:
-    """Less the headers that describe one connection only."""
-    dropped = _HOP_BY_HOP | also_drop if also_drop else _HOP_BY_HOP
-    names = [name.lower() for name, _ in headers]
-    if "connection" in names:
-        named = headers[names.index("connection")][1].lower().replace(" ", "").split(",")
-        dropped = dropped.union(named) - {"content-length"}
-    return [line for name, line in zip(names, headers, strict=True) if name not in dropped]
+without = without_headers  # SHIM
+end_to_end = end_to_end_headers  # SHIM
+FOR_THE_PROXY = PROXY_HEADERS  # SHIM

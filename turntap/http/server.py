@@ -1,45 +1,215 @@
-"""The listening socket, and the connections that it accepted."""
+"""An HTTP/1.1 server: it accepts connections, parses their requests, and gives each one to a handler."""
 
 import asyncio
-import errno
+import logging
+from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import cast
 
-from turntap.errors import InputError
-from turntap.http.server_connection import Connection
-from turntap.http.server_request import Handler, ServerRequest
+import httptools
+
+from turntap.http.access import AccessPolicy
+from turntap.http.address import listen_error
+from turntap.http.headers import Headers, encode_head, without_headers
+from turntap.http.server_request import FormatError, RequestHandler, ServerRequest
 
 _BACKLOG = 4096
+_MAX_HEAD = 256 << 10
+_LINGER = 10.0  # a client that is still sending reads our answer only if we read on
 
-Accept = Callable[[ServerRequest], Handler | None]
-"""Returns the request's handler, or None where it has answered already."""
+_log = logging.getLogger(__name__)
 
 
+@dataclass
 class Server:
-    def __init__(self, accept: Accept, is_stopping: Callable[[], bool] = lambda: False) -> None:
-        self.accept = accept
-        self.is_stopping = is_stopping
-        self.name = ""
-        self.connections: set[Connection] = set()
-        self.accepted = 0
+    """`accept` gets each request that the policy lets in, and returns its handler or answers it at once."""
+
+    accept: Callable[[ServerRequest], RequestHandler | None]
+    policy: AccessPolicy = field(default_factory=AccessPolicy)
+    format_error: FormatError = lambda method, target, message: b"{}"
+    is_stopping: Callable[[], bool] = lambda: False
+    name: str = ""  # begins the id of each connection
+    accepted: int = 0
+    connections: set["_ServerConnection"] = field(default_factory=set)
 
     async def listen(self, host: str, port: int) -> int:
-        """Returns the port, which the system chooses where 0 is given."""
-        loop = asyncio.get_running_loop()
+        """Start to listen. Return the port, which the system chooses where 0 is given."""
+        create_server = asyncio.get_running_loop().create_server
         try:
-            self._listener = await loop.create_server(lambda: Connection(self), host, port, backlog=_BACKLOG)
+            self._listener = await create_server(
+                lambda: _ServerConnection(self), host, port, backlog=_BACKLOG
+            )
         except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                raise InputError(
-                    f"Port {port} is in use. Stop what is using it, or choose another with --port."
-                ) from None
-            raise InputError(
-                f"Cannot listen on {host}:{port}: {error.strerror or error}. Check --host and --port."
-            ) from None
+            raise listen_error(error, host, port) from None
         return int(self._listener.sockets[0].getsockname()[1])
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._listener.close()
         for connection in list(self.connections):
-            connection.leave(stopped=True)
+            connection.drop_requests(stopped=True)
             connection.transport.abort()
         await self._listener.wait_closed()
+
+
+class _ServerConnection(asyncio.Protocol):
+    """One client's connection. Pipelined requests are answered in order. httptools calls the `on_` methods."""
+
+    def __init__(self, server: Server) -> None:
+        server.accepted += 1
+        self._id = f"{server.name}.{server.accepted}"
+        self._server = server
+        self._parser = httptools.HttpRequestParser(self)
+        self._requests: deque[ServerRequest] = deque()
+        self._target = b""
+        self._headers: Headers = []
+        self._in_head = True
+        self._head_size = 0
+        self._download_blocked = self._upload_open = False
+        self._linger_timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self._server.connections.add(self)
+        _log.debug("connection %s: accepted", self._id)
+
+    def on_url(self, piece: bytes) -> None:
+        self._target += piece
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self._in_head:  # not a trailer
+            self._headers.append((name.decode("latin-1"), value.decode("latin-1")))
+
+    def on_headers_complete(self) -> None:
+        parser = self._parser
+        if not parser.should_upgrade():
+            method, target = parser.get_method().decode(), self._target.decode("latin-1")
+            self._queue_request(method, target, parser.get_http_version(), parser.should_keep_alive())
+            self._target, self._headers, self._in_head, self._head_size = b"", [], False, 0
+
+    def on_body(self, data: bytes) -> None:
+        self._requests[-1].unread.append(data)
+
+    def on_message_complete(self) -> None:
+        if not self._in_head:
+            self._requests[-1].received = self._in_head = True
+
+    def data_received(self, data: bytes) -> None:
+        if self._linger_timer:
+            return
+        if self._in_head:
+            self._head_size += len(data)
+        try:
+            while data:
+                data = self._parse(data)
+        except httptools.HttpParserError as error:
+            self._reject(400, f"The request is not valid HTTP ({error}). Use an http:// base URL.")
+            return
+        if self._in_head and self._head_size > _MAX_HEAD and self._target:
+            self._reject(431, f"The request's headers are over {_MAX_HEAD >> 10} KB. Send fewer.")
+            return
+        if len(self._requests) > 1:
+            self.transport.pause_reading()
+        self._serve()
+
+    def _parse(self, data: bytes) -> bytes:
+        """Feed the parser. Return the bytes that must be fed again."""
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            # Java's client offers HTTP/2 with every request. Declining means reading on in HTTP/1.1.
+            method, target = self._parser.get_method().decode(), self._target.decode("latin-1")
+            if method == "CONNECT":
+                raise httptools.HttpParserError("turntap is a base URL, not an HTTPS_PROXY") from None
+            head = encode_head(f"{method} {target} HTTP/1.1", without_headers(self._headers, "upgrade"))
+            self._parser, self._target, self._headers = httptools.HttpRequestParser(self), b"", []
+            (head_end,) = upgrade.args
+            return head + data[head_end:]
+        return b""
+
+    def _queue_request(self, method: str, target: str, version: str, keep_alive: bool) -> ServerRequest:
+        connection = (self._id, self.transport, self._advance, self._server.format_error)
+        request = ServerRequest(method, target, self._headers, version, keep_alive, *connection)
+        self._requests.append(request)
+        return request
+
+    def _serve(self) -> None:
+        """Give the first request's handler what has arrived of its body."""
+        if not self._requests or self.transport.is_closing():
+            return
+        request = self._requests[0]
+        if request.handler is None:
+            handler = self._admit(request)
+            if request.finished:
+                return
+            request.handler = handler
+        elif not request.unread and not (request.received and self._upload_open):
+            return
+        data = b"".join(request.unread)
+        request.unread.clear()
+        self._upload_open = not request.received
+        if request.handler:
+            request.handler.on_upload(data, last=request.received)
+        if self._download_blocked and request.handler:
+            request.handler.on_download_blocked(True)
+
+    def _admit(self, request: ServerRequest) -> RequestHandler | None:
+        refusal = self._server.policy.check(request.target, request.headers)
+        if refusal:
+            request.refuse(*refusal)
+            return None
+        request.headers = self._server.policy.without_token(request.headers)
+        return self._server.accept(request)
+
+    def _advance(self) -> None:
+        """Move on from the first request, which has been answered."""
+        request = self._requests.popleft()
+        if self.transport.is_closing():
+            return
+        if len(self._requests) <= 1:
+            self.transport.resume_reading()
+        if not request.received:
+            self._linger_timer = asyncio.get_running_loop().call_later(_LINGER, self.transport.close)
+            self.transport.write_eof()
+        elif not request.keep_alive:
+            self.transport.close()
+        elif self._requests:
+            asyncio.get_running_loop().call_soon(self._serve)
+
+    def _reject(self, status: int, message: str) -> None:
+        """Refuse bytes that cannot be parsed, unless a reply is already under way."""
+        replying = bool(self._requests) and self._requests[0].replying
+        self.drop_requests(stopped=False)
+        if replying:
+            self.transport.close()
+        else:
+            self._queue_request("GET", "/", "1.1", keep_alive=False).refuse(status, "bad_request", message)
+
+    def drop_requests(self, *, stopped: bool) -> None:
+        request = self._requests[0] if self._requests else None
+        self._requests.clear()
+        if request and request.handler:
+            handler, request.handler = request.handler, None  # it refers back, and may hold a large body
+            handler.on_disconnect(stopped=stopped or self._server.is_stopping())
+
+    def pause_writing(self) -> None:
+        self._set_download_blocked(True)
+
+    def resume_writing(self) -> None:
+        self._set_download_blocked(False)
+
+    def _set_download_blocked(self, blocked: bool) -> None:
+        self._download_blocked = blocked
+        if self._requests and (handler := self._requests[0].handler):
+            handler.on_download_blocked(blocked)
+
+    def eof_received(self) -> None:
+        self.drop_requests(stopped=False)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._server.connections.discard(self)
+        if self._linger_timer:
+            self._linger_timer.cancel()
+        self.drop_requests(stopped=False)
+        del self._parser  # it refers back to us
+        _log.debug("connection %s: closed", self._id)

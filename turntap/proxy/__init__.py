@@ -1,5 +1,6 @@
-"""Forward and record.
+"""Forwards a harness's requests to its server, and records them. Also plays a recording back.
 
-`server` speaks HTTP to the client, a `Flow` carries one request to the upstream and its reply back, a `Tap`
-records both, and `proxy` sets it all up. Nothing here parses a conversation: that is done in another process.
+`proxy` sets it all up. A `Flow` carries one request to the upstream and its reply back, and an `ExchangeRecorder`
+records both. A *hook* may rewrite or refuse a turn and filter its reply. Only hooks parse a conversation here:
+classifying it is left to another process.
 """

@@ -1,4 +1,4 @@
-"""Running a command with its base URLs pointed at the proxy."""
+"""Runs the harness for `turntap run`, with its base URLs pointed at the proxy."""
 
 import asyncio
 import os
@@ -18,16 +18,15 @@ BASE_URL_VARIABLES = {
     "OLLAMA_HOST": "",
     "OLLAMA_API_BASE": "",
 }
-_SECONDS_TO_OBEY = 3.0
+_SIGNAL_GRACE = 3.0
 
 
-def environment_for(url: str, inherited: Mapping[str, str]) -> dict[str, str]:
+def command_environment(url: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Return the harness's environment: the base URLs set to `url`, which no HTTP proxy may come before."""
     environment = dict(inherited) | {name: url + path for name, path in BASE_URL_VARIABLES.items()}
     if any(name.lower() in ("http_proxy", "all_proxy") for name in inherited):
         exempt = inherited.get("no_proxy") or inherited.get("NO_PROXY")
-        environment |= dict.fromkeys(
-            ("no_proxy", "NO_PROXY"), f"{exempt},127.0.0.1" if exempt else "127.0.0.1"
-        )
+        environment["no_proxy"] = environment["NO_PROXY"] = f"{exempt},127.0.0.1" if exempt else "127.0.0.1"
     return environment
 
 
@@ -36,33 +35,31 @@ def check_command(command: Sequence[str]) -> None:
         raise InputError(f"Cannot run {command[0]}: there is no such program. Check the command after `--`.")
 
 
-class Signals:
-    """A command may outlive a signal, so one explains only the hang-ups that follow it closely."""
+class SignalTracker:
+    """When the last signal came. A command may outlive one, so it explains only hang-ups that follow closely."""
 
-    def __init__(self) -> None:
-        self.latest = float("-inf")
+    latest = float("-inf")
 
     def came_just_now(self) -> bool:
-        return time.monotonic() < self.latest + _SECONDS_TO_OBEY
+        return time.monotonic() < self.latest + _SIGNAL_GRACE
 
 
-async def run_command(command: Sequence[str], url: str, signals: Signals) -> int:
-    """Returns its exit status, as a shell would give it."""
+async def run_command(command: Sequence[str], url: str, signals: SignalTracker) -> int:
+    """Run the command, pass signals on to it, and return its exit status as a shell would give it."""
 
-    def pass_on(number: int) -> None:
+    def forward_signal(number: int) -> None:
         signals.latest = time.monotonic()
         if number != signal.SIGINT or not _in_foreground():  # Ctrl-C reaches the child by itself
             child.send_signal(number)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup, which the child must inherit
-            asyncio.get_running_loop().add_signal_handler(number, pass_on, number)
+            asyncio.get_running_loop().add_signal_handler(number, forward_signal, number)
     try:
-        child = subprocess.Popen(command, env=environment_for(url, os.environ))
+        child = subprocess.Popen(command, env=command_environment(url, os.environ))
     except OSError as error:
-        raise InputError(
-            f"Cannot run {command[0]}: {error.strerror}. Check the command after `--`."
-        ) from None
+        message = f"Cannot run {command[0]}: {error.strerror}. Check the command after `--`."
+        raise InputError(message) from None
     status = await asyncio.to_thread(child.wait)
     return 128 - status if status < 0 else status
 
@@ -72,3 +69,7 @@ def _in_foreground() -> bool:
         with suppress(OSError):
             return os.tcgetpgrp(stream) == os.getpgrp()
     return False
+
+
+Signals = SignalTracker  # SHIM
+environment_for = command_environment  # SHIM

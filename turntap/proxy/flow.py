@@ -1,184 +1,201 @@
-"""One request on its way to the upstream, and its reply on the way back."""
+"""Carries one request to the upstream and its reply back, through the hooks, and records both."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from turntap.classify.causes import Cause
-from turntap.http.client import Client, Transfer
-from turntap.http.headers import FOR_THE_PROXY, Headers, end_to_end, header
+from turntap.classify.catalogue import Cause
+from turntap.http.access import HttpRefusal
+from turntap.http.client import Client, Transfer, TransferEnding
+from turntap.http.headers import PROXY_HEADERS, Headers, end_to_end_headers, header
 from turntap.http.server_request import ServerRequest
+from turntap.proxy.exchange_recorder import ExchangeRecorder
+from turntap.proxy.hooks import Hook, LiveTurn, ReplyFilter
 from turntap.proxy.labels import read_labels
-from turntap.proxy.tap import Tap
-from turntap.stacks.lookups import Lookups
 from turntap.store.recorder import Recorder, new_id
-from turntap.wire.apis import detect_api
+from turntap.wire.apis import detect_api, error_body
 from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.glance import peek_model
 
-_SMALL_BODY = 64 << 10  # up to here, even a request that is no turn is sent in one piece
+_MAX_SMALL_BODY = 64 << 10  # up to here, even a request that is no turn is sent in one piece
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
-class Route:
-    """What all flows of one proxy share."""
+class ProxyContext:
+    """What all the flows of one proxy share."""
 
     client: Client
+    upstream_name: str
     recorder: Recorder
-    lookups: Lookups | None
+    hooks: Sequence[Hook]
     run: str
     timeout: float | None
     max_body: int
     declared_tools: bytes | None
     warn: Callable[[str], None]
-    upstream_down: bool = False
+    upstream_down: bool = False  # and the user has been warned of it
+
+
+def format_error(method: str, target: str, message: str) -> bytes:
+    """Return the body of an error of our own, in the shape that this request's client expects."""
+    return error_body(detect_api(method, target), f"turntap: {message}")
 
 
 class Flow:
-    """Only a turn's request is held until it is whole. Any other large one streams through."""
+    """One request and its reply. A turn's request is held until it is whole; any other large one streams through."""
 
-    def __init__(self, route: Route, visit: ServerRequest) -> None:
-        self.route = route
-        self.visit = visit
-        labels = read_labels(visit.target, visit.headers)
-        self.api = detect_api(visit.method, labels.path)
-        self.exchange = Exchange(
+    def __init__(self, context: ProxyContext, request: ServerRequest) -> None:
+        self._context = context
+        self._request = request
+        labels = read_labels(request.target, request.headers)
+        self._api = detect_api(request.method, labels.path)  # None: the request is no turn
+        self._exchange = Exchange(
             id=new_id(),
-            run=labels.run or route.run,
+            run=labels.run or context.run,
             episode_label=labels.episode,
-            upstream=route.client.upstream.name,
-            connection=visit.connection_id,
-            method=visit.method,
+            upstream=context.upstream_name,
+            connection=request.connection_id,
+            method=request.method,
             path=labels.path,
-            request_headers=end_to_end(visit.headers, FOR_THE_PROXY),
-            declared_tools=route.declared_tools if self.api else None,
+            request_headers=end_to_end_headers(request.headers, PROXY_HEADERS),
+            declared_tools=context.declared_tools if self._api else None,
             started=time.time(),
         )
-        length = header(visit.headers, "content-length")
-        self._chunked = length is None and header(visit.headers, "transfer-encoding") is not None
-        self._stated_size = int(length or 0)
+        length = header(request.headers, "content-length")
+        self._chunked = length is None and header(request.headers, "transfer-encoding") is not None
         self._upload = bytearray()
         self._transfer: Transfer | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._tap = Tap(route.recorder, self.exchange, self.api, route.max_body)
+        self._recorder = ExchangeRecorder(context.recorder, self._exchange, self._api, context.max_body)
+        self._filters: list[ReplyFilter] = []
+        self._downstream: ReplyFilter | ServerRequest = request  # with no filter, a reply takes no detour
 
-        if self.api and self._stated_size > route.max_body:
+        stated_size = int(length or 0)
+        if self._api and stated_size > context.max_body:
             self._refuse_too_large()
             return
-        visit.invite_body()
-        if not self.api and (self._chunked or self._stated_size > _SMALL_BODY):
-            self.send(
-                self.exchange.request_headers + [("Transfer-Encoding", "chunked")] * self._chunked, None
-            )
+        request.send_100_continue()
+        if not self._api and self._chunked:
+            self._send([*self._exchange.request_headers, ("Transfer-Encoding", "chunked")], None)
+        elif not self._api and stated_size > _MAX_SMALL_BODY:
+            self._send(self._exchange.request_headers, None)
 
     # From the client
 
     def on_upload(self, data: bytes, *, last: bool) -> None:
         if self._transfer:
-            return self._transfer.upload(data, last=last)
-        if len(self._upload) + len(data) > self.route.max_body and self.api:
-            return self._refuse_too_large()
-        if self._upload or not last:
+            self._transfer.upload(data, last=last)
+        elif self._api and len(self._upload) + len(data) > self._context.max_body:
+            self._refuse_too_large()
+        elif last and not self._upload:  # the usual case, which needs no copy
+            self._forward(data)
+        else:
             self._upload += data
-            if not last:
-                return None
-            data, self._upload = bytes(self._upload), bytearray()
-        if self.api:
-            self.exchange.request_body = data
-        return self.forward(data)
+            if last:
+                body, self._upload = bytes(self._upload), bytearray()
+                self._forward(body)
 
     def on_download_blocked(self, blocked: bool) -> None:
         if self._transfer:
-            self._transfer.hold(blocked)
+            self._transfer.pause_download(blocked)
 
-    def on_leave(self, *, stopped: bool) -> None:
-        if self._tap.begun:  # otherwise the request never came whole, and nothing was asked
-            self.close(Ending.STOPPED if stopped else Ending.CLIENT_LEFT)
+    def on_disconnect(self, *, stopped: bool) -> None:
+        if self._recorder.begun:  # otherwise the request never came whole, and nothing was sent
+            self._cancel(Ending.STOPPED if stopped else Ending.CLIENT_LEFT)
 
     # To the upstream
 
-    def forward(self, body: bytes) -> None:
-        self.send(self.exchange.request_headers + [("Content-Length", str(len(body)))] * self._chunked, body)
+    def _forward(self, body: bytes) -> None:
+        """Run the hooks on a whole request, and send it unless one refuses."""
+        headers = self._exchange.request_headers
+        if self._chunked:
+            headers = [*headers, ("Content-Length", str(len(body)))]
+        if self._api is None:
+            self._send(headers, body)
+            return
+        self._exchange.request_body = body
+        turn = LiveTurn(self._api, self._exchange, list(headers), body)
+        for hook in self._context.hooks:
+            result = hook(turn)
+            if isinstance(result, HttpRefusal):
+                self._refuse(result)
+                return
+            if result:
+                self._filters.append(result)
+        for reply_filter in reversed(self._filters):
+            reply_filter.downstream, self._downstream = self._downstream, reply_filter
+        self._send(turn.headers, turn.body)
 
-    def send(self, headers: Headers, body: bytes | None) -> None:
-        route, exchange = self.route, self.exchange
-        if route.lookups:
-            route.lookups.check_era()
-        if self.api and route.lookups:
-            exchange.lookup = route.lookups.id_for(peek_model(self.api, body or b""), headers)
-        if self.api and route.timeout:
-            self._timer = asyncio.get_running_loop().call_later(route.timeout, self._on_deadline)
-        self._tap.begin()  # first, so that no crash can hide a request that the server got
-        self._transfer = route.client.send(
-            exchange.method, exchange.sent_path or exchange.path, headers, body, self
-        )
+    def _send(self, headers: Headers, body: bytes | None) -> None:
+        context, exchange = self._context, self._exchange
+        if self._api and context.timeout:
+            self._timer = asyncio.get_running_loop().call_later(context.timeout, self._on_deadline)
+        self._recorder.begin()  # first, so that no crash can hide a request that the server got
+        method, path = exchange.method, exchange.upstream_path
+        route = path.partition("?")[0]  # a query may hold a key
+        _log.debug("%s: forwarding %s %s from connection %s", exchange.id, method, route, exchange.connection)
+        self._transfer = context.client.send(method, path, headers, body, self)
 
     # From the upstream
 
     def on_upload_blocked(self, blocked: bool) -> None:
-        if not self.visit.received:
-            self.visit.hold_upload(blocked)
+        if not self._request.received:
+            self._request.pause_upload(blocked)
 
     def on_head(self, status: int, reason: str, headers: Headers) -> None:
-        self.route.upstream_down = False
-        self._tap.on_head(status, headers)
-        self.pass_head(status, reason, end_to_end(headers))
+        self._context.upstream_down = False
+        self._recorder.on_head(status, headers)
+        self._downstream.start(status, reason, end_to_end_headers(headers))
 
     def on_body(self, data: bytes) -> None:
-        self._tap.on_body(data)
-        # An error's head waits for its message, which a client that hangs up on the status would cost us.
-        if data or (self.exchange.status or 0) < 400:
-            self.pass_body(data)
+        self._recorder.on_body(data)
+        # An error's head waits for its message, which we would lose if the client hung up on the status.
+        if data or (self._exchange.status or 0) < 400:
+            self._downstream.write(data)
 
-    def on_end(self, data: bytes, ending: Ending, fault: str | None) -> None:
-        self.close(ending, fault, data)
-        if ending is Ending.UNREACHABLE:
-            if not self.route.upstream_down:
-                self.route.upstream_down = True
-                self.route.warn(fault or "")
-            self.visit.refuse(502, "unreachable", fault or "")
-        else:
-            self.pass_end(data, whole=ending is Ending.COMPLETE)
+    def on_end(self, data: bytes, ending: TransferEnding, fault: str | None) -> None:
+        if ending != "unreachable":
+            self._close(Ending(ending), fault, data)
+            self._downstream.finish(data, whole=ending == "complete")
+            return
+        self._cancel(Ending.UNREACHABLE, fault)
+        if not self._context.upstream_down:
+            self._context.upstream_down = True
+            self._context.warn(fault or "")
+        self._request.refuse(502, "unreachable", fault or "")
 
-    # To the client
+    # Endings
 
-    def pass_head(self, status: int, reason: str, headers: Headers) -> None:
-        self.visit.start(status, reason, headers)
-
-    def pass_body(self, data: bytes) -> None:
-        self.visit.write(data)
-
-    def pass_end(self, data: bytes, *, whole: bool) -> None:
-        if whole:
-            self.visit.finish(data)
-        else:
-            self.visit.write(data)
-            self.visit.cut()
-
-    def refuse(self, status: int, cause: Cause, message: str) -> None:
-        self.exchange.notes["cause"] = cause
-        self.close(Ending.REFUSED, message)
-        self.visit.refuse(status, cause, message)
+    def _refuse(self, refusal: HttpRefusal) -> None:
+        self._exchange.notes["cause"] = refusal.code
+        self._cancel(Ending.REFUSED, refusal.message)
+        self._request.refuse(*refusal)
 
     def _refuse_too_large(self) -> None:
-        limit = f"{self.route.max_body / (1 << 20):g} MB"
-        self.refuse(
-            413, Cause.BODY_TOO_LARGE, f"The request is over the limit of {limit}. Raise it with --max-body."
-        )
+        megabytes = self._context.max_body / (1 << 20)
+        message = f"The request is over the limit of {megabytes:g} MB. Raise it with --max-body."
+        self._refuse(HttpRefusal(413, Cause.BODY_TOO_LARGE, message))
 
     def _on_deadline(self) -> None:
-        fault = f"The reply was not whole within --timeout {self.route.timeout:g} s."
-        self.close(Ending.DEADLINE, fault)
-        if self.visit.replying:
-            self.visit.cut()
+        fault = f"The reply was not whole within --timeout {self._context.timeout:g} s."
+        self._cancel(Ending.DEADLINE, fault)
+        if self._request.replying:
+            self._request.abort()
         else:
-            self.visit.refuse(504, "timeout", fault)
+            self._request.refuse(504, "timeout", fault)
 
-    def close(self, ending: Ending, fault: str | None = None, last_piece: bytes = b"") -> None:
+    def _cancel(self, ending: Ending, fault: str | None = None) -> None:
+        self._close(ending, fault)
+        for reply_filter in self._filters:
+            reply_filter.cancel()
+
+    def _close(self, ending: Ending, fault: str | None, last_piece: bytes = b"") -> None:
         if self._timer:
             self._timer.cancel()
         if self._transfer:
             self._transfer.cancel()
             self._transfer = None
-        self._tap.close(ending, fault, last_piece)
+        self._recorder.close(ending, fault, last_piece)

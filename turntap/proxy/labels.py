@@ -1,10 +1,10 @@
-"""The run and episode that a client names, in its base URL or in headers."""
+"""Reads the run and episode that a client names, in its base URL (/r/RUN/e/EPISODE) or in headers."""
 
 import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from turntap.http.headers import LABEL_HEADERS, Headers
+from turntap.http.headers import EPISODE_HEADER, RUN_HEADER, Headers
 
 _PREFIX = re.compile(r"/r/([^/?]+)(?:/e/([^/?]+))?")
 
@@ -16,13 +16,13 @@ class Labels(NamedTuple):
 
 
 def read_labels(target: str, headers: Headers) -> Labels:
-    """A header wins over the URL, being set for the one request."""
-    run = episode = None
-    if found := _PREFIX.match(target):
-        run, episode = (label and unquote(label.encode("latin-1")) for label in found.groups())
-        target = "/" + target[found.end() :].removeprefix("/")
+    """Return a request's labels. A header wins over the URL, since it is set for the one request."""
+    labels: dict[str, str | None] = {RUN_HEADER: None, EPISODE_HEADER: None}
+    if prefix := _PREFIX.match(target):
+        for key, label in zip(labels, prefix.groups(), strict=True):
+            labels[key] = label and unquote(label.encode("latin-1"))
+        target = "/" + target[prefix.end() :].removeprefix("/")
     for name, value in headers:
-        if value and name.lower() in LABEL_HEADERS:
-            label = value.encode("latin-1").decode(errors="replace").strip()
-            run, episode = (label, episode) if name.lower().endswith("run") else (run, label)
-    return Labels(run, episode, target)
+        if value and name.lower() in labels:
+            labels[name.lower()] = value.encode("latin-1").decode(errors="replace").strip()
+    return Labels(labels[RUN_HEADER], labels[EPISODE_HEADER], target)

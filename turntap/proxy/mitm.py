@@ -1,33 +1,47 @@
-"""Running mitmproxy with our addon."""
+"""Records through mitmproxy, for a harness whose base URL cannot be changed."""
 
 import logging
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 from mitmproxy import ctx
+from mitmproxy.connection import ConnectionState
+from mitmproxy.http import HTTPFlow, Message
+from mitmproxy.net.http.url import hostport
 from mitmproxy.tools import cmdline, main
 from mitmproxy.tools.dump import DumpMaster
 
 from turntap.errors import InputError
 from turntap.http.address import base_url
+from turntap.http.headers import (
+    EPISODE_HEADER,
+    PROXY_HEADERS,
+    RUN_HEADER,
+    Headers,
+    end_to_end_headers,
+    header,
+)
 from turntap.index.indexer_process import open_recorder
-from turntap.proxy.mitm_addon import Addon
+from turntap.proxy.exchange_recorder import ExchangeRecorder
+from turntap.proxy.labels import read_labels
+from turntap.store.recorder import Recorder, new_id
+from turntap.wire.apis import detect_api
+from turntap.wire.encoding import MAX_BODY
+from turntap.wire.exchange import Ending, Exchange, infer_ending
 
-_OUR_OPTIONS = (
+_DEFAULT_OPTIONS = (
     *("--listen-host", "127.0.0.1"),
     *("--flow-detail", "0"),
     *("--set", "termlog_verbosity=warn"),
-    *(
-        "--set",
-        "connection_strategy=lazy",
-    ),  # or a server that is down fails the tunnel, and no request is seen
+    *("--set", "connection_strategy=lazy"),  # or a dead server fails the tunnel, and no request is seen
     *("--set", "tcp_timeout=10000000"),  # a model may be silent for long
 )
 
 
-def intercept(
+def run_mitmproxy(
     database: Path,
     run: str,
     *,
@@ -37,13 +51,13 @@ def intercept(
     print_turns: bool,
     tell: Callable[[str], None],
 ) -> None:
-    """Until SIGINT or SIGTERM."""
+    """Run mitmproxy with our addon, until SIGINT or SIGTERM."""
 
-    class Master(DumpMaster):  # type: ignore[misc]
+    class RecordingMaster(DumpMaster):  # type: ignore[misc]
         async def running(self) -> None:
             # Only once the port is ours, so that a mistake there leaves no file behind.
             recorder = resources.enter_context(open_recorder(database, tell, print_turns=print_turns))
-            self.addons.add(Addon(recorder, run, declared_tools))
+            self.addons.add(RecordingAddon(recorder, run, declared_tools))
             await super().running()
             for line in _instructions(database, run):
                 tell(line)
@@ -55,7 +69,9 @@ def intercept(
 
     with ExitStack() as resources, redirect_stdout(sys.stderr):
         try:
-            main.run(Master, cmdline.mitmdump, [*_OUR_OPTIONS, "--listen-port", str(port), *options])
+            main.run(
+                RecordingMaster, cmdline.mitmdump, [*_DEFAULT_OPTIONS, "--listen-port", str(port), *options]
+            )
         except SystemExit as ended:
             if ended.code:
                 raise InputError(
@@ -67,9 +83,89 @@ def _instructions(database: Path, run: str) -> list[str]:
     addresses = ctx.master.addons.get("proxyserver").listen_addrs()
     if not addresses:  # as in mitmproxy's local mode
         return [f"Recording run {run} in {database}."]
-    url = base_url(*addresses[0][:2])
+    host, port, *_ = addresses[0]
+    url = base_url(host, port)
     authority = Path(ctx.options.confdir).expanduser().absolute() / "mitmproxy-ca-cert.pem"
     return [
         f"Listening at {url}. Recording run {run} in {database}.",
         f"Start your harness with HTTPS_PROXY={url} SSL_CERT_FILE={authority}",
     ]
+
+
+class RecordingAddon:
+    """Records requests to a model's API, and lets all else stream by. mitmproxy finds its methods by name."""
+
+    def __init__(self, recorder: Recorder, run: str, declared_tools: bytes | None) -> None:
+        self._recorder = recorder
+        self._run = run
+        self._declared_tools = declared_tools
+        self._in_flight: dict[str, ExchangeRecorder] = {}  # by mitmproxy's flow id
+
+    def requestheaders(self, flow: HTTPFlow) -> None:
+        flow.request.stream = detect_api(flow.request.method, flow.request.path) is None
+
+    def request(self, flow: HTTPFlow) -> None:
+        request = flow.request
+        api = detect_api(request.method, request.path)
+        if api is None:
+            return
+        headers = _read_headers(request)
+        labels = read_labels("/", headers)  # the path is the real server's, so it holds none
+        for name in (RUN_HEADER, EPISODE_HEADER):
+            request.headers.pop(name, None)
+        exchange = Exchange(
+            id=new_id(),
+            run=labels.run or self._run,
+            episode_label=labels.episode,
+            upstream=f"{request.scheme}://{hostport(request.scheme, request.host, request.port)}",
+            connection=f"{self._recorder.name}.{flow.client_conn.id}",
+            method=request.method,
+            path=request.data.path.decode("latin-1"),
+            request_headers=end_to_end_headers(headers, PROXY_HEADERS),
+            request_body=request.raw_content or b"",
+            declared_tools=self._declared_tools,
+            started=request.timestamp_start,
+        )
+        self._in_flight[flow.id] = ExchangeRecorder(self._recorder, exchange, api, MAX_BODY)
+        self._in_flight[flow.id].begin()
+
+    def responseheaders(self, flow: HTTPFlow) -> None:
+        flow.response.stream = True
+        if recorder := self._in_flight.get(flow.id):
+            headers = _read_headers(flow.response)
+            recorder.on_head(flow.response.status_code, headers)
+            flow.response.stream = partial(self._record_piece, flow.id, header(headers, "content-length"))
+
+    def _record_piece(self, flow_id: str, length: str | None, data: bytes) -> bytes:
+        if recorder := self._in_flight.get(flow_id):
+            # With this piece the client has the reply whole, and `response` comes only afterwards.
+            if length == str(recorder.reply_size + len(data)):
+                self._in_flight.pop(flow_id).close(Ending.COMPLETE, last_piece=data)
+            else:
+                recorder.on_body(data)
+        return data
+
+    def response(self, flow: HTTPFlow) -> None:
+        if flow.id in self._in_flight:
+            self._in_flight.pop(flow.id).close(Ending.COMPLETE)
+
+    def error(self, flow: HTTPFlow) -> None:
+        if flow.id in self._in_flight:
+            # Over HTTP/2, mitmproxy has the same words for either side's hang-up.
+            client_gone = not flow.client_conn.state & ConnectionState.CAN_READ
+            ending = Ending.CLIENT_LEFT if client_gone else infer_ending(flow.error.msg)
+            self._in_flight.pop(flow.id).close(
+                ending, None if ending is Ending.CLIENT_LEFT else flow.error.msg
+            )
+
+    def done(self) -> None:
+        while self._in_flight:
+            _, recorder = self._in_flight.popitem()
+            recorder.close(Ending.STOPPED)
+
+
+def _read_headers(message: Message) -> Headers:
+    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.fields]
+
+
+intercept = run_mitmproxy  # SHIM

@@ -1,133 +1,137 @@
-"""Serving a recording in place of its server."""
+"""Serves a recording in place of its server, with its failures and, on request, its pace."""
 
 import asyncio
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import asdict
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import asdict, dataclass, field
 
 import orjson
 
 from turntap.http.access import AccessPolicy
-from turntap.http.headers import end_to_end, header, without
+from turntap.http.address import base_url
+from turntap.http.headers import end_to_end_headers, header, without_headers
 from turntap.http.server import Server
-from turntap.http.server_request import Handler, ServerRequest, reason_for
+from turntap.http.server_request import RequestHandler, ServerRequest, reason_phrase
+from turntap.proxy.flow import format_error
 from turntap.proxy.labels import read_labels
-from turntap.proxy.playback_index import Library, request_as_sent
-from turntap.proxy.proxy import listening
+from turntap.proxy.playback_index import PlaybackIndex
 from turntap.stacks.identify import PLAYBACK_FIELD
 from turntap.wire.apis import detect_api, read_reply, read_request
 from turntap.wire.exchange import Ending, Exchange
+from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Api
 
 _MAX_BODY = 128 << 20
 _EXTRA_HANG = 30.0  # how long past the recorded hang-up a more patient client is kept waiting
-_OUR_ERRORS = {Ending.UNREACHABLE: (502, "unreachable"), Ending.DEADLINE: (504, "timeout")}
+_PROXY_ERRORS = {Ending.UNREACHABLE: (502, "unreachable"), Ending.DEADLINE: (504, "timeout")}
 _EVENT = re.compile(rb"[^\n]*\n+|[^\n]+")
 
 
 @asynccontextmanager
-async def playing(
-    library: Library, guard: AccessPolicy, port: int, warn: Callable[[str], None], *, paced: bool = False
+async def open_playback(
+    index: PlaybackIndex, policy: AccessPolicy, port: int, warn: Callable[[str], None], *, paced: bool = False
 ) -> AsyncIterator[str]:
-    """Yields the base URL."""
+    """Serve the recording for the length of the block. Yield the base URL."""
 
-    def accept(visit: ServerRequest) -> Handler | None:
-        if not guard.admit(visit):
-            return None
-        path = read_labels(visit.target, []).path
-        if api := detect_api(visit.method, path):
-            return _Play(visit, api, library, warn, paced)
+    def accept(request: ServerRequest) -> RequestHandler | None:
+        path = read_labels(request.target, []).path
+        if api := detect_api(request.method, path):
+            request.send_100_continue()
+            return _PlaybackHandler(request, api, index, warn, paced)
         if path.partition("?")[0].endswith("/models"):
-            visit.answer(200, [("Content-Type", "application/json")], _models_of(library))
+            request.answer(200, [("Content-Type", "application/json")], _list_models(index))
         else:
-            visit.refuse(404, "not_recorded", "Playback serves only turns and the list of models.")
+            request.refuse(404, "not_recorded", "Playback serves only turns and the list of models.")
         return None
 
-    async with listening(Server(accept), guard.host, port) as url:
-        yield url
+    server = Server(accept, policy, format_error)
+    port = await server.listen(policy.host, port)
+    async with aclosing(server):
+        yield base_url(policy.host, port)
 
 
-def _models_of(library: Library) -> bytes:
+def _list_models(index: PlaybackIndex) -> bytes:
     models = [
         {"id": model, "object": "model", "created": 0, "owned_by": "turntap", PLAYBACK_FIELD: asdict(stack)}
-        for model, stack in library.stacks.items()
+        for model, stack in index.stacks.items()
     ]
     return orjson.dumps({"object": "list", "data": models})
 
 
-class _Play:
-    def __init__(
-        self, visit: ServerRequest, api: Api, library: Library, warn: Callable[[str], None], paced: bool
-    ) -> None:
-        self._visit = visit
-        self._api = api
-        self._library = library
-        self._warn = warn
-        self._paced = paced
-        self._body = bytearray()
-        self._task: asyncio.Task[None] | None = None
-        visit.invite_body()
+@dataclass
+class _PlaybackHandler:
+    """Answers one turn's request from the recording."""
+
+    request: ServerRequest
+    api: Api
+    index: PlaybackIndex
+    warn: Callable[[str], None]
+    paced: bool
+    body: bytearray = field(default_factory=bytearray)
+    task: asyncio.Task[None] | None = None
 
     def on_upload(self, data: bytes, *, last: bool) -> None:
-        self._body += data
-        if len(self._body) > _MAX_BODY:
-            self._visit.refuse(
-                413, "body_too_large", f"The request is over playback's limit of {_MAX_BODY >> 20} MB."
-            )
+        self.body += data
+        if len(self.body) > _MAX_BODY:
+            message = f"The request is over playback's limit of {_MAX_BODY >> 20} MB."
+            self.request.refuse(413, "body_too_large", message)
         elif last:
-            body = bytes(self._body)
-            request = read_request(self._api, body, self._visit.headers)
-            if recorded := self._library.next_answer(request, body):
-                self._task = asyncio.create_task(self._play(recorded))
+            body = bytes(self.body)
+            parsed = read_request(self.api, body, self.request.headers)
+            if recorded := self.index.next_answer(parsed, body):
+                self.task = asyncio.create_task(self._play(recorded))
             else:
-                message = self._library.explain_miss(request)
-                self._warn(message)
-                self._visit.refuse(404, "not_recorded", message)
+                message = self.index.explain_miss(parsed)
+                self.warn(message)
+                self.request.refuse(404, "not_recorded", message)
 
     def on_download_blocked(self, blocked: bool) -> None:
         pass  # the reply is in memory anyway
 
-    def on_leave(self, *, stopped: bool) -> None:
-        if self._task:
-            self._task.cancel()
+    def on_disconnect(self, *, stopped: bool) -> None:
+        if self.task:
+            self.task.cancel()
 
     async def _play(self, recorded: Exchange) -> None:
-        visit, clock = self._visit, asyncio.get_running_loop().time
+        request, clock = self.request, asyncio.get_running_loop().time
         start = clock()
 
-        async def until(moment: float) -> None:
-            if self._paced:
-                await asyncio.sleep(start + moment - recorded.started - clock())
+        async def keep_pace(recorded_time: float) -> None:
+            if self.paced:
+                await asyncio.sleep(start + recorded_time - recorded.started - clock())
 
-        ending = _ending_of(recorded)
+        ending = _ending_to_reproduce(recorded)
         if recorded.status is not None:
             first, last = recorded.first_byte or recorded.started, recorded.last_byte or recorded.started
-            pieces = _EVENT.findall(recorded.response_body) if self._paced and recorded.reads > 1 else []
-            pieces = pieces or [recorded.response_body]
-            await until(first)
-            headers = end_to_end(recorded.response_headers)
+            events = _EVENT.findall(recorded.response_body) if self.paced and recorded.reads > 1 else []
+            pieces = events or [recorded.response_body]
+            await keep_pace(first)
+            headers = end_to_end_headers(recorded.response_headers)
             if header(headers, "content-length") != str(len(recorded.response_body)):
-                headers = without(headers, "content-length")  # it was cut, or a key in it was redacted
-            visit.start(recorded.status, reason_for(recorded.status), headers)
+                headers = without_headers(headers, "content-length")  # it was cut, or a key was redacted
+            request.start(recorded.status, reason_phrase(recorded.status), headers)
             for number, piece in enumerate(pieces):
-                await until(first + (last - first) * number / max(len(pieces) - 1, 1))
-                visit.write(piece)
-        await until(recorded.ended)
+                await keep_pace(first + (last - first) * number / max(len(pieces) - 1, 1))
+                request.write(piece)
+        await keep_pace(recorded.ended)
         if ending is Ending.COMPLETE:
-            visit.finish()
-        elif ending in _OUR_ERRORS and not visit.replying:
-            visit.refuse(*_OUR_ERRORS[ending], f"As recorded: {recorded.fault}")
+            request.finish()
+        elif ending in _PROXY_ERRORS and not request.replying:
+            request.refuse(*_PROXY_ERRORS[ending], f"As recorded: {recorded.fault}")
         else:
             if ending is Ending.CLIENT_LEFT:
-                await asyncio.sleep(_EXTRA_HANG + (0 if self._paced else recorded.ended - recorded.started))
-            visit.cut()
+                await asyncio.sleep(_EXTRA_HANG + (0 if self.paced else recorded.ended - recorded.started))
+            request.abort()
 
 
-def _ending_of(recorded: Exchange) -> Ending:
-    """A client may close as soon as it has the last event, and that is no failure to reproduce."""
+def _ending_to_reproduce(recorded: Exchange) -> Ending:
+    """Return the recorded ending, unless the client only closed as soon as it had the last event."""
     if recorded.ending in (Ending.CLIENT_LEFT, Ending.STOPPED) and recorded.status:
-        api = request_as_sent(recorded)[0].api
+        api = parse_exchange(recorded).upstream_api
         if read_reply(api, recorded.response_body, recorded.response_headers).complete:
             return Ending.COMPLETE
     return recorded.ending
+
+
+playing = open_playback  # SHIM

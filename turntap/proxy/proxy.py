@@ -1,34 +1,39 @@
-"""Setting the proxy up, and taking it down with nothing lost."""
+"""Sets the proxy up from its settings, and takes it down with nothing lost."""
 
 import asyncio
 import resource
 import select
 import signal
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import uvloop
 
 from turntap.errors import InputError
 from turntap.http.access import AccessPolicy
 from turntap.http.address import ANY_HOST, base_url, is_loopback
 from turntap.http.client import Client
 from turntap.http.server import Server
-from turntap.http.server_request import Handler, ServerRequest
 from turntap.index.indexer_process import open_recorder
-from turntap.proxy.flow import Flow, Route
-from turntap.stacks.lookups import Lookups
+from turntap.proxy.flow import Flow, ProxyContext, format_error
+from turntap.proxy.hooks import Hook, LiveTurn
 from turntap.stacks.upstream import Upstream
+from turntap.wire.apis import peek_model
 
-if TYPE_CHECKING:
-    from turntap.proxy.live_setup import Live
+if TYPE_CHECKING:  # a recorder that needs neither starts sooner
+    from turntap.proxy.channel_hooks import RewriteConfig
+    from turntap.stacks.lookups import LookupScheduler
 
-_MOST_FILES = 65536
+_MAX_OPEN_FILES = 65536
 
 
 @dataclass(kw_only=True)
-class Settings:
+class ProxySettings:
     database: Path
     upstream: Upstream
     run: str
@@ -40,67 +45,81 @@ class Settings:
     declared_tools: bytes | None = None
     identify: bool = True
     print_turns: bool = True
-    live: "Live | None" = None  # a channel, or caps
+    live: "RewriteConfig | None" = None  # a channel, or caps
+    hooks: Sequence[Hook] = ()  # they run after those of the channel and the caps, and before the look-up
     is_stopping: Callable[[], bool] = lambda: False  # a client that leaves meanwhile has not timed out
 
 
 @asynccontextmanager
-async def proxying(settings: Settings, warn: Callable[[str], None]) -> AsyncIterator[str]:
-    """Yields the proxy's base URL."""
-    _refuse_loop(settings)
+async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> AsyncIterator[str]:
+    """Forward and record for the length of the block. Yield the proxy's base URL."""
+    _check_not_own_upstream(settings)
     _allow_many_connections()
-    warn = _harmless(warn)
-    guard, client = settings.guard, Client(settings.upstream)
-    new_flow = await settings.live.prepare(settings.upstream) if settings.live else Flow
+    warn = partial(_warn_without_blocking, warn)
+    upstream, host, client = settings.upstream, settings.guard.host, Client(settings.upstream)
+    hooks = await settings.live.build_hooks(upstream, warn) if settings.live else []
+    hooks += settings.hooks
+    server = Server(
+        lambda request: Flow(context, request), settings.guard, format_error, settings.is_stopping
+    )
+    # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted until we await.
+    port = await server.listen(host, settings.port)
+    async with aclosing(server), AsyncExitStack() as cleanup:
+        recorder = cleanup.enter_context(
+            open_recorder(settings.database, warn, print_turns=settings.print_turns)
+        )
+        server.name = recorder.name
+        recorder.hide(upstream.login(), upstream.target("/"))
+        if settings.keep_empty_run:
+            recorder.start_run(settings.run)
+        if settings.identify:
+            from turntap.stacks.lookups import LookupScheduler  # imports aiohttp, before any traffic flows
 
-    def accept(visit: ServerRequest) -> Handler | None:
-        return new_flow(route, visit) if guard.admit(visit) else None
-
-    # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted before we yield.
-    server = Server(accept, settings.is_stopping)
-    port = await server.listen(guard.host, settings.port)
-    try:
-        with open_recorder(settings.database, warn, print_turns=settings.print_turns) as recorder:
-            server.name = recorder.name
-            recorder.hide(settings.upstream.login(), settings.upstream.target("/"))
-            lookups = Lookups(client, recorder.lookup) if settings.identify else None
-            route = Route(
-                client=client,
-                recorder=recorder,
-                lookups=lookups,
-                run=settings.run,
-                timeout=settings.timeout,
-                max_body=settings.max_body,
-                declared_tools=settings.declared_tools,
-                warn=warn,
-            )
-            if settings.keep_empty_run:
-                recorder.start_run(settings.run)
-            try:
-                if settings.identify:
-                    await _check_upstream(route)
-                yield base_url(guard.host, port)
-            finally:
-                await server.close()
-                client.close()
-                if lookups:
-                    await lookups.close()
-    finally:
-        await server.close()
-
-
-@asynccontextmanager
-async def listening(server: Server, host: str, port: int) -> AsyncIterator[str]:
-    """Yields its base URL."""
-    port = await server.listen(host, port)
-    try:
+            lookups = LookupScheduler(upstream, client, recorder.lookup)
+            cleanup.push_async_callback(lookups.close)
+            hooks.append(partial(_attach_lookup, lookups))
+        context = ProxyContext(
+            client=client,
+            upstream_name=upstream.name,
+            recorder=recorder,
+            hooks=hooks,
+            run=settings.run,
+            timeout=settings.timeout,
+            max_body=settings.max_body,
+            declared_tools=settings.declared_tools,
+            warn=warn,
+        )
+        cleanup.callback(client.close)
+        cleanup.push_async_callback(server.aclose)  # first, so that the turns that it stops are recorded
+        if settings.identify:
+            await _warn_if_upstream_down(context)
         yield base_url(host, port)
-    finally:
-        await server.close()
 
 
-def stop_signal() -> asyncio.Event:
-    """Set by SIGINT, SIGTERM or SIGHUP from now on."""
+@contextmanager
+def proxy_in_thread(settings: ProxySettings, warn: Callable[[str], None]) -> Iterator[str]:
+    """Run `open_proxy` in a thread with its own event loop, so that the caller may block, or run a loop too."""
+    url: Future[str] = Future()
+    stop: Future[str] = Future()
+
+    async def serve() -> str:
+        async with open_proxy(settings, warn) as proxy_url:
+            url.set_result(proxy_url)
+            return await asyncio.wrap_future(stop)
+
+    with ThreadPoolExecutor(1, "turntap") as thread:
+        served = thread.submit(lambda: uvloop.run(serve()))
+        try:
+            wait([url, served], return_when=FIRST_COMPLETED)
+            if url.done():
+                yield url.result()
+        finally:
+            stop.set_result("")
+            served.result()  # raises what kept it from starting
+
+
+def catch_stop_signals() -> asyncio.Event:
+    """Return an event that SIGINT, SIGTERM or SIGHUP sets from now on."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
@@ -108,39 +127,52 @@ def stop_signal() -> asyncio.Event:
     return stop
 
 
-def _harmless(warn: Callable[[str], None]) -> Callable[[str], None]:
-    """Forwarding goes on where stderr is a file on a full disk, or a pipe that nobody reads."""
-
-    def attempt(message: str) -> None:
-        with suppress(OSError):
-            if select.select([], [2], [], 0)[1]:
-                warn(message)
-
-    return attempt
+def _attach_lookup(lookups: "LookupScheduler", turn: LiveTurn) -> None:
+    turn.exchange.lookup = lookups.current_id(peek_model(turn.api, turn.body), turn.headers)
 
 
-async def _check_upstream(route: Route) -> None:
-    """Only a warning: the server may yet be started."""
-    probe = Client(route.client.upstream)
-    try:
-        await asyncio.wait_for(probe.connect(), 1.0)
-    except TimeoutError:
-        pass
-    except OSError as error:
-        route.upstream_down = True
-        route.warn(route.client.upstream.explain(error))
-    probe.close()
+def _warn_without_blocking(warn: Callable[[str], None], message: str) -> None:
+    """Drop the warning where stderr is a file on a full disk, or a pipe that nobody reads."""
+    with suppress(OSError):
+        _, writable, _ = select.select([], [2], [], 0)
+        if writable:
+            warn(message)
 
 
-def _refuse_loop(settings: Settings) -> None:
+async def _warn_if_upstream_down(context: ProxyContext) -> None:
+    """Try to connect, and only warn: the server may yet be started."""
+    with closing(Client(context.client.address)) as probe:
+        try:
+            await asyncio.wait_for(probe.connect(), 1.0)
+        except TimeoutError:
+            pass
+        except OSError as error:
+            context.upstream_down = True
+            context.warn(probe.address.explain(error))
+
+
+def _check_not_own_upstream(settings: ProxySettings) -> None:
     upstream, host = settings.upstream, settings.guard.host
-    here = upstream.host in (host, "localhost") or (host in ANY_HOST and is_loopback(upstream.host))
-    if upstream.port == settings.port and here:
+    same_host = upstream.host in (host, "localhost") or (host in ANY_HOST and is_loopback(upstream.host))
+    if same_host and upstream.port == settings.port:
         raise InputError(f"The upstream {upstream.url} is this proxy's own address. Choose another --port.")
 
 
 def _allow_many_connections() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
-        wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+        wanted = _MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_OPEN_FILES)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+Settings = ProxySettings  # SHIM
+proxying = open_proxy  # SHIM
+stop_signal = catch_stop_signals  # SHIM
+
+
+@asynccontextmanager  # SHIM
+async def listening(server: Server, host: str, port: int) -> AsyncIterator[str]:  # SHIM
+    server.format_error, server.policy = format_error, AccessPolicy("", no_token=True)  # SHIM
+    port = await server.listen(host, port)  # SHIM
+    async with aclosing(server):  # SHIM
+        yield base_url(host, port)  # SHIM

@@ -1,4 +1,4 @@
-"""--tools FILE: the definitions of tools that a harness describes only in its prompt."""
+"""Reads --tools FILE: the definitions of tools that a harness describes only in its prompt."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from turntap.wire.tools import read_tools
 
 
 def read_tools_file(path: Path) -> bytes:
-    """Takes a list, a tool a line, or an object with `tools`, in any API's shape."""
+    """Return chat tools as JSON, from a list, a tool a line, or an object with `tools`, in any API's shape."""
     definitions = []
     for value in read_json_values(path):
         listed = value.get("tools", [value]) if isinstance(value, dict) else value

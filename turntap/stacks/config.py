@@ -1,5 +1,6 @@
-"""The config file, which names upstreams."""
+"""Reads turntap.toml, which names upstreams, and any other TOML file that has a schema."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -15,11 +16,13 @@ from turntap.text import one_line
 DEFAULT_FILE = Path("turntap.toml")
 
 
-class Section(BaseModel):
+class TomlSection(BaseModel):
+    """The base of a TOML table's schema. It refuses unknown keys, and quotes no value, which may be secret."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
-class UpstreamSection(Section):
+class UpstreamSection(TomlSection):
     url: str
     model: str | None = None
     api_key_env: str | None = None
@@ -27,91 +30,87 @@ class UpstreamSection(Section):
 
     @field_validator("url")
     @classmethod
-    def _is_url(cls, url: str) -> str:
+    def _check_url(cls, url: str) -> str:
         parse_url(url)
         return url
 
 
-class Config(Section):
+class Config(TomlSection):
+    """The contents of turntap.toml."""
+
     default_upstream: str = "ollama"
     upstreams: dict[str, UpstreamSection] = {}
     wording: dict[str, str] = {}  # for `channels.Wording.from_config`, which knows the keys
 
     def upstream(self, spec: str | None) -> Upstream:
-        """By a name from this config, a stack's name, or a URL."""
+        """Return the upstream for a name from this config, a stack's name or a URL. None means the default."""
         spec = self.default_upstream if spec is None else spec
         if section := self.upstreams.get(spec):
-            found = parse_url(section.url, spec)
-            return replace(
-                found, model=section.model, api_key_env=section.api_key_env, template=section.template
-            )
+            return replace(parse_url(section.url, spec), **section.model_dump(exclude={"url"}))
         if spec.lower() in USUAL_PORTS:
             return parse_url(f"http://127.0.0.1:{USUAL_PORTS[spec.lower()]}", spec.lower())
         names = ", ".join(dict.fromkeys([*self.upstreams, *USUAL_PORTS]))
         if ":" not in spec:
-            raise InputError(
-                f"There is no upstream named '{one_line(spec)}'. Give a URL, or one of: {names}."
-            )
+            name = one_line(spec)
+            raise InputError(f"There is no upstream named '{name}'. Give a URL, or one of: {names}.")
         try:
             return parse_url(spec)
         except ValueError:  # its message, like the URL, may hold a password
-            raise InputError(
-                f"That upstream is not a URL such as http://127.0.0.1:8080. Give one, or one of: {names}."
-            ) from None
+            problem = "That upstream is not a URL such as http://127.0.0.1:8080"
+            raise InputError(f"{problem}. Give one, or one of: {names}.") from None
 
 
 def load_config(path: Path | None) -> Config:
+    """Load the given file, or else ./turntap.toml if it exists. Template paths are relative to the file."""
     if path is None and not DEFAULT_FILE.exists():
         return Config()
     path = path or DEFAULT_FILE
-    config = load_section(Config, path)
+    config = load_toml_file(Config, path)
     for name, section in config.upstreams.items():
         if section.template:
-            config.upstreams[name] = section.model_copy(
-                update={"template": path.parent / section.template.expanduser()}
-            )
+            template = path.parent / section.template.expanduser()
+            config.upstreams[name] = section.model_copy(update={"template": template})
     return config
 
 
-SectionT = TypeVar("SectionT", bound=Section)
+SectionT = TypeVar("SectionT", bound=TomlSection)
 
 
-def load_section(kind: type[SectionT], path: Path) -> SectionT:
-    """A TOML file as `kind`, or one line on its first mistake."""
+def load_toml_file(kind: type[SectionT], path: Path) -> SectionT:
+    """Load a TOML file as `kind`, or raise an InputError of one line on its first mistake."""
     try:
         return kind.model_validate(read_toml(path))
     except ValidationError as error:
-        # A misspelt key is also a missing one, and the spelling is the thing to tell.
+        # A misspelt key is also a missing one, and the misspelling is what to report.
         mistake = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        raise InputError(
-            f"{path}: {_explain(kind, mistake['type'], mistake['loc'], mistake['msg'], mistake['input'])}"
-        ) from None
+        raise InputError(f"{path}: {_explain_mistake(kind, mistake)}") from None
 
 
-def _explain(
-    kind: type[Section], problem: str, location: tuple[int | str, ...], message: str, value: Any
-) -> str:
+def _explain_mistake(kind: type[TomlSection], mistake: Mapping[str, Any]) -> str:
+    problem, location = mistake["type"], mistake["loc"]
     where = one_line(".".join(map(str, location)))
     if problem == "missing":
         return f"{where} is missing. Add it."
     if problem != "extra_forbidden":
-        return f"{where} is wrong: {message.removeprefix('Value error, ')}. Correct it."
-    if len(location) == 3 and location[0] == "upstreams" and isinstance(value, dict):
-        return (
-            f'a name with a dot needs quotes. Write [upstreams."{one_line(f"{location[1]}.{location[2]}")}"].'
-        )
-    keys = _keys_at(kind.model_json_schema(), location[:-1])
+        return f"{where} is wrong: {mistake['msg'].removeprefix('Value error, ')}. Correct it."
+    if len(location) == 3 and location[0] == "upstreams" and isinstance(mistake["input"], dict):
+        name = one_line(".".join(location[1:]))
+        return f'a name with a dot needs quotes. Write [upstreams."{name}"].'
+    keys = _allowed_keys(kind.model_json_schema(), location[:-1])
     close = get_close_matches(str(location[-1]), keys, n=1)
-    return f"unknown key {where}. " + (
-        f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(keys)}."
-    )
+    remedy = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(keys)}."
+    return f"unknown key {where}. {remedy}"
 
 
-def _keys_at(root: dict[str, Any], location: tuple[int | str, ...]) -> list[str]:
+def _allowed_keys(root: dict[str, Any], location: tuple[int | str, ...]) -> list[str]:
     schema = root
     for step in location:
-        schema = (
+        child = (
             schema.get("properties", {}).get(step) or schema.get("additionalProperties") or schema["items"]
         )
-        schema = root["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+        schema = root["$defs"][child["$ref"].removeprefix("#/$defs/")] if "$ref" in child else child
     return list(schema["properties"])
+
+
+Section = TomlSection  # SHIM
+load_section = load_toml_file  # SHIM

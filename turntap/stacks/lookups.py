@@ -1,6 +1,7 @@
-"""Looking a server up once for each model, and again when it may have restarted or could not yet tell."""
+"""Schedules look-ups: one for each model, and another when the server may have restarted or could not yet tell."""
 
 import asyncio
+import logging
 import math
 import secrets
 import time
@@ -12,63 +13,81 @@ from turntap.http.client import Client
 from turntap.http.headers import Headers
 from turntap.stacks.identify import identify
 from turntap.stacks.metadata_client import MetadataClient
+from turntap.stacks.upstream import Upstream
 
-_CREDENTIALS = ("authorization", "x-api-key", "api-key")
+_CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key")
 _MAX_MODELS = 256
-_LAST_WAIT = 3.0
-_FIRST_PAUSE = 5.0
-_PAUSE_GROWTH = 4  # a server that will never tell is asked eight times in its first day
+_CLOSE_TIMEOUT = 3.0
+_FIRST_RETRY_DELAY = 5.0
+_RETRY_DELAY_GROWTH = 4  # a server that will never tell is asked eight times in its first day
 
-Learned = Callable[[str, str, str, float, StackInfo], None]
+OnLookup = Callable[[str, str, str, float, StackInfo], None]
 """Takes the look-up's id, the upstream's name, the model, when it was asked, and the answer."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Lookup:
-    pause: float  # how long its answer stands if it has gaps
+class _ScheduledLookup:
+    retry_delay: float  # how long its answer stands if it has gaps
     id: str = field(default_factory=lambda: secrets.token_hex(8))
-    stands_until: float = math.inf
+    expires: float = math.inf
 
 
-class Lookups:
-    def __init__(self, client: Client, learned: Learned) -> None:
+class LookupScheduler:
+    """Asks in the background. `client` is the one that carries the traffic, and so sees the server restart."""
+
+    def __init__(self, upstream: Upstream, client: Client, on_answer: OnLookup) -> None:
+        self._upstream = upstream
         self._client = client
-        self._learned = learned
-        self._era = client.era()
-        self._latest: dict[str, _Lookup] = {}
-        self._asking: set[asyncio.Task[None]] = set()
+        self._on_answer = on_answer
+        self._generation = client.generation()
+        self._latest: dict[str, _ScheduledLookup] = {}  # by model
+        self._tasks: set[asyncio.Task[None]] = set()
 
-    def check_era(self) -> None:
-        """Call before sending a request, whose new connection would hide that the old ones were lost."""
-        if (era := self._client.era()) != self._era:
-            self._era = era
+    def current_id(self, model: str, headers: Headers) -> str | None:
+        """Return at once the id of the model's look-up. If one is due, start it with the request's credentials."""
+        generation = self._client.generation()
+        if generation != self._generation:
+            _log.debug("%s may have restarted: its look-ups no longer hold", self._upstream.url)
+            self._generation = generation
             self._latest.clear()
-
-    def id_for(self, model: str, headers: Headers) -> str | None:
-        """Returns at once. The request's own credentials are used to ask."""
         last = self._latest.get(model)
-        if last and time.monotonic() < last.stands_until:
+        if last and time.monotonic() < last.expires:
             return last.id
         if not last and len(self._latest) >= _MAX_MODELS:
             return None
-        self._latest[model] = lookup = _Lookup(last.pause * _PAUSE_GROWTH if last else _FIRST_PAUSE)
-        credentials = [line for line in headers if line[0].lower() in _CREDENTIALS]
+        lookup = _ScheduledLookup(last.retry_delay * _RETRY_DELAY_GROWTH if last else _FIRST_RETRY_DELAY)
+        self._latest[model] = lookup
+        credentials = [(name, value) for name, value in headers if name.lower() in _CREDENTIAL_HEADERS]
         task = asyncio.create_task(self._ask(lookup, model, credentials))
-        self._asking.add(task)
-        task.add_done_callback(self._asking.discard)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         return lookup.id
 
     async def close(self) -> None:
-        if self._asking:
-            _, late = await asyncio.wait(self._asking, timeout=_LAST_WAIT)
+        """Wait briefly for the look-ups under way, and cancel the rest."""
+        if self._tasks:
+            _, late = await asyncio.wait(self._tasks, timeout=_CLOSE_TIMEOUT)
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
 
-    async def _ask(self, lookup: _Lookup, model: str, credentials: Headers) -> None:
+    async def _ask(self, lookup: _ScheduledLookup, model: str, credentials: Headers) -> None:
+        _log.debug("look-up %s: asking %s about %r", lookup.id, self._upstream.url, model)
         asked = time.time()
-        stack = await identify(MetadataClient(self._client.upstream, credentials), model)
+        stack = await identify(MetadataClient(self._upstream, credentials), model)
+        _log.debug("look-up %s: answered %s %s", lookup.id, stack.name, stack.version or "")
         # The server may be loading, the model not yet pulled or loaded, or this request's key wrong.
         if stack.takes_tools is None or stack.context_size is None:
-            lookup.stands_until = time.monotonic() + lookup.pause
-        self._learned(lookup.id, self._client.upstream.name, model, asked, stack)
+            lookup.expires = time.monotonic() + lookup.retry_delay
+        self._on_answer(lookup.id, self._upstream.name, model, asked, stack)
+
+
+class Lookups(LookupScheduler):  # SHIM
+    def __init__(self, client: Client, learned: OnLookup) -> None:  # SHIM
+        super().__init__(client.address, client, learned)  # type: ignore[arg-type]  # SHIM
+
+    def check_era(self) -> None: ...  # SHIM
+
+    id_for = LookupScheduler.current_id  # SHIM

@@ -41,13 +41,12 @@ class _ResponseCollector:
 
 async def send_exchange(client: Client, exchange: Exchange, deadline: float) -> None:
     """Send the exchange's request once, in its rewritten form if it has one, and fill in the reply."""
-    body = exchange.request_body if exchange.sent_body is None else exchange.sent_body
-    headers = exchange.request_headers
+    headers, body = exchange.request_headers, exchange.upstream_body
     if body:
         headers = [*headers, ("Content-Length", str(len(body)))]
     collector = _ResponseCollector(exchange)
     exchange.started = time.time()
-    transfer = client.send(exchange.method, exchange.sent_path or exchange.path, headers, body, collector)
+    transfer = client.send(exchange.method, exchange.upstream_path, headers, body, collector)
 
     def on_deadline() -> None:
         transfer.cancel()

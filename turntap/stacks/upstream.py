@@ -1,4 +1,4 @@
-"""Where a server is."""
+"""An `Upstream`, the model server that turntap forwards or sends to, and how its URL is read."""
 
 import os
 from base64 import b64encode
@@ -16,6 +16,8 @@ _TITLES = {"ollama": "Ollama", "llama.cpp": "llama-server", "vllm": "vLLM", "sgl
 
 @dataclass(frozen=True, kw_only=True)
 class Upstream(ServerAddress):
+    """A server's address, with its name and what the config says of it."""
+
     name: str  # as stored and shown: what the user called it, or else its URL less any credentials
     model: str | None = None  # these three are for requests of our own
     api_key_env: str | None = None
@@ -26,25 +28,25 @@ class Upstream(ServerAddress):
         return _TITLES.get(self.name, super().title)
 
     def credentials(self) -> Headers:
+        """Return the header that carries the key from `api_key_env`, if that is set."""
         if self.api_key_env is None:
             return []
         key = os.environ.get(self.api_key_env, "").strip()
         if not key or not (key.isascii() and key.isprintable()):
-            raise InputError(
-                f"${self.api_key_env} does not hold a key for {self.name}. Export it, and try again."
-            )
+            problem = f"${self.api_key_env} does not hold a key for {self.name}"
+            raise InputError(f"{problem}. Export it, and try again.")
         return [("Authorization", f"Bearer {key}")]
 
 
 def parse_url(url: str, name: str | None = None) -> Upstream:
-    """A trailing /v1 is dropped, since clients send it themselves. Raises ValueError."""
+    """Return the upstream at a URL, or raise ValueError. A trailing /v1 is dropped, since clients send it."""
     try:
-        return _upstream_at(urlsplit(url.strip() if "://" in url else f"http://{url.strip()}"), name)
+        return _build_upstream(urlsplit(url.strip() if "://" in url else f"http://{url.strip()}"), name)
     except ValueError:  # the library's message quotes the URL, which may hold a password
         raise ValueError("it should look like http://127.0.0.1:8080") from None
 
 
-def _upstream_at(parts: SplitResult, name: str | None) -> Upstream:
+def _build_upstream(parts: SplitResult, name: str | None) -> Upstream:
     if parts.scheme not in ("http", "https") or not parts.hostname or " " in parts.netloc or parts.port == 0:
         raise ValueError
     tls = parts.scheme == "https"

@@ -1,0 +1,217 @@
+"""The hooks behind --channel, --max-turns and --max-repeats."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from turntap.channels.base import Channel
+from turntap.channels.caps import EpisodeCaps
+from turntap.channels.errors import ChannelError
+from turntap.channels.options import RewriteOptions
+from turntap.channels.raw_prompt import NO_TEMPLATE
+from turntap.channels.registry import get_channel
+from turntap.channels.response_cache import PreviousResponseCache
+from turntap.channels.response_translator import WRITERS, ResponseTranslator
+from turntap.channels.rewriting import rewrite_request
+from turntap.channels.streaming_parser import StreamingReplyParser
+from turntap.channels.wording import Wording
+from turntap.classify.catalogue import Cause
+from turntap.errors import InputError, UnfinishedError
+from turntap.http.access import HttpRefusal
+from turntap.http.headers import Headers, has_no_body, header, without_headers
+from turntap.http.server_request import reason_phrase
+from turntap.proxy.hooks import BODY_HEADERS, Hook, LiveTurn, ReplyFilter
+from turntap.stacks.identify import identify
+from turntap.stacks.template import fetch_template, load_template
+from turntap.stacks.upstream import Upstream
+from turntap.text import one_line
+from turntap.wire.apis import detect_api, path_prefix
+from turntap.wire.exchange import Ending
+from turntap.wire.types import Api, Reply
+
+_REFUSAL_STATUS = 400  # which clients do not retry
+_MAX_WARNINGS = 32
+
+
+@dataclass
+class RewriteConfig:
+    """What the user asked for with --channel, --template and the caps."""
+
+    channel: str | None
+    wording: Wording
+    template: Path | None
+    caps: EpisodeCaps
+
+    async def build_hooks(self, upstream: Upstream, warn: Callable[[str], None]) -> list[Hook]:
+        """Return the hooks in the order that they run. This may ask the upstream for its chat template."""
+        channel, options = get_channel(self.channel), RewriteOptions(wording=self.wording)
+        if channel.needs_template:
+            options = await _add_template(options, channel, upstream, self.template or upstream.template)
+        elif self.template:
+            raise InputError("--template is for the raw channel. Add --channel raw, or leave it out.")
+        cache = PreviousResponseCache()
+        hooks: list[Hook] = [self._label_channel, partial(_restore_history, cache), self._enforce_caps]
+        if channel.changes_requests:
+            hooks.append(_ChannelHook(channel, options, warn))
+        return [*hooks, partial(_remember_reply, cache)]
+
+    def _label_channel(self, turn: LiveTurn) -> None:
+        turn.exchange.channel = self.channel  # first, so that a refused turn has it too
+
+    def _enforce_caps(self, turn: LiveTurn) -> HttpRefusal | None:
+        reached = self.caps.reached_by(turn.request)
+        return HttpRefusal(_REFUSAL_STATUS, *reached) if reached else None
+
+
+async def _add_template(
+    options: RewriteOptions, channel: Channel, upstream: Upstream, path: Path | None
+) -> RewriteOptions:
+    from turntap.stacks.metadata_client import MetadataClient  # aiohttp would slow every other start
+
+    template = load_template(path) if path else None
+    ask, model = MetadataClient(upstream, upstream.credentials()), upstream.model or ""
+    stack = await identify(ask, model)
+    template = template or await fetch_template(ask, model)
+    if ask.silent:
+        reason = f"the {channel.name} channel must know what it is"
+        raise UnfinishedError(f"{upstream.url} does not answer, and {reason}. Start it first.")
+    if template is None:
+        raise ChannelError(NO_TEMPLATE)
+    return replace(options, template=template, stack=stack)
+
+
+@dataclass
+class _ChannelHook:
+    """Rewrites a request for the channel, and has its reply translated. What needs no rewriting passes as it is."""
+
+    channel: Channel
+    options: RewriteOptions
+    warn: Callable[[str], None]
+    warnings_given: set[str] = field(default_factory=set)
+
+    def __call__(self, turn: LiveTurn) -> HttpRefusal | ReplyFilter | None:
+        request, exchange = turn.request, turn.exchange
+        if turn.api not in WRITERS:
+            return None
+        # The stack cannot continue a response that it never made, so a restored history goes as a chat.
+        options = replace(self.options, to_chat=turn.history_restored)
+        try:
+            sent = rewrite_request(request, self.channel, options)
+        except ChannelError as error:
+            return HttpRefusal(_REFUSAL_STATUS, Cause.CHANNEL_FAILED, str(error))
+        if sent.body is None:
+            return None
+        key = header(turn.headers, "x-api-key")
+        if sent.path and key and header(turn.headers, "authorization") is None:
+            turn.headers.append(("Authorization", f"Bearer {key}"))  # where the other API looks for it
+        turn.rewrite(sent.body, path_prefix(exchange.path, turn.api) + sent.path if sent.path else None)
+        sent_api = detect_api("POST", exchange.upstream_path) or turn.api
+        translator = ResponseTranslator(request, self.channel, sent_api, sent.body, exchange.id)
+        exchange.notes |= sent.notes
+        if turn.api is Api.RESPONSES:
+            exchange.notes["response_id"] = translator.writer.id
+        lost = [*sent.lost, *(name for name in ("logprobs", "top_logprobs") if request.body.get(name))]
+        if lost:
+            exchange.notes["lost"] = lost
+            self._warn_once(f"The {self.channel.name} channel cannot carry: {one_line(', '.join(lost))}.")
+        turn.reply = Reply()  # incomplete, until the translation is
+        return _TranslatingFilter(turn, translator, same_api=sent_api is turn.api)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self.warnings_given and len(self.warnings_given) < _MAX_WARNINGS:
+            self.warnings_given.add(message)
+            self.warn(message)
+
+
+@dataclass
+class _TranslatingFilter(ReplyFilter):
+    """Turns the stack's reply into the one that the client asked for."""
+
+    turn: LiveTurn
+    translator: ResponseTranslator
+    same_api: bool
+    active: bool = False
+
+    def start(self, status: int, reason: str, headers: Headers) -> None:
+        self.active = status < 300 or not self.same_api  # otherwise the error has the client's shape already
+        if not self.active:
+            super().start(status, reason, headers)
+            return
+        self._headers = without_headers(headers, *BODY_HEADERS)
+        opening = self.translator.begin(status, headers)
+        if self.translator.streaming:
+            super().start(
+                status, reason, [*self._headers, ("Content-Type", self.translator.writer.stream_type)]
+            )
+            super().write(opening)
+
+    def write(self, data: bytes) -> None:
+        if not self.active:
+            super().write(data)
+        elif translated := self.translator.feed(data):
+            super().write(translated)
+
+    def finish(self, data: bytes, *, whole: bool) -> None:
+        if not self.active:
+            super().finish(data, whole=whole)
+            return
+        translator = self.translator
+        data = translator.feed(data) + translator.end(whole=whole)
+        if translator.reply:
+            self.turn.reply = replace(translator.reply, id=translator.writer.id)
+        if not (translator.streaming or translator.cut):  # the head has waited for the whole body
+            framing = [("Content-Type", "application/json"), ("Content-Length", str(len(data)))]
+            super().start(translator.status, reason_phrase(translator.status), self._headers + framing)
+            data = b"" if has_no_body("POST", translator.status) else data
+        super().finish(data, whole=not translator.cut)
+
+
+def _restore_history(cache: PreviousResponseCache, turn: LiveTurn) -> None:
+    """Give the request the conversation that its `previous_response_id` names, if we know it."""
+    restored = cache.resolved(turn.request)
+    turn.history_restored = restored is not turn.request
+    turn.request = restored
+
+
+def _remember_reply(cache: PreviousResponseCache, turn: LiveTurn) -> ReplyFilter | None:
+    """Cache the reply of a turn that a later request may continue, if we know its whole conversation."""
+    if turn.api is Api.RESPONSES and not turn.request.previous_response_id:
+        return _CachingFilter(cache, turn)
+    return None
+
+
+@dataclass
+class _CachingFilter(ReplyFilter):
+    cache: PreviousResponseCache
+    turn: LiveTurn
+    parser: StreamingReplyParser | None = None  # only for a reply that no other filter composes
+
+    def start(self, status: int, reason: str, headers: Headers) -> None:
+        if self.turn.reply is None:
+            self.parser = StreamingReplyParser(self.turn.api, status, headers, early=False)
+        super().start(status, reason, headers)
+
+    def write(self, data: bytes) -> None:
+        if self.parser:
+            self.parser.feed(data)
+        super().write(data)
+
+    def finish(self, data: bytes, *, whole: bool) -> None:
+        self._cache_reply(data)
+        super().finish(data, whole=whole)
+
+    def cancel(self) -> None:
+        if self.turn.exchange.ending is not Ending.DEADLINE:  # a client may leave at the last event
+            self._cache_reply(b"")
+
+    def _cache_reply(self, last_piece: bytes) -> None:
+        reply = self.turn.reply
+        if self.parser:
+            self.parser.feed(last_piece)
+            reply, _, _ = self.parser.close()
+        if reply and reply.complete and not reply.error:
+            self.cache.keep(reply.id, self.turn.request, reply)
+
+
+Live = RewriteConfig  # SHIM
