@@ -1,3 +1,5 @@
+"""The HTTP client against a scripted server: connection reuse, deadlines, pausing and TLS."""
+
 import asyncio
 import ssl
 import threading
@@ -12,6 +14,8 @@ from turntap.http.client import Client
 from turntap.stacks.send import send_exchange
 from turntap.stacks.upstream import parse_url
 from turntap.wire.exchange import Exchange
+
+pytestmark = pytest.mark.server
 
 
 @pytest.fixture
@@ -32,7 +36,7 @@ def with_client(upstream, job):
     return uvloop.run(run())
 
 
-def performed(upstream, count=1, deadline=30, **fields):
+def send_in_turn(upstream, count=1, deadline=30, **fields):
     exchanges = [Exchange(path=CHAT, request_body=b"{}", **fields) for _ in range(count)]
 
     async def in_turn(client):
@@ -44,13 +48,13 @@ def performed(upstream, count=1, deadline=30, **fields):
 
 
 def test_requests_share_a_connection_and_gain_no_headers(upstream):
-    assert {each.response_body for each in performed(upstream, 3)} == {CHAT_REPLY}
+    assert {each.response_body for each in send_in_turn(upstream, 3)} == {CHAT_REPLY}
     assert len(upstream.peers) == 1
     assert upstream.requests[2].headers == [f"Host: 127.0.0.1:{upstream.port}", "Content-Length: 2"]
 
 
 def test_a_rewritten_request_is_the_one_sent(upstream):
-    performed(upstream, sent_path="/other", sent_body=b"[]")
+    send_in_turn(upstream, sent_path="/other", sent_body=b"[]")
     assert [(sent.path, sent.body) for sent in upstream.requests] == [("/other", b"[]")]
 
 
@@ -61,16 +65,18 @@ def test_a_rewritten_request_is_the_one_sent(upstream):
 )
 def test_a_connection_that_cannot_be_trusted_is_not_used_again(upstream, reply):
     upstream.handler = lambda _, peer: peer.send(reply)
-    assert [(each.ending, each.response_body) for each in performed(upstream, 2)] == [("complete", b"{}")] * 2
+    assert [(each.ending, each.response_body) for each in send_in_turn(upstream, 2)] == [
+        ("complete", b"{}")
+    ] * 2
     assert len(upstream.peers) == 2
 
 
-def test_interim_replies_and_trailers_are_no_headers(upstream):
+def test_interim_replies_and_trailers_add_no_headers(upstream):
     early = b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
     upstream.handler = lambda _, peer: peer.send(
         early + STREAM_HEAD + chunk(b"a") + b"0\r\nX-Late: 1\r\n\r\n"
     )
-    [exchange] = performed(upstream)
+    [exchange] = send_in_turn(upstream)
     assert (exchange.status, exchange.response_body) == (200, b"a")
     assert [name for name, _ in exchange.response_headers] == ["Content-Type", "Transfer-Encoding"]
 
@@ -85,13 +91,14 @@ def test_a_deadline_cancels_the_request(upstream):
     async def job(client):
         await send_exchange(client, Exchange(path=CHAT), 30)
         upstream.handler = hang
-        await send_exchange(client, late := Exchange(path=CHAT), 0.1)
+        late = Exchange(path=CHAT)
+        await send_exchange(client, late, 0.1)
         return late.ending, await asyncio.to_thread(cancelled.wait, 30)
 
     assert with_client(upstream, job) == ("deadline", True)
 
 
-def test_a_hold_made_while_connecting_lasts(upstream):
+def test_a_download_paused_while_connecting_stays_paused(upstream):
     answered = threading.Event()
 
     class Receiver(asyncio.Event):
@@ -108,7 +115,8 @@ def test_a_hold_made_while_connecting_lasts(upstream):
         answered.set()
 
     async def job(client):
-        transfer = client.send("GET", "/", [], b"", heard := Receiver())
+        heard = Receiver()
+        transfer = client.send("GET", "/", [], b"", heard)
         transfer.pause_download(True)
         await asyncio.to_thread(answered.wait, 30)
         await send_exchange(client, Exchange(path=CHAT), 30)  # the loop has had its chance to read
@@ -124,6 +132,6 @@ def test_a_certificate_that_is_not_trusted_is_explained():
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
     with ScriptedUpstream(tls=context) as upstream:
-        [exchange] = performed(upstream)
+        [exchange] = send_in_turn(upstream)
     assert (exchange.ending, upstream.requests) == ("unreachable", [])
     assert "SSL_CERT_FILE" in exchange.fault

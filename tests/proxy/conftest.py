@@ -1,3 +1,5 @@
+"""The `rig` fixture: one real proxy before a scripted upstream, shared by the tests of forwarding."""
+
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +34,7 @@ class Rig:
         return connect(self.proxy.port)
 
     def take_over(self, client, data=None):
-        """Sends a request, and gives the upstream's end of the connection to the test."""
+        """Send a request, and give the upstream's end of the connection to the test."""
         taken = SimpleQueue()
 
         def hand_over(_, peer):

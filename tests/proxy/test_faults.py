@@ -21,6 +21,8 @@ from tests.support.sockets import (
     wait_for,
 )
 
+pytestmark = pytest.mark.server
+
 EVENT = replies.sse(replies.chunk(content="Hel"), done=False)
 ERROR_TEXT = {
     CHAT: lambda body: body["error"]["message"],
@@ -31,13 +33,14 @@ PIECE, FLOOD = bytes(1 << 16), 96 << 20  # far more than the kernel's buffers ho
 
 
 def flood(peer, piece):
-    """Sends until the other side has taken nothing for a while. Returns the size sent, and the unsent rest."""
+    """Send until the other side has taken nothing for a while. Return the size sent, and the unsent rest."""
     sent, rest = 0, b""
     patience = peer.socket.gettimeout()
     peer.socket.settimeout(0.3)
     with suppress(TimeoutError):
         while sent < FLOOD:
-            taken = peer.socket.send(rest := rest or piece)
+            rest = rest or piece
+            taken = peer.socket.send(rest)
             sent, rest = sent + taken, rest[taken:]
     peer.socket.settimeout(patience)
     return sent, rest
@@ -81,7 +84,7 @@ def test_half_a_request_is_never_forwarded(rig):
     [(STREAM_HEAD, chunk(EVENT)), (b"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n", EVENT)],
     ids=["chunked", "counted"],
 )
-def test_an_upstreams_death_is_a_broken_stream(rig, head, body, how):
+def test_an_upstream_that_dies_mid_reply_breaks_the_client_s_stream(rig, head, body, how):
     received = threading.Event()
 
     def die(_, peer):
@@ -120,12 +123,12 @@ def test_a_connection_closed_while_idle_is_no_failure(rig):
     assert len(rig.upstream.requests) == 20
 
 
-@pytest.mark.parametrize("farewell", [True, False], ids=["shut down first", "closed at once"])
-def test_a_close_that_crosses_the_request_is_no_failure(rig, farewell):
+@pytest.mark.parametrize("shuts_down", [True, False], ids=["shut down first", "closed at once"])
+def test_a_close_that_crosses_the_request_is_no_failure(rig, shuts_down):
     def close_unread(sent, peer):
         answer_chat(sent, peer)
         select.select([peer.socket], [], [])
-        if farewell:
+        if shuts_down:
             peer.shut()
         peer.close()
 
@@ -197,10 +200,12 @@ def test_hundreds_of_requests_wait_on_the_upstream_at_once(rig):
 def test_a_dead_upstream_gives_a_502_in_each_apis_shape(db):
     url = f"http://127.0.0.1:{free_port()}"
     with serving(url, db, identify=True) as proxy:
-        for path, text_of in ERROR_TEXT.items():
+        for path, read_message in ERROR_TEXT.items():
             got = ask(proxy.port, request(path=path))
             assert (got.status, got.header("x-turntap-error")) == (502, "unreachable")
-            assert text_of(json.loads(got.body)).startswith(f"turntap: Nothing is listening at {url}. Start")
+            assert read_message(json.loads(got.body)).startswith(
+                f"turntap: Nothing is listening at {url}. Start"
+            )
     assert proxy.output.count("Nothing is listening") == 1
     assert proxy.output.count("server_error") == 3
 
@@ -221,10 +226,12 @@ def test_a_timeout_gives_a_504_or_a_cut_and_cancels_the_upstream(db, turns):
         clients = {path: stack.enter_context(connect(proxy.port)) for path in [*ERROR_TEXT, f"{CHAT}?begun"]}
         for number, (path, client) in enumerate(clients.items()):
             client.send(request(path=f"/r/{number}{path}"))
-        for path, text_of in ERROR_TEXT.items():
+        for path, read_message in ERROR_TEXT.items():
             got = clients[path].receive()
             assert (got.status, got.header("x-turntap-error")) == (504, "timeout")
-            assert text_of(json.loads(got.body)) == "turntap: The reply was not whole within --timeout 1 s."
+            assert (
+                read_message(json.loads(got.body)) == "turntap: The reply was not whole within --timeout 1 s."
+            )
         assert clients[f"{CHAT}?begun"].wait_closed() == STREAM_HEAD + chunk(EVENT)
         wait_for(lambda: len(cancelled) == 4)
     assert [turn["outcome"] for turn in turns()] == ["timeout"] * 4

@@ -18,16 +18,16 @@ from tests.support.servers import ScriptedUpstream, listening, stored
 from tests.support.sockets import PATIENCE, STREAM_HEAD, Peer, free_port, request, response, wait_for
 from tests.support.sockets import chunk as framed
 
-pytestmark = pytest.mark.mitm
+pytestmark = [pytest.mark.mitm, pytest.mark.server]
 
 KEY = "sk-0123456789abcdef"
-CALLING = encoded(answering(None, tool_call()))
+TOOL_CALL_REPLY = encoded(answering(None, tool_call()))
 FIRST = sse(chunk(content="Zoë"), done=False)
 LAST = sse(chunk("stop", content="!"))
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def confdir(tmp_path_factory):
     """mitmproxy's folder, which holds the upstream's authority too."""
     folder, authority = tmp_path_factory.mktemp("mitmproxy"), trustme.CA()
     authority.cert_pem.write_to_path(folder / "upstream.pem")
@@ -36,17 +36,17 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture
-def upstream(home):
+def upstream(confdir):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(home / "server.pem")
-    with ScriptedUpstream(lambda _, peer: peer.send(response(CALLING)), tls=tls) as server:
+    tls.load_cert_chain(confdir / "server.pem")
+    with ScriptedUpstream(lambda _, peer: peer.send(response(TOOL_CALL_REPLY)), tls=tls) as server:
         yield server
 
 
-def mitm(home, *options):
-    trust = f"ssl_verify_upstream_trusted_ca={home / 'upstream.pem'}"
+def mitm(confdir, *options):
+    trust = f"ssl_verify_upstream_trusted_ca={confdir / 'upstream.pem'}"
     return listening(
-        "mitm", "--port", 0, "--run", "r", "--", "--set", f"confdir={home}", "--set", trust, *options
+        "mitm", "--port", 0, "--run", "r", "--", "--set", f"confdir={confdir}", "--set", trust, *options
     )
 
 
@@ -60,7 +60,7 @@ def tunnel(proxy, port, protocol="http/1.1"):
     return Peer(tls.wrap_socket(plain, server_hostname="localhost"))
 
 
-def question(text="Hi", **fields):
+def chat_request(text="Hi", **fields):
     return request(encoded(asking(user(text))), host="localhost", **fields)
 
 
@@ -72,17 +72,17 @@ def begin_stream(_, peer):
 def streaming(proxy, upstream, text):
     upstream.handler = begin_stream
     with tunnel(proxy, upstream.port) as client:
-        client.send(question(text))
+        client.send(chat_request(text))
         client.read_head()
         assert client.read_chunk() == FIRST  # while the rest is not yet sent
         yield client
 
 
-def test_only_model_traffic_is_recorded_and_all_of_it_streams(home, upstream, db, turns):
-    with mitm(home) as proxy:
+def test_only_model_traffic_is_recorded_and_all_of_it_streams(confdir, upstream, db, turns):
+    with mitm(confdir) as proxy:
         with tunnel(proxy, upstream.port) as client:
-            labelled = question(headers=[f"Authorization: Bearer {KEY}", "X-Turntap-Episode: one"])
-            assert client.ask(labelled).body == CALLING
+            labelled = chat_request(headers=[f"Authorization: Bearer {KEY}", "X-Turntap-Episode: one"])
+            assert client.ask(labelled).body == TOOL_CALL_REPLY
             upstream.handler = begin_stream
             client.send(request(b"private", "/login", host="localhost"))
             client.read_head()
@@ -94,14 +94,14 @@ def test_only_model_traffic_is_recorded_and_all_of_it_streams(home, upstream, db
     first = upstream.requests[0]
     assert (first.header("authorization"), first.header("x-turntap-episode")) == (f"Bearer {KEY}", None)
     assert [(each.episode_label, each.response_body) for each in stored(db)] == [
-        ("one", CALLING),
+        ("one", TOOL_CALL_REPLY),
         (None, FIRST + LAST),
     ]
     assert KEY not in repr(stored(db))
 
 
-def test_hang_ups_cuts_dead_servers_and_a_stop(home, upstream, db):
-    with mitm(home) as proxy:
+def test_each_way_that_a_turn_breaks_off_is_recorded_as_its_ending(confdir, upstream, db):
+    with mitm(confdir) as proxy:
         with streaming(proxy, upstream, "The client leaves"):
             pass
         wait_for(lambda: stored(db))
@@ -110,7 +110,7 @@ def test_hang_ups_cuts_dead_servers_and_a_stop(home, upstream, db):
             with pytest.raises((EOFError, OSError)):
                 client.read_chunk()
         with tunnel(proxy, free_port()) as client:
-            assert client.ask(question("Nobody is there")).status == 502
+            assert client.ask(chat_request("Nobody is there")).status == 502
         with streaming(proxy, upstream, "We are stopped"):
             assert proxy.stop() == 0
     assert [(each.ending, each.response_body) for each in stored(db)] == [
@@ -122,12 +122,12 @@ def test_hang_ups_cuts_dead_servers_and_a_stop(home, upstream, db):
 
 
 @pytest.mark.parametrize("resets", [True, False], ids=["a reset", "a close"])
-def test_an_http2_client_that_leaves(home, upstream, db, resets):
+def test_an_http2_client_that_leaves_is_recorded_as_client_left(confdir, upstream, db, resets):
     from h2.connection import H2Connection
 
     asked = threading.Event()
     upstream.handler = lambda *_: asked.set()
-    with mitm(home) as proxy:
+    with mitm(confdir) as proxy:
         with tunnel(proxy, upstream.port, "h2") as client:
             frames = H2Connection()
             frames.initiate_connection()
@@ -149,20 +149,20 @@ def test_an_http2_client_that_leaves(home, upstream, db, resets):
         assert [each.ending for each in wait_for(lambda: stored(db))] == ["client_left"]
 
 
-def test_mitmproxys_own_files_give_the_same_verdicts_and_it_reads_our_har(home, upstream, cli, turns):
+def test_mitmproxys_own_files_give_the_same_verdicts_and_it_reads_our_har(confdir, upstream, cli, turns):
     replies = {
-        "Whole": response(gzip.compress(CALLING), headers=["Content-Encoding: gzip"]),
+        "Whole": response(gzip.compress(TOOL_CALL_REPLY), headers=["Content-Encoding: gzip"]),
         "Stream": STREAM_HEAD + framed(FIRST + LAST.replace(b"!", "€".encode())) + framed(b""),
         "Refused": response(b'{"error": "m does not support tools"}', "400 Bad Request"),
     }
     upstream.handler = lambda asked, peer: peer.send(
         replies[json.loads(asked.body)["messages"][0]["content"]]
     )
-    dump = [Path(sys.executable).with_name("mitmdump"), "--set", f"confdir={home}", "--no-server"]
-    with mitm(home) as proxy:
+    dump = [Path(sys.executable).with_name("mitmdump"), "--set", f"confdir={confdir}", "--no-server"]
+    with mitm(confdir) as proxy:
         for text in replies:
             with tunnel(proxy, upstream.port) as client:
-                client.ask(question(text))
+                client.ask(chat_request(text))
     cli("export", "--output", "ours.har")
     saving = ["-w", "theirs.flows", "--set", "hardump=theirs.har"]
     subprocess.run([*dump, "-r", "ours.har", *saving], check=True, capture_output=True)
@@ -174,7 +174,7 @@ def test_mitmproxys_own_files_give_the_same_verdicts_and_it_reads_our_har(home, 
         assert "€".encode() in stored(Path(f"{name}.db"))[1].response_body
 
 
-def test_a_port_that_is_taken(home, upstream, db):
+def test_a_port_in_use_is_a_usage_error_that_leaves_no_database(confdir, upstream, db):
     command = [
         sys.executable,
         "-m",
@@ -184,7 +184,7 @@ def test_a_port_that_is_taken(home, upstream, db):
         str(upstream.port),
         "--",
         "--set",
-        f"confdir={home}",
+        f"confdir={confdir}",
     ]
     result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert (result.returncode, result.stdout) == (2, "")

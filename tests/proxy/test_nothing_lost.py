@@ -1,4 +1,4 @@
-"""Crashes, locks, full disks and other processes."""
+"""Recordings survive crashes, locks, full disks and other processes."""
 
 import os
 import resource
@@ -16,11 +16,13 @@ from tests.support.servers import CHAT_REPLY, TURNTAP, ScriptedUpstream, answer_
 from tests.support.sockets import CHAT, STREAM_HEAD, ask, chunk, connect, free_port, request, wait_for
 from turntap.index.open_store import open_store
 
+pytestmark = pytest.mark.server
+
 EVENT = replies.sse(replies.chunk(content="Hello"), done=False)
 WHOLE_STREAM = EVENT + replies.sse(replies.chunk("stop"))
 
 
-def saying(text, run=None):
+def chat_request(text, run=None):
     body = replies.encoded(replies.asking(replies.user(text), tools=()))
     return request(body, f"/r/{run}{CHAT}" if run else CHAT)
 
@@ -35,7 +37,7 @@ def echo_stream_and_hang(sent, peer):
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
-def test_the_recorders_end_loses_nothing(db, turns, end):
+def test_killing_or_stopping_the_recorder_loses_nothing(db, turns, end):
     with (
         ScriptedUpstream(echo_stream_and_hang) as upstream,
         serving(upstream.url, db) as proxy,
@@ -43,13 +45,13 @@ def test_the_recorders_end_loses_nothing(db, turns, end):
     ):
         for name in ("waiting", "flowing", "shown"):
             client = stack.enter_context(connect(proxy.port))
-            client.send(saying(name, run=name))
+            client.send(chat_request(name, run=name))
             if name != "waiting":
                 client.read_head()
                 client.read_chunk()
         wait_for(lambda: len(upstream.requests) == 3)
         for number in range(10):
-            ask(proxy.port, saying(f"whole {number}", run="whole"))
+            ask(proxy.port, chat_request(f"whole {number}", run="whole"))
         getattr(proxy, end)()
 
     expected = [("flowing", "cancelled"), ("shown", "no_call"), ("waiting", "cancelled")]
@@ -61,8 +63,8 @@ def test_the_recorders_end_loses_nothing(db, turns, end):
     assert [path.name for path in db.parent.iterdir()] == [db.name]
 
 
-def children_of(process):
-    """Those of any of its threads. Linux only."""
+def child_pids(process):
+    """Return the children of any of the process's threads. Linux only."""
     tasks = Path(f"/proc/{process.pid}/task")
     return {int(pid) for listed in tasks.glob("*/children") for pid in listed.read_text().split()}
 
@@ -72,20 +74,20 @@ def test_a_dead_indexer_is_restarted_five_times_and_repeats_no_turn(db, turns):
         killed = set()
 
         def kill_indexer():
-            (indexer,) = wait_for(lambda: children_of(proxy) - killed)
+            (indexer,) = wait_for(lambda: child_pids(proxy) - killed)
             killed.add(indexer)
             os.kill(indexer, signal.SIGKILL)
 
-        ask(proxy.port, saying("before"))
+        ask(proxy.port, chat_request("before"))
         proxy.wait_for_output("no_call")
         kill_indexer()
-        ask(proxy.port, saying("between"))
+        ask(proxy.port, chat_request("between"))
         proxy.wait_for_output("(?s)restarted.*no_call")
         for _ in range(5):
             kill_indexer()
         proxy.wait_for_output("stopped early")
-        assert ask(proxy.port, saying("after")).body == CHAT_REPLY
-        assert not children_of(proxy)
+        assert ask(proxy.port, chat_request("after")).body == CHAT_REPLY
+        assert not child_pids(proxy)
     assert [proxy.output.count(words) for words in ("restarted", "stopped early", "no_call")] == [1, 1, 2]
     assert len(turns()) == 3
 
@@ -130,7 +132,7 @@ def test_a_locked_database_does_not_stall_forwarding(rig, cli, monkeypatch):
     monkeypatch.setattr("turntap.store.database.LOCK_WAIT", 0.05)
     with closing(sqlite3.connect(rig.db, isolation_level=None, timeout=30)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        assert {rig.ask(saying(str(number))).body for number in range(20)} == {CHAT_REPLY}
+        assert {rig.ask(chat_request(str(number))).body for number in range(20)} == {CHAT_REPLY}
         listed = cli("runs", "--db", rig.db)
         assert listed.status == 0
         assert "holds a write lock" in listed.err
@@ -146,7 +148,7 @@ def test_what_a_full_disk_refuses_is_counted_and_still_forwarded(db, cli):
         serving(upstream.url, db, "--run", "r", preexec_fn=limit_files) as proxy,
     ):
         for text in ("before", "x" * 300_000, "between", "y" * 300_000, "after"):
-            assert ask(proxy.port, saying(text)).body == CHAT_REPLY
+            assert ask(proxy.port, chat_request(text)).body == CHAT_REPLY
     assert "NOT RECORDED: 1 exchange could not" in proxy.output
     assert "NOT RECORDED: 2 exchanges could not" in proxy.output
     assert [kept.request_body for kept in stored(db)] == [sent.body for sent in upstream.requests[::2]]

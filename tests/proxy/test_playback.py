@@ -1,3 +1,5 @@
+"""`turntap playback` serves a recording, with its failures and its pace."""
+
 import json
 import time
 
@@ -9,6 +11,8 @@ from tests.support.replies import answering, asking, chunk, encoded, exchange, s
 from tests.support.servers import listening
 from tests.support.sockets import ask, connect, request
 from turntap.wire.exchange import Ending
+
+pytestmark = pytest.mark.server
 
 STREAM = sse(chunk(content="Sun"), chunk(content="ny"), chunk("stop"))
 BOOM = {"error": {"message": "boom"}}

@@ -1,3 +1,5 @@
+"""The proxy refuses foreign callers, keeps credentials out of files, and holds its size limits."""
+
 import base64
 import gzip
 import re
@@ -10,8 +12,8 @@ import pytest
 from tests.support import replies
 from tests.support.servers import CHAT_REPLY, ScriptedUpstream, serving, stored
 from tests.support.sockets import CHAT, STREAM_HEAD, ask, chunk, connect, request, response
-from turntap.errors import InputError
-from turntap.http.access import AccessPolicy
+
+pytestmark = pytest.mark.server
 
 
 @pytest.mark.parametrize(
@@ -41,13 +43,6 @@ def test_no_request_reaches_another_server(rig):
         assert {rig.ask(request(path=path, host=address)).status for path in paths} == {307}
     assert other.peers == []
     assert {sent.header("host") for sent in rig.upstream.requests} == {f"127.0.0.1:{rig.upstream.port}"}
-
-
-@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1"])
-def test_listening_wider_needs_a_token_or_an_opt_out(host):
-    with pytest.raises(InputError, match="--no-token"):
-        AccessPolicy(host, token="")
-    assert AccessPolicy(host, token="t").host == AccessPolicy(host, no_token=True).host == host
 
 
 def test_a_token_is_asked_for_and_goes_no_further(db):

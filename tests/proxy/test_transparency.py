@@ -1,4 +1,4 @@
-"""What goes in comes out, byte for byte."""
+"""The proxy forwards and stores requests and replies byte for byte."""
 
 import gzip
 import random
@@ -10,6 +10,8 @@ import trustme
 from tests.support import replies
 from tests.support.servers import CHAT_REPLY, ScriptedUpstream, serving
 from tests.support.sockets import CHAT, CHAT_REQUEST, STREAM_HEAD, ask, chunk, request, response
+
+pytestmark = pytest.mark.server
 
 ODD_BODY = (
     b'\r\n{ "messages" :[ {"role":"user","content":"caf\\u00e9 \xc3\xa9"}],\t"x_new":1.0E0,"model":"m"}  '
@@ -33,7 +35,7 @@ def test_a_turn_passes_and_is_stored_unchanged(rig):
     assert [": ".join(line) for line in kept.response_headers] == got.headers
 
 
-def test_headers_of_one_connection_stay_behind(rig):
+def test_hop_by_hop_headers_are_not_forwarded(rig):
     hop = ["Connection: keep-alive, X-Hop", "X-Hop: 1", "Keep-Alive: timeout=5", "TE: trailers"]
     rig.reply_with(response(b"{}", headers=hop))
     assert rig.ask(request(headers=hop)).headers == ["Content-Length: 2"]
@@ -192,7 +194,7 @@ def test_an_offer_of_http_2_is_declined(rig):
     assert [(len(sent.headers), sent.body) for sent in rig.upstream.requests] == [(2, CHAT_REQUEST)] * 2
 
 
-def test_an_https_upstream_under_a_path(db, tmp_path):
+def test_an_https_upstream_gets_its_prefix_and_query(db, tmp_path):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")

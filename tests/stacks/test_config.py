@@ -1,3 +1,5 @@
+"""Reading turntap.toml, and explaining its mistakes."""
+
 from pathlib import Path
 
 import pytest

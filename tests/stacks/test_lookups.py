@@ -1,4 +1,4 @@
-"""When a server is asked, with what, and what is kept."""
+"""When the proxy looks a server up, with which credentials, and what it stores."""
 
 import asyncio
 import json
@@ -14,6 +14,8 @@ from tests.support.sockets import CHAT, PATIENCE, ask, request, response, wait_f
 from turntap.http.client import Client
 from turntap.stacks import lookups
 from turntap.stacks.upstream import parse_url
+
+pytestmark = pytest.mark.server
 
 DROPPED = "llama.cpp/chat-tools-silently-dropped"
 LLAMA_CPP = routes_of(
@@ -39,7 +41,7 @@ def chat(proxy, model="m", headers=()):
     assert reply.body.decode() == BY_NAME[DROPPED]["response"]["body"]
 
 
-def asked(upstream):
+def lookup_paths(upstream):
     return [each.path for each in upstream.requests if each.path != CHAT]
 
 
@@ -47,26 +49,26 @@ def test_a_server_is_asked_once_for_each_model(upstream, db, turns):
     with serving(upstream.url, db, identify=True) as proxy:
         for model in "aababa":
             chat(proxy, model)
-    assert sorted(asked(upstream)) == sorted(ONE_LOOKUP * 2)
+    assert sorted(lookup_paths(upstream)) == sorted(ONE_LOOKUP * 2)
     assert len(upstream.requests) == 6 + len(ONE_LOOKUP) * 2
     assert [(turn["stack"], turn["context_size"]) for turn in turns()] == [("llama.cpp", 2048)] * 6
 
 
-def test_it_is_asked_again_after_a_restart(upstream, routes, db, turns):
+def test_a_server_is_asked_again_after_a_restart(upstream, routes, db, turns):
     with serving(upstream.url, db, identify=True) as proxy:
         chat(proxy)
         wait_for(lambda: turns()[0]["context_size"])
         upstream.hang_up()
         routes["/props"] = captured("llama.cpp/props-no-tools", build_info="b2-abcdef0")
         chat(proxy)
-    assert asked(upstream) == ONE_LOOKUP * 2
+    assert lookup_paths(upstream) == ONE_LOOKUP * 2
     assert [turn["stack_version"] for turn in turns()] == ["b1-3c585b3", "b2-abcdef0"]
 
 
 def test_no_identify_sends_nothing(upstream, db, turns):
     with serving(upstream.url, db, identify=False) as proxy:
         chat(proxy)
-    assert (asked(upstream), len(upstream.peers)) == ([], 1)
+    assert (lookup_paths(upstream), len(upstream.peers)) == ([], 1)
     assert [turn["takes_tools"] for turn in turns()] == [None]
 
 
@@ -86,7 +88,7 @@ def test_a_failed_look_up_harms_nothing(fault, upstream, db, turns):
     with serving(upstream.url, db, identify=True) as proxy:
         chat(proxy)
         chat(proxy)
-    assert asked(upstream)
+    assert lookup_paths(upstream)
     assert proxy.popen.returncode == 0
     # The reply's own fingerprint still names the stack.
     found = [(turn["outcome"], turn["stack"], turn["takes_tools"]) for turn in turns()]
@@ -107,7 +109,7 @@ def test_a_late_answer_revises_the_verdict(upstream, routes, db, turns):
     assert (after["id"], after["guess"], after["counted"]) == (before["id"], False, False)
 
 
-SECRET_KEEPERS = {
+ROUTES_WITH_SECRETS = {
     "sglang": routes_of(
         "sglang/v0.5.9_default_identity_v1_models", "sglang/v0.5.9_qwen25_identity_server_info"
     ),
@@ -118,11 +120,11 @@ SECRETS = (b"lab-key", b"lib/tools.jinja", b"MODELS/blobs", b"/srv/private")
 
 
 @pytest.mark.parametrize("credential", ["Authorization: Bearer lab-key", "X-Api-Key: lab-key"])
-@pytest.mark.parametrize("stack", SECRET_KEEPERS)
+@pytest.mark.parametrize("stack", ROUTES_WITH_SECRETS)
 def test_the_client_s_key_is_used_and_no_key_or_path_is_stored(
     stack, credential, upstream, routes, db, turns
 ):
-    routes |= SECRET_KEEPERS[stack]
+    routes |= ROUTES_WITH_SECRETS[stack]
     assert any(secret in reply for secret in SECRETS for reply in routes.values())
     with serving(upstream.url, db, identify=True) as proxy:
         chat(proxy, headers=[credential, "Cookie: a=b"])
@@ -138,25 +140,25 @@ def test_the_client_s_key_is_used_and_no_key_or_path_is_stored(
 def test_an_answer_with_gaps_is_sought_again_after_growing_pauses(upstream, routes, monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, time=lambda: clock.now)
     monkeypatch.setattr(lookups, "time", clock)
-    learned = []
+    answers = []
 
-    async def request_at(tracker, *times):
+    async def request_at(scheduler, *times):
         for clock.now in times:
-            tracker.current_id("m", [])
-            await tracker.close()  # waits for the answer
+            scheduler.current_id("m", [])
+            await scheduler.close()  # waits for the answer
 
-    async def scene():
+    async def run():
         address = parse_url(upstream.url)
-        tracker = lookups.LookupScheduler(
-            address, Client(address), lambda *answer: learned.append(answer[3:])
+        scheduler = lookups.LookupScheduler(
+            address, Client(address), lambda *answer: answers.append(answer[3:])
         )
         routes.update(dict.fromkeys(ONE_LOOKUP, response(b'{"error":"Loading"}', "503 Service Unavailable")))
-        await request_at(tracker, 0, 4, 5, 24)
+        await request_at(scheduler, 0, 4, 5, 24)
         routes.update(LLAMA_CPP)
-        await request_at(tracker, 25, 1e6)
+        await request_at(scheduler, 25, 1e6)
 
-    asyncio.run(scene())
-    assert [(when, stack.name) for when, stack in learned] == [
+    asyncio.run(run())
+    assert [(when, stack.name) for when, stack in answers] == [
         (0, "unknown"),
         (5, "unknown"),
         (25, "llama.cpp"),

@@ -69,7 +69,7 @@ def test_redirects_cookies_and_the_environment_s_proxy_are_ignored(upstream, mon
         monkeypatch.setenv("http_proxy", other.url)
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
-        ask = client_for(f"http://localhost:{upstream.port}")
+        ask = client_for(upstream.url)
         assert [uvloop.run(ask("/props")) for _ in range(2)] == [{}, {}]
         assert other.peers == []
     assert [sent.header("cookie") for sent in upstream.requests] == [None, None]

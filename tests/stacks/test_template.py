@@ -1,3 +1,5 @@
+"""Loading a chat template from a file or a server, and rendering it."""
+
 import asyncio
 import json
 from datetime import datetime
@@ -12,7 +14,7 @@ MESSAGES = [{"role": "user", "content": "a"}, {"role": "user", "content": "b"}]
 CHATML = "<|im_start|>{{ messages[0].role }}"
 
 
-def shown(template, tools=()):
+def render(template, tools=()):
     return template.render(MESSAGES, list(tools), {})
 
 
@@ -37,8 +39,8 @@ def write(folder, **files):
         ("{{ tools is none }}{{ add_generation_prompt }}", "TrueTrue"),
     ],
 )
-def test_it_renders_as_transformers_does(source, expected):
-    assert shown(ChatTemplate(source)) == expected
+def test_a_template_renders_as_transformers_does(source, expected):
+    assert render(ChatTemplate(source)) == expected
 
 
 @pytest.mark.parametrize(
@@ -50,22 +52,22 @@ def test_it_renders_as_transformers_does(source, expected):
         (CHATML, "<|im_start|>", None, "<|im_start|>user"),
     ],
 )
-def test_there_is_one_bos(source, bos, adds_bos, expected):
-    assert shown(ChatTemplate(source, tokens={"bos_token": bos}, adds_bos=adds_bos)) == expected
+def test_the_prompt_gets_exactly_one_bos_token(source, bos, adds_bos, expected):
+    assert render(ChatTemplate(source, tokens={"bos_token": bos}, adds_bos=adds_bos)) == expected
 
 
-def test_named_templates(tmp_path):
+def test_the_tool_use_template_is_chosen_when_there_are_tools(tmp_path):
     named = [
         {"name": "tool_use", "template": "T{{ eos_token }}"},
         {"name": "default", "template": "D{{ 1 }}"},
     ]
     [path] = write(tmp_path, config={"chat_template": named, "eos_token": {"content": "</s>"}})
-    assert (shown(load_template(path)), shown(load_template(path), [{}])) == ("D1", "T</s>")
+    assert (render(load_template(path)), render(load_template(path), [{}])) == ("D1", "T</s>")
 
 
-def test_either_file_brings_the_other(tmp_path):
+def test_either_file_is_completed_by_the_other_beside_it(tmp_path):
     for path in write(tmp_path, config={"eos_token": "</s>"}, jinja="{{ eos_token }}"):
-        assert shown(load_template(path)) == "</s>"
+        assert render(load_template(path)) == "</s>"
 
 
 @pytest.mark.parametrize(
@@ -81,14 +83,14 @@ def test_a_wrong_file_is_explained(tmp_path, files, message):
         load_template(*write(tmp_path, **files))
 
 
-def test_a_server_may_tell():
-    def told(answers):
+def test_a_template_is_fetched_from_a_server_that_gives_one():
+    def fetched(answers):
         async def ask(path, body=None):
             return answers.get(path.partition("?")[0], {})
 
         return asyncio.run(fetch_template(ask, "m"))
 
     props = {"chat_template": CHATML, "bos_token": "<|im_start|>"}
-    assert shown(told({"/props": props, "/tokenize": {"tokens": []}})) == "<|im_start|>user"
-    assert shown(told({"/props": props, "/tokenize": {"tokens": [1]}})) == "user"
-    assert told({}) is None
+    assert render(fetched({"/props": props, "/tokenize": {"tokens": []}})) == "<|im_start|>user"
+    assert render(fetched({"/props": props, "/tokenize": {"tokens": [1]}})) == "user"
+    assert fetched({}) is None

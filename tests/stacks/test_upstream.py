@@ -1,3 +1,5 @@
+"""Reading an upstream's URL and key, without showing its credentials."""
+
 from dataclasses import replace
 
 import pytest
@@ -16,7 +18,7 @@ from turntap.stacks.upstream import parse_url
         ("https://bücher.example:80", "https://xn--bcher-kva.example:80"),
     ],
 )
-def test_urls_as_people_write_them(given, url):
+def test_a_url_is_normalised(given, url):
     assert parse_url(given).url == url
 
 

@@ -12,7 +12,7 @@ from turntap.channels.options import RewriteOptions
 from turntap.channels.raw_prompt import NO_TEMPLATE
 from turntap.channels.registry import get_channel
 from turntap.channels.response_cache import PreviousResponseCache
-from turntap.channels.response_translator import WRITERS, ResponseTranslator
+from turntap.channels.response_translator import ResponseTranslator
 from turntap.channels.rewriting import rewrite_request
 from turntap.channels.streaming_parser import StreamingReplyParser
 from turntap.channels.wording import Wording
@@ -26,9 +26,9 @@ from turntap.stacks.identify import identify
 from turntap.stacks.template import fetch_template, load_template
 from turntap.stacks.upstream import Upstream
 from turntap.text import one_line
-from turntap.wire.apis import detect_api, path_prefix
+from turntap.wire.apis import APIS, detect_api, path_prefix
 from turntap.wire.exchange import Ending
-from turntap.wire.types import Api, Reply
+from turntap.wire.types import Reply
 
 _REFUSAL_STATUS = 400  # which clients do not retry
 _MAX_WARNINGS = 32
@@ -92,7 +92,7 @@ class _ChannelHook:
 
     def __call__(self, turn: LiveTurn) -> HttpRefusal | ReplyFilter | None:
         request, exchange = turn.request, turn.exchange
-        if turn.api not in WRITERS:
+        if APIS[turn.api].writer is None:
             return None
         # The stack cannot continue a response that it never made, so a restored history goes as a chat.
         options = replace(self.options, to_chat=turn.history_restored)
@@ -109,7 +109,7 @@ class _ChannelHook:
         sent_api = detect_api("POST", exchange.upstream_path) or turn.api
         translator = ResponseTranslator(request, self.channel, sent_api, sent.body, exchange.id)
         exchange.notes |= sent.notes
-        if turn.api is Api.RESPONSES:
+        if APIS[turn.api].stores_responses:
             exchange.notes["response_id"] = translator.writer.id
         lost = [*sent.lost, *(name for name in ("logprobs", "top_logprobs") if request.body.get(name))]
         if lost:
@@ -176,7 +176,7 @@ def _restore_history(cache: PreviousResponseCache, turn: LiveTurn) -> None:
 
 def _remember_reply(cache: PreviousResponseCache, turn: LiveTurn) -> ReplyFilter | None:
     """Cache the reply of a turn that a later request may continue, if we know its whole conversation."""
-    if turn.api is Api.RESPONSES and not turn.request.previous_response_id:
+    if APIS[turn.api].stores_responses and not turn.request.previous_response_id:
         return _CachingFilter(cache, turn)
     return None
 

@@ -5,12 +5,12 @@ import time
 
 from turntap.http.headers import Headers, header
 from turntap.store.recorder import Recorder
-from turntap.wire.apis import LAST_EVENT
+from turntap.wire.apis import APIS
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.types import Api
 
 _MAX_UNSAVED = 32 << 10
-_OVERLAP = 32  # longer than any marker of a last event, which two reads may share
+_OVERLAP = 32  # longer than any mark of a last event, which two reads may share
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class ExchangeRecorder:
         self.begun = False
         self._exchange = exchange
         self._recorder = recorder
-        self._last_event_markers = LAST_EVENT[api] if api else ()
+        self._last_event_marks = APIS[api].last_event_marks if api else ()
         self._max_body = max_body
         self._unsaved = bytearray()
         self._taken_size = 0
@@ -47,13 +47,13 @@ class ExchangeRecorder:
 
     def on_body(self, data: bytes) -> None:
         self._exchange.note_arrival(data, time.time())
-        if not self._last_event_markers:
+        if not self._last_event_marks:
             return
         unsaved = self._unsaved
         start = len(unsaved) - _OVERLAP if len(unsaved) > _OVERLAP else 0
         unsaved += data
-        for marker in self._last_event_markers:
-            if unsaved.find(marker, start) >= 0:
+        for mark in self._last_event_marks:
+            if unsaved.find(mark, start) >= 0:
                 self._may_be_whole = True
         # A client takes a stream for whole at its last event, so the disk must have that first.
         if self._may_be_whole:
@@ -67,7 +67,7 @@ class ExchangeRecorder:
         exchange = self._exchange
         exchange.ended, exchange.ending, exchange.fault = time.time(), ending, fault
         exchange.note_arrival(last_piece, exchange.ended)
-        if self._last_event_markers:
+        if self._last_event_marks:
             self._unsaved += last_piece
         self._recorder.end(exchange, self._take_unsaved(len(self._unsaved)))
         seconds = exchange.ended - exchange.started

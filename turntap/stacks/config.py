@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from turntap.errors import InputError
 from turntap.files import read_toml
-from turntap.stacks.upstream import USUAL_PORTS, Upstream, parse_url
+from turntap.stacks.registry import DEFAULT_STACK, STACKS
+from turntap.stacks.upstream import Upstream, parse_url
 from turntap.text import one_line
 
 DEFAULT_FILE = Path("turntap.toml")
@@ -38,18 +39,18 @@ class UpstreamSection(TomlSection):
 class Config(TomlSection):
     """The contents of turntap.toml."""
 
-    default_upstream: str = "ollama"
+    default_upstream: str = DEFAULT_STACK.name
     upstreams: dict[str, UpstreamSection] = {}
-    wording: dict[str, str] = {}  # for `channels.Wording.from_config`, which knows the keys
+    wording: dict[str, str] = {}  # for `channels.wording`, which knows the keys
 
     def upstream(self, spec: str | None) -> Upstream:
         """Return the upstream for a name from this config, a stack's name or a URL. None means the default."""
         spec = self.default_upstream if spec is None else spec
         if section := self.upstreams.get(spec):
             return replace(parse_url(section.url, spec), **section.model_dump(exclude={"url"}))
-        if spec.lower() in USUAL_PORTS:
-            return parse_url(f"http://127.0.0.1:{USUAL_PORTS[spec.lower()]}", spec.lower())
-        names = ", ".join(dict.fromkeys([*self.upstreams, *USUAL_PORTS]))
+        if stack := STACKS.get(spec.lower()):
+            return parse_url(f"http://127.0.0.1:{stack.port}", stack.name)
+        names = ", ".join(dict.fromkeys([*self.upstreams, *STACKS]))
         if ":" not in spec:
             name = one_line(spec)
             raise InputError(f"There is no upstream named '{name}'. Give a URL, or one of: {names}.")

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from turntap.errors import InputError
 from turntap.files import read_json_values, read_text
-from turntap.stacks.metadata import Ask
+from turntap.stacks.metadata import Ask, special_tokens
+from turntap.stacks.registry import STACKS
 from turntap.wire.chat_template import ChatTemplate, TemplateError
 from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.types import Json
@@ -29,7 +29,7 @@ def load_template(path: Path) -> ChatTemplate:
     if "{{" not in source and "{%" not in source:
         raise InputError(f"{path} holds no chat template. Give the model's {_JINJA_FILE} or {_CONFIG_FILE}.")
     adds_bos = config["add_bos_token"] if type(config.get("add_bos_token")) is bool else None
-    template = ChatTemplate(source, named.get("tool_use"), _special_tokens(config), adds_bos)
+    template = ChatTemplate(source, named.get("tool_use"), special_tokens(config), adds_bos)
     try:
         template.check()
     except TemplateError as error:
@@ -38,16 +38,12 @@ def load_template(path: Path) -> ChatTemplate:
 
 
 async def fetch_template(ask: Ask, model: str) -> ChatTemplate | None:
-    """Ask the server. Only llama.cpp tells: Ollama's templates are in Go, and vLLM and SGLang keep theirs."""
-    props = await ask(f"/props?model={quote(model, safe='')}" if model else "/props")
-    source = as_text(props.get("chat_template"))
-    if not source:
-        return None
-    added = (await ask("/tokenize", {"model": model, "content": "", "add_special": True})).get("tokens")
-    adds_bos = bool(added) if type(added) is list else None
-    return ChatTemplate(
-        source, as_text(props.get("chat_template_tool_use")) or None, _special_tokens(props), adds_bos
-    )
+    """Ask the server for its template in each way that some stack answers. Most stacks keep theirs."""
+    for stack in STACKS.values():
+        template = await stack.fetch_template(ask, model) if stack.fetch_template else None
+        if template:
+            return template
+    return None
 
 
 def _read_config(path: Path) -> Json:
@@ -59,12 +55,6 @@ def _named_templates(sources: Any) -> dict[str, str]:
         return {"default": sources}
     listed = {as_text(entry.get("name")): entry.get("template") for entry in as_objects(sources)}
     return {name: as_text(source) for name, source in (listed or as_object(sources)).items()}
-
-
-def _special_tokens(fields: Json) -> dict[str, str]:
-    """Return the text of each `*_token` field, which is a string or an object with `content`."""
-    found = {key: as_text(as_object(value).get("content", value)) for key, value in fields.items()}
-    return {key: text for key, text in found.items() if key.endswith("_token") and text}
 
 
 template_from_server = fetch_template  # SHIM

@@ -9,9 +9,9 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 from turntap.errors import InputError
 from turntap.http.address import ServerAddress
 from turntap.http.headers import Headers
+from turntap.stacks.registry import STACKS
 
-USUAL_PORTS = {"ollama": 11434, "llama.cpp": 8080, "vllm": 8000, "sglang": 30000}
-_TITLES = {"ollama": "Ollama", "llama.cpp": "llama-server", "vllm": "vLLM", "sglang": "SGLang"}
+USUAL_PORTS = {name: stack.port for name, stack in STACKS.items()}  # SHIM
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,7 @@ class Upstream(ServerAddress):
 
     @property
     def title(self) -> str:
-        return _TITLES.get(self.name, super().title)
+        return STACKS[self.name].program if self.name in STACKS else super().title
 
     def credentials(self) -> Headers:
         """Return the header that carries the key from `api_key_env`, if that is set."""

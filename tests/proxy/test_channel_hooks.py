@@ -1,4 +1,4 @@
-"""A real proxy between the real SDKs and a scripted model."""
+"""--channel and the caps, with a real proxy between the real SDKs and a scripted model."""
 
 import gzip
 import json
@@ -15,19 +15,23 @@ from tests.support.sdks import Conversation
 from tests.support.servers import ScriptedUpstream, serving
 from tests.support.sockets import PATIENCE, STREAM_HEAD, ask, chunk, request, response
 
+pytestmark = pytest.mark.server
+
 PARIS = ("get_weather", {"city": "Paris"})
 ENVELOPE = json.dumps({"tool_calls": [{"name": PARIS[0], "arguments": PARIS[1]}] * 2})
 USAGE = {"prompt_tokens": 300, "completion_tokens": 20}
 
 
 def event(asked, text="", reasoning="", last=False, finish="stop"):
-    """In the shape of the route that was asked."""
+    """Return one event, or a whole reply, in the shape of the route that was asked."""
     if asked.path == "/api/chat":
         ending = {"done_reason": finish, "prompt_eval_count": 300, "eval_count": 20} if last else {}
         return encoded({"message": {"content": text, "thinking": reasoning}, "done": last, **ending}) + b"\n"
-    said = {"content": text, "reasoning_content": reasoning}
+    content = {"content": text, "reasoning_content": reasoning}
     streamed = json.loads(asked.body).get("stream")
-    choice = {"text": text} if asked.path == "/v1/completions" else {"delta" if streamed else "message": said}
+    choice = (
+        {"text": text} if asked.path == "/v1/completions" else {"delta" if streamed else "message": content}
+    )
     document = {
         "choices": [choice | {"finish_reason": finish if last else None}],
         "usage": USAGE if last else None,
@@ -35,7 +39,7 @@ def event(asked, text="", reasoning="", last=False, finish="stop"):
     return sse(document, done=last) if streamed else encoded(document)
 
 
-def saying(text, reasoning="", finish="stop"):
+def reply_with(text, reasoning="", finish="stop"):
     def handler(asked, peer):
         if not json.loads(asked.body).get("stream"):
             return peer.send(response(event(asked, text, reasoning, True, finish)))
@@ -58,19 +62,21 @@ def upstream():
 
 @pytest.fixture(scope="module")
 def proxy(upstream, tmp_path_factory):
-    """One for each channel, started when it is first wanted."""
+    """Return a function that gives the proxy for a channel, started when it is first wanted."""
     folder, started = tmp_path_factory.mktemp("live"), {}
     (folder / "t.jinja").write_text(TEMPLATE.source)
 
-    def on(channel="text"):
+    def get_proxy(channel="text"):
         if channel not in started:
             upstream.handler = not_found
-            flags = ["--channel", channel, *["--template", folder / "t.jinja"] * (channel == "raw")]
+            flags = ["--channel", channel]
+            if channel == "raw":
+                flags += ["--template", folder / "t.jinja"]
             started[channel] = stack.enter_context(serving(upstream.url, folder / "db", *flags))
         return started[channel]
 
     with ExitStack() as stack:
-        yield on
+        yield get_proxy
 
 
 @pytest.fixture(params=[sdks.chat, sdks.responses, sdks.messages, sdks.ollama_chat])
@@ -88,9 +94,11 @@ def post(proxy, body, path="/v1/chat/completions", **options):
 
 
 @pytest.mark.parametrize("channel", ["hint", "text", "constrained", "raw"])
-def test_an_episode(sdk, upstream, channel):
+def test_each_sdk_gets_native_calls_and_then_an_answer_on_each_channel(sdk, upstream, channel):
     client, enveloped, thought = sdk(channel), channel == "constrained", "" if channel == "raw" else "Hm."
-    upstream.handler = saying(ENVELOPE if enveloped else f"I will look.\n{TAGGED_CALL}{TAGGED_CALL}", thought)
+    upstream.handler = reply_with(
+        ENVELOPE if enveloped else f"I will look.\n{TAGGED_CALL}{TAGGED_CALL}", thought
+    )
     first = client.ask()
     assert first.calls == [PARIS, PARIS]
     assert len(set(first.call_ids)) == 2
@@ -107,17 +115,17 @@ def test_an_episode(sdk, upstream, channel):
     }
     assert first.finish == finishes[client.sdk]
 
-    upstream.handler = saying(json.dumps({"final_answer": "Sunny ☀"}) if enveloped else "Sunny ☀")
+    upstream.handler = reply_with(json.dumps({"final_answer": "Sunny ☀"}) if enveloped else "Sunny ☀")
     second = client.ask()
     assert (second.text, second.calls) == ("Sunny ☀", [])
     assert upstream.requests[-1].body.count(b"Sunny") == 2
     assert (b'"tools"' in upstream.requests[-1].body) == (channel == "hint")
 
 
-def test_a_malformed_call_is_text(sdk, upstream):
-    client, upstream.handler = sdk(), saying(TAGGED_CALL[:50])
-    said = client.ask()
-    assert (said.text, said.calls) == (TAGGED_CALL[:50], [])
+def test_a_malformed_call_reaches_the_client_as_text(sdk, upstream):
+    client, upstream.handler = sdk(), reply_with(TAGGED_CALL[:50])
+    content = client.ask()
+    assert (content.text, content.calls) == (TAGGED_CALL[:50], [])
 
 
 def test_a_refusal_keeps_its_status_and_message(sdk, upstream):
@@ -129,20 +137,19 @@ def test_a_refusal_keeps_its_status_and_message(sdk, upstream):
     assert raised.value.status_code == 404
 
 
-def test_an_error_under_200_is_an_error(sdk, upstream):
+def test_an_error_sent_with_status_200_is_raised_by_the_sdk(sdk, upstream):
     def fail(asked, peer):
         error = {"error": "Out of memory"}
         as_events = client.stream and asked.path != "/api/chat"
-        peer.send(
-            response(event(asked, "So, ") * client.stream + (sse(error) if as_events else encoded(error)))
-        )
+        opening = event(asked, "So, ") if client.stream else b""
+        peer.send(response(opening + (sse(error) if as_events else encoded(error))))
 
     client, upstream.handler = sdk(), fail
     with pytest.raises(client.error, match="Out of memory"):
         client.ask()
 
 
-def test_a_cut_is_a_cut(sdk, upstream):
+def test_a_cut_reply_is_cut_for_the_client_too(sdk, upstream):
     def cut(asked, peer):
         peer.send(STREAM_HEAD + chunk(event(asked, "So, ")[: None if client.stream else 20]))
         peer.close()
@@ -162,7 +169,7 @@ def test_a_compressed_reply_is_read(sdk, upstream):
 
 
 @pytest.mark.parametrize(("channel", "opening"), [("text", ""), ("constrained", '{"final_answer": "')])
-def test_prose_does_not_wait_for_the_end(kind, proxy, upstream, channel, opening):
+def test_prose_is_streamed_before_the_reply_ends(kind, proxy, upstream, channel, opening):
     heard, in_time = threading.Event(), []
 
     def pause(asked, peer):
@@ -174,9 +181,9 @@ def test_prose_does_not_wait_for_the_end(kind, proxy, upstream, channel, opening
     assert (client.ask(lambda text: text and heard.set()).text, in_time) == ("Well, then,", [True])
 
 
-def test_previous_response_id(proxy, upstream):
+def test_a_known_previous_response_id_restores_the_history_and_an_unknown_one_is_refused(proxy, upstream):
     client = Conversation(sdks.responses, proxy().url)
-    upstream.handler = saying(TAGGED_CALL)
+    upstream.handler = reply_with(TAGGED_CALL)
     first = client.ask()
     client.history = first.results
     client.ask(previous_response_id=first.id)
@@ -192,7 +199,7 @@ def test_a_response_that_passed_unchanged_can_be_continued(proxy, upstream):
     live, own = proxy(), encoded({"id": "resp_own", "output": [{"type": "message", "content": "Hello"}]})
     upstream.handler = lambda _, peer: peer.send(response(own))
     assert post(live, {"input": "Hi"}, "/v1/responses").body == own
-    upstream.handler = saying("Fine")
+    upstream.handler = reply_with("Fine")
     post(live, {"input": "And?", "previous_response_id": "resp_own"}, "/v1/responses")
     assert [each["content"] for each in json.loads(upstream.requests[-1].body)["messages"]] == [
         "Hi",
@@ -203,7 +210,7 @@ def test_a_response_that_passed_unchanged_can_be_continued(proxy, upstream):
 
 def test_custom_and_namespaced_tools_come_back_as_such(proxy, upstream):
     live = proxy()
-    upstream.handler = saying(
+    upstream.handler = reply_with(
         TAGGED_CALL + '<tool_call>{"name": "patch", "arguments": {"input": "+a"}}</tool_call>'
     )
     member = {"type": "function", **replies.WEATHER["function"]}
@@ -212,7 +219,7 @@ def test_custom_and_namespaced_tools_come_back_as_such(proxy, upstream):
     assert (weather["namespace"], patch["type"], patch["input"]) == ("sky", "custom_tool_call", "+a")
 
 
-def test_the_clients_choices_bind_what_it_gets(proxy, upstream):
+def test_tool_choice_parallel_calls_and_n_are_honoured(proxy, upstream):
     def choices(body, reply, channel="text"):
         live, upstream.handler = proxy(channel), lambda _, peer: peer.send(response(encoded(reply)))
         return json.loads(post(live, body).body)["choices"]
@@ -231,7 +238,7 @@ def test_the_clients_choices_bind_what_it_gets(proxy, upstream):
 
 
 def test_a_translated_request_keeps_its_prefix_and_key(proxy, upstream):
-    live, upstream.handler = proxy(), saying("Hi")
+    live, upstream.handler = proxy(), reply_with("Hi")
     headers = ["X-Api-Key: secret", "Content-Encoding: gzip"]
     post(live, gzip.compress(encoded(asking())), "/gate/v1/messages?beta=true", headers=headers)
     got = upstream.requests[-1]
@@ -239,16 +246,16 @@ def test_a_translated_request_keeps_its_prefix_and_key(proxy, upstream):
     assert got.header("content-encoding") is None
 
 
-def test_what_has_no_tools_passes_byte_for_byte(proxy, upstream):
+def test_a_request_without_tools_passes_byte_for_byte(proxy, upstream):
     live, upstream.handler = proxy(), lambda _, peer: peer.send(response(b"{ }"))
     assert (ask(live.port).body, upstream.requests[-1].body) == (b"{ }", sockets.CHAT_REQUEST)
 
 
-def test_the_record_keeps_both_sides(upstream, db, turns, cli):
+def test_the_client_s_request_and_the_stack_s_reply_are_both_recorded(upstream, db, turns, cli):
     with serving(upstream.url, db, "--channel", "text") as live:
         client = Conversation(sdks.messages, live.url)
         for text in (TAGGED_CALL, "Sunny"):
-            upstream.handler = saying(text)
+            upstream.handler = reply_with(text)
             client.ask()
     first, second = turns()
     assert (first["channel"], first["outcome"], first["valid"], first["blame"]) == (
@@ -265,7 +272,7 @@ def test_the_record_keeps_both_sides(upstream, db, turns, cli):
 def test_caps_end_an_episode(upstream, db, turns):
     question, *one_round = AFTER_A_CALL["messages"]
     talk = [{"role": "assistant", "content": "Hm"}, user("Go on")]
-    upstream.handler = saying("Hi")
+    upstream.handler = reply_with("Hi")
     with serving(upstream.url, db, "--max-turns", 4, "--max-repeats", 2) as live:
         histories = (one_round * 2, one_round * 3, talk * 3, talk * 4)
         statuses = [post(live, asking(question, *history)).status for history in histories]
