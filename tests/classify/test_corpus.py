@@ -1,4 +1,4 @@
-"""Real traffic: every label holds, and no change to it makes the judge raise."""
+"""Real traffic: every label holds, and no change to it makes the classifier raise."""
 
 import json
 import random
@@ -12,18 +12,23 @@ from hypothesis import strategies as st
 from tests.support.corpus import CAPTURED, CASES, exchange_of
 from tests.support.replies import exchange, sse
 from turntap.classify.catalogue import FindingCode
-from turntap.classify.turn.classifier import judge
+from turntap.classify.turn.classifier import classify_exchange
 from turntap.classify.verdict import ANSWERED
+from turntap.stacks.registry import STACK_RULES
 from turntap.wire.apis import LAST_EVENT, PATHS
 from turntap.wire.events import read_events
 
 LABELLED = [case for case in CASES if "expect" in case]
-READINGS = {case["name"]: reading for case in CASES if (reading := judge(exchange_of(case)))}
+CLASSIFIED = {
+    case["name"]: classified
+    for case in CASES
+    if (classified := classify_exchange(exchange_of(case), STACK_RULES))
+}
 
 
 @pytest.mark.parametrize("case", LABELLED, ids=lambda case: case["name"])
-def test_label(case):
-    verdict, expected = READINGS[case["name"]].verdict, dict(case["expect"])
+def test_the_verdict_matches_the_label(case):
+    verdict, expected = CLASSIFIED[case["name"]].verdict, dict(case["expect"])
     codes = {finding.code for finding in verdict.findings}
     assert codes >= set(expected.pop("findings", ()))
     assert codes.isdisjoint(expected.pop("not_findings", ()))
@@ -34,7 +39,11 @@ def test_label(case):
 
 
 def with_finding(code):
-    return {name for name, read in READINGS.items() if any(f.code is code for f in read.verdict.findings)}
+    return {
+        name
+        for name, classified in CLASSIFIED.items()
+        if any(f.code is code for f in classified.verdict.findings)
+    }
 
 
 def test_only_these_turns_leave_the_rates():
@@ -52,46 +61,46 @@ def test_only_these_turns_leave_the_rates():
 
 def test_a_stack_is_never_taken_for_another():
     for case in CAPTURED:
-        if reading := READINGS.get(case["name"]):
-            name = reading.verdict.stack.name
+        if classified := CLASSIFIED.get(case["name"]):
+            name = classified.verdict.stack.name
             assert name in (case["stack"], "unknown"), case["name"]
-            if reading.request.api == "chat" and reading.verdict.outcome in ANSWERED:
+            if classified.request.api == "chat" and classified.verdict.outcome in ANSWERED:
                 assert name == case["stack"], case["name"]
 
 
 def test_whole_streams_hold_their_last_event():
     for case in LABELLED:
-        reading = READINGS[case["name"]]
-        if reading.reply.streamed and reading.verdict.outcome in ANSWERED:
+        classified = CLASSIFIED[case["name"]]
+        if classified.reply.streamed and classified.verdict.outcome in ANSWERED:
             body = case["response"]["body"].encode()
-            assert any(mark in body for mark in LAST_EVENT[reading.request.api]), case["name"]
+            assert any(mark in body for mark in LAST_EVENT[classified.request.api]), case["name"]
 
 
 ODD = [None, True, -1, 1.5, 10**30, float("nan"), "", "error", "\ud800", [], {}, [None], [{}], {"type": []}]
 
 
-def spoiled(value, chance):
-    if chance.random() < 0.04:
-        return chance.choice(ODD)
+def with_odd_values(value, rng):
+    if rng.random() < 0.04:
+        return rng.choice(ODD)
     if isinstance(value, dict):
-        return {key: spoiled(inner, chance) for key, inner in value.items()}
-    return [spoiled(inner, chance) for inner in value] if isinstance(value, list) else value
+        return {key: with_odd_values(inner, rng) for key, inner in value.items()}
+    return [with_odd_values(inner, rng) for inner in value] if isinstance(value, list) else value
 
 
-def assert_writable(made):
-    if reading := judge(made):
-        assert orjson.loads(orjson.dumps(reading))["verdict"]["evidence"]
+def assert_writable(recorded):
+    if classified := classify_exchange(recorded, STACK_RULES):
+        assert orjson.loads(orjson.dumps(classified))["verdict"]["evidence"]
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_field_may_have_any_type(seed):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     for case in LABELLED:
-        made = exchange_of(case)
-        events = [spoiled(e, chance) for e in read_events(made.response_body) if isinstance(e, dict)]
+        recorded = exchange_of(case)
+        events = [with_odd_values(e, rng) for e in read_events(recorded.response_body) if isinstance(e, dict)]
         reply = json.dumps(events[0]).encode() if len(events) == 1 else sse(*events)
-        request = json.dumps(spoiled(case["request"]["body"], chance)).encode()
-        assert_writable(replace(made, request_body=request, response_body=reply))
+        request = json.dumps(with_odd_values(case["request"]["body"], rng)).encode()
+        assert_writable(replace(recorded, request_body=request, response_body=reply))
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=200)
@@ -100,6 +109,6 @@ def test_any_field_may_have_any_type(seed):
     st.binary(),
     st.sampled_from(["", "gzip", "deflate", "br", "zstd"]),
 )
-def test_any_bytes(path, body, coding):
+def test_any_bytes_get_a_verdict_that_can_be_stored(path, body, coding):
     headers = [("Content-Encoding", coding)]
     assert_writable(exchange(body, body, path=path, request_headers=headers, response_headers=headers))

@@ -1,3 +1,5 @@
+"""The fix that is chosen for a cause, by stack, version, dialect and channel."""
+
 import shlex
 from itertools import product
 

@@ -1,4 +1,4 @@
-"""What is made of each stack's captured replies, asked over a real socket."""
+"""Identifying each stack from its captured replies, served over a real socket."""
 
 import asyncio
 import json
@@ -11,11 +11,12 @@ from tests.support.corpus import BY_NAME
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import response
 from turntap.classify.stack_info import StackInfo
-from turntap.http.client import Client
-from turntap.stacks.fetch import MetadataClient
 from turntap.stacks.identify import PLAYBACK_FIELD, identify
+from turntap.stacks.metadata_client import MetadataClient
 from turntap.stacks.upstream import parse_url
 from turntap.wire.apis import detect_api
+
+pytestmark = pytest.mark.server
 
 
 def as_json(value):
@@ -23,20 +24,13 @@ def as_json(value):
 
 
 def tokenizer(*, takes_tools):
-    plain, tooled = as_json({"tokens": [1, 9690, 198]}), captured("vllm/recover_tokenize_with_tools")
-    return {"/tokenize": lambda request: tooled if takes_tools and b'"tools"' in request.body else plain}
+    plain, with_tool = as_json({"tokens": [1, 9690, 198]}), captured("vllm/recover_tokenize_with_tools")
+    return {"/tokenize": lambda request: with_tool if takes_tools and b'"tools"' in request.body else plain}
 
 
 def identified(routes, model="smol"):
-    async def ask(url):
-        client = Client(parse_url(url))
-        try:
-            return await identify(MetadataClient(client, []), model)
-        finally:
-            client.close()
-
     with ScriptedUpstream(by_route(routes)) as upstream:
-        stack = asyncio.run(ask(upstream.url))
+        stack = asyncio.run(identify(MetadataClient(parse_url(upstream.url), []), model))
     assert not any(detect_api("POST", request.path) for request in upstream.requests), (
         "That generates tokens."
     )
@@ -130,7 +124,7 @@ def echoing_the_tool(routes):
 
 
 @pytest.mark.parametrize(("routes", "expected"), SERVERS.values(), ids=SERVERS)
-def test_each_server_is_told_apart(routes, expected):
+def test_each_server_is_identified(routes, expected):
     stack = identified(echoing_the_tool(routes))
     assert (stack.name, stack.version, stack.tool_parser, stack.takes_tools, stack.context_size) == expected
     assert (stack.takes_tools_evidence is None) == (stack.takes_tools is None)

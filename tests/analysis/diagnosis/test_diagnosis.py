@@ -1,3 +1,5 @@
+"""What `turntap diagnose` says about recorded turns: the causes, their order, their notes and their fixes."""
+
 import shlex
 import sys
 
@@ -18,7 +20,7 @@ CALL, PROSE = answering(None, tool_call()), answering("It is sunny.")
 QUESTION = user("What is the weather in Paris?")
 
 
-def round_of(call, result="sunny"):
+def call_and_result(call, result="sunny"):
     return [
         {"role": "assistant", "content": None, "tool_calls": [call]},
         {"role": "tool", "tool_call_id": call["id"], "content": result},
@@ -59,7 +61,12 @@ def causes(found):
         (asking(), answering(None, tool_call('{"town": "Oslo"}')), "missing_required_arg", "model"),
         (asking(), answering(None, tool_call('{"city": 7}'), finish="stop"), "wrong_arg_type", "model"),
         (asking(), answering(None, tool_call(), finish="stop"), "finish_reason_wrong", "stack"),
-        (asking(QUESTION, *round_of(tool_call()), *round_of(tool_call())), CALL, "loop", "model"),
+        (
+            asking(QUESTION, *call_and_result(tool_call()), *call_and_result(tool_call())),
+            CALL,
+            "loop",
+            "model",
+        ),
         (asking(), PROSE, "no_call", "model"),
     ],
 )
@@ -70,8 +77,8 @@ def test_a_turn_has_one_first_cause(diagnosed, request_, reply, cause, blame):
 @pytest.mark.parametrize(
     "exchanges",
     [
-        [(asking(), CALL), (asking(QUESTION, *round_of(tool_call())), PROSE)],
-        [(asking(QUESTION, *round_of(tool_call())), PROSE)],
+        [(asking(), CALL), (asking(QUESTION, *call_and_result(tool_call())), PROSE)],
+        [(asking(QUESTION, *call_and_result(tool_call())), PROSE)],
         [
             (
                 asking({"role": "system", "content": f"<tools>{WEATHER}"}, QUESTION, tools=()),
@@ -92,8 +99,8 @@ def test_a_healthy_run_has_nothing_wrong(diagnosed, cli, exchanges):
 def test_an_empty_run_is_not_healthy(db, cli):
     spool(db, [], quiet="recording")
     for form in ("table", "markdown"):
-        told = cli("diagnose", "quiet", "--format", form).out
-        assert ("empty" in told, "nothing wrong" in told) == (True, False)
+        printed = cli("diagnose", "quiet", "--format", form).out
+        assert ("empty" in printed, "nothing wrong" in printed) == (True, False)
     assert cli("diagnose", "--format", "json").json == {"diagnoses": [], "empty": True}
 
 
@@ -103,12 +110,13 @@ def test_side_runs_are_left_out_unless_named(db, cli):
     assert causes(cli("diagnose", "side", "--format", "json").json) == [("tools_unsupported", "stack", 1)]
 
 
-def test_among_several_runs_a_cause_names_its_own(db, cli):
+def test_among_several_runs_a_diagnosis_names_those_that_it_is_in(db, cli):
     spool(db, [build.recorded("rejection", run="before"), build.recorded(run="after")])
     assert "in runs   before\n" in cli("diagnose").out
     assert "in runs" not in cli("diagnose", "before").out
 
 
+@pytest.mark.server
 def test_run_ends_with_the_top_diagnosis():
     harness = (
         "import os, json, urllib.request as u\n"
@@ -137,10 +145,10 @@ def test_a_failure_that_a_retry_hid_is_a_note(diagnosed):
     assert found == {"diagnoses": [], "notes": ["Retries hid failures in 1 turn: 1 server_error."]}
 
 
-def test_a_poisoned_history_names_the_turn_that_poisoned_it(diagnosed, turns):
+def test_a_refused_history_names_the_turn_whose_call_broke_it(diagnosed, turns):
     broken = tool_call('{"city": ', call_id="call_0123456789abcdef")
     refusal = {"message": "Assistant tool call function.arguments must be valid JSON.", "object": "error"}
-    later = [asking(QUESTION, *round_of(broken), *[user("Go on.")] * n) for n in range(2)]
+    later = [asking(QUESTION, *call_and_result(broken), *[user("Go on.")] * n) for n in range(2)]
     found = diagnosed(
         exchange(asking(), answering(None, broken)), *(exchange(each, refusal, status=400) for each in later)
     )
@@ -150,7 +158,7 @@ def test_a_poisoned_history_names_the_turn_that_poisoned_it(diagnosed, turns):
     assert culprit[:10] in found["diagnoses"][0]["notes"][0]
 
 
-def test_a_timeout_is_set_beside_the_time_that_replies_take(diagnosed):
+def test_a_timeout_notes_how_long_the_other_replies_took(diagnosed):
     left = exchange(status=None, ending=Ending.CLIENT_LEFT, started=10, ended=12)
     [found] = diagnosed(left, exchange(asking(user("Oslo?")), CALL, started=20, ended=21.9))["diagnoses"]
     assert (found["cause"], found["notes"]) == (
@@ -159,7 +167,7 @@ def test_a_timeout_is_set_beside_the_time_that_replies_take(diagnosed):
     )
 
 
-def test_a_lost_prompt_comes_before_the_model_and_silence_is_judged_by_arm():
+def test_dropped_tools_outrank_a_bad_call_and_no_call_is_decided_by_arm():
     found = diagnose(
         [
             *(build.turn("malformed_call", findings=["tools_dropped"], arm="a") for _ in range(3)),
@@ -186,7 +194,7 @@ def test_a_call_in_text_is_no_fault_where_a_channel_hands_it_back():
     assert not diagnose([hinted]).diagnoses
 
 
-def test_stacks_stay_apart_and_an_unknown_one_joins_its_neighbour():
+def test_stacks_stay_apart_and_an_unknown_one_joins_the_known_one_at_its_address():
     stacks = [StackInfo(), StackInfo(name="vllm"), StackInfo(), StackInfo(name="sglang")]
     found = diagnose(build.turn("rejection", cause="bad_request", stack=stack) for stack in stacks)
     assert [(each.case.stack.name, each.turns) for each in found.diagnoses] == [("vllm", 3), ("sglang", 1)]
@@ -216,7 +224,7 @@ def test_the_whole_corpus_is_diagnosed_in_every_format(diagnosed, cli):
     assert cli("diagnose", "--format", "md").out.count("**Fix.**") == len(found)
 
 
-def test_other_people_s_words_stay_text(diagnosed, cli):
+def test_model_names_and_error_messages_are_escaped(diagnosed, cli):
     model = "a b'; touch x #<b>\x1b[2J"
     refusal = {"error": {"message": "registry.ollama.ai/<i>[x](y)\x1b[2J does not support tools"}}
     diagnosed(exchange(asking(model=model), refusal, status=400))
@@ -227,7 +235,7 @@ def test_other_people_s_words_stay_text(diagnosed, cli):
     assert shlex.split(command)[3] == model.replace("\x1b", r"\x1b")
 
 
-def test_a_refusal_reads_as_a_short_page(db, cli):
+def test_a_refusal_is_printed_with_its_headline_and_evidence(db, cli):
     refusal = {"error": {"message": "registry.ollama.ai/library/m does not support tools"}}
     [turn] = record(db, exchange(asking(), refusal, status=400), upstream="ollama")
     assert cli("diagnose").out.splitlines()[:6] == [

@@ -1,3 +1,5 @@
+"""The verdict on a whole reply: its outcome, validity, blame and flags."""
+
 import json
 from pathlib import Path
 
@@ -6,16 +8,17 @@ import pytest
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.turn.classifier import judge
+from turntap.classify.turn.classifier import classify_exchange
 from turntap.classify.verdict import Outcome
+from turntap.stacks.registry import STACK_RULES
 from turntap.wire.apis import PATHS
 
 CUT_CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"ci'
 NO_TOOLS = asking(tools=())
 
 
-def told(*arguments, **fields):
-    verdict = judge(exchange(*arguments, **fields)).verdict
+def summary(*arguments, **fields):
+    verdict = classify_exchange(exchange(*arguments, **fields), STACK_RULES).verdict
     flags = [name for name in ("tools_sent", "offered", "faithful", "unrunnable") if getattr(verdict, name)]
     return " ".join(map(str, (verdict.outcome, verdict.valid, verdict.blame, *flags)))
 
@@ -40,18 +43,19 @@ def told(*arguments, **fields):
         (answering("", tokens=(150, 1)), "empty None model tools_sent offered"),
     ],
 )
-def test_with_tools_sent(reply, expected):
-    assert told(asking(), reply) == expected
+def test_verdicts_when_tools_were_sent(reply, expected):
+    assert summary(asking(), reply) == expected
 
 
-def test_without_tools():
-    assert told(NO_TOOLS, answering("Sunny.")) == "no_call None None"
-    assert told(NO_TOOLS, answering(TAGGED_CALL)) == "text_call None None offered faithful"
+def test_verdicts_when_no_tools_were_sent_or_allowed():
+    assert summary(NO_TOOLS, answering("Sunny.")) == "no_call None None"
+    assert summary(NO_TOOLS, answering(TAGGED_CALL)) == "text_call None None offered faithful"
     declared = {"declared_tools": encoded([WEATHER])}
-    assert told(NO_TOOLS, answering(TAGGED_CALL), **declared) == "text_call True None offered faithful"
-    assert told(NO_TOOLS, answering(None, tool_call()), **declared) == "native_call False stack offered"
+    assert summary(NO_TOOLS, answering(TAGGED_CALL), **declared) == "text_call True None offered faithful"
+    assert summary(NO_TOOLS, answering(None, tool_call()), **declared) == "native_call False stack offered"
     assert (
-        told(asking(tool_choice="none"), answering(TAGGED_CALL)) == "text_call True None tools_sent faithful"
+        summary(asking(tool_choice="none"), answering(TAGGED_CALL))
+        == "text_call True None tools_sent faithful"
     )
 
 
@@ -71,50 +75,57 @@ FORM = 'Reply with {"name": <name>, "arguments": {...}} or {"name": "x", "parame
     ],
     ids=["lines", "indented", "another tool", "one is unreadable", "none", "unclosed"],
 )
-def test_tools_defined_in_the_prompt(prompt, valid):
+def test_calls_are_checked_against_tools_defined_in_the_prompt(prompt, valid):
     request = asking({"role": "system", "content": prompt}, user("Weather?"), tools=())
-    assert judge(exchange(request, answering(TAGGED_CALL))).verdict.valid is valid
+    assert classify_exchange(exchange(request, answering(TAGGED_CALL)), STACK_RULES).verdict.valid is valid
 
 
-def test_what_counts_as_an_offer():
+def test_a_prompt_offers_tools_only_if_it_invites_calls():
     def offered(text):
-        return judge(exchange(asking(user(text), tools=()), answering("Sunny."))).verdict.offered
+        return classify_exchange(
+            exchange(asking(user(text), tools=()), answering("Sunny.")), STACK_RULES
+        ).verdict.offered
 
     assert offered("You have access to the following tools:\nsearch: looks things up")
     assert not offered(f"Is this well formatted? {OTHER}")
     assert not offered("Which tools do gardeners use?")
 
 
-def test_a_rewritten_request():
+def test_a_text_call_is_no_fault_where_a_channel_asked_for_one():
     raw = {"channel": "raw", "sent_path": "/v1/completions", "sent_body": encoded({"prompt": "Weather?"})}
     reply = {"choices": [{"text": TAGGED_CALL, "finish_reason": "stop"}]}
-    assert told(asking(), reply, **raw) == "text_call True None offered faithful"
+    assert summary(asking(), reply, **raw) == "text_call True None offered faithful"
     text = {"channel": "text", "sent_body": encoded(NO_TOOLS)}
-    assert told(asking(tool_choice="required"), answering("No."), **text) == "no_call None None offered"
-    assert told(asking(), answering(CUT_CALL), **text) == "malformed_call None model offered unrunnable"
+    assert summary(asking(tool_choice="required"), answering("No."), **text) == "no_call None None offered"
+    assert summary(asking(), answering(CUT_CALL), **text) == "malformed_call None model offered unrunnable"
 
 
 def test_an_echoed_prompt_is_not_the_models_text():
     reply = {"choices": [{"text": f"{TAGGED_CALL} Sunny.", "finish_reason": "stop"}]}
-    assert told({"prompt": TAGGED_CALL, "echo": True}, reply, path="/v1/completions").startswith("no_call")
+    assert summary({"prompt": TAGGED_CALL, "echo": True}, reply, path="/v1/completions").startswith("no_call")
 
 
 def test_a_request_past_a_limit_stays_out_of_the_rates():
-    assert told(b"[" * 5000, answering(None, tool_call())) == "native_call None None faithful"
+    assert summary(b"[" * 5000, answering(None, tool_call())) == "native_call None None faithful"
 
 
-def test_what_is_not_a_turn():
-    assert judge(exchange(path="/v1/embeddings")) is None
+def test_embeddings_and_model_loads_are_not_turns():
+    assert classify_exchange(exchange(path="/v1/embeddings"), STACK_RULES) is None
     assert (
-        judge(exchange({"model": "m"}, {"done": True, "done_reason": "load"}, path="/api/generate")) is None
+        classify_exchange(
+            exchange({"model": "m"}, {"done": True, "done_reason": "load"}, path="/api/generate"), STACK_RULES
+        )
+        is None
     )
 
 
 def test_the_look_up_wins_over_the_reply():
-    made = exchange(reply=answering("Hi", system_fingerprint="vllm-0.35.0-b30dff33"))
-    assert judge(made).verdict.stack == StackInfo(name="vllm", version="0.35.0")
-    assert judge(made, StackInfo(name="sglang")).verdict.stack == StackInfo(name="sglang")
-    assert judge(made, StackInfo(context_size=8)).verdict.stack == StackInfo(
+    recorded = exchange(reply=answering("Hi", system_fingerprint="vllm-0.35.0-b30dff33"))
+    assert classify_exchange(recorded, STACK_RULES).verdict.stack == StackInfo(name="vllm", version="0.35.0")
+    assert classify_exchange(recorded, STACK_RULES, StackInfo(name="sglang")).verdict.stack == StackInfo(
+        name="sglang"
+    )
+    assert classify_exchange(recorded, STACK_RULES, StackInfo(context_size=8)).verdict.stack == StackInfo(
         name="vllm", version="0.35.0", context_size=8
     )
 
@@ -126,7 +137,7 @@ def test_the_manual_lists_every_value():
 
 
 def read(request, text, **fields):
-    verdict = judge(exchange(request, answering(text, **fields))).verdict
+    verdict = classify_exchange(exchange(request, answering(text, **fields)), STACK_RULES).verdict
     return verdict.outcome, [(call.name, call.arguments) for call in verdict.calls], verdict.valid
 
 
@@ -143,12 +154,12 @@ SIGNATURE = 'get_weather(city="Paris")'
         ("- get_weather: The forecast\n    Takes inputs: {}", SIGNATURE, None),
     ],
 )
-def test_tools_that_a_prompt_lists_without_json(listing, text, valid):
+def test_calls_of_tools_that_a_prompt_lists_without_json_are_read(listing, text, valid):
     request = asking(user(f"You have access to the following tools:\n{listing}"), tools=())
     assert read(request, text) == ("text_call", PARIS, valid)
 
 
-def test_a_catalogue_is_no_list_of_tools():
+def test_a_product_catalogue_in_the_prompt_is_not_taken_for_tools():
     system = {"role": "system", "content": '{"name": "Lamp", "description": "Red", "parameters": "none"}'}
     assert read(asking(system, tools=()), TAGGED_CALL) == ("text_call", PARIS, None)
 
@@ -168,7 +179,7 @@ def test_json_that_a_format_asked_for_is_an_answer():
         'to=get_weather xml<|message|><rfl:parameter name="city">Paris</rfl:parameter>',
     ],
 )
-def test_a_last_marker_may_have_been_the_stop_token(text):
+def test_a_call_may_lack_its_last_marker_unless_the_output_was_cut(text):
     assert read(asking(), text) == ("text_call", PARIS, True)
     assert read(asking(), text, finish="length")[0] == "malformed_call"
     assert read(asking(max_tokens=9), text, tokens=(150, 9))[0] == "malformed_call"

@@ -1,14 +1,17 @@
+"""The outcome, cause and blame of attempts that brought no whole reply."""
+
 import pytest
 
 from tests.support.replies import answering, asking, chunk, encoded, exchange, sse, tool_call
-from turntap.classify.turn.classifier import judge
+from turntap.classify.turn.classifier import classify_exchange
+from turntap.stacks.registry import STACK_RULES
 from turntap.wire.exchange import Ending
 
-FLOWING = sse(chunk(content="Well"), done=False)
+UNFINISHED_STREAM = sse(chunk(content="Well"), done=False)
 
 
-def told(made):
-    verdict = judge(made).verdict
+def summary(attempt):
+    verdict = classify_exchange(attempt, STACK_RULES).verdict
     return f"{verdict.outcome} {verdict.cause} {verdict.blame}"
 
 
@@ -58,31 +61,33 @@ ERRORS = """
 
 
 @pytest.mark.parametrize("line", ERRORS.strip().split("\n"))
-def test_a_servers_words(line):
+def test_an_error_message_and_its_status_give_the_cause(line):
     expected, message = line[4:].split(" | ")
     for body in ({"error": {"message": message}}, message.encode()):
-        assert told(exchange(reply=body, status=int(line[:3]))) == expected
+        assert summary(exchange(reply=body, status=int(line[:3]))) == expected
 
 
 def test_broken_json_in_the_history_explains_a_complaint_unless_it_quotes_the_output():
     request = asking({"role": "assistant", "tool_calls": [tool_call("{")]})
-    assert told(exchange(request, b"Expecting value: line 1", status=500)) == "rejection bad_history harness"
+    assert (
+        summary(exchange(request, b"Expecting value: line 1", status=500)) == "rejection bad_history harness"
+    )
     crash = b"error parsing tool call: raw='{', err=unexpected end of JSON input"
-    assert told(exchange(request, crash, status=500)) == "server_error parser_crash stack"
+    assert summary(exchange(request, crash, status=500)) == "server_error parser_crash stack"
 
 
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
         ({"ending": Ending.DEADLINE, "status": None}, "timeout deadline stack"),
-        ({"ending": Ending.STOPPED, "reply": FLOWING}, "cancelled recorder_stopped unknown"),
+        ({"ending": Ending.STOPPED, "reply": UNFINISHED_STREAM}, "cancelled recorder_stopped unknown"),
         ({"ending": Ending.UNREACHABLE, "status": None}, "server_error unreachable stack"),
         ({"ending": Ending.UPSTREAM_CUT, "status": None}, "server_error no_reply stack"),
         ({"ending": Ending.UPSTREAM_CUT, "reply": b'{"choices": ['}, "server_error stream_cut stack"),
-        ({"reply": FLOWING}, "server_error stream_cut stack"),
+        ({"reply": UNFINISHED_STREAM}, "server_error stream_cut stack"),
         ({"reply": b"<html>"}, "server_error unreadable_reply stack"),
         ({"reply": answering("a", finish="abort")}, "server_error aborted stack"),
-        ({"reply": FLOWING, "notes": {"reply_truncated": True}}, "server_error too_big unknown"),
+        ({"reply": UNFINISHED_STREAM, "notes": {"reply_truncated": True}}, "server_error too_big unknown"),
         (
             {"reply": answering(None, tool_call('{"a":' * 300 + "1" + "}" * 300))},
             "server_error too_big unknown",
@@ -95,14 +100,14 @@ def test_broken_json_in_the_history_explains_a_complaint_unless_it_quotes_the_ou
         ({"ending": Ending.REFUSED, "notes": {"cause": []}}, "rejection refused unknown"),
     ],
 )
-def test_endings(fields, expected):
-    assert told(exchange(**fields)) == expected
+def test_the_way_an_exchange_ended_gives_the_cause(fields, expected):
+    assert summary(exchange(**fields)) == expected
 
 
 @pytest.mark.parametrize("ending", [e for e in Ending if e != Ending.REFUSED])
 def test_a_reply_that_reached_its_end_is_whole(ending):
     for body in (sse(chunk(content="Hi")), encoded(answering("Hi"))):
-        assert told(exchange(reply=body, ending=ending)) == "no_call None None"
+        assert summary(exchange(reply=body, ending=ending)) == "no_call None None"
 
 
 @pytest.mark.parametrize(
@@ -110,20 +115,20 @@ def test_a_reply_that_reached_its_end_is_whole(ending):
     [
         (b"", 0, 3.1, "600", "timeout"),
         (sse(chunk(role="assistant"), done=False), 100, 3.1, "600", "timeout"),
-        (FLOWING, 100, 3.3, "NOT_GIVEN", "cancelled"),
-        (FLOWING, 100, 3.5, "600", "timeout"),
-        (FLOWING, 3, 7.0, "600", "cancelled"),
-        (FLOWING, 3, 8.5, "600", "timeout"),
-        (FLOWING, 100, 3.1, "3", "timeout"),
+        (UNFINISHED_STREAM, 100, 3.3, "NOT_GIVEN", "cancelled"),
+        (UNFINISHED_STREAM, 100, 3.5, "600", "timeout"),
+        (UNFINISHED_STREAM, 3, 7.0, "600", "cancelled"),
+        (UNFINISHED_STREAM, 3, 8.5, "600", "timeout"),
+        (UNFINISHED_STREAM, 100, 3.1, "3", "timeout"),
     ],
 )
-def test_a_client_that_leaves(body, reads, ended, stated, outcome):
+def test_a_disconnect_is_a_timeout_or_a_cancellation(body, reads, ended, stated, outcome):
     times = {"first_byte": 1.0, "last_byte": 3.0, "ended": ended, "reads": reads}
     headers = [("X-Stainless-Timeout", stated)]
-    made = exchange(reply=body, ending=Ending.CLIENT_LEFT, request_headers=headers, **times)
-    assert judge(made).verdict.outcome == outcome
+    attempt = exchange(reply=body, ending=Ending.CLIENT_LEFT, request_headers=headers, **times)
+    assert classify_exchange(attempt, STACK_RULES).verdict.outcome == outcome
 
 
-def test_a_models_name_is_not_among_the_servers_words():
-    made = exchange(asking(model="busy-bee:7b"), b"busy-bee:7b does not support tools", status=400)
-    assert told(made) == "rejection tools_unsupported stack"
+def test_the_model_s_name_is_not_matched_against_error_patterns():
+    attempt = exchange(asking(model="busy-bee:7b"), b"busy-bee:7b does not support tools", status=400)
+    assert summary(attempt) == "rejection tools_unsupported stack"

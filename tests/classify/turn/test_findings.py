@@ -1,8 +1,11 @@
+"""The findings that one exchange shows. A question mark after a code means that it is a guess."""
+
 import pytest
 
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, exchange, tool_call, user
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.turn.classifier import judge
+from turntap.classify.turn.classifier import classify_exchange
+from turntap.stacks.registry import STACK_RULES
 
 VLLM, OLLAMA = StackInfo(name="vllm"), StackInfo(name="ollama")
 NO_TEMPLATE = StackInfo(name="vllm", takes_tools=False)
@@ -11,11 +14,11 @@ LONG = user("word " * 5000)
 
 
 def found(request, reply, stack=None, **fields):
-    findings = judge(exchange(request, reply, **fields), stack).verdict.findings
+    findings = classify_exchange(exchange(request, reply, **fields), STACK_RULES, stack).verdict.findings
     return " ".join(finding.code + "?" * finding.guess for finding in findings)
 
 
-def test_tools_dropped_by_the_look_up():
+def test_the_look_up_shows_dropped_tools():
     assert found(asking(), answering("I cannot."), NO_TEMPLATE) == "tools_dropped"
     assert found(asking(user("Use get_weather.")), answering(TAGGED_CALL), NO_TEMPLATE) == "tools_dropped"
     assert found(asking(), answering(TAGGED_CALL), NO_TEMPLATE) == ""
@@ -25,7 +28,7 @@ def test_tools_dropped_by_the_look_up():
     assert found(asking(tools=()), SORRY, NO_TEMPLATE) == ""
 
 
-def test_tools_dropped_by_the_count():
+def test_a_low_token_count_suggests_dropped_tools():
     assert found(asking(), SORRY, VLLM) == "tools_dropped?"
     assert found(asking(), SORRY, StackInfo(name="vllm", takes_tools=True)) == ""
     assert found(asking(), SORRY) == ""
@@ -35,7 +38,7 @@ def test_tools_dropped_by_the_count():
         assert found(asking(), answering("I cannot.", tokens=tokens), VLLM) == ""
 
 
-def test_prompt_truncated():
+def test_a_low_token_count_suggests_a_cut_prompt():
     def cut_to(tokens, stack=None, request=None):
         return found(request or asking(LONG), answering("Yes.", tokens=(tokens, 2)), stack)
 
@@ -82,7 +85,7 @@ def test_findings_in_the_output(fields, reply, codes):
     assert found(asking(**fields), reply) == codes
 
 
-def test_loop():
+def test_a_third_call_after_two_equal_results_is_a_loop():
     def after(*results, arguments='{"city":"Paris"}'):
         call = {"role": "assistant", "tool_calls": [tool_call()]}
         history = [message for result in results for message in (call, {"role": "tool", "content": result})]

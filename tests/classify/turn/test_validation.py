@@ -1,3 +1,5 @@
+"""Checking a call's arguments against its tool's schema."""
+
 import json
 
 import pytest
@@ -38,23 +40,23 @@ def checked(schema, arguments, name="f"):
         ({"n": 1, "span": {"from": 1}}, False, "missing_required_arg extra_arg"),
     ],
 )
-def test_errors(arguments, valid, errors):
+def test_each_violation_gets_its_error(arguments, valid, errors):
     assert checked(SCHEMA, arguments) == (valid, errors)
 
 
-def test_extra_arguments():
+def test_an_extra_argument_is_invalid_only_where_the_schema_forbids_it():
     assert checked({**SCHEMA, "additionalProperties": False}, {"n": 1, "more": 1}) == (False, "extra_arg")
     assert checked({**SCHEMA, "additionalProperties": True}, {"n": 1, "more": 1}) == (True, "")
     assert checked({}, {"more": 1}) == (True, "")
 
 
-def test_names():
+def test_a_call_s_name_picks_its_schema():
     assert checked(SCHEMA, None, name="g") == (False, "hallucinated_tool unparseable_arguments")
     assert check_calls([ToolCall("g", {})], None) is None
     assert schemas_by_name([Tool("f", "", SCHEMA), Tool("f", "", {"required": ["x"]})]) == {"f": {}}
 
 
-def test_python_type_names():
+def test_python_type_names_are_understood():
     schema = {"type": "dict", "properties": {"x": {"type": "tuple", "items": {"type": "float"}}}}
     assert checked(schema, {"x": [1.5]}) == (True, "")
     assert checked(schema, {"x": ["a"]}) == (False, "wrong_arg_type")
@@ -67,7 +69,7 @@ DOUBLING = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
     "schema",
     [{"type": "nonsense"}, {"$ref": "#/missing"}, {"$ref": "#"}, {"$defs": DOUBLING, "$ref": "#/$defs/d0"}],
 )
-def test_an_unusable_schema_does_not_condemn_the_call(schema):
+def test_an_unusable_schema_leaves_the_call_valid(schema):
     assert checked(schema, {"a": 1}) == (True, "")
 
 
@@ -77,7 +79,7 @@ def test_references_are_not_followed_outside(tmp_path):
     assert checked({"$ref": outside.as_uri()}, {}) == (True, "")
 
 
-def test_huge_arguments_get_one_tag():
+def test_huge_arguments_get_one_error():
     schema = {"properties": {"a": {"items": {"type": "string"}}}}
     assert checked(schema, {"a": [1] * 10_000}) == (False, "wrong_arg_value")
 

@@ -1,0 +1,54 @@
+"""No entry in the catalogue lacks a part: each has a detector, and can be diagnosed."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support import turns as build
+from tests.support.analysis import diagnose
+from turntap.classify import episode
+from turntap.classify.catalogue import CATALOGUE, CallError, Cause, FindingCode
+from turntap.classify.catalogue.entry import FindingEntry
+from turntap.classify.turn.findings import DETECTORS
+from turntap.classify.verdict import Finding
+from turntap.wire.types import ToolCall
+
+
+def test_a_code_is_its_member_s_name_and_has_one_entry():
+    for enum in (Cause, FindingCode, CallError):
+        for name, member in enum.__members__.items():
+            assert member == name.lower()
+            assert CATALOGUE[member] is member.entry
+
+
+def test_every_finding_has_a_rank():
+    assert [code for code in FindingCode if not isinstance(code.entry, FindingEntry)] == []
+
+
+def test_every_finding_has_a_detector():
+    source = "".join(path.read_text() for path in Path(episode.__file__).parent.glob("*.py"))
+    across_turns = {
+        FindingCode[name] for name in re.findall(r"Finding(?:\.new)?\(\s*FindingCode\.(\w+)", source)
+    }
+    assert {*DETECTORS, *across_turns} == set(FindingCode)
+
+
+def turn_showing(code):
+    if code in list(FindingCode):
+        turn = build.turn("native_call")
+        turn.findings = [Finding.new(FindingCode(code), "Seen.")]
+        return turn
+    if code in list(CallError):
+        return build.turn("native_call", valid=False, calls=[ToolCall("f", {}, errors=(code,))])
+    if code in list(Cause):
+        return build.turn("rejection", cause=code, blame=None)
+    return build.turn(code)
+
+
+@pytest.mark.parametrize("code", CATALOGUE)
+def test_every_entry_can_be_diagnosed(code):
+    [found] = diagnose([turn_showing(code)]).record()["diagnoses"]
+    entry = CATALOGUE[code]
+    assert (found["cause"], found["blame"], found["headline"]) == (code, entry.blame, entry.headline)
+    assert found["fix"]
