@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from turntap.analysis import rates
+from turntap.analysis.statistics import MEASURES
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.runs import SIDE_KINDS, Run, Selection
 from turntap.store.store import Store
@@ -86,7 +86,7 @@ def _partition_name(run: str) -> str:
 
 
 def _turn_row(turn: ClassifiedTurn) -> Json:
-    measured = {name: measure(turn) for name, measure in rates.MEASURES.items()}
+    measured = {name: measure(turn) for name, measure in MEASURES.items()}
     return turn.record() | measured | {"calls": len(turn.calls), "started": round(turn.started * 1e6)}
 
 

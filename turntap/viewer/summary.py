@@ -4,12 +4,12 @@ import threading
 from collections import Counter, defaultdict
 from functools import partial
 
-from turntap.analysis.cautions import HEADLINES
 from turntap.analysis.diagnosis import Diagnosis, gather
 from turntap.analysis.diagnosis.history import follows_result
-from turntap.analysis.group import ReportGroup
-from turntap.analysis.rates import MEASURES, Rate, percent
-from turntap.analysis.report import build_report
+from turntap.analysis.report.build import build_report
+from turntap.analysis.report.group import ReportGroup
+from turntap.analysis.statistics import MEASURES, Rate, percent
+from turntap.analysis.warnings import HEADLINES
 from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.turn_table import TurnTable
 from turntap.store.runs import Selection

@@ -6,12 +6,12 @@ from itertools import count
 
 from turntap.analysis.diagnosis import Diagnoses, diagnosis_of
 from turntap.analysis.diagnosis.verification import Verification
-from turntap.analysis.report import Report, report_on
+from turntap.analysis.report.build import Report, report_runs
 from turntap.channels.names import Channel
 from turntap.errors import UnfinishedError
 from turntap.proxy.proxy import Settings, proxying
-from turntap.replay.plan import Arm, Plan
-from turntap.replay.replay import Replay
+from turntap.replay.plan import Arm, ReplayPlan
+from turntap.replay.tasks.turn import ReplayRun
 from turntap.stacks.upstream import Upstream
 from turntap.store.runs import Selection
 from turntap.store.store import Store
@@ -35,8 +35,8 @@ async def tell_story(store: Store, ollama: Upstream, llama_cpp: Upstream) -> Asy
     source = Selection(name)
 
     async def replayed(title: str, upstream: Upstream, *channels: Channel) -> Step:
-        plan = Plan(source=source, arms=tuple(Arm(upstream, channel) for channel in channels))
-        with Replay(store, plan, f"{name}-{upstream.name}") as job:
+        plan = ReplayPlan(source=source, arms=tuple(Arm(upstream, channel) for channel in channels))
+        with ReplayRun(store, plan, f"{name}-{upstream.name}") as job:
             if dead := (await job.run()).dead:
                 raise UnfinishedError(" ".join(dead.values()))
         store.catch_up()
@@ -44,7 +44,7 @@ async def tell_story(store: Store, ollama: Upstream, llama_cpp: Upstream) -> Asy
         return Step(
             title,
             f"turntap replay {name} --to {upstream.name}{flags}",
-            report_on(store, [Selection(job.name)]),
+            report_runs(store, [Selection(job.name)]),
         )
 
     async with proxying(
@@ -55,7 +55,7 @@ async def tell_story(store: Store, ollama: Upstream, llama_cpp: Upstream) -> Asy
     yield Step(
         f"An agent tries {counted(len(TASKS), 'task')} on Ollama, through the proxy.",
         f"turntap run --upstream ollama --run {name} -- python agent.py",
-        report_on(store, [source]),
+        report_runs(store, [source]),
     )
     yield await replayed("The same requests, with the tools moved into the prompt.", ollama, Channel.TEXT)
     yield await replayed(

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from turntap.analysis.diagnosis.first_cause import first_cause
 from turntap.analysis.diagnosis.recovered import Recovered, read_recovered
 from turntap.analysis.diagnosis.verification import Tried, Verification, judge_channel
 from turntap.channels.errors import ChannelError
 from turntap.channels.wording import Wording
-from turntap.classify.causes import Cause
+from turntap.classify.catalogue import Cause
+from turntap.classify.first_cause import first_cause
 from turntap.errors import UnfinishedError
-from turntap.replay.ledger import Result
-from turntap.replay.plan import Plan
-from turntap.replay.recover import recover_text
-from turntap.replay.replay import Replay
-from turntap.replay.sender import sending
-from turntap.replay.source import load_source
+from turntap.replay.plan import ReplayPlan
+from turntap.replay.recorded_request import load_recorded_request
+from turntap.replay.run_writer import SendTotals
+from turntap.replay.sender import open_sender
+from turntap.replay.tasks.recover import recover_text
+from turntap.replay.tasks.turn import ReplayRun
 from turntap.store.recorder import new_run_name
 from turntap.store.runs import Selection
 from turntap.store.store import Store
@@ -32,7 +32,7 @@ async def run_trial(
     store: Store,
     trial: Trial,
     *,
-    timeout: float = Plan.timeout,
+    timeout: float = ReplayPlan.timeout,
     identify: bool = True,
     wording: Wording | None = None,
     advance: Callable[[], None] = lambda: None,
@@ -40,10 +40,10 @@ async def run_trial(
     """Always into a new run: answers from before the server was mended must not be mixed in."""
     sample, upstream = trial.sample, trial.upstream
     only = (*sample.failing, *sample.passing)
-    plan = Plan(
+    plan = ReplayPlan(
         source=trial.source, arms=tuple(trial.arms), only=only, kind=_KIND, timeout=timeout, identify=identify
     )
-    with Replay(store, plan, new_run_name(_KIND)) as job:
+    with ReplayRun(store, plan, new_run_name(_KIND)) as job:
         result = await job.run(wording, advance)
     if result.dead:
         raise UnfinishedError(" ".join(result.dead.values()) + " If it has moved, name it with --to.")
@@ -70,16 +70,18 @@ async def run_trial(
     )
 
 
-async def _recover(store: Store, trial: Trial, job: Replay, advance: Callable[[], None]) -> list[Recovered]:
+async def _recover(
+    store: Store, trial: Trial, job: ReplayRun, advance: Callable[[], None]
+) -> list[Recovered]:
     recovered = []
-    async with sending(
+    async with open_sender(
         store.path, [trial.upstream], store.warn, deadline=job.plan.timeout, identify=job.plan.identify
     ) as sender:
         target = sender.targets[trial.upstream]
         for turn in trial.swallowed:
             model = trial.arms[0].model or turn.model
             try:
-                source = load_source(store, turn.id)
+                source = load_recorded_request(store, turn.id)
                 exchange = Exchange(
                     run=job.name,
                     arm=_RECOVERY_ARM,
@@ -99,7 +101,7 @@ async def _recover(store: Store, trial: Trial, job: Replay, advance: Callable[[]
     return recovered
 
 
-def _notes(trial: Trial, result: Result, control: Tried, recovered: Sequence[Recovered]) -> Iterator[str]:
+def _notes(trial: Trial, result: SendTotals, control: Tried, recovered: Sequence[Recovered]) -> Iterator[str]:
     recorded = {fault.cause for fault in map(first_cause, trial.failing) if fault}
     now = next(iter(control.faults), None)
     if now == Cause.UNAUTHORIZED:

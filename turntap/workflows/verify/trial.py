@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from turntap.analysis.diagnosis import diagnosis_of
-from turntap.analysis.diagnosis.first_cause import first_cause
 from turntap.analysis.diagnosis.history import follows_result
 from turntap.analysis.diagnosis.verification import Sample
 from turntap.channels.names import Channel
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.verdict import FindingCode, Outcome
+from turntap.classify.first_cause import first_cause
+from turntap.classify.verdict import Outcome
 from turntap.errors import InputError
-from turntap.replay.plan import Arm, sample_of
+from turntap.replay.plan import Arm, sample_turns
 from turntap.stacks.upstream import Upstream
 from turntap.store.runs import Selection
 from turntap.store.store import Store
@@ -96,14 +97,14 @@ def plan_trial(
         return (turn for turn in store.turns([source]) if turn.offered and fails(turn) == failing)
 
     arms = _arms(next(turns(failing=True)), destination, channels, keep_model)
-    swallowed = sample_of(filter(_is_swallowed, turns(failing=True)), _MOST_RECOVERIES, 0)
+    swallowed = sample_turns(filter(_is_swallowed, turns(failing=True)), _MOST_RECOVERIES, 0)
     passes = sizes[run, arm, False]
     room = (budget - len(swallowed)) // len(arms)
     size = min(failures[run, arm], sample or room, max(room // 2, room - passes))
     if size < 1:
         least = len(arms) * (2 if passes else 1) + len(swallowed)
         raise InputError(f"The smallest trial takes {least} requests. Raise --budget, or name one --channel.")
-    failing, passing = (sample_of(turns(failing=which), size, 0) for which in (True, False))
+    failing, passing = (sample_turns(turns(failing=which), size, 0) for which in (True, False))
     may_be_prose = {turn.id for turn in passing if not turn.calls}
     may_be_prose.update(turn.id for turn in [*failing, *passing] if follows_result(store, turn))
     return Trial(
