@@ -14,18 +14,19 @@ from tempfile import TemporaryDirectory
 import uvloop
 
 from turntap.cli.output import console, tell
-from turntap.index.open_store import open_store
+from turntap.index.open_store import IndexedStore, open_store
 from turntap.render.demo import print_step
 from turntap.stacks.upstream import parse_url
-from turntap.store.store import Store
-from turntap.workflows.demo.story import tell_story
-from turntap.workflows.demo.tape import TAPE, tape_of
+from turntap.workflows.demo.recording import RECORDING, dump_recording
+from turntap.workflows.demo.scenario import run_demo
 
 
-async def record(store: Store, ollama: str, llama_cpp: str) -> None:
+async def record(store: IndexedStore, ollama: str, llama_cpp: str) -> None:
+    """Run the demo against the real servers, printing each step."""
     number = 0
-    async for step in tell_story(store, parse_url(ollama, "ollama"), parse_url(llama_cpp, "llama.cpp")):
-        print_step(console(), number := number + 1, step)
+    async for step in run_demo(store, parse_url(ollama, "ollama"), parse_url(llama_cpp, "llama.cpp")):
+        number += 1
+        print_step(console(), number, step)
 
 
 def main() -> None:
@@ -37,7 +38,7 @@ def main() -> None:
     options = parser.parse_args()
     with TemporaryDirectory() as scratch, open_store(Path(scratch) / "demo.db", tell, create=True) as store:
         uvloop.run(record(store, options.ollama, options.llama_cpp))
-        Path(str(TAPE)).write_bytes(tape_of(store))
+        Path(str(RECORDING)).write_bytes(dump_recording(store))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ from tests.support import corpus, episodes
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, chunk, encoded, exchange, named_sse, sse, tool_call, user
 from tests.support.servers import stored
-from turntap.classify.turn.classifier import judge
+from turntap.classify.turn.classifier import classify_exchange
+from turntap.stacks.registry import STACK_RULES
 
 SECRET = "zoë@corp.example"
 PATTERN = r"\w+@corp\.example"
@@ -19,6 +20,10 @@ ARGUMENTS = json.dumps({"city": f"to\n{SECRET}", "days": 4})
 BOTH_MODES = pytest.mark.parametrize(
     "flags", [["--redact", PATTERN], ["--strip-text"]], ids=["pattern", "strip"]
 )
+
+
+def classify(exchange):
+    return classify_exchange(exchange, STACK_RULES)
 
 
 def event_per_letter(event, text=f"Ask {SECRET} now"):
@@ -128,17 +133,17 @@ def export_and_import(cli, *flags):
 def test_text_is_hidden_and_the_verdict_stays(cli, db, flags, place):
     record(db, original := exchanges_with_secret()[place])
     printed, (after,) = export_and_import(cli, *flags)
-    classified = judge(after)
+    classified = classify(after)
     assert not re.search("zo|corp", f"{after} {classified.request} {classified.reply}")
     assert "No verdict changes" in printed and "Left out" not in printed
-    assert len(classified.verdict.calls) == len(judge(original).verdict.calls)
+    assert len(classified.verdict.calls) == len(classify(original).verdict.calls)
 
 
 def test_a_pattern_hides_only_what_it_matches(cli, db):
     record(db, exchanges_with_secret()["parallel calls"], exchanges_with_secret()["text"])
     _, (calls, text) = export_and_import(cli, "--redact", PATTERN, "--redact", "^4$")
-    assert judge(calls).reply.calls[1].arguments == {"city": "to\n[redacted 1]", "days": 1}
-    assert judge(text).reply.text == "Ask [redacted 1] now"
+    assert classify(calls).reply.calls[1].arguments == {"city": "to\n[redacted 1]", "days": 1}
+    assert classify(text).reply.text == "Ask [redacted 1] now"
 
 
 def test_pieces_that_join_in_an_unknown_way_are_left_out(cli, db):
@@ -161,7 +166,11 @@ def test_stripping_the_corpus_leaves_no_prompt_and_most_outcomes(cli, db):
     record(db, *map(corpus.exchange_of, corpus.CASES))
     _, after = export_and_import(cli, "--strip-text")
     assert "Paris" in repr(stored(db)) and not [each for each in after if b"Paris" in each.response_body]
-    pairs = [(judge(one), judge(other)) for one, other in zip(stored(db), after, strict=True) if judge(one)]
+    pairs = [
+        (classify(one), classify(other))
+        for one, other in zip(stored(db), after, strict=True)
+        if classify(one)
+    ]
     assert sum(one.verdict.outcome != other.verdict.outcome for one, other in pairs) < len(pairs) / 50
 
 

@@ -1,15 +1,18 @@
+"""`turntap demo`, played from the recording that ships with it."""
+
 import re
 
 import pytest
 
-from turntap.workflows.demo import agent, tape
-from turntap.workflows.demo.agent import TASKS
+from turntap.workflows.demo import recording, scenario
+from turntap.workflows.demo.scenario import TASKS
 
 
-def test_the_demo_tells_the_story_from_its_own_runs(cli, db):
+@pytest.mark.server
+def test_the_demo_prints_the_rates_of_its_own_runs(cli, db):
     result = cli("demo", "--db", db)
     assert result.status == 0, result.err
-    told = " ".join(result.out.split())
+    printed = " ".join(result.out.split())
     groups = {group["arm"]: group for group in cli("report", "--format", "json").json["groups"]}
 
     refused, dropped = groups["ollama/smol-1.7b/native"], groups["llama.cpp/smol-1.7b/native"]
@@ -20,22 +23,24 @@ def test_the_demo_tells_the_story_from_its_own_runs(cli, db):
     for stack in ("ollama", "llama.cpp"):
         fidelity = groups[f"{stack}/smol-1.7b/text"]["fidelity"]
         assert fidelity["pooled"] > 0.5
-        assert f"in {fidelity['successes']} of {fidelity['turns']} turns" in told
-    assert "are a recording of real ollama" in told
-    assert re.search(r"tools_unsupported.*turntap serve .*--channel (text|constrained)", told)
+        assert f"in {fidelity['successes']} of {fidelity['turns']} turns" in printed
+    assert "are a recording of real ollama" in printed
+    assert re.search(r"tools_unsupported.*turntap serve .*--channel (text|constrained)", printed)
 
 
-def test_it_leaves_nothing_unless_asked(cli, tmp_path):
+@pytest.mark.server
+def test_the_demo_leaves_no_file_without_db(cli, tmp_path):
     assert cli("demo").status == 0
     assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("word", ["/root", "/home", "/tmp", "/Users"])
 def test_the_recording_holds_no_local_path(word):
-    assert word not in tape.TAPE.read_text()
+    assert word not in recording.RECORDING.read_text()
 
 
+@pytest.mark.server
 def test_a_recording_that_is_out_of_date_says_so(cli, monkeypatch):
-    monkeypatch.setattr(agent, "TASKS", ("Something new.",))
+    monkeypatch.setattr(scenario, "TASKS", ("Something new.",))
     result = cli("demo")
     assert (result.status, "run scripts/record_demo.py" in result.err) == (3, True)

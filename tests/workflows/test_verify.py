@@ -1,3 +1,5 @@
+"""`turntap diagnose --verify`, against a scripted server that answers each channel differently."""
+
 import json
 from pathlib import Path
 
@@ -9,6 +11,8 @@ from tests.support.replies import TAGGED_CALL, answering, asking, encoded, excha
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import free_port, response
 from turntap.wire.exchange import Ending
+
+pytestmark = pytest.mark.server
 
 CHAT = "/v1/chat/completions"
 REFUSAL = {"error": {"message": "m does not support tools"}}
@@ -23,17 +27,17 @@ RESULT = [
 ]
 
 
-def channel_of(body):
+def detect_channel(body):
     if "tools" in body:
         return "hint" if body["messages"][0]["role"] == "system" else "native"
     return "constrained" if "response_format" in body else "text"
 
 
 def replying(**by_channel):
-    """Each reply is a body, or a function of the request's text. Any other channel is refused."""
+    """Answer each channel with a body, or with a function of the request's text. Refuse any other channel."""
 
     def answer(request):
-        reply = by_channel.get(channel_of(json.loads(request.body)), REFUSAL)
+        reply = by_channel.get(detect_channel(json.loads(request.body)), REFUSAL)
         reply = reply(request.body.decode()) if callable(reply) else reply
         return response(encoded(reply), "400 Bad Request" if "error" in reply else "200 OK")
 
@@ -47,17 +51,21 @@ def upstream():
 
 
 @pytest.fixture
-def ask(db, upstream):
-    def recorded(count, place="town", reply=REFUSAL, after=()):
+def record_turns(db, upstream):
+    """Give a function that records `count` turns, which the server refused unless `reply` says otherwise."""
+
+    def record_many(count, place="town", reply=REFUSAL, after=()):
         status = 400 if reply is REFUSAL else 200
         asked = (asking(user(f"Weather in {place} {n}?"), *after) for n in range(count))
         return record(db, *(exchange(each, reply, status=status) for each in asked), upstream=upstream.url)
 
-    return recorded
+    return record_many
 
 
 @pytest.fixture
-def verified(cli):
+def verify(cli):
+    """Give a function that runs the command, and returns the `verification` of its JSON."""
+
     def run(*flags):
         result = cli("diagnose", "source", "--verify", "--format", "json", *flags)
         assert result.status == 0, result.err
@@ -66,23 +74,23 @@ def verified(cli):
     return run
 
 
-def sent(upstream):
+def sent_bodies(upstream):
     return [json.loads(request.body) for request in upstream.requests if request.path == CHAT]
 
 
-def by_channel(made, *fields):
-    return {each["channel"]: tuple(each[field] for field in fields) for each in made["channels"]}
+def by_channel(verification, *fields):
+    return {each["channel"]: tuple(each[field] for field in fields) for each in verification["channels"]}
 
 
-def test_the_winner_is_the_channel_that_fixes_most(ask, upstream, cli, turns):
-    ask(8)
+def test_the_winner_is_the_channel_that_fixes_most(record_turns, upstream, cli, turns):
+    record_turns(8)
     upstream.handler = replying(
         text=lambda body: PROSE if "town 3" in body else answering(TAGGED_CALL),
         constrained=answering(ENVELOPE),
     )
     result = cli("diagnose", "source", "--verify")
     assert result.err.startswith("Sending 32 requests")
-    assert len(sent(upstream)) == 32
+    assert len(sent_bodies(upstream)) == 32
     assert result.out.partition("Sent again")[2].splitlines()[2:7] == [
         "channel        good  fixed  broken  change (95%)      still wrong",
         "unchanged    0 of 8                                   8 tools_unsupported",
@@ -97,60 +105,72 @@ def test_the_winner_is_the_channel_that_fixes_most(ask, upstream, cli, turns):
     assert len(turns()) == 8
 
 
-def test_a_channel_that_breaks_what_worked_loses(ask, upstream, verified):
-    ask(3)
-    ask(5, "city", CALL)
+def test_a_channel_that_breaks_what_worked_loses(record_turns, upstream, verify):
+    record_turns(3)
+    record_turns(5, "city", CALL)
     upstream.handler = replying(
         native=lambda body: CALL if "city 0?" in body or "town" not in body else REFUSAL,
         text=lambda body: answering(TAGGED_CALL) if "town" in body else PROSE,
         constrained=lambda body: PROSE if "town 0" in body else answering(ENVELOPE),
     )
-    made = verified()
-    assert (made["failing"], made["passing"], made["winner"]) == (3, 3, "constrained")
-    assert by_channel(made, "fixed", "broken") == {"hint": (0, 3), "text": (3, 3), "constrained": (2, 0)}
+    verification = verify()
+    assert (verification["failing"], verification["passing"], verification["winner"]) == (3, 3, "constrained")
+    assert by_channel(verification, "fixed", "broken") == {
+        "hint": (0, 3),
+        "text": (3, 3),
+        "constrained": (2, 0),
+    }
 
 
-def test_prose_is_good_after_a_result_and_where_it_was_the_answer(ask, upstream, verified):
-    ask(1)
-    ask(2, "port", after=RESULT)
-    ask(1, "bay", CALL, after=RESULT)
-    ask(1, "cove", PROSE)
+def test_prose_passes_after_a_tool_result_or_where_the_recorded_reply_was_prose(
+    record_turns, upstream, verify
+):
+    record_turns(1)
+    record_turns(2, "port", after=RESULT)
+    record_turns(1, "bay", CALL, after=RESULT)
+    record_turns(1, "cove", PROSE)
     upstream.handler = replying(
         native=lambda body: PROSE if "bay" in body or "cove" in body else REFUSAL,
         text=lambda body: answering(TAGGED_CALL) if "town" in body else PROSE,
         constrained=PROSE,
     )
-    made = verified("--channel", "constrained", "--channel", "text")
-    assert by_channel(made, "calls", "prose", "broken") == {"constrained": (0, 2, 0), "text": (1, 2, 0)}
-    assert verified("--channel", "constrained")["conclusion"] == "nothing_helps"  # prose alone does not win
+    verification = verify("--channel", "constrained", "--channel", "text")
+    assert by_channel(verification, "calls", "prose", "broken") == {
+        "constrained": (0, 2, 0),
+        "text": (1, 2, 0),
+    }
+    assert verify("--channel", "constrained")["conclusion"] == "nothing_helps"  # prose alone does not win
 
 
-def test_a_mended_server_needs_no_channel(ask, upstream, cli):
-    ask(2)
+def test_a_fixed_server_needs_no_channel(record_turns, upstream, cli):
+    record_turns(2)
     upstream.handler = replying(native=CALL, text=answering(TAGGED_CALL))
     result = cli("diagnose", "--verify")
     assert "The control passes now" in result.out
     assert "turntap serve" not in result.out.partition("Sent again")[2]
 
 
-def test_a_control_that_passes_for_lack_of_a_timeout_is_no_repair(db, upstream, verified):
+def test_the_fix_stands_when_the_control_passes_only_for_lack_of_a_timeout(db, upstream, verify):
     record(db, exchange(status=None, ending=Ending.CLIENT_LEFT), upstream=upstream.url)
     upstream.handler = replying(native=CALL)
-    made = verified("--channel", "text")
-    assert (made["conclusion"], "still stands" in made["notes"][0]) == ("control_passes", True)
+    verification = verify("--channel", "text")
+    assert (verification["conclusion"], "still stands" in verification["notes"][0]) == (
+        "control_passes",
+        True,
+    )
 
 
-def test_few_episodes_prove_nothing_and_a_failure_is_told(ask, upstream, cli):
-    ask(2)
-    told = cli("diagnose", "--verify").out
-    assert "Proof takes 6 episodes" in told
-    assert "Verified" not in told
+def test_few_episodes_prove_nothing_and_no_help_is_reported(record_turns, upstream, cli):
+    record_turns(2)
+    printed = cli("diagnose", "--verify").out
+    assert "Proof takes 6 episodes" in printed
+    assert "Verified" not in printed
     upstream.handler = replying()
     assert "No channel helped" in cli("diagnose", "--verify").out
 
 
-def test_a_second_fault_behind_the_first_is_named(ask, upstream, cli):
-    ask(2)
+def test_a_second_fault_behind_the_first_is_named(record_turns, upstream, cli):
+    record_turns(2)
     refusing = upstream.handler
     cut = response(encoded(answering("Let me", finish="length")))
     upstream.handler = lambda sent, peer: refusing(sent, peer) if b'"tools":' in sent.body else peer.send(cut)
@@ -167,20 +187,24 @@ def test_a_second_fault_behind_the_first_is_named(ask, upstream, cli):
         (20, 20, ["--sample", 2], (2, 2)),
     ],
 )
-def test_the_budget_bounds_the_requests(ask, upstream, verified, failing, passing, flags, expected):
-    ask(failing)
-    ask(passing, "city", CALL)
-    made = verified(*flags)
-    assert (made["failing"], made["passing"]) == expected
-    assert made["requests"] == len(sent(upstream)) == 4 * sum(expected)
+def test_the_budget_bounds_the_requests(record_turns, upstream, verify, failing, passing, flags, expected):
+    record_turns(failing)
+    record_turns(passing, "city", CALL)
+    verification = verify(*flags)
+    assert (verification["failing"], verification["passing"]) == expected
+    assert verification["requests"] == len(sent_bodies(upstream)) == 4 * sum(expected)
 
 
-def test_a_budget_that_covers_every_failing_turn_sends_exactly_those(ask, upstream, cli, turns):
-    ids = ask(16)
+def test_a_budget_that_covers_every_failing_turn_sends_exactly_those(record_turns, upstream, cli, turns):
+    ids = record_turns(16)
     result = cli("diagnose", "--verify", "--budget", 32, "--channel", "text", "--format", "json")
-    made = result.json["verification"]
-    assert {turn["source_turn"] for turn in turns(made["run"])} == set(ids)
-    assert (made["winner"], made["channels"][0]["fixed"], len(sent(upstream))) == ("text", 16, 32)
+    verification = result.json["verification"]
+    assert {turn["source_turn"] for turn in turns(verification["run"])} == set(ids)
+    assert (verification["winner"], verification["channels"][0]["fixed"], len(sent_bodies(upstream))) == (
+        "text",
+        16,
+        32,
+    )
     assert result.err.startswith("Sending 32 requests")
 
 
@@ -193,27 +217,29 @@ def test_a_budget_that_covers_every_failing_turn_sends_exactly_those(ask, upstre
         (["--to", "other", "--model", "named"], "named"),
     ],
 )
-def test_the_model_is_the_flags_or_another_upstreams_or_the_recorded(ask, upstream, verified, flags, model):
-    ask(2)
+def test_the_model_comes_from_the_flag_then_the_other_upstream_then_the_recording(
+    record_turns, upstream, verify, flags, model
+):
+    record_turns(2)
     Path("turntap.toml").write_text(f'[upstreams.other]\nurl = "{upstream.url}"\nmodel = "configured"')
-    verified(*flags)
-    assert {body["model"] for body in sent(upstream)} == {model}
+    verify(*flags)
+    assert {body["model"] for body in sent_bodies(upstream)} == {model}
 
 
-def test_a_trial_has_a_deadline_and_may_ask_nothing_else(ask, upstream, verified, turns):
-    ask(1)
+def test_timeout_and_no_identify_apply(record_turns, upstream, verify, turns):
+    record_turns(1)
     upstream.handler = by_route({CHAT: lambda _: b""})
-    made = verified("--channel", "text", "--timeout", 0.05, "--no-identify")
-    assert [turn["outcome"] for turn in turns(made["run"])] == ["timeout"] * 2
+    verification = verify("--channel", "text", "--timeout", 0.05, "--no-identify")
+    assert [turn["outcome"] for turn in turns(verification["run"])] == ["timeout"] * 2
     assert "/api/version" not in {request.path for request in upstream.requests}
 
 
-def test_nothing_is_sent_on_a_dry_run_or_for_a_healthy_run(ask, upstream, cli):
-    ask(2, "city", CALL)
+def test_nothing_is_sent_on_a_dry_run_or_for_a_healthy_run(record_turns, upstream, cli):
+    record_turns(2, "city", CALL)
     healthy = cli("diagnose", "--verify", "--format", "json")
     assert healthy.json == {"diagnoses": [], "verification": None}
     assert "nothing to verify" in healthy.err
-    ask(2)
+    record_turns(2)
     assert cli("diagnose", "--verify", "--dry-run").err.startswith("Would send 16 requests")
     assert upstream.requests == []
 
@@ -230,45 +256,45 @@ def test_nothing_is_sent_on_a_dry_run_or_for_a_healthy_run(ask, upstream, cli):
         (["--budget", 3], 2, "Add --verify"),
     ],
 )
-def test_a_trial_that_cannot_be_made_is_refused(ask, upstream, cli, flags, status, words):
-    ask(2)
+def test_flags_that_allow_no_verification_are_refused(record_turns, upstream, cli, flags, status, words):
+    record_turns(2)
     result = cli("diagnose", *flags)
     assert (result.status, words in result.err, upstream.requests) == (status, True, [])
 
 
-def test_another_upstream_and_a_key_may_be_named(db, upstream, cli, verified, monkeypatch):
+def test_another_upstream_and_a_key_may_be_named(db, upstream, cli, verify, monkeypatch):
     record(db, exchange(asking(), REFUSAL, status=400), upstream=f"http://127.0.0.1:{free_port()}")
     gone = cli("diagnose", "--verify")
     assert (gone.status, "--to" in gone.err) == (3, True)
     monkeypatch.setenv("KEY", "secret")
-    assert verified("--to", upstream.url, "--api-key-env", "KEY")["winner"] == "text"
+    assert verify("--to", upstream.url, "--api-key-env", "KEY")["winner"] == "text"
     assert all(b"Bearer secret" in request.head for request in upstream.requests)
 
 
-def test_a_recorded_name_is_looked_up_in_the_config(db, upstream, verified, tmp_path):
+def test_a_recorded_name_is_looked_up_in_the_config(db, upstream, verify, tmp_path):
     record(db, exchange(asking(), REFUSAL, status=400), upstream="lab")
     (tmp_path / "turntap.toml").write_text(f'[upstreams.lab]\nurl = "{upstream.url}"')
-    assert verified()["command"] == "turntap serve --upstream lab --channel text"
+    assert verify()["command"] == "turntap serve --upstream lab --channel text"
 
 
-def test_raw_is_tried_where_a_template_is_at_hand(ask, upstream, verified, tmp_path):
-    ask(2)
+def test_raw_is_tried_only_with_a_template(record_turns, upstream, verify, tmp_path):
+    record_turns(2)
     (tmp_path / "my tools.jinja").write_text("{{ tools | tojson }}{{ messages[0].content }}")
     completion = {"choices": [{"index": 0, "text": TAGGED_CALL, "finish_reason": "stop"}]}
     refusal = response(encoded(REFUSAL), "400 Bad Request")
     upstream.handler = by_route({CHAT: refusal, "/v1/completions": response(encoded(completion))})
-    assert "raw" not in by_channel(verified())
-    assert verified("--template", "my tools.jinja")["command"].endswith("raw --template 'my tools.jinja'")
+    assert "raw" not in by_channel(verify())
+    assert verify("--template", "my tools.jinja")["command"].endswith("raw --template 'my tools.jinja'")
 
 
-def test_a_model_that_never_calls_is_tried_too(ask, upstream, verified):
-    ask(2, reply=PROSE)
+def test_a_model_that_never_calls_is_tried_too(record_turns, upstream, verify):
+    record_turns(2, reply=PROSE)
     upstream.handler = replying(native=PROSE, hint=CALL)
-    assert verified()["winner"] == "hint"
+    assert verify()["winner"] == "hint"
 
 
 def swallowing(owner, text):
-    """A server whose parser drops `text`, and which gives its tokens out as that stack does."""
+    """Act as a server whose parser drops `text`, and which gives its tokens out as that stack does."""
     ids, detokenized = {"vllm": ("token_ids", "prompt"), "sglang": ("response_token_ids", "text")}.get(
         owner, (None, "")
     )
@@ -299,21 +325,23 @@ def swallowing(owner, text):
         ("vllm", "Sunny.\x1b[2J", None, "an ordinary answer"),
     ],
 )
-def test_swallowed_text_is_recovered_and_read(ask, upstream, cli, verified, owner, text, parser, words):
-    ask(1, reply=answering("", tokens=(200, 30)))
+def test_swallowed_text_is_recovered_and_read(
+    record_turns, upstream, cli, verify, owner, text, parser, words
+):
+    record_turns(1, reply=answering("", tokens=(200, 30)))
     upstream.handler = swallowing(owner, text)
-    made = verified("--channel", "text")
-    [recovered] = made["recovered"]
-    assert (recovered["text"], recovered["parser"], made["requests"]) == (text, parser, 3)
+    verification = verify("--channel", "text")
+    [recovered] = verification["recovered"]
+    assert (recovered["text"], recovered["parser"], verification["requests"]) == (text, parser, 3)
     assert words in recovered["reading"] + recovered["fix"]
     shown = cli("diagnose", "--verify", "--channel", "text").out
     assert text[:6] in shown.partition("Sent again")[2]
     assert "\x1b" not in shown
 
 
-def test_a_server_that_keeps_its_tokens_is_told_of(ask, upstream, cli):
-    ask(1, reply=answering("", tokens=(200, 30)))
+def test_a_note_says_when_the_server_does_not_give_its_tokens(record_turns, upstream, cli):
+    record_turns(1, reply=answering("", tokens=(200, 30)))
     upstream.handler = swallowing("someone", QWEN_XML)
-    told = cli("diagnose", "--verify", "--channel", "text", "--format", "markdown").out
-    assert "could not be recovered" in told
-    assert "| unchanged | 0 of 1 |" in told
+    printed = cli("diagnose", "--verify", "--channel", "text", "--format", "markdown").out
+    assert "could not be recovered" in printed
+    assert "| unchanged | 0 of 1 |" in printed

@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.export.har_export import write_har as write_har  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.export.har_export import write_har as write_har  # isort: skip  # fmt: skip  # SHIM

@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.export.file_import import read_file as read_file  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.export.file_import import read_file as read_file  # isort: skip  # fmt: skip  # SHIM

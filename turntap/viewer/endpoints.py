@@ -40,10 +40,8 @@ class Endpoints:
     def __init__(self, path: Path, config: Config, warn: Callable[[str], None]) -> None:
         self._path = path
         self._warn = warn
-        self._readers = _QUICK_ENDPOINTS | {
-            "curl": partial(turn.get_curl, config),
-            "summary": SummaryCache().get,
-        }
+        self._readers = dict(_QUICK_ENDPOINTS, curl=partial(turn.get_curl, config))
+        self._readers["summary"] = SummaryCache().get
         self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
         self._writer_thread = ThreadPoolExecutor(1)  # a connection belongs to the thread that made it
         self._cleanup = ExitStack()

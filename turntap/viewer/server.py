@@ -38,8 +38,8 @@ _SECURITY_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-# A browser sends the cookies of every port on localhost, which can pass aiohttp's limit of 8 KB a header.
-_SIZE_LIMITS: dict[str, Any] = {"max_line_size": 256 << 10, "max_field_size": 256 << 10}
+# An access log would hold queries. A browser's cookies for localhost can pass the usual 8 KB of a header.
+_CONNECTION_OPTIONS: dict[str, Any] = {"access_log": None, "max_line_size": 2**18, "max_field_size": 2**18}
 
 
 @asynccontextmanager
@@ -60,7 +60,7 @@ async def serve_viewer(
         cleanup.push_async_callback(runner.cleanup)
         assert runner.server
         loop = asyncio.get_running_loop()
-        connection = partial(_ViewerConnection, runner.server, loop=loop, access_log=None, **_SIZE_LIMITS)
+        connection = partial(_ViewerConnection, runner.server, loop=loop, **_CONNECTION_OPTIONS)
         try:
             listener = await loop.create_server(connection, access.host, port)
         except OSError as error:

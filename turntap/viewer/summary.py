@@ -9,7 +9,6 @@ from turntap.analysis.diagnosis.history import follows_result
 from turntap.analysis.report.build import build_report
 from turntap.analysis.report.group import ReportGroup
 from turntap.analysis.statistics import MEASURES, Rate, percent
-from turntap.analysis.warnings import HEADLINES
 from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.turn_table import TurnTable
 from turntap.store.runs import Selection
@@ -52,7 +51,7 @@ def _summarise(store: Store, run: str) -> Json:
         "notes": found.notes,
         "groups": [_group_json(group) for group in report.groups],
         "cautions": [
-            {"headline": HEADLINES[each.code], "particulars": each.particulars} for each in report.warnings
+            {"headline": each.headline, "particulars": each.particulars} for each in report.warnings
         ],
     }
 
@@ -60,7 +59,9 @@ def _summarise(store: Store, run: str) -> Json:
 def _count_filter_values(table: TurnTable) -> dict[str, Counter[str]]:
     """Count the turns that each value of each filter would find."""
     counts: dict[str, Counter[str]] = {name: Counter() for name in ("outcome", "finding", "model", "tool")}
-    for turn, count in table.with_tools_apart().kinds_among():
+    by_tools = table.with_tools_apart()
+    for kind, count in by_tools.kinds_among():
+        turn = by_tools.example(kind)
         counts["outcome"][turn.outcome] += count
         counts["model"][turn.model] += count
         counts["finding"].update(dict.fromkeys((finding.code for finding in turn.findings), count))

@@ -1,1 +1,1 @@
-"""What needs two of `proxy`, `replay` and `analysis`."""
+"""Tasks that both send traffic and analyse it: `turntap demo` and `turntap diagnose --verify`."""

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
-from turntap.classify.causes import sign_in
 from turntap.classify.linking.conversation import strip_thinking
 from turntap.errors import InputError
+from turntap.stacks.registry import STACK_RULES
 from turntap.text import one_line
 from turntap.wire.dialects.table import DIALECTS
 from turntap.wire.json_values import fix_surrogates, parse_json
@@ -91,8 +91,8 @@ class Mask:
     def hide_error(self, text: str) -> str:
         """Hide a server's error message. Stripping leaves the words by which we recognise its cause."""
         lowered = text[:1500].lower()
-        known = sign_in(lowered) if self.strip else None
-        match = known.words.search(lowered) if known else None
+        known = STACK_RULES.match_error(lowered) if self.strip else None
+        match = known.regex.search(lowered) if known else None
         if not match:
             return self.hide_prose(text)
         words = _WORD.sub(lambda word: word[0] if word[0] in match.re.pattern else "x", match[0])

@@ -7,12 +7,14 @@ from typing import Any
 
 import orjson
 
+from turntap.channels.registry import get_channel
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.turn.classifier import ClassifiedExchange, judge
+from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import AttemptVerdict, Outcome
 from turntap.export.redaction.bodies import keys_and_strings, redact_body, redact_data, redact_setting
 from turntap.export.redaction.mask import Mask
 from turntap.http.headers import Headers, without
+from turntap.stacks.registry import STACK_RULES
 from turntap.store.records import LookupRecord, Record
 from turntap.text import counted
 from turntap.wire.encoding import decompress
@@ -21,7 +23,7 @@ from turntap.wire.json_values import UnreadableError, parse_json
 from turntap.wire.types import Reply
 
 _CALLS_IN_TEXT = (Outcome.TEXT_CALL, Outcome.MALFORMED_CALL)
-_PRIVATE_NOTE_KEYS = ("arguments", "result", "labels", "default")  # in a case's answer key
+_PRIVATE_NOTES = ("arguments", "result", "labels", "default")  # in a case's answer key
 
 
 class Redactor:
@@ -55,7 +57,7 @@ class Redactor:
 
     def _redact_exchange(self, exchange: Exchange) -> Exchange:
         mask, stack = self._mask, self._stacks.get(exchange.lookup)
-        before = judge(exchange, stack)
+        before = classify_exchange(exchange, STACK_RULES, stack)
         declared_tools = parse_json(exchange.declared_tools or b"null")
         if before and mask.strip:
             self._keep_calls_readable(before, declared_tools, exchange.channel)
@@ -75,10 +77,10 @@ class Redactor:
             fault=exchange.fault and mask.hide_matches(exchange.fault),
             notes=self._redact_notes(exchange.notes) | {"redacted": True},
         )
-        after = judge(redacted, stack)
+        after = classify_exchange(redacted, STACK_RULES, stack)
         if after and any(map(mask.still_matches, _reply_texts(after.reply))):
             redacted.response_body, reply = b"", None  # the stream's pieces join up in some unknown way
-            after = judge(redacted, stack)
+            after = classify_exchange(redacted, STACK_RULES, stack)
         self._withheld += request is None or reply is None
         if before and after:
             self._attempts += 1
@@ -90,7 +92,7 @@ class Redactor:
         offered = [[tool.name, tool.parameters] for tool in original.request.tools]
         called = [call.name for call in original.verdict.calls]
         self._mask.tool_words = set(keys_and_strings([offered, called, declared]))
-        if original.verdict.outcome in _CALLS_IN_TEXT or channel in ("constrained", "forced"):
+        if original.verdict.outcome in _CALLS_IN_TEXT or get_channel(channel).uses_envelope:
             self._mask.keep_call_syntax(original.reply.text.strip() or original.reply.reasoning)
 
     def _redact_body(self, body: bytes, headers: Headers) -> bytes | None:
@@ -110,9 +112,7 @@ class Redactor:
     def _redact_notes(self, notes: Any) -> Any:
         if isinstance(notes, dict):
             return {
-                key: redact_data(value, self._mask)
-                if key in _PRIVATE_NOTE_KEYS
-                else self._redact_notes(value)
+                key: redact_data(value, self._mask) if key in _PRIVATE_NOTES else self._redact_notes(value)
                 for key, value in notes.items()
             }
         return list(map(self._redact_notes, notes)) if isinstance(notes, list) else notes

@@ -1,1 +1,1 @@
-"""The whole story with no model: `story` runs against real servers to make the `tape`, and then against the tape."""
+"""`turntap demo`. Its `scenario` ran once against real servers, and now runs against a `recording` of them."""
