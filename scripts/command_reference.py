@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from turntap.cli.app import app
-from turntap.cli.usage import EXAMPLE
+from turntap.cli.usage import EXAMPLE_PREFIX
 from turntap.text import markdown_text
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
@@ -37,10 +37,11 @@ and `probe` all take these formats:
 | `markdown`, `md` | The same, for an issue or a paper. |
 | `json` | One object. Times are Unix seconds, durations are seconds, and rates run from 0 to 1. |
 | `jsonl` | A line for each item of that object's main list. Warnings go to stderr. |
-| `csv` | The same, as rows. A figure's parts are columns, such as `fidelity_ci_low`. Lists are JSON. |"""
+| `csv` | The same, as rows. A metric's parts are columns, such as `fidelity_ci_low`. Lists are JSON. |"""
 
 
 def reference() -> str:
+    """Return the whole page."""
     group = typer.main.get_command(app)
     root = typer.Context(group, info_name="turntap", **group.context_settings)
     contexts = [
@@ -49,34 +50,38 @@ def reference() -> str:
         if not command.hidden
     ]
     index = [
-        f"| [`{each.info_name}`](#{each.info_name}) | {each.command.paragraphs()[0]} |" for each in contexts
+        f"| [`{each.info_name}`](#{each.info_name}) | {each.command.help_paragraphs()[0]} |"
+        for each in contexts
     ]
     blocks = [
         OPENING,
         "\n".join(["| command | what it does |", "|---|---|", *index]),
-        *map(_section, contexts),
+        *map(_command_section, contexts),
     ]
     return "\n\n".join(blocks) + "\n"
 
 
-def _section(context: typer.Context) -> str:
+def _command_section(context: typer.Context) -> str:
     command = context.command
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
     paragraphs = [
-        f"{EXAMPLE}`{each.removeprefix(EXAMPLE)}`" if each.startswith(EXAMPLE) else each
-        for each in command.paragraphs()
+        f"{EXAMPLE_PREFIX}`{each.removeprefix(EXAMPLE_PREFIX)}`" if each.startswith(EXAMPLE_PREFIX) else each
+        for each in command.help_paragraphs()
     ]
-    rows = [f"| `{_name(name)}` | {_meaning(meaning)} |" for name, meaning in command.parameters()]
+    rows = [
+        f"| `{_escape_name(name)}` | {_escape_help(meaning)} |"
+        for name, meaning in command.parameter_help().items()
+    ]
     table = "\n".join(["| argument or option | meaning |", "|---|---|", *rows])
     return "\n\n".join([f"## {context.info_name}", f"```\n{usage}\n```", *paragraphs, table])
 
 
-def _name(name: str) -> str:
+def _escape_name(name: str) -> str:
     return name.replace("|", r"\|")
 
 
-def _meaning(help_text: str) -> str:
-    """Code spans stay code."""
+def _escape_help(help_text: str) -> str:
+    """Escape help text for a Markdown table, but leave its code spans as code."""
     pieces = help_text.split("`")
     pieces[::2] = [" ".join(map(markdown_text, piece.split(" "))) for piece in pieces[::2]]
     return " ".join("`".join(pieces).split())

@@ -1,4 +1,4 @@
-"""The command line: a thin module per command, each listed in `app`.
+"""The command line. `app` is its entry point, `commands` has a module per command, and the rest is shared.
 
-Each command imports what does its work when it runs, so that `--help` is quick.
+A function here imports what does its work only when it runs, so that `--help` is quick.
 """

@@ -1,45 +1,29 @@
-"""The list of commands, and the entry point."""
+"""The entry point: lists the commands, and turns errors into one line and an exit status."""
 
 import signal
 import sys
 from contextlib import suppress
+from importlib import import_module
+from keyword import iskeyword
 from typing import Annotated
 
 import typer
 
-from turntap.cli import (
-    bench,
-    compare,
-    demo,
-    diagnose,
-    export,
-    gate,
-    import_,
-    merge,
-    mitm,
-    playback,
-    probe,
-    prune,
-    replay,
-    report,
-    run,
-    runs,
-    score,
-    serve,
-    show,
-    shrink,
-    suite,
-    sweep,
-    turns,
-    ui,
-)
-from turntap.cli.output import tell
-from turntap.cli.usage import Command, Verbose, explain
+from turntap.cli.output import print_message
+from turntap.cli.usage import TurntapCommand, Verbose, explain_usage_error
 from turntap.errors import InputError, TurntapError
 from turntap.version import __version__
 
+# In the order of the help. Each is the function of that name, in the module of that name in `commands`.
+COMMAND_NAMES = (
+    *("demo", "run", "serve", "mitm"),
+    *("runs", "turns", "show", "ui", "report", "diagnose", "replay", "compare"),
+    *("bench", "score", "suite", "gate", "sweep", "probe", "shrink", "playback"),
+    *("export", "import", "merge", "prune"),
+)
+
 app = typer.Typer(
-    help="See what became of every tool call between your agent and its model server, and whose fault a failure is.",
+    help="Record the tool calls between your agent and its model server, and find out why they fail.",
     epilog="New here? Try `turntap demo`.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -50,71 +34,52 @@ app = typer.Typer(
         "default_map": {"help": False, "install_completion": False, "show_completion": False},
     },
 )
-app.command()(demo.demo)
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
-app.command()(serve.serve)
-app.command()(mitm.mitm)
-app.command()(runs.runs)
-app.command()(turns.turns)
-app.command()(show.show)
-app.command()(ui.ui)
-app.command()(report.report)
-app.command()(diagnose.diagnose)
-app.command()(replay.replay)
-app.command()(compare.compare)
-app.command()(bench.bench)
-app.command()(score.score)
-app.command()(suite.suite)
-app.command()(gate.gate)
-app.command()(sweep.sweep)
-app.command()(probe.probe)
-app.command()(shrink.shrink)
-app.command()(playback.playback)
-app.command()(export.export)
-app.command("import")(import_.import_)
-app.command()(merge.merge)
-app.command()(prune.prune)
-
-for _command in app.registered_commands:
-    _command.cls = Command
-    # Given outright, a summary is wrapped in the list of commands, and not cut short.
-    _command.short_help = (_command.callback.__doc__ or "").partition("\n")[0]
+for _name in COMMAND_NAMES:
+    _identifier = f"{_name}_" if iskeyword(_name) else _name
+    _function = getattr(import_module(f"turntap.cli.commands.{_identifier}"), _identifier)
+    _summary, _, _ = (_function.__doc__ or "").partition("\n")
+    app.command(
+        _name,
+        cls=TurntapCommand,
+        short_help=_summary,  # given outright, it is wrapped in the list of commands, and not cut short
+        context_settings={"allow_interspersed_args": _name != "run"},  # later flags are for run's command
+    )(_function)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(given: bool) -> None:
+    if given:
         print(f"turntap {__version__}")
         raise typer.Exit
 
 
 @app.callback()
-def _options(
+def _global_options(
     version: Annotated[
         bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
     ] = False,
     verbose: Verbose = False,
 ) -> None:
-    pass
+    """Declare the options that come before a command's name. Their callbacks do the work."""
 
 
-def _run() -> int:
+def _run_command() -> int:
     try:
         return app(sys.argv[1:] or ["--help"], prog_name="turntap", standalone_mode=False) or 0
-    except typer.TyperException as mistake:
-        raise InputError(explain(mistake)) from None
+    except typer.TyperException as error:
+        raise InputError(explain_usage_error(error)) from None
 
 
 def main() -> None:
     try:
-        sys.exit(_run())
+        sys.exit(_run_command())
     except TurntapError as error:
-        tell(str(error))
+        print_message(str(error))
         sys.exit(error.exit_status)
-    except SystemExit as ending:
-        if not isinstance(ending.__context__, BrokenPipeError):
+    except SystemExit as exit_:
+        if not isinstance(exit_.__context__, BrokenPipeError):
             with suppress(BrokenPipeError):
                 sys.stdout.flush()
                 raise
-        # The reader left, as `head` does. Typer would exit with 1, which says that a gate failed.
+        # The pipe was closed, as by `head`. Typer would exit with 1, which means that a gate failed.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.raise_signal(signal.SIGPIPE)

@@ -1,95 +1,157 @@
-"""Options that several commands share."""
+"""The arguments and options that several commands share, as types for their parameters."""
 
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any, Literal, get_args
 
-import typer
+from typer import Argument, Option
 
+from turntap.channels.registry import CHANNELS, ChannelName
 from turntap.classify.verdict import FindingCode, Outcome
-from turntap.cli.output import tell
-from turntap.cli.progress import classifying
-
-if TYPE_CHECKING:
-    from turntap.store.store import Store
 
 DEFAULT_DB = Path("turntap.db")
+DEFAULT_MAX_BODY_MB = 128
+UPSTREAM_HELP = "The server: a URL, a stack's name, or a name from the config."
+_CHANNEL_HELP = f"How tools reach the model: {', '.join(CHANNELS)}."
 
-Run = Annotated[str, typer.Argument(metavar="RUN", help="RUN or RUN:ARM.")]
-Runs = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="RUN", help="RUN or RUN:ARM. [default: all runs but those of probe, shrink and --verify]"
-    ),
-]
-TurnId = Annotated[str, typer.Argument(metavar="TURN", help="A turn's id, or the start of one.")]
+StandardFormat = Literal["table", "markdown", "md", "json", "jsonl", "csv"]
 
-Db = Annotated[Path, typer.Option("--db", envvar="TURNTAP_DB", metavar="FILE", help="The database.")]
+
+def format_option(choices: object, remark: str = "") -> Any:
+    """Return a --format option whose help lists the values of the Literal `choices`."""
+    return Option("--format", metavar="F", help=f"One of {', '.join(get_args(choices))}. {remark}".rstrip())
+
+
+def repeatable(flag: str, metavar: str, help: str, default: str = "") -> Any:
+    """Return an option that may be given more than once, and whose help says so."""
+    default_note = f" [default: {default}]" if default else ""
+    return Option(flag, metavar=metavar, help=f"{help} May be repeated.{default_note}")
+
+
+# For any command.
+Db = Annotated[Path, Option("--db", envvar="TURNTAP_DB", metavar="FILE", help="The database of recordings.")]
 ConfigFile = Annotated[
     Path | None,
-    typer.Option(
+    Option(
         "--config",
         envvar="TURNTAP_CONFIG",
         metavar="FILE",
-        help="The config. [default: turntap.toml, if it is there]",
+        help="The config file. [default: turntap.toml, if it exists]",
     ),
 ]
-Identify = Annotated[
-    bool,
-    typer.Option(
-        "--identify/--no-identify", help="Ask the server for its version, template and parser. [default: ask]"
-    ),
+Format = Annotated[StandardFormat, format_option(StandardFormat)]
+Full = Annotated[bool, Option("--full", help="Show everything, with nothing shortened.")]
+
+# Choosing what was recorded.
+Run = Annotated[str, Argument(metavar="RUN", help="A run, or RUN:ARM for one of its arms.")]
+Runs = Annotated[
+    list[str] | None,
+    Argument(metavar="RUN", help="RUN or RUN:ARM. [default: all but the runs of probe, shrink and --verify]"),
 ]
+TurnId = Annotated[str, Argument(metavar="TURN", help="A turn's id, or the start of one.")]
 Outcomes = Annotated[
     list[Outcome] | None,
-    typer.Option(
-        "--outcome",
-        metavar="NAME",
-        help=f"Only turns with this outcome: {', '.join(Outcome)}. May be repeated.",
-    ),
+    repeatable("--outcome", "NAME", f"Only turns with this outcome: {', '.join(Outcome)}."),
 ]
 Findings = Annotated[
     list[FindingCode] | None,
-    typer.Option(
-        "--finding",
-        metavar="NAME",
-        help=f"Only turns with this finding: {', '.join(FindingCode)}. May be repeated.",
-    ),
+    repeatable("--finding", "NAME", f"Only turns with this finding: {', '.join(FindingCode)}."),
 ]
 Episodes = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--episode", metavar="ID", help="Only this episode: its id, or the start of it. May be repeated."
-    ),
+    list[str] | None, repeatable("--episode", "ID", "Only this episode: its id, or the start of it.")
 ]
-Destination = Annotated[
-    str | None,
-    typer.Option(
-        "--to",
-        metavar="U",
-        help="A URL, a stack's name, or a name from the config. [default: the recorded upstream]",
-    ),
+
+# Listening on a port.
+Port = Annotated[
+    int, Option(metavar="N", min=0, max=65535, help="The port to listen on; 0 picks a free one.")
 ]
-Model = Annotated[
-    str | None, typer.Option("--model", metavar="M", help="The model's name. [default: the recorded model]")
-]
-Full = Annotated[bool, typer.Option("--full", help="Shorten nothing, and leave nothing out.")]
-Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on; 0 for any.")]
-Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
+Host = Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")]
 Token = Annotated[
     str | None,
-    typer.Option(
-        metavar="SECRET", envvar="TURNTAP_TOKEN", help="A secret that clients must send, as their API key."
+    Option(
+        metavar="SECRET", envvar="TURNTAP_TOKEN", help="A secret that clients must send as their API key."
     ),
 ]
-NoToken = Annotated[bool, typer.Option("--no-token", help="Listen beyond loopback without a token.")]
+NoToken = Annotated[bool, Option("--no-token", help="Listen beyond loopback without a token.")]
 AllowedHosts = Annotated[
-    list[str] | None,
-    typer.Option("--allow-host", metavar="NAME", help="On loopback, accept this Host too. May be repeated."),
+    list[str] | None, repeatable("--allow-host", "NAME", "On loopback, accept this Host header too.")
 ]
 
+# Recording.
+Upstream = Annotated[
+    str | None,
+    Option(
+        metavar="U",
+        help="The server to forward to: a URL, a stack's name (ollama, llama.cpp, vllm or sglang, at its usual "
+        "port), or a name from the config. [default: ollama]",
+    ),
+]
+RunName = Annotated[
+    str | None, Option("--run", metavar="NAME", help="The run to record into. [default: a new name]")
+]
+ProxyTimeout = Annotated[
+    float | None,
+    Option(metavar="SECONDS", min=0.001, max=1e7, help="The deadline of each request. [default: none]"),
+]
+ProxyChannel = Annotated[
+    ChannelName | None, Option(metavar="C", help=f"{_CHANNEL_HELP} The harness still gets native calls.")
+]
+ToolsFile = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Definitions of the tools, if the harness has them only in its prompt."),
+]
+MaxBody = Annotated[int, Option(metavar="MB", min=1, max=900, help="Refuse a larger request with a 413.")]
+MaxTurns = Annotated[int | None, Option(metavar="N", min=1, help="End an episode after N turns.")]
+MaxRepeats = Annotated[
+    int | None, Option(metavar="N", min=1, help="End an episode that makes the same call more than N times.")
+]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Do not print a line for each turn.")]
 
-def opened(db: Path, *, create: bool = False) -> AbstractContextManager["Store"]:
-    from turntap.index.open_store import open_store
+# Recording or sending.
+Identify = Annotated[
+    bool,
+    Option(
+        "--identify/--no-identify", help="Ask the server for its version, template and parser. [default: ask]"
+    ),
+]
+Template = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The raw channel's chat template: a Jinja file or tokenizer_config.json."),
+]
 
-    return open_store(db, tell, create=create, progress=classifying)
+# Sending requests.
+Target = Annotated[
+    str | None, Option("--to", metavar="U", help=f"{UPSTREAM_HELP} [default: the recorded upstream]")
+]
+Targets = Annotated[list[str] | None, repeatable("--to", "U", UPSTREAM_HELP)]
+Model = Annotated[str | None, Option(metavar="M", help="The model's name. [default: the recorded model]")]
+Models = Annotated[
+    list[str] | None, repeatable("--model", "[U=]M", "The model's name, for every server or only for U.")
+]
+Channels = Annotated[list[ChannelName] | None, repeatable("--channel", "C", _CHANNEL_HELP, "native")]
+Streams = Annotated[
+    list[str] | None, repeatable("--stream", "keep|on|off", "Force streaming on or off.", "keep")
+]
+NewRunName = Annotated[str | None, Option("--as", metavar="NAME", help="The run to write, or to resume.")]
+Repeat = Annotated[int | None, Option(metavar="N", help="Send each request N times. [default: 1]")]
+Seed = Annotated[int | None, Option(metavar="N", help="The seed of the random choices. [default: 0]")]
+Concurrency = Annotated[
+    int | None, Option(metavar="N", help="Requests in flight at once; on Ray, for each node. [default: 1]")
+]
+Timeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="The deadline of each request. [default: 600]")
+]
+ApiKeyEnv = Annotated[
+    str | None, Option(metavar="NAME", help="The environment variable that holds the API key.")
+]
+MatrixFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A TOML file of these flags. The command line overrides it.")
+]
+Ray = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Send from the nodes of this Ray cluster: HOST:PORT, or `auto`."),
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Count the requests, and send none.")]
+Provider = Annotated[
+    str | None,
+    Option(metavar="MODULE:OBJECT", help="Execute the calls with these tools. Also FILE.py:OBJECT."),
+]

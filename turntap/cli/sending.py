@@ -1,18 +1,13 @@
-"""What the commands that send requests share."""
+"""The steps shared by the commands that send requests: load the settings, run the job, and report its gaps."""
 
-import signal
-from collections.abc import Coroutine
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-import typer
-
-from turntap.channels.names import Channel
-from turntap.cli.extras import needing_extra
-from turntap.cli.loop import run_loop
-from turntap.cli.output import console, print_trimmed, table, tell
-from turntap.cli.progress import progress
+from turntap.cli.event_loop import run_interruptibly
+from turntap.cli.extras import require_extra
+from turntap.cli.output import make_console, print_message, progress_bar
 from turntap.errors import InputError, UnfinishedError
 from turntap.text import counted, one_line
 
@@ -23,133 +18,76 @@ if TYPE_CHECKING:
     from turntap.replay.matrix import Matrix
     from turntap.stacks.config import SectionT
 
-T = TypeVar("T")
-_RESUME = "The same command goes on from here."
-
-To = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--to", metavar="U", help="A URL, a stack's name, or a name from the config. May be repeated."
-    ),
-]
-Channels = Annotated[
-    list[Channel] | None,
-    typer.Option(
-        "--channel",
-        metavar="C",
-        help=f"How tools reach the model: {', '.join(Channel)}. May be repeated. [default: native]",
-    ),
-]
-Models = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--model", metavar="[U=]M", help="The model's name, for every upstream or for U. May be repeated."
-    ),
-]
-Streams = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--stream", metavar="keep|on|off", help="Force streaming either way. May be repeated. [default: keep]"
-    ),
-]
-As = Annotated[str | None, typer.Option("--as", metavar="NAME", help="The run to write, or to resume.")]
-Repeat = Annotated[int | None, typer.Option(metavar="N", help="Send each request N times. [default: 1]")]
-Concurrency = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="Requests in flight at once; on Ray, for each node. [default: 1]"),
-]
-Deadline = Annotated[
-    float | None,
-    typer.Option("--timeout", metavar="SECONDS", help="The deadline of each request. [default: 600]"),
-]
-Template = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="For the raw channel: a Jinja file or tokenizer_config.json."),
-]
-KeyVariable = Annotated[
-    str | None,
-    typer.Option("--api-key-env", metavar="NAME", help="The environment variable that holds the API key."),
-]
-MatrixFile = Annotated[
-    Path | None,
-    typer.Option("--matrix", metavar="FILE", help="These flags as a TOML file. Flags win over it."),
-]
-Ray = Annotated[
-    str | None,
-    typer.Option(metavar="ADDRESS", help="Send from the nodes of this Ray cluster: HOST:PORT, or `auto`."),
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the requests, and send none.")]
+_HOW_TO_RESUME = "Run the same command to resume."
 
 
-def matrix_from(file: Path | None, **flags: Any) -> "Matrix":
+def load_matrix(file: Path | None = None, /, **flags: Any) -> "Matrix":
     from turntap.replay.matrix import Matrix
 
-    return settings_from(Matrix, file, flags)
+    return load_settings(Matrix, file, flags)
 
 
-def settings_from(kind: "type[SectionT]", file: Path | None, flags: dict[str, Any]) -> "SectionT":
-    """The flags that were given, over the file. Paths in the file start from its folder."""
+def load_settings(schema: "type[SectionT]", file: Path | None, flags: Mapping[str, Any]) -> "SectionT":
+    """Read settings from a --matrix file, whose paths are relative to it, and override them with flags.
+
+    `flags` may be all of a command's parameters: each key of `schema` takes the flag of the same name.
+    """
     from pydantic import ValidationError
 
     from turntap.stacks.config import load_section
 
-    written = load_section(kind, file).model_dump() if file else {}
-    for key, value in written.items():
+    values = load_section(schema, file).model_dump() if file else {}
+    for key, value in values.items():
         if file and isinstance(value, Path) and (key, str(value)) != ("suite", "starter"):
-            written[key] = file.parent / value.expanduser()
+            values[key] = file.parent / value.expanduser()
     try:
-        settings = kind.model_validate(written | {k: v for k, v in flags.items() if v not in (None, [])})
+        settings = schema.model_validate(values | given_flags(schema, flags))
     except ValidationError as error:
-        mistake = error.errors()[0]
-        flag, problem = str(mistake["loc"][0]).replace("_", "-"), mistake["msg"].removeprefix("Value error, ")
+        first = error.errors()[0]
+        flag, problem = str(first["loc"][0]).replace("_", "-"), first["msg"].removeprefix("Value error, ")
         raise InputError(f"--{flag} is wrong: {problem}.") from None
     if getattr(settings, "ray", None):
-        with needing_extra("ray", "ray"):
+        with require_extra("ray", "ray"):
             import_module("turntap.replay.cluster.driver")
     return settings
 
 
-def until_interrupted(work: Coroutine[Any, Any, T], advice: str) -> T:
-    """SIGINT or SIGTERM cancels the work, which then closes its recording."""
-    import asyncio
-
-    async def cancellable() -> T:
-        task = asyncio.ensure_future(work)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
-        return await task
-
-    try:
-        return run_loop(cancellable())
-    except asyncio.CancelledError:
-        raise UnfinishedError(f"Interrupted. {advice}") from None
+def given_flags(schema: "type[SectionT]", flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the flags that the user gave and that `schema` has a key for."""
+    known = {key: flags.get(key) for key in schema.model_fields}
+    return {key: value for key, value in known.items() if value is not False and value not in (None, [], ())}
 
 
-def destination(job: "Batch") -> str:
-    return f"the rest of {job.name}" if job.resumed else f"run {job.name}"
+def describe_destination(job: "Batch") -> str:
+    return f"as the rest of {job.name}" if job.resumed else f"as run {job.name}"
 
 
-def run_batch(job: "Batch", total: int, wording: "Wording") -> bool:
-    """Returns whether its run has anything to show."""
-    with progress(total) as advance:
-        result = until_interrupted(job.run(wording, advance), _RESUME)
+def print_pending(pending: dict[str, int], unit: str = "requests") -> None:
+    """Print how much a dry run would send to each arm."""
+    from turntap.render.terminal import make_table, print_trimmed
+
+    table = make_table("arm", f"{unit}>")
+    for arm, count in pending.items():
+        table.add_row(one_line(arm), f"{count:,}")
+    print_trimmed(make_console(), table)
+
+
+def run_job(job: "Batch", total: int, wording: "Wording") -> bool:
+    """Send a job's requests behind a progress bar. Return whether its run has anything to show."""
+    with progress_bar(total) as advance:
+        result = run_interruptibly(job.run(wording, advance), _HOW_TO_RESUME)
     return bool(result.sent or (job.resumed and not result.dead))
 
 
-def print_arms(pending: dict[str, int], unit: str = "requests") -> None:
-    listing = table("arm", f"{unit}>")
-    for arm, count in pending.items():
-        listing.add_row(one_line(arm), f"{count:,}")
-    print_trimmed(console(), listing)
-
-
-def tell_shortfalls(result: "Result") -> None:
+def report_gaps(result: "Result") -> None:
+    """Say what a job lost or skipped. Raise if a server stopped answering, or if nothing could be sent."""
     if result.lost:
         lost = ", ".join(f"{one_line(what, 60)} ({count:,})" for what, count in result.lost.most_common(20))
-        tell(f"Lost in translation, with the number of requests: {lost}.")
+        print_message(f"Lost in translation, with the number of requests: {lost}.")
     for reason, count in result.skipped.most_common(10):
-        tell(f"Skipped {counted(count, 'request')}: {reason}")
+        print_message(f"Skipped {counted(count, 'request')}: {reason}")
     if result.dead:
-        raise UnfinishedError(" ".join([*result.dead.values(), *[_RESUME] * bool(result.sent)]))
+        reasons = " ".join(result.dead.values())
+        raise UnfinishedError(f"{reasons} {_HOW_TO_RESUME}" if result.sent else reasons)
     if result.skipped and not result.sent:
-        raise UnfinishedError("Nothing could be sent. Mend the cause above, or try another --channel.")
+        raise UnfinishedError("Nothing could be sent. Fix the cause above, or try another --channel.")

@@ -1,4 +1,4 @@
-"""A shrunk request, as a stack's maintainers would like to get it."""
+"""Writes a shrunk request as a bug report for a stack's maintainers: Markdown, JSON or a curl command."""
 
 import re
 
@@ -13,15 +13,15 @@ from turntap.version import __version__
 from turntap.wire.curl import curl_command
 from turntap.wire.neutral import Json
 
-_REPLY_SHOWN = 4000
+_MAX_REPLY_CHARACTERS = 4000
 
 
-def _body(shrunk: Shrunk) -> Json:
+def _request_body(shrunk: Shrunk) -> Json:
     return dict(orjson.loads(shrunk.exchange.sent_body or shrunk.exchange.request_body))
 
 
-def command_for(shrunk: Shrunk) -> str:
-    return curl_command(shrunk.url, _body(shrunk), needs_key=shrunk.needs_key)
+def bug_curl(shrunk: Shrunk) -> str:
+    return curl_command(shrunk.url, _request_body(shrunk), needs_key=shrunk.needs_key)
 
 
 def bug_record(shrunk: Shrunk) -> Json:
@@ -29,8 +29,8 @@ def bug_record(shrunk: Shrunk) -> Json:
     return {
         "outcome": verdict.outcome,
         "cause": verdict.cause,
-        "request": _body(shrunk),
-        "curl": command_for(shrunk),
+        "request": _request_body(shrunk),
+        "curl": bug_curl(shrunk),
         "requests": shrunk.requests,
         "reproduced": shrunk.reproduced,
         "checked": shrunk.checked,
@@ -38,8 +38,8 @@ def bug_record(shrunk: Shrunk) -> Json:
     }
 
 
-def bug_report(shrunk: Shrunk) -> str:
-    """It may be published, so a key that the server quoted is taken out wherever it stands."""
+def bug_markdown(shrunk: Shrunk) -> str:
+    """Return the report as Markdown. It may be published, so any API key that the server quoted is removed."""
     verdict, exchange = shrunk.smallest.verdict, shrunk.exchange
     stack = verdict.stack
     server = " ".join(filter(None, (stack.name, stack.version)))
@@ -52,33 +52,36 @@ def bug_report(shrunk: Shrunk) -> str:
         "context size": stack.context_size,
     }
     reply = exchange.response_body.decode(errors="replace").strip()
+    if len(reply) > _MAX_REPLY_CHARACTERS:
+        reply = reply[:_MAX_REPLY_CHARACTERS] + "…"
+    failure = f"{verdict.outcome} ({verdict.cause})" if verdict.cause else verdict.outcome
+    status = f"status {exchange.status}" if exchange.status else "no reply"
     blocks = [
-        markdown.heading(1, f"{verdict.outcome}{f' ({verdict.cause})' if verdict.cause else ''} on {server}"),
+        markdown.heading(1, f"{failure} on {server}"),
         markdown.paragraph(verdict.evidence, *(finding.evidence for finding in verdict.findings)),
         markdown.table(["setting", "value"], ([name, str(value)] for name, value in facts.items() if value)),
         markdown.heading(2, "To reproduce"),
-        _fenced("sh", command_for(shrunk)),
-        markdown.heading(
-            2, f"What came back ({f'status {exchange.status}' if exchange.status else 'no reply'})"
-        ),
-        _fenced("", printable(reply[:_REPLY_SHOWN]) + ("…" if len(reply) > _REPLY_SHOWN else "")),
+        _fenced_block("sh", bug_curl(shrunk)),
+        markdown.heading(2, f"What came back ({status})"),
+        _fenced_block("", printable(reply)),
         markdown.paragraph(
-            f"Reduced by turntap {__version__} from {_size(shrunk.original)} to {_size(shrunk.smallest)}, "
-            f"in {counted(shrunk.requests, 'request')}.",
+            f"Reduced by turntap {__version__} from {_describe_size(shrunk.original)} "
+            f"to {_describe_size(shrunk.smallest)}, in {counted(shrunk.requests, 'request')}.",
             f"This request failed in the same way {shrunk.reproduced} of {counted(shrunk.checked, 'time')}.",
-            *([f"{shrunk.stopped} A smaller one may fail too."] if shrunk.stopped else []),
+            f"{shrunk.stopped} A smaller one may fail too." if shrunk.stopped else "",
         ),
     ]
     keys = secrets_in(exchange.request_headers, "")
-    return redact_echoes([], markdown.document(blocks).encode(), keys)[1].decode()
+    _headers, redacted = redact_echoes([], markdown.document(blocks).encode(), keys)
+    return redacted.decode()
 
 
-def _size(reading: ClassifiedExchange) -> str:
-    request = reading.request
+def _describe_size(classified: ClassifiedExchange) -> str:
+    request = classified.request
     size = counted(len(orjson.dumps(request.body)), "byte")
     return f"{counted(len(request.tools), 'tool')} and {counted(len(request.messages), 'message')} ({size})"
 
 
-def _fenced(language: str, text: str) -> str:
+def _fenced_block(language: str, text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"

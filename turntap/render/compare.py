@@ -1,4 +1,4 @@
-"""Comparisons in the terminal and in Markdown, from the same tables."""
+"""Shows what changed from one run to another, in the terminal and in Markdown, from the same tables."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,121 +12,125 @@ from turntap.analysis.matchups import Comparisons
 from turntap.analysis.rates import NOT_MEASURED, percent
 from turntap.classify.verdict import Outcome
 from turntap.render import markdown
-from turntap.render.cautions import print_cautions
-from turntap.render.figures import RATE_LABELS, points
-from turntap.render.grid import Row, coloured, print_grid
-from turntap.render.notes import print_note
+from turntap.render.metrics import RATE_LABELS, format_points
+from turntap.render.report_warnings import print_report_warnings, warnings_markdown
+from turntap.render.terminal import GridRow, print_grid, print_prose, style_name
 from turntap.text import counted, one_line
 
-_RELATIONS = {
+_PAIRINGS = {
     "b_replays_a": "B replays A",
     "a_replays_b": "A replays B",
     "same_source": "Both replay one source",
 }
-_STYLES = {Reading.BETTER: "bold green", Reading.WORSE: "bold red"}
+_VERDICT_STYLES = {Reading.BETTER: "bold green", Reading.WORSE: "bold red"}
 
 
-class Table(NamedTuple):
+class _ComparisonTable(NamedTuple):
     headings: Sequence[str]
     rows: Sequence[Sequence[str | Text]]
     notes: Sequence[str] = ()
 
 
-def print_comparisons(console: Console, made: Comparisons) -> None:
-    several = len(made.comparisons) > 1
-    for comparison in made.comparisons:
+class _Difference(NamedTuple):
+    name: str
+    a: str
+    b: str
+
+
+def print_comparisons(console: Console, result: Comparisons) -> None:
+    several = len(result.comparisons) > 1
+    for comparison in result.comparisons:
         for letter, side in zip("AB", (comparison.a, comparison.b), strict=True):
             console.print(Text.assemble((f"{letter}  ", "bold"), (one_line(side.name, 400), "blue")))
-        print_note(console, _scope(comparison))
-        for headings, rows, notes in _tables(comparison):
+        print_prose(console, _describe_scope(comparison))
+        for table in _build_tables(comparison):
             console.print()
-            print_grid(console, headings, [Row(label, cells) for label, *cells in rows])
-            for note in notes:
-                print_note(console, note, "dim")
+            print_grid(console, table.headings, [GridRow(label, cells) for label, *cells in table.rows])
+            for note in table.notes:
+                print_prose(console, note, "dim")
         if comparison.differences:
             console.print()
             _print_differences(console, comparison)
-        print_cautions(console, comparison.warnings)
+        print_report_warnings(console, comparison.warnings)
         if several:
             console.print()
             console.rule(style="dim")
     if several:
-        _print_overview(console, made.comparisons)
-    print_cautions(console, made.warnings)
+        _print_overview(console, result.comparisons)
+    print_report_warnings(console, result.warnings)
 
 
-def comparisons_markdown(made: Comparisons) -> str:
-    blocks = [markdown.warnings(made.warnings)]
-    for comparison in made.comparisons:
+def comparisons_markdown(result: Comparisons) -> str:
+    blocks = [warnings_markdown(result.warnings)]
+    for comparison in result.comparisons:
         blocks.append(markdown.heading(2, f"{comparison.a.name} (A) and {comparison.b.name} (B)"))
-        blocks.append(markdown.paragraph(_scope(comparison)))
-        for headings, rows, notes in _tables(comparison):
-            blocks.append(markdown.table(headings, ([str(cell) for cell in row] for row in rows)))
-            blocks.append(markdown.paragraph(*notes))
+        blocks.append(markdown.paragraph(_describe_scope(comparison)))
+        for table in _build_tables(comparison):
+            blocks.append(markdown.table(table.headings, ([str(cell) for cell in row] for row in table.rows)))
+            blocks.append(markdown.paragraph(*table.notes))
         if comparison.differences:
-            blocks.append(markdown.table(("What differs", "A", "B"), _differences(comparison)))
-        blocks.append(markdown.warnings(comparison.warnings))
+            blocks.append(markdown.table(("What differs", "A", "B"), _list_differences(comparison)))
+        blocks.append(warnings_markdown(comparison.warnings))
     return markdown.document(blocks)
 
 
 def _print_overview(console: Console, comparisons: Sequence[Comparison]) -> None:
-    """Last, so that it is what stays on the screen."""
-    vary_a = len({comparison.b.name for comparison in comparisons}) == 1
+    """Print a line for each comparison. This comes last, so that it stays on the screen."""
+    b_is_shared = len({comparison.b.name for comparison in comparisons}) == 1
     rows = []
     for comparison in comparisons:
-        section, _, label = (comparison.a if vary_a else comparison.b).name.rpartition("/")
-        rows.append(Row(label, list(map(_in_brief, comparison.changes.values())), section=section))
+        section, _, label = (comparison.a if b_is_shared else comparison.b).name.rpartition("/")
+        rows.append(GridRow(label, list(map(_overview_cell, comparison.changes.values())), section=section))
     print_grid(console, ("Change, A to B", *RATE_LABELS.values()), rows)
 
 
-def _in_brief(change: Change | None) -> Text:
+def _overview_cell(change: Change | None) -> Text:
     if change is None:
         return Text(NOT_MEASURED, "dim")
-    return Text(f"{_points(change.change):>6} {change.verdict}", _STYLES.get(change.verdict, ""))
+    return Text(f"{_as_points(change.change):>6} {change.verdict}", _VERDICT_STYLES.get(change.verdict, ""))
 
 
 def _print_differences(console: Console, comparison: Comparison) -> None:
-    differences = list(_differences(comparison))
-    room = console.width - max(len(name) for name, _, _ in differences) - 6
+    differences = list(_list_differences(comparison))
+    room = console.width - max(len(each.name) for each in differences) - 6
     rows = []
-    for name, a, b in differences:
-        before, after = Text(one_line(a)), Text.assemble(("→ ", "dim"), one_line(b))
+    for each in differences:
+        before, after = Text(one_line(each.a)), Text.assemble(("→ ", "dim"), one_line(each.b))
         if before.cell_len + after.cell_len < room:
-            rows.append(Row(name, items=[Text.assemble(before, " ", after)]))
+            rows.append(GridRow(each.name, items=[Text.assemble(before, " ", after)]))
         else:
-            rows += [Row(name, items=[before]), Row("", items=[after])]
+            rows += [GridRow(each.name, items=[before]), GridRow("", items=[after])]
     print_grid(console, ("What differs",), rows, "A → B")
 
 
-def _differences(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
-    for name, (a, b) in comparison.differences.items():
-        yield name.replace("_", " ").removeprefix("median "), a or "not reported", b or "not reported"
+def _list_differences(comparison: Comparison) -> Iterator[_Difference]:
+    for key, (a, b) in comparison.differences.items():
+        name = key.replace("_", " ").removeprefix("median ")
+        yield _Difference(name, a or "not reported", b or "not reported")
 
 
-def _scope(comparison: Comparison) -> str:
+def _describe_scope(comparison: Comparison) -> str:
     a, b = comparison.a, comparison.b
     if comparison.pairing is None:
-        sizes = [f"{counted(side.turns, 'turn')} in {counted(side.episodes, 'episode')}" for side in (a, b)]
-        return f"Compared as groups: A has {sizes[0]}, and B {sizes[1]}."
-    alone = [
-        f"{side.unpaired:,} in {letter}" for letter, side in zip("AB", (a, b), strict=True) if side.unpaired
-    ]
-    return (
-        f"{_RELATIONS[comparison.pairing]}: {counted(comparison.paired_turns, 'turn')} paired, "
-        f"in {counted(a.episodes, 'episode')}." + (f" Unpaired: {' and '.join(alone)}." if alone else "")
-    )
+        size_a, size_b = (f"{counted(s.turns, 'turn')} in {counted(s.episodes, 'episode')}" for s in (a, b))
+        return f"Compared as groups: A has {size_a}, and B {size_b}."
+    paired = f"{counted(comparison.paired_turns, 'turn')} paired, in {counted(a.episodes, 'episode')}"
+    scope = f"{_PAIRINGS[comparison.pairing]}: {paired}."
+    unpaired = [f"{side.unpaired:,} in {letter}" for letter, side in (("A", a), ("B", b)) if side.unpaired]
+    return f"{scope} Unpaired: {' and '.join(unpaired)}." if unpaired else scope
 
 
-def _tables(comparison: Comparison) -> Iterator[Table]:
-    yield _rates(comparison)
-    yield _transitions(comparison) if comparison.pairing else _outcomes(comparison)
+def _build_tables(comparison: Comparison) -> Iterator[_ComparisonTable]:
+    yield _rates_table(comparison)
+    yield _transitions_table(comparison) if comparison.pairing else _outcomes_table(comparison)
     if comparison.a.noise or comparison.b.noise:
-        yield _noise(comparison)
+        yield _noise_table(comparison)
 
 
-def _rates(comparison: Comparison) -> Table:
-    headings = ["Rates", "A>", "B>", "change>", "95% interval", "verdict", "fixed>", "broken>"]
-    shown = len(headings) if comparison.pairing else 6
+def _rates_table(comparison: Comparison) -> _ComparisonTable:
+    headings = ["Rates", "A>", "B>", "change>", "95% interval", "verdict"]
+    if comparison.pairing:
+        headings += ["fixed>", "broken>"]
     rows, notes = [], ["Means over episodes; changes are in points."]
     for name, label in RATE_LABELS.items():
         change = comparison.changes[name]
@@ -136,54 +140,53 @@ def _rates(comparison: Comparison) -> Table:
             cells += ["-", Text(NOT_MEASURED, "dim"), "", "", ""]
         else:
             cells = _change_cells(change)
-        rows.append([label, *cells][:shown])
+        rows.append([label, *cells][: len(headings)])
         left_out = change.left_out if change else comparison.paired_turns
         if left_out:
             number = f"{left_out:,} of {counted(comparison.paired_turns, 'turn')}"
-            notes.append(f"{label.capitalize()} leaves out {number}, as not counted on both sides.")
-    return Table(headings[:shown], rows, notes)
+            notes.append(f"{label.capitalize()} leaves out {number}, which did not count on both sides.")
+    return _ComparisonTable(headings, rows, notes)
 
 
 def _change_cells(change: Change) -> list[str | Text]:
     return [
         percent(change.a),
         percent(change.b),
-        Text(_points(change.change), "bold"),
-        f"{_points(change.ci_low)} to {_points(change.ci_high)}",
-        Text(change.verdict, _STYLES.get(change.verdict, "")),
+        Text(_as_points(change.change), "bold"),
+        f"{_as_points(change.ci_low)} to {_as_points(change.ci_high)}",
+        Text(change.verdict, _VERDICT_STYLES.get(change.verdict, "")),
         f"{change.fixed or 0:,}",
         f"{change.broken or 0:,}",
     ]
 
 
-def _transitions(comparison: Comparison) -> Table:
+def _transitions_table(comparison: Comparison) -> _ComparisonTable:
     rows: list[list[str | Text]] = [
-        [coloured(a), Text("the same", "dim") if a is b else coloured(b), f"{count:,}"]
+        [style_name(a), Text("the same", "dim") if a is b else style_name(b), f"{count:,}"]
         for (a, b), count in comparison.transitions.items()
     ]
     notes = []
-    if agreement := comparison.agreement:
-        tools, calls = (
-            percent(n / agreement.both_called) for n in (agreement.same_tools, agreement.same_calls)
-        )
-        notes.append(
-            f"Both called in {counted(agreement.both_called, 'pair')}: "
-            f"same tools in {tools}, same arguments too in {calls}."
-        )
-    return Table(("Outcome in A", "in B", "pairs>"), rows, notes)
+    agreement = comparison.agreement
+    if agreement:
+        pairs = agreement.both_called
+        tools, calls = percent(agreement.same_tools / pairs), percent(agreement.same_calls / pairs)
+        notes = [
+            f"Both called in {counted(pairs, 'pair')}: same tools in {tools}, same arguments too in {calls}."
+        ]
+    return _ComparisonTable(("Outcome in A", "in B", "pairs>"), rows, notes)
 
 
-def _outcomes(comparison: Comparison) -> Table:
+def _outcomes_table(comparison: Comparison) -> _ComparisonTable:
     sides = (comparison.a, comparison.b)
     rows: list[list[str | Text]] = [
-        [coloured(outcome), *(f"{side.outcomes[outcome]:,}" for side in sides)]
+        [style_name(outcome), *(f"{side.outcomes[outcome]:,}" for side in sides)]
         for outcome in Outcome
         if any(side.outcomes[outcome] for side in sides)
     ]
-    return Table(("Outcomes", "A>", "B>"), rows)
+    return _ComparisonTable(("Outcomes", "A>", "B>"), rows)
 
 
-def _noise(comparison: Comparison) -> Table:
+def _noise_table(comparison: Comparison) -> _ComparisonTable:
     rows = [
         [letter, f"{noise.repeats:,}", percent(noise.outcome), percent(noise.outcome_or_calls)]
         for letter, noise in zip("AB", (comparison.a.noise, comparison.b.noise), strict=True)
@@ -195,10 +198,9 @@ def _noise(comparison: Comparison) -> Table:
         if change and change.noise_floor is not None
     ]
     notes = [f"Points moved between repeats: {', '.join(floors)}.", "A change no larger than that is noise."]
-    return Table(
-        ("Noise", "repeats>", "outcome differs>", "outcome or calls differ>"), rows, notes if floors else ()
-    )
+    headings = ("Noise", "repeats>", "outcome differs>", "outcome or calls differ>")
+    return _ComparisonTable(headings, rows, notes if floors else ())
 
 
-def _points(change: float) -> str:
-    return points(change * 100)
+def _as_points(change: float) -> str:
+    return format_points(change * 100)

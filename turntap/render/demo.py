@@ -1,4 +1,4 @@
-"""The demo's narration. Every figure in it is read from the runs."""
+"""Prints the demo's narration. Every number in it is read from the runs."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,31 +10,27 @@ from turntap.analysis.group import ReportGroup
 from turntap.analysis.rates import percent
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import FindingCode, Outcome
-from turntap.render.diagnosis import print_diagnoses, print_verification
-from turntap.render.notes import print_note
-from turntap.render.report import print_summary
+from turntap.render.diagnosis import print_diagnoses
+from turntap.render.report import print_report_summary
+from turntap.render.terminal import print_prose
+from turntap.render.verification import print_verification
 from turntap.text import counted, printable
 from turntap.workflows.demo.story import Step
 
 
 def print_opening(console: Console, stacks: Iterable[StackInfo]) -> None:
     servers = " and ".join(f"{stack.name} {stack.version}" for stack in stacks)
-    print_note(
-        console,
-        f"The two upstreams here are a recording of real {servers}, both serving SmolLM2-1.7B. "
-        "The proxy, the classifier and the replays run now.",
-    )
+    source = f"The two upstreams here are a recording of real {servers}, both serving SmolLM2-1.7B."
+    print_prose(console, f"{source} The proxy, the classifier and the replays run live.")
 
 
 def print_step(console: Console, number: int, step: Step) -> None:
     console.print(f"\n{number}. {step.title}", style="bold")
     console.print(f"$ {step.command}\n", style="dim")
     if step.report:
-        print_summary(console, step.report)
+        print_report_summary(console, step.report)
         console.print()
-        print_note(
-            console, " ".join(sentence for group in step.report.groups for sentence in _lessons(group))
-        )
+        print_prose(console, " ".join(line for group in step.report.groups for line in _explain_group(group)))
     if step.diagnoses:
         print_diagnoses(console, step.diagnoses)
     if step.verification:
@@ -43,25 +39,22 @@ def print_step(console: Console, number: int, step: Step) -> None:
 
 
 def print_closing(console: Console, db: Path | None) -> None:
+    console.print()
     if db is None:
-        console.print(
-            "\nNothing was kept. To look through these runs: turntap demo --db demo.db", style="dim"
-        )
+        console.print("Nothing was kept. To look through these runs: turntap demo --db demo.db", style="dim")
     else:
-        console.print()
-        print_note(
-            console,
-            "The runs are kept. Their times are the playback's, and to send them again takes a real server: "
-            "name it and its model with --to and --model.",
-            "dim",
+        kept = "The runs are kept. Their timings are the playback's, not a real server's."
+        print_prose(
+            console, f"{kept} To send them again, name a server and its model with --to and --model.", "dim"
         )
         console.print(printable(f"Try: turntap turns --db {quote(str(db))}"), style="dim", soft_wrap=True)
 
 
-def _lessons(group: ReportGroup) -> Iterator[str]:
-    if refused := group.outcomes[Outcome.REJECTION]:
+def _explain_group(group: ReportGroup) -> Iterator[str]:
+    refused, dropped = group.outcomes[Outcome.REJECTION], group.findings.get(FindingCode.TOOLS_DROPPED)
+    if refused:
         yield f"The server refused {refused} of {counted(group.turns, 'request')}."
-    if dropped := group.findings.get(FindingCode.TOOLS_DROPPED):
+    if dropped:
         yield f"The server answered 200, but left the tools out of {counted(dropped, 'prompt')} (tools_dropped)."
     if group.fidelity is None and group.naive:
         naive = percent(group.naive.episode_mean)

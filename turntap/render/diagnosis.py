@@ -1,114 +1,145 @@
-"""Diagnoses and their verification in the terminal."""
+"""Shows diagnoses, with their evidence and fixes, in the terminal and in Markdown."""
 
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from textwrap import wrap
 
 from rich.console import Console
 from rich.text import Text
 
 from turntap.analysis.diagnosis import Diagnoses, Diagnosis
-from turntap.analysis.diagnosis.recovered import Recovered
-from turntap.analysis.diagnosis.verification import Verification
-from turntap.render import diagnosis_words as words
-from turntap.render.grid import Row, counted_items, print_grid
-from turntap.render.notes import beside, print_lines, print_note, print_warnings, prose_width, wrapped
+from turntap.classify.describe import SHORT_ID
+from turntap.classify.verdict import Blame
+from turntap.render import markdown
+from turntap.render.terminal import (
+    add_label,
+    print_lines,
+    print_prose,
+    print_warnings,
+    prose_width,
+    wrap_prose,
+)
+from turntap.render.turn_list import NO_TURNS
 from turntap.stacks.fixes import Step, ways_round
-from turntap.text import one_line, printable
+from turntap.text import counted, one_line
 
-_MARGIN = 12
-_MOST_RECOVERED_LINES, _MOST_RECOVERED = 12, 1000
+FIELD_INDENT = 12
+_BLAME = {
+    Blame.STACK: "the stack's fault",
+    Blame.HARNESS: "the harness's fault",
+    Blame.MODEL: "the model's fault",
+    Blame.UNKNOWN: "blame unknown",
+}
 _SHELL_WORD = re.compile(r"""(?:--\S+ (?!-)|> )?(?:'[^']*'|"[^"]*"|\S)+""")  # a flag stays with its value
 
 
-def print_diagnoses(console: Console, found: Diagnoses, *, most: int | None = None) -> None:
-    """Past the first `most`, they are only named."""
+def print_diagnoses(console: Console, found: Diagnoses, *, limit: int | None = None) -> None:
+    """Print the first `limit` diagnoses in full, and only name the others."""
     width = prose_width(console)
     if not found.diagnoses:
-        print_note(console, words.all_clear(found), "bold green" if found.turns else "")
-    shown = found.diagnoses[:most]
-    for at, diagnosis in enumerate(shown):
-        print_lines(console, [*[Text()] * bool(at), *_diagnosis_lines(diagnosis, found, width)])
-    if rest := found.diagnoses[len(shown) :]:
-        others = ", ".join(f"{each.cause} ({each.turns:,})" for each in rest)
-        print_lines(console, _field("also", wrapped(others, width - _MARGIN)))
+        print_prose(console, _describe_no_diagnoses(found), "bold green" if found.turns else "")
+    shown = found.diagnoses[:limit]
+    for index, diagnosis in enumerate(shown):
+        if index:
+            console.print()
+        print_lines(console, _diagnosis_lines(diagnosis, found, width))
+    others = ", ".join(f"{each.cause} ({each.turns:,})" for each in found.diagnoses[len(shown) :])
+    print_lines(console, field_lines("also", wrap_prose(others, width - FIELD_INDENT)))
     print_warnings(console, found.notes)
 
 
 def print_top_diagnosis(console: Console, found: Diagnoses, run: str) -> None:
-    """The last lines of a recording."""
+    """Print the last lines of a recording: its main diagnosis, and the command to run next."""
     if found.turns:
         console.print()
-        print_diagnoses(console, found, most=1)
-    provable = any(any(ways_round(each.case)) for each in found.diagnoses)
-    if provable or len(found.diagnoses) > 1:
-        command = f"turntap diagnose {shlex.quote(one_line(run))}" + " --verify" * provable
-        print_lines(console, _field("next", [Text(command, "cyan")]))
-
-
-def print_verification(console: Console, made: Verification) -> None:
-    width = prose_width(console)
-    rows = []
-    for tried in (made.control, *made.channels):
-        label, *cells = words.cells(tried, made)
-        style = "bold green" if tried is made.winner else ""
-        rows.append(Row(label, [Text(cell, style) for cell in cells], counted_items(tried.faults)))
-    print_lines(console, [Text(words.scope(made), "bold"), Text()])
-    print_grid(console, words.HEADINGS, rows, words.STILL_WRONG * any(row.items for row in rows))
-    print_lines(console, [Text(), *wrapped(words.rule(made), width, "dim")])
-    for each in made.recovered:
-        print_lines(console, [Text(), *_recovered_lines(each, width)])
-    print_warnings(console, made.notes)
-    print_lines(console, [Text(), *wrapped(words.conclusion(made), width, "bold")])
-    if made.command:
-        print_lines(console, _command_lines(made.command, width))
+        print_diagnoses(console, found, limit=1)
+    can_verify = any(any(ways_round(each.case)) for each in found.diagnoses)
+    if can_verify or len(found.diagnoses) > 1:
+        command = f"turntap diagnose {shlex.quote(one_line(run))}{' --verify' if can_verify else ''}"
+        print_lines(console, field_lines("next", [Text(command, "cyan")]))
 
 
 def _diagnosis_lines(diagnosis: Diagnosis, found: Diagnoses, width: int) -> Iterator[Text]:
     headline = Text(diagnosis.headline, "bold red")
-    share = Text(words.share(diagnosis, found), "bold")
+    share = Text(_describe_share(diagnosis, found), "bold")
     gap = width - headline.cell_len - share.cell_len
     yield from [Text.assemble(headline, " " * gap, share)] if gap > 1 else [headline, share]
-    yield from wrapped(f"{words.FAULTS[diagnosis.blame]} · {words.setting(diagnosis)}", width, "dim")
+    yield from wrap_prose(_describe_context(diagnosis), width, "dim")
     yield Text()
-    room = width - _MARGIN
-    yield from _field("evidence", wrapped(words.evidence(diagnosis), room))
-    yield from _field("examples", wrapped(" ".join(words.examples(diagnosis)), room))
-    yield from _field("in runs", wrapped(words.runs(diagnosis, found), room))
-    yield from _field("fix", _step_lines(diagnosis.steps, room))
+    room = width - FIELD_INDENT
+    yield from field_lines("evidence", wrap_prose(_describe_evidence(diagnosis), room))
+    yield from field_lines(
+        "examples", wrap_prose(" ".join(id_[:SHORT_ID] for id_ in diagnosis.examples), room)
+    )
+    if found.runs > 1:
+        yield from field_lines("in runs", wrap_prose(one_line(", ".join(diagnosis.runs)), room))
+    yield from field_lines("fix", fix_lines(diagnosis.steps, room))
 
 
-def _recovered_lines(recovered: Recovered, width: int) -> Iterator[Text]:
-    room = width - _MARGIN
-    text = printable(recovered.text.strip()[:_MOST_RECOVERED]).expandtabs(4)
-    lines = [part for line in text.split("\n") for part in wrap(line, room - 2) or [""]]
-    if len(lines) > _MOST_RECOVERED_LINES or len(recovered.text.strip()) > _MOST_RECOVERED:
-        lines = [*lines[:_MOST_RECOVERED_LINES], "… (--format json has it all)"]
-    quoted = (Text.assemble(("│ ", "dim"), line) for line in lines)
-    told = [*wrapped(words.sent_again(recovered), room), *quoted, *wrapped(recovered.reading, room)]
-    yield from _field("swallowed", told)
-    yield from _field("fix", _step_lines(recovered.steps, room))
+def field_lines(label: str, lines: Iterable[Text]) -> Iterator[Text]:
+    return add_label(Text(f"  {label}".ljust(FIELD_INDENT), "bold"), lines)
 
 
-def _step_lines(steps: Sequence[Step], width: int) -> Iterator[Text]:
-    for advice, commands in steps:
-        yield from wrapped(advice, width)
-        for command in commands:
-            yield from _command_lines(command, width)
+def fix_lines(steps: Sequence[Step], width: int) -> Iterator[Text]:
+    for step in steps:
+        yield from wrap_prose(step.words, width)
+        for command in step.commands:
+            yield from wrap_command(command, width)
 
 
-def _command_lines(command: str, width: int) -> Iterator[Text]:
-    """Broken only where a shell would join it again."""
+def wrap_command(command: str, width: int) -> Iterator[Text]:
+    """Break a long command with backslashes, so that it still works when pasted into a shell."""
     line = " "
-    pieces = _SHELL_WORD.findall(command)
-    for at, piece in enumerate(pieces, 1):
-        if line.strip() and len(f"{line} {piece}") + 2 * (at < len(pieces)) > width:
+    words = _SHELL_WORD.findall(command)
+    for number, word in enumerate(words, 1):
+        backslash_width = 2 if number < len(words) else 0
+        if line.strip() and len(f"{line} {word}") + backslash_width > width:
             yield Text(f"{line} \\", "cyan")
             line = "   "
-        line += f" {piece}"
+        line += f" {word}"
     yield Text(line, "cyan")
 
 
-def _field(label: str, lines: Iterable[Text]) -> Iterator[Text]:
-    return beside(Text(f"  {label}".ljust(_MARGIN), "bold"), lines)
+def diagnoses_markdown(found: Diagnoses) -> str:
+    blocks = [] if found.diagnoses else [markdown.prose(_describe_no_diagnoses(found))]
+    for each in found.diagnoses:
+        blocks += [
+            markdown.heading(2, each.headline),
+            markdown.paragraph(f"{_describe_share(each, found)} · {_describe_context(each)}"),
+            f"**Evidence.** {markdown.prose(_describe_evidence(each))}",
+            "**Examples.** " + ", ".join(f"`{turn_id[:SHORT_ID]}`" for turn_id in each.examples),
+        ]
+        if found.runs > 1:
+            blocks.append(f"**In runs.** {markdown.paragraph(one_line(', '.join(each.runs)))}")
+        blocks.append(fix_markdown(each.steps))
+    return markdown.document([*blocks, *map(markdown.prose, found.notes)])
+
+
+def fix_markdown(steps: Sequence[Step]) -> str:
+    blocks = []
+    for step in steps:
+        blocks += [markdown.prose(step.words), markdown.code_block("\n".join(step.commands))]
+    return f"**Fix.** {markdown.document(blocks)}"
+
+
+def _describe_no_diagnoses(found: Diagnoses) -> str:
+    if not found.turns:
+        return "There are no turns to diagnose." if found.notes else NO_TURNS
+    return f"Found nothing wrong in {counted(found.turns, 'turn')}."
+
+
+def _describe_share(diagnosis: Diagnosis, found: Diagnoses) -> str:
+    return f"{diagnosis.turns:,} of {counted(found.turns, 'turn')}"
+
+
+def _describe_context(diagnosis: Diagnosis) -> str:
+    """Return the blame, the cause, the model and the server, on one line."""
+    case = diagnosis.case
+    server = case.upstream if case.stack.name == "unknown" else f"{case.server} {case.stack.version or ''}"
+    parts = (_BLAME[diagnosis.blame], diagnosis.cause, one_line(case.model, 80), one_line(server, 80))
+    return " · ".join(filter(None, parts))
+
+
+def _describe_evidence(diagnosis: Diagnosis) -> str:
+    notes = ["That is a guess.", *diagnosis.notes] if diagnosis.guess else diagnosis.notes
+    return " ".join([f"{diagnosis.evidence.rstrip('.')}.", *notes]) if notes else diagnosis.evidence

@@ -1,4 +1,4 @@
-"""A gate's decision, for the terminal, Markdown and JUnit."""
+"""Shows a gate's decision in the terminal, in Markdown and as JUnit XML."""
 
 from collections.abc import Iterator
 from xml.etree import ElementTree
@@ -9,90 +9,99 @@ from rich.text import Text
 from turntap.analysis.gate.decide import ADVICE, Decision, Row
 from turntap.analysis.gate.summary import Ruling
 from turntap.analysis.rates import percent
-from turntap.render import figures, grid, markdown
-from turntap.render.notes import print_note, print_warnings
+from turntap.render import markdown
+from turntap.render.metrics import format_points
+from turntap.render.terminal import GridRow, print_grid, print_prose, print_warnings
 from turntap.text import counted, one_line
 
 _STYLES = {Ruling.PASS: "green", Ruling.FAIL: "red", Ruling.TOO_LITTLE_DATA: "yellow"}
-_MOST_CASES_NAMED = 5
+_MAX_CASES_NAMED = 5
 _NONCHARACTERS = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}  # all that XML forbids and `one_line` lets through
 
 
 def print_decision(console: Console, decision: Decision) -> None:
-    for role, words in _sides(decision):
-        print_note(console, words, label=Text(f"{role}  ", "dim"))
+    for role, setting in _describe_sides(decision).items():
+        print_prose(console, setting, label=Text(f"{role}  ", "dim"))
     console.print()
     rows = [
-        grid.Row(row.name, [*_cells(row), Text(_words(row.verdict), _STYLES[row.verdict])])
+        GridRow(row.name, [*_cells(row), Text(_label(row.verdict), _STYLES[row.verdict])])
         for row in decision.rows
     ]
-    grid.print_grid(console, _headings(decision), rows)
-    if reasons := list(_why(decision)):
+    print_grid(console, _headings(decision), rows)
+    reasons = list(_list_reasons(decision))
+    if reasons:
         console.print()
-    for verdict, why in reasons:
-        print_note(console, why, label=Text("✗ " if verdict is Ruling.FAIL else "? ", _STYLES[verdict]))
-    print_warnings(console, list(_warnings(decision)))
+    for verdict, reason in reasons:
+        print_prose(console, reason, label=Text("✗ " if verdict is Ruling.FAIL else "? ", _STYLES[verdict]))
+    print_warnings(console, list(_list_warnings(decision)))
     console.print()
-    label = Text(f"{_words(decision.verdict).upper()}  ", f"bold {_STYLES[decision.verdict]}")
-    print_note(console, _tally(decision), label=label)
+    label = Text(f"{_label(decision.verdict).upper()}  ", f"bold {_STYLES[decision.verdict]}")
+    print_prose(console, _summarise(decision), label=label)
 
 
-def beside_the_rows(decision: Decision) -> Iterator[str]:
-    yield from (doubt.message for doubt in decision.doubts)
-    yield from _warnings(decision)
-    yield f"Gate: {_words(decision.verdict)}. {_tally(decision)}"
+def decision_messages(decision: Decision) -> Iterator[str]:
+    """Yield the warnings and the verdict, which go to stderr beside CSV or JSON Lines."""
+    yield from (warning.message for warning in decision.doubts)
+    yield from _list_warnings(decision)
+    yield f"Gate: {_label(decision.verdict)}. {_summarise(decision)}"
 
 
 def decision_markdown(decision: Decision) -> str:
-    rows = ([row.name, *_cells(row), _words(row.verdict)] for row in decision.rows)
-    return markdown.document(
-        [
-            markdown.heading(2, f"Gate: {_words(decision.verdict)}"),
-            markdown.paragraph(_tally(decision)),
-            markdown.table(_headings(decision), rows),
-            "\n".join(f"- {markdown.paragraph(why)}" for _, why in _why(decision)),
-            *(f"**Warning.** {markdown.paragraph(warning)}" for warning in _warnings(decision)),
-            markdown.paragraph(*(f"{role.capitalize()}: {words}." for role, words in _sides(decision))),
-        ]
-    )
+    rows = ([row.name, *_cells(row), _label(row.verdict)] for row in decision.rows)
+    blocks = [
+        markdown.heading(2, f"Gate: {_label(decision.verdict)}"),
+        markdown.paragraph(_summarise(decision)),
+        markdown.table(_headings(decision), rows),
+        "\n".join(f"- {markdown.paragraph(reason)}" for _, reason in _list_reasons(decision)),
+        *(f"**Warning.** {markdown.paragraph(warning)}" for warning in _list_warnings(decision)),
+        markdown.paragraph(
+            *(f"{role.capitalize()}: {words}." for role, words in _describe_sides(decision).items())
+        ),
+    ]
+    return markdown.document(blocks)
 
 
 def decision_junit(decision: Decision) -> str:
-    """Too little data is an error. A skip would show green."""
-    checks = [(row.name, row.verdict, _explain(row)) for row in decision.rows]
-    checks += [(doubt.code, doubt.verdict, doubt.message) for doubt in decision.doubts]
-    verdicts = [verdict for _, verdict, _ in checks]
+    """Return a test case for each row. Too little data is an error, because a skip would show green."""
+    verdicts = [each.verdict for each in decision.rows] + [each.verdict for each in decision.doubts]
     totals = {
-        "tests": str(len(checks)),
+        "tests": str(len(verdicts)),
         "failures": str(verdicts.count(Ruling.FAIL)),
         "errors": str(verdicts.count(Ruling.TOO_LITTLE_DATA)),
     }
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", {"name": "turntap gate"} | totals)
-    for name, verdict, message in checks:
-        case = ElementTree.SubElement(suite, "testcase", classname="turntap.gate", name=_xml_text(name))
-        if verdict is not Ruling.PASS:
-            tag = "failure" if verdict is Ruling.FAIL else "error"
-            ElementTree.SubElement(case, tag, type=verdict, message=_xml_text(message)).text = _xml_text(
-                message
-            )
-    said = [*(f"{role}: {words}" for role, words in _sides(decision)), *_warnings(decision)]
-    ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_xml_text, said))
+    for row in decision.rows:
+        _add_test_case(suite, row.name, row.verdict, _explain_row(row))
+    for warning in decision.doubts:
+        _add_test_case(suite, warning.code, warning.verdict, warning.message)
+    lines = [
+        *(f"{role}: {words}" for role, words in _describe_sides(decision).items()),
+        *_list_warnings(decision),
+    ]
+    ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_xml_text, lines))
     ElementTree.indent(root)
     return str(ElementTree.tostring(root, "us-ascii", xml_declaration=True), "ascii")
+
+
+def _add_test_case(suite: ElementTree.Element, name: str, verdict: Ruling, message: str) -> None:
+    case = ElementTree.SubElement(suite, "testcase", classname="turntap.gate", name=_xml_text(name))
+    if verdict is not Ruling.PASS:
+        tag = "failure" if verdict is Ruling.FAIL else "error"
+        ElementTree.SubElement(case, tag, type=verdict, message=_xml_text(message)).text = _xml_text(message)
 
 
 def _xml_text(text: str) -> str:
     return one_line(text, 2000).translate(_NONCHARACTERS)
 
 
-def _words(verdict: Ruling) -> str:
+def _label(verdict: Ruling) -> str:
     return verdict.replace("_", " ")
 
 
-def _sides(decision: Decision) -> Iterator[tuple[str, str]]:
-    for role, side in (("candidate", decision.candidate), ("reference", decision.reference)):
-        yield role, f"{side.run}: {side.setting}"
+def _describe_sides(decision: Decision) -> dict[str, str]:
+    sides = {"candidate": decision.candidate, "reference": decision.reference}
+    return {role: f"{side.run}: {side.setting}" for role, side in sides.items()}
 
 
 def _headings(decision: Decision) -> list[str]:
@@ -104,41 +113,40 @@ def _cells(row: Row) -> list[str]:
     return [
         "-" if row.size is None else f"{row.size:,}",
         *("-" if rate is None else percent(rate, 1) for rate in (row.reference, row.candidate)),
-        "-" if row.change is None else figures.points(row.change),
+        "-" if row.change is None else format_points(row.change),
         "-" if row.budget is None else f"{row.budget:g}",
     ]
 
 
-def _explain(row: Row) -> str:
+def _explain_row(row: Row) -> str:
     if not row.broken:
         return row.reason
-    named = ", ".join(one_line(case, 60) for case in row.broken[:_MOST_CASES_NAMED])
-    more = len(row.broken) - _MOST_CASES_NAMED
+    named = ", ".join(one_line(case, 60) for case in row.broken[:_MAX_CASES_NAMED])
+    more = len(row.broken) - _MAX_CASES_NAMED
     return f"{row.reason} Broke: {named}{f' and {more:,} more' if more > 0 else ''}."
 
 
-def _why(decision: Decision) -> Iterator[tuple[Ruling, str]]:
-    """Rows that share a reason share a line."""
-    yield from ((doubt.verdict, doubt.message) for doubt in decision.doubts)
+def _list_reasons(decision: Decision) -> Iterator[tuple[Ruling, str]]:
+    """Yield each reason why the gate did not pass. Rows that have the same reason share a line."""
+    yield from ((warning.verdict, warning.message) for warning in decision.doubts)
     names: dict[tuple[Ruling, str], list[str]] = {}
     for verdict in (Ruling.FAIL, Ruling.TOO_LITTLE_DATA):
         for row in decision.rows:
             if row.verdict is verdict:
-                names.setdefault((verdict, _explain(row)), []).append(one_line(row.name, 60))
+                names.setdefault((verdict, _explain_row(row)), []).append(one_line(row.name, 60))
     yield from ((verdict, f"{', '.join(rows)}: {reason}") for (verdict, reason), rows in names.items())
 
 
-def _warnings(decision: Decision) -> Iterator[str]:
+def _list_warnings(decision: Decision) -> Iterator[str]:
     for code, headline in ADVICE.items():
-        if rows := [
-            f"{one_line(each.row, 60)} ({each.detail})" for each in decision.warnings if each.code == code
-        ]:
+        rows = [f"{one_line(w.row, 60)} ({w.detail})" for w in decision.warnings if w.code == code]
+        if rows:
             yield f"{headline.format(unit=decision.reference.unit)}: {', '.join(rows)}."
 
 
-def _tally(decision: Decision) -> str:
+def _summarise(decision: Decision) -> str:
     verdicts = [row.verdict for row in decision.rows]
     words = {Ruling.FAIL: "over budget", Ruling.TOO_LITTLE_DATA: "not judged", Ruling.PASS: "within budget"}
     parts = [f"{verdicts.count(each):,} {words[each]}" for each in Ruling if each in verdicts]
-    aside = f", and {counted(len(decision.doubts), 'other reason')} not to ship" if decision.doubts else ""
-    return f"Of {counted(len(verdicts), 'row')}: {', '.join(parts)}{aside}."
+    others = f", and {counted(len(decision.doubts), 'other reason')} not to ship" if decision.doubts else ""
+    return f"Of {counted(len(verdicts), 'row')}: {', '.join(parts)}{others}."

@@ -1,13 +1,37 @@
-"""Pieces of Markdown. What is passed in is plain text, and stays text."""
+"""Builds Markdown from plain text, which is escaped so that it can never become markup."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from textwrap import indent
 
-from turntap.analysis.cautions import Caution
-from turntap.render.cautions import gather_cautions
-from turntap.text import markdown_text
+from turntap.text import markdown_text, printable
 
 _CODE_SPAN = re.compile(r"(`[\w ./=(){}-]+`)")
+
+
+def document(blocks: Iterable[str]) -> str:
+    """Join blocks with blank lines, skipping the empty ones."""
+    return "\n\n".join(filter(None, blocks))
+
+
+def heading(level: int, text: str) -> str:
+    return f"{'#' * level} {_escape(text)}"
+
+
+def paragraph(*sentences: str) -> str:
+    return " ".join(map(_escape, filter(None, sentences)))
+
+
+def prose(text: str) -> str:
+    """Return a paragraph in which simple code spans stay code."""
+    pieces = _CODE_SPAN.split(text)
+    pieces[::2] = map(_escape_keeping_spaces, pieces[::2])
+    return "".join(pieces)
+
+
+def code_block(text: str) -> str:
+    """Return an indented block, which nothing in the text can close."""
+    return indent(printable(text), "    ")
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -15,44 +39,21 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def table_lines(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    """A heading that ends in `>` is for numbers, which stand to the right."""
-    yield _line(_text(heading.rstrip(">")) for heading in headings)
-    yield _line("--:" if heading.endswith(">") else "---" for heading in headings)
-    yield from (_line(map(_text, row)) for row in rows)
+    """Yield a table line by line. A heading that ends in `>` marks a right-aligned column."""
+    yield _table_line(_escape(heading.rstrip(">")) for heading in headings)
+    yield _table_line("--:" if heading.endswith(">") else "---" for heading in headings)
+    yield from (_table_line(map(_escape, row)) for row in rows)
 
 
-def heading(level: int, text: str) -> str:
-    return f"{'#' * level} {_text(text)}"
-
-
-def paragraph(*sentences: str) -> str:
-    return " ".join(map(_text, filter(None, sentences)))
-
-
-def prose(text: str) -> str:
-    """Plain code spans stay code. All else stays text."""
-    pieces = _CODE_SPAN.split(text)
-    return "".join(piece if at % 2 else _spaced(piece) for at, piece in enumerate(pieces))
-
-
-def warnings(cautions: Sequence[Caution], subjects: Sequence[str] = ()) -> str:
-    return "\n".join(
-        f"- **{_text(headline)}** {_text('; '.join(lines))}".rstrip()
-        for _, headline, lines in gather_cautions(cautions, subjects)
-    )
-
-
-def document(blocks: Iterable[str]) -> str:
-    return "\n\n".join(filter(None, blocks))
-
-
-def _line(cells: Iterable[str]) -> str:
+def _table_line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _spaced(text: str) -> str:
-    return " " * text.startswith(" ") + paragraph(text) + " " * (text.endswith(" ") and text != " ")
+def _escape_keeping_spaces(text: str) -> str:
+    before = " " if text.startswith(" ") else ""
+    after = " " if text.endswith(" ") and text != " " else ""
+    return before + paragraph(text) + after
 
 
-def _text(text: str) -> str:
+def _escape(text: str) -> str:
     return markdown_text(text, len(text) * 6 + 1)  # room to spell out every character, so nothing is cut

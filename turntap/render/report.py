@@ -1,4 +1,4 @@
-"""A report in the terminal."""
+"""Prints a report in the terminal: in full, or as the summary that ends a recording or a replay."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -10,80 +10,76 @@ from turntap.analysis.intervals import Method
 from turntap.analysis.rates import NOT_MEASURED, Rate, percent
 from turntap.analysis.report import Report
 from turntap.classify.describe import COLOURS
-from turntap.render import figures
-from turntap.render.cautions import print_cautions
-from turntap.render.figures import RATE_LABELS
-from turntap.render.grid import Row, counted_items, print_grid
-from turntap.render.notes import print_note
+from turntap.render import metrics
+from turntap.render.report_warnings import print_report_warnings
+from turntap.render.terminal import GridRow, print_grid, print_prose, style_counts
 from turntap.text import counted, duration, one_line
 
 _BAR_WIDTH = 30
-_FOR_THE_FULL_REPORT = ("few_episodes", "pooled_differs")
-_LEGEND = (
-    "fidelity  turns whose calls parse and name an offered tool, of those answered",
-    "validity  turns whose calls fit their schemas, of those that attempt a call",
-    "naive     fidelity, with serving failures counted against the model",
-)
-_NOTHING = Text(NOT_MEASURED, "dim")
+_NOT_IN_SUMMARY = ("few_episodes", "pooled_differs")
+_NOT_MEASURED = Text(NOT_MEASURED, "dim")
+_LEGEND = """
+fidelity  turns whose calls parse and name an offered tool, of those answered
+validity  turns whose calls fit their schemas, of those that attempt a call
+naive     fidelity, with serving failures counted against the model"""
 
 
 def print_report(console: Console, report: Report) -> None:
     if not report.groups:
-        print_note(console, figures.nothing_to_report(report))
+        print_prose(console, metrics.explain_empty_report(report))
     else:
         if len(report.groups) == 1:
-            _print_group(console, report.groups[0])
+            _print_one_group(console, report.groups[0])
         else:
-            _print_tables(console, report)
-        console.print()
-        console.print("\n".join(_LEGEND), style="dim")
-    print_cautions(console, report.warnings, [group.name for group in report.groups])
+            _print_several_groups(console, report)
+        console.print(_LEGEND, style="dim")
+    print_report_warnings(console, report.warnings, [group.name for group in report.groups])
 
 
-def print_summary(console: Console, report: Report) -> None:
-    """A row for each group, and only the warnings that change how the rows read."""
+def print_report_summary(console: Console, report: Report) -> None:
+    """Print a row for each group, and only the warnings that change how the rows should be read."""
     if report.groups:
-        rows = _rows(report, _rate_cells, lambda group: counted_items(group.outcomes))
+        rows = _group_rows(report, _short_rate_cells, lambda group: style_counts(group.outcomes))
         print_grid(console, ("", "naive>", "fidelity", "validity"), rows, "outcomes")
     else:
-        print_note(console, figures.nothing_to_report(report))
-    warnings = [warning for warning in report.warnings if warning.code not in _FOR_THE_FULL_REPORT]
-    print_cautions(console, warnings, [group.name for group in report.groups])
+        print_prose(console, metrics.explain_empty_report(report))
+    warnings = [warning for warning in report.warnings if warning.code not in _NOT_IN_SUMMARY]
+    print_report_warnings(console, warnings, [group.name for group in report.groups])
 
 
-def _print_tables(console: Console, report: Report) -> None:
-    def rates(group: ReportGroup) -> list[str | Text]:
+def _print_several_groups(console: Console, report: Report) -> None:
+    def rate_cells(group: ReportGroup) -> list[str | Text]:
         pooled = percent(group.fidelity.pooled) if group.fidelity else "-"
-        naive, fidelity, validity = _rate_cells(group)
+        naive, fidelity, validity = _short_rate_cells(group)
         return [f"{group.episodes:,}", f"{group.turns:,}", naive, fidelity, pooled, validity]
 
     headings = ("Rates", "episodes>", "turns>", "naive>", "fidelity", "pooled>", "validity")
-    print_grid(console, headings, _rows(report, rates))
+    print_grid(console, headings, _group_rows(report, rate_cells))
     console.print("Means over episodes, with 95% intervals. Pooled is fidelity over turns.", style="dim")
     console.print()
     print_grid(console, ("Outcomes",), list(_outcome_rows(report)))
     console.print()
-    print_grid(console, ("Cost", *figures.COST_HEADINGS), _rows(report, figures.costs))
-    console.print(figures.COST_NOTE, style="dim")
+    print_grid(console, ("Cost", *metrics.COST_HEADINGS), _group_rows(report, metrics.cost_cells))
+    console.print(metrics.COST_NOTE, style="dim")
 
 
-def _outcome_rows(report: Report) -> Iterator[Row]:
-    rows = _rows(report, items=lambda group: counted_items(group.outcomes))
+def _outcome_rows(report: Report) -> Iterator[GridRow]:
+    rows = _group_rows(report, items=lambda group: style_counts(group.outcomes))
     for row, group in zip(rows, report.groups, strict=True):
         yield row
         for title, counts in (("causes: ", group.causes), ("findings: ", group.findings)):
-            if items := counted_items(counts):
-                yield Row(
-                    "", items=[Text.assemble((title, "dim"), items[0]), *items[1:]], section=row.section
-                )
+            items = style_counts(counts)
+            if items:
+                items[0] = Text.assemble((title, "dim"), items[0])
+                yield GridRow("", items=items, section=row.section)
 
 
-def _rows(
+def _group_rows(
     report: Report,
     cells: Callable[[ReportGroup], Sequence[str | Text]] = lambda _: (),
     items: Callable[[ReportGroup], Sequence[Text]] = lambda _: (),
-) -> list[Row]:
-    """Arms that differ only in their last part stand under one heading, which leaves room for the figures."""
+) -> list[GridRow]:
+    """Return a row for each group. Arms that differ only in their last part share a title, to save width."""
     several_runs = len({group.run for group in report.groups}) > 1
     rows = []
     for group in report.groups:
@@ -93,77 +89,72 @@ def _rows(
         elif report.by:
             section, label = "", group.name
         else:
-            family, _, label = str(group.arm).rpartition("/")
-            section = " · ".join(filter(None, [run + family, *group.stacks]))
-        rows.append(Row(label, cells(group), items(group), section))
+            prefix, _, label = str(group.arm).rpartition("/")
+            section = " · ".join(filter(None, [run + prefix, *group.stacks]))
+        rows.append(GridRow(label, cells(group), items(group), section))
     return rows
 
 
-def _rate_cells(group: ReportGroup) -> list[str | Text]:
+def _short_rate_cells(group: ReportGroup) -> list[str | Text]:
     def cell(rate: Rate | None) -> Text:
         if rate is None:
-            return _NOTHING
-        return Text.assemble(
-            (f"{percent(rate.episode_mean):>4}", "bold"), (f" ({figures.interval(rate)})", "dim")
-        )
+            return _NOT_MEASURED
+        mean, interval = percent(rate.episode_mean), metrics.format_interval(rate)
+        return Text.assemble((f"{mean:>4}", "bold"), (f" ({interval})", "dim"))
 
-    naive = percent(group.naive.episode_mean) if group.naive else _NOTHING
+    naive = percent(group.naive.episode_mean) if group.naive else _NOT_MEASURED
     return [naive, cell(group.fidelity), cell(group.call_validity)]
 
 
-def _print_group(console: Console, group: ReportGroup) -> None:
+def _print_one_group(console: Console, group: ReportGroup) -> None:
     console.print(Text(one_line(group.name, 400), "blue"))
     about = [*group.stacks, counted(group.episodes, "episode"), counted(group.turns, "turn")]
     console.print(one_line(" · ".join([f"run {group.run}", *about] if group.run else about), 400))
     console.print()
-    outcomes = [
-        Row(
-            outcome, [f"{count:,}", percent(count / group.turns), _bar(count / group.turns, COLOURS[outcome])]
-        )
-        for outcome, count in group.outcomes.items()
-        if count
-    ]
+    outcomes = []
+    for outcome, count in group.outcomes.items():
+        if count:
+            bar = Text("━" * max(1, round(count / group.turns * _BAR_WIDTH)), COLOURS[outcome])
+            outcomes.append(GridRow(outcome, [f"{count:,}", percent(count / group.turns), bar]))
     print_grid(console, ("Outcomes", "turns>", "share>", ""), outcomes)
     console.print()
-    headings = ["Rates", "per episode>", "95% interval", "pooled>", "turns>", "worst case>"]
-    shown = 5 if group.empty_in_worst_case else 4
-    rates = [Row(label, _rate_in_full(getattr(group, name))[:shown]) for name, label in RATE_LABELS.items()]
-    print_grid(console, headings[: shown + 1], rates)
+    headings = ["per episode>", "95% interval", "pooled>", "turns>"]
+    if group.empty_in_worst_case:
+        headings.append("worst case>")
+    rates = [
+        GridRow(label, _full_rate_cells(getattr(group, name))[: len(headings)])
+        for name, label in metrics.RATE_LABELS.items()
+    ]
+    print_grid(console, ["Rates", *headings], rates)
     console.print()
     facts = {
-        "left out": [Text(words) for words in figures.left_out([group])],
-        "causes": counted_items(group.causes),
-        "findings": counted_items(group.findings),
+        "left out": [Text(phrase) for phrase in metrics.describe_omitted_turns([group])],
+        "causes": style_counts(group.causes),
+        "findings": style_counts(group.findings),
         "attempts": [Text(f"{group.attempts_per_turn:.2f} per turn")],
-        "latency": _times(group.latency),
-        "first token": _times(group.first_token),
-        "prompt": _tokens(group.prompt_tokens),
-        "output": _tokens(group.output_tokens),
+        "latency": _time_items(group.latency),
+        "first token": _time_items(group.first_token),
+        "prompt": _token_items(group.prompt_tokens),
+        "output": _token_items(group.output_tokens),
     }
-    print_grid(console, ("",), [Row(label, items=items) for label, items in facts.items() if items])
+    print_grid(console, ("",), [GridRow(label, items=items) for label, items in facts.items() if items])
 
 
-def _rate_in_full(rate: Rate | None) -> list[str | Text]:
+def _full_rate_cells(rate: Rate | None) -> list[str | Text]:
     if rate is None:
-        return [_NOTHING, "", "", "", ""]
+        return [_NOT_MEASURED, "", "", "", ""]
     return [
         Text(percent(rate.episode_mean), "bold"),
-        f"{figures.interval(rate)}%" + (" (Wilson)" if rate.method is Method.WILSON else ""),
+        f"{metrics.format_interval(rate)}%" + (" (Wilson)" if rate.method is Method.WILSON else ""),
         percent(rate.pooled),
         f"{rate.successes:,} of {rate.turns:,}",
         percent(rate.worst_case),
     ]
 
 
-def _bar(share: float, colour: str) -> Text:
-    return Text("━" * max(1, round(share * _BAR_WIDTH)), colour)
+def _time_items(times: Spread | None) -> list[Text]:
+    return [Text(f"median {duration(times.median)}"), Text(f"p95 {duration(times.p95)}")] if times else []
 
 
-def _times(spread: Spread | None) -> list[Text]:
-    return [Text(f"median {duration(spread.median)}"), Text(f"p95 {duration(spread.p95)}")] if spread else []
-
-
-def _tokens(spread: Spread | None) -> list[Text]:
-    return (
-        [Text(f"median {spread.median:,.0f} tokens"), Text(f"{spread.total:,.0f} in all")] if spread else []
-    )
+def _token_items(sizes: Spread | None) -> list[Text]:
+    return [Text(f"median {sizes.median:,.0f} tokens"), Text(f"{sizes.total:,.0f} in all")] if sizes else []

@@ -1,6 +1,6 @@
-"""A report as Markdown for a paper."""
+"""Writes a report as Markdown for a paper: its tables, and a paragraph on its methods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from turntap.analysis.group import ReportGroup, name_stacks
 from turntap.analysis.intervals import DRAWS, SEED, Method
@@ -8,15 +8,12 @@ from turntap.analysis.rates import NOT_MEASURED, percent
 from turntap.analysis.report import Report
 from turntap.analysis.tally import Setting
 from turntap.classify.verdict import Outcome
-from turntap.render import figures, markdown
+from turntap.render import markdown, metrics
+from turntap.render.report_warnings import warnings_markdown
 from turntap.text import counted
 from turntap.version import __version__
 
-_STACK_FACTS = {
-    "quantisation": "quantisation",
-    "template_hash": "chat template",
-    "context_size": "context size",
-}
+_RATE_HEADINGS = ("naive>", "fidelity (95% interval)>", "pooled>", "call validity (95% interval)>", "pooled>")
 _DEFINITIONS = (
     "Fidelity is the share of turns whose calls all parse and name an offered tool, among the turns that "
     "offered tools and that the model answered; an answer in prose counts against it. Call validity is the "
@@ -27,41 +24,30 @@ _DEFINITIONS = (
 
 def report_markdown(report: Report) -> str:
     groups = report.groups
-    warnings = markdown.warnings(report.warnings, [group.name for group in groups])
+    warnings = warnings_markdown(report.warnings, [group.name for group in groups])
     if not groups:
-        return markdown.document([markdown.prose(figures.nothing_to_report(report)), warnings])
-    seen = [outcome for outcome in Outcome if any(group.outcomes[outcome] for group in groups)]
-    outcomes = (
-        [
-            group.name,
-            *(f"{group.outcomes[outcome]:,}" for outcome in seen),
-            figures.listed(group.causes),
-            figures.listed(group.findings),
-        ]
-        for group in groups
-    )
-    rate_headings = ("fidelity (95% interval)>", "pooled>", "call validity (95% interval)>", "pooled>")
-    return markdown.document(
-        [
-            markdown.heading(2, "Rates"),
-            markdown.table(("group", "episodes>", "turns>", "naive>", *rate_headings), map(_rates, groups)),
-            warnings,
-            markdown.heading(2, "Outcomes"),
-            markdown.table(("group", *(f"{outcome}>" for outcome in seen), "causes", "findings"), outcomes),
-            markdown.heading(2, "Cost"),
-            markdown.table(("group", *figures.COST_HEADINGS), ([g.name, *figures.costs(g)] for g in groups)),
-            markdown.paragraph(figures.COST_NOTE),
-            markdown.heading(2, "Methods"),
-            markdown.paragraph(*_methods(report)),
-        ]
-    )
+        return markdown.document([markdown.prose(metrics.explain_empty_report(report)), warnings])
+    costs = ([group.name, *metrics.cost_cells(group)] for group in groups)
+    blocks = [
+        markdown.heading(2, "Rates"),
+        markdown.table(("group", "episodes>", "turns>", *_RATE_HEADINGS), map(_rate_row, groups)),
+        warnings,
+        markdown.heading(2, "Outcomes"),
+        _outcomes_table(groups),
+        markdown.heading(2, "Cost"),
+        markdown.table(("group", *metrics.COST_HEADINGS), costs),
+        markdown.paragraph(metrics.COST_NOTE),
+        markdown.heading(2, "Methods"),
+        markdown.paragraph(*_describe_methods(report)),
+    ]
+    return markdown.document(blocks)
 
 
-def _rates(group: ReportGroup) -> list[str]:
+def _rate_row(group: ReportGroup) -> list[str]:
     naive = percent(group.naive.episode_mean, 1) if group.naive else NOT_MEASURED
     cells = [group.name, f"{group.episodes:,}", f"{group.turns:,}", naive]
     for rate in (group.fidelity, group.call_validity):
-        mean = figures.with_interval(rate, 1)
+        mean = metrics.format_rate(rate, 1)
         if rate and rate.method is Method.WILSON:
             mean += " †"
         if rate and rate.worst_case != rate.episode_mean:
@@ -70,26 +56,30 @@ def _rates(group: ReportGroup) -> list[str]:
     return cells
 
 
-def _methods(report: Report) -> Iterator[str]:
+def _outcomes_table(groups: Sequence[ReportGroup]) -> str:
+    seen = [outcome for outcome in Outcome if any(group.outcomes[outcome] for group in groups)]
+    rows = []
+    for group in groups:
+        counts = [f"{group.outcomes[outcome]:,}" for outcome in seen]
+        rows.append([group.name, *counts, *map(metrics.format_counts, (group.causes, group.findings))])
+    return markdown.table(("group", *(f"{outcome}>" for outcome in seen), "causes", "findings"), rows)
+
+
+def _describe_methods(report: Report) -> Iterator[str]:
     groups = report.groups
     yield f"Tool calls were recorded and classified with turntap {__version__}."
-    served: dict[str, dict[str, None]] = {}
-    for group in groups:
-        known = [setting for setting in group.settings if setting.stack.version]
-        for setting in group.settings:
-            if setting in known or not any(each[:4] == setting[:4] for each in known):
-                served.setdefault(_serving(setting), {})[setting.channel] = None
-    for serving, channels in served.items():
-        yield f"{serving}, through the channel{'s' * (len(channels) > 1)} {', '.join(channels)}."
+    yield from _describe_servers(groups)
     yield _DEFINITIONS
-    omitted = figures.left_out(groups)
+    omitted = metrics.describe_omitted_turns(groups)
     yield f"Left out of both rates: {'; '.join(omitted)}." if omitted else "No turn was left out of fidelity."
-    if unjudged := sum(group.unjudged for group in groups):
+    unjudged = sum(group.unjudged for group in groups)
+    if unjudged:
         yield f"Also left out of call validity: {counted(unjudged, 'turn')} whose tools were unknown."
     if any(group.empty_in_worst_case for group in groups):
         yield "The worst case counts empty replies as failures."
-    if missing := sum(run.lost + run.unclassified + run.waiting for run in report.runs):
-        yield f"The figures lack {counted(missing, 'exchange')} that could not be recorded or classified."
+    missing = sum(run.lost + run.unclassified + run.waiting for run in report.runs)
+    if missing:
+        yield f"The results omit {counted(missing, 'exchange')} that could not be recorded or classified."
     yield "Rates are means over episodes, with repeats averaged inside each; pooled rates are over turns."
     methods = {rate.method for group in groups for rate in (group.fidelity, group.call_validity) if rate}
     if Method.BOOTSTRAP in methods:
@@ -98,9 +88,26 @@ def _methods(report: Report) -> Iterator[str]:
         yield "Where every episode had the same rate (†), the interval is Wilson's at 95%, over episodes."
 
 
-def _serving(setting: Setting) -> str:
+def _describe_servers(groups: Sequence[ReportGroup]) -> Iterator[str]:
+    """Yield a sentence for each model and stack. An unknown version is skipped if the arm has a known one."""
+    channels_by_server: dict[str, dict[str, None]] = {}
+    for group in groups:
+        versioned = {(s.run, s.arm, s.model, s.channel) for s in group.settings if s.stack.version}
+        for each in group.settings:
+            if each.stack.version or (each.run, each.arm, each.model, each.channel) not in versioned:
+                channels_by_server.setdefault(_describe_server(each), {})[each.channel] = None
+    for server, channels in channels_by_server.items():
+        yield f"{server}, through the {'channels' if len(channels) > 1 else 'channel'} {', '.join(channels)}."
+
+
+def _describe_server(setting: Setting) -> str:
     stack = setting.stack
-    facts = [] if stack.version else ["version not reported"]
-    facts.append(f"tool parser {stack.tool_parser or 'not reported'}")
-    facts += [f"{words} {value}" for name, words in _STACK_FACTS.items() if (value := getattr(stack, name))]
-    return f"The model {setting.model or '(unnamed)'} ran on {name_stacks([stack])[0]} ({', '.join(facts)})"
+    facts = [
+        None if stack.version else "version not reported",
+        f"tool parser {stack.tool_parser or 'not reported'}",
+        stack.quantisation and f"quantisation {stack.quantisation}",
+        stack.template_hash and f"chat template {stack.template_hash}",
+        f"context size {stack.context_size}" if stack.context_size else None,
+    ]
+    [stack_name] = name_stacks([stack])
+    return f"The model {setting.model or '(unnamed)'} ran on {stack_name} ({', '.join(filter(None, facts))})"

@@ -1,73 +1,212 @@
-"""Scores in the terminal."""
+"""Shows a suite's scores and its missed cases, in the terminal and in Markdown."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.scores import ALL, Scores
+from turntap.analysis.rates import Rate, percent
+from turntap.analysis.scores import ALL, Group, Row, Scores
+from turntap.analysis.scores.gaps import gaps
 from turntap.classify.describe import SHORT_ID
-from turntap.render import scores_words as words
-from turntap.render.grid import FAULT, Row, counted_items, print_grid
-from turntap.render.notes import print_note, print_warning
-from turntap.text import one_line
+from turntap.classify.verdict import FindingCode
+from turntap.render import markdown
+from turntap.render.metrics import format_counts, format_rate
+from turntap.render.terminal import FAULT_STYLE, GridRow, print_grid, print_prose, print_warning, style_counts
+from turntap.text import counted, one_line
+
+_LEGEND = (
+    "Means over cases, with 95% intervals. Native leaves out calls recovered from text. "
+    "Tool and args show how often the tool and its arguments were right."
+)
+_MAX_MISSES = 10  # without --full
+_MAX_CASES_NAMED = 5
 
 
-def print_summary(console: Console, scores: Scores) -> None:
+class _ScoreWarning(NamedTuple):
+    headline: str
+    lines: Sequence[str]
+    loud: bool = False
+
+
+def print_score_summary(console: Console, scores: Scores) -> None:
+    """Print the table and its warnings, as `bench` does when it ends."""
     _print_table(console, scores)
-    _print_notes(console, scores)
-    if words.misses(scores, every=True)[0]:
+    _print_warnings(console, scores)
+    if _find_misses(scores):
         console.print()
-        print_note(console, f"`turntap score {scores.run}` lists the misses.", "dim")
+        print_prose(console, f"`turntap score {scores.run}` lists the misses.", "dim")
 
 
-def print_scores(console: Console, scores: Scores, *, every: bool) -> None:
+def print_scores(console: Console, scores: Scores, *, full: bool) -> None:
     _print_table(console, scores)
-    print_note(console, words.LEGEND, "dim")
+    print_prose(console, _LEGEND, "dim")
+    totals = _arm_totals(scores)
     tallies = [
-        Row(label, items=counted_items(counts), section=group.arm if len(words.totals(scores)) > 1 else "")
-        for group in words.totals(scores)
+        GridRow(label, items=style_counts(counts), section=group.arm if len(totals) > 1 else "")
+        for group in totals
         for label, counts in (("failures", group.failures), ("repairs", group.repairs))
         if counts
     ]
     if tallies:
         console.print()
         print_grid(console, ("",), tallies)
-    _print_misses(console, scores, every)
-    _print_notes(console, scores)
+    _print_misses(console, scores, full)
+    _print_warnings(console, scores)
+
+
+def scores_markdown(scores: Scores, *, full: bool) -> str:
+    rows = ([group.arm, category_label(group), *_cells(scores, group)] for group in _shown_groups(scores))
+    table = markdown.table(["arm", "category", *_headings(scores)], rows)
+    blocks = [markdown.heading(1, f"Scores of {scores.run}"), table, markdown.paragraph(_LEGEND)]
+    misses, more = _shown_misses(scores, full)
+    if misses:
+        rows = ([row.arm, row.case, _miss_tags(row), _miss_evidence(row)] for row in misses)
+        table = markdown.table(["arm", "case", "failures", "evidence"], rows)
+        blocks += [markdown.heading(2, "Misses"), table, markdown.paragraph(more)]
+    for warning in _find_warnings(scores):
+        items = "\n".join(f"- {markdown.prose(line)}" for line in warning.lines)
+        blocks += [markdown.heading(2, warning.headline), items]
+    return markdown.document(blocks)
+
+
+def score_messages(scores: Scores) -> Iterator[str]:
+    """Yield the warnings that go to stderr beside CSV or JSON Lines."""
+    yield from (f"catalog_drift: {drift.tool}: {drift.evidence}." for drift in scores.drift or ())
+    if scores.missing:
+        yield f"The run has no turn for {counted(len(scores.missing), 'case')}. --format json lists them."
+
+
+def category_label(group: Group) -> str:
+    return "all" if group.category is ALL else str(group.category)
 
 
 def _print_table(console: Console, scores: Scores) -> None:
     rows = []
-    for group in words.shown_groups(scores):
-        cases, score, *rates = words.cells(scores, group)
+    for group in _shown_groups(scores):
+        cases, score, *rates = _cells(scores, group)
         if group.score:  # so that the percent signs line up
             score = " " * (3 - score.index("%")) + score
-        style = "bold" if group.category is ALL else ""
-        rows.append(
-            Row(words.label(group), [Text(each, style) for each in (cases, score, *rates)], section=group.arm)
-        )
-    print_grid(console, ("", *words.headings(scores)), rows)
+        cells = [Text(cell, "bold" if group.category is ALL else "") for cell in (cases, score, *rates)]
+        rows.append(GridRow(category_label(group), cells, section=group.arm))
+    print_grid(console, ("", *_headings(scores)), rows)
 
 
-def _print_misses(console: Console, scores: Scores, every: bool) -> None:
-    rows, more = words.misses(scores, every=every)
-    if rows:
-        console.print()
-        console.print("Misses", style="bold")
-    arm = None if len(words.totals(scores)) > 1 else next((row.arm for row in rows), None)
+def _print_misses(console: Console, scores: Scores, full: bool) -> None:
+    rows, more = _shown_misses(scores, full)
+    if not rows:
+        return
+    console.print("\nMisses", style="bold")
+    arm = None if len(_arm_totals(scores)) > 1 else rows[0].arm  # a lone arm needs no title
     for row in rows:
         if row.arm != arm:
             arm = row.arm
             console.print(Text(one_line(arm, 400), "blue"))
-        tags, evidence = words.what_went_wrong(row)
-        parts = (row.turn.id[:SHORT_ID], "dim"), "  ", one_line(row.case), "  ", (tags, FAULT)
-        console.print(Text.assemble("  ", *parts), soft_wrap=True)
-        print_note(console, evidence, label=" " * (SHORT_ID + 4))
-    if more:
-        print_note(console, more, "dim", label="  ")
+        turn_id, tags = (row.turn.id[:SHORT_ID], "dim"), (_miss_tags(row), FAULT_STYLE)
+        console.print(Text.assemble("  ", turn_id, "  ", one_line(row.case), "  ", tags), soft_wrap=True)
+        print_prose(console, _miss_evidence(row), label=" " * (SHORT_ID + 4))
+    print_prose(console, more, "dim", label="  ")
 
 
-def _print_notes(console: Console, scores: Scores) -> None:
-    for at, note in enumerate(words.notes(scores)):
-        if not at:
+def _print_warnings(console: Console, scores: Scores) -> None:
+    for index, warning in enumerate(_find_warnings(scores)):
+        if index == 0:
             console.print()
-        print_warning(console, note.headline, note.lines, loud=note.loud)
+        print_warning(console, warning.headline, warning.lines, loud=warning.loud)
+
+
+def _headings(scores: Scores) -> list[str]:
+    executable = [] if scores.drift is None else ["executable>"]
+    return ["cases>", "score", *executable, "native>", "tool>", "args>"]
+
+
+def _cells(scores: Scores, group: Group) -> list[str]:
+    scored = group.score.episodes if group.score else 0
+    cases = f"{scored:,}" if scored == group.cases else f"{scored:,}/{group.cases:,}"
+    executable = [] if scores.drift is None else [group.executable_score]
+    rates = [*executable, group.native_score, group.name_match, group.argument_match]
+    return [cases, format_rate(group.score), *map(_format_mean, rates)]
+
+
+def _format_mean(rate: Rate | None) -> str:
+    return percent(rate.episode_mean) if rate else "-"
+
+
+def _arm_totals(scores: Scores) -> list[Group]:
+    return [group for group in scores.groups if group.category is ALL]
+
+
+def _shown_groups(scores: Scores) -> list[Group]:
+    """Return the groups, without the total of an arm that has only one category."""
+    sizes = Counter(group.arm for group in scores.groups)
+    return [group for group in scores.groups if group.category is not ALL or sizes[group.arm] > 2]
+
+
+def _find_misses(scores: Scores) -> list[Row]:
+    """Return one row for each case that an arm missed, however often it was repeated."""
+    return list(
+        {(row.arm, row.case): row for row in scores.rows if row.passed is False or row.fault}.values()
+    )
+
+
+def _shown_misses(scores: Scores, full: bool) -> tuple[list[Row], str]:
+    """Return the misses to show, and a line about any that are left out."""
+    rows = _find_misses(scores)
+    if full or len(rows) <= _MAX_MISSES:
+        return rows, ""
+    return rows[:_MAX_MISSES], f"and {len(rows) - _MAX_MISSES:,} more, listed by --full"
+
+
+def _miss_tags(row: Row) -> str:
+    return row.fault.reason if row.fault and not row.failures else ", ".join(row.failures)
+
+
+def _miss_evidence(row: Row) -> str:
+    return row.fault.evidence if row.fault and not row.failures else "; ".join(row.evidence)
+
+
+def _find_warnings(scores: Scores) -> Iterator[_ScoreWarning]:
+    totals = _arm_totals(scores)
+
+    def arm_lines(texts: dict[str, str]) -> list[str]:
+        return [f"{arm}: {text}" if len(totals) > 1 else text for arm, text in texts.items() if text]
+
+    unanswered = arm_lines({group.arm: format_counts(group.unanswered) for group in totals})
+    if unanswered:
+        lines = [*unanswered, f"`turntap diagnose {scores.run}` says why."]
+        yield _ScoreWarning(
+            "The model gave no answer to some cases, so they are not scored", lines, loud=True
+        )
+    unsent = arm_lines({group.arm: counted(group.missing, "case") for group in totals if group.missing})
+    if unsent:
+        lines = [*unsent, "Run the same `bench` command again to send them."]
+        yield _ScoreWarning("Some cases were never sent", lines, loud=True)
+    in_text = arm_lines({group.arm: _describe_calls_in_text(group) for group in totals})
+    if in_text:
+        yield _ScoreWarning(
+            "The stack left right calls in the text, where a harness would miss them", in_text
+        )
+    cut = sum(row.passed is False and _was_cut(row) for row in scores.rows)
+    if cut:
+        lines = [f"{cut:,} of the cases that did not pass. Raise --max-tokens."]
+        yield _ScoreWarning("Replies were cut off", lines)
+    if scores.drift:
+        yield _ScoreWarning(
+            "catalog_drift", [f"{each.tool}: {each.evidence}" for each in scores.drift], loud=True
+        )
+    for gap in gaps(scores.rows):
+        named = ", ".join(gap.cases[:_MAX_CASES_NAMED]) + (", …" if len(gap.cases) > _MAX_CASES_NAMED else "")
+        headline = f"The two scores differ on {counted(len(gap.cases), 'case')}: {gap.code}"
+        yield _ScoreWarning(headline, [gap.meaning, named])
+
+
+def _was_cut(row: Row) -> bool:
+    return any(each.code is FindingCode.CUT_BY_MAX_TOKENS for turn in row.turns for each in turn.findings)
+
+
+def _describe_calls_in_text(group: Group) -> str:
+    if not (group.score and group.native_score) or group.score.successes == group.native_score.successes:
+        return ""
+    return f"{_format_mean(group.native_score)} native, {_format_mean(group.score)} with them recovered"

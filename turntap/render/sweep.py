@@ -1,66 +1,73 @@
-"""A sweep's curves, for the terminal and Markdown."""
+"""Shows a sweep's curves and the limit that each found, in the terminal and in Markdown."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
 from turntap.analysis.rates import Rate, percent
 from turntap.analysis.sweep import Culprit, Curve, Curves, Median, Step
-from turntap.render import figures, grid, markdown
-from turntap.render.notes import print_note, print_warnings
+from turntap.render import markdown
+from turntap.render.metrics import format_counts, format_interval, format_rate
+from turntap.render.terminal import GridRow, print_grid, print_prose, print_warnings
 from turntap.text import counted
 
 _RATES = ("serving_failures", "calls", "right_tool")
 _HEADINGS = ("tools>", "not served>", "calls>", "right tool>", "latency (s)>", "prompt>")
 
 
-def print_curves(console: Console, made: Curves) -> None:
-    for curve in made.curves:
-        print_note(console, curve.name, "blue")
-        print_note(console, _scope(curve), "dim")
-        console.print()
-        columns = [_rate_column(curve, name, made.hold) for name in _RATES]
-        columns.append(_column([_median(step.latency, _seconds) for step in curve.steps]))
-        rows = [
-            grid.Row(str(step.size), [*cells, _median(step.prompt_tokens, _whole)[0]])
-            for step, *cells in zip(curve.steps, *columns, strict=True)
-        ]
-        grid.print_grid(console, _HEADINGS, rows)
-        console.print()
-        print_note(console, _limit(curve), "bold")
-        for sentence in _beyond(curve):
-            print_note(console, sentence)
-        console.print()
-    print_note(console, _method(made), "dim")
-    print_warnings(console, list(notes(made)))
+class _SweepCell(NamedTuple):
+    value: str = "-"
+    interval: str = ""
 
 
-def curves_markdown(made: Curves) -> str:
+def print_curves(console: Console, sweep: Curves) -> None:
+    for curve in sweep.curves:
+        print_prose(console, curve.name, "blue")
+        print_prose(console, _describe_scope(curve), "dim")
+        console.print()
+        columns = [_rate_column(curve, name, sweep.hold) for name in _RATES]
+        columns.append(_align([_median_cell(step.latency, _format_seconds) for step in curve.steps]))
+        columns.append([Text(_median_cell(step.prompt_tokens, _format_count).value) for step in curve.steps])
+        rows = [GridRow(str(step.size), cells) for step, *cells in zip(curve.steps, *columns, strict=True)]
+        print_grid(console, _HEADINGS, rows)
+        console.print()
+        print_prose(console, _describe_limit(curve), "bold")
+        for sentence in _explain_limit(curve):
+            print_prose(console, sentence)
+        console.print()
+    print_prose(console, _describe_method(sweep), "dim")
+    print_warnings(console, list(sweep_warnings(sweep)))
+
+
+def curves_markdown(sweep: Curves) -> str:
     blocks = []
-    for curve in made.curves:
+    for curve in sweep.curves:
         blocks += [
             markdown.heading(2, curve.name),
             markdown.table((*_HEADINGS[:-1], "prompt tokens>"), map(_markdown_row, curve.steps)),
-            markdown.paragraph(_limit(curve), *_beyond(curve), _scope(curve)),
+            markdown.paragraph(_describe_limit(curve), *_explain_limit(curve), _describe_scope(curve)),
         ]
-    return markdown.document([*blocks, markdown.paragraph(_method(made)), markdown.paragraph(*notes(made))])
+    blocks += [markdown.paragraph(_describe_method(sweep)), markdown.paragraph(*sweep_warnings(sweep))]
+    return markdown.document(blocks)
 
 
 def _markdown_row(step: Step) -> list[str]:
-    medians = (_median(step.latency, _seconds), _median(step.prompt_tokens, _whole))
+    medians = (_median_cell(step.latency, _format_seconds), _median_cell(step.prompt_tokens, _format_count))
     return [
         str(step.size),
-        *(figures.with_interval(getattr(step, name)) for name in _RATES),
-        *(f"{middle} ({span})" if span else middle for middle, span in medians),
+        *(format_rate(getattr(step, name)) for name in _RATES),
+        *(f"{cell.value} ({cell.interval})" if cell.interval else cell.value for cell in medians),
     ]
 
 
 def _rate_column(curve: Curve, name: str, hold: float) -> list[Text]:
+    """Return one rate's cells at every size, in red where it misses the goal."""
     rates: list[Rate | None] = [getattr(step, name) for step in curve.steps]
-    cells = _column(
-        [(percent(rate.episode_mean), figures.interval(rate)) if rate else ("-", "") for rate in rates]
+    cells = _align(
+        [_SweepCell(percent(r.episode_mean), format_interval(r)) if r else _SweepCell() for r in rates]
     )
     for rate, cell in zip(rates, cells, strict=True):
         if rate and (1 - rate.episode_mean if name == "serving_failures" else rate.episode_mean) < hold:
@@ -68,31 +75,34 @@ def _rate_column(curve: Curve, name: str, hold: float) -> list[Text]:
     return cells
 
 
-def _column(pairs: list[tuple[str, str]]) -> list[Text]:
-    """Figures line up under figures, and intervals under intervals."""
-    width = max(len(span) for _, span in pairs) + 2
+def _align(cells: list[_SweepCell]) -> list[Text]:
+    """Pad cells so that values line up under values, and intervals under intervals."""
+    width = max(len(cell.interval) for cell in cells) + 2
     return [
-        Text.assemble(middle, " ", ((span and f"({span})").rjust(width), "dim")) for middle, span in pairs
+        Text.assemble(c.value, " ", ((c.interval and f"({c.interval})").rjust(width), "dim")) for c in cells
     ]
 
 
-def _median(median: Median | None, show: Callable[[float], str]) -> tuple[str, str]:
-    return (show(median.median), f"{show(median.ci_low)}–{show(median.ci_high)}") if median else ("-", "")
+def _median_cell(median: Median | None, show: Callable[[float], str]) -> _SweepCell:
+    if median is None:
+        return _SweepCell()
+    return _SweepCell(show(median.median), f"{show(median.ci_low)}–{show(median.ci_high)}")
 
 
-def _seconds(value: float) -> str:
-    return f"{value:.{sum(value < bound for bound in (0.1, 1, 10))}f}"
+def _format_seconds(value: float) -> str:
+    decimals = sum(value < bound for bound in (0.1, 1, 10))  # two significant digits
+    return f"{value:.{decimals}f}"
 
 
-def _whole(value: float) -> str:
+def _format_count(value: float) -> str:
     return f"{value:,.0f}"
 
 
-def _scope(curve: Curve) -> str:
+def _describe_scope(curve: Curve) -> str:
     return f"{counted(curve.cases, 'case')} at each size, with {counted(curve.draws, 'draw')} of distractors."
 
 
-def _limit(curve: Curve) -> str:
+def _describe_limit(curve: Curve) -> str:
     limit = curve.limit
     span = f"{limit.ci_low} or more" if limit.ci_high is None else f"{limit.ci_low}–{limit.ci_high}"
     if not limit.size:
@@ -100,34 +110,35 @@ def _limit(curve: Curve) -> str:
     return f"Holds up to {counted(limit.size, 'tool')} (interval {span})."
 
 
-def _beyond(curve: Curve) -> Iterator[str]:
+def _explain_limit(curve: Curve) -> Iterator[str]:
     limit = curve.limit
     step = next((step for step in curve.steps if step.size == limit.gave_out_at), None)
     if step is None:
-        yield "Nothing gave out. Larger --sizes may find the limit."
+        yield "No limit was reached. Try larger --sizes to find it."
     elif limit.gave_out is Culprit.MODEL and step.right_tool:
         rate = percent(step.right_tool.episode_mean)
-        yield f"At {counted(step.size, 'tool')} the model gave out: it chose the right tool {rate} of the time."
+        yield f"At {counted(step.size, 'tool')} the model was the limit: it chose the right tool {rate} of the time."
     else:
         what = "context window" if limit.gave_out is Culprit.CONTEXT_WINDOW else "stack"
-        yield f"At {counted(step.size, 'tool')} the {what} gave out, not the model."
-    if failures := sum((Counter(step.failures) for step in curve.steps), Counter()):
-        yield f"Not served, over all sizes: {figures.listed(dict(failures.most_common()))}."
+        yield f"At {counted(step.size, 'tool')} the {what} was the limit, not the model."
+    failures = sum((Counter(step.failures) for step in curve.steps), Counter())
+    if failures:
+        yield f"Not served, over all sizes: {format_counts(dict(failures.most_common()))}."
 
 
-def _method(made: Curves) -> str:
-    share = f"{made.hold * 100:g}%"
+def _describe_method(sweep: Curves) -> str:
+    share = f"{sweep.hold * 100:g}%"
     return (
         f"A size holds when {share} of its requests are served, and {share} of those call the right tool. "
         "In brackets: 95% intervals. Latency and prompt tokens are medians."
     )
 
 
-def notes(made: Curves) -> Iterator[str]:
-    yield from (warning.message for warning in made.warnings)
-    if made.unsent:
-        yield f"Unfinished, with {counted(made.unsent, 'request')} unsent. The same command goes on from here."
-    if any(curve.limit.size and not curve.limit.ci_low for curve in made.curves):
-        yield "An interval that starts at 0 has too few cases to show that any size holds."
-    if made.reuse_prefix:
+def sweep_warnings(sweep: Curves) -> Iterator[str]:
+    yield from (warning.message for warning in sweep.warnings)
+    if sweep.unsent:
+        yield f"Unfinished, with {counted(sweep.unsent, 'request')} unsent. Run the same command to resume."
+    if any(curve.limit.size and not curve.limit.ci_low for curve in sweep.curves):
+        yield "An interval starts at 0: there are too few cases to be sure that any size holds."
+    if sweep.reuse_prefix:
         yield "The cases shared their distractors, so latency may be that of a cached prompt."

@@ -1,5 +1,5 @@
-"""The figures of a report, for its page and for a paper.
+"""Draws the charts of a report, for its HTML page and for a paper.
 
-The *material* is all that is known of the chosen runs. A *chart* is a matplotlib figure of some of it, and an
-*image* is a chart in a file's format. Only `images` and the modules behind it need matplotlib.
+A *chart* is a matplotlib figure of some of the `ChartData`, and an *image* is a chart saved as SVG, PNG or PDF.
+Every module here but `data` needs matplotlib, which is an optional extra.
 """

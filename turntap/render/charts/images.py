@@ -1,107 +1,92 @@
-"""Every figure of a report, as files' contents. The same material gives the same bytes."""
+"""Draws every chart of a report, and saves each as an image. The same data always gives the same bytes."""
 
 import io
+import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import matplotlib.style
 from matplotlib.figure import Figure
 
 from turntap.analysis.group import ReportGroup
 from turntap.analysis.report import Report
-from turntap.analysis.scores import ALL, Scores
-from turntap.render.charts.curves import curve_chart
-from turntap.render.charts.material import Material
-from turntap.render.charts.outcomes import outcomes_chart
-from turntap.render.charts.rates import rates_chart, scores_chart
-from turntap.render.charts.rows import Name
-from turntap.render.charts.style import SETTINGS
+from turntap.analysis.scores import Group, Scores
+from turntap.render.charts.data import ChartData, ChartImage, DrawnCharts
+from turntap.render.charts.row_charts import RowName, outcomes_chart, rates_chart, scores_chart
+from turntap.render.charts.style import MATPLOTLIB_SETTINGS
+from turntap.render.charts.sweep_chart import sweep_chart
+from turntap.render.scores import category_label
 
 T = TypeVar("T")
 
-MOST_ROWS = 32  # with their headings, they fill a page
-MOST_FIGURES = 12  # of one kind
-_UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+MAX_ROWS = 32  # with their headings, they fill a page
+MAX_CHARTS = 12  # of one kind
+_NO_DATE: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 
 
-class Image(NamedTuple):
-    name: str  # fit for a file: `rates`, then `rates-2`
-    kind: str  # outcomes, rates, scores or sweep
-    part: int  # which of the material's scores or sweeps it shows
-    content: bytes
-
-
-class Drawn(NamedTuple):
-    images: list[Image]
-    notes: list[str]  # on what the images lack
-
-
-def draw(material: Material, form: str) -> Drawn:
-    """`form` is svg, png or pdf."""
-    drawn = Drawn([], [])
-    with warnings.catch_warnings(record=True) as lacking:
+def draw_charts(data: ChartData, image_format: str) -> DrawnCharts:
+    """Draw the charts as svg, png or pdf."""
+    images, notes = [], []
+    with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph .* missing|.* does not support .* natively")
-        for kind, charts in _charts(material).items():
-            for number, (part, chart) in enumerate(charts[:MOST_FIGURES], 1):
+        for kind, charts in _plan_charts(data).items():
+            for number, (part, draw) in enumerate(charts[:MAX_CHARTS], 1):
                 name = kind if number == 1 else f"{kind}-{number}"
-                drawn.images.append(Image(name, kind, part, _saved(chart, name, form)))
-            if len(charts) > MOST_FIGURES:
-                drawn.notes.append(
-                    f"Only {MOST_FIGURES} of the {len(charts):,} figures of {kind} are drawn. Name fewer runs or arms."
-                )
-    if form != "svg" and any("Glyph" in str(each.message) for each in lacking):
-        drawn.notes.append("The font lacks some characters of the names. --format svg keeps them.")
-    return drawn
+                images.append(ChartImage(name, kind, part, _save_chart(draw, name, image_format)))
+            if len(charts) > MAX_CHARTS:
+                drawn = f"{MAX_CHARTS} of the {len(charts):,} charts of {kind}"
+                notes.append(f"Only {drawn} are drawn. Name fewer runs or arms.")
+    if image_format != "svg" and any("Glyph" in str(warning.message) for warning in caught):
+        notes.append("The font lacks some characters of the names. Use --format svg to keep them.")
+    return DrawnCharts(images, notes)
 
 
-def _saved(chart: Callable[[], Figure], name: str, form: str) -> bytes:
+def _save_chart(draw: Callable[[], Figure], name: str, image_format: str) -> bytes:
     file = io.BytesIO()
-    # The salt fixes an SVG's ids, and keeps them apart from those of the other figures on a page.
-    with matplotlib.style.context(["default", SETTINGS, {"svg.hashsalt": name}]):
-        chart().savefig(file, format=form, metadata=_UNDATED[form])
+    # The salt fixes an SVG's ids, and keeps them apart from those of the other charts on a page.
+    with matplotlib.style.context(["default", MATPLOTLIB_SETTINGS, {"svg.hashsalt": name}]):
+        draw().savefig(file, format=image_format, metadata=_NO_DATE[image_format])
     return file.getvalue()
 
 
-def _charts(material: Material) -> dict[str, list[tuple[int, Callable[[], Figure]]]]:
-    groups = list(_pages(_group_rows(material.report)))
+def _plan_charts(data: ChartData) -> dict[str, list[tuple[int, Callable[[], Figure]]]]:
+    """Return, for each kind of chart, the part of the data that each chart shows and how to draw it."""
+    group_pages = _paginate(_group_rows(data.report))
     return {
-        "rates": [(0, partial(rates_chart, page)) for page in groups],
-        "outcomes": [(0, partial(outcomes_chart, page)) for page in groups],
+        "rates": [(0, partial(rates_chart, page)) for page in group_pages],
+        "outcomes": [(0, partial(outcomes_chart, page)) for page in group_pages],
         "scores": [
             (part, partial(scores_chart, page))
-            for part, scores in enumerate(material.scores)
-            for page in _pages(_score_rows(scores))
+            for part, scores in enumerate(data.scores)
+            for page in _paginate(_score_rows(scores))
         ],
         "sweep": [
-            (part, partial(curve_chart, curve, sweep.hold))
-            for part, sweep in enumerate(material.sweeps)
+            (part, partial(sweep_chart, curve, sweep.hold))
+            for part, sweep in enumerate(data.sweeps)
             for curve in sweep.curves
         ],
     }
 
 
-def _pages(rows: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Of about one length, so that the last is no stub."""
-    pages = -(-len(rows) // MOST_ROWS)
-    return (rows[len(rows) * page // pages : len(rows) * (page + 1) // pages] for page in range(pages))
+def _paginate(rows: Sequence[T]) -> list[Sequence[T]]:
+    """Split rows into pages of about equal length, so that the last is not nearly empty."""
+    pages = math.ceil(len(rows) / MAX_ROWS)
+    return [rows[len(rows) * page // pages : len(rows) * (page + 1) // pages] for page in range(pages)]
 
 
-def _group_rows(report: Report) -> list[tuple[Name, ReportGroup]]:
-    """The channels of one model on one server stand together, to be compared."""
+def _group_rows(report: Report) -> list[tuple[RowName, ReportGroup]]:
+    """Name each group, and put the channels of one model on one server together, to be compared."""
     if report.by:
-        return [(Name("", group.name), group) for group in report.groups]
-    families: dict[str, list[tuple[Name, ReportGroup]]] = {}
+        return [(RowName("", group.name), group) for group in report.groups]
+    by_heading: dict[str, list[tuple[RowName, ReportGroup]]] = {}
     for group in report.groups:
-        served, channel, variant = str(group.arm).rpartition(f"/{group.channel}")
-        heading = " · ".join(filter(None, [group.run, served, *group.stacks]))
-        families.setdefault(heading, []).append((Name(heading, (channel + variant).lstrip("/")), group))
-    return [row for rows in families.values() for row in rows]
+        server, channel, variant = str(group.arm).rpartition(f"/{group.channel}")
+        heading = " · ".join(filter(None, [group.run, server, *group.stacks]))
+        by_heading.setdefault(heading, []).append((RowName(heading, (channel + variant).lstrip("/")), group))
+    return [row for rows in by_heading.values() for row in rows]
 
 
-def _score_rows(scores: Scores) -> list[tuple[Name, Any]]:
-    return [
-        (Name(f"{scores.run} · {group.arm}", "all" if group.category is ALL else str(group.category)), group)
-        for group in scores.groups
-    ]
+def _score_rows(scores: Scores) -> list[tuple[RowName, Group]]:
+    return [(RowName(f"{scores.run} · {group.arm}", category_label(group)), group) for group in scores.groups]

@@ -1,18 +1,23 @@
-"""How every chart looks. Lengths are in inches."""
+"""The colours, fonts and size that every chart shares, and the wrapping of long names."""
 
+import re
 import textwrap
+from importlib.resources import files
 from typing import Any
 from unicodedata import east_asian_width
 
 from turntap.classify.verdict import Outcome
-from turntap.render.charts.palette import OUTCOME_COLOURS
 
-WIDTH = 7.0  # of a paper's text, over both columns
-LINE = 0.145
+# Outcomes take their colours from the viewer's light theme, so that the page and a paper agree.
+_STYLESHEET = files("turntap").joinpath("viewer/page/styles/outcomes.css").read_text(encoding="utf-8")
+_OUTCOME_FILL = re.compile(r'\[data-outcome="(\w+)"\]\s*\{\s*--fill:[^#;]*(#\w+)')
+OUTCOME_COLOURS = {Outcome(name): colour for name, colour in _OUTCOME_FILL.findall(_STYLESHEET)}
+
+WIDTH = 7.0  # inches: a paper's text, over both columns
 INK, MUTED, FAINT, STRIPE = "#1c2128", "#636c76", "#dde1e6", "#f3f4f6"
 GOOD, BAD = OUTCOME_COLOURS[Outcome.NATIVE_CALL], OUTCOME_COLOURS[Outcome.REJECTION]
 
-SETTINGS: dict[str, Any] = {
+MATPLOTLIB_SETTINGS: dict[str, Any] = {
     "font.size": 8,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],  # matplotlib brings the first
     "text.color": INK,
@@ -48,22 +53,17 @@ SETTINGS: dict[str, Any] = {
     "pdf.fonttype": 42,  # publishers refuse Type 3
 }
 
-_MOST_LINES = 3
-_END = 500  # characters: more than the lines can hold
+_MAX_LINES = 3
+_KEPT_AT_EACH_END = 500  # characters: more than the lines can hold
 
 
-def wrapped(name: str, columns: int) -> str:
-    """A name on a few lines. One that is too long loses its middle, since names often differ at the end."""
-    ends = name if len(name) <= 2 * _END else name[:_END] + name[-_END:]
-    text = "".join(
-        each if each.isprintable() else ascii(each)[1:-1] for each in ends
-    )  # XML allows few others
-    wide = sum(east_asian_width(each) in "WF" for each in text)
+def wrap_name(name: str, columns: int) -> str:
+    """Wrap a name on a few lines. A very long one loses its middle, since names often differ at the end."""
+    if len(name) > 2 * _KEPT_AT_EACH_END:
+        name = name[:_KEPT_AT_EACH_END] + name[-_KEPT_AT_EACH_END:]
+    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)  # as XML requires
+    wide = sum(east_asian_width(char) in "WF" for char in text)
     lines = textwrap.wrap(text, columns * len(text) // (len(text) + wide)) if text else []
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES - 1 :] = ["…" + text[1 - len(lines[0]) :]]
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES - 1 :] = ["…" + text[1 - len(lines[0]) :]]
     return "\n".join(lines)
-
-
-def height_of(text: str) -> float:
-    return LINE * len(text.splitlines())

@@ -1,0 +1,100 @@
+"""`turntap bench`: sends a suite's cases to a model, and scores the replies."""
+
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from turntap.cli import options, sending
+from turntap.cli.database import open_database
+from turntap.cli.output import make_console, print_message
+from turntap.errors import InputError
+from turntap.text import counted, one_line
+
+
+def bench(
+    context: Context,
+    suite: Annotated[
+        str, Argument(metavar="SUITE", help="`starter`, a suite's file, or a BFCL file or folder.")
+    ],
+    to: options.Targets = None,
+    model: options.Models = None,
+    channel: options.Channels = None,
+    name: options.NewRunName = None,
+    category: Annotated[
+        list[str] | None, options.repeatable("--category", "NAME", "Only this category.")
+    ] = None,
+    sample: Annotated[
+        int | None, Option(metavar="N", help="Only N cases, drawn evenly from the categories.")
+    ] = None,
+    seed: options.Seed = None,
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, max=10_000_000, help="The most tokens in each reply.")
+    ] = None,
+    temperature: Annotated[float, Option(metavar="T", help="The sampling temperature.")] = 0.0,
+    provider: options.Provider = None,
+    max_steps: Annotated[
+        int, Option(metavar="N", min=2, max=1000, help="The most replies to one turn of a multi-turn case.")
+    ] = 8,
+    repeat: options.Repeat = None,
+    concurrency: options.Concurrency = None,
+    stream: options.Streams = None,
+    timeout: options.Timeout = None,
+    template: options.Template = None,
+    api_key_env: options.ApiKeyEnv = None,
+    ray: options.Ray = None,
+    matrix: options.MatrixFile = None,
+    dry_run: options.DryRun = False,
+    identify: options.Identify = True,
+    config: options.ConfigFile = None,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Test a model on a suite of cases whose right calls are known.
+
+    Example: turntap bench starter --to ollama --model qwen3:8b --channel native --channel text
+    """
+    from turntap.analysis.scores import score_run
+    from turntap.channels import Wording
+    from turntap.render.scores import print_score_summary
+    from turntap.replay.bench import Bench, named_arms
+    from turntap.replay.question import Asking
+    from turntap.replay.toolbox import Toolbox
+    from turntap.stacks.config import load_config
+    from turntap.suites import choose
+    from turntap.suites.files import read_suite
+    from turntap.wire.values import encodable
+
+    settings = sending.load_matrix(matrix, **context.params)
+    if settings.outcome or settings.finding or settings.episode:
+        raise InputError(
+            f"{matrix} has turn filters, which apply only to replay. Use --category to select cases."
+        )
+    if not 0 <= temperature <= 100:
+        raise InputError("--temperature is wrong: give a number from 0 to 100.")
+    user_config = load_config(config)
+    named_arms(settings, user_config)  # refuses a missing --to or --model before a database is made
+    wording = Wording.from_config(user_config.wording)
+    parsed = read_suite(suite)
+    cases = choose(parsed.cases, category or (), settings.sample, settings.seed)
+    if parsed.skipped and not category:
+        print_message(f"Skipping what turntap cannot score: {one_line(', '.join(parsed.skipped), 400)}.")
+    toolbox = Toolbox(provider) if provider else None
+    asking = Asking(temperature=temperature, max_tokens=max_tokens, max_steps=max_steps)
+
+    with open_database(None if dry_run and not db.exists() else db, create=True) as store:
+        name = name and encodable(name)
+        job = Bench(
+            store, cases, settings, user_config, name, asking=asking, toolbox=toolbox, identify=identify
+        )
+        pending = job.pending()
+        size = counted(len(cases), "case")
+        if pending.total() != len(cases):
+            size = f"{counted(pending.total(), 'question')} from {size}"
+        print_message(f"{'Would ask' if dry_run else 'Asking'} {size}, {sending.describe_destination(job)}.")
+        if dry_run:
+            sending.print_pending(pending, "questions")
+            return
+        if sending.run_job(job, pending.total(), wording):
+            store.catch_up()
+            tools = toolbox.provider if toolbox else None
+            print_score_summary(make_console(stderr=True), score_run(store, store.select(job.name), tools))
+    sending.report_gaps(job.result)

@@ -1,0 +1,41 @@
+"""`turntap compare`: shows what changed between two runs or arms."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from turntap.cli import options
+from turntap.cli.database import open_database
+from turntap.cli.output import (
+    print_result,
+)
+
+
+def compare(
+    a: Annotated[str, Argument(metavar="A", help="The baseline: RUN or RUN:ARM.")],
+    b: Annotated[str, Argument(metavar="B", help="RUN or RUN:ARM. Each of its arms is compared with A.")],
+    format_: options.Format = "table",
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Show what changed from A to B.
+
+    If one replays the other, or both replay the same run, they are compared turn by turn.
+
+    Example: turntap compare channels:native channels:text
+    """
+    from turntap.analysis.matchups import compare_runs
+    from turntap.render.compare import comparisons_markdown, print_comparisons
+    from turntap.render.csv_rows import comparison_rows
+
+    with open_database(db) as store:
+        result = compare_runs(store, store.select(a), store.select(b))
+    warnings = [*result.warnings, *(warning for each in result.comparisons for warning in each.warnings)]
+    print_result(
+        format_,
+        table=lambda console: print_comparisons(console, result),
+        markdown=lambda: comparisons_markdown(result),
+        record=result.record,
+        list_key="comparisons",
+        csv_rows=comparison_rows(result),
+        messages=dict.fromkeys(warning.message for warning in warnings),
+    )

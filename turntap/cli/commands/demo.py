@@ -1,0 +1,40 @@
+"""`turntap demo`: plays a guided example against recorded servers."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from turntap.cli.database import open_database
+from turntap.cli.event_loop import run_interruptibly
+from turntap.cli.output import make_console
+
+
+def demo(
+    db: Annotated[
+        Path | None,
+        Option(envvar="TURNTAP_DB", metavar="FILE", help="Keep the runs here. [default: keep nothing]"),
+    ] = None,
+) -> None:
+    """See turntap find and fix a failure. This needs no model and no network.
+
+    Example: turntap demo --db demo.db
+    """
+    from turntap.render.demo import print_closing, print_opening, print_step
+    from turntap.store.store import Store
+    from turntap.workflows.demo.story import tell_story
+    from turntap.workflows.demo.tape import played_back, recorded_stacks
+
+    console = make_console()
+
+    async def play(store: Store) -> None:
+        async with played_back() as upstreams:
+            number = 0
+            async for step in tell_story(store, upstreams["ollama"], upstreams["llama.cpp"]):
+                number += 1
+                print_step(console, number, step)
+
+    with open_database(db, create=True) as store:
+        print_opening(console, recorded_stacks().values())
+        run_interruptibly(play(store), "Run it again to see the rest.")
+    print_closing(console, db)

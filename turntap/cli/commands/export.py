@@ -1,0 +1,96 @@
+"""`turntap export`: writes runs as JSON Lines, HAR or Parquet."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from turntap.cli import options
+from turntap.cli.database import open_database
+from turntap.cli.extras import require_extra
+from turntap.cli.output import (
+    print_message,
+)
+from turntap.errors import InputError
+from turntap.text import counted
+from turntap.version import __version__
+
+ExportFormat = Literal["jsonl", "har", "parquet"]
+_FORMAT_BY_SUFFIX: dict[str, ExportFormat] = {".har": "har", ".parquet": "parquet"}
+
+
+def export(
+    runs: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="RUN", help="RUN or RUN:ARM. [default: all runs; for parquet, those that report shows]"
+        ),
+    ] = None,
+    format_: Annotated[
+        ExportFormat | None,
+        options.format_option(ExportFormat, "[default: by --output's suffix, or else jsonl]"),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="PATH", help="A file, or for parquet a folder. [default: stdout]"),
+    ] = None,
+    redact: Annotated[
+        list[str] | None, options.repeatable("--redact", "PATTERN", "Hide what this regex matches.")
+    ] = None,
+    strip_text: Annotated[
+        bool, Option("--strip-text", help="Hide all messages, arguments and results.")
+    ] = False,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Export runs as JSON Lines, HAR or Parquet.
+
+    Example: turntap export baseline --redact 'sk-\\w+' --output baseline.har
+    """
+    format_ = format_ or _FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "jsonl")
+    if format_ != "parquet":
+        _export_records(db, runs or (), format_, output, redact or (), strip_text)
+    elif output is None:
+        raise InputError("Parquet is written as a folder of tables. Name the folder with --output.")
+    elif redact or strip_text:
+        raise InputError(
+            "Parquet cannot be redacted. Import a redacted export into a new --db, and export that."
+        )
+    else:
+        _export_parquet(db, runs or (), output)
+
+
+def _export_records(
+    db: Path, runs: Sequence[str], format_: str, output: Path | None, patterns: Sequence[str], strip: bool
+) -> None:
+    from turntap.export.destination import new_file
+    from turntap.export.har_writer import write_har
+    from turntap.export.jsonl import write_jsonl
+    from turntap.export.masks import Mask, compile_patterns
+    from turntap.export.redaction import Redaction
+
+    redaction = Redaction(Mask(compile_patterns(patterns), strip=strip)) if patterns or strip else None
+    write = partial(write_har, version=__version__) if format_ == "har" else write_jsonl
+    with open_database(db) as store, store.snapshot():
+        records = store.records([store.select(spec) for spec in runs])
+        with new_file(output) if output else nullcontext(sys.stdout.buffer) as file:
+            file.writelines(map(str.encode, write(redaction.apply(records) if redaction else records)))
+            file.flush()
+    if output:
+        print_message(f"Wrote {output}, as {'HAR' if format_ == 'har' else 'JSON Lines'}.")
+    for line in redaction.describe() if redaction else ():
+        print_message(line)
+
+
+def _export_parquet(db: Path, runs: Sequence[str], output: Path) -> None:
+    from turntap.export.destination import new_folder
+
+    with require_extra("parquet", "pyarrow"):
+        from turntap.export.parquet import write_parquet
+
+    with open_database(db) as store, store.snapshot(), new_folder(output) as folder:
+        written = write_parquet(store, [store.select(spec) for spec in runs], folder)
+    print_message(f"Wrote {counted(written, 'turn')} to {output}.")

@@ -1,0 +1,36 @@
+"""`turntap import`: adds exports and other tools' captures to the database."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from turntap.cli import options
+from turntap.cli.database import classification_progress
+from turntap.cli.output import (
+    print_message,
+)
+
+
+def import_(
+    files: Annotated[
+        list[Path], Argument(metavar="FILE", help="Exports, HAR files or mitmproxy flow files.")
+    ],
+    run: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The run for traffic that has none. [default: the file's name]"),
+    ] = None,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Import exports, HAR files and mitmproxy's flow files.
+
+    Importing a file twice adds nothing. If any entry is broken, nothing is imported.
+
+    Example: turntap import chat.har --run browser
+    """
+    from turntap.export.importing import read_file
+    from turntap.index.open_store import add_records
+
+    records = chain.from_iterable(read_file(file, run, print_message) for file in files)
+    print_message(add_records(db, records, print_message, classification_progress).describe())

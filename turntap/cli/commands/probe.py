@@ -1,0 +1,76 @@
+"""`turntap probe`: checks how servers handle tools."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from turntap.cli import options, sending
+from turntap.cli.database import open_database
+from turntap.cli.event_loop import run_interruptibly
+from turntap.cli.output import print_message, print_result, progress_bar
+from turntap.errors import InputError, TurntapError
+from turntap.text import counted
+
+
+def probe(
+    upstreams: Annotated[list[str], Argument(metavar="U", help=options.UPSTREAM_HELP)],
+    model: options.Models = None,
+    name: Annotated[
+        str | None, Option("--as", metavar="NAME", help="The run to record into. [default: a new name]")
+    ] = None,
+    max_tokens: Annotated[
+        int, Option(metavar="N", min=1, max=10**6, help="The most tokens in a reply. Raise it for thinking.")
+    ] = 128,
+    timeout: options.Timeout = None,
+    api_key_env: options.ApiKeyEnv = None,
+    format_: options.Format = "table",
+    identify: options.Identify = True,
+    config: options.ConfigFile = None,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Check how servers handle tools, with eight requests to each.
+
+    Example: turntap probe ollama llama.cpp --model qwen3:8b
+    """
+    from turntap.render.probe import print_probes, probes_markdown
+    from turntap.replay import probe as probing
+    from turntap.replay import sender
+    from turntap.replay.checks import REQUESTS
+    from turntap.stacks.config import load_config
+    from turntap.store.recorder import new_run_name
+    from turntap.wire.values import encodable
+
+    settings = sending.load_matrix(to=upstreams, model=model, timeout=timeout, api_key_env=api_key_env)
+    arms, run = settings.arms(load_config(config)), encodable(name or new_run_name("probe"))
+    if name and db.exists():
+        with open_database(db) as store:
+            if any(each.name == run and each.kind != "probe" for each in store.runs()):
+                raise InputError(f"Run {run} exists and is not a probe. Give --as another name.")
+    failures: list[TurntapError] = []
+    results: list[probing.Probed] = []
+    total = len(arms) * len(REQUESTS)
+
+    async def probe_each() -> None:
+        targets = [arm.upstream for arm in arms]
+        async with sender.sending(
+            db, targets, print_message, deadline=settings.timeout, identify=identify
+        ) as sends:
+            print_message(f"Sending {counted(total, 'request')}, as run {run}.")
+            with progress_bar(total) as advance:
+                for arm in arms:
+                    try:
+                        results.append(await probing.probe(sends, arm, run, max_tokens, advance))
+                    except TurntapError as error:
+                        failures.append(error)
+
+    run_interruptibly(probe_each(), "Run it again to get the results.")
+    if results:
+        print_result(
+            format_,
+            table=lambda console: print_probes(console, results),
+            markdown=lambda: probes_markdown(results),
+            record=lambda: {"probes": [result.record() for result in results]},
+            list_key="probes",
+        )
+    if failures:
+        raise type(failures[0])(" ".join(map(str, failures)))

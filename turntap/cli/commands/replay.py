@@ -1,0 +1,73 @@
+"""`turntap replay`: sends a run's requests again."""
+
+from typing import Annotated
+
+from typer import Context, Option
+
+from turntap.cli import options, sending
+from turntap.cli.database import open_database
+from turntap.cli.output import (
+    make_console,
+    print_message,
+)
+from turntap.text import counted
+
+
+def replay(
+    context: Context,
+    run: options.Run,
+    to: options.Targets = None,
+    channel: options.Channels = None,
+    model: options.Models = None,
+    name: options.NewRunName = None,
+    repeat: options.Repeat = None,
+    concurrency: options.Concurrency = None,
+    stream: options.Streams = None,
+    outcome: options.Outcomes = None,
+    finding: options.Findings = None,
+    episode: options.Episodes = None,
+    sample: Annotated[int | None, Option(metavar="N", help="Only N turns, drawn at random.")] = None,
+    seed: options.Seed = None,
+    api: Annotated[
+        str | None,
+        Option(metavar="auto|keep|chat", help="Whether to translate to chat completions. [default: auto]"),
+    ] = None,
+    timeout: options.Timeout = None,
+    template: options.Template = None,
+    api_key_env: options.ApiKeyEnv = None,
+    ray: options.Ray = None,
+    matrix: options.MatrixFile = None,
+    dry_run: options.DryRun = False,
+    identify: options.Identify = True,
+    config: options.ConfigFile = None,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Send a run's requests again, to other servers or through other channels.
+
+    Example: turntap replay baseline --to ollama --to llama.cpp --channel native --channel text
+    """
+    from turntap.analysis.report import report_on
+    from turntap.channels import Wording
+    from turntap.render.report import print_report_summary
+    from turntap.replay.replay import Replay
+    from turntap.stacks.config import load_config
+    from turntap.wire.values import encodable
+
+    settings = sending.load_matrix(matrix, **context.params)
+    user_config = load_config(config)
+    wording = Wording.from_config(user_config.wording)
+    with open_database(db) as store:
+        plan = settings.plan(store.select(run), user_config, identify=identify)
+        with Replay(store, plan, name and encodable(name)) as job:
+            pending = job.pending()
+            verb = "Would send" if dry_run else "Sending"
+            size = f"{counted(pending.total(), 'request')} for {counted(job.turns, 'turn')}"
+            print_message(f"{verb} {size}, {sending.describe_destination(job)}.")
+            if dry_run:
+                sending.print_pending(pending)
+                return
+            worth_showing = sending.run_job(job, pending.total(), wording)
+        store.catch_up()
+        if worth_showing:
+            print_report_summary(make_console(stderr=True), report_on(store, [store.select(job.name)]))
+    sending.report_gaps(job.result)

@@ -1,0 +1,154 @@
+"""`turntap report`: prints outcomes and rates, or writes them as a page or as charts."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+from typer import Option
+
+from turntap.analysis.by import By
+from turntap.cli import options
+from turntap.cli.database import open_database
+from turntap.cli.extras import require_extra
+from turntap.cli.output import (
+    print_message,
+    print_result,
+)
+from turntap.errors import InputError
+from turntap.text import counted
+
+if TYPE_CHECKING:
+    from turntap.analysis.diagnosis import Diagnoses
+    from turntap.analysis.report import Report
+    from turntap.render.charts.data import ChartData, DrawnCharts
+
+ImageFormat = Literal["svg", "png", "pdf"]
+ReportFormat = Literal[options.StandardFormat, "html", ImageFormat]
+_IMAGE_FORMATS = get_args(ImageFormat)
+
+
+def report(
+    runs: options.Runs = None,
+    by: Annotated[
+        list[By] | None, options.repeatable("--by", "NAME", f"Group by one of {', '.join(By)}.")
+    ] = None,
+    format_: Annotated[
+        ReportFormat, options.format_option(ReportFormat, "html is a page; the last three are charts.")
+    ] = "table",
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A file for html, or a folder for charts. [default: stdout]",
+        ),
+    ] = None,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Report the outcomes, rates and costs of each run and arm.
+
+    Example: turntap report nightly --format html --output nightly.html
+    """
+    from turntap.analysis.report import report_on
+
+    if format_ == "table" and output and output.suffix.lower() == ".html":
+        format_ = "html"
+    _check_output(format_, output, db)
+    with open_database(db) as store:
+        selections = [store.select(spec) for spec in runs or ()]
+        if format_ in get_args(options.StandardFormat):
+            _print_report(report_on(store, selections, by or ()), format_)
+            return
+        from turntap.analysis.diagnosis import diagnosis_of
+        from turntap.render.charts.data import load_chart_data
+
+        data = load_chart_data(store, selections, by or ())
+        if output and format_ in _IMAGE_FORMATS:
+            _write_charts(data, format_, output)
+        else:
+            _write_page(data, diagnosis_of(store, selections), output)
+
+
+def _check_output(format_: str, output: Path | None, db: Path) -> None:
+    if format_ in _IMAGE_FORMATS and not output:
+        raise InputError(f"--format {format_} makes a file for each chart. Name their folder with --output.")
+    if output and format_ not in ("html", *_IMAGE_FORMATS):
+        advice = f"Choose one with --format, or redirect {format_} with >."
+        raise InputError(f"--output is only for html, svg, png and pdf. {advice}")
+    if output and output.resolve() == db.resolve():
+        raise InputError(f"{output} is the database. Give --output another name.")
+
+
+def _print_report(result: "Report", format_: str) -> None:
+    from turntap.render.csv_rows import GROUP_COLUMNS, group_rows
+    from turntap.render.metrics import explain_empty_report
+    from turntap.render.report import print_report
+    from turntap.render.report_markdown import report_markdown
+
+    messages = [warning.message for warning in result.warnings]
+    print_result(
+        format_,
+        table=lambda console: print_report(console, result),
+        markdown=lambda: report_markdown(result),
+        record=result.record,
+        list_key="groups",
+        csv_rows=group_rows(result),
+        columns=GROUP_COLUMNS,
+        messages=messages if result.groups else [*messages, explain_empty_report(result)],
+    )
+
+
+def _write_page(data: "ChartData", found: "Diagnoses", file: Path | None) -> None:
+    from turntap.render.charts.data import DrawnCharts
+    from turntap.render.report_html import report_html
+
+    try:
+        charts = _draw_charts(data, "svg")
+    except InputError as missing_extra:
+        charts = DrawnCharts([], [f"No charts were drawn. {missing_extra}"])
+    page = report_html(data, found, charts).encode()
+    if file:
+        with _explain_write_errors(file):
+            file.write_bytes(page)
+        print_message(f"Wrote {file}.")
+    else:
+        sys.stdout.buffer.write(page)
+    for note in charts.notes:
+        print_message(note)
+
+
+def _write_charts(data: "ChartData", format_: str, folder: Path) -> None:
+    from turntap.analysis.cautions import HEADLINES
+    from turntap.render.metrics import explain_empty_report
+
+    charts = _draw_charts(data, format_)
+    if not charts.images:
+        raise InputError(explain_empty_report(data.report))
+    files = {f"{image.name}.{format_}": image.content for image in charts.images}
+    with _explain_write_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+    print_message(f"Wrote {counted(len(files), 'chart')} to {folder}: {', '.join(files)}.")
+    warnings = dict.fromkeys(HEADLINES[warning.code] for warning in data.report.warnings)
+    for message in (*charts.notes, *warnings):  # the charts have no place for them
+        print_message(message)
+
+
+def _draw_charts(data: "ChartData", format_: str) -> "DrawnCharts":
+    with require_extra("plots", "matplotlib"):
+        from turntap.render.charts.images import draw_charts
+    return draw_charts(data, format_)
+
+
+@contextmanager
+def _explain_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {error.filename or path}: {error.strerror}. Check --output."
+        ) from None

@@ -1,0 +1,81 @@
+"""`turntap run`: records one command, and prints a summary when it ends."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from turntap.cli import options
+from turntap.cli.database import open_database
+from turntap.cli.event_loop import run_loop
+from turntap.cli.output import (
+    make_console,
+    print_message,
+)
+from turntap.cli.proxy_settings import build_proxy_settings, build_rewrite_config
+from turntap.errors import TurntapError
+
+
+def run(
+    command: Annotated[list[str], Argument(metavar="COMMAND", help="The harness, with its arguments.")],
+    upstream: options.Upstream = None,
+    port: options.Port = 0,
+    run: options.RunName = None,
+    timeout: options.ProxyTimeout = None,
+    channel: options.ProxyChannel = None,
+    template: options.Template = None,
+    max_turns: options.MaxTurns = None,
+    max_repeats: options.MaxRepeats = None,
+    tools: options.ToolsFile = None,
+    max_body: options.MaxBody = options.DEFAULT_MAX_BODY_MB,
+    identify: options.Identify = True,
+    quiet: options.Quiet = False,
+    config: options.ConfigFile = None,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Run a command, and record its requests to the model server.
+
+    Points OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL, OLLAMA_HOST and OLLAMA_API_BASE at the proxy,
+    and exits with the command's status.
+
+    Example: turntap run --upstream ollama -- python agent.py
+    """
+    from turntap.proxy.command import Signals, check_command, run_command
+    from turntap.proxy.proxy import proxying
+
+    settings = build_proxy_settings(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
+    settings.live = build_rewrite_config(config, channel, template, max_turns, max_repeats)
+    signals = Signals()
+    settings.port, settings.is_stopping = port, signals.came_just_now
+    check_command(command)
+
+    async def record_command() -> int:
+        async with proxying(settings, print_message) as url:
+            print_message(f"Recording run {settings.run} in {db}, forwarding to {settings.upstream.url}.")
+            return await run_command(command, url, signals)
+
+    status = run_loop(record_command())
+    try:
+        _print_summary(db, settings.run)
+    except TurntapError as error:  # a script still needs the command's own status
+        print_message(str(error))
+    raise Exit(status)
+
+
+def _print_summary(db: Path, name: str) -> None:
+    from turntap.analysis.diagnosis import diagnosis_of
+    from turntap.analysis.report import report_on
+    from turntap.render.diagnosis import print_top_diagnosis
+    from turntap.render.report import print_report_summary
+    from turntap.store.runs import Selection
+
+    with open_database(db) as store:
+        report, found = report_on(store, [Selection(name)]), diagnosis_of(store, [Selection(name)])
+    if report.groups or any(run.lost for run in report.runs):
+        print_report_summary(make_console(stderr=True), report)
+        print_top_diagnosis(make_console(stderr=True), found, name)
+    else:
+        advice = (
+            "If the command sets its own base URL or run label, remove that, or point it at `turntap serve`."
+        )
+        print_message(f"Run {name} has no turns. {advice}")

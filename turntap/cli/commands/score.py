@@ -1,0 +1,42 @@
+"""`turntap score`: scores a run of `bench` against its suite."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from turntap.cli import options
+from turntap.cli.database import open_database
+from turntap.cli.output import (
+    print_message,
+    print_result,
+)
+
+
+def score(
+    run: Annotated[str, Argument(metavar="RUN", help="A run of `bench`, or RUN:ARM.")],
+    provider: options.Provider = None,
+    full: options.Full = False,
+    format_: options.Format = "table",
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Score a run of `bench`: which calls were right, by case and by category.
+
+    Example: turntap score nightly --format jsonl
+    """
+    from turntap.analysis.scores import score_run
+    from turntap.render.scores import print_scores, score_messages, scores_markdown
+    from turntap.suites.loading import load_provider
+
+    tools = load_provider(provider) if provider else None
+    with open_database(db) as store:
+        scores = score_run(store, store.select(run), tools)
+    if scores.redacted:
+        print_message("This run is a redacted export, so its scores may be wrong. Score the original run.")
+    print_result(
+        format_,
+        table=lambda console: print_scores(console, scores, full=full),
+        markdown=lambda: scores_markdown(scores, full=full),
+        record=scores.record,
+        list_key="cases",
+        messages=score_messages(scores),
+    )

@@ -1,0 +1,51 @@
+"""`turntap serve`: runs the recording proxy until it is stopped."""
+
+from turntap.cli import options
+from turntap.cli.event_loop import run_loop
+from turntap.cli.output import print_message
+from turntap.cli.proxy_settings import build_proxy_settings, build_rewrite_config
+
+
+def serve(
+    upstream: options.Upstream = None,
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 7878,
+    run: options.RunName = None,
+    timeout: options.ProxyTimeout = None,
+    channel: options.ProxyChannel = None,
+    template: options.Template = None,
+    max_turns: options.MaxTurns = None,
+    max_repeats: options.MaxRepeats = None,
+    tools: options.ToolsFile = None,
+    max_body: options.MaxBody = options.DEFAULT_MAX_BODY_MB,
+    token: options.Token = None,
+    no_token: options.NoToken = False,
+    allow_host: options.AllowedHosts = None,
+    identify: options.Identify = True,
+    quiet: options.Quiet = False,
+    config: options.ConfigFile = None,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Run a proxy that forwards requests and records them, until Ctrl-C.
+
+    Example: turntap serve --upstream ollama --run baseline
+    """
+    from turntap.http.access import Guard
+    from turntap.proxy.proxy import proxying, stop_signal
+
+    settings = build_proxy_settings(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
+    settings.live = build_rewrite_config(config, channel, template, max_turns, max_repeats)
+    settings.guard = Guard(host, token, no_token, tuple(allow_host or ()))
+    settings.port, settings.keep_empty_run = port, run is not None
+
+    async def until_stopped() -> None:
+        stop = stop_signal()
+        async with proxying(settings, print_message) as url:
+            recording = f"Recording run {settings.run} in {db}."
+            print_message(f"Listening at {url} and forwarding to {settings.upstream.url}. {recording}")
+            print_message(
+                f"Point your harness at {url}/v1 (OpenAI clients) or {url} (Anthropic and Ollama clients)."
+            )
+            await stop.wait()
+
+    run_loop(until_stopped())

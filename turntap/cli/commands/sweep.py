@@ -1,0 +1,147 @@
+"""`turntap sweep`: measures tool calling as the number of tools grows."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option
+
+from turntap.cli import options, sending
+from turntap.cli.database import open_database
+from turntap.cli.output import (
+    print_message,
+    print_result,
+)
+from turntap.errors import InputError
+from turntap.text import counted
+
+if TYPE_CHECKING:
+    from turntap.store.store import Store
+
+_Axis = list[str] | None
+
+
+def sweep(
+    context: Context,
+    run: Annotated[
+        str | None, Argument(metavar="RUN", help="Print an earlier sweep, and send nothing.")
+    ] = None,
+    to: options.Targets = None,
+    model: options.Models = None,
+    channel: options.Channels = None,
+    name: options.NewRunName = None,
+    sizes: Annotated[
+        _Axis, Option(metavar="N,...", help="How many tools to offer. Also FROM:TO:STEP. [default: 5:45:5]")
+    ] = None,
+    description_length: Annotated[
+        _Axis, Option(metavar="N,...", help="Pad descriptions to N characters; 0 leaves them alone.")
+    ] = None,
+    name_length: Annotated[
+        _Axis, Option(metavar="N,...", help="Pad tool names to N characters; 0 leaves them alone.")
+    ] = None,
+    position: Annotated[
+        _Axis,
+        Option(metavar="P,...", help="Where the right tool goes: first, middle or last. [default: random]"),
+    ] = None,
+    suite: Annotated[Path | None, Option(metavar="FILE", help="Your own cases, as for bench.")] = None,
+    distractors: Annotated[
+        Path | None, Option(metavar="FILE", help="Your own tools, to offer beside the right ones.")
+    ] = None,
+    sample: Annotated[int | None, Option(metavar="N", help="Only N cases, drawn at random.")] = None,
+    repeat: Annotated[
+        int | None, Option(metavar="N", help="Send each case N times, with other distractors. [default: 3]")
+    ] = None,
+    seed: options.Seed = None,
+    reuse_prefix: Annotated[
+        bool,
+        Option("--reuse-prefix", help="Give all cases the same distractors, so the server can cache them."),
+    ] = False,
+    hold: Annotated[
+        float | None,
+        Option(metavar="PERCENT", help="The rate that a size must reach. [default: the run's, or 75]"),
+    ] = None,
+    max_tokens: Annotated[int | None, Option(metavar="N", help="The most tokens in each reply.")] = None,
+    temperature: Annotated[
+        float | None, Option(metavar="T", help="The sampling temperature. [default: 0]")
+    ] = None,
+    concurrency: options.Concurrency = None,
+    timeout: options.Timeout = None,
+    template: options.Template = None,
+    api_key_env: options.ApiKeyEnv = None,
+    matrix: options.MatrixFile = None,
+    dry_run: options.DryRun = False,
+    format_: options.Format = "table",
+    identify: options.Identify = True,
+    config: options.ConfigFile = None,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Find how many tools a model can be offered before its calls go wrong.
+
+    Example: turntap sweep --to ollama --model qwen3:8b
+    """
+    from turntap.channels import Wording
+    from turntap.proxy.tools_file import read_tools_file
+    from turntap.replay.bench import Bench, named_arms
+    from turntap.replay.question import Asking
+    from turntap.replay.sweep.catalogues import expand, targets
+    from turntap.replay.sweep.settings import Sweep
+    from turntap.stacks.config import load_config
+    from turntap.wire.tools import read_tools
+    from turntap.wire.values import encodable
+
+    if hold is not None and not 1 < hold < 100:
+        raise InputError("--hold is wrong: give a percentage above 1 and below 100, such as 75.")
+    if run is not None:
+        if sending.given_flags(Sweep, context.params) or matrix or name:
+            raise InputError("`sweep RUN` prints an existing sweep. To start one, use `sweep --as NAME`.")
+        with open_database(db) as store:
+            _print_sweep(store, run, hold, format_)
+            return
+
+    settings, user_config = sending.load_settings(Sweep, matrix, context.params), load_config(config)
+    named_arms(settings, user_config)  # refuses a missing --to or --model before a database is made
+    wording = Wording.from_config(user_config.wording)
+    chosen = targets(settings, print_message)
+    distractors = settings.distractors
+    cases = expand(
+        chosen, settings, read_tools(json.loads(read_tools_file(distractors))) if distractors else ()
+    )
+    with open_database(None if dry_run and not db.exists() else db, create=True) as store:
+        job = Bench(
+            store,
+            cases,
+            settings.model_copy(update={"repeat": 1}),  # each draw is a case of its own
+            user_config,
+            name and encodable(name),
+            asking=Asking(temperature=settings.temperature, max_tokens=settings.max_tokens),
+            identify=identify,
+            kind="sweep",
+            about={"reuse_prefix": settings.reuse_prefix, "hold": hold and hold / 100},
+        )
+        total = job.pending().total()
+        scope = f"{counted(len(chosen), 'case')} at {counted(len(settings.sizes), 'size')}"
+        verb = "Would send" if dry_run else "Sending"
+        print_message(f"{verb} {counted(total, 'request')} for {scope}, {sending.describe_destination(job)}.")
+        if dry_run:
+            return
+        if sending.run_job(job, total, wording):
+            store.catch_up()
+            _print_sweep(store, job.name, hold, format_)
+    sending.report_gaps(job.result)
+
+
+def _print_sweep(store: "Store", run: str, hold: float | None, format_: str) -> None:
+    from turntap.analysis.sweep import sweep_on
+    from turntap.render.csv_rows import step_rows
+    from turntap.render.sweep import curves_markdown, print_curves, sweep_warnings
+
+    result = sweep_on(store, store.select(run), hold and hold / 100)
+    print_result(
+        format_,
+        table=lambda console: print_curves(console, result),
+        markdown=lambda: curves_markdown(result),
+        record=result.record,
+        list_key="curves",
+        csv_rows=step_rows(result),
+        messages=sweep_warnings(result),
+    )

@@ -1,0 +1,38 @@
+"""`turntap ui`: serves the viewer."""
+
+from turntap.cli import options
+from turntap.cli.database import open_database
+from turntap.cli.event_loop import run_loop
+from turntap.cli.output import print_message
+
+
+def ui(
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 7880,
+    token: options.Token = None,
+    no_token: options.NoToken = False,
+    allow_host: options.AllowedHosts = None,
+    config: options.ConfigFile = None,
+    db: options.Db = options.DEFAULT_DB,
+) -> None:
+    """Browse the runs in a local web page: diagnoses, episodes, and each turn's exact bytes.
+
+    Example: turntap ui --db demo.db
+    """
+    from turntap.http.access import Guard
+    from turntap.proxy.proxy import stop_signal
+    from turntap.stacks.config import load_config
+    from turntap.viewer.server import viewing
+
+    guard = Guard(host, token, no_token, tuple(allow_host or ()))
+
+    with open_database(db):  # classify any backlog now, with a progress bar and a working Ctrl-C
+        pass
+
+    async def until_stopped() -> None:
+        async with viewing(db, load_config(config), guard, port, print_message) as url:
+            stop = stop_signal()
+            print_message(f"Listening at {url} and showing {db}. Open it in a browser; Ctrl-C stops.")
+            await stop.wait()
+
+    run_loop(until_stopped())

@@ -1,0 +1,47 @@
+"""What charts are drawn from, and the images that result."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from turntap.analysis.by import By
+from turntap.analysis.report import Report, report_on
+from turntap.analysis.scores import Scores, score_run
+from turntap.analysis.sweep import Curves, sweep_on
+from turntap.store.runs import Selection
+from turntap.store.store import Store
+from turntap.suites.roster import entries
+
+
+class ChartData(NamedTuple):
+    """The report on some runs, with the scores and the sweeps of those that have any."""
+
+    report: Report
+    scores: Sequence[Scores] = ()
+    sweeps: Sequence[Curves] = ()
+
+
+class ChartImage(NamedTuple):
+    name: str  # usable as a file's name: `rates`, then `rates-2`
+    kind: str  # outcomes, rates, scores or sweep
+    part: int  # its index in ChartData's scores or sweeps
+    content: bytes
+
+
+class DrawnCharts(NamedTuple):
+    images: list[ChartImage]
+    notes: list[str]  # on what could not be drawn
+
+
+def load_chart_data(store: Store, selections: Sequence[Selection], by: Sequence[By]) -> ChartData:
+    report = report_on(store, selections, by)
+    runs = {run.name: run for run in report.runs}
+    scores, sweeps = [], []
+    for selection in dict.fromkeys(selections or map(Selection, runs)):
+        run = runs[selection.run]
+        if not entries(run.plan):
+            continue
+        if run.kind == "sweep":
+            sweeps.append(sweep_on(store, selection))
+        else:
+            scores.append(score_run(store, selection))
+    return ChartData(report, scores, sweeps)

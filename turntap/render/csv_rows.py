@@ -1,0 +1,79 @@
+"""Flattens results into CSV rows, which have the same columns whatever was measured.
+
+The column named after a metric holds its main value: a rate's mean over episodes, or a quantity's median.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+from turntap.analysis.change import Change
+from turntap.analysis.group import LEFT_OUT, Spread
+from turntap.analysis.matchups import Comparisons
+from turntap.analysis.rates import Rate
+from turntap.analysis.report import Report
+from turntap.analysis.sweep import Curves
+from turntap.classify.verdict import FindingCode, Outcome
+from turntap.wire.neutral import Json
+
+_RATES = ("fidelity", "call_validity", "naive")
+_COSTS = ("latency", "first_token", "prompt_tokens", "output_tokens")
+_INTERVAL = ("ci_low", "ci_high")
+_MAIN_VALUES = ("episode_mean", "median")
+
+# Maps each field to those of its parts that get a column. A field with no parts is a single column.
+_Columns = dict[str, Sequence[str]]
+_GROUP: _Columns = {
+    **dict.fromkeys(("name", "run", "arm", "model", "stack", "stack_version", "stacks", "channel"), ()),
+    **dict.fromkeys(("episode", "tool", "episodes", "turns", "attempts", "attempts_per_turn"), ()),
+    **dict.fromkeys(_RATES, [field.name for field in fields(Rate)]),
+    "outcomes": list(Outcome),
+    "causes": (),
+    "findings": list(FindingCode),
+    "left_out": list(LEFT_OUT),
+    **dict.fromkeys(("provisional", "empty_in_worst_case", "unjudged"), ()),
+    **dict.fromkeys(_COSTS, [field.name for field in fields(Spread)]),
+}
+_STEP: _Columns = {
+    **dict.fromkeys(("arm", "description_length", "name_length", "position", "size", "requests"), ()),
+    **dict.fromkeys(("serving_failures", "calls", "right_tool"), ("episode_mean", *_INTERVAL)),
+    **dict.fromkeys(("latency", "prompt_tokens"), ("median", *_INTERVAL)),
+    "failures": (),
+    "limit": ("size", *_INTERVAL, "gave_out", "gave_out_at"),
+}
+_COMPARISON: _Columns = {
+    **dict.fromkeys(("a", "b"), ("name", "episodes", "turns")),
+    **dict.fromkeys(("pairing", "paired_turns"), ()),
+    **dict.fromkeys(_RATES, [field.name for field in fields(Change)]),
+}
+
+
+def _flatten(record: Json, columns: _Columns) -> Json:
+    row: Json = {}
+    for name, parts in columns.items():
+        if not parts:
+            row[name] = record[name]
+        for part in parts:
+            row[name if part in _MAIN_VALUES else f"{name}_{part}"] = record[name] and record[name][part]
+    return row
+
+
+GROUP_COLUMNS = list(_flatten(dict.fromkeys(_GROUP), _GROUP))
+DIAGNOSIS_COLUMNS = (
+    *("cause", "blame", "turns", "headline", "evidence", "guess", "fix", "examples", "origin", "notes"),
+    *("runs", "upstream", "model", "stack", "stack_version", "dialect"),
+)
+
+
+def group_rows(report: Report) -> Iterator[Json]:
+    for group in report.groups:
+        record = group.record()
+        yield _flatten(record | {"findings": dict.fromkeys(FindingCode, 0) | record["findings"]}, _GROUP)
+
+
+def step_rows(sweep: Curves) -> Iterator[Json]:
+    for curve in sweep.record()["curves"]:
+        yield from (_flatten(curve | step, _STEP) for step in curve["steps"])
+
+
+def comparison_rows(result: Comparisons) -> Iterator[Json]:
+    return (_flatten(comparison.record(), _COMPARISON) for comparison in result.comparisons)

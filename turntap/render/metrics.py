@@ -1,0 +1,60 @@
+"""Formats rates, counts and costs, in the same way for the terminal and for Markdown."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from turntap.analysis.group import LEFT_OUT, ReportGroup
+from turntap.analysis.rates import NOT_MEASURED, Rate, percent
+from turntap.analysis.report import Report
+from turntap.render.turn_list import NO_TURNS
+from turntap.text import counted, duration, one_line
+
+RATE_LABELS = {"fidelity": "fidelity", "call_validity": "validity", "naive": "naive"}
+COST_HEADINGS = ("attempts>", "latency>", "p95>", "first token>", "prompt>", "output>")
+COST_NOTE = "Attempts are per turn. Times and tokens are medians over answered turns."
+
+
+def format_interval(rate: Rate, digits: int = 0) -> str:
+    step = 10**-digits  # rounding never closes an interval at either end of the scale
+    return f"{min(rate.ci_low * 100, 100 - step):.{digits}f}–{max(rate.ci_high * 100, step):.{digits}f}"
+
+
+def format_rate(rate: Rate | None, digits: int = 0) -> str:
+    """Return a rate's mean with its interval, such as `34% (12–56)`."""
+    return f"{percent(rate.episode_mean, digits)} ({format_interval(rate, digits)})" if rate else NOT_MEASURED
+
+
+def format_points(change: float) -> str:
+    return f"{change:+.1f}" if abs(change) >= 0.05 else "0.0"
+
+
+def format_counts(counts: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count:,} {one_line(name)}" for name, count in counts.items())
+
+
+def cost_cells(group: ReportGroup) -> list[str]:
+    """Return the cells that go under COST_HEADINGS."""
+    return [
+        f"{group.attempts_per_turn:.2f}",
+        duration(group.latency.median) if group.latency else "-",
+        duration(group.latency.p95) if group.latency else "-",
+        duration(group.first_token.median) if group.first_token else "-",
+        f"{group.prompt_tokens.median:,.0f}" if group.prompt_tokens else "-",
+        f"{group.output_tokens.median:,.0f}" if group.output_tokens else "-",
+    ]
+
+
+def describe_omitted_turns(groups: Sequence[ReportGroup]) -> list[str]:
+    """Return a phrase for each reason why turns were left out of the rates."""
+    totals = {words: sum(group.left_out[reason] for group in groups) for reason, words in LEFT_OUT.items()}
+    return [f"{counted(number, 'turn')} {words}" for words, number in totals.items() if number]
+
+
+def explain_empty_report(report: Report) -> str:
+    if any(run.waiting for run in report.runs):
+        return "No turns are classified yet."
+    if len(report.runs) != 1:
+        return NO_TURNS
+    [run] = report.runs
+    others = f", only {counted(run.exchanges, 'other exchange')}" if run.exchanges else ""
+    return f"Run {one_line(run.name)} has no turns{others}."

@@ -1,0 +1,182 @@
+"""Prints one turn for `turntap show`: its verdict, setting, conversation, reply and attempts."""
+
+import time
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.describe import COLOURS, SHORT_ID
+from turntap.classify.verdict import Outcome
+from turntap.render.terminal import FAULT_STYLE, make_table, print_trimmed
+from turntap.store.store import Attempt
+from turntap.text import counted, duration, json_text, one_line, printable
+from turntap.wire.apis import detect_api, read_reply, read_request
+from turntap.wire.exchange import Exchange
+from turntap.wire.neutral import Api, Message, Reply, Request, ToolCall
+
+_MAX_MESSAGES = 8
+_MAX_CHARACTERS = 700
+
+
+def print_turn(
+    console: Console, turn: ClassifiedTurn, attempts: Sequence[Attempt], deciding: Exchange, *, full: bool
+) -> None:
+    api = Api(turn.api)
+    request = read_request(api, deciding.request_body, deciding.request_headers)
+    reply_api = detect_api("POST", deciding.sent_path or deciding.path) or api
+    reply = read_reply(reply_api, deciding.response_body, deciding.response_headers, deciding.status or 200)
+    console.print(Text.assemble((turn.outcome, f"bold {COLOURS[turn.outcome]}"), f"  turn {turn.id}"))
+    sections = {
+        "Verdict": _verdict_table(turn),
+        "Setting": _setting_table(turn, deciding),
+        "Conversation": _conversation_table(request, full),
+        "Reply": _reply_table(reply, deciding, full),
+        "Attempts": _attempts_table(attempts),
+    }
+    if full:
+        sections["Request headers"] = _field_table(deciding.request_headers)
+        sections["Response headers"] = _field_table(deciding.response_headers)
+    for title, body in sections.items():
+        if body.row_count:
+            console.print(f"\n{title}", style="bold")
+            print_trimmed(console, Padding(body, (0, 0, 0, 2), expand=False))
+
+
+def _field_table(rows: Sequence[tuple[str, str | None]]) -> Table:
+    """Return a table of names and values, without the rows that have no value."""
+    table = Table.table(padding=(0, 2))
+    table.add_column(style="dim", min_width=11)
+    table.add_column(overflow="fold")
+    for name, value in rows:
+        if value:
+            table.add_row(one_line(name, 40), printable(value))
+    return table
+
+
+def _mark_guess(evidence: str, guess: bool) -> str:
+    return f"{evidence} (This is a guess.)" if guess else evidence
+
+
+def _verdict_table(turn: ClassifiedTurn) -> Table:
+    rows = [
+        ("evidence", _mark_guess(turn.evidence, turn.guess)),
+        ("cause", turn.cause),
+        ("blame", turn.blame or "nothing went wrong"),
+        ("provisional", "A retry may still come." if turn.provisional else None),
+        ("dialect", turn.dialect),
+    ]
+    rows += [("call", _format_call(call, _MAX_CHARACTERS)) for call in turn.calls]
+    rows += [("finding", f"{each.code}: {_mark_guess(each.evidence, each.guess)}") for each in turn.findings]
+    if turn.calls:
+        rows.append(
+            ("valid", {True: "yes", False: "no", None: "unknown, because the tools are unknown"}[turn.valid])
+        )
+    return _field_table([*rows, ("in the rates", "yes" if turn.counted else "no")])
+
+
+def _setting_table(turn: ClassifiedTurn, exchange: Exchange) -> Table:
+    stack = turn.stack
+    facts = [
+        " ".join(filter(None, (stack.name, stack.version))),
+        stack.tool_parser and f"parser {stack.tool_parser}",
+        stack.template_hash and f"template {stack.template_hash}",
+        {True: "takes tools", False: "takes no tools", None: None}[stack.takes_tools],
+        stack.quantisation,
+        f"context {stack.context_size:,}" if stack.context_size else None,
+    ]
+    link = "first turn"
+    if turn.link:
+        link = f"joined by {turn.link}{'' if turn.link_certain else ', uncertain'}"
+    rows = [
+        ("arm", one_line(f"{turn.run}:{turn.arm}")),
+        ("episode", f"{turn.episode[:SHORT_ID]} ({link})"),
+        ("replays", turn.source_turn and turn.source_turn[:SHORT_ID]),
+        ("request", one_line(f"{exchange.method} {exchange.path}{', streamed' if turn.streamed else ''}")),
+        ("rewritten", f"for the {turn.channel} channel; --sent prints it" if exchange.sent_body else None),
+        ("node", one_line(str(exchange.notes.get("node", "")))),
+        ("left out", one_line(", ".join(exchange.notes.get("lost", ())))),
+        ("stack", one_line(", ".join(filter(None, facts)))),
+    ]
+    return _field_table(rows)
+
+
+def _conversation_table(request: Request, full: bool) -> Table:
+    limit = None if full else _MAX_CHARACTERS
+    rows: list[tuple[str, str | None]] = [
+        ("unread", request.unread),
+        ("tools", _shorten(", ".join(tool.name for tool in request.tools), limit)),
+        (
+            "tool_choice",
+            request.chosen_tool or (None if request.tool_choice == "auto" else request.tool_choice),
+        ),
+    ]
+    # The first two messages hold the system prompt and the task, so the gap comes after them.
+    hidden = range(0) if full else range(2, len(request.messages) - _MAX_MESSAGES + 2)
+    for index, message in enumerate(request.messages):
+        if index not in hidden:
+            rows.append((message.role, _format_message(message, limit)))
+        elif index == hidden.start:
+            rows.append(("", f"… {counted(len(hidden), 'more message')}; --full shows all"))
+    return _field_table(rows)
+
+
+def _format_message(message: Message, limit: int | None) -> str:
+    images = f"[{counted(len(message.images), 'image')}]" if message.images else ""
+    lines = [
+        _shorten(message.text.strip(), limit),
+        images,
+        *(_format_call(call, limit) for call in message.calls),
+    ]
+    return "\n".join(filter(None, lines)) or "(empty)"
+
+
+def _reply_table(reply: Reply, exchange: Exchange, full: bool) -> Table:
+    limit = None if full else 3 * _MAX_CHARACTERS
+    tokens = [(reply.prompt_tokens, "in"), (reply.output_tokens, "out")]
+    rows = [
+        ("reasoning", _shorten(reply.reasoning.strip(), limit)),
+        ("content", _shorten(reply.text.strip(), limit)),
+        *(("native call", _format_call(call, limit)) for call in reply.calls),
+        ("error", _shorten(reply.error or "", limit)),
+        ("unread", reply.unread if exchange.status else None),
+        ("ending", exchange.fault),
+        ("finish", reply.finish),
+        ("tokens", ", ".join(f"{count:,} {way}" for count, way in tokens if count is not None)),
+        *((f"choice {n}", _shorten(other.text, limit)) for n, other in enumerate(reply.other_choices, 1)),
+    ]
+    return _field_table(rows)
+
+
+def _attempts_table(attempts: Sequence[Attempt]) -> Table:
+    table = make_table("#>", "started", "latency>", "status", "outcome", "joined by")
+    for number, attempt in enumerate(attempts, 1):
+        exchange = attempt.exchange
+        outcome = (attempt.outcome, COLOURS[Outcome(attempt.outcome)])
+        table.add_row(
+            str(number),
+            time.strftime("%H:%M:%S", time.localtime(exchange.started)),
+            duration(exchange.ended - exchange.started),
+            str(exchange.status or "none"),
+            Text.assemble(outcome, (f" ({attempt.cause})" if attempt.cause else "", FAULT_STYLE)),
+            (attempt.retry or "") + ("" if attempt.certain else ", uncertain"),
+        )
+    return table
+
+
+def _format_call(call: ToolCall, limit: int | None) -> str:
+    arguments = (call.raw or "?") if call.arguments is None else json_text(call.arguments)
+    text = f"{one_line(call.name)}({_shorten(arguments, limit)})"
+    for kind, tags in (("errors", call.errors), ("repairs", call.repairs)):
+        if tags:
+            text += f"\n{kind}: {', '.join(tags)}"
+    return text
+
+
+def _shorten(text: str, limit: int | None) -> str:
+    if limit is None or len(text) <= limit:
+        return text
+    return f"{text[: limit * 2 // 3]} … [{len(text) - limit:,} more characters] … {text[-(limit // 3) :]}"
