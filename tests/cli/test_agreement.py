@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.commands import COMMANDS, LISTING, formats, options
 from turntap.cli.output import NO_TURNS
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 
 MAIN_LISTS = {
     "report": "groups",
@@ -112,7 +112,7 @@ def test_the_formats_agree(cli, showcase, name):
 
 @pytest.mark.parametrize("name", ["runs", "turns", "report", "diagnose"])
 def test_an_empty_database_is_told_in_one_way_and_keeps_its_columns(cli, db, showcase, name):
-    prepare(db)
+    prepare_database(db)
     table, rows = cli(name), cli(name, "--format", "csv")
     assert (table.status, " ".join((table.out + table.err).split())) == (0, NO_TURNS)
     assert rows.err.strip() == NO_TURNS

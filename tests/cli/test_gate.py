@@ -13,7 +13,7 @@ from tests.support.recordings import spool
 from tests.support.servers import ScriptedUpstream
 from tests.support.turns import recorded
 from turntap.analysis.gate.manifest import Manifest
-from turntap.replay.sweep.catalogues import OWN_CASES
+from turntap.replay.tasks.sweep.catalogues import BUILT_IN_CASES
 from turntap.stacks.config import load_section
 from turntap.suites.files import read_suite
 
@@ -23,7 +23,7 @@ CONFIGS = Path(__file__).parents[2] / "configs"
 @pytest.fixture
 def bench(cli):
     """Runs a suite whose first case is a category of its own. Its run `first` is the reference."""
-    cases = [json.loads(line) for line in OWN_CASES.read_text().splitlines()[:5]]
+    cases = [json.loads(line) for line in BUILT_IN_CASES.read_text().splitlines()[:5]]
     cases[0]["category"] = "lonely"
     for case in cases:  # enough of it for its absence to show in the count of tokens
         case["tools"][0]["description"] += " It is quick." * 100

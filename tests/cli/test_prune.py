@@ -6,12 +6,12 @@ from tests.support.episodes import episode, turn
 from tests.support.servers import stored
 from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 
 
 @pytest.fixture
 def recorder(db):
-    prepare(db)
+    prepare_database(db)
     with Recorder(db, print) as recording:
         yield recording
 

@@ -1,6 +1,6 @@
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, exchange
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 
 MODEL = "hf.co/unsloth/Qwen3-Coder-30B-A3B-Instruct-GGUF:Q4_K_M"
 
@@ -13,7 +13,7 @@ def test_long_names_stay_whole_and_control_codes_are_spelt_out(db, cli):
 
 
 def test_csv_has_the_same_header_with_and_without_runs(db, cli):
-    prepare(db)
+    prepare_database(db)
     header = cli("runs", "--format", "csv").out
     record(db, exchange(reply=answering("Hi")))
     (run,) = cli("runs", "--format", "json").json["runs"]

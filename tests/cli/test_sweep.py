@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.oracle import oracle
 from tests.support.servers import ScriptedUpstream
-from turntap.replay.sweep.catalogues import OWN_CASES
+from turntap.replay.tasks.sweep.catalogues import BUILT_IN_CASES
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 OVERFLOW = ("400 Bad Request", "the request exceeds the available context size, try increasing it")
@@ -93,7 +93,7 @@ def test_a_stopped_sweep_says_so_and_goes_on_where_it_stopped(sweep, upstream):
 
 def test_own_questions_and_tools_from_a_file_in_another_folder(cli, upstream):
     Path("evals").mkdir()
-    Path("evals/q.jsonl").write_text(OWN_CASES.read_text().splitlines()[0])
+    Path("evals/q.jsonl").write_text(BUILT_IN_CASES.read_text().splitlines()[0])
     Path("evals/t.json").write_text(json.dumps([{"name": name} for name in ("a", "b", "b", "get_forecast")]))
     Path("evals/s.toml").write_text(
         'model = "m"\nsuite = "q.jsonl"\ndistractors = "t.json"\nsizes = 3\nrepeat = 9'

@@ -23,12 +23,12 @@ def build_proxy_settings(
     from turntap.proxy.tools_file import read_tools_file
     from turntap.stacks.config import load_config
     from turntap.store.recorder import new_run_name
-    from turntap.wire.values import encodable
+    from turntap.wire.json_values import fix_surrogates
 
     return Settings(
         database=db,
         upstream=load_config(config).upstream(upstream),
-        run=encodable(run) if run else new_run_name("run"),
+        run=fix_surrogates(run) if run else new_run_name("run"),
         timeout=timeout,
         max_body=max_body << 20,
         declared_tools=read_tools_file(tools) if tools else None,
@@ -44,9 +44,11 @@ def build_rewrite_config(
     if not (channel or template or turns or repeats):
         return None
 
-    from turntap.channels import Wording
-    from turntap.channels.caps import Caps
+    from turntap.channels.caps import EpisodeCaps
+    from turntap.channels.wording import Wording
     from turntap.proxy.live_setup import Live
     from turntap.stacks.config import load_config
 
-    return Live(channel, Wording.from_config(load_config(config).wording), template, Caps(turns, repeats))
+    return Live(
+        channel, Wording.from_config(load_config(config).wording), template, EpisodeCaps(turns, repeats)
+    )

@@ -12,10 +12,10 @@ from turntap.errors import InputError, UnfinishedError
 from turntap.text import counted, one_line
 
 if TYPE_CHECKING:
-    from turntap.channels import Wording
-    from turntap.replay.batch import Batch
-    from turntap.replay.ledger import Result
+    from turntap.channels.wording import Wording
     from turntap.replay.matrix import Matrix
+    from turntap.replay.resumable_run import ResumableRun
+    from turntap.replay.run_writer import SendTotals
     from turntap.stacks.config import SectionT
 
 _HOW_TO_RESUME = "Run the same command to resume."
@@ -58,7 +58,7 @@ def given_flags(schema: "type[SectionT]", flags: Mapping[str, Any]) -> dict[str,
     return {key: value for key, value in known.items() if value is not False and value not in (None, [], ())}
 
 
-def describe_destination(job: "Batch") -> str:
+def describe_destination(job: "ResumableRun") -> str:
     return f"as the rest of {job.name}" if job.resumed else f"as run {job.name}"
 
 
@@ -72,14 +72,14 @@ def print_pending(pending: dict[str, int], unit: str = "requests") -> None:
     print_trimmed(make_console(), table)
 
 
-def run_job(job: "Batch", total: int, wording: "Wording") -> bool:
+def run_job(job: "ResumableRun", total: int, wording: "Wording") -> bool:
     """Send a job's requests behind a progress bar. Return whether its run has anything to show."""
     with progress_bar(total) as advance:
         result = run_interruptibly(job.run(wording, advance), _HOW_TO_RESUME)
     return bool(result.sent or (job.resumed and not result.dead))
 
 
-def report_gaps(result: "Result") -> None:
+def report_gaps(result: "SendTotals") -> None:
     """Say what a job lost or skipped. Raise if a server stopped answering, or if nothing could be sent."""
     if result.lost:
         lost = ", ".join(f"{one_line(what, 60)} ({count:,})" for what, count in result.lost.most_common(20))

@@ -6,25 +6,25 @@ import orjson
 
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.render import markdown
-from turntap.replay.shrink import Shrunk
-from turntap.store.credentials import redact_echoes, secrets_in
+from turntap.replay.tasks.shrink.shrinker import ShrinkResult
+from turntap.store.credentials import find_secrets, redact_echoes
 from turntap.text import counted, printable
 from turntap.version import __version__
 from turntap.wire.curl import curl_command
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _MAX_REPLY_CHARACTERS = 4000
 
 
-def _request_body(shrunk: Shrunk) -> Json:
+def _request_body(shrunk: ShrinkResult) -> Json:
     return dict(orjson.loads(shrunk.exchange.sent_body or shrunk.exchange.request_body))
 
 
-def bug_curl(shrunk: Shrunk) -> str:
+def bug_curl(shrunk: ShrinkResult) -> str:
     return curl_command(shrunk.url, _request_body(shrunk), needs_key=shrunk.needs_key)
 
 
-def bug_record(shrunk: Shrunk) -> Json:
+def bug_record(shrunk: ShrinkResult) -> Json:
     verdict = shrunk.smallest.verdict
     return {
         "outcome": verdict.outcome,
@@ -38,7 +38,7 @@ def bug_record(shrunk: Shrunk) -> Json:
     }
 
 
-def bug_markdown(shrunk: Shrunk) -> str:
+def bug_markdown(shrunk: ShrinkResult) -> str:
     """Return the report as Markdown. It may be published, so any API key that the server quoted is removed."""
     verdict, exchange = shrunk.smallest.verdict, shrunk.exchange
     stack = verdict.stack
@@ -71,7 +71,7 @@ def bug_markdown(shrunk: Shrunk) -> str:
             f"{shrunk.stopped} A smaller one may fail too." if shrunk.stopped else "",
         ),
     ]
-    keys = secrets_in(exchange.request_headers, "")
+    keys = find_secrets(exchange.request_headers, "")
     _headers, redacted = redact_echoes([], markdown.document(blocks).encode(), keys)
     return redacted.decode()
 

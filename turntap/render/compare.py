@@ -6,10 +6,10 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.change import Change, Reading
-from turntap.analysis.compare import Comparison
-from turntap.analysis.matchups import Comparisons
-from turntap.analysis.rates import NOT_MEASURED, percent
+from turntap.analysis.compare.arm_pairs import RunComparison
+from turntap.analysis.compare.change import RateChange, Significance
+from turntap.analysis.compare.comparison import Comparison
+from turntap.analysis.statistics import NOT_MEASURED, percent
 from turntap.classify.verdict import Outcome
 from turntap.render import markdown
 from turntap.render.metrics import RATE_LABELS, format_points
@@ -22,7 +22,7 @@ _PAIRINGS = {
     "a_replays_b": "A replays B",
     "same_source": "Both replay one source",
 }
-_VERDICT_STYLES = {Reading.BETTER: "bold green", Reading.WORSE: "bold red"}
+_VERDICT_STYLES = {Significance.BETTER: "bold green", Significance.WORSE: "bold red"}
 
 
 class _ComparisonTable(NamedTuple):
@@ -37,7 +37,7 @@ class _Difference(NamedTuple):
     b: str
 
 
-def print_comparisons(console: Console, result: Comparisons) -> None:
+def print_comparisons(console: Console, result: RunComparison) -> None:
     several = len(result.comparisons) > 1
     for comparison in result.comparisons:
         for letter, side in zip("AB", (comparison.a, comparison.b), strict=True):
@@ -60,7 +60,7 @@ def print_comparisons(console: Console, result: Comparisons) -> None:
     print_report_warnings(console, result.warnings)
 
 
-def comparisons_markdown(result: Comparisons) -> str:
+def comparisons_markdown(result: RunComparison) -> str:
     blocks = [warnings_markdown(result.warnings)]
     for comparison in result.comparisons:
         blocks.append(markdown.heading(2, f"{comparison.a.name} (A) and {comparison.b.name} (B)"))
@@ -84,7 +84,7 @@ def _print_overview(console: Console, comparisons: Sequence[Comparison]) -> None
     print_grid(console, ("Change, A to B", *RATE_LABELS.values()), rows)
 
 
-def _overview_cell(change: Change | None) -> Text:
+def _overview_cell(change: RateChange | None) -> Text:
     if change is None:
         return Text(NOT_MEASURED, "dim")
     return Text(f"{_as_points(change.change):>6} {change.verdict}", _VERDICT_STYLES.get(change.verdict, ""))
@@ -148,7 +148,7 @@ def _rates_table(comparison: Comparison) -> _ComparisonTable:
     return _ComparisonTable(headings, rows, notes)
 
 
-def _change_cells(change: Change) -> list[str | Text]:
+def _change_cells(change: RateChange) -> list[str | Text]:
     return [
         percent(change.a),
         percent(change.b),

@@ -6,14 +6,14 @@ The column named after a metric holds its main value: a rate's mean over episode
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
-from turntap.analysis.change import Change
-from turntap.analysis.group import LEFT_OUT, Spread
-from turntap.analysis.matchups import Comparisons
-from turntap.analysis.rates import Rate
-from turntap.analysis.report import Report
-from turntap.analysis.sweep import Curves
+from turntap.analysis.compare.arm_pairs import RunComparison
+from turntap.analysis.compare.change import RateChange
+from turntap.analysis.report.build import Report
+from turntap.analysis.report.group import LEFT_OUT_REASONS, Distribution
+from turntap.analysis.statistics import Rate
+from turntap.analysis.sweep.curves import SweepResult
 from turntap.classify.verdict import FindingCode, Outcome
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 _RATES = ("fidelity", "call_validity", "naive")
 _COSTS = ("latency", "first_token", "prompt_tokens", "output_tokens")
@@ -29,9 +29,9 @@ _GROUP: _Columns = {
     "outcomes": list(Outcome),
     "causes": (),
     "findings": list(FindingCode),
-    "left_out": list(LEFT_OUT),
+    "left_out": list(LEFT_OUT_REASONS),
     **dict.fromkeys(("provisional", "empty_in_worst_case", "unjudged"), ()),
-    **dict.fromkeys(_COSTS, [field.name for field in fields(Spread)]),
+    **dict.fromkeys(_COSTS, [field.name for field in fields(Distribution)]),
 }
 _STEP: _Columns = {
     **dict.fromkeys(("arm", "description_length", "name_length", "position", "size", "requests"), ()),
@@ -43,7 +43,7 @@ _STEP: _Columns = {
 _COMPARISON: _Columns = {
     **dict.fromkeys(("a", "b"), ("name", "episodes", "turns")),
     **dict.fromkeys(("pairing", "paired_turns"), ()),
-    **dict.fromkeys(_RATES, [field.name for field in fields(Change)]),
+    **dict.fromkeys(_RATES, [field.name for field in fields(RateChange)]),
 }
 
 
@@ -70,10 +70,10 @@ def group_rows(report: Report) -> Iterator[Json]:
         yield _flatten(record | {"findings": dict.fromkeys(FindingCode, 0) | record["findings"]}, _GROUP)
 
 
-def step_rows(sweep: Curves) -> Iterator[Json]:
+def step_rows(sweep: SweepResult) -> Iterator[Json]:
     for curve in sweep.record()["curves"]:
         yield from (_flatten(curve | step, _STEP) for step in curve["steps"])
 
 
-def comparison_rows(result: Comparisons) -> Iterator[Json]:
+def comparison_rows(result: RunComparison) -> Iterator[Json]:
     return (_flatten(comparison.record(), _COMPARISON) for comparison in result.comparisons)

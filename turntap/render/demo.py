@@ -6,8 +6,8 @@ from shlex import quote
 
 from rich.console import Console
 
-from turntap.analysis.group import ReportGroup
-from turntap.analysis.rates import percent
+from turntap.analysis.report.group import ReportGroup
+from turntap.analysis.statistics import percent
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import FindingCode, Outcome
 from turntap.render.diagnosis import print_diagnoses

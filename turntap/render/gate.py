@@ -6,20 +6,20 @@ from xml.etree import ElementTree
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.gate.decide import ADVICE, Decision, Row
-from turntap.analysis.gate.summary import Ruling
-from turntap.analysis.rates import percent
+from turntap.analysis.gate.decision import BUDGET_HEADLINES, DecisionRow, GateDecision
+from turntap.analysis.statistics import percent
+from turntap.analysis.warnings import GateVerdict
 from turntap.render import markdown
 from turntap.render.metrics import format_points
 from turntap.render.terminal import GridRow, print_grid, print_prose, print_warnings
 from turntap.text import counted, one_line
 
-_STYLES = {Ruling.PASS: "green", Ruling.FAIL: "red", Ruling.TOO_LITTLE_DATA: "yellow"}
+_STYLES = {GateVerdict.PASS: "green", GateVerdict.FAIL: "red", GateVerdict.TOO_LITTLE_DATA: "yellow"}
 _MAX_CASES_NAMED = 5
 _NONCHARACTERS = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}  # all that XML forbids and `one_line` lets through
 
 
-def print_decision(console: Console, decision: Decision) -> None:
+def print_decision(console: Console, decision: GateDecision) -> None:
     for role, setting in _describe_sides(decision).items():
         print_prose(console, setting, label=Text(f"{role}  ", "dim"))
     console.print()
@@ -32,21 +32,23 @@ def print_decision(console: Console, decision: Decision) -> None:
     if reasons:
         console.print()
     for verdict, reason in reasons:
-        print_prose(console, reason, label=Text("✗ " if verdict is Ruling.FAIL else "? ", _STYLES[verdict]))
+        print_prose(
+            console, reason, label=Text("✗ " if verdict is GateVerdict.FAIL else "? ", _STYLES[verdict])
+        )
     print_warnings(console, list(_list_warnings(decision)))
     console.print()
     label = Text(f"{_label(decision.verdict).upper()}  ", f"bold {_STYLES[decision.verdict]}")
     print_prose(console, _summarise(decision), label=label)
 
 
-def decision_messages(decision: Decision) -> Iterator[str]:
+def decision_messages(decision: GateDecision) -> Iterator[str]:
     """Yield the warnings and the verdict, which go to stderr beside CSV or JSON Lines."""
     yield from (warning.message for warning in decision.doubts)
     yield from _list_warnings(decision)
     yield f"Gate: {_label(decision.verdict)}. {_summarise(decision)}"
 
 
-def decision_markdown(decision: Decision) -> str:
+def decision_markdown(decision: GateDecision) -> str:
     rows = ([row.name, *_cells(row), _label(row.verdict)] for row in decision.rows)
     blocks = [
         markdown.heading(2, f"Gate: {_label(decision.verdict)}"),
@@ -61,13 +63,13 @@ def decision_markdown(decision: Decision) -> str:
     return markdown.document(blocks)
 
 
-def decision_junit(decision: Decision) -> str:
+def decision_junit(decision: GateDecision) -> str:
     """Return a test case for each row. Too little data is an error, because a skip would show green."""
     verdicts = [each.verdict for each in decision.rows] + [each.verdict for each in decision.doubts]
     totals = {
         "tests": str(len(verdicts)),
-        "failures": str(verdicts.count(Ruling.FAIL)),
-        "errors": str(verdicts.count(Ruling.TOO_LITTLE_DATA)),
+        "failures": str(verdicts.count(GateVerdict.FAIL)),
+        "errors": str(verdicts.count(GateVerdict.TOO_LITTLE_DATA)),
     }
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", {"name": "turntap gate"} | totals)
@@ -84,10 +86,10 @@ def decision_junit(decision: Decision) -> str:
     return str(ElementTree.tostring(root, "us-ascii", xml_declaration=True), "ascii")
 
 
-def _add_test_case(suite: ElementTree.Element, name: str, verdict: Ruling, message: str) -> None:
+def _add_test_case(suite: ElementTree.Element, name: str, verdict: GateVerdict, message: str) -> None:
     case = ElementTree.SubElement(suite, "testcase", classname="turntap.gate", name=_xml_text(name))
-    if verdict is not Ruling.PASS:
-        tag = "failure" if verdict is Ruling.FAIL else "error"
+    if verdict is not GateVerdict.PASS:
+        tag = "failure" if verdict is GateVerdict.FAIL else "error"
         ElementTree.SubElement(case, tag, type=verdict, message=_xml_text(message)).text = _xml_text(message)
 
 
@@ -95,21 +97,21 @@ def _xml_text(text: str) -> str:
     return one_line(text, 2000).translate(_NONCHARACTERS)
 
 
-def _label(verdict: Ruling) -> str:
+def _label(verdict: GateVerdict) -> str:
     return verdict.replace("_", " ")
 
 
-def _describe_sides(decision: Decision) -> dict[str, str]:
+def _describe_sides(decision: GateDecision) -> dict[str, str]:
     sides = {"candidate": decision.candidate, "reference": decision.reference}
     return {role: f"{side.run}: {side.setting}" for role, side in sides.items()}
 
 
-def _headings(decision: Decision) -> list[str]:
+def _headings(decision: GateDecision) -> list[str]:
     first = "category" if decision.candidate.suite else "rate"
     return [first, f"{decision.candidate.unit}s>", "before>", "now>", "change>", "budget>", "verdict"]
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: DecisionRow) -> list[str]:
     return [
         "-" if row.size is None else f"{row.size:,}",
         *("-" if rate is None else percent(rate, 1) for rate in (row.reference, row.candidate)),
@@ -118,7 +120,7 @@ def _cells(row: Row) -> list[str]:
     ]
 
 
-def _explain_row(row: Row) -> str:
+def _explain_row(row: DecisionRow) -> str:
     if not row.broken:
         return row.reason
     named = ", ".join(one_line(case, 60) for case in row.broken[:_MAX_CASES_NAMED])
@@ -126,27 +128,31 @@ def _explain_row(row: Row) -> str:
     return f"{row.reason} Broke: {named}{f' and {more:,} more' if more > 0 else ''}."
 
 
-def _list_reasons(decision: Decision) -> Iterator[tuple[Ruling, str]]:
+def _list_reasons(decision: GateDecision) -> Iterator[tuple[GateVerdict, str]]:
     """Yield each reason why the gate did not pass. Rows that have the same reason share a line."""
     yield from ((warning.verdict, warning.message) for warning in decision.doubts)
-    names: dict[tuple[Ruling, str], list[str]] = {}
-    for verdict in (Ruling.FAIL, Ruling.TOO_LITTLE_DATA):
+    names: dict[tuple[GateVerdict, str], list[str]] = {}
+    for verdict in (GateVerdict.FAIL, GateVerdict.TOO_LITTLE_DATA):
         for row in decision.rows:
             if row.verdict is verdict:
                 names.setdefault((verdict, _explain_row(row)), []).append(one_line(row.name, 60))
     yield from ((verdict, f"{', '.join(rows)}: {reason}") for (verdict, reason), rows in names.items())
 
 
-def _list_warnings(decision: Decision) -> Iterator[str]:
-    for code, headline in ADVICE.items():
+def _list_warnings(decision: GateDecision) -> Iterator[str]:
+    for code, headline in BUDGET_HEADLINES.items():
         rows = [f"{one_line(w.row, 60)} ({w.detail})" for w in decision.warnings if w.code == code]
         if rows:
             yield f"{headline.format(unit=decision.reference.unit)}: {', '.join(rows)}."
 
 
-def _summarise(decision: Decision) -> str:
+def _summarise(decision: GateDecision) -> str:
     verdicts = [row.verdict for row in decision.rows]
-    words = {Ruling.FAIL: "over budget", Ruling.TOO_LITTLE_DATA: "not judged", Ruling.PASS: "within budget"}
-    parts = [f"{verdicts.count(each):,} {words[each]}" for each in Ruling if each in verdicts]
+    words = {
+        GateVerdict.FAIL: "over budget",
+        GateVerdict.TOO_LITTLE_DATA: "not judged",
+        GateVerdict.PASS: "within budget",
+    }
+    parts = [f"{verdicts.count(each):,} {words[each]}" for each in GateVerdict if each in verdicts]
     others = f", and {counted(len(decision.doubts), 'other reason')} not to ship" if decision.doubts else ""
     return f"Of {counted(len(verdicts), 'row')}: {', '.join(parts)}{others}."

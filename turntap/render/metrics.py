@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from turntap.analysis.group import LEFT_OUT, ReportGroup
-from turntap.analysis.rates import NOT_MEASURED, Rate, percent
-from turntap.analysis.report import Report
+from turntap.analysis.report.build import Report
+from turntap.analysis.report.group import LEFT_OUT_REASONS, ReportGroup
+from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
 from turntap.render.turn_list import NO_TURNS
 from turntap.text import counted, duration, one_line
 
@@ -46,7 +46,9 @@ def cost_cells(group: ReportGroup) -> list[str]:
 
 def describe_omitted_turns(groups: Sequence[ReportGroup]) -> list[str]:
     """Return a phrase for each reason why turns were left out of the rates."""
-    totals = {words: sum(group.left_out[reason] for group in groups) for reason, words in LEFT_OUT.items()}
+    totals = {
+        words: sum(group.left_out[reason] for group in groups) for reason, words in LEFT_OUT_REASONS.items()
+    }
     return [f"{counted(number, 'turn')} {words}" for words, number in totals.items() if number]
 
 

@@ -7,15 +7,14 @@ from rich.text import Text
 
 from turntap.render import markdown
 from turntap.render.terminal import make_table, print_prose, print_trimmed
-from turntap.replay.checks import CHECKS, Answer
-from turntap.replay.probe import Probed
+from turntap.replay.tasks.probe import CHECKS, CheckResult, ProbeResult
 from turntap.text import one_line
 
 _WORDS = {True: "yes", False: "no", None: "?"}
 _STYLES = {True: "green", False: "red", None: "dim"}
 
 
-def print_probes(console: Console, results: Sequence[Probed]) -> None:
+def print_probes(console: Console, results: Sequence[ProbeResult]) -> None:
     table = make_table("", *("\n".join(_heading_lines(result)) + " " for result in results))
     table.columns[0].no_wrap = True
     for name, check in CHECKS.items():
@@ -30,18 +29,18 @@ def print_probes(console: Console, results: Sequence[Probed]) -> None:
                 print_prose(console, one_line(sentence, 400), label="- ")
 
 
-def probes_markdown(results: Sequence[Probed]) -> str:
+def probes_markdown(results: Sequence[ProbeResult]) -> str:
     rows = (
         [check.title, *(_cell(result.answers[name]) for result in results)] for name, check in CHECKS.items()
     )
     return markdown.table(["check", *(", ".join(_heading_lines(result)) for result in results)], rows)
 
 
-def _heading_lines(result: Probed) -> list[str]:
+def _heading_lines(result: ProbeResult) -> list[str]:
     stack = " ".join(filter(None, (result.stack.name, result.stack.version)))
     address = [] if result.upstream == result.stack.name else [result.upstream.rpartition("://")[2]]
     return [one_line(line, 60) for line in (*address, stack, result.model)]
 
 
-def _cell(answer: Answer) -> str:
+def _cell(answer: CheckResult) -> str:
     return _WORDS[answer.holds] + (f" ({answer.note})" if answer.note else "")

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.group import ReportGroup, Spread
-from turntap.analysis.intervals import Method
-from turntap.analysis.rates import NOT_MEASURED, Rate, percent
-from turntap.analysis.report import Report
-from turntap.classify.describe import COLOURS
+from turntap.analysis.report.build import Report
+from turntap.analysis.report.group import Distribution, ReportGroup
+from turntap.analysis.statistics import NOT_MEASURED, IntervalMethod, Rate, percent
+from turntap.classify.describe import OUTCOME_COLOURS
 from turntap.render import metrics
 from turntap.render.report_warnings import print_report_warnings
 from turntap.render.terminal import GridRow, print_grid, print_prose, style_counts
@@ -114,7 +113,7 @@ def _print_one_group(console: Console, group: ReportGroup) -> None:
     outcomes = []
     for outcome, count in group.outcomes.items():
         if count:
-            bar = Text("━" * max(1, round(count / group.turns * _BAR_WIDTH)), COLOURS[outcome])
+            bar = Text("━" * max(1, round(count / group.turns * _BAR_WIDTH)), OUTCOME_COLOURS[outcome])
             outcomes.append(GridRow(outcome, [f"{count:,}", percent(count / group.turns), bar]))
     print_grid(console, ("Outcomes", "turns>", "share>", ""), outcomes)
     console.print()
@@ -145,16 +144,16 @@ def _full_rate_cells(rate: Rate | None) -> list[str | Text]:
         return [_NOT_MEASURED, "", "", "", ""]
     return [
         Text(percent(rate.episode_mean), "bold"),
-        f"{metrics.format_interval(rate)}%" + (" (Wilson)" if rate.method is Method.WILSON else ""),
+        f"{metrics.format_interval(rate)}%" + (" (Wilson)" if rate.method is IntervalMethod.WILSON else ""),
         percent(rate.pooled),
         f"{rate.successes:,} of {rate.turns:,}",
         percent(rate.worst_case),
     ]
 
 
-def _time_items(times: Spread | None) -> list[Text]:
+def _time_items(times: Distribution | None) -> list[Text]:
     return [Text(f"median {duration(times.median)}"), Text(f"p95 {duration(times.p95)}")] if times else []
 
 
-def _token_items(sizes: Spread | None) -> list[Text]:
+def _token_items(sizes: Distribution | None) -> list[Text]:
     return [Text(f"median {sizes.median:,.0f} tokens"), Text(f"{sizes.total:,.0f} in all")] if sizes else []

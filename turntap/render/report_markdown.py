@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from turntap.analysis.group import ReportGroup, name_stacks
-from turntap.analysis.intervals import DRAWS, SEED, Method
-from turntap.analysis.rates import NOT_MEASURED, percent
-from turntap.analysis.report import Report
-from turntap.analysis.tally import Setting
+from turntap.analysis.report.build import Report
+from turntap.analysis.report.group import ReportGroup, TurnSetting, name_stacks
+from turntap.analysis.statistics import DRAWS, NOT_MEASURED, SEED, IntervalMethod, percent
 from turntap.classify.verdict import Outcome
 from turntap.render import markdown, metrics
 from turntap.render.report_warnings import warnings_markdown
@@ -48,7 +46,7 @@ def _rate_row(group: ReportGroup) -> list[str]:
     cells = [group.name, f"{group.episodes:,}", f"{group.turns:,}", naive]
     for rate in (group.fidelity, group.call_validity):
         mean = metrics.format_rate(rate, 1)
-        if rate and rate.method is Method.WILSON:
+        if rate and rate.method is IntervalMethod.WILSON:
             mean += " †"
         if rate and rate.worst_case != rate.episode_mean:
             mean += f", worst case {percent(rate.worst_case, 1)}"
@@ -82,9 +80,9 @@ def _describe_methods(report: Report) -> Iterator[str]:
         yield f"The results omit {counted(missing, 'exchange')} that could not be recorded or classified."
     yield "Rates are means over episodes, with repeats averaged inside each; pooled rates are over turns."
     methods = {rate.method for group in groups for rate in (group.fidelity, group.call_validity) if rate}
-    if Method.BOOTSTRAP in methods:
+    if IntervalMethod.BOOTSTRAP in methods:
         yield f"Intervals are 95% percentile bootstraps over episodes ({DRAWS:,} draws, seed {SEED})."
-    if Method.WILSON in methods:
+    if IntervalMethod.WILSON in methods:
         yield "Where every episode had the same rate (†), the interval is Wilson's at 95%, over episodes."
 
 
@@ -100,7 +98,7 @@ def _describe_servers(groups: Sequence[ReportGroup]) -> Iterator[str]:
         yield f"{server}, through the {'channels' if len(channels) > 1 else 'channel'} {', '.join(channels)}."
 
 
-def _describe_server(setting: Setting) -> str:
+def _describe_server(setting: TurnSetting) -> str:
     stack = setting.stack
     facts = [
         None if stack.version else "version not reported",

@@ -8,7 +8,8 @@ from itertools import groupby
 
 from rich.console import Console
 
-from turntap.analysis.cautions import HEADLINES, LOUD, Caution
+from turntap.analysis.cautions import LOUD
+from turntap.analysis.warnings import HEADLINES, ReportWarning
 from turntap.render import markdown
 from turntap.render.terminal import print_warning
 
@@ -16,7 +17,7 @@ _MAX_LINES = 4
 
 
 def print_report_warnings(
-    console: Console, warnings: Sequence[Caution], subjects: Sequence[str] = ()
+    console: Console, warnings: Sequence[ReportWarning], subjects: Sequence[str] = ()
 ) -> None:
     if warnings:
         console.print()
@@ -27,14 +28,16 @@ def print_report_warnings(
         print_warning(console, HEADLINES[code], lines, loud=code in LOUD)
 
 
-def warnings_markdown(warnings: Sequence[Caution], subjects: Sequence[str] = ()) -> str:
+def warnings_markdown(warnings: Sequence[ReportWarning], subjects: Sequence[str] = ()) -> str:
     return "\n".join(
         f"- **{markdown.paragraph(HEADLINES[code])}** {markdown.paragraph('; '.join(lines))}".rstrip()
         for code, lines in _lines_by_code(warnings, subjects)
     )
 
 
-def _lines_by_code(warnings: Sequence[Caution], subjects: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+def _lines_by_code(
+    warnings: Sequence[ReportWarning], subjects: Sequence[str]
+) -> Iterator[tuple[str, list[str]]]:
     for code, same_code in groupby(warnings, key=lambda warning: warning.code):
         detailed = [warning for warning in same_code if warning.detail]
         details = {warning.detail for warning in detailed}

@@ -10,7 +10,7 @@ from turntap.render import markdown
 from turntap.store.runs import Run
 from turntap.store.store import Store
 from turntap.text import one_line
-from turntap.wire.neutral import Json
+from turntap.wire.types import Json
 
 RUN_COLUMNS = ("run", "kind", "created", "episodes", "turns", "exchanges", "lost", "arms")
 _LINE_START = "{:<11}  {:<9}  {:>8}  {:>9}  "

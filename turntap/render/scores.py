@@ -7,9 +7,9 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.rates import Rate, percent
-from turntap.analysis.scores import ALL, Group, Row, Scores
-from turntap.analysis.scores.gaps import gaps
+from turntap.analysis.scores.case_score import CaseScore, find_gaps
+from turntap.analysis.scores.run_scores import ALL_CATEGORIES, RunScores, ScoreGroup
+from turntap.analysis.statistics import Rate, percent
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.verdict import FindingCode
 from turntap.render import markdown
@@ -31,7 +31,7 @@ class _ScoreWarning(NamedTuple):
     loud: bool = False
 
 
-def print_score_summary(console: Console, scores: Scores) -> None:
+def print_score_summary(console: Console, scores: RunScores) -> None:
     """Print the table and its warnings, as `bench` does when it ends."""
     _print_table(console, scores)
     _print_warnings(console, scores)
@@ -40,7 +40,7 @@ def print_score_summary(console: Console, scores: Scores) -> None:
         print_prose(console, f"`turntap score {scores.run}` lists the misses.", "dim")
 
 
-def print_scores(console: Console, scores: Scores, *, full: bool) -> None:
+def print_scores(console: Console, scores: RunScores, *, full: bool) -> None:
     _print_table(console, scores)
     print_prose(console, _LEGEND, "dim")
     totals = _arm_totals(scores)
@@ -57,7 +57,7 @@ def print_scores(console: Console, scores: Scores, *, full: bool) -> None:
     _print_warnings(console, scores)
 
 
-def scores_markdown(scores: Scores, *, full: bool) -> str:
+def scores_markdown(scores: RunScores, *, full: bool) -> str:
     rows = ([group.arm, category_label(group), *_cells(scores, group)] for group in _shown_groups(scores))
     table = markdown.table(["arm", "category", *_headings(scores)], rows)
     blocks = [markdown.heading(1, f"Scores of {scores.run}"), table, markdown.paragraph(_LEGEND)]
@@ -72,29 +72,31 @@ def scores_markdown(scores: Scores, *, full: bool) -> str:
     return markdown.document(blocks)
 
 
-def score_messages(scores: Scores) -> Iterator[str]:
+def score_messages(scores: RunScores) -> Iterator[str]:
     """Yield the warnings that go to stderr beside CSV or JSON Lines."""
     yield from (f"catalog_drift: {drift.tool}: {drift.evidence}." for drift in scores.drift or ())
     if scores.missing:
         yield f"The run has no turn for {counted(len(scores.missing), 'case')}. --format json lists them."
 
 
-def category_label(group: Group) -> str:
-    return "all" if group.category is ALL else str(group.category)
+def category_label(group: ScoreGroup) -> str:
+    return "all" if group.category is ALL_CATEGORIES else str(group.category)
 
 
-def _print_table(console: Console, scores: Scores) -> None:
+def _print_table(console: Console, scores: RunScores) -> None:
     rows = []
     for group in _shown_groups(scores):
         cases, score, *rates = _cells(scores, group)
         if group.score:  # so that the percent signs line up
             score = " " * (3 - score.index("%")) + score
-        cells = [Text(cell, "bold" if group.category is ALL else "") for cell in (cases, score, *rates)]
+        cells = [
+            Text(cell, "bold" if group.category is ALL_CATEGORIES else "") for cell in (cases, score, *rates)
+        ]
         rows.append(GridRow(category_label(group), cells, section=group.arm))
     print_grid(console, ("", *_headings(scores)), rows)
 
 
-def _print_misses(console: Console, scores: Scores, full: bool) -> None:
+def _print_misses(console: Console, scores: RunScores, full: bool) -> None:
     rows, more = _shown_misses(scores, full)
     if not rows:
         return
@@ -110,19 +112,19 @@ def _print_misses(console: Console, scores: Scores, full: bool) -> None:
     print_prose(console, more, "dim", label="  ")
 
 
-def _print_warnings(console: Console, scores: Scores) -> None:
+def _print_warnings(console: Console, scores: RunScores) -> None:
     for index, warning in enumerate(_find_warnings(scores)):
         if index == 0:
             console.print()
         print_warning(console, warning.headline, warning.lines, loud=warning.loud)
 
 
-def _headings(scores: Scores) -> list[str]:
+def _headings(scores: RunScores) -> list[str]:
     executable = [] if scores.drift is None else ["executable>"]
     return ["cases>", "score", *executable, "native>", "tool>", "args>"]
 
 
-def _cells(scores: Scores, group: Group) -> list[str]:
+def _cells(scores: RunScores, group: ScoreGroup) -> list[str]:
     scored = group.score.episodes if group.score else 0
     cases = f"{scored:,}" if scored == group.cases else f"{scored:,}/{group.cases:,}"
     executable = [] if scores.drift is None else [group.executable_score]
@@ -134,24 +136,24 @@ def _format_mean(rate: Rate | None) -> str:
     return percent(rate.episode_mean) if rate else "-"
 
 
-def _arm_totals(scores: Scores) -> list[Group]:
-    return [group for group in scores.groups if group.category is ALL]
+def _arm_totals(scores: RunScores) -> list[ScoreGroup]:
+    return [group for group in scores.groups if group.category is ALL_CATEGORIES]
 
 
-def _shown_groups(scores: Scores) -> list[Group]:
+def _shown_groups(scores: RunScores) -> list[ScoreGroup]:
     """Return the groups, without the total of an arm that has only one category."""
     sizes = Counter(group.arm for group in scores.groups)
-    return [group for group in scores.groups if group.category is not ALL or sizes[group.arm] > 2]
+    return [group for group in scores.groups if group.category is not ALL_CATEGORIES or sizes[group.arm] > 2]
 
 
-def _find_misses(scores: Scores) -> list[Row]:
+def _find_misses(scores: RunScores) -> list[CaseScore]:
     """Return one row for each case that an arm missed, however often it was repeated."""
     return list(
         {(row.arm, row.case): row for row in scores.rows if row.passed is False or row.fault}.values()
     )
 
 
-def _shown_misses(scores: Scores, full: bool) -> tuple[list[Row], str]:
+def _shown_misses(scores: RunScores, full: bool) -> tuple[list[CaseScore], str]:
     """Return the misses to show, and a line about any that are left out."""
     rows = _find_misses(scores)
     if full or len(rows) <= _MAX_MISSES:
@@ -159,15 +161,15 @@ def _shown_misses(scores: Scores, full: bool) -> tuple[list[Row], str]:
     return rows[:_MAX_MISSES], f"and {len(rows) - _MAX_MISSES:,} more, listed by --full"
 
 
-def _miss_tags(row: Row) -> str:
+def _miss_tags(row: CaseScore) -> str:
     return row.fault.reason if row.fault and not row.failures else ", ".join(row.failures)
 
 
-def _miss_evidence(row: Row) -> str:
+def _miss_evidence(row: CaseScore) -> str:
     return row.fault.evidence if row.fault and not row.failures else "; ".join(row.evidence)
 
 
-def _find_warnings(scores: Scores) -> Iterator[_ScoreWarning]:
+def _find_warnings(scores: RunScores) -> Iterator[_ScoreWarning]:
     totals = _arm_totals(scores)
 
     def arm_lines(texts: dict[str, str]) -> list[str]:
@@ -196,17 +198,17 @@ def _find_warnings(scores: Scores) -> Iterator[_ScoreWarning]:
         yield _ScoreWarning(
             "catalog_drift", [f"{each.tool}: {each.evidence}" for each in scores.drift], loud=True
         )
-    for gap in gaps(scores.rows):
+    for gap in find_gaps(scores.rows):
         named = ", ".join(gap.cases[:_MAX_CASES_NAMED]) + (", …" if len(gap.cases) > _MAX_CASES_NAMED else "")
         headline = f"The two scores differ on {counted(len(gap.cases), 'case')}: {gap.code}"
         yield _ScoreWarning(headline, [gap.meaning, named])
 
 
-def _was_cut(row: Row) -> bool:
+def _was_cut(row: CaseScore) -> bool:
     return any(each.code is FindingCode.CUT_BY_MAX_TOKENS for turn in row.turns for each in turn.findings)
 
 
-def _describe_calls_in_text(group: Group) -> str:
+def _describe_calls_in_text(group: ScoreGroup) -> str:
     if not (group.score and group.native_score) or group.score.successes == group.native_score.successes:
         return ""
     return f"{_format_mean(group.native_score)} native, {_format_mean(group.score)} with them recovered"

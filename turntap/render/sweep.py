@@ -7,8 +7,10 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.rates import Rate, percent
-from turntap.analysis.sweep import Culprit, Curve, Curves, Median, Step
+from turntap.analysis.statistics import Rate, percent
+from turntap.analysis.sweep.curves import Curve, SweepResult
+from turntap.analysis.sweep.limit import LimitCause
+from turntap.analysis.sweep.steps import Median, SweepStep
 from turntap.render import markdown
 from turntap.render.metrics import format_counts, format_interval, format_rate
 from turntap.render.terminal import GridRow, print_grid, print_prose, print_warnings
@@ -23,7 +25,7 @@ class _SweepCell(NamedTuple):
     interval: str = ""
 
 
-def print_curves(console: Console, sweep: Curves) -> None:
+def print_curves(console: Console, sweep: SweepResult) -> None:
     for curve in sweep.curves:
         print_prose(console, curve.name, "blue")
         print_prose(console, _describe_scope(curve), "dim")
@@ -42,7 +44,7 @@ def print_curves(console: Console, sweep: Curves) -> None:
     print_warnings(console, list(sweep_warnings(sweep)))
 
 
-def curves_markdown(sweep: Curves) -> str:
+def curves_markdown(sweep: SweepResult) -> str:
     blocks = []
     for curve in sweep.curves:
         blocks += [
@@ -54,7 +56,7 @@ def curves_markdown(sweep: Curves) -> str:
     return markdown.document(blocks)
 
 
-def _markdown_row(step: Step) -> list[str]:
+def _markdown_row(step: SweepStep) -> list[str]:
     medians = (_median_cell(step.latency, _format_seconds), _median_cell(step.prompt_tokens, _format_count))
     return [
         str(step.size),
@@ -115,18 +117,18 @@ def _explain_limit(curve: Curve) -> Iterator[str]:
     step = next((step for step in curve.steps if step.size == limit.gave_out_at), None)
     if step is None:
         yield "No limit was reached. Try larger --sizes to find it."
-    elif limit.gave_out is Culprit.MODEL and step.right_tool:
+    elif limit.gave_out is LimitCause.MODEL and step.right_tool:
         rate = percent(step.right_tool.episode_mean)
         yield f"At {counted(step.size, 'tool')} the model was the limit: it chose the right tool {rate} of the time."
     else:
-        what = "context window" if limit.gave_out is Culprit.CONTEXT_WINDOW else "stack"
+        what = "context window" if limit.gave_out is LimitCause.CONTEXT_WINDOW else "stack"
         yield f"At {counted(step.size, 'tool')} the {what} was the limit, not the model."
     failures = sum((Counter(step.failures) for step in curve.steps), Counter())
     if failures:
         yield f"Not served, over all sizes: {format_counts(dict(failures.most_common()))}."
 
 
-def _describe_method(sweep: Curves) -> str:
+def _describe_method(sweep: SweepResult) -> str:
     share = f"{sweep.hold * 100:g}%"
     return (
         f"A size holds when {share} of its requests are served, and {share} of those call the right tool. "
@@ -134,7 +136,7 @@ def _describe_method(sweep: Curves) -> str:
     )
 
 
-def sweep_warnings(sweep: Curves) -> Iterator[str]:
+def sweep_warnings(sweep: SweepResult) -> Iterator[str]:
     yield from (warning.message for warning in sweep.warnings)
     if sweep.unsent:
         yield f"Unfinished, with {counted(sweep.unsent, 'request')} unsent. Run the same command to resume."

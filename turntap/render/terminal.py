@@ -12,7 +12,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from turntap.classify.describe import COLOURS
+from turntap.classify.describe import OUTCOME_COLOURS
 from turntap.classify.verdict import Outcome
 from turntap.text import one_line
 
@@ -64,7 +64,7 @@ def print_warnings(console: Console, warnings: Sequence[str]) -> None:
 
 def style_name(name: str, style: str = "") -> Text:
     """Return a name in `style`, or an outcome in its own colour."""
-    return Text(one_line(name), COLOURS[name] if isinstance(name, Outcome) else style)
+    return Text(one_line(name), OUTCOME_COLOURS[name] if isinstance(name, Outcome) else style)
 
 
 def style_counts(counts: Mapping[Any, int]) -> list[Text]:

@@ -9,27 +9,32 @@ from rich.table import Table
 from rich.text import Text
 
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.describe import COLOURS, SHORT_ID
+from turntap.classify.describe import OUTCOME_COLOURS, SHORT_ID
 from turntap.classify.verdict import Outcome
 from turntap.render.terminal import FAULT_STYLE, make_table, print_trimmed
-from turntap.store.store import Attempt
+from turntap.store.store import StoredAttempt
 from turntap.text import counted, duration, json_text, one_line, printable
 from turntap.wire.apis import detect_api, read_reply, read_request
 from turntap.wire.exchange import Exchange
-from turntap.wire.neutral import Api, Message, Reply, Request, ToolCall
+from turntap.wire.types import Api, Message, Reply, Request, ToolCall
 
 _MAX_MESSAGES = 8
 _MAX_CHARACTERS = 700
 
 
 def print_turn(
-    console: Console, turn: ClassifiedTurn, attempts: Sequence[Attempt], deciding: Exchange, *, full: bool
+    console: Console,
+    turn: ClassifiedTurn,
+    attempts: Sequence[StoredAttempt],
+    deciding: Exchange,
+    *,
+    full: bool,
 ) -> None:
     api = Api(turn.api)
     request = read_request(api, deciding.request_body, deciding.request_headers)
     reply_api = detect_api("POST", deciding.sent_path or deciding.path) or api
     reply = read_reply(reply_api, deciding.response_body, deciding.response_headers, deciding.status or 200)
-    console.print(Text.assemble((turn.outcome, f"bold {COLOURS[turn.outcome]}"), f"  turn {turn.id}"))
+    console.print(Text.assemble((turn.outcome, f"bold {OUTCOME_COLOURS[turn.outcome]}"), f"  turn {turn.id}"))
     sections = {
         "Verdict": _verdict_table(turn),
         "Setting": _setting_table(turn, deciding),
@@ -151,11 +156,11 @@ def _reply_table(reply: Reply, exchange: Exchange, full: bool) -> Table:
     return _field_table(rows)
 
 
-def _attempts_table(attempts: Sequence[Attempt]) -> Table:
+def _attempts_table(attempts: Sequence[StoredAttempt]) -> Table:
     table = make_table("#>", "started", "latency>", "status", "outcome", "joined by")
     for number, attempt in enumerate(attempts, 1):
         exchange = attempt.exchange
-        outcome = (attempt.outcome, COLOURS[Outcome(attempt.outcome)])
+        outcome = (attempt.outcome, OUTCOME_COLOURS[Outcome(attempt.outcome)])
         table.add_row(
             str(number),
             time.strftime("%H:%M:%S", time.localtime(exchange.started)),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.describe import SHORT_ID, describe_turn, turn_line
+from turntap.classify.describe import SHORT_ID, describe_turn, format_turn_line
 from turntap.render import markdown
 from turntap.text import duration, one_line
 
@@ -29,7 +29,7 @@ def print_turns(console: Console, turns: Iterable[ClassifiedTurn]) -> None:
             gap = "" if last_title is None else "\n"
             print(f"{gap}run {styled(one_line(title), 'blue')}\n{styled(_HEADINGS, 'bold')}")
             last_title = title
-        sys.stdout.write(f"{turn.episode[:SHORT_ID]}  {turn_line(turn, colour=colour)}\n")
+        sys.stdout.write(f"{turn.episode[:SHORT_ID]}  {format_turn_line(turn, colour=colour)}\n")
 
 
 def turns_markdown(turns: Iterable[ClassifiedTurn]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from textwrap import wrap
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.change import LEAST_EPISODES, Reading
+from turntap.analysis.compare.change import MIN_EPISODES, Significance
 from turntap.analysis.diagnosis.recovered import Recovered
 from turntap.analysis.diagnosis.verification import Conclusion, Tried, Verification
 from turntap.classify.describe import SHORT_ID
@@ -114,8 +114,8 @@ def _describe_conclusion(verification: Verification) -> str:
         effect = f"fixes {winner.fixed:,} of {counted(winner.failing, 'turn')}"
     if winner.prose and winner.fixed == winner.good:
         effect += f" ({counted(winner.calls, 'call')}, {counted(winner.prose, 'answer')})"
-    if winner.change.verdict is Reading.BETTER:
+    if winner.change.verdict is Significance.BETTER:
         return f"Verified: the {winner.channel} channel {effect}. To use it:"
-    too_few = winner.change.episodes < LEAST_EPISODES
-    caveat = f"Proof takes {LEAST_EPISODES} episodes or more" if too_few else "That could still be chance"
+    too_few = winner.change.episodes < MIN_EPISODES
+    caveat = f"Proof takes {MIN_EPISODES} episodes or more" if too_few else "That could still be chance"
     return f"The {winner.channel} channel {effect}. {caveat}. To try it:"

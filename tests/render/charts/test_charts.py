@@ -2,30 +2,30 @@ from xml.etree import ElementTree
 
 import matplotlib
 import pytest
-
-from tests.support.analysis import build_report
-from tests.support.turns import episodes, turn
-from turntap.analysis.by import By
-from turntap.analysis.sweep import Curve
-from turntap.analysis.sweep.limit import limit_of
-from turntap.analysis.sweep.steps import Trial, steps_of
-from turntap.classify.verdict import Outcome
-from turntap.render.charts import images
 from turntap.render.charts.curves import curve_chart
-from turntap.render.charts.images import draw
 from turntap.render.charts.material import Material
 from turntap.render.charts.outcomes import outcomes_chart
 from turntap.render.charts.rates import rates_chart
 from turntap.render.charts.rows import Name
+
+from tests.support.analysis import build_report
+from tests.support.turns import episodes, turn
+from turntap.analysis import GroupBy
+from turntap.analysis.sweep.curves import Curve
+from turntap.analysis.sweep.limit import find_limit
+from turntap.analysis.sweep.steps import SweepRequest, build_steps
+from turntap.classify.verdict import Outcome
+from turntap.render.charts import images
+from turntap.render.charts.images import draw
 from turntap.render.charts.style import SETTINGS, wrapped
 
 
 def rows_of(turns):
-    return [(Name("", group.name), group) for group in build_report(turns, by=[By.MODEL]).groups]
+    return [(Name("", group.name), group) for group in build_report(turns, by=[GroupBy.MODEL]).groups]
 
 
 def models(*names):
-    return Material(build_report([turn(model=name) for name in names], by=[By.MODEL]))
+    return Material(build_report([turn(model=name) for name in names], by=[GroupBy.MODEL]))
 
 
 def texts(image):
@@ -69,9 +69,11 @@ def test_every_outcome_has_a_colour_of_its_own():
 
 def test_a_curve_has_a_gap_where_nothing_was_served():
     failures = {5: None, 10: "context_overflow"}
-    steps = steps_of([Trial(size, "c", 1, why, True, True, 0.5, None) for size, why in failures.items()])
+    steps = build_steps(
+        [SweepRequest(size, "c", 1, why, True, True, 0.5, None) for size, why in failures.items()]
+    )
     axes = {"description_length": 0, "name_length": 0, "position": "first"}
-    curve = Curve(name="n", arm="a", cases=1, draws=1, steps=steps, limit=limit_of(steps, 0.75), **axes)
+    curve = Curve(name="n", arm="a", cases=1, draws=1, steps=steps, limit=find_limit(steps, 0.75), **axes)
     rates, _, tokens = curve_chart(curve, 0.75).axes
     lines = {line.get_label(): list(line.get_ydata()) for line in rates.lines}
     assert lines["right tool, of those served"] == pytest.approx([1, float("nan")], nan_ok=True)

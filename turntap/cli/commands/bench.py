@@ -52,16 +52,14 @@ def bench(
 
     Example: turntap bench starter --to ollama --model qwen3:8b --channel native --channel text
     """
-    from turntap.analysis.scores import score_run
-    from turntap.channels import Wording
+    from turntap.analysis.scores.run_scores import score_run
+    from turntap.channels.wording import Wording
     from turntap.render.scores import print_score_summary
-    from turntap.replay.bench import Bench, named_arms
-    from turntap.replay.question import Asking
-    from turntap.replay.toolbox import Toolbox
+    from turntap.replay.tasks.bench import BenchRun, PicklableProvider, SamplingOptions, arms_with_models
     from turntap.stacks.config import load_config
-    from turntap.suites import choose
+    from turntap.suites.case import choose_cases
     from turntap.suites.files import read_suite
-    from turntap.wire.values import encodable
+    from turntap.wire.json_values import fix_surrogates
 
     settings = sending.load_matrix(matrix, **context.params)
     if settings.outcome or settings.finding or settings.episode:
@@ -71,18 +69,18 @@ def bench(
     if not 0 <= temperature <= 100:
         raise InputError("--temperature is wrong: give a number from 0 to 100.")
     user_config = load_config(config)
-    named_arms(settings, user_config)  # refuses a missing --to or --model before a database is made
+    arms_with_models(settings, user_config)  # refuses a missing --to or --model before a database is made
     wording = Wording.from_config(user_config.wording)
     parsed = read_suite(suite)
-    cases = choose(parsed.cases, category or (), settings.sample, settings.seed)
+    cases = choose_cases(parsed.cases, category or (), settings.sample, settings.seed)
     if parsed.skipped and not category:
         print_message(f"Skipping what turntap cannot score: {one_line(', '.join(parsed.skipped), 400)}.")
-    toolbox = Toolbox(provider) if provider else None
-    asking = Asking(temperature=temperature, max_tokens=max_tokens, max_steps=max_steps)
+    toolbox = PicklableProvider(provider) if provider else None
+    asking = SamplingOptions(temperature=temperature, max_tokens=max_tokens, max_steps=max_steps)
 
     with open_database(None if dry_run and not db.exists() else db, create=True) as store:
-        name = name and encodable(name)
-        job = Bench(
+        name = name and fix_surrogates(name)
+        job = BenchRun(
             store, cases, settings, user_config, name, asking=asking, toolbox=toolbox, identify=identify
         )
         pending = job.pending()

@@ -121,7 +121,7 @@ def diagnose(
 def _run_trial(
     store: "Store", trial: "Trial | None", config: "Config", timeout: float, *, identify: bool, dry_run: bool
 ) -> "Verification | None":
-    from turntap.channels import Wording
+    from turntap.channels.wording import Wording
     from turntap.workflows.verify import run_trial
 
     if trial is None:

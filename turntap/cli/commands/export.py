@@ -66,17 +66,17 @@ def export(
 def _export_records(
     db: Path, runs: Sequence[str], format_: str, output: Path | None, patterns: Sequence[str], strip: bool
 ) -> None:
-    from turntap.export.destination import new_file
-    from turntap.export.har_writer import write_har
+    from turntap.export.har_export import write_har
     from turntap.export.jsonl import write_jsonl
-    from turntap.export.masks import Mask, compile_patterns
-    from turntap.export.redaction import Redaction
+    from turntap.export.output import create_file
+    from turntap.export.redaction.mask import Mask, compile_patterns
+    from turntap.export.redaction.redactor import Redactor
 
-    redaction = Redaction(Mask(compile_patterns(patterns), strip=strip)) if patterns or strip else None
+    redaction = Redactor(Mask(compile_patterns(patterns), strip=strip)) if patterns or strip else None
     write = partial(write_har, version=__version__) if format_ == "har" else write_jsonl
     with open_database(db) as store, store.snapshot():
         records = store.records([store.select(spec) for spec in runs])
-        with new_file(output) if output else nullcontext(sys.stdout.buffer) as file:
+        with create_file(output) if output else nullcontext(sys.stdout.buffer) as file:
             file.writelines(map(str.encode, write(redaction.apply(records) if redaction else records)))
             file.flush()
     if output:
@@ -86,11 +86,11 @@ def _export_records(
 
 
 def _export_parquet(db: Path, runs: Sequence[str], output: Path) -> None:
-    from turntap.export.destination import new_folder
+    from turntap.export.output import create_folder
 
     with require_extra("parquet", "pyarrow"):
         from turntap.export.parquet import write_parquet
 
-    with open_database(db) as store, store.snapshot(), new_folder(output) as folder:
+    with open_database(db) as store, store.snapshot(), create_folder(output) as folder:
         written = write_parquet(store, [store.select(spec) for spec in runs], folder)
     print_message(f"Wrote {counted(written, 'turn')} to {output}.")

@@ -16,7 +16,7 @@ from turntap.errors import InputError
 from turntap.text import counted, one_line
 
 if TYPE_CHECKING:
-    from turntap.analysis.gate.summary import Summary
+    from turntap.analysis.gate.summary import GateSummary
     from turntap.store.store import Store
 
 GateFormat = Literal[options.StandardFormat, "junit"]
@@ -51,23 +51,23 @@ def gate(
     Example: turntap gate nightly --reference good.json --manifest gate.toml
     """
     from turntap.analysis.gate import manifest as budgets
-    from turntap.analysis.gate.decide import decide
-    from turntap.analysis.gate.sides import summarise
-    from turntap.analysis.gate.summary import Ruling, write_reference
+    from turntap.analysis.gate.decision import decide
+    from turntap.analysis.gate.summary import summarise_run, write_reference
+    from turntap.analysis.warnings import GateVerdict
     from turntap.render.gate import decision_junit, decision_markdown, decision_messages, print_decision
     from turntap.stacks.config import load_section
 
     _check_usage(reference, manifest, save_reference, suggest)
     limits = load_section(budgets.Manifest, manifest) if manifest else None
     with open_database(db) as store:
-        new = summarise(store, store.select(candidate))
+        new = summarise_run(store, store.select(candidate))
         if save_reference:
             write_reference(new, save_reference)
             print_message(f"Wrote {counted(len(new.rows), 'row')} of {new.run} to {save_reference}.")
             return
         old = _load_reference(store, reference or "", candidate)
     if limits is None:
-        print(budgets.suggest(old, new))
+        print(budgets.suggest_manifest(old, new))
         return
     decision = decide(new, old, limits)
     if format_ == "junit":
@@ -81,7 +81,7 @@ def gate(
             list_key="rows",
             messages=decision_messages(decision),
         )
-    raise Exit(0 if decision.verdict is Ruling.PASS else 1)
+    raise Exit(0 if decision.verdict is GateVerdict.PASS else 1)
 
 
 def _check_usage(reference: str | None, manifest: Path | None, saving: Path | None, suggest: bool) -> None:
@@ -96,10 +96,9 @@ def _check_usage(reference: str | None, manifest: Path | None, saving: Path | No
         raise InputError("--manifest is missing. Name a file of budgets, or print one with --suggest.")
 
 
-def _load_reference(store: "Store", spec: str, candidate: str) -> "Summary":
+def _load_reference(store: "Store", spec: str, candidate: str) -> "GateSummary":
     """Return the summary of the run that `spec` names, or else the one in the file that it names."""
-    from turntap.analysis.gate.sides import summarise
-    from turntap.analysis.gate.summary import read_reference
+    from turntap.analysis.gate.summary import read_reference, summarise_run
 
     try:
         selection = store.select(spec)
@@ -109,4 +108,4 @@ def _load_reference(store: "Store", spec: str, candidate: str) -> "Summary":
         raise
     if selection == store.select(candidate):
         print_message(f"{one_line(candidate)} is also the reference, so nothing can differ.")
-    return summarise(store, selection)
+    return summarise_run(store, selection)

@@ -29,7 +29,7 @@ def import_(
 
     Example: turntap import chat.har --run browser
     """
-    from turntap.export.importing import read_file
+    from turntap.export.file_import import read_file
     from turntap.index.open_store import add_records
 
     records = chain.from_iterable(read_file(file, run, print_message) for file in files)

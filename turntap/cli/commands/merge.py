@@ -22,10 +22,10 @@ def merge(
 
     Example: turntap merge hosts/*.db --db fleet.db
     """
-    from turntap.index.merge import records_in
+    from turntap.index.merge import read_database
     from turntap.index.open_store import add_records
 
     # A pattern such as *.db may match the target too.
     others = [file for file in files if not (file.exists() and db.exists() and file.samefile(db))]
-    records = (record for file in others for record in records_in(file, print_message))
+    records = (record for file in others for record in read_database(file, print_message))
     print_message(add_records(db, records, print_message, classification_progress).describe())

@@ -29,14 +29,14 @@ def mitm(
     """
     from turntap.proxy.tools_file import read_tools_file
     from turntap.store.recorder import new_run_name
-    from turntap.wire.values import encodable
+    from turntap.wire.json_values import fix_surrogates
 
     with require_extra("mitm", "mitmproxy", ", on Python 3.12 or newer"):
         from turntap.proxy.mitm import intercept
 
     intercept(
         db,
-        encodable(run) if run else new_run_name("run"),
+        fix_surrogates(run) if run else new_run_name("run"),
         port=port,
         options=mitm_options or (),
         declared_tools=read_tools_file(tools) if tools else None,

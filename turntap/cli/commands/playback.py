@@ -28,12 +28,12 @@ def playback(
 
     Example: turntap playback baseline --port 11434
     """
-    from turntap.http.access import Guard
+    from turntap.http.access import AccessPolicy
     from turntap.proxy.playback import playing
     from turntap.proxy.playback_index import Library
     from turntap.proxy.proxy import stop_signal
 
-    guard = Guard(host, token, no_token, tuple(allow_host or ()))
+    guard = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
 
     async def until_stopped(library: Library) -> None:
         stop = stop_signal()

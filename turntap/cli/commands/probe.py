@@ -9,6 +9,7 @@ from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
 from turntap.cli.output import print_message, print_result, progress_bar
 from turntap.errors import InputError, TurntapError
+from turntap.replay.tasks.probe import ProbeResult, run_probe
 from turntap.text import counted
 
 
@@ -33,33 +34,32 @@ def probe(
     Example: turntap probe ollama llama.cpp --model qwen3:8b
     """
     from turntap.render.probe import print_probes, probes_markdown
-    from turntap.replay import probe as probing
     from turntap.replay import sender
-    from turntap.replay.checks import REQUESTS
+    from turntap.replay.tasks.probe import PROBE_REQUESTS
     from turntap.stacks.config import load_config
     from turntap.store.recorder import new_run_name
-    from turntap.wire.values import encodable
+    from turntap.wire.json_values import fix_surrogates
 
     settings = sending.load_matrix(to=upstreams, model=model, timeout=timeout, api_key_env=api_key_env)
-    arms, run = settings.arms(load_config(config)), encodable(name or new_run_name("probe"))
+    arms, run = settings.arms(load_config(config)), fix_surrogates(name or new_run_name("probe"))
     if name and db.exists():
         with open_database(db) as store:
             if any(each.name == run and each.kind != "probe" for each in store.runs()):
                 raise InputError(f"Run {run} exists and is not a probe. Give --as another name.")
     failures: list[TurntapError] = []
-    results: list[probing.Probed] = []
-    total = len(arms) * len(REQUESTS)
+    results: list[ProbeResult] = []
+    total = len(arms) * len(PROBE_REQUESTS)
 
     async def probe_each() -> None:
         targets = [arm.upstream for arm in arms]
-        async with sender.sending(
+        async with sender.open_sender(
             db, targets, print_message, deadline=settings.timeout, identify=identify
         ) as sends:
             print_message(f"Sending {counted(total, 'request')}, as run {run}.")
             with progress_bar(total) as advance:
                 for arm in arms:
                     try:
-                        results.append(await probing.probe(sends, arm, run, max_tokens, advance))
+                        results.append(await run_probe(sends, arm, run, max_tokens, advance))
                     except TurntapError as error:
                         failures.append(error)
 

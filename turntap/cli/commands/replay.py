@@ -46,19 +46,19 @@ def replay(
 
     Example: turntap replay baseline --to ollama --to llama.cpp --channel native --channel text
     """
-    from turntap.analysis.report import report_on
-    from turntap.channels import Wording
+    from turntap.analysis.report.build import report_runs
+    from turntap.channels.wording import Wording
     from turntap.render.report import print_report_summary
-    from turntap.replay.replay import Replay
+    from turntap.replay.tasks.turn import ReplayRun
     from turntap.stacks.config import load_config
-    from turntap.wire.values import encodable
+    from turntap.wire.json_values import fix_surrogates
 
     settings = sending.load_matrix(matrix, **context.params)
     user_config = load_config(config)
     wording = Wording.from_config(user_config.wording)
     with open_database(db) as store:
         plan = settings.plan(store.select(run), user_config, identify=identify)
-        with Replay(store, plan, name and encodable(name)) as job:
+        with ReplayRun(store, plan, name and fix_surrogates(name)) as job:
             pending = job.pending()
             verb = "Would send" if dry_run else "Sending"
             size = f"{counted(pending.total(), 'request')} for {counted(job.turns, 'turn')}"
@@ -69,5 +69,5 @@ def replay(
             worth_showing = sending.run_job(job, pending.total(), wording)
         store.catch_up()
         if worth_showing:
-            print_report_summary(make_console(stderr=True), report_on(store, [store.select(job.name)]))
+            print_report_summary(make_console(stderr=True), report_runs(store, [store.select(job.name)]))
     sending.report_gaps(job.result)

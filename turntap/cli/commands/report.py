@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from typer import Option
 
-from turntap.analysis.by import By
+from turntap.analysis import GroupBy
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.extras import require_extra
@@ -21,7 +21,7 @@ from turntap.text import counted
 
 if TYPE_CHECKING:
     from turntap.analysis.diagnosis import Diagnoses
-    from turntap.analysis.report import Report
+    from turntap.analysis.report.build import Report
     from turntap.render.charts.data import ChartData, DrawnCharts
 
 ImageFormat = Literal["svg", "png", "pdf"]
@@ -32,7 +32,7 @@ _IMAGE_FORMATS = get_args(ImageFormat)
 def report(
     runs: options.Runs = None,
     by: Annotated[
-        list[By] | None, options.repeatable("--by", "NAME", f"Group by one of {', '.join(By)}.")
+        list[GroupBy] | None, options.repeatable("--by", "NAME", f"Group by one of {', '.join(GroupBy)}.")
     ] = None,
     format_: Annotated[
         ReportFormat, options.format_option(ReportFormat, "html is a page; the last three are charts.")
@@ -52,7 +52,7 @@ def report(
 
     Example: turntap report nightly --format html --output nightly.html
     """
-    from turntap.analysis.report import report_on
+    from turntap.analysis.report.build import report_runs
 
     if format_ == "table" and output and output.suffix.lower() == ".html":
         format_ = "html"
@@ -60,7 +60,7 @@ def report(
     with open_database(db) as store:
         selections = [store.select(spec) for spec in runs or ()]
         if format_ in get_args(options.StandardFormat):
-            _print_report(report_on(store, selections, by or ()), format_)
+            _print_report(report_runs(store, selections, by or ()), format_)
             return
         from turntap.analysis.diagnosis import diagnosis_of
         from turntap.render.charts.data import load_chart_data
@@ -121,7 +121,7 @@ def _write_page(data: "ChartData", found: "Diagnoses", file: Path | None) -> Non
 
 
 def _write_charts(data: "ChartData", format_: str, folder: Path) -> None:
-    from turntap.analysis.cautions import HEADLINES
+    from turntap.analysis.warnings import HEADLINES
     from turntap.render.metrics import explain_empty_report
 
     charts = _draw_charts(data, format_)

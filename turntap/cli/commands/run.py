@@ -64,13 +64,13 @@ def run(
 
 def _print_summary(db: Path, name: str) -> None:
     from turntap.analysis.diagnosis import diagnosis_of
-    from turntap.analysis.report import report_on
+    from turntap.analysis.report.build import report_runs
     from turntap.render.diagnosis import print_top_diagnosis
     from turntap.render.report import print_report_summary
     from turntap.store.runs import Selection
 
     with open_database(db) as store:
-        report, found = report_on(store, [Selection(name)]), diagnosis_of(store, [Selection(name)])
+        report, found = report_runs(store, [Selection(name)]), diagnosis_of(store, [Selection(name)])
     if report.groups or any(run.lost for run in report.runs):
         print_report_summary(make_console(stderr=True), report)
         print_top_diagnosis(make_console(stderr=True), found, name)

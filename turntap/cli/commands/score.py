@@ -23,9 +23,9 @@ def score(
 
     Example: turntap score nightly --format jsonl
     """
-    from turntap.analysis.scores import score_run
+    from turntap.analysis.scores.run_scores import score_run
     from turntap.render.scores import print_scores, score_messages, scores_markdown
-    from turntap.suites.loading import load_provider
+    from turntap.suites.provider import load_provider
 
     tools = load_provider(provider) if provider else None
     with open_database(db) as store:

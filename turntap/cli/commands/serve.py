@@ -30,12 +30,12 @@ def serve(
 
     Example: turntap serve --upstream ollama --run baseline
     """
-    from turntap.http.access import Guard
+    from turntap.http.access import AccessPolicy
     from turntap.proxy.proxy import proxying, stop_signal
 
     settings = build_proxy_settings(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
     settings.live = build_rewrite_config(config, channel, template, max_turns, max_repeats)
-    settings.guard = Guard(host, token, no_token, tuple(allow_host or ()))
+    settings.guard = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
     settings.port, settings.keep_empty_run = port, run is not None
 
     async def until_stopped() -> None:

@@ -40,10 +40,10 @@ def shrink(
 
     Example: turntap shrink 3f2a9c > bug.md
     """
-    from turntap.channels import Wording
+    from turntap.channels.wording import Wording
     from turntap.render.bug_report import bug_curl, bug_markdown, bug_record
     from turntap.replay import sender
-    from turntap.replay.shrink import Shrinker, Shrunk
+    from turntap.replay.tasks.shrink.shrinker import Shrinker, ShrinkResult
     from turntap.stacks.config import load_config
     from turntap.store.recorder import new_run_name
 
@@ -67,8 +67,8 @@ def shrink(
             "This turn has no tool call, so shrink needs to know which tool to keep. Pass --keep-tool NAME."
         )
 
-    async def send_trials() -> Shrunk:
-        async with sender.sending(
+    async def send_trials() -> ShrinkResult:
+        async with sender.open_sender(
             db, [arm.upstream], print_message, deadline=settings.timeout, identify=identify, wording=wording
         ) as sends:
             print_message(

@@ -79,41 +79,40 @@ def sweep(
 
     Example: turntap sweep --to ollama --model qwen3:8b
     """
-    from turntap.channels import Wording
+    from turntap.channels.wording import Wording
     from turntap.proxy.tools_file import read_tools_file
-    from turntap.replay.bench import Bench, named_arms
-    from turntap.replay.question import Asking
-    from turntap.replay.sweep.catalogues import expand, targets
-    from turntap.replay.sweep.settings import Sweep
+    from turntap.replay.tasks.bench import BenchRun, SamplingOptions, arms_with_models
+    from turntap.replay.tasks.sweep.catalogues import choose_cases, expand_cases
+    from turntap.replay.tasks.sweep.settings import SweepSettings
     from turntap.stacks.config import load_config
+    from turntap.wire.json_values import fix_surrogates
     from turntap.wire.tools import read_tools
-    from turntap.wire.values import encodable
 
     if hold is not None and not 1 < hold < 100:
         raise InputError("--hold is wrong: give a percentage above 1 and below 100, such as 75.")
     if run is not None:
-        if sending.given_flags(Sweep, context.params) or matrix or name:
+        if sending.given_flags(SweepSettings, context.params) or matrix or name:
             raise InputError("`sweep RUN` prints an existing sweep. To start one, use `sweep --as NAME`.")
         with open_database(db) as store:
             _print_sweep(store, run, hold, format_)
             return
 
-    settings, user_config = sending.load_settings(Sweep, matrix, context.params), load_config(config)
-    named_arms(settings, user_config)  # refuses a missing --to or --model before a database is made
+    settings, user_config = sending.load_settings(SweepSettings, matrix, context.params), load_config(config)
+    arms_with_models(settings, user_config)  # refuses a missing --to or --model before a database is made
     wording = Wording.from_config(user_config.wording)
-    chosen = targets(settings, print_message)
+    chosen = choose_cases(settings, print_message)
     distractors = settings.distractors
-    cases = expand(
+    cases = expand_cases(
         chosen, settings, read_tools(json.loads(read_tools_file(distractors))) if distractors else ()
     )
     with open_database(None if dry_run and not db.exists() else db, create=True) as store:
-        job = Bench(
+        job = BenchRun(
             store,
             cases,
             settings.model_copy(update={"repeat": 1}),  # each draw is a case of its own
             user_config,
-            name and encodable(name),
-            asking=Asking(temperature=settings.temperature, max_tokens=settings.max_tokens),
+            name and fix_surrogates(name),
+            asking=SamplingOptions(temperature=settings.temperature, max_tokens=settings.max_tokens),
             identify=identify,
             kind="sweep",
             about={"reuse_prefix": settings.reuse_prefix, "hold": hold and hold / 100},
@@ -131,11 +130,11 @@ def sweep(
 
 
 def _print_sweep(store: "Store", run: str, hold: float | None, format_: str) -> None:
-    from turntap.analysis.sweep import sweep_on
+    from turntap.analysis.sweep.curves import read_sweep
     from turntap.render.csv_rows import step_rows
     from turntap.render.sweep import curves_markdown, print_curves, sweep_warnings
 
-    result = sweep_on(store, store.select(run), hold and hold / 100)
+    result = read_sweep(store, store.select(run), hold and hold / 100)
     print_result(
         format_,
         table=lambda console: print_curves(console, result),

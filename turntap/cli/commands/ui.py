@@ -19,12 +19,12 @@ def ui(
 
     Example: turntap ui --db demo.db
     """
-    from turntap.http.access import Guard
+    from turntap.http.access import AccessPolicy
     from turntap.proxy.proxy import stop_signal
     from turntap.stacks.config import load_config
     from turntap.viewer.server import viewing
 
-    guard = Guard(host, token, no_token, tuple(allow_host or ()))
+    guard = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
 
     with open_database(db):  # classify any backlog now, with a progress bar and a working Ctrl-C
         pass

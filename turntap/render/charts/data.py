@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from turntap.analysis.by import By
-from turntap.analysis.report import Report, report_on
-from turntap.analysis.scores import Scores, score_run
-from turntap.analysis.sweep import Curves, sweep_on
+from turntap.analysis import GroupBy
+from turntap.analysis.report.build import Report, report_runs
+from turntap.analysis.scores.run_scores import RunScores, score_run
+from turntap.analysis.sweep.curves import SweepResult, read_sweep
 from turntap.store.runs import Selection
 from turntap.store.store import Store
-from turntap.suites.roster import entries
+from turntap.suites.planned_cases import read_planned_cases
 
 
 class ChartData(NamedTuple):
     """The report on some runs, with the scores and the sweeps of those that have any."""
 
     report: Report
-    scores: Sequence[Scores] = ()
-    sweeps: Sequence[Curves] = ()
+    scores: Sequence[RunScores] = ()
+    sweeps: Sequence[SweepResult] = ()
 
 
 class ChartImage(NamedTuple):
@@ -32,16 +32,16 @@ class DrawnCharts(NamedTuple):
     notes: list[str]  # on what could not be drawn
 
 
-def load_chart_data(store: Store, selections: Sequence[Selection], by: Sequence[By]) -> ChartData:
-    report = report_on(store, selections, by)
+def load_chart_data(store: Store, selections: Sequence[Selection], by: Sequence[GroupBy]) -> ChartData:
+    report = report_runs(store, selections, by)
     runs = {run.name: run for run in report.runs}
     scores, sweeps = [], []
     for selection in dict.fromkeys(selections or map(Selection, runs)):
         run = runs[selection.run]
-        if not entries(run.plan):
+        if not read_planned_cases(run.plan):
             continue
         if run.kind == "sweep":
-            sweeps.append(sweep_on(store, selection))
+            sweeps.append(read_sweep(store, selection))
         else:
             scores.append(score_run(store, selection))
     return ChartData(report, scores, sweeps)

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from turntap.analysis.group import ReportGroup
-from turntap.analysis.report import Report
-from turntap.analysis.scores import Group, Scores
+from turntap.analysis.report.build import Report
+from turntap.analysis.report.group import ReportGroup
+from turntap.analysis.scores.run_scores import RunScores, ScoreGroup
 from turntap.render.charts.data import ChartData, ChartImage, DrawnCharts
 from turntap.render.charts.row_charts import RowName, outcomes_chart, rates_chart, scores_chart
 from turntap.render.charts.style import MATPLOTLIB_SETTINGS
@@ -88,5 +88,5 @@ def _group_rows(report: Report) -> list[tuple[RowName, ReportGroup]]:
     return [row for rows in by_heading.values() for row in rows]
 
 
-def _score_rows(scores: Scores) -> list[tuple[RowName, Group]]:
+def _score_rows(scores: RunScores) -> list[tuple[RowName, ScoreGroup]]:
     return [(RowName(f"{scores.run} · {group.arm}", category_label(group)), group) for group in scores.groups]

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from turntap.analysis.group import ReportGroup
-from turntap.analysis.rates import NOT_MEASURED, Rate, percent
-from turntap.analysis.scores import Group
+from turntap.analysis.report.group import ReportGroup
+from turntap.analysis.scores.run_scores import ScoreGroup
+from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
 from turntap.classify.verdict import FindingCode, Outcome
 from turntap.render.charts.style import FAINT, GOOD, INK, MUTED, OUTCOME_COLOURS, STRIPE, WIDTH, wrap_name
 from turntap.text import counted
@@ -46,7 +46,7 @@ def rates_chart(rows: Sequence[tuple[RowName, ReportGroup]]) -> Figure:
     return _interval_chart([name for name, _ in rows], columns)
 
 
-def scores_chart(rows: Sequence[tuple[RowName, Group]]) -> Figure:
+def scores_chart(rows: Sequence[tuple[RowName, ScoreGroup]]) -> Figure:
     cells = [group.score or ("no answer" if group.unanswered else "not sent") for _, group in rows]
     return _interval_chart([name for name, _ in rows], {"Cases passed": cells})
 

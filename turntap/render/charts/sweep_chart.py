@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from turntap.analysis.rates import NOT_MEASURED, Rate, percent
-from turntap.analysis.sweep import Curve, Median
+from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
+from turntap.analysis.sweep.curves import Curve
+from turntap.analysis.sweep.steps import Median
 from turntap.render.charts.style import BAD, GOOD, MUTED, STRIPE, WIDTH, wrap_name
 
 _HEIGHT = 2.5  # inches
