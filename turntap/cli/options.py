@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, get_args
 from typer import Argument, Option
 
 from turntap.channels.registry import CHANNELS, ChannelName
-from turntap.classify.verdict import FindingCode, Outcome
+from turntap.classify.catalogue import FindingCode
+from turntap.classify.verdict import Outcome
 
 DEFAULT_DB = Path("turntap.db")
 DEFAULT_MAX_BODY_MB = 128

@@ -12,7 +12,8 @@ from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import LEFT_OUT_REASONS, Distribution
 from turntap.analysis.statistics import Rate
 from turntap.analysis.sweep.curves import SweepResult
-from turntap.classify.verdict import FindingCode, Outcome
+from turntap.classify.catalogue import FindingCode
+from turntap.classify.verdict import Outcome
 from turntap.wire.types import Json
 
 _RATES = ("fidelity", "call_validity", "naive")

@@ -8,8 +8,9 @@ from rich.console import Console
 
 from turntap.analysis.report.group import ReportGroup
 from turntap.analysis.statistics import percent
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.verdict import FindingCode, Outcome
+from turntap.classify.verdict import Outcome
 from turntap.render.diagnosis import print_diagnoses
 from turntap.render.report import print_report_summary
 from turntap.render.terminal import print_prose

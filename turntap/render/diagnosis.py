@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.text import Text
 
 from turntap.analysis.diagnosis import Diagnoses, Diagnosis
+from turntap.classify.catalogue import Blame
 from turntap.classify.describe import SHORT_ID
-from turntap.classify.verdict import Blame
 from turntap.render import markdown
 from turntap.render.terminal import (
     add_label,
@@ -20,7 +20,7 @@ from turntap.render.terminal import (
     wrap_prose,
 )
 from turntap.render.turn_list import NO_TURNS
-from turntap.stacks.fixes import Step, ways_round
+from turntap.stacks.fixes import FixStep, workarounds
 from turntap.text import counted, one_line
 
 FIELD_INDENT = 12
@@ -53,7 +53,7 @@ def print_top_diagnosis(console: Console, found: Diagnoses, run: str) -> None:
     if found.turns:
         console.print()
         print_diagnoses(console, found, limit=1)
-    can_verify = any(any(ways_round(each.case)) for each in found.diagnoses)
+    can_verify = any(any(workarounds(each.case)) for each in found.diagnoses)
     if can_verify or len(found.diagnoses) > 1:
         command = f"turntap diagnose {shlex.quote(one_line(run))}{' --verify' if can_verify else ''}"
         print_lines(console, field_lines("next", [Text(command, "cyan")]))
@@ -80,7 +80,7 @@ def field_lines(label: str, lines: Iterable[Text]) -> Iterator[Text]:
     return add_label(Text(f"  {label}".ljust(FIELD_INDENT), "bold"), lines)
 
 
-def fix_lines(steps: Sequence[Step], width: int) -> Iterator[Text]:
+def fix_lines(steps: Sequence[FixStep], width: int) -> Iterator[Text]:
     for step in steps:
         yield from wrap_prose(step.words, width)
         for command in step.commands:
@@ -115,7 +115,7 @@ def diagnoses_markdown(found: Diagnoses) -> str:
     return markdown.document([*blocks, *map(markdown.prose, found.notes)])
 
 
-def fix_markdown(steps: Sequence[Step]) -> str:
+def fix_markdown(steps: Sequence[FixStep]) -> str:
     blocks = []
     for step in steps:
         blocks += [markdown.prose(step.words), markdown.code_block("\n".join(step.commands))]

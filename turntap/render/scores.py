@@ -10,8 +10,8 @@ from rich.text import Text
 from turntap.analysis.scores.case_score import CaseScore, find_gaps
 from turntap.analysis.scores.run_scores import ALL_CATEGORIES, RunScores, ScoreGroup
 from turntap.analysis.statistics import Rate, percent
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.describe import SHORT_ID
-from turntap.classify.verdict import FindingCode
 from turntap.render import markdown
 from turntap.render.metrics import format_counts, format_rate
 from turntap.render.terminal import FAULT_STYLE, GridRow, print_grid, print_prose, print_warning, style_counts

@@ -14,7 +14,8 @@ from matplotlib.ticker import PercentFormatter
 from turntap.analysis.report.group import ReportGroup
 from turntap.analysis.scores.run_scores import ScoreGroup
 from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
-from turntap.classify.verdict import FindingCode, Outcome
+from turntap.classify.catalogue import FindingCode
+from turntap.classify.verdict import Outcome
 from turntap.render.charts.style import FAINT, GOOD, INK, MUTED, OUTCOME_COLOURS, STRIPE, WIDTH, wrap_name
 from turntap.text import counted
 
