@@ -1,3 +1,5 @@
+"""A database that holds a run of every kind, shared by the tests of output formats."""
+
 import io
 import json
 from contextlib import redirect_stdout
@@ -23,7 +25,7 @@ def refusing_tools(request, peer):
 
 @pytest.fixture(scope="session")
 def showcase(tmp_path_factory):
-    """For each command that prints data, words that give it something to print."""
+    """Map each command that prints data to arguments that give it something to print."""
     folder = tmp_path_factory.mktemp("showcase")
     db, manifest = folder / "showcase.db", folder / "gate.toml"
     manifest.write_text("[budgets]\nsimple = 100\nunheard_of = 5")

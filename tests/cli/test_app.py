@@ -1,4 +1,7 @@
+"""The entry point: the list of commands, and the exit status."""
+
 import os
+import pkgutil
 import signal
 import subprocess
 
@@ -7,6 +10,8 @@ import pytest
 from tests.support.recordings import record
 from tests.support.replies import answering, exchange
 from tests.support.servers import TURNTAP
+from turntap.cli import commands
+from turntap.cli.app import COMMAND_NAMES
 
 
 def test_no_summary_in_the_list_of_commands_is_cut_short(cli):
@@ -17,7 +22,7 @@ def test_no_summary_in_the_list_of_commands_is_cut_short(cli):
 
 @pytest.mark.parametrize("form", ["table", "csv"])
 @pytest.mark.parametrize("command", ["runs", "turns"])
-def test_a_reader_that_leaves_is_not_a_failed_gate(db, command, form):
+def test_a_closed_pipe_ends_with_sigpipe_and_not_with_a_failed_gates_status(db, command, form):
     record(db, exchange(reply=answering("Hi")))
     reading, writing = os.pipe()
     os.close(reading)
@@ -26,3 +31,8 @@ def test_a_reader_that_leaves_is_not_a_failed_gate(db, command, form):
             [*TURNTAP, command, "--format", form], stdout=pipe, stderr=subprocess.PIPE, check=False
         )
     assert (ended.returncode, ended.stderr) == (-signal.SIGPIPE, b"")
+
+
+def test_every_command_module_is_listed():
+    modules = {module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__)}
+    assert modules == set(COMMAND_NAMES)

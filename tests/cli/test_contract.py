@@ -3,6 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
 import typer
 
 from tests.support.commands import COMMANDS, LISTING, formats, options
@@ -24,7 +25,7 @@ KEYED_BY_CODE = {
 
 
 def assert_pinned(name, found):
-    """`found` has a set of words for each subject. The file has a line for each."""
+    """Compare `found`, a set of words for each subject, with the file that has a line for each subject."""
     text = "".join(f"{subject}: {' '.join(sorted(words))}\n" for subject, words in sorted(found.items()))
     Path(name).write_text(text)
     lines = (line.split(": ") for line in (PINNED / name).read_text().splitlines())
@@ -38,7 +39,7 @@ def assert_pinned(name, found):
 
 
 def gather_shapes(path, value, shapes):
-    """Adds each field and its kinds, under the path of its object. Any field may also be null."""
+    """Add each field and its kinds, under the path of its object. Any field may also be null."""
     name = path.rpartition(".")[2]
     if isinstance(value, list):
         for item in value:
@@ -50,7 +51,7 @@ def gather_shapes(path, value, shapes):
             gather_shapes(f"{path}.{key}", each, shapes)
 
 
-def test_the_flags():
+def test_no_flag_is_removed():
     found = {"turntap": set(options(typer.main.get_command(app)))}
     for name, command in COMMANDS.items():
         words = {flag for each in options(command).values() for flag in (*each.opts, *each.secondary_opts)}
@@ -61,7 +62,8 @@ def test_the_flags():
     assert_pinned("flags.txt", found)
 
 
-def test_the_json_fields(cli, showcase):
+@pytest.mark.server
+def test_no_json_field_is_removed(cli, showcase):
     shapes = defaultdict(dict)
     for words in showcase.values():
         gather_shapes(words[0], cli(*words, "--format", "json").json, shapes)
@@ -72,6 +74,7 @@ def test_the_json_fields(cli, showcase):
     assert_pinned("json.txt", found)
 
 
-def test_the_csv_columns(cli, showcase):
+@pytest.mark.server
+def test_no_csv_column_is_removed(cli, showcase):
     headers = {name: cli(*showcase[name], "--format", "csv").out.partition("\n")[0] for name in LISTING}
     assert_pinned("csv.txt", {name: set(header.split(",")) for name, header in headers.items()})

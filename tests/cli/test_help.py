@@ -1,3 +1,5 @@
+"""Help starts quickly, and shells can complete commands."""
+
 import os
 import re
 import subprocess
@@ -18,6 +20,8 @@ HEAVY = {
     "uvloop",
     "httptools",
     "sqlite3",
+    "aiohttp",
+    "sqlite_utils",
 }
 EVERY_HELP = """
 import sys
@@ -59,7 +63,7 @@ def test_bash_completes_with_the_script_that_is_installed(line, offered):
 
 
 @pytest.mark.parametrize(("line", "offered"), COMPLETIONS)
-def test_zsh_is_answered_in_its_protocol(line, offered):
+def test_zsh_completes_in_its_own_protocol(line, offered):
     answer = run("turntap", _TURNTAP_COMPLETE="complete_zsh", _TYPER_COMPLETE_ARGS=line).stdout
     assert answer.startswith("_arguments ")
     assert re.findall(r'(?m)(?:\(\(|^)"([^"]+)"', answer) == offered

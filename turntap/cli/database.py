@@ -11,11 +11,11 @@ from turntap.cli.output import make_console, print_message, progress_bar
 from turntap.errors import UnfinishedError
 
 if TYPE_CHECKING:
-    from turntap.store.store import Store
+    from turntap.index.open_store import IndexedStore
 
 
 @contextmanager
-def open_database(db: Path | None, *, create: bool = False) -> Iterator["Store"]:
+def open_database(db: Path | None, *, create: bool = False) -> Iterator["IndexedStore"]:
     """Open `db`, with all that was recorded classified. None means a temporary database, which needs `create`."""
     from turntap.index.open_store import open_store
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from turntap.channels.registry import CHANNELS, ChannelName
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.verdict import Outcome
+from turntap.stacks.registry import DEFAULT_STACK, STACKS
 
 DEFAULT_DB = Path("turntap.db")
 DEFAULT_MAX_BODY_MB = 128
@@ -82,8 +83,8 @@ Upstream = Annotated[
     str | None,
     Option(
         metavar="U",
-        help="The server to forward to: a URL, a stack's name (ollama, llama.cpp, vllm or sglang, at its usual "
-        "port), or a name from the config. [default: ollama]",
+        help=f"The server to forward to: a URL, a stack's name ({', '.join(STACKS)}) for its usual port, "
+        f"or a name from the config. [default: {DEFAULT_STACK.name}]",
     ),
 ]
 RunName = Annotated[

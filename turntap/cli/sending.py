@@ -48,7 +48,7 @@ def load_settings(schema: "type[SectionT]", file: Path | None, flags: Mapping[st
         raise InputError(f"--{flag} is wrong: {problem}.") from None
     if getattr(settings, "ray", None):
         with require_extra("ray", "ray"):
-            import_module("turntap.replay.cluster.driver")
+            import_module("turntap.replay.engines.ray.driver")
     return settings
 
 

@@ -26,13 +26,13 @@ _Columns = dict[str, Sequence[str]]
 _GROUP: _Columns = {
     **dict.fromkeys(("name", "run", "arm", "model", "stack", "stack_version", "stacks", "channel"), ()),
     **dict.fromkeys(("episode", "tool", "episodes", "turns", "attempts", "attempts_per_turn"), ()),
-    **dict.fromkeys(_RATES, [field.name for field in fields(Rate)]),
+    **dict.fromkeys(_RATES, tuple(field.name for field in fields(Rate))),
     "outcomes": list(Outcome),
     "causes": (),
     "findings": list(FindingCode),
     "left_out": list(LEFT_OUT_REASONS),
     **dict.fromkeys(("provisional", "empty_in_worst_case", "unjudged"), ()),
-    **dict.fromkeys(_COSTS, [field.name for field in fields(Distribution)]),
+    **dict.fromkeys(_COSTS, tuple(field.name for field in fields(Distribution))),
 }
 _STEP: _Columns = {
     **dict.fromkeys(("arm", "description_length", "name_length", "position", "size", "requests"), ()),
@@ -44,7 +44,7 @@ _STEP: _Columns = {
 _COMPARISON: _Columns = {
     **dict.fromkeys(("a", "b"), ("name", "episodes", "turns")),
     **dict.fromkeys(("pairing", "paired_turns"), ()),
-    **dict.fromkeys(_RATES, [field.name for field in fields(RateChange)]),
+    **dict.fromkeys(_RATES, tuple(field.name for field in fields(RateChange))),
 }
 
 

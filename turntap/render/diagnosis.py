@@ -10,6 +10,7 @@ from rich.text import Text
 from turntap.analysis.diagnosis import Diagnoses, Diagnosis
 from turntap.classify.catalogue import Blame
 from turntap.classify.describe import SHORT_ID
+from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.render import markdown
 from turntap.render.terminal import (
     add_label,
@@ -20,7 +21,8 @@ from turntap.render.terminal import (
     wrap_prose,
 )
 from turntap.render.turn_list import NO_TURNS
-from turntap.stacks.fixes import FixStep, workarounds
+from turntap.stacks.definition import FixStep
+from turntap.stacks.fixes import workarounds
 from turntap.text import counted, one_line
 
 FIELD_INDENT = 12
@@ -135,7 +137,9 @@ def _describe_share(diagnosis: Diagnosis, found: Diagnoses) -> str:
 def _describe_context(diagnosis: Diagnosis) -> str:
     """Return the blame, the cause, the model and the server, on one line."""
     case = diagnosis.case
-    server = case.upstream if case.stack.name == "unknown" else f"{case.server} {case.stack.version or ''}"
+    server = (
+        case.upstream if case.stack.name == UNKNOWN_STACK else f"{case.server} {case.stack.version or ''}"
+    )
     parts = (_BLAME[diagnosis.blame], diagnosis.cause, one_line(case.model, 80), one_line(server, 80))
     return " · ".join(filter(None, parts))
 

@@ -32,9 +32,8 @@ def print_decision(console: Console, decision: GateDecision) -> None:
     if reasons:
         console.print()
     for verdict, reason in reasons:
-        print_prose(
-            console, reason, label=Text("✗ " if verdict is GateVerdict.FAIL else "? ", _STYLES[verdict])
-        )
+        mark = "✗ " if verdict is GateVerdict.FAIL else "? "
+        print_prose(console, reason, label=Text(mark, _STYLES[verdict]))
     print_warnings(console, list(_list_warnings(decision)))
     console.print()
     label = Text(f"{_label(decision.verdict).upper()}  ", f"bold {_STYLES[decision.verdict]}")
@@ -43,29 +42,30 @@ def print_decision(console: Console, decision: GateDecision) -> None:
 
 def decision_messages(decision: GateDecision) -> Iterator[str]:
     """Yield the warnings and the verdict, which go to stderr beside CSV or JSON Lines."""
-    yield from (warning.message for warning in decision.doubts)
+    yield from (warning.message for warning in decision.blocking_warnings)
     yield from _list_warnings(decision)
     yield f"Gate: {_label(decision.verdict)}. {_summarise(decision)}"
 
 
 def decision_markdown(decision: GateDecision) -> str:
     rows = ([row.name, *_cells(row), _label(row.verdict)] for row in decision.rows)
+    sides = _describe_sides(decision)
     blocks = [
         markdown.heading(2, f"Gate: {_label(decision.verdict)}"),
         markdown.paragraph(_summarise(decision)),
         markdown.table(_headings(decision), rows),
         "\n".join(f"- {markdown.paragraph(reason)}" for _, reason in _list_reasons(decision)),
         *(f"**Warning.** {markdown.paragraph(warning)}" for warning in _list_warnings(decision)),
-        markdown.paragraph(
-            *(f"{role.capitalize()}: {words}." for role, words in _describe_sides(decision).items())
-        ),
+        markdown.paragraph(*(f"{role.capitalize()}: {setting}." for role, setting in sides.items())),
     ]
     return markdown.document(blocks)
 
 
 def decision_junit(decision: GateDecision) -> str:
     """Return a test case for each row. Too little data is an error, because a skip would show green."""
-    verdicts = [each.verdict for each in decision.rows] + [each.verdict for each in decision.doubts]
+    verdicts = [each.verdict for each in decision.rows] + [
+        each.verdict for each in decision.blocking_warnings
+    ]
     totals = {
         "tests": str(len(verdicts)),
         "failures": str(verdicts.count(GateVerdict.FAIL)),
@@ -75,12 +75,10 @@ def decision_junit(decision: GateDecision) -> str:
     suite = ElementTree.SubElement(root, "testsuite", {"name": "turntap gate"} | totals)
     for row in decision.rows:
         _add_test_case(suite, row.name, row.verdict, _explain_row(row))
-    for warning in decision.doubts:
+    for warning in decision.blocking_warnings:
         _add_test_case(suite, warning.code, warning.verdict, warning.message)
-    lines = [
-        *(f"{role}: {words}" for role, words in _describe_sides(decision).items()),
-        *_list_warnings(decision),
-    ]
+    lines = [f"{role}: {setting}" for role, setting in _describe_sides(decision).items()]
+    lines += _list_warnings(decision)
     ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_xml_text, lines))
     ElementTree.indent(root)
     return str(ElementTree.tostring(root, "us-ascii", xml_declaration=True), "ascii")
@@ -115,22 +113,22 @@ def _cells(row: DecisionRow) -> list[str]:
     return [
         "-" if row.size is None else f"{row.size:,}",
         *("-" if rate is None else percent(rate, 1) for rate in (row.reference, row.candidate)),
-        "-" if row.change is None else format_points(row.change),
-        "-" if row.budget is None else f"{row.budget:g}",
+        "-" if row.change_points is None else format_points(row.change_points),
+        "-" if row.budget_points is None else f"{row.budget_points:g}",
     ]
 
 
 def _explain_row(row: DecisionRow) -> str:
-    if not row.broken:
+    if not row.broken_cases:
         return row.reason
-    named = ", ".join(one_line(case, 60) for case in row.broken[:_MAX_CASES_NAMED])
-    more = len(row.broken) - _MAX_CASES_NAMED
+    named = ", ".join(one_line(case, 60) for case in row.broken_cases[:_MAX_CASES_NAMED])
+    more = len(row.broken_cases) - _MAX_CASES_NAMED
     return f"{row.reason} Broke: {named}{f' and {more:,} more' if more > 0 else ''}."
 
 
 def _list_reasons(decision: GateDecision) -> Iterator[tuple[GateVerdict, str]]:
     """Yield each reason why the gate did not pass. Rows that have the same reason share a line."""
-    yield from ((warning.verdict, warning.message) for warning in decision.doubts)
+    yield from ((warning.verdict, warning.message) for warning in decision.blocking_warnings)
     names: dict[tuple[GateVerdict, str], list[str]] = {}
     for verdict in (GateVerdict.FAIL, GateVerdict.TOO_LITTLE_DATA):
         for row in decision.rows:
@@ -140,10 +138,12 @@ def _list_reasons(decision: GateDecision) -> Iterator[tuple[GateVerdict, str]]:
 
 
 def _list_warnings(decision: GateDecision) -> Iterator[str]:
-    for code, headline in BUDGET_HEADLINES.items():
-        rows = [f"{one_line(w.row, 60)} ({w.detail})" for w in decision.warnings if w.code == code]
-        if rows:
-            yield f"{headline.format(unit=decision.reference.unit)}: {', '.join(rows)}."
+    """Yield a sentence for each kind of warning about the budgets."""
+    for code in BUDGET_HEADLINES:
+        warnings = [warning for warning in decision.warnings if warning.code == code]
+        if warnings:
+            rows = ", ".join(f"{one_line(warning.subject, 60)} ({warning.detail})" for warning in warnings)
+            yield f"{warnings[0].headline}: {rows}."
 
 
 def _summarise(decision: GateDecision) -> str:
@@ -154,5 +154,6 @@ def _summarise(decision: GateDecision) -> str:
         GateVerdict.PASS: "within budget",
     }
     parts = [f"{verdicts.count(each):,} {words[each]}" for each in GateVerdict if each in verdicts]
-    others = f", and {counted(len(decision.doubts), 'other reason')} not to ship" if decision.doubts else ""
-    return f"Of {counted(len(verdicts), 'row')}: {', '.join(parts)}{others}."
+    if decision.blocking_warnings:
+        parts.append(f"and {counted(len(decision.blocking_warnings), 'other reason')} not to ship")
+    return f"Of {counted(len(verdicts), 'row')}: {', '.join(parts)}."

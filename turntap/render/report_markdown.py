@@ -59,7 +59,8 @@ def _outcomes_table(groups: Sequence[ReportGroup]) -> str:
     rows = []
     for group in groups:
         counts = [f"{group.outcomes[outcome]:,}" for outcome in seen]
-        rows.append([group.name, *counts, *map(metrics.format_counts, (group.causes, group.findings))])
+        causes, findings = metrics.format_counts(group.causes), metrics.format_counts(group.findings)
+        rows.append([group.name, *counts, causes, findings])
     return markdown.table(("group", *(f"{outcome}>" for outcome in seen), "causes", "findings"), rows)
 
 

@@ -14,9 +14,9 @@ from turntap.classify.verdict import Outcome
 from turntap.render.terminal import FAULT_STYLE, make_table, print_trimmed
 from turntap.store.store import StoredAttempt
 from turntap.text import counted, duration, json_text, one_line, printable
-from turntap.wire.apis import detect_api, read_reply, read_request
 from turntap.wire.exchange import Exchange
-from turntap.wire.types import Api, Message, Reply, Request, ToolCall
+from turntap.wire.parsed_exchange import parse_exchange
+from turntap.wire.types import Message, Reply, Request, ToolCall
 
 _MAX_MESSAGES = 8
 _MAX_CHARACTERS = 700
@@ -30,16 +30,13 @@ def print_turn(
     *,
     full: bool,
 ) -> None:
-    api = Api(turn.api)
-    request = read_request(api, deciding.request_body, deciding.request_headers)
-    reply_api = detect_api("POST", deciding.sent_path or deciding.path) or api
-    reply = read_reply(reply_api, deciding.response_body, deciding.response_headers, deciding.status or 200)
+    parsed = parse_exchange(deciding)
     console.print(Text.assemble((turn.outcome, f"bold {OUTCOME_COLOURS[turn.outcome]}"), f"  turn {turn.id}"))
     sections = {
         "Verdict": _verdict_table(turn),
         "Setting": _setting_table(turn, deciding),
-        "Conversation": _conversation_table(request, full),
-        "Reply": _reply_table(reply, deciding, full),
+        "Conversation": _conversation_table(parsed.request, full),
+        "Reply": _reply_table(parsed.reply, deciding, full),
         "Attempts": _attempts_table(attempts),
     }
     if full:
@@ -53,7 +50,7 @@ def print_turn(
 
 def _field_table(rows: Sequence[tuple[str, str | None]]) -> Table:
     """Return a table of names and values, without the rows that have no value."""
-    table = Table.table(padding=(0, 2))
+    table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", min_width=11)
     table.add_column(overflow="fold")
     for name, value in rows:

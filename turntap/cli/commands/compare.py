@@ -6,9 +6,7 @@ from typer import Argument
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import (
-    print_result,
-)
+from turntap.cli.output import print_result
 
 
 def compare(

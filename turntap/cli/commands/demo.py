@@ -8,6 +8,8 @@ from typer import Option
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
 from turntap.cli.output import make_console
+from turntap.stacks.llama_cpp import LLAMA_CPP
+from turntap.stacks.ollama import OLLAMA
 
 
 def demo(
@@ -20,17 +22,17 @@ def demo(
 
     Example: turntap demo --db demo.db
     """
+    from turntap.index.open_store import IndexedStore
     from turntap.render.demo import print_closing, print_opening, print_step
-    from turntap.store.store import Store
     from turntap.workflows.demo.story import tell_story
     from turntap.workflows.demo.tape import played_back, recorded_stacks
 
     console = make_console()
 
-    async def play(store: Store) -> None:
+    async def play(store: IndexedStore) -> None:
         async with played_back() as upstreams:
             number = 0
-            async for step in tell_story(store, upstreams["ollama"], upstreams["llama.cpp"]):
+            async for step in tell_story(store, upstreams[OLLAMA.name], upstreams[LLAMA_CPP.name]):
                 number += 1
                 print_step(console, number, step)
 

@@ -8,20 +8,14 @@ from turntap.channels.registry import CHANNELS, ChannelName
 from turntap.cli import options, sending
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
-from turntap.cli.output import (
-    ROW_FORMATS,
-    make_console,
-    print_message,
-    print_result,
-    progress_bar,
-)
+from turntap.cli.output import ROW_FORMATS, make_console, print_message, print_result, progress_bar
 from turntap.errors import InputError
 
 if TYPE_CHECKING:
     from turntap.analysis.diagnosis.verification import Verification
+    from turntap.index.open_store import IndexedStore
     from turntap.replay.plan import Arm
     from turntap.stacks.config import Config
-    from turntap.store.store import Store
     from turntap.workflows.verify import Trial
 
 _DEFAULT_CHANNELS = [name for name, channel in CHANNELS.items() if channel.tried_by_verify]
@@ -69,9 +63,7 @@ def diagnose(
     switches = {"dry_run": dry_run or None, "no_identify": not identify or None}
     given = [name for name, value in (others | flags | switches).items() if value is not None]
     if given and not verify:
-        raise InputError(
-            f"--{given[0].replace('_', '-')} applies only when turns are sent again. Add --verify."
-        )
+        raise InputError(f"--{given[0].replace('_', '-')} applies only to resent turns. Add --verify.")
     if verify and format_ in ROW_FORMATS:
         raise InputError(f"--format {format_} cannot hold the results of --verify. Use --format json.")
     with open_database(db) as store:
@@ -119,7 +111,13 @@ def diagnose(
 
 
 def _run_trial(
-    store: "Store", trial: "Trial | None", config: "Config", timeout: float, *, identify: bool, dry_run: bool
+    store: "IndexedStore",
+    trial: "Trial | None",
+    config: "Config",
+    timeout: float,
+    *,
+    identify: bool,
+    dry_run: bool,
 ) -> "Verification | None":
     from turntap.channels.wording import Wording
     from turntap.workflows.verify import run_trial

@@ -12,9 +12,7 @@ from typer import Argument, Option
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.extras import require_extra
-from turntap.cli.output import (
-    print_message,
-)
+from turntap.cli.output import print_message
 from turntap.errors import InputError
 from turntap.text import counted
 from turntap.version import __version__

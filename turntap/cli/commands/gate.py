@@ -8,10 +8,7 @@ from typer import Argument, Exit, Option
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import (
-    print_message,
-    print_result,
-)
+from turntap.cli.output import print_message, print_result
 from turntap.errors import InputError
 from turntap.text import counted, one_line
 

@@ -8,9 +8,7 @@ from typer import Argument, Option
 
 from turntap.cli import options
 from turntap.cli.database import classification_progress
-from turntap.cli.output import (
-    print_message,
-)
+from turntap.cli.output import print_message
 
 
 def import_(

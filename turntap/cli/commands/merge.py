@@ -7,9 +7,7 @@ from typer import Argument
 
 from turntap.cli import options
 from turntap.cli.database import classification_progress
-from turntap.cli.output import (
-    print_message,
-)
+from turntap.cli.output import print_message
 
 
 def merge(

@@ -6,9 +6,7 @@ from typer import Argument
 
 from turntap.cli import options
 from turntap.cli.extras import require_extra
-from turntap.cli.output import (
-    print_message,
-)
+from turntap.cli.output import print_message
 
 
 def mitm(

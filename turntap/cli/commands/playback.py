@@ -7,9 +7,7 @@ from typer import Argument, Option
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_loop
-from turntap.cli.output import (
-    print_message,
-)
+from turntap.cli.output import print_message
 from turntap.errors import InputError
 from turntap.text import counted
 

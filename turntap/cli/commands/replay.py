@@ -6,10 +6,7 @@ from typer import Context, Option
 
 from turntap.cli import options, sending
 from turntap.cli.database import open_database
-from turntap.cli.output import (
-    make_console,
-    print_message,
-)
+from turntap.cli.output import make_console, print_message
 from turntap.text import counted
 
 

@@ -12,10 +12,7 @@ from turntap.analysis import GroupBy
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.extras import require_extra
-from turntap.cli.output import (
-    print_message,
-    print_result,
-)
+from turntap.cli.output import print_message, print_result
 from turntap.errors import InputError
 from turntap.text import counted
 
@@ -121,7 +118,6 @@ def _write_page(data: "ChartData", found: "Diagnoses", file: Path | None) -> Non
 
 
 def _write_charts(data: "ChartData", format_: str, folder: Path) -> None:
-    from turntap.analysis.warnings import HEADLINES
     from turntap.render.metrics import explain_empty_report
 
     charts = _draw_charts(data, format_)
@@ -133,7 +129,7 @@ def _write_charts(data: "ChartData", format_: str, folder: Path) -> None:
         for name, content in files.items():
             (folder / name).write_bytes(content)
     print_message(f"Wrote {counted(len(files), 'chart')} to {folder}: {', '.join(files)}.")
-    warnings = dict.fromkeys(HEADLINES[warning.code] for warning in data.report.warnings)
+    warnings = dict.fromkeys(warning.headline for warning in data.report.warnings)
     for message in (*charts.notes, *warnings):  # the charts have no place for them
         print_message(message)
 

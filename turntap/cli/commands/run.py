@@ -8,10 +8,7 @@ from typer import Argument, Exit
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_loop
-from turntap.cli.output import (
-    make_console,
-    print_message,
-)
+from turntap.cli.output import make_console, print_message
 from turntap.cli.proxy_settings import build_proxy_settings, build_rewrite_config
 from turntap.errors import TurntapError
 

@@ -2,10 +2,7 @@
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import (
-    print_message,
-    print_result,
-)
+from turntap.cli.output import print_message, print_result
 
 
 def runs(format_: options.Format = "table", db: options.Db = options.DEFAULT_DB) -> None:

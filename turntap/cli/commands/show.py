@@ -7,9 +7,7 @@ from typer import Option
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import (
-    make_console,
-)
+from turntap.cli.output import make_console
 from turntap.errors import InputError
 from turntap.text import counted, json_text, printable
 

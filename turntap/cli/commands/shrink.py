@@ -7,10 +7,7 @@ from typer import Option
 from turntap.cli import options, sending
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
-from turntap.cli.output import (
-    print_message,
-    progress_bar,
-)
+from turntap.cli.output import print_message, progress_bar
 from turntap.text import counted, json_text
 
 ShrinkFormat = Literal["markdown", "md", "json", "curl"]

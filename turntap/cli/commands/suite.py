@@ -4,9 +4,7 @@ from collections import Counter
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import (
-    print_message,
-)
+from turntap.cli.output import print_message
 from turntap.errors import InputError
 from turntap.text import counted, json_text, one_line
 

@@ -8,10 +8,7 @@ from typer import Argument, Context, Option
 
 from turntap.cli import options, sending
 from turntap.cli.database import open_database
-from turntap.cli.output import (
-    print_message,
-    print_result,
-)
+from turntap.cli.output import print_message, print_result
 from turntap.errors import InputError
 from turntap.text import counted
 
@@ -53,8 +50,7 @@ def sweep(
     ] = None,
     seed: options.Seed = None,
     reuse_prefix: Annotated[
-        bool,
-        Option("--reuse-prefix", help="Give all cases the same distractors, so the server can cache them."),
+        bool, Option("--reuse-prefix", help="Share distractors among cases, so they can be cached.")
     ] = False,
     hold: Annotated[
         float | None,
@@ -101,10 +97,8 @@ def sweep(
     arms_with_models(settings, user_config)  # refuses a missing --to or --model before a database is made
     wording = Wording.from_config(user_config.wording)
     chosen = choose_cases(settings, print_message)
-    distractors = settings.distractors
-    cases = expand_cases(
-        chosen, settings, read_tools(json.loads(read_tools_file(distractors))) if distractors else ()
-    )
+    own_tools = read_tools(json.loads(read_tools_file(settings.distractors))) if settings.distractors else ()
+    cases = expand_cases(chosen, settings, own_tools)
     with open_database(None if dry_run and not db.exists() else db, create=True) as store:
         job = BenchRun(
             store,

@@ -5,12 +5,7 @@ from itertools import chain
 from turntap.classify.verdict import Outcome
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import (
-    MARKDOWN_FORMATS,
-    make_console,
-    print_message,
-    print_records,
-)
+from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_message, print_records
 
 
 def turns(

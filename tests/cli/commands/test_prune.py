@@ -1,3 +1,5 @@
+"""`turntap prune`."""
+
 from dataclasses import replace
 
 import pytest
@@ -7,6 +9,8 @@ from tests.support.servers import stored
 from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder
 from turntap.store.store import prepare_database
+
+pytestmark = pytest.mark.server
 
 
 @pytest.fixture
@@ -36,17 +40,17 @@ def test_prune_frees_a_runs_space_and_keeps_what_others_share(recorder, db, cli,
     assert b"X-Only-Old" not in db.read_bytes()
 
 
-def test_a_recorder_stores_pruned_bodies_anew(recorder, db, cli):
-    with open_store(db, print) as follower:
+def test_a_running_recorder_stores_pruned_bodies_again(recorder, db, cli):
+    with open_store(db, print) as store:
         write(recorder, episode("r", 5))
-        follower.catch_up()
+        store.catch_up()
         assert cli("prune", "r").status == 0
         again = write(recorder, episode("r", 5))
-        follower.catch_up()
+        store.catch_up()
     assert stored(db) == again
 
 
-def test_older_than_goes_by_a_runs_last_traffic(recorder, cli):
+def test_older_than_uses_a_runs_last_traffic(recorder, cli):
     write(recorder, [replace(turn(run), started=1.0, ended=1.0) for run in ("idle", "busy")] + [turn("busy")])
     assert cli("prune", "--older-than", 30, "--dry-run").err == "Would delete 1 run: idle.\n"
     assert cli("prune", "--older-than", 30).err.startswith("Deleted 1 run: idle.")
@@ -57,7 +61,7 @@ def test_older_than_goes_by_a_runs_last_traffic(recorder, cli):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ([], "Nothing was named"),
+        ([], "nothing to delete"),
         (["first", "frist"], "Did you mean first?"),
         (["first:native"], "Only whole runs"),
     ],

@@ -1,3 +1,5 @@
+"""`turntap compare`."""
+
 import pytest
 
 from tests.support.recordings import spool
@@ -8,7 +10,7 @@ ARM = "127.0.0.1:11434/m/"
 
 @pytest.fixture(autouse=True)
 def _runs(db):
-    """Eight refused turns, and a replay in which `text` mends them all and `native` none."""
+    """Eight refused turns, and a replay in which `text` fixes them all and `native` none."""
     sources = [recorded("rejection", episode=f"e{n}") for n in range(8)]
     replays = [
         recorded(outcome, run=run, episode=source.id, arm=ARM + arm, source_turn=source.id, repeat=repeat)
@@ -47,7 +49,7 @@ def test_each_arm_of_a_replay_is_compared_with_its_source(cli):
         ("r", "other", [(None, 1)]),
     ],
 )
-def test_which_arms_meet(cli, a, b, expected):
+def test_each_arm_is_paired_with_the_right_baseline(cli, a, b, expected):
     assert [(each["pairing"], each["naive"]["change"]) for each in comparisons(cli, a, b)] == expected
 
 
@@ -65,7 +67,7 @@ def test_arms_that_were_not_compared_are_named(cli):
 
 
 @pytest.mark.parametrize("form", ["table", "markdown", "md"])
-def test_for_people(cli, form):
+def test_tables_show_the_pairing_the_change_and_the_noise(cli, form):
     out = cli("compare", "r", "again", "--format", form).out
     for words in ("B replays A: 8 turns paired", "+100.0", "better", "not measured", "8 of 8 turns", "Noise"):
         assert words in out
@@ -73,7 +75,7 @@ def test_for_people(cli, form):
 
 
 @pytest.mark.parametrize(("form", "name"), [("table", "=[red]<b>|"), ("md", r"=\[red\]\<b\>\|")])
-def test_names_stay_text(cli, form, name):
+def test_markup_in_names_is_escaped(cli, form, name):
     out = cli("compare", "r", "other", "--format", form).out
     assert name in out
     assert "\x1b" not in out
@@ -88,7 +90,7 @@ def test_names_stay_text(cli, form, name):
         ("r", "x", "no run"),
     ],
 )
-def test_wrong_input(cli, a, b, words):
+def test_wrong_input_is_one_line_and_status_2(cli, a, b, words):
     result = cli("compare", a, b)
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
     assert words in result.err

@@ -1,3 +1,5 @@
+"""`turntap serve`."""
+
 import json
 import re
 import signal
@@ -9,6 +11,8 @@ import pytest
 from tests.support import replies
 from tests.support.servers import ScriptedUpstream, serving
 from tests.support.sockets import ask, free_port, request, response
+
+pytestmark = pytest.mark.server
 
 
 def test_a_line_is_printed_for_each_turn_and_ctrl_c_ends_cleanly(db, turns):
@@ -28,7 +32,7 @@ def test_a_line_is_printed_for_each_turn_and_ctrl_c_ends_cleanly(db, turns):
 
 @pytest.fixture
 def refused(cli, tmp_path):
-    """The one line with which `serve` refuses to start, having changed no file."""
+    """Return the one line with which `serve` refuses to start, and check that it changed no file."""
 
     def files():
         return {path: path.read_bytes() for path in tmp_path.iterdir()}
@@ -43,18 +47,18 @@ def refused(cli, tmp_path):
     return run
 
 
-def test_a_port_in_use(refused):
+def test_a_port_in_use_is_refused(refused):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert re.match(rf"Port {port} is in use\..*--port", refused("--port", port))
 
 
-def test_an_upstream_that_is_the_proxy_itself(refused):
+def test_an_upstream_that_is_the_proxy_itself_is_refused(refused):
     port = free_port()
     assert "own address" in refused("--port", port, "--upstream", f"localhost:{port}")
 
 
-def test_listening_wider_without_a_token(refused):
+def test_listening_beyond_loopback_without_a_token_is_refused(refused):
     assert "--token" in refused("--host", "0.0.0.0")
 
 
@@ -68,6 +72,6 @@ def test_listening_wider_without_a_token(refused):
         ("--tools", '[\n{"name": "a"},\n]', "line 3, is not valid JSON"),
     ],
 )
-def test_a_wrong_file(refused, option, content, complaint):
+def test_a_malformed_file_is_refused_with_the_reason(refused, option, content, complaint):
     Path("given").write_text(content)
     assert complaint in refused(option, "given")

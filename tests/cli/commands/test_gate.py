@@ -1,3 +1,5 @@
+"""`turntap gate`."""
+
 import json
 import sqlite3
 import tomllib
@@ -17,7 +19,7 @@ from turntap.replay.tasks.sweep.catalogues import BUILT_IN_CASES
 from turntap.stacks.config import load_section
 from turntap.suites.files import read_suite
 
-CONFIGS = Path(__file__).parents[2] / "configs"
+CONFIGS = Path(__file__).parents[3] / "configs"
 
 
 @pytest.fixture
@@ -51,6 +53,7 @@ def model(**answers):
     return oracle(lambda case, _: answers.get(case.id, "right"), lambda _: 701)
 
 
+@pytest.mark.server
 def test_a_rerun_passes_against_the_run_and_against_its_file(bench, gate, cli):
     bench("second", model())
     assert cli("gate", "first", "--save-reference", "reference.json").status == 0
@@ -59,6 +62,7 @@ def test_a_rerun_passes_against_the_run_and_against_its_file(bench, gate, cli):
     assert from_run.out.endswith("PASS  Of 2 rows: 2 within budget.\n")
 
 
+@pytest.mark.server
 def test_a_broken_category_fails_in_every_format_and_its_cases_are_named(bench, gate):
     bench("worse", model(timer="prose", music="prose"))
     results = {form: gate("worse", "--format", form) for form in ("table", "markdown", "junit", "json")}
@@ -71,6 +75,7 @@ def test_a_broken_category_fails_in_every_format_and_its_cases_are_named(bench, 
     assert ElementTree.fromstring(results["junit"].raw).get("failures") == "1"
 
 
+@pytest.mark.server
 def test_right_calls_that_are_now_left_in_text_fail(bench, gate):
     bench("unparsed", oracle(lambda *_: "text", lambda _: 701))
     rows = gate("unparsed", "--format", "json").json["rows"]
@@ -78,13 +83,15 @@ def test_right_calls_that_are_now_left_in_text_fail(bench, gate):
     assert "100 points worse in native calls" in rows[0]["reason"]
 
 
+@pytest.mark.server
 def test_dropped_tools_fail(bench, gate):
     bench("blind", oracle(lambda *_: "prose", lambda _: 33))
     result = gate("blind", "--format", "json")
     assert (result.status, result.json["verdict"]) == (1, "fail")
-    assert [doubt["code"] for doubt in result.json["doubts"]] == ["tools_dropped"]
+    assert [warning["code"] for warning in result.json["doubts"]] == ["tools_dropped"]
 
 
+@pytest.mark.server
 def test_one_unanswered_case_is_too_little_data_and_makes_no_reference(bench, gate, cli):
     bench("gappy", model(timer=("500 Internal Server Error", "Oops")))
     result = gate("gappy", "--format", "json")
@@ -93,6 +100,7 @@ def test_one_unanswered_case_is_too_little_data_and_makes_no_reference(bench, ga
     assert not Path("reference.json").exists()
 
 
+@pytest.mark.server
 def test_a_run_that_stopped_before_its_last_repeats_is_too_little_data(bench, gate):
     answers = iter(["right"] * 49)  # four cases in full, and one repeat of the last
     dying = oracle(lambda *_: next(answers, ("503 Service Unavailable", "Down")), lambda _: 701)
@@ -103,6 +111,7 @@ def test_a_run_that_stopped_before_its_last_repeats_is_too_little_data(bench, ga
     )
 
 
+@pytest.mark.server
 def test_a_later_command_with_fewer_repeats_does_not_hide_those_that_are_missing(bench, gate):
     bench("uneven", model(), "--repeat", 2, "--category", "lonely")
     bench("uneven", model())
@@ -110,16 +119,18 @@ def test_a_later_command_with_fewer_repeats_does_not_hide_those_that_are_missing
     assert [row["verdict"] for row in rows] == ["pass", "too_little_data"]
 
 
+@pytest.mark.server
 def test_a_redacted_export_is_too_little_data(bench, gate, cli):
     cli("gate", "first", "--save-reference", "reference.json")
     cli("export", "first", "--strip-text", "--output", "first.jsonl")
     cli("import", "first.jsonl", "--db", "other.db")
     result = gate("first", "--db", "other.db", "--format", "json", reference="reference.json")
-    assert (result.status, [doubt["code"] for doubt in result.json["doubts"]]) == (1, ["redacted"])
+    assert (result.status, [warning["code"] for warning in result.json["doubts"]]) == (1, ["redacted"])
     scores = cli("score", "first", "--db", "other.db", "--format", "json")
     assert (scores.json["redacted_cases"], "redacted export" in scores.err) == (5, True)
 
 
+@pytest.mark.server
 def test_an_edited_suite_makes_the_reference_stale(bench, gate):
     Path("suite.json").write_text(Path("suite.json").read_text().replace("quick", "swift"))
     bench("edited", model())
@@ -127,6 +138,7 @@ def test_an_edited_suite_makes_the_reference_stale(bench, gate):
     assert (result.status, result.json["doubts"][0]["code"]) == (1, "other_suite")
 
 
+@pytest.mark.server
 def test_the_suggested_manifest_allows_the_noise_that_it_saw(bench, gate, cli):
     bench("second", model(timer="prose", music="prose"))
     Path("gate.toml").write_text(cli("gate", "second", "--reference", "first", "--suggest").out)
@@ -134,6 +146,7 @@ def test_the_suggested_manifest_allows_the_noise_that_it_saw(bench, gate, cli):
     assert gate("second").status == 0
 
 
+@pytest.mark.server
 def test_a_run_of_several_arms_needs_one_named(bench, gate):
     bench("two", model(), "--model", "other")
     refused = gate("two")
@@ -167,6 +180,7 @@ def test_recordings_are_gated_on_fidelity_and_serving_failures(db, gate):
     }
 
 
+@pytest.mark.server
 def test_a_replay_that_skipped_requests_is_too_little_data(db, gate, cli):
     orphan = recorded(run="first")
     orphan.path = "/v1/responses"
@@ -176,10 +190,10 @@ def test_a_replay_that_skipped_requests_is_too_little_data(db, gate, cli):
     with ScriptedUpstream() as upstream:
         cli("replay", "first", "--to", upstream.url, "--channel", "text", "--as", "again", "--no-identify")
     result = gate("again", "--format", "json")
-    assert (result.status, [doubt["code"] for doubt in result.json["doubts"]]) == (1, ["skipped"])
+    assert (result.status, [warning["code"] for warning in result.json["doubts"]]) == (1, ["skipped"])
 
 
-def test_lost_exchanges_do_not_ship(db, gate):
+def test_a_run_with_lost_exchanges_does_not_pass(db, gate):
     spool(db, [recorded(run=run) for run in ("first", "lossy")])
     Path("gate.toml").write_text("[budgets]\nfidelity = 10\nserving_failures = 10\n")
     assert gate("lossy").status == 0
@@ -190,7 +204,7 @@ def test_lost_exchanges_do_not_ship(db, gate):
 
 
 @pytest.mark.parametrize(
-    ("manifest", "flags", "told"),
+    ("manifest", "flags", "message"),
     [
         ("[budget]\na = 1", [], "Did you mean budgets?"),
         ("[budgets]", [], "budgets is wrong"),
@@ -202,16 +216,16 @@ def test_lost_exchanges_do_not_ship(db, gate):
         ("[budgets]\na = 1", ["--reference", "gone.json"], "Cannot read gone.json"),
         ("[budgets]\na = 1", ["--reference", "other"], "not a reference file"),
         ("[budgets]\na = 1", ["--suggest"], "Leave --manifest out"),
-        ("[budgets]\na = 1", ["--save-reference", "x.json"], "judges nothing"),
+        ("[budgets]\na = 1", ["--save-reference", "x.json"], "only saves"),
     ],
 )
-def test_wrong_input_is_one_line_and_status_2(db, gate, manifest, flags, told):
+def test_wrong_input_is_one_line_and_status_2(db, gate, manifest, flags, message):
     spool(db, [recorded(run="first")])
     Path("gate.toml").write_text(manifest)
     Path("other").write_text('{"groups": []}')
     result = gate("first", *flags)
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
-    assert told in result.err
+    assert message in result.err
 
 
 def test_the_example_manifest_covers_the_starter_suite():

@@ -1,3 +1,5 @@
+"""`turntap run`."""
+
 import signal
 import sys
 
@@ -5,6 +7,8 @@ import pytest
 
 from tests.support.servers import Process, ScriptedUpstream, wait_for
 from turntap.proxy.command import environment_for
+
+pytestmark = pytest.mark.server
 
 HARNESS = """
 import os, sys, urllib.request
@@ -49,7 +53,7 @@ def test_a_signal_reaches_the_command_unless_nohup_blocks_it(run):
     assert "Run r has no turns" in process.output
 
 
-def test_a_request_that_our_signal_ends_is_cancelled_and_no_timeout(run, turns):
+def test_a_request_ended_by_a_forwarded_signal_counts_as_cancelled_and_not_as_a_timeout(run, turns):
     run.upstream.handler = lambda _, peer: peer.wait_closed()
     process = run(sys.executable, "-c", HARNESS)
     wait_for(lambda: run.upstream.requests)
@@ -76,6 +80,6 @@ def test_the_base_urls_point_at_the_proxy():
     }
 
 
-def test_an_outgoing_proxy_is_told_to_leave_loopback_alone():
+def test_an_outgoing_proxy_is_bypassed_for_loopback():
     environment = environment_for("http://127.0.0.1:1", {"HTTP_PROXY": "http://p", "NO_PROXY": ".corp"})
     assert environment["no_proxy"] == environment["NO_PROXY"] == ".corp,127.0.0.1"

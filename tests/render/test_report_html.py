@@ -1,3 +1,5 @@
+"""A report as an HTML page, and as a folder of charts."""
+
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -58,7 +60,7 @@ def test_diagnoses_beyond_the_first_five_are_folded_and_not_lost(cli, db):
     assert [part.count("The server refuses tools") for part in (shown, folded)] == [5, 2]
 
 
-def test_what_others_wrote_stays_text(cli, db):
+def test_markup_in_recorded_text_is_escaped(cli, db):
     error = {"error": {"message": f"{MARKUP}\n\n## Rates\n\ndoes not support tools"}}
     spool(db, [recorded("rejection", run=MARKUP, model=MARKUP, reply=error)])
     page = Page(cli("report", "--format", "html").out)
@@ -68,7 +70,8 @@ def test_what_others_wrote_stays_text(cli, db):
     assert ("img" in page.tags, page.tags.count("a"), len(page.headings)) == (False, 5, 5)
 
 
-def test_scores_and_curves_come_where_the_runs_have_them(cli, refused, tmp_path):
+@pytest.mark.server
+def test_runs_of_bench_and_sweep_add_their_scores_and_curves(cli, refused, tmp_path):
     with ScriptedUpstream(oracle()) as upstream:
         flags = ["--to", upstream.url, "--model", "m", "--no-identify", "--sample", 2, "--repeat", 1]
         assert cli("sweep", *flags, "--sizes", "5,10", "--as", "s").status == 0
@@ -88,20 +91,20 @@ def test_without_matplotlib_the_page_has_its_tables(refused, tmp_path):
 
     printed = report("--format", "html")
     page = Page(printed.stdout)
-    assert (printed.returncode, printed.stderr) == (0, f"No figures were drawn. {INSTALL}")
+    assert (printed.returncode, printed.stderr) == (0, f"No charts were drawn. {INSTALL}")
     assert (page.tags.count("table"), page.tags.count("svg"), INSTALL in page.text) == (3, 0, True)
-    figures = report("--format", "png", "--output", "out")
-    assert (figures.returncode, figures.stderr, (tmp_path / "out").exists()) == (2, INSTALL, False)
+    charts = report("--format", "png", "--output", "out")
+    assert (charts.returncode, charts.stderr, (tmp_path / "out").exists()) == (2, INSTALL, False)
 
 
-def test_an_empty_run_has_a_page_and_no_figures(cli, db):
+def test_an_empty_run_has_a_page_and_no_charts(cli, db):
     spool(db, [], idle="recording")
     assert "it has no turns" in cli("report", "--format", "html").out
     assert cli("report", "--format", "svg", "--output", "out").err == "Run idle has no turns.\n"
 
 
 @pytest.mark.parametrize(
-    ("flags", "told"),
+    ("flags", "message"),
     [
         ("--format png", "Name their folder with --output"),
         ("--format json --output out", "redirect json with >"),
@@ -111,7 +114,7 @@ def test_an_empty_run_has_a_page_and_no_figures(cli, db):
         ("--format svg --output turntap.db/figures", "Not a directory"),
     ],
 )
-def test_a_wrong_output_gets_one_line(cli, refused, flags, told):
+def test_a_wrong_output_gets_one_line(cli, refused, flags, message):
     result = cli("report", *flags.split())
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
-    assert told in result.err
+    assert message in result.err

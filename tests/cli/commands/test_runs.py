@@ -1,3 +1,5 @@
+"""`turntap runs`."""
+
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, exchange
 from turntap.store.store import prepare_database

@@ -1,3 +1,5 @@
+"""`turntap show`."""
+
 import pytest
 
 from tests.support.recordings import record
@@ -24,7 +26,7 @@ def test_odd_bodies_are_shown_and_printed_exactly(db, cli, body):
 @pytest.mark.parametrize(
     "flags", ["--attempt 1", "--attempt 2 --request", "--request --response", "--request --format json"]
 )
-def test_flags_that_cannot_be_obeyed_are_refused(db, cli, flags):
+def test_conflicting_or_impossible_flags_are_refused(db, cli, flags):
     (turn,) = record(db, exchange(reply=answering("Hi")))
     result = cli("show", turn, *flags.split())
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)

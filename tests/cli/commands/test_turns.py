@@ -1,4 +1,8 @@
+"""`turntap turns`."""
+
 import csv
+
+import pytest
 
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, exchange, tool_call, user
@@ -16,12 +20,13 @@ def test_csv_has_its_header_whether_or_not_a_turn_matches(db, cli, turns):
     assert rows("timeout") == [header]
 
 
-def test_an_empty_name_is_not_all_runs(db, cli):
+def test_an_empty_name_is_refused_and_does_not_select_all_runs(db, cli):
     record(db, exchange(reply=answering("Hi")))
     result = cli("turns", "")
     assert (result.status, result.out) == (2, "")
 
 
+@pytest.mark.server
 def test_each_arm_of_a_replay_has_its_title(db, cli):
     record(db, exchange(reply=answering("Hi")))
     with ScriptedUpstream() as upstream:

@@ -1,4 +1,4 @@
-"""What is learnt from one command holds for the others."""
+"""The commands agree with one another in their flags, help, errors and formats."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from collections import defaultdict
 import pytest
 
 from tests.support.commands import COMMANDS, LISTING, formats, options
-from turntap.cli.output import NO_TURNS
+from turntap.render.turn_list import NO_TURNS
 from turntap.store.store import prepare_database
 
 MAIN_LISTS = {
@@ -21,7 +21,7 @@ MAIN_LISTS = {
     "sweep": "curves",
     "probe": "probes",
 }
-COME_TOGETHER = {
+RELATED_FLAGS = {
     "--to": {"--model", "--timeout", "--template", "--api-key-env", "--identify", "--config"},
     "--upstream": {"--port", "--run", "--timeout", "--channel", "--template", "--identify", "--config"},
     "--host": {"--port", "--token", "--no-token", "--allow-host"},
@@ -38,7 +38,7 @@ def test_a_flag_has_one_metavar():
 
 
 @pytest.mark.parametrize("flag", ["--to", "--upstream", "--timeout", "--template", "--port", "--full"])
-def test_a_flag_for_one_thing_opens_its_help_with_the_same_words(flag):
+def test_a_shared_flag_begins_its_help_with_the_same_sentence(flag):
     helps = [options(command)[flag].help for command in COMMANDS.values() if flag in options(command)]
     assert len(helps) > 1
     assert len({each.partition(". ")[0].rstrip(".") for each in helps}) == 1
@@ -47,7 +47,7 @@ def test_a_flag_for_one_thing_opens_its_help_with_the_same_words(flag):
 @every_command
 def test_related_flags_come_together(name):
     flags = set(options(COMMANDS[name]))
-    assert {"--db"}.union(*(rest for flag, rest in COME_TOGETHER.items() if flag in flags)) <= flags
+    assert {"--db"}.union(*(rest for flag, rest in RELATED_FLAGS.items() if flag in flags)) <= flags
 
 
 @every_command
@@ -70,13 +70,13 @@ def test_the_help_fits_and_has_an_example_that_parses(cli, name):
     COMMANDS[name].make_context(name, words)  # raises at a flag or value that the command does not take
 
 
-def test_servers_can_run_side_by_side():
+def test_each_server_has_its_own_default_port():
     ports = [options(each)["--port"].default for each in COMMANDS.values() if "--port" in options(each)]
     assert len(set(ports)) == len(ports) > 1
 
 
 @pytest.mark.parametrize(
-    ("words", "told"),
+    ("words", "message"),
     [
         ("report --by colour", "--by is wrong: 'colour' is not one of"),
         ("serve --port 99999", "--port is wrong: Input should be less than or equal to 65535. See"),
@@ -86,18 +86,19 @@ def test_servers_can_run_side_by_side():
         ("reprot", "Did you mean 'report'"),
     ],
 )
-def test_wrong_usage_is_one_line(cli, words, told):
+def test_wrong_usage_is_one_line(cli, words, message):
     result = cli(*words.split())
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
-    assert told in result.err
+    assert message in result.err
 
 
-def test_no_words_at_all_give_the_help(cli):
+def test_no_arguments_print_the_help(cli):
     assert cli() == cli("--help")
 
 
 @pytest.mark.parametrize("name", LISTING)
-def test_the_formats_agree(cli, showcase, name):
+@pytest.mark.server
+def test_the_formats_hold_the_same_items(cli, showcase, name):
     results = {form: cli(*showcase[name], "--format", form) for form in formats(COMMANDS[name])[:6]}
     assert list(results) == ["table", "markdown", "md", "json", "jsonl", "csv"]
     assert options(COMMANDS[name])["--format"].default == "table"
@@ -111,7 +112,8 @@ def test_the_formats_agree(cli, showcase, name):
 
 
 @pytest.mark.parametrize("name", ["runs", "turns", "report", "diagnose"])
-def test_an_empty_database_is_told_in_one_way_and_keeps_its_columns(cli, db, showcase, name):
+@pytest.mark.server
+def test_an_empty_database_gets_the_same_message_and_keeps_its_columns(cli, db, showcase, name):
     prepare_database(db)
     table, rows = cli(name), cli(name, "--format", "csv")
     assert (table.status, " ".join((table.out + table.err).split())) == (0, NO_TURNS)
@@ -120,6 +122,7 @@ def test_an_empty_database_is_told_in_one_way_and_keeps_its_columns(cli, db, sho
 
 
 @pytest.mark.parametrize("name", ["turns", "report", "compare"])
+@pytest.mark.server
 def test_an_outcome_has_one_colour_and_none_in_a_pipe(cli, showcase, monkeypatch, name):
     assert "\x1b" not in cli(*showcase[name]).out
     monkeypatch.setenv("FORCE_COLOR", "1")

@@ -1,3 +1,5 @@
+"""`turntap sweep`."""
+
 import csv
 import json
 from pathlib import Path
@@ -8,7 +10,9 @@ from tests.support.oracle import oracle
 from tests.support.servers import ScriptedUpstream
 from turntap.replay.tasks.sweep.catalogues import BUILT_IN_CASES
 
-CONFIGS = Path(__file__).parents[2] / "configs"
+pytestmark = pytest.mark.server
+
+CONFIGS = Path(__file__).parents[3] / "configs"
 OVERFLOW = ("400 Bad Request", "the request exceeds the available context size, try increasing it")
 
 
@@ -31,17 +35,17 @@ def offered(upstream):
     ]
 
 
-def test_a_run_keeps_its_goal_for_later_prints_and_figures(sweep, cli):
+def test_a_run_keeps_its_goal_for_later_tables_and_charts(sweep, cli):
     sweep("--sizes", 5, "--sample", 2, "--hold", 90, "--as", "s")
     assert cli("sweep", "s", "--format", "json").json["hold"] == 0.9
     assert cli("sweep", "s", "--format", "json", "--hold", 60).json["hold"] == 0.6
     assert "goal of 90%" in cli("report", "s", "--format", "html").out
 
 
-def test_a_model_that_gives_out_is_told_again_from_the_store_in_every_format(sweep, upstream, cli):
+def test_a_models_limit_is_found_and_printed_again_in_every_format(sweep, upstream, cli):
     upstream.handler = oracle(lambda _, tools: "right" if len(tools) < 12 else "wrong")
     first = sweep("--sizes", "5:15:5", "--sample", 12, "--as", "s")
-    assert "Holds up to 10 tools (interval 10–14).\nAt 15 tools the model gave out" in first.out
+    assert "Holds up to 10 tools (interval 10–14).\nAt 15 tools the model was the limit" in first.out
     assert max(map(len, first.out.splitlines())) <= 80
     assert (cli("sweep", "s").out, len(upstream.requests)) == (first.out, 36)
     [curve] = cli("sweep", "s", "--format", "json").json["curves"]
@@ -58,7 +62,7 @@ def test_a_model_that_gives_out_is_told_again_from_the_store_in_every_format(swe
     assert "| 15 | 0% (0–24) | 100% (76–100) | 0% (0–24) |" in cli("sweep", "s", "--format", "markdown").out
 
 
-def test_an_overflow_is_the_windows_and_leaves_the_model_unmeasured(sweep, upstream):
+def test_an_overflow_is_blamed_on_the_context_window_and_leaves_the_model_unmeasured(sweep, upstream):
     upstream.handler = oracle(lambda _, tools: "right" if len(tools) < 100 else OVERFLOW)
     [curve] = sweep("--sizes", "5,300", "--sample", 3, "--format", "json").json["curves"]
     assert (curve["limit"]["size"], curve["limit"]["gave_out"]) == (5, "context_window")
@@ -81,7 +85,7 @@ def test_each_combination_of_axes_is_a_curve(sweep, upstream):
     ]
 
 
-def test_a_stopped_sweep_says_so_and_goes_on_where_it_stopped(sweep, upstream):
+def test_a_stopped_sweep_says_so_and_resumes_where_it_stopped(sweep, upstream):
     answers = iter(["right"] * 5)
     upstream.handler = oracle(lambda *_: next(answers, ("503 Service Unavailable", "Down")))
     stopped = sweep("--sizes", "5,10")
@@ -91,7 +95,7 @@ def test_a_stopped_sweep_says_so_and_goes_on_where_it_stopped(sweep, upstream):
     assert (resumed.status, resumed.json["unsent"], len(upstream.requests)) == (0, 0, 40)
 
 
-def test_own_questions_and_tools_from_a_file_in_another_folder(cli, upstream):
+def test_paths_in_a_matrix_file_are_relative_to_its_folder(cli, upstream):
     Path("evals").mkdir()
     Path("evals/q.jsonl").write_text(BUILT_IN_CASES.read_text().splitlines()[0])
     Path("evals/t.json").write_text(json.dumps([{"name": name} for name in ("a", "b", "b", "get_forecast")]))
@@ -112,7 +116,7 @@ def test_the_example_file_plans_a_sweep(cli, db):
 
 
 @pytest.mark.parametrize(
-    ("flags", "told"),
+    ("flags", "message"),
     [
         (["--sizes", "0"], "--sizes is wrong"),
         (["--sizes", "45:5"], "FROM:TO:STEP"),
@@ -124,10 +128,10 @@ def test_the_example_file_plans_a_sweep(cli, db):
         (["--position", "top"], "'middle'"),
         (["--hold", "0.8"], "percentage"),
         (["--distractors", "gone.json"], "Cannot read"),
-        (["earlier"], "only prints"),
+        (["earlier"], "prints an existing sweep"),
     ],
 )
-def test_wrong_input_is_one_line_and_sends_nothing(sweep, upstream, db, flags, told):
+def test_wrong_input_is_one_line_and_sends_nothing(sweep, upstream, db, flags, message):
     result = sweep(*flags)
     assert (result.status, result.err.count("\n"), upstream.requests, db.exists()) == (2, 1, [], False)
-    assert told in result.err
+    assert message in result.err
