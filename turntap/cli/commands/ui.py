@@ -22,7 +22,7 @@ def ui(
     from turntap.http.access import AccessPolicy
     from turntap.proxy.proxy import stop_signal
     from turntap.stacks.config import load_config
-    from turntap.viewer.server import viewing
+    from turntap.viewer.server import serve_viewer
 
     guard = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
 
@@ -30,7 +30,7 @@ def ui(
         pass
 
     async def until_stopped() -> None:
-        async with viewing(db, load_config(config), guard, port, print_message) as url:
+        async with serve_viewer(db, load_config(config), guard, port, print_message) as url:
             stop = stop_signal()
             print_message(f"Listening at {url} and showing {db}. Open it in a browser; Ctrl-C stops.")
             await stop.wait()
