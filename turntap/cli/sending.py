@@ -34,9 +34,9 @@ def load_settings(schema: "type[SectionT]", file: Path | None, flags: Mapping[st
     """
     from pydantic import ValidationError
 
-    from turntap.stacks.config import load_section
+    from turntap.stacks.config import load_toml_file
 
-    values = load_section(schema, file).model_dump() if file else {}
+    values = load_toml_file(schema, file).model_dump() if file else {}
     for key, value in values.items():
         if file and isinstance(value, Path) and (key, str(value)) != ("suite", "starter"):
             values[key] = file.parent / value.expanduser()

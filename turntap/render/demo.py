@@ -16,7 +16,7 @@ from turntap.render.report import print_report_summary
 from turntap.render.terminal import print_prose
 from turntap.render.verification import print_verification
 from turntap.text import counted, printable
-from turntap.workflows.demo.story import Step
+from turntap.workflows.demo.scenario import DemoStep
 
 
 def print_opening(console: Console, stacks: Iterable[StackInfo]) -> None:
@@ -25,7 +25,7 @@ def print_opening(console: Console, stacks: Iterable[StackInfo]) -> None:
     print_prose(console, f"{source} The proxy, the classifier and the replays run live.")
 
 
-def print_step(console: Console, number: int, step: Step) -> None:
+def print_step(console: Console, number: int, step: DemoStep) -> None:
     console.print(f"\n{number}. {step.title}", style="bold")
     console.print(f"$ {step.command}\n", style="dim")
     if step.report:

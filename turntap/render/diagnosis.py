@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.diagnosis import Diagnoses, Diagnosis
+from turntap.analysis.diagnosis.result import Diagnoses, Diagnosis
 from turntap.classify.catalogue import Blame
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.stack_info import UNKNOWN_STACK

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from turntap.analysis.compare.change import MIN_EPISODES, Significance
-from turntap.analysis.diagnosis.recovered import Recovered
-from turntap.analysis.diagnosis.verification import Conclusion, Tried, Verification
+from turntap.analysis.diagnosis.recovered_text import RecoveredText
+from turntap.analysis.diagnosis.verification import ChannelResult, Verification, VerifyConclusion
 from turntap.classify.describe import SHORT_ID
 from turntap.render import markdown, terminal
 from turntap.render.diagnosis import FIELD_INDENT, field_lines, fix_lines, fix_markdown, wrap_command
@@ -39,7 +39,7 @@ def print_verification(console: Console, verification: Verification) -> None:
         print_lines(console, wrap_command(verification.command, width))
 
 
-def _recovered_lines(recovered: Recovered, width: int) -> Iterator[Text]:
+def _recovered_lines(recovered: RecoveredText, width: int) -> Iterator[Text]:
     """Quote what the model wrote before the stack's parser swallowed it, and give the fix."""
     text = recovered.text.strip()
     shown = printable(text[:_MAX_QUOTED_CHARACTERS]).expandtabs(4)
@@ -67,7 +67,7 @@ def verification_markdown(verification: Verification) -> str:
     return markdown.document([*blocks, markdown.code_block(verification.command or "")])
 
 
-def _result_cells(result: Tried, verification: Verification) -> list[str]:
+def _result_cells(result: ChannelResult, verification: Verification) -> list[str]:
     good = f"{result.good + result.still_passing:,} of {result.failing + result.passing:,}"
     change = result.change
     if result is verification.control:
@@ -93,12 +93,12 @@ def _describe_scoring(verification: Verification) -> str:
     return f"{good} The change is in points, against the same turns sent unchanged."
 
 
-def _introduce_recovered(recovered: Recovered) -> str:
+def _introduce_recovered(recovered: RecoveredText) -> str:
     return f"Turn {recovered.turn[:SHORT_ID]} was sent again. Before any parser saw it, the model wrote:"
 
 
 def _describe_conclusion(verification: Verification) -> str:
-    if verification.conclusion is Conclusion.CONTROL_PASSES:
+    if verification.conclusion is VerifyConclusion.CONTROL_PASSES:
         return "The control passes now: sent unchanged, every failing turn was good. No channel is needed."
     winner = verification.winner
     if winner is None or winner.change is None:

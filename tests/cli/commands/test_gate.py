@@ -16,7 +16,7 @@ from tests.support.servers import ScriptedUpstream
 from tests.support.turns import recorded
 from turntap.analysis.gate.manifest import Manifest
 from turntap.replay.tasks.sweep.catalogues import BUILT_IN_CASES
-from turntap.stacks.config import load_section
+from turntap.stacks.config import load_toml_file
 from turntap.suites.files import read_suite
 
 CONFIGS = Path(__file__).parents[3] / "configs"
@@ -229,7 +229,7 @@ def test_wrong_input_is_one_line_and_status_2(db, gate, manifest, flags, message
 
 
 def test_the_example_manifest_covers_the_starter_suite():
-    manifest = load_section(Manifest, CONFIGS / "gate.toml")
+    manifest = load_toml_file(Manifest, CONFIGS / "gate.toml")
     sizes = Counter(case.category for case in read_suite("starter").cases)
     assert manifest.budgets.keys() == sizes.keys()
     assert min(sizes.values()) >= manifest.min_cases

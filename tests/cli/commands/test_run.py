@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.servers import Process, ScriptedUpstream, wait_for
-from turntap.proxy.command import environment_for
+from turntap.proxy.command import command_environment
 
 pytestmark = pytest.mark.server
 
@@ -70,7 +70,7 @@ def test_a_missing_program_is_one_line_and_leaves_no_file(cli, db):
 
 def test_the_base_urls_point_at_the_proxy():
     url = "http://127.0.0.1:1"
-    assert environment_for(url, {"HOME": "/h", "OLLAMA_HOST": "elsewhere"}) == {
+    assert command_environment(url, {"HOME": "/h", "OLLAMA_HOST": "elsewhere"}) == {
         "HOME": "/h",
         "OPENAI_BASE_URL": f"{url}/v1",
         "OPENAI_API_BASE": f"{url}/v1",
@@ -81,5 +81,5 @@ def test_the_base_urls_point_at_the_proxy():
 
 
 def test_an_outgoing_proxy_is_bypassed_for_loopback():
-    environment = environment_for("http://127.0.0.1:1", {"HTTP_PROXY": "http://p", "NO_PROXY": ".corp"})
+    environment = command_environment("http://127.0.0.1:1", {"HTTP_PROXY": "http://p", "NO_PROXY": ".corp"})
     assert environment["no_proxy"] == environment["NO_PROXY"] == ".corp,127.0.0.1"

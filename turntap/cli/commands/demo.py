@@ -24,15 +24,15 @@ def demo(
     """
     from turntap.index.open_store import IndexedStore
     from turntap.render.demo import print_closing, print_opening, print_step
-    from turntap.workflows.demo.story import tell_story
-    from turntap.workflows.demo.tape import played_back, recorded_stacks
+    from turntap.workflows.demo.recording import recorded_stacks, serve_recording
+    from turntap.workflows.demo.scenario import run_demo
 
     console = make_console()
 
     async def play(store: IndexedStore) -> None:
-        async with played_back() as upstreams:
+        async with serve_recording() as upstreams:
             number = 0
-            async for step in tell_story(store, upstreams[OLLAMA.name], upstreams[LLAMA_CPP.name]):
+            async for step in run_demo(store, upstreams[OLLAMA.name], upstreams[LLAMA_CPP.name]):
                 number += 1
                 print_step(console, number, step)
 

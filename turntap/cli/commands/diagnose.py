@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from turntap.index.open_store import IndexedStore
     from turntap.replay.plan import Arm
     from turntap.stacks.config import Config
-    from turntap.workflows.verify import Trial
+    from turntap.workflows.verify import VerificationPlan
 
 _DEFAULT_CHANNELS = [name for name, channel in CHANNELS.items() if channel.tried_by_verify]
 
@@ -51,7 +51,7 @@ def diagnose(
 
     Example: turntap diagnose baseline --verify
     """
-    from turntap.analysis.diagnosis import diagnosis_of
+    from turntap.analysis.diagnosis.build import diagnose_runs
     from turntap.render.csv_rows import DIAGNOSIS_COLUMNS
     from turntap.render.diagnosis import diagnoses_markdown, print_diagnoses
     from turntap.render.markdown import document
@@ -68,12 +68,12 @@ def diagnose(
         raise InputError(f"--format {format_} cannot hold the results of --verify. Use --format json.")
     with open_database(db) as store:
         selections = [store.select(spec) for spec in runs or ()]
-        found, verification = diagnosis_of(store, selections), None
+        found, verification = diagnose_runs(store, selections), None
         if format_ == "table":  # at once, since a trial may take minutes
             print_diagnoses(make_console(), found)
         if verify:
             from turntap.stacks.config import load_config
-            from turntap.workflows.verify import BUDGET, plan_trial
+            from turntap.workflows.verify import DEFAULT_BUDGET, plan_verification
 
             user_config, settings = load_config(config), sending.load_matrix(**flags)
 
@@ -81,11 +81,11 @@ def diagnose(
                 (arm,) = sending.load_matrix(to=to or recorded, **flags).arms(user_config)
                 return arm
 
-            trial = plan_trial(
+            trial = plan_verification(
                 store,
                 selections,
                 choose_arm,
-                budget or BUDGET,
+                budget or DEFAULT_BUDGET,
                 channels=channel or _DEFAULT_CHANNELS,
                 sample=sample,
                 keep_model=model is None,
@@ -112,7 +112,7 @@ def diagnose(
 
 def _run_trial(
     store: "IndexedStore",
-    trial: "Trial | None",
+    trial: "VerificationPlan | None",
     config: "Config",
     timeout: float,
     *,
@@ -120,7 +120,7 @@ def _run_trial(
     dry_run: bool,
 ) -> "Verification | None":
     from turntap.channels.wording import Wording
-    from turntap.workflows.verify import run_trial
+    from turntap.workflows.verify import run_verification
 
     if trial is None:
         print_message("There is nothing to verify: no turn that offered tools failed.")
@@ -130,5 +130,7 @@ def _run_trial(
         return None
     wording = Wording.from_config(config.wording)
     with progress_bar(trial.requests) as advance:
-        work = run_trial(store, trial, timeout=timeout, identify=identify, wording=wording, advance=advance)
+        work = run_verification(
+            store, trial, timeout=timeout, identify=identify, wording=wording, advance=advance
+        )
         return run_interruptibly(work, "Use a smaller --budget to finish sooner.")

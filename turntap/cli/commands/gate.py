@@ -52,10 +52,10 @@ def gate(
     from turntap.analysis.gate.summary import summarise_run, write_reference
     from turntap.analysis.warnings import GateVerdict
     from turntap.render.gate import decision_junit, decision_markdown, decision_messages, print_decision
-    from turntap.stacks.config import load_section
+    from turntap.stacks.config import load_toml_file
 
     _check_usage(reference, manifest, save_reference, suggest)
-    limits = load_section(budgets.Manifest, manifest) if manifest else None
+    limits = load_toml_file(budgets.Manifest, manifest) if manifest else None
     with open_database(db) as store:
         new = summarise_run(store, store.select(candidate))
         if save_reference:

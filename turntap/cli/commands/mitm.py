@@ -30,9 +30,9 @@ def mitm(
     from turntap.wire.json_values import fix_surrogates
 
     with require_extra("mitm", "mitmproxy", ", on Python 3.12 or newer"):
-        from turntap.proxy.mitm import intercept
+        from turntap.proxy.mitm import run_mitmproxy
 
-    intercept(
+    run_mitmproxy(
         db,
         fix_surrogates(run) if run else new_run_name("run"),
         port=port,

@@ -27,16 +27,16 @@ def playback(
     Example: turntap playback baseline --port 11434
     """
     from turntap.http.access import AccessPolicy
-    from turntap.proxy.playback import playing
-    from turntap.proxy.playback_index import Library
-    from turntap.proxy.proxy import stop_signal
+    from turntap.proxy.playback import open_playback
+    from turntap.proxy.playback_index import PlaybackIndex
+    from turntap.proxy.proxy import catch_stop_signals
 
-    guard = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
+    access = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
 
-    async def until_stopped(library: Library) -> None:
-        stop = stop_signal()
-        async with playing(library, guard, port, print_message, paced=pace) as url:
-            size = counted(len(library), "exchange")
+    async def until_stopped(index: PlaybackIndex) -> None:
+        stop = catch_stop_signals()
+        async with open_playback(index, access, port, print_message, paced=pace) as url:
+            size = counted(len(index), "exchange")
             print_message(f"Listening at {url} and playing back {size} of {', '.join(runs)}.")
             await stop.wait()
 
@@ -46,7 +46,7 @@ def playback(
             turn_ids.append(turn.id)
             stacks[turn.model] = turn.stack
         exchange_ids = (attempt for turn_id in turn_ids for attempt in store.attempt_ids(turn_id))
-        library = Library(exchange_ids, store.exchange, stacks)
-        if not library:
+        index = PlaybackIndex(exchange_ids, store.exchange, stacks)
+        if not index:
             raise InputError(f"{', '.join(runs)} has no turns to play back. See `turntap runs`.")
-        run_loop(until_stopped(library))
+        run_loop(until_stopped(index))

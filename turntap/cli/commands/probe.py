@@ -9,7 +9,6 @@ from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
 from turntap.cli.output import print_message, print_result, progress_bar
 from turntap.errors import InputError, TurntapError
-from turntap.replay.tasks.probe import ProbeResult, run_probe
 from turntap.text import counted
 
 
@@ -34,8 +33,8 @@ def probe(
     Example: turntap probe ollama llama.cpp --model qwen3:8b
     """
     from turntap.render.probe import print_probes, probes_markdown
-    from turntap.replay import sender
-    from turntap.replay.tasks.probe import PROBE_REQUESTS
+    from turntap.replay.sender import open_sender
+    from turntap.replay.tasks.probe import PROBE_REQUESTS, ProbeResult, run_probe
     from turntap.stacks.config import load_config
     from turntap.store.recorder import new_run_name
     from turntap.wire.json_values import fix_surrogates
@@ -52,14 +51,14 @@ def probe(
 
     async def probe_each() -> None:
         targets = [arm.upstream for arm in arms]
-        async with sender.open_sender(
+        async with open_sender(
             db, targets, print_message, deadline=settings.timeout, identify=identify
-        ) as sends:
+        ) as sender:
             print_message(f"Sending {counted(total, 'request')}, as run {run}.")
             with progress_bar(total) as advance:
                 for arm in arms:
                     try:
-                        results.append(await run_probe(sends, arm, run, max_tokens, advance))
+                        results.append(await run_probe(sender, arm, run, max_tokens, advance))
                     except TurntapError as error:
                         failures.append(error)
 

@@ -17,7 +17,7 @@ from turntap.errors import InputError
 from turntap.text import counted
 
 if TYPE_CHECKING:
-    from turntap.analysis.diagnosis import Diagnoses
+    from turntap.analysis.diagnosis.result import Diagnoses
     from turntap.analysis.report.build import Report
     from turntap.render.charts.data import ChartData, DrawnCharts
 
@@ -59,14 +59,14 @@ def report(
         if format_ in get_args(options.StandardFormat):
             _print_report(report_runs(store, selections, by or ()), format_)
             return
-        from turntap.analysis.diagnosis import diagnosis_of
+        from turntap.analysis.diagnosis.build import diagnose_runs
         from turntap.render.charts.data import load_chart_data
 
         data = load_chart_data(store, selections, by or ())
         if output and format_ in _IMAGE_FORMATS:
             _write_charts(data, format_, output)
         else:
-            _write_page(data, diagnosis_of(store, selections), output)
+            _write_page(data, diagnose_runs(store, selections), output)
 
 
 def _check_output(format_: str, output: Path | None, db: Path) -> None:

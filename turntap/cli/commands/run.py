@@ -37,17 +37,17 @@ def run(
 
     Example: turntap run --upstream ollama -- python agent.py
     """
-    from turntap.proxy.command import Signals, check_command, run_command
-    from turntap.proxy.proxy import proxying
+    from turntap.proxy.command import SignalTracker, check_command, run_command
+    from turntap.proxy.proxy import open_proxy
 
     settings = build_proxy_settings(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
     settings.live = build_rewrite_config(config, channel, template, max_turns, max_repeats)
-    signals = Signals()
+    signals = SignalTracker()
     settings.port, settings.is_stopping = port, signals.came_just_now
     check_command(command)
 
     async def record_command() -> int:
-        async with proxying(settings, print_message) as url:
+        async with open_proxy(settings, print_message) as url:
             print_message(f"Recording run {settings.run} in {db}, forwarding to {settings.upstream.url}.")
             return await run_command(command, url, signals)
 
@@ -60,19 +60,19 @@ def run(
 
 
 def _print_summary(db: Path, name: str) -> None:
-    from turntap.analysis.diagnosis import diagnosis_of
+    from turntap.analysis.diagnosis.build import diagnose_runs
     from turntap.analysis.report.build import report_runs
     from turntap.render.diagnosis import print_top_diagnosis
     from turntap.render.report import print_report_summary
     from turntap.store.runs import Selection
 
     with open_database(db) as store:
-        report, found = report_runs(store, [Selection(name)]), diagnosis_of(store, [Selection(name)])
+        report, found = report_runs(store, [Selection(name)]), diagnose_runs(store, [Selection(name)])
     if report.groups or any(run.lost for run in report.runs):
         print_report_summary(make_console(stderr=True), report)
         print_top_diagnosis(make_console(stderr=True), found, name)
     else:
-        advice = (
-            "If the command sets its own base URL or run label, remove that, or point it at `turntap serve`."
+        print_message(
+            f"Run {name} has no turns. If the command sets its own base URL or run label, "
+            "remove that, or point it at `turntap serve`."
         )
-        print_message(f"Run {name} has no turns. {advice}")

@@ -31,7 +31,7 @@ def serve(
     Example: turntap serve --upstream ollama --run baseline
     """
     from turntap.http.access import AccessPolicy
-    from turntap.proxy.proxy import proxying, stop_signal
+    from turntap.proxy.proxy import catch_stop_signals, open_proxy
 
     settings = build_proxy_settings(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
     settings.live = build_rewrite_config(config, channel, template, max_turns, max_repeats)
@@ -39,8 +39,8 @@ def serve(
     settings.port, settings.keep_empty_run = port, run is not None
 
     async def until_stopped() -> None:
-        stop = stop_signal()
-        async with proxying(settings, print_message) as url:
+        stop = catch_stop_signals()
+        async with open_proxy(settings, print_message) as url:
             recording = f"Recording run {settings.run} in {db}."
             print_message(f"Listening at {url} and forwarding to {settings.upstream.url}. {recording}")
             print_message(

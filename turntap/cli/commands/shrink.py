@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from turntap.classify.verdict import Outcome
 from turntap.cli import options, sending
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
@@ -33,13 +34,13 @@ def shrink(
     config: options.ConfigFile = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
-    """Reduce a failing request to the smallest that still fails, and print a bug report.
+    """Reduce a failing request to what makes it fail, and print a bug report.
 
     Example: turntap shrink 3f2a9c > bug.md
     """
     from turntap.channels.wording import Wording
     from turntap.render.bug_report import bug_curl, bug_markdown, bug_record
-    from turntap.replay import sender
+    from turntap.replay.sender import open_sender
     from turntap.replay.tasks.shrink.shrinker import Shrinker, ShrinkResult
     from turntap.stacks.config import load_config
     from turntap.store.recorder import new_run_name
@@ -59,21 +60,21 @@ def shrink(
     [arm] = settings.arms(user_config)
     run, wording = new_run_name("shrink"), Wording.from_config(user_config.wording)
     shrinker = Shrinker(found, recorded, arm, keep_tools=keep_tool or (), budget=budget, trials=trials)
-    if found.outcome == "no_call" and found.offered and not keep_tool:
+    if found.outcome == Outcome.NO_CALL and found.offered and not keep_tool:
         print_message(
             "This turn has no tool call, so shrink needs to know which tool to keep. Pass --keep-tool NAME."
         )
 
     async def send_trials() -> ShrinkResult:
-        async with sender.open_sender(
+        async with open_sender(
             db, [arm.upstream], print_message, deadline=settings.timeout, identify=identify, wording=wording
-        ) as sends:
+        ) as sender:
             print_message(
                 f"Sending at most {counted(budget, 'request')} to {arm.upstream.name}, as run {run}."
             )
-            sends.recorder.start_run(run, "shrink")
+            sender.recorder.start_run(run, "shrink")
             with progress_bar(budget) as advance:
-                return await shrinker.run(sends, run, advance)
+                return await shrinker.run(sender, run, advance)
 
     shrunk = run_interruptibly(send_trials(), f"`turntap turns {run}` lists what was tried.")
     if format_ == "json":

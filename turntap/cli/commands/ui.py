@@ -20,18 +20,18 @@ def ui(
     Example: turntap ui --db demo.db
     """
     from turntap.http.access import AccessPolicy
-    from turntap.proxy.proxy import stop_signal
+    from turntap.proxy.proxy import catch_stop_signals
     from turntap.stacks.config import load_config
     from turntap.viewer.server import serve_viewer
 
-    guard = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
+    access = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
 
     with open_database(db):  # classify any backlog now, with a progress bar and a working Ctrl-C
         pass
 
     async def until_stopped() -> None:
-        async with serve_viewer(db, load_config(config), guard, port, print_message) as url:
-            stop = stop_signal()
+        async with serve_viewer(db, load_config(config), access, port, print_message) as url:
+            stop = catch_stop_signals()
             print_message(f"Listening at {url} and showing {db}. Open it in a browser; Ctrl-C stops.")
             await stop.wait()
 
