@@ -53,7 +53,7 @@ class Fingerprint(NamedTuple):
     part: ReplyPart
     text: str
     priority: int = 0  # within a part the highest is tried first, and then the stack registered first
-    hint_value: bool = True
+    hint_value: bool = True  # what a stack hint must be
 
 
 @dataclass(frozen=True, kw_only=True)

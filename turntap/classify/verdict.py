@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from turntap.classify.catalogue import Blame as Blame  # isort: skip  # fmt: skip  # SHIM
-from turntap.classify.catalogue import FindingCode as FindingCode  # isort: skip  # fmt: skip  # SHIM
-from turntap.classify.catalogue import Rank
+from turntap.classify.catalogue import Blame, FindingCode, Rank
 from turntap.classify.stack_info import StackInfo
 from turntap.wire.types import ToolCall
 
@@ -77,3 +75,7 @@ class AttemptVerdict:
     offered: bool = False  # the model was offered tools, in a field or in the prompt, and may call them
     faithful: bool = False  # there are calls, none was cut off, and all parse and name an offered tool
     unrunnable: bool = False  # the client got a call in a form that harnesses silently drop
+
+
+from turntap.classify.catalogue import Blame as Blame  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.classify.catalogue import FindingCode as FindingCode  # noqa  # isort: skip  # fmt: skip  # SHIM

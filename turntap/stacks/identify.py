@@ -1,8 +1,7 @@
 """Asks a server which stack it is and how it is set up, without generating a token."""
 
-from turntap.stacks.metadata import Ask as Ask  # isort: skip  # fmt: skip  # SHIM
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
-from turntap.stacks.metadata import short_text
+from turntap.stacks.metadata import Ask, short_text
 from turntap.stacks.registry import STACKS
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.types import Json
@@ -42,3 +41,6 @@ def _read_playback_field(recorded: Json) -> StackInfo:
         quantisation=short_text(recorded.get("quantisation")),
         context_size=as_count(recorded.get("context_size")),
     )
+
+
+from turntap.stacks.metadata import Ask as Ask  # noqa  # isort: skip  # fmt: skip  # SHIM

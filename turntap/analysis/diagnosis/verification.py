@@ -16,6 +16,8 @@ from turntap.wire.types import Json
 
 
 class VerifyConclusion(StrEnum):
+    """What a verification showed."""
+
     CHANNEL_HELPS = "channel_helps"
     CONTROL_PASSES = "control_passes"
     NOTHING_HELPS = "nothing_helps"
@@ -92,7 +94,7 @@ class Verification:
 
     @property
     def winner(self) -> ChannelResult | None:
-        """The channel that helps most: by net gain, then by calls, then the first tried. Prose alone never wins."""
+        """The best channel: by net gain, then by calls, then the first tried. Prose alone never wins."""
         needs_calls = any(turn not in self.sample.may_be_prose for turn in self.sample.failing)
         helpful = [
             each

@@ -8,16 +8,16 @@ import jsonschema_rs
 import orjson
 from jsonschema_rs import ValidationError
 
-from turntap.classify.catalogue import CallError as CallError  # isort: skip  # fmt: skip  # SHIM
+from turntap.classify.catalogue import CallError
 from turntap.wire.json_values import as_object, as_objects
 from turntap.wire.tools import JSON_TYPES
 from turntap.wire.types import Json, Tool, ToolCall
 
 Schemas = Mapping[str, Json]
 
-MAX_BRANCHES = 1000
-MAX_LISTED_DEPTH = 12
-MAX_LISTED_VALUES = 5000
+_MAX_BRANCHES = 1000
+_MAX_LISTED_DEPTH = 12
+_MAX_LISTED_VALUES = 5000
 UNFAITHFUL = frozenset({CallError.HALLUCINATED_TOOL, CallError.UNPARSEABLE_ARGUMENTS})
 """The errors that count against fidelity."""
 
@@ -59,7 +59,7 @@ def check_calls(calls: Sequence[ToolCall], schemas: Schemas | None) -> bool | No
             errors.update(_find_violations(schema, call.arguments))
         valid = valid and not errors
         if schema and call.arguments and _has_undeclared_argument(schema, call.arguments):
-            errors.add(CallError.EXTRA_ARG)  # noted, though the schema allows it and the call stays valid
+            errors.add(CallError.EXTRA_ARG)  # noted even where the schema allows it, and the call is valid
         call.errors = tuple(error.value for error in CallError if error in errors) if errors else ()
     return None if schemas is None else valid
 
@@ -86,10 +86,10 @@ def _find_violations(schema: Json, arguments: Json) -> Iterable[CallError]:
 def _is_small(arguments: Json) -> bool:
     """Return whether errors can be listed. That is slow, and in a recursive schema doubles with each level."""
     level: list[Any] = [arguments]
-    for _ in range(MAX_LISTED_DEPTH):
+    for _ in range(_MAX_LISTED_DEPTH):
         containers = [value for value in level if type(value) in _CONTAINERS]
         level = [item for each in containers for item in (each.values() if type(each) is dict else each)]
-        if len(level) > MAX_LISTED_VALUES:
+        if len(level) > _MAX_LISTED_VALUES:
             break
     return not level
 
@@ -135,7 +135,7 @@ def _branches_too_often(schema: Json) -> bool:
             if type(reference) is str:
                 branches.append(as_object(definitions.get(reference.split("/")[-1])))
             branches += (inner for keyword in _COMBINERS for inner in as_objects(branch.get(keyword)))
-            if len(branches) > MAX_BRANCHES:
+            if len(branches) > _MAX_BRANCHES:
                 return True
     return False
 
@@ -175,3 +175,6 @@ def _normalise_schema(schema: Any) -> Any:
 
 
 schemas_of = schemas_by_name  # SHIM
+
+
+from turntap.classify.catalogue import CallError as CallError  # noqa  # isort: skip  # fmt: skip  # SHIM
