@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from urllib.parse import quote, urlsplit
 
-from turntap.http.headers import FOR_THE_PROXY, Headers, end_to_end, header
+from turntap.http.headers import PROXY_HEADERS, Headers, end_to_end_headers, header
 from turntap.store import credentials
 from turntap.text import counted
 from turntap.wire.apis import PATHS, detect_api, read_request
@@ -13,7 +13,7 @@ from turntap.wire.exchange import Ending, Exchange, infer_ending
 from turntap.wire.exchange_json import validate_exchange
 from turntap.wire.types import Api
 
-_DROPPED_HEADERS = FOR_THE_PROXY | {"referer"}  # any part of a page's address may be a key
+_DROPPED_HEADERS = PROXY_HEADERS | {"referer"}  # any part of a page's address may be a key
 _VISIBLE_ASCII = "".join(map(chr, range(0x21, 0x7F)))
 
 
@@ -37,7 +37,7 @@ class CaptureConverter:
         headers = exchange.request_headers
         exchange.run = _read_label(headers, "x-turntap-run") or self._default_run
         exchange.episode_label = _read_label(headers, "x-turntap-episode")
-        exchange.request_headers = end_to_end(_drop_pseudo_headers(headers), _DROPPED_HEADERS)
+        exchange.request_headers = end_to_end_headers(_drop_pseudo_headers(headers), _DROPPED_HEADERS)
         exchange.response_headers = _drop_pseudo_headers(exchange.response_headers)
         if error:
             exchange.ending, exchange.fault = infer_ending(error), error

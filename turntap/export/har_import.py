@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from turntap.errors import InputError
 from turntap.export.captures import CaptureConverter
 from turntap.export.validation import check_format_version, locate_errors, validate_lookup, validate_run
-from turntap.http.headers import Headers, header, without
+from turntap.http.headers import Headers, header, without_headers
 from turntap.store.records import Record
 from turntap.wire.exchange import Exchange
 from turntap.wire.exchange_json import exchange_from_json
@@ -119,7 +119,7 @@ def _captured_exchange(entry: _HarEntry, by_mitmproxy: bool) -> Exchange:
 def _read_message(message: _HarRequest | _HarResponse, by_mitmproxy: bool) -> tuple[Headers, bytes]:
     headers = [(_wire_text(line.name), _wire_text(line.value)) for line in message.headers]
     if header(headers, "content-encoding"):  # HAR has the body decompressed, and the headers as they were
-        headers = without(headers, "content-encoding", "content-length")
+        headers = without_headers(headers, "content-encoding", "content-length")
     content = message.content or _HarContent()
     if content.encoding == "base64":
         return headers, b64decode(content.text or "")

@@ -4,8 +4,8 @@ import threading
 from collections import Counter, defaultdict
 from functools import partial
 
-from turntap.analysis.diagnosis import Diagnosis, gather
-from turntap.analysis.diagnosis.history import follows_result
+from turntap.analysis.diagnosis.build import COLUMNS, diagnose, follows_tool_result
+from turntap.analysis.diagnosis.result import Diagnosis
 from turntap.analysis.report.build import build_report
 from turntap.analysis.report.group import ReportGroup
 from turntap.analysis.statistics import MEASURES, Rate, percent
@@ -39,8 +39,8 @@ class SummaryCache:
 
 def _summarise(store: Store, run: str) -> Json:
     selections = [Selection(run)]
-    with store.table(selections, (*QUANTITIES, *gather.COLUMNS, "tools")) as table:
-        found = gather.diagnose(table, store.runs_in(selections), partial(follows_result, store))
+    with store.table(selections, (*QUANTITIES, *COLUMNS, "tools")) as table:
+        found = diagnose(table, store.runs_in(selections), partial(follows_tool_result, store))
         report = build_report(table)
         counts = _count_filter_values(table)
     return {

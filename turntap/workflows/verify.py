@@ -8,10 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from turntap.analysis.diagnosis import diagnosis_of
-from turntap.analysis.diagnosis.history import follows_result
-from turntap.analysis.diagnosis.recovered import Recovered, read_recovered
-from turntap.analysis.diagnosis.verification import Sample, Tried, Verification, judge_channel
+from turntap.analysis.diagnosis.build import diagnose_runs, follows_tool_result
+from turntap.analysis.diagnosis.recovered_text import RecoveredText, explain_recovered_text
+from turntap.analysis.diagnosis.verification import (
+    ChannelResult,
+    Verification,
+    VerificationSample,
+    score_channel,
+)
 from turntap.channels.errors import ChannelError
 from turntap.channels.registry import CHANNELS, get_channel
 from turntap.channels.wording import Wording
@@ -53,7 +57,7 @@ class VerificationPlan:
     source: Selection  # one arm
     arms: Sequence[Arm]  # the control, then the channels
     failing: Sequence[ClassifiedTurn]  # those in the sample
-    sample: Sample
+    sample: VerificationSample
     swallowed: Sequence[ClassifiedTurn]  # each takes one more request, to get its text back
     failing_in_arm: int
     failing_in_other_arms: int
@@ -94,7 +98,7 @@ def plan_verification(
     `destination` says where to send, and to which model, given the name of the recorded upstream. With
     `keep_model`, the recorded upstream is asked for the recorded model, whichever the config names.
     """
-    diagnoses = diagnosis_of(store, selections).diagnoses
+    diagnoses = diagnose_runs(store, selections).diagnoses
     examples = (store.turn(each.examples[0]) for each in diagnoses if each.cause == Outcome.NO_CALL)
     arms_without_calls = {(turn.run, turn.arm) for turn in examples}
 
@@ -125,12 +129,12 @@ def plan_verification(
         )
     failing, passing = sample_turns(turns(failing=True), size, 0), sample_turns(turns(failing=False), size, 0)
     may_be_prose = {turn.id for turn in passing if not turn.calls}
-    may_be_prose.update(turn.id for turn in [*failing, *passing] if follows_result(store, turn))
+    may_be_prose.update(turn.id for turn in [*failing, *passing] if follows_tool_result(store, turn))
     return VerificationPlan(
         source=source,
         arms=arms,
         failing=failing,
-        sample=Sample({turn.id for turn in failing}, {turn.id for turn in passing}, may_be_prose),
+        sample=VerificationSample({turn.id for turn in failing}, {turn.id for turn in passing}, may_be_prose),
         swallowed=swallowed,
         failing_in_arm=failures[source],
         failing_in_other_arms=failures.total() - failures[source],
@@ -189,14 +193,14 @@ async def run_verification(
     replayed = [turn for turn in store.turns([Selection(run.name)]) if turn.arm != _RECOVERY_ARM]
     by_channel = {arm.channel: [turn for turn in replayed if turn.channel == arm.channel] for arm in arms}
     control_turns = by_channel.pop(arms[0].channel)
-    control = judge_channel(arms[0].channel, control_turns, sample)
+    control = score_channel(arms[0].channel, control_turns, sample)
     return Verification(
         run=run.name,
         upstream=upstream.name,
         requests=totals.sent,
         sample=sample,
         control=control,
-        channels=[judge_channel(name, turns, sample, control_turns) for name, turns in by_channel.items()],
+        channels=[score_channel(name, turns, sample, control_turns) for name, turns in by_channel.items()],
         template=str(upstream.template) if upstream.template else None,
         recovered=recovered,
         notes=list(_notes(plan, totals, control, recovered)),
@@ -205,7 +209,7 @@ async def run_verification(
 
 async def _recover_swallowed(
     store: Store, plan: VerificationPlan, run: ReplayRun, advance: Callable[[], None]
-) -> list[Recovered]:
+) -> list[RecoveredText]:
     """Send each swallowed turn again, asking for its tokens, to see what the server's parser dropped."""
     recovered = []
     async with open_sender(
@@ -225,13 +229,13 @@ async def _recover_swallowed(
                 run.result.sent += 1
                 if text.strip():
                     on_current_stack = replace(turn, stack=await target.stack(model))
-                    recovered.append(read_recovered(on_current_stack, source.request.tools, text))
+                    recovered.append(explain_recovered_text(on_current_stack, source.request.tools, text))
             advance()
     return recovered
 
 
 def _notes(
-    plan: VerificationPlan, totals: SendTotals, control: Tried, recovered: list[Recovered]
+    plan: VerificationPlan, totals: SendTotals, control: ChannelResult, recovered: list[RecoveredText]
 ) -> Iterator[str]:
     old_causes = {fault.cause for fault in map(first_cause, plan.failing) if fault}
     new_cause = next(iter(control.faults), None)

@@ -13,7 +13,7 @@ from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchan
 from turntap.classify.verdict import AttemptVerdict, Outcome
 from turntap.export.redaction.bodies import keys_and_strings, redact_body, redact_data, redact_setting
 from turntap.export.redaction.mask import Mask
-from turntap.http.headers import Headers, without
+from turntap.http.headers import Headers, without_headers
 from turntap.stacks.registry import STACK_RULES
 from turntap.store.records import LookupRecord, Record
 from turntap.text import counted
@@ -103,7 +103,7 @@ class Redactor:
             return None
 
     def _redact_headers(self, headers: Headers) -> Headers:
-        kept = without(headers, "content-encoding", "content-length")
+        kept = without_headers(headers, "content-encoding", "content-length")
         return [(name, self._mask.hide_matches(value)) for name, value in kept]
 
     def _redact_path(self, path: str) -> str:

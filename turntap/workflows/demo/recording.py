@@ -10,8 +10,8 @@ import orjson
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
 from turntap.http.access import AccessPolicy
-from turntap.proxy.playback import playing
-from turntap.proxy.playback_index import Library
+from turntap.proxy.playback import open_playback
+from turntap.proxy.playback_index import PlaybackIndex
 from turntap.stacks.upstream import Upstream, parse_url
 from turntap.store.runs import Selection
 from turntap.store.store import Store
@@ -45,8 +45,8 @@ async def serve_recording() -> AsyncIterator[dict[str, Upstream]]:
     async with AsyncExitStack() as servers:
         for name, stack in recorded_stacks().items():
             ids = [exchange.id for exchange in by_id.values() if exchange.upstream == name]
-            index = Library(ids, by_id.__getitem__, {MODEL: stack})
-            url = await servers.enter_async_context(playing(index, AccessPolicy(), 0, misses.append))
+            index = PlaybackIndex(ids, by_id.__getitem__, {MODEL: stack})
+            url = await servers.enter_async_context(open_playback(index, AccessPolicy(), 0, misses.append))
             upstreams[name] = parse_url(url, name)
         yield upstreams
     if misses:

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import orjson
 
-from turntap.analysis.diagnosis import Diagnoses, diagnosis_of
+from turntap.analysis.diagnosis.build import diagnose_runs
+from turntap.analysis.diagnosis.result import Diagnoses
 from turntap.analysis.diagnosis.verification import Verification
 from turntap.analysis.report.build import Report, report_runs
 from turntap.channels.registry import ConstrainedChannel, NativeChannel, TextChannel
 from turntap.errors import UnfinishedError
 from turntap.http.client import Client
 from turntap.index.open_store import IndexedStore
-from turntap.proxy.proxy import Settings, proxying
+from turntap.proxy.proxy import ProxySettings, open_proxy
 from turntap.replay.plan import Arm, ReplayPlan
 from turntap.replay.tasks.turn import ReplayRun
 from turntap.stacks.send import send_exchange
@@ -89,8 +90,8 @@ async def run_demo(store: IndexedStore, ollama: Upstream, llama_cpp: Upstream) -
         command = f"turntap replay {name} --to {upstream.name}{flags}"
         return DemoStep(title, command, report_runs(store, [Selection(run.name)]))
 
-    settings = Settings(database=store.path, upstream=ollama, run=name, print_turns=False)
-    async with proxying(settings, store.warn) as url:
+    settings = ProxySettings(database=store.path, upstream=ollama, run=name, print_turns=False)
+    async with open_proxy(settings, store.warn) as url:
         await _run_harness(url)
     store.catch_up()
     yield DemoStep(
@@ -105,7 +106,7 @@ async def run_demo(store: IndexedStore, ollama: Upstream, llama_cpp: Upstream) -
     yield DemoStep(
         "Whose fault was it, and what fixes it?",
         f"turntap diagnose {name} --verify",
-        diagnoses=diagnosis_of(store, [source]),
+        diagnoses=diagnose_runs(store, [source]),
         verification=await run_verification(store, plan) if plan else None,
     )
 

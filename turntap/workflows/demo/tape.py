@@ -3,4 +3,3 @@ from turntap.workflows.demo.recording import RECORDING as RECORDING  # isort: sk
 from turntap.workflows.demo.recording import dump_recording as dump_recording  # isort: skip  # fmt: skip  # SHIM
 from turntap.workflows.demo.recording import recorded_stacks as recorded_stacks  # isort: skip  # fmt: skip  # SHIM
 from turntap.workflows.demo.recording import serve_recording as serve_recording  # isort: skip  # fmt: skip  # SHIM
-from turntap.workflows.demo.recording import played_back as played_back  # isort: skip  # fmt: skip  # SHIM
