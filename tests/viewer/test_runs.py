@@ -14,8 +14,7 @@ from turntap.classify.verdict import Outcome
 from turntap.index.open_store import open_store
 from turntap.viewer import search
 from turntap.viewer.query import QueryParams
-from turntap.viewer.runs import EPISODES_PER_PAGE, STRIP_LENGTH
-from turntap.viewer.summary import SummaryCache
+from turntap.viewer.runs import EPISODES_PER_PAGE, STRIP_LENGTH, SummaryCache
 
 
 @pytest.mark.server

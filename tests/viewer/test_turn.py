@@ -9,7 +9,7 @@ from tests.support.recordings import record
 from tests.support.replies import answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream
 from tests.viewer.client import fetch, get_json, turn_ids
-from turntap.viewer.request_changes import compare_requests
+from turntap.viewer.turn import compare_requests
 from turntap.wire.apis import read_request
 from turntap.wire.types import Api
 

@@ -99,7 +99,7 @@ def _is_model_request(exchange: Exchange) -> bool:
     api, body = detect_api(exchange.method, exchange.path), exchange.request_body
     if api is None:
         return False
-    if api is Api.CHAT:
+    if api is Api.CHAT:  # no other site has a `/chat/completions`
         return True
     if any(message.text for message in read_request(api, body, exchange.request_headers).messages):
         return True

@@ -13,7 +13,7 @@ from turntap.stacks.config import Config
 from turntap.store.store import Store, read_store
 from turntap.viewer import runs, search, turn
 from turntap.viewer.query import QueryParams
-from turntap.viewer.summary import SummaryCache
+from turntap.viewer.runs import SummaryCache
 from turntap.wire.types import Json
 
 Endpoint = Callable[[Store, QueryParams], Json | bytes]
@@ -43,26 +43,26 @@ class Endpoints:
         self._readers = dict(_QUICK_ENDPOINTS, curl=partial(turn.get_curl, config))
         self._readers["summary"] = SummaryCache().get
         self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
-        self._writer_thread = ThreadPoolExecutor(1)  # a connection belongs to the thread that made it
+        self._writer = ThreadPoolExecutor(
+            1
+        )  # one thread, since a connection belongs to the thread that made it
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
-        opener = open_store(self._path, self._warn)
-        self._writable_store = self._writer_thread.submit(
-            lambda: self._cleanup.enter_context(opener)
-        ).result()
+        opening = self._writer.submit(lambda: self._cleanup.enter_context(open_store(self._path, self._warn)))
+        self._writable_store = opening.result()
         return self
 
     def __exit__(self, *_: object) -> None:
         for pool in (self._quick_pool, self._summary_pool):
             pool.shutdown(cancel_futures=True)
-        self._writer_thread.submit(self._cleanup.close)
-        self._writer_thread.shutdown()
+        self._writer.submit(self._cleanup.close)
+        self._writer.shutdown()
 
     async def call(self, name: str, query: QueryParams) -> Json | bytes:
         loop = asyncio.get_running_loop()
         if name == "version":
-            return await loop.run_in_executor(self._writer_thread, self._get_version)
+            return await loop.run_in_executor(self._writer, self._get_version)
         pool = self._summary_pool if name == "summary" else self._quick_pool
         return await loop.run_in_executor(pool, self._read, self._readers[name], query)
 

@@ -2,27 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 import orjson
 
-from turntap.text import json_text, one_line
-from turntap.viewer.display import clip
+from turntap.text import json_text
 from turntap.wire.request_diff import ABSENT, Difference, comparable_body, first_difference
-from turntap.wire.types import Json, Request
+from turntap.wire.types import Request
 
-_MAX_CHANGES = 50
-_MAX_CHARACTERS = 3000
 _SHOWN_PREFIX = 80  # of two texts' common start, this many characters are shown
 
 
-def compare_requests(earlier: Request, later: Request) -> Json:
-    found = list(islice(_differences(comparable_body(earlier), comparable_body(later)), _MAX_CHANGES + 1))
-    return {"changes": list(map(_change_json, found[:_MAX_CHANGES])), "more": len(found) > _MAX_CHANGES}
-
-
-def _differences(earlier: Json, later: Json) -> Iterator[Difference]:
+def find_differences(earlier_request: Request, later_request: Request) -> Iterator[Difference]:
+    """Yield the first difference in each field, and in each item of a list such as `messages`."""
+    earlier, later = comparable_body(earlier_request), comparable_body(later_request)
     for name in earlier | later:
         left, right = earlier.get(name, ABSENT), later.get(name, ABSENT)
         if isinstance(left, list) and isinstance(right, list):
@@ -51,12 +45,10 @@ def _common_prefix_length(left: Sequence[object], right: Sequence[object]) -> in
     return next(unequal, min(len(left), len(right)))
 
 
-def _change_json(difference: Difference) -> Json:
+def before_and_after(difference: Difference) -> list[str | None]:
+    """Return the two sides as text, with None for one that is absent. Most of a common start is left out."""
     left, right = difference.left, difference.right
     if isinstance(left, str) and isinstance(right, str):
         skipped = _common_prefix_length(left, right) - _SHOWN_PREFIX
-        texts: list[str | None] = [f"…{text[skipped:]}" if skipped > 0 else text for text in (left, right)]
-    else:
-        texts = [None if side is ABSENT else json_text(side, indent=True) for side in (left, right)]
-    before, after = (text and clip(text, _MAX_CHARACTERS) for text in texts)
-    return {"path": one_line(difference.path), "before": before, "after": after}
+        return [f"…{text[skipped:]}" if skipped > 0 else text for text in (left, right)]
+    return [None if side is ABSENT else json_text(side, indent=True) for side in (left, right)]

@@ -8,9 +8,9 @@ from dataclasses import fields
 from turntap.store.browse import MAX_SEQ, TurnSearch
 from turntap.store.store import Store
 from turntap.text import json_text, one_line
-from turntap.viewer.display import parse_any_reply
 from turntap.viewer.query import QueryParams
 from turntap.viewer.runs import require_run, turn_mark_json
+from turntap.viewer.turn import parse_any_reply
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import UnreadableError
@@ -55,9 +55,8 @@ class _PhraseFinder:
             self.bytes_read += len(text)
             if match := self._pattern.search(text):
                 start, end = match.span()
-                before = (
-                    "…" + text[start - _EXCERPT_BEFORE : start] if start > _EXCERPT_BEFORE else text[:start]
-                )
+                skipped = start - _EXCERPT_BEFORE
+                before = f"…{text[skipped:start]}" if skipped > 0 else text[:start]
                 after = text[end : end + _EXCERPT_AFTER]
                 # The dots keep the spaces next to the phrase from being trimmed.
                 return [one_line(f"{before}.")[:-1], one_line(match[0]), one_line(f".{after}")[1:]]

@@ -3,6 +3,9 @@
 Each takes the turn's `id`. Most take `attempt`, a number from 1, and otherwise use the deciding attempt.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from turntap.classify.classified_turn import ClassifiedTurn
@@ -12,22 +15,23 @@ from turntap.stacks.config import Config
 from turntap.store.credentials import REDACTED
 from turntap.store.store import Store
 from turntap.text import counted, json_text, one_line, printable
-from turntap.viewer.display import call_json, clip, reply_json
 from turntap.viewer.query import QueryParams
-from turntap.viewer.request_changes import compare_requests
+from turntap.viewer.request_changes import before_and_after, find_differences
 from turntap.wire.curl import curl_command
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import UnreadableError
 from turntap.wire.parsed_exchange import parse_exchange
-from turntap.wire.types import Json, Message, Tool
+from turntap.wire.request_diff import Difference
+from turntap.wire.types import Json, Message, Reply, Request, Tool, ToolCall
 
 REPLAYS_PER_PAGE = 11
-_MAX_RAW_CHARACTERS = 200_000
+_MAX_CHANGES = 50
+_MAX_TEXT, _MAX_CHANGED_TEXT, _MAX_RAW_TEXT = 50_000, 3000, 200_000  # characters
 
 
 class _RawMessage(NamedTuple):
-    first_line: str
+    line: str  # the request line, or the status
     headers: Headers
     body: bytes
 
@@ -52,7 +56,7 @@ def get_conversation(store: Store, query: QueryParams) -> Json:
     turn, exchange = _load_attempt(store, query)
     request = parse_exchange(exchange).request
     is_deciding = exchange.id == store.deciding_exchange(turn.id).id
-    reply = reply_json(exchange, turn.calls if is_deciding else ())
+    reply = _reply_json(exchange, turn.calls if is_deciding else ())
     return {"unread": request.unread, "messages": list(map(_message_json, request.messages)), "reply": reply}
 
 
@@ -76,6 +80,11 @@ def get_changes(store: Store, query: QueryParams) -> Json:
         return {"since": None}
     before, after = parse_exchange(earlier).request, parse_exchange(exchange).request
     return {"since": since, "unread": before.unread or after.unread} | compare_requests(before, after)
+
+
+def compare_requests(earlier: Request, later: Request) -> Json:
+    found = list(islice(find_differences(earlier, later), _MAX_CHANGES + 1))
+    return {"changes": list(map(_change_json, found[:_MAX_CHANGES])), "more": len(found) > _MAX_CHANGES}
 
 
 def get_raw(store: Store, query: QueryParams) -> Json:
@@ -103,10 +112,8 @@ def get_curl(config: Config, store: Store, query: QueryParams) -> Json:
     try:
         url = config.upstream(exchange.upstream).url + exchange.upstream_path
     except InputError:
-        advice = "Start `turntap ui` with the --config that names it."
-        raise InputError(
-            f"The address of upstream '{one_line(exchange.upstream)}' is unknown. {advice}"
-        ) from None
+        problem = f"The address of upstream '{one_line(exchange.upstream)}' is unknown."
+        raise InputError(f"{problem} Start `turntap ui` with the --config that names it.") from None
     return {"command": curl_command(url, request.body, needs_key=needs_key)}
 
 
@@ -134,35 +141,39 @@ def _load_attempt(store: Store, query: QueryParams) -> tuple[ClassifiedTurn, Exc
 
 def _verdict_json(turn: ClassifiedTurn, deciding: Exchange) -> Json:
     findings = [
-        {"code": each.code, "blame": each.blame, "evidence": clip(each.evidence), "guess": each.guess}
+        {"code": each.code, "blame": each.blame, "evidence": _clip(each.evidence), "guess": each.guess}
         for each in turn.findings
     ]
-    reply = reply_json(deciding, turn.calls)
-    verdict = {"evidence": clip(turn.evidence), "guess": turn.guess, "findings": findings}
+    reply = _reply_json(deciding, turn.calls)
+    verdict = {"evidence": _clip(turn.evidence), "guess": turn.guess, "findings": findings}
     return turn.record() | verdict | {"calls": reply["calls"], "reply": reply}
 
 
 def _message_json(message: Message) -> Json:
     return {
         "role": one_line(message.role, 40),
-        "text": clip(message.text.strip()),
-        "reasoning": clip(message.reasoning.strip()),
-        "calls": [call_json(call) for call in message.calls],
+        "text": _clip(message.text.strip()),
+        "reasoning": _clip(message.reasoning.strip()),
+        "calls": [_call_json(call) for call in message.calls],
         "images": len(message.images),
     }
 
 
+def _change_json(difference: Difference) -> Json:
+    before, after = (text and _clip(text, _MAX_CHANGED_TEXT) for text in before_and_after(difference))
+    return {"path": one_line(difference.path), "before": before, "after": after}
+
+
 def _tool_json(tool: Tool) -> Json:
-    parameters = clip(json_text(tool.parameters, indent=True))
-    return {"name": one_line(tool.name), "description": clip(tool.description), "parameters": parameters}
+    parameters = _clip(json_text(tool.parameters, indent=True))
+    return {"name": one_line(tool.name), "description": _clip(tool.description), "parameters": parameters}
 
 
 def _raw_messages(exchange: Exchange) -> dict[str, _RawMessage]:
     """Return the request, the rewritten request if there is one, and the reply, by the name of each `part`."""
     method, status = exchange.method, str(exchange.status or "No reply began.")
-    parts = {
-        "request": _RawMessage(f"{method} {exchange.path}", exchange.request_headers, exchange.request_body)
-    }
+    request = _RawMessage(f"{method} {exchange.path}", exchange.request_headers, exchange.request_body)
+    parts = {"request": request}
     if exchange.sent_body is not None:
         parts["sent"] = _RawMessage(f"{method} {exchange.upstream_path}", [], exchange.sent_body)
     return parts | {"response": _RawMessage(status, exchange.response_headers, exchange.response_body)}
@@ -171,13 +182,46 @@ def _raw_messages(exchange: Exchange) -> dict[str, _RawMessage]:
 def _raw_json(message: _RawMessage) -> Json:
     try:
         decoded = decompress(message.body, message.headers).decode(errors="backslashreplace")
-        text = clip(decoded, _MAX_RAW_CHARACTERS)
+        text = _clip(decoded, _MAX_RAW_TEXT)
     except UnreadableError as error:
         text = f"The body {error}."
     headers = [[printable(name), printable(value)] for name, value in message.headers]
+    return {"line": printable(message.line), "headers": headers, "size": len(message.body), "text": text}
+
+
+def _clip(text: str, limit: int = _MAX_TEXT) -> str:
+    """Return the text made printable, and cut after `limit` characters."""
+    rest = len(text) - limit
+    return printable(text[:limit]) + (f"\n… and {rest:,} more characters" if rest > 0 else "")
+
+
+def parse_any_reply(exchange: Exchange) -> Reply:
+    """Parse the reply even if it has no status, since a capture may hold only its body."""
+    return parse_exchange(replace(exchange, status=exchange.status or 200)).reply
+
+
+def _call_json(call: ToolCall, raw: str = "") -> Json:
+    """Describe a call. Its arguments go as text, since a browser would round large numbers and reorder keys."""
+    if call.arguments is None:
+        arguments = call.raw or raw
+    else:
+        line = json_text(call.arguments)
+        arguments = line if len(line) <= 80 else json_text(call.arguments, indent=True)
+    name = one_line(call.name)
+    return {"name": name, "arguments": _clip(arguments), "errors": call.errors, "repairs": call.repairs}
+
+
+def _reply_json(exchange: Exchange, verdict_calls: Sequence[ToolCall] = ()) -> Json:
+    """Describe an exchange's reply. A verdict's calls know their errors, but not how they were written."""
+    reply = parse_any_reply(exchange)
+    unreadable = {call.name: call.raw for call in reply.calls if call.arguments is None}
     return {
-        "line": printable(message.first_line),
-        "headers": headers,
-        "size": len(message.body),
-        "text": text,
+        "reasoning": _clip(reply.reasoning.strip()),
+        "text": _clip(reply.text.strip()),
+        "calls": [_call_json(call, unreadable.get(call.name, "")) for call in verdict_calls or reply.calls],
+        "error": _clip(reply.error or (exchange.status and reply.unread) or ""),
+        "fault": exchange.fault and _clip(exchange.fault),
+        "status": exchange.status,
+        "finish": reply.finish,
+        "other_choices": [_clip(other.text) for other in reply.other_choices],
     }

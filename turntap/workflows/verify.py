@@ -123,10 +123,8 @@ def plan_verification(
     max_turns = (budget - len(swallowed)) // len(arms)
     size = min(failures[source], sample or max_turns, max(max_turns // 2, max_turns - passes[source]))
     if size < 1:
-        needed = len(arms) * (2 if passes[source] else 1) + len(swallowed)
-        raise InputError(
-            f"The smallest trial takes {needed} requests. Raise --budget, or name one --channel."
-        )
+        count = len(arms) * (2 if passes[source] else 1) + len(swallowed)
+        raise InputError(f"The smallest trial takes {count} requests. Raise --budget, or name one --channel.")
     failing, passing = sample_turns(turns(failing=True), size, 0), sample_turns(turns(failing=False), size, 0)
     may_be_prose = {turn.id for turn in passing if not turn.calls}
     may_be_prose.update(turn.id for turn in [*failing, *passing] if follows_tool_result(store, turn))

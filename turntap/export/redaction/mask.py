@@ -116,9 +116,8 @@ class Mask:
         return any(self._merged_spans(piece) for piece in _PLACEHOLDER.split(text))
 
     def _serial(self, text: str) -> int:
-        return self._serials.setdefault(
-            xxh3_128_digest(fix_surrogates(text).encode()), len(self._serials) + 1
-        )
+        digest = xxh3_128_digest(fix_surrogates(text).encode())
+        return self._serials.setdefault(digest, len(self._serials) + 1)
 
     def _merged_spans(self, text: str) -> list[_PrivateSpan]:
         merged: list[_PrivateSpan] = []
