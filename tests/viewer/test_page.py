@@ -32,7 +32,7 @@ def test_the_keyboard_alone_leads_from_the_runs_to_a_call(page, expect, long_run
         page.keyboard.press(key)
     expect(page.locator(".context b")).to_have_text("Turn 19 of 200")
     page.keyboard.press("ArrowRight")
-    expect(page.locator(".judged .call.bad")).to_contain_text("wrong_arg_type")
+    expect(page.locator(".turn-verdict .call.bad")).to_contain_text("wrong_arg_type")
     page.keyboard.press("2")
     expect(page.locator(".tool[open] b")).to_have_text("run_tests")
     page.reload()
@@ -49,7 +49,7 @@ def test_no_cell_of_a_run_is_blank_while_its_summary_is_awaited(page, expect, lo
     page.route("**/summary?*", lambda route: held.append(route))
     with page.expect_request("**/summary?*"):
         page.goto(long_run.url)
-    cells = page.locator(".runs td.verdict, .runs td.spread, .runs td.figure:not(.wide)")
+    cells = page.locator(".runs td.verdict, .runs td.bar-cell, .runs td.number:not(.wide-only)")
     expect(cells).to_have_text(["…"] * 3)
     held[0].continue_()
     expect(cells.last).to_have_text("200")

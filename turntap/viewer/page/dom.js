@@ -1,6 +1,6 @@
-// Building elements. A string only ever becomes a text node.
+// Builds elements. A string only ever becomes a text node, so recorded text cannot inject markup.
 
-/** `el("a.big", {href}, "text", child)`. The attributes are optional, and blank children are skipped. */
+/** Builds an element: `el("a.big", {href}, "text", child)`. The attributes are optional, and blank children are skipped. */
 export function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
@@ -11,18 +11,18 @@ export function el(selector, ...children) {
     else if (typeof value === "function") node.addEventListener(name, value);
     else if (value != null && value !== false) node.setAttribute(name, value);
   }
-  return fill(node, children);
+  return setChildren(node, children);
 }
 
-export function fill(node, ...children) {
+export function setChildren(node, ...children) {
   const all = document.createDocumentFragment();
   for (const child of children.flat(Infinity)) if (child) all.append(child);
   node.replaceChildren(all);
   return node;
 }
 
-/** Names and values, less the pairs that have no value. */
-export function pairs(rows) {
+/** Lists `[name, value]` rows, less those that have no value. */
+export function definitionList(rows) {
   return el("dl.pairs", rows.map(([name, value]) => value && [el("dt", name), el("dd", value)]));
 }
 
@@ -31,9 +31,9 @@ export function table(selector, headings, rows) {
   return el(`table.${selector}`, head, el("tbody", rows));
 }
 
-/** A button that gives way to what `build` returns. */
-export function unfold(label, build) {
-  const click = () => button.replaceWith(fill(document.createDocumentFragment(), build()));
-  const button = el("button.unfold", { click }, label);
+/** Builds a button that a click replaces with what `build` returns. */
+export function showMoreButton(label, build) {
+  const click = () => button.replaceWith(setChildren(document.createDocumentFragment(), build()));
+  const button = el("button.show-more", { click }, label);
   return button;
 }

@@ -1,68 +1,68 @@
-// Showing the view that the address names, and keeping it up to date.
+// The page's entry point: shows the view that the route names, and polls the server to keep it up to date.
 
-import { here, href } from "./address.js";
-import { ask, events } from "./api.js";
-import { el, fill } from "./dom.js";
-import { onKey } from "./keys.js";
-import { isFiltered } from "./parts/filters.js";
+import { events, getJson } from "./api.js";
+import { isFiltered } from "./components/filters.js";
+import { el, setChildren } from "./dom.js";
+import { handleKey } from "./keyboard.js";
+import { currentRoute, href } from "./routes.js";
 import { runView } from "./views/run.js";
 import { runsView } from "./views/runs.js";
 import { tokenView } from "./views/token.js";
 import { turnView } from "./views/turn.js";
 
 const VIEWS = new Map([["run", runView], ["turn", turnView]]);
-const POLL = 1000;
+const POLL_MS = 1000;
 const main = document.querySelector("main");
 const root = document.documentElement;
-let view, leaving, subject, version, locked;
+let view, pending, shownSubject, version, locked;
 
-/** Each step is a name and its address. The last is this view. */
-function setTrail(...steps) {
+/** Sets the breadcrumbs and the title. Each step is `[name, href]`, and the last is this view. */
+function setBreadcrumbs(...steps) {
   const trail = [["Runs", href("")], ...steps];
-  const links = trail.map(([name, to], at) => el("a", { href: to, "data-key": at === trail.length - 2 && "u" }, name));
-  fill(document.querySelector("#crumbs"), links);
+  const links = trail.map(([name, to], index) => el("a", { href: to, "data-key": index === trail.length - 2 && "u" }, name));
+  setChildren(document.querySelector("#crumbs"), links);
   document.title = `${trail.at(-1)[0]} · turntap`;
 }
 
-async function show() {
-  leaving?.abort();
-  const { signal } = (leaving = new AbortController());
-  const { view: name, params } = here();
+async function showView() {
+  pending?.abort();
+  const { signal } = (pending = new AbortController());
+  const { view: name, params } = currentRoute();
   locked = false;
-  const next = (VIEWS.get(name) ?? runsView)({ params, signal, setTrail });
+  const next = (VIEWS.get(name) ?? runsView)({ params, signal, setBreadcrumbs });
   view = next;
   await next.open(); // the old view stays until there is something to put in its place
   if (signal.aborted) return;
   const focused = main.contains(document.activeElement) && document.activeElement.name;
-  fill(main, next.node);
+  setChildren(main, next.node);
   if (focused) main.querySelector(`[name="${focused}"]`)?.focus({ preventScroll: true });
-  const opened = [name, params.run, params.id, isFiltered(params)].join();
-  if (opened !== subject) scrollTo(0, 0);
+  const subject = [name, params.run, params.id, isFiltered(params)].join();
+  if (subject !== shownSubject) scrollTo(0, 0);
   else if (params.before || params.start) main.querySelector(".paged")?.scrollIntoView();
-  subject = opened;
+  shownSubject = subject;
 }
 
-function lock() {
+function askForToken() {
   if (locked) return;
   locked = true;
-  leaving?.abort();
-  fill(main, tokenView(show)).querySelector("input").focus();
+  pending?.abort();
+  setChildren(main, tokenView(showView)).querySelector("input").focus();
 }
 
 async function poll() {
   const status = document.querySelector("#status");
   try {
     if (!document.hidden && !locked) {
-      const latest = (await ask("version")).version;
+      const latest = (await getJson("version")).version;
       if (latest !== version) view.refresh();
       version = latest;
-      fill(status);
+      setChildren(status);
     }
   } catch {
     version = undefined;
-    fill(status, !locked && "Not connected");
+    setChildren(status, !locked && "Not connected");
   }
-  setTimeout(poll, POLL);
+  setTimeout(poll, POLL_MS);
 }
 
 function switchTheme() {
@@ -73,7 +73,7 @@ function switchTheme() {
 
 root.dataset.theme = localStorage.getItem("theme") ?? "";
 document.querySelector("#theme").addEventListener("click", switchTheme);
-events.addEventListener("locked", lock);
-addEventListener("keydown", onKey);
-addEventListener("hashchange", show);
-show().then(poll);
+events.addEventListener("locked", askForToken);
+addEventListener("keydown", handleKey);
+addEventListener("hashchange", showView);
+showView().then(poll);

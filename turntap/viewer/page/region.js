@@ -1,22 +1,22 @@
-// A part of the page that shows one answer, and is drawn again only when that answer changes.
+// A region is a part of the page that loads one endpoint's data, and is drawn again only when that data changes.
 
-import { el, fill } from "./dom.js";
+import { el, setChildren } from "./dom.js";
 
-const REST = 2; // after an answer, wait this many times as long as it took before asking again
+const PAUSE_FACTOR = 2; // after a load, wait this many times as long as it took before loading again
 
 export function region(load, draw, waiting = null) {
   const node = el("div.region", waiting && el("p.waiting", waiting));
-  let shown, busy, stale;
+  let shownJson, busy, stale;
 
   async function update() {
     try {
       const data = await load();
-      const written = JSON.stringify(data);
-      if (written !== shown) redraw(node, draw(data));
-      shown = written;
+      const json = JSON.stringify(data);
+      if (json !== shownJson) redraw(node, draw(data));
+      shownJson = json;
     } catch (error) {
-      if (error.name !== "AbortError") fill(node, el("p.problem", { role: "alert" }, error.message));
-      shown = undefined;
+      if (error.name !== "AbortError") setChildren(node, el("p.problem", { role: "alert" }, error.message));
+      shownJson = undefined;
     }
   }
 
@@ -26,22 +26,22 @@ export function region(load, draw, waiting = null) {
     busy = true;
     const start = performance.now();
     await update();
-    const rested = () => {
+    const afterPause = () => {
       busy = false;
       if (stale) refresh();
     };
-    setTimeout(rested, REST * (performance.now() - start));
+    setTimeout(afterPause, PAUSE_FACTOR * (performance.now() - start));
   }
 
   return { node, refresh };
 }
 
-/** Keeps the keyboard's place, and whatever the reader opened or closed. */
+/** Replaces the children, but keeps the keyboard's focus and whatever the reader opened or closed. */
 function redraw(node, children) {
   const focused = node.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  const folds = () => [...node.querySelectorAll("details[data-name]")];
-  const open = new Map(folds().map((fold) => [fold.dataset.name, fold.open]));
-  fill(node, children);
-  for (const fold of folds()) fold.open = open.get(fold.dataset.name) ?? fold.open;
+  const allDetails = () => [...node.querySelectorAll("details[data-name]")];
+  const open = new Map(allDetails().map((details) => [details.dataset.name, details.open]));
+  setChildren(node, children);
+  for (const details of allDetails()) details.open = open.get(details.dataset.name) ?? details.open;
   if (focused) node.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }

@@ -1,40 +1,40 @@
-// A run: its diagnoses, its rates, and its episodes or the turns that a filter finds.
+// The view of one run: its diagnoses, its rates, and its episodes or the turns that a filter finds.
 
-import { href } from "../address.js";
-import { ask } from "../api.js";
-import { el, fill } from "../dom.js";
-import { liveTag, pager } from "../parts/controls.js";
-import { diagnoses, rates } from "../parts/diagnoses.js";
-import { filters, isFiltered } from "../parts/filters.js";
-import { cues, named, strip } from "../parts/outcomes.js";
+import { getJson } from "../api.js";
+import { liveTag, pager } from "../components/controls.js";
+import { diagnoses, rates } from "../components/diagnoses.js";
+import { filters, isFiltered } from "../components/filters.js";
+import { episodeStrip, markLegend, outcomeLabel } from "../components/outcomes.js";
+import { el, setChildren } from "../dom.js";
+import { counted, formatTime, joined, shortId } from "../format.js";
 import { region } from "../region.js";
-import { counted, joined, moment, shortId } from "../words.js";
+import { href } from "../routes.js";
 
-const PATIENCE = 200; // milliseconds for which a summary may hold up the first view, so that a small run does not jump
+const SUMMARY_WAIT_MS = 200; // how long a summary may hold up the first view, so that a small run does not jump
 
-export function runView({ params, signal, setTrail }) {
+export function runView({ params, signal, setBreadcrumbs }) {
   const { run } = params;
-  const [totals, live] = [el("span.soft"), el("span")];
+  const [totals, live] = [el("span.muted"), el("span")];
   const filtered = isFiltered(params);
-  const chooser = filters(params);
-  setTrail([run, href("run", { run })]);
+  const filterBar = filters(params);
+  setBreadcrumbs([run, href("run", { run })]);
 
   function drawSummary(found) {
-    fill(totals, joined(counted(found.episodes, "episode"), counted(found.turns, "turn")));
-    chooser.offer(found.counts);
+    setChildren(totals, joined(counted(found.episodes, "episode"), counted(found.turns, "turn")));
+    filterBar.setCounts(found.counts);
     return !filtered && [diagnoses(found), rates(found, run)];
   }
 
   function drawEpisodes(found) {
-    fill(live, found.live && liveTag());
+    setChildren(live, found.live && liveTag());
     const rows = found.episodes.map(episodeRow);
-    return [rows.length ? el("div.card", rows) : el("p.nothing", "No episodes yet."), pager("run", params, "before", found.next)];
+    return [rows.length ? el("div.card", rows) : el("p.empty", "No episodes yet."), pager("run", params, "before", found.next)];
   }
 
-  const summary = region(() => ask("summary", { run }, signal), drawSummary, !filtered && "Diagnosing…");
+  const summary = region(() => getJson("summary", { run }, signal), drawSummary, !filtered && "Diagnosing…");
   const list = filtered
-    ? region(() => ask("search", params, signal), (found) => matches(found, params, signal))
-    : region(() => ask("episodes", params, signal), drawEpisodes);
+    ? region(() => getJson("search", params, signal), (found) => searchResults(found, params, signal))
+    : region(() => getJson("episodes", params, signal), drawEpisodes);
 
   return {
     node: [
@@ -42,17 +42,17 @@ export function runView({ params, signal, setTrail }) {
       summary.node,
       el(
         "section.paged",
-        el("h2", filtered ? "Turns" : "Episodes", el("span.soft", "newest first"), !filtered && cues()),
-        chooser.node,
+        el("h2", filtered ? "Turns" : "Episodes", el("span.muted", "newest first"), !filtered && markLegend()),
+        filterBar.node,
         list.node,
       ),
     ],
     async open() {
       await list.refresh();
-      await Promise.race([summary.refresh(), new Promise((resolve) => setTimeout(resolve, PATIENCE))]);
+      await Promise.race([summary.refresh(), new Promise((resolve) => setTimeout(resolve, SUMMARY_WAIT_MS))]);
     },
     refresh() {
-      if (!params.q) list.refresh(); // a search keeps the stretches that were asked for
+      if (!params.q) list.refresh(); // a search keeps the pages that were loaded
       summary.refresh();
     },
   };
@@ -63,11 +63,11 @@ function episodeRow(episode) {
   return el(
     episode.total > 20 ? "div.episode.long" : "div.episode",
     { "data-row": "" },
-    strip(episode),
+    episodeStrip(episode),
     el("a.task", { href: href("turn", { id: episode.id }), tabindex: -1 }, episode.task || shortId(episode.id)),
-    el("span.facts.soft", facts),
-    el("span.figure.soft.wide", counted(episode.total, "turn")),
-    el("span.figure.soft.wide", moment(episode.started)),
+    el("span.facts.muted", facts),
+    el("span.number.muted.wide-only", counted(episode.total, "turn")),
+    el("span.number.muted.wide-only", formatTime(episode.started)),
   );
 }
 
@@ -79,29 +79,29 @@ function matchRow(turn) {
     el(
       "a.match",
       { href: href("turn", { id: turn.id }) },
-      named(turn.outcome),
-      el("span.what", turn.excerpt ? [before, el("mark", phrase), after] : [turn.note && el("b", turn.note), turn.evidence]),
-      el("span.facts.soft.wide", turn.model),
-      el("span.figure.soft.wide", moment(turn.started)),
+      outcomeLabel(turn.outcome),
+      el("span.match-text", turn.excerpt ? [before, el("mark", phrase), after] : [turn.note && el("b", turn.note), turn.evidence]),
+      el("span.facts.muted.wide-only", turn.model),
+      el("span.number.muted.wide-only", formatTime(turn.started)),
     ),
   );
 }
 
-/** The server searches a bounded stretch at a time, and the reader asks for the next. */
-function matches(first, params, signal) {
-  const [rows, foot] = [el("div.card"), el("div.pager")];
-  let looked = 0;
+/** Lists the turns found. The server searches a bounded number at a time, and a button loads the next. */
+function searchResults(first, params, signal) {
+  const [rows, footer] = [el("div.card"), el("div.pager")];
+  let examined = 0;
   function add(found) {
-    looked += found.looked;
+    examined += found.looked;
     rows.append(...found.turns.map(matchRow));
     const click = (event) => {
       event.target.disabled = true;
-      ask("search", { ...params, before: found.next }, signal).then(add, (error) => fill(foot, el("p.problem", error.message)));
+      getJson("search", { ...params, before: found.next }, signal).then(add, (error) => setChildren(footer, el("p.problem", error.message)));
     };
     const count = `${counted(rows.childElementCount, "turn")} found`;
-    const reach = found.next ? (params.q ? ` in the newest ${counted(looked, "turn")}` : " so far") : "";
-    fill(foot, el("span.soft", count + reach), found.next && el("button.button", { click }, "Look further"));
+    const scope = params.q ? ` in the newest ${counted(examined, "turn")}` : " so far";
+    setChildren(footer, el("span.muted", found.next ? count + scope : count), found.next && el("button.button", { click }, "Look further"));
   }
   add(first);
-  return [rows, foot];
+  return [rows, footer];
 }

@@ -1,18 +1,18 @@
-// Every run, the newest first.
+// The view that lists every run, the newest first.
 
-import { href } from "../address.js";
-import { ask } from "../api.js";
-import { el, fill, table } from "../dom.js";
-import { liveTag, pager } from "../parts/controls.js";
-import { bar } from "../parts/outcomes.js";
+import { getJson } from "../api.js";
+import { liveTag, pager } from "../components/controls.js";
+import { outcomeBar } from "../components/outcomes.js";
+import { el, setChildren, table } from "../dom.js";
+import { formatNumber, formatTime } from "../format.js";
 import { region } from "../region.js";
-import { moment, number } from "../words.js";
+import { href } from "../routes.js";
 
-const HEADINGS = [["Run"], ["Main diagnosis", "wide"], ["Outcomes"], ["Turns", "figure"], ["Started", "figure.wide"]];
+const HEADINGS = [["Run"], ["Main diagnosis", "wide-only"], ["Outcomes"], ["Turns", "number"], ["Started", "number.wide-only"]];
 
-const pendingCells = () => ["td.verdict.wide", "td.spread", "td.figure"].map((cell) => el(cell, el("span.soft", "…")));
+const pendingCells = () => ["td.verdict.wide-only", "td.bar-cell", "td.number"].map((cell) => el(cell, el("span.muted", "…")));
 
-export function runsView({ params, signal, setTrail }) {
+export function runsView({ params, signal, setBreadcrumbs }) {
   let cells = new Map();
 
   function draw({ database, runs, next }) {
@@ -27,32 +27,32 @@ export function runsView({ params, signal, setTrail }) {
           run.live ? liveTag() : run.kind !== "recording" && el("span.tag", run.kind),
         ),
         cells.get(run.name),
-        el("td.figure.soft.wide", moment(run.created)),
+        el("td.number.muted.wide-only", formatTime(run.created)),
       ),
     );
-    const empty = el("p.nothing", "No runs yet. Record one with ", el("code", "turntap run"), ", and it will appear here.");
+    const empty = el("p.empty", "No runs yet. Record one with ", el("code", "turntap run"), ", and it will appear here.");
     return [
-      el("h1", "Runs", el("span.soft", database)),
+      el("h1", "Runs", el("span.muted", database)),
       rows.length ? el("div.card.paged", table("runs", HEADINGS, rows)) : empty,
       pager("", params, "start", next),
     ];
   }
 
-  /** One run at a time, so that a view opened meanwhile does not wait behind them all. */
+  /** Fills in the summaries one run at a time, so that a view opened meanwhile does not wait behind them all. */
   async function summarise() {
     for (const [run, [verdict, outcomes, turns]] of cells) {
-      const summary = await ask("summary", { run }, signal);
+      const summary = await getJson("summary", { run }, signal);
       const [first, ...others] = summary.diagnoses;
-      const clear = el("span.soft", summary.turns ? "Nothing wrong" : "No turns");
-      fill(verdict, first ? [first.headline, others.length > 0 && el("span.soft", ` and ${others.length} more`)] : clear);
-      fill(outcomes, bar(summary.counts.outcome));
-      fill(turns, number(summary.turns));
+      const noDiagnosis = el("span.muted", summary.turns ? "Nothing wrong" : "No turns");
+      setChildren(verdict, first ? [first.headline, others.length > 0 && el("span.muted", ` and ${others.length} more`)] : noDiagnosis);
+      setChildren(outcomes, outcomeBar(summary.counts.outcome));
+      setChildren(turns, formatNumber(summary.turns));
     }
     return null;
   }
 
-  setTrail();
-  const list = region(() => ask("runs", params, signal), draw);
+  setBreadcrumbs();
+  const list = region(() => getJson("runs", params, signal), draw);
   const summaries = region(summarise, () => null);
   async function refresh() {
     await list.refresh();

@@ -1,20 +1,20 @@
-// Asking for the token that `turntap ui` was started with.
+// The form that asks for the token that `turntap ui` was started with.
 
-import { keepToken } from "../api.js";
+import { saveToken } from "../api.js";
 import { el } from "../dom.js";
 
-export function tokenView(onGiven) {
+export function tokenView(onSaved) {
   const input = el("input", { type: "password", required: true, "aria-label": "Token", autocomplete: "off" });
   function submit(event) {
     event.preventDefault();
-    keepToken(input.value);
-    onGiven();
+    saveToken(input.value);
+    onSaved();
   }
   return el(
     "form.card.token",
     { submit },
     el("h1", "This page needs its token"),
-    el("p.soft", "It is the value of --token or TURNTAP_TOKEN. This browser will remember it."),
+    el("p.muted", "It is the value of --token or TURNTAP_TOKEN. This browser will remember it."),
     localStorage.getItem("token") && el("p.problem", { role: "alert" }, "The last one was not accepted."),
     el("div.controls", input, el("button.button", "Open")),
   );

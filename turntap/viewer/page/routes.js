@@ -1,15 +1,15 @@
-// The URL's fragment says all that is on screen, as `#/turn?id=3f2a&tab=raw`.
+// Builds and reads the page's routes. The URL's fragment says all that is on screen, as in `#/turn?id=3f2a&tab=raw`.
 
-export function encode(params) {
+export function encodeQuery(params) {
   return new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
 }
 
 export function href(view, params = {}) {
-  const query = encode(params);
+  const query = encodeQuery(params);
   return `#/${view}${query && `?${query}`}`;
 }
 
-export function here() {
+export function currentRoute() {
   const [view, ...query] = location.hash.slice(2).split("?");
   return { view, params: Object.fromEntries(new URLSearchParams(query.join("?"))) };
 }

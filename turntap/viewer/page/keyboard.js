@@ -1,20 +1,20 @@
-// The keyboard. An element with `data-key` is pressed by that key, and one with `data-row` is a stop for j and k.
+// Keyboard shortcuts. An element with `data-key` is pressed by that key, and j and k move between those with `data-row`.
 
-function step(nodes, current, by) {
-  const at = nodes.indexOf(current);
-  return at < 0 ? nodes[0] : nodes[at + by];
+function neighbour(nodes, current, offset) {
+  const index = nodes.indexOf(current);
+  return index < 0 ? nodes[0] : nodes[index + offset];
 }
 
-function moveRow(by) {
+function moveRow(offset) {
   const rows = [...document.querySelectorAll("[data-row]")];
-  const row = step(rows, document.activeElement.closest("[data-row]"), by);
+  const row = neighbour(rows, document.activeElement.closest("[data-row]"), offset);
   row?.querySelector("a, summary")?.focus();
 }
 
-function moveTurn(by) {
+function moveTurn(offset) {
   const open = document.querySelector(".mark[aria-current]");
   const from = open ?? document.activeElement.closest(".strip .mark");
-  const next = from && step([...from.parentNode.querySelectorAll(".mark")], from, by);
+  const next = from && neighbour([...from.parentNode.querySelectorAll(".mark")], from, offset);
   if (open) next?.click();
   else next?.focus();
 }
@@ -26,7 +26,7 @@ const MOVES = {
   ArrowRight: () => moveTurn(1),
 };
 
-export function onKey(event) {
+export function handleKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.matches("input, select")) {
     if (event.key === "Escape") event.target.blur();

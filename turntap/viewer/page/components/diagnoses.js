@@ -1,0 +1,88 @@
+// Draws a run's diagnoses, and the table of its arms' rates.
+
+import { definitionList, el, table } from "../dom.js";
+import { blameText, counted, evidenceText, formatNumber, joined } from "../format.js";
+import { href } from "../routes.js";
+import { copyButton, turnLink } from "./controls.js";
+import { outcomeBar } from "./outcomes.js";
+
+const RATES = [
+  ["naive", "Naive", "Fidelity, with serving failures counted against the model"],
+  ["fidelity", "Fidelity", "Turns whose calls parse and name an offered tool, of those answered"],
+  ["call_validity", "Validity", "Turns whose calls fit their schemas, of those that attempt a call"],
+];
+const MAX_UNFOLDED = 4;
+
+export function diagnoses(summary) {
+  const noDiagnosis = summary.turns ? `Found nothing wrong in ${counted(summary.turns, "turn")}.` : "No turns yet.";
+  const all = summary.diagnoses.map((each, index) => diagnosis(each, summary.turns, index === 0));
+  const folded = all.length > MAX_UNFOLDED + 1 ? all.splice(MAX_UNFOLDED) : [];
+  const rest = el("details.others", { "data-name": "others" }, el("summary", `${folded.length} more`), folded);
+  return el(
+    "section",
+    el("h2", "Diagnoses"),
+    el("div.card", all.length ? [all, folded.length > 0 && rest] : el("p.clear", noDiagnosis)),
+    summary.notes.map((note) => el("p.note", note)),
+  );
+}
+
+function diagnosis(found, turns, open) {
+  const server = found.stack === "unknown" ? found.upstream : `${found.stack} ${found.stack_version ?? ""}`;
+  const steps = found.steps.map(({ words, commands }) => {
+    const lines = commands.join("\n");
+    const text = words.split("`").map((part, index) => (index % 2 ? el("code", part) : part));
+    return [el("p", text), lines && el("div.command", el("pre", lines), copyButton("Copy", () => lines))];
+  });
+  return el(
+    "details.diagnosis",
+    { open, "data-name": joined(found.cause, found.blame, found.model, found.upstream) },
+    el(
+      "summary",
+      el("strong", found.headline),
+      el("span.tag", blameText(found.blame)),
+      el("span.muted.model.wide-only", found.model),
+      el("span.share", `${formatNumber(found.turns)} of ${counted(turns, "turn")}`),
+    ),
+    definitionList([
+      ["Cause", joined(found.cause, found.model, server)],
+      ["Evidence", [evidenceText(found), ...found.notes].join(" ")],
+      ["Examples", el("span.examples", found.examples.map(turnLink))],
+      ["Fix", steps],
+    ]),
+  );
+}
+
+export function rates(summary, run) {
+  if (!summary.groups.length) return null;
+  const headings = RATES.map(([, name, title]) => [el("abbr", { title }, name), "number"]);
+  const rows = summary.groups.map((group) =>
+    el(
+      "tr",
+      el(
+        "td.arm",
+        el("a", { href: href("run", { run, arm: group.arm }), title: group.arm }, joined(group.model, group.channel)),
+        el("span.muted", group.stacks.join(", ")),
+      ),
+      el("td.bar-cell.wide-only", outcomeBar(group.outcomes)),
+      el("td.number.wide-only", formatNumber(group.episodes)),
+      el("td.number.wide-only", formatNumber(group.turns)),
+      RATES.map(([key]) => el("td.number", rate(group[key], key !== "naive"))),
+    ),
+  );
+  const counts = [["Outcomes", "wide-only"], ["Episodes", "number.wide-only"], ["Turns", "number.wide-only"]];
+  const warnings = Map.groupBy(summary.cautions, (warning) => warning.headline);
+  return el(
+    "section",
+    el("h2", "Rates", el("span.muted", "means over episodes, with 95% intervals")),
+    el("div.card", table("rates", [["Arm"], ...counts, ...headings], rows)),
+    [...warnings].map(([headline, group]) =>
+      el("p.note", { title: group.map((each) => each.particulars).join("\n") }, headline),
+    ),
+  );
+}
+
+function rate(found, withInterval) {
+  if (!found) return el("span.muted", "not measured");
+  const interval = ` ${Math.round(found.low * 100)}–${Math.round(found.high * 100)}`;
+  return [el("b", found.mean), withInterval && el("span.muted", interval)];
+}

@@ -1,0 +1,66 @@
+// Draws a turn's verdict, the timeline of its attempts, and its settings.
+
+import { definitionList, el } from "../dom.js";
+import { blameText, evidenceText, formatDuration, formatNumber, formatTime, joined } from "../format.js";
+import { href } from "../routes.js";
+import { turnLink } from "./controls.js";
+import { outcomeLabel } from "./outcomes.js";
+
+export function verdictTags(turn) {
+  return [
+    turn.cause && el("span.tag.bad", turn.cause),
+    turn.blame && el("span.tag", blameText(turn.blame)),
+    turn.provisional && el("span.tag", "a retry may still come"),
+  ];
+}
+
+export function evidence(turn) {
+  const findings = turn.findings.map((each) =>
+    el("p.finding", el("span.tag.warn", each.code), " ", evidenceText(each), " ", el("span.muted", `(${blameText(each.blame)})`)),
+  );
+  return [el("p.evidence", evidenceText(turn)), findings];
+}
+
+/** Draws a bar for each attempt, which is pale until its first byte came. */
+export function attemptTimeline(turn, params) {
+  const start = turn.attempts[0].started;
+  const span = turn.attempts.reduce((end, each) => Math.max(end, each.started + each.latency), start) - start;
+  const percentage = (seconds, whole = span) => `${whole > 0 ? (100 * seconds) / whole : 0}%`;
+  const rows = turn.attempts.map((each, index) => {
+    const chosen = params.attempt ? Number(params.attempt) === index + 1 : each.deciding;
+    const wait = each.first_byte && el("span", { style: { width: percentage(each.first_byte - each.started, each.latency) } });
+    const position = { left: percentage(each.started - start), width: percentage(each.latency) };
+    const link = each.link && `joined by ${each.link}${each.link_certain ? "" : ", uncertain"}`;
+    return el(
+      "a.attempt",
+      { href: href("turn", { ...params, attempt: index + 1 }), "aria-current": chosen && "true", title: each.evidence },
+      el("span.line", el("span.muted", `${index + 1}`), outcomeLabel(each.outcome), el("span.muted", joined(each.status, formatDuration(each.latency)))),
+      el("span.track", el("span", { "data-outcome": each.outcome, style: position }, wait)),
+      (each.cause || link) && el("small.muted", joined(each.cause, link)),
+    );
+  });
+  return el("section", el("h2", "Attempts", el("span.muted", `over ${formatDuration(span)}`)), el("div.card", rows));
+}
+
+export function settingsList(turn) {
+  const tokens = [[turn.prompt_tokens, "in"], [turn.output_tokens, "out"]].filter(([count]) => count != null);
+  const rows = [
+    ["Model", joined(turn.model, turn.quantisation)],
+    ["Stack", `${turn.stack} ${turn.stack_version ?? ""}`],
+    ["Upstream", turn.upstream],
+    ["Request", joined(turn.request, turn.streamed && "streamed")],
+    ["Channel", turn.channel],
+    ["Left out", turn.left_out.join(", ")],
+    ["Parser", turn.tool_parser],
+    ["Template", turn.template_hash],
+    ["Context", turn.context_size && formatNumber(turn.context_size)],
+    ["Dialect", turn.dialect],
+    ["Tokens", tokens.map(([count, direction]) => `${formatNumber(count)} ${direction}`).join(", ")],
+    ["First token", turn.first_token != null && formatDuration(turn.first_token)],
+    ["Started", formatTime(turn.started)],
+    ["Joined by", turn.link && `${turn.link}${turn.link_certain ? "" : ", uncertain"}`],
+    ["Replay of", turn.source_turn && turnLink(turn.source_turn)],
+    ["In the rates", turn.counted ? "yes" : "no"],
+  ];
+  return el("section", el("h2", "Setting"), definitionList(rows));
+}
