@@ -20,7 +20,7 @@ def test_instructions_are_not_inherited():
 
 
 def test_the_least_recently_used_is_forgotten():
-    for memory in (PreviousResponseCache(most_responses=2), PreviousResponseCache(most_characters=5)):
+    for memory in (PreviousResponseCache(max_responses=2), PreviousResponseCache(max_characters=5)):
         memory.keep("a", request(), Reply())
         memory.keep("b", request(), Reply())
         assert knows(memory, "a")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from turntap.channels.errors import ChannelError
-from turntap.channels.tool_outline import list_tools
+from turntap.channels.tool_outline import outline_tools
 from turntap.channels.wording import Wording, fill
 from turntap.text import one_line
 from turntap.wire.types import Request, Tool
@@ -27,7 +27,7 @@ class AllowedCalls:
         if not self.tools:
             return wording.none
         schemas = (json.dumps(chat_tool(tool)["function"], ensure_ascii=False) for tool in self.tools)
-        listing = fill(wording.tools, tools=list_tools(self.tools), schemas="\n".join(schemas))
+        listing = fill(wording.tools, tools=outline_tools(self.tools), schemas="\n".join(schemas))
         how_to_call = wording.json_calls if self.enveloped else wording.text_calls
         how_to_answer = wording.json_answer if self.enveloped else wording.text_answer
         steps = _join_lines(how_to_call, "" if self.required else how_to_answer, self.rules(wording))
@@ -40,10 +40,8 @@ class AllowedCalls:
         return _join_lines(wording.required if self.required else "", wording.single if self.single else "")
 
 
-def find_allowed_calls(
-    request: Request, tools: Sequence[Tool], *, forced: bool, enveloped: bool
-) -> AllowedCalls:
-    """Apply the request's `tool_choice` to `tools`. `forced` and `enveloped` are the channel's traits."""
+def find_allowed_calls(request: Request, tools: Sequence[Tool], forced: bool, envelope: bool) -> AllowedCalls:
+    """Apply the request's `tool_choice` to `tools`. `forced` and `envelope` are the channel's traits."""
     names = {request.chosen_tool} if request.chosen_tool else allowed_names(request)
     if request.tool_choice == "none":
         names = set()
@@ -52,7 +50,7 @@ def find_allowed_calls(
         chosen = one_line(request.chosen_tool)
         raise ChannelError(f"tool_choice names {chosen}, which is not among the tools. Offer it.")
     required = forced or request.tool_choice == "required"
-    return AllowedCalls(allowed, required, not request.parallel_calls, enveloped and bool(allowed))
+    return AllowedCalls(allowed, required, not request.parallel_calls, envelope and bool(allowed))
 
 
 def _join_lines(*lines: str) -> str:

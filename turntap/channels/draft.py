@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from turntap.channels.allowed_calls import AllowedCalls
-from turntap.channels.envelope import envelope_schema
+from turntap.channels.envelope import build_envelope_schema
 from turntap.channels.errors import ChannelError
 from turntap.channels.history import flatten_history, insert_instructions
 from turntap.channels.options import RewriteOptions
-from turntap.channels.raw_prompt import NO_TEMPLATE, as_prompt, template_hash
+from turntap.channels import raw_prompt
+from turntap.wire.exchange import Notes
 from turntap.wire.json_values import as_objects
 from turntap.wire.types import Api, Json, Request, Tool
 from turntap.wire.writers.conversation import chat_tool
@@ -32,7 +33,7 @@ class RequestDraft:
     api: Api
     body: Json  # a shallow copy: replace its values, and never edit them
     lost: list[str]  # what the original said and `body` cannot
-    notes: Json  # stored with the exchange
+    notes: Notes  # stored with the exchange
 
     def fill_tools_field(self) -> None:
         """Put the tools of --tools in the `tools` field, if the request brought none of its own."""
@@ -59,7 +60,7 @@ class RequestDraft:
         for key in _OTHER_GRAMMARS:
             if self.body.pop(key, None):
                 self.lost.append(key)
-        schema = envelope_schema(self.allowed, answer_schema(self.body), self.lost)
+        schema = build_envelope_schema(self.allowed, answer_schema(self.body), self.lost)
         if self.api is Api.OLLAMA_CHAT:
             self.body["format"] = schema
         else:
@@ -67,10 +68,21 @@ class RequestDraft:
 
     def render_template(self) -> None:
         """Replace the conversation with the prompt that the model's chat template makes of it."""
-        if self.options.template is None:
-            raise ChannelError(NO_TEMPLATE)
-        chat = Translation(self.body, self.lost)
-        self.api, self.body = as_prompt(self.original, chat, self.allowed, self.options)
-        self.notes = {"template": template_hash(self.options.template)}
-        if self.allowed.rules(self.options.wording):
-            self.notes["wording"] = self.options.wording.hash
+        template, stack, wording = self.options.template, self.options.stack, self.options.wording
+        if template is None:
+            raise ChannelError(raw_prompt.NO_TEMPLATE)
+        self.notes = {"template": raw_prompt.hash_template(template)}
+        rules = self.allowed.rules(wording)
+        if rules:
+            self.notes["wording"] = wording.hash
+        chat = self.body | {"messages": insert_instructions(as_objects(self.body.get("messages")), rules)}
+        tools = list(map(chat_tool, self.allowed.tools))
+        prompt = raw_prompt.render_prompt(template, chat, tools, self.lost)
+        # Ollama 0.24 wraps a prompt sent to /v1/completions in its own template again.
+        if stack and stack.name == "ollama":
+            self.api = Api.OLLAMA_GENERATE
+            self.body = raw_prompt.generate_body(chat, prompt, self.original, self.lost)
+        else:
+            max_tokens = self.original.max_tokens or raw_prompt.estimate_output_room(prompt, stack)
+            self.api = Api.COMPLETIONS
+            self.body = raw_prompt.completions_body(chat, prompt, max_tokens, template.source_for(bool(tools)))

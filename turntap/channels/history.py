@@ -1,4 +1,4 @@
-"""A conversation's calls and results as plain text, for a template that knows nothing of tools.
+"""Rewrites a conversation's calls and results as plain text, for a template that knows nothing of tools.
 
 This works on the `messages` of chat completions or Ollama's chat, so that images and unknown fields stay.
 """
@@ -22,65 +22,66 @@ _RESULT_KEYS = ("tool_call_id", "tool_name", "name")
 
 
 def insert_instructions(entries: list[Json], instructions: str) -> list[Json]:
-    """They go after the harness's own system prompt."""
+    """Add instructions to the system prompt, after the harness's own."""
     if not instructions:
         return entries
     ours = {"role": "system", "content": instructions}
     if entries and role_of(entries[0]) == "system":
-        return [_merged([entries[0], ours]), *entries[1:]]
+        return [_merge_entries([entries[0], ours]), *entries[1:]]
     return [ours, *entries]
 
 
 def flatten_history(entries: list[Json], wording: Wording, allowed: AllowedCalls) -> list[Json]:
-    """At most one system message, and then user and assistant in turn, as the strictest templates demand."""
-    plain = _plain(entries, wording, allowed)
-    return [_merged(list(run)) for _, run in groupby(plain, key=lambda entry: entry["role"])]
+    """Return at most one system message, and then user and assistant in turn, as the strictest templates demand."""
+    plain = _flatten_entries(entries, wording, allowed)
+    return [_merge_entries(list(run)) for _, run in groupby(plain, key=lambda entry: entry["role"])]
 
 
-def _plain(entries: list[Json], wording: Wording, allowed: AllowedCalls) -> Iterator[Json]:
-    names: dict[str, str] = {}
-    unanswered: deque[str] = deque()
-    opening = True
+def _flatten_entries(entries: list[Json], wording: Wording, allowed: AllowedCalls) -> Iterator[Json]:
+    names: dict[str, str] = {}  # of tools, by call id
+    unanswered: deque[str] = deque()  # their names in order, for results that have no id
+    in_system_prompt = True
     messages = read_chat_messages(entries)
     for entry, message, following in zip_longest(entries, messages, messages[1:]):
-        opening = opening and message.role == "system"
+        in_system_prompt = in_system_prompt and message.role == "system"
         if message.role == "assistant":
             names.update((call.id, call.name) for call in message.calls if call.id)
             unanswered = deque(call.name for call in message.calls)
             if not message.calls and following is None:  # the model is to continue it
                 yield entry
             else:
-                yield _without(entry, _CALL_KEYS) | {"content": _said(message, wording, allowed.enveloped)}
+                text = _format_assistant_text(message, wording, allowed.enveloped)
+                yield _drop_keys(entry, _CALL_KEYS) | {"content": text}
         elif message.role == "tool":
-            in_order = unanswered.popleft() if unanswered else ""
+            next_unanswered = unanswered.popleft() if unanswered else ""
             name = names.get(message.call_id) or as_text(entry.get("tool_name") or entry.get("name"))
-            text = fill(wording.result, name=name or in_order, result=message.text)
-            others = [part for part in _parts(entry.get("content")) if not _is_text(part)]
-            content = [*_parts(text), *others] if others else text
-            yield _without(entry, _RESULT_KEYS) | {"role": "user", "content": content}
+            text = fill(wording.result, name=name or next_unanswered, result=message.text)
+            media = [part for part in _content_parts(entry.get("content")) if not _is_text(part)]
+            content = [*_content_parts(text), *media] if media else text
+            yield _drop_keys(entry, _RESULT_KEYS) | {"role": "user", "content": content}
             if not allowed.required and (following is None or following.role == "assistant"):
                 yield {"role": "user", "content": wording.after_results}
         else:
-            yield entry | {"role": "system" if opening else "user"}
+            yield entry | {"role": "system" if in_system_prompt else "user"}
 
 
-def _said(message: Message, wording: Wording, enveloped: bool) -> str:
+def _format_assistant_text(message: Message, wording: Wording, enveloped: bool) -> str:
     if not message.calls:
         return json.dumps({ANSWER_KEY: message.text}, ensure_ascii=False) if enveloped else message.text
     form = '{"tool_calls": [{calls}]}' if enveloped else wording.calls
-    written = fill(form, calls=", ".join(map(written_call, message.calls)))
+    written = fill(form, calls=", ".join(map(format_call, message.calls)))
     return f"{message.text.strip()}\n{written}".lstrip()
 
 
-def written_call(call: ToolCall) -> str:
+def format_call(call: ToolCall) -> str:
     return f'{{"name": {json.dumps(call.name, ensure_ascii=False)}, "arguments": {arguments_text(call)}}}'
 
 
-def _without(entry: Json, keys: tuple[str, ...]) -> Json:
+def _drop_keys(entry: Json, keys: tuple[str, ...]) -> Json:
     return {key: value for key, value in entry.items() if key not in keys}
 
 
-def _parts(content: Any) -> list[Any]:
+def _content_parts(content: Any) -> list[Any]:
     if type(content) is list:
         return content
     text, _ = read_content(content)
@@ -91,10 +92,10 @@ def _is_text(part: Any) -> bool:
     return type(part) is not dict or "text" in part
 
 
-def _merged(entries: list[Json]) -> Json:
-    """Text alone becomes a string, which every template can print."""
+def _merge_entries(entries: list[Json]) -> Json:
+    """Join messages into one. Text alone becomes a string, which every template can print."""
     merged = {key: value for entry in entries for key, value in entry.items()} | {"role": entries[0]["role"]}
-    parts = [part for entry in entries for part in _parts(entry.get("content"))]
+    parts = [part for entry in entries for part in _content_parts(entry.get("content"))]
     merged["content"] = read_content(parts, "\n\n")[0] if all(map(_is_text, parts)) else parts
     if "images" in merged:
         listed = (entry["images"] for entry in entries if type(entry.get("images")) is list)

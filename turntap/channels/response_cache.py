@@ -1,4 +1,4 @@
-"""The conversations that `previous_response_id` may name. A stack that got chat completions keeps none."""
+"""Remembers the conversations that `previous_response_id` may name. A stack that got chat completions keeps none."""
 
 from collections import OrderedDict
 from dataclasses import replace
@@ -7,48 +7,48 @@ from typing import NamedTuple
 from turntap.wire.apis.content import system_messages
 from turntap.wire.types import Message, Reply, Request
 
-MAX_RESPONSES = 4096
-MAX_CHARACTERS = 128 << 20
 
-
-class _Conversation(NamedTuple):
-    messages: tuple[Message, ...]
+class _KeptConversation(NamedTuple):
+    messages: list[Message]
     size: int
 
 
 class PreviousResponseCache:
-    """The least recently used go first. Turns share their messages, so sizes err on the high side."""
+    """Forgets the least recently used first. Turns share their messages, so sizes err on the high side."""
 
-    def __init__(self, most_responses: int = MAX_RESPONSES, most_characters: int = MAX_CHARACTERS) -> None:
-        self._most_responses, self._room = most_responses, most_characters
-        self._kept: OrderedDict[str, _Conversation] = OrderedDict()
+    def __init__(self, max_responses: int = 4096, max_characters: int = 128 << 20) -> None:
+        self._max_responses, self._free_characters = max_responses, max_characters
+        self._conversations: OrderedDict[str, _KeptConversation] = OrderedDict()
 
     def resolved(self, request: Request) -> Request:
-        """With its whole conversation, where it names one that is known. Otherwise as it is."""
-        earlier = self._kept.get(named := request.previous_response_id or "")
-        if earlier is None:
+        """Return the request with its whole conversation, if it names a known response, and otherwise as it is."""
+        response_id = request.previous_response_id or ""
+        if response_id not in self._conversations:
             return request
-        self._kept.move_to_end(named)
-        lead = _instructions_in(request)
-        messages = [*request.messages[:lead], *earlier.messages, *request.messages[lead:]]
+        self._conversations.move_to_end(response_id)
+        earlier, split = self._conversations[response_id].messages, _count_instructions(request)
+        messages = [*request.messages[:split], *earlier, *request.messages[split:]]
         return replace(request, messages=messages, previous_response_id=None)
 
     def keep(self, response_id: str, request: Request, reply: Reply) -> None:
-        """`request` is resolved. Instructions are not inherited."""
-        if not response_id or request.body.get("store") is False or response_id in self._kept:
+        """Remember a resolved request and its reply, but not its instructions, which are not inherited."""
+        if not response_id or request.body.get("store") is False or response_id in self._conversations:
             return
         answer = Message("assistant", reply.text, reply.calls, reasoning=reply.reasoning)
-        messages = (*request.messages[_instructions_in(request) :], answer)
-        self._kept[response_id] = kept = _Conversation(messages, sum(map(_size, messages)))
-        self._room -= kept.size
-        while len(self._kept) > self._most_responses or (self._room < 0 and len(self._kept) > 1):
-            self._room += self._kept.popitem(last=False)[1].size
+        messages = [*request.messages[_count_instructions(request) :], answer]
+        size = sum(map(_count_characters, messages))
+        kept = self._conversations
+        kept[response_id] = _KeptConversation(messages, size)
+        self._free_characters -= size
+        while len(kept) > self._max_responses or (self._free_characters < 0 and len(kept) > 1):
+            _, oldest = kept.popitem(last=False)
+            self._free_characters += oldest.size
 
 
-def _instructions_in(request: Request) -> int:
+def _count_instructions(request: Request) -> int:
     return len(system_messages(request.body.get("instructions")))
 
 
-def _size(message: Message) -> int:
+def _count_characters(message: Message) -> int:
     arguments = (len(call.raw or str(call.arguments)) for call in message.calls)
     return len(message.text) + len(message.reasoning) + sum(map(len, message.images)) + sum(arguments)

@@ -1,4 +1,4 @@
-"""From a stack's reply on some channel to the reply that the client's own request called for."""
+"""Translates a stack's reply on some channel into the reply that the client's own request called for."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import orjson
 
 from turntap.channels.allowed_calls import find_allowed_calls
 from turntap.channels.base import Channel
-from turntap.channels.history import written_call
+from turntap.channels.history import format_call
 from turntap.channels.stream_filter import ToolCallStreamFilter
 from turntap.channels.streaming_parser import StreamingReplyParser
 from turntap.classify.turn.validation import schemas_of
@@ -28,30 +28,27 @@ WRITERS: dict[Api, type[ReplyWriter]] = {
     Api.MESSAGES: MessagesWriter,
     Api.OLLAMA_CHAT: OllamaWriter,
 }
-_LEFT_OPEN = re.compile(rf"(?:{markers.THINK_OPEN})\s*+\Z")
+_ENDS_IN_THINK_TAG = re.compile(rf"(?:{markers.THINK_OPEN})\s*+\Z")
 _BAD_GATEWAY = 502
 
 
 class ResponseTranslator:
-    """Call `begin`, `feed` and `end` as the stack's reply arrives.
+    """Translates one reply. Call `begin`, `feed` and `end` as it arrives: each returns bytes for the client.
 
-    After `begin`, a `streaming` reply's bytes can go to the client as they are returned. Any other comes whole
-    from `end`, which also settles `status`.
+    If `streaming` is set after `begin`, those bytes can go out as they are returned. Otherwise the reply comes
+    whole from `end`, which also settles `status`.
     """
 
     def __init__(self, request: Request, channel: Channel, sent_api: Api, sent: bytes, serial: str) -> None:
-        """`serial` is unique, and goes into every id."""
-        from turntap.channels.registry import get_channel  # SHIM
-
-        channel = get_channel(channel) if isinstance(channel, str) else channel  # type: ignore  # SHIM
+        """Prepare to answer `request`, which the stack got as `sent`. `serial` is unique, and goes into every id."""
+        from turntap.channels.registry import get_channel  # noqa  # isort: skip  # fmt: skip  # SHIM
+        channel = get_channel(channel) if isinstance(channel, str) else channel  # fmt: skip  # SHIM
         self._request, self._sent_api, self._serial = request, sent_api, serial
-        self._offer = find_allowed_calls(
-            request, request.tools, forced=channel.forces_call, enveloped=channel.uses_envelope
-        )
+        self._allowed = find_allowed_calls(request, request.tools, channel.forces_call, channel.uses_envelope)
         self._schemas = schemas_of(request.tools)
-        self._thinking = channel.needs_template and _prompt_opens_thinking(sent)
-        self._sieve = self._new_sieve()
-        self._said: list[Piece] = []
+        self._starts_thinking = channel.needs_template and _prompt_opens_thinking(sent)
+        self._filter = self._new_filter()
+        self._emitted: list[Piece] = []
         self._call_numbers = count()
         self.writer = WRITERS[request.api](request, serial)
         self.reply: Reply | None = None  # as the client got it, once it is whole
@@ -60,83 +57,79 @@ class ResponseTranslator:
     def begin(self, status: int, headers: Headers) -> bytes:
         self.status = status
         self.streaming = self._request.stream and 200 <= status < 300
-        self._arrival = StreamingReplyParser(self._sent_api, status, headers, early=self.streaming)
+        self._parser = StreamingReplyParser(self._sent_api, status, headers, early=self.streaming)
         return self.writer.start() if self.streaming else b""
 
     def feed(self, data: bytes) -> bytes:
-        return self._say(self._sift(*self._arrival.feed(data)))
+        delta = self._parser.feed(data)
+        return self._emit(self._filter_text(delta.reasoning, delta.text))
 
     def end(self, *, whole: bool) -> bytes:
-        """`whole`: the connection did not break."""
-        reply, reasoning, text = self._arrival.close()
-        pieces = self._sift(reasoning, text)
-        fault = reply.error or (reply.unread if whole else None)
+        """Finish the reply. `whole` says that the stack's connection did not break."""
+        final = self._parser.close()
+        reply, pieces = final.reply, self._filter_text(final.new_reasoning, final.new_text)
+        error = reply.error or (reply.unread if whole else None)
         if reply.finish is Finish.ABORTED:
-            fault = fault or "The server gave up on this request."
-        if fault or not reply.complete or not 200 <= self.status < 300:
-            self.cut = not fault or not (whole or self.streaming)
-            said = self._say(pieces + self._sieve.close("", read_calls=False)[0])
-            return said if self.cut else said + self._failure(fault or "")
-        rest, calls = self._settle(self._sieve, reply)
-        said = self._say(pieces + rest)
-        others = list(map(self._other_choice, reply.other_choices))
-        self.reply = replace(_assembled(reply, self._said, calls), other_choices=others)
+            error = error or "The server gave up on this request."
+        if error or not reply.complete or not 200 <= self.status < 300:
+            self.cut = not error or not (whole or self.streaming)
+            held, _ = self._filter.close("", read_calls=False)
+            written = self._emit(pieces + held)
+            return written if self.cut else written + self._write_error(error or "")
+        held, calls = self._close_filter(self._filter, reply)
+        written = self._emit(pieces + held)
+        others = list(map(self._translate_other_choice, reply.other_choices))
+        self.reply = replace(_assemble_reply(reply, self._emitted, calls), other_choices=others)
         if self.streaming:
-            return said + self.writer.finish(self.reply, self._arrival.extras)
-        return orjson.dumps(self.writer.whole(self.reply, self._arrival.extras))
+            return written + self.writer.finish(self.reply, self._parser.extras)
+        return orjson.dumps(self.writer.whole(self.reply, self._parser.extras))
 
-    def _new_sieve(self) -> ToolCallStreamFilter:
-        return ToolCallStreamFilter(
-            self._schemas,
-            enveloped=self._offer.enveloped,
-            json_answer=self._request.constrained,
-            thinking=self._thinking,
-        )
+    def _new_filter(self) -> ToolCallStreamFilter:
+        enveloped, json_answer = self._allowed.enveloped, self._request.constrained
+        return ToolCallStreamFilter(self._schemas, enveloped, json_answer, self._starts_thinking)
 
-    def _sift(self, reasoning: str, text: str) -> list[Piece]:
-        return [Piece(Part.REASONING, reasoning)] * bool(reasoning) + (self._sieve.feed(text) if text else [])
+    def _filter_text(self, reasoning: str, text: str) -> list[Piece]:
+        pieces = [Piece(Part.REASONING, reasoning)] if reasoning else []
+        return pieces + self._filter.feed(text) if text else pieces
 
-    def _say(self, pieces: list[Piece]) -> bytes:
-        self._said += pieces
+    def _emit(self, pieces: list[Piece]) -> bytes:
+        self._emitted += pieces
         return b"".join(map(self.writer.say, pieces)) if self.streaming else b""
 
-    def _failure(self, message: str) -> bytes:
+    def _write_error(self, message: str) -> bytes:
         if self.streaming:
             return self.writer.fail(message)
         if 200 <= self.status < 300:
             self.status = _BAD_GATEWAY
         return orjson.dumps(self.writer.error(self.status, message))
 
-    def _settle(self, sieve: ToolCallStreamFilter, reply: Reply) -> tuple[list[Piece], list[ToolCall]]:
-        """The last words and the calls. One that the request forbids or the API cannot carry becomes words."""
-        offer = self._offer
-        pieces, read = sieve.close(
-            reply.reasoning,
-            read_calls=bool(offer.tools) and not reply.calls,
-            ended=reply.finish is Finish.STOP,
-        )
+    def _close_filter(self, stream: ToolCallStreamFilter, reply: Reply) -> tuple[list[Piece], list[ToolCall]]:
+        """Return the held text and the calls. A call that is forbidden, or that the API cannot carry, becomes text."""
+        may_call, ended = bool(self._allowed.tools), reply.finish is Finish.STOP
+        pieces, text_calls = stream.close(reply.reasoning, read_calls=may_call and not reply.calls, ended=ended)
         calls = []
-        for call in (reply.calls or read)[: 1 if offer.single else None]:
-            if offer.tools and (call.arguments is not None or self.writer.takes_broken_arguments):
-                made = f"{self.writer.call_prefix}{self._serial}{next(self._call_numbers):02}"
-                calls.append(replace(call, id=call.id if reply.calls and call.id else made))
+        for call in (reply.calls or text_calls)[: 1 if self._allowed.single else None]:
+            if may_call and (call.arguments is not None or self.writer.takes_broken_arguments):
+                new_id = f"{self.writer.call_prefix}{self._serial}{next(self._call_numbers):02}"
+                calls.append(replace(call, id=call.id if reply.calls and call.id else new_id))
             else:
-                pieces.append(Piece(Part.TEXT, written_call(call)))
+                pieces.append(Piece(Part.TEXT, format_call(call)))
         return pieces, calls
 
-    def _other_choice(self, choice: Reply) -> Reply:
-        sieve = self._new_sieve()
-        pieces = [Piece(Part.REASONING, choice.reasoning), *sieve.feed(choice.text)]
-        rest, calls = self._settle(sieve, choice)
-        return _assembled(choice, pieces + rest, calls)
+    def _translate_other_choice(self, choice: Reply) -> Reply:
+        stream = self._new_filter()
+        pieces = [Piece(Part.REASONING, choice.reasoning), *stream.feed(choice.text)]
+        held, calls = self._close_filter(stream, choice)
+        return _assemble_reply(choice, pieces + held, calls)
 
 
-def _assembled(reply: Reply, pieces: list[Piece], calls: Sequence[ToolCall]) -> Reply:
+def _assemble_reply(reply: Reply, pieces: list[Piece], calls: Sequence[ToolCall]) -> Reply:
     reasoning, text = ("".join(piece.text for piece in pieces if piece.part is part) for part in Part)
-    stopped_short = reply.finish in (Finish.LENGTH, Finish.FILTERED)
-    finish = reply.finish if stopped_short else Finish.CALLS if calls else Finish.STOP
+    finish = reply.finish
+    if finish not in (Finish.LENGTH, Finish.FILTERED):
+        finish = Finish.CALLS if calls else Finish.STOP
     return replace(reply, text=text, reasoning=reasoning, calls=calls, finish=finish)
 
 
 def _prompt_opens_thinking(sent: bytes) -> bool:
-    return _LEFT_OPEN.search(orjson.loads(sent).get("prompt", "")[-80:]) is not None
+    return _ENDS_IN_THINK_TAG.search(orjson.loads(sent).get("prompt", "")[-80:]) is not None

@@ -10,6 +10,7 @@ from turntap.channels.draft import RequestDraft
 from turntap.channels.errors import ChannelError
 from turntap.channels.options import RewriteOptions
 from turntap.wire.apis import PATHS
+from turntap.wire.exchange import Notes
 from turntap.wire.json_values import as_object
 from turntap.wire.tools import read_tools
 from turntap.wire.types import Api, Json, Request
@@ -25,7 +26,7 @@ class RewrittenRequest:
     path: str | None = None  # None: the client's own
     body: bytes | None = None  # None: the client's bytes. Otherwise JSON, never compressed
     lost: tuple[str, ...] = ()  # what the request said and this cannot
-    notes: Json = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
 
 
 def rewrite_request(request: Request, channel: Channel, options: RewriteOptions) -> RewrittenRequest:
@@ -47,12 +48,10 @@ def _rewrite(request: Request, channel: Channel, options: RewriteOptions) -> Rew
     can_translate = request.api is not Api.COMPLETIONS
     api = Api.CHAT if can_translate and (needs_chat or options.to_chat) else request.api
     translated = _translate(request, api, options)
-    body, notes = translated.body, {}
+    body, notes = translated.body, Notes()
     if applies:
         tools = read_tools(body.get("tools") or body.get("functions")) or options.tools
-        allowed = find_allowed_calls(
-            request, tools, forced=channel.forces_call, enveloped=channel.uses_envelope
-        )
+        allowed = find_allowed_calls(request, tools, channel.forces_call, channel.uses_envelope)
         notes["wording"] = options.wording.hash
         draft = RequestDraft(request, options, tools, allowed, api, body, translated.lost, notes)
         channel.carry_tools(draft)

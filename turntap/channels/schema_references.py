@@ -1,6 +1,7 @@
-"""Following a JSON Schema's references to its own parts."""
+"""Resolves a JSON Schema's references to its own parts."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -8,29 +9,29 @@ from turntap.wire.types import Json
 
 
 class SchemaReferences:
+    """Follows JSON pointers, `$id` and `$anchor` within one schema."""
+
     def __init__(self, root: Json) -> None:
         self._root = root
-        self._named: dict[str, Json] | None = None
 
-    def target(self, reference: str) -> Json | None:
-        """None where it points to another document, or to nothing."""
+    def resolve(self, reference: str) -> Json | None:
+        """Return the schema that a `$ref` names, or None if it points to another document or to nothing."""
         document, _, fragment = reference.partition("#")
-        place: Any = self._by_name(document) if document else self._root
+        node: Any = self._by_name.get(document) if document else self._root
         if fragment and not fragment.startswith("/"):
-            return self._by_name(f"#{fragment}") if place is not None else None
+            return self._by_name.get(f"#{fragment}") if node is not None else None
         for step in unquote(fragment).split("/")[1:]:
-            if type(place) is list:
-                place = {str(index): item for index, item in enumerate(place)}
-            place = place.get(step.replace("~1", "/").replace("~0", "~")) if type(place) is dict else None
-        return place if type(place) is dict else None
+            if type(node) is list:
+                node = {str(index): item for index, item in enumerate(node)}
+            node = node.get(step.replace("~1", "/").replace("~0", "~")) if type(node) is dict else None
+        return node if type(node) is dict else None
 
-    def _by_name(self, name: str) -> Json | None:
-        if self._named is None:
-            self._named = dict(_names_in(self._root))
-        return self._named.get(name)
+    @cached_property
+    def _by_name(self) -> dict[str, Json]:
+        return dict(_find_named_schemas(self._root))
 
 
-def _names_in(value: Any) -> Iterator[tuple[str, Json]]:
+def _find_named_schemas(value: Any) -> Iterator[tuple[str, Json]]:
     if type(value) is dict:
         for key, prefix in (("$id", ""), ("$anchor", "#")):
             if type(value.get(key)) is str:
@@ -38,4 +39,4 @@ def _names_in(value: Any) -> Iterator[tuple[str, Json]]:
         value = list(value.values())
     if type(value) is list:
         for member in value:
-            yield from _names_in(member)
+            yield from _find_named_schemas(member)

@@ -1,4 +1,4 @@
-"""Letting a model's words through as they come, and holding back whatever may be a call."""
+"""Lets a model's text through as it streams, and holds back whatever may be a call."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates,
 from turntap.wire.types import Json, ToolCall
 from turntap.wire.writers.reply import Part, Piece
 
-_SHORT = 200  # a longer stretch is looked at again only once it has grown by a share, which keeps us linear
+_SHORT_LENGTH = 200  # longer held text is scanned again only once it has grown by a share, to stay linear
 _GROWTH = 1.25
 _THINK_OPEN = re.compile(rf"\s*+(?:{markers.THINK_OPEN})")
 _THINK_CLOSE = re.compile(markers.THINK_CLOSE)
@@ -22,65 +22,67 @@ _WHOLE_CHARACTERS = re.compile(  # of a JSON string; the first half of a surroga
     r'(?:[^"\\]++|\\["\\/bfnrt]|\\u(?![dD][89abAB])[0-9a-fA-F]{4}|\\u[dD][89abAB][0-9a-fA-F]{2}'
     r"(?:\\u[dD][c-fC-F][0-9a-fA-F]{2}|(?=[^\\]|\\[^u]|\\u[^dD])))*+"
 )
-_PAIRS = (("{", "}"), ("[", "]"), ("(", ")"))
+_BRACKETS = (("{", "}"), ("[", "]"), ("(", ")"))
 
 
 class ToolCallStreamFilter:
-    """Each `_in_` method is a state. It takes what it can from `_held`, and says whether to go on."""
+    """Splits streamed text into reasoning, prose and calls.
 
-    def __init__(
-        self, tools: Mapping[str, Json], *, enveloped: bool, json_answer: bool, thinking: bool
-    ) -> None:
-        """`thinking`: the prompt ends with the tag that opens it."""
+    `_state` is a method. It releases what it can from `_held`, and returns whether the state should run again.
+    """
+
+    def __init__(self, tools: Mapping[str, Json], enveloped: bool, json_answer: bool, thinking: bool) -> None:
+        """Start a reply. `json_answer`: the client wants JSON. `thinking`: the prompt ends with a think tag."""
         self._tools, self._enveloped, self._json_answer = tools, enveloped, json_answer
-        self._state: Callable[[], bool] = self._in_thinking if thinking else self._in_opening
+        self._state: Callable[[], bool] = self._in_thinking if thinking else self._at_start
         self._held = ""
-        self._fresh: list[str] = []
-        self._wait = 0  # characters until the next look
-        self._pieces: list[Piece] = []
+        self._unscanned: list[str] = []
+        self._until_next_scan = 0  # in characters
+        self._ready: list[Piece] = []
         self._prose: list[str] = []
-        self._thought: list[str] = []
+        self._reasoning: list[str] = []
 
     def feed(self, text: str) -> list[Piece]:
-        self._fresh.append(text)
-        self._wait -= len(text)
-        if self._wait <= 0:
-            self._look()
-        return self._take()
+        """Take more text, and return the pieces that can go out now."""
+        self._unscanned.append(text)
+        self._until_next_scan -= len(text)
+        if self._until_next_scan <= 0:
+            self._scan()
+        return self._take_pieces()
 
     def close(
         self, reasoning: str, *, read_calls: bool, ended: bool = False
     ) -> tuple[list[Piece], Sequence[ToolCall]]:
-        """The rest, and the calls. Without `read_calls`, all that was held is text.
+        """Return the last pieces, and the calls. Without `read_calls`, all that was held is text.
 
         `ended` says that the model stopped by itself.
         """
-        self._look()
+        self._scan()
         calls: Sequence[ToolCall] = ()
         if self._state == self._in_thinking:
-            self._pass(Part.REASONING, len(self._held))
-        if self._state in (self._in_answer, self._in_epilogue):
-            return self._take(), calls
-        if read_calls and not self._unwrap():
+            self._release(Part.REASONING, len(self._held))
+        if self._state in (self._in_answer, self._after_answer):
+            return self._take_pieces(), calls
+        if read_calls and not self._unwrap_answer():
             calls = self._read_calls(reasoning, ended)
-        self._pass(Part.TEXT, len(self._held))
-        return self._take(), calls
+        self._release(Part.TEXT, len(self._held))
+        return self._take_pieces(), calls
 
-    def _look(self) -> None:
-        self._held += "".join(self._fresh)
-        self._fresh.clear()
+    def _scan(self) -> None:
+        self._held += "".join(self._unscanned)
+        self._unscanned.clear()
         while self._state():
             pass
-        self._wait = int(len(self._held) * (_GROWTH - 1)) if len(self._held) > _SHORT else 0
+        self._until_next_scan = int(len(self._held) * (_GROWTH - 1)) if len(self._held) > _SHORT_LENGTH else 0
 
-    def _in_opening(self) -> bool:
-        if not self._thought and (found := _THINK_OPEN.match(self._held)):
+    def _at_start(self) -> bool:
+        if not self._reasoning and (found := _THINK_OPEN.match(self._held)):
             self._held, self._state = self._held[found.end() :], self._in_thinking
             return True
         if self._enveloped and not self._json_answer and (found := _ANSWER_OPEN.match(self._held)):
             self._held, self._state = self._held[found.end() :], self._in_answer
             return True
-        if self._thought:
+        if self._reasoning:
             self._held = self._held.lstrip()
         self._in_prose()
         if self._prose:
@@ -89,101 +91,108 @@ class ToolCallStreamFilter:
 
     def _in_thinking(self) -> bool:
         if end := _THINK_CLOSE.search(self._held):
-            self._pass(Part.REASONING, end.start())
-            self._thought.append("")  # even where it was empty, thinking is over
-            self._held, self._state = self._held[len(end[0]) :], self._in_opening
+            self._release(Part.REASONING, end.start())
+            self._reasoning.append("")  # even where it was empty, thinking is over
+            self._held, self._state = self._held[len(end[0]) :], self._at_start
             return True
-        begun = _MAYBE_CLOSING.search(self._held, max(len(self._held) - _SHORT, 0))
-        self._pass(Part.REASONING, begun.start() if begun else len(self._held))
+        begun = _MAYBE_CLOSING.search(self._held, max(len(self._held) - _SHORT_LENGTH, 0))
+        self._release(Part.REASONING, begun.start() if begun else len(self._held))
         return False
 
     def _in_answer(self) -> bool:
         found = _WHOLE_CHARACTERS.match(self._held)
         written = found[0] if found else ""
-        self._say(Part.TEXT, fix_surrogates(json.loads(f'"{written}"', strict=False)))
+        self._emit(Part.TEXT, fix_surrogates(json.loads(f'"{written}"', strict=False)))
         self._held = self._held[len(written) :]
         if self._held.startswith('"'):
-            self._state = self._in_epilogue
+            self._state = self._after_answer
         elif len(self._held) >= len(r"\ud83d\ude00"):  # an escape that JSON does not have
-            self._say(Part.TEXT, self._held[0])
+            self._emit(Part.TEXT, self._held[0])
             self._held = self._held[1:]
             return True
         return False
 
-    def _in_epilogue(self) -> bool:
+    def _after_answer(self) -> bool:
         self._held = ""
         return False
 
     def _in_prose(self) -> bool:
-        if not self._pass_plain() and (end := self._settled_end()):
-            self._pass(Part.TEXT, end)
-            self._pass_plain()
+        if not self._release_plain_text() and (end := self._find_settled_end()):
+            self._release(Part.TEXT, end)
+            self._release_plain_text()
         return False
 
-    def _pass_plain(self) -> bool:
-        """Passes what comes before any opener, and says whether there is none. Space waits for what follows."""
+    def _release_plain_text(self) -> bool:
+        """Release what comes before any opener, and say whether there is none. Space waits for what follows."""
         last = self._prose[-1][-1] if self._prose else "."
         lead = "" if last in ".!?" else ","  # tells the search that no line starts here
         opener = first_opener(lead + self._held)
         plain = self._held if opener is None else self._held[: opener - len(lead)]
-        self._pass(Part.TEXT, len(plain.rstrip()))
+        self._release(Part.TEXT, len(plain.rstrip()))
         return opener is None
 
-    def _settled_end(self) -> int:
-        """The end of the paragraphs that have turned out to be ordinary, such as a block of code."""
-        stretch = self._held[: max(self._held.rfind("\n\n"), 0)].rstrip()
-        if not stretch or stretch.count("```") % 2 or _OPENER.search(stretch):
+    def _find_settled_end(self) -> int:
+        """Return the end of the held paragraphs that have turned out to be ordinary, such as a block of code."""
+        paragraphs = self._held[: max(self._held.rfind("\n\n"), 0)].rstrip()
+        if not paragraphs or paragraphs.count("```") % 2 or _OPENER.search(paragraphs):
             return 0
-        if any(stretch.count(opening) > stretch.count(closing) for opening, closing in _PAIRS):
+        if any(paragraphs.count(opening) > paragraphs.count(closing) for opening, closing in _BRACKETS):
             return 0
-        found = read_text_calls(stretch, self._tools)
-        return len(stretch) if found.prose == stretch.strip() and not (found.calls or found.broken) else 0
+        found = read_text_calls(paragraphs, self._tools)
+        return len(paragraphs) if found.prose == paragraphs.strip() and not (found.calls or found.broken) else 0
 
-    def _unwrap(self) -> bool:
-        """A final answer in the client's own response format."""
+    def _unwrap_answer(self) -> bool:
+        """Take a final answer in the client's own response format out of its envelope. Say whether there is one."""
         with suppress(UnreadableError):
-            if self._enveloped and ANSWER_KEY in (
-                envelope := as_object(make_writable(parse_json(self._held)))
-            ):
+            envelope = as_object(make_writable(parse_json(self._held))) if self._enveloped else {}
+            if ANSWER_KEY in envelope:
                 self._held = json.dumps(envelope[ANSWER_KEY], ensure_ascii=False)
                 return True
         return False
 
     def _read_calls(self, reasoning: str, ended: bool) -> Sequence[ToolCall]:
-        """The whole text is read, as for the verdict. What is no readable call stays in `_held`."""
-        passed = "".join(self._prose)
-        found = read_text_calls(
-            passed + self._held, self._tools, reasoning + "".join(self._thought), ended=ended
-        )
+        """Read the whole text, as for the verdict. What is no readable call stays in `_held`."""
+        released = "".join(self._prose)
+        text, reasoning = released + self._held, reasoning + "".join(self._reasoning)
+        found = read_text_calls(text, self._tools, reasoning, ended=ended)
         if any(call.arguments is None for call in found.calls) or (found.broken and not found.calls):
             return ()
-        if found.prose == (passed + self._held).strip():
+        if found.prose == text.strip():
             return found.calls
-        self._say(Part.REASONING, split_thinking(self._held)[0])
-        broken = self._broken_part() if found.broken else ""
-        self._held = self._rest_of(found, passed.lstrip())
-        self._held += f"\n{broken}" if broken and (passed or self._held) else broken
+        self._emit(Part.REASONING, split_thinking(self._held)[0])
+        broken = self._find_broken_call() if found.broken else ""
+        self._held = self._remaining_prose(found, released.lstrip())
+        self._held += f"\n{broken}" if broken and (released or self._held) else broken
         return found.calls
 
-    def _rest_of(self, found: TextCalls, passed: str) -> str:
-        if found.prose.startswith(passed):
-            return found.prose[len(passed) :]
+    def _remaining_prose(self, found: TextCalls, released: str) -> str:
+        if found.prose.startswith(released):
+            return found.prose[len(released) :]
         return read_text_calls(self._held, self._tools).prose
 
-    def _broken_part(self) -> str:
+    def _find_broken_call(self) -> str:
         start = max((opener.start() for opener in _OPENER.finditer(self._held)), default=0)
         last = read_text_calls(self._held[start:], self._tools)
         return (self._held[start:] if last.broken else self._held).strip()
 
-    def _pass(self, part: Part, size: int) -> None:
-        self._say(part, self._held[:size])
+    def _release(self, part: Part, size: int) -> None:
+        self._emit(part, self._held[:size])
         self._held = self._held[size:]
 
-    def _say(self, part: Part, text: str) -> None:
+    def _emit(self, part: Part, text: str) -> None:
         if text:
-            self._pieces.append(Piece(part, text))
-            (self._prose if part is Part.TEXT else self._thought).append(text)
+            self._ready.append(Piece(part, text))
+            released = self._prose if part is Part.TEXT else self._reasoning
+            released.append(text)
 
-    def _take(self) -> list[Piece]:
-        pieces, self._pieces = self._pieces, []
+    def _take_pieces(self) -> list[Piece]:
+        pieces, self._ready = self._ready, []
         return pieces
+
+
+def extract_answer(text: str, enveloped: bool) -> str:
+    """Return a whole answer as a harness would keep it: without thinking, and out of its envelope."""
+    stream = ToolCallStreamFilter({}, enveloped, json_answer=False, thinking=False)
+    early = stream.feed(text)
+    held, _ = stream.close("", read_calls=False)
+    return "".join(piece.text for piece in early + held if piece.part is Part.TEXT)

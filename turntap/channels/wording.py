@@ -11,13 +11,13 @@ import orjson
 from turntap.errors import InputError
 from turntap.text import one_line
 
-_PLACE = re.compile(r"\{(\w+)\}")
-_NEEDED_PLACES = {"tools": ("{tools}", "{schemas}"), "calls": ("{calls}",), "result": ("{result}",)}
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_MUST_CONTAIN = {"tools": ("{tools}", "{schemas}"), "calls": ("{calls}",), "result": ("{result}",)}
 
 
 @dataclass(frozen=True)
 class Wording:
-    """benchmarks/wordings.py compares these with others."""
+    """The sentences, named as in the config's `[wording]`. benchmarks/wordings.py compares them with others."""
 
     tools: str = "You have access to the following tools:\n<tools>\n{tools}\n</tools>"
     text_calls: str = (
@@ -39,14 +39,14 @@ class Wording:
 
     @classmethod
     def from_config(cls, section: Mapping[str, str]) -> "Wording":
-        """Ours, with the config's `[wording]` over it."""
+        """Return the default wording, with the config's `[wording]` over it."""
         keys = [field.name for field in fields(cls)]
         for key, text in section.items():
             if key not in keys:
                 raise InputError(f"[wording] has no key {one_line(key)}. Use one of: {', '.join(keys)}.")
-            places = _NEEDED_PLACES.get(key, ())
-            if places and not any(place in text for place in places):
-                raise InputError(f"wording.{key} leaves out {' or '.join(places)}. Add it.")
+            placeholders = _MUST_CONTAIN.get(key, ())
+            if placeholders and not any(each in text for each in placeholders):
+                raise InputError(f"wording.{key} leaves out {' or '.join(placeholders)}. Add it.")
         return cls(**section)
 
     @cached_property
@@ -55,5 +55,5 @@ class Wording:
 
 
 def fill(text: str, **values: str) -> str:
-    """Other braces stay, since wordings show JSON. What is filled in is not searched again."""
-    return _PLACE.sub(lambda place: values.get(place[1], place[0]), text)
+    """Fill in these placeholders, in one pass. Other braces stay, since wordings show JSON."""
+    return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)

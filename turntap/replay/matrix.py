@@ -1,6 +1,6 @@
-"""A replay's settings, as a file or as flags give them."""
+"""The settings of a replay or a bench, from flags or a matrix file, and the arms that they multiply out to."""
 
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -12,7 +12,7 @@ from turntap.channels.registry import ChannelName, NativeChannel
 from turntap.classify.classified_turn import TurnFilter
 from turntap.classify.verdict import FindingCode, Outcome
 from turntap.errors import InputError
-from turntap.replay.plan import RAY_ADDRESS, ApiChoice, Arm, ReplayPlan
+from turntap.replay.plan import RAY_ADDRESS, ApiChoice, Arm, ReplayPlan, SendPlan
 from turntap.stacks.config import Config, Section
 from turntap.stacks.upstream import USUAL_PORTS
 from turntap.store.runs import Selection
@@ -20,11 +20,11 @@ from turntap.text import printable
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 _STREAM = {"keep": None, "on": True, "off": False}
-_MOST_ON_A_NODE = 100  # each is a process, and Ray divides a resource exactly only so far
+_MAX_NODE_CONCURRENCY = 100  # each is a process, and Ray divides a resource exactly only so far
 
 
 class Matrix(Section):
-    """Each key is the flag of the same name."""
+    """The keys of a matrix file. Each is the flag of the same name."""
 
     to: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
     channel: Annotated[tuple[ChannelName, ...], _ONE_OR_MORE] = ()
@@ -45,65 +45,55 @@ class Matrix(Section):
 
     @field_validator("ray")
     @classmethod
-    def _names_a_cluster(cls, address: str | None, known: ValidationInfo) -> str | None:
+    def _check_ray(cls, address: str | None, info: ValidationInfo) -> str | None:
         if address is not None and not RAY_ADDRESS.fullmatch(address):
             raise ValueError("give a running cluster's head node as HOST:PORT, or `auto`")
-        if address and known.data.get("concurrency", 1) > _MOST_ON_A_NODE:
-            raise ValueError(f"with it, --concurrency is for each node, and at most {_MOST_ON_A_NODE}")
+        if address and info.data.get("concurrency", 1) > _MAX_NODE_CONCURRENCY:
+            raise ValueError(f"with it, --concurrency is for each node, and at most {_MAX_NODE_CONCURRENCY}")
         return address
 
     def arms(self, config: Config) -> tuple[Arm, ...]:
+        """Return an arm for every combination of upstream, model, channel and streaming mode."""
         if not self.to:
-            raise InputError(
-                "There is nowhere to send to. Give --to a URL or a stack's name, such as --to ollama."
-            )
+            raise InputError("There is nowhere to send to. Give --to a URL or a stack's name, such as --to ollama.")
         arms = []
-        pairs = [_owner_and_name(model, self.to, config) for model in self.model]
+        models_by_upstream = self._group_models(config)
         for spec in self.to:
-            named = config.upstream(spec)
-            upstream = replace(
-                named,
-                template=self.template or named.template,
-                api_key_env=self.api_key_env or named.api_key_env,
-            )
-            models: list[str | None] = [*_models_for(spec, pairs)] or [upstream.model]
+            upstream = config.upstream(spec)
+            template, key = self.template or upstream.template, self.api_key_env or upstream.api_key_env
+            upstream = replace(upstream, template=template, api_key_env=key)
+            models = models_by_upstream[spec] or models_by_upstream[""] or [upstream.model]
             settings = product(models, self.channel or [NativeChannel.name], self.stream or ["keep"])
             arms += [Arm(upstream, channel, model, _STREAM[stream]) for model, channel, stream in settings]
         return tuple(dict.fromkeys(arms))
 
+    def send_plan(self, arms: tuple[Arm, ...], kind: str, identify: bool) -> SendPlan:
+        pace = {"repeat": self.repeat, "concurrency": self.concurrency}
+        return SendPlan(arms=arms, timeout=self.timeout, identify=identify, kind=kind, ray=self.ray, **pace)
+
     def plan(self, source: Selection, config: Config, *, identify: bool) -> ReplayPlan:
+        """Return the plan for replaying `source` with these settings."""
+        sending = vars(self.send_plan(self.arms(config), "replay", identify))
+        turn_filter = TurnFilter(self.outcome, self.finding, self.episode)
         return ReplayPlan(
-            source=source,
-            arms=self.arms(config),
-            wanted=TurnFilter(self.outcome, self.finding, self.episode),
-            sample=self.sample,
-            seed=self.seed,
-            repeat=self.repeat,
-            api=self.api,
-            concurrency=self.concurrency,
-            timeout=self.timeout,
-            identify=identify,
-            ray=self.ray,
+            source=source, turn_filter=turn_filter, sample=self.sample, seed=self.seed, api=self.api, **sending
         )
 
-
-def _owner_and_name(model: str, upstreams: Sequence[str], config: Config) -> tuple[str, str]:
-    """It is U=M only where U is an upstream: a model's name, like a URL, may hold `=` itself."""
-    owner = max((each for each in upstreams if model.startswith(f"{each}=")), key=len, default="")
-    name = model.removeprefix(f"{owner}=") if owner else model
-    left, equals, _ = model.partition("=")
-    if equals and not owner and (left in config.upstreams or left in USUAL_PORTS or "://" in left):
-        names = ", ".join(config.upstream(each).name for each in upstreams)
-        raise InputError(
-            f"--model names the upstream {config.upstream(left).name}, which is not one of: {names}. "
-            "Spell it as --to does."
-        )
-    if not name or printable(name) != name:
-        raise InputError(f"--model '{name}' is not a model's name. Give one in UTF-8, with no control codes.")
-    return owner, name
-
-
-def _models_for(upstream: str, pairs: Sequence[tuple[str, str]]) -> list[str]:
-    """A model with no owner is for each upstream that has none of its own."""
-    own = [name for owner, name in pairs if owner == upstream]
-    return own or [name for owner, name in pairs if not owner]
+    def _group_models(self, config: Config) -> defaultdict[str, list[str | None]]:
+        """Group each --model U=M under its U. A plain M goes under "", for upstreams with none of their own."""
+        groups = defaultdict[str, list[str | None]](list)
+        for model in self.model:
+            # It is U=M only where U is an upstream: a model's name, like a URL, may hold `=` itself.
+            owner = max((spec for spec in self.to if model.startswith(f"{spec}=")), key=len, default="")
+            name = model.removeprefix(f"{owner}=") if owner else model
+            left, equals, _ = model.partition("=")
+            if equals and not owner and (left in config.upstreams or left in USUAL_PORTS or "://" in left):
+                names = ", ".join(config.upstream(spec).name for spec in self.to)
+                raise InputError(
+                    f"--model names the upstream {config.upstream(left).name}, which is not one of: {names}. "
+                    "Spell it as --to does."
+                )
+            if not name or printable(name) != name:
+                raise InputError(f"--model '{name}' is not a model's name. Give one in UTF-8, with no control codes.")
+            groups[owner].append(name)
+        return groups

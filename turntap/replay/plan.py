@@ -1,4 +1,4 @@
-"""What a replay sends, and where."""
+"""The plan of a run: its arms, how they send, and for a replay which turns."""
 
 import hashlib
 import heapq
@@ -21,8 +21,10 @@ RAY_ADDRESS = re.compile(r"auto|([\w.-]+|\[[\da-f:]+\]):\d{1,5}", re.ASCII)
 
 @dataclass(frozen=True)
 class Arm:
+    """One way to send a request: a server, a channel, a model and a streaming mode."""
+
     upstream: Upstream
-    channel: str
+    channel: str  # by name
     model: str | None = None  # None: each turn's own
     stream: bool | None = None  # None: as recorded
 
@@ -40,50 +42,44 @@ class SendPlan:
     concurrency: int = 1
     timeout: float = 600.0
     identify: bool = True
-    kind: str = "replay"
+    kind: str = "replay"  # of the run
     ray: str | None = None  # the cluster whose nodes send. None: this process does
 
     @property
     def upstreams(self) -> list[Upstream]:
         return list(dict.fromkeys(arm.upstream for arm in self.arms))
 
-    def templates(self) -> dict[Upstream, ChatTemplate]:
-        return load_template_files(
-            arm.upstream for arm in self.arms if get_channel(arm.channel).needs_template
-        )
+    def load_templates(self) -> dict[Upstream, ChatTemplate]:
+        """Read the template files of the arms that need one."""
+        return load_template_files(a.upstream for a in self.arms if get_channel(a.channel).needs_template)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReplayPlan(SendPlan):
+    """Which recorded turns to send again, and how."""
+
     source: Selection
-    wanted: TurnFilter = field(default_factory=TurnFilter)
-    only: tuple[str, ...] | None = None  # the ids of the very turns
+    turn_filter: TurnFilter = field(default_factory=TurnFilter)
+    only: tuple[str, ...] | None = None  # the ids of the turns to send. None: any
     sample: int | None = None
     seed: int = 0
     api: ApiChoice = "auto"
 
-    def choose(self, turns: Iterable[ClassifiedTurn]) -> Iterable[ClassifiedTurn]:
-        chosen = (
-            turn
-            for turn in turns
-            if self.wanted.accepts(turn) and (self.only is None or turn.id in self.only)
-        )
+    def choose_turns(self, turns: Iterable[ClassifiedTurn]) -> Iterable[ClassifiedTurn]:
+        accepted = filter(self.turn_filter.accepts, turns)
+        chosen = (turn for turn in accepted if self.only is None or turn.id in self.only)
         return chosen if self.sample is None else sample_turns(chosen, self.sample, self.seed)
 
     def record(self) -> Json:
-        """What is kept with the run. Plans with equal records send the same requests."""
+        """Return the JSON that is stored with the run. Plans with equal records send the same requests."""
+        arms = [
+            {"upstream": arm.upstream.name, "channel": arm.channel, "model": arm.model, "stream": arm.stream}
+            for arm in self.arms
+        ]
         return {
             "source": asdict(self.source),
-            "arms": [
-                {
-                    "upstream": arm.upstream.name,
-                    "channel": arm.channel,
-                    "model": arm.model,
-                    "stream": arm.stream,
-                }
-                for arm in self.arms
-            ],
-            "filter": asdict(self.wanted),
+            "arms": arms,
+            "filter": asdict(self.turn_filter),
             "only": self.only,
             "sample": self.sample,
             "seed": self.seed,
@@ -97,10 +93,8 @@ def load_template_files(upstreams: Iterable[Upstream]) -> dict[Upstream, ChatTem
 
 
 def sample_turns(turns: Iterable[ClassifiedTurn], size: int, seed: int) -> list[ClassifiedTurn]:
-    """In their own order. A larger sample with the same seed holds the smaller one."""
-    drawn = heapq.nsmallest(
-        size, turns, key=lambda turn: hashlib.sha256(f"{seed} {turn.id}".encode()).digest()
-    )
+    """Draw a sample, in order of time. With the same seed, a larger sample includes a smaller one."""
+    drawn = heapq.nsmallest(size, turns, lambda turn: hashlib.sha256(f"{seed} {turn.id}".encode()).digest())
     return sorted(drawn, key=lambda turn: turn.started)
 
 

@@ -1,4 +1,4 @@
-"""A recorded turn, made ready to be sent again."""
+"""Loads a recorded turn's request whole, so that it can be sent again."""
 
 from dataclasses import dataclass, replace
 
@@ -14,15 +14,16 @@ from turntap.wire.types import Api, Message, Request
 
 @dataclass
 class RecordedRequest:
-    turn_id: str
+    """A turn's request, as bytes and parsed, with the exchange that it came from."""
+
     exchange: Exchange
     body: bytes  # the client's, uncompressed
     request: Request
-    resolved: bool = False  # the messages were completed from earlier turns
+    resolved: bool = False  # `previous_response_id` was replaced by the messages that it stood for
 
 
 def load_recorded_request(store: Store, turn_id: str) -> RecordedRequest:
-    """Raises ChannelError where the recording does not hold the whole request."""
+    """Load a turn's request. Raise ChannelError if the recording does not hold all of it."""
     exchange = store.deciding_exchange(turn_id)
     if exchange.ending is Ending.REFUSED and not exchange.request_body:
         raise ChannelError("The request was over the size limit, and was not kept.")
@@ -32,36 +33,31 @@ def load_recorded_request(store: Store, turn_id: str) -> RecordedRequest:
         raise ChannelError(f"The request {error}.") from None
     request = read_request(detect_api("POST", exchange.path) or Api.CHAT, body)
     if not request.previous_response_id:
-        return RecordedRequest(turn_id, exchange, body, request)
-    lead = _lead(request)
-    messages = [
-        *request.messages[:lead],
-        *_earlier_messages(store, turn_id, request),
-        *request.messages[lead:],
-    ]
+        return RecordedRequest(exchange, body, request)
+    earlier, split = _load_earlier_messages(store, turn_id, request), _count_instructions(request)
+    messages = [*request.messages[:split], *earlier, *request.messages[split:]]
     whole = replace(request, messages=messages, previous_response_id=None)
-    return RecordedRequest(turn_id, exchange, body, whole, resolved=True)
+    return RecordedRequest(exchange, body, whole, resolved=True)
 
 
-def _earlier_messages(store: Store, turn_id: str, request: Request) -> list[Message]:
-    """What the server was keeping for the client. Earlier instructions are no part of that."""
-    stretches = []
-    while wanted := request.previous_response_id:
+def _load_earlier_messages(store: Store, turn_id: str, request: Request) -> list[Message]:
+    """Rebuild the conversation that the server was keeping. Earlier instructions are no part of it."""
+    turns = []
+    while request.previous_response_id:
         parent = store.parent_of(turn_id)
         if parent is None:
             raise ChannelError("Its previous_response_id names a reply that is not in the recording.")
         turn_id, exchange = parent, store.deciding_exchange(parent)
         earlier = judge(exchange)
-        if (
-            earlier and earlier.request.previous_response_id != wanted
-        ):  # else a sibling, whose reply was dropped
-            answer = _as_the_client_got_it(earlier, exchange, request)
+        # A turn that continues the same response is a sibling, whose reply was dropped.
+        if earlier and earlier.request.previous_response_id != request.previous_response_id:
+            answer = _reply_as_message(earlier, exchange, request)
             request = earlier.request
-            stretches.append([*request.messages[_lead(request) :], answer])
-    return [message for stretch in reversed(stretches) for message in stretch]
+            turns.append([*request.messages[_count_instructions(request) :], answer])
+    return [message for turn in reversed(turns) for message in turn]
 
 
-def _as_the_client_got_it(earlier: ClassifiedExchange, exchange: Exchange, following: Request) -> Message:
+def _reply_as_message(earlier: ClassifiedExchange, exchange: Exchange, following: Request) -> Message:
     reply = earlier.reply
     if "response_id" not in exchange.notes or not earlier.verdict.calls:
         return Message("assistant", reply.text, reply.calls, reasoning=reply.reasoning)
@@ -71,7 +67,7 @@ def _as_the_client_got_it(earlier: ClassifiedExchange, exchange: Exchange, follo
     return Message("assistant", calls=calls)
 
 
-def _lead(request: Request) -> int:
+def _count_instructions(request: Request) -> int:
     return 1 if request.body.get("instructions") else 0
 
 

@@ -1,5 +1,6 @@
-"""Sending jobs through each arm of a plan, into one run."""
+"""Sends jobs through each arm of a plan into one run, leaving out those that the run already holds."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ import orjson
 
 from turntap.channels.wording import Wording
 from turntap.errors import InputError
-from turntap.replay.engines.base import Engine, Job
+from turntap.replay.engines import Engine, Job
 from turntap.replay.engines.local import local_engine
 from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.run_writer import RunWriter, SendTotals, open_run_writer
@@ -20,70 +21,72 @@ from turntap.store.store import Store
 from turntap.text import one_line
 from turntap.wire.types import Json
 
+_log = logging.getLogger(__name__)
+
 
 class ResumableRun(ABC):
-    """What is done is read from the run, so it resumes anywhere, and on either engine."""
+    """A replay, bench or sweep. What is done is read from the store, so it resumes anywhere, on either engine."""
 
-    def __init__(self, store: Store, delivery: SendPlan, record: Json, name: str | None) -> None:
-        """`record` is kept as the run's plan. With no name, an unfinished run with an equal one is taken up."""
+    def __init__(self, store: Store, plan: SendPlan, record: Json, name: str | None) -> None:
+        """Name the run, whose stored plan is `record`. With no name, resume an unfinished run with an equal one."""
         self.result = SendTotals()
-        self.models: dict[str, None] = {}  # those of the jobs, for arms that name none
-        self._store, self._delivery = store, delivery
+        self._recorded_models: dict[str, None] = {}  # an ordered set, for arms that name no model
+        self._store, self._send_plan = store, plan
         self._record: Json = orjson.loads(orjson.dumps(record))
-        known = {run.name: run for run in store.runs()}
-        unfinished = (
-            run.name
-            for run in reversed(known.values())
-            if (run.plan, run.kind) == (self._record, delivery.kind)
-        )
-        idle = (each for each in unfinished if not store.is_recording(each))
-        self.name = name or next(idle, None) or new_run_name(delivery.kind)
-        self.resumed = self.name in known
-        self._earlier_plan = known[self.name].plan if self.resumed else None
+        runs = {run.name: run for run in store.runs()}
+        alike = (run for run in reversed(runs.values()) if run.plan == self._record and run.kind == plan.kind)
+        resumable = (run.name for run in alike if not store.is_recording(run.name))
+        self.name = name or next(resumable, None) or new_run_name(plan.kind)
+        self.resumed = self.name in runs
+        self._earlier_record = runs[self.name].plan if self.resumed else None
         if self.resumed and store.is_recording(self.name):
-            raise InputError(
-                f"Another process is writing {one_line(self.name)}. Wait, or give --as another name."
-            )
+            shown = one_line(self.name)
+            raise InputError(f"Another process is writing {shown}. Wait, or give --as another name.")
 
     @abstractmethod
-    def _jobs(self, arm: Arm) -> Iterator[Job]:
-        """Those that the run does not yet hold."""
+    def _list_jobs(self, arm: Arm) -> Iterator[Job]:
+        """Yield the jobs of this arm that the run does not yet hold."""
 
     def pending(self) -> Counter[str]:
-        """The number of jobs still to do, by arm. Each repeat counts."""
-        return Counter(job.arm for arm in self._delivery.arms for job in self._jobs(arm))
+        """Count the jobs still to do, by arm. Each repeat counts."""
+        return Counter(job.arm for arm in self._send_plan.arms for job in self._list_jobs(arm))
 
-    async def run(
-        self, wording: Wording | None = None, advance: Callable[[], None] = lambda: None
-    ) -> SendTotals:
-        plan, store = self._delivery, self._store
-        with open_run_writer(store.path, plan.upstreams, store.warn, advance) as ledger:
-            self.result = ledger.result
-            async with self._engine(ledger, wording or Wording()) as engine:
-                self.result.dead |= await engine.check(list(self.models))
+    async def run(self, wording: Wording | None = None, advance: Callable[[], None] = lambda: None) -> SendTotals:
+        """Do the pending jobs, calling `advance` after each. A dead upstream stops only its own arms."""
+        plan, store = self._send_plan, self._store
+        with open_run_writer(store.path, plan.upstreams, store.warn, advance) as writer:
+            self.result = writer.totals
+            async with self._open_engine(writer, wording or Wording()) as engine:
+                for upstream, reason in (await engine.find_dead_upstreams(list(self._recorded_models))).items():
+                    self._give_up(upstream, reason)
                 if any(upstream.name not in self.result.dead for upstream in plan.upstreams):
-                    await self._send(engine, ledger)
+                    await self._send_arms(engine, writer)
         return self.result
 
-    def _engine(self, ledger: RunWriter, wording: Wording) -> AbstractAsyncContextManager[Engine]:
-        if self._delivery.ray is None:
-            return local_engine(self._delivery, ledger, wording)
-        from turntap.replay.engines.ray.driver import ray_engine
+    def _open_engine(self, writer: RunWriter, wording: Wording) -> AbstractAsyncContextManager[Engine]:
+        plan = self._send_plan
+        if plan.ray is None:
+            return local_engine(plan, writer, wording)
+        from turntap.replay.engines.ray.driver import ray_engine  # Ray is an optional extra
 
-        return ray_engine(self._delivery.ray, self._delivery, ledger, wording, self._store.warn)
+        return ray_engine(plan.ray, plan, writer, wording, self._store.warn)
 
-    async def _send(self, engine: Engine, ledger: RunWriter) -> None:
-        plan, dead = self._delivery, self.result.dead
-        ledger.recorder.start_run(self.name, plan.kind, self._record)
+    async def _send_arms(self, engine: Engine, writer: RunWriter) -> None:
+        plan = self._send_plan
+        writer.recorder.start_run(self.name, plan.kind, self._record)
         for arm in plan.arms:
-            if arm.upstream.name not in dead:
+            if arm.upstream.name not in self.result.dead:
                 try:
-                    await engine.work(arm, partial(self._jobs, arm))
+                    await engine.run_jobs(arm, partial(self._list_jobs, arm))
                 except DeadTargetError as error:
-                    dead[arm.upstream.name] = str(error)
-        if not dead:
+                    self._give_up(arm.upstream.name, str(error))
+        if not self.result.dead:  # the longer record no longer equals a new command's, so it is not resumed
             ending = {"finished": True, "skipped": self.result.skipped.total()}
-            ledger.recorder.start_run(self.name, plan.kind, self._record | ending)
+            writer.recorder.start_run(self.name, plan.kind, self._record | ending)
+
+    def _give_up(self, upstream: str, reason: str) -> None:
+        _log.info("Giving up on %s: %s", upstream, reason)
+        self.result.dead[upstream] = reason
 
 
 Batch = ResumableRun  # SHIM

@@ -1,4 +1,4 @@
-"""Sending requests through the arms of a matrix. Replays, probes and suites all go through here."""
+"""Rewrites a request for its arm, and sends it to that arm's server. Every task sends through here."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
@@ -11,7 +11,7 @@ from turntap.channels.wording import Wording
 from turntap.errors import InputError
 from turntap.replay.plan import Arm, load_template_files
 from turntap.replay.run_writer import open_run_writer
-from turntap.replay.target import DeadTargetError, TargetServer
+from turntap.replay.target import DeadTargetError, TargetServer, check_alive
 from turntap.stacks.template import template_from_server
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import Recorder
@@ -22,15 +22,12 @@ from turntap.wire.writers.template import ChatTemplate
 
 
 class Sender:
+    """Holds a target for each upstream, and the chat templates that its arms need."""
+
     def __init__(
-        self,
-        targets: dict[Upstream, TargetServer],
-        wording: Wording,
-        template_files: Mapping[Upstream, ChatTemplate],
+        self, targets: dict[Upstream, TargetServer], wording: Wording, files: Mapping[Upstream, ChatTemplate]
     ) -> None:
-        self.targets = targets
-        self._wording = wording
-        self._template_files = template_files
+        self.targets, self._wording, self._template_files = targets, wording, files
         self._templates: dict[tuple[Upstream, str], ChatTemplate] = {}
 
     async def aclose(self) -> None:
@@ -38,63 +35,58 @@ class Sender:
             for target in self.targets.values():
                 closing.push_async_callback(target.aclose)
 
-    async def check(self, arms: Iterable[Arm], models: Sequence[str]) -> dict[str, str]:
-        """Finds what would stop an arm now, not after hours spent on the arms before it. Returns the dead."""
+    async def find_dead_upstreams(self, arms: Iterable[Arm], models: Sequence[str]) -> dict[str, str]:
+        """Return the dead, with reasons. Also fetch templates, so that a missing one fails now, not hours later."""
         dead = {}
         for upstream, target in self.targets.items():
             try:
-                await target.check_alive()
+                await check_alive(target.upstream)
             except DeadTargetError as error:
                 dead[upstream.name] = str(error)
         for arm in arms:
             if get_channel(arm.channel).needs_template and arm.upstream.name not in dead:
                 for model in [arm.model] if arm.model else models:
-                    await self.template(arm.upstream, model)
+                    await self._find_template(arm, model)
         return dead
 
     async def send(
-        self,
-        arm: Arm,
-        exchange: Exchange,
-        request: Request,
-        *,
-        to_chat: bool = False,
-        tools: Iterable[Tool] = (),
+        self, arm: Arm, exchange: Exchange, request: Request, to_chat: bool = False, tools: Iterable[Tool] = ()
     ) -> None:
-        """`exchange` holds the client's side, which `request` reads. Raises ChannelError before sending."""
-        target, model = self.targets[arm.upstream], arm.model or request.model
+        """Send `request`, the parsed body of `exchange`, and fill in the reply. A ChannelError means none was sent."""
+        target, channel = self.targets[arm.upstream], get_channel(arm.channel)
+        model = arm.model or request.model
         options = RewriteOptions(arm.model, arm.stream, self._wording, to_chat=to_chat, tools=list(tools))
-        channel = get_channel(arm.channel)
         if channel.needs_template:
-            options.template, options.stack = (
-                await self.template(arm.upstream, model),
-                await target.stack(model),
-            )
+            options.template = await self._find_template(arm, model)
+            options.stack = await target.stack(model)
         sent = rewrite_request(request, channel, options)
         exchange.arm = exchange.arm or arm.name(request.model)
-        exchange.channel, exchange.sent_body = arm.channel, sent.body
+        exchange.channel, exchange.sent_body = channel.name, sent.body
         exchange.sent_path = sent.path and path_prefix(exchange.path, request.api) + sent.path
-        exchange.notes |= sent.notes | ({"lost": sent.lost} if sent.lost else {})
+        exchange.notes |= sent.notes
+        if sent.lost:
+            exchange.notes["lost"] = sent.lost
         if model != request.model:
             exchange.notes["model"] = model
         await target.send(exchange, model)
 
-    async def template(self, upstream: Upstream, model: str) -> ChatTemplate:
+    async def _find_template(self, arm: Arm, model: str) -> ChatTemplate:
+        upstream, target = arm.upstream, self.targets[arm.upstream]
         if (upstream, model) not in self._templates:
-            target = self.targets[upstream]
-            found = self._template_files.get(upstream) or await template_from_server(target.ask, model)
-            if found is None:
-                await target.check_alive()
+            from_file = self._template_files.get(upstream)
+            template = from_file or await template_from_server(target.metadata_client(), model)
+            if template is None:
+                await check_alive(target.upstream)
                 raise InputError(
-                    f"The raw channel needs the chat template of {model}, and {upstream.name} does not give it out. "
-                    "Name the model's tokenizer_config.json or Jinja file with --template."
+                    f"The {arm.channel} channel needs the chat template of {model}, and {upstream.name} does not "
+                    "give it out. Name the model's tokenizer_config.json or Jinja file with --template."
                 )
-            self._templates[upstream, model] = found
+            self._templates[upstream, model] = template
         return self._templates[upstream, model]
 
 
 class RecordingSender(Sender):
-    """For a caller that makes up its requests as it goes, and writes its own run."""
+    """A sender for a caller that makes up its requests as it goes, and so starts its own run."""
 
     recorder: Recorder
 
@@ -109,15 +101,14 @@ async def open_sender(
     identify: bool = True,
     wording: Wording | None = None,
 ) -> AsyncIterator[RecordingSender]:
+    """Open a sender that records into `database`, with no engine."""
     distinct = list(dict.fromkeys(upstreams))
     for upstream in distinct:
-        upstream.credentials()  # a missing key is told before a database is made
-    with open_run_writer(database, distinct, warn) as ledger:
-        targets = {
-            each: TargetServer(each, ledger, deadline=deadline, identify=identify) for each in distinct
-        }
+        upstream.credentials()  # raises for a missing key, before a database is made
+    with open_run_writer(database, distinct, warn, advance=lambda: None) as writer:
+        targets = {each: TargetServer(each, writer, deadline, identify) for each in distinct}
         sender = RecordingSender(targets, wording or Wording(), load_template_files(distinct))
-        sender.recorder = ledger.recorder
+        sender.recorder = writer.recorder
         async with aclosing(sender):
             yield sender
 

@@ -1,4 +1,4 @@
-"""A recorded run as a suite, with its valid calls as the reference."""
+"""Turns a recorded run into a suite, with its valid calls as the expected answers."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ from turntap.wire.writers.conversation import chat_messages, chat_tool
 
 
 def suite_entries(store: Store, selection: Selection, left_out: Counter[str]) -> Iterator[Json]:
-    """In our own format. `left_out` counts the other turns, by words that follow their number."""
-    asked: set[bytes] = set()
-    catalogue = None
+    """Yield the lines of a suite in turntap's format. Count the turns not used in `left_out`, by reason."""
+    seen_questions: set[bytes] = set()
+    current_tools = None  # a line of tools applies to the cases after it
     for turn in store.turns([selection]):
         if not (turn.counted and turn.valid and turn.faithful) or any(call.errors for call in turn.calls):
             left_out["with no valid call"] += 1
@@ -33,12 +33,12 @@ def suite_entries(store: Store, selection: Selection, left_out: Counter[str]) ->
         tools = [chat_tool(tool)["function"] for tool in request.tools]
         messages = chat_messages(request.messages)
         question = xxhash.xxh3_128_digest(orjson.dumps([tools, messages]))
-        if question in asked:
+        if question in seen_questions:
             left_out["with an earlier turn's question"] += 1
             continue
-        asked.add(question)
-        if tools != catalogue:
-            catalogue = tools
+        seen_questions.add(question)
+        if tools != current_tools:
+            current_tools = tools
             yield {"tools": tools}
         expect = [{"name": call.name, "arguments": call.arguments} for call in turn.calls]
         yield {"id": turn.id, "messages": messages, "expect": expect}

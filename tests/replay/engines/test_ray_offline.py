@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.episodes import episode
 from turntap.errors import InputError
-from turntap.replay.engines.base import Job
+from turntap.replay.engines import Job
 from turntap.replay.engines.ray.messages import group_by_episode, pack, unpack
 from turntap.replay.engines.ray.node import UPSTREAMS_VARIABLE, local_upstream
 from turntap.stacks.config import Config

@@ -5,7 +5,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from turntap.channels.errors import ChannelError
 from turntap.channels.wording import Wording
-from turntap.replay.engines.base import Engine, Job, JobSource, run_concurrently, skip_reason
+from turntap.replay.engines import Engine, Job, JobSource, run_concurrently
 from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.run_writer import RunWriter
 from turntap.replay.sender import Sender
@@ -13,29 +13,27 @@ from turntap.replay.target import TargetServer
 
 
 @asynccontextmanager
-async def local_engine(delivery: SendPlan, ledger: RunWriter, wording: Wording) -> AsyncIterator[Engine]:
-    targets = {
-        upstream: TargetServer(upstream, ledger, deadline=delivery.timeout, identify=delivery.identify)
-        for upstream in delivery.upstreams
-    }
-    async with aclosing(Sender(targets, wording, delivery.templates())) as sender:
-        yield _LocalEngine(delivery, ledger, sender)
+async def local_engine(plan: SendPlan, writer: RunWriter, wording: Wording) -> AsyncIterator[Engine]:
+    """Open the engine, and close its connections afterwards."""
+    targets = {each: TargetServer(each, writer, plan.timeout, plan.identify) for each in plan.upstreams}
+    async with aclosing(Sender(targets, wording, plan.load_templates())) as sender:
+        yield _LocalEngine(plan, writer, sender)
 
 
 class _LocalEngine:
-    def __init__(self, delivery: SendPlan, ledger: RunWriter, sender: Sender) -> None:
-        self._delivery, self._ledger, self._sender = delivery, ledger, sender
+    def __init__(self, plan: SendPlan, writer: RunWriter, sender: Sender) -> None:
+        self._plan, self._writer, self._sender = plan, writer, sender
 
-    async def check(self, models: Sequence[str]) -> dict[str, str]:
-        return await self._sender.check(self._delivery.arms, models)
+    async def find_dead_upstreams(self, models: Sequence[str]) -> dict[str, str]:
+        return await self._sender.find_dead_upstreams(self._plan.arms, models)
 
-    async def work(self, arm: Arm, jobs: JobSource) -> None:
-        async def do(job: Job) -> None:
+    async def run_jobs(self, arm: Arm, jobs: JobSource) -> None:
+        async def run_job(job: Job) -> None:
             try:
                 await job.load().run(self._sender, arm)
             except ChannelError as error:
-                self._ledger.settle(skip_reason(error))
+                self._writer.finish_job(skip_reason=str(error))
             else:
-                self._ledger.settle(None)
+                self._writer.finish_job()
 
-        await run_concurrently(jobs(), do, self._delivery.concurrency)
+        await run_concurrently(jobs(), run_job, self._plan.concurrency)

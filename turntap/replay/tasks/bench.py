@@ -1,4 +1,4 @@
-"""The jobs of a bench or a sweep."""
+"""Asks a model the cases of a suite, for `turntap bench` and `turntap sweep`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,13 +9,12 @@ from typing import Any
 
 import orjson
 
-from turntap.channels.base import Channel
 from turntap.channels.registry import get_channel
-from turntap.channels.stream_filter import ToolCallStreamFilter
+from turntap.channels.stream_filter import extract_answer
 from turntap.errors import InputError
-from turntap.replay.engines.base import Job
+from turntap.replay.engines import Job
 from turntap.replay.matrix import Matrix
-from turntap.replay.plan import Arm, SendPlan
+from turntap.replay.plan import Arm
 from turntap.replay.resumable_run import ResumableRun
 from turntap.replay.sender import Sender
 from turntap.stacks.config import Config
@@ -33,82 +32,83 @@ from turntap.text import one_line
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.types import Api, Json
-from turntap.wire.writers.reply import Part
-
-
-class PicklableProvider:
-    """A file travels as its source, since live objects may not pickle. A module must be installed there."""
-
-    def __init__(self, spec: str) -> None:
-        self.provider = load_provider(spec)
-        self._where, _, self._object = spec.rpartition(":")
-        self._source = Path(self._where).expanduser().read_bytes() if self._where.endswith(".py") else None
-
-    @cached_property
-    def provider(self) -> Provider:
-        return _load_once(self._where, self._object, self._source)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "provider"}
-
-
-@cache
-def _load_once(where: str, name: str, source: bytes | None) -> Provider:
-    if source is None:
-        return load_provider(f"{where}:{name}")
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, Path(where).name)
-        copy.write_bytes(source)
-        return load_provider(f"{copy}:{name}")
-
-
-Toolbox = PicklableProvider  # SHIM
 
 
 @dataclass(frozen=True, kw_only=True)
 class SamplingOptions:
-    """How every case of a run is put."""
+    """How every case of a run is asked. The fields are stored in the run's plan."""
 
     temperature: float = 0.0
     max_tokens: int | None = None
     max_steps: int = 8  # in one round of a multi-turn case
 
 
-@dataclass(frozen=True, kw_only=True)
+class PicklableProvider:
+    """A provider of tools that can follow its cases to another machine.
+
+    A file travels as its source, since live objects may not pickle. A module must be installed there.
+    """
+
+    def __init__(self, spec: str) -> None:
+        self.provider = load_provider(spec)
+        self._module, _, self._object = spec.rpartition(":")
+        self._source = Path(self._module).expanduser().read_bytes() if self._module.endswith(".py") else None
+
+    @cached_property
+    def provider(self) -> Provider:
+        return _load_provider_once(self._module, self._object, self._source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "provider"}
+
+
+@cache
+def _load_provider_once(module: str, name: str, source: bytes | None) -> Provider:
+    if source is None:
+        return load_provider(f"{module}:{name}")
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, Path(module).name)
+        copy.write_bytes(source)
+        return load_provider(f"{copy}:{name}")
+
+
+@dataclass(frozen=True)
 class BenchTask:
+    """Takes a model through one case, once."""
+
     run_name: str
     case: Case
     repeat: int
-    asking: SamplingOptions
-    toolbox: PicklableProvider | None
+    sampling: SamplingOptions
+    tools: PicklableProvider | None
     answered: Sequence[Exchange]  # a case that was interrupted goes on from the replies that it already has
 
     async def run(self, sender: Sender, arm: Arm) -> None:
-        provider = self.toolbox.provider if self.toolbox else None
-        conversation = Conversation(self.case, self.asking.max_steps, provider)
-        answered = iter(self.answered)
+        provider = self.tools.provider if self.tools else None
+        conversation = Conversation(self.case, self.sampling.max_steps, provider)
+        channel, answered = get_channel(arm.channel), iter(self.answered)
         while key := conversation.key:
             exchange = next(answered, None)
             if exchange is None:
-                exchange = self._exchange(arm, conversation.fields())
-                exchange.notes[NOTE] = orjson.loads(orjson.dumps(key))
+                exchange = self._new_exchange(arm, conversation.fields())
+                exchange.notes["case"] = orjson.loads(orjson.dumps(key))
                 await sender.send(arm, exchange, read_request(Api.CHAT, exchange.request_body))
             if not self.case.multi_turn:
                 return
-            reading = classify_case_reply(key, exchange)
-            words = _words(reading.reply.text, get_channel(arm.channel))
-            conversation.heard(key, reading.verdict.outcome, reading.verdict.calls, words)
+            classified = classify_case_reply(key, exchange)
+            answer = extract_answer(classified.reply.text, channel.uses_envelope and not channel.forces_call)
+            conversation.heard(key, classified.verdict.outcome, classified.verdict.calls, answer)
 
-    def after(self, kept: Sequence[Exchange]) -> "BenchTask":
-        return replace(self, answered=[*self.answered, *kept])
+    def remainder(self, stored: Sequence[Exchange]) -> "BenchTask":
+        return replace(self, answered=[*self.answered, *stored])
 
-    def _exchange(self, arm: Arm, fields: Json) -> Exchange:
-        body = {"model": arm.model, **fields, "temperature": self.asking.temperature}
-        if self.asking.max_tokens:
-            body["max_tokens"] = self.asking.max_tokens
+    def _new_exchange(self, arm: Arm, fields: Json) -> Exchange:
+        body = {"model": arm.model, **fields, "temperature": self.sampling.temperature}
+        if self.sampling.max_tokens:
+            body["max_tokens"] = self.sampling.max_tokens
         return Exchange(
             run=self.run_name,
-            arm=arm_name(arm, self.case),
+            arm=arm_of(arm.name(""), self.case.variant),
             episode_label=self.case.id,
             repeat=self.repeat,
             path=PATHS[Api.CHAT],
@@ -116,27 +116,11 @@ class BenchTask:
         )
 
 
-def arm_name(arm: Arm, case: Case) -> str:
-    return arm_of(arm.name(""), case.variant)
-
-
-def _words(text: str, channel: Channel) -> str:
-    """An answer as a harness would keep it: without thinking, and out of its envelope."""
-    sieve = ToolCallStreamFilter(
-        {}, enveloped=channel.uses_envelope and not channel.forces_call, json_answer=False, thinking=False
-    )
-    pieces = sieve.feed(text) + sieve.close("", read_calls=False)[0]
-    return "".join(piece.text for piece in pieces if piece.part is Part.TEXT)
-
-
-Asking = SamplingOptions  # SHIM
-
-
 class BenchRun(ResumableRun):
-    """`Bench(...).run()` sends what the run does not yet hold. A case's `variant` ends its arm's name.
+    """The run of a bench or a sweep. A case's `variant` ends its arm's name.
 
-    Of the matrix it takes the arms, `repeat`, `concurrency`, `timeout` and `ray`; choosing cases is the caller's.
-    `about` is kept in the run's plan.
+    Of the matrix it takes the arms, `repeat`, `concurrency`, `timeout` and `ray`: the caller chooses the cases.
+    `about` is added to the run's stored plan.
     """
 
     def __init__(
@@ -153,31 +137,19 @@ class BenchRun(ResumableRun):
         kind: str = "bench",
         about: Json | None = None,
     ) -> None:
-        self.cases = list(cases)
-        self._asking, self._toolbox = asking or SamplingOptions(), toolbox
+        self._cases, self._sampling, self._tools = list(cases), asking or SamplingOptions(), toolbox
         arms = arms_with_models(matrix, config)
-        delivery = SendPlan(
-            arms=arms,
-            repeat=matrix.repeat,
-            concurrency=matrix.concurrency,
-            timeout=matrix.timeout,
-            identify=identify,
-            kind=kind,
-            ray=matrix.ray,
-        )
-        record = roster((arm.name("") for arm in arms), self.cases) | (about or {})
-        record |= {
-            "repeat": matrix.repeat,
-            "asking": asdict(self._asking),
-            "provider": toolbox and toolbox.provider.name,
-        }
-        super().__init__(store, delivery, record, name)
-        self._takes: dict[tuple[str, str, int | None], CaseRun] = {}
+        record = roster((arm.name("") for arm in arms), self._cases) | (about or {})
+        provider = self._tools.provider.name if self._tools else None
+        record |= {"repeat": matrix.repeat, "asking": asdict(self._sampling), "provider": provider}
+        super().__init__(store, matrix.send_plan(arms, kind, identify), record, name)
+        self._begun: dict[tuple[str, str, int | None], CaseRun] = {}  # by arm, case and repeat
         if self.resumed:
-            self._take_up()
+            self._resume()
 
-    def _take_up(self) -> None:
-        earlier, name = self._earlier_plan, one_line(self.name)
+    def _resume(self) -> None:
+        """Check that the run was begun with the same settings and cases, and load what it holds."""
+        earlier, name, store = self._earlier_record, one_line(self.name), self._store
         if not earlier or "cases" not in earlier:
             raise InputError(f"Run {name} was not made from a suite. Give --as another name.")
         if any(earlier[setting] != self._record[setting] for setting in ("asking", "provider")):
@@ -185,44 +157,38 @@ class BenchRun(ResumableRun):
                 f"Run {name} has another temperature, limit or provider. Give the same, or give --as another name."
             )
         digests = {(case, variant): digest for case, variant, _, digest in earlier["cases"]}
-        for case in self.cases:
+        for case in self._cases:
             if digests.get((case.id, case.variant), case.digest) != case.digest:
-                raise InputError(
-                    f"Case {one_line(case.id)} has changed since run {name} began. Give --as another name."
-                )
+                shown = one_line(case.id)
+                raise InputError(f"Case {shown} has changed since run {name} began. Give --as another name.")
         self._record |= joined(earlier, self._record)
-        store = self._store
-        takes = collect_case_runs(
-            store.turns([Selection(self.name)]), store.notes(self.name, NOTE), store.exchange
-        )
-        self._takes = {(take.last.arm, take.key.id, take.last.repeat): take for take in takes}
+        turns, notes = store.turns([Selection(self.name)]), store.notes(self.name, NOTE)
+        for begun in collect_case_runs(turns, notes, store.exchange):
+            self._begun[begun.last.arm, begun.key.id, begun.last.repeat] = begun
 
-    def _jobs(self, arm: Arm) -> Iterator[Job]:
-        for case in self.cases:
-            name = arm_name(arm, case)
-            for repeat in range(1, self._delivery.repeat + 1):
-                take = self._takes.get((name, case.id, repeat))
-                if not (take and take.finished):
-                    yield Job(name, case.id, partial(self._errand, case, repeat, take))
+    def _list_jobs(self, arm: Arm) -> Iterator[Job]:
+        for case in self._cases:
+            arm_name = arm_of(arm.name(""), case.variant)
+            for repeat in range(1, self._send_plan.repeat + 1):
+                begun = self._begun.get((arm_name, case.id, repeat))
+                if not (begun and begun.finished):
+                    yield Job(arm_name, case.id, partial(self._load_task, case, repeat, begun))
 
-    def _errand(self, case: Case, repeat: int, take: CaseRun | None) -> BenchTask:
-        return BenchTask(
-            run_name=self.name,
-            case=case,
-            repeat=repeat,
-            asking=self._asking,
-            toolbox=self._toolbox,
-            answered=[self._store.exchange(turn.id) for _, turn in (take.steps if take else ())],
-        )
+    def _load_task(self, case: Case, repeat: int, begun: CaseRun | None) -> BenchTask:
+        answered = [self._store.exchange(turn.id) for _, turn in begun.steps] if begun else []
+        return BenchTask(self.name, case, repeat, self._sampling, self._tools, answered)
 
 
 def arms_with_models(matrix: Matrix, config: Config) -> tuple[Arm, ...]:
-    """A suite, unlike a recording, has no model of its own."""
+    """Return the matrix's arms. Each must name a model, since a suite, unlike a recording, has none."""
     arms = matrix.arms(config)
-    if nameless := next((arm for arm in arms if arm.model is None), None):
-        raise InputError(f"Name the model to ask on {nameless.upstream.name} with --model.")
+    for arm in arms:
+        if arm.model is None:
+            raise InputError(f"Name the model to ask on {arm.upstream.name} with --model.")
     return arms
 
 
+Toolbox = PicklableProvider  # SHIM
+Asking = SamplingOptions  # SHIM
 Bench = BenchRun  # SHIM
 named_arms = arms_with_models  # SHIM

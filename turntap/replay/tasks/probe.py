@@ -1,4 +1,7 @@
-"""Finding out in a few requests what a server does with tools."""
+"""Finds out in a few requests what a server does with tools, for `turntap probe`.
+
+Most checks rest on token counts or grammars, so that a weak model cannot make a sound stack fail them.
+"""
 
 import time
 from collections.abc import Callable, Mapping
@@ -12,7 +15,8 @@ from turntap.classify.turn.classifier import ClassifiedExchange, judge
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError, UnfinishedError
 from turntap.replay.plan import Arm
-from turntap.replay.sender import RecordingSender, Sender
+from turntap.replay.sender import RecordingSender
+from turntap.replay.target import TargetServer, check_alive
 from turntap.text import one_line
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
@@ -29,6 +33,7 @@ _TOOL = {
 }
 _QUESTION = {"role": "user", "content": "What is the weather in Paris right now?"}
 _SMALL_TALK = {"role": "user", "content": "Say hello."}
+_WITH_TOOL = {"messages": [_QUESTION], "tools": [_TOOL]}
 _WORD = "tangerine"
 _SCHEMA = {
     "type": "object",
@@ -36,16 +41,15 @@ _SCHEMA = {
     "required": ["word"],
     "additionalProperties": False,
 }
-_PADDING_WORDS = 40
-_LEAST_TOOL_TOKENS = 8  # its name and description alone take more
+_FORMAT = {"type": "json_schema", "json_schema": {"name": "word", "strict": True, "schema": _SCHEMA}}
+_EXTRA_SENTENCES = 20  # in the long result. Each takes at least one token.
+_MIN_TOOL_TOKENS = 8  # its name and description alone take more
+_STACK_FIELDS = ("tool_parser", "reasoning_parser", "takes_tools", "template_hash", "quantisation", "context_size")
 
 
-def _after_result(result: str) -> Json:
-    call = {
-        "id": "call00001",
-        "type": "function",
-        "function": {"name": "get_weather", "arguments": '{"city": "Paris"}'},
-    }
+def _request_with_result(result: str) -> Json:
+    function = {"name": "get_weather", "arguments": '{"city": "Paris"}'}
+    call = {"id": "call00001", "type": "function", "function": function}
     history = [
         {"role": "assistant", "content": "", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "call00001", "content": result},
@@ -55,118 +59,101 @@ def _after_result(result: str) -> Json:
 
 PROBE_REQUESTS: Mapping[str, Json] = {
     "plain": {"messages": [_QUESTION], "max_tokens": 1},
-    "tools": {"messages": [_QUESTION], "tools": [_TOOL]},
-    "streamed": {
-        "messages": [_QUESTION],
-        "tools": [_TOOL],
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    },
+    "tools": _WITH_TOOL,
+    "streamed": {**_WITH_TOOL, "stream": True, "stream_options": {"include_usage": True}},
     "required": {"messages": [_SMALL_TALK], "tools": [_TOOL], "tool_choice": "required"},
-    "none": {"messages": [_QUESTION], "tools": [_TOOL], "tool_choice": "none"},
-    "schema": {
-        "messages": [_SMALL_TALK],
-        "response_format": {
-            "type": "json_schema",
-            "json_schema": {"name": "word", "strict": True, "schema": _SCHEMA},
-        },
-    },
-    "short_result": _after_result("Rain."),
-    "long_result": _after_result("Rain." + " More rain." * (_PADDING_WORDS // 2)),
+    "none": {**_WITH_TOOL, "tool_choice": "none"},
+    "schema": {"messages": [_SMALL_TALK], "response_format": _FORMAT},
+    "short_result": _request_with_result("Rain."),
+    "long_result": _request_with_result("Rain." + " More rain." * _EXTRA_SENTENCES),
 }
 
-Readings = Mapping[str, ClassifiedExchange]
+_Replies = Mapping[str, ClassifiedExchange]  # by the request's name
 
 
 class CheckResult(NamedTuple):
+    """Whether the server passes one check."""
+
     holds: bool | None  # None: these replies cannot tell
     note: str = ""  # a word or two, for the table
     evidence: str = ""
 
 
-def _failed(reading: ClassifiedExchange) -> CheckResult | None:
-    """A refusal is an answer. Any other failure leaves the question open."""
-    verdict = reading.verdict
+def _check_answered(classified: ClassifiedExchange) -> CheckResult | None:
+    """Return the result if the request failed. A refusal means no, and any other failure leaves the check open."""
+    verdict = classified.verdict
     if verdict.outcome in ANSWERED or verdict.outcome is Outcome.EMPTY:
         return None
-    refused = verdict.outcome is Outcome.REJECTION
-    return CheckResult(
-        False if refused else None, "refused" if refused else verdict.outcome, verdict.evidence
-    )
+    if verdict.outcome is Outcome.REJECTION:
+        return CheckResult(False, "refused", verdict.evidence)
+    return CheckResult(None, verdict.outcome, verdict.evidence)
 
 
-def _accepted(readings: Readings) -> CheckResult:
-    return _failed(readings["tools"]) or CheckResult(True, evidence="A request with tools was answered.")
+def _check_tools_accepted(replies: _Replies) -> CheckResult:
+    return _check_answered(replies["tools"]) or CheckResult(True, "", "A request with tools was answered.")
 
 
-def _prompt_grows(readings: Readings, smaller: str, larger: str, least: int, what: str) -> CheckResult:
-    if failed := _failed(readings[larger]):
-        return failed
-    before, after = readings[smaller].reply.prompt_tokens, readings[larger].reply.prompt_tokens
+def _check_prompt_grows(replies: _Replies, smaller: str, larger: str, min_tokens: int, added: str) -> CheckResult:
+    if failure := _check_answered(replies[larger]):
+        return failure
+    before, after = replies[smaller].reply.prompt_tokens, replies[larger].reply.prompt_tokens
     if not before or not after:
         return CheckResult(None, "no counts", "The server reports no token counts.")
-    evidence = f"The prompt has {after} tokens with {what} and {before} without."
-    if after - before >= least:
-        return CheckResult(True, evidence=evidence)
-    # A smaller count means that the server leaves cached tokens out of it.
-    return (
-        CheckResult(False, "dropped", evidence)
-        if after >= before
-        else CheckResult(None, "odd counts", evidence)
-    )
+    evidence = f"The prompt has {after} tokens with {added} and {before} without."
+    if after < before:  # the server leaves cached tokens out of its count
+        return CheckResult(None, "odd counts", evidence)
+    grows = after - before >= min_tokens
+    return CheckResult(grows, "" if grows else "dropped", evidence)
 
 
-def _reach_prompt(readings: Readings) -> CheckResult:
-    counted = _prompt_grows(readings, "plain", "tools", _LEAST_TOOL_TOKENS, "a tool")
-    if not counted.holds and any(call.name == "get_weather" for call in readings["tools"].verdict.calls):
+def _check_tools_reach_prompt(replies: _Replies) -> CheckResult:
+    by_count = _check_prompt_grows(replies, "plain", "tools", _MIN_TOOL_TOKENS, "a tool")
+    if not by_count.holds and any(call.name == "get_weather" for call in replies["tools"].verdict.calls):
         return CheckResult(True, evidence="The model called the tool by its name.")
-    return counted
+    return by_count
 
 
-def _native(reading: ClassifiedExchange) -> CheckResult:
-    verdict = reading.verdict
-    answers = {
+def _check_result_reaches_prompt(replies: _Replies) -> CheckResult:
+    return _check_prompt_grows(replies, "short_result", "long_result", _EXTRA_SENTENCES, "a longer result")
+
+
+def _check_native_call(classified: ClassifiedExchange) -> CheckResult:
+    verdict = classified.verdict
+    swallowed = verdict.cause == "output_swallowed"
+    results = {
         Outcome.NATIVE_CALL: CheckResult(True),
         Outcome.TEXT_CALL: CheckResult(False, "left in text"),
         Outcome.MALFORMED_CALL: CheckResult(None, "bad call"),
         Outcome.NO_CALL: CheckResult(None, "no call made"),
-        Outcome.EMPTY: CheckResult(False, "swallowed")
-        if verdict.cause == "output_swallowed"
-        else CheckResult(None, "empty"),
+        Outcome.EMPTY: CheckResult(False, "swallowed") if swallowed else CheckResult(None, "empty"),
     }
-    return _failed(reading) or answers[verdict.outcome]._replace(evidence=verdict.evidence)
+    return _check_answered(classified) or results[verdict.outcome]._replace(evidence=verdict.evidence)
 
 
-def _required(readings: Readings) -> CheckResult:
-    reading = readings["required"]
-    answer = _native(reading)
-    cut = reading.reply.finish == "length"
-    if reading.verdict.outcome is Outcome.NO_CALL and not (
-        cut and reading.reply.text.lstrip().startswith(("[", "{"))
-    ):
+def _check_choice_required(replies: _Replies) -> CheckResult:
+    classified, reply = replies["required"], replies["required"].reply
+    may_be_cut_call = reply.finish == "length" and reply.text.lstrip().startswith(("[", "{"))
+    if classified.verdict.outcome is Outcome.NO_CALL and not may_be_cut_call:
         return CheckResult(False, "ignored", "A call was required, and the reply is prose.")
-    return answer
+    return _check_native_call(classified)
 
 
-def _none(readings: Readings) -> CheckResult:
-    reading = readings["none"]
-    if reading.verdict.outcome is Outcome.NATIVE_CALL:
+def _check_choice_none(replies: _Replies) -> CheckResult:
+    verdict = replies["none"].verdict
+    if verdict.outcome is Outcome.NATIVE_CALL:
         return CheckResult(False, "ignored", "Calls were forbidden, and one came back.")
-    if reading.verdict.calls:
-        return CheckResult(
-            False, "left in text", "Calls were forbidden, and the model still wrote one as text."
-        )
-    if not readings["tools"].verdict.calls:
-        return _failed(reading) or CheckResult(
-            None, "no call made", "The model made no call even when it was free to."
-        )
-    return _failed(reading) or CheckResult(
-        True, evidence="The model called when it was free to, and not when forbidden."
-    )
+    if verdict.calls:
+        evidence = "Calls were forbidden, and the model still wrote one as text."
+        return CheckResult(False, "left in text", evidence)
+    if failure := _check_answered(replies["none"]):
+        return failure
+    if not replies["tools"].verdict.calls:
+        return CheckResult(None, "no call made", "The model made no call even when it was free to.")
+    return CheckResult(True, evidence="The model called when it was free to, and not when forbidden.")
 
 
-def _schema(readings: Readings) -> CheckResult:
-    reply = readings["schema"].reply
+def _check_json_schema(replies: _Replies) -> CheckResult:
+    reply = replies["schema"].reply
     try:
         obeyed = orjson.loads(reply.text) == {"word": _WORD}
     except orjson.JSONDecodeError:
@@ -174,48 +161,36 @@ def _schema(readings: Readings) -> CheckResult:
     evidence = f"The schema allows one value, and the reply is: {one_line(reply.text, 80) or '(empty)'}"
     if not obeyed and reply.finish == "length" and reply.text.strip()[:1] in ("", "{"):
         return CheckResult(None, "cut short", evidence)
-    return _failed(readings["schema"]) or CheckResult(obeyed, "" if obeyed else "ignored", evidence)
+    return _check_answered(replies["schema"]) or CheckResult(obeyed, "" if obeyed else "ignored", evidence)
 
 
 class ProbeCheck(NamedTuple):
+    """One row of the probe's table."""
+
     title: str
-    decide: Callable[[Readings], CheckResult]
+    decide: Callable[[_Replies], CheckResult]
 
 
 CHECKS: Mapping[str, ProbeCheck] = {
-    "tools_accepted": ProbeCheck("tools accepted", _accepted),
-    "tools_reach_prompt": ProbeCheck("tools reach the prompt", _reach_prompt),
-    "native_calls": ProbeCheck("calls come back native", lambda readings: _native(readings["tools"])),
-    "native_calls_streamed": ProbeCheck("also when streamed", lambda readings: _native(readings["streamed"])),
-    "tool_choice_required": ProbeCheck("tool_choice: required", _required),
-    "tool_choice_none": ProbeCheck("tool_choice: none", _none),
-    "json_schema": ProbeCheck("JSON Schema output", _schema),
-    "tool_result_survives": ProbeCheck(
-        "tool results reach it",
-        lambda readings: _prompt_grows(
-            readings, "short_result", "long_result", _PADDING_WORDS // 2, "a longer result"
-        ),
-    ),
+    "tools_accepted": ProbeCheck("tools accepted", _check_tools_accepted),
+    "tools_reach_prompt": ProbeCheck("tools reach the prompt", _check_tools_reach_prompt),
+    "native_calls": ProbeCheck("calls come back native", lambda got: _check_native_call(got["tools"])),
+    "native_calls_streamed": ProbeCheck("also when streamed", lambda got: _check_native_call(got["streamed"])),
+    "tool_choice_required": ProbeCheck("tool_choice: required", _check_choice_required),
+    "tool_choice_none": ProbeCheck("tool_choice: none", _check_choice_none),
+    "json_schema": ProbeCheck("JSON Schema output", _check_json_schema),
+    "tool_result_survives": ProbeCheck("tool results reach it", _check_result_reaches_prompt),
 }
-Answer = CheckResult  # SHIM
-
-
-_STACK_FACTS = (
-    "tool_parser",
-    "reasoning_parser",
-    "takes_tools",
-    "template_hash",
-    "quantisation",
-    "context_size",
-)
 
 
 @dataclass
 class ProbeResult:
+    """What a probe found out about one model on one server."""
+
     upstream: str
     model: str
     stack: StackInfo
-    answers: dict[str, CheckResult]
+    answers: dict[str, CheckResult]  # by the check's name
 
     def record(self) -> Json:
         return {
@@ -223,51 +198,53 @@ class ProbeResult:
             "model": self.model,
             "stack": self.stack.name,
             "stack_version": self.stack.version,
-            **{fact: getattr(self.stack, fact) for fact in _STACK_FACTS},
-            **{name: answer.holds for name, answer in self.answers.items()},
-            "evidence": {name: answer.evidence for name, answer in self.answers.items()},
+            **{name: getattr(self.stack, name) for name in _STACK_FIELDS},
+            **{name: result.holds for name, result in self.answers.items()},
+            "evidence": {name: result.evidence for name, result in self.answers.items()},
         }
 
 
 async def run_probe(
     sender: RecordingSender, arm: Arm, run: str, max_tokens: int, advance: Callable[[], None]
 ) -> ProbeResult:
+    """Send the probe's requests and decide each check. Store whether tools reach the prompt, for other runs."""
     target = sender.targets[arm.upstream]
-    await target.check_alive()
-    model = arm.model or await _only_model(sender, arm)
+    await check_alive(target.upstream)
+    model = arm.model or await _find_only_model(target)
     stack = await target.stack(model)
     sender.recorder.start_run(run, "probe")
-    readings: dict[str, ClassifiedExchange] = {}
+    replies: dict[str, ClassifiedExchange] = {}
     for name, fields in PROBE_REQUESTS.items():
         body = orjson.dumps({"model": model, "temperature": 0, "max_tokens": max_tokens} | fields)
         exchange = Exchange(run=run, episode_label=name, path=PATHS[Api.CHAT], request_body=body)
         await sender.send(arm, exchange, read_request(Api.CHAT, body))
-        reading = judge(exchange, stack)
-        assert reading is not None
+        classified = judge(exchange, stack)
+        assert classified is not None
         if name == "plain" and not 200 <= (exchange.status or 0) < 300:
             raise UnfinishedError(
-                f"{arm.upstream.name} does not answer even without tools. {reading.verdict.evidence} "
+                f"{arm.upstream.name} does not answer even without tools. {classified.verdict.evidence} "
                 "Check --model and the server."
             )
-        readings[name] = reading
+        replies[name] = classified
         advance()
 
-    answers = {name: check.decide(readings) for name, check in CHECKS.items()}
-    stack, reach = readings["plain"].verdict.stack, answers["tools_reach_prompt"]
-    if answers["tools_accepted"].holds and reach.holds is not None:
+    results = {name: check.decide(replies) for name, check in CHECKS.items()}
+    stack, reach = replies["plain"].verdict.stack, results["tools_reach_prompt"]
+    if results["tools_accepted"].holds and reach.holds is not None:
         evidence = f"a probe found: {reach.evidence.rstrip('.')}"
         learned = replace(stack, takes_tools=reach.holds, takes_tools_evidence=evidence)
         sender.recorder.probed(arm.upstream.name, model, time.time(), learned)
-    return ProbeResult(arm.upstream.name, model, stack, answers)
+    return ProbeResult(arm.upstream.name, model, stack, results)
 
 
-async def _only_model(sender: Sender, arm: Arm) -> str:
-    listed = as_objects((await sender.targets[arm.upstream].ask("/v1/models")).get("data"))
-    names = [as_text(model.get("id")) for model in listed]
+async def _find_only_model(target: TargetServer) -> str:
+    ask = target.metadata_client()
+    names = [as_text(model.get("id")) for model in as_objects((await ask("/v1/models")).get("data"))]
     if len(names) != 1:
         served = f" It serves: {', '.join(names[:20])}." if names else ""
-        raise InputError(f"Name the model to probe on {arm.upstream.name} with --model.{served}")
+        raise InputError(f"Name the model to probe on {target.upstream.name} with --model.{served}")
     return names[0]
 
 
+Answer = CheckResult  # SHIM
 Probed = ProbeResult  # SHIM

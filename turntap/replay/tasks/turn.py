@@ -1,5 +1,6 @@
-"""The jobs of a replay."""
+"""Sends recorded turns again, for `turntap replay` and `diagnose --verify`."""
 
+import logging
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import orjson
 
 from turntap.errors import InputError
-from turntap.replay.engines.base import Job
+from turntap.replay.engines import Job
 from turntap.replay.plan import ApiChoice, Arm, ReplayPlan
 from turntap.replay.recorded_request import load_recorded_request
 from turntap.replay.resumable_run import ResumableRun
@@ -22,30 +23,43 @@ from turntap.wire.exchange import Exchange
 from turntap.wire.tools import read_tools
 from turntap.wire.types import Api, Request
 
+_log = logging.getLogger(__name__)
 
-@dataclass(kw_only=True)
+
+class _SourceTurn(NamedTuple):
+    """A turn to send again, and the model and stack that answered it when it was recorded."""
+
+    id: str
+    episode: str
+    model: str
+    stack: str
+
+
+@dataclass
 class ReplayTask:
+    """Sends one recorded turn again."""
+
+    source: _SourceTurn
+    source_upstream: str
     exchange: Exchange  # the client's side, which sending fills in
     request: Request
-    resolved: bool  # the request holds more than the exchange's body does
-    model: str  # these three say who answered it when it was recorded
-    upstream: str
-    stack: str
+    resolved: bool  # the request holds earlier messages that the exchange's body lacks
     api: ApiChoice
 
     async def run(self, sender: Sender, arm: Arm) -> None:
-        if arm.model is None and self.model != self.request.model:  # it was itself sent under another name
-            arm = replace(arm, model=self.model)
+        _log.debug("Resending turn %s on %s", self.source.id, self.exchange.arm)
+        if arm.model is None and self.source.model != self.request.model:  # it was sent under another name
+            arm = replace(arm, model=self.source.model)
         declared = self.exchange.declared_tools
         tools = read_tools(orjson.loads(declared)) if declared else ()
         to_chat = await self._needs_chat(sender, arm)
         await sender.send(arm, self.exchange, self.request, to_chat=to_chat, tools=tools)
 
-    def after(self, kept: Sequence[Exchange]) -> "ReplayTask | None":
-        return None if kept else self
+    def remainder(self, stored: Sequence[Exchange]) -> "ReplayTask | None":
+        return None if stored else self
 
     def __getstate__(self) -> dict[str, Any]:
-        """It travels as bytes where those say it all: they are far quicker to pack than their reading."""
+        """Leave out a request that the body says in full: bytes are far quicker to pickle."""
         return vars(self) if self.resolved else vars(self) | {"request": self.request.api}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -54,23 +68,18 @@ class ReplayTask:
             self.request = read_request(state["request"], self.exchange.request_body)
 
     async def _needs_chat(self, sender: Sender, arm: Arm) -> bool:
-        """Chat completions is the one API that every stack has."""
+        """Say whether to translate to chat completions, the one API that every stack has."""
         if self.resolved or self.api != "auto":
             return self.resolved or self.api == "chat"
-        if self.request.api is Api.CHAT or self.upstream == arm.upstream.name:
+        if self.request.api is Api.CHAT or self.source_upstream == arm.upstream.name:
             return False
-        stack = await sender.targets[arm.upstream].stack(arm.model or self.model)
-        return stack.name == "unknown" or stack.name != self.stack
-
-
-class _Listed(NamedTuple):
-    id: str
-    episode: str
-    model: str
-    stack: str
+        stack = await sender.targets[arm.upstream].stack(arm.model or self.source.model)
+        return stack.name == "unknown" or stack.name != self.source.stack
 
 
 class ReplayRun(ResumableRun):
+    """The run of a replay. Enter it with `with`, which chooses its turns."""
+
     def __init__(self, store: Store, plan: ReplayPlan, name: str | None) -> None:
         if name == plan.source.run:
             raise InputError("A replay cannot go into the run that it replays. Give --as another name.")
@@ -78,36 +87,36 @@ class ReplayRun(ResumableRun):
         self.plan = plan
 
     def __enter__(self) -> Self:
-        """Lists the turns in a file, so that neither memory nor a read lock is held for the whole run."""
-        self._listed = tempfile.TemporaryFile()
+        """List the turns in a file, so that neither memory nor a read lock is held for the whole run."""
+        self._turn_file = tempfile.TemporaryFile()
         self.turns = 0
-        for turn in self.plan.choose(self._store.turns([self.plan.source])):
-            self._listed.write(orjson.dumps([turn.id, turn.episode, turn.model, turn.stack.name]) + b"\n")
+        for turn in self.plan.choose_turns(self._store.turns([self.plan.source])):
+            source = _SourceTurn(turn.id, turn.episode, turn.model, turn.stack.name)
+            self._turn_file.write(orjson.dumps(source._asdict()) + b"\n")
             self.turns += 1
-            self.models[turn.model] = None
+            self._recorded_models[turn.model] = None
         if not self.turns:
-            self._listed.close()
-            raise InputError(
-                f"No turn of {one_line(str(self.plan.source))} is chosen. `turntap turns` lists them."
-            )
+            self._turn_file.close()
+            run = one_line(str(self.plan.source))
+            raise InputError(f"No turn of {run} is chosen. `turntap turns` lists them.")
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._listed.close()
+        self._turn_file.close()
 
-    def _jobs(self, arm: Arm) -> Iterator[Job]:
-        self._listed.seek(0)
-        for line in self._listed:
-            turn = _Listed(*orjson.loads(line))
+    def _list_jobs(self, arm: Arm) -> Iterator[Job]:
+        self._turn_file.seek(0)
+        for line in self._turn_file:
+            turn = _SourceTurn(**orjson.loads(line))
             arm_name = arm.name(turn.model)
             done = self._store.repeats_done(turn.id, self.name, arm_name) if self.resumed else set()
             for repeat in range(1, self.plan.repeat + 1):
                 if repeat not in done:
-                    yield Job(arm_name, turn.episode, partial(self._errand, arm, turn, repeat))
+                    yield Job(arm_name, turn.episode, partial(self._load_task, arm, turn, repeat))
 
-    def _errand(self, arm: Arm, turn: _Listed, repeat: int) -> ReplayTask:
-        source = load_recorded_request(self._store, turn.id)
-        recorded = source.exchange
+    def _load_task(self, arm: Arm, turn: _SourceTurn, repeat: int) -> ReplayTask:
+        loaded = load_recorded_request(self._store, turn.id)
+        recorded = loaded.exchange
         keeps_path = recorded.upstream == arm.upstream.name and REDACTED not in recorded.path
         exchange = Exchange(
             run=self.name,
@@ -115,19 +124,11 @@ class ReplayRun(ResumableRun):
             episode_label=turn.episode,
             source_turn=turn.id,
             repeat=repeat,
-            path=recorded.path if keeps_path else PATHS[source.request.api],
-            request_body=source.body,
+            path=recorded.path if keeps_path else PATHS[loaded.request.api],
+            request_body=loaded.body,
             declared_tools=recorded.declared_tools,
         )
-        return ReplayTask(
-            exchange=exchange,
-            request=source.request,
-            resolved=source.resolved,
-            model=turn.model,
-            upstream=recorded.upstream,
-            stack=turn.stack,
-            api=self.plan.api,
-        )
+        return ReplayTask(turn, recorded.upstream, exchange, loaded.request, loaded.resolved, self.plan.api)
 
 
 Replay = ReplayRun  # SHIM

@@ -1,68 +1,64 @@
-"""What goes to a node, and what comes back."""
+"""The messages between the driver and a node, and how they are packed."""
 
 import pickle
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import zstandard
 
 from turntap.channels.wording import Wording
-from turntap.classify.stack_info import StackInfo
-from turntap.replay.engines.base import Job, JobSource
-from turntap.replay.plan import SendPlan
+from turntap.replay.engines import Job, JobSource, Task
+from turntap.replay.plan import Arm, SendPlan
+from turntap.replay.target import FinishedLookup
 from turntap.stacks.upstream import Upstream
-from turntap.text import one_line
 from turntap.wire.exchange import Exchange
 from turntap.wire.writers.template import ChatTemplate
 
 # Each request of an episode repeats the one before, so the window must reach back over a whole request.
-_PACKING = zstandard.ZstdCompressionParameters.from_level(1, window_log=26, enable_ldm=True)
-
-
-class RayNode(NamedTuple):
-    id: str
-    host: str
-
-    @property
-    def name(self) -> str:
-        """Several nodes may share a host."""
-        return f"{one_line(self.host)}/{self.id[:8]}"
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, window_log=26, enable_ldm=True)
 
 
 class NodeSetup(NamedTuple):
-    """What holds for the whole batch."""
+    """What holds for the whole run. It goes with every order."""
 
-    delivery: SendPlan
+    plan: SendPlan
     wording: Wording
     templates: dict[Upstream, ChatTemplate]
 
 
-class NodeLookup(NamedTuple):
-    id: str
-    upstream: str
-    model: str
-    asked: float
-    stack: StackInfo
+class CheckOrder(NamedTuple):
+    """Asks a node which of its upstreams are dead."""
+
+    models: Sequence[str]
+
+
+class SendOrder(NamedTuple):
+    """Asks a node to do the tasks of one episode, in order."""
+
+    arm: Arm
+    tasks: Sequence[Task]
 
 
 @dataclass
 class TaskResult:
-    """What became of one errand."""
+    """What became of one task."""
 
     exchanges: list[Exchange] = field(default_factory=list)
-    skipped: str | None = None
-    dead: str | None = None  # why the stack was given up. The parcel's later errands were not tried.
+    skip_reason: str | None = None
+    dead_reason: str | None = None  # why the stack was given up. The order's later tasks were not tried.
 
 
 class NodeReport(NamedTuple):
-    attempts: list[TaskResult]
-    lookups: list[NodeLookup]
+    """A node's answer to a `SendOrder`."""
+
+    results: list[TaskResult]
+    lookups: list[FinishedLookup]
 
 
 def pack(value: object) -> bytes:
-    return zstandard.ZstdCompressor(compression_params=_PACKING).compress(pickle.dumps(value))
+    return zstandard.ZstdCompressor(compression_params=_COMPRESSION).compress(pickle.dumps(value))
 
 
 def unpack(packed: bytes) -> Any:
@@ -70,11 +66,11 @@ def unpack(packed: bytes) -> Any:
 
 
 def group_by_episode(jobs: JobSource) -> Iterator[list[Job]]:
-    """Recorded episodes interleave. Counting first lets each go as soon as its last job is seen."""
+    """Yield each episode's jobs as soon as its last is seen. Episodes interleave, so this counts them first."""
     sizes = Counter((job.arm, job.episode) for job in jobs())
-    gathering: dict[tuple[str, str], list[Job]] = {}
+    groups = defaultdict[tuple[str, str], list[Job]](list)
     for job in jobs():
         key = job.arm, job.episode
-        gathering.setdefault(key, []).append(job)
-        if len(gathering[key]) == sizes[key]:
-            yield gathering.pop(key)
+        groups[key].append(job)
+        if len(groups[key]) == sizes[key]:
+            yield groups.pop(key)

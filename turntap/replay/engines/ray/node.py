@@ -1,8 +1,7 @@
-"""What runs in a Ray worker. It sends, and writes nothing."""
+"""The code that runs on a node, in a Ray worker. It sends requests, and stores nothing."""
 
 import asyncio
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -10,111 +9,97 @@ from functools import lru_cache
 import uvloop
 
 from turntap.channels.errors import ChannelError
-from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError, TurntapError
-from turntap.replay.engines.base import Task, skip_reason
-from turntap.replay.engines.ray.messages import NodeLookup, NodeReport, NodeSetup, TaskResult, pack, unpack
-from turntap.replay.plan import Arm
+from turntap.replay.engines.ray.messages import CheckOrder, NodeReport, NodeSetup, SendOrder, TaskResult, pack, unpack
 from turntap.replay.sender import Sender
-from turntap.replay.target import DeadTargetError, TargetServer
+from turntap.replay.target import DeadTargetError, FinishedLookup, TargetServer
 from turntap.stacks.upstream import Upstream, parse_url
 from turntap.store import credentials
 from turntap.wire.exchange import Exchange
 
+UPSTREAMS_VARIABLE = "TURNTAP_NODE_UPSTREAMS"
 
-def serve(setup: bytes, order: bytes) -> bytes:
-    """An order is a method of `NodeSender` and its arguments. The answer is its result, or the error to tell."""
-    method, *arguments = unpack(order)
+
+def handle_order(packed_setup: bytes, packed_order: bytes) -> bytes:
+    """Carry out an order, and return its packed answer, or the packed error for the driver to raise."""
+    order = unpack(packed_order)
     try:
-        station = _station(setup)
-        return pack(station.runner.run(method(station, *arguments)))
+        node = _get_node_sender(packed_setup)
+        work = node.check(order) if isinstance(order, CheckOrder) else node.send(order)
+        return pack(node.runner.run(work))
     except TurntapError as error:
         return pack(error)
 
 
-@lru_cache(maxsize=1)
-def _station(setup: bytes) -> "NodeSender":
-    """It outlasts a task, so that connections, templates and look-ups serve many episodes."""
+@lru_cache(maxsize=1)  # so that connections, templates and look-ups serve many episodes
+def _get_node_sender(packed_setup: bytes) -> "NodeSender":
     try:
-        return NodeSender(unpack(setup))
+        return NodeSender(unpack(packed_setup))
     except InputError as error:
         raise InputError(f"{error} A node has the environment of its `ray start`.") from None
 
 
 class NodeSender:
+    """Sends to this node's own stacks. As their `ExchangeSink`, it gathers the exchanges into a report."""
+
     def __init__(self, setup: NodeSetup) -> None:
         self.runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
-        self._delivery = delivery = setup.delivery
-        targets = {
-            each: TargetServer(
-                local_upstream(each), self, deadline=delivery.timeout, identify=delivery.identify
-            )
-            for each in delivery.upstreams
-        }
+        self._plan = plan = setup.plan
+        targets, self._secrets = {}, []
+        for upstream in plan.upstreams:
+            local = local_upstream(upstream)
+            targets[upstream] = TargetServer(local, self, plan.timeout, plan.identify)
+            self._secrets += credentials.secrets_in(local.login() + local.credentials(), local.target("/"))
         self._sender = Sender(targets, setup.wording, setup.templates)
-        self._secrets = [
-            secret
-            for each in (target.upstream for target in targets.values())
-            for secret in credentials.find_secrets(each.login() + each.credentials(), each.target("/"))
-        ]
-        self._attempt = TaskResult()
-        self._lookups: dict[str, NodeLookup] = {}
+        self._result = TaskResult()  # of the task under way
+        self._lookups: dict[str, FinishedLookup] = {}
 
-    async def check(self, models: Sequence[str]) -> dict[str, str]:
-        return await self._sender.check(self._delivery.arms, models)
+    async def check(self, order: CheckOrder) -> dict[str, str]:
+        return await self._sender.find_dead_upstreams(self._plan.arms, order.models)
 
-    async def send(self, arm: Arm, errands: Sequence[Task]) -> NodeReport:
-        attempts = []
-        for errand in errands:
-            self._attempt = attempt = TaskResult()
-            attempts.append(attempt)
+    async def send(self, order: SendOrder) -> NodeReport:
+        results = []
+        for task in order.tasks:
+            self._result = TaskResult()
+            results.append(self._result)
             try:
-                await errand.run(self._sender, arm)
+                await task.run(self._sender, order.arm)
             except ChannelError as error:
-                attempt.skipped = skip_reason(error)
+                self._result.skip_reason = str(error)
             except DeadTargetError as error:
-                attempt.dead = str(error)
+                self._result.dead_reason = str(error)
                 break
-        used = {sent.lookup for attempt in attempts for sent in attempt.exchanges if sent.lookup}
-        await self._sender.targets[arm.upstream].await_lookups(used)
-        return NodeReport(attempts, [self._lookups[each] for each in used if each in self._lookups])
+        used = {exchange.lookup for result in results for exchange in result.exchanges if exchange.lookup}
+        await self._sender.targets[order.arm.upstream].await_lookups(used)
+        return NodeReport(results, [self._lookups[each] for each in used if each in self._lookups])
 
-    def keep(self, exchange: Exchange) -> None:
-        """Keys are taken out here, since Ray may spill a report to disk."""
-        reply = credentials.redact_headers(exchange.response_headers), exchange.response_body
+    def add_exchange(self, exchange: Exchange) -> None:
+        """Add an exchange to the report, without its keys: Ray may spill a report to disk."""
+        headers, body = credentials.redact_headers(exchange.response_headers), exchange.response_body
         if (exchange.status or 0) >= 300:
-            reply = credentials.unpack_if_echoed(*reply, self._secrets)
-        headers, body = credentials.redact_echoes(*reply, self._secrets)
-        asked = credentials.redact_headers(exchange.request_headers)
-        self._attempt.exchanges.append(
-            replace(exchange, request_headers=asked, response_headers=headers, response_body=body)
+            headers, body = credentials.unpack_if_echoed(headers, body, self._secrets)
+        headers, body = credentials.redact_echoes(headers, body, self._secrets)
+        request_headers = credentials.redact_headers(exchange.request_headers)
+        self._result.exchanges.append(
+            replace(exchange, request_headers=request_headers, response_headers=headers, response_body=body)
         )
 
-    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
-        self._lookups[lookup_id] = NodeLookup(lookup_id, upstream, model, asked, stack)
-
-
-UPSTREAMS_VARIABLE = "TURNTAP_NODE_UPSTREAMS"
+    def add_lookup(self, lookup: FinishedLookup) -> None:
+        self._lookups[lookup.id] = lookup
 
 
 def local_upstream(upstream: Upstream) -> Upstream:
-    """At the address that this node names for it, if any. Its name stays, and with that its arms'."""
+    """Move an upstream to the address that this node names for it, if any. Its name, and so its arms', stays."""
     for entry in os.environ.get(UPSTREAMS_VARIABLE, "").split():
         name, _, url = entry.partition("=")
         try:
             moved = parse_url(url, upstream.name)
         except ValueError:  # the entry is not quoted, since it may hold a password
-            raise InputError(
-                f"${UPSTREAMS_VARIABLE} is wrong. Write it like vllm=http://127.0.0.1:8001, with spaces between several."
-            ) from None
-        if _names(name, upstream):
+            advice = "Write it like vllm=http://127.0.0.1:8001, with spaces between several."
+            raise InputError(f"${UPSTREAMS_VARIABLE} is wrong. {advice}") from None
+        spellings = [name]
+        with suppress(ValueError):  # a URL may be spelt with or without its scheme and /v1
+            spellings.append(parse_url(name).name)
+        if upstream.name in spellings:
             return replace(moved, api_key_env=upstream.api_key_env)
     return upstream
-
-
-def _names(name: str, upstream: Upstream) -> bool:
-    """A URL may be spelt with or without its scheme and /v1."""
-    with suppress(ValueError):
-        if parse_url(name).name == upstream.name:
-            return True
-    return name == upstream.name

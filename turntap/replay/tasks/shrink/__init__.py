@@ -1,1 +1,1 @@
-"""Makes a failing request as small as it can be."""
+"""Makes a failing request as small as it can be. `reducer` chooses what to try, and `shrinker` sends it."""

@@ -1,4 +1,4 @@
-"""Making a failing request as small as it can be."""
+"""Sends ever smaller versions of a failing turn, within a budget, for `turntap shrink`."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -21,43 +21,49 @@ from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json
 
-_SAME_MESSAGE = 0.6
+_MIN_ERROR_SIMILARITY = 0.6
 _NUMBERS = re.compile(r"\d+")
 
 
 @dataclass
 class ShrinkResult:
+    """The smallest request that still fails, and what a bug report needs to know of it."""
+
     original: ClassifiedExchange
     smallest: ClassifiedExchange
     exchange: Exchange  # of the smallest
     url: str
     needs_key: bool
     requests: int
-    reproduced: int  # of `checked` sendings of the smallest
+    reproduced: int  # how many of the `checked` sendings of the smallest failed
     checked: int
-    stopped: str | None  # why it may be possible to go smaller
+    stopped: str | None  # why the search ended early, so that a smaller request may fail too
 
 
 class _OverBudgetError(Exception):
     pass
 
 
-def is_same_failure(wanted: ClassifiedExchange, seen: ClassifiedExchange) -> bool:
-    """Strict, or a smaller request would fail for some new reason and lead the search astray."""
-    one, other = wanted.verdict, seen.verdict
-    if one.outcome is Outcome.TIMEOUT:  # the client's patience then, and our deadline now
-        return other.outcome is Outcome.TIMEOUT
-    if (one.outcome, one.cause) != (other.outcome, other.cause):
+def is_same_failure(original: ClassifiedExchange, new: ClassifiedExchange) -> bool:
+    """Compare two failures strictly, or a request that fails for a new reason would lead the search astray."""
+    was, now = original.verdict, new.verdict
+    if was.outcome is Outcome.TIMEOUT:  # the cause differs: the client's limit then, and our deadline now
+        return now.outcome is Outcome.TIMEOUT
+    if (was.outcome, was.cause) != (now.outcome, now.cause):
         return False
-    if one.outcome in ANSWERED or one.outcome is Outcome.EMPTY:
-        errors = [{error for call in each.calls for error in call.errors} for each in (one, other)]
-        findings = [{finding.code for finding in each.findings} for each in (one, other)]
-        return one.offered == other.offered and errors[0] == errors[1] and findings[0] <= findings[1]
-    was, now = [_NUMBERS.sub("0", each.reply.error or "")[:300] for each in (wanted, seen)]
-    return one.stack.name != other.stack.name or SequenceMatcher(None, was, now).ratio() >= _SAME_MESSAGE
+    if was.outcome in ANSWERED or was.outcome is Outcome.EMPTY:
+        old_errors, new_errors = ({e for call in each.calls for e in call.errors} for each in (was, now))
+        old_findings, new_findings = ({finding.code for finding in each.findings} for each in (was, now))
+        return was.offered == now.offered and old_errors == new_errors and old_findings <= new_findings
+    if was.stack.name != now.stack.name:  # another stack words its errors differently
+        return True
+    old_text, new_text = (_NUMBERS.sub("0", each.reply.error or "")[:300] for each in (original, new))
+    return SequenceMatcher(None, old_text, new_text).ratio() >= _MIN_ERROR_SIMILARITY
 
 
 class Shrinker:
+    """Shrinks one turn. Making it checks the input, and only `run` sends."""
+
     def __init__(
         self,
         turn: ClassifiedTurn,
@@ -70,48 +76,33 @@ class Shrinker:
     ) -> None:
         original = judge(recorded, turn.stack)
         assert original is not None
-        if original.request.unread or not original.request.body:
-            raise InputError(
-                "That turn's request is not a JSON object, so it has no parts. Choose another turn."
-            )
-        if original.verdict.outcome is Outcome.CANCELLED:
-            raise InputError(
-                "That turn was cancelled by its client, which no request can repeat. Choose another."
-            )
-        offered = [tool.name for tool in original.request.tools]
-        if strays := [name for name in keep_tools if name not in offered]:
-            listed = one_line(", ".join(offered), 400) or "none"
-            raise InputError(
-                f"That turn has no tool named {strays[0]}. Give --keep-tool one of its tools: {listed}."
-            )
-        self._keep_tools = keep_tools
+        _check_shrinkable(original, keep_tools)
         self._turn, self._recorded, self._arm, self._original = turn, recorded, arm, original
+        self._keep_tools, self._budget, self._sent = keep_tools, budget, 0
         body = original.request.body
         self._body = body | {"model": arm.model} if arm.model else body
         temperature = body.get("temperature", as_object(body.get("options")).get("temperature"))
-        self._generates = original.verdict.outcome is not Outcome.REJECTION
-        self._checks = min(trials, max(budget // 4, 1)) if self._generates and temperature != 0 else 1
-        self._budget, self._trials, self._sent = budget, self._checks, 0
+        self._reaches_model = original.verdict.outcome is not Outcome.REJECTION
+        is_random = self._reaches_model and temperature != 0
+        self._checks = min(trials, max(budget // 4, 1)) if is_random else 1  # of the original, and of the result
+        self._trials = self._checks  # of each request in between
 
     async def run(self, sender: Sender, run: str, advance: Callable[[], None]) -> ShrinkResult:
+        """Reproduce the failure, shrink the request, and check that the result fails reliably."""
         self._sender, self._run, self._advance = sender, run, advance
-        reproduced = sum([await self._fails_once(self._body) for _ in range(self._checks)])
-        if not reproduced:
+        original, upstream = self._original, self._arm.upstream
+        failures = sum([await self._fails_once(self._body) for _ in range(self._checks)])
+        if not failures:
             raise UnfinishedError(
-                f"The turn was {self._original.verdict.outcome}, and {self._arm.upstream.name} now gives "
+                f"The turn was {original.verdict.outcome}, and {upstream.name} now gives "
                 f"{self._latest.verdict.outcome}. {self._latest.verdict.evidence} "
                 "Try the recorded server, more --trials, or for a timeout a shorter --timeout."
             )
-        if reproduced == self._checks:
+        if failures == self._checks:
             self._trials = 1  # it fails reliably, so one pass is evidence enough
-        request = self._original.request
-        reducer = Reducer(
-            self._body,
-            self._fails,
-            keep_tools=[*self._keep_tools, *filter(None, [request.chosen_tool])],
-            keep_sampling=self._generates,
-            keep_question=self._original.verdict.outcome is Outcome.NO_CALL,
-        )
+        keep_tools = [*self._keep_tools, *filter(None, [original.request.chosen_tool])]
+        keep_question = original.verdict.outcome is Outcome.NO_CALL
+        reducer = Reducer(self._body, self._fails, keep_tools, self._reaches_model, keep_question)
         stopped, checked, reproduced = None, 1, 1
         try:
             try:
@@ -123,13 +114,10 @@ class Shrinker:
                 checked += 1
         except DeadTargetError as error:
             stopped = str(error)
-        exchange, smallest = self._failing
-        upstream = self._arm.upstream
+        exchange, smallest = self._last_failure
         needs_key = upstream.api_key_env is not None or upstream.basic_auth is not None
-        url = upstream.url + (exchange.sent_path or exchange.path)
-        return ShrinkResult(
-            self._original, smallest, exchange, url, needs_key, self._sent, reproduced, checked, stopped
-        )
+        url, sent = upstream.url + exchange.upstream_path, self._sent
+        return ShrinkResult(original, smallest, exchange, url, needs_key, sent, reproduced, checked, stopped)
 
     async def _fails(self, body: Json) -> bool:
         for _ in range(self._trials):
@@ -140,26 +128,38 @@ class Shrinker:
         return False
 
     async def _fails_once(self, body: Json) -> bool:
-        recorded, encoded = self._recorded, orjson.dumps(body)
         exchange = Exchange(
             run=self._run,
             episode_label=self._turn.id,
             source_turn=self._turn.id,
-            path=recorded.path.partition("?")[0],
-            request_body=encoded,
-            declared_tools=recorded.declared_tools,
+            path=self._recorded.path.partition("?")[0],
+            request_body=orjson.dumps(body),
+            declared_tools=self._recorded.declared_tools,
         )
-        request = read_request(self._original.request.api, encoded)
+        request = read_request(self._original.request.api, exchange.request_body)
         self._sent += 1
         await self._sender.send(self._arm, exchange, request)
         self._advance()
-        reading = judge(exchange, await self._sender.targets[self._arm.upstream].stack(request.model))
-        if reading is None:
+        classified = judge(exchange, await self._sender.targets[self._arm.upstream].stack(request.model))
+        if classified is None:
             return False
-        self._latest = reading
-        if same := is_same_failure(self._original, reading):
-            self._failing = exchange, reading
-        return same
+        self._latest = classified
+        if not is_same_failure(self._original, classified):
+            return False
+        self._last_failure = exchange, classified
+        return True
+
+
+def _check_shrinkable(original: ClassifiedExchange, keep_tools: Sequence[str]) -> None:
+    if original.request.unread or not original.request.body:
+        raise InputError("That turn's request is not a JSON object, so it has no parts. Choose another turn.")
+    if original.verdict.outcome is Outcome.CANCELLED:
+        raise InputError("That turn was cancelled by its client, which no request can repeat. Choose another.")
+    offered = [tool.name for tool in original.request.tools]
+    for name in keep_tools:
+        if name not in offered:
+            names = one_line(", ".join(offered), 400) or "none"
+            raise InputError(f"That turn has no tool named {name}. Give --keep-tool one of its tools: {names}.")
 
 
 Shrunk = ShrinkResult  # SHIM

@@ -1,1 +1,5 @@
-"""The requests of a sweep: each case, asked among ever more distractors. `analysis.sweep` reads the run."""
+"""Makes the cases of a sweep, which `tasks.bench` sends and `analysis.sweep` reads.
+
+Each case is asked with ever larger *catalogues* of tools: its right tools, among *distractors*. A *draw* is one
+random choice of those.
+"""

@@ -1,4 +1,4 @@
-"""Each case once for every size, axis and draw, with its catalogue of tools."""
+"""Expands each case of a sweep into one for every size, axis and draw, with its catalogue of tools."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -10,28 +10,37 @@ from typing import NamedTuple
 from turntap.errors import InputError
 from turntap.replay.tasks.sweep.distractors import Distractor, generate_distractors, pad_tool, topic_words
 from turntap.replay.tasks.sweep.settings import SweepSettings, ToolPosition
-from turntap.suites import Case, choose
+from turntap.suites import Case
+from turntap.suites.case import choose_cases as sample_cases
 from turntap.suites.files import read_suite
 from turntap.text import counted, one_line
 from turntap.wire.types import Tool
 
 BUILT_IN_CASES = Path(__file__).with_name("cases.jsonl")
 MAX_REQUESTS, MAX_LISTINGS = 50_000, 2_000_000  # on one arm; a listing is one tool in one request
-_SHARES = {ToolPosition.FIRST: 0.0, ToolPosition.MIDDLE: 0.5, ToolPosition.LAST: 1.0}
+_SHARE_BEFORE = {ToolPosition.FIRST: 0.0, ToolPosition.MIDDLE: 0.5, ToolPosition.LAST: 1.0}
 
 
-class _Hand(NamedTuple):
-    """What a case is dealt in one draw. Each size takes its distractors from the front, so sizes nest."""
+class _CaseDraw(NamedTuple):
+    """A case's tools in one draw. Each size takes its distractors from the front, so sizes nest."""
 
     case: Case
-    draw: int
+    number: int
     right: list[Tool]
     wrong: list[Tool]
-    share: float  # of the distractors that come first, where the position is random
+    share_before: float  # of the distractors, where the position is random
 
 
-def choose_cases(sweep: SweepSettings, warn: Callable[[str], None]) -> list[Case]:
-    """The cases that have a right tool."""
+class _CurveAxes(NamedTuple):
+    """What stays the same along one curve. The fields are stored as labels."""
+
+    description_length: int
+    name_length: int
+    position: ToolPosition
+
+
+def select_sweep_cases(sweep: SweepSettings, warn: Callable[[str], None]) -> list[Case]:
+    """Return the suite's single-turn cases that have a right tool, or a sample of them."""
     path = sweep.suite or BUILT_IN_CASES
     cases = read_suite("starter" if str(path) == "starter" else path).cases
     usable = [case for case in cases if case.expected and not case.multi_turn]
@@ -39,27 +48,27 @@ def choose_cases(sweep: SweepSettings, warn: Callable[[str], None]) -> list[Case
         raise InputError(f"{path} has no single-turn case that expects a call. Name a suite that has.")
     if len(usable) < len(cases):
         warn(f"Leaving out {counted(len(cases) - len(usable), 'case')} with several turns or no right tool.")
-    return choose(usable, (), sweep.sample, sweep.seed)
+    return sample_cases(usable, (), sweep.sample, sweep.seed)
 
 
 def expand_cases(cases: Sequence[Case], sweep: SweepSettings, own_tools: Sequence[Tool] = ()) -> list[Case]:
-    """In the order in which to send them."""
-    axes = list(product(sweep.description_length, sweep.name_length, dict.fromkeys(sweep.position)))
-    _check_total(len(cases) * sweep.repeat * len(axes), sweep.sizes)
+    """Return all the sweep's cases, in the order in which to send them. `own_tools` replace the distractors."""
+    all_axes = list(product(sweep.description_length, sweep.name_length, dict.fromkeys(sweep.position)))
+    _check_limits(len(cases) * sweep.repeat * len(all_axes), sweep.sizes)
     pool = [Distractor(tool) for tool in own_tools] or generate_distractors(str(sweep.seed))
     pool = list({each.tool.name: each for each in pool}.values())
-    hands = [_deal(case, draw, pool, sweep) for draw in range(1, sweep.repeat + 1) for case in cases]
-    made = []
-    for description_length, name_length, position in axes:
-        curve = list(_curve(hands, sweep.sizes, description_length, name_length, position))
+    draws = [_draw_tools(case, n, pool, sweep) for n in range(1, sweep.repeat + 1) for case in cases]
+    expanded = []
+    for axes in all_axes:
+        curve = list(_make_curve(draws, sweep.sizes, _CurveAxes(*axes)))
         if sweep.reuse_prefix:  # so each request begins as much like the one before as it can
             curve.sort(key=lambda case: [tool.name for tool in case.tools])
-        made += curve
-    return made
+        expanded += curve
+    return expanded
 
 
-def _check_total(per_size: int, sizes: Sequence[int]) -> None:
-    requests, listings = per_size * len(sizes), per_size * sum(sizes)
+def _check_limits(requests_per_size: int, sizes: Sequence[int]) -> None:
+    requests, listings = requests_per_size * len(sizes), requests_per_size * sum(sizes)
     if requests > MAX_REQUESTS or listings > MAX_LISTINGS:
         raise InputError(
             f"That is {requests:,} requests listing {listings:,} tools, and the limits are {MAX_REQUESTS:,} "
@@ -67,61 +76,53 @@ def _check_total(per_size: int, sizes: Sequence[int]) -> None:
         )
 
 
-def _deal(case: Case, draw: int, pool: Sequence[Distractor], sweep: SweepSettings) -> _Hand:
+def _draw_tools(case: Case, number: int, pool: Sequence[Distractor], sweep: SweepSettings) -> _CaseDraw:
+    """Shuffle the distractors for a case, leaving out any on its own topic."""
     wanted, taken = {call.name for call in case.expected or ()}, {tool.name for tool in case.tools}
-    right = [tool for tool in case.tools if tool.name in wanted]
+    right, name = [tool for tool in case.tools if tool.name in wanted], one_line(case.id, 60)
     if len(right) > sweep.sizes[0]:
-        raise InputError(
-            f"Case {one_line(case.id, 60)} needs {len(right)} tools. Begin --sizes at {len(right)} or more."
-        )
-    asked = [str(message.get("content")) for message in case.messages]
-    topic = topic_words([*asked, *wanted, *(tool.description for tool in right)])
-    own = Random(f"{sweep.seed} {draw} {case.id}")
-    shuffled = (Random(f"{sweep.seed} {draw}") if sweep.reuse_prefix else own).sample(pool, len(pool))
+        raise InputError(f"Case {name} needs {len(right)} tools. Begin --sizes at {len(right)} or more.")
+    questions = [str(message.get("content")) for message in case.messages]
+    topic = topic_words([*questions, *wanted, *(tool.description for tool in right)])
+    random = Random(f"{sweep.seed} {number} {case.id}")
+    shuffled = (Random(f"{sweep.seed} {number}") if sweep.reuse_prefix else random).sample(pool, len(pool))
     wrong = [tool for tool in case.tools if tool.name not in wanted]
     wrong += [each.tool for each in shuffled if each.tool.name not in taken and topic.isdisjoint(each.topic)]
-    if (most := len(right) + len(wrong)) < sweep.sizes[-1]:
+    available = len(right) + len(wrong)
+    if available < sweep.sizes[-1]:
         raise InputError(
-            f"There are only {counted(most, 'tool')} for case {one_line(case.id, 60)}. "
-            f"End --sizes at {most:,}, or give more with --distractors."
+            f"There are only {counted(available, 'tool')} for case {name}. "
+            f"End --sizes at {available:,}, or give more with --distractors."
         )
-    return _Hand(case, draw, right, wrong[: sweep.sizes[-1]], own.random())
+    return _CaseDraw(case, number, right, wrong[: sweep.sizes[-1]], random.random())
 
 
-def _curve(
-    hands: Sequence[_Hand],
-    sizes: Sequence[int],
-    description_length: int,
-    name_length: int,
-    position: ToolPosition,
-) -> Iterator[Case]:
-    longer: dict[int, Tool] = {}  # by identity: two cases may have different tools of one name
+def _make_curve(draws: Sequence[_CaseDraw], sizes: Sequence[int], axes: _CurveAxes) -> Iterator[Case]:
+    padded: dict[int, Tool] = {}  # by identity: two cases may have different tools of one name
 
     def pad(tool: Tool) -> Tool:
-        if id(tool) not in longer:
-            longer[id(tool)] = pad_tool(tool, name_length, description_length)
-        return longer[id(tool)]
+        if id(tool) not in padded:
+            padded[id(tool)] = pad_tool(tool, axes.name_length, axes.description_length)
+        return padded[id(tool)]
 
-    axes = {"description_length": description_length, "name_length": name_length, "position": position.value}
-    suffix = [
-        f"{word}-{length}" for word, length in (("text", description_length), ("name", name_length)) if length
-    ]
-    for size, hand in product(sizes, hands):
-        wrong = hand.wrong[: size - len(hand.right)]
-        place = min(int(_SHARES.get(position, hand.share) * (len(wrong) + 1)), len(wrong))
-        names = {tool.name: pad(tool).name for tool in hand.right}
+    axis_labels = axes._asdict() | {"position": axes.position.value}
+    lengths = {"text": axes.description_length, "name": axes.name_length}
+    length_names = [f"{word}-{length}" for word, length in lengths.items() if length]
+    for size, draw in product(sizes, draws):
+        wrong = draw.wrong[: size - len(draw.right)]
+        index = min(int(_SHARE_BEFORE.get(axes.position, draw.share_before) * (len(wrong) + 1)), len(wrong))
+        names = {tool.name: pad(tool).name for tool in draw.right}
+        label = {"size": size, "draw": draw.number, "place": index + 1, **axis_labels}
         yield replace(
-            hand.case,
-            tools=[pad(tool) for tool in (*wrong[:place], *hand.right, *wrong[place:])],
-            expected=[replace(call, name=names[call.name]) for call in hand.case.expected or ()],
-            labels={
-                **hand.case.labels,
-                "sweep": {"size": size, "draw": hand.draw, "place": place + 1, **axes},
-            },
-            variant="/".join([f"{size}-tools", *suffix, position, f"draw-{hand.draw}"]),
+            draw.case,
+            tools=[pad(tool) for tool in (*wrong[:index], *draw.right, *wrong[index:])],
+            expected=[replace(call, name=names[call.name]) for call in draw.case.expected or ()],
+            labels={**draw.case.labels, "sweep": label},
+            variant="/".join([f"{size}-tools", *length_names, axes.position, f"draw-{draw.number}"]),
         )
 
 
 OWN_CASES = BUILT_IN_CASES  # SHIM
-targets = choose_cases  # SHIM
+targets = select_sweep_cases  # SHIM
+choose_cases = select_sweep_cases  # SHIM
 expand = expand_cases  # SHIM

@@ -1,4 +1,4 @@
-"""A sweep's settings, as a file or as flags give them."""
+"""The settings of a sweep, from flags or a matrix file."""
 
 import re
 from enum import StrEnum
@@ -14,22 +14,24 @@ _SPAN = re.compile(r"(\d{1,4})(?::(\d{1,4})(?::([1-9]\d{0,3}))?)?", re.ASCII)
 
 
 class ToolPosition(StrEnum):
+    """Where the right tool stands among the distractors."""
+
     RANDOM = "random"
     FIRST = "first"
     MIDDLE = "middle"
     LAST = "last"
 
 
-def _items(value: Any) -> list[Any]:
-    """One value, a list, or text with commas."""
+def _split_items(value: Any) -> list[Any]:
+    """Return the items of one value, a list, or text with commas."""
     listed = value if isinstance(value, list | tuple) else [value]
     split = (re.findall(r"[^,\s]+", each) if isinstance(each, str) else [each] for each in listed)
     return [item for items in split for item in items]
 
 
-def _numbers(value: Any) -> list[int]:
+def _parse_numbers(value: Any) -> list[int]:
     numbers: set[int] = set()
-    for item in _items(value):
+    for item in _split_items(value):
         span = _SPAN.fullmatch(str(item))
         if not span or int(span[1]) > int(span[2] or span[1]):
             raise ValueError("give whole numbers as 5,10,20 or as FROM:TO:STEP")
@@ -37,18 +39,18 @@ def _numbers(value: Any) -> list[int]:
     return sorted(numbers)
 
 
-_NUMBERS, _SOME = BeforeValidator(_numbers), Field(min_length=1)
+_NUMBERS, _NOT_EMPTY = BeforeValidator(_parse_numbers), Field(min_length=1)
+_Size = Annotated[int, Field(ge=1, le=MAX_TOOLS)]
+_NameLength = Annotated[int, Field(le=64)]  # OpenAI's limit
 
 
 class SweepSettings(Matrix):
-    """Each key is the flag of the same name. A length of 0 leaves the text as it is written."""
+    """The keys of a sweep's file, each a flag. A length of 0 leaves the text as it is written."""
 
-    sizes: Annotated[tuple[Annotated[int, Field(ge=1, le=MAX_TOOLS)], ...], _SOME, _NUMBERS] = (
-        *range(5, 46, 5),
-    )
-    description_length: Annotated[tuple[Annotated[int, Field(le=2000)], ...], _SOME, _NUMBERS] = (0,)
-    name_length: Annotated[tuple[Annotated[int, Field(le=64)], ...], _SOME, _NUMBERS] = (0,)  # OpenAI's limit
-    position: Annotated[tuple[ToolPosition, ...], _SOME, BeforeValidator(_items)] = (ToolPosition.RANDOM,)
+    sizes: Annotated[tuple[_Size, ...], _NOT_EMPTY, _NUMBERS] = tuple(range(5, 46, 5))
+    description_length: Annotated[tuple[Annotated[int, Field(le=2000)], ...], _NOT_EMPTY, _NUMBERS] = (0,)
+    name_length: Annotated[tuple[_NameLength, ...], _NOT_EMPTY, _NUMBERS] = (0,)
+    position: Annotated[tuple[ToolPosition, ...], _NOT_EMPTY, BeforeValidator(_split_items)] = (ToolPosition.RANDOM,)
     repeat: int = Field(default=3, ge=1, le=1000)
     reuse_prefix: bool = False
     suite: Path | None = None
@@ -58,9 +60,9 @@ class SweepSettings(Matrix):
 
     @field_validator("outcome", "finding", "episode")
     @classmethod
-    def _chooses_no_turns(cls, chosen: tuple[str, ...]) -> tuple[str, ...]:
+    def _refuse_turn_filters(cls, chosen: tuple[str, ...]) -> tuple[str, ...]:
         if chosen:
-            raise ValueError("it chooses recorded turns, and a sweep has none")
+            raise ValueError("it filters recorded turns, so it applies only to replay")
         return chosen
 
 
