@@ -1,3 +1,5 @@
+"""What each channel sends in place of the client's request."""
+
 import json
 import subprocess
 import sys
@@ -16,13 +18,13 @@ from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError
 from turntap.wire.apis import detect_api, read_request
+from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.dialects import read_text_calls
 from turntap.wire.types import Api, Tool
-from turntap.wire.writers.template import ChatTemplate
 
-OURS = Wording()
-DROPPING = ["text", "constrained", "forced"]
-PROMPTING = ["hint", *DROPPING]
+DEFAULT_WORDING = Wording()
+WITHOUT_TOOLS_FIELD = ["text", "constrained", "forced"]
+WITH_INSTRUCTIONS = ["hint", *WITHOUT_TOOLS_FIELD]
 CLOCK = function("clock", {})
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA", "detail": "low"}}
 
@@ -31,7 +33,7 @@ def system_prompt(body, channel, **options):
     return sent(body, channel, **options)["messages"][0]["content"]
 
 
-def test_native_changes_nothing_unasked():
+def test_native_leaves_a_request_alone_if_no_setting_differs():
     assert rewritten(asking(), "native", model="m", stream=False, tools=[Tool("x")]) == RewrittenRequest()
 
 
@@ -45,19 +47,19 @@ def test_native_changes_only_model_and_streaming():
     assert sent(asking(), "native", Api.OLLAMA_CHAT, stream=False) == asking(stream=False)
 
 
-@pytest.mark.parametrize("channel", PROMPTING)
+@pytest.mark.parametrize("channel", WITH_INSTRUCTIONS)
 @pytest.mark.parametrize("api", [Api.CHAT, Api.MESSAGES, Api.OLLAMA_CHAT])
-def test_a_request_without_tools_passes(channel, api):
+def test_a_request_without_tools_is_not_rewritten(channel, api):
     assert rewritten(asking(tools=()), channel, api) == RewrittenRequest()
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
-def test_bare_prompts_pass(channel):
+def test_a_bare_prompt_is_not_rewritten(channel):
     for api in (Api.COMPLETIONS, Api.OLLAMA_GENERATE):
         assert rewritten({"prompt": "Hi"}, channel, api, tools=[Tool("x")]) == RewrittenRequest()
 
 
-@pytest.mark.parametrize("channel", PROMPTING)
+@pytest.mark.parametrize("channel", WITH_INSTRUCTIONS)
 def test_settings_images_and_extras_stay(channel):
     question = {"role": "user", "content": [{"type": "text", "text": "This?"}, IMAGE], "name": "ann"}
     settings = {"temperature": 0.2, "stream": True, "seed": 3, "odd": {"a": None}}
@@ -68,10 +70,10 @@ def test_settings_images_and_extras_stay(channel):
     assert "get_weather: Get the weather forecast" in body["messages"][0]["content"]
     assert body["messages"][1:] == [question]
     assert ("tools" in body) == (channel == "hint")
-    assert (result.path, result.lost, result.notes) == (None, (), {"wording": OURS.hash})
+    assert (result.path, result.lost, result.notes) == (None, (), {"wording": DEFAULT_WORDING.hash})
 
 
-@pytest.mark.parametrize("channel", DROPPING)
+@pytest.mark.parametrize("channel", WITHOUT_TOOLS_FIELD)
 def test_history_becomes_alternating_text(channel):
     calls = [tool_call(), tool_call("", "clock", "call_2")]
     body = asking(
@@ -84,16 +86,16 @@ def test_history_becomes_alternating_text(channel):
         {"role": "system", "content": "Hurry."},
         tools=(WEATHER, CLOCK),
     )
-    system, _, said, results = messages = sent(body, channel)["messages"]
+    system, _, assistant, results = messages = sent(body, channel)["messages"]
     assert [message["role"] for message in messages] == ["system", "user", "assistant", "user"]
     assert system["content"].startswith("One.\n\nTwo.")
-    assert said.keys() == {"role", "content", "reasoning_content"}
-    found = read_text_calls(said["content"], None)
+    assert assistant.keys() == {"role", "content", "reasoning_content"}
+    found = read_text_calls(assistant["content"], None)
     assert [(call.name, call.arguments) for call in found.calls] == [
         ("get_weather", {"city": "Paris"}),
         ("clock", {}),
     ]
-    assert (found.prose, '"tool_calls"' in said["content"]) == ("Looking.", channel != "text")
+    assert (found.prose, '"tool_calls"' in assistant["content"]) == ("Looking.", channel != "text")
     noon, sunny, image, hurry = results["content"]
     assert "clock" in noon["text"] and "Noon {name}" in noon["text"]
     assert "get_weather" in sunny["text"] and "Sunny" in sunny["text"]
@@ -101,17 +103,19 @@ def test_history_becomes_alternating_text(channel):
 
 
 def test_results_invite_an_answer_where_one_is_allowed():
-    assert sent(AFTER_A_CALL, "text")["messages"][-1]["content"].endswith(f"Sunny\n\n{OURS.after_results}")
+    assert sent(AFTER_A_CALL, "text")["messages"][-1]["content"].endswith(
+        f"Sunny\n\n{DEFAULT_WORDING.after_results}"
+    )
     assert sent(AFTER_A_CALL, "forced")["messages"][-1]["content"].endswith("Sunny")
 
 
-def test_earlier_answers_are_enveloped():
+def test_constrained_puts_earlier_answers_in_the_envelope():
     body = asking(user("Hi"), {"role": "assistant", "content": "Hello"}, user("Weather?"))
     assert sent(body, "constrained")["messages"][2]["content"] == '{"final_answer": "Hello"}'
     assert sent(body, "text")["messages"][2]["content"] == "Hello"
 
 
-def test_ollama_stays_on_its_route():
+def test_an_ollama_chat_request_keeps_its_route_and_options():
     call = {"function": {"name": "get_weather", "arguments": {"city": "Paris"}}}
     history = user("Hi") | {"images": ["AA"]}, user("Weather?") | {"images": ["BB"]}
     history += {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "Sunny"}
@@ -128,7 +132,7 @@ def test_ollama_stays_on_its_route():
     assert rewritten(body, "forced", Api.OLLAMA_CHAT, to_chat=True).lost == ("options.num_ctx",)
 
 
-@pytest.mark.parametrize("channel", [*PROMPTING, "raw"])
+@pytest.mark.parametrize("channel", [*WITH_INSTRUCTIONS, "raw"])
 def test_tool_choice_is_honoured(channel):
     def prompt(**fields):
         body = sent(asking(tools=(WEATHER, CLOCK), **fields), channel)
@@ -136,25 +140,27 @@ def test_tool_choice_is_honoured(channel):
 
     assert "get_weather" not in prompt(tool_choice="none")
     assert "response_format" not in sent(asking(tool_choice="none"), channel)
-    assert OURS.required in prompt(tool_choice="required")
-    assert (OURS.required in prompt()) == (channel == "forced")
-    assert OURS.single in prompt(parallel_tool_calls=False) and OURS.single not in prompt()
+    assert DEFAULT_WORDING.required in prompt(tool_choice="required")
+    assert (DEFAULT_WORDING.required in prompt()) == (channel == "forced")
+    assert (
+        DEFAULT_WORDING.single in prompt(parallel_tool_calls=False) and DEFAULT_WORDING.single not in prompt()
+    )
     allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [CLOCK]}}
     for choice in (CLOCK, allowed):
         named = prompt(tool_choice=choice)
-        assert "clock" in named and "get_weather" not in named and OURS.required in named
+        assert "clock" in named and "get_weather" not in named and DEFAULT_WORDING.required in named
     with pytest.raises(ChannelError, match="names clock"):
         rewritten(asking(tool_choice=CLOCK), channel)
 
 
-def test_declared_tools_stand_in():
+def test_declared_tools_are_used_only_if_the_request_has_none():
     declared = [Tool("search", "Look it up")]
     assert "search: Look it up" in system_prompt(asking(tools=()), "text", tools=declared)
     assert sent(asking(tools=()), "hint", tools=declared)["tools"][0]["function"]["name"] == "search"
     assert "search" not in system_prompt(asking(), "text", tools=declared)
 
 
-def test_the_outline_tells_nested_and_recursive_arguments():
+def test_the_outline_lists_nested_and_recursive_arguments():
     node = {"properties": {"tag": {"enum": ["a", 1]}, "kids": {"items": {"$ref": "#/$defs/Node"}}}}
     tree = {"$ref": "#/$defs/Node", "description": "The root"}
     schema = {"properties": {"tree": tree, "n": {"type": "integer", "minimum": 1}}, "required": ["tree"]}
@@ -174,7 +180,7 @@ def test_the_outline_tells_nested_and_recursive_arguments():
 def test_wording_is_overridden_and_hashed():
     wording = Wording.from_config({"tools": "Outils : {schemas} {}"})
     assert system_prompt(asking(), "text", wording=wording).startswith('Outils : {"name": "get_weather"')
-    assert rewritten(asking(), "text", wording=wording).notes["wording"] not in (None, OURS.hash)
+    assert rewritten(asking(), "text", wording=wording).notes["wording"] not in (None, DEFAULT_WORDING.hash)
     for section, message in (({"tool": ""}, "no key tool"), ({"result": "x"}, "leaves out {result}")):
         with pytest.raises(InputError, match=message):
             Wording.from_config(section)
@@ -230,18 +236,18 @@ def test_raw_bypasses_ollamas_template():
         ("{{ messages.append(1) }}", "SecurityError"),
     ],
 )
-def test_raw_says_why_it_cannot(source, message):
+def test_raw_explains_a_missing_or_unusable_template(source, message):
     with pytest.raises(ChannelError, match=message):
         rewritten(asking(), "raw", template=source and ChatTemplate(source))
 
 
-def test_raw_names_what_it_loses():
+def test_raw_lists_images_and_an_unknown_eos_token_as_lost():
     template = ChatTemplate("{{ tools }}{{ eos_token }}")
     result = rewritten(asking({"role": "user", "content": [IMAGE]}), "raw", template=template)
     assert result.lost == ("images", "the template's eos_token")
 
 
-def test_what_cannot_be_rewritten():
+def test_unreadable_unresolved_and_too_deep_requests_are_refused():
     assert rewritten(b"{", "native") == RewrittenRequest()
     with pytest.raises(ChannelError, match="is not JSON"):
         rewritten(b"{", "text")
@@ -252,7 +258,7 @@ def test_what_cannot_be_rewritten():
         rewritten(asking(tools=[function("f", {"$ref": "#/$defs/d0", "$defs": chain})]), "text")
 
 
-@pytest.mark.parametrize("channel", DROPPING)
+@pytest.mark.parametrize("channel", WITHOUT_TOOLS_FIELD)
 def test_real_requests_lose_every_trace_of_tools(channel):
     checked = 0
     for exchange in map(exchange_of, CASES):
@@ -272,6 +278,6 @@ def test_real_requests_lose_every_trace_of_tools(channel):
     assert checked > 300
 
 
-def test_help_imports_nothing_heavy():
+def test_the_command_line_starts_without_the_rewriting_code():
     code = "import sys, turntap.cli.app; print({'jinja2', 'turntap.channels.rewriting'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,3 +1,5 @@
+"""Streaming prose at once, while holding back what may be a call."""
+
 import json
 
 import pytest
@@ -6,39 +8,39 @@ from hypothesis import strategies as st
 
 from tests.support.corpus import DIALECT_EXAMPLES
 from tests.support.replies import TAGGED_CALL, WEATHER
-from turntap.channels import stream_filter as sieve_module
+from turntap.channels import stream_filter
 from turntap.channels.stream_filter import ToolCallStreamFilter
+from turntap.wire.apis.reply_writer import TextKind
 from turntap.wire.dialects import read_text_calls
-from turntap.wire.writers.reply import Part
 
 TOOLS = {"get_weather": WEATHER["function"]["parameters"]}
 seeded = settings(derandomize=True, database=None, deadline=None)
 
 
-def joined(pieces, part=Part.TEXT):
+def joined(pieces, part=TextKind.TEXT):
     return "".join(piece.text for piece in pieces if piece.part is part)
 
 
-def sift(text, step=1, tools=TOOLS, **flags):
-    """The pieces that came early, all the pieces, and the calls."""
-    sieve = ToolCallStreamFilter(
+def run_filter(text, step=1, tools=TOOLS, **flags):
+    """Return the pieces that came early, all the pieces, and the calls."""
+    stream = ToolCallStreamFilter(
         tools, **{"enveloped": False, "json_answer": False, "thinking": False} | flags
     )
-    early = [piece for at in range(0, len(text), step) for piece in sieve.feed(text[at : at + step])]
-    rest, calls = sieve.close("", read_calls=True)
+    early = [piece for at in range(0, len(text), step) for piece in stream.feed(text[at : at + step])]
+    rest, calls = stream.close("", read_calls=True)
     return early, early + rest, calls
 
 
 @pytest.mark.parametrize("step", [1, 5, 10**6])
-def test_every_dialect_is_read_as_the_verdict_reads_it(step):
+def test_every_dialect_is_read_as_the_classifier_reads_it(step):
     for example in DIALECT_EXAMPLES:
         found = read_text_calls(example["text"], TOOLS)
-        _, pieces, calls = sift(example["text"], step)
+        _, pieces, calls = run_filter(example["text"], step)
         assert (list(calls), joined(pieces).strip()) == (list(found.calls), found.prose), example["text"]
 
 
 def test_prose_comes_early_and_the_call_does_not():
-    early, pieces, calls = sift(f"Let me look it up.\n{TAGGED_CALL}\nOne moment.")
+    early, pieces, calls = run_filter(f"Let me look it up.\n{TAGGED_CALL}\nOne moment.")
     assert joined(early) == "Let me look it up."
     assert joined(pieces) == "Let me look it up.\n\nOne moment."
     assert [call.name for call in calls] == ["get_weather"]
@@ -46,7 +48,7 @@ def test_prose_comes_early_and_the_call_does_not():
 
 def test_streaming_resumes_after_code():
     text = 'Use this:\n\n```js\nlet a = {"b": 1};\n\nf(a);\n```\n\nThat is all, as I said'
-    early, pieces, calls = sift(text)
+    early, pieces, calls = run_filter(text)
     assert (joined(early).rpartition("\n")[2][:11], joined(pieces), calls) == ("That is all", text, ())
 
 
@@ -58,27 +60,27 @@ def test_streaming_resumes_after_code():
     ],
 )
 def test_a_malformed_call_is_text(text):
-    _, pieces, calls = sift(text)
+    _, pieces, calls = run_filter(text)
     assert (joined(pieces), calls) == (text, ())
 
 
 def test_a_broken_call_after_a_whole_one_is_text():
     broken = '<tool_call>{"name": "get_weather", "argu'
-    _, pieces, calls = sift(f"{TAGGED_CALL}\n{broken}")
+    _, pieces, calls = run_filter(f"{TAGGED_CALL}\n{broken}")
     assert (joined(pieces), len(calls)) == (broken, 1)
 
 
 @pytest.mark.parametrize("opening", ["<think>", ""])
 def test_thinking_streams_as_reasoning(opening):
-    early, pieces, _ = sift(f"{opening}Is 1 < 2?</think>\n\nYes, it is.", thinking=not opening)
-    assert (joined(early, Part.REASONING), joined(pieces)) == ("Is 1 < 2?", "Yes, it is.")
+    early, pieces, _ = run_filter(f"{opening}Is 1 < 2?</think>\n\nYes, it is.", thinking=not opening)
+    assert (joined(early, TextKind.REASONING), joined(pieces)) == ("Is 1 < 2?", "Yes, it is.")
 
 
 @seeded
 @given(st.text(), st.booleans(), st.integers(1, 9))
 def test_a_final_answer_is_unwrapped_as_it_comes(answer, ascii_only, step):
     answer += f"😀 {TAGGED_CALL}"
-    early, pieces, calls = sift(
+    early, pieces, calls = run_filter(
         json.dumps({"final_answer": answer}, ensure_ascii=ascii_only), step, enveloped=True
     )
     assert (joined(early), joined(pieces), calls) == (answer, answer, ())
@@ -86,7 +88,7 @@ def test_a_final_answer_is_unwrapped_as_it_comes(answer, ascii_only, step):
 
 @pytest.mark.parametrize("answer", [{"n": 1}, "one"])
 def test_a_final_answer_in_the_clients_format_stays_json(answer):
-    _, pieces, _ = sift(json.dumps({"final_answer": answer}), enveloped=True, json_answer=True)
+    _, pieces, _ = run_filter(json.dumps({"final_answer": answer}), enveloped=True, json_answer=True)
     assert json.loads(joined(pieces)) == answer
 
 
@@ -95,14 +97,16 @@ def test_a_final_answer_in_the_clients_format_stays_json(answer):
 def test_ordinary_text_comes_through_unchanged(text):
     found = read_text_calls(text, TOOLS)
     if not found.calls:
-        assert joined(sift(text)[1]) == text
+        assert joined(run_filter(text)[1]) == text
 
 
 @pytest.mark.parametrize("opening", ["", "<tool_call>", "```\n", '{"a": '])
 @pytest.mark.parametrize("token", ["word ", "x", " ", "a.\n\n"])
 def test_work_grows_no_faster_than_the_text(monkeypatch, opening, token):
-    searched, search = [], sieve_module.first_opener
-    monkeypatch.setattr(sieve_module, "first_opener", lambda text: searched.append(len(text)) or search(text))
+    searched, search = [], stream_filter.first_opener
+    monkeypatch.setattr(
+        stream_filter, "first_opener", lambda text: searched.append(len(text)) or search(text)
+    )
     text = opening + token * (10_000 // len(token))
-    sift(text, 5)
+    run_filter(text, 5)
     assert sum(searched) < 10 * len(text)

@@ -9,7 +9,7 @@ from turntap.channels.errors import ChannelError as ChannelError  # isort: skip 
 from turntap.channels.names import Channel as Channel  # isort: skip  # fmt: skip  # SHIM
 from turntap.channels.options import RewriteOptions as Options  # noqa  # isort: skip  # fmt: skip  # SHIM
 from turntap.channels.wording import Wording as Wording  # isort: skip  # fmt: skip  # SHIM
-from turntap.wire.writers.template import ChatTemplate as ChatTemplate  # isort: skip  # fmt: skip  # SHIM
+from turntap.wire.chat_template import ChatTemplate as ChatTemplate  # isort: skip  # fmt: skip  # SHIM
 
 
 class Rewrite: ...  # fmt: skip  # SHIM

@@ -8,9 +8,9 @@ from turntap.channels.errors import ChannelError
 from turntap.channels.tool_outline import outline_tools
 from turntap.channels.wording import Wording, fill
 from turntap.text import one_line
+from turntap.wire.apis.translation import allowed_names
+from turntap.wire.tools import chat_tool
 from turntap.wire.types import Request, Tool
-from turntap.wire.writers.conversation import chat_tool
-from turntap.wire.writers.translation import allowed_names
 
 
 @dataclass(frozen=True)

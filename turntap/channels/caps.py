@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from turntap.classify.causes import Cause
+from turntap.classify.catalogue import Cause
 from turntap.text import counted, one_line
 from turntap.wire.types import Request
 

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from turntap.channels import raw_prompt
 from turntap.channels.allowed_calls import AllowedCalls
 from turntap.channels.envelope import build_envelope_schema
 from turntap.channels.errors import ChannelError
 from turntap.channels.history import flatten_history, insert_instructions
 from turntap.channels.options import RewriteOptions
-from turntap.channels import raw_prompt
+from turntap.stacks.registry import STACKS
+from turntap.wire.apis import APIS
+from turntap.wire.apis.translation import answer_schema, schema_format
 from turntap.wire.exchange import Notes
 from turntap.wire.json_values import as_objects
+from turntap.wire.tools import chat_tool
 from turntap.wire.types import Api, Json, Request, Tool
-from turntap.wire.writers.conversation import chat_tool
-from turntap.wire.writers.translation import Translation, answer_schema, schema_format
 
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
 _OTHER_GRAMMARS = (
@@ -61,7 +63,7 @@ class RequestDraft:
             if self.body.pop(key, None):
                 self.lost.append(key)
         schema = build_envelope_schema(self.allowed, answer_schema(self.body), self.lost)
-        if self.api is Api.OLLAMA_CHAT:
+        if APIS[self.api].ollama_native:
             self.body["format"] = schema
         else:
             self.body["response_format"] = schema_format(schema, "reply")
@@ -78,11 +80,11 @@ class RequestDraft:
         chat = self.body | {"messages": insert_instructions(as_objects(self.body.get("messages")), rules)}
         tools = list(map(chat_tool, self.allowed.tools))
         prompt = raw_prompt.render_prompt(template, chat, tools, self.lost)
-        # Ollama 0.24 wraps a prompt sent to /v1/completions in its own template again.
-        if stack and stack.name == "ollama":
-            self.api = Api.OLLAMA_GENERATE
+        self.api = STACKS[stack.name].raw_prompt_api if stack and stack.name in STACKS else Api.COMPLETIONS
+        if APIS[self.api].ollama_native:
             self.body = raw_prompt.generate_body(chat, prompt, self.original, self.lost)
         else:
             max_tokens = self.original.max_tokens or raw_prompt.estimate_output_room(prompt, stack)
-            self.api = Api.COMPLETIONS
-            self.body = raw_prompt.completions_body(chat, prompt, max_tokens, template.source_for(bool(tools)))
+            self.body = raw_prompt.completions_body(
+                chat, prompt, max_tokens, template.source_for(bool(tools))
+            )

@@ -12,10 +12,10 @@ from typing import Any
 from turntap.channels.allowed_calls import AllowedCalls
 from turntap.channels.envelope import ANSWER_KEY
 from turntap.channels.wording import Wording, fill
-from turntap.wire.apis.content import read_chat_messages, read_content, role_of
+from turntap.wire.apis.request_fields import read_chat_messages, read_content, read_role
 from turntap.wire.json_values import as_text
+from turntap.wire.tools import arguments_text
 from turntap.wire.types import Json, Message, ToolCall
-from turntap.wire.writers.conversation import arguments_text
 
 _CALL_KEYS = ("tool_calls", "function_call")
 _RESULT_KEYS = ("tool_call_id", "tool_name", "name")
@@ -26,7 +26,7 @@ def insert_instructions(entries: list[Json], instructions: str) -> list[Json]:
     if not instructions:
         return entries
     ours = {"role": "system", "content": instructions}
-    if entries and role_of(entries[0]) == "system":
+    if entries and read_role(entries[0]) == "system":
         return [_merge_entries([entries[0], ours]), *entries[1:]]
     return [ours, *entries]
 

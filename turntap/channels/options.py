@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
+from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.types import Tool
-from turntap.wire.writers.template import ChatTemplate
 
 
 @dataclass

@@ -4,12 +4,14 @@ import hashlib
 
 from turntap.channels.errors import ChannelError
 from turntap.classify.stack_info import StackInfo
-from turntap.wire.apis.content import read_chat_messages
+from turntap.wire.apis import APIS
+from turntap.wire.apis.ollama import OLLAMA_OPTIONS
+from turntap.wire.apis.request_fields import read_chat_messages
+from turntap.wire.apis.translation import answer_schema
+from turntap.wire.chat_template import ChatTemplate, TemplateError
 from turntap.wire.dialects import markers
 from turntap.wire.json_values import as_count, as_object, as_objects
-from turntap.wire.types import Api, Json, Message, Request, ToolCall
-from turntap.wire.writers.template import ChatTemplate, TemplateError
-from turntap.wire.writers.translation import OLLAMA_OPTIONS, answer_schema
+from turntap.wire.types import Json, Message, Request, ToolCall
 
 NO_TEMPLATE = (
     "The raw channel needs the model's chat template, and the server does not give it out. "
@@ -74,7 +76,7 @@ def generate_body(chat: Json, prompt: str, original: Request, lost: list[str]) -
     """Return a body for Ollama's /api/generate. Options that it carries after all are taken out of `lost`."""
     body = _pick(chat, "model", "stream", "logprobs", "top_logprobs")
     body.setdefault("stream", False)
-    if original.api is Api.OLLAMA_CHAT:
+    if APIS[original.api].ollama_native:
         lost[:] = [name for name in lost if not name.startswith("options.")]
         body |= _pick(original.body, "options", "format", "keep_alive")
     else:

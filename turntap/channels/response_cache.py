@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import replace
 from typing import NamedTuple
 
-from turntap.wire.apis.content import system_messages
+from turntap.wire.apis.request_fields import read_system_prompt
 from turntap.wire.types import Message, Reply, Request
 
 
@@ -46,7 +46,7 @@ class PreviousResponseCache:
 
 
 def _count_instructions(request: Request) -> int:
-    return len(system_messages(request.body.get("instructions")))
+    return len(read_system_prompt(request.body.get("instructions")))
 
 
 def _count_characters(message: Message) -> int:

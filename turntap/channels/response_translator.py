@@ -12,22 +12,13 @@ from turntap.channels.base import Channel
 from turntap.channels.history import format_call
 from turntap.channels.stream_filter import ToolCallStreamFilter
 from turntap.channels.streaming_parser import StreamingReplyParser
-from turntap.classify.turn.validation import schemas_of
+from turntap.classify.turn.validation import schemas_by_name
 from turntap.http.headers import Headers
+from turntap.wire.apis import APIS
+from turntap.wire.apis.reply_writer import TextKind, TextPiece
 from turntap.wire.dialects import markers
 from turntap.wire.types import Api, Finish, Reply, Request, ToolCall
-from turntap.wire.writers.chat import ChatWriter
-from turntap.wire.writers.messages import MessagesWriter
-from turntap.wire.writers.ollama import OllamaWriter
-from turntap.wire.writers.reply import Part, Piece, ReplyWriter
-from turntap.wire.writers.responses import ResponsesWriter
 
-WRITERS: dict[Api, type[ReplyWriter]] = {
-    Api.CHAT: ChatWriter,
-    Api.RESPONSES: ResponsesWriter,
-    Api.MESSAGES: MessagesWriter,
-    Api.OLLAMA_CHAT: OllamaWriter,
-}
 _ENDS_IN_THINK_TAG = re.compile(rf"(?:{markers.THINK_OPEN})\s*+\Z")
 _BAD_GATEWAY = 502
 
@@ -41,16 +32,19 @@ class ResponseTranslator:
 
     def __init__(self, request: Request, channel: Channel, sent_api: Api, sent: bytes, serial: str) -> None:
         """Prepare to answer `request`, which the stack got as `sent`. `serial` is unique, and goes into every id."""
-        from turntap.channels.registry import get_channel  # noqa  # isort: skip  # fmt: skip  # SHIM
+        from turntap.channels.registry import get_channel  # isort: skip  # fmt: skip  # SHIM
+
         channel = get_channel(channel) if isinstance(channel, str) else channel  # fmt: skip  # SHIM
         self._request, self._sent_api, self._serial = request, sent_api, serial
         self._allowed = find_allowed_calls(request, request.tools, channel.forces_call, channel.uses_envelope)
-        self._schemas = schemas_of(request.tools)
+        self._schemas = schemas_by_name(request.tools)
         self._starts_thinking = channel.needs_template and _prompt_opens_thinking(sent)
         self._filter = self._new_filter()
-        self._emitted: list[Piece] = []
+        self._emitted: list[TextPiece] = []
         self._call_numbers = count()
-        self.writer = WRITERS[request.api](request, serial)
+        writer_class = APIS[request.api].writer
+        assert writer_class, "No channel rewrites a bare prompt."
+        self.writer = writer_class(request, serial)
         self.reply: Reply | None = None  # as the client got it, once it is whole
         self.cut = False  # the client's connection is to be cut, as ours was
 
@@ -88,11 +82,11 @@ class ResponseTranslator:
         enveloped, json_answer = self._allowed.enveloped, self._request.constrained
         return ToolCallStreamFilter(self._schemas, enveloped, json_answer, self._starts_thinking)
 
-    def _filter_text(self, reasoning: str, text: str) -> list[Piece]:
-        pieces = [Piece(Part.REASONING, reasoning)] if reasoning else []
+    def _filter_text(self, reasoning: str, text: str) -> list[TextPiece]:
+        pieces = [TextPiece(TextKind.REASONING, reasoning)] if reasoning else []
         return pieces + self._filter.feed(text) if text else pieces
 
-    def _emit(self, pieces: list[Piece]) -> bytes:
+    def _emit(self, pieces: list[TextPiece]) -> bytes:
         self._emitted += pieces
         return b"".join(map(self.writer.say, pieces)) if self.streaming else b""
 
@@ -103,28 +97,32 @@ class ResponseTranslator:
             self.status = _BAD_GATEWAY
         return orjson.dumps(self.writer.error(self.status, message))
 
-    def _close_filter(self, stream: ToolCallStreamFilter, reply: Reply) -> tuple[list[Piece], list[ToolCall]]:
+    def _close_filter(
+        self, stream: ToolCallStreamFilter, reply: Reply
+    ) -> tuple[list[TextPiece], list[ToolCall]]:
         """Return the held text and the calls. A call that is forbidden, or that the API cannot carry, becomes text."""
         may_call, ended = bool(self._allowed.tools), reply.finish is Finish.STOP
-        pieces, text_calls = stream.close(reply.reasoning, read_calls=may_call and not reply.calls, ended=ended)
+        pieces, text_calls = stream.close(
+            reply.reasoning, read_calls=may_call and not reply.calls, ended=ended
+        )
         calls = []
         for call in (reply.calls or text_calls)[: 1 if self._allowed.single else None]:
             if may_call and (call.arguments is not None or self.writer.takes_broken_arguments):
                 new_id = f"{self.writer.call_prefix}{self._serial}{next(self._call_numbers):02}"
                 calls.append(replace(call, id=call.id if reply.calls and call.id else new_id))
             else:
-                pieces.append(Piece(Part.TEXT, format_call(call)))
+                pieces.append(TextPiece(TextKind.TEXT, format_call(call)))
         return pieces, calls
 
     def _translate_other_choice(self, choice: Reply) -> Reply:
         stream = self._new_filter()
-        pieces = [Piece(Part.REASONING, choice.reasoning), *stream.feed(choice.text)]
+        pieces = [TextPiece(TextKind.REASONING, choice.reasoning), *stream.feed(choice.text)]
         held, calls = self._close_filter(stream, choice)
         return _assemble_reply(choice, pieces + held, calls)
 
 
-def _assemble_reply(reply: Reply, pieces: list[Piece], calls: Sequence[ToolCall]) -> Reply:
-    reasoning, text = ("".join(piece.text for piece in pieces if piece.part is part) for part in Part)
+def _assemble_reply(reply: Reply, pieces: list[TextPiece], calls: Sequence[ToolCall]) -> Reply:
+    reasoning, text = ("".join(piece.text for piece in pieces if piece.part is part) for part in TextKind)
     finish = reply.finish
     if finish not in (Finish.LENGTH, Finish.FILTERED):
         finish = Finish.CALLS if calls else Finish.STOP
@@ -133,3 +131,6 @@ def _assemble_reply(reply: Reply, pieces: list[Piece], calls: Sequence[ToolCall]
 
 def _prompt_opens_thinking(sent: bytes) -> bool:
     return _ENDS_IN_THINK_TAG.search(orjson.loads(sent).get("prompt", "")[-80:]) is not None
+
+
+WRITERS = [api for api, spec in APIS.items() if spec.writer]  # SHIM

@@ -9,14 +9,12 @@ from turntap.channels.base import Channel
 from turntap.channels.draft import RequestDraft
 from turntap.channels.errors import ChannelError
 from turntap.channels.options import RewriteOptions
-from turntap.wire.apis import PATHS
+from turntap.wire.apis import APIS, PATHS, to_chat
+from turntap.wire.apis.translation import Translation
 from turntap.wire.exchange import Notes
 from turntap.wire.json_values import as_object
 from turntap.wire.tools import read_tools
-from turntap.wire.types import Api, Json, Request
-from turntap.wire.writers.translation import Translation, to_chat
-
-BARE_PROMPTS = (Api.COMPLETIONS, Api.OLLAMA_GENERATE)
+from turntap.wire.types import Api, Request
 
 
 @dataclass
@@ -44,8 +42,8 @@ def rewrite_request(request: Request, channel: Channel, options: RewriteOptions)
 def _rewrite(request: Request, channel: Channel, options: RewriteOptions) -> RewrittenRequest:
     applies = _channel_applies(request, channel, options)
     # Ollama's own route stays where it can: /v1 has no way to say `options.num_ctx`.
-    needs_chat = applies and (request.api is not Api.OLLAMA_CHAT or channel.needs_template)
-    can_translate = request.api is not Api.COMPLETIONS
+    needs_chat = applies and (channel.needs_template or not APIS[request.api].ollama_native)
+    can_translate = APIS[request.api].to_chat is not None
     api = Api.CHAT if can_translate and (needs_chat or options.to_chat) else request.api
     translated = _translate(request, api, options)
     body, notes = translated.body, Notes()
@@ -64,7 +62,7 @@ def _rewrite(request: Request, channel: Channel, options: RewriteOptions) -> Rew
 
 def _channel_applies(request: Request, channel: Channel, options: RewriteOptions) -> bool:
     """Say whether the channel has work to do. Unless it renders the template, that takes tools or calls."""
-    if not channel.changes_requests or request.api in BARE_PROMPTS or not request.messages:
+    if not channel.changes_requests or APIS[request.api].bare_prompt or not request.messages:
         return False
     if channel.needs_template or request.tools or options.tools:
         return True
@@ -88,6 +86,6 @@ def _translate(request: Request, api: Api, options: RewriteOptions) -> Translati
         body["stream"] = options.stream
         if not options.stream:
             body.pop("stream_options", None)  # vLLM refuses it without a stream
-        elif api in (Api.CHAT, Api.COMPLETIONS):
+        elif APIS[api].has_stream_options:
             body["stream_options"] = as_object(body.get("stream_options")) | {"include_usage": True}
     return translated

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from turntap.channels.envelope import ANSWER_KEY
+from turntap.wire.apis.reply_writer import TextKind, TextPiece
 from turntap.wire.dialects import TextCalls, first_opener, markers, read_text_calls, split_thinking
 from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
 from turntap.wire.types import Json, ToolCall
-from turntap.wire.writers.reply import Part, Piece
 
 _SHORT_LENGTH = 200  # longer held text is scanned again only once it has grown by a share, to stay linear
 _GROWTH = 1.25
@@ -38,11 +38,11 @@ class ToolCallStreamFilter:
         self._held = ""
         self._unscanned: list[str] = []
         self._until_next_scan = 0  # in characters
-        self._ready: list[Piece] = []
+        self._ready: list[TextPiece] = []
         self._prose: list[str] = []
         self._reasoning: list[str] = []
 
-    def feed(self, text: str) -> list[Piece]:
+    def feed(self, text: str) -> list[TextPiece]:
         """Take more text, and return the pieces that can go out now."""
         self._unscanned.append(text)
         self._until_next_scan -= len(text)
@@ -52,7 +52,7 @@ class ToolCallStreamFilter:
 
     def close(
         self, reasoning: str, *, read_calls: bool, ended: bool = False
-    ) -> tuple[list[Piece], Sequence[ToolCall]]:
+    ) -> tuple[list[TextPiece], Sequence[ToolCall]]:
         """Return the last pieces, and the calls. Without `read_calls`, all that was held is text.
 
         `ended` says that the model stopped by itself.
@@ -60,12 +60,12 @@ class ToolCallStreamFilter:
         self._scan()
         calls: Sequence[ToolCall] = ()
         if self._state == self._in_thinking:
-            self._release(Part.REASONING, len(self._held))
+            self._release(TextKind.REASONING, len(self._held))
         if self._state in (self._in_answer, self._after_answer):
             return self._take_pieces(), calls
         if read_calls and not self._unwrap_answer():
             calls = self._read_calls(reasoning, ended)
-        self._release(Part.TEXT, len(self._held))
+        self._release(TextKind.TEXT, len(self._held))
         return self._take_pieces(), calls
 
     def _scan(self) -> None:
@@ -91,23 +91,23 @@ class ToolCallStreamFilter:
 
     def _in_thinking(self) -> bool:
         if end := _THINK_CLOSE.search(self._held):
-            self._release(Part.REASONING, end.start())
+            self._release(TextKind.REASONING, end.start())
             self._reasoning.append("")  # even where it was empty, thinking is over
             self._held, self._state = self._held[len(end[0]) :], self._at_start
             return True
         begun = _MAYBE_CLOSING.search(self._held, max(len(self._held) - _SHORT_LENGTH, 0))
-        self._release(Part.REASONING, begun.start() if begun else len(self._held))
+        self._release(TextKind.REASONING, begun.start() if begun else len(self._held))
         return False
 
     def _in_answer(self) -> bool:
         found = _WHOLE_CHARACTERS.match(self._held)
         written = found[0] if found else ""
-        self._emit(Part.TEXT, fix_surrogates(json.loads(f'"{written}"', strict=False)))
+        self._emit(TextKind.TEXT, fix_surrogates(json.loads(f'"{written}"', strict=False)))
         self._held = self._held[len(written) :]
         if self._held.startswith('"'):
             self._state = self._after_answer
         elif len(self._held) >= len(r"\ud83d\ude00"):  # an escape that JSON does not have
-            self._emit(Part.TEXT, self._held[0])
+            self._emit(TextKind.TEXT, self._held[0])
             self._held = self._held[1:]
             return True
         return False
@@ -118,7 +118,7 @@ class ToolCallStreamFilter:
 
     def _in_prose(self) -> bool:
         if not self._release_plain_text() and (end := self._find_settled_end()):
-            self._release(Part.TEXT, end)
+            self._release(TextKind.TEXT, end)
             self._release_plain_text()
         return False
 
@@ -128,7 +128,7 @@ class ToolCallStreamFilter:
         lead = "" if last in ".!?" else ","  # tells the search that no line starts here
         opener = first_opener(lead + self._held)
         plain = self._held if opener is None else self._held[: opener - len(lead)]
-        self._release(Part.TEXT, len(plain.rstrip()))
+        self._release(TextKind.TEXT, len(plain.rstrip()))
         return opener is None
 
     def _find_settled_end(self) -> int:
@@ -139,7 +139,9 @@ class ToolCallStreamFilter:
         if any(paragraphs.count(opening) > paragraphs.count(closing) for opening, closing in _BRACKETS):
             return 0
         found = read_text_calls(paragraphs, self._tools)
-        return len(paragraphs) if found.prose == paragraphs.strip() and not (found.calls or found.broken) else 0
+        return (
+            len(paragraphs) if found.prose == paragraphs.strip() and not (found.calls or found.broken) else 0
+        )
 
     def _unwrap_answer(self) -> bool:
         """Take a final answer in the client's own response format out of its envelope. Say whether there is one."""
@@ -159,7 +161,7 @@ class ToolCallStreamFilter:
             return ()
         if found.prose == text.strip():
             return found.calls
-        self._emit(Part.REASONING, split_thinking(self._held)[0])
+        self._emit(TextKind.REASONING, split_thinking(self._held)[0])
         broken = self._find_broken_call() if found.broken else ""
         self._held = self._remaining_prose(found, released.lstrip())
         self._held += f"\n{broken}" if broken and (released or self._held) else broken
@@ -175,17 +177,17 @@ class ToolCallStreamFilter:
         last = read_text_calls(self._held[start:], self._tools)
         return (self._held[start:] if last.broken else self._held).strip()
 
-    def _release(self, part: Part, size: int) -> None:
+    def _release(self, part: TextKind, size: int) -> None:
         self._emit(part, self._held[:size])
         self._held = self._held[size:]
 
-    def _emit(self, part: Part, text: str) -> None:
+    def _emit(self, part: TextKind, text: str) -> None:
         if text:
-            self._ready.append(Piece(part, text))
-            released = self._prose if part is Part.TEXT else self._reasoning
+            self._ready.append(TextPiece(part, text))
+            released = self._prose if part is TextKind.TEXT else self._reasoning
             released.append(text)
 
-    def _take_pieces(self) -> list[Piece]:
+    def _take_pieces(self) -> list[TextPiece]:
         pieces, self._ready = self._ready, []
         return pieces
 
@@ -195,4 +197,4 @@ def extract_answer(text: str, enveloped: bool) -> str:
     stream = ToolCallStreamFilter({}, enveloped, json_answer=False, thinking=False)
     early = stream.feed(text)
     held, _ = stream.close("", read_calls=False)
-    return "".join(piece.text for piece in early + held if piece.part is Part.TEXT)
+    return "".join(piece.text for piece in early + held if piece.part is TextKind.TEXT)

@@ -4,8 +4,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from turntap.http.headers import Headers, header
-from turntap.wire.apis import chat, ollama, read_reply
-from turntap.wire.apis.draft import Draft
+from turntap.wire.apis import APIS, read_reply
+from turntap.wire.apis.reply_builder import ReplyBuilder
 from turntap.wire.encoding import MAX_BODY, decompress
 from turntap.wire.events import EventDecoder
 from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
@@ -37,12 +37,11 @@ class StreamingReplyParser:
 
     def __init__(self, api: Api, status: int, headers: Headers, *, early: bool) -> None:
         self._api, self._status, self._headers = api, status, headers
-        self._merge = chat.merge if api in (Api.CHAT, Api.COMPLETIONS) else ollama.merge
         uncompressed = (header(headers, "content-encoding") or "identity").lower() == "identity"
         self._decoder = EventDecoder() if early and uncompressed else None
         self._body = bytearray()
-        self._draft = Draft(Reply())
-        self._reasoning, self._text = _TextTail(self._draft.reasoning), _TextTail(self._draft.text)
+        self._builder = ReplyBuilder(Reply())
+        self._reasoning, self._text = _TextTail(self._builder.reasoning), _TextTail(self._builder.text)
         self.extras: Json = {}
 
     def feed(self, data: bytes) -> ReplyDelta:
@@ -51,7 +50,7 @@ class StreamingReplyParser:
         self._body += data
         if self._decoder:
             events = [event for event in self._decoder.feed(data) if type(event) is dict]
-            self._merge(events, self._draft)
+            APIS[self._api].merge_reply(events, self._builder)
             for event in events:
                 self._collect_extras(event)
         return ReplyDelta(self._reasoning.read_new(), self._text.read_new())
@@ -67,7 +66,9 @@ class StreamingReplyParser:
 
     def _collect_extras(self, event: Json) -> None:
         with suppress(UnreadableError):
-            self.extras |= {key: make_writable(event[key]) for key in _EXTRA_FIELDS & event.keys() if event[key]}
+            self.extras |= {
+                key: make_writable(event[key]) for key in _EXTRA_FIELDS & event.keys() if event[key]
+            }
 
 
 class _TextTail:

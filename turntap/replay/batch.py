@@ -1,3 +1,3 @@
 # SHIM MODULE
-from turntap.replay.resumable_run import ResumableRun as ResumableRun  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.resumable_run import ResumableRun as ResumableRun  # isort: skip  # fmt: skip  # SHIM
 from turntap.replay.resumable_run import ResumableRun as Batch  # noqa  # isort: skip  # fmt: skip  # SHIM

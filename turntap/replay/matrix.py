@@ -9,12 +9,13 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from turntap.channels.registry import ChannelName, NativeChannel
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import TurnFilter
-from turntap.classify.verdict import FindingCode, Outcome
+from turntap.classify.verdict import Outcome
 from turntap.errors import InputError
 from turntap.replay.plan import RAY_ADDRESS, ApiChoice, Arm, ReplayPlan, SendPlan
 from turntap.stacks.config import Config, Section
-from turntap.stacks.upstream import USUAL_PORTS
+from turntap.stacks.registry import STACKS
 from turntap.store.runs import Selection
 from turntap.text import printable
 
@@ -55,7 +56,9 @@ class Matrix(Section):
     def arms(self, config: Config) -> tuple[Arm, ...]:
         """Return an arm for every combination of upstream, model, channel and streaming mode."""
         if not self.to:
-            raise InputError("There is nowhere to send to. Give --to a URL or a stack's name, such as --to ollama.")
+            raise InputError(
+                "There is nowhere to send to. Give --to a URL or a stack's name, such as --to ollama."
+            )
         arms = []
         models_by_upstream = self._group_models(config)
         for spec in self.to:
@@ -76,7 +79,12 @@ class Matrix(Section):
         sending = vars(self.send_plan(self.arms(config), "replay", identify))
         turn_filter = TurnFilter(self.outcome, self.finding, self.episode)
         return ReplayPlan(
-            source=source, turn_filter=turn_filter, sample=self.sample, seed=self.seed, api=self.api, **sending
+            source=source,
+            turn_filter=turn_filter,
+            sample=self.sample,
+            seed=self.seed,
+            api=self.api,
+            **sending,
         )
 
     def _group_models(self, config: Config) -> defaultdict[str, list[str | None]]:
@@ -87,13 +95,15 @@ class Matrix(Section):
             owner = max((spec for spec in self.to if model.startswith(f"{spec}=")), key=len, default="")
             name = model.removeprefix(f"{owner}=") if owner else model
             left, equals, _ = model.partition("=")
-            if equals and not owner and (left in config.upstreams or left in USUAL_PORTS or "://" in left):
+            if equals and not owner and (left in config.upstreams or left in STACKS or "://" in left):
                 names = ", ".join(config.upstream(spec).name for spec in self.to)
                 raise InputError(
                     f"--model names the upstream {config.upstream(left).name}, which is not one of: {names}. "
                     "Spell it as --to does."
                 )
             if not name or printable(name) != name:
-                raise InputError(f"--model '{name}' is not a model's name. Give one in UTF-8, with no control codes.")
+                raise InputError(
+                    f"--model '{name}' is not a model's name. Give one in UTF-8, with no control codes."
+                )
             groups[owner].append(name)
         return groups

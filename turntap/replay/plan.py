@@ -12,8 +12,8 @@ from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
 from turntap.stacks.template import load_template
 from turntap.stacks.upstream import Upstream
 from turntap.store.runs import Selection, arm_name
+from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.types import Json
-from turntap.wire.writers.template import ChatTemplate
 
 ApiChoice = Literal["auto", "keep", "chat"]
 RAY_ADDRESS = re.compile(r"auto|([\w.-]+|\[[\da-f:]+\]):\d{1,5}", re.ASCII)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from turntap.channels.errors import ChannelError
-from turntap.classify.turn.classifier import ClassifiedExchange, judge
+from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
+from turntap.stacks.registry import STACK_RULES
 from turntap.store.store import Store
 from turntap.wire.apis import detect_api, read_request
 from turntap.wire.encoding import decompress
@@ -48,7 +49,7 @@ def _load_earlier_messages(store: Store, turn_id: str, request: Request) -> list
         if parent is None:
             raise ChannelError("Its previous_response_id names a reply that is not in the recording.")
         turn_id, exchange = parent, store.deciding_exchange(parent)
-        earlier = judge(exchange)
+        earlier = classify_exchange(exchange, STACK_RULES)
         # A turn that continues the same response is a sibling, whose reply was dropped.
         if earlier and earlier.request.previous_response_id != request.previous_response_id:
             answer = _reply_as_message(earlier, exchange, request)

@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.replay.tasks.recover import recover_text as recover_text  # noqa  # isort: skip  # fmt: skip  # SHIM
+from turntap.replay.tasks.recover import recover_text as recover_text  # isort: skip  # fmt: skip  # SHIM

@@ -51,13 +51,17 @@ class ResumableRun(ABC):
         """Count the jobs still to do, by arm. Each repeat counts."""
         return Counter(job.arm for arm in self._send_plan.arms for job in self._list_jobs(arm))
 
-    async def run(self, wording: Wording | None = None, advance: Callable[[], None] = lambda: None) -> SendTotals:
+    async def run(
+        self, wording: Wording | None = None, advance: Callable[[], None] = lambda: None
+    ) -> SendTotals:
         """Do the pending jobs, calling `advance` after each. A dead upstream stops only its own arms."""
         plan, store = self._send_plan, self._store
         with open_run_writer(store.path, plan.upstreams, store.warn, advance) as writer:
             self.result = writer.totals
             async with self._open_engine(writer, wording or Wording()) as engine:
-                for upstream, reason in (await engine.find_dead_upstreams(list(self._recorded_models))).items():
+                for upstream, reason in (
+                    await engine.find_dead_upstreams(list(self._recorded_models))
+                ).items():
                     self._give_up(upstream, reason)
                 if any(upstream.name not in self.result.dead for upstream in plan.upstreams):
                     await self._send_arms(engine, writer)

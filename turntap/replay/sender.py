@@ -16,9 +16,9 @@ from turntap.stacks.template import template_from_server
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import Recorder
 from turntap.wire.apis import path_prefix
+from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.exchange import Exchange
 from turntap.wire.types import Request, Tool
-from turntap.wire.writers.template import ChatTemplate
 
 
 class Sender:
@@ -50,7 +50,12 @@ class Sender:
         return dead
 
     async def send(
-        self, arm: Arm, exchange: Exchange, request: Request, to_chat: bool = False, tools: Iterable[Tool] = ()
+        self,
+        arm: Arm,
+        exchange: Exchange,
+        request: Request,
+        to_chat: bool = False,
+        tools: Iterable[Tool] = (),
     ) -> None:
         """Send `request`, the parsed body of `exchange`, and fill in the reply. A ChannelError means none was sent."""
         target, channel = self.targets[arm.upstream], get_channel(arm.channel)

@@ -10,8 +10,9 @@ from turntap.channels.errors import ChannelError
 from turntap.replay.recorded_request import load_recorded_request
 from turntap.store.runs import Selection
 from turntap.store.store import Store
+from turntap.wire.apis.translation import chat_messages
+from turntap.wire.tools import chat_tool
 from turntap.wire.types import Json
-from turntap.wire.writers.conversation import chat_messages, chat_tool
 
 
 def suite_entries(store: Store, selection: Selection, left_out: Counter[str]) -> Iterator[Json]:

@@ -1,4 +1,4 @@
-"""The parts of the cluster engine that need no Ray. tests/cluster has the rest."""
+"""The parts of the Ray engine that need no Ray. The folder ray/ tests the rest."""
 
 import pytest
 
@@ -27,14 +27,14 @@ def test_a_node_moves_the_upstreams_that_it_names_and_renames_none(monkeypatch, 
 
 
 @pytest.mark.parametrize("entry", ["http://me:secret@127.0.0.1:8001", "vllm=ftp://me:secret@127.0.0.1"])
-def test_a_wrong_entry_is_told_and_not_quoted(monkeypatch, entry):
+def test_a_wrong_entry_is_refused_without_quoting_its_password(monkeypatch, entry):
     monkeypatch.setenv(UPSTREAMS_VARIABLE, entry)
-    with pytest.raises(InputError, match="Write it like") as told:
+    with pytest.raises(InputError, match="Write it like") as raised:
         local_upstream(Config().upstream("vllm"))
-    assert "secret" not in str(told.value)
+    assert "secret" not in str(raised.value)
 
 
-def test_an_episode_is_handed_on_as_soon_as_it_is_whole():
+def test_an_episode_is_yielded_as_soon_as_its_last_job_is_seen():
     drawn = []
 
     def jobs():
@@ -43,8 +43,8 @@ def test_an_episode_is_handed_on_as_soon_as_it_is_whole():
             drawn.append(name)
             yield Job("arm", name, number)
 
-    handed = [([job.load for job in each], len(drawn)) for each in group_by_episode(jobs)]
-    assert handed == [([1, 2], 3), ([0, 3], 4), ([4, 5], 6)]
+    groups = [([job.load for job in each], len(drawn)) for each in group_by_episode(jobs)]
+    assert groups == [([1, 2], 3), ([0, 3], 4), ([4, 5], 6)]
 
 
 def test_a_packed_episode_is_smaller_than_its_last_request():

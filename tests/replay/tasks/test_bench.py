@@ -1,3 +1,5 @@
+"""`turntap bench`, on the local engine, and the scores of what it sent."""
+
 import json
 from dataclasses import replace
 
@@ -9,16 +11,18 @@ from tests.support.recordings import record
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import Process, ScriptedUpstream
 from tests.support.sockets import free_port, response, wait_for
-from turntap.analysis.scores import score_run
-from turntap.analysis.scores.rows import score_take
+from turntap.analysis.scores.case_score import score_case_run
+from turntap.analysis.scores.run_scores import score_run
 from turntap.index.open_store import open_store
 from turntap.replay.matrix import Matrix
 from turntap.replay.tasks.bench import BenchRun
 from turntap.stacks.config import Config
-from turntap.suites import suite_hash
+from turntap.suites.answer_key import ANSWER_KEY_NOTE
+from turntap.suites.case import suite_hash
 from turntap.suites.case_run import collect_case_runs
 from turntap.suites.files import read_suite
-from turntap.suites.key import NOTE
+
+pytestmark = pytest.mark.server
 
 STARTER = read_suite("starter").cases
 PARIS = {"name": "get_weather", "arguments": {"city": "Paris"}}
@@ -50,7 +54,7 @@ def flags(upstream):
 
 @pytest.fixture
 def scored(cli, flags, tmp_path):
-    """Runs these cases, and gives their rows."""
+    """Return a function that runs cases and returns their scores."""
 
     def run(cases, *more):
         result = cli("bench", write_lines(tmp_path / "suite.jsonl", *cases), *flags, "--as", "b", *more)
@@ -123,7 +127,7 @@ def test_more_tokens_are_advised_only_for_cases_that_were_scored(
     assert ("Raise --max-tokens" in cli("score", "b").out) is advised
 
 
-def test_a_call_left_in_text_is_the_gap_between_the_two_scores(scored, upstream, cli):
+def test_a_call_left_in_text_passes_but_not_natively(scored, upstream, cli):
     upstream.handler = always(
         answering("<tool_call>{'name': 'get_weather', 'arguments': {'city': 'Paris'}}</tool_call>")
     )
@@ -219,7 +223,7 @@ def test_a_run_takes_more_cases_but_no_changed_ones(scored, upstream, cli, flags
     assert "another temperature" in cli("bench", "starter", *flags, "--as", "b", "--temperature", 1).err
 
 
-def test_a_variant_ends_the_arms_name(db, upstream):
+def test_a_cases_variant_is_appended_to_its_arms_name(db, upstream):
     cases = [replace(STARTER[0], variant=step) for step in ("5", "10")]
     with open_store(db, print, create=True) as store:
         uvloop.run(
@@ -281,19 +285,19 @@ def test_scores_survive_a_move_to_another_database(scored, upstream, cli, carry)
     assert [row["passed"] for row in rows] == [True] * 3
 
 
-def test_merged_passes_that_ran_at_the_same_time_are_scored_apart(cli, upstream, flags, tmp_path):
+def test_merged_runs_of_one_case_that_overlap_in_time_are_scored_separately(cli, upstream, flags, tmp_path):
     upstream.handler = reciting({"Weather?": [calling(PARIS.values())], "Bye.": []})
     suite = write_lines(tmp_path / "suite.jsonl", CHAT)
     for host in ("one.db", "two.db"):
         cli("bench", suite, *flags, "--as", "b", "--db", host)
     cli("merge", "one.db", "two.db")
     with open_store(tmp_path / "turntap.db", print) as store:
-        notes = store.notes("b", NOTE)
+        notes = store.notes("b", ANSWER_KEY_NOTE)
         turns = sorted(
             store.turns([store.select("b")]), key=lambda t: (notes[t.id]["round"], notes[t.id]["step"])
         )
-        takes = collect_case_runs(turns, notes, store.exchange)
-    assert [score_take(take, "").passed for take in takes] == [True, True]
+        case_runs = collect_case_runs(turns, notes, store.exchange)
+    assert [score_case_run(each, "").passed for each in case_runs] == [True, True]
 
 
 def test_a_turn_that_was_never_reached_does_not_pass_executable_scoring(scored, upstream, cli, tmp_path):

@@ -1,3 +1,5 @@
+"""`turntap probe`, against scripted stacks with known faults."""
+
 import json
 
 import pytest
@@ -7,6 +9,8 @@ from tests.support.replies import TAGGED_CALL, answering, asking, encoded, excha
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import free_port, response
 from turntap.replay.tasks.probe import CHECKS
+
+pytestmark = pytest.mark.server
 
 
 def server(*, refuses=False, renders=True, parses=True, obeys=True):
@@ -46,7 +50,7 @@ def server(*, refuses=False, renders=True, parses=True, obeys=True):
         ({"obeys": False}, "yes yes yes yes no no no yes"),
     ],
 )
-def test_the_table(cli, traits, table):
+def test_each_fault_of_a_stack_fails_the_right_checks(cli, traits, table):
     with server(**traits) as upstream:
         (probed,) = cli("probe", upstream.url, "--model", "m", "--no-identify", "--format", "json").json[
             "probes"
@@ -55,7 +59,7 @@ def test_the_table(cli, traits, table):
     assert len(upstream.requests) == 8
 
 
-def test_it_is_a_run_that_stays_out_of_reports_and_informs_other_traffic(cli, db, turns):
+def test_a_probe_stays_out_of_reports_and_informs_the_verdicts_of_its_upstream(cli, db, turns):
     with server(renders=False) as upstream:
 
         def apology():
@@ -75,7 +79,7 @@ def test_it_is_a_run_that_stays_out_of_reports_and_informs_other_traffic(cli, db
     assert len(turns("p")) == 8
 
 
-def test_a_dead_upstream_is_told_and_the_others_are_still_shown(cli):
+def test_a_dead_upstream_is_reported_and_the_others_are_still_shown(cli):
     with server() as upstream:
         dead = f"http://127.0.0.1:{free_port()}"
         result = cli("probe", dead, upstream.url, "--model", "m", "--no-identify", "--format", "markdown")
@@ -93,7 +97,7 @@ def test_an_unknown_model_is_not_taken_for_a_refusal_of_tools(cli):
 
 
 @pytest.mark.parametrize("model", ["\udcff", "", "m\x1b"])
-def test_what_cannot_be_a_model_is_refused_before_sending(cli, model):
+def test_an_invalid_model_name_is_refused_before_sending(cli, model):
     with server() as upstream:
         result = cli("probe", upstream.url, "--model", model)
     assert (result.status, "not a model's name" in result.err, upstream.requests) == (2, True, [])

@@ -1,3 +1,5 @@
+"""`turntap shrink`, against servers that fail on chosen words."""
+
 import json
 import random
 import subprocess
@@ -8,6 +10,8 @@ from tests.support.recordings import record
 from tests.support.replies import WEATHER, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import response
+
+pytestmark = pytest.mark.server
 
 CRASH = {"error": {"message": "error parsing tool call: unexpected end"}}
 
@@ -45,7 +49,7 @@ def is_well_formed(messages):
     return called == answered and roles[0] == "user" and roles[-1] != "assistant"
 
 
-def failing_on(*words, chance=1.0, status="500 Oops"):
+def failing_server(*words, chance=1.0, status="500 Oops"):
     draw = random.Random(0)
 
     def handle(request, peer):
@@ -64,8 +68,8 @@ def shrink(db, cli):
     return run
 
 
-def test_one_guilty_tool_among_40_in_30_messages(shrink):
-    with failing_on("pattern") as upstream:
+def test_the_one_guilty_tool_is_found_among_40_in_30_messages(shrink):
+    with failing_server("pattern") as upstream:
         shrunk = shrink(upstream, "--format", "json").json
     (guilty,) = shrunk["request"]["tools"]
     assert guilty["function"] == {
@@ -83,22 +87,22 @@ def test_one_guilty_tool_among_40_in_30_messages(shrink):
     assert all(is_well_formed(json.loads(request.body)["messages"]) for request in upstream.requests)
 
 
-def test_a_paragraph_a_tool_result_and_a_parameter_that_fail_only_together(shrink):
-    with failing_on("Rule 7.", "Result 3", "top_p") as upstream:
+def test_parts_that_fail_only_together_are_all_kept(shrink):
+    with failing_server("Rule 7.", "Result 3", "top_p") as upstream:
         request = shrink(upstream, "--format", "json").json["request"]
     assert [message["content"] for message in request["messages"]] == ["Rule 7.", "Task 3", None, "Result 3"]
     assert sorted(request) == ["messages", "model", "top_p"]
 
 
 def test_a_failure_that_comes_and_goes_is_tried_again(shrink):
-    with failing_on("pattern", chance=0.6) as upstream:
+    with failing_server("pattern", chance=0.6) as upstream:
         shrunk = shrink(upstream, "--format", "json", "--trials", 5).json
     assert [each["function"]["name"] for each in shrunk["request"]["tools"]] == ["t27"]
     assert shrunk["checked"] == 5
 
 
 def test_the_budget_is_kept_and_the_report_says_so(shrink):
-    with failing_on("pattern") as upstream:
+    with failing_server("pattern") as upstream:
         result = shrink(upstream, "--budget", 12)
     assert len(upstream.requests) == 12
     assert "The budget of 12 requests ran out." in result.out
@@ -106,7 +110,7 @@ def test_the_budget_is_kept_and_the_report_says_so(shrink):
 
 def test_the_curl_command_repeats_the_failure_and_holds_no_key(shrink, monkeypatch):
     monkeypatch.setenv("KEY", "sk-very-secret-key")
-    with failing_on("pattern") as upstream:
+    with failing_server("pattern") as upstream:
         report = shrink(upstream, "--api-key-env", "KEY").out
         command = report.partition("```sh\n")[2].partition("\n```")[0]
         reply = subprocess.run(["sh", "-c", command], capture_output=True, check=True).stdout
@@ -115,7 +119,7 @@ def test_the_curl_command_repeats_the_failure_and_holds_no_key(shrink, monkeypat
     assert "very-secret" not in report
 
 
-def test_it_does_not_slip_into_another_failure(shrink):
+def test_a_different_error_does_not_count_as_the_same_failure(shrink):
     def handle(request, peer):
         body = json.loads(request.body)
         message = (
@@ -138,7 +142,7 @@ def test_a_turn_with_no_call_keeps_its_question_and_the_named_tool(shrink):
     request = asking(
         user("Old"), {"role": "assistant", "content": "Yes"}, user("Weather?"), tools=[tool(1), WEATHER]
     )
-    with failing_on("never") as upstream:
+    with failing_server("never") as upstream:
         flags = ("--format", "json", "--keep-tool", "get_weather")
         smallest = shrink(upstream, *flags, request=request, reply=answering("No."), status=200).json[
             "request"
@@ -147,13 +151,13 @@ def test_a_turn_with_no_call_keeps_its_question_and_the_named_tool(shrink):
     assert [each["function"]["name"] for each in smallest["tools"]] == ["get_weather"]
 
 
-def test_a_failure_that_does_not_come_again_is_told(shrink):
-    with failing_on("never") as upstream:
+def test_a_failure_that_cannot_be_reproduced_is_reported(shrink):
+    with failing_server("never") as upstream:
         result = shrink(upstream)
     assert (result.status, "now gives no_call" in result.err, len(upstream.requests)) == (3, True, 3)
 
 
-def test_a_tool_to_keep_must_be_one_of_the_turn(shrink):
-    with failing_on("pattern") as upstream:
+def test_keep_tool_must_name_one_of_the_turns_tools(shrink):
+    with failing_server("pattern") as upstream:
         result = shrink(upstream, "--keep-tool", "t99")
     assert (result.status, "no tool named t99" in result.err, upstream.requests) == (2, True, [])

@@ -1,3 +1,5 @@
+"""The cases of a sweep: their distractors, sizes, positions and padding."""
+
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -11,7 +13,7 @@ from turntap.errors import InputError
 from turntap.replay.tasks.sweep.catalogues import expand_cases
 from turntap.replay.tasks.sweep.distractors import generate_distractors
 from turntap.replay.tasks.sweep.settings import SweepSettings
-from turntap.suites import suite_hash
+from turntap.suites.case import suite_hash
 
 
 def swept(cases=CASES[:3], **settings):
@@ -36,7 +38,7 @@ def test_distractors_are_distinct_and_well_formed(seed):
         jsonschema_rs.meta.validate(tool.parameters)
 
 
-def test_the_own_cases_share_no_topic_with_any_distractor():
+def test_the_built_in_cases_share_no_topic_with_any_distractor():
     assert {len(case.tools) for case in swept(CASES, sizes=501)} == {501}
 
 
@@ -48,13 +50,13 @@ def test_a_case_is_not_given_tools_on_its_own_topic():
 
 
 def test_sizes_nest_and_each_case_and_draw_has_its_own_distractors():
-    hands = defaultdict(list)
+    draws = defaultdict(list)
     for case in swept(repeat=2):
-        hands[case.id, case.labels["sweep"]["draw"]].append(case)
-    for hand in hands.values():
-        assert [len(set(names(case))) for case in hand] == list(range(5, 46, 5))
-        assert all(wrong_names(b)[: len(a.tools) - 1] == wrong_names(a) for a, b in pairwise(hand))
-    assert len({tuple(wrong_names(hand[0])) for hand in hands.values()}) == 6
+        draws[case.id, case.labels["sweep"]["draw"]].append(case)
+    for draw in draws.values():
+        assert [len(set(names(case))) for case in draw] == list(range(5, 46, 5))
+        assert all(wrong_names(b)[: len(a.tools) - 1] == wrong_names(a) for a, b in pairwise(draw))
+    assert len({tuple(wrong_names(draw[0])) for draw in draws.values()}) == 6
 
 
 def test_the_seed_alone_decides_a_request():
@@ -62,14 +64,14 @@ def test_the_seed_alone_decides_a_request():
     assert {case.digest for case in swept(CASES[:1], sizes=10)} < {case.digest for case in swept()}
 
 
-@pytest.mark.parametrize(("position", "place"), [("first", 0), ("middle", 4), ("last", 8)])
-def test_the_right_tool_stands_where_it_is_put(position, place):
-    assert {names(case).index(case.expected[0].name) for case in swept(sizes=9, position=position)} == {place}
+@pytest.mark.parametrize(("position", "index"), [("first", 0), ("middle", 4), ("last", 8)])
+def test_position_decides_where_the_right_tool_is_listed(position, index):
+    assert {names(case).index(case.expected[0].name) for case in swept(sizes=9, position=position)} == {index}
 
 
 def test_a_random_position_reaches_both_ends():
-    places = {names(case).index(case.expected[0].name) for case in swept(CASES, sizes=5, repeat=3)}
-    assert places == set(range(5))
+    indexes = {names(case).index(case.expected[0].name) for case in swept(CASES, sizes=5, repeat=3)}
+    assert indexes == set(range(5))
 
 
 def test_padding_reaches_every_tool_so_the_right_one_does_not_stand_out():

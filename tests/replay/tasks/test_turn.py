@@ -1,3 +1,5 @@
+"""`turntap replay`, on the local engine."""
+
 import gzip
 import json
 import signal
@@ -13,6 +15,8 @@ from tests.support.recordings import record
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import Process, ScriptedUpstream, serving
 from tests.support.sockets import free_port, response, wait_for
+
+pytestmark = pytest.mark.server
 
 REFUSAL = {"error": {"message": "m does not support tools"}}
 CONFIGS = Path(__file__).parents[3] / "configs"
@@ -37,7 +41,7 @@ def replay(cli, upstream):
     return lambda *flags: cli("replay", "source", "--to", upstream.url, "--no-identify", *flags)
 
 
-def questions(db, count):
+def record_questions(db, count):
     asked = (exchange(asking(user(f"Weather in town {n}?")), REFUSAL, status=400) for n in range(count))
     return record(db, *asked)
 
@@ -47,7 +51,7 @@ def bodies(upstream):
 
 
 def test_a_matrix_is_one_run_whose_turns_point_to_their_source(db, replay, turns, cli):
-    ids = questions(db, 3)
+    ids = record_questions(db, 3)
     assert replay("--channel", "native", "--channel", "text", "--repeat", 2, "--as", "again").status == 0
     replayed = turns("again")
     assert Counter((turn["channel"], turn["outcome"], turn["attempts"]) for turn in replayed) == {
@@ -78,8 +82,8 @@ def test_the_store_keeps_what_the_client_sent_and_what_the_stack_got(db, replay,
     assert (turn["model"], bodies(upstream)[0]["model"], turn["valid"]) == ("other", "other", True)
 
 
-def test_a_model_name_for_each_upstream(db, replay, upstream):
-    questions(db, 1)
+def test_each_upstream_may_have_its_own_model_name(db, replay, upstream):
+    record_questions(db, 1)
     with ScriptedUpstream() as second:
         replay("--to", second.url, "--model", "qwen3:8b", "--model", f"{second.url}=qwen3-8b")
     assert (bodies(upstream)[0]["model"], bodies(second)[0]["model"]) == ("qwen3:8b", "qwen3-8b")
@@ -88,16 +92,19 @@ def test_a_model_name_for_each_upstream(db, replay, upstream):
 @pytest.mark.parametrize("name", ["run/lr=0.1/step=20", "=m", "qwen3:8=b"])
 @pytest.mark.parametrize("owned", [False, True])
 def test_a_model_name_may_hold_an_equals_sign(db, cli, upstream, name, owned):
-    questions(db, 1)
+    record_questions(db, 1)
     to = f"{upstream.url}?tier=1"
     assert (
-        cli("replay", "source", "--to", to, "--no-identify", "--model", f"{to}=" * owned + name).status == 0
+        cli(
+            "replay", "source", "--to", to, "--no-identify", "--model", f"{to}={name}" if owned else name
+        ).status
+        == 0
     )
     assert bodies(upstream)[0]["model"] == name
 
 
 def test_ray_without_the_extra_names_the_install_command(db, replay, monkeypatch):
-    questions(db, 1)
+    record_questions(db, 1)
     monkeypatch.setitem(sys.modules, "ray", None)
     result = replay("--ray", "auto")
     assert (result.status, result.err) == (
@@ -116,8 +123,8 @@ def test_streaming_forced_either_way_makes_two_arms(db, replay, upstream, turns)
     assert [turn["arm"].rpartition("/")[2] for turn in turns("again")] == ["stream", "whole"]
 
 
-def test_filters_and_a_seeded_sample(db, replay, turns):
-    ids = questions(db, 20)
+def test_filters_and_a_seeded_sample_choose_the_turns(db, replay, turns):
+    ids = record_questions(db, 20)
     (answered,) = record(db, exchange(asking(user("Hello")), answering("Hello.")))
 
     def chosen(name, *flags):
@@ -133,7 +140,7 @@ def test_filters_and_a_seeded_sample(db, replay, turns):
     assert (nothing.status, "No turn of source is chosen" in nothing.err) == (2, True)
 
 
-def test_another_api_becomes_chat_completions_and_what_is_lost_is_told(db, replay, upstream):
+def test_another_api_becomes_chat_completions_and_what_is_lost_is_reported(db, replay, upstream):
     tool = {"name": "get_weather", "input_schema": {"type": "object"}}
     body = {"model": "m", "system": "Be brief.", "messages": [user("Hi")], "max_tokens": 9, "tools": [tool]}
     record(db, exchange(body | {"thinking": {"type": "enabled", "budget_tokens": 5}}, path="/v1/messages"))
@@ -188,7 +195,7 @@ def test_previous_response_id_is_resolved_behind_a_live_channel(db, replay, upst
 
 
 def test_the_key_comes_from_a_named_variable_and_is_not_stored(db, replay, upstream, monkeypatch):
-    questions(db, 1)
+    record_questions(db, 1)
     assert "$MY_KEY does not hold a key" in replay("--api-key-env", "MY_KEY").err
     monkeypatch.setenv("MY_KEY", "sk-very-secret-key")
     replay("--api-key-env", "MY_KEY")
@@ -197,22 +204,22 @@ def test_the_key_comes_from_a_named_variable_and_is_not_stored(db, replay, upstr
 
 
 def test_a_key_in_the_address_is_not_stored_when_the_server_echoes_it(db, cli, upstream, turns):
-    questions(db, 1)
+    record_questions(db, 1)
     upstream.handler = lambda request, peer: peer.send(response(request.path.encode(), "401 Unauthorized"))
     cli("replay", "source", "--to", f"{upstream.url}?key=very-secret-key", "--no-identify")
     assert cli("show", turns()[-1]["id"], "--response").raw == b"/v1/chat/completions?key=[redacted]"
 
 
 def test_a_dry_run_counts_and_sends_nothing(db, cli):
-    questions(db, 3)
+    record_questions(db, 3)
     result = cli("replay", "source", "--matrix", CONFIGS / "matrix.toml", "--repeat", 5, "--dry-run")
     assert "Would send 120 requests for 3 turns" in result.err
     assert "llama.cpp/qwen3-8b/constrained" in result.out
     assert [run["run"] for run in cli("runs", "--format", "json").json["runs"]] == ["source"]
 
 
-def test_concurrency_is_reached_and_not_passed(db, replay, upstream):
-    questions(db, 8)
+def test_concurrency_is_reached_and_not_exceeded(db, replay, upstream):
+    record_questions(db, 8)
     together = threading.Barrier(4, timeout=30)
     upstream.handler = lambda request, peer: (together.wait(), refuses_tools(request, peer))
     assert replay("--concurrency", 4).status == 0
@@ -220,7 +227,7 @@ def test_concurrency_is_reached_and_not_passed(db, replay, upstream):
 
 
 def test_a_deadline_is_a_timeout_and_nothing_is_retried(db, replay, upstream, turns):
-    questions(db, 2)
+    record_questions(db, 2)
     upstream.handler = lambda request, peer: peer.wait_closed()
     assert replay("--timeout", 0.2, "--as", "again").status == 0
     assert [(turn["outcome"], turn["attempts"]) for turn in turns("again")] == [("timeout", 1)] * 2
@@ -228,26 +235,38 @@ def test_a_deadline_is_a_timeout_and_nothing_is_retried(db, replay, upstream, tu
 
 
 def test_a_dead_target_is_named_and_the_others_go_on(db, replay, turns):
-    questions(db, 2)
+    record_questions(db, 2)
     dead = f"http://127.0.0.1:{free_port()}"
     result = replay("--to", dead, "--as", "again")
     assert (result.status, f"Nothing is listening at {dead}" in result.err) == (3, True)
     assert len(turns("again")) == 2
 
 
-def test_a_target_that_has_stopped_answering_ends_it_early(db, replay, upstream):
-    questions(db, 30)
+def test_ten_unanswered_requests_in_a_row_end_the_replay(db, replay, upstream):
+    record_questions(db, 30)
     upstream.handler = lambda request, peer: peer.send(response(b"down", "502 Bad Gateway"))
     result = replay()
     assert (result.status, len(upstream.requests)) == (3, 10)
     assert "answered none of the last 10 requests" in result.err
 
 
+def test_resends_and_dead_targets_are_logged_without_the_key(db, replay, monkeypatch, caplog):
+    (turn_id,) = record_questions(db, 1)
+    dead = f"http://127.0.0.1:{free_port()}"
+    monkeypatch.setenv("MY_KEY", "sk-very-secret-key")
+    caplog.set_level("DEBUG", "turntap.replay")
+    replay("--to", dead, "--api-key-env", "MY_KEY")
+    assert f"Resending turn {turn_id}" in caplog.text and f"Giving up on {dead}" in caplog.text
+    assert "very-secret" not in caplog.text
+
+
 @pytest.mark.parametrize(
     ("how", "name"), [(signal.SIGINT, ()), (signal.SIGKILL, ()), (signal.SIGKILL, ("--as", "x"))]
 )
-def test_it_resumes_without_repeating_or_losing_a_turn(db, replay, upstream, turns, cli, how, name):
-    ids = questions(db, 10)
+def test_an_interrupted_replay_resumes_without_repeating_or_losing_a_turn(
+    db, replay, upstream, turns, cli, how, name
+):
+    ids = record_questions(db, 10)
     upstream.handler = lambda request, peer: (
         peer.wait_closed() if len(upstream.requests) == 5 else refuses_tools(request, peer)
     )
@@ -264,7 +283,7 @@ def test_it_resumes_without_repeating_or_losing_a_turn(db, replay, upstream, tur
 
 
 @pytest.mark.parametrize(
-    ("flags", "told"),
+    ("flags", "message"),
     [
         (("--repeat", 0), "--repeat is wrong"),
         (("--stream", "maybe"), "--stream is wrong"),
@@ -277,9 +296,9 @@ def test_it_resumes_without_repeating_or_losing_a_turn(db, replay, upstream, tur
         (("--channel", "raw"), "--template"),
     ],
 )
-def test_wrong_input_is_told_before_a_turn_is_sent(db, replay, upstream, flags, told):
-    questions(db, 1)
+def test_wrong_input_is_refused_before_a_turn_is_sent(db, replay, upstream, flags, message):
+    record_questions(db, 1)
     upstream.handler = lambda request, peer: peer.send(response(b"{}", "404 Not Found"))
     result = replay(*flags)
-    assert (result.status, told in result.err.splitlines()[-1]) == (2, True)
+    assert (result.status, message in result.err.splitlines()[-1]) == (2, True)
     assert not [request for request in upstream.requests if "completions" in request.path]

@@ -20,14 +20,12 @@ from turntap.replay.sender import Sender
 from turntap.stacks.config import Config
 from turntap.store.runs import Selection
 from turntap.store.store import Store
-from turntap.suites import Case
-from turntap.suites.case import arm_of
+from turntap.suites.answer_key import ANSWER_KEY_NOTE
+from turntap.suites.case import SuiteCase, variant_arm
 from turntap.suites.case_run import CaseRun, classify_case_reply, collect_case_runs
-from turntap.suites.conversation import Conversation
-from turntap.suites.key import NOTE
-from turntap.suites.loading import load_provider
-from turntap.suites.provider import Provider
-from turntap.suites.roster import joined, roster
+from turntap.suites.conversation import CaseConversation
+from turntap.suites.planned_cases import merge_plans, plan_cases
+from turntap.suites.provider import Provider, load_provider
 from turntap.text import one_line
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
@@ -77,7 +75,7 @@ class BenchTask:
     """Takes a model through one case, once."""
 
     run_name: str
-    case: Case
+    case: SuiteCase
     repeat: int
     sampling: SamplingOptions
     tools: PicklableProvider | None
@@ -85,7 +83,7 @@ class BenchTask:
 
     async def run(self, sender: Sender, arm: Arm) -> None:
         provider = self.tools.provider if self.tools else None
-        conversation = Conversation(self.case, self.sampling.max_steps, provider)
+        conversation = CaseConversation(self.case, self.sampling.max_steps, provider)
         channel, answered = get_channel(arm.channel), iter(self.answered)
         while key := conversation.key:
             exchange = next(answered, None)
@@ -108,7 +106,7 @@ class BenchTask:
             body["max_tokens"] = self.sampling.max_tokens
         return Exchange(
             run=self.run_name,
-            arm=arm_of(arm.name(""), self.case.variant),
+            arm=variant_arm(arm.name(""), self.case.variant),
             episode_label=self.case.id,
             repeat=self.repeat,
             path=PATHS[Api.CHAT],
@@ -126,7 +124,7 @@ class BenchRun(ResumableRun):
     def __init__(
         self,
         store: Store,
-        cases: Iterable[Case],
+        cases: Iterable[SuiteCase],
         matrix: Matrix,
         config: Config,
         name: str | None,
@@ -139,7 +137,7 @@ class BenchRun(ResumableRun):
     ) -> None:
         self._cases, self._sampling, self._tools = list(cases), asking or SamplingOptions(), toolbox
         arms = arms_with_models(matrix, config)
-        record = roster((arm.name("") for arm in arms), self._cases) | (about or {})
+        record = plan_cases((arm.name("") for arm in arms), self._cases) | (about or {})
         provider = self._tools.provider.name if self._tools else None
         record |= {"repeat": matrix.repeat, "asking": asdict(self._sampling), "provider": provider}
         super().__init__(store, matrix.send_plan(arms, kind, identify), record, name)
@@ -161,20 +159,20 @@ class BenchRun(ResumableRun):
             if digests.get((case.id, case.variant), case.digest) != case.digest:
                 shown = one_line(case.id)
                 raise InputError(f"Case {shown} has changed since run {name} began. Give --as another name.")
-        self._record |= joined(earlier, self._record)
-        turns, notes = store.turns([Selection(self.name)]), store.notes(self.name, NOTE)
+        self._record |= merge_plans(earlier, self._record)
+        turns, notes = store.turns([Selection(self.name)]), store.notes(self.name, ANSWER_KEY_NOTE)
         for begun in collect_case_runs(turns, notes, store.exchange):
             self._begun[begun.last.arm, begun.key.id, begun.last.repeat] = begun
 
     def _list_jobs(self, arm: Arm) -> Iterator[Job]:
         for case in self._cases:
-            arm_name = arm_of(arm.name(""), case.variant)
+            arm_name = variant_arm(arm.name(""), case.variant)
             for repeat in range(1, self._send_plan.repeat + 1):
                 begun = self._begun.get((arm_name, case.id, repeat))
                 if not (begun and begun.finished):
                     yield Job(arm_name, case.id, partial(self._load_task, case, repeat, begun))
 
-    def _load_task(self, case: Case, repeat: int, begun: CaseRun | None) -> BenchTask:
+    def _load_task(self, case: SuiteCase, repeat: int, begun: CaseRun | None) -> BenchTask:
         answered = [self._store.exchange(turn.id) for _, turn in begun.steps] if begun else []
         return BenchTask(self.name, case, repeat, self._sampling, self._tools, answered)
 

@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 import orjson
 
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.turn.classifier import ClassifiedExchange, judge
+from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError, UnfinishedError
 from turntap.replay.plan import Arm
 from turntap.replay.sender import RecordingSender
 from turntap.replay.target import TargetServer, check_alive
+from turntap.stacks.registry import STACK_RULES
 from turntap.text import one_line
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
@@ -44,7 +46,14 @@ _SCHEMA = {
 _FORMAT = {"type": "json_schema", "json_schema": {"name": "word", "strict": True, "schema": _SCHEMA}}
 _EXTRA_SENTENCES = 20  # in the long result. Each takes at least one token.
 _MIN_TOOL_TOKENS = 8  # its name and description alone take more
-_STACK_FIELDS = ("tool_parser", "reasoning_parser", "takes_tools", "template_hash", "quantisation", "context_size")
+_STACK_FIELDS = (
+    "tool_parser",
+    "reasoning_parser",
+    "takes_tools",
+    "template_hash",
+    "quantisation",
+    "context_size",
+)
 
 
 def _request_with_result(result: str) -> Json:
@@ -93,7 +102,9 @@ def _check_tools_accepted(replies: _Replies) -> CheckResult:
     return _check_answered(replies["tools"]) or CheckResult(True, "", "A request with tools was answered.")
 
 
-def _check_prompt_grows(replies: _Replies, smaller: str, larger: str, min_tokens: int, added: str) -> CheckResult:
+def _check_prompt_grows(
+    replies: _Replies, smaller: str, larger: str, min_tokens: int, added: str
+) -> CheckResult:
     if failure := _check_answered(replies[larger]):
         return failure
     before, after = replies[smaller].reply.prompt_tokens, replies[larger].reply.prompt_tokens
@@ -119,7 +130,7 @@ def _check_result_reaches_prompt(replies: _Replies) -> CheckResult:
 
 def _check_native_call(classified: ClassifiedExchange) -> CheckResult:
     verdict = classified.verdict
-    swallowed = verdict.cause == "output_swallowed"
+    swallowed = verdict.cause == FindingCode.OUTPUT_SWALLOWED
     results = {
         Outcome.NATIVE_CALL: CheckResult(True),
         Outcome.TEXT_CALL: CheckResult(False, "left in text"),
@@ -175,7 +186,9 @@ CHECKS: Mapping[str, ProbeCheck] = {
     "tools_accepted": ProbeCheck("tools accepted", _check_tools_accepted),
     "tools_reach_prompt": ProbeCheck("tools reach the prompt", _check_tools_reach_prompt),
     "native_calls": ProbeCheck("calls come back native", lambda got: _check_native_call(got["tools"])),
-    "native_calls_streamed": ProbeCheck("also when streamed", lambda got: _check_native_call(got["streamed"])),
+    "native_calls_streamed": ProbeCheck(
+        "also when streamed", lambda got: _check_native_call(got["streamed"])
+    ),
     "tool_choice_required": ProbeCheck("tool_choice: required", _check_choice_required),
     "tool_choice_none": ProbeCheck("tool_choice: none", _check_choice_none),
     "json_schema": ProbeCheck("JSON Schema output", _check_json_schema),
@@ -218,7 +231,7 @@ async def run_probe(
         body = orjson.dumps({"model": model, "temperature": 0, "max_tokens": max_tokens} | fields)
         exchange = Exchange(run=run, episode_label=name, path=PATHS[Api.CHAT], request_body=body)
         await sender.send(arm, exchange, read_request(Api.CHAT, body))
-        classified = judge(exchange, stack)
+        classified = classify_exchange(exchange, STACK_RULES, stack)
         assert classified is not None
         if name == "plain" and not 200 <= (exchange.status or 0) < 300:
             raise UnfinishedError(

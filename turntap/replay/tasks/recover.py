@@ -1,7 +1,5 @@
 """Recovers the text that a server's parser swallowed, by asking again for the tokens themselves."""
 
-from typing import NamedTuple
-
 import orjson
 
 from turntap.channels.options import RewriteOptions
@@ -9,19 +7,19 @@ from turntap.channels.registry import NativeChannel
 from turntap.channels.rewriting import rewrite_request
 from turntap.replay.recorded_request import RecordedRequest
 from turntap.replay.target import TargetServer
-from turntap.wire.apis import PATHS
+from turntap.stacks.registry import STACKS
+from turntap.wire.apis import APIS, PATHS
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
-from turntap.wire.json_values import UnreadableError, as_object, as_objects, as_text, make_writable, parse_json
+from turntap.wire.json_values import (
+    UnreadableError,
+    as_object,
+    as_objects,
+    as_text,
+    make_writable,
+    parse_json,
+)
 from turntap.wire.types import Api, Json
-
-
-class _TokenFields(NamedTuple):
-    ids: str  # where a choice has its token ids
-    text: str  # where /detokenize has their text
-
-
-_BY_TOKEN_IDS = {"vllm": _TokenFields("token_ids", "prompt"), "sglang": _TokenFields("response_token_ids", "text")}  # 0.35, 1.0
 
 
 async def recover_text(target: TargetServer, source: RecordedRequest, model: str, exchange: Exchange) -> str:
@@ -29,9 +27,10 @@ async def recover_text(target: TargetServer, source: RecordedRequest, model: str
 
     Return "" if the server does not give its tokens out. A ChannelError means that nothing was sent.
     """
-    fields = _BY_TOKEN_IDS.get((await target.stack(model)).name)
+    stack = STACKS.get((await target.stack(model)).name)
+    fields, spec = stack.token_ids if stack else None, APIS[source.request.api]
     # Ollama's own route stays, for its options. SGLang refuses token ids in a stream.
-    api = Api.OLLAMA_CHAT if source.request.api is Api.OLLAMA_CHAT and not fields else Api.CHAT
+    api = spec.api if spec.ollama_native and not spec.bare_prompt and not fields else Api.CHAT
     options = RewriteOptions(model, stream=False, to_chat=api is Api.CHAT)
     body = rewrite_request(source.request, NativeChannel(), options).body or source.body
     ask_for_tokens = {"return_token_ids": True} if fields else {"logprobs": True}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import orjson
 
+from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.errors import InputError
 from turntap.replay.engines import Job
 from turntap.replay.plan import ApiChoice, Arm, ReplayPlan
@@ -74,7 +75,7 @@ class ReplayTask:
         if self.request.api is Api.CHAT or self.source_upstream == arm.upstream.name:
             return False
         stack = await sender.targets[arm.upstream].stack(arm.model or self.source.model)
-        return stack.name == "unknown" or stack.name != self.source.stack
+        return stack.name == UNKNOWN_STACK or stack.name != self.source.stack
 
 
 class ReplayRun(ResumableRun):

@@ -1,3 +1,5 @@
+"""One cluster for the whole session, reset before each test."""
+
 from contextlib import ExitStack
 
 import pytest
@@ -7,13 +9,13 @@ from tests.replay.engines.ray.nodes import ray_cluster
 
 
 @pytest.fixture(scope="session")
-def _started():
+def _session_fleet():
     with ExitStack() as closing:
         yield Fleet(closing.enter_context(ray_cluster()), closing)
 
 
 @pytest.fixture
-def fleet(_started):
-    _started.mend()
-    yield _started
-    _started.end_commands()
+def fleet(_session_fleet):
+    _session_fleet.reset()
+    yield _session_fleet
+    _session_fleet.end_commands()

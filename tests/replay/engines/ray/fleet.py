@@ -14,7 +14,7 @@ TEMPLATE = "{{ tools | tojson }}{% for message in messages %}{{ message.content 
 
 
 def answer(request, peer):
-    """As llama.cpp might. The reply depends on the request alone."""
+    """Answer as llama.cpp might. The reply depends on the request alone."""
     body = json.loads(request.body or "{}")
     if request.path.startswith("/props"):
         reply = {
@@ -38,7 +38,7 @@ def is_turn(request):
 
 
 def record_episodes(db, count, length):
-    """Their turns interleave, as those of agents that ran side by side."""
+    """Record episodes whose turns interleave, as those of agents that ran side by side."""
     histories, turns = [[] for _ in range(count)], []
     for step in range(length):
         for number, history in enumerate(histories):
@@ -48,13 +48,13 @@ def record_episodes(db, count, length):
     return record(db, *turns)
 
 
-def place(request):
-    """The episode and step of a request from `record_episodes`."""
+def episode_and_step(request):
+    """Return the episode and step of a request from `record_episodes`."""
     words = json.loads(request.body)["messages"][-1]["content"].replace(",", "").split()
     return int(words[1]), int(words[3])
 
 
-def exchanges_of(db, turns):
+def load_exchanges(db, turns):
     with open_store(db, print) as store:
         return [store.exchange(turn["id"]) for turn in turns]
 
@@ -69,7 +69,8 @@ class Fleet:
         self.nodes = [None, None]
         self._commands = []
 
-    def mend(self):
+    def reset(self):
+        """Clear the stacks, and start any node that a test has killed."""
         for stack in (self.own, *self.stacks):
             stack.hang_up()
             stack.handler, stack.requests = answer, []
@@ -86,17 +87,17 @@ class Fleet:
         for stack in (self.own, *self.stacks):
             stack.handler = handler
 
-    def turns_at(self, at):
+    def turns_received(self, at):
         return [request for request in self.stacks[at].requests if is_turn(request)]
 
     def start(self, *arguments, env=None):
-        """The command, with --ray. In a process of its own, as Ray takes one over."""
+        """Start the command with --ray, in a process of its own, as Ray takes one over."""
         command = Process(*arguments, "--ray", self.cluster.head.address, env=LOOPBACK | (env or {}))
         self._commands.append(command)
         return command
 
     def run(self, *arguments, status=0, env=None):
-        """Returns the lines that it printed."""
+        """Run the command, and return the lines that it printed."""
         command = self.start(*arguments, env=env)
         assert command.wait() == status, command.output
         return command.output.splitlines()

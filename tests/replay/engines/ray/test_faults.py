@@ -1,3 +1,5 @@
+"""The Ray engine when workers, nodes and stacks die."""
+
 import os
 import signal
 import threading
@@ -5,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from tests.replay.engines.ray.fleet import answer, place, record_episodes
+from tests.replay.engines.ray.fleet import answer, episode_and_step, record_episodes
 from tests.support.pupil import reciting, right_answers
 from tests.support.sockets import response, wait_for
 from turntap.suites.files import read_suite
@@ -22,7 +24,7 @@ def sources(turns):
 
 
 def hang_once(stack, when, hanging=None):
-    """Returns what is set as the stack hangs."""
+    """Make a stack hang on one request. Return the event that is set when it does."""
     hanging, usual = hanging or threading.Event(), stack.handler
 
     def handle(request, peer):
@@ -44,7 +46,7 @@ def kill_worker(node):
 @pytest.mark.parametrize("kill", [kill_worker, lambda node: node.kill()], ids=["worker", "node"])
 def test_each_turn_is_stored_once_after_a_kill_in_mid_episode(db, fleet, turns, kill):
     ids = record_episodes(db, 8, 3)
-    hanging = hang_once(fleet.stacks[1], lambda request: place(request)[1] == 1)
+    hanging = hang_once(fleet.stacks[1], lambda request: episode_and_step(request)[1] == 1)
     command = fleet.start(*replay(fleet))
     assert hanging.wait(40)
     kill(fleet.nodes[1])
@@ -52,7 +54,7 @@ def test_each_turn_is_stored_once_after_a_kill_in_mid_episode(db, fleet, turns, 
 
     assert sources(turns) == sorted(ids)
     assert {turn["outcome"] for turn in turns("again")} == {"native_call", "no_call"}
-    sent = Counter(map(place, fleet.turns_at(0) + fleet.turns_at(1)))
+    sent = Counter(map(episode_and_step, fleet.turns_received(0) + fleet.turns_received(1)))
     assert sorted(step for (_, step), times in sent.items() if times > 1) == [0, 1]
     assert "raylet" not in command.output
 
@@ -62,7 +64,11 @@ def test_a_run_passes_between_the_engines_and_ctrl_c_ends_its_requests(db, fleet
     assert cli(*replay(fleet), "--sample", 4).status == 0
     hanging = threading.Event()
     for stack in fleet.stacks:  # in its second episode, whichever Ray gives it
-        hang_once(stack, lambda request, own=stack: place(request)[0] != place(own.requests[0])[0], hanging)
+        hang_once(
+            stack,
+            lambda request, own=stack: episode_and_step(request)[0] != episode_and_step(own.requests[0])[0],
+            hanging,
+        )
     command = fleet.start(*replay(fleet))
     assert hanging.wait(40)
     wait_for(lambda: len(turns("again")) > 4)
@@ -85,20 +91,21 @@ def test_a_run_passes_between_the_engines_and_ctrl_c_ends_its_requests(db, fleet
 
 def test_a_node_whose_stack_is_not_running_is_left_out(db, fleet, turns):
     ids = record_episodes(db, 6, 2)
-    told = fleet.run(*replay(fleet, fleet.half_dead))[1]
+    warning = fleet.run(*replay(fleet, fleet.half_dead))[1]
     assert (
-        told.startswith("Going on without node") and f"{fleet.nodes[1].id[:8]}: Nothing is listening" in told
+        warning.startswith("Going on without node")
+        and f"{fleet.nodes[1].id[:8]}: Nothing is listening" in warning
     )
-    assert (sources(turns), len(fleet.turns_at(0))) == (sorted(ids), 12)
+    assert (sources(turns), len(fleet.turns_received(0))) == (sorted(ids), 12)
 
 
-def test_a_stack_that_fails_fast_does_not_swallow_the_job(db, fleet, turns):
+def test_a_stack_that_fails_fast_does_not_draw_every_episode(db, fleet, turns):
     ids = record_episodes(db, 40, 3)
     failing = threading.Event()
 
     def fail(request, peer):
         peer.send(response(b"down", "502 Bad Gateway"))
-        if len(fleet.turns_at(1)) >= 10:
+        if len(fleet.turns_received(1)) >= 10:
             failing.set()
 
     fleet.stacks[0].handler = lambda request, peer: (failing.wait(40), answer(request, peer))
@@ -135,10 +142,10 @@ def test_a_case_whose_stack_goes_away_is_finished_on_another_node(fleet, cli):
     fleet.run(*command, "--as", "b")
     rows = cli("score", "b", "--format", "jsonl").lines
     assert [row["passed"] for row in rows] == [True] * 4
-    assert len(fleet.turns_at(0)) == sum(row["turns"] for row in rows) - 1
+    assert len(fleet.turns_received(0)) == sum(row["turns"] for row in rows) - 1
 
 
-def test_with_every_stack_dead_it_stops_and_can_be_resumed(db, fleet, cli, turns):
+def test_with_every_stack_dead_the_run_stops_and_can_be_resumed(db, fleet, cli, turns):
     ids = record_episodes(db, 30, 2)
     for stack in fleet.stacks:
         stack.handler = lambda request, peer: peer.send(response(b"down", "502 Bad Gateway"))
@@ -148,7 +155,7 @@ def test_with_every_stack_dead_it_stops_and_can_be_resumed(db, fleet, cli, turns
     assert sources(turns) == sorted(ids)
 
 
-def test_it_does_not_wait_for_nodes_that_are_gone(db, fleet):
+def test_the_driver_does_not_wait_for_nodes_that_are_gone(db, fleet):
     record_episodes(db, 6, 1)
     hanging = [hang_once(stack, lambda request: True) for stack in fleet.stacks]
     command = fleet.start(*replay(fleet))

@@ -1,3 +1,5 @@
+"""Joining a Ray cluster, and the errors when that fails."""
+
 import subprocess
 from pathlib import Path
 
@@ -18,8 +20,8 @@ def command(db, fleet):
     return "replay", "source", "--to", fleet.url, "--no-identify"
 
 
-def at_start(code):
-    """The environment of a Python that runs this first."""
+def env_with_startup_code(code):
+    """Return the environment of a Python that runs this first."""
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text(code)
     return {"PYTHONPATH": str(Path("site").absolute())}
@@ -33,25 +35,27 @@ def test_the_cluster_listens_on_loopback_alone(fleet):
 
 
 @pytest.mark.parametrize(
-    ("address", "status", "told"),
+    ("address", "status", "message"),
     [("127.0.0.1:{port}", 3, "No Ray cluster answers at"), ("auto", 2, "$RAY_ADDRESS is not HOST:PORT")],
 )
-def test_it_only_joins_a_cluster_that_is_running(command, address, status, told):
+def test_the_driver_joins_a_running_cluster_and_never_starts_one(command, address, status, message):
     env = LOOPBACK | {"RAY_ADDRESS": "local"}
     process = Process(*command, "--ray", address.format(port=free_port()), env=env)
     assert process.wait() == status
-    assert [line.startswith(told) for line in process.output.splitlines()[1:]] == [True]
+    assert [line.startswith(message) for line in process.output.splitlines()[1:]] == [True]
 
 
-def test_a_wrong_token(fleet, command):
-    (told,) = fleet.run(*command, status=2, env={"RAY_AUTH_TOKEN": "another"})[1:]
-    assert told.startswith("The Ray cluster's token is missing or wrong.")
+def test_a_wrong_token_is_explained(fleet, command):
+    (message,) = fleet.run(*command, status=2, env={"RAY_AUTH_TOKEN": "another"})[1:]
+    assert message.startswith("The Ray cluster's token is missing or wrong.")
 
 
-def test_another_version_of_ray(fleet, command):
-    env = at_start("import sys\nif 'replay' in sys.orig_argv:\n import ray; ray.__version__ = '2.0.0'")
-    (told,) = fleet.run(*command, status=2, env=env)[1:]
-    assert told.startswith("The cluster runs Ray 2.") and "and this is Ray 2.0.0 on Python 3." in told
+def test_another_version_of_ray_is_named(fleet, command):
+    env = env_with_startup_code(
+        "import sys\nif 'replay' in sys.orig_argv:\n import ray; ray.__version__ = '2.0.0'"
+    )
+    (message,) = fleet.run(*command, status=2, env=env)[1:]
+    assert message.startswith("The cluster runs Ray 2.") and "and this is Ray 2.0.0 on Python 3." in message
 
 
 @pytest.mark.parametrize(
@@ -63,10 +67,10 @@ def test_another_version_of_ray(fleet, command):
     ids=["missing", "older"],
 )
 def test_a_node_without_our_turntap_is_named_before_anything_is_sent(fleet, command, code, fault):
-    node = fleet.cluster.add(**at_start(code)).wait_until_up()
+    node = fleet.cluster.add(**env_with_startup_code(code)).wait_until_up()
     try:
-        (told,) = fleet.run(*command, status=2)[1:]
+        (message,) = fleet.run(*command, status=2)[1:]
     finally:
         node.kill()
-    assert f"/{node.id[:8]} {fault}" in told and f"Install turntap {__version__}" in told
-    assert not fleet.turns_at(0) + fleet.turns_at(1)
+    assert f"/{node.id[:8]} {fault}" in message and f"Install turntap {__version__}" in message
+    assert not fleet.turns_received(0) + fleet.turns_received(1)

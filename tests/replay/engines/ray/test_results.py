@@ -1,3 +1,5 @@
+"""The Ray engine stores what the local engine does, and sends from the right nodes."""
+
 import json
 import threading
 from collections import defaultdict
@@ -5,7 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.replay.engines.ray.fleet import KEY, TEMPLATE, answer, exchanges_of, is_turn, place, record_episodes
+from tests.replay.engines.ray.fleet import (
+    KEY,
+    TEMPLATE,
+    answer,
+    episode_and_step,
+    is_turn,
+    load_exchanges,
+    record_episodes,
+)
 from tests.support.pupil import reciting, right_answers
 from tests.support.recordings import record
 from tests.support.replies import exchange, user
@@ -15,16 +25,16 @@ from turntap.suites.files import read_suite
 pytestmark = pytest.mark.ray
 
 CONFIGS = Path(__file__).parents[4] / "configs"
-OF_THE_MOMENT = ("id", "run", "episode", "turn", "started", "latency", "first_byte", "parent")
+VARYING_FIELDS = ("id", "run", "episode", "turn", "started", "latency", "first_byte", "parent")
 
 
-def lasting(records):
-    kept = ({name: value for name, value in each.items() if name not in OF_THE_MOMENT} for each in records)
+def stable_fields(records):
+    kept = ({name: value for name, value in each.items() if name not in VARYING_FIELDS} for each in records)
     return sorted(json.dumps(each, sort_keys=True) for each in kept)
 
 
-def wire(db, turns):
-    sent = exchanges_of(db, turns)
+def wire_bytes(db, turns):
+    sent = load_exchanges(db, turns)
     return sorted(repr((e.arm, e.sent_path, e.request_body, e.sent_body, e.response_body)) for e in sent)
 
 
@@ -50,9 +60,9 @@ def test_a_replay_gives_what_the_local_engine_gives(db, fleet, cli, turns):
     local, spread = turns("run1"), turns("run2")
     assert len(spread) == 13 * 3 * 2
     assert {turn["stack_version"] for turn in spread} == {"b1-test"}
-    assert lasting(spread) == lasting(local)
+    assert stable_fields(spread) == stable_fields(local)
     assert episodes(spread) == episodes(local)
-    assert wire(db, spread) == wire(db, local)
+    assert wire_bytes(db, spread) == wire_bytes(db, local)
 
 
 def test_an_executable_bench_gives_what_the_local_engine_gives(db, fleet, cli, turns):
@@ -66,22 +76,22 @@ def test_an_executable_bench_gives_what_the_local_engine_gives(db, fleet, cli, t
     fleet.run(*command, "--as", "there")
 
     local, spread = (cli("score", run, *provider, "--format", "jsonl").lines for run in ("here", "there"))
-    assert lasting(spread) == lasting(local)
+    assert stable_fields(spread) == stable_fields(local)
     assert any(row["turns"] > 2 and row["passed_executable"] for row in spread)
-    assert wire(db, turns("there")) == wire(db, turns("here"))
+    assert wire_bytes(db, turns("there")) == wire_bytes(db, turns("here"))
 
 
 def test_each_episode_goes_in_order_to_one_nodes_own_stack_at_the_concurrency_given(cli, db, fleet, turns):
     record_episodes(db, 12, 3)
     together, lock = threading.Barrier(4, timeout=40), threading.Lock()
-    in_flight, most = [0, 0], [0, 0]
+    in_flight, peak = [0, 0], [0, 0]
 
     def counting(at):
         def handle(request, peer):
             with lock:
                 in_flight[at] += 1
-                most[at] = max(most[at], in_flight[at])
-                opening = len(fleet.turns_at(at)) <= 2
+                peak[at] = max(peak[at], in_flight[at])
+                opening = len(fleet.turns_received(at)) <= 2
             if opening:
                 together.wait()
             with lock:
@@ -94,14 +104,14 @@ def test_each_episode_goes_in_order_to_one_nodes_own_stack_at_the_concurrency_gi
         stack.handler = counting(at)
     fleet.run("replay", "source", "--to", fleet.url, "--no-identify", "--concurrency", 2, "--as", "again")
 
-    assert (most, fleet.own.requests) == ([2, 2], [])
+    assert (peak, fleet.own.requests) == ([2, 2], [])
     seen = defaultdict(list)
     for at in (0, 1):
-        for episode, step in map(place, fleet.turns_at(at)):
+        for episode, step in map(episode_and_step, fleet.turns_received(at)):
             seen[episode].append((at, step))
     assert len(seen) == 12
     assert all(steps == [(steps[0][0], step) for step in range(3)] for steps in seen.values())
-    for sent in exchanges_of(db, turns("again")):
+    for sent in load_exchanges(db, turns("again")):
         at = seen[int(json.loads(sent.request_body)["messages"][0]["content"].split()[1].strip(","))][0][0]
         assert sent.notes["node"].endswith(f"/{fleet.nodes[at].id[:8]}")
         assert sent.arm == f"127.0.0.1:{fleet.own.port}/m/native"
@@ -120,7 +130,7 @@ def test_the_key_is_the_nodes_and_the_template_file_is_the_drivers(db, fleet, tu
     (request,) = filter(is_turn, fleet.stacks[0].requests + fleet.stacks[1].requests)
     assert request.header("authorization") == f"Bearer {KEY}"
     assert json.loads(request.body)["prompt"].startswith("Mine. ")
-    (sent,) = exchanges_of(db, turns("again"))
+    (sent,) = load_exchanges(db, turns("again"))
     assert (sent.response_body, KEY in repr(sent)) == (b"Bearer [redacted]", False)
     logs = [path for path in Path(fleet.cluster.folder).rglob("*") if path.is_file()]
     assert logs and not [path for path in logs if KEY.encode() in path.read_bytes()]

@@ -16,7 +16,16 @@ from turntap.errors import InputError
 from turntap.replay.engines import Engine, Job, JobSource, Task, run_concurrently
 from turntap.replay.engines.ray.connection import join_cluster
 from turntap.replay.engines.ray.dispatcher import RESOURCE, RayDispatcher, RayNode, list_stack_nodes
-from turntap.replay.engines.ray.messages import CheckOrder, NodeReport, NodeSetup, SendOrder, TaskResult, group_by_episode, pack, unpack
+from turntap.replay.engines.ray.messages import (
+    CheckOrder,
+    NodeReport,
+    NodeSetup,
+    SendOrder,
+    TaskResult,
+    group_by_episode,
+    pack,
+    unpack,
+)
 from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.run_writer import RunWriter
 from turntap.replay.target import DeadTargetError, FailureStreak, is_unanswered
@@ -99,7 +108,9 @@ class _RayEngine:
 
     async def find_dead_upstreams(self, models: Sequence[str]) -> dict[str, str]:
         order = pack(CheckOrder(models))
-        checks = {node: asyncio.create_task(self._dispatcher.run_on_node(node, order)) for node in self._nodes}
+        checks = {
+            node: asyncio.create_task(self._dispatcher.run_on_node(node, order)) for node in self._nodes
+        }
         deadline = time.monotonic() + _CHECK_SECONDS
         async with _cancel_at_exit(*checks.values()):
             while time.monotonic() < deadline and await _is_pending_after_poll(checks.values()):
@@ -117,7 +128,9 @@ class _RayEngine:
         health = self._health[arm.upstream.name]
         slots = max(math.ceil(sum(self._nodes.values()) * self._plan.concurrency), 1)
         send = partial(self._send_episode, arm, health)
-        sending = asyncio.create_task(run_concurrently(group_by_episode(jobs), send, slots * _ORDERS_PER_SLOT))
+        sending = asyncio.create_task(
+            run_concurrently(group_by_episode(jobs), send, slots * _ORDERS_PER_SLOT)
+        )
         async with _cancel_at_exit(sending):
             # Ray would hold a task for ever once every node that it may run on is gone.
             while await _is_pending_after_poll([sending]):
@@ -151,7 +164,9 @@ class _RayEngine:
                 self._writer.finish_job(skip_reason=str(error))
         return tasks
 
-    def _store_report(self, order: bytes, health: _NodeHealth, node: RayNode, report: NodeReport) -> bytes | None:
+    def _store_report(
+        self, order: bytes, health: _NodeHealth, node: RayNode, report: NodeReport
+    ) -> bytes | None:
         """Store a node's answer to `order`. Return an order for whatever another node must take over."""
         for lookup in report.lookups:
             if lookup.id not in self._stored_lookups:

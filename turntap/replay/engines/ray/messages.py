@@ -13,8 +13,8 @@ from turntap.replay.engines import Job, JobSource, Task
 from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.target import FinishedLookup
 from turntap.stacks.upstream import Upstream
+from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.exchange import Exchange
-from turntap.wire.writers.template import ChatTemplate
 
 # Each request of an episode repeats the one before, so the window must reach back over a whole request.
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, window_log=26, enable_ldm=True)

@@ -10,7 +10,15 @@ import uvloop
 
 from turntap.channels.errors import ChannelError
 from turntap.errors import InputError, TurntapError
-from turntap.replay.engines.ray.messages import CheckOrder, NodeReport, NodeSetup, SendOrder, TaskResult, pack, unpack
+from turntap.replay.engines.ray.messages import (
+    CheckOrder,
+    NodeReport,
+    NodeSetup,
+    SendOrder,
+    TaskResult,
+    pack,
+    unpack,
+)
 from turntap.replay.sender import Sender
 from turntap.replay.target import DeadTargetError, FinishedLookup, TargetServer
 from turntap.stacks.upstream import Upstream, parse_url
@@ -49,7 +57,7 @@ class NodeSender:
         for upstream in plan.upstreams:
             local = local_upstream(upstream)
             targets[upstream] = TargetServer(local, self, plan.timeout, plan.identify)
-            self._secrets += credentials.secrets_in(local.login() + local.credentials(), local.target("/"))
+            self._secrets += credentials.find_secrets(local.login() + local.credentials(), local.target("/"))
         self._sender = Sender(targets, setup.wording, setup.templates)
         self._result = TaskResult()  # of the task under way
         self._lookups: dict[str, FinishedLookup] = {}

@@ -12,7 +12,9 @@ from turntap.wire.json_values import as_objects
 from turntap.wire.tools import read_tools
 from turntap.wire.types import Json
 
-_Path = tuple[str | int, ...]  # keys and indexes from the body down. Past a string, an index counts paragraphs.
+_Path = tuple[
+    str | int, ...
+]  # keys and indexes from the body down. Past a string, an index counts paragraphs.
 _Part = frozenset[_Path]  # what must be taken out together
 
 _MAX_SCHEMA_DEPTH = 12
@@ -47,7 +49,9 @@ class Reducer:
                 await self._take_out(paragraphs, leave_one=True)
             await self._take_out([frozenset({(key,)}) for key in self.body if key not in kept_keys])
             for depth in range(_MAX_SCHEMA_DEPTH):
-                await self._take_out(list(_list_schema_fields(self.body.get("tools"), ("tools",), depth, None)))
+                await self._take_out(
+                    list(_list_schema_fields(self.body.get("tools"), ("tools",), depth, None))
+                )
 
     async def _take_out(self, candidates: list[_Part], *, leave_one: bool = False) -> None:
         """Try all at once, then halves, quarters and so on: one guilty part in n costs about 2 log n tries."""
@@ -92,7 +96,9 @@ def _remove_paths(value: Any, paths: Iterable[_Path]) -> Any:
         return value
     whole = _PARAGRAPH.findall(value) if isinstance(value, str) else value
     items = whole.items() if isinstance(whole, dict) else enumerate(whole)
-    kept = {key: _remove_paths(item, below.get(key, ())) for key, item in items if () not in below.get(key, ())}
+    kept = {
+        key: _remove_paths(item, below.get(key, ())) for key, item in items if () not in below.get(key, ())
+    }
     if isinstance(value, dict):
         return kept
     return "".join(kept.values()).rstrip("\n") if isinstance(value, str) else list(kept.values())
@@ -192,7 +198,9 @@ def _list_schema_fields(value: Any, path: _Path, depth: int, parent: Json | None
                 yield from _list_schema_fields(item, (*path, key), depth - 1, None if schema else value)
             elif schema:
                 required = schema["required"] if isinstance(schema.get("required"), list) else []
-                entries = ((*path[:-1], "required", index) for index, name in enumerate(required) if name == key)
+                entries = (
+                    (*path[:-1], "required", index) for index, name in enumerate(required) if name == key
+                )
                 yield frozenset({(*path, key), *entries})
             elif key not in _TOOL_SKELETON:
                 yield frozenset({(*path, key)})

@@ -8,13 +8,14 @@ from difflib import SequenceMatcher
 import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.turn.classifier import ClassifiedExchange, judge
+from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError, UnfinishedError
 from turntap.replay.plan import Arm
 from turntap.replay.sender import Sender
 from turntap.replay.target import DeadTargetError
 from turntap.replay.tasks.shrink.reducer import Reducer
+from turntap.stacks.registry import STACK_RULES
 from turntap.text import one_line
 from turntap.wire.apis import read_request
 from turntap.wire.exchange import Exchange
@@ -74,7 +75,7 @@ class Shrinker:
         budget: int,
         trials: int,
     ) -> None:
-        original = judge(recorded, turn.stack)
+        original = classify_exchange(recorded, STACK_RULES, turn.stack)
         assert original is not None
         _check_shrinkable(original, keep_tools)
         self._turn, self._recorded, self._arm, self._original = turn, recorded, arm, original
@@ -84,7 +85,9 @@ class Shrinker:
         temperature = body.get("temperature", as_object(body.get("options")).get("temperature"))
         self._reaches_model = original.verdict.outcome is not Outcome.REJECTION
         is_random = self._reaches_model and temperature != 0
-        self._checks = min(trials, max(budget // 4, 1)) if is_random else 1  # of the original, and of the result
+        self._checks = (
+            min(trials, max(budget // 4, 1)) if is_random else 1
+        )  # of the original, and of the result
         self._trials = self._checks  # of each request in between
 
     async def run(self, sender: Sender, run: str, advance: Callable[[], None]) -> ShrinkResult:
@@ -140,7 +143,8 @@ class Shrinker:
         self._sent += 1
         await self._sender.send(self._arm, exchange, request)
         self._advance()
-        classified = judge(exchange, await self._sender.targets[self._arm.upstream].stack(request.model))
+        stack = await self._sender.targets[self._arm.upstream].stack(request.model)
+        classified = classify_exchange(exchange, STACK_RULES, stack)
         if classified is None:
             return False
         self._latest = classified
@@ -154,12 +158,16 @@ def _check_shrinkable(original: ClassifiedExchange, keep_tools: Sequence[str]) -
     if original.request.unread or not original.request.body:
         raise InputError("That turn's request is not a JSON object, so it has no parts. Choose another turn.")
     if original.verdict.outcome is Outcome.CANCELLED:
-        raise InputError("That turn was cancelled by its client, which no request can repeat. Choose another.")
+        raise InputError(
+            "That turn was cancelled by its client, which no request can repeat. Choose another."
+        )
     offered = [tool.name for tool in original.request.tools]
     for name in keep_tools:
         if name not in offered:
             names = one_line(", ".join(offered), 400) or "none"
-            raise InputError(f"That turn has no tool named {name}. Give --keep-tool one of its tools: {names}.")
+            raise InputError(
+                f"That turn has no tool named {name}. Give --keep-tool one of its tools: {names}."
+            )
 
 
 Shrunk = ShrinkResult  # SHIM

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from turntap.errors import InputError
 from turntap.replay.tasks.sweep.distractors import Distractor, generate_distractors, pad_tool, topic_words
 from turntap.replay.tasks.sweep.settings import SweepSettings, ToolPosition
-from turntap.suites import Case
+from turntap.suites.case import SuiteCase
 from turntap.suites.case import choose_cases as sample_cases
 from turntap.suites.files import read_suite
 from turntap.text import counted, one_line
@@ -24,7 +24,7 @@ _SHARE_BEFORE = {ToolPosition.FIRST: 0.0, ToolPosition.MIDDLE: 0.5, ToolPosition
 class _CaseDraw(NamedTuple):
     """A case's tools in one draw. Each size takes its distractors from the front, so sizes nest."""
 
-    case: Case
+    case: SuiteCase
     number: int
     right: list[Tool]
     wrong: list[Tool]
@@ -39,7 +39,7 @@ class _CurveAxes(NamedTuple):
     position: ToolPosition
 
 
-def select_sweep_cases(sweep: SweepSettings, warn: Callable[[str], None]) -> list[Case]:
+def select_sweep_cases(sweep: SweepSettings, warn: Callable[[str], None]) -> list[SuiteCase]:
     """Return the suite's single-turn cases that have a right tool, or a sample of them."""
     path = sweep.suite or BUILT_IN_CASES
     cases = read_suite("starter" if str(path) == "starter" else path).cases
@@ -51,7 +51,9 @@ def select_sweep_cases(sweep: SweepSettings, warn: Callable[[str], None]) -> lis
     return sample_cases(usable, (), sweep.sample, sweep.seed)
 
 
-def expand_cases(cases: Sequence[Case], sweep: SweepSettings, own_tools: Sequence[Tool] = ()) -> list[Case]:
+def expand_cases(
+    cases: Sequence[SuiteCase], sweep: SweepSettings, own_tools: Sequence[Tool] = ()
+) -> list[SuiteCase]:
     """Return all the sweep's cases, in the order in which to send them. `own_tools` replace the distractors."""
     all_axes = list(product(sweep.description_length, sweep.name_length, dict.fromkeys(sweep.position)))
     _check_limits(len(cases) * sweep.repeat * len(all_axes), sweep.sizes)
@@ -76,7 +78,7 @@ def _check_limits(requests_per_size: int, sizes: Sequence[int]) -> None:
         )
 
 
-def _draw_tools(case: Case, number: int, pool: Sequence[Distractor], sweep: SweepSettings) -> _CaseDraw:
+def _draw_tools(case: SuiteCase, number: int, pool: Sequence[Distractor], sweep: SweepSettings) -> _CaseDraw:
     """Shuffle the distractors for a case, leaving out any on its own topic."""
     wanted, taken = {call.name for call in case.expected or ()}, {tool.name for tool in case.tools}
     right, name = [tool for tool in case.tools if tool.name in wanted], one_line(case.id, 60)
@@ -97,7 +99,7 @@ def _draw_tools(case: Case, number: int, pool: Sequence[Distractor], sweep: Swee
     return _CaseDraw(case, number, right, wrong[: sweep.sizes[-1]], random.random())
 
 
-def _make_curve(draws: Sequence[_CaseDraw], sizes: Sequence[int], axes: _CurveAxes) -> Iterator[Case]:
+def _make_curve(draws: Sequence[_CaseDraw], sizes: Sequence[int], axes: _CurveAxes) -> Iterator[SuiteCase]:
     padded: dict[int, Tool] = {}  # by identity: two cases may have different tools of one name
 
     def pad(tool: Tool) -> Tool:

@@ -50,7 +50,9 @@ class SweepSettings(Matrix):
     sizes: Annotated[tuple[_Size, ...], _NOT_EMPTY, _NUMBERS] = tuple(range(5, 46, 5))
     description_length: Annotated[tuple[Annotated[int, Field(le=2000)], ...], _NOT_EMPTY, _NUMBERS] = (0,)
     name_length: Annotated[tuple[_NameLength, ...], _NOT_EMPTY, _NUMBERS] = (0,)
-    position: Annotated[tuple[ToolPosition, ...], _NOT_EMPTY, BeforeValidator(_split_items)] = (ToolPosition.RANDOM,)
+    position: Annotated[tuple[ToolPosition, ...], _NOT_EMPTY, BeforeValidator(_split_items)] = (
+        ToolPosition.RANDOM,
+    )
     repeat: int = Field(default=3, ge=1, le=1000)
     reuse_prefix: bool = False
     suite: Path | None = None
