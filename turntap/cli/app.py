@@ -34,16 +34,18 @@ app = typer.Typer(
         "default_map": {"help": False, "install_completion": False, "show_completion": False},
     },
 )
+
+
+def _add_command(name: str) -> None:
+    identifier = f"{name}_" if iskeyword(name) else name
+    function = getattr(import_module(f"turntap.cli.commands.{identifier}"), identifier)
+    summary, _, _ = (function.__doc__ or "").partition("\n")  # or Typer would cut it short
+    settings = {"allow_interspersed_args": name != "run"}  # flags after run's COMMAND belong to it
+    app.command(name, cls=TurntapCommand, short_help=summary, context_settings=settings)(function)
+
+
 for _name in COMMAND_NAMES:
-    _identifier = f"{_name}_" if iskeyword(_name) else _name
-    _function = getattr(import_module(f"turntap.cli.commands.{_identifier}"), _identifier)
-    _summary, _, _ = (_function.__doc__ or "").partition("\n")
-    app.command(
-        _name,
-        cls=TurntapCommand,
-        short_help=_summary,  # given outright, it is wrapped in the list of commands, and not cut short
-        context_settings={"allow_interspersed_args": _name != "run"},  # later flags are for run's command
-    )(_function)
+    _add_command(_name)
 
 
 def _print_version(given: bool) -> None:

@@ -101,7 +101,7 @@ ToolsFile = Annotated[
     Path | None,
     Option(metavar="FILE", help="Definitions of the tools, if the harness has them only in its prompt."),
 ]
-MaxBody = Annotated[int, Option(metavar="MB", min=1, max=900, help="Refuse a larger request with a 413.")]
+MaxBody = Annotated[int, Option(metavar="MB", min=1, max=900, help="Answer 413 to a turn larger than this.")]
 MaxTurns = Annotated[int | None, Option(metavar="N", min=1, help="End an episode after N turns.")]
 MaxRepeats = Annotated[
     int | None, Option(metavar="N", min=1, help="End an episode that makes the same call more than N times.")

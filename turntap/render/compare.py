@@ -170,9 +170,8 @@ def _transitions_table(comparison: Comparison) -> _ComparisonTable:
     if agreement:
         pairs = agreement.both_called
         tools, calls = percent(agreement.same_tools / pairs), percent(agreement.same_calls / pairs)
-        notes = [
-            f"Both called in {counted(pairs, 'pair')}: same tools in {tools}, same arguments too in {calls}."
-        ]
+        same = f"same tools in {tools}, same arguments too in {calls}"
+        notes.append(f"Both called in {counted(pairs, 'pair')}: {same}.")
     return _ComparisonTable(("Outcome in A", "in B", "pairs>"), rows, notes)
 
 

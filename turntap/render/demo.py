@@ -45,9 +45,8 @@ def print_closing(console: Console, db: Path | None) -> None:
         console.print("Nothing was kept. To look through these runs: turntap demo --db demo.db", style="dim")
     else:
         kept = "The runs are kept. Their timings are the playback's, not a real server's."
-        print_prose(
-            console, f"{kept} To send them again, name a server and its model with --to and --model.", "dim"
-        )
+        resend = "To send them again, name a server and its model with --to and --model."
+        print_prose(console, f"{kept} {resend}", "dim")
         console.print(printable(f"Try: turntap turns --db {quote(str(db))}"), style="dim", soft_wrap=True)
 
 

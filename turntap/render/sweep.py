@@ -68,9 +68,7 @@ def _markdown_row(step: SweepStep) -> list[str]:
 def _rate_column(curve: Curve, name: str, hold: float) -> list[Text]:
     """Return one rate's cells at every size, in red where it misses the goal."""
     rates: list[Rate | None] = [getattr(step, name) for step in curve.steps]
-    cells = _align(
-        [_SweepCell(percent(r.episode_mean), format_interval(r)) if r else _SweepCell() for r in rates]
-    )
+    cells = _align([_rate_cell(rate) for rate in rates])
     for rate, cell in zip(rates, cells, strict=True):
         if rate and (1 - rate.episode_mean if name == "serving_failures" else rate.episode_mean) < hold:
             cell.stylize("red")
@@ -80,9 +78,12 @@ def _rate_column(curve: Curve, name: str, hold: float) -> list[Text]:
 def _align(cells: list[_SweepCell]) -> list[Text]:
     """Pad cells so that values line up under values, and intervals under intervals."""
     width = max(len(cell.interval) for cell in cells) + 2
-    return [
-        Text.assemble(c.value, " ", ((c.interval and f"({c.interval})").rjust(width), "dim")) for c in cells
-    ]
+    padded = [(f"({cell.interval})" if cell.interval else "").rjust(width) for cell in cells]
+    return [Text.assemble(cell.value, " ", (text, "dim")) for cell, text in zip(cells, padded, strict=True)]
+
+
+def _rate_cell(rate: Rate | None) -> _SweepCell:
+    return _SweepCell(percent(rate.episode_mean), format_interval(rate)) if rate else _SweepCell()
 
 
 def _median_cell(median: Median | None, show: Callable[[float], str]) -> _SweepCell:

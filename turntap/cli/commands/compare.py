@@ -15,7 +15,7 @@ def compare(
     format_: options.Format = "table",
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
-    """Show what changed from A to B.
+    """Show what changed from run A to run B.
 
     If one replays the other, or both replay the same run, they are compared turn by turn.
 

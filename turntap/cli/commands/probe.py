@@ -19,7 +19,7 @@ def probe(
         str | None, Option("--as", metavar="NAME", help="The run to record into. [default: a new name]")
     ] = None,
     max_tokens: Annotated[
-        int, Option(metavar="N", min=1, max=10**6, help="The most tokens in a reply. Raise it for thinking.")
+        int, Option(metavar="N", min=1, max=10**6, help="Tokens in each reply. A thinking model needs more.")
     ] = 128,
     timeout: options.Timeout = None,
     api_key_env: options.ApiKeyEnv = None,

@@ -54,7 +54,7 @@ def sweep(
     ] = False,
     hold: Annotated[
         float | None,
-        Option(metavar="PERCENT", help="The rate that a size must reach. [default: the run's, or 75]"),
+        Option(metavar="PERCENT", help="A size holds if its rates reach this. [default: the run's, or 75]"),
     ] = None,
     max_tokens: Annotated[int | None, Option(metavar="N", help="The most tokens in each reply.")] = None,
     temperature: Annotated[
