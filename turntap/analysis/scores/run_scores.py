@@ -74,7 +74,7 @@ def score_run(store: Store, selection: Selection, provider: Provider | None = No
     planned = read_planned_cases(run.plan)
     if not (case_runs or planned):
         name = one_line(str(selection))
-        raise InputError(f"Run {name} has no expected calls to score. Only `turntap bench` records them.")
+        raise InputError(f"Run {name} has no expected calls to score. Make such a run with `turntap bench`.")
     suite = combined_hash([*(case.digest for case in planned), *(each.key.digest for each in case_runs)])
     rows = [score_case_run(case_run, suite, provider) for case_run in case_runs]
     scored = {(row.arm, row.case) for row in rows}
