@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from turntap.classify.turn.validation import check_calls, schemas_by_name
 from turntap.suites import case, patterns
@@ -12,18 +12,15 @@ from turntap.text import one_line
 from turntap.wire.types import Json, Tool, ToolCall
 
 MAX_CALLS = 100  # expected in one round
-_STRICT = ConfigDict(extra="forbid", strict=True)
 
 
-class _WrittenCall(BaseModel):
-    model_config = _STRICT
+class _WrittenCall(BaseModel, extra="forbid", strict=True):
     name: str
     arguments: Json = {}
     result: Any = None
 
 
-class _WrittenRound(BaseModel):
-    model_config = _STRICT
+class _WrittenRound(BaseModel, extra="forbid", strict=True):
     prompt: str | None = None
     messages: list[Json] = []
     expect: list[_WrittenCall] | Literal["any"] | None = None

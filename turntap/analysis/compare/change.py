@@ -1,4 +1,4 @@
-"""The change in one rate from side A to side B: pairing the turns, measuring the change, and whether to believe it."""
+"""Pairing the turns of two sides, and measuring the change in a rate and whether it is significant."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -20,7 +20,6 @@ from turntap.text import counted
 
 COMPARED_COLUMNS = (*change.PAIRING_COLUMNS, "tools", "calls", "prompt_tokens")
 
-_OUTCOMES = list(Outcome)
 _STACK_FACTS = ("tool_parser", "reasoning_parser", "template_hash", "quantisation", "context_size")
 
 
@@ -115,7 +114,7 @@ def compare_tables(a: TurnTable, b: TurnTable, names: tuple[str, str] = ("A", "B
 
 
 def _outcome_numbers(table: TurnTable) -> Column:
-    return table.each(lambda turn: _OUTCOMES.index(turn.outcome), int)
+    return table.each(lambda turn: list(Outcome).index(turn.outcome), int)
 
 
 def _summarise_side(name: str, table: TurnTable, paired: PairedTurns | None) -> ComparisonSide:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from turntap.analysis.gate.summary import GateSummary, SummaryRow
 from turntap.errors import InputError
-from turntap.stacks.config import Section
+from turntap.stacks.config import TomlSection
 from turntap.text import counted, json_text, one_line
 
 TOLERANCE = 1e-6  # in points, for floating-point error
@@ -16,7 +16,7 @@ TOLERANCE = 1e-6  # in points, for floating-point error
 Points = Annotated[float, Field(ge=0, le=100, strict=True)]
 
 
-class Manifest(Section):
+class Manifest(TomlSection):
     """The TOML file of --manifest. Budgets and noise are in percentage points, by row."""
 
     budgets: dict[str, Points] = Field(min_length=1)

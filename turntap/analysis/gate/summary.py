@@ -19,7 +19,7 @@ from turntap.classify.turn_table import TurnTable
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError
 from turntap.files import read_json_values
-from turntap.stacks.config import Section
+from turntap.stacks.config import TomlSection
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 from turntap.suites.planned_cases import read_planned_cases
@@ -42,7 +42,7 @@ def _read_stored_warning(stored: Any) -> Any:
     return {"headline" if key == "message" else key: value for key, value in stored.items()}
 
 
-class SummaryRow(Section):
+class SummaryRow(TomlSection):
     """One run's result in one row."""
 
     rate: Share | None  # None where nothing was measured
@@ -52,7 +52,7 @@ class SummaryRow(Section):
     missed: dict[str, Share] = Field(default_factory=dict)  # cases below 100%, with the share that passed
 
 
-class GateSummary(Section):
+class GateSummary(TomlSection):
     """One side of a gate. Its fields are the keys of a reference file."""
 
     turntap_reference: Literal[1]  # the version of the file's format
@@ -72,10 +72,9 @@ class GateSummary(Section):
 
     def check_complete(self) -> None:
         """Raise InputError if the run has gaps, since nothing could ever pass with it as the reference."""
+        partial = [name for name, row in self.rows.items() if row.rate is None or row.unanswered]
         gaps = [warning.message for warning in self.doubts]
-        for name, row in self.rows.items():
-            if row.rate is None or row.unanswered:
-                gaps.append(f"Its {one_line(name, 60)} is not measured in full.")
+        gaps += [f"Its {one_line(name, 60)} is not measured in full." for name in partial]
         if gaps:
             raise InputError(f"{one_line(self.run)} cannot be a reference. {gaps[0]}")
 

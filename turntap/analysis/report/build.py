@@ -129,19 +129,17 @@ def _group_by_values(table: TurnTable, by: Sequence[GroupBy]) -> Iterator[tuple[
     groups = group_rows(combine_labels(labels, table["episode"]) if by_episode else labels)
     while batch := list(islice(groups, _GROUPS_PER_READ)):
         for rows, first in zip(batch, table.turns_at([rows[0] for rows in batch]), strict=True):
-            shared = values(table.kinds[table["kind"][rows[0]]])
-            if by_episode:
-                shared[GroupBy.EPISODE] = first.episode
+            episode = first.episode if by_episode else None
+            shared = values(table.kinds[table["kind"][rows[0]]]) | {GroupBy.EPISODE: episode}
             name = " ".join(_name_part(field, shared[field]) for field in by)
             if by_episode:
                 name += f" {first.arm}"
             counts = GroupCounts(table, flags, rows)
-            episode, tool = shared.get(GroupBy.EPISODE), shared.get(GroupBy.TOOL)
-            yield summarise_group(counts, name, episode=episode, tool=tool), counts
+            yield summarise_group(counts, name, episode=episode, tool=shared.get(GroupBy.TOOL)), counts
 
 
 def _split_by_tool(turn: ClassifiedTurn) -> list[ClassifiedTurn]:
-    """Return a copy of the turn for each tool that it calls, which is as good as its calls to that tool."""
+    """Return a copy of the turn for each tool that it calls, which passes or fails by its calls to that tool."""
     calls_by_tool = defaultdict(list)
     for call in turn.calls:
         calls_by_tool[call.name].append(call)
