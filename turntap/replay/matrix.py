@@ -14,7 +14,7 @@ from turntap.classify.classified_turn import TurnFilter
 from turntap.classify.verdict import Outcome
 from turntap.errors import InputError
 from turntap.replay.plan import RAY_ADDRESS, ApiChoice, Arm, ReplayPlan, SendPlan
-from turntap.stacks.config import Config, Section
+from turntap.stacks.config import Config, TomlSection
 from turntap.stacks.registry import STACKS
 from turntap.store.runs import Selection
 from turntap.text import printable
@@ -24,7 +24,7 @@ _STREAM = {"keep": None, "on": True, "off": False}
 _MAX_NODE_CONCURRENCY = 100  # each is a process, and Ray divides a resource exactly only so far
 
 
-class Matrix(Section):
+class Matrix(TomlSection):
     """The keys of a matrix file. Each is the flag of the same name."""
 
     to: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()

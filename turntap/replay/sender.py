@@ -12,7 +12,7 @@ from turntap.errors import InputError
 from turntap.replay.plan import Arm, load_template_files
 from turntap.replay.run_writer import open_run_writer
 from turntap.replay.target import DeadTargetError, TargetServer, check_alive
-from turntap.stacks.template import template_from_server
+from turntap.stacks.template import fetch_template
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import Recorder
 from turntap.wire.apis import path_prefix
@@ -79,7 +79,7 @@ class Sender:
         upstream, target = arm.upstream, self.targets[arm.upstream]
         if (upstream, model) not in self._templates:
             from_file = self._template_files.get(upstream)
-            template = from_file or await template_from_server(target.metadata_client(), model)
+            template = from_file or await fetch_template(target.metadata_client(), model)
             if template is None:
                 await check_alive(target.upstream)
                 raise InputError(
