@@ -40,9 +40,8 @@ class AccessPolicy:
     def check(self, target: str, headers: Headers) -> HttpRefusal | None:
         """Return the refusal for a request that may not pass, or None for one that may."""
         if not target.startswith("/") and target != "*":
-            return HttpRefusal(
-                400, "bad_request", "turntap is a base URL, not an HTTP_PROXY. Send it a path."
-            )
+            message = "turntap is a base URL, not an HTTP_PROXY. Send it a path."
+            return HttpRefusal(400, "bad_request", message)
         # We rewrite Host, so the upstream's own guard against DNS rebinding would never see it.
         if not self._allows_host(header(headers, "host")):
             message = "This Host is not local. Use 127.0.0.1, or add it with --allow-host."

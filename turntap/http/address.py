@@ -51,8 +51,8 @@ class ServerAddress:
 
     def with_login(self, headers: Headers) -> Headers:
         """Add the URL's login to headers that bring no authorization of their own."""
-        has_gap = self.basic_auth and header(headers, "authorization") is None
-        return headers + self.login() if has_gap else headers
+        needs_login = self.basic_auth and header(headers, "authorization") is None
+        return headers + self.login() if needs_login else headers
 
     def tls_context(self) -> ssl.SSLContext | None:
         return _load_certificates(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")) if self.tls else None

@@ -4,8 +4,8 @@ Headers = list[tuple[str, str]]
 """Names and values in wire order and case, with repeats kept, decoded as Latin-1."""
 
 LAST_CHUNK = b"0\r\n\r\n"
-RUN_HEADER, EPISODE_HEADER = "x-turntap-run", "x-turntap-episode"
-PROXY_HEADERS = frozenset({RUN_HEADER, EPISODE_HEADER, "host", "expect", "x-turntap-token"})
+LABEL_HEADERS = ("x-turntap-run", "x-turntap-episode")
+PROXY_HEADERS = frozenset({*LABEL_HEADERS, "host", "expect", "x-turntap-token"})
 """The request headers that are meant for the proxy itself, and are not stored."""
 
 _HOP_BY_HOP = frozenset(

@@ -35,11 +35,9 @@ class Server:
 
     async def listen(self, host: str, port: int) -> int:
         """Start to listen. Return the port, which the system chooses where 0 is given."""
-        create_server = asyncio.get_running_loop().create_server
+        loop, new_connection = asyncio.get_running_loop(), lambda: _ServerConnection(self)
         try:
-            self._listener = await create_server(
-                lambda: _ServerConnection(self), host, port, backlog=_BACKLOG
-            )
+            self._listener = await loop.create_server(new_connection, host, port, backlog=_BACKLOG)
         except OSError as error:
             raise listen_error(error, host, port) from None
         return int(self._listener.sockets[0].getsockname()[1])

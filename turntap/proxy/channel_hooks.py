@@ -115,7 +115,7 @@ class _ChannelHook:
         if lost:
             exchange.notes["lost"] = lost
             self._warn_once(f"The {self.channel.name} channel cannot carry: {one_line(', '.join(lost))}.")
-        turn.reply = Reply()  # incomplete, until the translation is
+        turn.reply = Reply()  # blank until the translation is whole
         return _TranslatingFilter(turn, translator, same_api=sent_api is turn.api)
 
     def _warn_once(self, message: str) -> None:
@@ -141,9 +141,8 @@ class _TranslatingFilter(ReplyFilter):
         self._headers = without_headers(headers, *BODY_HEADERS)
         opening = self.translator.begin(status, headers)
         if self.translator.streaming:
-            super().start(
-                status, reason, [*self._headers, ("Content-Type", self.translator.writer.stream_type)]
-            )
+            content_type = ("Content-Type", self.translator.writer.stream_type)
+            super().start(status, reason, [*self._headers, content_type])
             super().write(opening)
 
     def write(self, data: bytes) -> None:
@@ -183,6 +182,8 @@ def _remember_reply(cache: PreviousResponseCache, turn: LiveTurn) -> ReplyFilter
 
 @dataclass
 class _CachingFilter(ReplyFilter):
+    """Passes a reply on unchanged, and caches it if it is complete."""
+
     cache: PreviousResponseCache
     turn: LiveTurn
     parser: StreamingReplyParser | None = None  # only for a reply that no other filter composes

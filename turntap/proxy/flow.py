@@ -113,10 +113,11 @@ class Flow:
         headers = self._exchange.request_headers
         if self._chunked:
             headers = [*headers, ("Content-Length", str(len(body)))]
-        if self._api is None:
+        if self._api:
+            self._exchange.request_body = body
+        if not (self._api and self._context.hooks):
             self._send(headers, body)
             return
-        self._exchange.request_body = body
         turn = LiveTurn(self._api, self._exchange, list(headers), body)
         for hook in self._context.hooks:
             result = hook(turn)

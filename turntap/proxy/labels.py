@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from turntap.http.headers import EPISODE_HEADER, RUN_HEADER, Headers
+from turntap.http.headers import LABEL_HEADERS, Headers
 
 _PREFIX = re.compile(r"/r/([^/?]+)(?:/e/([^/?]+))?")
 
@@ -17,7 +17,7 @@ class Labels(NamedTuple):
 
 def read_labels(target: str, headers: Headers) -> Labels:
     """Return a request's labels. A header wins over the URL, since it is set for the one request."""
-    labels: dict[str, str | None] = {RUN_HEADER: None, EPISODE_HEADER: None}
+    labels: dict[str, str | None] = dict.fromkeys(LABEL_HEADERS)
     if prefix := _PREFIX.match(target):
         for key, label in zip(labels, prefix.groups(), strict=True):
             labels[key] = label and unquote(label.encode("latin-1"))
@@ -25,4 +25,5 @@ def read_labels(target: str, headers: Headers) -> Labels:
     for name, value in headers:
         if value and name.lower() in labels:
             labels[name.lower()] = value.encode("latin-1").decode(errors="replace").strip()
-    return Labels(labels[RUN_HEADER], labels[EPISODE_HEADER], target)
+    run, episode = labels.values()
+    return Labels(run, episode, target)

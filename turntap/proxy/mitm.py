@@ -16,14 +16,7 @@ from mitmproxy.tools.dump import DumpMaster
 
 from turntap.errors import InputError
 from turntap.http.address import base_url
-from turntap.http.headers import (
-    EPISODE_HEADER,
-    PROXY_HEADERS,
-    RUN_HEADER,
-    Headers,
-    end_to_end_headers,
-    header,
-)
+from turntap.http.headers import LABEL_HEADERS, PROXY_HEADERS, Headers, end_to_end_headers, header
 from turntap.index.indexer_process import open_recorder
 from turntap.proxy.exchange_recorder import ExchangeRecorder
 from turntap.proxy.labels import read_labels
@@ -67,16 +60,14 @@ def run_mitmproxy(
             # Python 3.12's asyncio would print a traceback for each connection that is still open.
             logging.getLogger("asyncio").setLevel(logging.CRITICAL)
 
+    arguments = [*_DEFAULT_OPTIONS, "--listen-port", str(port), *options]
     with ExitStack() as resources, redirect_stdout(sys.stderr):
         try:
-            main.run(
-                RecordingMaster, cmdline.mitmdump, [*_DEFAULT_OPTIONS, "--listen-port", str(port), *options]
-            )
+            main.run(RecordingMaster, cmdline.mitmdump, arguments)
         except SystemExit as ended:
             if ended.code:
-                raise InputError(
-                    "mitmproxy did not start. Correct the --port or option that it names."
-                ) from None
+                message = "mitmproxy did not start. Correct the --port or option that it names."
+                raise InputError(message) from None
 
 
 def _instructions(database: Path, run: str) -> list[str]:
@@ -111,7 +102,7 @@ class RecordingAddon:
             return
         headers = _read_headers(request)
         labels = read_labels("/", headers)  # the path is the real server's, so it holds none
-        for name in (RUN_HEADER, EPISODE_HEADER):
+        for name in LABEL_HEADERS:
             request.headers.pop(name, None)
         exchange = Exchange(
             id=new_id(),
@@ -154,9 +145,8 @@ class RecordingAddon:
             # Over HTTP/2, mitmproxy has the same words for either side's hang-up.
             client_gone = not flow.client_conn.state & ConnectionState.CAN_READ
             ending = Ending.CLIENT_LEFT if client_gone else infer_ending(flow.error.msg)
-            self._in_flight.pop(flow.id).close(
-                ending, None if ending is Ending.CLIENT_LEFT else flow.error.msg
-            )
+            fault = None if ending is Ending.CLIENT_LEFT else flow.error.msg
+            self._in_flight.pop(flow.id).close(ending, fault)
 
     def done(self) -> None:
         while self._in_flight:

@@ -32,9 +32,8 @@ class PlaybackIndex:
         self._times_played: Counter[int] = Counter()
         for exchange in map(load, ids):
             if exchange.ending is not Ending.REFUSED:
-                key = request_diff.hash_request(
-                    parse_exchange(exchange).upstream_request, exchange.upstream_body
-                )
+                request = parse_exchange(exchange).upstream_request
+                key = request_diff.hash_request(request, exchange.upstream_body)
                 self._ids_by_hash.setdefault(key, []).append(exchange.id)
 
     def __len__(self) -> int:

@@ -34,6 +34,8 @@ _MAX_OPEN_FILES = 65536
 
 @dataclass(kw_only=True)
 class ProxySettings:
+    """The options of `turntap serve`, `turntap run` and `record()`."""
+
     database: Path
     upstream: Upstream
     run: str
@@ -56,18 +58,15 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
     _check_not_own_upstream(settings)
     _allow_many_connections()
     warn = partial(_warn_without_blocking, warn)
-    upstream, host, client = settings.upstream, settings.guard.host, Client(settings.upstream)
+    upstream, policy, client = settings.upstream, settings.guard, Client(settings.upstream)
     hooks = await settings.live.build_hooks(upstream, warn) if settings.live else []
     hooks += settings.hooks
-    server = Server(
-        lambda request: Flow(context, request), settings.guard, format_error, settings.is_stopping
-    )
+    server = Server(lambda request: Flow(context, request), policy, format_error, settings.is_stopping)
     # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted until we await.
-    port = await server.listen(host, settings.port)
+    port = await server.listen(policy.host, settings.port)
     async with aclosing(server), AsyncExitStack() as cleanup:
-        recorder = cleanup.enter_context(
-            open_recorder(settings.database, warn, print_turns=settings.print_turns)
-        )
+        recording = open_recorder(settings.database, warn, print_turns=settings.print_turns)
+        recorder = cleanup.enter_context(recording)
         server.name = recorder.name
         recorder.hide(upstream.login(), upstream.target("/"))
         if settings.keep_empty_run:
@@ -90,10 +89,10 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
             warn=warn,
         )
         cleanup.callback(client.close)
-        cleanup.push_async_callback(server.aclose)  # first, so that the turns that it stops are recorded
+        cleanup.push_async_callback(server.aclose)  # runs first, so that the turns it stops are recorded
         if settings.identify:
             await _warn_if_upstream_down(context)
-        yield base_url(host, port)
+        yield base_url(policy.host, port)
 
 
 @contextmanager

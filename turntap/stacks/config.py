@@ -106,9 +106,8 @@ def _explain_mistake(kind: type[TomlSection], mistake: Mapping[str, Any]) -> str
 def _allowed_keys(root: dict[str, Any], location: tuple[int | str, ...]) -> list[str]:
     schema = root
     for step in location:
-        child = (
-            schema.get("properties", {}).get(step) or schema.get("additionalProperties") or schema["items"]
-        )
+        named = schema.get("properties", {}).get(step)
+        child = named or schema.get("additionalProperties") or schema["items"]
         schema = root["$defs"][child["$ref"].removeprefix("#/$defs/")] if "$ref" in child else child
     return list(schema["properties"])
 

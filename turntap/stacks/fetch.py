@@ -1,3 +1,4 @@
+# SHIM MODULE
 from typing import Any  # isort: skip  # fmt: skip  # SHIM
 from turntap.stacks.send import send_exchange as send_exchange  # isort: skip  # fmt: skip  # SHIM
 import turntap.stacks.metadata_client as _new  # isort: skip  # fmt: skip  # SHIM
