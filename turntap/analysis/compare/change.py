@@ -94,7 +94,8 @@ class Pairing(NamedTuple):
     def aligned_rows(self, side: PairedTurns) -> Column:
         """Return the side's row in each pair, repeat against repeat. The side with fewer repeats reuses them."""
         question, repeat = expand_sizes(np.maximum(self.a.repeats, self.b.repeats))
-        return side.rows.take(start_offsets(side.repeats)[question] + repeat % side.repeats[question])
+        rows: Column = side.rows[start_offsets(side.repeats)[question] + repeat % side.repeats[question]]
+        return rows
 
 
 def pair_turns(a: TurnTable, b: TurnTable) -> Pairing | None:
@@ -104,10 +105,9 @@ def pair_turns(a: TurnTable, b: TurnTable) -> Pairing | None:
         for relation, (a_column, b_column) in _RELATIONS.items()
     }
     relation = max(shared, key=lambda relation: len(shared[relation]))
-    questions = shared[relation]
+    questions, (a_column, b_column) = shared[relation], _RELATIONS[relation]
     if not len(questions):
         return None
-    a_column, b_column = _RELATIONS[relation]
     return Pairing(relation, _find_answers(a, a_column, questions), _find_answers(b, b_column, questions))
 
 
