@@ -102,9 +102,8 @@ class ResponseTranslator:
     ) -> tuple[list[TextPiece], list[ToolCall]]:
         """Return the held text and the calls. A call that is forbidden, or that the API cannot carry, becomes text."""
         may_call, ended = bool(self._allowed.tools), reply.finish is Finish.STOP
-        pieces, text_calls = stream.close(
-            reply.reasoning, read_calls=may_call and not reply.calls, ended=ended
-        )
+        read_calls = may_call and not reply.calls
+        pieces, text_calls = stream.close(reply.reasoning, read_calls=read_calls, ended=ended)
         calls = []
         for call in (reply.calls or text_calls)[: 1 if self._allowed.single else None]:
             if may_call and (call.arguments is not None or self.writer.takes_broken_arguments):

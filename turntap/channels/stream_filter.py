@@ -139,9 +139,8 @@ class ToolCallStreamFilter:
         if any(paragraphs.count(opening) > paragraphs.count(closing) for opening, closing in _BRACKETS):
             return 0
         found = read_text_calls(paragraphs, self._tools)
-        return (
-            len(paragraphs) if found.prose == paragraphs.strip() and not (found.calls or found.broken) else 0
-        )
+        is_prose = found.prose == paragraphs.strip() and not (found.calls or found.broken)
+        return len(paragraphs) if is_prose else 0
 
     def _unwrap_answer(self) -> bool:
         """Take a final answer in the client's own response format out of its envelope. Say whether there is one."""
@@ -177,14 +176,14 @@ class ToolCallStreamFilter:
         last = read_text_calls(self._held[start:], self._tools)
         return (self._held[start:] if last.broken else self._held).strip()
 
-    def _release(self, part: TextKind, size: int) -> None:
-        self._emit(part, self._held[:size])
+    def _release(self, kind: TextKind, size: int) -> None:
+        self._emit(kind, self._held[:size])
         self._held = self._held[size:]
 
-    def _emit(self, part: TextKind, text: str) -> None:
+    def _emit(self, kind: TextKind, text: str) -> None:
         if text:
-            self._ready.append(TextPiece(part, text))
-            released = self._prose if part is TextKind.TEXT else self._reasoning
+            self._ready.append(TextPiece(kind, text))
+            released = self._prose if kind is TextKind.TEXT else self._reasoning
             released.append(text)
 
     def _take_pieces(self) -> list[TextPiece]:

@@ -66,9 +66,8 @@ class StreamingReplyParser:
 
     def _collect_extras(self, event: Json) -> None:
         with suppress(UnreadableError):
-            self.extras |= {
-                key: make_writable(event[key]) for key in _EXTRA_FIELDS & event.keys() if event[key]
-            }
+            present = _EXTRA_FIELDS & event.keys()
+            self.extras |= {key: make_writable(event[key]) for key in present if event[key]}
 
 
 class _TextTail:

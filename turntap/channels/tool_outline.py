@@ -40,10 +40,8 @@ class _ToolOutline:
             for name, member in schema["properties"].items():
                 member = as_object(member)
                 nested: list[Json] = []
-                facts = [
-                    self._describe_type(member, name, nested),
-                    "required" if name in required else "optional",
-                ]
+                kind = self._describe_type(member, name, nested)
+                facts = [kind, "required" if name in required else "optional"]
                 member = self._follow_reference(member) | member
                 shown = (key for key in _SHOWN_KEYWORDS if member.get(key) is not None)
                 facts += (f"{key} {_to_json(member[key])}" for key in shown)

@@ -59,9 +59,8 @@ class ResumableRun(ABC):
         with open_run_writer(store.path, plan.upstreams, store.warn, advance) as writer:
             self.result = writer.totals
             async with self._open_engine(writer, wording or Wording()) as engine:
-                for upstream, reason in (
-                    await engine.find_dead_upstreams(list(self._recorded_models))
-                ).items():
+                dead = await engine.find_dead_upstreams(list(self._recorded_models))
+                for upstream, reason in dead.items():
                     self._give_up(upstream, reason)
                 if any(upstream.name not in self.result.dead for upstream in plan.upstreams):
                     await self._send_arms(engine, writer)

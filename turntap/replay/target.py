@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
 from turntap.http.client import Client
-from turntap.stacks.lookups import Lookups
+from turntap.stacks.lookups import LookupScheduler
 from turntap.stacks.metadata_client import MetadataClient
 from turntap.stacks.send import send_exchange
 from turntap.stacks.upstream import Upstream
@@ -80,7 +80,7 @@ class TargetServer:
         self.upstream, self._sink, self._deadline = upstream, sink, deadline
         self._client = Client(upstream)
         self._credentials = upstream.credentials()
-        self._lookups = Lookups(self._client, self._on_lookup) if identify else None
+        self._lookups = LookupScheduler(upstream, self._client, self._on_lookup) if identify else None
         self._stacks: defaultdict[str, asyncio.Future[StackInfo]] = defaultdict(asyncio.Future)  # by look-up
         self._streak = FailureStreak()
 
@@ -123,10 +123,7 @@ class TargetServer:
             raise DeadTargetError(reason)
 
     def _current_lookup_id(self, model: str) -> str | None:
-        if self._lookups is None:
-            return None
-        self._lookups.check_era()
-        return self._lookups.id_for(model, self._credentials)
+        return self._lookups.current_id(model, self._credentials) if self._lookups else None
 
     def _on_lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         self._stacks[lookup_id].set_result(stack)  # first, so that a fault in recording leaves nobody waiting

@@ -6,6 +6,7 @@ Most checks rest on token counts or grammars, so that a weak model cannot make a
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import orjson
@@ -46,14 +47,8 @@ _SCHEMA = {
 _FORMAT = {"type": "json_schema", "json_schema": {"name": "word", "strict": True, "schema": _SCHEMA}}
 _EXTRA_SENTENCES = 20  # in the long result. Each takes at least one token.
 _MIN_TOOL_TOKENS = 8  # its name and description alone take more
-_STACK_FIELDS = (
-    "tool_parser",
-    "reasoning_parser",
-    "takes_tools",
-    "template_hash",
-    "quantisation",
-    "context_size",
-)
+_PARSERS = ("tool_parser", "reasoning_parser")
+_STACK_FIELDS = (*_PARSERS, "takes_tools", "template_hash", "quantisation", "context_size")
 
 
 def _request_with_result(result: str) -> Json:
@@ -102,9 +97,7 @@ def _check_tools_accepted(replies: _Replies) -> CheckResult:
     return _check_answered(replies["tools"]) or CheckResult(True, "", "A request with tools was answered.")
 
 
-def _check_prompt_grows(
-    replies: _Replies, smaller: str, larger: str, min_tokens: int, added: str
-) -> CheckResult:
+def _check_prompt_grows(replies: _Replies, smaller: str, larger: str, margin: int, added: str) -> CheckResult:
     if failure := _check_answered(replies[larger]):
         return failure
     before, after = replies[smaller].reply.prompt_tokens, replies[larger].reply.prompt_tokens
@@ -113,7 +106,7 @@ def _check_prompt_grows(
     evidence = f"The prompt has {after} tokens with {added} and {before} without."
     if after < before:  # the server leaves cached tokens out of its count
         return CheckResult(None, "odd counts", evidence)
-    grows = after - before >= min_tokens
+    grows = after - before >= margin
     return CheckResult(grows, "" if grows else "dropped", evidence)
 
 
@@ -128,8 +121,8 @@ def _check_result_reaches_prompt(replies: _Replies) -> CheckResult:
     return _check_prompt_grows(replies, "short_result", "long_result", _EXTRA_SENTENCES, "a longer result")
 
 
-def _check_native_call(classified: ClassifiedExchange) -> CheckResult:
-    verdict = classified.verdict
+def _check_native_call(name: str, replies: _Replies) -> CheckResult:
+    verdict = replies[name].verdict
     swallowed = verdict.cause == FindingCode.OUTPUT_SWALLOWED
     results = {
         Outcome.NATIVE_CALL: CheckResult(True),
@@ -138,15 +131,15 @@ def _check_native_call(classified: ClassifiedExchange) -> CheckResult:
         Outcome.NO_CALL: CheckResult(None, "no call made"),
         Outcome.EMPTY: CheckResult(False, "swallowed") if swallowed else CheckResult(None, "empty"),
     }
-    return _check_answered(classified) or results[verdict.outcome]._replace(evidence=verdict.evidence)
+    return _check_answered(replies[name]) or results[verdict.outcome]._replace(evidence=verdict.evidence)
 
 
 def _check_choice_required(replies: _Replies) -> CheckResult:
-    classified, reply = replies["required"], replies["required"].reply
+    verdict, reply = replies["required"].verdict, replies["required"].reply
     may_be_cut_call = reply.finish == "length" and reply.text.lstrip().startswith(("[", "{"))
-    if classified.verdict.outcome is Outcome.NO_CALL and not may_be_cut_call:
+    if verdict.outcome is Outcome.NO_CALL and not may_be_cut_call:
         return CheckResult(False, "ignored", "A call was required, and the reply is prose.")
-    return _check_native_call(classified)
+    return _check_native_call("required", replies)
 
 
 def _check_choice_none(replies: _Replies) -> CheckResult:
@@ -185,10 +178,8 @@ class ProbeCheck(NamedTuple):
 CHECKS: Mapping[str, ProbeCheck] = {
     "tools_accepted": ProbeCheck("tools accepted", _check_tools_accepted),
     "tools_reach_prompt": ProbeCheck("tools reach the prompt", _check_tools_reach_prompt),
-    "native_calls": ProbeCheck("calls come back native", lambda got: _check_native_call(got["tools"])),
-    "native_calls_streamed": ProbeCheck(
-        "also when streamed", lambda got: _check_native_call(got["streamed"])
-    ),
+    "native_calls": ProbeCheck("calls come back native", partial(_check_native_call, "tools")),
+    "native_calls_streamed": ProbeCheck("also when streamed", partial(_check_native_call, "streamed")),
     "tool_choice_required": ProbeCheck("tool_choice: required", _check_choice_required),
     "tool_choice_none": ProbeCheck("tool_choice: none", _check_choice_none),
     "json_schema": ProbeCheck("JSON Schema output", _check_json_schema),

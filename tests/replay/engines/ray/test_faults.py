@@ -77,7 +77,7 @@ def test_a_run_passes_between_the_engines_and_ctrl_c_ends_its_requests(db, fleet
         3,
         [
             "Sending 14 requests for 18 turns, as the rest of again.",
-            "Interrupted. The same command goes on from here.",
+            "Interrupted. Run the same command to resume.",
         ],
     )
     wait_for(

@@ -8,6 +8,4 @@ import os
 
 # Ray reads these when it is imported, which only this package does. A value that the user has set stands.
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-os.environ.setdefault(
-    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1"
-)  # which would answer SIGTERM with a stack dump
+os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")  # or SIGTERM would print a stack dump

@@ -51,9 +51,8 @@ async def ask_cluster(call: Callable[[], T]) -> T:
     try:
         return await _call_with_timeout(_ANSWER_SECONDS, call)
     except (TimeoutError, ray.exceptions.RayError):
-        raise UnfinishedError(
-            "The Ray cluster has stopped answering. Once it is back, the same command goes on from here."
-        ) from None
+        advice = "Once it is back, run the same command to resume."
+        raise UnfinishedError(f"The Ray cluster has stopped answering. {advice}") from None
 
 
 @contextmanager

@@ -74,7 +74,7 @@ class RayDispatcher:
             cause = getattr(error, "cause", error)
             raise UnfinishedError(
                 f"Ray gave a task up ({one_line(f'{type(cause).__name__}: {cause}', 200)}). "
-                "See the nodes' logs. The same command goes on from here."
+                "See the nodes' logs. Run the same command to resume."
             ) from None
         node = RayNode(node_id, host)
         if install_problem:
@@ -98,7 +98,7 @@ def _make_function() -> Callable[[str, bytes, bytes], tuple[str, str, str | None
 
         node_id, host = ray.get_runtime_context().get_node_id(), socket.gethostname()
         try:
-            from turntap import __version__ as installed
+            from turntap import __version__ as installed  # where every release has it
 
             if installed != version:
                 return node_id, host, f"has turntap {installed}", b""

@@ -101,16 +101,14 @@ class _RayEngine:
         self, setup: NodeSetup, nodes: dict[RayNode, float], writer: RunWriter, warn: Callable[[str], None]
     ) -> None:
         self._plan, self._nodes, self._writer, self._warn = setup.plan, nodes, writer, warn
-        self._dispatcher = RayDispatcher(setup)
+        self._ray = RayDispatcher(setup)
         self._health = {upstream.name: _NodeHealth(nodes, warn) for upstream in setup.plan.upstreams}
         self._stored_lookups: set[str] = set()
         self._packing = asyncio.Lock()
 
     async def find_dead_upstreams(self, models: Sequence[str]) -> dict[str, str]:
         order = pack(CheckOrder(models))
-        checks = {
-            node: asyncio.create_task(self._dispatcher.run_on_node(node, order)) for node in self._nodes
-        }
+        checks = {node: asyncio.create_task(self._ray.run_on_node(node, order)) for node in self._nodes}
         deadline = time.monotonic() + _CHECK_SECONDS
         async with _cancel_at_exit(*checks.values()):
             while time.monotonic() < deadline and await _is_pending_after_poll(checks.values()):
@@ -126,11 +124,9 @@ class _RayEngine:
 
     async def run_jobs(self, arm: Arm, jobs: JobSource) -> None:
         health = self._health[arm.upstream.name]
-        slots = max(math.ceil(sum(self._nodes.values()) * self._plan.concurrency), 1)
+        slots = max(math.ceil(sum(self._nodes.values()) * self._plan.concurrency), 1) * _ORDERS_PER_SLOT
         send = partial(self._send_episode, arm, health)
-        sending = asyncio.create_task(
-            run_concurrently(group_by_episode(jobs), send, slots * _ORDERS_PER_SLOT)
-        )
+        sending = asyncio.create_task(run_concurrently(group_by_episode(jobs), send, slots))
         async with _cancel_at_exit(sending):
             # Ray would hold a task for ever once every node that it may run on is gone.
             while await _is_pending_after_poll([sending]):
@@ -152,7 +148,7 @@ class _RayEngine:
             order = _pack_order(arm, self._load_tasks(jobs))
         while order:
             health.raise_if_all_dead()
-            node, report = await self._dispatcher.run_anywhere(order, excluded=health.dead)
+            node, report = await self._ray.run_anywhere(order, excluded=health.dead)
             order = self._store_report(order, health, node, report)
 
     def _load_tasks(self, jobs: list[Job]) -> list[Task]:

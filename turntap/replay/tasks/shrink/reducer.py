@@ -1,6 +1,7 @@
 """Delta debugging for a request: takes out tools, messages and fields for as long as it still fails."""
 
 import re
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -12,9 +13,7 @@ from turntap.wire.json_values import as_objects
 from turntap.wire.tools import read_tools
 from turntap.wire.types import Json
 
-_Path = tuple[
-    str | int, ...
-]  # keys and indexes from the body down. Past a string, an index counts paragraphs.
+_Path = tuple[str | int, ...]  # keys and indexes into the body. In a string, an index counts paragraphs.
 _Part = frozenset[_Path]  # what must be taken out together
 
 _MAX_SCHEMA_DEPTH = 12
@@ -49,9 +48,8 @@ class Reducer:
                 await self._take_out(paragraphs, leave_one=True)
             await self._take_out([frozenset({(key,)}) for key in self.body if key not in kept_keys])
             for depth in range(_MAX_SCHEMA_DEPTH):
-                await self._take_out(
-                    list(_list_schema_fields(self.body.get("tools"), ("tools",), depth, None))
-                )
+                fields = _list_schema_fields(self.body.get("tools"), ("tools",), depth, None)
+                await self._take_out(list(fields))
 
     async def _take_out(self, candidates: list[_Part], *, leave_one: bool = False) -> None:
         """Try all at once, then halves, quarters and so on: one guilty part in n costs about 2 log n tries."""
@@ -89,16 +87,14 @@ class Reducer:
 
 def _remove_paths(value: Any, paths: Iterable[_Path]) -> Any:
     """Return a copy of `value` without what these paths lead to."""
-    below: dict[str | int, list[_Path]] = {}
+    below = defaultdict[str | int, list[_Path]](list)
     for first, *rest in paths:
-        below.setdefault(first, []).append(tuple(rest))
+        below[first].append(tuple(rest))
     if not below:
         return value
     whole = _PARAGRAPH.findall(value) if isinstance(value, str) else value
     items = whole.items() if isinstance(whole, dict) else enumerate(whole)
-    kept = {
-        key: _remove_paths(item, below.get(key, ())) for key, item in items if () not in below.get(key, ())
-    }
+    kept = {key: _remove_paths(item, below[key]) for key, item in items if () not in below[key]}
     if isinstance(value, dict):
         return kept
     return "".join(kept.values()).rstrip("\n") if isinstance(value, str) else list(kept.values())
@@ -198,9 +194,7 @@ def _list_schema_fields(value: Any, path: _Path, depth: int, parent: Json | None
                 yield from _list_schema_fields(item, (*path, key), depth - 1, None if schema else value)
             elif schema:
                 required = schema["required"] if isinstance(schema.get("required"), list) else []
-                entries = (
-                    (*path[:-1], "required", index) for index, name in enumerate(required) if name == key
-                )
-                yield frozenset({(*path, key), *entries})
+                indexes = (index for index, name in enumerate(required) if name == key)
+                yield frozenset({(*path, key), *((*path[:-1], "required", index) for index in indexes)})
             elif key not in _TOOL_SKELETON:
                 yield frozenset({(*path, key)})

@@ -85,10 +85,8 @@ class Shrinker:
         temperature = body.get("temperature", as_object(body.get("options")).get("temperature"))
         self._reaches_model = original.verdict.outcome is not Outcome.REJECTION
         is_random = self._reaches_model and temperature != 0
-        self._checks = (
-            min(trials, max(budget // 4, 1)) if is_random else 1
-        )  # of the original, and of the result
-        self._trials = self._checks  # of each request in between
+        # How often to send the original and the result (checks), and each request in between (trials).
+        self._checks = self._trials = min(trials, max(budget // 4, 1)) if is_random else 1
 
     async def run(self, sender: Sender, run: str, advance: Callable[[], None]) -> ShrinkResult:
         """Reproduce the failure, shrink the request, and check that the result fails reliably."""
@@ -158,16 +156,12 @@ def _check_shrinkable(original: ClassifiedExchange, keep_tools: Sequence[str]) -
     if original.request.unread or not original.request.body:
         raise InputError("That turn's request is not a JSON object, so it has no parts. Choose another turn.")
     if original.verdict.outcome is Outcome.CANCELLED:
-        raise InputError(
-            "That turn was cancelled by its client, which no request can repeat. Choose another."
-        )
+        raise InputError("Its client cancelled that turn, which no request can repeat. Choose another turn.")
     offered = [tool.name for tool in original.request.tools]
     for name in keep_tools:
         if name not in offered:
             names = one_line(", ".join(offered), 400) or "none"
-            raise InputError(
-                f"That turn has no tool named {name}. Give --keep-tool one of its tools: {names}."
-            )
+            raise InputError(f"That turn has no tool named {name}. Give --keep-tool one of these: {names}.")
 
 
 Shrunk = ShrinkResult  # SHIM

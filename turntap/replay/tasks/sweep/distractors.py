@@ -74,9 +74,8 @@ def _generate_subject(key: str, subject: Json, random: Random) -> Iterator[Distr
     placeholders = {"id": [_ID_FIELD], "fields": subject["fields"]}
     for tool in _load_table("templates.toml")["everyday"]:
         fields = [field for each in tool["parameters"] for field in placeholders.get(each, [each])]
-        yield build(
-            random.choice(tool["verbs"]), random.choice(tool["descriptions"]), fields, tool["required"]
-        )
+        verb, description = random.choice(tool["verbs"]), random.choice(tool["descriptions"])
+        yield build(verb, description, fields, tool["required"])
     for verb, (description, field) in subject["actions"].items():
         yield build(verb, description, [_ID_FIELD, field], 1)
 

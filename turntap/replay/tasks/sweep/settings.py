@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from turntap.replay.matrix import Matrix
 
 MAX_TOOLS = 1000
-_SPAN = re.compile(r"(\d{1,4})(?::(\d{1,4})(?::([1-9]\d{0,3}))?)?", re.ASCII)
+_SPAN = re.compile(r"(?P<first>\d{1,4})(?::(?P<last>\d{1,4})(?::(?P<step>[1-9]\d{0,3}))?)?", re.ASCII)
 
 
 class ToolPosition(StrEnum):
@@ -33,13 +33,18 @@ def _parse_numbers(value: Any) -> list[int]:
     numbers: set[int] = set()
     for item in _split_items(value):
         span = _SPAN.fullmatch(str(item))
-        if not span or int(span[1]) > int(span[2] or span[1]):
+        if not span or int(span["first"]) > int(span["last"] or span["first"]):
             raise ValueError("give whole numbers as 5,10,20 or as FROM:TO:STEP")
-        numbers.update(range(int(span[1]), int(span[2] or span[1]) + 1, int(span[3] or 1)))
+        first, last, step = span.groups()
+        numbers.update(range(int(first), int(last or first) + 1, int(step or 1)))
     return sorted(numbers)
 
 
-_NUMBERS, _NOT_EMPTY = BeforeValidator(_parse_numbers), Field(min_length=1)
+_ITEMS, _NUMBERS, _NOT_EMPTY = (
+    BeforeValidator(_split_items),
+    BeforeValidator(_parse_numbers),
+    Field(min_length=1),
+)
 _Size = Annotated[int, Field(ge=1, le=MAX_TOOLS)]
 _NameLength = Annotated[int, Field(le=64)]  # OpenAI's limit
 
@@ -50,9 +55,7 @@ class SweepSettings(Matrix):
     sizes: Annotated[tuple[_Size, ...], _NOT_EMPTY, _NUMBERS] = tuple(range(5, 46, 5))
     description_length: Annotated[tuple[Annotated[int, Field(le=2000)], ...], _NOT_EMPTY, _NUMBERS] = (0,)
     name_length: Annotated[tuple[_NameLength, ...], _NOT_EMPTY, _NUMBERS] = (0,)
-    position: Annotated[tuple[ToolPosition, ...], _NOT_EMPTY, BeforeValidator(_split_items)] = (
-        ToolPosition.RANDOM,
-    )
+    position: Annotated[tuple[ToolPosition, ...], _NOT_EMPTY, _ITEMS] = (ToolPosition.RANDOM,)
     repeat: int = Field(default=3, ge=1, le=1000)
     reuse_prefix: bool = False
     suite: Path | None = None
