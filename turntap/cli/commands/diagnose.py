@@ -65,7 +65,7 @@ def diagnose(
     if given and not verify:
         raise InputError(f"--{given[0].replace('_', '-')} applies only to resent turns. Add --verify.")
     if verify and format_ in ROW_FORMATS:
-        raise InputError(f"--format {format_} cannot hold the results of --verify. Use --format json.")
+        raise InputError(f"--format {format_} cannot hold the results of --verify. Use json.")
     with open_database(db) as store:
         selections = [store.select(spec) for spec in runs or ()]
         found, verification = diagnose_runs(store, selections), None

@@ -78,7 +78,7 @@ def sweep(
     from turntap.channels.wording import Wording
     from turntap.proxy.tools_file import read_tools_file
     from turntap.replay.tasks.bench import BenchRun, SamplingOptions, arms_with_models
-    from turntap.replay.tasks.sweep.catalogues import choose_cases, expand_cases
+    from turntap.replay.tasks.sweep.catalogues import expand_cases, select_sweep_cases
     from turntap.replay.tasks.sweep.settings import SweepSettings
     from turntap.stacks.config import load_config
     from turntap.wire.json_values import fix_surrogates
@@ -96,7 +96,7 @@ def sweep(
     settings, user_config = sending.load_settings(SweepSettings, matrix, context.params), load_config(config)
     arms_with_models(settings, user_config)  # refuses a missing --to or --model before a database is made
     wording = Wording.from_config(user_config.wording)
-    chosen = choose_cases(settings, print_message)
+    chosen = select_sweep_cases(settings, print_message)
     own_tools = read_tools(json.loads(read_tools_file(settings.distractors))) if settings.distractors else ()
     cases = expand_cases(chosen, settings, own_tools)
     with open_database(None if dry_run and not db.exists() else db, create=True) as store:
