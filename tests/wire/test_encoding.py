@@ -1,3 +1,5 @@
+"""Decompressing bodies: whole, cut, corrupt and too large."""
+
 import gzip
 import random
 import tracemalloc
@@ -20,18 +22,18 @@ CODINGS = [
 ]
 
 
-def named(coding):
+def encoding_header(coding):
     return [("Content-Encoding", coding)]
 
 
 @pytest.mark.parametrize(("coding", "compress"), CODINGS)
-def test_whole_and_cut(coding, compress):
-    assert decompress(compress(TEXT * 5), named(coding.upper())) == TEXT * 5
+def test_a_whole_body_decompresses_and_a_cut_one_gives_its_start(coding, compress):
+    assert decompress(compress(TEXT * 5), encoding_header(coding.upper())) == TEXT * 5
     packed = compress(TEXT)
-    start = decompress(packed[: len(packed) * 3 // 4], named(coding))
+    start = decompress(packed[: len(packed) * 3 // 4], encoding_header(coding))
     assert len(start) > len(TEXT) // 3
     assert TEXT.startswith(start)
-    assert decompress(b"", named(coding)) == b""
+    assert decompress(b"", encoding_header(coding)) == b""
 
 
 @pytest.mark.parametrize(("coding", "compress"), CODINGS)
@@ -40,19 +42,19 @@ def test_a_bomb_is_refused_in_bounded_memory(coding, compress):
     tracemalloc.start()
     try:
         with pytest.raises(TooBigError, match="64 MB"):
-            decompress(bomb, named(coding))
+            decompress(bomb, encoding_header(coding))
         assert tracemalloc.get_traced_memory()[1] < MAX_BODY * 1.25
     finally:
         tracemalloc.stop()
 
 
 @pytest.mark.parametrize("coding", ["gzip", "deflate", "br", "zstd"])
-def test_corrupt_data(coding):
+def test_corrupt_data_is_unreadable(coding):
     with pytest.raises(UnreadableError, match=coding):
-        decompress(b"\xff" * 40, named(coding))
+        decompress(b"\xff" * 40, encoding_header(coding))
 
 
-def test_members_frames_and_layers():
-    assert decompress(gzip.compress(b"a") + gzip.compress(b"b"), named("gzip")) == b"ab"
-    assert decompress(zstandard.compress(b"a") + zstandard.compress(b"b"), named("zstd")) == b"ab"
-    assert decompress(brotli.compress(gzip.compress(b"a")), named("gzip, identity, br")) == b"a"
+def test_concatenated_and_layered_codings_decompress():
+    assert decompress(gzip.compress(b"a") + gzip.compress(b"b"), encoding_header("gzip")) == b"ab"
+    assert decompress(zstandard.compress(b"a") + zstandard.compress(b"b"), encoding_header("zstd")) == b"ab"
+    assert decompress(brotli.compress(gzip.compress(b"a")), encoding_header("gzip, identity, br")) == b"a"

@@ -1,3 +1,5 @@
+"""Splitting a stream into events, whole and in pieces."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -46,7 +48,7 @@ def test_real_streams_read_the_same_in_pieces(name):
         ('{"a":' + "[" * 2000 + "]" * 2000 + "}", [Signal.TOO_DEEP]),
     ],
 )
-def test_framing(body, events):
+def test_each_way_of_framing_events_is_read(body, events):
     assert read_events(body.encode()) == events
     for size in (1, 2, 7):
         assert in_pieces(body.encode(), size) == events

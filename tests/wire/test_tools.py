@@ -1,3 +1,5 @@
+"""Reading tool definitions and structured calls in each API's shape."""
+
 import pytest
 
 from turntap.wire.tools import read_call, read_tools
@@ -17,11 +19,11 @@ PLAIN = {"name": "f", "description": "d", "parameters": SCHEMA}
         {"type": "namespace", "name": "crm", "tools": [{"type": "function", **PLAIN}]},
     ],
 )
-def test_each_shape(definition):
+def test_each_shape_of_definition_gives_the_same_tool(definition):
     assert read_tools([definition, None, 3, {"type": "function"}]) == [Tool("f", "d", SCHEMA)]
 
 
-def test_built_in_and_custom_tools():
+def test_built_in_and_custom_tools_get_names_and_schemas():
     listed = [
         {"type": "web_search"},
         {"type": "bash_20250124", "name": "bash"},

@@ -1,7 +1,7 @@
 """Decompress a body by its Content-Encoding, a piece at a time so that its size can be limited."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import brotli
 import zstandard
@@ -39,9 +39,10 @@ def _deflate(body: bytes) -> Iterator[bytes]:
 def _brotli(body: bytes) -> Iterator[bytes]:
     decompressor = brotli.Decompressor()
     yield decompressor.process(body, output_buffer_limit=_OUTPUT_STEP)
-    while not decompressor.is_finished() and (
-        piece := decompressor.process(b"", output_buffer_limit=_OUTPUT_STEP)
-    ):
+    while not decompressor.is_finished():
+        piece = decompressor.process(b"", output_buffer_limit=_OUTPUT_STEP)
+        if not piece:  # the body was cut
+            return
         yield piece
 
 
@@ -50,13 +51,7 @@ def _zstd(body: bytes) -> Iterator[bytes]:
     return iter(lambda: reader.read(_OUTPUT_STEP), b"")
 
 
-_DECODERS: dict[str, Callable[[bytes], Iterator[bytes]]] = {
-    "gzip": _gzip,
-    "x-gzip": _gzip,
-    "deflate": _deflate,
-    "br": _brotli,
-    "zstd": _zstd,
-}
+_DECODERS = {"gzip": _gzip, "x-gzip": _gzip, "deflate": _deflate, "br": _brotli, "zstd": _zstd}
 
 
 def decompress(body: bytes, headers: Headers | tuple[()]) -> bytes:

@@ -1,4 +1,4 @@
-"""Split a streamed reply into events: server-sent events, or one JSON object a line."""
+"""The events of a streamed reply: server-sent events, or one JSON object a line."""
 
 import re
 from codecs import BOM_UTF8
@@ -135,3 +135,8 @@ def _parse_event(name: bytes, payload: bytes) -> Event | None:
     if name:
         event.setdefault("type", name.decode(errors="replace"))
     return event
+
+
+def named_event(kind: str, **fields: object) -> bytes:
+    """Write a server-sent event whose name is also its `type`."""
+    return b"event: %b\ndata: %b\n\n" % (kind.encode(), orjson.dumps({"type": kind, **fields}))

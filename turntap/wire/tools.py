@@ -29,11 +29,7 @@ JSON_TYPES = {  # the JSON Schema type that each name means
     "float": "number",
     "bool": "boolean",
 }
-_FREE_TEXT_SCHEMA: Json = {
-    "type": "object",
-    "properties": {"input": {"type": "string"}},
-    "required": ["input"],
-}
+_FREE_TEXT_SCHEMA = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
 def read_tools(definitions: Any) -> list[Tool]:
@@ -95,9 +91,7 @@ def _parse_arguments(raw: str) -> Json | None:
         raise
     except UnreadableError:
         return None
-    if (
-        len(raw) > MAX_DEPTH or "\\u" in raw
-    ):  # otherwise it is neither too deep nor holds half a surrogate pair
+    if len(raw) > MAX_DEPTH or "\\u" in raw:  # only then can it be too deep, or hold half a surrogate pair
         value = make_writable(value)
     if value is None:
         return {}

@@ -1,3 +1,5 @@
+"""Merging replies in each API, with the quirks that servers' streams have."""
+
 import pytest
 
 from tests.support.replies import answering, chunk, encoded, named_sse, sse, tool_call
@@ -40,19 +42,19 @@ QUIRKS = {
 
 
 @pytest.mark.parametrize("quirk", QUIRKS)
-def test_streamed_calls(quirk):
+def test_streamed_calls_are_assembled_despite_each_quirk(quirk):
     pieces, count = QUIRKS[quirk]
     body = sse(*(chunk(tool_calls=[piece(*fields)]) for fields in pieces))
     assert calls_of(read_reply(Api.CHAT, body)) == [ONE, TWO][:count]
 
 
-def test_a_name_in_pieces_and_the_legacy_field():
+def test_a_name_in_pieces_and_a_legacy_function_call_are_read():
     parts = ({"name": "get_"}, {"name": "weather"}, {"arguments": "{}"})
     reply = read_reply(Api.CHAT, sse(*(chunk(function_call=part) for part in parts)))
     assert calls_of(reply) == [("get_weather", {})]
 
 
-def test_choice_zero_decides():
+def test_choice_zero_is_the_reply_and_the_others_are_kept():
     reply = read_reply(
         Api.CHAT, sse(chunk(index=1, content="b"), chunk(content="a"), chunk("length", index=1))
     )
@@ -85,7 +87,7 @@ def test_a_closing_message_is_not_added_to_the_deltas():
         (Api.MESSAGES, sse({"type": "content_block_delta", "delta": {"text": "a"}}), False),
     ],
 )
-def test_completeness(api, body, complete):
+def test_a_reply_is_complete_only_if_it_reached_its_end(api, body, complete):
     reply = read_reply(api, body)
     assert (reply.text, reply.complete, reply.unread) == ("a", complete, None)
 
@@ -93,7 +95,7 @@ def test_completeness(api, body, complete):
 @pytest.mark.parametrize(
     "body", [b"", b"<html>", b"{}", b"[]", b'{"choices": [', sse(b"{oops", chunk("stop"))]
 )
-def test_what_is_no_reply(body):
+def test_a_body_that_is_no_reply_is_unread(body):
     assert read_reply(Api.CHAT, body).unread
 
 
@@ -108,7 +110,7 @@ def test_what_is_no_reply(body):
         {"detail": "boom"},
     ],
 )
-def test_errors_in_any_shape(api, error):
+def test_the_message_is_found_in_any_shape_of_error(api, error):
     for status in (200, 500):
         for body in (encoded(error), sse(error)):
             assert read_reply(api, body, status=status).error == "boom"
@@ -136,13 +138,13 @@ def arguments(delta, **fields):
         ],
     ],
 )
-def test_responses_whose_last_event_lists_nothing(events):
+def test_responses_keeps_streamed_calls_if_the_last_event_lists_none(events):
     last = {"type": "response.completed", "response": {"status": "completed", "output": []}}
     reply = read_reply(Api.RESPONSES, named_sse(*events, last))
     assert (calls_of(reply), reply.finish) == ([ONE, TWO], Finish.CALLS)
 
 
-def test_responses_custom_call_cut_short():
+def test_responses_reads_a_custom_call_that_was_cut_short():
     output = [{"type": "custom_tool_call", "name": "patch", "input": "x"}, {"type": "web_search_call"}]
     reply = read_reply(Api.RESPONSES, encoded({"status": "incomplete", "output": output}))
     assert (calls_of(reply), reply.finish) == ([("patch", {"input": "x"})], Finish.LENGTH)
@@ -162,7 +164,7 @@ def test_messages_count_cached_tokens_and_skip_the_servers_own_tools():
     assert (calls_of(reply), reply.prompt_tokens, reply.output_tokens) == ([ONE], 159, 5)
 
 
-def test_a_heading_repeated_within_a_call():
+def test_a_repeated_start_event_continues_the_same_call():
     block = {"type": "content_block_start", "content_block": {"type": "tool_use", "id": "x", "name": "f"}}
     item = {"type": "function_call", "id": "i", "call_id": "x", "name": "f", "arguments": ""}
     messages, responses = [], []

@@ -1,3 +1,5 @@
+"""Telling the API from a path, and reading requests in each."""
+
 import gzip
 import json
 
@@ -14,7 +16,7 @@ def read(api, body):
 
 
 @pytest.mark.parametrize("api", Api)
-def test_paths(api):
+def test_an_api_is_detected_by_the_end_of_its_path(api):
     path = PATHS[api]
     for variant in (path, f"/openai{path}/", f"{path}?next=/v1/messages", path.removeprefix("/v1")):
         assert detect_api("POST", variant) is api
@@ -25,7 +27,7 @@ def test_paths(api):
     "path",
     ["/v1/messages/count_tokens", "/v1/threads/x/messages", "/v1/responses/r/cancel", "/xmessages", "/", ""],
 )
-def test_other_paths(path):
+def test_other_paths_belong_to_no_api(path):
     assert detect_api("POST", path) is None
 
 
@@ -77,7 +79,7 @@ CONVERSATIONS = {
 
 
 @pytest.mark.parametrize("api", CONVERSATIONS)
-def test_one_conversation_in_each_api(api):
+def test_one_conversation_reads_the_same_in_each_api(api):
     system, question, reply, result = read(api, CONVERSATIONS[api]).messages
     assert (system.role, system.text) == ("system", "Be brief.")
     assert (question.role, question.text, question.images) == ("user", "Where?", [PICTURE])
@@ -107,13 +109,13 @@ def test_one_conversation_in_each_api(api):
         ({"max_output_tokens": 9}, {"max_tokens": 9}),
     ],
 )
-def test_settings(fields, expected):
+def test_settings_are_read_under_each_apis_names(fields, expected):
     request = read(Api.CHAT, asking(**fields))
     assert {name: getattr(request, name) for name in expected} == expected
 
 
 @pytest.mark.parametrize(("prompt", "text"), [("a", "a"), (["a", "b"], "a"), ([1, 2], "1 2"), ([[1]], "1")])
-def test_bare_prompts(prompt, text):
+def test_a_bare_prompt_is_one_user_message(prompt, text):
     assert [message.text for message in read(Api.COMPLETIONS, {"prompt": prompt}).messages] == [text]
 
 
@@ -125,14 +127,14 @@ def test_loading_a_model_is_not_a_turn():
     assert is_turn(read(Api.CHAT, {}))
 
 
-def test_a_compressed_request():
+def test_a_compressed_request_is_read():
     assert (
         read_request(Api.CHAT, gzip.compress(encoded(asking())), [("content-encoding", "gzip")]).model == "m"
     )
 
 
 @pytest.mark.parametrize("depth", [MAX_DEPTH, MAX_DEPTH + 1, 600, 100_000])
-def test_nesting_limit(depth):
+def test_a_request_nested_past_the_limit_is_too_big(depth):
     nested = '{"a":' * depth + "1" + "}" * depth
     in_history = json.dumps(asking({"role": "assistant", "tool_calls": [tool_call(nested)]}))
     for body in (nested, in_history):

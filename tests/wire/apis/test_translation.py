@@ -1,3 +1,5 @@
+"""Each API's requests as chat completions, and what the translation loses."""
+
 from tests.support.replies import WEATHER, encoded, tool_call, user
 from turntap.wire.apis import read_request, to_chat
 from turntap.wire.types import Api
@@ -13,11 +15,11 @@ def translated(api, **body):
     return to_chat(read_request(api, encoded(body)))
 
 
-def picture(url):
+def image_part(url):
     return {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}
 
 
-def test_responses():
+def test_a_responses_request_is_translated():
     body, lost = translated(
         Api.RESPONSES,
         instructions="Be brief.",
@@ -50,7 +52,7 @@ def test_responses():
     assert lost == ["truncation", "the built-in tool web_search", "input_file content"]
 
 
-def test_messages():
+def test_a_messages_request_is_translated():
     image = {"type": "image", "source": {"media_type": "image/png", "data": "AA"}}
     result = {
         "type": "tool_result",
@@ -75,7 +77,7 @@ def test_messages():
         max_tokens=9,
     )
     assert body == {
-        "messages": [SYSTEM, user("Hi"), CALLED, RESULT, picture("data:image/png;base64,AA")],
+        "messages": [SYSTEM, user("Hi"), CALLED, RESULT, image_part("data:image/png;base64,AA")],
         "tools": [WEATHER],
         "tool_choice": "required",
         "parallel_tool_calls": False,
@@ -87,7 +89,7 @@ def test_messages():
     assert lost == ["thinking.budget_tokens", "document content"]
 
 
-def test_ollama_chat():
+def test_an_ollama_chat_request_is_translated():
     call = {"function": {"name": "get_weather", "arguments": {}}}
     results = [{"role": "tool", "content": "Sunny"}] * 2
     body, lost = translated(
@@ -103,7 +105,7 @@ def test_ollama_chat():
         stream=False,
     )
     shown, called, *answers = body.pop("messages")
-    assert shown == picture("data:image/jpeg;base64,/9j/AA")
+    assert shown == image_part("data:image/jpeg;base64,/9j/AA")
     ids = [each["id"] for each in called["tool_calls"]]
     assert ids == [each["tool_call_id"] for each in answers] == ["call00000", "call00001"]
     assert body == {
@@ -117,6 +119,6 @@ def test_ollama_chat():
     assert lost == ["options.num_ctx"]
 
 
-def test_ollama_generate():
+def test_an_ollama_generate_request_is_translated():
     body, lost = translated(Api.OLLAMA_GENERATE, system="Be brief.", prompt="Hi", raw=True, stream=False)
     assert (body, lost) == ({"messages": [SYSTEM, user("Hi")], "stream": False}, ["raw"])

@@ -1,3 +1,5 @@
+"""What holds for every dialect, on generated calls and on every prefix of them."""
+
 import random
 
 import orjson
@@ -6,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.wire.dialects.writer import EXAMPLES, schema_of, write
-from turntap.wire.dialects import first_opener, leaked_marker, read_text_calls, split_thinking
+from turntap.wire.dialects.markers import find_leaked_marker, find_possible_call
+from turntap.wire.dialects.reader import read_text_calls, split_thinking
 
 NAMES = ["get_weather", "fs.read-file", "mcp__git__log", "math.sum", "天気", "x"]
 KEYS = ["city", "name", "arguments", "max_results", "path", "type", "año"]
@@ -40,8 +43,8 @@ def random_texts(dialect, count):
         yield text, calls, {name: schema_of(arguments) for name, arguments in calls}
 
 
-def exactly(calls):
-    """As bytes, since Python holds 1 and True equal."""
+def as_bytes(calls):
+    """Write each call as JSON, since Python holds 1 and True equal."""
     return [orjson.dumps(call if isinstance(call, tuple) else (call.name, call.arguments)) for call in calls]
 
 
@@ -50,7 +53,7 @@ def test_written_calls_read_back(dialect):
     for index, (text, calls, tools) in enumerate(random_texts(dialect, 100)):
         before, after = BEFORE[index % 4], "\nDone." * (index % 3 == 0)
         found = read_text_calls(before + text + after, tools)
-        assert (exactly(found.calls), found.broken) == (exactly(calls), None), text
+        assert (as_bytes(found.calls), found.broken) == (as_bytes(calls), None), text
         assert found.prose.split() == (before * (index % 4 == 1) + after).split(), text
         assert not any(call.repairs for call in found.calls), text
 
@@ -60,7 +63,7 @@ def test_a_prefix_invents_no_call(dialect):
     for text, calls, tools in random_texts(dialect, 4):
         for length in range(len(text)):
             found = read_text_calls(text[:length], tools)
-            assert exactly(found.calls) == exactly(calls)[: len(found.calls)], text[:length]
+            assert as_bytes(found.calls) == as_bytes(calls)[: len(found.calls)], text[:length]
 
 
 @each_dialect
@@ -72,11 +75,11 @@ def test_a_call_cut_after_its_name_is_broken_and_cut(dialect):
 
 
 @each_dialect
-def test_a_stream_holds_back_all_of_a_call(dialect):
+def test_every_prefix_of_a_call_is_seen_as_a_possible_call(dialect):
     prose = "Let me check.\n"
     text = prose + EXAMPLES[dialect]["text"].lstrip()
     for length in range(len(prose) + 1, len(text) + 1):
-        assert first_opener(text[:length]) == len(prose), text[:length]
+        assert find_possible_call(text[:length]) == len(prose), text[:length]
 
 
 def slices(text):
@@ -102,4 +105,4 @@ SCHEMAS = st.recursive(
 @given(st.lists(FRAGMENTS, max_size=6).map("".join), SCHEMAS)
 def test_no_text_or_schema_makes_it_raise(text, schema):
     found = read_text_calls(text, {"get_weather": {"properties": {"city": schema}, "anyOf": schema}}, text)
-    assert orjson.dumps([found, split_thinking(text), leaked_marker(text), first_opener(text)])
+    assert orjson.dumps([found, split_thinking(text), find_leaked_marker(text), find_possible_call(text)])

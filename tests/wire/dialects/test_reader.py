@@ -1,7 +1,9 @@
+"""Which texts are calls, broken calls or prose, and which repairs each call needs."""
+
 import pytest
 
-from turntap.wire.dialects import read_text_calls, split_thinking
 from turntap.wire.dialects.cursor import MAX_DEPTH
+from turntap.wire.dialects.reader import read_text_calls, split_thinking
 
 TOOLS = {
     "weather": {
@@ -125,7 +127,7 @@ def hermes(arguments):
         ),
     ],
 )
-def test_a_call(text, dialect, repairs):
+def test_a_call_is_read_with_its_dialect_and_repairs(text, dialect, repairs):
     found = read_text_calls(text, TOOLS)
     assert (calls_of(found), found.broken, found.in_thinking) == (PARIS, None, False)
     assert (found.dialect, found.calls[0].repairs) == (dialect, tuple(repairs.split()))
@@ -160,7 +162,7 @@ def test_a_call(text, dialect, repairs):
         ("<weather><city><city>a</city> <b></city></weather>", {"city": "<city>a</city> <b>"}, ""),
     ],
 )
-def test_arguments(text, arguments, repairs):
+def test_slips_in_arguments_are_repaired_and_listed(text, arguments, repairs):
     [call] = read_text_calls(text, TOOLS).calls
     assert (call.name, call.arguments, call.repairs) == ("weather", arguments, tuple(repairs.split()))
 
@@ -185,7 +187,7 @@ def test_arguments(text, arguments, repairs):
         ("```py\ncity=1\nprint(city)\n```", {"city": "city=1\nprint(city)"}),
     ],
 )
-def test_an_actions_input_that_is_no_object(text, arguments):
+def test_a_react_input_may_be_pairs_or_plain_text(text, arguments):
     found = read_text_calls(f"Action: weather\nAction Input: {text}", TOOLS)
     assert (calls_of(found), found.broken) == ([("weather", arguments)], None)
 
@@ -199,7 +201,7 @@ def test_an_actions_input_that_is_no_object(text, arguments):
         "<tool_call name='now' args=''/>",
     ],
 )
-def test_a_call_without_arguments(text):
+def test_a_call_may_have_no_arguments(text):
     assert calls_of(read_text_calls(text, TOOLS)) == [("now", {})]
 
 
@@ -298,7 +300,7 @@ def test_untyped_values_take_the_schemas_type(schema, text, value):
         "✿FUNCTION✿: The tool to use\n✿ARGS✿: The input of the tool",
     ],
 )
-def test_not_a_call(text, tools):
+def test_data_and_examples_are_not_calls(text, tools):
     found = read_text_calls(text, tools)
     assert (found.calls, found.broken, found.prose) == ((), None, text.strip())
 
@@ -342,7 +344,7 @@ def test_not_a_call(text, tools):
         ('[weather(city=__import__("os").getcwd())]', 0, False),
     ],
 )
-def test_a_broken_call(text, whole, cut):
+def test_a_broken_call_is_reported_with_whether_it_was_cut(text, whole, cut):
     found = read_text_calls(text, TOOLS)
     assert (calls_of(found), bool(found.broken), found.cut) == (PARIS * whole, True, cut)
 
@@ -405,7 +407,7 @@ def test_thinking_may_be_unclosed_or_absent():
         f'{{"thought": "Look it up.", "command": {BARE}}}',
     ],
 )
-def test_a_call_in_a_borrowed_form(text):
+def test_a_call_in_a_form_copied_from_a_harness_is_read(text):
     assert calls_of(read_text_calls(text, TOOLS)) == PARIS
 
 

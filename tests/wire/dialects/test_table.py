@@ -1,10 +1,13 @@
+"""The table of dialects agrees with the corpus, the stacks' parsers and the manual."""
+
 import re
 from pathlib import Path
 
 import pytest
 
 from tests.support.corpus import DIALECT_EXAMPLES
-from turntap.wire.dialects import PARSERS, TITLES, read_text_calls
+from turntap.wire.dialects.reader import read_text_calls
+from turntap.wire.dialects.table import PARSERS, TITLES
 
 WEATHER = {"get_weather": {"properties": {"city": {"type": "string"}, "days": {"type": "integer"}}}}
 each_example = pytest.mark.parametrize("example", DIALECT_EXAMPLES, ids=lambda example: example["dialect"])

@@ -1,4 +1,4 @@
-"""Writes any calls in any dialect, by putting them in place of those in the corpus's examples."""
+"""Write any calls in any dialect, by putting them in place of those in the corpus's examples."""
 
 import json
 import re

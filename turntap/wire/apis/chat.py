@@ -11,15 +11,7 @@ from turntap.wire.apis.request_fields import as_call_list, read_chat_messages, r
 from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.apis.translation import Translation
 from turntap.wire.events import DONE_PAYLOAD
-from turntap.wire.json_values import (
-    UnreadableError,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    fix_surrogates,
-    parse_json,
-)
+from turntap.wire.json_values import as_count, as_object, as_objects, as_text, fix_surrogates
 from turntap.wire.tools import chat_call, read_chat_call
 from turntap.wire.types import Api, Finish, Json, Reply, Request
 
@@ -222,12 +214,10 @@ class _CallDeltaMerger:
             return call.value is not None
         if self._failed_parses >= _MAX_FAILED_PARSES or not call.pieces[-1].rstrip().endswith("}"):
             return False
-        try:
-            parse_json("".join(call.pieces))
-        except UnreadableError:
-            self._failed_parses += 1
-            return False
-        return True
+        if call.has_valid_json():
+            return True
+        self._failed_parses += 1
+        return False
 
 
 class ChatWriter(ReplyWriter):

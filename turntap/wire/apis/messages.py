@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.reply_writer import (
-    ReplyWriter,
-    TextKind,
-    TextPiece,
-    cached_tokens,
-    named_event,
-    text_pieces,
-)
+from turntap.wire.apis.reply_writer import ReplyWriter, TextKind, TextPiece, cached_tokens, text_pieces
 from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
 from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format, set_thinking
+from turntap.wire.events import named_event
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.tools import arguments_text, read_call
 from turntap.wire.types import Api, Finish, Json, Message, Reply, Request, ToolCall
@@ -52,9 +46,8 @@ def _read_blocks(role: str, content: Any) -> list[Message]:
             calls.append(read_call(block.get("name"), block.get("input"), block.get("id")))
         elif kind == "tool_result":
             text, images = read_content(block.get("content"))
-            results.append(
-                Message("tool", text, call_id=as_text(block.get("tool_use_id")), images=images or ())
-            )
+            call_id = as_text(block.get("tool_use_id"))
+            results.append(Message("tool", text, call_id=call_id, images=images or ()))
         elif kind == "thinking":
             reasoning.append(as_text(block.get("thinking")))
     text, images = read_content(content, part_separator(role))

@@ -47,11 +47,9 @@ def _translate_settings(fields: Json, chat: Translation) -> None:
             chat.lost.append(f"options.{option}")
     if "repetition_penalty" in chat.body:  # llama.cpp keeps Ollama's name for it
         chat.body["repeat_penalty"] = chat.body["repetition_penalty"]
-    shape, think = fields.get("format"), fields.get("think")
-    if shape:
-        chat.body["response_format"] = (
-            schema_format(shape) if type(shape) is dict else {"type": "json_object"}
-        )
+    form, think = fields.get("format"), fields.get("think")
+    if form:
+        chat.body["response_format"] = schema_format(form) if type(form) is dict else {"type": "json_object"}
     if type(think) is bool:
         set_thinking(think, chat)
     elif think:

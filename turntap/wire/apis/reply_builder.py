@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from turntap.wire.json_values import as_count, as_object, as_text, fix_surrogates
+from turntap.wire.json_values import UnreadableError, as_count, as_object, as_text, fix_surrogates, parse_json
 from turntap.wire.tools import read_call
 from turntap.wire.types import Finish, Json, Reply, ToolCall
 
@@ -36,6 +36,13 @@ class CallBuilder:
     def is_repeated_start(self, call_id: Any) -> bool:
         """Whether a start event with this id only repeats the call's own, between pieces of its arguments."""
         return bool(self.id and self.id == call_id and self.pieces and "}" not in self.pieces[-1])
+
+    def has_valid_json(self) -> bool:
+        try:
+            parse_json("".join(self.pieces))
+        except UnreadableError:
+            return False
+        return True
 
     def build(self) -> ToolCall:
         return read_call(self.name, "".join(self.pieces) or self.value, self.id)

@@ -5,8 +5,6 @@ from abc import ABC, abstractmethod
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
-import orjson
-
 from turntap.wire.json_values import as_count, as_object
 from turntap.wire.types import Json, Reply, Request
 
@@ -69,11 +67,6 @@ class ReplyWriter(ABC):
 def text_pieces(reply: Reply) -> list[TextPiece]:
     pieces = (TextPiece(TextKind.REASONING, reply.reasoning), TextPiece(TextKind.TEXT, reply.text))
     return [piece for piece in pieces if piece.text]
-
-
-def named_event(kind: str, **fields: object) -> bytes:
-    """Write a server-sent event whose name is also its `type`."""
-    return b"event: %b\ndata: %b\n\n" % (kind.encode(), orjson.dumps({"type": kind, **fields}))
 
 
 def cached_tokens(extras: Json) -> int:

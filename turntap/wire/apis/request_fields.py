@@ -8,13 +8,8 @@ from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.tools import read_chat_call, read_tools
 from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request
 
-_ROLES = {
-    "system": "system",
-    "developer": "system",
-    "assistant": "assistant",
-    "tool": "tool",
-    "function": "tool",
-}
+_ROLES = {"system": "system", "assistant": "assistant", "tool": "tool"}  # any other is a user
+_ROLES |= {"developer": "system", "function": "tool"}
 _IMAGE_PARTS = ("image", "image_url", "input_image", "computer_screenshot")
 _FORMAT_FIELDS = frozenset(
     {"grammar", "json_schema"}  # llama.cpp

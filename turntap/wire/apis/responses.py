@@ -6,17 +6,11 @@ from typing import Any, NamedTuple
 
 from turntap.wire.apis.chat import server_error, turntap_error
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.reply_writer import (
-    ReplyWriter,
-    TextKind,
-    TextPiece,
-    cached_tokens,
-    named_event,
-    text_pieces,
-)
+from turntap.wire.apis.reply_writer import ReplyWriter, TextKind, TextPiece, cached_tokens, text_pieces
 from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
 from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format
+from turntap.wire.events import named_event
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.tools import arguments_text, read_call, read_tools
 from turntap.wire.types import Api, Finish, Json, Message, Reply, Request, ToolCall
@@ -103,11 +97,8 @@ def _add_input_item(item: Json, messages: list[Message]) -> None:
 
 def _assistant_message(messages: list[Message], needs_empty: str = "") -> Message:
     """Return the assistant message in progress, or start one if its field `needs_empty` is filled."""
-    if (
-        not messages
-        or messages[-1].role != "assistant"
-        or (needs_empty and getattr(messages[-1], needs_empty))
-    ):
+    in_progress = messages and messages[-1].role == "assistant"
+    if not in_progress or (needs_empty and getattr(messages[-1], needs_empty)):
         messages.append(Message("assistant"))
     return messages[-1]
 

@@ -91,9 +91,8 @@ def _chat_content(text: str, images: Sequence[str]) -> str | list[Json]:
     if not images:
         return text
     parts: list[Json] = [{"type": "text", "text": text}] if text else []
-    return parts + [
-        {"type": "image_url", "image_url": {"url": _add_media_type(url)}} for url in images if url
-    ]
+    urls = [_add_media_type(url) for url in images if url]
+    return parts + [{"type": "image_url", "image_url": {"url": url}} for url in urls]
 
 
 def _add_media_type(url: str) -> str:

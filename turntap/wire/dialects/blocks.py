@@ -1,87 +1,111 @@
-"""Reads a block: the bodies that follow a run of openers, up to their closers."""
+"""Read a block of calls at one position: after markers, in a fence, or with nothing to mark it.
+
+Each public function returns None where no call is attempted, and leaves the cursor where scanning should go on.
+"""
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from turntap.wire.dialects.cursor import FENCE_CLOSE, FENCE_OPEN, SPACE, Cursor, NoCall, Unreadable
-from turntap.wire.dialects.grammars import spelling
-from turntap.wire.dialects.markers import CLOSER
+from turntap.wire.dialects import context
+from turntap.wire.dialects.cursor import FENCE_CLOSE, FENCE_OPEN, NAME, BrokenText, Cursor, NotACall
+from turntap.wire.dialects.grammars import marker_pattern
+from turntap.wire.dialects.markers import CLOSER, MARK, MARKER_AHEAD, OPENER
 from turntap.wire.dialects.table import DIALECTS, Dialect
 from turntap.wire.types import ToolCall
 
 _CLOSERS = re.compile(rf"(?:\s*+(?:{CLOSER}))++")
 _SEPARATOR = re.compile(r"\s*+[;,]?\s*+")
 _EXTRA_BRACKETS = re.compile(r"(?:\s*+[}\]](?!<\])){1,4}+")
-_STEPS_A_BODY = 20
+_STEPS_PER_BODY = 20
+_OPENERS = re.compile(rf"(?:(?:{OPENER})\s*+){{0,3}}(?:{OPENER})")
+_MARK = re.compile(MARK)
+_BOUNDARY = re.compile(rf"{MARKER_AHEAD}(?:(?P<closer>{CLOSER})|{OPENER})")
+_CLOSED_LINE = re.compile(rf"[^\n<]{{0,500}}+(?:{CLOSER})[ \t]*+(?:\n|\Z)")
+_SENTENCE_GOES_ON = re.compile(r"[.,;)\"']|[ ]++\w")
+_WORD = re.compile(NAME)
+_LINE_END = re.compile(r"[ \t]*+(?:\n|\Z)")
+_FENCE_END = re.compile(r"`{3,}+[ \t]*+(?:\r?\n|\Z)")
+_UNFINISHED_FENCE = re.compile(r"\s*+`{0,2}\Z")
+_CALL_FENCES = ("tool_code", "tool_call", "tool_calls", "tool", "tool_use", "function_call")
+_DATA_FENCES = ("", "json", "jsonc", "json5", "jsonl", "xml", "text", "plaintext")
+_NOT_CODE = _CALL_FENCES + _DATA_FENCES
+_MAX_HEAD_LENGTH = 400
+_UNFINISHED_HEAD = re.compile(rf"(?:\s*+\S{{1,{_MAX_HEAD_LENGTH}}}+){{0,3}}+\s*+")
 
 
 @dataclass(slots=True)
-class Block:
+class CallBlock:
+    """The whole calls within one set of markers, and why reading stopped short, if it did."""
+
     dialect: str | None
     calls: list[ToolCall]
-    fault: Unreadable | None = None
+    fault: BrokenText | None = None
 
 
 @lru_cache(maxsize=256)
-def _candidates(openers: str) -> tuple[tuple[Dialect, re.Pattern[str] | None], ...]:
-    """Every row, best fit first, since models put one dialect's body between another's markers."""
+def _rank_dialects(openers: str) -> tuple[tuple[Dialect, re.Pattern[str]], ...]:
+    """List every row with its `only_if`, best fit first: models put one's body in another's markers."""
 
-    def misfit(row: Dialect) -> tuple[int, int, int]:
+    def misfit(
+        row: Dialect,
+    ) -> tuple[int, int, int]:  # most markers seen, then fewest missing, then exactly spelt
         own = row.openers.splitlines()
-        seen = sum(bool(re.search(spelling(marker), openers)) for marker in own)
+        seen = sum(bool(re.search(marker_pattern(marker), openers)) for marker in own)
         return -seen, len(own) - seen, -sum(marker in openers for marker in own)
 
-    return tuple((row, re.compile(row.tell) if row.tell else None) for row in sorted(DIALECTS, key=misfit))
+    return tuple((row, re.compile(row.only_if)) for row in sorted(DIALECTS, key=misfit))
 
 
-def read_block(cursor: Cursor, openers: str, marked: bool) -> Block | None:
-    """None if no call begins at the cursor, which then stands after any data that was read."""
-    cursor.spend(_STEPS_A_BODY)
+def _read_block(cursor: Cursor, openers: str, marked: bool) -> CallBlock | None:
+    """Read the bodies after `openers`. If they are no calls, return None and stop after any data that was read."""
+    cursor.spend(_STEPS_PER_BODY)
     cursor.calls = []
     cursor.repairs.clear()
     cursor.marked = marked
     fenced = marked and cursor.take(FENCE_OPEN)
     if fenced:
-        cursor.mend("fence")
-    cursor.take(SPACE)
+        cursor.note_repair("fence")
+    cursor.skip_space()
     text, pos = cursor.text, cursor.pos
-    for row, tell in _candidates(openers):
-        if (lead := row.body.lead.match(text, pos)) and (tell is None or tell.match(text, pos)):
+    for row, only_if in _rank_dialects(openers):
+        lead = row.grammar.lead.match(text, pos)
+        if lead and only_if.match(text, pos):
             break
     else:
         cursor.spend(len(DIALECTS))
         return None
     if row.openers and not openers:
-        cursor.mend("missing_opener")
+        cursor.note_repair("missing_opener")
     try:
         _read_bodies(cursor, row, lead, wrapped=marked and bool(openers and row.closers))
-    except NoCall:
+    except NotACall:
         return None
-    except Unreadable as fault:
-        return Block(row.name, cursor.calls, fault)
-    _close(cursor, row, bool(fenced))
-    return Block(row.name, cursor.calls)
+    except BrokenText as fault:
+        return CallBlock(row.name, cursor.calls, fault)
+    _read_closers(cursor, row, bool(fenced))
+    return CallBlock(row.name, cursor.calls)
 
 
 def _read_bodies(cursor: Cursor, row: Dialect, lead: re.Match[str], wrapped: bool) -> None:
-    body = row.body
-    body.read(cursor, lead)
-    cursor.marked = wrapped or bool(body.mark)
+    grammar = row.grammar
+    grammar.read(cursor, lead)
+    cursor.marked = wrapped or bool(grammar.mark)
     while True:
         end = cursor.pos
         cursor.take(_SEPARATOR)
-        if not (following := cursor.sees(body.lead)):
+        following = cursor.peek(grammar.lead)
+        if not following:
             break
-        cursor.spend(_STEPS_A_BODY)
+        cursor.spend(_STEPS_PER_BODY)
         try:
-            body.read(cursor, following)
-        except NoCall:
+            grammar.read(cursor, following)
+        except NotACall:
             break
     cursor.pos = end
 
 
-def _close(cursor: Cursor, row: Dialect, fenced: bool) -> None:
+def _read_closers(cursor: Cursor, row: Dialect, fenced: bool) -> None:
     last = cursor.calls[-1]
     if cursor.take(_EXTRA_BRACKETS):
         last.repairs += ("extra_bracket",)
@@ -89,3 +113,114 @@ def _close(cursor: Cursor, row: Dialect, fenced: bool) -> None:
         cursor.take(FENCE_CLOSE)
     if not cursor.take(_CLOSERS) and row.closers and "missing_closer" not in last.repairs:
         last.repairs += ("missing_closer",)
+
+
+def read_marked(cursor: Cursor) -> CallBlock | None:
+    """Read from a run of openers, or from a body that shows a call by itself."""
+    text, start = cursor.text, cursor.pos
+    openers = cursor.take(_OPENERS)
+    in_sentence = context.in_sentence(text, start)
+    if openers and context.sentence_continues(cursor) and (in_sentence or not cursor.peek(_CLOSED_LINE)):
+        return None
+    body_start = cursor.pos
+    block = _read_block(cursor, openers[0] if openers else "", marked=True)
+    if block and not block.fault:
+        return None if in_sentence and _is_shown_as_example(cursor, start) else block
+    if block and block.fault and block.fault.cut:
+        return None if in_sentence and not openers and context.sentence_continues(cursor) else block
+    if not block and not openers and in_sentence:
+        return None
+    unread = cursor.pos  # no call could be read: skip to the next marker, and decide whether one was meant
+    cursor.pos = max(unread, start + 1)
+    boundary = cursor.find(_BOUNDARY)
+    cursor.pos = len(text)
+    if boundary:
+        cursor.pos = boundary.end() if boundary["closer"] else boundary.start()
+    if in_sentence and cursor.peek(_SENTENCE_GOES_ON) and not _names_a_tool(cursor, body_start):
+        return None
+    cut = not boundary and bool(_UNFINISHED_HEAD.fullmatch(text, unread))
+    return block or CallBlock(None, [], BrokenText("no call follows the marker", cut))
+
+
+def _names_a_tool(cursor: Cursor, start: int) -> bool:
+    words = _WORD.findall(cursor.text, start, min(cursor.pos, start + _MAX_HEAD_LENGTH))
+    return any(word in cursor.tools for word in words)
+
+
+def _is_shown_as_example(cursor: Cursor, start: int) -> bool:
+    return bool(cursor.peek(_SENTENCE_GOES_ON)) and context.is_example(cursor.text, start)
+
+
+def read_unmarked(cursor: Cursor, opens_answer: bool) -> CallBlock | None:
+    """Read from JSON, a Python list, a tag, a cue, or an offered name."""
+    text, start = cursor.text, cursor.pos
+    block = _read_block(cursor, "", marked=False)
+    if block is None and opens_answer and cursor.pos == start and text[start] == "[":
+        return _read_whole_list(cursor)
+    if block is None or context.is_example(text, start):
+        return None
+    if block.dialect == "pythonic" and text[start] != "[":
+        alone = block.fault.cut if block.fault else cursor.peek(_LINE_END)
+        return block if alone and not context.follows_code(text, start) else None
+    known = not block.calls or any(call.name in cursor.tools for call in block.calls)
+    spoken_of = context.in_sentence(text, start) and cursor.peek(_SENTENCE_GOES_ON)
+    return None if spoken_of and not known else block
+
+
+def _read_whole_list(cursor: Cursor) -> CallBlock | None:
+    """Read a Python list that is the whole answer. If it passes keywords, it holds calls whatever they name."""
+    start = cursor.pos
+    block = _read_block(cursor, "", marked=True)
+    if block is None:
+        return None
+    if block.fault:
+        return block if block.fault.cut and "=" in cursor.text[start : cursor.pos] else None
+    return block if cursor.peek(_LINE_END) and all(c.arguments is not None for c in block.calls) else None
+
+
+def read_fenced(cursor: Cursor, start: int, language: str, opens_answer: bool) -> CallBlock | None:
+    """Read from just inside a fence. It counts only if it holds calls and nothing else."""
+    inside = cursor.pos
+    block = _read_fence_content(cursor, language, opens_answer)
+    if block and context.is_example(cursor.text, start):
+        block = None
+    if block and block.fault and block.fault.cut:
+        return block
+    if block and not block.fault and (cursor.take(FENCE_CLOSE) or cursor.take(_UNFINISHED_FENCE)):
+        is_code = language not in _NOT_CODE
+        return None if is_code and not cursor.is_at_end() else block
+    cursor.spend_on_text(cursor.pos - inside)
+    cursor.pos = inside
+    if end := cursor.find(_FENCE_END):
+        cursor.pos = end.end()
+    return block if block and block.fault and language in _NOT_CODE else None
+
+
+def read_in_backticks(cursor: Cursor, end: int) -> CallBlock | None:
+    """Read from just inside backticks that close at `end` and hold the whole answer."""
+    block = _read_block(cursor, "", marked=False)
+    whole = cursor.pos == end - 1
+    cursor.pos = end
+    return _note_fence(block) if block and whole and not block.fault else None
+
+
+def _note_fence(block: CallBlock) -> CallBlock:
+    for call in block.calls:
+        call.repairs += ("fence",)
+    return block
+
+
+def _read_fence_content(cursor: Cursor, language: str, opens_answer: bool) -> CallBlock | None:
+    cursor.skip_space()
+    if cursor.peek(_OPENERS) or cursor.peek(_MARK):
+        block = read_marked(cursor) if language in _NOT_CODE else None
+        if block and (opens_answer or any(call.name in cursor.tools for call in block.calls)):
+            return _note_fence(block)
+        return None
+    if language in _CALL_FENCES:
+        block = _read_block(cursor, "```tool_code```json", marked=True)
+        return block or CallBlock(None, [], cursor.expected("a call"))
+    python_list = language == "python" and cursor.text.startswith("[", cursor.pos)
+    if language not in _DATA_FENCES and not (opens_answer or python_list):
+        return None
+    return _read_block(cursor, "```json", marked=False)

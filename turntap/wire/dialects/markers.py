@@ -1,11 +1,13 @@
-"""The table's markers as patterns, with those for thinking and for the framing of messages."""
+"""Patterns for the markers of calls, thinking and messages, and two searches for them that read no calls."""
 
 import re
 from collections.abc import Iterable
 
+from turntap.wire.dialects import context
 from turntap.wire.dialects.cursor import NAME
-from turntap.wire.dialects.grammars import spelling
+from turntap.wire.dialects.grammars import marker_pattern
 from turntap.wire.dialects.table import DIALECTS
+from turntap.wire.json_values import fix_surrogates
 
 _THINK = r"(?:\w{1,8}[:|])?(?:think|thinking|think_fast|think_faster|thought|reasoning)(?::\w{1,32})?>"
 _THINKING = (
@@ -38,29 +40,83 @@ FRAMING = (
 )
 
 
-def _markers(lines: Iterable[str]) -> list[str]:
-    """Longest first. A fence is no marker, since most fences hold no call."""
+def _list_markers(lines: Iterable[str]) -> list[str]:
+    """List the markers, longest first. A fence is no marker, since most fences hold no call."""
     found = {marker for each in lines for marker in each.splitlines() if not marker.startswith("`")}
     return sorted(found, key=lambda marker: (-len(marker), marker))
 
 
-def _any_of(patterns: Iterable[str]) -> str:
+def _alternatives(patterns: Iterable[str]) -> str:
     return "|".join(dict.fromkeys(filter(None, patterns)))
 
 
-# Put before a long list of markers, this spares a search most of its tries.
-AHEAD = r"(?=<[^<>]{4}|\[[A-Z]|\]<\])"
+# A look-ahead for the start of a marker. Put before a long list of markers, it spares a search most tries.
+MARKER_AHEAD = r"(?=<[^<>]{4}|\[[A-Z]|\]<\])"
 
-OPENERS = _markers(row.openers for row in DIALECTS)
-CLOSERS = _markers(row.closers for row in DIALECTS)
-# A plain word opens a call only before a list of objects.
-OPENER = _any_of(spelling(each) + r"(?=\s*+\[\s*+(?:\{|\Z))" * each.isalpha() for each in OPENERS)
-CLOSER = f"{AHEAD}(?:{_any_of([*map(spelling, CLOSERS), '</function_call>', MESSAGE_END])})"
-MARK = _any_of(row.body.mark for row in DIALECTS)
-JOINT = _any_of(row.body.joint for row in DIALECTS)
-CUES = [cue for row in DIALECTS for cue in row.body.cues]
-CUE = _any_of([r"Action(?=[ \d*]{0,6}:)", *map(re.escape, CUES)])
+OPENERS = _list_markers(row.openers for row in DIALECTS)
+CLOSERS = _list_markers(row.closers for row in DIALECTS)
+_LIST_AHEAD = r"(?=\s*+\[\s*+(?:\{|\Z))"  # a plain word opens a call only before a list of objects
+OPENER = _alternatives(marker_pattern(each) + (_LIST_AHEAD if each.isalpha() else "") for each in OPENERS)
+_ANY_CLOSER = _alternatives([*map(marker_pattern, CLOSERS), "</function_call>", MESSAGE_END])
+CLOSER = f"{MARKER_AHEAD}(?:{_ANY_CLOSER})"
+MARK = _alternatives(row.grammar.mark for row in DIALECTS)
+NAME_END = _alternatives(row.grammar.name_end for row in DIALECTS)
+CUES = [cue for row in DIALECTS for cue in row.grammar.cues]
+CUE = _alternatives([r"Action(?=[ \d*]{0,6}:)", *map(re.escape, CUES)])
 
 
-def beginnings(markers: Iterable[str]) -> frozenset[str]:
+def prefixes(markers: Iterable[str]) -> frozenset[str]:
     return frozenset(marker[:length] for marker in markers for length in range(1, len(marker) + 1))
+
+
+_SPECIAL_TOKEN = r"</?[|｜][\w▁:｜ ]{1,60}+\|?>|<\w{1,30}\|>|</?(?:start|end)_of_turn>"
+_INNER_TAG = rf"<(?:function|parameter)={NAME}>|</(?:function|parameter|invoke|arg_value)>"
+_CODE_OR_MARKER = re.compile(
+    r"`{3,}+.*?(?:`{3,}+|\Z)|`++(?:[^`\n]++`++)?"
+    rf"|{MARKER_AHEAD}(?P<marker>{OPENER}|{CLOSER}|{NAME_END}|{_SPECIAL_TOKEN}|{_INNER_TAG}|{MARK})",
+    re.S,
+)
+
+_BOLD_CUES = [f"**{cue}" for cue in CUES if cue[0].isalpha()]
+_UNFINISHED_OPENERS = prefixes([*OPENERS, "to=functions.", "call:", *CUES, *_BOLD_CUES])
+_MAX_OPENER_LENGTH = max(map(len, _UNFINISHED_OPENERS))
+_WORD_START = re.compile(r"[<\[\]*✿]|\b\w")
+_OPENINGS = (
+    OPENER,
+    MARK,
+    FRAMING,
+    THINK_OPEN,
+    rf"<[|｜]|<(?:[^\s<>]{{1,140}}+(?: [^<>]{{0,20}}+)?)?\Z|<{NAME}(?:\s?/>|>\s*+(?:[<{{]|\Z))",
+    rf"\[\s*+(?:\{{|{NAME}\(|[\w./-]{{0,128}}+\Z)",
+    r"""\{\{?\s*+(?:["'“]|\w++\s*+:|\w*+\s*+\Z)""",
+    r"```|(?<!\S)`{1,2}\Z|\A`[{\[]",
+    rf"(?:\*\*)?(?:{CUE}|Action[ \d*]{{0,6}}\Z)",
+    r"\b(?:to=|call:)[\w./-]{0,128}+\s*+<?\Z",
+)
+# The look-ahead spares most characters the long list of choices.
+_MAY_OPEN = re.compile(
+    r"(?=[<\[\]{`*A✿]|T[oO][oO]|to=|call:|func)(?!<<|\{{3}|\[\[)(?:" + "|".join(_OPENINGS) + ")"
+)
+_BARE_NAME = re.compile(  # what is left of a call when a server strips its markers
+    rf"(?<![^\n.!?])[ \t]{{0,8}}+({NAME})(?::\d*+)?(?:\(|\s*+(?:\{{|```|`*+\Z|<(?:\w*_|\Z)))"
+)
+
+
+def find_leaked_marker(text: str) -> str | None:
+    """Return the first call marker or special token that is neither in backticks nor named in a sentence."""
+    text = fix_surrogates(text)
+    for found in _CODE_OR_MARKER.finditer(text):
+        if found["marker"] and not context.is_mention(text, *found.span()):
+            return found[0]
+    return None
+
+
+def find_possible_call(text: str) -> int | None:
+    """Return the earliest index from which the text may be, or may yet become, a call."""
+    starts = (each.start() for each in _WORD_START.finditer(text, max(0, len(text) - _MAX_OPENER_LENGTH)))
+    candidates = [start for start in starts if text[start:] in _UNFINISHED_OPENERS]
+    if opening := _MAY_OPEN.search(text):
+        candidates.append(opening.start())
+    if name := _BARE_NAME.search(text):
+        candidates.append(name.start(1))
+    return min(candidates, default=None)

@@ -6,28 +6,28 @@ from typing import Any
 
 import orjson
 
-from turntap.wire.dialects.body import Body
-from turntap.wire.dialects.cursor import NAME, Cursor, NoCall, Unreadable
-from turntap.wire.dialects.plain_input import with_plain_input
-from turntap.wire.dialects.schemas import Schema
-from turntap.wire.dialects.values import parse, read_value
+from turntap.wire.dialects.cursor import NAME, BrokenText, Cursor, NotACall
+from turntap.wire.dialects.grammars.base import Grammar
+from turntap.wire.dialects.grammars.react import read_plain_input
+from turntap.wire.dialects.literals import parse_nested, read_value
+from turntap.wire.dialects.schema_types import tool_schema
 from turntap.wire.types import Json, ToolCall
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "recipient_name", "action")
 _CLEAR_ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "tool_input", "tool_args")
 _ARGUMENT_KEYS = (*_CLEAR_ARGUMENT_KEYS, "input", "params", "kwargs")
 _ENVELOPES = ("tool_calls", "function_calls", "tool_uses", "tool_call", "function_call")
-_HOLDERS = ("function", "action", "command")  # these hold data as often as a call
-_ASIDES = {"id", "type", "index", "tool_call_id", "call_id", "thought", "thoughts", "reasoning", "reason"}
+_LOOSE_ENVELOPES = ("function", "action", "command")  # these hold data as often as a call
+_SIDE_KEYS = {"id", "type", "index", "tool_call_id", "call_id", "thought", "thoughts", "reasoning", "reason"}
 _CALL_TYPES = (None, "function", "function_call", "tool", "tool_call", "tool_use")
 _FINAL_ANSWERS = ("Final Answer", "final_answer")
 
 _IS_NAME = re.compile(NAME).fullmatch
 _LIKE_A_FUNCTION = re.compile(r"[a-z][_.][a-z]|^[a-z]++[A-Z]")
-_Q = "[\"']?"
+_Q = "[\"']?"  # a quote, if any
 _LIST = re.compile(rf"\[|\{{\s*+{_Q}tool_calls{_Q}\s*+:\s*+\[")
-_ATTEMPT = re.compile(
-    rf"""\[?[\s{{]*+(?:{_Q}(?:{"|".join(sorted(_ASIDES))}){_Q}\s*+:\s*+(?:"[^"]*+"|\d++)\s*+,\s*+)*+
+_CALL_START = re.compile(
+    rf"""\[?[\s{{]*+(?:{_Q}(?:{"|".join(sorted(_SIDE_KEYS))}){_Q}\s*+:\s*+(?:"[^"]*+"|\d++)\s*+,\s*+)*+
     (?:{_Q}(?:tool_calls?|function_call|arguments){_Q}\s*+:\s*+[\[{{]
     |(?:{_Q}function{_Q}\s*+:\s*+\{{\s*+)?{_Q}(?:{"|".join(_NAME_KEYS)}){_Q}\s*+:\s*+{_Q}(?P<name>{NAME})
      {_Q}[\s,]*+{_Q}(?:(?P<key>{"|".join(_ARGUMENT_KEYS)}){_Q}\s*+:
@@ -36,7 +36,9 @@ _ATTEMPT = re.compile(
 )
 
 
-class Objects(Body):
+class JsonObjects(Grammar):
+    """Reads a JSON value, and decides whether it is calls or only data."""
+
     def __init__(self, lead: str) -> None:
         self.lead = re.compile(lead)
 
@@ -44,18 +46,20 @@ class Objects(Body):
         start = cursor.pos
         try:
             value = read_value(cursor)
-        except Unreadable as fault:
-            whole = _calls(cursor, fault.items, cursor.marked) if _LIST.match(cursor.text, start) else None
-            if not (whole or cursor.marked or _is_attempt(cursor, start)):
-                raise NoCall from None
-            _add(cursor, whole or [])
+        except BrokenText as fault:
+            in_list = _LIST.match(cursor.text, start)
+            whole = _read_calls(cursor, fault.items, cursor.marked) if in_list else None
+            if not (whole or cursor.marked or _began_as_call(cursor, start)):
+                raise NotACall from None
+            _add_calls(cursor, whole or [])
             raise
-        if not (calls := _calls(cursor, value, cursor.marked)):
-            raise NoCall
-        _add(cursor, calls)
+        calls = _read_calls(cursor, value, cursor.marked)
+        if not calls:
+            raise NotACall
+        _add_calls(cursor, calls)
 
 
-def _add(cursor: Cursor, calls: list[ToolCall]) -> None:
+def _add_calls(cursor: Cursor, calls: list[ToolCall]) -> None:
     if cursor.repairs:
         for call in calls:
             call.repairs = tuple(dict.fromkeys((*cursor.repairs, *call.repairs)))
@@ -63,9 +67,9 @@ def _add(cursor: Cursor, calls: list[ToolCall]) -> None:
     cursor.calls += calls
 
 
-def _is_attempt(cursor: Cursor, start: int) -> bool:
-    """Whether unmarked JSON that cannot be read began as a call."""
-    if not (begun := _ATTEMPT.match(cursor.text, start)):
+def _began_as_call(cursor: Cursor, start: int) -> bool:
+    begun = _CALL_START.match(cursor.text, start)
+    if not begun:
         return False
     name = begun["name"]
     if name is None or name in cursor.tools:
@@ -74,44 +78,45 @@ def _is_attempt(cursor: Cursor, start: int) -> bool:
     return name not in _FINAL_ANSWERS and key in _CLEAR_ARGUMENT_KEYS and not _is_data(cursor, name, key, {})
 
 
-def _calls(cursor: Cursor, value: Any, vouched: bool) -> list[ToolCall] | None:
-    """None unless all of the value is calls. `vouched`: a marker or an envelope says that it is."""
+def _read_calls(cursor: Cursor, value: Any, is_marked: bool) -> list[ToolCall] | None:
+    """Return None unless all of the value is calls. `is_marked`: a marker or an envelope says that it is."""
     if isinstance(value, list):
         calls: list[ToolCall] = []
         for item in value:
-            if not (found := _calls(cursor, item, vouched or bool(calls))):
+            found = _read_calls(cursor, item, is_marked or bool(calls))
+            if not found:
                 return None
             calls += found
         return calls
-    return _calls_in_object(cursor, value, vouched) if isinstance(value, dict) else None
+    return _read_object_calls(cursor, value, is_marked) if isinstance(value, dict) else None
 
 
-def _calls_in_object(cursor: Cursor, value: Json, vouched: bool) -> list[ToolCall] | None:
+def _read_object_calls(cursor: Cursor, value: Json, is_marked: bool) -> list[ToolCall] | None:
     cursor.spend(5)
     for key in _NAME_KEYS:
         if isinstance(value.get(key), str):
-            call = _call(cursor, value, key, vouched)
+            call = _read_call(cursor, value, key, is_marked)
             return [call] if call else None
     for key in _ENVELOPES:
         if key in value:
-            return _calls(cursor, value[key], vouched=True)
-    for key in _HOLDERS:
-        if key in value and (calls := _calls(cursor, value[key], vouched)):
+            return _read_calls(cursor, value[key], is_marked=True)
+    for key in _LOOSE_ENVELOPES:
+        if key in value and (calls := _read_calls(cursor, value[key], is_marked)):
             return calls
     if len(value) == 1:  # Apertus: the name is the key
         [(name, arguments)] = value.items()
         if isinstance(arguments, dict) and name not in _ARGUMENT_KEYS:
-            return [ToolCall(name, arguments)] if vouched or _fits(cursor, name, arguments) else None
+            return [ToolCall(name, arguments)] if is_marked or _fits_tool(cursor, name, arguments) else None
     return None
 
 
-def _fits(cursor: Cursor, name: str, arguments: Json) -> bool:
+def _fits_tool(cursor: Cursor, name: str, arguments: Json) -> bool:
     """Whether an offered tool has this name and all of these arguments."""
-    return name in cursor.tools and arguments.keys() <= set(Schema.of_tool(cursor, name).keys())
+    return name in cursor.tools and arguments.keys() <= set(tool_schema(cursor, name).keys())
 
 
-def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> ToolCall | None:
-    name = cursor.tool_name(value[name_key])
+def _read_call(cursor: Cursor, value: Json, name_key: str, is_marked: bool) -> ToolCall | None:
+    name = cursor.resolve_name(value[name_key])
     offered = name in cursor.tools
     if not name or (name in _FINAL_ANSWERS and not offered):
         return None
@@ -119,31 +124,31 @@ def _call(cursor: Cursor, value: Json, name_key: str, vouched: bool) -> ToolCall
         if key in value:
             if not cursor.marked and _is_definition(cursor, name, value):
                 return None
-            call = _with_arguments(cursor, name, value[key])
+            call = _build_call(cursor, name, value[key])
             if key == "action_input" and call.arguments is None and isinstance(value[key], str):
-                with suppress(Unreadable):
-                    call = with_plain_input(cursor, name, value[key])
-            if vouched or offered:
+                with suppress(BrokenText):
+                    call = read_plain_input(cursor, name, value[key])
+            if is_marked or offered:
                 return call
             plain = call.arguments is not None and _is_plain_call(value, name_key, key)
             return call if plain and not _is_data(cursor, name, key, call.arguments or {}) else None
-    rest = {key: each for key, each in value.items() if key != name_key and key not in _ASIDES}
-    if vouched or (value.get("type") in _CALL_TYPES and _fits(cursor, name, rest)):
+    rest = {key: each for key, each in value.items() if key != name_key and key not in _SIDE_KEYS}
+    if is_marked or (value.get("type") in _CALL_TYPES and _fits_tool(cursor, name, rest)):
         return ToolCall(name, rest, repairs=("flat_arguments",) if rest else ())
     return None
 
 
 def _is_data(cursor: Cursor, name: str, argument_key: str, arguments: Json) -> bool:
-    """Many things have a name and parameters. An invented tool resembles a function, or an offered tool."""
+    """Whether a name with `parameters` is mere data. An invented tool resembles a function or an offered tool."""
     if argument_key != "parameters" or not cursor.tools or _LIKE_A_FUNCTION.search(name):
         return False
     cursor.spend(len(cursor.tools))
-    return not (arguments and any(_fits(cursor, tool, arguments) for tool in cursor.tools))
+    return not (arguments and any(_fits_tool(cursor, tool, arguments) for tool in cursor.tools))
 
 
 def _is_plain_call(value: Json, name_key: str, argument_key: str) -> bool:
     """Whether the shape alone shows a call, the name being unknown."""
-    if not _IS_NAME(value[name_key]) or value.keys() - _ASIDES != {name_key, argument_key}:
+    if not _IS_NAME(value[name_key]) or value.keys() - _SIDE_KEYS != {name_key, argument_key}:
         return False
     if value.get("type") not in _CALL_TYPES:
         return False
@@ -153,6 +158,7 @@ def _is_plain_call(value: Json, name_key: str, argument_key: str) -> bool:
 
 
 def _is_definition(cursor: Cursor, name: str, value: Json) -> bool:
+    """Whether an object describes a tool, and does not call it."""
     if "arguments" in value:
         return False
     if "description" in value:
@@ -162,11 +168,11 @@ def _is_definition(cursor: Cursor, name: str, value: Json) -> bool:
         isinstance(parameters, dict)
         and isinstance(parameters.get("properties"), dict)
         and parameters.get("type") in ("object", "dict")
-        and "properties" not in Schema.of_tool(cursor, name).keys()  # noqa: SIM118
+        and "properties" not in tool_schema(cursor, name).keys()  # noqa: SIM118
     )
 
 
-def _with_arguments(cursor: Cursor, name: str, written: Any) -> ToolCall:
+def _build_call(cursor: Cursor, name: str, written: Any) -> ToolCall:
     if isinstance(written, dict):
         return ToolCall(name, written)
     if written is None or written == [] or (isinstance(written, str) and not written.strip()):
@@ -174,8 +180,8 @@ def _with_arguments(cursor: Cursor, name: str, written: Any) -> ToolCall:
     if not isinstance(written, str):
         return ToolCall(name, None, raw=orjson.dumps(written).decode())
     try:
-        arguments = parse(cursor, written)
-    except Unreadable:
+        arguments = parse_nested(cursor, written)
+    except BrokenText:
         arguments = None
     if not isinstance(arguments, dict):
         return ToolCall(name, None, raw=str(written))

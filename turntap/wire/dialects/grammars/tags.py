@@ -1,21 +1,22 @@
-"""Arguments written as tags around plain text."""
+"""Calls whose arguments are written as XML-like tags around plain text."""
 
 import re
 from typing import Any
 
-from turntap.wire.dialects.body import OBJECT_AHEAD, Headed
-from turntap.wire.dialects.cursor import NAME, NEVER, SPACE, THE_END, Cursor, NoCall, Unreadable, check_depth
-from turntap.wire.dialects.schemas import Schema, spelled, typed
+from turntap.wire.dialects.cursor import NAME, NEVER, BrokenText, Cursor, NotACall
+from turntap.wire.dialects.grammars.base import OBJECT_AHEAD, NameFirst
+from turntap.wire.dialects.schema_types import ValueSchema, parse_if_allowed, to_schema_type, tool_schema
 from turntap.wire.types import Json
 
 _CDATA = re.compile(r"\s*+<!\[CDATA\[(.*)\]\]>\s*+", re.S)
 _CALL_CLOSER = r"</[\w|]*tool_call\b"  # ends a call that has no end tag of its own
+_OTHER_TYPES = {"null", "boolean", "number", "array", "object"}
 _SAYS_STRING = re.compile(r'string="true"|type="string"|arg_type>string<')
 _SAYS_OTHER = re.compile(r'string="false"|type="\w+"|arg_type>')
 
 
-def _unframed(text: str) -> str:
-    """Less the line breaks that set a value off from its tags. Indentation is the value's own."""
+def _strip_framing(text: str) -> str:
+    """Remove CDATA, or the line breaks that set a value off from its tags. Indentation stays."""
     if quoted := _CDATA.fullmatch(text):
         return quoted[1]
     if text.startswith("\r\n"):
@@ -26,8 +27,8 @@ def _unframed(text: str) -> str:
     return text.removesuffix("\n") if text.count("\n") == 1 else text
 
 
-class Pairs(Headed):
-    """`pair` captures a key, and the value runs to `pair_end`. `verbatim`: it keeps its line breaks."""
+class KeyValueTags(NameFirst):
+    """Arguments as tags: `pair` captures a key, and the value runs to `pair_end`, stripped unless `verbatim`."""
 
     def __init__(
         self,
@@ -37,10 +38,10 @@ class Pairs(Headed):
         pair_end: str,
         *,
         mark: str = "",
-        joint: str = "",
+        name_end: str = "",
         verbatim: bool = False,
     ) -> None:
-        super().__init__(head, end, mark=mark, joint=joint)
+        super().__init__(head, end, mark=mark, name_end=name_end)
         self._pair = re.compile(rf"\s*+{pair}")
         self._verbatim = verbatim
         self._tokens = re.compile(
@@ -48,33 +49,33 @@ class Pairs(Headed):
             f"|(?P<head>{head if mark else '(?!)'}))"
         )
 
-    def arguments(self, cursor: Cursor, name: str) -> Json:
-        schema = Schema.of_tool(cursor, name)
+    def read_other_arguments(self, cursor: Cursor, name: str) -> Json:
+        schema = tool_schema(cursor, name)
         arguments: Json = {}
         while pair := cursor.take(self._pair):
             key = pair[1].strip()
-            text = self._text(cursor, schema)
+            text = self._read_text(cursor, schema)
             if not self._verbatim:
-                text = _unframed(text)
+                text = _strip_framing(text)
             if _SAYS_STRING.search(pair[0]):
                 arguments[key] = text
             elif _SAYS_OTHER.search(pair[0]):
-                arguments[key] = spelled(cursor, text, {"null", "boolean", "number", "array", "object"})
+                arguments[key] = parse_if_allowed(cursor, text, _OTHER_TYPES)
             else:
-                arguments[key] = typed(cursor, text, schema.member(key))
+                arguments[key] = to_schema_type(cursor, text, schema.member(key))
         if not (arguments and self._has_stopped(cursor)):
             self.expect_end(cursor)
         return arguments
 
     def _has_stopped(self, cursor: Cursor) -> bool:
-        """A call with no end tag of its own ends in a marker that a server may strip as a stop token."""
-        return cursor.ended and self.end is NEVER and bool(cursor.sees(THE_END))
+        """Whether a call with no end tag is whole at the text's end: a server may strip its closer as a stop token."""
+        return cursor.ended and self.end is NEVER and cursor.is_at_end()
 
     def _ends_value(self, cursor: Cursor) -> bool:
-        return bool(cursor.sees(self._pair)) or self.at_end(cursor) or self._has_stopped(cursor)
+        return bool(cursor.peek(self._pair)) or self.at_call_end(cursor) or self._has_stopped(cursor)
 
-    def _text(self, cursor: Cursor, schema: Schema) -> str:
-        """A value may hold these same tags, even a whole call, or may lack its closing tag."""
+    def _read_text(self, cursor: Cursor, schema: ValueSchema) -> str:
+        """Read a value, which may hold these same tags, even a whole call, or may lack its closing tag."""
         text, start = cursor.text, cursor.pos
         call_end = None  # where the value stops if its closing tag never comes
         quoted = 0  # the open pairs of a call that the value quotes
@@ -93,35 +94,34 @@ class Pairs(Headed):
             if kind == "end":
                 call_end = call_end or (None if quoting else token)
             elif kind == "head" or (kind == "pair_end" and quoted):
-                quoted -= kind == "pair_end"
                 quoting = True
-                quoted += bool(cursor.sees(self._pair))
+                quoted += int(bool(cursor.peek(self._pair))) - int(kind == "pair_end")
             elif kind == "pair_end":
                 call_end = None
-        return _unclosed(cursor, start, call_end, more=token is not None)
+        return _read_unclosed_value(cursor, start, call_end, more=token is not None)
 
 
-def _unclosed(cursor: Cursor, start: int, stop: re.Match[str] | None, more: bool) -> str:
-    """A value with no closing tag ends at `stop`, if another argument, call or closer shows that it does."""
+def _read_unclosed_value(cursor: Cursor, start: int, stop: re.Match[str] | None, more: bool) -> str:
+    """End a value that has no closing tag at `stop`, if another argument, call or closer follows."""
     if stop and not more:
         cursor.pos = stop.end()
-        cursor.take(SPACE)
-        more = bool(cursor.sees(cursor.closer))
+        cursor.skip_space()
+        more = bool(cursor.peek(cursor.closer))
     if not (stop and more):
         cursor.pos = start
-        raise Unreadable("a value is not closed", cut=True)
-    cursor.mend("missing_closer")
+        raise BrokenText("a value is not closed", cut=True)
+    cursor.note_repair("missing_closer")
     cursor.pos = stop.start()
     return cursor.text[start : cursor.pos]
 
 
-def _starts_argument(pair: re.Match[str], schema: Schema) -> bool:
+def _starts_argument(pair: re.Match[str], schema: ValueSchema) -> bool:
     keys = schema.keys()
     return pair[2] in keys if keys else pair.string[pair.start() - 1] == "\n"
 
 
-class Nested(Headed):
-    """Each argument is a tag named after its key, and may hold more. `prefix` stands before every tag."""
+class NestedTags(NameFirst):
+    """Arguments as tags named after their keys, which may nest. `prefix` stands before every tag."""
 
     def __init__(self, head: str, end: str = "", *, mark: str = "", prefix: str = "") -> None:
         super().__init__(head, end, mark=mark)
@@ -129,49 +129,50 @@ class Nested(Headed):
         self._child = re.compile(rf"\s*+{re.escape(prefix)}<([\w$][\w$.-]{{0,127}}+)>")
         self._any_tag = re.compile(rf"\s*+(?:{re.escape(prefix)}<|\Z)")
 
-    def arguments(self, cursor: Cursor, name: str) -> Json:
-        arguments = dict(self.children(cursor, Schema.of_tool(cursor, name), 1))
+    def read_other_arguments(self, cursor: Cursor, name: str) -> Json:
+        arguments = dict(self.read_children(cursor, tool_schema(cursor, name), 1))
         self.expect_end(cursor)
         return arguments
 
-    def children(self, cursor: Cursor, schema: Schema, depth: int) -> list[tuple[str, Any]]:
-        check_depth(depth)
-        listed = "array" in schema.kinds()
+    def read_children(self, cursor: Cursor, schema: ValueSchema, depth: int) -> list[tuple[str, Any]]:
+        cursor.check_depth(depth)
+        listed = "array" in schema.types()
         children = []
         while child := cursor.take(self._child):
             cursor.spend(10)
-            inner = schema.item() if listed else schema.member(child[1])
-            children.append((child[1], self._value(cursor, f"{self._prefix}</{child[1]}>", inner, depth)))
+            key = child[1]
+            inner = schema.item() if listed else schema.member(key)
+            children.append((key, self._read_value(cursor, f"{self._prefix}</{key}>", inner, depth)))
         return children
 
-    def _value(self, cursor: Cursor, closing: str, schema: Schema, depth: int) -> Any:
-        kinds = schema.kinds()
-        if cursor.sees(self._child) and (self._prefix or kinds & {"array", "object"}):
-            children = self.children(cursor, schema, depth + 1)
+    def _read_value(self, cursor: Cursor, closing: str, schema: ValueSchema, depth: int) -> Any:
+        types = schema.types()
+        if cursor.peek(self._child) and (self._prefix or types & {"array", "object"}):
+            children = self.read_children(cursor, schema, depth + 1)
             _take_tag(cursor, closing)
-            if "array" in kinds or (not kinds and all(key == "item" for key, _ in children)):
+            if "array" in types or (not types and all(key == "item" for key, _ in children)):
                 return [value for _, value in children]
             return dict(children)
-        text = self._text(cursor, closing)
-        if not text.strip() and "string" not in kinds and kinds & {"array", "object"}:
-            return [] if "array" in kinds else {}
-        return typed(cursor, text if self._prefix else _unframed(text), schema)
+        text = self._read_text(cursor, closing)
+        if not text.strip() and "string" not in types and types & {"array", "object"}:
+            return [] if "array" in types else {}
+        return to_schema_type(cursor, text if self._prefix else _strip_framing(text), schema)
 
-    def _text(self, cursor: Cursor, closing: str) -> str:
+    def _read_text(self, cursor: Cursor, closing: str) -> str:
         text, start = cursor.text, cursor.pos
         opening = closing.replace("</", "<")
         inner = 0  # tags of the same name that the value itself opens
         while (stop := text.find(closing, cursor.pos)) >= 0:
-            cursor.looked_at(stop - cursor.pos)
+            cursor.spend_on_text(stop - cursor.pos)
             inner += text.count(opening, cursor.pos, stop) - 1
             cursor.pos = stop + len(closing)
-            if inner < 0 and cursor.sees(self._any_tag):
+            if inner < 0 and cursor.peek(self._any_tag):
                 return text[start:stop]
-        cursor.looked_at(len(text) - cursor.pos)
-        raise Unreadable("a value is not closed", cut=True)
+        cursor.spend_on_text(len(text) - cursor.pos)
+        raise BrokenText("a value is not closed", cut=True)
 
 
-class ToolTag(Nested):
+class ToolTag(NestedTags):
     """Cline's form: the outer tag is the tool's name. Only the offered tools tell it from other markup."""
 
     def __init__(self) -> None:
@@ -180,26 +181,25 @@ class ToolTag(Nested):
     def read(self, cursor: Cursor, lead: re.Match[str]) -> None:
         name = lead[1]
         if name not in cursor.tools:
-            raise NoCall
+            raise NotACall
         cursor.pos = lead.end()
         closing = f"</{name}>"
-        if lead[2]:
-            cursor.add(name, {})
-        elif cursor.sees(OBJECT_AHEAD):
-            arguments = self._object(cursor, name)
+        if lead[2]:  # <name/>
+            arguments = {}
+        elif cursor.peek(OBJECT_AHEAD):
+            arguments = self._read_object(cursor, name)
             try:
                 _take_tag(cursor, closing)
-            except Unreadable:
-                cursor.mend("missing_closer")
-            cursor.add(name, arguments)
+            except BrokenText:
+                cursor.note_repair("missing_closer")
         else:
-            arguments = dict(self.children(cursor, Schema.of_tool(cursor, name), 1))
+            arguments = dict(self.read_children(cursor, tool_schema(cursor, name), 1))
             _take_tag(cursor, closing)
-            cursor.add(name, arguments)
+        cursor.add_call(name, arguments)
 
 
 def _take_tag(cursor: Cursor, tag: str) -> None:
-    cursor.take(SPACE)
+    cursor.skip_space()
     if not cursor.text.startswith(tag, cursor.pos):
-        raise Unreadable(f"expected {tag}", cut=not cursor.find(re.compile(re.escape(tag))))
+        raise BrokenText(f"expected {tag}", cut=not cursor.find(re.compile(re.escape(tag))))
     cursor.pos += len(tag)

@@ -1,6 +1,8 @@
+"""Finding markers in a text without reading its calls."""
+
 import pytest
 
-from turntap.wire.dialects import first_opener, leaked_marker
+from turntap.wire.dialects.markers import find_leaked_marker, find_possible_call
 
 
 @pytest.mark.parametrize(
@@ -16,8 +18,8 @@ from turntap.wire.dialects import first_opener, leaked_marker
         ("<b>a</b> <| b, functools[0]", None),
     ],
 )
-def test_leaked_marker(text, marker):
-    assert leaked_marker(text) == marker
+def test_a_marker_outside_backticks_has_leaked(text, marker):
+    assert find_leaked_marker(text) == marker
 
 
 @pytest.mark.parametrize(
@@ -34,5 +36,5 @@ def test_leaked_marker(text, marker):
         ("Sure.\n", "weath"),
     ],
 )
-def test_first_opener(safe, held):
-    assert first_opener(safe + held) == (len(safe) if held else None)
+def test_a_possible_call_is_found_where_it_starts(safe, held):
+    assert find_possible_call(safe + held) == (len(safe) if held else None)

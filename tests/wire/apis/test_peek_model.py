@@ -1,3 +1,5 @@
+"""Finding a request's model without parsing all of it."""
+
 import pytest
 
 from turntap.wire.apis import peek_model
@@ -15,5 +17,5 @@ from turntap.wire.types import Api
         (b"not JSON", ""),
     ],
 )
-def test_the_model_is_found_at_a_glance_or_by_parsing(body, model):
+def test_the_top_level_model_is_found(body, model):
     assert peek_model(Api.CHAT, body) == model
