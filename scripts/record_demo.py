@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import uvloop
 
-from turntap.cli.output import console, tell
+from turntap.cli.output import make_console, print_message
 from turntap.index.open_store import IndexedStore, open_store
 from turntap.render.demo import print_step
 from turntap.stacks.upstream import parse_url
@@ -26,7 +26,7 @@ async def record(store: IndexedStore, ollama: str, llama_cpp: str) -> None:
     number = 0
     async for step in run_demo(store, parse_url(ollama, "ollama"), parse_url(llama_cpp, "llama.cpp")):
         number += 1
-        print_step(console(), number, step)
+        print_step(make_console(), number, step)
 
 
 def main() -> None:
@@ -36,7 +36,10 @@ def main() -> None:
     parser.add_argument("--ollama", default="http://127.0.0.1:11434", metavar="URL")
     parser.add_argument("--llama-cpp", default="http://127.0.0.1:8080", metavar="URL")
     options = parser.parse_args()
-    with TemporaryDirectory() as scratch, open_store(Path(scratch) / "demo.db", tell, create=True) as store:
+    with (
+        TemporaryDirectory() as scratch,
+        open_store(Path(scratch) / "demo.db", print_message, create=True) as store,
+    ):
         uvloop.run(record(store, options.ollama, options.llama_cpp))
         Path(str(RECORDING)).write_bytes(dump_recording(store))
 
