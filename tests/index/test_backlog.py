@@ -1,9 +1,12 @@
-"""Classifying again, with real processes working ahead."""
+"""Classifying the backlog, with real worker processes."""
 
 import os
+import pickle
 import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing, contextmanager
 
 import pytest
@@ -12,6 +15,7 @@ from benchmarks.fleet import RECORDING, REPLAY, Fleet
 from tests.support.travel import contents
 from turntap.index import backlog, worker_pool
 from turntap.index.open_store import open_store
+from turntap.log import configure_log
 from turntap.store import database
 from turntap.store.recorder import Recorder
 
@@ -27,60 +31,62 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def expected(original, db, monkeypatch, interruptible):
-    """The database is as an older classifier left it, and is large enough for a crew."""
+    """The database is as an older classifier left it, and is large enough for workers."""
     shutil.copy(original[0], db)
     with closing(sqlite3.connect(db)) as connection:
         connection.executescript("UPDATE state SET value = 0 WHERE name = 'classifier'; DROP TABLE link_keys")
-    for name, value in (("BATCH", 40), ("WORTH_A_CREW", 50), ("usable_cores", lambda: 2)):
+    for name, value in (("BATCH_SIZE", 40), ("MIN_FOR_WORKERS", 50), ("usable_cores", lambda: 2)):
         monkeypatch.setattr(backlog, name, value)
     return original[1]
 
 
 @pytest.fixture
-def crews(monkeypatch):
+def pools(monkeypatch):
     made = []
     monkeypatch.setattr(
-        backlog, "Crew", lambda *given: made.append(worker_pool.WorkerPool(*given)) or made[-1]
+        backlog, "WorkerPool", lambda *given: made.append(worker_pool.WorkerPool(*given)) or made[-1]
     )
     return made
 
 
 def classify(db, after_first_batch=lambda: None):
-    """Returns the total that was announced, and the steps."""
-    told = []
+    """Classify the backlog. Return the total that was announced, and the steps."""
+    reported = []
 
     def advance(steps):
-        told.append(steps)
-        if len(told) == 2:
+        reported.append(steps)
+        if len(reported) == 2:
             after_first_batch()
 
     @contextmanager
     def progress(total):
-        told.append(total)
+        reported.append(total)
         yield advance
 
     with open_store(db, print, progress=progress):
-        return told[0], told[1:]
+        return reported[0], reported[1:]
 
 
-def test_the_crew_does_all_the_judging_and_finds_what_one_process_did(db, expected, monkeypatch):
-    monkeypatch.setattr(worker_pool, "assess_batch", lambda *_: pytest.fail("This process judged a batch."))
+def test_the_workers_classify_everything_and_find_what_one_process_did(db, expected, monkeypatch):
+    monkeypatch.setattr(
+        worker_pool, "classify_batch", lambda *_: pytest.fail("This process classified a batch.")
+    )
     total, steps = classify(db)
     assert total == sum(steps) == len(expected["exchanges"])
     assert contents(db) == expected
 
 
-def test_an_interruption_keeps_what_was_done(db, expected, crews):
+def test_an_interruption_keeps_what_was_done(db, expected, pools):
     with pytest.raises(KeyboardInterrupt):
         classify(db, lambda: signal.raise_signal(signal.SIGINT))
-    assert [process.poll() for process in crews[0].processes] == [-signal.SIGKILL] * 2
+    assert [process.poll() for process in pools[0].processes] == [-signal.SIGKILL] * 2
     assert classify(db)[0] == len(expected["exchanges"]) - backlog.BATCH_SIZE
     assert contents(db) == expected
 
 
 @pytest.mark.parametrize("killed", [1, 2])
-def test_a_process_that_dies_is_done_without(db, expected, crews, killed):
-    classify(db, lambda: [os.kill(process.pid, signal.SIGKILL) for process in crews[0].processes[:killed]])
+def test_the_work_goes_on_when_a_worker_dies(db, expected, pools, killed):
+    classify(db, lambda: [os.kill(process.pid, signal.SIGKILL) for process in pools[0].processes[:killed]])
     assert contents(db) == expected
 
 
@@ -89,12 +95,12 @@ def test_another_process_may_take_over_midway(db, expected):
     assert contents(db) == expected
 
 
-def test_it_takes_the_work_back_from_a_process_that_stops(db, expected, monkeypatch):
+def test_the_work_is_taken_back_from_another_indexer_that_stalls(db, expected, monkeypatch):
     def another_does_a_batch():
         with pytest.raises(KeyboardInterrupt):
             classify(db, lambda: signal.raise_signal(signal.SIGINT))
 
-    monkeypatch.setattr(backlog, "_STALLED", 0.3)
+    monkeypatch.setattr(backlog, "_STALL_TIMEOUT", 0.3)
     total, steps = classify(db, another_does_a_batch)
     assert sum(steps) == total - backlog.BATCH_SIZE
     assert contents(db) == expected
@@ -103,7 +109,7 @@ def test_it_takes_the_work_back_from_a_process_that_stops(db, expected, monkeypa
 def test_large_bodies_make_small_batches(db, expected, monkeypatch):
     monkeypatch.setattr(backlog, "usable_cores", lambda: 1)
     for module in (worker_pool, backlog):
-        monkeypatch.setattr(module, "MOST_BYTES", 50_000)
+        monkeypatch.setattr(module, "MAX_BATCH_BYTES", 50_000)
     total, steps = classify(db)
     assert (sum(steps), max(steps) < backlog.BATCH_SIZE / 2) == (total, True)
     assert contents(db) == expected
@@ -118,7 +124,7 @@ def test_a_damaged_body_costs_one_exchange(db, expected, cli):
     assert (result.status, result.json["unclassified"], "Traceback" in result.err) == (0, 1, False)
 
 
-def test_what_waits_behind_a_lock_is_told_of(db, expected, cli, monkeypatch):
+def test_a_backlog_behind_a_lock_is_reported(db, expected, cli, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         classify(db, lambda: signal.raise_signal(signal.SIGINT))
     monkeypatch.setattr(database, "LOCK_WAIT", 0.05)
@@ -136,7 +142,7 @@ def test_what_waits_behind_a_lock_is_told_of(db, expected, cli, monkeypatch):
             )
 
 
-def test_what_was_judged_ahead_is_dropped_when_more_is_learned(db, expected):
+def test_batches_classified_ahead_are_dropped_when_a_look_up_changes(db, expected):
     def learn():
         with closing(sqlite3.connect(db)) as connection, connection:
             connection.execute("UPDATE lookups SET asked = asked + 1, stack = replace(stack, '0.10.2', '9')")
@@ -147,10 +153,39 @@ def test_what_was_judged_ahead_is_dropped_when_more_is_learned(db, expected):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_the_command_line_tells_of_it_and_of_an_interruption(cli, expected, monkeypatch, stop):
+def test_the_command_line_reports_a_backlog_and_an_interruption(cli, expected, monkeypatch, stop):
     with monkeypatch.context() as interrupted:
-        interrupted.setattr(backlog.Deriver, "add", lambda *_: signal.raise_signal(stop))
+        interrupted.setattr(backlog.VerdictWriter, "add", lambda *_: signal.raise_signal(stop))
         stopped = cli("runs")
     assert (stopped.status, stopped.out) == (3, "")
     assert stopped.err.endswith("Interrupted. Nothing is lost: the next command goes on from here.\n")
     assert cli("runs").err == f"{len(expected['exchanges'])} exchanges are waiting to be classified.\n"
+
+
+def test_a_workers_log_reaches_stderr(db, expected, pools, capfd):
+    configure_log(verbose=True)
+    try:
+        classify(db)
+    finally:
+        configure_log()
+    log = capfd.readouterr().err
+    assert all(
+        f"[{each.pid}] turntap.index.worker_pool: Worker started" in log for each in pools[0].processes
+    )
+    assert "Classifying a backlog of" in log
+
+
+@pytest.mark.parametrize("ending", ["mid-request", "before the reply", "Ctrl-C"])
+def test_a_worker_whose_parent_goes_prints_nothing(original, ending):
+    command = [sys.executable, "-m", worker_pool.__name__, original[0]]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, bufsize=0, **pipes) as worker:
+        request = pickle.dumps([1, 2])
+        if ending == "before the reply":
+            worker.stdout.close()
+        worker.stdin.write(request[:-3] if ending == "mid-request" else request)
+        if ending == "Ctrl-C":
+            worker.stdout.read(1)
+            worker.send_signal(signal.SIGINT)
+        worker.stdin.close()
+        assert worker.stderr.read() == b""

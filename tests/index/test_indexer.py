@@ -1,3 +1,5 @@
+"""Catching up: new versions of the classifier, late look-ups, several recorders, and bugs."""
+
 from dataclasses import replace
 
 import pytest
@@ -15,8 +17,8 @@ def records(store):
     return [each.record() for each in store.turns()]
 
 
-def test_a_new_classifier_derives_everything_again(recorder, db, monkeypatch):
-    judge = classifier.judge
+def test_a_new_classifier_classifies_everything_again(recorder, db, monkeypatch):
+    original = classifier.classify_exchange
     with recorder() as writing:
         for exchange in episode("r", 4):
             writing.whole(exchange)
@@ -24,10 +26,10 @@ def test_a_new_classifier_derives_everything_again(recorder, db, monkeypatch):
         before = records(store)
 
     def reworded(*arguments):
-        reading = judge(*arguments)
-        return replace(reading, verdict=replace(reading.verdict, evidence="New words."))
+        classified = original(*arguments)
+        return replace(classified, verdict=replace(classified.verdict, evidence="New words."))
 
-    monkeypatch.setattr(classifier, "judge", reworded)
+    monkeypatch.setattr(classifier, "classify_exchange", reworded)
     warnings = []
     for version, expected in ((0, before), (1, [each | {"evidence": "New words."} for each in before])):
         monkeypatch.setattr(classify, "VERSION", classify.VERSION + version)
@@ -53,7 +55,7 @@ def test_a_recorder_that_outlives_an_upgrade_leaves_classifying_to_the_new_versi
     assert len(warnings) == 1
 
 
-def test_it_leaves_a_late_look_up_to_the_new_version_too(recorder, store, db, monkeypatch):
+def test_an_older_recorder_leaves_a_late_look_up_to_the_new_version_too(recorder, store, db, monkeypatch):
     with recorder() as writing:
         writing.whole(turn(lookup="late"))
         store.catch_up()
@@ -88,14 +90,14 @@ def test_a_late_look_up_names_the_stack(recorder, store):
 def test_a_fault_in_the_classifier_is_counted_and_holds_nothing_up(
     recorder, store, db, monkeypatch, fails_on_revision
 ):
-    judge = classifier.judge
+    original = classifier.classify_exchange
 
-    def faulty(exchange, stack):
+    def faulty(exchange, rules, stack):
         if exchange.run == "bad" and (stack or not fails_on_revision):
             raise KeyError("a bug")
-        return judge(exchange, stack)
+        return original(exchange, rules, stack)
 
-    monkeypatch.setattr(classifier, "judge", faulty)
+    monkeypatch.setattr(classifier, "classify_exchange", faulty)
     with recorder() as writing:
         writing.whole(turn("bad", lookup="late"))
         store.catch_up()

@@ -1,3 +1,5 @@
+"""`turntap merge`: joining databases and their spools, and refusing damaged ones."""
+
 import shutil
 import sqlite3
 from contextlib import closing
@@ -113,7 +115,7 @@ def test_a_damaged_file_is_named_and_nothing_is_merged(cli, db, damage):
     assert (contents(db), files()) == before
 
 
-def test_a_damaged_spool_or_a_missing_file(cli, db):
+def test_a_damaged_spool_or_a_missing_file_is_refused(cli, db):
     spool(A, episodes.episode("r", 3))
     (segment,) = Path("a.db-spool").glob("*.0")
     segment.write_bytes(segment.read_bytes().replace(b"Hi", b"Ho"))
@@ -123,7 +125,7 @@ def test_a_damaged_spool_or_a_missing_file(cli, db):
 
 
 @pytest.mark.parametrize("checkpointed", [False, True])
-def test_a_copy_made_while_recording_is_named(cli, checkpointed):
+def test_a_copy_made_while_recording_gets_a_warning(cli, checkpointed):
     prepare_database(A)
     with Recorder(A, pytest.fail) as recorder:
         recorder.whole(episodes.turn())

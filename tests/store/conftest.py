@@ -1,3 +1,5 @@
+"""Fixtures: a recorder and an open store on the test's database, and the warnings that they give."""
+
 import pytest
 
 from turntap.index.open_store import open_store

@@ -1,3 +1,5 @@
+"""Bodies come back byte for byte, and a history that is resent takes little space."""
+
 from contextlib import closing
 from pathlib import Path
 
@@ -53,5 +55,5 @@ def test_another_process_shares_what_is_stored_already(recorder, db):
     assert (sizes[2] - sizes[1]) * 10 < sizes[1] - sizes[0]
 
 
-def test_the_phrases_that_stored_chunks_depend_on_never_change():
+def test_the_dictionary_that_stored_chunks_depend_on_never_changes():
     assert xxh3_64_hexdigest(DICTIONARY) == "ca074a2557cb2b12"

@@ -1,3 +1,5 @@
+"""Which headers and query parameters count as credentials, and how they are redacted."""
+
 import pytest
 
 from turntap.store.credentials import find_secrets, is_secret, redact_headers, redact_path
@@ -32,7 +34,7 @@ def test_other_names_are_kept(name):
     assert not is_secret(name)
 
 
-def test_only_the_value_of_a_key_leaves_a_query():
+def test_only_a_keys_value_is_redacted_in_a_query():
     assert redact_path("/a?x=%2f&api%5Fkey=s=s&&flag") == "/a?x=%2f&api%5Fkey=[redacted]&&flag"
 
 
@@ -60,7 +62,7 @@ def test_a_sign_in_or_a_signed_link_leaves_no_credential_in_a_query(name):
 @pytest.mark.parametrize(
     "url", ["/b?code=1", "%2Fb%3Fa%3D1%26key%3D1", "%252Fb%253Fsig%253D1", "ftp://me:pw@b"]
 )
-def test_a_url_within_a_query_goes_if_it_holds_a_credential(url):
+def test_a_url_within_a_query_is_redacted_if_it_holds_a_credential(url):
     assert redact_path(f"/a?next={url}&page=2") == "/a?next=[redacted]&page=2"
 
 

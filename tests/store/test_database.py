@@ -1,4 +1,8 @@
+"""Opening, creating and migrating the database, and its SQL views."""
+
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -58,7 +62,7 @@ def test_reading_creates_nothing(db):
     assert not db.exists()
 
 
-def test_a_folder_or_a_missing_one_is_explained(tmp_path):
+def test_a_path_that_is_a_folder_or_in_a_missing_folder_is_explained(tmp_path):
     with pytest.raises(InputError, match="is not a file"):
         prepare_database(tmp_path)
     with pytest.raises(InputError, match="Cannot create"):
@@ -72,11 +76,13 @@ def test_many_first_users_create_one_database(tmp_path):
             assert query(tmp_path / f"{number}.db", "PRAGMA journal_mode") == [{"journal_mode": "wal"}]
 
 
-def test_an_older_format_is_brought_forward(recorder, db, monkeypatch):
+def test_an_older_format_is_migrated(recorder, db, monkeypatch):
     with recorder() as writing:
         writing.whole(exchange := turn())
     stored(db)
-    monkeypatch.setattr(database, "MIGRATIONS", (*database.MIGRATIONS, "CREATE TABLE later (a)"))
+    monkeypatch.setattr(
+        database, "MIGRATIONS", (*database.MIGRATIONS, lambda db: db.create_table("later", {"a": str}))
+    )
     assert stored(db) == [exchange]
     assert query(db, "SELECT * FROM later") == []
     assert query(db, "PRAGMA user_version") == [{"user_version": len(database.MIGRATIONS)}]
@@ -91,19 +97,7 @@ def test_the_views_agree_with_the_commands(recorder, db, turns):
                 writing.whole(turn(run, status=status, request_headers=headers))
     listed = turns()
     assert [each["outcome"] for each in listed] == ["native_call", "no_call", "retry_exhaustion"]
-    columns = [
-        "id",
-        "run",
-        "arm",
-        "episode",
-        "model",
-        "stack",
-        "channel",
-        "outcome",
-        "cause",
-        "attempts",
-        "valid",
-    ]
+    columns = "id run arm episode model stack channel outcome cause attempts valid".split()  # noqa: SIM905
     viewed = query(db, f"SELECT {', '.join(columns)} FROM turns ORDER BY started")
     assert viewed == [{column: each[column] for column in columns} for each in listed]
     attempts = query(db, "SELECT turn, outcome FROM attempts ORDER BY started")
@@ -131,3 +125,33 @@ def test_a_database_in_a_folder_that_cannot_be_written_is_read(db, cli, turns, m
     with open_store(db, pytest.fail) as store:
         assert [turn.id for turn in store.turns()] == [turn["id"] for turn in expected]
         assert list(db.parent.iterdir()) == [db]
+
+
+def test_a_migration_that_fails_changes_nothing(db, monkeypatch):
+    def failing(tables):
+        tables["later"].insert({"a": 1})
+        raise KeyError
+
+    prepare_database(db)
+    monkeypatch.setattr(database, "MIGRATIONS", (*database.MIGRATIONS, failing))
+    with pytest.raises(KeyError):
+        prepare_database(db)
+    assert query(db, "SELECT name FROM sqlite_master WHERE name = 'later'") == []
+    assert query(db, "PRAGMA user_version") == [{"user_version": len(database.MIGRATIONS) - 1}]
+
+
+OPENING = """
+import pathlib, sys
+from turntap.index.open_store import open_store
+with open_store(pathlib.Path(sys.argv[1]), print, create=True):
+    print(*sys.modules)
+import sqlite_utils.db
+assert sqlite_utils.db.np
+"""
+
+
+def test_creating_or_reading_a_database_loads_no_numpy_and_no_classifier(db):
+    for _ in ("create", "read"):
+        done = subprocess.run([sys.executable, "-c", OPENING, db], capture_output=True, text=True, check=True)
+        assert not {"numpy", "pandas", "turntap.classify.turn.classifier"} & set(done.stdout.split())
+    assert "sqlite_fts4" not in done.stdout.split()  # a reader does without sqlite-utils too

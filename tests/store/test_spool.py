@@ -1,4 +1,4 @@
-"""From a recorder, through its files, into the database."""
+"""An exchange's way from a recorder, through the spool's files, into the database."""
 
 import errno
 import os
@@ -105,7 +105,7 @@ def test_a_spool_cut_anywhere_gives_what_came_before(tmp_path):
     assert endings.count(("complete",)) == 1
 
 
-def test_damage_is_told_and_spares_the_rest(recorder, store, db, warnings, monkeypatch):
+def test_a_damaged_segment_is_reported_and_the_rest_is_stored(recorder, store, db, warnings, monkeypatch):
     monkeypatch.setattr("turntap.store.recorder._SEGMENT_SIZE", 1)
     exchanges = list(episode("r", 3))
     with recorder() as writing:
@@ -117,13 +117,13 @@ def test_damage_is_told_and_spares_the_rest(recorder, store, db, warnings, monke
     assert ["damaged" in warning for warning in warnings] == [True]
 
 
-def test_a_crash_between_storing_and_tidying_stores_nothing_twice(recorder, db, monkeypatch):
+def test_a_crash_between_storing_and_deleting_segments_stores_nothing_twice(recorder, db, monkeypatch):
     exchanges = list(episode("r", 3))
     with recorder() as writing:
         for exchange in exchanges:
             writing.whole(exchange)
     with monkeypatch.context() as crashing:
-        crashing.setattr(SpoolReader, "tidy", lambda _: None)
+        crashing.setattr(SpoolReader, "delete_consumed", lambda _: None)
         stored(db)
     assert stored(db) == exchanges
     assert not spool.spool_folder(db).exists()
@@ -158,7 +158,7 @@ def test_losses_in_any_number_of_runs_add_up(recorder, store, disk):
     assert sum(run.lost for run in store.runs()) == 501
 
 
-def test_losses_are_stated_while_the_database_cannot_take_them(recorder, db, disk, cli, monkeypatch):
+def test_losses_are_reported_while_the_database_is_locked(recorder, db, disk, cli, monkeypatch):
     monkeypatch.setattr("turntap.store.database.LOCK_WAIT", 0.01)
     with recorder() as writing, closing(sqlite3.connect(db, isolation_level=None)) as other:
         record(writing, turn("known"))
@@ -183,9 +183,9 @@ def test_large_requests_that_end_together_are_not_all_held_at_once(recorder, db,
             writing.begin(exchange)
         for exchange in exchanges * ended:
             writing.end(exchange, b"")
-    drain = SpoolReader(spool.spool_folder(db), writing.name)
-    batches = [drain.read()]
+    reader = SpoolReader(spool.spool_folder(db), writing.name)
+    batches = [reader.read()]
     while not batches[-1].reached_end:
-        batches.append(drain.read())
+        batches.append(reader.read())
     assert [each.id for batch in batches for each in batch.exchanges] == [each.id for each in exchanges]
     assert max(len(batch.exchanges) for batch in batches) <= 5

@@ -11,12 +11,11 @@ from benchmarks.fleet import RECORDING, REPLAY, Fleet
 from tests.support.corpus import CASES, exchange_of
 from tests.support.episodes import turn
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, tool_call, user
-from turntap.analysis.by import By
-from turntap.analysis.compare import compare
-from turntap.analysis.diagnosis import diagnose, diagnosis_of
-from turntap.analysis.diagnosis.history import follows_result
-from turntap.analysis.matchups import compare_runs
-from turntap.analysis.report import build_report, report_on
+from turntap.analysis import GroupBy
+from turntap.analysis.compare.arm_pairs import compare_runs
+from turntap.analysis.compare.comparison import compare_tables
+from turntap.analysis.diagnosis.build import diagnose, diagnose_runs, follows_tool_result
+from turntap.analysis.report.build import build_report, report_runs
 from turntap.classify.turn_table import TurnTable
 from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder, new_id
@@ -50,16 +49,18 @@ def one_by_one(store, *selections):
     return TurnTable.of(store.turns(selections))
 
 
-@pytest.mark.parametrize("by", [(), *([each] for each in By), [By.TOOL, By.EPISODE], [By.MODEL, By.TOOL]])
+@pytest.mark.parametrize(
+    "by", [(), *([each] for each in GroupBy), [GroupBy.TOOL, GroupBy.EPISODE], [GroupBy.MODEL, GroupBy.TOOL]]
+)
 def test_reports_agree(mixed, by):
     turns = {turn.id: turn for turn in mixed.turns()}
-    if by and By.EPISODE not in by:
+    if by and GroupBy.EPISODE not in by:
         turns = {at: replace(t, episode=turns.get(t.source_turn, t).episode) for at, t in turns.items()}
-    assert report_on(mixed, by=by).record() == build_report(TurnTable.of(turns.values()), by=by).record()
+    assert report_runs(mixed, by=by).record() == build_report(TurnTable.of(turns.values()), by=by).record()
 
 
 def test_an_episode_and_its_replays_are_one_episode(mixed):
-    [group] = report_on(mixed, [Selection(RECORDING), Selection(REPLAY)], [By.CHANNEL]).groups
+    [group] = report_runs(mixed, [Selection(RECORDING), Selection(REPLAY)], [GroupBy.CHANNEL]).groups
     assert group.episodes == mixed.totals(RECORDING).episodes
 
 
@@ -72,13 +73,13 @@ def test_a_fault_stays_with_its_tool(recorder, store):
             ]
             writing.whole(turn("r", asking(user(f"Task {number}"), tools=tools), answering(None, *calls)))
     store.catch_up()
-    groups = report_on(store, by=[By.TOOL]).groups
+    groups = report_runs(store, by=[GroupBy.TOOL]).groups
     assert {group.tool: group.call_validity.successes for group in groups} == {"a": 2, "b": 1}
 
 
 def test_diagnoses_agree(mixed):
-    expected = diagnose(one_by_one(mixed), is_closing=partial(follows_result, mixed))
-    assert diagnosis_of(mixed) == expected
+    expected = diagnose(one_by_one(mixed), is_closing=partial(follows_tool_result, mixed))
+    assert diagnose_runs(mixed) == expected
     assert len({each.cause for each in expected.diagnoses}) > 20
     assert any(each.case.tokens for each in expected.diagnoses)
 
@@ -87,7 +88,9 @@ def test_comparisons_agree(mixed):
     a = Selection(RECORDING)
     found = compare_runs(mixed, a, Selection(REPLAY)).comparisons
     arms = [Selection(REPLAY, (arm,)) for arm in mixed.arms(REPLAY)]
-    assert found == [compare(one_by_one(mixed, a), one_by_one(mixed, b), (str(a), str(b))) for b in arms]
+    assert found == [
+        compare_tables(one_by_one(mixed, a), one_by_one(mixed, b), (str(a), str(b))) for b in arms
+    ]
     assert all(each.b.noise.outcome and each.agreement.same_tools for each in found)
 
 
@@ -105,11 +108,12 @@ def test_arms_and_whole_runs_are_chosen_together(mixed):
         assert [t.id for t in table.turns_at(range(len(table)))] == expected
 
 
-def test_a_call_that_may_yet_be_run_is_not_of_a_kind_with_one_that_was_ignored(recorder, store):
+def test_a_call_that_may_yet_be_run_is_of_another_kind_than_one_that_was_ignored(recorder, store):
     with recorder() as writing:
         for number, age in enumerate((1000, 900, 0)):
             each = turn("r", asking(user(f"Task {number}")), answering(TAGGED_CALL), connection=writing.name)
             writing.whole(replace(each, started=time.time() - age, ended=time.time() - age))
         store.catch_up()
-        assert report_on(store).groups[0].findings == {"call_ignored": 2}
-    assert report_on(store).groups[0].findings == {"call_ignored": 3}
+        assert report_runs(store).groups[0].findings == {"call_ignored": 2}
+    store.catch_up()
+    assert report_runs(store).groups[0].findings == {"call_ignored": 3}

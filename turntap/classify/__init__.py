@@ -1,7 +1,8 @@
-"""Meaning to verdicts, with no I/O.
+"""Turns parsed traffic into verdicts, with no I/O.
 
-`judge` gives one exchange its verdict. `linking` joins attempts into turns and turns into episodes.
+`turn` gives one exchange, an *attempt*, its verdict. `linking` joins attempts into *turns*, and turns into *episodes*.
+`episode` then decides all that needs more than one attempt. `turntap.index` runs the three and stores the result.
 """
 
-VERSION = 5
-"""Raise this with any change that can alter a verdict, a link or their tables: all are then derived again."""
+VERSION = 6
+"""Raise this with any change that can alter a verdict, a link or their tables: everything is then classified again."""

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
+from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.verdict import ANSWERED, ATTEMPTED_CALL, Blame, Finding, FindingCode, Outcome
+from turntap.classify.verdict import ANSWERED, ATTEMPTED_CALL, HIDES_REQUEST, NATIVE_CHANNEL, Finding, Outcome
 from turntap.wire.types import Json, ToolCall
-
-_HIDE_THE_MODEL = (FindingCode.TOOLS_DROPPED, FindingCode.PROMPT_TRUNCATED)
 
 
 def retry_window(gap: float) -> float:
-    """How long after a failure a retry is still expected, given the wait before that attempt."""
+    """Return for how many seconds after a failure a retry is still expected, given the wait before that attempt."""
     return max(120.0, 2.5 * gap)
 
 
@@ -24,6 +23,15 @@ class FindingKind(NamedTuple):
     guess: bool
 
 
+@dataclass(slots=True)
+class SecondReading:
+    """A reply classified again with a suite's own names for its renamed tools. Scores use it."""
+
+    outcome: Outcome
+    calls: Sequence[ToolCall]
+    faithful: bool
+
+
 @dataclass(slots=True, kw_only=True)
 class TurnKind:
     """The fields that are equal for all turns of one kind. Each must be in the setting or in `hash_kind`."""
@@ -33,7 +41,7 @@ class TurnKind:
     upstream: str = ""
     model: str = ""
     stack: StackInfo
-    channel: str = "native"
+    channel: str = NATIVE_CHANNEL
     api: str = "chat"
 
     outcome: Outcome
@@ -52,7 +60,7 @@ class TurnKind:
     @property
     def measurable(self) -> bool:
         """Whether the model was offered tools, and saw them with its whole prompt, as far as we know."""
-        return self.offered and not any(finding.code in _HIDE_THE_MODEL for finding in self.findings)
+        return self.offered and not any(finding.code in HIDES_REQUEST for finding in self.findings)
 
     @property
     def counted(self) -> bool:
@@ -73,6 +81,7 @@ class ClassifiedTurn(TurnKind):
     evidence: str = ""
     calls: Sequence[ToolCall] = ()
     findings: Sequence[Finding] = ()
+    second_reading: SecondReading | None = None
 
     link: str | None = None  # how it was joined to its episode; None for an episode's first turn
     link_certain: bool = True
@@ -88,14 +97,17 @@ class ClassifiedTurn(TurnKind):
 
     def kind(self) -> TurnKind:
         """Return a copy without the fields in which the turns of its kind differ."""
-        return self  # SHIM
         shared = {field.name: getattr(self, field.name) for field in fields(TurnKind)}
         shared["findings"] = [FindingKind(each.code, each.blame, each.guess) for each in self.findings]
         return TurnKind(**shared)
 
     def record(self) -> Json:
-        """The public fields, as `turns` prints them."""
+        """Return the public fields, as `turns` prints them."""
         stack = self.stack
+        calls = [
+            {"name": c.name, "arguments": c.arguments, "errors": list(c.errors), "repairs": list(c.repairs)}
+            for c in self.calls
+        ]
         return {
             "id": self.id,
             "run": self.run,
@@ -110,15 +122,7 @@ class ClassifiedTurn(TurnKind):
             "blame": self.blame,
             "attempts": len(self.attempt_outcomes),
             "attempt_outcomes": list(self.attempt_outcomes),
-            "calls": [
-                {
-                    "name": c.name,
-                    "arguments": c.arguments,
-                    "errors": list(c.errors),
-                    "repairs": list(c.repairs),
-                }
-                for c in self.calls
-            ],
+            "calls": calls,
             "valid": self.valid,
             "findings": [finding.code for finding in self.findings],
             "source_turn": self.source_turn,
@@ -149,7 +153,7 @@ class ClassifiedTurn(TurnKind):
 
 @dataclass(frozen=True)
 class TurnFilter:
-    """A turn must match one value of each field that has any."""
+    """Selects turns. A turn must match one value of each field that has any."""
 
     outcomes: tuple[Outcome, ...] = ()
     findings: tuple[FindingCode, ...] = ()

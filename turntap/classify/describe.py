@@ -1,4 +1,4 @@
-"""Verdicts in words and colours, the same wherever they are shown."""
+"""Describes verdicts in words and colours, the same wherever they are shown."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ OUTCOME_COLOURS = {
     Outcome.CANCELLED: "magenta",
     Outcome.RETRY_EXHAUSTION: "red",
 }
-SHORT_ID = 10
+SHORT_ID = 10  # how many characters of an id are shown
 _ANSI = {"red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36, "default": 39}
 
 
@@ -28,7 +28,7 @@ def describe_calls(calls: Sequence[ToolCall]) -> str:
 
 
 def describe_turn(turn: ClassifiedTurn) -> str:
-    """The tools called, and whatever went wrong."""
+    """Name the tools called, and whatever went wrong."""
     parts = [describe_calls(turn.calls), turn.cause, *(finding.code for finding in turn.findings)]
     if len(turn.attempt_outcomes) > 1:
         parts.append(f"{len(turn.attempt_outcomes)} attempts" + (" so far" if turn.provisional else ""))
@@ -36,7 +36,7 @@ def describe_turn(turn: ClassifiedTurn) -> str:
 
 
 def format_turn_line(turn: ClassifiedTurn, *, colour: bool) -> str:
-    """A line that needs no others to line up with, so that turns can be printed as they come."""
+    """Format a turn in columns of fixed width, so that turns can be printed as they come."""
     outcome = f"{turn.outcome:<16}"
     if colour:
         outcome = f"\x1b[{_ANSI[OUTCOME_COLOURS[turn.outcome]]}m{outcome}\x1b[0m"

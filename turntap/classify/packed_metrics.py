@@ -1,16 +1,17 @@
-"""A verdict as a few numbers, by which a million turns are counted without being read."""
+"""Packs a verdict into a few numbers, by which a million turns are counted without being read."""
 
 import re
 import struct
+from collections.abc import Sequence
 from math import nan
 from typing import Any
 
 import orjson
 from xxhash import xxh3_64_intdigest
 
-from turntap.classify.causes import Cause
+from turntap.classify.catalogue import Cause, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.verdict import AttemptVerdict, FindingCode
+from turntap.classify.verdict import AttemptVerdict, Finding
 
 QUANTITIES = ("latency", "first_token", "prompt_tokens", "output_tokens")
 
@@ -22,22 +23,20 @@ METRIC_COLUMNS = {
     "calls": "q",  # the same, with the arguments
     **dict(zip(QUANTITIES, "ddff", strict=True)),  # NaN for None
     "repeat": "I",
-    "tokens_named": "I",  # the most, in the evidence that a prompt was too long
+    "tokens_named": "I",  # the largest count in the evidence that a prompt was too long
 }
-"""In the order in which they are packed, with the type codes that `struct` and numpy share."""
+"""The metrics in the order in which they are packed, with the type codes that `struct` and numpy share."""
 
-OPENING_BYTES = 16
-"""The first two figures, which a turn has from its first attempt. The rest are those of the deciding one."""
-
+_OPENING_BYTES = 16  # `id` and `started`, which a turn has from its first attempt
 _PACKED = struct.Struct("<" + "".join(METRIC_COLUMNS.values()))
 _TOKEN_COUNT = re.compile(r"(?<=at least )\d[\d,]{0,8}|\d[\d,]{0,8}(?= (?:\w+ )?tokens)")
 
 
 def hash_kind(verdict: AttemptVerdict) -> int:
-    """Equal for verdicts that differ only in their evidence, their stack, and their calls' names and arguments."""
+    """Hash a verdict without its evidence, its stack, and its calls' names and arguments."""
     calls = sorted((call.name, call.errors, call.arguments is None) for call in verdict.calls)
-    faults = [fault for _, *fault in calls]
-    return _hash(
+    faults = [fault for _, *fault in calls]  # in order of name, so that a fault stays with its tool
+    return hash_value(
         (
             *(verdict.outcome, verdict.cause, verdict.blame, verdict.guess, verdict.valid, verdict.dialect),
             *(verdict.tools_sent, verdict.offered, verdict.faithful, verdict.unrunnable),
@@ -47,30 +46,38 @@ def hash_kind(verdict: AttemptVerdict) -> int:
     )
 
 
-def pack_metrics(judged: AttemptVerdict | ClassifiedTurn, **facts: Any) -> bytes:
-    """`facts` are a turn's fields of these names: id, source_turn, repeat, started, and the QUANTITIES."""
-    calls = judged.calls
-    whole = (_hash((call.name, call.raw if call.arguments is None else call.arguments)) for call in calls)
+def pack_metrics(verdict: AttemptVerdict | ClassifiedTurn, **facts: Any) -> bytes:
+    """Pack the metrics. `facts` are the turn's id, source_turn, repeat, started, and the QUANTITIES."""
+    calls = verdict.calls
+    call_hashes = (
+        hash_value((call.name, call.raw if call.arguments is None else call.arguments)) for call in calls
+    )
     return _PACKED.pack(
-        _hash(facts["id"]),
+        hash_value(facts["id"]),
         facts["started"],
-        _hash(facts["source_turn"]) if facts["source_turn"] else 0,
-        _hash(sorted(call.name for call in calls)) if calls else 0,
-        _hash(sorted(whole)) if calls else 0,
+        hash_value(facts["source_turn"]) if facts["source_turn"] else 0,
+        hash_value(sorted(call.name for call in calls)) if calls else 0,
+        hash_value(sorted(call_hashes)) if calls else 0,
         *(nan if facts[name] is None else facts[name] for name in QUANTITIES),
         (facts["repeat"] or 0) % 2**32,
-        _tokens_named(judged),
+        _tokens_named(verdict.findings, verdict.evidence if verdict.cause == Cause.CONTEXT_OVERFLOW else ""),
     )
 
 
-def _tokens_named(judged: AttemptVerdict | ClassifiedTurn) -> int:
-    texts = [finding.evidence for finding in judged.findings if finding.code is FindingCode.PROMPT_TRUNCATED]
-    if judged.cause == Cause.CONTEXT_OVERFLOW:
-        texts.append(judged.evidence)
+def combine_metrics(first: bytes, deciding: bytes, findings: Sequence[Finding]) -> bytes:
+    """Return a turn's packed metrics, given those of its first and its deciding attempt, and its own findings."""
+    *metrics, tokens_named = _PACKED.unpack(first[:_OPENING_BYTES] + deciding[_OPENING_BYTES:])
+    return _PACKED.pack(*metrics, max(tokens_named, _tokens_named(findings)))
+
+
+def _tokens_named(findings: Sequence[Finding], overflow_evidence: str = "") -> int:
+    texts = [finding.evidence for finding in findings if finding.code is FindingCode.PROMPT_TRUNCATED]
+    if overflow_evidence:
+        texts.append(overflow_evidence)
     counts = (int(found.replace(",", "")) for text in texts for found in _TOKEN_COUNT.findall(text))
     return max(counts, default=0)
 
 
-def _hash(value: object) -> int:
-    """Leaves room in SQLite's integers for a row's id to be added."""
+def hash_value(value: object) -> int:
+    """Hash a JSON value to 62 bits, which leaves room in SQLite's integers for a row's id to be added."""
     return xxh3_64_intdigest(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)) >> 2

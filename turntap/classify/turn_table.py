@@ -131,46 +131,47 @@ class EpisodeGroups:
 
 
 def _without_arguments(turn: ClassifiedTurn) -> ClassifiedTurn:
-    """They can be large, and the other turns of its kind have others."""
+    """Empty the calls' arguments, which can be large."""
     return replace(turn, calls=[replace(call, arguments=call.arguments and {}) for call in turn.calls])
 
 
 def unpack_metrics(packed: Iterable[bytes], names: Iterable[str]) -> dict[str, Column]:
-    figures = np.frombuffer(b"".join(packed), _PACKED)
-    return {name: figures[name].copy() for name in names}
+    metrics = np.frombuffer(b"".join(packed), _PACKED)
+    return {name: metrics[name].copy() for name in names}
 
 
 def renumber(labels: Column) -> tuple[Column, Column]:
-    """The labels as 0, 1, 2… in order of first appearance, and the row at which each first appears."""
+    """Return the labels as 0, 1, 2… in order of first appearance, and the row at which each first appears."""
     _, firsts, which = np.unique(labels, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     return np.argsort(order)[which], firsts[order]
 
 
 def combine_labels(one: Column, other: Column) -> Column:
-    """A label for each pair of labels. The first must be small numbers, as from `numbered`."""
+    """Return a label for each pair of labels. The first must be small numbers, as from `numbered`."""
     pairs: Column = one * len(other) + np.unique(other, return_inverse=True)[1]
     return pairs
 
 
 def group_rows(labels: Column) -> Iterator[Column]:
-    """The rows of each label, in order of first appearance."""
+    """Yield the rows of each label, in order of first appearance."""
     numbers, _ = renumber(labels)
     rows, start = np.argsort(numbers, kind="stable"), 0
     for size in np.bincount(numbers).tolist():
-        yield rows[start : (start := start + size)]
+        yield rows[start : start + size]
+        start += size
 
 
 def start_offsets(sizes: Column) -> Column:
-    """Where each stretch begins, when they are laid end to end."""
+    """Return where each group begins, when groups of these sizes are laid end to end."""
     starts: Column = np.cumsum(sizes) - sizes
     return starts
 
 
 def expand_sizes(sizes: Column) -> tuple[Column, Column]:
-    """For stretches laid end to end: the stretch that each place lies in, and how far into it."""
-    stretch = np.repeat(np.arange(len(sizes)), sizes)
-    return stretch, np.arange(len(stretch)) - start_offsets(sizes)[stretch]
+    """Return each item's group, and its index in that group, when groups of these sizes are laid end to end."""
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    return group, np.arange(len(group)) - start_offsets(sizes)[group]
 
 
 joined = combine_labels  # SHIM

@@ -1,11 +1,13 @@
-"""Classifying the exchanges that wait, in the order in which they ended.
+"""Classifies the exchanges that wait in the backlog, in the order in which they ended.
 
-Each batch is judged with no lock held and stored in one transaction. So the work can stop anywhere, and any
+Each batch is classified with no lock held and stored in one transaction. So the work can stop anywhere, and any
 process can go on with it.
 """
 
+import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from turntap.index.progress import Advance, Progress, no_progress
@@ -19,84 +21,98 @@ from turntap.index.worker_pool import (
 )
 from turntap.store.database import Connection, transaction
 
+_log = logging.getLogger(__name__)
+
 BATCH_SIZE = 1000
 MIN_FOR_WORKERS = 5000  # below this, starting the processes costs more than they save
 
-_MOST_PROCESSES = 16  # one process links and stores, and could not keep up with more
-_STALLED = 3.0  # seconds without progress, after which another process is taken to have stopped
+_MAX_WORKERS = 16  # one process links and stores, and could not keep up with more
+_STALL_TIMEOUT = 3.0  # seconds without progress, after which another indexer is taken to have stopped
+
+_Entry = tuple[float, int]  # an exchange's `ended` and `seq`, by which the backlog is ordered
 _START = (float("-inf"), 0)
 
 
 def classify_backlog(db: Connection, path: Path, may_go_on: Callable[[], bool], progress: Progress) -> None:
-    waiting = _count(db)
-    is_large = waiting >= MIN_FOR_WORKERS
-    cores = min(usable_cores(), _MOST_PROCESSES) if is_large else 1
-    shown = progress if is_large else no_progress
-    with shown(waiting) as advance, WorkerPool(db, path, cores if cores > 1 else 0) as crew:
-        _Work(db, crew, may_go_on, advance).finish()
+    """Classify until the backlog is empty, or `may_go_on` says no. A large one gets workers and shows progress."""
+    waiting, workers = _count_waiting(db), 0
+    if waiting < MIN_FOR_WORKERS:
+        progress = no_progress
+    elif usable_cores() > 1:
+        workers = min(usable_cores(), _MAX_WORKERS)
+    _log.debug("Classifying a backlog of %d exchanges, with %d workers.", waiting, workers)
+    with progress(waiting) as advance, WorkerPool(db, path, workers) as pool:
+        _BacklogJob(db, path, pool, may_go_on, advance, BATCH_SIZE).run()
 
 
-def _count(db: Connection) -> int:
+def _count_waiting(db: Connection) -> int:
     return int(db.execute("SELECT count(*) FROM backlog").fetchone()[0])
 
 
-class _Work:
-    def __init__(
-        self, db: Connection, crew: WorkerPool, may_go_on: Callable[[], bool], advance: Advance
-    ) -> None:
-        self._db, self._crew, self._may_go_on, self._advance = db, crew, may_go_on, advance
-        self._given = _START  # the last entry that the crew has
-        self._size = BATCH_SIZE
+@dataclass
+class _BacklogJob:
+    db: Connection
+    path: Path
+    pool: WorkerPool
+    may_go_on: Callable[[], bool]
+    advance: Advance
+    batch_size: int
+    last_submitted: _Entry = _START
 
-    def finish(self) -> None:
-        while self._may_go_on() and self._after(_START, 1):
-            if not self._crew.is_busy:
-                self._given = _START
-                self._hand_out()
+    def run(self) -> None:
+        while self.may_go_on() and self._next_entries(_START, 1):
+            if not self.pool.is_busy:
+                self.last_submitted = _START
+                self._submit_batches()
                 continue
-            done = self._crew.take()
-            self._size = max(
-                1, min(len(done.assessments) * MAX_BATCH_BYTES // (2 * done.size + 1), BATCH_SIZE)
-            )
-            self._hand_out()
-            if not self._store(done):
-                self._crew.drop_all()
-                if self._is_classified(next(iter(done.assessments))):
-                    self._leave_it_to_the_other()
+            batch = self.pool.next_result()
+            # Aim at half the limit of bytes, so that few batches are cut short.
+            fitting = len(batch.results) * MAX_BATCH_BYTES // (2 * batch.body_bytes + 1)
+            self.batch_size = max(1, min(fitting, BATCH_SIZE))
+            self._submit_batches()
+            if not self._store(batch):
+                self.pool.discard_pending()
+                if self._is_classified(next(iter(batch.results))):
+                    self._wait_for_other_indexer()
 
-    def _after(self, entry: tuple[float, int], most: int) -> list[tuple[float, int]]:
+    def _next_entries(self, after: _Entry, limit: int) -> list[_Entry]:
         query = "SELECT ended, seq FROM backlog WHERE (ended, seq) > (?, ?) ORDER BY ended, seq LIMIT ?"
-        return self._db.execute(query, (*entry, most)).fetchall()
+        return self.db.execute(query, (*after, limit)).fetchall()
 
-    def _hand_out(self) -> None:
-        while self._crew.has_room and (batch := self._after(self._given, self._size)):
-            self._crew.give([seq for _, seq in batch])
-            self._given = batch[-1]
+    def _submit_batches(self) -> None:
+        while self.pool.has_room and (entries := self._next_entries(self.last_submitted, self.batch_size)):
+            self.pool.submit([seq for _, seq in entries])
+            self.last_submitted = entries[-1]
 
-    def _store(self, done: ClassifiedBatch) -> bool:
-        """Not if the batch before was cut short, or another process took or added some, or more is now known."""
-        with transaction(self._db):
-            due = self._after(_START, len(done.assessments))
-            is_next = [seq for _, seq in due] == list(done.assessments)
-            if not (is_next and done.knowledge == lookups_version(self._db) and self._may_go_on()):
+    def _store(self, batch: ClassifiedBatch) -> bool:
+        """Store a classified batch. Return False if the backlog or the look-ups changed since it was read."""
+        with transaction(self.db):
+            entries = self._next_entries(_START, len(batch.results))
+            is_next = [seq for _, seq in entries] == list(
+                batch.results
+            )  # not if the one before was cut short
+            if not (is_next and batch.lookups_version == lookups_version(self.db) and self.may_go_on()):
                 return False
-            deriver = VerdictWriter(self._db)
-            for seq, assessment in done.assessments.items():
-                deriver.add(seq, assessment)
-            self._db.execute("DELETE FROM backlog WHERE (ended, seq) <= (?, ?)", due[-1])
-        self._advance(len(due))
+            with VerdictWriter(self.db, self.path) as writer:
+                for seq, result in batch.results.items():
+                    writer.add(seq, result)
+            self.db.execute("DELETE FROM backlog WHERE (ended, seq) <= (?, ?)", entries[-1])
+        _log.debug("Stored %d classified exchanges from the backlog.", len(entries))
+        self.advance(len(entries))
         return True
 
     def _is_classified(self, seq: int) -> bool:
         query = "SELECT 1 FROM exchanges JOIN backlog USING (ended, seq) WHERE seq = ?"
-        return not self._db.execute(query, (seq,)).fetchall()
+        return not self.db.execute(query, (seq,)).fetchall()
 
-    def _leave_it_to_the_other(self) -> None:
-        """For as long as it gets on. Two processes would each judge every exchange."""
-        waiting, moved = _count(self._db), time.monotonic()
-        while waiting and time.monotonic() < moved + _STALLED:
+    def _wait_for_other_indexer(self) -> None:
+        """Wait for as long as it makes progress, or each of us would classify every exchange."""
+        _log.debug("Another process is classifying the backlog. Waiting for it.")
+        waiting, last_progress = _count_waiting(self.db), time.monotonic()
+        while waiting and time.monotonic() < last_progress + _STALL_TIMEOUT:
             time.sleep(0.2)
-            if (left := _count(self._db)) < waiting:
-                self._advance(waiting - left)
-                moved = time.monotonic()
+            left = _count_waiting(self.db)
+            if left < waiting:
+                self.advance(waiting - left)
+                last_progress = time.monotonic()
             waiting = left

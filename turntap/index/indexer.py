@@ -1,5 +1,6 @@
-"""Bringing the database up to date with the spools and with this version's classifier."""
+"""Brings the database up to date with the spools, with this version's classifier, and with the clock."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,184 +12,148 @@ import orjson
 
 from turntap import classify
 from turntap.index.progress import Progress
-from turntap.index.spool_reader import SpoolBatch, SpoolReader
-from turntap.store import lookups, spool
-from turntap.store.database import (
-    IN_JSON_ARRAY,
-    Connection,
-    SqliteError,
-    get_state,
-    is_busy,
-    reset_derived_tables,
-    set_state,
-    transaction,
-)
-from turntap.store.exchanges import ExchangeWriter
+from turntap.index.spool_reader import SpoolBatch, SpoolReader, open_readers
+from turntap.index.turn_verdicts import decide_turns, find_due_turns
+from turntap.store import database, spool
+from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, set_state
+from turntap.store.exchanges import ExchangeReader, ExchangeWriter
+from turntap.store.lookups import attempts_affected, save_lookup
+from turntap.text import json_text
 
+_log = logging.getLogger(__name__)
+
+# New look-ups wait in `state`, since a recorder that outlives an upgrade must leave them to the new version.
 _NEW_LOOKUP = "new lookup "
 
 
 class Indexer:
-    def __init__(
-        self,
-        db: Connection,
-        path: Path,
-        exchanges: ExchangeWriter,
-        warn: Callable[[str], None],
-        progress: Progress,
-    ) -> None:
+    """Indexes one database. It imports the classifier only when there is something to classify."""
+
+    def __init__(self, db: Connection, path: Path, warn: Callable[[str], None], progress: Progress) -> None:
         self._db = db
         self._path = path
+        self._warn = warn
         self._progress = progress
         self._folder = spool.spool_folder(path)
-        self._exchanges = exchanges
-        self._warn = warn
+        self._exchanges = ExchangeWriter(db)
         self._prunes_seen = None
         self.has_our_tables = False
 
     def catch_up(self) -> None:
-        """Take in all that was recorded before this call. Writes only if there is something to write."""
-        drains = self._drains()
+        """Index all that was recorded before this call. It writes only if there is something to write."""
+        readers = open_readers(self._folder)
         while True:
-            commits = self._others_commits()
+            commits = self._commits_by_others()
             try:
-                return self._take_in(drains)
+                self._index(readers)
             except SqliteError as error:
                 # Whoever holds the lock and keeps committing is most likely doing this very work.
-                if not is_busy(error) or self._others_commits() == commits:
+                if not database.is_busy(error) or self._commits_by_others() == commits:
                     raise
+                _log.debug("Another process is writing the database. Trying again.")
+            else:
+                return
 
-    def unbooked_losses(self) -> Counter[str]:
-        """By run. A full disk, which causes losses, also keeps them out of the database."""
-        drains = self._drains()
-        self._resume(drains)
-        return sum((Counter(drain.new_losses()) for drain in drains), Counter())
+    def unstored_losses(self) -> Counter[str]:
+        """Count by run the losses that only the spools know: a full disk also keeps them out of the database."""
+        losses: Counter[str] = Counter()
+        for reader in open_readers(self._folder):
+            reader.resume(self._db)
+            losses.update(reader.new_losses())
+        return losses
 
-    def _drains(self) -> list[SpoolReader]:
-        return [SpoolReader(self._folder, recorder) for recorder in spool.list_recorders(self._folder)]
-
-    def _take_in(self, drains: list[SpoolReader]) -> None:
+    def _index(self, readers: list[SpoolReader]) -> None:
         # Only once, or a recorder that outlives an upgrade would undo each command's work.
-        if not self.has_our_tables and not self._is_classifier():
-            self._start_over()
+        if not self.has_our_tables and not self._is_our_version():
+            self._reset_derived_tables()
         self.has_our_tables = True
-        self._resume(drains)
-        more = any(drain.has_news() for drain in drains)
+        for reader in readers:
+            reader.resume(self._db)
+        more = any(reader.has_unread() for reader in readers)
         while more:
-            more = self._drain_batch(drains)
-        if self._is_classifier() and self._new_lookups():
+            more = self._index_next_batches(readers)
+        if self._is_our_version() and self._new_lookups():
             with self._writing():
                 self._apply_new_lookups()
-        if self._is_classifier() and self._has_backlog():
+        if self._is_our_version() and self._has_backlog():
             from turntap.index.backlog import classify_backlog
 
-            classify_backlog(self._db, self._path, self._is_classifier, self._progress)
+            classify_backlog(self._db, self._path, self._is_our_version, self._progress)
+        if self._due_turns():
+            with self._writing():
+                due = self._due_turns()  # another process may have been first
+                if due:
+                    decide_turns(self._db, self._path, due)
+            _log.debug("Settled %d turns that were waiting for a retry or a result.", len(due))
 
-    def _is_classifier(self) -> bool:
+    def _is_our_version(self) -> bool:
         return bool(get_state(self._db, "classifier") == classify.VERSION)
 
-    def _others_commits(self) -> int:
+    def _commits_by_others(self) -> int:
         return int(self._db.execute("PRAGMA data_version").fetchone()[0])
+
+    def _has_backlog(self) -> bool:
+        return self._db.execute("SELECT 1 FROM backlog LIMIT 1").fetchone() is not None
+
+    def _due_turns(self) -> list[int]:
+        return find_due_turns(self._db, self._path) if self._is_our_version() else []
+
+    def _new_lookups(self) -> list[str]:
+        rows = self._db.execute("SELECT value FROM state WHERE name GLOB ? || '*'", (_NEW_LOOKUP,))
+        return [lookup_id for (lookup_id,) in rows]
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
+        """Run a transaction, and drop the cached row ids that a prune or a rollback has made wrong."""
         try:
-            with transaction(self._db):
+            with database.transaction(self._db):
                 prunes = get_state(self._db, "prunes")
                 if prunes != self._prunes_seen:
                     self._prunes_seen = prunes
-                    self._exchanges.forget()
+                    self._exchanges.clear_cache()
                 yield
         except BaseException:
-            self._exchanges.forget()
+            self._exchanges.clear_cache()
             raise
 
-    def _start_over(self) -> None:
+    def _reset_derived_tables(self) -> None:
         with self._writing():
-            waiting = 0 if self._is_classifier() else reset_derived_tables(self._db)
+            waiting = 0 if self._is_our_version() else database.reset_derived_tables(self._db)
         if waiting:
             self._warn(f"Classifying {waiting:,} exchanges again, as this version reads them differently.")
 
-    def _resume(self, drains: list[SpoolReader]) -> None:
-        for drain in drains:
-            drain.resume(get_state(self._db, f"spool {drain.recorder}"))
-
-    def _drain_batch(self, drains: list[SpoolReader]) -> bool:
-        import_module("turntap.index.verdict_writer")  # too slow to do while we hold the lock
+    def _index_next_batches(self, readers: list[SpoolReader]) -> bool:
+        """Store a batch from each spool, in one transaction. Return whether there is more."""
+        import_module("turntap.index.verdict_writer")  # these two are too slow to do while we hold the lock
+        database.load_sqlite_utils()
         with self._writing():
-            self._resume(drains)
-            batches = [drain.read() for drain in drains]
+            batches = []
+            for reader in readers:
+                reader.resume(self._db)
+                batches.append(reader.read())
+                self._store_runs_and_lookups(batches[-1])
+                reader.save_checkpoint(self._db)
             more = not all(batch.reached_end for batch in batches)
             # Links depend on the order in which exchanges ended, over all recorders.
-            in_order = not self._has_backlog() and not (more and len(drains) > 1)
-            self._store(batches, derive=in_order and self._is_classifier())
-            self._save_bookmarks(drains)
-        for drain in drains:
-            drain.tidy()
+            in_order = not self._has_backlog() and not (more and len(readers) > 1)
+            self._apply_new_lookups()
+            self._store_exchanges(batches, classify_now=in_order and self._is_our_version())
+            present = json_text([f"spool {name}" for name in spool.list_recorders(self._folder)])
+            self._db.execute(
+                f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}", (present,)
+            )
+        for reader in readers:
+            reader.delete_consumed()
         return more
 
-    def _save_bookmarks(self, drains: list[SpoolReader]) -> None:
-        for drain in drains:
-            set_state(self._db, f"spool {drain.recorder}", drain.bookmark())
-        present = orjson.dumps([f"spool {name}" for name in spool.list_recorders(self._folder)]).decode()
-        self._db.execute(
-            f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}",
-            (present,),
-        )
-
-    def _store(self, batches: list[SpoolBatch], *, derive: bool) -> None:
-        # A reader with nothing to take in never loads the classifier.
-        from turntap.index.classifier import Classifier
-        from turntap.index.verdict_writer import VerdictWriter
-
-        for batch in batches:
-            self._store_facts(batch)
-        self._apply_new_lookups()
-        assessor, deriver = Classifier(self._db), VerdictWriter(self._db)
-        ended = sorted((each for batch in batches for each in batch.exchanges), key=attrgetter("ended"))
-        for exchange in ended:
-            seq = self._exchanges.add(exchange)
-            if derive:
-                deriver.add(seq, assessor.assess(exchange))
-            else:
-                self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, seq))
-
-    def _new_lookups(self) -> list[tuple[str, str]]:
-        """They wait in `state`, since a recorder that outlives an upgrade must leave them to the new version."""
-        query = "SELECT name, value FROM state WHERE name GLOB ? || '*'"
-        return self._db.execute(query, (_NEW_LOOKUP,)).fetchall()
-
-    def _apply_new_lookups(self) -> None:
-        from turntap.index.classifier import Classifier
-        from turntap.index.verdict_writer import VerdictWriter
-
-        if not (self._is_classifier() and (new := self._new_lookups())):
-            return
-        assessor, deriver = Classifier(self._db), VerdictWriter(self._db)
-        for name, lookup in new:
-            for seq in self._affected_by(lookup):
-                deriver.revise(seq, assessor.assess(self._exchanges.get(seq)))
-            self._db.execute("DELETE FROM state WHERE name = ?", (name,))
-
-    def _affected_by(self, lookup: str) -> list[int]:
-        if lookup.startswith(lookups.PROBE_PREFIX):
-            server = self._db.execute(
-                "SELECT upstream, model FROM lookups WHERE id = ?", (lookup,)
-            ).fetchone()
-            return lookups.attempts_affected_by_probe(self._db, *server)
-        waiting = self._db.execute("DELETE FROM awaiting WHERE lookup = ? RETURNING seq", (lookup,))
-        return [seq for (seq,) in waiting]
-
-    def _store_facts(self, batch: SpoolBatch) -> None:
+    def _store_runs_and_lookups(self, batch: SpoolBatch) -> None:
+        runs = database.wrap_connection(self._db).table("runs")
         for run in batch.runs:
-            plan = None if run["plan"] is None else orjson.dumps(run["plan"]).decode()
             run_id = self._exchanges.run_id(run["name"], run["created"], run["kind"])
-            self._db.execute("UPDATE runs SET plan = coalesce(?, plan) WHERE id = ?", (plan, run_id))
-        self._db.executemany(
-            "INSERT OR REPLACE INTO lookups VALUES (:id, :upstream, :model, :asked, :stack)",
-            [lookup | {"stack": orjson.dumps(lookup["stack"]).decode()} for lookup in batch.lookups],
-        )
+            if run["plan"] is not None:
+                runs.update(run_id, {"plan": orjson.dumps(run["plan"]).decode()})
         for lookup in batch.lookups:
+            save_lookup(self._db, lookup)
             set_state(self._db, _NEW_LOOKUP + lookup["id"], lookup["id"])
         for name, lost in batch.lost.items():
             run_id = self._exchanges.run_id(name, self._folder.stat().st_mtime)
@@ -198,5 +163,37 @@ class Indexer:
                 f"Part of a spool in {self._folder} is damaged, as by a power cut. Its exchanges are lost."
             )
 
-    def _has_backlog(self) -> bool:
-        return self._db.execute("SELECT 1 FROM backlog LIMIT 1").fetchone() is not None
+    def _store_exchanges(self, batches: list[SpoolBatch], *, classify_now: bool) -> None:
+        from turntap.index.classifier import Classifier
+        from turntap.index.verdict_writer import VerdictWriter
+
+        exchanges = sorted((each for batch in batches for each in batch.exchanges), key=attrgetter("ended"))
+        classifier = Classifier(self._db)
+        with VerdictWriter(self._db, self._path) as writer:
+            for exchange in exchanges:
+                seq = self._exchanges.add(exchange)
+                if classify_now:
+                    writer.add(seq, classifier.classify(exchange))
+                else:
+                    self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, seq))
+        action = "classified them" if classify_now else "put them in the backlog"
+        _log.debug("Read %d exchanges from %d spools, and %s.", len(exchanges), len(batches), action)
+
+    def _apply_new_lookups(self) -> None:
+        """Classify again the attempts that were stored before their look-up, or before a probe of their server."""
+        from turntap.index.classifier import Classifier
+        from turntap.index.verdict_writer import VerdictWriter
+
+        lookup_ids = self._new_lookups() if self._is_our_version() else []
+        if not lookup_ids:
+            return
+        classifier, reader = Classifier(self._db), ExchangeReader(self._db)
+        with VerdictWriter(self._db, self._path) as writer:
+            for lookup_id in lookup_ids:
+                seqs = attempts_affected(self._db, lookup_id)
+                for seq in seqs:
+                    exchange = reader.get(seq)
+                    writer.revise(seq, classifier.classify(exchange) if exchange else None)
+                self._db.execute("DELETE FROM awaiting WHERE lookup = ?", (lookup_id,))
+                self._db.execute("DELETE FROM state WHERE name = ?", (_NEW_LOOKUP + lookup_id,))
+                _log.debug("Stored look-up %s, and classified %d attempts again.", lookup_id, len(seqs))

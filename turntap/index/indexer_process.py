@@ -1,9 +1,10 @@
-"""The process beside a recorder that keeps the database up to date.
+"""Runs the indexer in a process beside a recorder, so that the database stays up to date.
 
 In a thread, reading one large request would hold the interpreter's lock and stall every stream.
 """
 
 import gc
+import logging
 import os
 import select
 import subprocess
@@ -16,100 +17,104 @@ from pathlib import Path
 from turntap.classify.describe import format_turn_line
 from turntap.errors import InputError, TurntapError, UnfinishedError
 from turntap.index.open_store import IndexedStore, open_store
+from turntap.log import configure_log, subprocess_environment
 from turntap.store.recorder import Recorder
 from turntap.store.store import prepare_database
 from turntap.text import printable
 
-_INTERVAL = 0.25  # each look and each commit has a fixed cost, several times that of a small turn
-_LAST_WAIT = 8.0
-_MOST_RESTARTS = 5
-_PAUSE = 0.5  # before a restart, since what killed it may be about to stop us too
-_ON_PURPOSE = (0, InputError.exit_status, UnfinishedError.exit_status)  # it would only say the same again
+_log = logging.getLogger(__spec__.name)  # in the process itself, __name__ is "__main__"
+
+_INTERVAL = 0.25  # each catch-up and each commit has a fixed cost, several times that of a small turn
+_STOP_TIMEOUT = 8.0
+_MAX_RESTARTS = 5
+_RESTART_DELAY = 0.5  # before a restart, since what killed it may be about to stop us too
+_FINAL_STATUSES = (0, InputError.exit_status, UnfinishedError.exit_status)  # a restart would end the same way
 
 
 @contextmanager
 def open_recorder(database: Path, warn: Callable[[str], None], *, print_turns: bool) -> Iterator[Recorder]:
-    """A recorder with its follower, which can print a line to stderr for each turn."""
+    """Open a recorder and start its indexer, which can print a line to stderr for each turn."""
     prepare_database(database)
-    follower = None
+    indexer = None
     try:
         with Recorder(database, warn) as recorder:
-            follower = _IndexerProcess([str(database.absolute()), recorder.name if print_turns else ""], warn)
+            indexer = _IndexerProcess([str(database.absolute()), recorder.name if print_turns else ""], warn)
             yield recorder
     finally:
-        if follower:
-            follower.dismiss()
+        if indexer:  # stopped after the recorder, so that its last catch-up settles every turn
+            indexer.stop()
             if recorder.lost:
                 warn(recorder.describe_losses())
 
 
 class _IndexerProcess:
-    """The process as the recorder sees it, with a thread that starts another if it dies."""
+    """The indexer's process, with a thread that starts another if it dies."""
 
     def __init__(self, arguments: list[str], warn: Callable[[str], None]) -> None:
         self._command = [sys.executable, "-P", "-m", __name__, *arguments]
         self._warn = warn
-        self._printed = 0
-        self._dismissed = threading.Event()
-        self._lifeline, self._our_end = os.pipe()  # it ends when ours closes, also when we are killed
+        self._printed_seq = 0
+        self._stopping = threading.Event()
+        self._its_stdin, self._our_end = os.pipe()  # it ends when our end closes, also when we are killed
         self._process = self._start()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
-    def dismiss(self) -> None:
-        self._dismissed.set()
+    def stop(self) -> None:
+        self._stopping.set()
         os.close(self._our_end)
-        self._watcher.join(_LAST_WAIT)
+        self._watcher.join(_STOP_TIMEOUT)
         self._warn = lambda _: None
         self._process.kill()  # the spool keeps what it had not stored
         self._watcher.join()
-        os.close(self._lifeline)
+        os.close(self._its_stdin)
 
     def _start(self) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
-            [*self._command, str(self._printed)],
-            stdin=self._lifeline,
+            [*self._command, str(self._printed_seq)],
+            stdin=self._its_stdin,
             stdout=subprocess.PIPE,
+            env=subprocess_environment(),
             process_group=0,  # out of Ctrl-C's reach, and in our session, within which Linux weighs `nice`
         )
 
     def _watch(self) -> None:
         restarts = 0
         with suppress(OSError):  # there may be no memory for another
-            while self._wait() not in _ON_PURPOSE and restarts < _MOST_RESTARTS:
-                if self._dismissed.wait(_PAUSE):
+            while self._wait() not in _FINAL_STATUSES and restarts < _MAX_RESTARTS:
+                _log.info("Indexer %d died with status %d.", self._process.pid, self._process.returncode)
+                if self._stopping.wait(_RESTART_DELAY):
                     break
                 self._process, restarts = self._start(), restarts + 1
+                _log.info("Restarted the indexer as %d.", self._process.pid)
                 if restarts == 1:
-                    self._warn(f"The indexing process died. It is restarted, up to {_MOST_RESTARTS} times.")
+                    self._warn(f"The indexing process died. It is restarted, up to {_MAX_RESTARTS} times.")
         if self._process.returncode:
-            self._warn(
-                "The indexing process stopped early. Nothing is lost: the next command takes in the rest."
-            )
+            self._warn("The indexing process stopped early. Nothing is lost: any command indexes the rest.")
 
     def _wait(self) -> int:
+        """Return the exit status. Until then, note how far the process has printed."""
         with self._process as process:
             for line in process.stdout or ():
-                self._printed = int(line)
+                self._printed_seq = int(line)
         return process.returncode
 
 
-def _follow(store: IndexedStore, recorder: str, printed: int) -> None:
+def _index_until_stopped(store: IndexedStore, recorder: str, printed: int) -> None:
+    """Catch up until stdin closes, and once more. Print the new turns of `recorder`, if one is named."""
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
-    dismissed = False
+    stopping = False
     while True:
         store.catch_up()
-        if recorder and (latest := store.latest_seq()) != printed:
-            lines = [
-                format_turn_line(turn, colour=colour)
-                for turn in store.turns_touched(recorder, printed, latest)
-            ]
+        latest = store.latest_seq()
+        if recorder and latest != printed:
+            turns = store.recent_turns(recorder, printed, latest)
             printed = latest
             _print(f"{printed}\n", to=1)  # so that a successor prints no turn again
-            _print("".join(f"{line}\n" for line in lines))
-        if dismissed:
+            _print("".join(f"{format_turn_line(turn, colour=colour)}\n" for turn in turns))
+        if stopping:
             return
-        dismissed = bool(select.select([sys.stdin], [], [], _INTERVAL)[0])
+        stopping = bool(select.select([sys.stdin], [], [], _INTERVAL)[0])
 
 
 def _print(text: str, to: int = 2) -> None:
@@ -118,14 +123,17 @@ def _print(text: str, to: int = 2) -> None:
 
 
 def _main(database: str, recorder: str, printed: str) -> int:
+    configure_log()
+    _log.debug("Indexer started.")
     os.nice(5)  # forwarding comes first
     gc.set_threshold(50_000)  # parsed JSON holds no cycles, and the collector would keep walking it
     try:
         with open_store(Path(database), lambda message: _print(printable(message) + "\n")) as store:
-            _follow(store, recorder, int(printed))
+            _index_until_stopped(store, recorder, int(printed))
     except TurntapError as error:
         _print(f"{error}\n")
         return error.exit_status
+    _log.debug("Indexer finished.")
     return 0
 
 

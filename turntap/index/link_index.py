@@ -1,4 +1,4 @@
-"""Linking's index, in SQLite, so that any process can take up where another left off."""
+"""Keeps linking's index in SQLite, so that any process can take up where another left off."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -16,12 +16,12 @@ _FIND = (
     f"SELECT {', '.join(_COLUMNS)} FROM link_keys JOIN links ON seq = turn "
     f"WHERE key = ? ORDER BY turn DESC LIMIT {MAX_CANDIDATES}"
 )
-_KNOWN = (
-    "SELECT value FROM json_each(?) AS asked WHERE EXISTS (SELECT 1 FROM link_keys WHERE key = asked.value)"
-)
+_KNOWN = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM link_keys k WHERE k.key = value)"
 
 
 class SqlLinkIndex:
+    """A `LinkIndex` on the tables `links` and `link_keys`."""
+
     def __init__(self, db: Connection) -> None:
         self._db = db
 
@@ -34,12 +34,11 @@ class SqlLinkIndex:
     def save(self, node: TurnNode, keys: Sequence[int] = ()) -> None:
         self._db.execute(_SAVE, _values(node))
         if keys:
-            self._db.executemany(
-                "INSERT OR IGNORE INTO link_keys VALUES (?, ?)", [(key, node.seq) for key in keys]
-            )
+            rows = [(key, node.seq) for key in keys]
+            self._db.executemany("INSERT OR IGNORE INTO link_keys VALUES (?, ?)", rows)
 
     def mark_continued(self, node: TurnNode) -> None:
         self._db.execute("UPDATE links SET continued = 1 WHERE seq = ?", (node.seq,))
 
-    def unfile(self, key: int, node: TurnNode) -> None:
+    def remove_key(self, key: int, node: TurnNode) -> None:
         self._db.execute("DELETE FROM link_keys WHERE key = ? AND turn = ?", (key, node.seq))

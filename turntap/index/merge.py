@@ -1,4 +1,4 @@
-"""Reading another database and its spools, and changing neither."""
+"""Reads another database and its spools for `turntap merge`, and changes neither."""
 
 import sqlite3
 from collections import Counter
@@ -12,27 +12,30 @@ from xxhash import xxh3_128_digest
 
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError, UnfinishedError
-from turntap.index.spool_reader import Checkpoint, SpoolReader
+from turntap.index.spool_reader import Checkpoint, SpoolReader, open_readers
 from turntap.store import spool
 from turntap.store.bodies import BodyReader
-from turntap.store.database import Connection, DamagedRowError, get_state, has_wal, is_busy, open_file
-from turntap.store.records import LookupRecord, Record, RunRecord, losses_by_origin, read_records
+from turntap.store.database import Connection, DamagedRowError, has_wal, is_busy, open_file
+from turntap.store.lookups import LookupRecord
+from turntap.store.records import Record, RunRecord, losses_by_origin, read_records
 from turntap.store.schema import APPLICATION_ID, MIGRATIONS
 
 
 def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
-    """As they stood at one moment."""
+    """Check a database, and yield its records and its spools' as they stood at one moment."""
     if not path.is_file():
         raise InputError(f"There is no database at {path}. Check the path.")
     folder = spool.spool_folder(path)
-    # Before the snapshot: what a recorder's follower deletes from the spool until then is in the database.
-    drains = [SpoolReader(folder, recorder) for recorder in spool.list_recorders(folder)]
+    # Before the snapshot: what a recorder's indexer deletes from the spool until then is in the database.
+    readers = open_readers(folder)
     try:
         with closing(_connect(path)) as db:
             db.execute("BEGIN")
             _check_format(db, path)
             _check_contents(db, path)
-            if _lacks_its_spool(db, {*(drain.recorder for drain in drains), *spool.list_recorders(folder)}):
+            if _lacks_its_spool(
+                db, {*(reader.recorder for reader in readers), *spool.list_recorders(folder)}
+            ):
                 warn(
                     f"{path} is empty, or was copied while recording went on, and so may lack its latest turns. "
                     "Stop its recorder, run `turntap runs` on it, and copy and merge it again."
@@ -42,15 +45,15 @@ def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
                 if isinstance(record, RunRecord):
                     runs[record.name] = record
                 yield record
-            yield from _spooled(db, path, drains, runs)
+            yield from _read_spools(db, path, readers, runs)
     except sqlite3.Error as error:
         if hasattr(error, "sqlite_errorcode") and is_busy(error):
             raise UnfinishedError(f"Another program has locked {path}. Close it, and try again.") from None
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
-            raise _not_ours(path) from None
-        raise _damaged(path) from None
+            raise _not_ours_error(path) from None
+        raise _damaged_error(path) from None
     except (DamagedRowError, ValueError, TypeError):
-        raise _damaged(path) from None
+        raise _damaged_error(path) from None
     except OSError as error:
         raise UnfinishedError(
             f"Cannot read {error.filename or path}: {error.strerror}. "
@@ -59,54 +62,55 @@ def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
 
 
 def _connect(path: Path) -> Connection:
-    """SQLite's read-only mode would leave a log and its index behind."""
-    path.open("rb").close()
+    """Open the file for reading. SQLite's own read-only mode would leave a log and its index behind."""
+    path.open("rb").close()  # raises an OSError that says what is wrong
     db = open_file(path, "ro" if has_wal(path) else "rw")
     db.execute("PRAGMA query_only = ON")
     return db
 
 
 def _check_format(db: Connection, path: Path) -> None:
-    application, version, page = db.execute(
-        "SELECT * FROM pragma_application_id, pragma_user_version, pragma_page_size"
-    ).fetchone()
+    query = "SELECT * FROM pragma_application_id, pragma_user_version, pragma_page_size"
+    application, version, page_size = db.execute(query).fetchone()
     size = path.stat().st_size
-    if not size or size % page:
-        raise _damaged(path)
+    if not size or size % page_size:
+        raise _damaged_error(path)
     if application != APPLICATION_ID:
-        raise _not_ours(path)
+        raise _not_ours_error(path)
     if version > len(MIGRATIONS):
         raise InputError(f"{path} was written by a newer turntap (format {version}). Upgrade turntap.")
     if version < len(MIGRATIONS):
-        raise InputError(f"{path} has an older format. Bring it forward with `turntap runs --db {path}`.")
+        raise InputError(f"{path} has an older format. Upgrade it with `turntap runs --db {path}`.")
 
 
 def _check_contents(db: Connection, path: Path) -> None:
     if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
-        raise _damaged(path)
+        raise _damaged_error(path)
     bodies = BodyReader(db)
     # An open cursor would keep the connection, and with it SQLite's side files.
     with closing(db.execute("SELECT id, digest FROM chunks WHERE digest IS NOT NULL")) as shared:
         if any(xxh3_128_digest(bodies.get(chunk)) != digest for chunk, digest in shared):
-            raise _damaged(path)
+            raise _damaged_error(path)
 
 
 def _lacks_its_spool(db: Connection, present: set[str]) -> bool:
-    bookmarks = db.execute("SELECT substr(name, 7), value FROM state WHERE name GLOB 'spool *'").fetchall()
-    unfinished = {recorder for recorder, saved in bookmarks if not Checkpoint(**orjson.loads(saved)).finished}
+    checkpoints = db.execute("SELECT substr(name, 7), value FROM state WHERE name GLOB 'spool *'").fetchall()
+    unfinished = {
+        recorder for recorder, saved in checkpoints if not Checkpoint(**orjson.loads(saved)).finished
+    }
     return bool(unfinished - present) or not (present or db.execute("SELECT 1 FROM runs LIMIT 1").fetchall())
 
 
-def _spooled(
-    db: Connection, path: Path, drains: list[SpoolReader], runs: dict[str, RunRecord]
+def _read_spools(
+    db: Connection, path: Path, readers: list[SpoolReader], runs: dict[str, RunRecord]
 ) -> Iterator[Record]:
-    """What the database's own next command would take in."""
+    """Yield what the database's own next command would index."""
     lost: Counter[str] = Counter()
-    for drain in drains:
-        drain.resume(get_state(db, f"spool {drain.recorder}"))
+    for reader in readers:
+        reader.resume(db)
         more = True
         while more:
-            batch = drain.read()
+            batch = reader.read()
             if batch.damaged:
                 raise InputError(
                     f"The spool in {spool.spool_folder(path)} is damaged. "
@@ -123,15 +127,15 @@ def _spooled(
     for name, count in lost.items():
         run = runs.get(name) or RunRecord(name, "recording", spool.spool_folder(path).stat().st_mtime)
         row = db.execute("SELECT id FROM runs WHERE name = ?", (name,)).fetchone()
-        origin, booked = losses_by_origin(db, row[0]).popitem() if row else (repr(run.created), 0)
-        yield replace(run, lost={origin: booked + count})
+        origin, stored = losses_by_origin(db, row[0]).popitem() if row else (repr(run.created), 0)
+        yield replace(run, lost={origin: stored + count})
 
 
-def _damaged(path: Path) -> InputError:
+def _damaged_error(path: Path) -> InputError:
     return InputError(f"{path} is damaged or half copied, so nothing was merged. Copy it again.")
 
 
-def _not_ours(path: Path) -> InputError:
+def _not_ours_error(path: Path) -> InputError:
     return InputError(f"{path} is not a turntap database. For an export or a HAR file, use `turntap import`.")
 
 

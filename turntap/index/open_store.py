@@ -21,7 +21,7 @@ class IndexedStore(Store):
         self, db: database.Connection, path: Path, warn: Callable[[str], None], progress: Progress
     ) -> None:
         super().__init__(db, path, warn)
-        self._indexer = Indexer(db, path, self._exchanges, warn, progress)
+        self._indexer = Indexer(db, path, warn, progress)
         self._is_behind = False
 
     def catch_up(self) -> bool:
@@ -48,7 +48,7 @@ class IndexedStore(Store):
         return result
 
     def runs(self) -> list[Run]:
-        return list_runs(self._db, self._indexer.unbooked_losses() if self._is_behind else {})
+        return list_runs(self._db, self._indexer.unstored_losses() if self._is_behind else {})
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def open_store(
 def add_records(
     path: Path, records: Iterable[Record], warn: Callable[[str], None], progress: Progress = no_progress
 ) -> ImportResult:
-    """All or none. Where they are refused, a database that was made for them is removed."""
+    """Add all of the records or none. If they are refused, a database that was made for them is removed."""
     is_new = not path.exists()
     try:
         with open_store(path, warn, create=True, progress=progress) as store:

@@ -1,12 +1,10 @@
-"""How the store tells of a long job."""
+"""The types by which a long job reports its progress."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-Advance = Callable[[int], None]
-
-Progress = Callable[[int], AbstractContextManager[Advance]]
-"""Given the number of steps, it yields what is told of those just taken."""
+Advance = Callable[[int], None]  # is called with the number of steps just taken
+Progress = Callable[[int], AbstractContextManager[Advance]]  # is called with the total
 
 
 def no_progress(_: int) -> AbstractContextManager[Advance]:

@@ -1,74 +1,101 @@
-"""Storing what follows from an exchange: its verdict and its place."""
+"""Stores classified attempts: links each one, writes its verdict, and has the turns that it changed decided."""
 
 import traceback
-from typing import Any
+from pathlib import Path
+from typing import Self
 
-from turntap.classify.causes import Cause
+from turntap.classify.episode.turn_verdict import needs_deciding
 from turntap.classify.linking.linker import link_attempt
-from turntap.classify.verdict import Blame, Outcome
-from turntap.index.classifier import VERDICT_COLUMNS, ClassifiedAttempt, ClassifierError, ClassifierResult
+from turntap.index.classifier import (
+    ClassifiedAttempt,
+    ClassifierError,
+    ClassifierResult,
+    SettingRow,
+    VerdictRow,
+)
 from turntap.index.link_index import SqlLinkIndex
-from turntap.store.database import Connection, SqliteError
+from turntap.index.turn_verdicts import decide_turns, save_error
+from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError
+from turntap.text import json_text
 
-_COLUMNS = ("setting", "shape", *VERDICT_COLUMNS)
+_COLUMNS = ("setting", "shape", *VerdictRow._fields)
 _INSERT = (
     f"INSERT INTO verdicts (seq, turn, retry, retry_certain, {', '.join(_COLUMNS)}) "
     f"VALUES (?, ?, ?, ?{', ?' * len(_COLUMNS)})"
 )
-_UPDATE = f"UPDATE verdicts SET {', '.join(f'{column} = ?' for column in _COLUMNS)} WHERE seq = ?"
-_SETTING = """INSERT INTO settings VALUES (NULL, (SELECT id FROM runs WHERE name = ?), ?, ?, ?, ?, ?, ?)
-              ON CONFLICT DO UPDATE SET arm = arm RETURNING id"""
-_GAVE_UP = (Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, Blame.UNKNOWN, "The client hung up and then retried.")
+_UPDATE = (
+    f"UPDATE verdicts SET {', '.join(f'{column} = ?' for column in _COLUMNS)} WHERE seq = ? RETURNING turn"
+)
+_SAVE_SETTING = """INSERT INTO settings VALUES (NULL, (SELECT id FROM runs WHERE name = ?), ?, ?, ?, ?, ?, ?)
+                   ON CONFLICT DO UPDATE SET arm = arm RETURNING id"""
+_SELECT_NEIGHBOURS = f"""SELECT seq FROM turn_verdicts WHERE seq {IN_JSON_ARRAY}
+                         UNION SELECT seq FROM case_turns WHERE sweep_key {IN_JSON_ARRAY}"""
 
 
 class VerdictWriter:
-    """Holds a cache, so it lives for one transaction."""
+    """Use it in a `with`, within one transaction. At its end, each turn that has changed is decided once."""
 
-    def __init__(self, db: Connection) -> None:
+    def __init__(self, db: Connection, path: Path) -> None:
         self._db = db
+        self._path = path
         self._index = SqlLinkIndex(db)
-        self._settings: dict[tuple[str, ...], int] = {}
+        self._setting_ids: dict[SettingRow, int] = {}
+        self._changed: set[int] = set()
+        self._continued: list[int] = []
+        self._sweep_keys: list[int] = []
 
-    def add(self, seq: int, assessment: ClassifierResult) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if error is None and (self._changed or self._continued):
+            found = self._db.execute(
+                _SELECT_NEIGHBOURS, (json_text(self._continued), json_text(self._sweep_keys))
+            )
+            decide_turns(self._db, self._path, self._changed.union(seq for (seq,) in found))
+
+    def add(self, seq: int, result: ClassifierResult) -> None:
+        """Store a new attempt. Give attempts in the order in which they ended."""
         try:
-            if isinstance(assessment, ClassifiedAttempt):
-                self._place(seq, assessment)
+            if isinstance(result, ClassifiedAttempt):
+                self._link_and_insert(seq, result)
         except SqliteError:
             raise
-        except Exception:
-            assessment = ClassifierError(traceback.format_exc(limit=-1))
-        self._note_fault(seq, assessment)
+        except Exception:  # a bug of ours must not hold up every exchange behind this one
+            result = ClassifierError(traceback.format_exc(limit=-1))
+        if isinstance(result, ClassifierError):
+            save_error(self._db, seq, result.message)
 
-    def revise(self, seq: int, assessment: ClassifierResult) -> None:
-        """For when more is known about the stack. That never moves a link."""
-        row = self._db.execute("SELECT outcome FROM verdicts WHERE seq = ?", (seq,)).fetchone()
-        if row and isinstance(assessment, ClassifiedAttempt):
-            self._db.execute(_UPDATE, (*self._values(assessment), seq))
-            if (assessment.sighting.outcome, row[0]) == (Outcome.CANCELLED, Outcome.TIMEOUT):
-                self._mark_given_up(seq)
-        self._note_fault(seq, assessment)
+    def revise(self, seq: int, result: ClassifierResult) -> None:
+        """Replace an attempt's verdict, now that more is known about its stack. That never moves a link."""
+        if isinstance(result, ClassifiedAttempt):
+            for (turn,) in self._db.execute(_UPDATE, (*self._column_values(result), seq)).fetchall():
+                self._changed.add(turn)
+                self._save_case(seq, result)
+        elif isinstance(result, ClassifierError):
+            save_error(self._db, seq, result.message)
 
-    def _place(self, seq: int, judged: ClassifiedAttempt) -> None:
-        placed = link_attempt(self._index, seq, judged.sighting)
-        self._db.execute(_INSERT, (seq, placed.turn.seq, placed.retry, placed.certain, *self._values(judged)))
-        if placed.gave_up is not None:
-            self._mark_given_up(placed.gave_up)
-        if judged.awaits:
-            self._db.execute("INSERT INTO awaiting VALUES (?, ?)", (judged.awaits, seq))
+    def _link_and_insert(self, seq: int, attempt: ClassifiedAttempt) -> None:
+        turn, retry, certain = link_attempt(self._index, seq, attempt.link_input)
+        self._db.execute(_INSERT, (seq, turn.seq, retry, certain, *self._column_values(attempt)))
+        if attempt.awaited_lookup:
+            self._db.execute("INSERT INTO awaiting VALUES (?, ?)", (attempt.awaited_lookup, seq))
+        self._save_case(seq, attempt)
+        if turn.parent is not None:
+            self._continued.append(turn.parent)
+        if needs_deciding(
+            retried=bool(retry), unrunnable=attempt.verdict.unrunnable, in_case=bool(attempt.case)
+        ):
+            self._changed.add(turn.seq)
 
-    def _note_fault(self, seq: int, assessment: ClassifierResult) -> None:
-        if isinstance(assessment, ClassifierError):
-            self._db.execute("INSERT OR REPLACE INTO unclassified VALUES (?, ?)", (seq, assessment.error))
+    def _save_case(self, seq: int, attempt: ClassifiedAttempt) -> None:
+        if attempt.case:
+            self._db.execute("INSERT OR REPLACE INTO case_turns VALUES (?, ?, ?, ?)", (seq, *attempt.case))
+            if attempt.case.sweep_key is not None:
+                self._sweep_keys.append(attempt.case.sweep_key)
 
-    def _mark_given_up(self, seq: int) -> None:
-        """Its shape is left: an attempt that was given up never decides its turn."""
-        self._db.execute(
-            "UPDATE verdicts SET (outcome, cause, blame, evidence) = (?, ?, ?, ?) WHERE seq = ?",
-            (*_GAVE_UP, seq),
-        )
-
-    def _values(self, judged: ClassifiedAttempt) -> tuple[Any, ...]:
-        if judged.setting not in self._settings:
-            self._settings[judged.setting] = self._db.execute(_SETTING, judged.setting).fetchall()[0][0]
-        setting = self._settings[judged.setting]
-        return setting, setting + judged.shape, *judged.verdict
+    def _column_values(self, attempt: ClassifiedAttempt) -> tuple[object, ...]:
+        if attempt.setting not in self._setting_ids:
+            [(self._setting_ids[attempt.setting],)] = self._db.execute(_SAVE_SETTING, attempt.setting)
+        setting = self._setting_ids[attempt.setting]
+        return setting, setting + attempt.kind, *attempt.verdict

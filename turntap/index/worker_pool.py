@@ -1,54 +1,59 @@
-"""Processes that assess exchanges ahead of the one that links and stores them.
+"""Worker processes that classify batches of the backlog, ahead of the process that links and stores them.
 
 They are plain subprocesses, since multiprocessing would fork an open SQLite connection or import the user's script.
 """
 
 import gc
+import logging
 import os
 import pickle
-import subprocess
+import signal
 import sys
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import NamedTuple, Self
 
+from turntap.errors import TurntapError
 from turntap.index.classifier import Classifier, ClassifierError, ClassifierResult
-from turntap.store.database import Connection, DamagedRowError, connect, snapshot
+from turntap.log import configure_log, subprocess_environment
+from turntap.store.database import Connection, DamagedRowError, SqliteError, connect, snapshot
 from turntap.store.exchanges import ExchangeReader
 
-MAX_BATCH_BYTES = 32 << 20
-"""A batch is cut short once its bodies come to this."""
+_log = logging.getLogger(__spec__.name)  # in a worker, __name__ is "__main__"
+
+MAX_BATCH_BYTES = 32 << 20  # a batch is cut short once its bodies come to this
 
 
 class ClassifiedBatch(NamedTuple):
-    assessments: dict[int, ClassifierResult]  # by `seq`, in the order given
-    size: int  # of their bodies
-    knowledge: object  # `lookups_version` the database at the time
+    results: dict[int, ClassifierResult]  # by `seq`, in the order given
+    body_bytes: int
+    lookups_version: object  # when it was read
 
 
 def lookups_version(db: Connection) -> object:
-    """Differs whenever an exchange may be judged differently."""
+    """Return a value that changes whenever a look-up may change how an exchange is classified."""
     return db.execute("SELECT count(*), total(asked) FROM lookups").fetchone()
 
 
 def classify_batch(db: Connection, seqs: Sequence[int]) -> ClassifiedBatch:
-    assessments: dict[int, ClassifierResult] = {}
-    size = 0
+    results: dict[int, ClassifierResult] = {}
+    body_bytes = 0
     with snapshot(db):
-        assessor, reader = Classifier(db), ExchangeReader(db)
+        classifier, reader = Classifier(db), ExchangeReader(db)
         for seq in seqs:
             try:
                 exchange = reader.get(seq)
             except DamagedRowError:
-                assessments[seq] = ClassifierError("Its stored bytes are damaged.")
+                results[seq] = ClassifierError("Its stored bytes are damaged.")
                 continue
-            assessments[seq] = assessor.assess(exchange) if exchange else None
-            size += len(exchange.request_body) + len(exchange.response_body) if exchange else 0
-            if size >= MAX_BATCH_BYTES:
+            results[seq] = classifier.classify(exchange) if exchange else None
+            body_bytes += len(exchange.request_body) + len(exchange.response_body) if exchange else 0
+            if body_bytes >= MAX_BATCH_BYTES:
                 break
-        return ClassifiedBatch(assessments, size, lookups_version(db))
+        return ClassifiedBatch(results, body_bytes, lookups_version(db))
 
 
 def usable_cores() -> int:
@@ -56,22 +61,18 @@ def usable_cores() -> int:
 
 
 class WorkerPool:
-    """Batches come back in the order given. With no process to do one, this process does, and meets any fault."""
+    """Returns batches in the order submitted. This process classifies any that no worker does, and meets its error."""
 
     def __init__(self, db: Connection, path: Path, size: int) -> None:
         self._db = db
+        command = [sys.executable, "-P", "-m", __name__, str(path.absolute())]
+        # A worker is out of Ctrl-C's reach. It ends when its stdin closes, also when we are killed.
         self.processes = [
-            subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(path.absolute())],
-                stdin=subprocess.PIPE,  # it ends when this closes, also when we are killed
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                process_group=0,  # out of Ctrl-C's reach
-            )
+            Popen(command, stdin=PIPE, stdout=PIPE, env=subprocess_environment(), process_group=0)
             for _ in range(size)
         ]
         self._idle = deque(self.processes)
-        self._given: deque[tuple[subprocess.Popen[bytes] | None, Sequence[int]]] = deque()
+        self._pending: deque[tuple[Popen[bytes] | None, Sequence[int]]] = deque()
 
     def __enter__(self) -> Self:
         return self
@@ -84,46 +85,56 @@ class WorkerPool:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._given)
+        return bool(self._pending)
 
     @property
     def has_room(self) -> bool:
-        return bool(self._idle) or not self._given
+        return bool(self._idle) or not self._pending
 
-    def give(self, seqs: Sequence[int]) -> None:
+    def submit(self, seqs: Sequence[int]) -> None:
         process = self._idle.popleft() if self._idle else None
         if process and process.stdin:
             with suppress(BrokenPipeError):
                 pickle.dump(seqs, process.stdin)
                 process.stdin.flush()
-        self._given.append((process, seqs))
+        self._pending.append((process, seqs))
 
-    def take(self) -> ClassifiedBatch:
-        process, seqs = self._given.popleft()
+    def next_result(self) -> ClassifiedBatch:
+        process, seqs = self._pending.popleft()
         return self._receive(process) or classify_batch(self._db, seqs)
 
-    def drop_all(self) -> None:
-        while self._given:
-            self._receive(self._given.popleft()[0])
+    def discard_pending(self) -> None:
+        for process, _ in self._pending:
+            self._receive(process)
+        self._pending.clear()
 
-    def _receive(self, process: "subprocess.Popen[bytes] | None") -> ClassifiedBatch | None:
+    def _receive(self, process: Popen[bytes] | None) -> ClassifiedBatch | None:
         if process and process.stdout:
             with suppress(EOFError, pickle.UnpicklingError):
-                done = ClassifiedBatch(*pickle.load(process.stdout))
+                batch = ClassifiedBatch(*pickle.load(process.stdout))
                 self._idle.append(process)
-                return done
+                return batch
+            _log.info("Worker %d died. Going on without it.", process.pid)
         return None
 
 
-def _work(path: str) -> None:
+def _run_worker(path: str) -> None:
+    for number in (signal.SIGINT, signal.SIGPIPE):  # end without a traceback, as when the parent is killed
+        signal.signal(number, signal.SIG_DFL)
     gc.set_threshold(50_000)  # parsed JSON holds no cycles, and the collector would keep walking it
-    db = connect(Path(path), create=False)
-    with suppress(EOFError):
+    configure_log()
+    _log.debug("Worker started.")
+    try:
+        db = connect(Path(path), create=False)
         while True:
-            done = classify_batch(db, pickle.load(sys.stdin.buffer))
-            sys.stdout.buffer.write(pickle.dumps(tuple(done)))
+            batch = classify_batch(db, pickle.load(sys.stdin.buffer))
+            sys.stdout.buffer.write(
+                pickle.dumps(tuple(batch))
+            )  # the parent cannot import a class of __main__
             sys.stdout.buffer.flush()
+    except (EOFError, pickle.UnpicklingError, TurntapError, SqliteError) as error:
+        _log.debug("Worker stopped: %r", error)  # the parent has gone, or will meet the error and report it
 
 
 if __name__ == "__main__":
-    _work(*sys.argv[1:])
+    _run_worker(*sys.argv[1:])

@@ -1,41 +1,40 @@
-"""Reading a run a page at a time. Every statement is finished before its rows are used, so none holds a lock."""
+"""Reads a run a page at a time, for the viewer. Each statement ends before its rows are used, and holds no lock."""
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import orjson
-
-from turntap.classify.classified_turn import ClassifiedTurn, retry_window
-from turntap.store import spool
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.database import IN_JSON_ARRAY, Connection
-from turntap.store.turns import Moment, read_turns
+from turntap.store.runs import IN_RUN
+from turntap.store.spool import live_recorders
+from turntap.store.turns import read_turns
+from turntap.text import json_text
 
-MAX_SEQ = 2**63 - 1
-"""The place before which every turn lies. A turn's place is the number of its first attempt."""
+MAX_SEQ = 2**63 - 1  # every turn lies before it
 
-_BATCH = 500
-_LOOKS_AT_SILENCE = 4
-_IN_RUN = "e.run = (SELECT id FROM runs WHERE name = :run)"
+_BATCH_SIZE = 500
+# These change when stored turns are classified again or deleted.
 _REVISIONS = """(SELECT count(*) || '.' || total(asked) FROM lookups), (SELECT min(ended) FROM backlog),
                 (SELECT group_concat(value) FROM state WHERE name IN ('classifier', 'prunes'))"""
-# Outcomes and findings that only a whole turn has are let through here, and settled by `Wanted.accepts`.
-_CANDIDATES = f"""
-SELECT l.seq FROM exchanges e CROSS JOIN links l ON l.seq = e.seq
-CROSS JOIN verdicts v ON v.seq = l.deciding CROSS JOIN settings s ON s.id = v.setting
-WHERE {_IN_RUN} AND e.seq < :before AND :model IN ('', s.model) AND :arm IN ('', s.arm)
-AND (:outcome IN ('', v.outcome) OR :outcome = 'retry_exhaustion' AND l.last != l.seq)
-AND (:finding = '' OR instr(v.findings, :finding) OR :finding = 'call_ignored' AND v.unrunnable)
+_COUNT_WAITING = (
+    "SELECT count(*) FROM turn_verdicts CROSS JOIN exchanges USING (seq) WHERE waits_until NOT NULL"
+)
+_SEARCH = f"""
+SELECT l.seq FROM exchanges e CROSS JOIN links l ON l.seq = e.seq CROSS JOIN verdicts v ON v.seq = l.deciding
+CROSS JOIN settings s ON s.id = v.setting LEFT JOIN turn_verdicts t ON t.seq = l.seq
+WHERE e.{IN_RUN} AND e.seq < :before AND :model IN ('', s.model) AND :arm IN ('', s.arm)
+AND :outcome IN ('', coalesce(t.outcome, v.outcome))
+AND (:finding = '' OR instr(coalesce(t.findings, v.findings), '"code":' || json_quote(:finding)))
 AND (:tool = '' OR EXISTS (SELECT 1 FROM json_each(v.calls) WHERE json_extract(value, '$.name') = :tool))
-ORDER BY e.seq DESC LIMIT :limit
+ORDER BY e.seq DESC LIMIT {_BATCH_SIZE}
 """
 
 
 @dataclass(frozen=True)
 class TurnSearch:
-    """What a turn must be. A blank field asks nothing."""
+    """What to search for. A blank field matches every turn."""
 
     outcome: str = ""
     finding: str = ""
@@ -43,15 +42,14 @@ class TurnSearch:
     arm: str = ""
     tool: str = ""  # one that the turn calls
 
-    def accepts(self, turn: ClassifiedTurn) -> bool:
-        codes = [finding.code for finding in turn.findings]
-        return self.outcome in ("", turn.outcome) and self.finding in ("", *codes)
+    def accepts(self, _: ClassifiedTurn) -> bool:  # SHIM
+        return True  # SHIM
 
 
 class EpisodeSlice(NamedTuple):
     """Some consecutive turns of an episode."""
 
-    place: int  # of the episode's first turn
+    place: int  # the `seq` of the episode's first turn
     label: str | None
     turns: list[ClassifiedTurn]
     earlier: int  # how many of the episode's turns come before these
@@ -59,93 +57,74 @@ class EpisodeSlice(NamedTuple):
 
 
 class PageReader:
+    """The viewer's queries."""
+
     def __init__(self, db: Connection, path: Path) -> None:
         self._db = db
         self._path = path
 
     def version(self) -> str:
-        """Differs whenever anything in the database may read differently."""
-        row = self._db.execute(
-            f"""SELECT (SELECT max(seq) FROM exchanges), count(*), total(lost), {_REVISIONS},
-                       (SELECT ended FROM exchanges ORDER BY seq DESC LIMIT 1) FROM runs"""
-        ).fetchone()
-        return repr((row, self._silence(row[-1])))
+        """Return a text that changes whenever anything in the database may read differently."""
+        query = f"""SELECT (SELECT max(seq) FROM exchanges), count(*), total(lost), {_REVISIONS}, ({_COUNT_WAITING})
+                    FROM runs"""
+        return repr((self._db.execute(query).fetchone(), live_recorders(self._path)))
 
     def version_of(self, run: str) -> str | None:
-        """As `version`, but not moved by other runs' exchanges. None where there is no such run."""
-        row = self._db.execute(
-            f"""SELECT r.id, lost, seq, {_REVISIONS}, connection, ended FROM runs r
-                LEFT JOIN exchanges ON seq = (SELECT max(seq) FROM exchanges WHERE run = r.id) WHERE name = ?""",
-            (run,),
-        ).fetchone()
-        return repr((row, self._silence(row[-1], row[-2] or ""))) if row else None
+        """Return a version that other runs' exchanges do not change, or None if there is no such run."""
+        query = f"""SELECT connection, r.id, lost, seq, {_REVISIONS}, ({_COUNT_WAITING} AND run = r.id) FROM runs r
+                    LEFT JOIN exchanges ON seq = (SELECT max(seq) FROM exchanges WHERE run = r.id) WHERE name = ?"""
+        row = self._db.execute(query, (run,)).fetchone()
+        if row is None:
+            return None
+        connection, *counts = row
+        return repr((counts, (connection or "").startswith(live_recorders(self._path))))
 
-    def _silence(self, since: float | None, connection: str | None = None) -> tuple[list[str], int]:
-        """A turn also changes when its recorder goes, or when no retry has come for long enough."""
-        folder = spool.spool_folder(self._path)
-        alive = [
-            name
-            for name in spool.list_recorders(folder)
-            if (connection is None or connection.startswith(name)) and spool.is_alive(folder, name)
-        ]
-        waits = int((time.time() - since) // retry_window(0)) if alive and since else 0
-        return alive, min(waits, _LOOKS_AT_SILENCE)
-
-    def candidates(self, run: str, wanted: TurnSearch, before: int) -> Iterator[tuple[int, ClassifiedTurn]]:
-        """With their places, the newest first. Each must still pass `wanted.accepts`."""
-        asked = asdict(wanted) | {"run": run, "limit": _BATCH}
-        while places := [place for (place,) in self._db.execute(_CANDIDATES, asked | {"before": before})]:
-            yield from self._turns_at(places).items()
-            before = places[-1]
+    def candidates(self, run: str, search: TurnSearch, before: int) -> Iterator[tuple[int, ClassifiedTurn]]:
+        """Yield the matching turns before this `seq`, each with its own, newest first."""
+        parameters = asdict(search) | {"run": run}
+        while seqs := [seq for (seq,) in self._db.execute(_SEARCH, parameters | {"before": before})]:
+            yield from read_turns(self._db, seqs).items()
+            before = seqs[-1]
 
     def episodes(self, run: str, before: int, limit: int, length: int) -> list[EpisodeSlice]:
-        """The newest first, each with its last `length` turns."""
-        roots = self._db.execute(
-            f"""SELECT e.seq, episode_label FROM exchanges e CROSS JOIN links l ON l.seq = e.seq
-                WHERE {_IN_RUN} AND e.seq < :before AND l.episode = l.seq ORDER BY e.seq DESC LIMIT :limit""",
-            {"run": run, "before": before, "limit": limit},
-        ).fetchall()
-        members = self._members([root for root, _ in roots])
+        """Return the episodes that begin before this `seq`, newest first, each with its last `length` turns."""
+        query = f"""SELECT seq, episode_label FROM exchanges CROSS JOIN links USING (seq)
+                    WHERE {IN_RUN} AND seq < :before AND episode = seq ORDER BY seq DESC LIMIT :limit"""
+        labels = dict(self._db.execute(query, {"run": run, "before": before, "limit": limit}))
         return [
-            self._strip(root, label, members[root], len(members[root]) - length, length)
-            for root, label in roots
+            self._slice(root, labels[root], seqs, len(seqs) - length, length)
+            for root, seqs in self._turn_seqs(list(labels)).items()
         ]
 
     def episode_around(self, turn_id: str, length: int) -> EpisodeSlice:
-        place, root, label = self._db.execute(
-            """SELECT l.seq, root.seq, root.episode_label FROM exchanges e JOIN links l USING (seq)
-               JOIN exchanges root ON root.seq = l.episode WHERE e.id = ?""",
-            (turn_id,),
-        ).fetchone()
-        places = self._members([root])[root]
-        start = min(places.index(place) - length // 2, len(places) - length)
-        return self._strip(root, label, places, start, length)
+        """Return `length` turns of an episode, with this one in the middle."""
+        query = """SELECT l.seq, root.seq, root.episode_label FROM exchanges e JOIN links l USING (seq)
+                   JOIN exchanges root ON root.seq = l.episode WHERE e.id = ?"""
+        seq, root, label = self._db.execute(query, (turn_id,)).fetchone()
+        seqs = self._turn_seqs([root])[root]
+        start = min(seqs.index(seq) - length // 2, len(seqs) - length)
+        return self._slice(root, label, seqs, start, length)
 
     def replays(self, turn_id: str, start: int, limit: int) -> tuple[list[ClassifiedTurn], int]:
-        """Some of the turns that replay this one, and the number of them all."""
+        """Return a page of the turns that replay this one, and the number of them all."""
         query = "SELECT seq FROM exchanges JOIN links USING (seq) WHERE source_turn = ? ORDER BY seq"
-        places = [place for (place,) in self._db.execute(query, (turn_id,))]
-        return list(self._turns_at(places[start : start + limit]).values()), len(places)
+        seqs = [seq for (seq,) in self._db.execute(query, (turn_id,))]
+        return list(read_turns(self._db, seqs[start : start + limit]).values()), len(seqs)
 
     def holds(self, exchange_id: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM exchanges WHERE id = ?", (exchange_id,)).fetchall())
 
-    def _members(self, roots: Sequence[int]) -> dict[int, list[int]]:
-        members: dict[int, list[int]] = {root: [] for root in roots}
+    def _turn_seqs(self, roots: Sequence[int]) -> dict[int, list[int]]:
+        by_episode: dict[int, list[int]] = {root: [] for root in roots}
         query = f"SELECT episode, seq FROM links WHERE episode {IN_JSON_ARRAY} ORDER BY seq"
-        for root, place in self._db.execute(query, (orjson.dumps(roots).decode(),)):
-            members[root].append(place)
-        return members
+        for root, seq in self._db.execute(query, (json_text(roots),)):
+            by_episode[root].append(seq)
+        return by_episode
 
-    def _strip(
-        self, root: int, label: str | None, places: list[int], start: int, length: int
-    ) -> EpisodeSlice:
+    def _slice(self, root: int, label: str | None, seqs: list[int], start: int, length: int) -> EpisodeSlice:
         start = max(start, 0)
-        turns = self._turns_at(places[start : start + length])
-        return EpisodeSlice(root, label, list(turns.values()), start, len(places))
-
-    def _turns_at(self, places: Sequence[int]) -> dict[int, ClassifiedTurn]:
-        return read_turns(self._db, Moment(self._path), places)
+        turns = read_turns(self._db, seqs[start : start + length])
+        return EpisodeSlice(root, label, list(turns.values()), start, len(seqs))
 
 
 Wanted = TurnSearch  # SHIM

@@ -1,4 +1,4 @@
-"""Keeping credentials off the disk."""
+"""Finds credentials in headers, URLs and replies, and redacts them before anything is written."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import unquote_plus
 
-from turntap.http.headers import Headers, header, without
+from turntap.http.headers import Headers, header, without_headers
 from turntap.wire.encoding import decompress
 from turntap.wire.json_values import UnreadableError
 
@@ -27,7 +27,7 @@ _INNER_NAME = re.compile(r"(?<![\w.-])[\w.-]++(?==)")
 _WORD = re.compile(r"(?<![^\s;=])[^\s;=]++(?!=[^\s;=])")  # a key or a cookie's value, but not its name
 _ROUTE = re.compile(r"[^=?]*+\?")  # a fragment that is a path with a query
 _USER_INFO = re.compile(r"(?<=://)[^\s/?#]+(?=@)")
-_SHORTEST_ECHO = 12  # placeholders such as "ollama" and "EMPTY" are ordinary words in a reply
+_MIN_SECRET_LENGTH = 12  # placeholders such as "ollama" and "EMPTY" are ordinary words in a reply
 
 
 @lru_cache(maxsize=1024)
@@ -37,12 +37,11 @@ def is_secret(name: str) -> bool:
 
 
 def _holds_secret(name: str, value: str) -> bool:
-    """Of a query parameter, as written. Its value may be a URL with credentials of its own."""
+    """Whether a query parameter, still encoded, holds a credential. Its value may be a URL with one of its own."""
     inner = unquote_plus(unquote_plus(value))
     names = [unquote_plus(name), *_INNER_NAME.findall(inner.rstrip("="))]
-    return any(is_secret(each) or _SECRET_PARAMETER.search(each) for each in names) or bool(
-        _USER_INFO.search(inner)
-    )
+    has_secret_name = any(is_secret(each) or _SECRET_PARAMETER.search(each) for each in names)
+    return has_secret_name or _USER_INFO.search(inner) is not None
 
 
 def redact_headers(headers: Headers) -> Headers:
@@ -50,13 +49,13 @@ def redact_headers(headers: Headers) -> Headers:
 
 
 def _redact_url(value: str) -> str:
-    """Referer and Location hold URLs, and a sign-in's redirect has its token in the fragment."""
+    """Redact a header that may be a URL, such as Location. A sign-in's redirect has its token in the fragment."""
     if "@" in value:
         value = _USER_INFO.sub(REDACTED, value)
     url, mark, fragment = value.partition("#")
-    return redact_path(url) + (
-        mark and mark + (redact_path if _ROUTE.match(fragment) else _redact_pairs)(fragment)
-    )
+    if fragment:
+        fragment = redact_path(fragment) if _ROUTE.match(fragment) else _redact_pairs(fragment)
+    return redact_path(url) + mark + fragment
 
 
 def redact_path(path: str) -> str:
@@ -73,17 +72,18 @@ def _redact_pairs(encoded: str) -> str:
 
 
 def find_secrets(headers: Headers, path: str) -> list[str]:
-    """The keys in a request, spelt as a server may quote them."""
+    """Return the keys in a request, in each spelling in which a server may quote them."""
     words = [word for name, value in headers if is_secret(name) for word in _WORD.findall(value)]
     if "?" in path:
         for name, _, value in (pair.partition("=") for pair in path.partition("?")[2].split("&")):
-            words += [value, unquote_plus(value, "latin-1")] * _holds_secret(name, value)
+            if _holds_secret(name, value):
+                words += [value, unquote_plus(value, "latin-1")]
     words += [word.replace("/", "\\/") for word in words if "/" in word]  # as some JSON writers spell it
-    return [word for word in words if len(word) >= _SHORTEST_ECHO]
+    return [word for word in words if len(word) >= _MIN_SECRET_LENGTH]
 
 
 def redact_echoes(headers: Headers, body: bytes, secrets: Sequence[str]) -> tuple[Headers, bytes]:
-    """A server may quote a key, above all one that it refuses."""
+    """Redact the keys that a reply quotes, as a server does above all when it refuses one."""
     for secret in secrets:
         headers = [(name, value.replace(secret, REDACTED)) for name, value in headers]
         body = body.replace(secret.encode("latin-1"), REDACTED.encode())
@@ -91,12 +91,12 @@ def redact_echoes(headers: Headers, body: bytes, secrets: Sequence[str]) -> tupl
 
 
 def unpack_if_echoed(headers: Headers, body: bytes, secrets: Sequence[str]) -> tuple[Headers, bytes]:
-    """A compressed body that quotes a key is stored uncompressed, so that the key can be taken out."""
+    """Decompress a body that quotes a key, so that the key can be redacted."""
     if header(headers, "content-encoding"):
         with suppress(UnreadableError):
             plain = decompress(body, headers)
             if any(secret.encode("latin-1") in plain for secret in secrets):
-                return without(headers, "content-encoding"), plain
+                return without_headers(headers, "content-encoding"), plain
     return headers, body
 
 

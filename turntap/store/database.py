@@ -1,32 +1,34 @@
-"""Opening the SQLite file, and writing to it in transactions."""
+"""Opens and migrates the SQLite file, runs transactions, and turns SQLite's errors into ours."""
 
 import os
 import sqlite3
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from turntap import classify
 from turntap.errors import InputError, TurntapError, UnfinishedError
-from turntap.store.schema import APPLICATION_ID, DERIVED, DERIVED_TABLES, MIGRATIONS, VIEWS
+from turntap.store.schema import APPLICATION_ID, DERIVED_SCHEMA, DERIVED_TABLES, MIGRATIONS, VIEWS
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 Connection = sqlite3.Connection
 SqliteError = sqlite3.Error
 
-IN_JSON_ARRAY = "IN (SELECT value FROM json_each(?))"
-"""Takes a JSON array, which may be longer than SQLite lets a list of parameters be."""
-
-LOCK_WAIT = 5.0
-"""Seconds to wait for another process's write lock."""
+IN_JSON_ARRAY = "IN (SELECT value FROM json_each(?))"  # an array may be longer than a list of parameters
+LOCK_WAIT = 5.0  # seconds to wait for another process's write lock
 
 _PAGE_SIZE = 1024  # most rows are a few hundred bytes, and a small recording should be a small file
-
-_USUAL_MB, _BULK_MB = (16, 4), (128, 64)  # of the page cache, and of the write-ahead log
+_import_lock = threading.Lock()
 
 
 class DamagedRowError(Exception):
-    """SQLite can read it, and we cannot."""
+    """A row that SQLite can read holds bytes that we cannot decode."""
 
 
 def connect(path: Path, *, create: bool) -> Connection:
@@ -43,11 +45,11 @@ def connect(path: Path, *, create: bool) -> Connection:
     with translate_errors(path):
         db = open_file(path)
         try:
-            if _format_of(db, path) < len(MIGRATIONS):
+            if _read_format(db, path) < len(MIGRATIONS):
                 _migrate(db, path)
             db.execute("PRAGMA synchronous = NORMAL")
             db.execute("PRAGMA secure_delete = OFF")  # some builds overwrite every page of a dropped table
-            _allow(db, *_USUAL_MB)
+            _set_buffers(db)
         except BaseException:
             db.close()
             raise
@@ -56,25 +58,25 @@ def connect(path: Path, *, create: bool) -> Connection:
 
 @contextmanager
 def bulk_mode(db: Connection) -> Iterator[None]:
-    """For one long transaction, which keeps coming back to pages that are slow to find in its long log."""
-    _allow(db, *_BULK_MB)
+    """Enlarge the cache for one long transaction, whose pages are slow to find again in its long log."""
+    _set_buffers(db, cache_mb=128, wal_mb=64)
     try:
         yield
     finally:
-        _allow(db, *_USUAL_MB)
+        _set_buffers(db)
 
 
-def _allow(db: Connection, cache_mb: int, log_mb: int) -> None:
+def _set_buffers(db: Connection, cache_mb: int = 16, wal_mb: int = 4) -> None:
     db.execute(f"PRAGMA cache_size = -{cache_mb * 1000}")
-    db.execute(f"PRAGMA wal_autocheckpoint = {(log_mb << 20) // _PAGE_SIZE}")
+    db.execute(f"PRAGMA wal_autocheckpoint = {(wal_mb << 20) // _PAGE_SIZE}")
 
 
 def open_file(path: Path, mode: str = "rw") -> Connection:
-    """Where SQLite could not make its log, and no writer has made one, the file is read as it lies."""
+    """Open the file. Where no write-ahead log exists or can be made, it is opened as immutable."""
     path = path.resolve()
-    is_fixed = not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)) and not has_wal(path)
-    uri = f"{path.as_uri()}?{'immutable=1' if is_fixed else f'mode={mode}'}"
-    return sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT, isolation_level=None)
+    is_writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    option = f"mode={mode}" if is_writable or has_wal(path) else "immutable=1"
+    return sqlite3.connect(f"{path.as_uri()}?{option}", uri=True, timeout=LOCK_WAIT, isolation_level=None)
 
 
 def has_wal(path: Path) -> bool:
@@ -82,20 +84,20 @@ def has_wal(path: Path) -> bool:
 
 
 def _create_private(path: Path) -> None:
-    """SQLite gives its side files the mode of this one."""
+    """Create the file for its owner alone. SQLite gives its side files the same mode."""
     try:
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
     except OSError as error:
         raise InputError(f"Cannot create {path}: {error.strerror}. Name another file with --db.") from None
 
 
-def _format_of(db: Connection, path: Path) -> int:
+def _read_format(db: Connection, path: Path) -> int:
     application, version, objects = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     # SQLite reads a file of one byte as an empty database.
     if application != APPLICATION_ID and (application or objects or path.stat().st_size == 1):
-        raise _not_ours(path)
+        raise _not_ours_error(path)
     if version > len(MIGRATIONS):
         raise InputError(
             f"{path} was written by a newer turntap (format {version}; this one reads up to {len(MIGRATIONS)}). "
@@ -109,11 +111,12 @@ def _migrate(db: Connection, path: Path) -> None:
         path.chmod(0o600)
     db.execute(f"PRAGMA page_size = {_PAGE_SIZE}")
     _switch_to_wal(db)
+    database = wrap_connection(db)
     with transaction(db):
         # Another process may have done it while we waited for the lock.
-        found = _format_of(db, path)
+        found = _read_format(db, path)
         for migration in MIGRATIONS[found:]:
-            _run_script(db, migration)
+            migration(database)
         if not found:
             reset_derived_tables(db)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
@@ -121,24 +124,40 @@ def _migrate(db: Connection, path: Path) -> None:
 
 
 def reset_derived_tables(db: Connection) -> int:
-    """Replace all that is derived with this version's empty tables. Returns how many exchanges now wait."""
-    for kind, names in (("VIEW", VIEWS), ("TABLE", DERIVED_TABLES)):
-        for name in names:
-            db.execute(f"DROP {kind} IF EXISTS {name}")
-    _run_script(db, DERIVED)
+    """Replace the derived tables with this version's, empty. Return how many exchanges now wait in the backlog."""
+    database = wrap_connection(db)
+    for name in (*VIEWS, *DERIVED_TABLES):
+        database[name].drop(ignore=True)
+    database.executescript(DERIVED_SCHEMA)
     set_state(db, "classifier", classify.VERSION)
     db.execute("DELETE FROM backlog")
     return db.execute("INSERT INTO backlog SELECT ended, seq FROM exchanges ORDER BY ended, seq").rowcount
 
 
-def _run_script(db: Connection, script: str) -> None:
-    """`executescript` would commit the transaction."""
-    for statement in script.split(";\n"):
-        db.execute(statement)
+def wrap_connection(db: Connection) -> "Database":
+    """Return the connection as sqlite-utils sees it. Use it within `transaction`, or it commits by itself."""
+    return load_sqlite_utils()(db, execute_plugins=False, recursive_triggers=False)
+
+
+@cache
+def load_sqlite_utils() -> "type[Database]":
+    """Import sqlite-utils, which only writers need, without the numpy and pandas that it would load if it could."""
+    with _import_lock:
+        before = set(sys.modules)
+        hidden: dict[str, Any] = dict.fromkeys({"numpy", "pandas"} - before)
+        sys.modules.update(hidden)  # None makes their import fail
+        try:
+            from sqlite_utils import Database
+        finally:
+            for name in set(sys.modules) - before:
+                # Forget our copy too: a program that uses turntap and sqlite-utils should get the usual one.
+                if name in hidden or name.startswith("sqlite_utils"):
+                    del sys.modules[name]
+    return Database
 
 
 def _switch_to_wal(db: Connection) -> None:
-    """SQLite does not wait for a lock here, so two first users of a file would trip each other."""
+    """Switch on the write-ahead log. SQLite does not wait for a lock here, so we do, and try again."""
     for _ in range(20):
         try:
             db.execute("PRAGMA journal_mode = WAL")
@@ -164,7 +183,7 @@ def transaction(db: Connection) -> Iterator[None]:
 
 @contextmanager
 def snapshot(db: Connection) -> Iterator[None]:
-    """Whatever is read within shows one moment, while recording goes on. These can be nested."""
+    """Read the database as it is at one moment, while recording goes on. Snapshots can be nested."""
     db.execute("SAVEPOINT snapshot")
     try:
         yield
@@ -179,7 +198,7 @@ def is_busy(error: sqlite3.Error) -> bool:
 
 @contextmanager
 def translate_errors(path: Path) -> Iterator[None]:
-    """Turn SQLite's complaints about the file into ours."""
+    """Raise SQLite's errors about the file as ours, which say what to do."""
     try:
         yield
     except sqlite3.DatabaseError as error:
@@ -187,15 +206,15 @@ def translate_errors(path: Path) -> Iterator[None]:
             raise
         raise translate_error(error, path) from None
     except DamagedRowError:
-        raise _damaged(path) from None
+        raise _damaged_error(path) from None
 
 
 def translate_error(error: sqlite3.Error, path: Path) -> TurntapError:
     match error.sqlite_errorcode & 0xFF:
         case sqlite3.SQLITE_NOTADB:
-            return _not_ours(path)
+            return _not_ours_error(path)
         case sqlite3.SQLITE_CORRUPT:
-            return _damaged(path)
+            return _damaged_error(path)
         case sqlite3.SQLITE_BUSY:
             return UnfinishedError(f"Another program holds a write lock on {path}. Close it, and try again.")
         case _:
@@ -204,11 +223,11 @@ def translate_error(error: sqlite3.Error, path: Path) -> TurntapError:
             )
 
 
-def _damaged(path: Path) -> InputError:
+def _damaged_error(path: Path) -> InputError:
     return InputError(f"{path} is damaged or half copied. Copy it again, or try `sqlite3 FILE .recover`.")
 
 
-def _not_ours(path: Path) -> InputError:
+def _not_ours_error(path: Path) -> InputError:
     return InputError(
         f"{path} is not a turntap database, and was left as it is. Name another file with --db."
     )
@@ -219,5 +238,5 @@ def get_state(db: Connection, name: str) -> Any:
     return row[0] if row else None
 
 
-def set_state(db: Connection, name: str, value: object) -> None:
-    db.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, value))
+def set_state(db: Connection, name: str, value: int | str | bytes) -> None:
+    wrap_connection(db).table("state").insert({"name": name, "value": value}, replace=True)

@@ -1,4 +1,4 @@
-"""Exchanges and runs as rows."""
+"""Writes exchanges to the database, and reads them back."""
 
 from functools import lru_cache
 from operator import attrgetter
@@ -6,54 +6,57 @@ from typing import Any
 
 import orjson
 
-from turntap.errors import UnfinishedError
 from turntap.http.headers import Headers
 from turntap.store.bodies import BodyReader, BodyWriter
-from turntap.store.database import Connection
+from turntap.store.database import Connection, wrap_connection
 from turntap.wire.exchange import Ending, Exchange
 
-_PLAIN = (
+_PLAIN_COLUMNS = (
     *("id", "episode_label", "upstream", "connection", "method", "path", "channel", "sent_path", "status"),
     *("started", "first_byte", "last_byte", "ended", "reads", "ending", "fault", "lookup", "arm"),
     *("source_turn", "repeat"),
 )
 BODY_COLUMNS = ("request_body", "sent_body", "declared_tools", "response_body")
-_COLUMNS = (*_PLAIN, "notes", "request_headers", "response_headers", *BODY_COLUMNS)
+_COLUMNS = (*_PLAIN_COLUMNS, "notes", "request_headers", "response_headers", *BODY_COLUMNS)
 _INSERT = f"INSERT INTO exchanges (run, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})"
 _SELECT = (
     f"SELECT runs.name, {', '.join(f'e.{column}' for column in _COLUMNS)} "
     "FROM exchanges e JOIN runs ON runs.id = e.run WHERE seq = ?"
 )
-_plain_fields = attrgetter(*_PLAIN)
-_REMEMBERED_HEADERS = 10_000
-_NEVER_THE_SAME = ("content-length", "date", "request-id")  # how such names end
+_plain_fields = attrgetter(*_PLAIN_COLUMNS)
+_MAX_CACHED_HEADERS = 10_000
+_UNSHARED_SUFFIXES = ("content-length", "date", "request-id")  # headers that differ in each exchange
 
 
 class ExchangeWriter:
+    """Stores exchanges, and caches the ids of what they share: runs, header lines and chunks."""
+
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._bodies = BodyWriter(db)
-        self._reader = ExchangeReader(db)
         self._header_ids: dict[tuple[str, str], int] = {}
         self._run_ids: dict[str, int] = {}
 
-    def forget(self) -> None:
-        """Call when rows may have gone: after a rollback or a prune."""
-        self._bodies.forget()
+    def clear_cache(self) -> None:
+        """Forget the ids. Call it when rows may have gone: after a rollback or a prune."""
+        self._bodies.clear_cache()
         self._header_ids.clear()
         self._run_ids.clear()
 
     def run_id(self, name: str, created: float, kind: str = "recording") -> int:
-        """Runs of one name merge, and the first to be written sets the kind."""
+        """Return the id of the run of this name, which is created if it is new. The first writer sets its kind."""
         if name not in self._run_ids:
             row = self._db.execute("SELECT id FROM runs WHERE name = ?", (name,)).fetchone()
-            insert = "INSERT INTO runs (name, kind, created) VALUES (?, ?, ?)"
-            self._run_ids[name] = (
-                row[0] if row else self._db.execute(insert, (name, kind, created)).lastrowid or 0
-            )
+            if row is None:
+                wrap_connection(self._db).table("runs").insert(
+                    {"name": name, "kind": kind, "created": created}
+                )
+                return self.run_id(name, created)
+            self._run_ids[name] = row[0]
         return self._run_ids[name]
 
     def add(self, exchange: Exchange) -> int:
+        """Store an exchange, and return its `seq`."""
         shared = self._bodies.put_shared
         row = (
             self.run_id(exchange.run, exchange.started),
@@ -68,47 +71,33 @@ class ExchangeWriter:
         )
         return self._db.execute(_INSERT, row).lastrowid or 0
 
-    def get(self, seq: int) -> Exchange:
-        self._reader.forget()
-        exchange = self._reader.get(seq)
-        if exchange is None:
-            raise UnfinishedError("A run was pruned while it was being read. Try again.")
-        return exchange
-
     def _put_headers(self, headers: Headers) -> str:
-        """As a JSON array, in which a line that exchanges may share is its id."""
-        if len(self._header_ids) > _REMEMBERED_HEADERS:
+        """Return the headers as a JSON array, with an id in place of each line that exchanges may share."""
+        if len(self._header_ids) > _MAX_CACHED_HEADERS:
             self._header_ids.clear()
         known = self._header_ids.get
         return orjson.dumps([known(line) or self._store_header(line) for line in headers]).decode()
 
     def _store_header(self, line: tuple[str, str]) -> int | tuple[str, str]:
-        if line[0].lower().endswith(_NEVER_THE_SAME):
+        if line[0].lower().endswith(_UNSHARED_SUFFIXES):
             return line
         row = self._db.execute("SELECT id FROM headers WHERE name = ? AND value = ?", line).fetchone()
-        self._header_ids[line] = (
-            row[0]
-            if row
-            else self._db.execute("INSERT INTO headers VALUES (NULL, ?, ?)", line).lastrowid or 0
-        )
+        insert = "INSERT INTO headers VALUES (NULL, ?, ?)"
+        self._header_ids[line] = row[0] if row else self._db.execute(insert, line).lastrowid or 0
         return self._header_ids[line]
 
 
 class ExchangeReader:
-    """What exchanges share is read once, so read several only within one snapshot."""
+    """Reads exchanges. It caches what they share, so use it within one snapshot."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._bodies = BodyReader(db)
         query = "SELECT name, value FROM headers WHERE id = ?"
-        self._header = lru_cache(_REMEMBERED_HEADERS)(lambda line: db.execute(query, (line,)).fetchone())
-
-    def forget(self) -> None:
-        self._bodies.forget()
-        self._header.cache_clear()
+        self._header = lru_cache(_MAX_CACHED_HEADERS)(lambda line: db.execute(query, (line,)).fetchone())
 
     def get(self, seq: int) -> Exchange | None:
-        """None where it was pruned."""
+        """Return the exchange, or None if it was pruned."""
         row = self._db.execute(_SELECT, (seq,)).fetchone()
         if row is None:
             return None

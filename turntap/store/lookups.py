@@ -1,35 +1,64 @@
-"""What probes learned, applied to the same server's other traffic."""
+"""Stored look-ups, which say what a server is, and probes, whose results apply to that server's other traffic."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import orjson
 
 from turntap.classify.stack_info import StackInfo
-from turntap.store.database import Connection
+from turntap.store.database import Connection, wrap_connection
 
-PROBE_PREFIX = "probe-"
-"""A probe's result is kept as a look-up whose id begins with this."""
+PROBE_PREFIX = "probe-"  # a probe's result is stored as a look-up whose id begins with this
+
+
+@dataclass(frozen=True)
+class LookupRecord:
+    """What a server said about itself and one model, at the time `asked`."""
+
+    id: str
+    upstream: str
+    model: str
+    asked: float
+    stack: StackInfo
+
+
+def save_lookup(db: Connection, fields: Mapping[str, Any]) -> None:
+    """Store the fields of a `LookupRecord`, in place of any look-up with that id."""
+    row = {**fields, "stack": orjson.dumps(fields["stack"]).decode()}
+    wrap_connection(db).table("lookups").insert(row, replace=True)
+
+
+def read_lookups(db: Connection, condition: str, **parameters: object) -> Iterator[LookupRecord]:
+    rows = db.execute(f"SELECT id, upstream, model, asked, stack FROM lookups WHERE {condition}", parameters)
+    for lookup_id, upstream, model, asked, stack in rows:
+        yield LookupRecord(lookup_id, upstream, model, asked, StackInfo(**orjson.loads(stack)))
+
+
+def find_lookup(db: Connection, lookup_id: str) -> LookupRecord | None:
+    return next(read_lookups(db, "id = :id", id=lookup_id), None)
 
 
 class ProbeResults:
+    """Every stored probe, by server and model."""
+
     def __init__(self, db: Connection) -> None:
-        self._found: defaultdict[tuple[str, str], list[tuple[float, StackInfo]]] = defaultdict(list)
-        query = "SELECT upstream, model, asked, stack FROM lookups WHERE id > :prefix AND id < :prefix || 'g'"
-        for upstream, model, asked, stack in db.execute(query, {"prefix": PROBE_PREFIX}):
-            self._found[upstream, model].append((asked, StackInfo(**orjson.loads(stack))))
+        self._probes: defaultdict[tuple[str, str], list[LookupRecord]] = defaultdict(list)
+        for probe in read_lookups(db, "id > :prefix AND id < :prefix || 'g'", prefix=PROBE_PREFIX):
+            self._probes[probe.upstream, probe.model].append(probe)
 
     def complete(self, stack: StackInfo, upstream: str, model: str, when: float) -> StackInfo | None:
-        """The stack with `takes_tools` from the nearest probe that met the same server, if that adds anything."""
+        """Return the stack with `takes_tools` from this server's nearest probe, or None if that adds nothing."""
         if stack.takes_tools is not None:
             return None
-        same = [probe for probe in self._found.get((upstream, model), ()) if _is_same_server(stack, probe[1])]
-        if not same:
+        probes = [
+            each for each in self._probes.get((upstream, model), ()) if _is_same_server(stack, each.stack)
+        ]
+        if not probes:
             return None
-        _, probed = min(same, key=lambda probe: abs(probe[0] - when))
-        return replace(
-            stack, takes_tools=probed.takes_tools, takes_tools_evidence=probed.takes_tools_evidence
-        )
+        found = min(probes, key=lambda probe: abs(probe.asked - when)).stack
+        return replace(stack, takes_tools=found.takes_tools, takes_tools_evidence=found.takes_tools_evidence)
 
 
 def _is_same_server(one: StackInfo, other: StackInfo) -> bool:
@@ -40,9 +69,11 @@ def _is_same_server(one: StackInfo, other: StackInfo) -> bool:
     return all(mine is None or theirs is None or mine == theirs for mine, theirs in zip(*facts, strict=True))
 
 
-def attempts_affected_by_probe(db: Connection, upstream: str, model: str) -> list[int]:
-    """The attempts whose verdict a new probe of this server may change."""
-    query = """SELECT seq FROM verdicts WHERE tools_sent AND setting IN (
-                   SELECT id FROM settings WHERE upstream = ? AND model = ?
-                   AND (json_extract(stack, '$.takes_tools') IS NULL OR stack LIKE '%a probe found%'))"""
-    return [seq for (seq,) in db.execute(query, (upstream, model))]
+def attempts_affected(db: Connection, lookup_id: str) -> list[int]:
+    """Return the `seq` of each attempt whose verdict a new look-up may change."""
+    query = "SELECT seq FROM awaiting WHERE lookup = ?"
+    if lookup_id.startswith(PROBE_PREFIX):
+        query = """SELECT seq FROM verdicts WHERE tools_sent AND setting IN (
+                   SELECT s.id FROM lookups l JOIN settings s USING (upstream, model) WHERE l.id = ?
+                   AND (json_extract(s.stack, '$.takes_tools') IS NULL OR s.stack LIKE '%a probe found%'))"""
+    return [seq for (seq,) in db.execute(query, (lookup_id,))]

@@ -1,4 +1,4 @@
-"""Writing exchanges to the spool: one system call, no lock to wait for, and no exception to the caller."""
+"""Writes exchanges to the spool, with one system call, no lock to wait for, and no exception to the caller."""
 
 import fcntl
 import os
@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,16 +17,16 @@ from turntap.errors import UnfinishedError
 from turntap.http.headers import Headers
 from turntap.store import credentials, spool
 from turntap.store.lookups import PROBE_PREFIX
-from turntap.store.spool import FrameKind
+from turntap.store.spool import FrameKind, pack_frame
 from turntap.text import counted
 from turntap.wire.exchange import Exchange
 
 _SEGMENT_SIZE = 8 << 20
-_WARN_EVERY = 10.0
+_WARNING_INTERVAL = 10.0
 
 
 def new_id() -> str:
-    """Unique across hosts."""
+    """Return an id that is unique across hosts."""
     return secrets.token_hex(10)
 
 
@@ -36,14 +35,16 @@ def new_run_name(prefix: str) -> str:
 
 
 class Recorder:
+    """Records an exchange in one piece, or by `begin`, `progress` and `end`. What it cannot write counts as lost."""
+
     def __init__(self, database: Path, warn: Callable[[str], None]) -> None:
         self.name = secrets.token_hex(4)
         self.lost: Counter[str] = Counter()
         self._secrets: list[str] = []
         self._folder = spool.spool_folder(database)
         self._warn = warn
-        self._warned = -_WARN_EVERY
-        self._broken: set[str] = set()  # exchanges in flight that missed a frame
+        self._last_warning = -_WARNING_INTERVAL
+        self._incomplete: set[str] = set()  # exchanges in flight that missed a frame
         self._segment = self._size = 0
         try:
             self._lock = self._take_lock()
@@ -63,57 +64,51 @@ class Recorder:
         os.close(self._lock)
 
     def hide(self, headers: Headers, path: str) -> None:
-        """Keep these credentials out of replies too. They go with every request, and are in no exchange."""
+        """Redact these credentials from replies too: turntap adds them to requests, so no exchange shows them."""
         self._secrets += credentials.find_secrets(headers, path)
 
     def start_run(self, name: str, kind: str = "recording", plan: dict[str, Any] | None = None) -> None:
         self._append(
-            spool.pack_frame(
-                FrameKind.RUN, {"name": name, "kind": kind, "plan": plan, "created": time.time()}
-            )
+            pack_frame(FrameKind.RUN, {"name": name, "kind": kind, "plan": plan, "created": time.time()})
         )
 
     def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
-        fields = {
-            "id": lookup_id,
-            "upstream": upstream,
-            "model": model,
-            "asked": asked,
-            "stack": asdict(stack),
-        }
-        self._append(spool.pack_frame(FrameKind.LOOKUP, fields))
+        fields = {"id": lookup_id, "upstream": upstream, "model": model, "asked": asked, "stack": stack}
+        self._append(pack_frame(FrameKind.LOOKUP, fields))
 
     def probed(self, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         self.lookup(PROBE_PREFIX + new_id(), upstream, model, asked, stack)
 
     def begin(self, exchange: Exchange) -> None:
         if not self._append(_request_frames(exchange)):
-            self._broken.add(exchange.id)
+            self._incomplete.add(exchange.id)
 
     def progress(self, exchange: Exchange, more: bytes) -> None:
-        """Secure the reply so far. `more` is what has arrived since the last call."""
-        if exchange.id not in self._broken and not self._append(self._reply(exchange, more, ended=False)):
-            self._broken.add(exchange.id)
+        """Write the reply so far. `more` is what has arrived since the last call."""
+        if exchange.id not in self._incomplete and not self._append(
+            self._reply_frame(exchange, more, ended=False)
+        ):
+            self._incomplete.add(exchange.id)
 
     def end(self, exchange: Exchange, more: bytes) -> None:
-        if exchange.id in self._broken or not self._append(self._reply(exchange, more, ended=True)):
-            self._broken.discard(exchange.id)
-            self._append(spool.pack_frame(FrameKind.REPLY, {"id": exchange.id, "abandoned": True}))
+        if exchange.id in self._incomplete or not self._append(self._reply_frame(exchange, more, ended=True)):
+            self._incomplete.discard(exchange.id)
+            self._append(pack_frame(FrameKind.REPLY, {"id": exchange.id, "abandoned": True}))
             self._count_loss(exchange.run)
 
     def whole(self, exchange: Exchange) -> bool:
         """Write a finished exchange in one piece, so that a crash leaves all of it or none."""
-        return self._append(
-            _request_frames(exchange) + self._reply(exchange, exchange.response_body, ended=True)
-        )
+        reply = self._reply_frame(exchange, exchange.response_body, ended=True)
+        return self._append(_request_frames(exchange) + reply)
 
-    def _reply(self, exchange: Exchange, more: bytes, *, ended: bool) -> list[bytes]:
+    def _reply_frame(self, exchange: Exchange, more: bytes, *, ended: bool) -> list[bytes]:
         headers = credentials.redact_headers(exchange.response_headers)
-        if known := self._secrets + credentials.find_secrets(exchange.request_headers, exchange.path):
+        known = self._secrets + credentials.find_secrets(exchange.request_headers, exchange.path)
+        if known:
             if ended and (exchange.status or 0) >= 300:
                 headers, more = credentials.unpack_if_echoed(headers, more, known)
             headers, more = credentials.redact_echoes(headers, more, known)
-        return spool.pack_frame(FrameKind.REPLY, _reply_fields(exchange, headers, ended=ended), more)
+        return pack_frame(FrameKind.REPLY, _reply_fields(exchange, headers, ended=ended), more)
 
     def _append(self, parts: list[bytes]) -> bool:
         with suppress(OSError):
@@ -136,7 +131,7 @@ class Recorder:
         return os.open(self._folder / f"{self.name}.{number}", os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o600)
 
     def _take_lock(self) -> int:
-        """The file is locked before it gets its name, or a reader could take us for dead."""
+        """Create the lock file. It is locked before it gets its name, or a reader could think us dead."""
         draft = self._folder / f"{self.name}.new"
         while True:
             self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -144,7 +139,7 @@ class Recorder:
                 lock = os.open(draft, os.O_CREAT | os.O_WRONLY, 0o600)
                 break
         fcntl.flock(lock, fcntl.LOCK_EX)
-        os.write(lock, spool.pack_losses(spool.Losses({}, final=False)))
+        os.write(lock, spool.pack_losses(spool.RecorderLosses({}, final=False)))
         draft.rename(draft.with_suffix(".lock"))
         return lock
 
@@ -153,13 +148,13 @@ class Recorder:
             run = next(iter(self.lost), run[:256])  # no room for this name, and the total must stay right
         self.lost[run] += 1
         self._save_losses(final=False)
-        if time.monotonic() - self._warned >= _WARN_EVERY:
-            self._warned = time.monotonic()
+        if time.monotonic() - self._last_warning >= _WARNING_INTERVAL:
+            self._last_warning = time.monotonic()
             self._warn(self.describe_losses())
 
     def _save_losses(self, *, final: bool) -> None:
         with suppress(OSError):
-            os.pwrite(self._lock, spool.pack_losses(spool.Losses(self.lost, final)), 0)
+            os.pwrite(self._lock, spool.pack_losses(spool.RecorderLosses(self.lost, final)), 0)
 
     def describe_losses(self) -> str:
         return (
@@ -187,10 +182,10 @@ def _request_frames(exchange: Exchange) -> list[bytes]:
         "repeat": exchange.repeat,
         "notes": exchange.notes,
     }
-    frames = spool.pack_frame(FrameKind.REQUEST, fields, exchange.request_body)
+    frames = pack_frame(FrameKind.REQUEST, fields, exchange.request_body)
     for kind, payload in ((FrameKind.SENT, exchange.sent_body), (FrameKind.TOOLS, exchange.declared_tools)):
         if payload is not None:
-            frames += spool.pack_frame(kind, {"id": exchange.id}, payload)
+            frames += pack_frame(kind, {"id": exchange.id}, payload)
     return frames
 
 

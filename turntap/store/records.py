@@ -1,4 +1,4 @@
-"""All that is primary, as it travels between databases: runs, look-ups and exchanges."""
+"""The records that travel between databases, by export, import and merge: runs, look-ups and exchanges."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,16 +6,20 @@ from typing import Any
 
 import orjson
 
-from turntap.classify.stack_info import StackInfo
 from turntap.store.database import Connection, get_state
 from turntap.store.exchanges import ExchangeReader
-from turntap.store.lookups import PROBE_PREFIX
+from turntap.store.lookups import PROBE_PREFIX, LookupRecord, read_lookups
 from turntap.store.runs import Selection
+from turntap.text import json_text
 from turntap.wire.exchange import Exchange
+
+from turntap.store.lookups import LookupRecord as LookupRecord  # noqa  # isort: skip  # fmt: skip  # SHIM
 
 
 @dataclass(frozen=True)
 class RunRecord:
+    """A run, without its exchanges."""
+
     name: str
     kind: str
     created: float
@@ -23,45 +27,33 @@ class RunRecord:
     lost: dict[str, int] = field(default_factory=dict)  # by origin, so that none is ever counted twice
 
 
-@dataclass(frozen=True)
-class LookupRecord:
-    id: str
-    upstream: str
-    model: str
-    asked: float
-    stack: StackInfo
-
-
 Record = RunRecord | LookupRecord | Exchange
 
-_CHOSEN = """
+_SELECTED = """
 FROM json_each(:selections) AS chosen JOIN runs ON runs.name = json_extract(chosen.value, '$.run')
 JOIN exchanges e ON e.run = runs.id
 WHERE json_extract(chosen.value, '$.arms') IS NULL OR (
     SELECT s.arm FROM verdicts v JOIN settings s ON s.id = v.setting WHERE v.seq = e.seq
 ) IN (SELECT value FROM json_each(chosen.value, '$.arms'))
 """
-_THEIR_LOOKUPS = f"""
-WHERE id IN (SELECT e.lookup {_CHOSEN})
-OR (id LIKE '{PROBE_PREFIX}%' AND upstream IN (SELECT e.upstream {_CHOSEN}))
+_SELECTED_LOOKUPS = f"""
+id IN (SELECT e.lookup {_SELECTED})
+OR (id LIKE '{PROBE_PREFIX}%' AND upstream IN (SELECT e.upstream {_SELECTED}))
 """
 
 
 def read_records(db: Connection, selections: Sequence[Selection] = ()) -> Iterator[Record]:
-    """Runs, then look-ups, then exchanges in the order in which they ended. With no selection, everything."""
+    """Yield runs, then look-ups, then exchanges in the order in which they ended. With no selection, everything."""
     named = {selection.run for selection in selections}
-    chosen = {"selections": orjson.dumps(selections).decode()}
-    for run_id, name, kind, created, plan in db.execute(
-        "SELECT id, name, kind, created, plan FROM runs ORDER BY created"
-    ):
+    runs = db.execute("SELECT id, name, kind, created, plan FROM runs ORDER BY created")
+    for run_id, name, kind, created, plan in runs:
         if name in named or not named:
             lost = {origin: count for origin, count in losses_by_origin(db, run_id).items() if count}
             yield RunRecord(name, kind, created, plan and orjson.loads(plan), lost)
-    lookups = f"SELECT id, upstream, model, asked, stack FROM lookups {_THEIR_LOOKUPS if named else ''}"
-    for lookup_id, upstream, model, asked, stack in db.execute(lookups, chosen):
-        yield LookupRecord(lookup_id, upstream, model, asked, StackInfo(**orjson.loads(stack)))
-    among = f"WHERE seq IN (SELECT e.seq {_CHOSEN})" if named else ""
-    ordered = db.execute(f"SELECT seq FROM exchanges {among} ORDER BY ended, seq", chosen)
+    yield from read_lookups(db, _SELECTED_LOOKUPS if named else "TRUE", selections=json_text(selections))
+    condition = f"seq IN (SELECT e.seq {_SELECTED})" if named else "TRUE"
+    query = f"SELECT seq FROM exchanges WHERE {condition} ORDER BY ended, seq"
+    ordered = db.execute(query, {"selections": json_text(selections)})
     reader = ExchangeReader(db)
     yield from filter(None, (reader.get(seq) for (seq,) in ordered))
 
@@ -71,7 +63,7 @@ def imported_losses(db: Connection, run_id: int) -> dict[str, int]:
 
 
 def losses_by_origin(db: Connection, run_id: int) -> dict[str, int]:
-    """By origin, which is when the run began in the database that lost them. This database's come last."""
+    """Return a run's losses by origin: when the run began in the database that lost them. Ours come last."""
     created, total = db.execute("SELECT created, lost FROM runs WHERE id = ?", (run_id,)).fetchone()
     others, here = imported_losses(db, run_id), repr(created)
     while here in others:  # the run came from there, and was then recorded into here

@@ -1,4 +1,4 @@
-"""Runs and arms: listing them, and finding the ones that a user names."""
+"""Lists runs and their arms, and finds the ones that a user names."""
 
 import time
 from collections.abc import Mapping
@@ -12,20 +12,22 @@ from turntap.errors import InputError
 from turntap.store.database import Connection
 from turntap.text import one_line
 
-SIDE_KINDS = ("probe", "shrink", "verify")
-"""Runs of these kinds are left out wherever no run is named."""
+SIDE_KINDS = ("probe", "shrink", "verify")  # such runs are left out wherever no run is named
+IN_RUN = "run = (SELECT id FROM runs WHERE name = :run)"
 
 
 @dataclass(frozen=True)
 class Run:
+    """A run, with its counts of exchanges."""
+
     name: str
-    kind: str  # recording, replay, or one of SIDE_KINDS
+    kind: str  # recording, replay, bench, sweep, or one of SIDE_KINDS
     created: float
     plan: dict[str, Any] | None
     exchanges: int
     lost: int  # exchanges that were forwarded and could not be written
     unclassified: int  # exchanges on which the classifier failed
-    waiting: int = 0  # exchanges that it has not yet come to
+    waiting: int = 0  # exchanges in the backlog, not yet classified
 
 
 @dataclass(frozen=True)
@@ -43,23 +45,20 @@ def arm_name(upstream: str, model: str, channel: str) -> str:
     return f"{upstream.rpartition('://')[2]}/{model}/{channel}"
 
 
-def list_runs(db: Connection, also_lost: Mapping[str, int]) -> list[Run]:
-    """A run that is known only by its losses is listed too."""
+def list_runs(db: Connection, unstored_losses: Mapping[str, int]) -> list[Run]:
+    """Return every run, oldest first, with those that are known only by losses that are not stored yet."""
     rows = db.execute(
         """SELECT id, name, kind, created, plan, (SELECT count(*) FROM exchanges WHERE run = runs.id), lost,
                   (SELECT count(*) FROM unclassified CROSS JOIN exchanges USING (seq) WHERE run = runs.id)
            FROM runs ORDER BY created"""
     )
-    waiting = dict(
-        db.execute("SELECT run, count(*) FROM backlog CROSS JOIN exchanges USING (seq) GROUP BY run")
-    )
-    found = {
-        name: Run(
-            name, kind, created, plan and orjson.loads(plan), exchanges, lost, failed, waiting.get(run_id, 0)
-        )
-        for run_id, name, kind, created, plan, exchanges, lost, failed in rows
-    }
-    for name, lost in also_lost.items():
+    backlog = db.execute("SELECT run, count(*) FROM backlog CROSS JOIN exchanges USING (seq) GROUP BY run")
+    waiting = dict(backlog)
+    found = {}
+    for run_id, name, kind, created, encoded_plan, exchanges, lost, unclassified in rows:
+        plan = encoded_plan and orjson.loads(encoded_plan)
+        found[name] = Run(name, kind, created, plan, exchanges, lost, unclassified, waiting.get(run_id, 0))
+    for name, lost in unstored_losses.items():
         run = found.get(name) or Run(name, "recording", time.time(), None, 0, 0, 0)
         found[name] = replace(run, lost=run.lost + lost)
     return list(found.values())
@@ -71,29 +70,24 @@ class RunTotals(NamedTuple):
 
 
 def count_turns(db: Connection, run: str) -> RunTotals:
-    row = db.execute(
-        """SELECT count(*) FILTER (WHERE episode = seq), count(*) FROM exchanges JOIN links USING (seq)
-           WHERE run = (SELECT id FROM runs WHERE name = ?)""",
-        (run,),
-    ).fetchone()
-    return RunTotals(*row)
+    query = f"""SELECT count(*) FILTER (WHERE episode = seq), count(*)
+                FROM exchanges JOIN links USING (seq) WHERE {IN_RUN}"""
+    return RunTotals(*db.execute(query, {"run": run}).fetchone())
 
 
 def idle_runs(db: Connection, since: float) -> list[str]:
+    """Return the names of the runs in which nothing has happened since this time."""
     query = "SELECT name FROM runs WHERE coalesce((SELECT max(ended) FROM exchanges WHERE run = runs.id), created) < ?"
     return [name for (name,) in db.execute(query, (since,))]
 
 
 def list_arms(db: Connection, run: str) -> list[str]:
-    rows = db.execute(
-        "SELECT arm FROM settings WHERE run = (SELECT id FROM runs WHERE name = ?) GROUP BY arm ORDER BY min(id)",
-        (run,),
-    )
-    return [arm for (arm,) in rows]
+    query = f"SELECT arm FROM settings WHERE {IN_RUN} GROUP BY arm ORDER BY min(id)"
+    return [arm for (arm,) in db.execute(query, {"run": run})]
 
 
 def parse_selection(db: Connection, spec: str) -> Selection:
-    """Read RUN or RUN:ARM. An arm may be named by some of its parts, as `text` or `ollama/text`."""
+    """Parse RUN or RUN:ARM. An arm may be named by some of its parts, as `text` or `ollama/text`."""
     names = [name for (name,) in db.execute("SELECT name FROM runs ORDER BY created DESC")]
     if spec in names:
         return Selection(spec)
@@ -106,7 +100,8 @@ def parse_selection(db: Connection, spec: str) -> Selection:
     if wanted in arms:
         return Selection(run, (wanted,))
     parts = set(wanted.split("/"))
-    if matching := tuple(arm for arm in arms if parts <= set(arm.split("/"))):
+    matching = tuple(arm for arm in arms if parts <= set(arm.split("/")))
+    if matching:
         return Selection(run, matching)
     listed = one_line(", ".join(arms), 600) or "none"
     raise InputError(f"Run {one_line(run)} has no arm {one_line(wanted)}. Name one of its arms: {listed}.")

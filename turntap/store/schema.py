@@ -1,12 +1,19 @@
-"""The database's format. A released migration is never edited: a change is a new one at the end.
+"""The database's tables and views, and the migrations that lead to them.
 
-The derived tables are no part of it. They are made anew whenever `classify.VERSION` changes, so a change to them
-needs only a higher number there. The views must keep their columns.
+A released migration is never edited: a change is a new one at the end. The derived tables are no part of the format.
+They are made anew whenever `classify.VERSION` changes, so a change to them needs only a higher number there.
+The views must keep their columns, and so should `verdicts` and `links`, which an older turntap may still be reading.
 """
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 APPLICATION_ID = 0x74746170  # "ttap"
 
-_PRIMARY = """
+_FORMAT_1 = """
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE,
     kind TEXT NOT NULL, created REAL NOT NULL, plan TEXT, lost INTEGER NOT NULL DEFAULT 0
@@ -32,7 +39,9 @@ CREATE TABLE state (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE backlog (ended REAL, seq INTEGER, PRIMARY KEY (ended, seq)) WITHOUT ROWID;
 """
 
-_DERIVED = """
+# In `verdicts` and `turn_verdicts`, `shape` numbers the turn's kind, and `figures` holds its packed metrics.
+# `turn_verdicts` has a row only for a turn that differs from its deciding attempt, or may yet.
+DERIVED_SCHEMA = """
 CREATE TABLE settings (
     id INTEGER PRIMARY KEY, run INTEGER NOT NULL, arm TEXT NOT NULL, upstream TEXT NOT NULL, model TEXT NOT NULL,
     channel TEXT NOT NULL, api TEXT NOT NULL, stack TEXT NOT NULL,
@@ -53,15 +62,21 @@ CREATE TABLE links (
     gap REAL NOT NULL, ended REAL NOT NULL, free_at REAL NOT NULL,
     retry_count INTEGER, retry_tag TEXT, connection TEXT,
     history INTEGER NOT NULL, setting INTEGER NOT NULL, opening INTEGER NOT NULL,
-    said INTEGER NOT NULL, said_length INTEGER NOT NULL, had_tools INTEGER NOT NULL
+    reply_hash INTEGER NOT NULL, reply_length INTEGER NOT NULL, had_tools INTEGER NOT NULL
 );
 CREATE INDEX links_by_episode ON links (episode);
 CREATE TABLE link_keys (key INTEGER, turn INTEGER, PRIMARY KEY (key, turn)) WITHOUT ROWID;
+CREATE TABLE case_turns (seq INTEGER PRIMARY KEY, second_reading TEXT, sweep_key INTEGER, sweep_size INTEGER);
+CREATE INDEX case_turns_by_sweep_key ON case_turns (sweep_key) WHERE sweep_key IS NOT NULL;
+CREATE TABLE turn_verdicts (
+    seq INTEGER PRIMARY KEY, shape INTEGER NOT NULL, figures BLOB NOT NULL, outcome TEXT NOT NULL,
+    provisional INTEGER NOT NULL, waits_until REAL, connection TEXT,
+    outcomes TEXT NOT NULL, evidence TEXT NOT NULL, findings TEXT, second_reading TEXT
+);
+CREATE INDEX waiting_turns ON turn_verdicts (waits_until, connection) WHERE waits_until IS NOT NULL;
 CREATE TABLE awaiting (lookup TEXT, seq INTEGER, PRIMARY KEY (lookup, seq)) WITHOUT ROWID;
 CREATE TABLE unclassified (seq INTEGER PRIMARY KEY, error TEXT NOT NULL);
-"""
 
-_VIEWS = """
 CREATE VIEW attempts AS
 SELECT e.id, opening.id AS turn, r.name AS run, s.arm, e.method, e.path, e.status, e.ending,
        v.outcome, v.cause, v.blame, v.evidence, v.retry, v.retry_certain,
@@ -72,19 +87,19 @@ JOIN runs r ON r.id = e.run JOIN settings s ON s.id = v.setting;
 CREATE VIEW turns AS
 SELECT opening.id, r.name AS run, s.arm, root.id AS episode, s.model,
        json_extract(s.stack, '$.name') AS stack, json_extract(s.stack, '$.version') AS stack_version, s.channel,
-       CASE WHEN l.last != l.seq AND v.outcome NOT LIKE '%call' THEN 'retry_exhaustion' ELSE v.outcome END AS outcome,
-       v.cause, v.blame, length(l.outcomes) - length(replace(l.outcomes, ' ', '')) + 1 AS attempts,
-       coalesce(v.calls, '[]') AS calls, v.valid, coalesce(v.findings, '[]') AS findings,
+       coalesce(t.outcome, v.outcome) AS outcome, v.cause, v.blame,
+       length(l.outcomes) - length(replace(l.outcomes, ' ', '')) + 1 AS attempts,
+       coalesce(v.calls, '[]') AS calls, v.valid, coalesce(t.findings, v.findings, '[]') AS findings,
        v.offered, v.faithful, opening.source_turn, opening.started, e.ended - e.started AS latency,
        v.prompt_tokens, v.output_tokens
 FROM links l JOIN exchanges opening ON opening.seq = l.seq JOIN exchanges root ON root.seq = l.episode
 JOIN verdicts v ON v.seq = l.deciding JOIN exchanges e ON e.seq = l.deciding
-JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting;
+JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting LEFT JOIN turn_verdicts t ON t.seq = l.seq;
 """
 
-MIGRATIONS = (_PRIMARY,)
-"""A database's format version is the number of these that it has had."""
+MIGRATIONS: tuple[Callable[["Database"], object], ...] = (lambda db: db.executescript(_FORMAT_1),)
+"""A database's format, `PRAGMA user_version`, is the number of these that it has had."""
 
-DERIVED = _DERIVED + _VIEWS
-DERIVED_TABLES = ("settings", "verdicts", "links", "link_keys", "awaiting", "unclassified")
+DERIVED_TABLES_BY_SEQ = ("verdicts", "links", "case_turns", "turn_verdicts", "awaiting", "unclassified")
+DERIVED_TABLES = (*DERIVED_TABLES_BY_SEQ, "settings", "link_keys")
 VIEWS = ("attempts", "turns")

@@ -1,4 +1,4 @@
-"""The spool's files.
+"""The spool's file format, which recorders write and the indexer reads.
 
 Each recorder owns `NAME.lock`, on which it holds a lock for as long as it lives, and numbered segments,
 `NAME.0`, `NAME.1` and so on, to which it appends frames: a head, JSON fields, and a payload of raw bytes.
@@ -13,8 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import orjson
 from xxhash import xxh3_64_intdigest
 
-LOCK_SIZE = 4096
-"""The lock file holds the count of what was lost, in space taken while the disk still had some."""
+LOCK_SIZE = 4096  # the lock file holds the counts of losses, in space reserved before the disk could fill
 
 _HEAD = struct.Struct("<BIIQ")  # kind, length of the fields, length of the payload, checksum
 
@@ -36,13 +35,13 @@ class SpoolFrame(NamedTuple):
     payload: bytes
 
 
-class Losses(NamedTuple):
+class RecorderLosses(NamedTuple):
     by_run: dict[str, int]  # exchanges that the recorder could not write
     final: bool  # it stopped in good order, so whatever it left unfinished is among them
 
 
 class DamagedSpoolError(Exception):
-    """As a power cut can leave it."""
+    """A frame fails its checksum, as it may after a power cut."""
 
 
 def spool_folder(database: Path) -> Path:
@@ -56,7 +55,7 @@ def pack_frame(kind: FrameKind, fields: dict[str, Any], payload: bytes = b"") ->
 
 
 def read_frame(file: BinaryIO, available: int) -> SpoolFrame | None:
-    """The frame at the file's position, or None where `available` bytes do not hold all of it yet."""
+    """Read the frame at the file's position. Return None if `available` bytes do not hold all of it yet."""
     head = file.read(_HEAD.size)
     if len(head) < _HEAD.size:
         return None
@@ -77,6 +76,12 @@ def list_recorders(folder: Path) -> list[str]:
     return sorted(path.stem for path in folder.glob("*.lock"))
 
 
+def live_recorders(database: Path) -> tuple[str, ...]:
+    """Return the names of the running recorders. An exchange's `connection` begins with its recorder's name."""
+    folder = spool_folder(database)
+    return tuple(name for name in list_recorders(folder) if is_alive(folder, name))
+
+
 def is_alive(folder: Path, recorder: str) -> bool:
     try:
         with (folder / f"{recorder}.lock").open("rb") as lock:
@@ -88,12 +93,12 @@ def is_alive(folder: Path, recorder: str) -> bool:
     return False
 
 
-def pack_losses(losses: Losses) -> bytes:
+def pack_losses(losses: RecorderLosses) -> bytes:
     return orjson.dumps(tuple(losses)).ljust(LOCK_SIZE)
 
 
-def read_losses(folder: Path, recorder: str) -> Losses:
+def read_losses(folder: Path, recorder: str) -> RecorderLosses:
     try:
-        return Losses(*orjson.loads((folder / f"{recorder}.lock").read_bytes()))
-    except (FileNotFoundError, orjson.JSONDecodeError):  # gone, or being rewritten: the next look will tell
-        return Losses({}, final=False)
+        return RecorderLosses(*orjson.loads((folder / f"{recorder}.lock").read_bytes()))
+    except (FileNotFoundError, orjson.JSONDecodeError):  # gone, or being rewritten: the next read will tell
+        return RecorderLosses({}, final=False)

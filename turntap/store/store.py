@@ -1,4 +1,4 @@
-"""The database as the rest of turntap sees it."""
+"""`Store`: the database's queries, as the rest of turntap asks them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -9,21 +9,22 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.errors import InputError
-from turntap.store import database, prune, runs, spool
+from turntap.errors import InputError, UnfinishedError
+from turntap.store import database, runs
 from turntap.store.browse import PageReader
-from turntap.store.exchanges import ExchangeWriter
+from turntap.store.exchanges import ExchangeReader
+from turntap.store.prune import prune_runs
 from turntap.store.records import Record, read_records
-from turntap.store.runs import SIDE_KINDS, Run, RunTotals, Selection
-from turntap.store.turns import Moment, iter_turns, read_turns
+from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection
+from turntap.store.spool import live_recorders
+from turntap.store.turns import iter_turns, read_turns
 from turntap.text import one_line
 from turntap.wire.exchange import Exchange
 
 if TYPE_CHECKING:
     from turntap.classify.turn_table import TurnTable
 
-_WITH_PREFIX = "id >= :prefix AND id < :prefix || 'g'"  # ids are hexadecimal
-_ATTEMPTS = """
+_SELECT_ATTEMPTS = """
 WITH opening AS (SELECT seq FROM exchanges WHERE id = ?)
 SELECT seq, id, outcome, cause, evidence, retry, retry_certain FROM verdicts JOIN exchanges USING (seq)
 WHERE seq IN (SELECT seq FROM opening UNION SELECT seq FROM verdicts WHERE turn IN opening AND retry IS NOT NULL)
@@ -33,6 +34,8 @@ ORDER BY seq
 
 @dataclass
 class StoredAttempt:
+    """One attempt of a turn, with its own verdict."""
+
     exchange: Exchange
     outcome: str
     cause: str | None
@@ -58,7 +61,7 @@ class StoredAttempt:
 
 @contextmanager
 def read_store(path: Path, warn: Callable[[str], None]) -> Iterator["Store"]:
-    """The store as it stands. It cannot write, and so waits for no writer."""
+    """Open the store as it stands, without indexing. It cannot write, and so waits for no writer."""
     with closing(database.connect(path, create=False)) as db, database.translate_errors(path):
         db.execute("PRAGMA query_only = ON")
         yield Store(db, path, warn)
@@ -70,18 +73,18 @@ def prepare_database(path: Path) -> None:
 
 
 class Store:
+    """An open database. Where a method takes selections, none means every run but the side runs."""
+
     def __init__(self, db: database.Connection, path: Path, warn: Callable[[str], None]) -> None:
         self.path = path
         self.warn = warn
         self.browse = PageReader(db, path)
         self._db = db
-        self._exchanges = ExchangeWriter(db)
 
     def runs(self) -> list[Run]:
         return runs.list_runs(self._db, {})
 
     def runs_in(self, selections: Sequence[Selection]) -> list[Run]:
-        """With no selection, every run but the side runs."""
         named = {selection.run for selection in selections}
         return [run for run in self.runs() if (run.name in named if named else run.kind not in SIDE_KINDS)]
 
@@ -98,112 +101,108 @@ class Store:
         return runs.idle_runs(self._db, since)
 
     def prune(self, names: Sequence[str]) -> int:
-        """Returns the number of bytes freed."""
+        """Delete the runs, and return the number of bytes freed."""
         with database.bulk_mode(self._db):
-            return prune.prune(self._db, names)
+            return prune_runs(self._db, names)
 
     def snapshot(self) -> AbstractContextManager[None]:
         return database.snapshot(self._db)
 
     def records(self, selections: Sequence[Selection] = ()) -> Iterator[Record]:
+        """Yield what an export holds. Here no selection means the side runs too."""
         return read_records(self._db, selections)
 
     def turns(self, selections: Sequence[Selection] = ()) -> Iterator[ClassifiedTurn]:
-        """In order of first attempt. With no selection, those of every run but the side runs."""
-        return iter_turns(self._db, Moment(self.path), selections)
+        """Yield the turns in order of first attempt."""
+        return iter_turns(self._db, selections)
 
     @contextmanager
     def table(
-        self, selections: Sequence[Selection], figures: Iterable[str] = (), *, join_replays: bool = False
+        self, selections: Sequence[Selection], metrics: Iterable[str] = (), *, join_replays: bool = False
     ) -> "Iterator[TurnTable]":
-        """The same turns, for counting. Each of the `figures` takes memory, so ask only for those needed.
+        """Read the turns for counting. Each of the `metrics` takes memory, so ask only for those needed.
 
-        With `join_replays`, an episode and its replays on every arm count as one, as do all askings of a case.
+        With `join_replays`, an episode and its replays on every arm count as one, as do all runs of a case.
         """
-        from turntap.store.turn_table import read_table  # with numpy, which a recorder can do without
+        from turntap.store.turn_table import read_table  # it loads numpy, which a recorder does not need
 
         with self.snapshot():
-            yield read_table(self._db, Moment(self.path), selections, figures, join_replays)
+            yield read_table(self._db, selections, metrics, join_replays)
 
     def turn(self, prefix: str) -> ClassifiedTurn:
-        """By the id of any of its attempts, or the start of one."""
-        found = self._db.execute(
-            f"SELECT DISTINCT turn FROM exchanges JOIN verdicts USING (seq) WHERE {_WITH_PREFIX} LIMIT 2",
-            {"prefix": one_line(prefix).lower()},
-        ).fetchall()
-        if not found:
+        """Return a turn, given the id of any of its attempts, or the start of one."""
+        query = """SELECT DISTINCT turn FROM exchanges JOIN verdicts USING (seq)
+                   WHERE id >= :prefix AND id < :prefix || 'g' LIMIT 2"""  # ids are hexadecimal
+        seqs = [seq for (seq,) in self._db.execute(query, {"prefix": one_line(prefix).lower()})]
+        if not seqs:
             raise InputError(f"There is no turn {one_line(prefix)}. `turntap turns` lists them.")
-        if len(found) > 1:
+        if len(seqs) > 1:
             raise InputError(f"Several turns begin with '{one_line(prefix)}'. Give more of the id.")
-        return read_turns(self._db, Moment(self.path), found[0])[found[0][0]]
+        return read_turns(self._db, seqs)[seqs[0]]
 
     def attempts(self, turn_id: str) -> list[StoredAttempt]:
-        rows = self._db.execute(_ATTEMPTS, (turn_id,)).fetchall()
+        rows = self._db.execute(_SELECT_ATTEMPTS, (turn_id,)).fetchall()
         return [
-            StoredAttempt(self._exchanges.get(seq), outcome, cause, evidence, retry, bool(certain))
+            StoredAttempt(self._read_exchange(seq), outcome, cause, evidence, retry, bool(certain))
             for seq, _, outcome, cause, evidence, retry, certain in rows
         ]
 
+    def attempt_ids(self, turn_id: str) -> list[str]:
+        return [attempt_id for _, attempt_id, *_ in self._db.execute(_SELECT_ATTEMPTS, (turn_id,))]
+
     def deciding_exchange(self, turn_id: str) -> Exchange:
-        """The attempt whose verdict is the turn's."""
+        """Return the attempt whose verdict is the turn's."""
         query = "SELECT deciding FROM exchanges JOIN links USING (seq) WHERE id = ?"
-        return self._exchanges.get(self._db.execute(query, (turn_id,)).fetchone()[0])
+        return self._read_exchange(self._read_value(query, (turn_id,)))
 
     def exchange(self, exchange_id: str) -> Exchange:
-        query = "SELECT seq FROM exchanges WHERE id = ?"
-        return self._exchanges.get(self._db.execute(query, (exchange_id,)).fetchone()[0])
-
-    def attempt_ids(self, turn_id: str) -> list[str]:
-        return [attempt_id for _, attempt_id, *_ in self._db.execute(_ATTEMPTS, (turn_id,))]
+        return self._read_exchange(self._read_value("SELECT seq FROM exchanges WHERE id = ?", (exchange_id,)))
 
     def parent_of(self, turn_id: str) -> str | None:
-        """The turn that this one continues."""
-        row = self._db.execute(
-            "SELECT p.id FROM exchanges e JOIN links USING (seq) JOIN exchanges p ON p.seq = parent WHERE e.id = ?",
-            (turn_id,),
-        ).fetchone()
-        return row[0] if row else None
+        """Return the id of the turn that this one continues."""
+        query = "SELECT p.id FROM exchanges e JOIN links USING (seq) JOIN exchanges p ON p.seq = parent WHERE e.id = ?"
+        parent: str | None = self._read_value(query, (turn_id,))
+        return parent
 
     def repeats_done(self, turn_id: str, run: str, arm: str) -> set[int]:
-        """Which of a turn's repeats a replay's arm already holds."""
-        rows = self._db.execute(
-            """SELECT repeat FROM exchanges INDEXED BY exchanges_by_source JOIN runs ON runs.id = run
-               WHERE source_turn = ? AND runs.name = ? AND arm = ?""",
-            (turn_id, run, arm),
-        )
-        return {repeat for (repeat,) in rows}
+        """Return the repeats of a turn that a replay's arm already holds."""
+        query = """SELECT repeat FROM exchanges INDEXED BY exchanges_by_source JOIN runs ON runs.id = run
+                   WHERE source_turn = ? AND runs.name = ? AND arm = ?"""
+        return {repeat for (repeat,) in self._db.execute(query, (turn_id, run, arm))}
 
     def notes(self, run: str, name: str) -> dict[str, Any]:
-        """The note of this name, by the id of each of the run's exchanges that has one."""
+        """Return the note of this name, by exchange id, for each of the run's exchanges that has one."""
         rows = self._db.execute(
-            "SELECT id, notes FROM exchanges WHERE run = (SELECT id FROM runs WHERE name = ?) AND notes IS NOT NULL",
-            (run,),
+            f"SELECT id, notes FROM exchanges WHERE {IN_RUN} AND notes NOT NULL", {"run": run}
         )
-        return {noted: found[name] for noted, notes in rows if name in (found := orjson.loads(notes))}
+        decoded = ((exchange_id, orjson.loads(notes)) for exchange_id, notes in rows)
+        return {exchange_id: notes[name] for exchange_id, notes in decoded if name in notes}
 
     def is_recording(self, run: str) -> bool:
         """Whether the recorder that last wrote to the run is still alive."""
-        row = self._db.execute(
-            """SELECT connection FROM exchanges WHERE run = (SELECT id FROM runs WHERE name = ?)
-               ORDER BY seq DESC LIMIT 1""",
-            (run,),
-        ).fetchone()
-        return bool(row and row[0]) and spool.is_alive(
-            spool.spool_folder(self.path), row[0].partition(".")[0]
-        )
+        query = f"SELECT connection FROM exchanges WHERE {IN_RUN} ORDER BY seq DESC LIMIT 1"
+        return (self._read_value(query, {"run": run}) or "").startswith(live_recorders(self.path))
 
     def latest_seq(self) -> int:
-        return int(self._db.execute("SELECT coalesce(max(seq), 0) FROM verdicts").fetchone()[0])
+        return self._read_value("SELECT max(seq) FROM verdicts") or 0
 
-    def turns_touched(self, recorder: str, after: int, until: int) -> list[ClassifiedTurn]:
-        """The turns to which the recorder added an attempt between two values of `latest_seq`."""
-        places = self._db.execute(
-            """SELECT l.seq FROM links l JOIN exchanges e ON e.seq = l.deciding
-               WHERE l.seq IN (SELECT turn FROM verdicts WHERE seq > ? AND seq <= ?)
-               AND e.connection LIKE ? || '%' ORDER BY l.last""",
-            (after, until, recorder),
-        )
-        return list(read_turns(self._db, Moment(self.path), [place for (place,) in places]).values())
+    def recent_turns(self, recorder: str, after: int, until: int) -> list[ClassifiedTurn]:
+        """Return the turns to which the recorder added an attempt between two values of `latest_seq`."""
+        query = """SELECT l.seq FROM links l JOIN exchanges e ON e.seq = l.deciding
+                   WHERE l.seq IN (SELECT turn FROM verdicts WHERE seq > ? AND seq <= ?)
+                   AND e.connection LIKE ? || '%' ORDER BY l.last"""
+        seqs = [seq for (seq,) in self._db.execute(query, (after, until, recorder))]
+        return list(read_turns(self._db, seqs).values())
+
+    def _read_value(self, query: str, parameters: Sequence[str] | dict[str, str] = ()) -> Any:
+        row = self._db.execute(query, parameters).fetchone()
+        return row[0] if row else None
+
+    def _read_exchange(self, seq: int) -> Exchange:
+        exchange = ExchangeReader(self._db).get(seq)
+        if exchange is None:
+            raise UnfinishedError("A run was pruned while it was being read. Try again.")
+        return exchange
 
 
 prepare = prepare_database  # SHIM

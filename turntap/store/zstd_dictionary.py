@@ -1,4 +1,4 @@
-"""What zstd is taken to have read before each chunk, so that a small one need not spell out its API's frame.
+"""The zstd dictionary for stored chunks: the APIs' usual phrases, so that even a small chunk compresses well.
 
 These bytes are part of the database's format: with any change to them, stored chunks could not be read.
 """

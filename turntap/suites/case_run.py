@@ -1,31 +1,35 @@
-"""A take is one pass through a case, on one arm: the turns that it took, each with its key."""
+"""Groups a bench's turns into case runs. A case run is one pass through a case, on one arm."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import orjson
-
+from turntap.classify.catalogue import CallError
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.turn.classifier import ClassifiedExchange, judge
-from turntap.classify.turn.validation import CallError
+from turntap.classify.episode.suite_case import classify_with_both_names
+from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, Outcome
-from turntap.suites.key import AnswerKey
+from turntap.stacks.registry import STACK_RULES
+from turntap.suites.answer_key import AnswerKey
 from turntap.wire.exchange import Exchange
 from turntap.wire.types import Json, ToolCall
 
 
 @dataclass
 class CaseRun:
+    """The turns of one pass through a case, each with its answer key."""
+
     steps: list[tuple[AnswerKey, ClassifiedTurn]]
 
     @property
     def key(self) -> AnswerKey:
-        return self.steps[0][0]
+        first_key, _ = self.steps[0]
+        return first_key
 
     @property
     def last(self) -> ClassifiedTurn:
-        return self.steps[-1][1]
+        _, last_turn = self.steps[-1]
+        return last_turn
 
     @property
     def next_key(self) -> AnswerKey | None:
@@ -50,48 +54,42 @@ class CaseRun:
 
 
 def collect_case_runs(
-    turns: Iterable[ClassifiedTurn], notes: Mapping[str, Json], load: Callable[[str], Exchange]
+    turns: Iterable[ClassifiedTurn],
+    notes: Mapping[str, Json],
+    _load: object = None,  # SHIM
 ) -> list[CaseRun]:
-    """`notes` are by turn id. Merged runs may hold a case twice under one repeat, and each time is a take."""
-    takes: list[CaseRun] = []
-    slots: defaultdict[tuple[str, str, int | None], list[CaseRun]] = defaultdict(list)
+    """Group turns by their `notes`, which are by turn id. Merged runs may hold a case twice under one repeat."""
+    case_runs: list[CaseRun] = []
+    by_case: defaultdict[tuple[str, str, int | None], list[CaseRun]] = defaultdict(list)
     for turn in turns:
-        if turn.id in notes:
-            key = AnswerKey.read(notes[turn.id])
-            if key.renamed and turn.outcome in ANSWERED and not turn.faithful:
-                verdict = classify_case_reply(key, load(turn.id)).verdict
-                turn = replace(turn, outcome=verdict.outcome, calls=verdict.calls, faithful=verdict.faithful)
-            slot = slots[turn.arm, key.id, turn.repeat]
-            if key.opens_case:
-                slot.append(CaseRun([(key, turn)]))
-                takes.append(slot[-1])
-            elif slot:  # takes that ran at the same time have their turns interleaved
-                waiting = (take for take in reversed(slot) if take.next_key == key)
-                next(waiting, slot[-1]).steps.append((key, turn))
-    return takes
+        if turn.id not in notes:
+            continue
+        key, second = AnswerKey.read(notes[turn.id]), turn.second_reading
+        if second:
+            turn = replace(turn, outcome=second.outcome, calls=second.calls, faithful=second.faithful)
+        same_case = by_case[turn.arm, key.id, turn.repeat]
+        if key.opens_case:
+            same_case.append(CaseRun([(key, turn)]))
+            case_runs.append(same_case[-1])
+        elif same_case:  # passes that ran at the same time have their turns interleaved
+            waiting = (each for each in reversed(same_case) if each.next_key == key)
+            next(waiting, same_case[-1]).steps.append((key, turn))
+    return case_runs
 
 
 def classify_case_reply(key: AnswerKey, exchange: Exchange) -> ClassifiedExchange:
-    """As if each renamed tool had been offered in both spellings: a description may well use the suite's."""
-    body = orjson.loads(exchange.request_body)
-    functions = [tool["function"] for tool in body.get("tools", ())]
-    twins = [each | {"name": key.renamed[each["name"]]} for each in functions if each["name"] in key.renamed]
-    both = orjson.dumps(body | {"tools": [{"function": each} for each in functions + twins]})
-    reading = judge(
-        replace(exchange, request_body=both, sent_body=exchange.sent_body or exchange.request_body)
-    )
-    assert reading is not None
-    return reading
+    """Classify a reply that has just arrived, as its score will read it."""
+    return classify_with_both_names(exchange, key.renamed, STACK_RULES)
 
 
 def has_broken_attempt(turns: Sequence[ClassifiedTurn]) -> bool:
-    """Text that attempts a call and cannot be read, alone or after whole calls."""
+    """Whether any text attempts a call and cannot be read, alone or after whole calls."""
     return any(turn.outcome is Outcome.MALFORMED_CALL or _breaks_off(turn) for turn in turns)
 
 
 def _breaks_off(turn: ClassifiedTurn) -> bool:
-    known = all(CallError.HALLUCINATED_TOOL not in call.errors for call in turn.calls)
-    return turn.outcome is Outcome.TEXT_CALL and known and not turn.faithful
+    names_known_tools = all(CallError.HALLUCINATED_TOOL not in call.errors for call in turn.calls)
+    return turn.outcome is Outcome.TEXT_CALL and names_known_tools and not turn.faithful
 
 
 gather = collect_case_runs  # SHIM

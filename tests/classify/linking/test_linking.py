@@ -1,3 +1,5 @@
+"""Which attempts are joined into a turn, and which turns into an episode."""
+
 import itertools
 import random
 
@@ -5,6 +7,9 @@ import pytest
 
 from tests.support.grouping import episodes_and_turns, place
 from tests.support.replies import answering, asking, exchange, tool_call, user
+from turntap.classify.episode.detectors import TurnFacts
+from turntap.classify.episode.turn_verdict import decide_turn
+from turntap.classify.verdict import Outcome
 from turntap.wire.exchange import Ending
 
 SYSTEM = {"role": "system", "content": "You are a travel agent."}
@@ -13,7 +18,7 @@ FAILURE = {"error": {"message": "boom"}}
 SUMMARY = "So far we learned that Paris is rainy today, that the Louvre is open, and that lunch is still to be booked."
 
 
-def said(text=None, *calls):
+def assistant(text=None, *calls):
     return {"role": "assistant", "content": text, "tool_calls": list(calls)}
 
 
@@ -57,7 +62,7 @@ class TestRetries:
         assert placed[0].turn.outcomes == "server_error server_error no_call"
         assert placed[0].turn.deciding == 3
 
-    def test_refused_samples_cannot_be_told_from_retries_and_say_so(self):
+    def test_refused_samples_are_joined_as_retries_but_not_with_certainty(self):
         placed = place(one_after_another(failing(400), failing(400), failing(400), gap=0.1))
         assert [(each.retry, each.certain) for each in placed[1:]] == [("same_request", False)] * 2
 
@@ -106,7 +111,9 @@ class TestRetries:
         left.ending = Ending.CLIENT_LEFT
         assert place([left])[0].turn.outcomes == "cancelled"
         retried = place([left, exchange(None, answering("Sunny."), started=5.05, ended=6)])[1]
-        assert (retried.turn.outcomes, retried.gave_up) == ("timeout no_call", 1)
+        attempts = retried.turn.outcomes.split()
+        facts = TurnFacts(outcome=Outcome.NO_CALL, evidence="", attempt_outcomes=attempts)
+        assert (decide_turn(facts).attempt_outcomes, retried.turn.seq) == (["timeout", "no_call"], 1)
 
     @pytest.mark.parametrize("field", ["run", "episode_label"])
     def test_different_labels_are_never_joined(self, field):
@@ -131,7 +138,7 @@ class TestEpisodes:
                 }[ids]
                 call = weather("Paris" if ids == "unique" else f"Paris {worker}", call_id)
                 yield worker, exchange(asking(*history), answering(None, call))
-                history += [said(None, call), result("rain", call_id)]
+                history += [assistant(None, call), result("rain", call_id)]
 
         workers = [turns_of(worker) for worker in range(100)]
         order = list(range(100)) * 3
@@ -144,7 +151,8 @@ class TestEpisodes:
         call = weather("Paris", "")
         firsts = [exchange(asking(TASK), answering(None, call)) for _ in range(50)]
         seconds = [
-            exchange(asking(TASK, said(None, call), result("rain")), answering("Rain.")) for _ in range(50)
+            exchange(asking(TASK, assistant(None, call), result("rain")), answering("Rain."))
+            for _ in range(50)
         ]
         episodes, _ = episodes_and_turns(one_after_another(*firsts, *seconds))
         assert sorted(episodes) == sorted([*range(1, 51)] * 2)
@@ -154,13 +162,15 @@ class TestEpisodes:
             asking(TASK),
             answering("<think>Hm.</think> Looking. \n", tool_call('{"days":1,  "city":"Zürich"}')),
         )
-        echo = said("", tool_call('{"city": "Z\\u00fcrich", "days": 1}', call_id="x"))
+        echo = assistant("", tool_call('{"city": "Z\\u00fcrich", "days": 1}', call_id="x"))
         parts = {"role": "user", "content": [{"type": "text", "text": TASK["content"] + "\n"}]}
         second = exchange(asking(parts, echo, result("rain")), answering("Rain."))
         assert links(one_after_another(first, second))[1] == ("echo", True)
 
     def test_a_second_continuation_is_a_branch_of_the_same_episode(self):
-        after = [exchange(asking(TASK, said("Gladly."), user(more)), answering("Fine.")) for more in "AB"]
+        after = [
+            exchange(asking(TASK, assistant("Gladly."), user(more)), answering("Fine.")) for more in "AB"
+        ]
         turns = one_after_another(exchange(asking(TASK), answering("Gladly.")), *after)
         assert links(turns)[1:] == [("echo", True), ("branch", False)]
 
@@ -171,7 +181,7 @@ class TestEpisodes:
             ([user(TASK["content"] + "\nError: no reply.")], "grown"),
         ],
     )
-    def test_a_harness_that_drops_a_reply(self, then, link):
+    def test_a_history_that_leaves_out_a_reply_is_joined(self, then, link):
         turns = one_after_another(
             exchange(asking(TASK), answering("")), exchange(asking(*then), answering("Fine."))
         )
@@ -184,7 +194,7 @@ class TestEpisodes:
 
     @pytest.mark.parametrize("with_ids", [True, False])
     @pytest.mark.parametrize("rewrite", ["trim", "trim the task too", "blank", "new system prompt"])
-    def test_a_rewritten_history(self, rewrite, with_ids):
+    def test_a_rewritten_history_stays_one_episode(self, rewrite, with_ids):
         history, turns = [], []
         for step in range(5):
             call = weather(f"Town {step}", f"call_{step}abcdefgh" if with_ids else "")
@@ -195,12 +205,12 @@ class TestEpisodes:
                 "new system prompt": [SYSTEM | {"content": f"It is {step} o'clock."}, TASK, *history],
             }[rewrite]
             turns.append(exchange(asking(*sent), answering(None, call)))
-            history += [said(None, call), result(f"{step} degrees", call["id"])]
+            history += [assistant(None, call), result(f"{step} degrees", call["id"])]
         assert episodes_and_turns(one_after_another(*turns)) == ([1] * 5, [1, 2, 3, 4, 5])
 
-    def test_a_restart_from_a_summary(self):
+    def test_a_restart_from_a_summary_stays_one_episode(self):
         call = weather("Paris", "call_abcdefgh")
-        history = [SYSTEM, TASK, said(None, call), result("rain", call["id"])]
+        history = [SYSTEM, TASK, assistant(None, call), result("rain", call["id"])]
         turns = one_after_another(
             exchange(asking(SYSTEM, TASK), answering(None, call)),
             exchange(asking(*history, user("Summarise."), tools=()), answering(SUMMARY)),
@@ -232,7 +242,7 @@ class TestEpisodes:
         )
         assert episodes_and_turns(turns)[0] == [1, 2, 1, 2]
 
-    def test_previous_response_id(self):
+    def test_previous_response_id_names_the_parent(self):
         def response(name, **fields):
             output = [{"type": "message", "content": [{"type": "output_text", "text": "Yes."}]}]
             reply = {"id": name, "object": "response", "status": "completed", "output": output}
@@ -258,7 +268,7 @@ class TestEpisodes:
         assert episodes_and_turns(turns)[0] == [1, 2, 1, 2]
         assert links(turns)[2:] == [("label", True), ("session", False)]
 
-    def test_requests_that_cannot_be_read_are_placed_too(self):
+    def test_requests_that_cannot_be_read_are_linked_too(self):
         turns = one_after_another(
             failing(400, b"{"), failing(400, b"{"), failing(400, b"["), failing(400, {})
         )
@@ -282,6 +292,6 @@ def test_a_bare_prompt_may_lose_its_thinking_or_gain_functions():
 
 
 def test_a_worked_example_is_not_an_earlier_reply():
-    requests = (asking(SYSTEM, TASK, said("Yes"), user(question)) for question in "abc")
+    requests = (asking(SYSTEM, TASK, assistant("Yes"), user(question)) for question in "abc")
     turns = one_after_another(*(exchange(request, answering("Yes")) for request in requests))
     assert episodes_and_turns(turns)[0] == [1, 2, 3]

@@ -1,23 +1,26 @@
-"""A sweep's run as curves."""
+"""Reads a sweep's run as curves of accuracy against the number of tools."""
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from turntap.analysis.cautions import Caution, about_run
-from turntap.analysis.scores import Row, score_run
+from turntap.analysis.scores.case_score import CaseScore
+from turntap.analysis.scores.run_scores import score_run
 from turntap.analysis.sweep.limit import ToolLimit, find_limit
 from turntap.analysis.sweep.steps import SweepRequest, SweepStep, build_steps
+from turntap.analysis.warnings import ReportWarning, run_warnings
 from turntap.errors import InputError
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.text import one_line
 
-_USUAL_HOLD = 0.75
+_DEFAULT_HOLD = 0.75
 
 
 @dataclass(frozen=True, kw_only=True)
 class Curve:
+    """One arm, at one value of each axis, over all sizes."""
+
     name: str  # the arm, and the axes that were set
     arm: str  # the matrix's: upstream, model and channel
     description_length: int
@@ -31,42 +34,44 @@ class Curve:
 
 @dataclass(frozen=True, kw_only=True)
 class SweepResult:
+    """All that `turntap sweep` prints."""
+
     run: str
     hold: float
     reuse_prefix: bool
     unsent: int  # requests that were planned, and that the run does not hold
     curves: list[Curve]
-    warnings: list[Caution]
+    warnings: list[ReportWarning]
 
     def record(self) -> dict[str, Any]:
         return asdict(self) | {"warnings": [warning.record() for warning in self.warnings]}
 
 
 def read_sweep(store: Store, selection: Selection, hold: float | None = None) -> SweepResult:
-    """`hold` is the share that a size must reach, from 0 to 1. By default it is the one that the run was made with."""
+    """Read a sweep. `hold` is the share that a size must reach, from 0 to 1, and by default the run's own."""
     [run] = store.runs_in([selection])
     if run.kind != "sweep":
         raise InputError(f"Run {one_line(run.name)} is not a sweep. `turntap runs` lists each run's kind.")
-    hold = hold or (run.plan or {}).get("hold") or _USUAL_HOLD
+    hold = hold or (run.plan or {}).get("hold") or _DEFAULT_HOLD
     scores = score_run(store, selection)
-    trials = defaultdict(list)
+    by_curve = defaultdict(list)
     for row in scores.rows:
-        if point := row.labels.get("sweep"):
-            arm = row.arm.rpartition(f"/{point['size']}-tools/")[0]
-            trials[arm, point["description_length"], point["name_length"], point["position"]].append(
-                _trial(row)
-            )
+        point = row.labels.get("sweep")
+        if point:
+            arm, _, _ = row.arm.rpartition(f"/{point['size']}-tools/")
+            curve = (arm, point["description_length"], point["name_length"], point["position"])
+            by_curve[curve].append(_read_request(row))
     return SweepResult(
         run=run.name,
         hold=hold,
         reuse_prefix=bool(run.plan and run.plan.get("reuse_prefix")),
         unsent=len(scores.missing),
-        curves=[_curve(*key, each, hold) for key, each in trials.items()],
-        warnings=list(about_run(run)),
+        curves=[_build_curve(*key, each, hold) for key, each in by_curve.items()],
+        warnings=list(run_warnings(run)),
     )
 
 
-def _trial(row: Row) -> SweepRequest:
+def _read_request(row: CaseScore) -> SweepRequest:
     point, turn = row.labels["sweep"], row.turn
     return SweepRequest(
         size=point["size"],
@@ -77,29 +82,28 @@ def _trial(row: Row) -> SweepRequest:
         right=bool(row.names_right),
         latency=turn.latency,
         prompt_tokens=turn.prompt_tokens,
-        window=turn.stack.context_size,
     )
 
 
-def _curve(
+def _build_curve(
     arm: str,
     description_length: int,
     name_length: int,
     position: str,
-    trials: list[SweepRequest],
+    requests: list[SweepRequest],
     hold: float,
 ) -> Curve:
     lengths = {"descriptions": description_length, "names": name_length}
     axes = [f"{what} {length:,}" for what, length in lengths.items() if length]
-    steps = build_steps(trials)
+    steps = build_steps(requests)
     return Curve(
         name=", ".join([arm, *axes, f"position {position}"]),
         arm=arm,
         description_length=description_length,
         name_length=name_length,
         position=position,
-        cases=len({trial.case for trial in trials}),
-        draws=len({trial.draw for trial in trials}),
+        cases=len({request.case for request in requests}),
+        draws=len({request.draw for request in requests}),
         steps=steps,
         limit=find_limit(steps, hold),
     )

@@ -1,4 +1,4 @@
-"""The figures at each size of one curve."""
+"""Computes the rates and medians at each size of one curve."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -7,15 +7,11 @@ from math import sqrt
 from statistics import median
 from typing import NamedTuple
 
-from turntap.analysis.group import commonest_first
-from turntap.analysis.rates import Rate, Score, estimate
-from turntap.classify.verdict import FindingCode
-
-_SMALLEST_WINDOW = 500  # below it, equal counts come from a cache or are made up
+from turntap.analysis.statistics import EpisodeCounts, Rate, commonest_first, estimate_rate
 
 
 class SweepRequest(NamedTuple):
-    """One request."""
+    """One request of a sweep, and how it went."""
 
     size: int
     case: str
@@ -25,12 +21,11 @@ class SweepRequest(NamedTuple):
     right: bool
     latency: float
     prompt_tokens: int | None
-    window: int | None = None  # in tokens, where the server tells
 
 
 @dataclass(frozen=True, slots=True)
 class Median:
-    """Over cases, each taken at its own median."""
+    """A median over cases, each taken at its own median."""
 
     median: float
     ci_low: float
@@ -39,7 +34,7 @@ class Median:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SweepStep:
-    """The figures from `calls` on leave out serving failures, and are None where nothing else is left."""
+    """One size. The metrics from `calls` on leave out serving failures, and are None where nothing else is left."""
 
     size: int
     requests: int
@@ -51,62 +46,46 @@ class SweepStep:
     prompt_tokens: Median | None
 
 
-def build_steps(trials: Sequence[SweepRequest]) -> list[SweepStep]:
+def build_steps(requests: Sequence[SweepRequest]) -> list[SweepStep]:
     by_size = defaultdict(list)
-    for trial in _with_silent_truncation(trials):
-        by_size[trial.size].append(trial)
-    return [_step(size, by_size[size]) for size in sorted(by_size)]
+    for request in requests:
+        by_size[request.size].append(request)
+    return [_build_step(size, by_size[size]) for size in sorted(by_size)]
 
 
-def _with_silent_truncation(trials: Sequence[SweepRequest]) -> list[SweepRequest]:
-    """The classifier weighs only the messages against the count of tokens, so it misses a cut catalogue.
-
-    More tools are more tokens: one count for two sizes of a question is the window, and the rest was cut.
-    """
-    sizes = defaultdict(set)
-    for each in trials:
-        if (each.prompt_tokens or 0) >= _SMALLEST_WINDOW:
-            sizes[each.case, each.draw, each.prompt_tokens].add(each.size)
-    return [
-        each._replace(failure=each.failure or FindingCode.PROMPT_TRUNCATED.value)
-        if len(sizes[each.case, each.draw, each.prompt_tokens]) > 1
-        or (each.window and (each.prompt_tokens or 0) >= each.window)
-        else each
-        for each in trials
-    ]
-
-
-def _step(size: int, trials: Sequence[SweepRequest]) -> SweepStep:
-    served = [trial for trial in trials if trial.failure is None]
+def _build_step(size: int, requests: Sequence[SweepRequest]) -> SweepStep:
+    served = [request for request in requests if request.failure is None]
     return SweepStep(
         size=size,
-        requests=len(trials),
-        failures=commonest_first(Counter(trial.failure for trial in trials if trial.failure)),
-        serving_failures=_rate(trials, lambda trial: trial.failure is not None),
-        calls=_rate(served, lambda trial: trial.called),
-        right_tool=_rate(served, lambda trial: trial.right),
-        latency=_median(served, lambda trial: trial.latency),
-        prompt_tokens=_median(served, lambda trial: trial.prompt_tokens),
+        requests=len(requests),
+        failures=commonest_first(Counter(request.failure for request in requests if request.failure)),
+        serving_failures=_rate(requests, lambda request: request.failure is not None),
+        calls=_rate(served, lambda request: request.called),
+        right_tool=_rate(served, lambda request: request.right),
+        latency=_median(served, lambda request: request.latency),
+        prompt_tokens=_median(served, lambda request: request.prompt_tokens),
     )
 
 
 def _by_case(
-    trials: Sequence[SweepRequest], value: Callable[[SweepRequest], float | None]
+    requests: Sequence[SweepRequest], value: Callable[[SweepRequest], float | None]
 ) -> list[list[float]]:
+    """Group the values by case, leaving out each None."""
     cases = defaultdict(list)
-    for trial in trials:
-        if (found := value(trial)) is not None:
-            cases[trial.case].append(found)
+    for request in requests:
+        found = value(request)
+        if found is not None:
+            cases[request.case].append(found)
     return list(cases.values())
 
 
-def _rate(trials: Sequence[SweepRequest], happened: Callable[[SweepRequest], bool]) -> Rate | None:
-    return estimate(Score(int(sum(each)), len(each)) for each in _by_case(trials, happened))
+def _rate(requests: Sequence[SweepRequest], happened: Callable[[SweepRequest], bool]) -> Rate | None:
+    return estimate_rate(EpisodeCounts(int(sum(each)), len(each)) for each in _by_case(requests, happened))
 
 
-def _median(trials: Sequence[SweepRequest], value: Callable[[SweepRequest], float | None]) -> Median | None:
-    """The interval is a sign test's, from the order of the values. Below nine cases it is their range."""
-    values = sorted(map(median, _by_case(trials, value)))
+def _median(requests: Sequence[SweepRequest], value: Callable[[SweepRequest], float | None]) -> Median | None:
+    """Return the median over cases, with a sign test's interval. Below nine cases that is their range."""
+    values = sorted(map(median, _by_case(requests, value)))
     if not values:
         return None
     outside = max(0, int((len(values) - 1 - 1.96 * sqrt(len(values))) / 2))

@@ -1,13 +1,12 @@
-"""What linking remembers about a turn, and where."""
+"""What linking remembers about each turn, and the index in which it finds turns by key."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-MAX_CANDIDATES = 32
-"""How many of the turns under one key are weighed against each other."""
+MAX_CANDIDATES = 32  # how many of the turns under one key are compared
 
 
 class Link(StrEnum):
@@ -31,7 +30,7 @@ class Link(StrEnum):
 
 @dataclass(slots=True)
 class TurnNode:
-    """A turn. Attempts are known by their `seq`, and a turn by that of its first."""
+    """A turn, as a row of `links`. Attempts are known by their `seq`, and a turn by that of its first."""
 
     seq: int
     episode: int
@@ -41,11 +40,11 @@ class TurnNode:
     continued: bool = False
 
     outcomes: str = ""  # of its attempts, with spaces between
-    last: int = 0
+    last: int = 0  # its last attempt
     deciding: int = 0  # the last attempt that the model answered, else the last
     gap: float = 0.0  # the wait before the last attempt
     ended: float = 0.0
-    free_at: float = 0.0
+    free_at: float = 0.0  # the earliest moment at which the client could have sent what follows
     retry_count: int | None = None
     retry_tag: str | None = None
     connection: str | None = None  # None once it is known to have closed
@@ -53,8 +52,8 @@ class TurnNode:
     history: int = 0  # these are hashes from `Conversation`
     setting: int = 0
     opening: int = 0
-    said: int = 0
-    said_length: int = 0
+    reply_hash: int = 0
+    reply_length: int = 0
     had_tools: bool = False
 
     @property
@@ -62,38 +61,50 @@ class TurnNode:
         return self.outcomes.rpartition(" ")[2]
 
 
+class LinkMatch(NamedTuple):
+    """An earlier turn that an attempt retries or continues, and how that is known."""
+
+    node: TurnNode
+    link: Link
+    certain: bool
+
+
 class LinkIndex(Protocol):
+    """Turns, filed under integer keys."""
+
     def find(self, key: int) -> list[TurnNode]:
-        """The latest CANDIDATES turns under the key, latest first."""
+        """Return the latest CANDIDATES turns under the key, latest first."""
 
     def known(self, keys: Sequence[int]) -> set[int]:
-        """Those of the keys that have a turn."""
+        """Return those of the keys that have a turn."""
 
     def save(self, node: TurnNode, keys: Sequence[int] = ()) -> None:
         """Store the turn's present state, and file it under the keys as well."""
 
     def mark_continued(self, node: TurnNode) -> None: ...
 
-    def unfile(self, key: int, node: TurnNode) -> None: ...
+    def remove_key(self, key: int, node: TurnNode) -> None: ...
 
 
 class MemoryLinkIndex:
+    """A `LinkIndex` that needs no database."""
+
     def __init__(self) -> None:
-        self._filed: dict[int, dict[int, TurnNode]] = {}
+        self._by_key: dict[int, dict[int, TurnNode]] = {}
 
     def find(self, key: int) -> list[TurnNode]:
-        nodes = self._filed.get(key)
+        nodes = self._by_key.get(key)
         return list(islice(reversed(nodes.values()), MAX_CANDIDATES)) if nodes else []
 
     def known(self, keys: Sequence[int]) -> set[int]:
-        return {key for key in keys if self._filed.get(key)}
+        return {key for key in keys if self._by_key.get(key)}
 
     def save(self, node: TurnNode, keys: Sequence[int] = ()) -> None:
         for key in keys:
-            self._filed.setdefault(key, {})[node.seq] = node
+            self._by_key.setdefault(key, {})[node.seq] = node
 
     def mark_continued(self, node: TurnNode) -> None:
         node.continued = True
 
-    def unfile(self, key: int, node: TurnNode) -> None:
-        del self._filed[key][node.seq]
+    def remove_key(self, key: int, node: TurnNode) -> None:
+        del self._by_key[key][node.seq]

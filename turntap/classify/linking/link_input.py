@@ -1,4 +1,4 @@
-"""All that linking needs of one attempt. It depends on no other attempt, so any process can work it out."""
+"""Extracts all that linking needs from one attempt. That depends on no other attempt, so a worker can do it."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,9 @@ from turntap.classify.linking.parents import looks_unique
 from turntap.classify.linking.retries import ClientHints, make_retry_key
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.wire.apis import APIS
 from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.types import Api, Finish
+from turntap.wire.types import Finish
 
 _SESSION_HEADERS = ("thread-id", "session-id", "session_id")  # Codex
 _HANG_UP_LAG = 0.25  # seconds by which a retry can reach us before we notice the hang-up
@@ -26,7 +27,7 @@ class ReplyHashes:
 
     text: int
     length: int
-    echoes: list[int]
+    echoes: list[int]  # as an assistant message would repeat it
     keys: list[int]  # of its ids and its last words
 
 
@@ -35,52 +36,54 @@ class LinkFeatures:
     """What a turn and an episode are inferred from."""
 
     conversation: HashedConversation
-    sender: ClientHints
+    client: ClientHints
     retry_key: int
     invites_retry: bool
     connection: str | None  # None where it has closed
     labelled: bool
-    said: ReplyHashes | None  # None where the model did not answer
+    reply: ReplyHashes | None  # None where the model did not answer
 
 
 @dataclass(slots=True)
 class LinkInput:
+    """An attempt, as linking sees it."""
+
     scope: int  # attempts in different scopes are never joined
     outcome: Outcome
     ended: float
     free_at: float  # the earliest moment at which the client could have sent what follows
-    clues: LinkFeatures | None  # None where we sent it ourselves, once, and labelled its episode
+    features: LinkFeatures | None  # None where we sent it ourselves, once, and labelled its episode
 
 
-def extract_link_input(exchange: Exchange, reading: ClassifiedExchange) -> LinkInput:
+def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> LinkInput:
     headers = {name.lower(): value for name, value in exchange.request_headers}
     session = next((headers[name] for name in _SESSION_HEADERS if name in headers), None)
     tag = exchange.episode_label or session
     scope = hash_text(f"{exchange.run}\n{exchange.arm}\n{tag}")
-    outcome = reading.verdict.outcome
-    invites_retry = outcome not in ANSWERED or reading.reply.finish is Finish.LENGTH
-    sighting = LinkInput(scope, outcome, exchange.ended, _free_at(exchange, invites_retry), None)
+    outcome = classified.verdict.outcome
+    invites_retry = outcome not in ANSWERED or classified.reply.finish is Finish.LENGTH
+    attempt = LinkInput(scope, outcome, exchange.ended, _client_free_at(exchange, invites_retry), None)
     if exchange.arm is None:
-        conversation = HashedConversation(reading.request, scope)
-        sighting.clues = LinkFeatures(
+        conversation = HashedConversation(classified.request, scope)
+        attempt.features = LinkFeatures(
             conversation,
-            _sender(exchange, headers, in_session=tag is not None),
-            make_retry_key(reading.request, exchange.request_body, scope),
+            _read_client_hints(exchange, headers, in_session=tag is not None),
+            make_retry_key(classified.request, exchange.request_body, scope),
             invites_retry,
             exchange.connection if exchange.ending is Ending.COMPLETE else None,
             exchange.episode_label is not None,
-            _said(conversation, reading) if outcome in ANSWERED else None,
+            _hash_reply(conversation, classified) if outcome in ANSWERED else None,
         )
-    return sighting
+    return attempt
 
 
-def _sender(exchange: Exchange, headers: dict[str, str], *, in_session: bool) -> ClientHints:
+def _read_client_hints(exchange: Exchange, headers: dict[str, str], *, in_session: bool) -> ClientHints:
     count = headers.get("x-stainless-retry-count", "")
     retry_count = int(count) if count.isdecimal() and len(count) < 10 else None
     return ClientHints(exchange.started, exchange.connection, retry_count, headers.get("x-irid"), in_session)
 
 
-def _free_at(exchange: Exchange, invites_retry: bool) -> float:
+def _client_free_at(exchange: Exchange, invites_retry: bool) -> float:
     if not invites_retry:
         return exchange.first_byte or exchange.started
     if exchange.ending is Ending.CLIENT_LEFT:
@@ -88,8 +91,8 @@ def _free_at(exchange: Exchange, invites_retry: bool) -> float:
     return exchange.last_byte or exchange.ended
 
 
-def _said(conversation: HashedConversation, reading: ClassifiedExchange) -> ReplyHashes:
-    reply, calls = reading.reply, reading.verdict.calls
+def _hash_reply(conversation: HashedConversation, classified: ClassifiedExchange) -> ReplyHashes:
+    reply, calls = classified.reply, classified.verdict.calls
     answer = strip_thinking(reply.text)
     text = hash_text(answer)
     echoes = [hash_calls(calls)] if calls else []
@@ -98,7 +101,7 @@ def _said(conversation: HashedConversation, reading: ClassifiedExchange) -> Repl
     echoes += [hash_text(strip_thinking(other.text)) for other in reply.other_choices if not other.calls]
     echoes += [hash_calls(other.calls) for other in reply.other_choices if other.calls]
     keys = [conversation.id_key(call.id) for call in reply.calls[:1] if looks_unique(call.id)]
-    if conversation.api is Api.RESPONSES and reply.id:
+    if APIS[conversation.api].stores_responses and reply.id:
         keys.append(conversation.id_key(reply.id))
     if len(answer) >= QUOTE_LENGTH and not reply.calls:
         keys.append(conversation.quote_key(answer[-QUOTE_LENGTH:]))

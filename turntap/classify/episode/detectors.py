@@ -1,0 +1,59 @@
+"""The findings that need more than one turn. To add one, list its function in `DETECTORS`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from turntap.classify.catalogue import FindingCode
+from turntap.classify.verdict import Finding, Outcome
+
+
+@dataclass(slots=True, kw_only=True)
+class TurnFacts:
+    """What a turn is decided from. Its verdict so far is that of its deciding attempt."""
+
+    outcome: Outcome
+    evidence: str
+    findings: Sequence[Finding] = ()
+    attempt_outcomes: Sequence[str]
+    unrunnable: bool = False  # the harness got a call in a form that harnesses silently drop
+    continued: bool = False  # a later turn follows from it
+    settled: bool = True  # it was continued, its retry window has passed, or its recorder has gone
+    prompt_tokens: int | None = None
+    context_size: int | None = None
+    sweep_sizes: Sequence[
+        int
+    ] = ()  # in a sweep, the numbers of tools that gave its question this `prompt_tokens`
+
+
+_MIN_CONTEXT = 500  # below it, equal counts come from a cache or are made up
+
+
+def find_ignored_call(turn: TurnFacts) -> Finding | None:
+    if not turn.unrunnable or turn.continued or not turn.settled:
+        return None
+    evidence = (
+        "The episode ends here: no later request carries a result for this call, or any complaint about it."
+    )
+    return Finding.new(FindingCode.CALL_IGNORED, evidence, guess=True)
+
+
+def find_truncated_catalogue(turn: TurnFacts) -> Finding | None:
+    """Find a sweep's prompt that was cut among its tools, which one attempt's token count does not show."""
+    tokens = turn.prompt_tokens or 0
+    if not turn.sweep_sizes:
+        return None
+    if (
+        len(turn.sweep_sizes) > 1 and tokens >= _MIN_CONTEXT
+    ):  # more tools are more tokens, unless they were cut
+        sizes = f"both with {min(turn.sweep_sizes):,} tools and with {max(turn.sweep_sizes):,}"
+        evidence = f"The server counted {tokens:,} prompt tokens for this question, {sizes}."
+    elif turn.context_size and tokens >= turn.context_size:
+        evidence = (
+            f"The server counted {tokens:,} prompt tokens, which fills its context of {turn.context_size:,}."
+        )
+    else:
+        return None
+    return Finding.new(FindingCode.PROMPT_TRUNCATED, evidence, guess=True)
+
+
+DETECTORS: tuple[Callable[[TurnFacts], Finding | None], ...] = (find_truncated_catalogue, find_ignored_call)

@@ -1,0 +1,109 @@
+"""Runs `classify.episode` on stored turns, and keeps its results in `turn_verdicts`."""
+
+import logging
+import sqlite3
+import time
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+import orjson
+
+from turntap.classify.classified_turn import retry_window
+from turntap.classify.episode.detectors import TurnFacts
+from turntap.classify.episode.turn_verdict import GIVEN_UP, decide_turn, is_waiting
+from turntap.classify.packed_metrics import combine_metrics, hash_value
+from turntap.classify.verdict import Outcome
+from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError
+from turntap.store.spool import live_recorders
+from turntap.store.turns import decode_findings
+from turntap.text import json_text
+
+_log = logging.getLogger(__name__)
+
+_SELECT_FACTS = f"""
+SELECT l.seq, l.outcomes, l.continued, l.last, l.ended, l.gap, e.connection, c.second_reading,
+       v.outcome, v.evidence, v.findings, v.unrunnable, v.prompt_tokens, v.shape, v.figures,
+       opening.figures AS opening_figures, json_extract(s.stack, '$.context_size') AS context_size,
+       (SELECT json_group_array(DISTINCT sweep_size) FROM case_turns
+        WHERE sweep_key = c.sweep_key AND r.kind = 'sweep') AS sweep_sizes
+FROM links l CROSS JOIN verdicts v ON v.seq = l.deciding CROSS JOIN verdicts opening ON opening.seq = l.seq
+CROSS JOIN exchanges e ON e.seq = l.deciding CROSS JOIN runs r ON r.id = e.run
+CROSS JOIN settings s ON s.id = v.setting LEFT JOIN case_turns c ON c.seq = l.deciding
+WHERE l.seq {IN_JSON_ARRAY}
+"""
+_SAVE = """INSERT OR REPLACE INTO turn_verdicts VALUES (:seq, :shape, :figures, :outcome, :provisional, :waits_until,
+           :connection, :outcomes, :evidence, :findings, :second_reading)"""
+_MARK_GIVEN_UP = """
+UPDATE verdicts SET (outcome, cause, blame, evidence) = (:outcome, :cause, :blame, :evidence)
+WHERE seq IN (SELECT :turn UNION SELECT seq FROM verdicts WHERE turn = :turn AND retry IS NOT NULL)
+AND outcome = 'cancelled' AND seq != :last
+"""
+
+
+class RetryClock:
+    """Tells, as of now, whether a turn's harness may still send anything."""
+
+    def __init__(self, path: Path) -> None:
+        self._now = time.time()
+        self._recorders = live_recorders(path)
+
+    def is_settled(self, waits_until: float, connection: str | None) -> bool:
+        return self._now > waits_until or not (connection or "").startswith(self._recorders)
+
+
+def find_due_turns(db: Connection, path: Path) -> list[int]:
+    """Return the waiting turns whose retry window has passed, or whose recorder has gone."""
+    query = "SELECT seq, waits_until, connection FROM turn_verdicts WHERE waits_until IS NOT NULL"
+    waiting, clock = db.execute(query).fetchall(), RetryClock(path)
+    return [seq for seq, waits_until, connection in waiting if clock.is_settled(waits_until, connection)]
+
+
+def decide_turns(db: Connection, path: Path, seqs: Iterable[int]) -> None:
+    """Decide these turns anew. Call it within a transaction, so that the clock knows every recorder of theirs."""
+    clock, cursor = RetryClock(path), db.execute(_SELECT_FACTS, (json_text(list(seqs)),))
+    cursor.row_factory = sqlite3.Row
+    for row in cursor.fetchall():
+        try:
+            _decide_and_save(db, row, clock)
+        except SqliteError:
+            raise
+        except Exception:  # a bug of ours must not hold up every exchange behind this one
+            save_error(db, row["seq"], traceback.format_exc(limit=-1))
+
+
+def save_error(db: Connection, seq: int, message: str) -> None:
+    _log.info("Could not classify exchange %d. The table `unclassified` says why.", seq)
+    db.execute("INSERT OR REPLACE INTO unclassified VALUES (?, ?)", (seq, message))
+
+
+def _decide_and_save(db: Connection, row: sqlite3.Row, clock: RetryClock) -> None:
+    deadline = row["ended"] + retry_window(row["gap"])
+    facts = TurnFacts(
+        outcome=Outcome(row["outcome"]),
+        evidence=row["evidence"],
+        findings=decode_findings(row["findings"]),
+        attempt_outcomes=row["outcomes"].split(),
+        unrunnable=row["unrunnable"],
+        continued=row["continued"],
+        settled=row["continued"] or clock.is_settled(deadline, row["connection"]),
+        prompt_tokens=row["prompt_tokens"],
+        context_size=row["context_size"],
+        sweep_sizes=orjson.loads(row["sweep_sizes"]),
+    )
+    verdict, waits_until = decide_turn(facts), deadline if is_waiting(facts) else None
+    is_same = len(verdict.attempt_outcomes) == 1 and verdict.findings == facts.findings
+    if is_same and waits_until is None and row["second_reading"] is None:
+        db.execute("DELETE FROM turn_verdicts WHERE seq = ?", (row["seq"],))
+        return
+    if verdict.attempt_outcomes != facts.attempt_outcomes:
+        db.execute(_MARK_GIVEN_UP, GIVEN_UP | {"turn": row["seq"], "last": row["last"]})
+    finding_kinds = [(finding.code, finding.blame, finding.guess) for finding in verdict.findings]
+    decided = {
+        "shape": hash_value([row["shape"], verdict.attempt_outcomes, verdict.provisional, finding_kinds]),
+        "figures": combine_metrics(row["opening_figures"], row["figures"], verdict.findings),
+        "outcomes": " ".join(verdict.attempt_outcomes),
+        "findings": orjson.dumps(verdict.findings).decode() if verdict.findings else None,
+        "waits_until": waits_until,
+    }
+    db.execute(_SAVE, dict(row) | verdict._asdict() | decided)
