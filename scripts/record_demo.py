@@ -8,16 +8,20 @@ Start the two servers, each in a terminal of its own, and run this in the projec
 """
 
 import argparse
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import orjson
 import uvloop
 
 from turntap.cli.output import make_console, print_message
 from turntap.index.open_store import IndexedStore, open_store
 from turntap.render.demo import print_step
 from turntap.stacks.upstream import parse_url
-from turntap.workflows.demo.recording import RECORDING, dump_recording
+from turntap.store.runs import Selection
+from turntap.wire.exchange_json import exchange_to_json
+from turntap.workflows.demo.recording import RECORDING
 from turntap.workflows.demo.scenario import run_demo
 
 
@@ -27,6 +31,15 @@ async def record(store: IndexedStore, ollama: str, llama_cpp: str) -> None:
     async for step in run_demo(store, parse_url(ollama, "ollama"), parse_url(llama_cpp, "llama.cpp")):
         number += 1
         print_step(make_console(), number, step)
+
+
+def dump_recording(store: IndexedStore) -> bytes:
+    """Return a JSON line for each turn in the store: its exchange, and what its server said of itself."""
+    lines = (
+        {"stack": asdict(turn.stack), "exchange": exchange_to_json(store.deciding_exchange(turn.id))}
+        for turn in store.turns([Selection(run.name) for run in store.runs()])
+    )
+    return b"".join(orjson.dumps(line) + b"\n" for line in lines)
 
 
 def main() -> None:

@@ -40,12 +40,10 @@ class Endpoints:
     def __init__(self, path: Path, config: Config, warn: Callable[[str], None]) -> None:
         self._path = path
         self._warn = warn
-        self._readers = dict(_QUICK_ENDPOINTS, curl=partial(turn.get_curl, config))
+        self._readers: dict[str, Endpoint] = {**_QUICK_ENDPOINTS, "curl": partial(turn.get_curl, config)}
         self._readers["summary"] = SummaryCache().get
         self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
-        self._writer = ThreadPoolExecutor(
-            1
-        )  # one thread, since a connection belongs to the thread that made it
+        self._writer = ThreadPoolExecutor(1)  # a connection belongs to the thread that made it
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:

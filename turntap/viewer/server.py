@@ -38,8 +38,10 @@ _SECURITY_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-# An access log would hold queries. A browser's cookies for localhost can pass the usual 8 KB of a header.
-_CONNECTION_OPTIONS: dict[str, Any] = {"access_log": None, "max_line_size": 2**18, "max_field_size": 2**18}
+# A browser sends the cookies of every port on localhost, which can pass aiohttp's usual 8 KB for a header.
+_SIZE_LIMITS = {"max_line_size": 256 << 10, "max_field_size": 256 << 10, "max_headers": 1024}
+# An access log would hold queries, and no request's body is ever used.
+_CONNECTION_OPTIONS: dict[str, Any] = {"access_log": None, "auto_decompress": False, **_SIZE_LIMITS}
 
 
 @asynccontextmanager
@@ -126,7 +128,8 @@ class _ViewerConnection(web.RequestHandler):
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: object = None, message: str | None = None
     ) -> web.Response:
-        message = "The request is not valid HTTP. Use an http:// base URL."
+        reason = (message or "").partition(":")[0]  # the rest quotes the request
+        message = f"The request is not valid HTTP ({reason}). Use an http:// base URL."
         if isinstance(exc, LineTooLong):
             status, message = 431, "The request's headers are over 256 KB. Send fewer."
         return _error_reply(request, status, "bad_request", message)

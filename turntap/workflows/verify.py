@@ -201,7 +201,7 @@ async def run_verification(
         channels=[score_channel(name, turns, sample, control_turns) for name, turns in by_channel.items()],
         template=str(upstream.template) if upstream.template else None,
         recovered=recovered,
-        notes=list(_notes(plan, totals, control, recovered)),
+        notes=list(_make_notes(plan, totals, control, recovered)),
     )
 
 
@@ -210,9 +210,8 @@ async def _recover_swallowed(
 ) -> list[RecoveredText]:
     """Send each swallowed turn again, asking for its tokens, to see what the server's parser dropped."""
     recovered = []
-    async with open_sender(
-        store.path, [plan.upstream], store.warn, deadline=run.plan.timeout, identify=run.plan.identify
-    ) as sender:
+    upstreams, timeout, identify = [plan.upstream], run.plan.timeout, run.plan.identify
+    async with open_sender(store.path, upstreams, store.warn, deadline=timeout, identify=identify) as sender:
         target = sender.targets[plan.upstream]
         for turn in plan.swallowed:
             model = plan.arms[0].model or turn.model
@@ -232,7 +231,7 @@ async def _recover_swallowed(
     return recovered
 
 
-def _notes(
+def _make_notes(
     plan: VerificationPlan, totals: SendTotals, control: ChannelResult, recovered: list[RecoveredText]
 ) -> Iterator[str]:
     old_causes = {fault.cause for fault in map(first_cause, plan.failing) if fault}

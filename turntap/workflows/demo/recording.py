@@ -1,8 +1,7 @@
-"""Write, read and play back the recording of real servers that ships with the demo."""
+"""Play back the recording of real servers that ships with the demo. scripts/record_demo.py makes it."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import asdict
 from importlib.resources import files
 
 import orjson
@@ -13,21 +12,10 @@ from turntap.http.access import AccessPolicy
 from turntap.proxy.playback import open_playback
 from turntap.proxy.playback_index import PlaybackIndex
 from turntap.stacks.upstream import Upstream, parse_url
-from turntap.store.runs import Selection
-from turntap.store.store import Store
-from turntap.wire.exchange_json import exchange_from_json, exchange_to_json
+from turntap.wire.exchange_json import exchange_from_json
 from turntap.workflows.demo.scenario import MODEL
 
 RECORDING = files(__package__) / "recording.jsonl"
-
-
-def dump_recording(store: Store) -> bytes:
-    """Return a JSON line for each turn in the store: its exchange, and what its server said of itself."""
-    lines = (
-        {"stack": asdict(turn.stack), "exchange": exchange_to_json(store.deciding_exchange(turn.id))}
-        for turn in store.turns([Selection(run.name) for run in store.runs()])
-    )
-    return b"".join(orjson.dumps(line) + b"\n" for line in lines)
 
 
 def recorded_stacks() -> dict[str, StackInfo]:

@@ -1,5 +1,4 @@
 # SHIM MODULE
 from turntap.workflows.demo.recording import RECORDING as RECORDING  # isort: skip  # fmt: skip  # SHIM
-from turntap.workflows.demo.recording import dump_recording as dump_recording  # isort: skip  # fmt: skip  # SHIM
 from turntap.workflows.demo.recording import recorded_stacks as recorded_stacks  # isort: skip  # fmt: skip  # SHIM
 from turntap.workflows.demo.recording import serve_recording as serve_recording  # isort: skip  # fmt: skip  # SHIM
