@@ -69,7 +69,7 @@ class RunScores:
 def score_run(store: Store, selection: Selection, provider: Provider | None = None) -> RunScores:
     """Score the selected arms. Raise InputError if the run was not made from a suite."""
     keys = store.notes(selection.run, ANSWER_KEY_NOTE)
-    case_runs = collect_case_runs(store.turns([selection]), keys, store.exchange)
+    case_runs = collect_case_runs(store.turns([selection]), keys)
     [run] = store.runs_in([selection])
     planned = read_planned_cases(run.plan)
     if not (case_runs or planned):
