@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.wire.apis import peek_model as peek_model  # isort: skip  # fmt: skip  # SHIM
+from turntap.wire.apis import peek_model as peek_model  # noqa  # isort: skip  # fmt: skip  # SHIM

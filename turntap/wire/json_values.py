@@ -25,9 +25,9 @@ class CutError(UnreadableError):
 class TooBigError(UnreadableError):
     """The bytes may be valid, but they are past one of our limits."""
 
-
-def too_deep_error() -> TooBigError:
-    return TooBigError(f"is nested deeper than the limit of {MAX_DEPTH} levels")
+    @classmethod
+    def too_deep(cls) -> "TooBigError":
+        return cls(f"is nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def parse_json(data: bytes | str, constant: Callable[[str], None] = lambda _: None) -> Any:
@@ -39,7 +39,7 @@ def parse_json(data: bytes | str, constant: Callable[[str], None] = lambda _: No
     try:  # Python servers and clients write these, and orjson refuses them
         return json.loads(text, parse_constant=constant, parse_int=_parse_number, parse_float=_parse_number)
     except RecursionError:
-        raise too_deep_error() from None
+        raise TooBigError.too_deep() from None
     except json.JSONDecodeError as error:
         cut = error.msg.startswith("Unterminated string") or _LAST_TOKEN.fullmatch(text, error.pos)
         error_type = CutError if cut else UnreadableError
@@ -65,7 +65,7 @@ def make_writable(value: Any) -> Any:
             wrapped = orjson.loads(fix_surrogates(json.dumps(wrapped, ensure_ascii=False)))
             orjson.dumps(wrapped)
         except (RecursionError, orjson.JSONEncodeError, orjson.JSONDecodeError):
-            raise too_deep_error() from None
+            raise TooBigError.too_deep() from None
         for _ in range(_ORJSON_DEPTH - MAX_DEPTH):
             (wrapped,) = wrapped
         return wrapped

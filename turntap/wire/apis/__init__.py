@@ -22,14 +22,7 @@ from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.apis.translation import Translation
 from turntap.wire.encoding import decompress
 from turntap.wire.events import DONE_PAYLOAD, Signal, read_events
-from turntap.wire.json_values import (
-    TooBigError,
-    UnreadableError,
-    fix_surrogates,
-    make_writable,
-    parse_json,
-    too_deep_error,
-)
+from turntap.wire.json_values import TooBigError, UnreadableError, fix_surrogates, make_writable, parse_json
 from turntap.wire.types import Api, Json, Reply, Request
 
 # Chat comes before completions, whose path ends the same way.
@@ -155,7 +148,7 @@ def _read_stream(spec: ApiSpec, body: bytes, builder: ReplyBuilder) -> None:
     objects = [event for event in events if type(event) is dict]
     signals = [event for event in events if type(event) is Signal] if len(objects) < len(events) else []
     if Signal.TOO_DEEP in signals:
-        raise too_deep_error()
+        raise TooBigError.too_deep()
     if not objects and Signal.DONE not in signals:
         raise UnreadableError("is neither a JSON object nor a stream of them" if body.strip() else "is empty")
     reply.streamed = True

@@ -26,7 +26,7 @@ def _read_request(body: Json, request: Request) -> None:
     request.messages = read_chat_messages(body.get("messages"))
 
 
-def merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
+def merge_choices(events: Sequence[Json], builder: ReplyBuilder) -> None:
     """Merge a reply made of `choices`. Plain completions share this shape."""
     first = _ChoiceMerger(builder)
     choices = {0: first}
@@ -321,7 +321,7 @@ SPEC = ApiSpec(
     path="/v1/chat/completions",
     last_event_marks=(DONE_PAYLOAD,),
     read_request=_read_request,
-    merge_reply=merge_reply,
+    merge_reply=merge_choices,
     error=turntap_error,
     writer=ChatWriter,
     to_chat=lambda request: Translation(dict(request.body), []),
@@ -331,4 +331,4 @@ SPEC = ApiSpec(
     ollama_native=False,
     has_stream_options=True,
 )
-merge = merge_reply  # SHIM
+merge = merge_choices  # SHIM

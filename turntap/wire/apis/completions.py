@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from turntap.wire.apis import chat
+from turntap.wire.apis.chat import merge_choices, turntap_error
 from turntap.wire.apis.reply_builder import ReplyBuilder
 from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.events import DONE_PAYLOAD
@@ -20,7 +20,7 @@ def _read_request(body: Json, request: Request) -> None:
 
 
 def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
-    chat.merge_reply(events, builder)
+    merge_choices(events, builder)
     if builder.recognised:
         return
     for event in events:  # without /v1, llama.cpp answers in a shape of its own
@@ -38,7 +38,7 @@ SPEC = ApiSpec(
     last_event_marks=(DONE_PAYLOAD,),
     read_request=_read_request,
     merge_reply=_merge_reply,
-    error=chat.turntap_error,
+    error=turntap_error,
     writer=None,
     to_chat=None,
     bare_prompt=True,

@@ -129,7 +129,8 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
             calls.add(kind, event)
             if kind == "response.output_item.done":
                 finished_items.append(as_object(event.get("item")))
-        elif response := as_object(event.get("response")) or (event if "output" in event else None):
+        elif as_object(event.get("response")) or "output" in event:
+            response = as_object(event.get("response")) or event  # a whole document is the response itself
             builder.read_id_and_model(response)
             if kind in _LAST_EVENTS or response is event:
                 final_items = as_objects(response.get("output"))

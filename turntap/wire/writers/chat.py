@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.wire.apis.chat import ChatWriter as ChatWriter  # isort: skip  # fmt: skip  # SHIM
+from turntap.wire.apis.chat import ChatWriter as ChatWriter  # noqa  # isort: skip  # fmt: skip  # SHIM

@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.wire.apis.messages import MessagesWriter as MessagesWriter  # isort: skip  # fmt: skip  # SHIM
+from turntap.wire.apis.messages import MessagesWriter as MessagesWriter  # noqa  # isort: skip  # fmt: skip  # SHIM

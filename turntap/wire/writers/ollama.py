@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.wire.apis.ollama import OllamaWriter as OllamaWriter  # isort: skip  # fmt: skip  # SHIM
+from turntap.wire.apis.ollama import OllamaWriter as OllamaWriter  # noqa  # isort: skip  # fmt: skip  # SHIM

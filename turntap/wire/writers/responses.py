@@ -1,2 +1,2 @@
 # SHIM MODULE
-from turntap.wire.apis.responses import ResponsesWriter as ResponsesWriter  # isort: skip  # fmt: skip  # SHIM
+from turntap.wire.apis.responses import ResponsesWriter as ResponsesWriter  # noqa  # isort: skip  # fmt: skip  # SHIM

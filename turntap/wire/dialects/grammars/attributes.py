@@ -51,7 +51,7 @@ def _read_attributes(cursor: Cursor, attributes: Json) -> None:
     while attribute := cursor.take(_ATTRIBUTE):
         cursor.spend(10)
         key = attribute[1]
-        attributes[key] = ""
+        attributes[key] = ""  # so that the key shows even if its value is broken
         read = _read_attribute_arguments if key in _ARGUMENT_KEYS else _read_attribute_text
         attributes[key] = read(cursor)
 

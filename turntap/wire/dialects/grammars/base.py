@@ -17,7 +17,7 @@ class Grammar(ABC):
 
     lead: re.Pattern[str]  # matches where a body of this kind begins
     mark = ""  # a pattern for a beginning that shows a call even with no opener before it
-    name_end = ""  # a pattern for a marker after the name that shows as much
+    name_end = ""  # a pattern for a marker after the name, such as [ARGS], that also shows a call
     cues: Sequence[str] = ()  # words with which it begins, and which are prose unless a call follows
 
     @abstractmethod

@@ -28,7 +28,7 @@ def _strip_framing(text: str) -> str:
 
 
 class KeyValueTags(NameFirst):
-    """Arguments as tags: `pair` captures a key, and the value runs to `pair_end`, stripped unless `verbatim`."""
+    """Arguments as tags: `pair` captures a key, and the value runs to `pair_end`. `verbatim` keeps line breaks."""
 
     def __init__(
         self,
@@ -116,8 +116,8 @@ def _read_unclosed_value(cursor: Cursor, start: int, stop: re.Match[str] | None,
 
 
 def _starts_argument(pair: re.Match[str], schema: ValueSchema) -> bool:
-    keys = schema.keys()
-    return pair[2] in keys if keys else pair.string[pair.start() - 1] == "\n"
+    keys, written_key = schema.keys(), pair[2]
+    return written_key in keys if keys else pair.string[pair.start() - 1] == "\n"
 
 
 class NestedTags(NameFirst):
