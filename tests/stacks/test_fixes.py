@@ -10,7 +10,7 @@ from turntap.classify.stack_info import StackInfo
 from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
 from turntap.stacks.parser_choice import MODEL_FAMILIES
 from turntap.stacks.registry import STACKS
-from turntap.wire.dialects import PARSERS
+from turntap.wire.dialects.table import PARSERS
 
 CAUSES = {*Cause, *FindingCode, *CallError, "malformed_call", "no_call"}
 STACK_NAMES = (*STACKS, "unknown")

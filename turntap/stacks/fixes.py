@@ -11,7 +11,7 @@ from turntap.stacks.definition import FixStep, Stack, step
 from turntap.stacks.parser_choice import parser_choice
 from turntap.stacks.registry import STACKS
 from turntap.text import one_line
-from turntap.wire.dialects import PARSERS, TITLES
+from turntap.wire.dialects.table import PARSERS, TITLES
 
 _MIN_CONTEXT = 8192
 _PARSER_CAUSES = (Cause.PARSER_FLAG_MISSING, Cause.PARSER_MISMATCH)

@@ -8,7 +8,7 @@ from turntap.classify.stack_info import NO_PARSER, StackInfo
 from turntap.stacks.definition import FixStep, ParserOptions, step
 from turntap.stacks.registry import STACKS
 from turntap.text import one_line
-from turntap.wire.dialects import PARSERS, TITLES
+from turntap.wire.dialects.table import PARSERS, TITLES
 
 _COMMONEST = "hermes"  # the name of both a dialect and its parser
 

@@ -11,7 +11,8 @@ from turntap.stacks.definition import FixStep
 from turntap.stacks.fixes import FixContext, fix_text, server_fixes
 from turntap.stacks.parser_choice import parser_choice
 from turntap.text import one_line
-from turntap.wire.dialects import TITLES, read_text_calls
+from turntap.wire.dialects.reader import read_text_calls
+from turntap.wire.dialects.table import TITLES
 from turntap.wire.types import Json, Tool
 
 

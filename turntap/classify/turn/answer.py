@@ -8,7 +8,7 @@ from turntap.classify.stack_rules import StackProfile
 from turntap.classify.turn.offered_tools import OfferedTools
 from turntap.classify.verdict import Outcome
 from turntap.wire.apis import APIS
-from turntap.wire.dialects import read_text_calls, split_thinking
+from turntap.wire.dialects.reader import read_text_calls, split_thinking
 from turntap.wire.types import Finish, Reply, Request, ToolCall
 
 

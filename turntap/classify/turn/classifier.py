@@ -13,7 +13,7 @@ from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools
 from turntap.classify.turn.validation import UNFAITHFUL, check_calls
 from turntap.classify.verdict import ATTEMPTED_CALL, NATIVE_CHANNEL, AttemptVerdict, Outcome
 from turntap.text import counted, one_line
-from turntap.wire.dialects import TITLES
+from turntap.wire.dialects.table import TITLES
 from turntap.wire.exchange import Exchange
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Reply, Request

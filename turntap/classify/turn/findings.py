@@ -10,7 +10,7 @@ from turntap.classify.turn.prompt_findings import detect_prompt_truncated, detec
 from turntap.classify.verdict import ATTEMPTED_CALL, Finding, Outcome
 from turntap.text import counted, one_line
 from turntap.wire.apis import APIS
-from turntap.wire.dialects import leaked_marker
+from turntap.wire.dialects.markers import find_leaked_marker
 from turntap.wire.types import Finish, Message, ToolCall
 
 _MARKER_TOKENS = 5  # an empty answer costs its end token, and perhaps an empty thinking block
@@ -94,7 +94,7 @@ def _detect_marker_leaked(answer: Answer) -> Finding | None:
         return None
     if APIS[sent.api].plain_completion or sent.body.get("raw") is True:  # nothing parses these
         return None
-    marker = leaked_marker(text)
+    marker = find_leaked_marker(text)
     if marker is None or any(last.role == "user" and marker in last.text for last in sent.messages[-1:]):
         return None
     return Finding.new(FindingCode.MARKER_LEAKED, f"The content holds the marker {one_line(marker)}.")

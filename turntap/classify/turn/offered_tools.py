@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from turntap.classify.turn.validation import Schemas, schemas_by_name
-from turntap.wire.dialects import value_at
+from turntap.wire.dialects.literals import scan_value
 from turntap.wire.json_values import UnreadableError, as_object, as_objects, make_writable, parse_json
 from turntap.wire.tools import SCHEMA_KEYS, read_tools
 from turntap.wire.types import Json, Request, Tool
@@ -113,7 +113,7 @@ def _find_definitions(text: str) -> list[Json]:
     definitions: list[Json] = []
     position = false_starts = 0
     while start := _DEFINITION_START.search(text, position):
-        value, end = value_at(text, start.start())
+        value, end = scan_value(text, start.start())
         if value is None:
             false_starts += 1
             if false_starts > _MAX_FALSE_STARTS or _HAS_DESCRIPTION.search(text, start.start(), end):

@@ -9,7 +9,7 @@ from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
 from turntap.classify.verdict import Finding, Outcome
-from turntap.wire.dialects import split_thinking
+from turntap.wire.dialects.reader import split_thinking
 from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.tools import read_tools
 from turntap.wire.types import Message, Request, Tool
