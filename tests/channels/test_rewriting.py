@@ -19,7 +19,7 @@ from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError
 from turntap.wire.apis import detect_api, read_request
 from turntap.wire.chat_template import ChatTemplate
-from turntap.wire.dialects import read_text_calls
+from turntap.wire.dialects.reader import read_text_calls
 from turntap.wire.types import Api, Tool
 
 DEFAULT_WORDING = Wording()

@@ -11,7 +11,7 @@ from tests.support.replies import TAGGED_CALL, WEATHER
 from turntap.channels import stream_filter
 from turntap.channels.stream_filter import ToolCallStreamFilter
 from turntap.wire.apis.reply_writer import TextKind
-from turntap.wire.dialects import read_text_calls
+from turntap.wire.dialects.reader import read_text_calls
 
 TOOLS = {"get_weather": WEATHER["function"]["parameters"]}
 seeded = settings(derandomize=True, database=None, deadline=None)

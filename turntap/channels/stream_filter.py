@@ -7,7 +7,9 @@ from contextlib import suppress
 
 from turntap.channels.envelope import ANSWER_KEY
 from turntap.wire.apis.reply_writer import TextKind, TextPiece
-from turntap.wire.dialects import TextCalls, first_opener, markers, read_text_calls, split_thinking
+from turntap.wire.dialects import markers
+from turntap.wire.dialects.markers import find_possible_call
+from turntap.wire.dialects.reader import TextCalls, read_text_calls, split_thinking
 from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
 from turntap.wire.types import Json, ToolCall
 
@@ -126,7 +128,7 @@ class ToolCallStreamFilter:
         """Release what comes before any opener, and say whether there is none. Space waits for what follows."""
         last = self._prose[-1][-1] if self._prose else "."
         lead = "" if last in ".!?" else ","  # tells the search that no line starts here
-        opener = first_opener(lead + self._held)
+        opener = find_possible_call(lead + self._held)
         plain = self._held if opener is None else self._held[: opener - len(lead)]
         self._release(TextKind.TEXT, len(plain.rstrip()))
         return opener is None
