@@ -296,7 +296,7 @@ def test_merged_runs_of_one_case_that_overlap_in_time_are_scored_separately(cli,
         turns = sorted(
             store.turns([store.select("b")]), key=lambda t: (notes[t.id]["round"], notes[t.id]["step"])
         )
-        case_runs = collect_case_runs(turns, notes, store.exchange)
+        case_runs = collect_case_runs(turns, notes)
     assert [score_case_run(each, "").passed for each in case_runs] == [True, True]
 
 

@@ -161,7 +161,7 @@ class BenchRun(ResumableRun):
                 raise InputError(f"Case {shown} has changed since run {name} began. Give --as another name.")
         self._record |= merge_plans(earlier, self._record)
         turns, notes = store.turns([Selection(self.name)]), store.notes(self.name, ANSWER_KEY_NOTE)
-        for begun in collect_case_runs(turns, notes, store.exchange):
+        for begun in collect_case_runs(turns, notes):
             self._begun[begun.last.arm, begun.key.id, begun.last.repeat] = begun
 
     def _list_jobs(self, arm: Arm) -> Iterator[Job]:
