@@ -103,9 +103,9 @@ def test_ordinary_text_comes_through_unchanged(text):
 @pytest.mark.parametrize("opening", ["", "<tool_call>", "```\n", '{"a": '])
 @pytest.mark.parametrize("token", ["word ", "x", " ", "a.\n\n"])
 def test_work_grows_no_faster_than_the_text(monkeypatch, opening, token):
-    searched, search = [], stream_filter.first_opener
+    searched, search = [], stream_filter.find_possible_call
     monkeypatch.setattr(
-        stream_filter, "first_opener", lambda text: searched.append(len(text)) or search(text)
+        stream_filter, "find_possible_call", lambda text: searched.append(len(text)) or search(text)
     )
     text = opening + token * (10_000 // len(token))
     run_filter(text, 5)
