@@ -9,7 +9,8 @@ from urllib.parse import parse_qsl, quote
 
 from turntap.export.validation import FORMAT_VERSION
 from turntap.http.headers import Headers, header
-from turntap.store.records import LookupRecord, Record, RunRecord
+from turntap.store.lookups import LookupRecord
+from turntap.store.records import Record, RunRecord
 from turntap.text import json_text
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange

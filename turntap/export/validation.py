@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from turntap.errors import InputError
-from turntap.store.records import LookupRecord, RunRecord
+from turntap.store.lookups import LookupRecord
+from turntap.store.records import RunRecord
 from turntap.text import one_line
 from turntap.wire.json_values import as_count
 

@@ -38,8 +38,7 @@ class Endpoints:
     """Runs endpoints on one database. Only `version` can write: like any command, it indexes the spool."""
 
     def __init__(self, path: Path, config: Config, warn: Callable[[str], None]) -> None:
-        self._path = path
-        self._warn = warn
+        self._path, self._warn = path, warn
         self._readers: dict[str, Endpoint] = {**_QUICK_ENDPOINTS, "curl": partial(turn.get_curl, config)}
         self._readers["summary"] = SummaryCache().get
         self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)

@@ -114,14 +114,11 @@ def _summarise(store: Store, run: str) -> Json:
         found = diagnose(table, store.runs_in(selections), partial(follows_tool_result, store))
         report = build_report(table)
         counts, warnings = _count_filter_values(table), report.warnings
-    diagnoses = [
-        each.record() | {"steps": [step._asdict() for step in each.steps]} for each in found.diagnoses
-    ]
     return {
         "turns": len(table),
         "episodes": int(table["episode"].max(initial=-1)) + 1,
         "counts": {name: each.most_common(_MAX_MENU_ITEMS) for name, each in counts.items()},
-        "diagnoses": diagnoses,
+        "diagnoses": [d.record() | {"steps": [step._asdict() for step in d.steps]} for d in found.diagnoses],
         "notes": found.notes,
         "groups": [_group_json(group) for group in report.groups],
         "cautions": [{"headline": each.headline, "particulars": each.particulars} for each in warnings],

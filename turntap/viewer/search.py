@@ -35,8 +35,6 @@ def find_turns(store: Store, query: QueryParams) -> Json:
         if len(found) == MAX_FOUND or examined == MAX_TURNS or (phrase and phrase.bytes_read >= MAX_BYTES):
             return {"turns": found, "looked": examined, "next": seq + 1}
         examined += 1
-        if not filters.accepts(turn):
-            continue
         excerpt = phrase and phrase.find_excerpt(map(store.exchange, reversed(store.attempt_ids(turn.id))))
         if excerpt or not phrase:
             row = turn_mark_json(turn) | {"model": one_line(turn.model), "started": turn.started}

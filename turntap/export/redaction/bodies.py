@@ -25,9 +25,8 @@ _PROTOCOL_KEYS = frozenset(  # kept, where the value is a single word
     | {"id", "call_id", "tool_call_id", "tool_use_id", "item_id", "previous_response_id"}
     | {"truncation", "effort", "reasoning_effort"}
 )
-_SETTING_KEYS = frozenset(
-    {"tools", "functions", "tool_choice", "response_format", "format", "json_schema", "structured_outputs"}
-)
+_FORMAT_KEYS = frozenset({"response_format", "format", "json_schema", "structured_outputs"})
+_SETTING_KEYS = _FORMAT_KEYS | {"tools", "functions", "tool_choice"}
 _TOKEN_KEYS = frozenset(  # the text once more, in a form that no pattern would match
     {"logprobs", "prompt_logprobs", "completion_probabilities", "token_ids", "prompt_token_ids"}
     | {"tokens", "context", "input_ids"}

@@ -15,7 +15,8 @@ from turntap.export.redaction.bodies import keys_and_strings, redact_body, redac
 from turntap.export.redaction.mask import Mask
 from turntap.http.headers import Headers, without_headers
 from turntap.stacks.registry import STACK_RULES
-from turntap.store.records import LookupRecord, Record
+from turntap.store.lookups import LookupRecord
+from turntap.store.records import Record
 from turntap.text import counted
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
