@@ -49,15 +49,13 @@ def hash_kind(verdict: AttemptVerdict) -> int:
 def pack_metrics(verdict: AttemptVerdict | ClassifiedTurn, **facts: Any) -> bytes:
     """Pack the metrics. `facts` are the turn's id, source_turn, repeat, started, and the QUANTITIES."""
     calls = verdict.calls
-    call_hashes = (
-        hash_value((call.name, call.raw if call.arguments is None else call.arguments)) for call in calls
-    )
+    whole_calls = ((call.name, call.raw if call.arguments is None else call.arguments) for call in calls)
     return _PACKED.pack(
         hash_value(facts["id"]),
         facts["started"],
         hash_value(facts["source_turn"]) if facts["source_turn"] else 0,
         hash_value(sorted(call.name for call in calls)) if calls else 0,
-        hash_value(sorted(call_hashes)) if calls else 0,
+        hash_value(sorted(map(hash_value, whole_calls))) if calls else 0,
         *(nan if facts[name] is None else facts[name] for name in QUANTITIES),
         (facts["repeat"] or 0) % 2**32,
         _tokens_named(verdict.findings, verdict.evidence if verdict.cause == Cause.CONTEXT_OVERFLOW else ""),

@@ -26,9 +26,7 @@ _FACTS = ("id", "source_turn", "repeat", "started", *QUANTITIES)
 class TurnTable:
     """A row for each turn, in order of first attempt, with `seq`, `kind`, `episode` and some `METRIC_COLUMNS`."""
 
-    def __init__(
-        self, examples: Sequence[ClassifiedTurn], columns: dict[str, Column], read: TurnLoader
-    ) -> None:
+    def __init__(self, examples: list[ClassifiedTurn], columns: dict[str, Column], read: TurnLoader) -> None:
         self.kinds = [turn.kind() for turn in examples]
         self._examples = {id(kind): turn for kind, turn in zip(self.kinds, examples, strict=True)}
         self._columns = columns
@@ -99,9 +97,8 @@ class TurnTable:
 
     def with_tools_apart(self) -> Self:
         """Split the kinds, so that a kind's turns all call its example's tools. Needs the column `tools`."""
-        return self.from_columns(
-            self._columns | {"kind": combine_labels(self["kind"], self["tools"])}, self._read
-        )
+        kind = combine_labels(self["kind"], self["tools"])
+        return self.from_columns(self._columns | {"kind": kind}, self._read)
 
 
 class EpisodeGroups:
@@ -110,9 +107,7 @@ class EpisodeGroups:
     def __init__(self, episode: Column) -> None:
         self._order = np.argsort(episode, kind="stable")
         self._starts = np.flatnonzero(np.diff(episode[self._order], prepend=-1))
-        self.firsts: Column = self._order[
-            self._starts
-        ]  # where each episode's first turn is, among those given
+        self.firsts: Column = self._order[self._starts]  # the index of each episode's first turn
 
     def __len__(self) -> int:
         return len(self._starts)

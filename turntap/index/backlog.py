@@ -5,6 +5,7 @@ process can go on with it.
 """
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,13 +13,7 @@ from pathlib import Path
 
 from turntap.index.progress import Advance, Progress, no_progress
 from turntap.index.verdict_writer import VerdictWriter
-from turntap.index.worker_pool import (
-    MAX_BATCH_BYTES,
-    ClassifiedBatch,
-    WorkerPool,
-    lookups_version,
-    usable_cores,
-)
+from turntap.index.worker_pool import MAX_BATCH_BYTES, ClassifiedBatch, WorkerPool, lookups_version
 from turntap.store.database import Connection, transaction
 
 _log = logging.getLogger(__name__)
@@ -43,6 +38,10 @@ def classify_backlog(db: Connection, path: Path, may_go_on: Callable[[], bool], 
     _log.debug("Classifying a backlog of %d exchanges, with %d workers.", waiting, workers)
     with progress(waiting) as advance, WorkerPool(db, path, workers) as pool:
         _BacklogJob(db, path, pool, may_go_on, advance, BATCH_SIZE).run()
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _count_waiting(db: Connection) -> int:
@@ -88,9 +87,7 @@ class _BacklogJob:
         """Store a classified batch. Return False if the backlog or the look-ups changed since it was read."""
         with transaction(self.db):
             entries = self._next_entries(_START, len(batch.results))
-            is_next = [seq for _, seq in entries] == list(
-                batch.results
-            )  # not if the one before was cut short
+            is_next = [seq for _, seq in entries] == list(batch.results)  # not after a batch was cut short
             if not (is_next and batch.lookups_version == lookups_version(self.db) and self.may_go_on()):
                 return False
             with VerdictWriter(self.db, self.path) as writer:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
+from turntap.classify.episode.detectors import needs_deciding
 from turntap.classify.episode.suite_case import CaseFacts, read_case_facts
 from turntap.classify.linking.link_input import LinkInput, extract_link_input
 from turntap.classify.packed_metrics import hash_kind, pack_metrics
@@ -60,6 +61,7 @@ class ClassifiedAttempt(NamedTuple):
     verdict: VerdictRow
     link_input: LinkInput
     case: CaseFacts | None
+    needs_deciding: bool
     awaited_lookup: str | None  # one whose answer has not come
 
 
@@ -76,7 +78,7 @@ class Classifier:
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._probes = ProbeResults(db)
-        self._stacks: dict[str | None, StackInfo | None] = {None: None}
+        self._stacks: dict[str | None, StackInfo | None] = {}
 
     def classify(self, exchange: Exchange) -> ClassifierResult:
         try:
@@ -95,32 +97,29 @@ class Classifier:
         if classified is None:
             return None
         model = str(exchange.notes.get("model") or classified.request.model)  # as the stack was asked for it
-        if classified.verdict.tools_sent:
-            probed = self._probes.complete(
-                classified.verdict.stack, exchange.upstream, model, exchange.started
-            )
-            if probed:
-                classified = classify_exchange(exchange, STACK_RULES, probed) or classified
+        probed = self._probes.complete(classified.verdict.stack, exchange.upstream, model, exchange.started)
+        if probed and classified.verdict.tools_sent:
+            classified = classify_exchange(exchange, STACK_RULES, probed) or classified
+        if exchange.arm is not None:  # no harness was there to run a replay's call
+            classified.verdict.unrunnable = False
         channel = exchange.channel or NATIVE_CHANNEL
         arm = exchange.arm or arm_name(exchange.upstream, model, channel)
         api, stack = str(classified.request.api), orjson.dumps(classified.verdict.stack).decode()
+        case = read_case_facts(exchange, classified, STACK_RULES)
         return ClassifiedAttempt(
             SettingRow(exchange.run, arm, exchange.upstream, model, channel, api, stack),
             hash_kind(classified.verdict),
             _make_verdict_row(exchange, classified),
             extract_link_input(exchange, classified),
-            read_case_facts(exchange, classified, STACK_RULES),
+            case,
+            needs_deciding(classified.verdict, in_suite=case is not None),
             None if looked_up else exchange.lookup,
         )
 
 
 def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> VerdictRow:
-    verdict, reply, started, first_byte = (
-        classified.verdict,
-        classified.reply,
-        exchange.started,
-        exchange.first_byte,
-    )
+    verdict, reply = classified.verdict, classified.reply
+    started, first_byte = exchange.started, exchange.first_byte
     calls = [
         {"name": call.name, "arguments": call.arguments}
         | ({"errors": call.errors} if call.errors else {})
@@ -151,7 +150,7 @@ def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> Ver
         tools_sent=verdict.tools_sent,
         offered=verdict.offered,
         faithful=verdict.faithful,
-        unrunnable=verdict.unrunnable and exchange.arm is None,  # no harness was there to run a replay's call
+        unrunnable=verdict.unrunnable,
         streamed=reply.streamed,
         prompt_tokens=reply.prompt_tokens,
         output_tokens=reply.output_tokens,

@@ -5,18 +5,12 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from turntap.store.database import (
-    IN_JSON_ARRAY,
-    Connection,
-    bulk_mode,
-    set_state,
-    transaction,
-    wrap_connection,
-)
+from turntap.store.database import IN_JSON_ARRAY, Connection, bulk_mode, set_state, transaction
 from turntap.store.exchanges import ExchangeWriter
 from turntap.store.lookups import LookupRecord, attempts_affected, find_lookup, save_lookup
 from turntap.store.prune import delete_derived_rows
 from turntap.store.records import Record, RunRecord, imported_losses, losses_by_origin
+from turntap.store.runs import save_plan
 from turntap.text import counted, json_text, one_line
 from turntap.wire.exchange import Ending, Exchange
 
@@ -27,9 +21,8 @@ FROM (SELECT seq AS old, row_number() OVER (ORDER BY ended, seq) AS rank
       FROM exchanges WHERE run {IN_JSON_ARRAY}) ranked
 WHERE seq = ranked.old
 """
-_RAISE_SEQ = (
-    "UPDATE sqlite_sequence SET seq = max(seq, (SELECT max(seq) FROM exchanges)) WHERE name = 'exchanges'"
-)
+_RAISE_SEQUENCE = """UPDATE sqlite_sequence SET seq = max(seq, (SELECT max(seq) FROM exchanges))
+                     WHERE name = 'exchanges'"""
 
 
 @dataclass
@@ -81,7 +74,7 @@ class _Importer:
         our_plan = row and row[0] and orjson.loads(row[0])
         plan = run.plan
         if plan is not None and (not our_plan or (plan.get("finished") and plan == plan | our_plan)):
-            wrap_connection(self._db).table("runs").update(run_id, {"plan": orjson.dumps(plan).decode()})
+            save_plan(self._db, run_id, plan)
         stored = losses_by_origin(self._db, run_id) if row else {}
         imported = imported_losses(self._db, run_id)
         for origin, count in run.lost.items():
@@ -96,10 +89,8 @@ class _Importer:
         if find_lookup(self._db, lookup.id) is None:
             save_lookup(self._db, vars(lookup))
             affected = json_text(attempts_affected(self._db, lookup.id))
-            runs = self._db.execute(
-                f"SELECT DISTINCT run FROM exchanges WHERE seq {IN_JSON_ARRAY}", (affected,)
-            )
-            self._stale_runs.update(run for (run,) in runs)
+            query = f"SELECT DISTINCT run FROM exchanges WHERE seq {IN_JSON_ARRAY}"
+            self._stale_runs.update(run for (run,) in self._db.execute(query, (affected,)))
 
     def add_exchange(self, exchange: Exchange) -> None:
         query = "SELECT seq, run, ending FROM exchanges WHERE id = ?"
@@ -132,5 +123,5 @@ class _Importer:
         delete_derived_rows(db, list(self._stale_runs))
         db.execute(f"DELETE FROM exchanges WHERE seq {IN_JSON_ARRAY}", (json_text(self._replaced),))
         db.execute(_RENUMBER, runs)
-        db.execute(_RAISE_SEQ)
+        db.execute(_RAISE_SEQUENCE)
         db.execute(f"INSERT INTO backlog SELECT ended, seq FROM exchanges WHERE run {IN_JSON_ARRAY}", runs)

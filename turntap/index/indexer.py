@@ -8,8 +8,6 @@ from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 
-import orjson
-
 from turntap import classify
 from turntap.index.progress import Progress
 from turntap.index.spool_reader import SpoolBatch, SpoolReader, open_readers
@@ -18,12 +16,14 @@ from turntap.store import database, spool
 from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, set_state
 from turntap.store.exchanges import ExchangeReader, ExchangeWriter
 from turntap.store.lookups import attempts_affected, save_lookup
+from turntap.store.runs import save_plan
 from turntap.text import json_text
 
 _log = logging.getLogger(__name__)
 
 # New look-ups wait in `state`, since a recorder that outlives an upgrade must leave them to the new version.
 _NEW_LOOKUP = "new lookup "
+_DELETE_OLD_CHECKPOINTS = f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}"
 
 
 class Indexer:
@@ -139,19 +139,16 @@ class Indexer:
             self._apply_new_lookups()
             self._store_exchanges(batches, classify_now=in_order and self._is_our_version())
             present = json_text([f"spool {name}" for name in spool.list_recorders(self._folder)])
-            self._db.execute(
-                f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}", (present,)
-            )
+            self._db.execute(_DELETE_OLD_CHECKPOINTS, (present,))
         for reader in readers:
             reader.delete_consumed()
         return more
 
     def _store_runs_and_lookups(self, batch: SpoolBatch) -> None:
-        runs = database.wrap_connection(self._db).table("runs")
         for run in batch.runs:
             run_id = self._exchanges.run_id(run["name"], run["created"], run["kind"])
             if run["plan"] is not None:
-                runs.update(run_id, {"plan": orjson.dumps(run["plan"]).decode()})
+                save_plan(self._db, run_id, run["plan"])
         for lookup in batch.lookups:
             save_lookup(self._db, lookup)
             set_state(self._db, _NEW_LOOKUP + lookup["id"], lookup["id"])
@@ -159,9 +156,7 @@ class Indexer:
             run_id = self._exchanges.run_id(name, self._folder.stat().st_mtime)
             self._db.execute("UPDATE runs SET lost = lost + ? WHERE id = ?", (lost, run_id))
         if batch.damaged:
-            self._warn(
-                f"Part of a spool in {self._folder} is damaged, as by a power cut. Its exchanges are lost."
-            )
+            self._warn(f"Part of {self._folder} is damaged, as by a power cut. Its exchanges are lost.")
 
     def _store_exchanges(self, batches: list[SpoolBatch], *, classify_now: bool) -> None:
         from turntap.index.classifier import Classifier

@@ -33,9 +33,8 @@ def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
             db.execute("BEGIN")
             _check_format(db, path)
             _check_contents(db, path)
-            if _lacks_its_spool(
-                db, {*(reader.recorder for reader in readers), *spool.list_recorders(folder)}
-            ):
+            recorders = {*(reader.recorder for reader in readers), *spool.list_recorders(folder)}
+            if _lacks_its_spool(db, recorders):
                 warn(
                     f"{path} is empty, or was copied while recording went on, and so may lack its latest turns. "
                     "Stop its recorder, run `turntap runs` on it, and copy and merge it again."

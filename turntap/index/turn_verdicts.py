@@ -91,7 +91,8 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, clock: RetryClock) -> Non
         context_size=row["context_size"],
         sweep_sizes=orjson.loads(row["sweep_sizes"]),
     )
-    verdict, waits_until = decide_turn(facts), deadline if is_waiting(facts) else None
+    verdict = decide_turn(facts)
+    waits_until = deadline if is_waiting(facts) else None
     is_same = len(verdict.attempt_outcomes) == 1 and verdict.findings == facts.findings
     if is_same and waits_until is None and row["second_reading"] is None:
         db.execute("DELETE FROM turn_verdicts WHERE seq = ?", (row["seq"],))

@@ -4,15 +4,8 @@ import traceback
 from pathlib import Path
 from typing import Self
 
-from turntap.classify.episode.turn_verdict import needs_deciding
 from turntap.classify.linking.linker import link_attempt
-from turntap.index.classifier import (
-    ClassifiedAttempt,
-    ClassifierError,
-    ClassifierResult,
-    SettingRow,
-    VerdictRow,
-)
+from turntap.index.classifier import ClassifiedAttempt, ClassifierError, ClassifierResult, VerdictRow
 from turntap.index.link_index import SqlLinkIndex
 from turntap.index.turn_verdicts import decide_turns, save_error
 from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError
@@ -23,23 +16,22 @@ _INSERT = (
     f"INSERT INTO verdicts (seq, turn, retry, retry_certain, {', '.join(_COLUMNS)}) "
     f"VALUES (?, ?, ?, ?{', ?' * len(_COLUMNS)})"
 )
-_UPDATE = (
-    f"UPDATE verdicts SET {', '.join(f'{column} = ?' for column in _COLUMNS)} WHERE seq = ? RETURNING turn"
-)
+_UPDATE = f"UPDATE verdicts SET {', '.join(f'{name} = ?' for name in _COLUMNS)} WHERE seq = ? RETURNING turn"
 _SAVE_SETTING = """INSERT INTO settings VALUES (NULL, (SELECT id FROM runs WHERE name = ?), ?, ?, ?, ?, ?, ?)
                    ON CONFLICT DO UPDATE SET arm = arm RETURNING id"""
+# A turn may also change when it is continued, or when its question in a sweep is asked at another size.
 _SELECT_NEIGHBOURS = f"""SELECT seq FROM turn_verdicts WHERE seq {IN_JSON_ARRAY}
                          UNION SELECT seq FROM case_turns WHERE sweep_key {IN_JSON_ARRAY}"""
 
 
 class VerdictWriter:
-    """Use it in a `with`, within one transaction. At its end, each turn that has changed is decided once."""
+    """Writes verdicts within one transaction. As its `with` ends, each turn that has changed is decided once."""
 
     def __init__(self, db: Connection, path: Path) -> None:
         self._db = db
         self._path = path
         self._index = SqlLinkIndex(db)
-        self._setting_ids: dict[SettingRow, int] = {}
+        self._setting_ids: dict[tuple[str, ...], int] = {}
         self._changed: set[int] = set()
         self._continued: list[int] = []
         self._sweep_keys: list[int] = []
@@ -49,9 +41,8 @@ class VerdictWriter:
 
     def __exit__(self, error: object, *_: object) -> None:
         if error is None and (self._changed or self._continued):
-            found = self._db.execute(
-                _SELECT_NEIGHBOURS, (json_text(self._continued), json_text(self._sweep_keys))
-            )
+            keys = (json_text(self._continued), json_text(self._sweep_keys))
+            found = self._db.execute(_SELECT_NEIGHBOURS, keys)
             decide_turns(self._db, self._path, self._changed.union(seq for (seq,) in found))
 
     def add(self, seq: int, result: ClassifierResult) -> None:
@@ -83,9 +74,7 @@ class VerdictWriter:
         self._save_case(seq, attempt)
         if turn.parent is not None:
             self._continued.append(turn.parent)
-        if needs_deciding(
-            retried=bool(retry), unrunnable=attempt.verdict.unrunnable, in_case=bool(attempt.case)
-        ):
+        if retry or attempt.needs_deciding:
             self._changed.add(turn.seq)
 
     def _save_case(self, seq: int, attempt: ClassifiedAttempt) -> None:
@@ -96,6 +85,7 @@ class VerdictWriter:
 
     def _column_values(self, attempt: ClassifiedAttempt) -> tuple[object, ...]:
         if attempt.setting not in self._setting_ids:
-            [(self._setting_ids[attempt.setting],)] = self._db.execute(_SAVE_SETTING, attempt.setting)
+            [(setting,)] = self._db.execute(_SAVE_SETTING, attempt.setting).fetchall()
+            self._setting_ids[attempt.setting] = setting
         setting = self._setting_ids[attempt.setting]
         return setting, setting + attempt.kind, *attempt.verdict

@@ -56,10 +56,6 @@ def classify_batch(db: Connection, seqs: Sequence[int]) -> ClassifiedBatch:
         return ClassifiedBatch(results, body_bytes, lookups_version(db))
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class WorkerPool:
     """Returns batches in the order submitted. This process classifies any that no worker does, and meets its error."""
 
@@ -128,9 +124,7 @@ def _run_worker(path: str) -> None:
         db = connect(Path(path), create=False)
         while True:
             batch = classify_batch(db, pickle.load(sys.stdin.buffer))
-            sys.stdout.buffer.write(
-                pickle.dumps(tuple(batch))
-            )  # the parent cannot import a class of __main__
+            sys.stdout.buffer.write(pickle.dumps(tuple(batch)))  # the parent cannot unpickle our own class
             sys.stdout.buffer.flush()
     except (EOFError, pickle.UnpicklingError, TurntapError, SqliteError) as error:
         _log.debug("Worker stopped: %r", error)  # the parent has gone, or will meet the error and report it

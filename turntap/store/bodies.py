@@ -75,9 +75,8 @@ class BodyWriter:
         if len(self._ids) > _MAX_CACHED_IDS:
             self.clear_cache()
         known = self._ids.get
-        return _make_manifest(
-            [known(xxh3_128_digest(chunk)) or self._store_shared(chunk) for chunk in split_into_chunks(body)]
-        )
+        ids = [known(xxh3_128_digest(each)) or self._store_shared(each) for each in split_into_chunks(body)]
+        return _make_manifest(ids)
 
     def put_whole(self, body: bytes) -> Manifest:
         """Store a reply as one chunk. Replies share little, and compress best in one piece."""

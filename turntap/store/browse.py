@@ -18,9 +18,8 @@ _BATCH_SIZE = 500
 # These change when stored turns are classified again or deleted.
 _REVISIONS = """(SELECT count(*) || '.' || total(asked) FROM lookups), (SELECT min(ended) FROM backlog),
                 (SELECT group_concat(value) FROM state WHERE name IN ('classifier', 'prunes'))"""
-_COUNT_WAITING = (
-    "SELECT count(*) FROM turn_verdicts CROSS JOIN exchanges USING (seq) WHERE waits_until NOT NULL"
-)
+_COUNT_WAITING = """SELECT count(*) FROM turn_verdicts CROSS JOIN exchanges USING (seq)
+                    WHERE waits_until IS NOT NULL"""
 _SEARCH = f"""
 SELECT l.seq FROM exchanges e CROSS JOIN links l ON l.seq = e.seq CROSS JOIN verdicts v ON v.seq = l.deciding
 CROSS JOIN settings s ON s.id = v.setting LEFT JOIN turn_verdicts t ON t.seq = l.seq

@@ -92,9 +92,8 @@ def _create_private(path: Path) -> None:
 
 
 def _read_format(db: Connection, path: Path) -> int:
-    application, version, objects = db.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
+    query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    application, version, objects = db.execute(query).fetchone()
     # SQLite reads a file of one byte as an empty database.
     if application != APPLICATION_ID and (application or objects or path.stat().st_size == 1):
         raise _not_ours_error(path)

@@ -48,9 +48,8 @@ class ExchangeWriter:
         if name not in self._run_ids:
             row = self._db.execute("SELECT id FROM runs WHERE name = ?", (name,)).fetchone()
             if row is None:
-                wrap_connection(self._db).table("runs").insert(
-                    {"name": name, "kind": kind, "created": created}
-                )
+                runs = wrap_connection(self._db).table("runs")
+                runs.insert({"name": name, "kind": kind, "created": created})
                 return self.run_id(name, created)
             self._run_ids[name] = row[0]
         return self._run_ids[name]

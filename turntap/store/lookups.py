@@ -52,9 +52,7 @@ class ProbeResults:
         """Return the stack with `takes_tools` from this server's nearest probe, or None if that adds nothing."""
         if stack.takes_tools is not None:
             return None
-        probes = [
-            each for each in self._probes.get((upstream, model), ()) if _is_same_server(stack, each.stack)
-        ]
+        probes = [each for each in self._probes[upstream, model] if _is_same_server(stack, each.stack)]
         if not probes:
             return None
         found = min(probes, key=lambda probe: abs(probe.asked - when)).stack

@@ -68,9 +68,8 @@ class Recorder:
         self._secrets += credentials.find_secrets(headers, path)
 
     def start_run(self, name: str, kind: str = "recording", plan: dict[str, Any] | None = None) -> None:
-        self._append(
-            pack_frame(FrameKind.RUN, {"name": name, "kind": kind, "plan": plan, "created": time.time()})
-        )
+        fields = {"name": name, "kind": kind, "plan": plan, "created": time.time()}
+        self._append(pack_frame(FrameKind.RUN, fields))
 
     def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         fields = {"id": lookup_id, "upstream": upstream, "model": model, "asked": asked, "stack": stack}
@@ -85,9 +84,9 @@ class Recorder:
 
     def progress(self, exchange: Exchange, more: bytes) -> None:
         """Write the reply so far. `more` is what has arrived since the last call."""
-        if exchange.id not in self._incomplete and not self._append(
-            self._reply_frame(exchange, more, ended=False)
-        ):
+        if exchange.id in self._incomplete:
+            return
+        if not self._append(self._reply_frame(exchange, more, ended=False)):
             self._incomplete.add(exchange.id)
 
     def end(self, exchange: Exchange, more: bytes) -> None:

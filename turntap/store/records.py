@@ -69,4 +69,6 @@ def losses_by_origin(db: Connection, run_id: int) -> dict[str, int]:
     while here in others:  # the run came from there, and was then recorded into here
         here += "+"
     return others | {here: total - sum(others.values())}
+
+
 __all__ = ["LookupRecord"]  # SHIM

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from turntap.errors import InputError
-from turntap.store.database import Connection
+from turntap.store.database import Connection, wrap_connection
 from turntap.text import one_line
 
 SIDE_KINDS = ("probe", "shrink", "verify")  # such runs are left out wherever no run is named
@@ -45,6 +45,10 @@ def arm_name(upstream: str, model: str, channel: str) -> str:
     return f"{upstream.rpartition('://')[2]}/{model}/{channel}"
 
 
+def save_plan(db: Connection, run_id: int, plan: dict[str, Any]) -> None:
+    wrap_connection(db).table("runs").update(run_id, {"plan": orjson.dumps(plan).decode()})
+
+
 def list_runs(db: Connection, unstored_losses: Mapping[str, int]) -> list[Run]:
     """Return every run, oldest first, with those that are known only by losses that are not stored yet."""
     rows = db.execute(
@@ -67,18 +71,6 @@ def list_runs(db: Connection, unstored_losses: Mapping[str, int]) -> list[Run]:
 class RunTotals(NamedTuple):
     episodes: int
     turns: int
-
-
-def count_turns(db: Connection, run: str) -> RunTotals:
-    query = f"""SELECT count(*) FILTER (WHERE episode = seq), count(*)
-                FROM exchanges JOIN links USING (seq) WHERE {IN_RUN}"""
-    return RunTotals(*db.execute(query, {"run": run}).fetchone())
-
-
-def idle_runs(db: Connection, since: float) -> list[str]:
-    """Return the names of the runs in which nothing has happened since this time."""
-    query = "SELECT name FROM runs WHERE coalesce((SELECT max(ended) FROM exchanges WHERE run = runs.id), created) < ?"
-    return [name for (name,) in db.execute(query, (since,))]
 
 
 def list_arms(db: Connection, run: str) -> list[str]:

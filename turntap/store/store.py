@@ -95,10 +95,15 @@ class Store:
         return runs.list_arms(self._db, run)
 
     def totals(self, run: str) -> RunTotals:
-        return runs.count_turns(self._db, run)
+        query = f"""SELECT count(*) FILTER (WHERE episode = seq), count(*)
+                    FROM exchanges JOIN links USING (seq) WHERE {IN_RUN}"""
+        return RunTotals(*self._db.execute(query, {"run": run}).fetchone())
 
     def idle_runs(self, since: float) -> list[str]:
-        return runs.idle_runs(self._db, since)
+        """Return the names of the runs in which nothing has happened since this time."""
+        query = """SELECT name FROM runs
+                   WHERE coalesce((SELECT max(ended) FROM exchanges WHERE run = runs.id), created) < ?"""
+        return [name for (name,) in self._db.execute(query, (since,))]
 
     def prune(self, names: Sequence[str]) -> int:
         """Delete the runs, and return the number of bytes freed."""
@@ -172,9 +177,8 @@ class Store:
 
     def notes(self, run: str, name: str) -> dict[str, Any]:
         """Return the note of this name, by exchange id, for each of the run's exchanges that has one."""
-        rows = self._db.execute(
-            f"SELECT id, notes FROM exchanges WHERE {IN_RUN} AND notes NOT NULL", {"run": run}
-        )
+        query = f"SELECT id, notes FROM exchanges WHERE {IN_RUN} AND notes IS NOT NULL"
+        rows = self._db.execute(query, {"run": run})
         decoded = ((exchange_id, orjson.loads(notes)) for exchange_id, notes in rows)
         return {exchange_id: notes[name] for exchange_id, notes in decoded if name in notes}
 

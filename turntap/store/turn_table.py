@@ -46,9 +46,8 @@ def read_table(
 def _make_columns(rows: list[Any], metrics: Iterable[str]) -> dict[str, Column]:
     seq, episode, kind, packed = zip(*rows, strict=True) if rows else [()] * 4
     labels = {"seq": seq, "episode": episode, "kind": kind}
-    return {name: np.fromiter(each, np.int64) for name, each in labels.items()} | unpack_metrics(
-        packed, metrics
-    )
+    columns = {name: np.fromiter(each, np.int64) for name, each in labels.items()}
+    return columns | unpack_metrics(packed, metrics)
 
 
 def _source_episodes(db: Connection, episode: Column) -> Column:

@@ -66,7 +66,7 @@ def read_sweep(store: Store, selection: Selection, hold: float | None = None) ->
         hold=hold,
         reuse_prefix=bool(run.plan and run.plan.get("reuse_prefix")),
         unsent=len(scores.missing),
-        curves=[_build_curve(*key, each, hold) for key, each in by_curve.items()],
+        curves=[_build_curve(key, each, hold) for key, each in by_curve.items()],
         warnings=list(run_warnings(run)),
     )
 
@@ -85,14 +85,8 @@ def _read_request(row: CaseScore) -> SweepRequest:
     )
 
 
-def _build_curve(
-    arm: str,
-    description_length: int,
-    name_length: int,
-    position: str,
-    requests: list[SweepRequest],
-    hold: float,
-) -> Curve:
+def _build_curve(key: tuple[str, int, int, str], requests: list[SweepRequest], hold: float) -> Curve:
+    arm, description_length, name_length, position = key
     lengths = {"descriptions": description_length, "names": name_length}
     axes = [f"{what} {length:,}" for what, length in lengths.items() if length]
     steps = build_steps(requests)

@@ -23,6 +23,9 @@ class SweepRequest(NamedTuple):
     prompt_tokens: int | None
 
 
+_Measure = Callable[[SweepRequest], float | None]
+
+
 @dataclass(frozen=True, slots=True)
 class Median:
     """A median over cases, each taken at its own median."""
@@ -67,9 +70,7 @@ def _build_step(size: int, requests: Sequence[SweepRequest]) -> SweepStep:
     )
 
 
-def _by_case(
-    requests: Sequence[SweepRequest], value: Callable[[SweepRequest], float | None]
-) -> list[list[float]]:
+def _by_case(requests: Sequence[SweepRequest], value: _Measure) -> list[list[float]]:
     """Group the values by case, leaving out each None."""
     cases = defaultdict(list)
     for request in requests:
@@ -83,7 +84,7 @@ def _rate(requests: Sequence[SweepRequest], happened: Callable[[SweepRequest], b
     return estimate_rate(EpisodeCounts(int(sum(each)), len(each)) for each in _by_case(requests, happened))
 
 
-def _median(requests: Sequence[SweepRequest], value: Callable[[SweepRequest], float | None]) -> Median | None:
+def _median(requests: Sequence[SweepRequest], value: _Measure) -> Median | None:
     """Return the median over cases, with a sign test's interval. Below nine cases that is their range."""
     values = sorted(map(median, _by_case(requests, value)))
     if not values:

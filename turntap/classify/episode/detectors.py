@@ -1,10 +1,15 @@
-"""The findings that need more than one turn. To add one, list its function in `DETECTORS`."""
+"""Detects the findings that need more than one turn.
+
+To add one, list its function in `DETECTORS`, and see that `needs_deciding` lets its turns through.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from turntap.classify.catalogue import FindingCode
-from turntap.classify.verdict import Finding, Outcome
+from turntap.classify.verdict import AttemptVerdict, Finding, Outcome
+
+_MIN_CONTEXT = 500  # below it, equal counts of tokens come from a cache or are made up
 
 
 @dataclass(slots=True, kw_only=True)
@@ -20,12 +25,12 @@ class TurnFacts:
     settled: bool = True  # it was continued, its retry window has passed, or its recorder has gone
     prompt_tokens: int | None = None
     context_size: int | None = None
-    sweep_sizes: Sequence[
-        int
-    ] = ()  # in a sweep, the numbers of tools that gave its question this `prompt_tokens`
+    sweep_sizes: Sequence[int] = ()  # the numbers of tools at which its question had these `prompt_tokens`
 
 
-_MIN_CONTEXT = 500  # below it, equal counts come from a cache or are made up
+def needs_deciding(verdict: AttemptVerdict, *, in_suite: bool) -> bool:
+    """Whether a detector may apply to a first attempt's turn. Most turns are left out, and then cost nothing."""
+    return verdict.unrunnable or in_suite
 
 
 def find_ignored_call(turn: TurnFacts) -> Finding | None:
@@ -42,15 +47,11 @@ def find_truncated_catalogue(turn: TurnFacts) -> Finding | None:
     tokens = turn.prompt_tokens or 0
     if not turn.sweep_sizes:
         return None
-    if (
-        len(turn.sweep_sizes) > 1 and tokens >= _MIN_CONTEXT
-    ):  # more tools are more tokens, unless they were cut
+    if len(turn.sweep_sizes) > 1 and tokens >= _MIN_CONTEXT:  # more tools should be more tokens
         sizes = f"both with {min(turn.sweep_sizes):,} tools and with {max(turn.sweep_sizes):,}"
         evidence = f"The server counted {tokens:,} prompt tokens for this question, {sizes}."
     elif turn.context_size and tokens >= turn.context_size:
-        evidence = (
-            f"The server counted {tokens:,} prompt tokens, which fills its context of {turn.context_size:,}."
-        )
+        evidence = f"The server counted {tokens:,} prompt tokens, and its context is {turn.context_size:,}."
     else:
         return None
     return Finding.new(FindingCode.PROMPT_TRUNCATED, evidence, guess=True)

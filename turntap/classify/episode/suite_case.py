@@ -23,25 +23,21 @@ class CaseFacts(NamedTuple):
     sweep_size: int | None  # the number of tools
 
 
-def read_case_facts(
-    exchange: Exchange, classified: ClassifiedExchange, rules: StackRules
-) -> CaseFacts | None:
+def read_case_facts(exchange: Exchange, attempt: ClassifiedExchange, rules: StackRules) -> CaseFacts | None:
     """Return None unless the exchange asked a case that has renamed tools, or is part of a sweep."""
     case = as_object(exchange.notes.get("case"))
     if not case:
         return None
     renamed, step = as_object(case.get("renamed")), as_object(as_object(case.get("labels")).get("sweep"))
     second_reading = sweep_key = None
-    if renamed and classified.verdict.outcome in ANSWERED and not classified.verdict.faithful:
-        verdict = classify_with_both_names(exchange, renamed, rules).verdict
-        second_reading = orjson.dumps(
-            SecondReading(verdict.outcome, verdict.calls, verdict.faithful)
-        ).decode()
+    if renamed and attempt.verdict.outcome in ANSWERED and not attempt.verdict.faithful:
+        again = classify_with_both_names(exchange, renamed, rules).verdict
+        second_reading = orjson.dumps(SecondReading(again.outcome, again.calls, again.faithful)).decode()
     size = as_count(step.get("size"))
     if size is not None:
         curve = [exchange.run, (exchange.arm or "").rpartition(f"/{size}-tools/")[0]]
         axes = [step.get(name) for name in ("description_length", "name_length", "position", "draw")]
-        sweep_key = hash_value([curve, axes, case.get("id"), classified.reply.prompt_tokens])
+        sweep_key = hash_value([curve, axes, case.get("id"), attempt.reply.prompt_tokens])
     return CaseFacts(second_reading, sweep_key, size) if renamed or step else None
 
 
@@ -53,8 +49,7 @@ def classify_with_both_names(
     functions = [tool["function"] for tool in body.get("tools", ())]
     functions += [each | {"name": renamed[each["name"]]} for each in functions if each["name"] in renamed]
     both = orjson.dumps(body | {"tools": [{"function": each} for each in functions]})
-    classified = classify_exchange(
-        replace(exchange, request_body=both, sent_body=exchange.upstream_body), rules
-    )
+    offering_both = replace(exchange, request_body=both, sent_body=exchange.upstream_body)
+    classified = classify_exchange(offering_both, rules)
     assert classified is not None
     return classified

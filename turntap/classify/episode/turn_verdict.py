@@ -26,11 +26,6 @@ class TurnVerdict(NamedTuple):
     provisional: bool  # a retry may still come
 
 
-def needs_deciding(*, retried: bool, unrunnable: bool, in_case: bool) -> bool:
-    """Whether a new attempt may make its turn's verdict differ from its own. Most cannot, and then cost nothing."""
-    return retried or unrunnable or in_case
-
-
 def decide_turn(turn: TurnFacts) -> TurnVerdict:
     findings = list(turn.findings)
     for detect in DETECTORS:
@@ -41,9 +36,7 @@ def decide_turn(turn: TurnFacts) -> TurnVerdict:
     outcomes = [*(GIVEN_UP["outcome"] if each == Outcome.CANCELLED else each for each in retried), last]
     if retried and turn.outcome not in ANSWERED:
         evidence = f"All {len(outcomes)} attempts failed. The last: {turn.evidence}"
-        return TurnVerdict(
-            Outcome.RETRY_EXHAUSTION, evidence, findings, outcomes, provisional=not turn.settled
-        )
+        return TurnVerdict(Outcome.RETRY_EXHAUSTION, evidence, findings, outcomes, not turn.settled)
     return TurnVerdict(turn.outcome, turn.evidence, findings, outcomes, provisional=False)
 
 

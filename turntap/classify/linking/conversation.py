@@ -103,6 +103,7 @@ class HashedConversation:
             self.histories.append(state)
         self.history = state
         self._drop_early_messages()
+        self.recent_messages = self.messages[-RECENT_MESSAGES:]
 
     def _drop_early_messages(self) -> None:
         """Drop the early messages: no rule looks at them, and a conversation may be sent to another process."""
@@ -134,7 +135,7 @@ class HashedConversation:
 
     def quotes(self) -> Iterator[QuoteEnd]:
         """Yield each point where a quoted reply may end, latest first."""
-        for message in reversed(self.messages[-RECENT_MESSAGES:]):
+        for message in reversed(self.recent_messages):
             text = message.text
             ends = [
                 found.start() if found[0] in ("\n", "</") else found.end()

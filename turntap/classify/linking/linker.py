@@ -42,11 +42,8 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
             keys += _join_tagged(index, node, attempt.scope, labelled=features.labelled)
 
     _add_attempt(node, seq, attempt)
-    node.retry_count, node.retry_tag, node.connection = (
-        client.retry_count,
-        client.retry_tag,
-        features.connection,
-    )
+    node.retry_count, node.retry_tag = client.retry_count, client.retry_tag
+    node.connection = features.connection
     if features.reply:
         node.reply_hash, node.reply_length = features.reply.text, features.reply.length
         keys += _reply_keys(node, conversation, features.reply)

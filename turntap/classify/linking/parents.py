@@ -2,14 +2,7 @@
 
 import re
 
-from turntap.classify.linking.conversation import (
-    RECENT_MESSAGES,
-    HashedConversation,
-    KeyKind,
-    hash_echo,
-    hash_text,
-    make_key,
-)
+from turntap.classify.linking.conversation import HashedConversation, KeyKind, hash_echo, hash_text, make_key
 from turntap.classify.linking.link_index import MAX_CANDIDATES, Link, LinkIndex, LinkMatch, TurnNode
 from turntap.classify.linking.retries import ClientHints
 from turntap.classify.verdict import Outcome
@@ -26,11 +19,8 @@ def looks_unique(call_id: str) -> bool:
 
 def _whose_reply_begins(nodes: list[TurnNode], text: str) -> list[TurnNode]:
     """Return the turns whose reply the text begins with."""
-    return [
-        node
-        for node in nodes
-        if node.reply_length and hash_text(text[: node.reply_length]) == node.reply_hash
-    ]
+    replied = (node for node in nodes if node.reply_length)
+    return [node for node in replied if hash_text(text[: node.reply_length]) == node.reply_hash]
 
 
 class ParentSearch:
@@ -88,10 +78,8 @@ class ParentSearch:
         conversation = self._conversation
         first = 1 if conversation.last_assistant is None else conversation.last_assistant + 1
         earlier = [(history, None) for history in reversed(conversation.histories[first:-1])]
-        endings = [
-            (make_key(KeyKind.HISTORY, history), end)
-            for history, end in conversation.shorter_endings() + earlier
-        ]
+        histories = conversation.shorter_endings() + earlier
+        endings = [(make_key(KeyKind.HISTORY, history), end) for history, end in histories]
         known = self._index.known([history_key for history_key, _ in endings]) if endings else set()
         for history_key, end in endings:
             if history_key not in known:
@@ -120,7 +108,7 @@ class ParentSearch:
         """Match a history that was rewritten, and still holds the id of a recorded call."""
         conversation = self._conversation
         ids = []
-        for message in reversed(conversation.messages[-RECENT_MESSAGES:]):
+        for message in reversed(conversation.recent_messages):
             ids += [message.call_id, *(call.id for call in message.calls)]
             ids += reversed(_ID_IN_TEXT.findall(message.text))
         keys = [conversation.id_key(call_id) for call_id in ids if looks_unique(call_id)]
@@ -182,10 +170,8 @@ class ParentSearch:
 
     def _is_quoted(self, node: TurnNode, text: str, end: int) -> bool:
         conversation = self._conversation
-        if (
-            node.history == conversation.history
-            or hash_text(text[end - node.reply_length : end]) != node.reply_hash
-        ):
+        quoted = text[end - node.reply_length : end]
+        if node.history == conversation.history or hash_text(quoted) != node.reply_hash:
             return False
         side_call = conversation.has_tools and not node.had_tools
         same_agent = node.opening == conversation.opening or (

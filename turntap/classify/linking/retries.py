@@ -41,16 +41,12 @@ def find_retried(
         if not previous and not failed:
             # The client gave up just as a good reply was leaving us.
             answered = index.find(make_key(KeyKind.HISTORY, conversation.history))
-            previous = [
-                node for node in answered if node.retry_count == before and _may_be_retried(node, client)
-            ]
+            previous = [node for node in _retriable(answered, client) if node.retry_count == before]
         if previous or failed:
             node = _claim(index, retry_key, previous or failed, failed, client)
             return LinkMatch(node, Link.RETRY_HEADER, certain=True)
 
-    waiting = [
-        node for node in failed if _may_be_retried(node, client) and not _is_another_sample(node, client)
-    ]
+    waiting = [node for node in _retriable(failed, client) if not _is_another_sample(node, client)]
     if not waiting:
         return None
     node = _claim(index, retry_key, waiting, failed, client)
@@ -62,8 +58,9 @@ def find_retried(
     return LinkMatch(node, Link.SAME_REQUEST, certain=backing_off or is_unique)
 
 
-def _may_be_retried(node: TurnNode, client: ClientHints) -> bool:
-    return not node.continued and abs(client.started - node.ended) <= retry_window(node.gap)
+def _retriable(nodes: list[TurnNode], client: ClientHints) -> list[TurnNode]:
+    recent = (node for node in nodes if abs(client.started - node.ended) <= retry_window(node.gap))
+    return [node for node in recent if not node.continued]
 
 
 def _is_another_sample(node: TurnNode, client: ClientHints) -> bool:
