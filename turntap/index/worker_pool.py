@@ -5,7 +5,6 @@ They are plain subprocesses, since multiprocessing would fork an open SQLite con
 
 import gc
 import logging
-import os
 import pickle
 import signal
 import sys
