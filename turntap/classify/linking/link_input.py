@@ -62,7 +62,7 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
     scope = hash_text(f"{exchange.run}\n{exchange.arm}\n{tag}")
     outcome = classified.verdict.outcome
     invites_retry = outcome not in ANSWERED or classified.reply.finish is Finish.LENGTH
-    attempt = LinkInput(scope, outcome, exchange.ended, _client_free_at(exchange, invites_retry), None)
+    attempt = LinkInput(scope, outcome, exchange.ended, _earliest_next_request(exchange, invites_retry), None)
     if exchange.arm is None:
         conversation = HashedConversation(classified.request, scope)
         attempt.features = LinkFeatures(
@@ -83,7 +83,7 @@ def _read_client_hints(exchange: Exchange, headers: dict[str, str], *, in_sessio
     return ClientHints(exchange.started, exchange.connection, retry_count, headers.get("x-irid"), in_session)
 
 
-def _client_free_at(exchange: Exchange, invites_retry: bool) -> float:
+def _earliest_next_request(exchange: Exchange, invites_retry: bool) -> float:
     if not invites_retry:
         return exchange.first_byte or exchange.started
     if exchange.ending is Ending.CLIENT_LEFT:
