@@ -1,18 +1,22 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test test-ui lint test-mitm test-ray test-stacks test-traces test-wheel constraints
+.PHONY: help demo check test test-ui lint test-mitm test-ray test-stacks test-traces test-wheel constraints
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
 
-demo: $(VENV)/.core  ## the whole story, with no model or network
+demo: $(VENV)/.core  ## find and fix a fault in a recording, with no model or network
 	@$(BIN)/turntap demo
 
-test: $(VENV)/.test  ## all tests that need no model
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+check: lint $(VENV)/.test  ## lint, and the tests that need no server or browser
+	$(PYTEST) --quick
+
+test: $(VENV)/.test  ## all tests that need no model or browser
+	$(PYTEST)
 
 test-ui: $(VENV)/.browser  ## the page of `turntap ui`, in the chromium on the PATH
 	$(BIN)/pytest --quiet -m browser tests/viewer

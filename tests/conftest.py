@@ -1,5 +1,8 @@
+"""Options and fixtures that every test can use."""
+
 import json
 import signal
+import socket
 import sys
 from dataclasses import dataclass
 
@@ -8,12 +11,30 @@ import pytest
 from turntap.cli.app import main
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the tests marked `server`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("server")])
+        items[:] = [item for item in items if not item.get_closest_marker("server")]
+
+
+@pytest.fixture(autouse=True)
+def _no_server_unless_marked(request, monkeypatch):
+    """Keep `make check` quick: fail a test that listens on a socket without the mark `server`."""
+    if request.config.getoption("quick"):
+        message = "This test starts a server. Give it the mark `server`."
+        monkeypatch.setattr(socket.socket, "listen", lambda *_: pytest.fail(message))
+
+
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     """No test sees the developer's database, config or terminal."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
-    for name in ("TURNTAP_DB", "TURNTAP_CONFIG", "TURNTAP_TOKEN", "FORCE_COLOR"):
+    for name in ("TURNTAP_DB", "TURNTAP_CONFIG", "TURNTAP_TOKEN", "TURNTAP_LOG", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
 
 
