@@ -35,7 +35,7 @@ test-mitm: $(VENV)/mitm/.ready  ## tests on real mitmproxy, in an environment of
 	$(VENV)/mitm/bin/pytest --quiet -m mitm tests/proxy/test_mitm.py
 
 test-ray: $(VENV)/.ray  ## tests on a real Ray cluster, on loopback
-	$(BIN)/pytest --quiet -m ray tests/replay/cluster
+	$(BIN)/pytest --quiet -m ray tests/replay/engines/ray
 
 test-traces: $(VENV)/.test  ## episode grouping, on the folder of harness traces in TURNTAP_TRACES
 	$(if $(TURNTAP_TRACES),,$(error Name a folder of traces: make test-traces TURNTAP_TRACES=FOLDER))

@@ -1,4 +1,4 @@
-"""How fast turns are read, judged and linked, and that the time is linear in a reply's length.
+"""How fast turns are read, classified and linked, and that the time is linear in a reply's length.
 
 Usage: python -m benchmarks.classify
 """
@@ -12,11 +12,14 @@ from pathlib import Path
 
 import orjson
 
-from turntap.classify.linking import MemoryIndex, link, sighting_of
-from turntap.classify.turn.classifier import judge
+from turntap.classify.linking.link_index import MemoryLinkIndex
+from turntap.classify.linking.link_input import extract_link_input
+from turntap.classify.linking.linker import link_attempt
+from turntap.classify.turn.classifier import classify_exchange
 from turntap.index.open_store import open_store
+from turntap.stacks.registry import STACK_RULES
 from turntap.store.recorder import Recorder, new_id
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 from turntap.wire.exchange import Exchange
 
 TURNS = 12_000
@@ -88,16 +91,16 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def in_memory(exchanges: list[Exchange]) -> None:
-    index = MemoryIndex()
-    sightings = (sighting_of(each, judge(each)) for each in exchanges)
-    episodes = {link(index, seq, each).turn.episode for seq, each in enumerate(sightings, 1)}
+    index = MemoryLinkIndex()
+    link_inputs = (extract_link_input(each, classify_exchange(each, STACK_RULES)) for each in exchanges)
+    episodes = {link_attempt(index, seq, each).turn.episode for seq, each in enumerate(link_inputs, 1)}
     assert len(episodes) == len(exchanges) // 3
 
 
 def into_sqlite(exchanges: list[Exchange]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         db = Path(folder) / "turntap.db"
-        prepare(db)
+        prepare_database(db)
         with Recorder(db, print) as recorder:
             for each in exchanges:
                 recorder.whole(each)
@@ -115,7 +118,7 @@ def main() -> None:
     exchanges = list(small_turns(TURNS))
     works = {
         "orjson alone": only_parse,
-        "read, judge and link": in_memory,
+        "read, classify and link": in_memory,
         "also spool and store": into_sqlite,
     }
     best = dict.fromkeys(works, float("inf"))
@@ -132,8 +135,11 @@ def main() -> None:
             {"role": "assistant", "content": unit * (size // len(unit))} for size in (10**6, 5 * 10**6)
         ]
         turns = [exchange_of([{"role": "user", "content": "Hi"}], reply, 0) for reply in replies]
-        small, large = (min(seconds(lambda turn=turn: judge(turn)) for _ in range(3)) for turn in turns)
-        verdict = judge(turns[1]).verdict
+        small, large = (
+            min(seconds(lambda turn=turn: classify_exchange(turn, STACK_RULES)) for _ in range(3))
+            for turn in turns
+        )
+        verdict = classify_exchange(turns[1], STACK_RULES).verdict
         outcome = verdict.outcome + (f" ({verdict.cause})" if verdict.cause else "")
         print(f"| {name} | {small * 1000:.0f} ms | {large * 1000:.0f} ms | {large / small:.1f} | {outcome} |")
 

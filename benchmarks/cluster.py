@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.classify import small_turns
 from benchmarks.contenders import print_table
 from benchmarks.replay import instant_upstream, recorded, replay
-from tests.replay.cluster.nodes import LOOPBACK, ray_cluster
+from tests.replay.engines.ray.nodes import LOOPBACK, ray_cluster
 from tests.support.episodes import episode
 from turntap.wire.exchange import Exchange
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from turntap.analysis import intervals
-from turntap.analysis.intervals import Interval, change_interval, rate_interval
+from turntap.analysis import statistics
+from turntap.analysis.statistics import Interval, change_interval, rate_interval
 
 EPISODES = (3, 8, 30, 100)
 CONCENTRATION = 2  # episodes differ widely: two turns of one episode correlate at 1/3
@@ -47,10 +47,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=400, help="simulated runs per cell")
     parser.add_argument(
-        "--draws", type=int, default=1000, help=f"per bootstrap; reports use {intervals.DRAWS}"
+        "--draws", type=int, default=1000, help=f"per bootstrap; reports use {statistics.DRAWS}"
     )
     options = parser.parse_args()
-    trials, intervals.DRAWS = options.trials, options.draws
+    trials, statistics.DRAWS = options.trials, options.draws
     print("| true value | " + " | ".join(f"{episodes} episodes" for episodes in EPISODES) + " |")
     print("|---|" + "--:|" * len(EPISODES))
     cases = [(f"rate {truth}", rates, rate_interval, truth) for truth in (0.5, 0.8, 0.95)]

@@ -26,7 +26,7 @@ from turntap.http.server import Server
 from turntap.http.server_request import ServerRequest
 from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 from turntap.wire.exchange import Exchange
 
 TURNS = 12_000
@@ -44,7 +44,7 @@ class Answering:
         if last:
             self.visit.answer(200, [("Content-Type", "application/json")], REPLY)
 
-    def on_leave(self, *, stopped: bool) -> None:
+    def on_disconnect(self, *, stopped: bool) -> None:
         pass
 
 
@@ -68,7 +68,7 @@ def instant_upstream() -> Iterator[str]:
 
 
 def recorded(db: Path, exchanges: Iterable[Exchange]) -> Path:
-    prepare(db)
+    prepare_database(db)
     with Recorder(db, print) as recorder:
         for exchange in exchanges:
             recorder.whole(exchange)

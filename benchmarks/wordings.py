@@ -11,10 +11,13 @@ import sys
 from dataclasses import replace
 from urllib.request import Request, urlopen
 
-from turntap.channels import Channel, Options, Wording, rewrite
+from turntap.channels.options import RewriteOptions
+from turntap.channels.registry import TextChannel
+from turntap.channels.rewriting import rewrite_request
+from turntap.channels.wording import Wording
 from turntap.wire.apis import read_reply, read_request
-from turntap.wire.dialects import read_text_calls
-from turntap.wire.neutral import Api
+from turntap.wire.dialects.reader import read_text_calls
+from turntap.wire.types import Api
 
 OURS = Wording()
 WORDINGS = {
@@ -93,7 +96,9 @@ CASES = [
 
 def reply_to(url, model, wording, messages):
     body = {"model": model, "messages": messages, "tools": TOOLS, "temperature": 0, "max_tokens": 64}
-    sent = rewrite(read_request(Api.CHAT, json.dumps(body).encode()), Channel.TEXT, Options(wording=wording))
+    sent = rewrite_request(
+        read_request(Api.CHAT, json.dumps(body).encode()), TextChannel(), RewriteOptions(wording=wording)
+    )
     with urlopen(
         Request(f"{url}/v1/chat/completions", sent.body, {"Content-Type": "application/json"})
     ) as got:

@@ -18,6 +18,8 @@ from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import response
 from tests.support.turns import recorded
 
+pytestmark = pytest.mark.server
+
 DOCS = Path(__file__).parents[1] / "docs" / "python.md"
 
 

@@ -8,6 +8,8 @@ from tests.support.corpus import BY_NAME
 from tests.support.servers import ScriptedUpstream, serving
 from tests.support.sockets import response
 
+pytestmark = pytest.mark.server
+
 
 def whole_and_streamed(*names):
     return [each for name in names for each in (name, name + ("-" if "-" in name else "_") + "stream")]

@@ -15,7 +15,7 @@ from turntap.classify.catalogue import FindingCode
 from turntap.classify.turn.classifier import classify_exchange
 from turntap.classify.verdict import ANSWERED
 from turntap.stacks.registry import STACK_RULES
-from turntap.wire.apis import LAST_EVENT, PATHS
+from turntap.wire.apis import APIS, PATHS
 from turntap.wire.events import read_events
 
 LABELLED = [case for case in CASES if "expect" in case]
@@ -73,7 +73,7 @@ def test_whole_streams_hold_their_last_event():
         classified = CLASSIFIED[case["name"]]
         if classified.reply.streamed and classified.verdict.outcome in ANSWERED:
             body = case["response"]["body"].encode()
-            assert any(mark in body for mark in LAST_EVENT[classified.request.api]), case["name"]
+            assert any(mark in body for mark in APIS[classified.request.api].last_event_marks), case["name"]
 
 
 ODD = [None, True, -1, 1.5, 10**30, float("nan"), "", "error", "\ud800", [], {}, [None], [{}], {"type": []}]

@@ -1,7 +1,8 @@
 """The analyses, over turns that are not in a store."""
 
-from turntap.analysis import compare as comparing
-from turntap.analysis import diagnosis, report
+from turntap.analysis.compare.comparison import compare_tables
+from turntap.analysis.diagnosis import build as diagnosis
+from turntap.analysis.report import build as report
 from turntap.classify.turn_table import TurnTable
 
 
@@ -14,4 +15,4 @@ def diagnose(turns):
 
 
 def compare(a, b, *names):
-    return comparing.compare(TurnTable.of(a), TurnTable.of(b), *names)
+    return compare_tables(TurnTable.of(a), TurnTable.of(b), *names)

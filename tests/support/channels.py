@@ -3,9 +3,12 @@
 import json
 
 from tests.support.replies import asking, encoded, tool_call, user
-from turntap.channels import Channel, ChatTemplate, Options, rewrite
+from turntap.channels.options import RewriteOptions
+from turntap.channels.registry import get_channel
+from turntap.channels.rewriting import rewrite_request
 from turntap.wire.apis import read_request
-from turntap.wire.neutral import Api
+from turntap.wire.chat_template import ChatTemplate
+from turntap.wire.types import Api
 
 TEMPLATE = ChatTemplate(
     "{{ bos_token }}{% for tool in tools or [] %}[TOOL]{{ tool.function | tojson }}{% endfor %}"
@@ -27,7 +30,7 @@ def function(name, parameters):
 
 def rewritten(body, channel, api=Api.CHAT, **options):
     request = read_request(api, encoded(body))
-    return rewrite(request, Channel(channel), Options(**{"template": TEMPLATE} | options))
+    return rewrite_request(request, get_channel(channel), RewriteOptions(**{"template": TEMPLATE} | options))
 
 
 def sent(body, channel, api=Api.CHAT, **options):

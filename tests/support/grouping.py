@@ -1,16 +1,21 @@
-"""Judging and linking a list of exchanges, without a database."""
+"""Classifies and links a list of exchanges, without a database."""
 
 from operator import attrgetter
 
-from turntap.classify.linking import MemoryIndex, link, sighting_of
-from turntap.classify.turn.classifier import judge
+from turntap.classify.linking.link_index import MemoryLinkIndex
+from turntap.classify.linking.link_input import extract_link_input
+from turntap.classify.linking.linker import link_attempt
+from turntap.classify.turn.classifier import classify_exchange
+from turntap.stacks.registry import STACK_RULES
 
 
 def place(exchanges):
     """Each exchange's placement, in the order given."""
-    index, placed = MemoryIndex(), {}
+    index, placed = MemoryLinkIndex(), {}
     for seq, exchange in enumerate(sorted(exchanges, key=attrgetter("ended")), 1):
-        placed[id(exchange)] = link(index, seq, sighting_of(exchange, judge(exchange)))
+        placed[id(exchange)] = link_attempt(
+            index, seq, extract_link_input(exchange, classify_exchange(exchange, STACK_RULES))
+        )
     return [placed[id(exchange)] for exchange in exchanges]
 
 

@@ -4,11 +4,11 @@ import json
 
 from tests.support.replies import answering, encoded, tool_call
 from tests.support.sockets import response
-from turntap.replay.sweep.catalogues import OWN_CASES
+from turntap.replay.tasks.sweep.catalogues import BUILT_IN_CASES
 from turntap.suites.files import read_suite
 from turntap.suites.patterns import example_members
 
-CASES = read_suite(OWN_CASES).cases
+CASES = read_suite(BUILT_IN_CASES).cases
 _BY_PROMPT = {case.messages[-1]["content"]: case for case in CASES}
 
 

@@ -5,14 +5,14 @@ import itertools
 import pytest
 
 from turntap.store.recorder import Recorder, new_id
-from turntap.store.store import prepare
+from turntap.store.store import prepare_database
 
 _seconds = itertools.count(1_800_000_000, 2)
 
 
 def spool(db, exchanges, **kinds):
     """As they are. `kinds` gives the kind of each run that is not a recording, or that has no exchange."""
-    prepare(db)
+    prepare_database(db)
     with Recorder(db, pytest.fail) as recorder:
         for run, kind in kinds.items():
             recorder.start_run(run, kind)

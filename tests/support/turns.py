@@ -4,11 +4,12 @@ from dataclasses import replace
 from itertools import count
 
 from tests.support.replies import answering, asking, exchange, tool_call, user
+from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.verdict import Blame, Finding, FindingCode, Outcome
+from turntap.classify.verdict import Finding, Outcome
 from turntap.store.recorder import new_id
-from turntap.wire.neutral import ToolCall
+from turntap.wire.types import ToolCall
 
 OLLAMA = StackInfo(name="ollama", version="0.24.0")
 PAPER_ROW = [(41, 41), (3, 4), (1, 2), (1, 2), (0, 2), (0, 1), (0, 1), (0, 1)]

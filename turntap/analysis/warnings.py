@@ -67,10 +67,6 @@ class ReportWarning:
     def message(self) -> str:
         return f"{self.headline} ({self.particulars})" if self.detail else self.headline
 
-    @property  # SHIM
-    def row(self) -> str:  # SHIM
-        return self.subject  # SHIM
-
     def record(self) -> dict[str, str]:
         return {"code": self.code, "subject": self.subject, "detail": self.detail, "message": self.message}
 
@@ -84,6 +80,3 @@ def run_warnings(run: Run) -> Iterator[ReportWarning]:
     for code, number in (("lost", run.lost), ("unclassified", run.unclassified), ("waiting", run.waiting)):
         if number:
             yield ReportWarning.from_code(code, f"run {run.name}", counted(number, "exchange"))
-
-
-LOUD = _BLOCKING_CODES  # SHIM

@@ -34,6 +34,3 @@ class EpisodeCaps:
                 loop = f"This episode has made the same call of {one_line(name)} {times} times"
                 return Cause.LOOP_CAP, f"{loop}, so it ends here. Raise --max-repeats to go on."
         return None
-
-
-Caps = EpisodeCaps  # SHIM

@@ -32,9 +32,7 @@ class ResponseTranslator:
 
     def __init__(self, request: Request, channel: Channel, sent_api: Api, sent: bytes, serial: str) -> None:
         """Prepare to answer `request`, which the stack got as `sent`. `serial` is unique, and goes into every id."""
-        from turntap.channels.registry import get_channel  # isort: skip  # fmt: skip  # SHIM
 
-        channel = get_channel(channel) if isinstance(channel, str) else channel  # fmt: skip  # SHIM
         self._request, self._sent_api, self._serial = request, sent_api, serial
         self._allowed = find_allowed_calls(request, request.tools, channel.forces_call, channel.uses_envelope)
         self._schemas = schemas_by_name(request.tools)
@@ -130,6 +128,3 @@ def _assemble_reply(reply: Reply, pieces: list[TextPiece], calls: Sequence[ToolC
 
 def _prompt_opens_thinking(sent: bytes) -> bool:
     return _ENDS_IN_THINK_TAG.search(orjson.loads(sent).get("prompt", "")[-80:]) is not None
-
-
-WRITERS = [api for api, spec in APIS.items() if spec.writer]  # SHIM

@@ -42,7 +42,3 @@ def format_turn_line(turn: ClassifiedTurn, *, colour: bool) -> str:
         outcome = f"\x1b[{_ANSI[OUTCOME_COLOURS[turn.outcome]]}m{outcome}\x1b[0m"
     model = one_line(turn.model, 40) or "-"
     return f"{turn.id[:SHORT_ID]}  {outcome} {duration(turn.latency):>8}  {model}  {describe_turn(turn)}".rstrip()
-
-
-COLOURS = OUTCOME_COLOURS  # SHIM
-turn_line = format_turn_line  # SHIM

@@ -32,10 +32,6 @@ class ErrorPattern(NamedTuple):
     is_refusal: bool
     regex: re.Pattern[str]
 
-    @property  # fmt: skip  # SHIM
-    def words(self) -> re.Pattern[str]:  # SHIM
-        return self.regex  # SHIM
-
 
 class ReplyPart(IntEnum):
     """Where a fingerprint is looked for, in the order in which the parts are searched."""

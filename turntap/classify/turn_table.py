@@ -167,9 +167,3 @@ def expand_sizes(sizes: Column) -> tuple[Column, Column]:
     """Return each item's group, and its index in that group, when groups of these sizes are laid end to end."""
     group = np.repeat(np.arange(len(sizes)), sizes)
     return group, np.arange(len(group)) - start_offsets(sizes)[group]
-
-
-joined = combine_labels  # SHIM
-rows_by = group_rows  # SHIM
-starts_of = start_offsets  # SHIM
-spread = expand_sizes  # SHIM

@@ -75,7 +75,3 @@ class AttemptVerdict:
     offered: bool = False  # the model was offered tools, in a field or in the prompt, and may call them
     faithful: bool = False  # there are calls, none was cut off, and all parse and name an offered tool
     unrunnable: bool = False  # the client got a call in a form that harnesses silently drop
-
-
-from turntap.classify.catalogue import Blame as Blame  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.classify.catalogue import FindingCode as FindingCode  # noqa  # isort: skip  # fmt: skip  # SHIM

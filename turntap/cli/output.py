@@ -105,7 +105,3 @@ def _csv_cell(value: object) -> str:
     if value is None:
         return ""
     return spreadsheet_text(value) if isinstance(value, str) else json_text(value)
-
-
-console = make_console  # SHIM
-tell = print_message  # SHIM

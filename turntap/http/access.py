@@ -4,8 +4,6 @@ import hmac
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from typing import Any  # isort: skip  # fmt: skip  # SHIM
-
 from turntap.errors import InputError
 from turntap.http.address import is_loopback
 from turntap.http.headers import Headers, header
@@ -63,12 +61,6 @@ class AccessPolicy:
         host = _host_name(authority)
         return is_loopback(host) or host in map(_host_name, self.allowed_hosts)
 
-    def admit(self, visit: Any) -> bool:  # SHIM
-        if refusal := self.check(visit.target, visit.headers):  # SHIM
-            visit.refuse(*refusal)  # SHIM
-        visit.headers = self.without_token(visit.headers)  # SHIM
-        return refusal is None  # SHIM
-
 
 def _carries_token(name: str, value: str, token: bytes) -> bool:
     offered = value.removeprefix("Bearer ").encode("latin-1")
@@ -78,6 +70,3 @@ def _carries_token(name: str, value: str, token: bytes) -> bool:
 def _host_name(authority: str) -> str:
     authority = authority.lower()
     return authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
-
-
-Guard = AccessPolicy  # SHIM

@@ -45,7 +45,6 @@ class Client:
 
     def __init__(self, address: ServerAddress) -> None:
         self.address = address
-        self.upstream = address  # SHIM
         self._tls = address.tls_context()
         self._host = ("Host", address.authority)
         self._open: set[_ClientConnection] = set()

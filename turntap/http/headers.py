@@ -46,8 +46,3 @@ def encode_chunk(data: bytes) -> bytes:
 
 def has_no_body(method: str, status: int) -> bool:
     return method == "HEAD" or status in (204, 304)
-
-
-without = without_headers  # SHIM
-end_to_end = end_to_end_headers  # SHIM
-FOR_THE_PROXY = PROXY_HEADERS  # SHIM

@@ -117,6 +117,3 @@ def set_reading_paused(transport: asyncio.Transport, paused: bool) -> None:
         transport.pause_reading()
     else:
         transport.resume_reading()
-
-
-Handler = RequestHandler  # SHIM

@@ -139,4 +139,3 @@ def _main(database: str, recorder: str, printed: str) -> int:
 
 if __name__ == "__main__":
     sys.exit(_main(*sys.argv[1:]))
-recording = open_recorder  # SHIM

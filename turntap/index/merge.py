@@ -136,6 +136,3 @@ def _damaged_error(path: Path) -> InputError:
 
 def _not_ours_error(path: Path) -> InputError:
     return InputError(f"{path} is not a turntap database. For an export or a HAR file, use `turntap import`.")
-
-
-records_in = read_database  # SHIM

@@ -213,6 +213,3 @@ class _CachingFilter(ReplyFilter):
             reply, _, _ = self.parser.close()
         if reply and reply.complete and not reply.error:
             self.cache.keep(reply.id, self.turn.request, reply)
-
-
-Live = RewriteConfig  # SHIM

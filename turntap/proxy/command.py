@@ -69,7 +69,3 @@ def _in_foreground() -> bool:
         with suppress(OSError):
             return os.tcgetpgrp(stream) == os.getpgrp()
     return False
-
-
-Signals = SignalTracker  # SHIM
-environment_for = command_environment  # SHIM

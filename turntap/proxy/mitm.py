@@ -156,6 +156,3 @@ class RecordingAddon:
 
 def _read_headers(message: Message) -> Headers:
     return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.fields]
-
-
-intercept = run_mitmproxy  # SHIM

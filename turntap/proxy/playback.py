@@ -132,6 +132,3 @@ def _ending_to_reproduce(recorded: Exchange) -> Ending:
         if read_reply(api, recorded.response_body, recorded.response_headers).complete:
             return Ending.COMPLETE
     return recorded.ending
-
-
-playing = open_playback  # SHIM

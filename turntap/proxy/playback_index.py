@@ -84,6 +84,3 @@ def _excerpts(*values: Any) -> list[str]:
     texts = ["nothing" if value is request_diff.ABSENT else json_text(value) for value in values]
     start = max(_common_prefix_length(*texts) - _EXCERPT_WIDTH // 3, 0)
     return [("…" if start else "") + one_line(text[start:], _EXCERPT_WIDTH) for text in texts]
-
-
-Library = PlaybackIndex  # SHIM

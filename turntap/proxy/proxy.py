@@ -162,16 +162,3 @@ def _allow_many_connections() -> None:
     with suppress(ValueError, OSError):
         wanted = _MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_OPEN_FILES)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-Settings = ProxySettings  # SHIM
-proxying = open_proxy  # SHIM
-stop_signal = catch_stop_signals  # SHIM
-
-
-@asynccontextmanager  # SHIM
-async def listening(server: Server, host: str, port: int) -> AsyncIterator[str]:  # SHIM
-    server.format_error, server.policy = format_error, AccessPolicy("", no_token=True)  # SHIM
-    port = await server.listen(host, port)  # SHIM
-    async with aclosing(server):  # SHIM
-        yield base_url(host, port)  # SHIM

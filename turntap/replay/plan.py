@@ -96,7 +96,3 @@ def sample_turns(turns: Iterable[ClassifiedTurn], size: int, seed: int) -> list[
     """Draw a sample, in order of time. With the same seed, a larger sample includes a smaller one."""
     drawn = heapq.nsmallest(size, turns, lambda turn: hashlib.sha256(f"{seed} {turn.id}".encode()).digest())
     return sorted(drawn, key=lambda turn: turn.started)
-
-
-Plan = ReplayPlan  # SHIM
-sample_of = sample_turns  # SHIM

@@ -70,6 +70,3 @@ def _reply_as_message(earlier: ClassifiedExchange, exchange: Exchange, following
 
 def _count_instructions(request: Request) -> int:
     return 1 if request.body.get("instructions") else 0
-
-
-load_source = load_recorded_request  # SHIM

@@ -90,6 +90,3 @@ class ResumableRun(ABC):
     def _give_up(self, upstream: str, reason: str) -> None:
         _log.info("Giving up on %s: %s", upstream, reason)
         self.result.dead[upstream] = reason
-
-
-Batch = ResumableRun  # SHIM

@@ -59,6 +59,3 @@ def open_run_writer(
         for upstream in upstreams:
             recorder.hide(upstream.login(), upstream.target("/"))
         yield RunWriter(recorder, advance)
-
-
-Result = SendTotals  # SHIM

@@ -116,6 +116,3 @@ async def open_sender(
         sender.recorder = writer.recorder
         async with aclosing(sender):
             yield sender
-
-
-sending = open_sender  # SHIM

@@ -110,7 +110,3 @@ def _allowed_keys(root: dict[str, Any], location: tuple[int | str, ...]) -> list
         child = named or schema.get("additionalProperties") or schema["items"]
         schema = root["$defs"][child["$ref"].removeprefix("#/$defs/")] if "$ref" in child else child
     return list(schema["properties"])
-
-
-Section = TomlSection  # SHIM
-load_section = load_toml_file  # SHIM

@@ -115,8 +115,3 @@ def _describe_dialect(dialect: str, info: StackInfo) -> FixStep:
 
 def _shell_word(name: str) -> str:
     return shlex.quote(one_line(name, 400))
-
-
-Step = FixStep  # SHIM
-
-ways_round = workarounds  # SHIM

@@ -41,6 +41,3 @@ def _read_playback_field(recorded: Json) -> StackInfo:
         quantisation=short_text(recorded.get("quantisation")),
         context_size=as_count(recorded.get("context_size")),
     )
-
-
-from turntap.stacks.metadata import Ask as Ask  # noqa  # isort: skip  # fmt: skip  # SHIM

@@ -82,12 +82,3 @@ class LookupScheduler:
         if stack.takes_tools is None or stack.context_size is None:
             lookup.expires = time.monotonic() + lookup.retry_delay
         self._on_answer(lookup.id, self._upstream.name, model, asked, stack)
-
-
-class Lookups(LookupScheduler):  # SHIM
-    def __init__(self, client: Client, learned: OnLookup) -> None:  # SHIM
-        super().__init__(client.address, client, learned)  # type: ignore[arg-type]  # SHIM
-
-    def check_era(self) -> None: ...  # SHIM
-
-    id_for = LookupScheduler.current_id  # SHIM

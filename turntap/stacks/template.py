@@ -55,6 +55,3 @@ def _named_templates(sources: Any) -> dict[str, str]:
         return {"default": sources}
     listed = {as_text(entry.get("name")): entry.get("template") for entry in as_objects(sources)}
     return {name: as_text(source) for name, source in (listed or as_object(sources)).items()}
-
-
-template_from_server = fetch_template  # SHIM

@@ -11,8 +11,6 @@ from turntap.http.address import ServerAddress
 from turntap.http.headers import Headers
 from turntap.stacks.registry import STACKS
 
-USUAL_PORTS = {name: stack.port for name, stack in STACKS.items()}  # SHIM
-
 
 @dataclass(frozen=True, kw_only=True)
 class Upstream(ServerAddress):

@@ -41,9 +41,6 @@ class TurnSearch:
     arm: str = ""
     tool: str = ""  # one that the turn calls
 
-    def accepts(self, _: ClassifiedTurn) -> bool:  # SHIM
-        return True  # SHIM
-
 
 class EpisodeSlice(NamedTuple):
     """Some consecutive turns of an episode."""
@@ -124,8 +121,3 @@ class PageReader:
         start = max(start, 0)
         turns = read_turns(self._db, seqs[start : start + length])
         return EpisodeSlice(root, label, list(turns.values()), start, len(seqs))
-
-
-Wanted = TurnSearch  # SHIM
-Strip = EpisodeSlice  # SHIM
-NEWEST = MAX_SEQ  # SHIM

@@ -98,6 +98,3 @@ def unpack_if_echoed(headers: Headers, body: bytes, secrets: Sequence[str]) -> t
             if any(secret.encode("latin-1") in plain for secret in secrets):
                 return without_headers(headers, "content-encoding"), plain
     return headers, body
-
-
-secrets_in = find_secrets  # SHIM

@@ -24,7 +24,6 @@ IN_JSON_ARRAY = "IN (SELECT value FROM json_each(?))"  # an array may be longer 
 LOCK_WAIT = 5.0  # seconds to wait for another process's write lock
 
 _PAGE_SIZE = 1024  # most rows are a few hundred bytes, and a small recording should be a small file
-_import_lock = threading.Lock()
 
 
 class DamagedRowError(Exception):
@@ -141,17 +140,19 @@ def wrap_connection(db: Connection) -> "Database":
 @cache
 def load_sqlite_utils() -> "type[Database]":
     """Import sqlite-utils, which only writers need, without the numpy and pandas that it would load if it could."""
-    with _import_lock:
-        before = set(sys.modules)
-        hidden: dict[str, Any] = dict.fromkeys({"numpy", "pandas"} - before)
-        sys.modules.update(hidden)  # None makes their import fail
-        try:
-            from sqlite_utils import Database
-        finally:
-            for name in set(sys.modules) - before:
-                # Forget our copy too: a program that uses turntap and sqlite-utils should get the usual one.
-                if name in hidden or name.startswith("sqlite_utils"):
-                    del sys.modules[name]
+    before = set(sys.modules)
+    # None makes an import fail, so this is safe only while no other thread can be importing.
+    hidden: dict[str, Any] = dict.fromkeys(
+        {"numpy", "pandas"} - before if threading.active_count() == 1 else ()
+    )
+    sys.modules.update(hidden)
+    try:
+        from sqlite_utils import Database
+    finally:
+        for name in set(sys.modules) - before:
+            # Forget our copy too: a program that uses turntap and sqlite-utils should get the usual one.
+            if name in hidden or (hidden and name.startswith("sqlite_utils")):
+                del sys.modules[name]
     return Database
 
 

@@ -13,8 +13,6 @@ from turntap.store.runs import Selection
 from turntap.text import json_text
 from turntap.wire.exchange import Exchange
 
-from turntap.store.lookups import LookupRecord as LookupRecord  # noqa  # isort: skip  # fmt: skip  # SHIM
-
 
 @dataclass(frozen=True)
 class RunRecord:
@@ -69,6 +67,3 @@ def losses_by_origin(db: Connection, run_id: int) -> dict[str, int]:
     while here in others:  # the run came from there, and was then recorded into here
         here += "+"
     return others | {here: total - sum(others.values())}
-
-
-__all__ = ["LookupRecord"]  # SHIM

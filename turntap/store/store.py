@@ -207,7 +207,3 @@ class Store:
         if exchange is None:
             raise UnfinishedError("A run was pruned while it was being read. Try again.")
         return exchange
-
-
-prepare = prepare_database  # SHIM
-Attempt = StoredAttempt  # SHIM

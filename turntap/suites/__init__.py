@@ -4,7 +4,3 @@ A *case* is a question with its tools and the calls that answer it. A multi-turn
 opened by the user, and in each the model may take several *steps*. A *provider* is the user's own implementation
 of the tools. Only `files` and `provider` do I/O.
 """
-
-from turntap.suites.case import SuiteCase as Case  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.suites.case import choose_cases as choose  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.suites.case import suite_hash as suite_hash  # noqa  # isort: skip  # fmt: skip  # SHIM

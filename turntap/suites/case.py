@@ -149,6 +149,3 @@ def read_case_messages(written: Any) -> list[Json]:
 
 def _short_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
-
-
-arm_of = variant_arm  # SHIM

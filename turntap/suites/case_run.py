@@ -56,7 +56,6 @@ class CaseRun:
 def collect_case_runs(
     turns: Iterable[ClassifiedTurn],
     notes: Mapping[str, Json],
-    _load: object = None,  # SHIM
 ) -> list[CaseRun]:
     """Group turns by their `notes`, which are by turn id. Merged runs may hold a case twice under one repeat."""
     case_runs: list[CaseRun] = []
@@ -90,7 +89,3 @@ def has_broken_attempt(turns: Sequence[ClassifiedTurn]) -> bool:
 def _breaks_off(turn: ClassifiedTurn) -> bool:
     names_known_tools = all(CallError.HALLUCINATED_TOOL not in call.errors for call in turn.calls)
     return turn.outcome is Outcome.TEXT_CALL and names_known_tools and not turn.faithful
-
-
-gather = collect_case_runs  # SHIM
-read_reply = classify_case_reply  # SHIM

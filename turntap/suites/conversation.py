@@ -67,6 +67,3 @@ class CaseConversation:
                 if paired is call:
                     return "ok" if expected[index].result is None else expected[index].result
         return {"error": "This call has no result."}
-
-
-Conversation = CaseConversation  # SHIM

@@ -136,6 +136,3 @@ class _ViewerConnection(web.RequestHandler):
 
     def log_exception(self, *args: Any, **kwargs: Any) -> None:
         _log.debug("Dropped a connection after %s", type(kwargs.get("exc_info")).__name__)
-
-
-viewing = serve_viewer  # SHIM

@@ -117,6 +117,3 @@ def infer_ending(error: str) -> Ending:
         if any(phrase in error for phrase in phrases):
             return ending
     return Ending.UPSTREAM_CUT
-
-
-ending_of = infer_ending  # SHIM

@@ -69,8 +69,3 @@ def _decode_body(name: str, encoded: Any) -> bytes:
         return encoded.encode() if isinstance(encoded, str) else b64decode(encoded["base64"], validate=True)
     except (ValueError, TypeError, KeyError):
         raise ValueError(f"{name}: should be text, or an object with valid base64") from None
-
-
-as_record = exchange_to_json  # SHIM
-from_record = exchange_from_json  # SHIM
-check = validate_exchange  # SHIM

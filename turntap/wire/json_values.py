@@ -92,8 +92,3 @@ def as_objects(value: Any) -> list[Json]:
 def as_count(value: Any) -> int | None:
     """Return a whole number from 0 up, small enough that sums of counts still fit a database's integer."""
     return value if type(value) is int and 0 <= value < 2**48 else None
-
-
-parse = parse_json  # SHIM
-writable = make_writable  # SHIM
-encodable = fix_surrogates  # SHIM

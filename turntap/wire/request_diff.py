@@ -51,7 +51,3 @@ def first_difference(left: Any, right: Any, path: str = "") -> Difference | None
         return Difference(path, left, right)
     key = next(key for key in left | right if left.get(key, ABSENT) != right.get(key, ABSENT))
     return first_difference(left.get(key, ABSENT), right.get(key, ABSENT), path + step.format(key))
-
-
-asked_in = comparable_body  # SHIM
-features_of = request_features  # SHIM

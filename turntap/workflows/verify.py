@@ -251,10 +251,3 @@ def _make_notes(
     if plan.failing_in_other_arms:
         others = f"Other arms have {counted(plan.failing_in_other_arms, 'failing turn')}"
         yield f"This covers {one_line(str(plan.source))}. {others}: name RUN:ARM to verify those."
-
-
-Trial = VerificationPlan  # SHIM
-BUDGET = DEFAULT_BUDGET  # SHIM
-CHANNELS = DEFAULT_CHANNELS  # type: ignore  # SHIM
-plan_trial = plan_verification  # SHIM
-run_trial = run_verification  # SHIM

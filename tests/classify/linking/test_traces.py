@@ -10,8 +10,9 @@ import pytest
 
 from tests.support.corpus import read_lines
 from tests.support.grouping import numbered, place
-from turntap.classify.turn.classifier import judge
+from turntap.classify.turn.classifier import classify_exchange
 from turntap.proxy.labels import read_labels
+from turntap.stacks.registry import STACK_RULES
 from turntap.wire.exchange import Ending, Exchange
 
 pytestmark = pytest.mark.traces
@@ -81,7 +82,7 @@ def test_each_trace_alone(traces):
 def succeeds(trace):
     """Its model's replies were all of some use, though the server may have failed on the way."""
     last = trace[-1]
-    outcomes = {judge(exchange_of(line, 0, None)).verdict.outcome for line in trace}
+    outcomes = {classify_exchange(exchange_of(line, 0, None), STACK_RULES).verdict.outcome for line in trace}
     return last["truth"]["turn"] > 1 and last["response"].get("status") == 200 and "empty" not in outcomes
 
 

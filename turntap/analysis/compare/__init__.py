@@ -3,6 +3,3 @@
 Two turns are *paired* if they answer the same *question*, which is one source turn: one replays the other, or both
 replay a third. `arm_pairs` chooses the arms to compare, `comparison` compares two, and `change` measures one rate.
 """
-
-from turntap.analysis.compare.comparison import Comparison as Comparison  # noqa  # isort: skip  # fmt: skip  # SHIM
-from turntap.analysis.compare.comparison import compare_tables as compare  # noqa  # isort: skip  # fmt: skip  # SHIM

@@ -160,9 +160,3 @@ def score_channel(
         faults=dict(faults.most_common()),
         change=paired_change(control, answers, sample.is_good),
     )
-
-
-Tried = ChannelResult  # SHIM
-Sample = VerificationSample  # SHIM
-judge_channel = score_channel  # SHIM
-Conclusion = VerifyConclusion  # SHIM

@@ -31,9 +31,6 @@ class DecisionRow:
     budget_points: float | None
     change_points: float | None = None
     broken_cases: Sequence[str] = ()  # those that do worse in the candidate
-    budget = property(lambda self: self.budget_points)  # SHIM
-    change = property(lambda self: self.change_points)  # SHIM
-    broken = property(lambda self: self.broken_cases)  # SHIM
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,6 @@ class GateDecision:
     reference: GateSummary
     rows: Sequence[DecisionRow]
     warnings: Sequence[ReportWarning]  # the blocking ones, and then those about budgets
-    doubts = property(lambda self: self.blocking_warnings)  # SHIM
 
     @property
     def blocking_warnings(self) -> list[ReportWarning]:

@@ -61,6 +61,3 @@ def _noise_points(a: SummaryRow, b: SummaryRow) -> float:
     changes = [b.missed.get(case, 1) - a.missed.get(case, 1) for case in a.missed | b.missed]
     gained, lost = sum(each for each in changes if each > 0), -sum(each for each in changes if each < 0)
     return 100 * max(max(gained, lost) / a.size, abs((a.rate or 0) - (b.rate or 0)))
-
-
-suggest = suggest_manifest  # SHIM

@@ -202,8 +202,3 @@ def _blocking_warnings(run: Run, table: TurnTable) -> Iterator[ReportWarning]:
             yield blocking_warning(code, message.format(counted(number, noun)))
     if replay_plan and not replay_plan.get("finished"):
         yield blocking_warning("unfinished", "The replay was not finished. The same command goes on with it.")
-
-
-from turntap.analysis.warnings import GateVerdict as Ruling  # noqa  # isort: skip  # fmt: skip  # SHIM
-
-Summary = GateSummary  # SHIM

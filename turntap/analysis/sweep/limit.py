@@ -81,6 +81,3 @@ def _serving_failure_cause(step: SweepStep, held: int) -> LimitCause:
         too_long.append(FindingCode.TOOLS_DROPPED)
     by_window = sum(step.failures.get(cause, 0) for cause in too_long)
     return LimitCause.CONTEXT_WINDOW if 2 * by_window >= sum(step.failures.values()) else LimitCause.STACK
-
-
-limit_of = find_limit  # SHIM

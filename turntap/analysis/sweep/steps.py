@@ -91,7 +91,3 @@ def _median(requests: Sequence[SweepRequest], value: _Measure) -> Median | None:
         return None
     outside = max(0, int((len(values) - 1 - 1.96 * sqrt(len(values))) / 2))
     return Median(median(values), values[outside], values[-1 - outside])
-
-
-steps_of = build_steps  # SHIM
-Trial = SweepRequest  # SHIM

@@ -4,9 +4,3 @@
 turn in a `LinkIndex` under the keys that its retry or its continuation will also produce, so nothing ever scans
 earlier turns. `retries` and `parents` hold the rules for those two searches.
 """
-
-from turntap.classify.linking.link_input import extract_link_input as sighting_of  # isort: skip  # fmt: skip  # SHIM
-from turntap.classify.linking.link_index import MemoryLinkIndex as MemoryIndex  # isort: skip  # fmt: skip  # SHIM
-from turntap.classify.linking.linker import link_attempt as link  # isort: skip  # fmt: skip  # SHIM
-
-__all__ = ["MemoryIndex", "link", "sighting_of"]  # SHIM

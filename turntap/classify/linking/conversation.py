@@ -149,6 +149,3 @@ class HashedConversation:
 
     def id_key(self, identifier: str) -> int:
         return make_key(KeyKind.ID, hash_text(identifier, self.scope))
-
-
-answer_of = strip_thinking  # SHIM

@@ -18,8 +18,6 @@ from turntap.wire.exchange import Exchange
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Reply, Request
 
-from turntap.stacks.registry import STACK_RULES  # isort: skip  # fmt: skip  # SHIM
-
 
 @dataclass(slots=True)
 class ClassifiedExchange:
@@ -140,7 +138,3 @@ def _describe(answer: Answer) -> str:
         return f"The {part} attempts a call{form}, and it cannot be read: {fault}."
     another = f" Another cannot be read: {fault}." if answer.broken or answer.cut else ""
     return f"The {part} holds {calls} written{form}{errors}.{another}"
-
-
-def judge(exchange: Exchange, stack: StackInfo | None = None) -> ClassifiedExchange | None:  # SHIM
-    return classify_exchange(exchange, STACK_RULES, stack)  # SHIM

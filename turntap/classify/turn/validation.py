@@ -172,9 +172,3 @@ def _normalise_schema(schema: Any) -> Any:
         else:
             normalised[keyword] = _normalise_schema(value) if keyword in _KEYWORDS_WITH_SCHEMAS else value
     return normalised
-
-
-schemas_of = schemas_by_name  # SHIM
-
-
-from turntap.classify.catalogue import CallError as CallError  # noqa  # isort: skip  # fmt: skip  # SHIM

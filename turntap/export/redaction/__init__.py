@@ -3,6 +3,3 @@
 `--redact` hides what a pattern matches. *Stripping* (`--strip-text`) hides all text but the tools' own.
 `redactor` goes through each exchange, `bodies` finds the text in a body, and `mask` replaces it.
 """
-
-NOTE = "redacted"  # SHIM
-from turntap.export.redaction.redactor import Redactor as Redaction  # noqa  # isort: skip  # fmt: skip  # SHIM

@@ -184,9 +184,3 @@ def arms_with_models(matrix: Matrix, config: Config) -> tuple[Arm, ...]:
         if arm.model is None:
             raise InputError(f"Name the model to ask on {arm.upstream.name} with --model.")
     return arms
-
-
-Toolbox = PicklableProvider  # SHIM
-Asking = SamplingOptions  # SHIM
-Bench = BenchRun  # SHIM
-named_arms = arms_with_models  # SHIM

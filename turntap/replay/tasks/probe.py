@@ -248,7 +248,3 @@ async def _find_only_model(target: TargetServer) -> str:
         served = f" It serves: {', '.join(names[:20])}." if names else ""
         raise InputError(f"Name the model to probe on {target.upstream.name} with --model.{served}")
     return names[0]
-
-
-Answer = CheckResult  # SHIM
-Probed = ProbeResult  # SHIM

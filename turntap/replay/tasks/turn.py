@@ -130,6 +130,3 @@ class ReplayRun(ResumableRun):
             declared_tools=recorded.declared_tools,
         )
         return ReplayTask(turn, recorded.upstream, exchange, loaded.request, loaded.resolved, self.plan.api)
-
-
-Replay = ReplayRun  # SHIM

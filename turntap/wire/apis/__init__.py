@@ -157,9 +157,3 @@ def _read_stream(spec: ApiSpec, body: bytes, builder: ReplyBuilder) -> None:
         reply.complete = True
     if Signal.GARBLED in signals and Signal.GARBLED in events[:-1]:  # the last may just be cut short
         reply.unread = "The reply holds an event that is not JSON."
-
-
-LAST_EVENT = {spec.api: spec.last_event_marks for spec in _SPECS}  # SHIM
-
-
-prefix_of = path_prefix  # SHIM

@@ -331,4 +331,3 @@ SPEC = ApiSpec(
     ollama_native=False,
     has_stream_options=True,
 )
-merge = merge_choices  # SHIM

@@ -168,4 +168,3 @@ GENERATE_SPEC = replace(
     ),
     bare_prompt=True,
 )
-merge = _merge_reply  # SHIM

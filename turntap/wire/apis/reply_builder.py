@@ -124,6 +124,3 @@ def is_error(document: Json) -> bool:
         or any(key.startswith("error") and value for key, value in document.items())
         or bool(document.get("detail"))
     )
-
-
-Draft = ReplyBuilder  # SHIM

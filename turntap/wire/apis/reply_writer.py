@@ -72,7 +72,3 @@ def text_pieces(reply: Reply) -> list[TextPiece]:
 def cached_tokens(extras: Json) -> int:
     details = as_object(as_object(extras.get("usage")).get("prompt_tokens_details"))
     return as_count(details.get("cached_tokens")) or 0
-
-
-Part = TextKind  # SHIM
-Piece = TextPiece  # SHIM

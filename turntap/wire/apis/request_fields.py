@@ -143,7 +143,3 @@ def _read_tool_choice(choice: Any, request: Request) -> None:
         request.tool_choice = "required"
     elif kind not in ("auto", None) and (named := read_tools([fields])):
         request.tool_choice, request.chosen_tool = "required", named[0].name
-
-
-role_of = read_role  # SHIM
-system_messages = read_system_prompt  # SHIM

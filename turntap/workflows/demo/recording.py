@@ -39,6 +39,3 @@ async def serve_recording() -> AsyncIterator[dict[str, Upstream]]:
         yield upstreams
     if misses:
         raise UnfinishedError(f"The demo's recording is out of date: run scripts/record_demo.py. {misses[0]}")
-
-
-played_back = serve_recording  # SHIM

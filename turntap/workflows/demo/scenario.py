@@ -120,7 +120,3 @@ async def _run_harness(base_url: str) -> None:
             headers = [("Content-Type", "application/json")]
             request = Exchange(path=PATHS[Api.CHAT], request_headers=headers, request_body=orjson.dumps(body))
             await send_exchange(client, request, _TIMEOUT)
-
-
-Step = DemoStep  # SHIM
-tell_story = run_demo  # SHIM

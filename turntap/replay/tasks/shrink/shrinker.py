@@ -162,6 +162,3 @@ def _check_shrinkable(original: ClassifiedExchange, keep_tools: Sequence[str]) -
         if name not in offered:
             names = one_line(", ".join(offered), 400) or "none"
             raise InputError(f"That turn has no tool named {name}. Give --keep-tool one of these: {names}.")
-
-
-Shrunk = ShrinkResult  # SHIM

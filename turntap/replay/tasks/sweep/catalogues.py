@@ -122,9 +122,3 @@ def _make_curve(draws: Sequence[_CaseDraw], sizes: Sequence[int], axes: _CurveAx
             labels={**draw.case.labels, "sweep": label},
             variant="/".join([f"{size}-tools", *length_names, axes.position, f"draw-{draw.number}"]),
         )
-
-
-OWN_CASES = BUILT_IN_CASES  # SHIM
-targets = select_sweep_cases  # SHIM
-choose_cases = select_sweep_cases  # SHIM
-expand = expand_cases  # SHIM

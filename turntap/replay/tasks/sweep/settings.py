@@ -69,6 +69,3 @@ class SweepSettings(Matrix):
         if chosen:
             raise ValueError("it filters recorded turns, so it applies only to replay")
         return chosen
-
-
-Sweep = SweepSettings  # SHIM

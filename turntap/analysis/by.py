@@ -1,2 +1,0 @@
-# SHIM MODULE
-from turntap.analysis import GroupBy as By  # noqa  # isort: skip  # fmt: skip  # SHIM

@@ -1,2 +1,0 @@
-# SHIM MODULE
-import turntap.replay.engines.ray.driver  # noqa  # SHIM

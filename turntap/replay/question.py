@@ -1,2 +1,0 @@
-# SHIM MODULE
-from turntap.replay.tasks.bench import SamplingOptions as Asking  # noqa  # isort: skip  # fmt: skip  # SHIM
