@@ -103,7 +103,7 @@ def into_sqlite(exchanges: list[Exchange]) -> None:
         prepare_database(db)
         with Recorder(db, print) as recorder:
             for each in exchanges:
-                recorder.whole(each)
+                recorder.write_exchange(each)
         with open_store(db, print) as store:
             assert store.totals("bench") == (len(exchanges) // 3, len(exchanges))
 

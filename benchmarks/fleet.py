@@ -71,7 +71,7 @@ class Fleet:
         recorder.start_run(REPLAY, "replay")
         for upstream, stack in _STACKS.items():
             for model in _MODELS:
-                recorder.lookup(f"{upstream} {model}", upstream, model, self._clock, stack)
+                recorder.write_lookup(f"{upstream} {model}", upstream, model, self._clock, stack)
 
     def night(self, turns: int) -> Iterator[Exchange]:
         """That many turns, and their replay, in the order in which they end."""

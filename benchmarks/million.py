@@ -46,7 +46,7 @@ def record(db: Path, nights: int) -> float:
         for _ in range(nights):
             exchanges = list(_fleet.night(NIGHT // 2))
             start = time.process_time()
-            assert all(map(recorder.whole, exchanges))
+            assert all(map(recorder.write_exchange, exchanges))
             store.catch_up()
             costs.append((time.process_time() - start) / NIGHT)
         assert store.totals(RECORDING) == store.totals(REPLAY) == (_fleet.episodes, _fleet.turns)

@@ -71,7 +71,7 @@ def recorded(db: Path, exchanges: Iterable[Exchange]) -> Path:
     prepare_database(db)
     with Recorder(db, print) as recorder:
         for exchange in exchanges:
-            recorder.whole(exchange)
+            recorder.write_exchange(exchange)
     with open_store(db, print):
         return db
 

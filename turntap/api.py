@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from turntap.analysis import GroupBy
 from turntap.api_types import Call, Group, Recording, Turn, Verdict
 from turntap.errors import InputError
-from turntap.log import configure_log
 
 if TYPE_CHECKING:
     from turntap.analysis.report.group import ReportGroup
@@ -37,6 +36,7 @@ def record(
     identify: bool = True,
 ) -> Iterator[Recording]:
     """Forward to `upstream` and record, for the length of a `with` block."""
+    from turntap.log import configure_log
     from turntap.proxy.proxy import ProxySettings, proxy_in_thread
     from turntap.proxy.tools_file import read_tools_file
     from turntap.stacks.config import load_config

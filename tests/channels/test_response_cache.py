@@ -11,26 +11,26 @@ def request(text="Hi", **fields):
 
 
 def is_cached(cache, name):
-    return cache.resolved(request(previous_response_id=name)).previous_response_id is None
+    return cache.resolve_request(request(previous_response_id=name)).previous_response_id is None
 
 
 def test_instructions_are_not_inherited():
     cache = PreviousResponseCache()
-    cache.keep("a", request("One", instructions="Old"), Reply(text="Two"))
-    whole = cache.resolved(request("Three", instructions="New", previous_response_id="a"))
+    cache.remember_response("a", request("One", instructions="Old"), Reply(text="Two"))
+    whole = cache.resolve_request(request("Three", instructions="New", previous_response_id="a"))
     assert [message.text for message in whole.messages] == ["New", "One", "Two", "Three"]
 
 
 def test_the_least_recently_used_is_forgotten():
     for cache in (PreviousResponseCache(max_responses=2), PreviousResponseCache(max_characters=5)):
-        cache.keep("a", request(), Reply())
-        cache.keep("b", request(), Reply())
+        cache.remember_response("a", request(), Reply())
+        cache.remember_response("b", request(), Reply())
         assert is_cached(cache, "a")
-        cache.keep("c", request(), Reply())
+        cache.remember_response("c", request(), Reply())
         assert [is_cached(cache, name) for name in "abc"] == [True, False, True]
 
 
 def test_store_false_keeps_nothing():
     cache = PreviousResponseCache()
-    cache.keep("a", request(store=False), Reply())
+    cache.remember_response("a", request(store=False), Reply())
     assert not is_cached(cache, "a")

@@ -18,7 +18,7 @@ seeded = settings(derandomize=True, database=None, deadline=None)
 
 
 def joined(pieces, part=TextKind.TEXT):
-    return "".join(piece.text for piece in pieces if piece.part is part)
+    return "".join(piece.text for piece in pieces if piece.kind is part)
 
 
 def run_filter(text, step=1, tools=TOOLS, **flags):

@@ -42,7 +42,7 @@ def describe(store, turn):
     return turn.record() | {
         "flags": [turn.tools_sent, turn.offered, turn.faithful],
         "finding_blame": [finding.blame for finding in turn.findings],
-        "parent": store.parent_of(turn.id),
+        "parent": store.parent_id(turn.id),
         "attempts": [attempt.record() for attempt in store.attempts(turn.id)],
     }
 

@@ -46,9 +46,9 @@ def recorded(db):
     record(db, exchange(None, answering("Hi"), sent_body=b"{}", **planned), run="replayed")
     with Recorder(db, pytest.fail) as recorder:
         recorder.start_run("a probe", "probe", {"seed": 1})
-        recorder.lookup("a1", "my gpu", "m", 1.0, StackInfo(name="vllm", version="0.9"))
-        recorder.lookup("a2", "elsewhere", "m", 1.0, StackInfo(name="sglang"))
-        recorder.probed(
+        recorder.write_lookup("a1", "my gpu", "m", 1.0, StackInfo(name="vllm", version="0.9"))
+        recorder.write_lookup("a2", "elsewhere", "m", 1.0, StackInfo(name="sglang"))
+        recorder.write_probe(
             "my gpu", "probed", 2.0, StackInfo(takes_tools=False, takes_tools_evidence="a probe found it")
         )
     contents(db)

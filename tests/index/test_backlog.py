@@ -25,7 +25,7 @@ def original(tmp_path_factory):
     db, fleet = tmp_path_factory.mktemp("fleet") / "turntap.db", Fleet()
     with open_store(db, print, create=True), Recorder(db, print) as recorder:
         fleet.introduce(recorder)
-        assert all(map(recorder.whole, fleet.night(150)))
+        assert all(map(recorder.write_exchange, fleet.night(150)))
     return db, contents(db)
 
 

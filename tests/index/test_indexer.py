@@ -21,7 +21,7 @@ def test_a_new_classifier_classifies_everything_again(recorder, db, monkeypatch)
     original = classifier.classify_exchange
     with recorder() as writing:
         for exchange in episode("r", 4):
-            writing.whole(exchange)
+            writing.write_exchange(exchange)
     with open_store(db, print) as store:
         before = records(store)
 
@@ -49,7 +49,7 @@ def test_a_recorder_that_outlives_an_upgrade_leaves_classifying_to_the_new_versi
 
     with recorder() as writing:
         for number, exchange in enumerate(episode("r", 3), 1):
-            writing.whole(exchange)
+            writing.write_exchange(exchange)
             store.catch_up()
             assert len(upgraded()) == number
     assert len(warnings) == 1
@@ -57,12 +57,12 @@ def test_a_recorder_that_outlives_an_upgrade_leaves_classifying_to_the_new_versi
 
 def test_an_older_recorder_leaves_a_late_look_up_to_the_new_version_too(recorder, store, db, monkeypatch):
     with recorder() as writing:
-        writing.whole(turn(lookup="late"))
+        writing.write_exchange(turn(lookup="late"))
         store.catch_up()
         with monkeypatch.context() as later:
             later.setattr(classify, "VERSION", classify.VERSION + 1)
             with open_store(db, print):
-                writing.lookup("late", "u", "m", 0.0, StackInfo(name="vllm"))
+                writing.write_lookup("late", "u", "m", 0.0, StackInfo(name="vllm"))
         assert records(store)[0]["stack"] == "unknown"
     monkeypatch.setattr(classify, "VERSION", classify.VERSION + 1)
     with open_store(db, print) as newer:
@@ -73,16 +73,16 @@ def test_links_do_not_depend_on_which_recorder_took_a_turn(recorder, store, monk
     monkeypatch.setattr("turntap.index.spool_reader._BATCH_SIZE", 4000)
     with recorder() as one, recorder() as other:
         for number, exchange in enumerate(episode("r", 12)):
-            (one if number % 4 else other).whole(exchange)
+            (one if number % 4 else other).write_exchange(exchange)
     found = records(store)
     assert [each["episode"] for each in found] == [found[0]["id"]] * 12
 
 
 def test_a_late_look_up_names_the_stack(recorder, store):
     with recorder() as writing:
-        writing.whole(turn(lookup="late"))
+        writing.write_exchange(turn(lookup="late"))
         assert records(store)[0]["stack"] == "unknown"
-        writing.lookup("late", "u", "m", 0.0, StackInfo(name="vllm", version="1"))
+        writing.write_lookup("late", "u", "m", 0.0, StackInfo(name="vllm", version="1"))
         assert records(store)[0]["stack"] == "vllm"
 
 
@@ -99,10 +99,10 @@ def test_a_fault_in_the_classifier_is_counted_and_holds_nothing_up(
 
     monkeypatch.setattr(classifier, "classify_exchange", faulty)
     with recorder() as writing:
-        writing.whole(turn("bad", lookup="late"))
+        writing.write_exchange(turn("bad", lookup="late"))
         store.catch_up()
-        writing.lookup("late", "u", "m", 0.0, StackInfo())
-        writing.whole(turn("good"))
+        writing.write_lookup("late", "u", "m", 0.0, StackInfo())
+        writing.write_exchange(turn("good"))
     assert records(store)[-1]["run"] == "good"
     assert [(run.name, run.unclassified) for run in store.runs()] == [("bad", 1), ("good", 0)]
     assert len(stored(db)) == 2

@@ -77,7 +77,7 @@ def test_what_was_in_flight_in_a_copy_is_completed_later(cli, turns):
         recorder.end(turn, turn.response_body)
         cli("merge", A, B)
         assert [(each["outcome"], each["stack"]) for each in turns()] == [("no_call", "unknown")]
-        recorder.lookup("a1", "", "m", 1.0, StackInfo(name="vllm"))
+        recorder.write_lookup("a1", "", "m", 1.0, StackInfo(name="vllm"))
         cli("merge", A)
     assert [each["stack"] for each in turns()] == ["vllm"]
 
@@ -128,7 +128,7 @@ def test_a_damaged_spool_or_a_missing_file_is_refused(cli, db):
 def test_a_copy_made_while_recording_gets_a_warning(cli, checkpointed):
     prepare_database(A)
     with Recorder(A, pytest.fail) as recorder:
-        recorder.whole(episodes.turn())
+        recorder.write_exchange(episodes.turn())
         if checkpointed:
             contents(A)
         shutil.copy(A, B)

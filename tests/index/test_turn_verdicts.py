@@ -55,16 +55,16 @@ def test_a_call_is_ignored_once_the_retry_window_passes_until_a_late_result_come
     recorder, store, monkeypatch
 ):
     with recorder() as writing:
-        writing.whole(call_in_text(writing))
+        writing.write_exchange(call_in_text(writing))
         assert findings(store) == [[]]
-        version = store.browse.version(), store.browse.version_of("r")
+        version = store.browse.version(), store.browse.run_version("r")
         let_time_pass(monkeypatch)
         assert findings(store) == [["call_ignored"]]
-        assert (store.browse.version() != version[0], store.browse.version_of("r") != version[1]) == (
+        assert (store.browse.version() != version[0], store.browse.run_version("r") != version[1]) == (
             True,
             True,
         )
-        writing.whole(
+        writing.write_exchange(
             turn("r", asking(QUESTION, {"role": "assistant", "content": TAGGED_CALL}, user("Rain.")))
         )
         assert findings(store) == [[], []]
@@ -74,7 +74,7 @@ def test_a_call_is_ignored_once_the_retry_window_passes_until_a_late_result_come
 def test_exhaustion_is_provisional_until_the_recorder_goes(recorder, store):
     with recorder() as writing:
         for _ in range(2):
-            writing.whole(turn(status=500, connection=writing.name))
+            writing.write_exchange(turn(status=500, connection=writing.name))
         store.catch_up()
         assert [(each.outcome, each.provisional) for each in store.turns()] == [("retry_exhaustion", True)]
     store.catch_up()
@@ -84,7 +84,7 @@ def test_exhaustion_is_provisional_until_the_recorder_goes(recorder, store):
 @pytest.mark.server
 def test_a_recorders_own_indexer_settles_its_turns_as_it_exits(db):
     with open_recorder(db, pytest.fail, print_turns=False) as writing:
-        writing.whole(call_in_text(writing))
+        writing.write_exchange(call_in_text(writing))
         with open_store(db, pytest.fail) as store:
             assert findings(store) == [[]]
     assert query(db, "SELECT findings ->> '$[0].code' FROM turns") == [("call_ignored",)]
@@ -93,7 +93,7 @@ def test_a_recorders_own_indexer_settles_its_turns_as_it_exits(db):
 def test_settling_writes_only_when_a_turn_is_due_and_survives_a_lock(recorder, db, warnings, monkeypatch):
     monkeypatch.setattr(database, "LOCK_WAIT", 0.01)
     with recorder() as writing, closing(sqlite3.connect(db)) as other:
-        writing.whole(call_in_text(writing))
+        writing.write_exchange(call_in_text(writing))
         with open_store(db, warnings.append) as store:
             other.execute("BEGIN IMMEDIATE")
             assert (store.catch_up(), warnings) == (True, [])
@@ -108,23 +108,23 @@ def test_a_hang_up_that_is_retried_stays_a_timeout_after_a_late_look_up(recorder
     left = turn(reply=flowing, ending=Ending.CLIENT_LEFT, lookup="late", reads=9)
     left.started, left.first_byte, left.last_byte = left.ended - 5, left.ended - 4, left.ended
     with recorder() as writing:
-        writing.whole(left)
+        writing.write_exchange(left)
         store.catch_up()
         assert store.turn(left.id).outcome == "cancelled"
-        writing.whole(turn())
+        writing.write_exchange(turn())
         for _ in ("before the look-up", "after it"):
             store.catch_up()
             assert store.turn(left.id).attempt_outcomes == ["timeout", "no_call"]
             attempts = [(each.outcome, each.cause) for each in store.attempts(left.id)]
             assert attempts == [("timeout", "client_timeout"), ("no_call", None)]
-            writing.lookup("late", "u", "m", 0.0, StackInfo(name="vllm"))
+            writing.write_lookup("late", "u", "m", 0.0, StackInfo(name="vllm"))
 
 
 def test_a_bug_in_a_detector_is_counted_and_holds_nothing_up(recorder, store, monkeypatch):
     monkeypatch.setattr(turn_verdict, "DETECTORS", [lambda _: 1 / 0])
     with recorder() as writing:
-        writing.whole(call_in_text(writing, "bad"))
-        writing.whole(turn("good"))
+        writing.write_exchange(call_in_text(writing, "bad"))
+        writing.write_exchange(turn("good"))
     store.catch_up()
     assert [(run.name, run.unclassified) for run in store.runs()] == [("bad", 1), ("good", 0)]
 
@@ -180,7 +180,7 @@ def test_a_prompt_that_fills_the_stated_context_is_truncation(db, recorder, stor
     spool(db, sweep_step(20, 2000, lookup="l") + sweep_step(40, 4000, right=0, lookup="l"), s="sweep")
     assert limit(store)[3] == "model"
     with recorder() as writing:
-        writing.lookup("l", "u", "m", 0.0, StackInfo(context_size=4000))
+        writing.write_lookup("l", "u", "m", 0.0, StackInfo(context_size=4000))
     assert limit(store)[3] == "context_window"
 
 

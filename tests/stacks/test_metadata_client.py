@@ -41,7 +41,7 @@ def client_for(url, credentials=()):
 def test_only_an_object_with_status_200_is_an_answer(upstream, reply, answer):
     upstream.handler = lambda _, peer: peer.send(reply)
     ask = client_for(upstream.url)
-    assert (uvloop.run(ask("/props")), ask.silent) == (answer, False)
+    assert (uvloop.run(ask("/props")), ask.unresponsive) == (answer, False)
 
 
 def test_the_url_s_prefix_query_and_login_are_sent_and_nothing_is_added(upstream):
@@ -90,7 +90,7 @@ def test_a_call_is_sent_once_and_none_follows_a_silence(upstream, monkeypatch, f
     upstream.handler = lambda _, peer: fault(peer)
     ask = client_for(upstream.url)
     assert [uvloop.run(ask("/props")) for _ in range(2)] == [{}, {}]
-    assert (ask.silent, len(upstream.requests)) == (silent, 1 if silent else 2)
+    assert (ask.unresponsive, len(upstream.requests)) == (silent, 1 if silent else 2)
 
 
 def test_a_reply_is_read_only_up_to_the_limit(upstream, monkeypatch):
@@ -101,7 +101,10 @@ def test_a_reply_is_read_only_up_to_the_limit(upstream, monkeypatch):
     monkeypatch.setattr(metadata_client, "MAX_BODY", 1000)
     upstream.handler = never_finish
     ask = client_for(upstream.url)
-    assert (uvloop.run(ask("/props")), ask.silent) == ({}, False)  # waiting for the rest would end in silence
+    assert (uvloop.run(ask("/props")), ask.unresponsive) == (
+        {},
+        False,
+    )  # waiting for the rest would end in silence
 
 
 def test_a_certificate_is_trusted_only_through_ssl_cert_file(tmp_path, monkeypatch):
@@ -110,6 +113,6 @@ def test_a_certificate_is_trusted_only_through_ssl_cert_file(tmp_path, monkeypat
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with ScriptedUpstream(lambda _, peer: peer.send(ANSWER), tls=context) as upstream:
         untrusting = client_for(upstream.url)
-        assert (uvloop.run(untrusting("/props")), untrusting.silent) == ({}, True)
+        assert (uvloop.run(untrusting("/props")), untrusting.unresponsive) == ({}, True)
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         assert uvloop.run(client_for(upstream.url)("/props")) == {"a": 1}

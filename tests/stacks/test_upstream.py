@@ -33,8 +33,11 @@ def test_a_wrong_url_is_not_quoted(given):
 
 def test_credentials_in_a_url_are_sent_and_never_shown():
     upstream = parse_url("https://me:hush%40@box/llm?key=hush")
-    assert upstream.login() == [("Authorization", "Basic bWU6aHVzaEA=")]
-    assert [upstream.target(path) for path in ("/a", "/a?b")] == ["/llm/a?key=hush", "/llm/a?b&key=hush"]
+    assert upstream.login_headers() == [("Authorization", "Basic bWU6aHVzaEA=")]
+    assert [upstream.request_target(path) for path in ("/a", "/a?b")] == [
+        "/llm/a?key=hush",
+        "/llm/a?b&key=hush",
+    ]
     assert upstream.name == upstream.url == "https://box/llm"
     assert "hush" not in repr(upstream)
 
@@ -42,14 +45,19 @@ def test_credentials_in_a_url_are_sent_and_never_shown():
 def test_a_key_comes_from_the_environment(monkeypatch):
     upstream = replace(parse_url("box:1"), api_key_env="MY_KEY")
     monkeypatch.setenv("MY_KEY", " abc\n")
-    assert upstream.credentials() == [("Authorization", "Bearer abc")]
+    assert upstream.api_key_headers() == [("Authorization", "Bearer abc")]
     for wrong in ("", "a\r\nX-More: 1"):
         monkeypatch.setenv("MY_KEY", wrong)
         with pytest.raises(InputError, match=r"\$MY_KEY does not hold a key"):
-            upstream.credentials()
+            upstream.api_key_headers()
 
 
 def test_a_failure_to_connect_is_explained():
     upstream = parse_url("box:1", "ollama")
-    assert "Nothing is listening at http://box:1. Start Ollama" in upstream.explain(ConnectionRefusedError())
-    assert upstream.explain(TimeoutError()) == "Cannot connect to http://box:1: no answer. Check the address."
+    assert "Nothing is listening at http://box:1. Start Ollama" in upstream.explain_connect_error(
+        ConnectionRefusedError()
+    )
+    assert (
+        upstream.explain_connect_error(TimeoutError())
+        == "Cannot connect to http://box:1: no answer. Check the address."
+    )

@@ -32,7 +32,7 @@ def test_any_body_comes_back_byte_for_byte(db):
 def record(recorder, exchanges):
     with recorder() as writing:
         for exchange in exchanges:
-            writing.whole(exchange)
+            writing.write_exchange(exchange)
 
 
 def size_on_disk():

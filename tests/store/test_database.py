@@ -78,7 +78,7 @@ def test_many_first_users_create_one_database(tmp_path):
 
 def test_an_older_format_is_migrated(recorder, db, monkeypatch):
     with recorder() as writing:
-        writing.whole(exchange := turn())
+        writing.write_exchange(exchange := turn())
     stored(db)
     monkeypatch.setattr(
         database, "MIGRATIONS", (*database.MIGRATIONS, lambda db: db.create_table("later", {"a": str}))
@@ -90,11 +90,13 @@ def test_an_older_format_is_migrated(recorder, db, monkeypatch):
 
 def test_the_views_agree_with_the_commands(recorder, db, turns):
     with recorder() as writing:
-        writing.whole(turn("called", reply=replies.answering(None, replies.tool_call(), tokens=(9, 3))))
+        writing.write_exchange(
+            turn("called", reply=replies.answering(None, replies.tool_call(), tokens=(9, 3)))
+        )
         for run, statuses in (("recovered", (500, 200)), ("exhausted", (500, 500, 500))):
             for count, status in enumerate(statuses):
                 headers = [("x-stainless-retry-count", str(count))]
-                writing.whole(turn(run, status=status, request_headers=headers))
+                writing.write_exchange(turn(run, status=status, request_headers=headers))
     listed = turns()
     assert [each["outcome"] for each in listed] == ["native_call", "no_call", "retry_exhaustion"]
     columns = "id run arm episode model stack channel outcome cause attempts valid".split()  # noqa: SIM905
@@ -108,7 +110,7 @@ def test_the_views_agree_with_the_commands(recorder, db, turns):
 
 def test_the_manuals_query_runs(recorder, db):
     with recorder() as writing:
-        writing.whole(turn(reply=replies.answering(None, replies.tool_call())))
+        writing.write_exchange(turn(reply=replies.answering(None, replies.tool_call())))
     stored(db)
     manual = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
     example = manual.partition("```sql")[2].partition("```")[0]

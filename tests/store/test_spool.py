@@ -69,7 +69,7 @@ def test_every_field_comes_back(recorder, db):
         notes={"a": [1]},
     )
     with recorder() as writing:
-        assert writing.whole(deepcopy(exchange))
+        assert writing.write_exchange(deepcopy(exchange))
     assert stored(db) == [exchange]
 
 
@@ -79,7 +79,7 @@ def test_a_request_in_flight_waits_and_keeps_only_its_own_segment(recorder, stor
     with recorder() as writing:
         writing.begin(slow)
         for exchange in others:
-            writing.whole(exchange)
+            writing.write_exchange(exchange)
         assert stored(db) == others
         assert [path.suffix for path in segments(db)] == [".0", ".5"]
         writing.progress(slow, slow.response_body[:9])
@@ -110,7 +110,7 @@ def test_a_damaged_segment_is_reported_and_the_rest_is_stored(recorder, store, d
     exchanges = list(episode("r", 3))
     with recorder() as writing:
         for exchange in exchanges:
-            writing.whole(exchange)
+            writing.write_exchange(exchange)
     segments(db)[1].write_bytes(bytes(500))
     store.catch_up()
     assert stored(db) == exchanges[::2]
@@ -121,7 +121,7 @@ def test_a_crash_between_storing_and_deleting_segments_stores_nothing_twice(reco
     exchanges = list(episode("r", 3))
     with recorder() as writing:
         for exchange in exchanges:
-            writing.whole(exchange)
+            writing.write_exchange(exchange)
     with monkeypatch.context() as crashing:
         crashing.setattr(SpoolReader, "delete_consumed", lambda _: None)
         stored(db)

@@ -39,14 +39,14 @@ def mixed(tmp_path_factory):
                 night.append(
                     replace(exchange_of(case), id=new_id(), run="corpus", started=at, ended=at + 0.5)
                 )
-            assert all(map(recorder.whole, night))
+            assert all(map(recorder.write_exchange, night))
         store.catch_up()
         assert store.totals(RECORDING) == (fleet.episodes, fleet.turns)
         yield store
 
 
 def one_by_one(store, *selections):
-    return TurnTable.of(store.turns(selections))
+    return TurnTable.from_turns(store.turns(selections))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,10 @@ def test_reports_agree(mixed, by):
     turns = {turn.id: turn for turn in mixed.turns()}
     if by and GroupBy.EPISODE not in by:
         turns = {at: replace(t, episode=turns.get(t.source_turn, t).episode) for at, t in turns.items()}
-    assert report_runs(mixed, by=by).record() == build_report(TurnTable.of(turns.values()), by=by).record()
+    assert (
+        report_runs(mixed, by=by).record()
+        == build_report(TurnTable.from_turns(turns.values()), by=by).record()
+    )
 
 
 def test_an_episode_and_its_replays_are_one_episode(mixed):
@@ -71,7 +74,9 @@ def test_a_fault_stays_with_its_tool(recorder, store):
             calls = [
                 tool_call(name=name, arguments="{}" if name == wrong else '{"city":"Oslo"}') for name in "ab"
             ]
-            writing.whole(turn("r", asking(user(f"Task {number}"), tools=tools), answering(None, *calls)))
+            writing.write_exchange(
+                turn("r", asking(user(f"Task {number}"), tools=tools), answering(None, *calls))
+            )
     store.catch_up()
     groups = report_runs(store, by=[GroupBy.TOOL]).groups
     assert {group.tool: group.call_validity.successes for group in groups} == {"a": 2, "b": 1}
@@ -81,7 +86,7 @@ def test_diagnoses_agree(mixed):
     expected = diagnose(one_by_one(mixed), is_closing=partial(follows_tool_result, mixed))
     assert diagnose_runs(mixed) == expected
     assert len({each.cause for each in expected.diagnoses}) > 20
-    assert any(each.case.tokens for each in expected.diagnoses)
+    assert any(each.fix_context.tokens for each in expected.diagnoses)
 
 
 def test_comparisons_agree(mixed):
@@ -105,14 +110,14 @@ def test_arms_and_whole_runs_are_chosen_together(mixed):
     expected = [t.id for t in mixed.turns() if t.run == "corpus" or (t.run, t.arm) == (REPLAY, arm)]
     assert [t.id for t in mixed.turns(selections)] == expected
     with mixed.table(selections) as table:
-        assert [t.id for t in table.turns_at(range(len(table)))] == expected
+        assert [t.id for t in table.read_rows(range(len(table)))] == expected
 
 
 def test_a_call_that_may_yet_be_run_is_of_another_kind_than_one_that_was_ignored(recorder, store):
     with recorder() as writing:
         for number, age in enumerate((1000, 900, 0)):
             each = turn("r", asking(user(f"Task {number}")), answering(TAGGED_CALL), connection=writing.name)
-            writing.whole(replace(each, started=time.time() - age, ended=time.time() - age))
+            writing.write_exchange(replace(each, started=time.time() - age, ended=time.time() - age))
         store.catch_up()
         assert report_runs(store).groups[0].findings == {"call_ignored": 2}
     store.catch_up()

@@ -7,12 +7,12 @@ from turntap.classify.turn_table import TurnTable
 
 
 def build_report(turns, *arguments, **options):
-    return report.build_report(TurnTable.of(turns), *arguments, **options)
+    return report.build_report(TurnTable.from_turns(turns), *arguments, **options)
 
 
 def diagnose(turns):
-    return diagnosis.diagnose(TurnTable.of(turns))
+    return diagnosis.diagnose(TurnTable.from_turns(turns))
 
 
 def compare(a, b, *names):
-    return compare_tables(TurnTable.of(a), TurnTable.of(b), *names)
+    return compare_tables(TurnTable.from_turns(a), TurnTable.from_turns(b), *names)

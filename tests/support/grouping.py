@@ -13,9 +13,8 @@ def place(exchanges):
     """Each exchange's placement, in the order given."""
     index, placed = MemoryLinkIndex(), {}
     for seq, exchange in enumerate(sorted(exchanges, key=attrgetter("ended")), 1):
-        placed[id(exchange)] = link_attempt(
-            index, seq, extract_link_input(exchange, classify_exchange(exchange, STACK_RULES))
-        )
+        link_input = extract_link_input(exchange, classify_exchange(exchange, STACK_RULES))
+        placed[id(exchange)] = link_attempt(index, seq, link_input)
     return [placed[id(exchange)] for exchange in exchanges]
 
 

@@ -16,7 +16,7 @@ def spool(db, exchanges, **kinds):
     with Recorder(db, pytest.fail) as recorder:
         for run, kind in kinds.items():
             recorder.start_run(run, kind)
-        assert all(map(recorder.whole, exchanges))
+        assert all(map(recorder.write_exchange, exchanges))
 
 
 def record(db, *exchanges, run="source", upstream="http://recorded"):

@@ -119,9 +119,9 @@ def estimate_rate(episodes: Iterable[tuple[int, int, int]]) -> Rate | None:
 
 def episode_rates(table: TurnTable, measure: Measure, rows: Column | None = None) -> list[float]:
     """Return the rate of each episode in which a turn counts, over these rows or else over all."""
-    counts = table.each(lambda turn: measure(turn) is not None)
+    counts = table.evaluate(lambda turn: measure(turn) is not None)
     rows = counts if rows is None else rows[counts[rows]]
-    return list(EpisodeGroups(table["episode"][rows]).means(table.each(measure)[rows]).tolist())
+    return list(EpisodeGroups(table["episode"][rows]).means(table.evaluate(measure)[rows]).tolist())
 
 
 def rate_interval(rates: Iterable[float]) -> Interval:

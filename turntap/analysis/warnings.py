@@ -60,12 +60,12 @@ class ReportWarning:
         return self.verdict is not GateVerdict.PASS
 
     @property
-    def particulars(self) -> str:
+    def subject_and_detail(self) -> str:
         return ": ".join(filter(None, (self.subject, self.detail)))
 
     @property
     def message(self) -> str:
-        return f"{self.headline} ({self.particulars})" if self.detail else self.headline
+        return f"{self.headline} ({self.subject_and_detail})" if self.detail else self.headline
 
     def record(self) -> dict[str, str]:
         return {"code": self.code, "subject": self.subject, "detail": self.detail, "message": self.message}

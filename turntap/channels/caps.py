@@ -17,7 +17,7 @@ class EpisodeCaps:
     turns: int | None = None
     repeats: int | None = None  # how often one call may be made with the same arguments
 
-    def reached_by(self, request: Request) -> tuple[Cause, str] | None:
+    def find_reached_cap(self, request: Request) -> tuple[Cause, str] | None:
         """Return the cause and the message with which to refuse this request, if it has reached a cap."""
         replies = [message for message in request.messages if message.role == "assistant"]
         if self.turns and len(replies) >= self.turns:

@@ -85,5 +85,5 @@ class RequestDraft:
             self.body = raw_prompt.generate_body(chat, prompt, self.original, self.lost)
         else:
             max_tokens = self.original.max_tokens or raw_prompt.estimate_output_room(prompt, stack)
-            source = template.source_for(bool(tools))
+            source = template.choose_source(bool(tools))
             self.body = raw_prompt.completions_body(chat, prompt, max_tokens, source)

@@ -28,7 +28,7 @@ _CHAT_ONLY = frozenset(
 
 
 def hash_template(template: ChatTemplate) -> str:
-    return hashlib.sha256(template.source_for(True).encode(errors="replace")).hexdigest()[:12]
+    return hashlib.sha256(template.choose_source(True).encode(errors="replace")).hexdigest()[:12]
 
 
 def render_prompt(template: ChatTemplate, chat: Json, tools: list[Json], lost: list[str]) -> str:
@@ -38,7 +38,7 @@ def render_prompt(template: ChatTemplate, chat: Json, tools: list[Json], lost: l
     messages = list(map(_normalise_message, entries, parsed))
     if any(message.images for message in parsed):
         lost.append("images")
-    if "eos_token" in template.source_for(bool(tools)) and "eos_token" not in template.tokens:
+    if "eos_token" in template.choose_source(bool(tools)) and "eos_token" not in template.tokens:
         lost.append("the template's eos_token")
     variables = _pick(chat, "reasoning_effort") | as_object(chat.get("chat_template_kwargs"))
     try:

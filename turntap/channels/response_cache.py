@@ -20,7 +20,7 @@ class PreviousResponseCache:
         self._max_responses, self._free_characters = max_responses, max_characters
         self._conversations: OrderedDict[str, _KeptConversation] = OrderedDict()
 
-    def resolved(self, request: Request) -> Request:
+    def resolve_request(self, request: Request) -> Request:
         """Return the request with its whole conversation, if it names a known response, and otherwise as it is."""
         response_id = request.previous_response_id or ""
         if response_id not in self._conversations:
@@ -30,7 +30,7 @@ class PreviousResponseCache:
         messages = [*request.messages[:split], *earlier, *request.messages[split:]]
         return replace(request, messages=messages, previous_response_id=None)
 
-    def keep(self, response_id: str, request: Request, reply: Reply) -> None:
+    def remember_response(self, response_id: str, request: Request, reply: Reply) -> None:
         """Remember a resolved request and its reply, but not its instructions, which are not inherited."""
         if not response_id or request.body.get("store") is False or response_id in self._conversations:
             return

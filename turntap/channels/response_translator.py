@@ -44,13 +44,13 @@ class ResponseTranslator:
         assert writer_class, "No channel rewrites a bare prompt."
         self.writer = writer_class(request, serial)
         self.reply: Reply | None = None  # as the client got it, once it is whole
-        self.cut = False  # the client's connection is to be cut, as ours was
+        self.should_abort = False  # the client's connection is to be cut, as ours was
 
     def begin(self, status: int, headers: Headers) -> bytes:
         self.status = status
         self.streaming = self._request.stream and 200 <= status < 300
         self._parser = StreamingReplyParser(self._sent_api, status, headers, early=self.streaming)
-        return self.writer.start() if self.streaming else b""
+        return self.writer.start_stream() if self.streaming else b""
 
     def feed(self, data: bytes) -> bytes:
         delta = self._parser.feed(data)
@@ -60,21 +60,21 @@ class ResponseTranslator:
         """Finish the reply. `whole` says that the stack's connection did not break."""
         final = self._parser.close()
         reply, pieces = final.reply, self._filter_text(final.new_reasoning, final.new_text)
-        error = reply.error or (reply.unread if whole else None)
+        error = reply.error or (reply.read_error if whole else None)
         if reply.finish is Finish.ABORTED:
             error = error or "The server gave up on this request."
         if error or not reply.complete or not 200 <= self.status < 300:
-            self.cut = not error or not (whole or self.streaming)
+            self.should_abort = not error or not (whole or self.streaming)
             held, _ = self._filter.close("", read_calls=False)
             written = self._emit(pieces + held)
-            return written if self.cut else written + self._write_error(error or "")
+            return written if self.should_abort else written + self._write_error(error or "")
         held, calls = self._close_filter(self._filter, reply)
         written = self._emit(pieces + held)
         others = list(map(self._translate_other_choice, reply.other_choices))
         self.reply = replace(_assemble_reply(reply, self._emitted, calls), other_choices=others)
         if self.streaming:
-            return written + self.writer.finish(self.reply, self._parser.extras)
-        return orjson.dumps(self.writer.whole(self.reply, self._parser.extras))
+            return written + self.writer.finish_stream(self.reply, self._parser.extras)
+        return orjson.dumps(self.writer.write_document(self.reply, self._parser.extras))
 
     def _new_filter(self) -> ToolCallStreamFilter:
         enveloped, json_answer = self._allowed.enveloped, self._request.constrained
@@ -86,11 +86,11 @@ class ResponseTranslator:
 
     def _emit(self, pieces: list[TextPiece]) -> bytes:
         self._emitted += pieces
-        return b"".join(map(self.writer.say, pieces)) if self.streaming else b""
+        return b"".join(map(self.writer.stream_text, pieces)) if self.streaming else b""
 
     def _write_error(self, message: str) -> bytes:
         if self.streaming:
-            return self.writer.fail(message)
+            return self.writer.fail_stream(message)
         if 200 <= self.status < 300:
             self.status = _BAD_GATEWAY
         return orjson.dumps(self.writer.error(self.status, message))
@@ -119,7 +119,7 @@ class ResponseTranslator:
 
 
 def _assemble_reply(reply: Reply, pieces: list[TextPiece], calls: Sequence[ToolCall]) -> Reply:
-    reasoning, text = ("".join(piece.text for piece in pieces if piece.part is part) for part in TextKind)
+    reasoning, text = ("".join(piece.text for piece in pieces if piece.kind is part) for part in TextKind)
     finish = reply.finish
     if finish not in (Finish.LENGTH, Finish.FILTERED):
         finish = Finish.CALLS if calls else Finish.STOP

@@ -29,10 +29,10 @@ class RewrittenRequest:
 
 def rewrite_request(request: Request, channel: Channel, options: RewriteOptions) -> RewrittenRequest:
     """Rewrite a request for a channel. Raise ChannelError if that cannot be done."""
-    if request.unread:
+    if request.read_error:
         if not channel.changes_requests and options.model is None and options.stream is None:
             return RewrittenRequest()
-        raise ChannelError(f"{request.unread} It cannot be rewritten.")
+        raise ChannelError(f"{request.read_error} It cannot be rewritten.")
     try:
         return _rewrite(request, channel, options)
     except (RecursionError, orjson.JSONEncodeError):

@@ -198,4 +198,4 @@ def extract_answer(text: str, enveloped: bool) -> str:
     stream = ToolCallStreamFilter({}, enveloped, json_answer=False, thinking=False)
     early = stream.feed(text)
     held, _ = stream.close("", read_calls=False)
-    return "".join(piece.text for piece in early + held if piece.part is TextKind.TEXT)
+    return "".join(piece.text for piece in early + held if piece.kind is TextKind.TEXT)

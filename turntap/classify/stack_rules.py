@@ -81,7 +81,7 @@ class StackRules:
 
     def recognise(self, headers: Headers, reply: Reply) -> StackInfo:
         """Return the stack that a reply gives away, or an unknown one."""
-        system_fingerprint = reply.marks.get("system_fingerprint", "")[:_MAX_SYSTEM_FINGERPRINT]
+        system_fingerprint = reply.stack_hints.get("system_fingerprint", "")[:_MAX_SYSTEM_FINGERPRINT]
         if stack := self._by_system_fingerprint(system_fingerprint):
             return stack
         server = header(headers, "server")
@@ -89,7 +89,7 @@ class StackRules:
             if server == fingerprint.text:
                 return stack
         for fingerprint, stack in self._fingerprints[ReplyPart.STACK_HINT].items():
-            if reply.marks.get(fingerprint.text) is fingerprint.hint_value:
+            if reply.stack_hints.get(fingerprint.text) is fingerprint.hint_value:
                 return stack
         for fingerprint, stack in self._fingerprints[ReplyPart.CALL_ID].items():
             if reply.calls and reply.calls[0].id.startswith(fingerprint.text):

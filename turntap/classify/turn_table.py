@@ -33,7 +33,7 @@ class TurnTable:
         self._read = read
 
     @classmethod
-    def of(cls, turns: Iterable[ClassifiedTurn]) -> Self:
+    def from_turns(cls, turns: Iterable[ClassifiedTurn]) -> Self:
         """Build a table with every column, in which each turn is a kind of its own."""
         kept = list(turns)
         packed = (pack_metrics(turn, **{name: getattr(turn, name) for name in _FACTS}) for turn in kept)
@@ -62,31 +62,31 @@ class TurnTable:
         """Return the first turn of one of this table's kinds. Its calls' arguments may have been emptied."""
         return self._examples[id(kind)]
 
-    def turns_at(self, rows: Sequence[int] | Column) -> Sequence[ClassifiedTurn]:
+    def read_rows(self, rows: Sequence[int] | Column) -> Sequence[ClassifiedTurn]:
         """Read the whole turns of these rows."""
         return self._read(self["seq"][rows].tolist())
 
-    def each(self, rule: Callable[[TurnKind], object], dtype: type = bool) -> Column:
+    def evaluate(self, rule: Callable[[TurnKind], object], dtype: type = bool) -> Column:
         """Return the rule's answer for every row."""
         answers: Column = np.array([rule(kind) for kind in self.kinds], dtype)
         return answers.take(self["kind"], axis=0)
 
     def count(self, rule: Callable[[TurnKind], bool]) -> int:
-        return int(self.each(rule).sum())
+        return int(self.evaluate(rule).sum())
 
-    def by_kind(self) -> Iterator[tuple[TurnKind, Column]]:
+    def rows_by_kind(self) -> Iterator[tuple[TurnKind, Column]]:
         """Yield each kind, with its rows."""
         return zip(self.kinds, group_rows(self["kind"]), strict=True)
 
-    def kinds_among(self, rows: Column | slice = _ALL) -> Iterator[tuple[TurnKind, int]]:
+    def count_kinds(self, rows: Column | slice = _ALL) -> Iterator[tuple[TurnKind, int]]:
         """Yield each kind that the rows have, with how many of them have it."""
         present, counts = np.unique(self["kind"][rows], return_counts=True)
         return zip(map(self.kinds.__getitem__, present.tolist()), counts.tolist(), strict=True)
 
     def where(self, rule: Callable[[TurnKind], bool]) -> Self:
-        return self.flat_map(lambda example: [example] if rule(example.kind()) else [])
+        return self.split_kinds(lambda example: [example] if rule(example.kind()) else [])
 
-    def flat_map(self, split: Callable[[ClassifiedTurn], Sequence[ClassifiedTurn]]) -> Self:
+    def split_kinds(self, split: Callable[[ClassifiedTurn], Sequence[ClassifiedTurn]]) -> Self:
         """Split each kind's example into any number of new kinds, and each of its rows likewise."""
         parts = [split(self.example(kind)) for kind in self.kinds]
         sizes = np.array([len(turns) for turns in parts], np.int64)
@@ -95,7 +95,7 @@ class TurnTable:
         columns["kind"] = start_offsets(sizes)[columns["kind"]] + within
         return type(self)([turn for turns in parts for turn in turns], columns, self._read)
 
-    def with_tools_apart(self) -> Self:
+    def split_by_tools_called(self) -> Self:
         """Split the kinds, so that a kind's turns all call its example's tools. Needs the column `tools`."""
         kind = combine_labels(self["kind"], self["tools"])
         return self.from_columns(self._columns | {"kind": kind}, self._read)

@@ -38,26 +38,26 @@ class ServerAddress:
         """What a message calls the server."""
         return "the server"
 
-    def target(self, path: str) -> str:
+    def request_target(self, path: str) -> str:
         """Return the request target for `path`, with the URL's prefix and query."""
         if path == "*":
             return path
         separator = "&" if "?" in path else "?"
         return self.prefix + path + (separator + self.query if self.query else "")
 
-    def login(self) -> Headers:
+    def login_headers(self) -> Headers:
         """Return the header that stands for the URL's user and password, if it has them."""
         return [("Authorization", self.basic_auth)] if self.basic_auth else []
 
     def with_login(self, headers: Headers) -> Headers:
         """Add the URL's login to headers that bring no authorization of their own."""
         needs_login = self.basic_auth and header(headers, "authorization") is None
-        return headers + self.login() if needs_login else headers
+        return headers + self.login_headers() if needs_login else headers
 
     def tls_context(self) -> ssl.SSLContext | None:
         return _load_certificates(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")) if self.tls else None
 
-    def explain(self, error: OSError) -> str:
+    def explain_connect_error(self, error: OSError) -> str:
         """Say why no connection could be made, and what to do."""
         url = self.url
         if isinstance(error, ConnectionRefusedError) or "Connect call failed" in str(error):

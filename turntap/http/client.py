@@ -58,7 +58,7 @@ class Client:
         """Start a request, whose headers must state the body's framing. With no body, call `Transfer.upload`."""
         self.generation()  # now, since a new connection would hide that the old ones were lost
         headers = self.address.with_login([self._host, *headers])
-        head = encode_head(f"{method} {self.address.target(path)} HTTP/1.1", headers)
+        head = encode_head(f"{method} {self.address.request_target(path)} HTTP/1.1", headers)
         transfer = Transfer(self, method, [head, body] if body else [head], receiver)
         if body is None:
             transfer.uploading, transfer.chunked = True, header(headers, "transfer-encoding") is not None
@@ -169,7 +169,7 @@ class Transfer:
         try:
             connection = await self._client.connect()
         except OSError as error:
-            self.end(b"", "unreachable", self._client.address.explain(error))
+            self.end(b"", "unreachable", self._client.address.explain_connect_error(error))
             return
         if connection.transport.is_closing():
             self.end(b"", "upstream_cut", "The server closed the connection without a reply.")

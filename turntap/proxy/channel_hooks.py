@@ -60,7 +60,7 @@ class RewriteConfig:
         turn.exchange.channel = self.channel  # first, so that a refused turn has it too
 
     def _enforce_caps(self, turn: LiveTurn) -> HttpRefusal | None:
-        reached = self.caps.reached_by(turn.request)
+        reached = self.caps.find_reached_cap(turn.request)
         return HttpRefusal(_REFUSAL_STATUS, *reached) if reached else None
 
 
@@ -70,10 +70,10 @@ async def _add_template(
     from turntap.stacks.metadata_client import MetadataClient  # aiohttp would slow every other start
 
     template = load_template(path) if path else None
-    ask, model = MetadataClient(upstream, upstream.credentials()), upstream.model or ""
+    ask, model = MetadataClient(upstream, upstream.api_key_headers()), upstream.model or ""
     stack = await identify(ask, model)
     template = template or await fetch_template(ask, model)
-    if ask.silent:
+    if ask.unresponsive:
         reason = f"the {channel.name} channel must know what it is"
         raise UnfinishedError(f"{upstream.url} does not answer, and {reason}. Start it first.")
     if template is None:
@@ -159,16 +159,16 @@ class _TranslatingFilter(ReplyFilter):
         data = translator.feed(data) + translator.end(whole=whole)
         if translator.reply:
             self.turn.reply = replace(translator.reply, id=translator.writer.id)
-        if not (translator.streaming or translator.cut):  # the head has waited for the whole body
+        if not (translator.streaming or translator.should_abort):  # the head has waited for the whole body
             framing = [("Content-Type", "application/json"), ("Content-Length", str(len(data)))]
             super().start(translator.status, reason_phrase(translator.status), self._headers + framing)
             data = b"" if has_no_body("POST", translator.status) else data
-        super().finish(data, whole=not translator.cut)
+        super().finish(data, whole=not translator.should_abort)
 
 
 def _restore_history(cache: PreviousResponseCache, turn: LiveTurn) -> None:
     """Give the request the conversation that its `previous_response_id` names, if we know it."""
-    restored = cache.resolved(turn.request)
+    restored = cache.resolve_request(turn.request)
     turn.history_restored = restored is not turn.request
     turn.request = restored
 
@@ -212,4 +212,4 @@ class _CachingFilter(ReplyFilter):
             self.parser.feed(last_piece)
             reply, _, _ = self.parser.close()
         if reply and reply.complete and not reply.error:
-            self.cache.keep(reply.id, self.turn.request, reply)
+            self.cache.remember_response(reply.id, self.turn.request, reply)

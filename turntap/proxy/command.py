@@ -40,7 +40,7 @@ class SignalTracker:
 
     latest = float("-inf")
 
-    def came_just_now(self) -> bool:
+    def signalled_recently(self) -> bool:
         return time.monotonic() < self.latest + _SIGNAL_GRACE
 
 

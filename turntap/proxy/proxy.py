@@ -40,14 +40,14 @@ class ProxySettings:
     upstream: Upstream
     run: str
     keep_empty_run: bool = True
-    guard: AccessPolicy = field(default_factory=AccessPolicy)
+    access_policy: AccessPolicy = field(default_factory=AccessPolicy)
     port: int = 0
     timeout: float | None = None
     max_body: int = 128 << 20
     declared_tools: bytes | None = None
     identify: bool = True
     print_turns: bool = True
-    live: "RewriteConfig | None" = None  # a channel, or caps
+    rewrite_config: "RewriteConfig | None" = None  # a channel, or caps
     hooks: Sequence[Hook] = ()  # they run after those of the channel and the caps, and before the look-up
     is_stopping: Callable[[], bool] = lambda: False  # a client that leaves meanwhile has not timed out
 
@@ -58,8 +58,8 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
     _check_not_own_upstream(settings)
     _allow_many_connections()
     warn = partial(_warn_without_blocking, warn)
-    upstream, policy, client = settings.upstream, settings.guard, Client(settings.upstream)
-    hooks = await settings.live.build_hooks(upstream, warn) if settings.live else []
+    upstream, policy, client = settings.upstream, settings.access_policy, Client(settings.upstream)
+    hooks = await settings.rewrite_config.build_hooks(upstream, warn) if settings.rewrite_config else []
     hooks += settings.hooks
     server = Server(lambda request: Flow(context, request), policy, format_error, settings.is_stopping)
     # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted until we await.
@@ -68,13 +68,13 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
         recording = open_recorder(settings.database, warn, print_turns=settings.print_turns)
         recorder = cleanup.enter_context(recording)
         server.name = recorder.name
-        recorder.hide(upstream.login(), upstream.target("/"))
+        recorder.hide_credentials(upstream.login_headers(), upstream.request_target("/"))
         if settings.keep_empty_run:
             recorder.start_run(settings.run)
         if settings.identify:
             from turntap.stacks.lookups import LookupScheduler  # imports aiohttp, before any traffic flows
 
-            lookups = LookupScheduler(upstream, client, recorder.lookup)
+            lookups = LookupScheduler(upstream, client, recorder.write_lookup)
             cleanup.push_async_callback(lookups.close)
             hooks.append(partial(_attach_lookup, lookups))
         context = ProxyContext(
@@ -147,11 +147,11 @@ async def _warn_if_upstream_down(context: ProxyContext) -> None:
             pass
         except OSError as error:
             context.upstream_down = True
-            context.warn(probe.address.explain(error))
+            context.warn(probe.address.explain_connect_error(error))
 
 
 def _check_not_own_upstream(settings: ProxySettings) -> None:
-    upstream, host = settings.upstream, settings.guard.host
+    upstream, host = settings.upstream, settings.access_policy.host
     same_host = upstream.host in (host, "localhost") or (host in ANY_HOST and is_loopback(upstream.host))
     if same_host and upstream.port == settings.port:
         raise InputError(f"The upstream {upstream.url} is this proxy's own address. Choose another --port.")

@@ -34,7 +34,7 @@ def bug_record(shrunk: ShrinkResult) -> Json:
         "requests": shrunk.requests,
         "reproduced": shrunk.reproduced,
         "checked": shrunk.checked,
-        "stopped": shrunk.stopped,
+        "stopped": shrunk.stop_reason,
     }
 
 
@@ -68,7 +68,7 @@ def bug_markdown(shrunk: ShrinkResult) -> str:
             f"Reduced by turntap {__version__} from {_describe_size(shrunk.original)} "
             f"to {_describe_size(shrunk.smallest)}, in {counted(shrunk.requests, 'request')}.",
             f"This request failed in the same way {shrunk.reproduced} of {counted(shrunk.checked, 'time')}.",
-            f"{shrunk.stopped} A smaller one may fail too." if shrunk.stopped else "",
+            f"{shrunk.stop_reason} A smaller one may fail too." if shrunk.stop_reason else "",
         ),
     ]
     keys = find_secrets(exchange.request_headers, "")

@@ -55,7 +55,7 @@ def print_top_diagnosis(console: Console, found: Diagnoses, run: str) -> None:
     if found.turns:
         console.print()
         print_diagnoses(console, found, limit=1)
-    can_verify = any(any(workarounds(each.case)) for each in found.diagnoses)
+    can_verify = any(any(workarounds(each.fix_context)) for each in found.diagnoses)
     if can_verify or len(found.diagnoses) > 1:
         command = f"turntap diagnose {shlex.quote(one_line(run))}{' --verify' if can_verify else ''}"
         print_lines(console, field_lines("next", [Text(command, "cyan")]))
@@ -136,9 +136,11 @@ def _describe_share(diagnosis: Diagnosis, found: Diagnoses) -> str:
 
 def _describe_context(diagnosis: Diagnosis) -> str:
     """Return the blame, the cause, the model and the server, on one line."""
-    case = diagnosis.case
+    case = diagnosis.fix_context
     server = (
-        case.upstream if case.stack.name == UNKNOWN_STACK else f"{case.server} {case.stack.version or ''}"
+        case.upstream
+        if case.stack.name == UNKNOWN_STACK
+        else f"{case.stack_title} {case.stack.version or ''}"
     )
     parts = (_BLAME[diagnosis.blame], diagnosis.cause, one_line(case.model, 80), one_line(server, 80))
     return " · ".join(filter(None, parts))

@@ -18,11 +18,13 @@ def print_probes(console: Console, results: Sequence[ProbeResult]) -> None:
     table = make_table("", *("\n".join(_heading_lines(result)) + " " for result in results))
     table.columns[0].no_wrap = True
     for name, check in CHECKS.items():
-        answers = [result.answers[name] for result in results]
-        table.add_row(check.title, *(Text(_cell(answer), _STYLES[answer.holds]) for answer in answers))
+        answers = [result.check_results[name] for result in results]
+        table.add_row(check.title, *(Text(_cell(answer), _STYLES[answer.passed]) for answer in answers))
     print_trimmed(console, table)
     for result in results:
-        evidence = dict.fromkeys(each.evidence for each in result.answers.values() if each.holds is False)
+        evidence = dict.fromkeys(
+            each.evidence for each in result.check_results.values() if each.passed is False
+        )
         if evidence:
             console.print(Text(f"\n{one_line(result.upstream)}, {one_line(result.model)}:", "blue"))
             for sentence in evidence:
@@ -31,7 +33,8 @@ def print_probes(console: Console, results: Sequence[ProbeResult]) -> None:
 
 def probes_markdown(results: Sequence[ProbeResult]) -> str:
     rows = (
-        [check.title, *(_cell(result.answers[name]) for result in results)] for name, check in CHECKS.items()
+        [check.title, *(_cell(result.check_results[name]) for result in results)]
+        for name, check in CHECKS.items()
     )
     return markdown.table(["check", *(", ".join(_heading_lines(result)) for result in results)], rows)
 
@@ -43,4 +46,4 @@ def _heading_lines(result: ProbeResult) -> list[str]:
 
 
 def _cell(answer: CheckResult) -> str:
-    return _WORDS[answer.holds] + (f" ({answer.note})" if answer.note else "")
+    return _WORDS[answer.passed] + (f" ({answer.note})" if answer.note else "")

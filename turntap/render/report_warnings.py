@@ -46,4 +46,4 @@ def _group_by_code(
         elif len(details) == 1 and {warning.subject for warning in detailed} == set(subjects):
             yield first, [("every group: " if len(subjects) > 1 else "") + details.pop()]
         else:
-            yield first, [warning.particulars for warning in detailed]
+            yield first, [warning.subject_and_detail for warning in detailed]

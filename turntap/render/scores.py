@@ -149,7 +149,11 @@ def _shown_groups(scores: RunScores) -> list[ScoreGroup]:
 def _find_misses(scores: RunScores) -> list[CaseScore]:
     """Return one row for each case that an arm missed, however often it was repeated."""
     return list(
-        {(row.arm, row.case): row for row in scores.rows if row.passed is False or row.fault}.values()
+        {
+            (row.arm, row.case): row
+            for row in scores.case_scores
+            if row.passed is False or row.execution_failure
+        }.values()
     )
 
 
@@ -162,11 +166,19 @@ def _shown_misses(scores: RunScores, full: bool) -> tuple[list[CaseScore], str]:
 
 
 def _miss_tags(row: CaseScore) -> str:
-    return row.fault.reason if row.fault and not row.failures else ", ".join(row.failures)
+    return (
+        row.execution_failure.reason
+        if row.execution_failure and not row.failures
+        else ", ".join(row.failures)
+    )
 
 
 def _miss_evidence(row: CaseScore) -> str:
-    return row.fault.evidence if row.fault and not row.failures else "; ".join(row.evidence)
+    return (
+        row.execution_failure.evidence
+        if row.execution_failure and not row.failures
+        else "; ".join(row.evidence)
+    )
 
 
 def _find_warnings(scores: RunScores) -> Iterator[_ScoreWarning]:
@@ -190,7 +202,7 @@ def _find_warnings(scores: RunScores) -> Iterator[_ScoreWarning]:
         yield _ScoreWarning(
             "The stack left right calls in the text, where a harness would miss them", in_text
         )
-    cut = sum(row.passed is False and _was_cut(row) for row in scores.rows)
+    cut = sum(row.passed is False and _was_cut(row) for row in scores.case_scores)
     if cut:
         lines = [f"{cut:,} of the cases that did not pass. Raise --max-tokens."]
         yield _ScoreWarning("Replies were cut off", lines)
@@ -198,7 +210,7 @@ def _find_warnings(scores: RunScores) -> Iterator[_ScoreWarning]:
         yield _ScoreWarning(
             "catalog_drift", [f"{each.tool}: {each.evidence}" for each in scores.drift], loud=True
         )
-    for gap in find_gaps(scores.rows):
+    for gap in find_gaps(scores.case_scores):
         named = ", ".join(gap.cases[:_MAX_CASES_NAMED]) + (", …" if len(gap.cases) > _MAX_CASES_NAMED else "")
         headline = f"The two scores differ on {counted(len(gap.cases), 'case')}: {gap.code}"
         yield _ScoreWarning(headline, [gap.meaning, named])

@@ -109,7 +109,7 @@ def _setting_table(turn: ClassifiedTurn, exchange: Exchange) -> Table:
 def _conversation_table(request: Request, full: bool) -> Table:
     limit = None if full else _MAX_CHARACTERS
     rows: list[tuple[str, str | None]] = [
-        ("unread", request.unread),
+        ("unread", request.read_error),
         ("tools", _shorten(", ".join(tool.name for tool in request.tools), limit)),
         (
             "tool_choice",
@@ -144,7 +144,7 @@ def _reply_table(reply: Reply, exchange: Exchange, full: bool) -> Table:
         ("content", _shorten(reply.text.strip(), limit)),
         *(("native call", _format_call(call, limit)) for call in reply.calls),
         ("error", _shorten(reply.error or "", limit)),
-        ("unread", reply.unread if exchange.status else None),
+        ("unread", reply.read_error if exchange.status else None),
         ("ending", exchange.fault),
         ("finish", reply.finish),
         ("tokens", ", ".join(f"{count:,} {way}" for count, way in tokens if count is not None)),

@@ -48,7 +48,7 @@ def _recovered_lines(recovered: RecoveredText, width: int) -> Iterator[Text]:
         lines = [*lines[:_MAX_QUOTED_LINES], "… (--format json has it all)"]
     quote = [Text.assemble(("│ ", "dim"), line) for line in lines]
     introduction = wrap_prose(_introduce_recovered(recovered), width)
-    yield from field_lines("swallowed", [*introduction, *quote, *wrap_prose(recovered.reading, width)])
+    yield from field_lines("swallowed", [*introduction, *quote, *wrap_prose(recovered.explanation, width)])
     yield from field_lines("fix", fix_lines(recovered.steps, width))
 
 
@@ -62,7 +62,7 @@ def verification_markdown(verification: Verification) -> str:
     ]
     for each in verification.recovered:
         blocks += [markdown.paragraph(_introduce_recovered(each)), markdown.code_block(each.text.strip())]
-        blocks += [markdown.paragraph(each.reading), fix_markdown(each.steps)]
+        blocks += [markdown.paragraph(each.explanation), fix_markdown(each.steps)]
     blocks += map(markdown.paragraph, [*verification.notes, _describe_conclusion(verification)])
     return markdown.document([*blocks, markdown.code_block(verification.command or "")])
 

@@ -60,14 +60,14 @@ class ReplayPlan(SendPlan):
 
     source: Selection
     turn_filter: TurnFilter = field(default_factory=TurnFilter)
-    only: tuple[str, ...] | None = None  # the ids of the turns to send. None: any
+    turn_ids: tuple[str, ...] | None = None  # the ids of the turns to send. None: any
     sample: int | None = None
     seed: int = 0
     api: ApiChoice = "auto"
 
     def choose_turns(self, turns: Iterable[ClassifiedTurn]) -> Iterable[ClassifiedTurn]:
         accepted = filter(self.turn_filter.accepts, turns)
-        chosen = (turn for turn in accepted if self.only is None or turn.id in self.only)
+        chosen = (turn for turn in accepted if self.turn_ids is None or turn.id in self.turn_ids)
         return chosen if self.sample is None else sample_turns(chosen, self.sample, self.seed)
 
     def record(self) -> Json:
@@ -80,7 +80,7 @@ class ReplayPlan(SendPlan):
             "source": asdict(self.source),
             "arms": arms,
             "filter": asdict(self.turn_filter),
-            "only": self.only,
+            "only": self.turn_ids,
             "sample": self.sample,
             "seed": self.seed,
             "repeat": self.repeat,

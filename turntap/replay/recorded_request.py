@@ -45,7 +45,7 @@ def _load_earlier_messages(store: Store, turn_id: str, request: Request) -> list
     """Rebuild the conversation that the server was keeping. Earlier instructions are no part of it."""
     turns = []
     while request.previous_response_id:
-        parent = store.parent_of(turn_id)
+        parent = store.parent_id(turn_id)
         if parent is None:
             raise ChannelError("Its previous_response_id names a reply that is not in the recording.")
         turn_id, exchange = parent, store.deciding_exchange(parent)

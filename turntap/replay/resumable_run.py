@@ -47,7 +47,7 @@ class ResumableRun(ABC):
     def _list_jobs(self, arm: Arm) -> Iterator[Job]:
         """Yield the jobs of this arm that the run does not yet hold."""
 
-    def pending(self) -> Counter[str]:
+    def count_pending(self) -> Counter[str]:
         """Count the jobs still to do, by arm. Each repeat counts."""
         return Counter(job.arm for arm in self._send_plan.arms for job in self._list_jobs(arm))
 

@@ -35,13 +35,13 @@ class RunWriter:
 
     def add_exchange(self, exchange: Exchange) -> None:
         exchange.connection = self.recorder.name
-        if not self.recorder.whole(exchange):
+        if not self.recorder.write_exchange(exchange):
             raise UnfinishedError("A reply could not be recorded. Free some disk space.")
         self.totals.sent += 1
         self.totals.lost.update(exchange.notes.get("lost", ()))
 
     def add_lookup(self, lookup: FinishedLookup) -> None:
-        self.recorder.lookup(lookup.id, lookup.upstream, lookup.model, lookup.asked_at, lookup.stack)
+        self.recorder.write_lookup(lookup.id, lookup.upstream, lookup.model, lookup.asked_at, lookup.stack)
 
     def finish_job(self, skip_reason: str | None = None) -> None:
         """Count a job as over: sent, or skipped for this reason."""
@@ -57,5 +57,5 @@ def open_run_writer(
     """Open a recorder that keeps these upstreams' credentials out of all that it stores."""
     with open_recorder(db, warn, print_turns=False) as recorder:
         for upstream in upstreams:
-            recorder.hide(upstream.login(), upstream.target("/"))
+            recorder.hide_credentials(upstream.login_headers(), upstream.request_target("/"))
         yield RunWriter(recorder, advance)

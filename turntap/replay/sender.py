@@ -109,7 +109,7 @@ async def open_sender(
     """Open a sender that records into `database`, with no engine."""
     distinct = list(dict.fromkeys(upstreams))
     for upstream in distinct:
-        upstream.credentials()  # raises for a missing key, before a database is made
+        upstream.api_key_headers()  # raises for a missing key, before a database is made
     with open_run_writer(database, distinct, warn, advance=lambda: None) as writer:
         targets = {each: TargetServer(each, writer, deadline, identify) for each in distinct}
         sender = RecordingSender(targets, wording or Wording(), load_template_files(distinct))

@@ -52,7 +52,7 @@ async def check_alive(upstream: Upstream) -> None:
     try:
         (await Client(upstream).connect()).retire()
     except OSError as error:
-        raise DeadTargetError(upstream.explain(error)) from None
+        raise DeadTargetError(upstream.explain_connect_error(error)) from None
 
 
 def is_unanswered(exchange: Exchange) -> bool:
@@ -79,7 +79,7 @@ class TargetServer:
     def __init__(self, upstream: Upstream, sink: ExchangeSink, deadline: float, identify: bool) -> None:
         self.upstream, self._sink, self._deadline = upstream, sink, deadline
         self._client = Client(upstream)
-        self._credentials = upstream.credentials()
+        self._credentials = upstream.api_key_headers()
         self._lookups = LookupScheduler(upstream, self._client, self._on_lookup) if identify else None
         self._stacks: defaultdict[str, asyncio.Future[StackInfo]] = defaultdict(asyncio.Future)  # by look-up
         self._streak = FailureStreak()

@@ -33,7 +33,7 @@ class FixContext:
     tokens: int = 0  # the least that the longest prompt needs, where it did not fit
 
     @property
-    def server(self) -> str:
+    def stack_title(self) -> str:
         """The stack's name in a sentence."""
         return STACKS[self.stack.name].title if self.stack.name in STACKS else "the server"
 
@@ -96,7 +96,7 @@ def _listed_fixes(context: FixContext, stack: Stack | None) -> list[FixStep]:
     needed = max(_MIN_CONTEXT, 2 * context.tokens, 2 * (context.stack.context_size or 0))
     values = {
         "model": _shell_word(context.model or "MODEL"),
-        "server": context.server,
+        "server": context.stack_title,
         "context": 1 << (needed - 1).bit_length(),  # rounded up to a power of two
     }
     return [step(*(text.format_map(values) for text in (each.words, *each.commands))) for each in steps]

@@ -31,17 +31,17 @@ class MetadataClient:
         headers = address.with_login([*credentials, ("User-Agent", "turntap"), ("Connection", "close")])
         # Our headers are decoded as Latin-1, and aiohttp encodes them as UTF-8.
         self._headers = [(name, value.encode("latin-1").decode(errors="replace")) for name, value in headers]
-        self.silent = False  # once the server has not answered, asking again would only waste time
+        self.unresponsive = False  # once the server has not answered, asking again would only waste time
 
     async def __call__(self, path: str, body: Json | None = None) -> Json:
         """Return the JSON object that came with a 200, or else an empty one."""
-        if self.silent:
+        if self.unresponsive:
             return {}
         try:
             async with asyncio.timeout(_DEADLINE):
                 return await self._fetch(path, body)
         except (aiohttp.ClientError, OSError, ValueError, UnreadableError) as error:
-            self.silent = isinstance(error, _NO_HTTP_ANSWER)
+            self.unresponsive = isinstance(error, _NO_HTTP_ANSWER)
             # Only the type, since aiohttp's messages quote the query.
             _log.debug("%s%s failed: %s", self._address.url, path.partition("?")[0], type(error).__name__)
             return {}
@@ -50,7 +50,7 @@ class MetadataClient:
         address = self._address
         async with aiohttp.request(
             "GET" if body is None else "POST",
-            URL(address.url.removesuffix(address.prefix) + address.target(path), encoded=True),
+            URL(address.url.removesuffix(address.prefix) + address.request_target(path), encoded=True),
             data=None if body is None else aiohttp.BytesPayload(orjson.dumps(body), content_type=_JSON),
             headers=self._headers,
             skip_auto_headers=("Accept", "Accept-Encoding"),

@@ -25,7 +25,7 @@ class Upstream(ServerAddress):
     def title(self) -> str:
         return STACKS[self.name].program if self.name in STACKS else super().title
 
-    def credentials(self) -> Headers:
+    def api_key_headers(self) -> Headers:
         """Return the header that carries the key from `api_key_env`, if that is set."""
         if self.api_key_env is None:
             return []

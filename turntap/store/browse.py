@@ -45,7 +45,7 @@ class TurnSearch:
 class EpisodeSlice(NamedTuple):
     """Some consecutive turns of an episode."""
 
-    place: int  # the `seq` of the episode's first turn
+    first_seq: int  # the `seq` of the episode's first turn
     label: str | None
     turns: list[ClassifiedTurn]
     earlier: int  # how many of the episode's turns come before these
@@ -65,7 +65,7 @@ class PageReader:
                     FROM runs"""
         return repr((self._db.execute(query).fetchone(), live_recorders(self._path)))
 
-    def version_of(self, run: str) -> str | None:
+    def run_version(self, run: str) -> str | None:
         """Return a version that other runs' exchanges do not change, or None if there is no such run."""
         query = f"""SELECT connection, r.id, lost, seq, {_REVISIONS}, ({_COUNT_WAITING} AND run = r.id) FROM runs r
                     LEFT JOIN exchanges ON seq = (SELECT max(seq) FROM exchanges WHERE run = r.id) WHERE name = ?"""
@@ -75,7 +75,7 @@ class PageReader:
         connection, *counts = row
         return repr((counts, (connection or "").startswith(live_recorders(self._path))))
 
-    def candidates(self, run: str, search: TurnSearch, before: int) -> Iterator[tuple[int, ClassifiedTurn]]:
+    def search_turns(self, run: str, search: TurnSearch, before: int) -> Iterator[tuple[int, ClassifiedTurn]]:
         """Yield the matching turns before this `seq`, each with its own, newest first."""
         parameters = asdict(search) | {"run": run}
         while seqs := [seq for (seq,) in self._db.execute(_SEARCH, parameters | {"before": before})]:
@@ -92,7 +92,7 @@ class PageReader:
             for root, seqs in self._turn_seqs(list(labels)).items()
         ]
 
-    def episode_around(self, turn_id: str, length: int) -> EpisodeSlice:
+    def surrounding_turns(self, turn_id: str, length: int) -> EpisodeSlice:
         """Return `length` turns of an episode, with this one in the middle."""
         query = """SELECT l.seq, root.seq, root.episode_label FROM exchanges e JOIN links l USING (seq)
                    JOIN exchanges root ON root.seq = l.episode WHERE e.id = ?"""
@@ -107,7 +107,7 @@ class PageReader:
         seqs = [seq for (seq,) in self._db.execute(query, (turn_id,))]
         return list(read_turns(self._db, seqs[start : start + limit]).values()), len(seqs)
 
-    def holds(self, exchange_id: str) -> bool:
+    def has_exchange(self, exchange_id: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM exchanges WHERE id = ?", (exchange_id,)).fetchall())
 
     def _turn_seqs(self, roots: Sequence[int]) -> dict[int, list[int]]:

@@ -63,7 +63,7 @@ class Recorder:
         os.close(self._file)
         os.close(self._lock)
 
-    def hide(self, headers: Headers, path: str) -> None:
+    def hide_credentials(self, headers: Headers, path: str) -> None:
         """Redact these credentials from replies too: turntap adds them to requests, so no exchange shows them."""
         self._secrets += credentials.find_secrets(headers, path)
 
@@ -71,12 +71,12 @@ class Recorder:
         fields = {"name": name, "kind": kind, "plan": plan, "created": time.time()}
         self._append(pack_frame(FrameKind.RUN, fields))
 
-    def lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
+    def write_lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         fields = {"id": lookup_id, "upstream": upstream, "model": model, "asked": asked, "stack": stack}
         self._append(pack_frame(FrameKind.LOOKUP, fields))
 
-    def probed(self, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
-        self.lookup(PROBE_PREFIX + new_id(), upstream, model, asked, stack)
+    def write_probe(self, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
+        self.write_lookup(PROBE_PREFIX + new_id(), upstream, model, asked, stack)
 
     def begin(self, exchange: Exchange) -> None:
         if not self._append(_request_frames(exchange)):
@@ -95,7 +95,7 @@ class Recorder:
             self._append(pack_frame(FrameKind.REPLY, {"id": exchange.id, "abandoned": True}))
             self._count_loss(exchange.run)
 
-    def whole(self, exchange: Exchange) -> bool:
+    def write_exchange(self, exchange: Exchange) -> bool:
         """Write a finished exchange in one piece, so that a crash leaves all of it or none."""
         reply = self._reply_frame(exchange, exchange.response_body, ended=True)
         return self._append(_request_frames(exchange) + reply)

@@ -84,7 +84,7 @@ class Store:
     def runs(self) -> list[Run]:
         return runs.list_runs(self._db, {})
 
-    def runs_in(self, selections: Sequence[Selection]) -> list[Run]:
+    def selected_runs(self, selections: Sequence[Selection]) -> list[Run]:
         named = {selection.run for selection in selections}
         return [run for run in self.runs() if (run.name in named if named else run.kind not in SIDE_KINDS)]
 
@@ -163,7 +163,7 @@ class Store:
     def exchange(self, exchange_id: str) -> Exchange:
         return self._read_exchange(self._read_value("SELECT seq FROM exchanges WHERE id = ?", (exchange_id,)))
 
-    def parent_of(self, turn_id: str) -> str | None:
+    def parent_id(self, turn_id: str) -> str | None:
         """Return the id of the turn that this one continues."""
         query = "SELECT p.id FROM exchanges e JOIN links USING (seq) JOIN exchanges p ON p.seq = parent WHERE e.id = ?"
         parent: str | None = self._read_value(query, (turn_id,))

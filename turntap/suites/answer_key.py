@@ -49,7 +49,7 @@ class AnswerKey:
         )
 
     @classmethod
-    def read(cls, note: Json) -> Self:
+    def from_note(cls, note: Json) -> Self:
         expected = [calls and [ExpectedCall(**call) for call in calls] for calls in note["expected"]]
         typed: Json = {"expected": expected, "rules": MatchRules(note["rules"])}
         return cls(**note | typed)
@@ -58,7 +58,7 @@ class AnswerKey:
     def opens_case(self) -> bool:
         return self.round == self.step == 0
 
-    def after(self, *, answered: bool, called: bool) -> Self | None:
+    def next_request_key(self, *, answered: bool, called: bool) -> Self | None:
         """Return the key of the next request, or None if the case ends with this one."""
         if not answered:
             return None
@@ -66,7 +66,7 @@ class AnswerKey:
             return replace(self, step=self.step + 1) if self.step + 1 < self.max_steps else None
         return replace(self, round=self.round + 1, step=0) if self.round + 1 < len(self.expected) else None
 
-    def restored(self, call: ToolCall) -> ToolCall:
+    def restore_tool_name(self, call: ToolCall) -> ToolCall:
         """Return the call under the suite's name for its tool."""
         return replace(call, name=self.renamed[call.name]) if call.name in self.renamed else call
 

@@ -34,7 +34,7 @@ class CaseRun:
     @property
     def next_key(self) -> AnswerKey | None:
         key, turn = self.steps[-1]
-        return key.after(answered=turn.outcome in ANSWERED, called=bool(turn.calls))
+        return key.next_request_key(answered=turn.outcome in ANSWERED, called=bool(turn.calls))
 
     @property
     def finished(self) -> bool:
@@ -46,11 +46,13 @@ class CaseRun:
         turns = (turn if turn.offered else replace(turn, offered=True) for _, turn in self.steps)
         return next((turn for turn in turns if not turn.counted), None)
 
-    def turns_of(self, round_number: int) -> list[ClassifiedTurn]:
+    def round_turns(self, round_number: int) -> list[ClassifiedTurn]:
         return [turn for key, turn in self.steps if key.round == round_number]
 
-    def calls_of(self, round_number: int) -> list[ToolCall]:
-        return [self.key.restored(call) for turn in self.turns_of(round_number) for call in turn.calls]
+    def round_calls(self, round_number: int) -> list[ToolCall]:
+        return [
+            self.key.restore_tool_name(call) for turn in self.round_turns(round_number) for call in turn.calls
+        ]
 
 
 def collect_case_runs(
@@ -63,7 +65,7 @@ def collect_case_runs(
     for turn in turns:
         if turn.id not in notes:
             continue
-        key, second = AnswerKey.read(notes[turn.id]), turn.second_reading
+        key, second = AnswerKey.from_note(notes[turn.id]), turn.second_reading
         if second:
             turn = replace(turn, outcome=second.outcome, calls=second.calls, faithful=second.faithful)
         same_case = by_case[turn.arm, key.id, turn.repeat]

@@ -27,20 +27,20 @@ class CaseConversation:
         self._provider = provider.new_instance() if provider and case.multi_turn else None
         self._round_calls: list[ToolCall] = []
 
-    def fields(self) -> Json:
+    def request_fields(self) -> Json:
         """Return the messages and tools of the next request."""
         return {"messages": self._messages} | ({"tools": self._tools} if self._tools else {})
 
-    def heard(self, key: AnswerKey, outcome: Outcome, calls: Sequence[ToolCall], text: str) -> None:
+    def add_reply(self, key: AnswerKey, outcome: Outcome, calls: Sequence[ToolCall], text: str) -> None:
         """Add the reply to the request with this key, and then its calls' results or the user's next messages."""
-        self.key = key.after(answered=outcome in ANSWERED, called=bool(calls))
+        self.key = key.next_request_key(answered=outcome in ANSWERED, called=bool(calls))
         if self.key is None:
             return
         if not calls:
             self._messages += [{"role": "assistant", "content": text}, *self._rounds[self.key.round].messages]
             self._round_calls = []
             return
-        calls = [key.restored(call) for call in calls]
+        calls = [key.restore_tool_name(call) for call in calls]
         # Nine letters and digits, as Mistral's templates demand.
         ids = [f"call{len(self._messages) + index:05}" for index in range(len(calls))]
         sent = (ToolCall(self._sent_name(call.name), call.arguments or {}) for call in calls)

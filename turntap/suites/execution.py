@@ -41,9 +41,9 @@ def execute_case(provider: Provider, case_run: CaseRun, matches: list[RoundMatch
     key, model, reference = case_run.key, provider.new_instance(), provider.new_instance()
     values: list[Any] = []
     for number, (expected, match) in enumerate(zip(key.expected, matches, strict=True)):
-        if not case_run.turns_of(number):
+        if not case_run.round_turns(number):
             return ExecutionFailure(ExecutionFailureKind.WRONG_RESULT, f"turn {number + 1} was never reached")
-        results = [(call, model.run(call)) for call in case_run.calls_of(number)]
+        results = [(call, model.run(call)) for call in case_run.round_calls(number)]
         values += [result.value for _, result in results if not result.error]
         call_error = _first_error(results, ExecutionFailureKind.CALL_FAILED)
         if expected is None:

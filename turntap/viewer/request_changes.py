@@ -8,13 +8,13 @@ from typing import Any
 import orjson
 
 from turntap.text import json_text
-from turntap.wire.request_diff import ABSENT, Difference, comparable_body, first_difference
+from turntap.wire.request_diff import ABSENT, RequestDifference, comparable_body, first_difference
 from turntap.wire.types import Request
 
 _SHOWN_PREFIX = 80  # of two texts' common start, this many characters are shown
 
 
-def find_differences(earlier_request: Request, later_request: Request) -> Iterator[Difference]:
+def find_differences(earlier_request: Request, later_request: Request) -> Iterator[RequestDifference]:
     """Yield the first difference in each field, and in each item of a list such as `messages`."""
     earlier, later = comparable_body(earlier_request), comparable_body(later_request)
     for name in earlier | later:
@@ -25,7 +25,7 @@ def find_differences(earlier_request: Request, later_request: Request) -> Iterat
             yield difference
 
 
-def _list_differences(name: str, left: list[Any], right: list[Any]) -> Iterator[Difference]:
+def _list_differences(name: str, left: list[Any], right: list[Any]) -> Iterator[RequestDifference]:
     """Compare the items after lining them up, so that dropping one message does not change all that follow."""
     left_keys = [orjson.dumps(item, option=orjson.OPT_SORT_KEYS) for item in left]
     right_keys = [orjson.dumps(item, option=orjson.OPT_SORT_KEYS) for item in right]
@@ -45,7 +45,7 @@ def _common_prefix_length(left: Sequence[object], right: Sequence[object]) -> in
     return next(unequal, min(len(left), len(right)))
 
 
-def before_and_after(difference: Difference) -> list[str | None]:
+def before_and_after(difference: RequestDifference) -> list[str | None]:
     """Return the two sides as text, with None for one that is absent. Most of a common start is left out."""
     left, right = difference.left, difference.right
     if isinstance(left, str) and isinstance(right, str):

@@ -45,19 +45,19 @@ def list_episodes(store: Store, query: QueryParams) -> Json:
     return {
         "live": store.is_recording(run),
         "episodes": [_episode_json(store, episode) for episode in page],
-        "next": page[-1].place if len(found) > len(page) else None,
+        "next": page[-1].first_seq if len(found) > len(page) else None,
     }
 
 
 def get_episode(store: Store, query: QueryParams) -> Json:
     """Return the part of its episode that lies around the turn `id`."""
     turn = store.turn(query.required("id"))
-    return _episode_json(store, store.browse.episode_around(turn.id, STRIP_LENGTH))
+    return _episode_json(store, store.browse.surrounding_turns(turn.id, STRIP_LENGTH))
 
 
 def require_run(store: Store, run: str) -> str:
     """Check that the run exists, and return a version that changes whenever the run does."""
-    version = store.browse.version_of(run)
+    version = store.browse.run_version(run)
     if version is None:
         raise InputError(f"There is no run named {one_line(run)}. Choose one from the list of runs.")
     return version
@@ -111,7 +111,7 @@ class SummaryCache:
 def _summarise(store: Store, run: str) -> Json:
     selections = [Selection(run)]
     with store.table(selections, (*QUANTITIES, *COLUMNS, "tools")) as table:
-        found = diagnose(table, store.runs_in(selections), partial(follows_tool_result, store))
+        found = diagnose(table, store.selected_runs(selections), partial(follows_tool_result, store))
         report = build_report(table)
         counts, warnings = _count_filter_values(table), report.warnings
     return {
@@ -121,15 +121,17 @@ def _summarise(store: Store, run: str) -> Json:
         "diagnoses": [d.record() | {"steps": [step._asdict() for step in d.steps]} for d in found.diagnoses],
         "notes": found.notes,
         "groups": [_group_json(group) for group in report.groups],
-        "cautions": [{"headline": each.headline, "particulars": each.particulars} for each in warnings],
+        "cautions": [
+            {"headline": each.headline, "particulars": each.subject_and_detail} for each in warnings
+        ],
     }
 
 
 def _count_filter_values(table: TurnTable) -> dict[str, Counter[str]]:
     """Count the turns that each value of each filter would find."""
     counts: dict[str, Counter[str]] = {name: Counter() for name in ("outcome", "finding", "model", "tool")}
-    by_tools = table.with_tools_apart()
-    for kind, count in by_tools.kinds_among():
+    by_tools = table.split_by_tools_called()
+    for kind, count in by_tools.count_kinds():
         turn = by_tools.example(kind)
         counts["outcome"][turn.outcome] += count
         counts["model"][turn.model] += count

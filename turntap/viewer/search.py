@@ -31,7 +31,7 @@ def find_turns(store: Store, query: QueryParams) -> Json:
     phrase = _PhraseFinder(query.text("q")) if query.text("q") else None
     found: list[Json] = []
     examined = 0
-    for seq, turn in store.browse.candidates(run, filters, query.number("before", MAX_SEQ)):
+    for seq, turn in store.browse.search_turns(run, filters, query.number("before", MAX_SEQ)):
         if len(found) == MAX_FOUND or examined == MAX_TURNS or (phrase and phrase.bytes_read >= MAX_BYTES):
             return {"turns": found, "looked": examined, "next": seq + 1}
         examined += 1

@@ -22,7 +22,7 @@ from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import UnreadableError
 from turntap.wire.parsed_exchange import parse_exchange
-from turntap.wire.request_diff import Difference
+from turntap.wire.request_diff import RequestDifference
 from turntap.wire.types import Json, Message, Reply, Request, Tool, ToolCall
 
 REPLAYS_PER_PAGE = 11
@@ -57,7 +57,11 @@ def get_conversation(store: Store, query: QueryParams) -> Json:
     request = parse_exchange(exchange).request
     is_deciding = exchange.id == store.deciding_exchange(turn.id).id
     reply = _reply_json(exchange, turn.calls if is_deciding else ())
-    return {"unread": request.unread, "messages": list(map(_message_json, request.messages)), "reply": reply}
+    return {
+        "unread": request.read_error,
+        "messages": list(map(_message_json, request.messages)),
+        "reply": reply,
+    }
 
 
 def get_tools(store: Store, query: QueryParams) -> Json:
@@ -74,12 +78,12 @@ def get_changes(store: Store, query: QueryParams) -> Json:
     previous = ids.index(exchange.id) if query.number("attempt") else 0
     if previous:
         since, earlier = {"id": turn.id, "attempt": previous}, store.exchange(ids[previous - 1])
-    elif parent := store.parent_of(turn.id):
+    elif parent := store.parent_id(turn.id):
         since, earlier = {"id": parent}, store.deciding_exchange(parent)
     else:
         return {"since": None}
     before, after = parse_exchange(earlier).request, parse_exchange(exchange).request
-    return {"since": since, "unread": before.unread or after.unread} | compare_requests(before, after)
+    return {"since": since, "unread": before.read_error or after.read_error} | compare_requests(before, after)
 
 
 def compare_requests(earlier: Request, later: Request) -> Json:
@@ -106,8 +110,8 @@ def get_curl(config: Config, store: Store, query: QueryParams) -> Json:
     """Return a curl command that sends the request as the stack got it. The config has the upstream's address."""
     _, exchange = _load_attempt(store, query)
     request = parse_exchange(exchange).upstream_request
-    if request.unread:
-        raise InputError(f"{request.unread} Download its bytes from the Raw tab, and send those.")
+    if request.read_error:
+        raise InputError(f"{request.read_error} Download its bytes from the Raw tab, and send those.")
     needs_key = any(value == REDACTED for _, value in exchange.request_headers)
     try:
         url = config.upstream(exchange.upstream).url + exchange.upstream_path
@@ -122,7 +126,7 @@ def get_replays(store: Store, query: QueryParams) -> Json:
     turn, start = store.turn(query.required("id")), query.number("start")
     source_id = turn.source_turn or turn.id
     replays, total = store.browse.replays(source_id, start, REPLAYS_PER_PAGE)
-    source = store.turn(source_id) if store.browse.holds(source_id) else None
+    source = store.turn(source_id) if store.browse.has_exchange(source_id) else None
     end = start + REPLAYS_PER_PAGE
     return {
         "source": source and _verdict_json(source, store.deciding_exchange(source.id)),
@@ -159,7 +163,7 @@ def _message_json(message: Message) -> Json:
     }
 
 
-def _change_json(difference: Difference) -> Json:
+def _change_json(difference: RequestDifference) -> Json:
     before, after = (text and _clip(text, _MAX_CHANGED_TEXT) for text in before_and_after(difference))
     return {"path": one_line(difference.path), "before": before, "after": after}
 
@@ -219,7 +223,7 @@ def _reply_json(exchange: Exchange, verdict_calls: Sequence[ToolCall] = ()) -> J
         "reasoning": _clip(reply.reasoning.strip()),
         "text": _clip(reply.text.strip()),
         "calls": [_call_json(call, unreadable.get(call.name, "")) for call in verdict_calls or reply.calls],
-        "error": _clip(reply.error or (exchange.status and reply.unread) or ""),
+        "error": _clip(reply.error or (exchange.status and reply.read_error) or ""),
         "fault": exchange.fault and _clip(exchange.fault),
         "status": exchange.status,
         "finish": reply.finish,

@@ -30,17 +30,17 @@ class ChatTemplate:
     tokens: Mapping[str, str] = field(default_factory=dict)  # bos_token, eos_token and the like
     adds_bos: bool | None = None  # whether the server's tokenizer puts BOS before a prompt, where known
 
-    def source_for(self, has_tools: bool) -> str:
+    def choose_source(self, has_tools: bool) -> str:
         return self.tool_source if has_tools and self.tool_source else self.source
 
     def check(self) -> None:
         """Raise TemplateError if either source does not compile."""
         _compile(self.source)
-        _compile(self.source_for(has_tools=True))
+        _compile(self.choose_source(has_tools=True))
 
     def render(self, messages: list[Json], tools: list[Json], variables: Json) -> str:
         """Return the prompt for the model's next turn, less a BOS that the server will add."""
-        source = self.source_for(bool(tools))
+        source = self.choose_source(bool(tools))
         conversation = {"messages": messages, "tools": tools or None, "documents": None}
         prompt = _render(source, {**self.tokens, "add_generation_prompt": True, **variables, **conversation})
         # ChatML models may name <|im_start|> as their BOS, and then no server adds it.

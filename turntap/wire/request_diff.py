@@ -11,7 +11,7 @@ _PER_REQUEST_FIELDS = frozenset({"client_metadata", "metadata", "request_id"})
 ABSENT: Any = object()
 
 
-class Difference(NamedTuple):
+class RequestDifference(NamedTuple):
     """A place at which two JSON values differ, and what each has there."""
 
     path: str  # such as messages[2].content
@@ -39,7 +39,7 @@ def request_features(request: Request) -> frozenset[int]:
     )
 
 
-def first_difference(left: Any, right: Any, path: str = "") -> Difference | None:
+def first_difference(left: Any, right: Any, path: str = "") -> RequestDifference | None:
     if left == right:
         return None
     if isinstance(left, list) and isinstance(right, list):
@@ -48,6 +48,6 @@ def first_difference(left: Any, right: Any, path: str = "") -> Difference | None
     elif isinstance(left, dict) and isinstance(right, dict):
         step = ".{}" if path else "{}"
     else:
-        return Difference(path, left, right)
+        return RequestDifference(path, left, right)
     key = next(key for key in left | right if left.get(key, ABSENT) != right.get(key, ABSENT))
     return first_difference(left.get(key, ABSENT), right.get(key, ABSENT), path + step.format(key))

@@ -83,7 +83,7 @@ class Request:
     constrained: bool = False  # a response format or grammar binds the output
     previous_response_id: str | None = None
     body: Json = field(default_factory=dict)  # everything, as parsed
-    unread: str | None = None  # why the body could not be read
+    read_error: str | None = None  # why the body could not be read
     too_big: bool = False  # the reason is one of our limits, not the harness's bytes
 
 
@@ -103,7 +103,9 @@ class Reply:
     error: str | None = None  # the server's message, from an error body or an error event
     streamed: bool = False
     complete: bool = False  # a whole document, or a stream that reached a finish reason or its last event
-    marks: Json = field(default_factory=dict)  # fields that give a stack away, such as system_fingerprint
+    stack_hints: Json = field(
+        default_factory=dict
+    )  # fields that give a stack away, such as system_fingerprint
     other_choices: Sequence["Reply"] = ()
-    unread: str | None = None  # why the body could not be read
+    read_error: str | None = None  # why the body could not be read
     too_big: bool = False  # the reason is one of our limits, not the server's bytes

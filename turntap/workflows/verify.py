@@ -107,7 +107,7 @@ def plan_verification(
 
     failures, passes = Counter[Selection](), Counter[Selection]()
     with store.table(selections) as table:
-        for kind, count in table.kinds_among():
+        for kind, count in table.count_kinds():
             if kind.offered:
                 counts = failures if fails(table.example(kind)) else passes
                 counts[Selection(kind.run, (kind.arm,))] += count
@@ -177,7 +177,7 @@ async def run_verification(
     sample, upstream = plan.sample, plan.upstream
     arms, only = tuple(plan.arms), (*sample.failing, *sample.passing)
     replay = ReplayPlan(
-        source=plan.source, arms=arms, only=only, kind=_RUN_KIND, timeout=timeout, identify=identify
+        source=plan.source, arms=arms, turn_ids=only, kind=_RUN_KIND, timeout=timeout, identify=identify
     )
     # Always a new run: replies from before the server was fixed must not be mixed in.
     with ReplayRun(store, replay, new_run_name(_RUN_KIND)) as run:

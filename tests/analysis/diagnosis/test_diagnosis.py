@@ -197,7 +197,10 @@ def test_a_call_in_text_is_no_fault_where_a_channel_hands_it_back():
 def test_stacks_stay_apart_and_an_unknown_one_joins_the_known_one_at_its_address():
     stacks = [StackInfo(), StackInfo(name="vllm"), StackInfo(), StackInfo(name="sglang")]
     found = diagnose(build.turn("rejection", cause="bad_request", stack=stack) for stack in stacks)
-    assert [(each.case.stack.name, each.turns) for each in found.diagnoses] == [("vllm", 3), ("sglang", 1)]
+    assert [(each.fix_context.stack.name, each.turns) for each in found.diagnoses] == [
+        ("vllm", 3),
+        ("sglang", 1),
+    ]
 
 
 def test_the_context_asked_for_holds_the_longest_prompt(diagnosed):

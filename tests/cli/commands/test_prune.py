@@ -23,7 +23,7 @@ def recorder(db):
 def write(recorder, exchanges):
     exchanges = list(exchanges)
     for exchange in exchanges:
-        recorder.whole(exchange)
+        recorder.write_exchange(exchange)
     return exchanges
 
 

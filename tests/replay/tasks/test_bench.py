@@ -231,7 +231,7 @@ def test_a_cases_variant_is_appended_to_its_arms_name(db, upstream):
         )
         store.catch_up()
         scores = score_run(store, store.select("b"))
-    assert ([row.arm.partition("/")[2] for row in scores.rows], scores.missing) == (
+    assert ([row.arm.partition("/")[2] for row in scores.case_scores], scores.missing) == (
         ["m/native/5", "m/native/10"],
         [],
     )

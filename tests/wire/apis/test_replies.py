@@ -89,14 +89,14 @@ def test_a_closing_message_is_not_added_to_the_deltas():
 )
 def test_a_reply_is_complete_only_if_it_reached_its_end(api, body, complete):
     reply = read_reply(api, body)
-    assert (reply.text, reply.complete, reply.unread) == ("a", complete, None)
+    assert (reply.text, reply.complete, reply.read_error) == ("a", complete, None)
 
 
 @pytest.mark.parametrize(
     "body", [b"", b"<html>", b"{}", b"[]", b'{"choices": [', sse(b"{oops", chunk("stop"))]
 )
 def test_a_body_that_is_no_reply_is_unread(body):
-    assert read_reply(Api.CHAT, body).unread
+    assert read_reply(Api.CHAT, body).read_error
 
 
 @pytest.mark.parametrize("api", Api)

@@ -29,7 +29,7 @@ class RunComparison:
 def compare_runs(store: Store, a: Selection, b: Selection) -> RunComparison:
     """Compare the selected arms of two runs, or of one. Raise InputError if it is not clear how to pair them."""
     with store.snapshot():
-        runs = {run.name: run for run in store.runs_in([a, b])}
+        runs = {run.name: run for run in store.selected_runs([a, b])}
         a_arms, b_arms = _list_arms(store, a), _list_arms(store, b)
         # A replay's arms are never pooled, for they would pass for repeats. A recording's can be.
         if len(a_arms) > 1 and runs[a.run].kind == "recording" and runs[b.run].kind != "recording":

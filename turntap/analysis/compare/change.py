@@ -129,7 +129,10 @@ def paired_change(
     a: Iterable[ClassifiedTurn], b: Iterable[ClassifiedTurn], measure: _TurnMeasure = naive
 ) -> RateChange | None:
     """Pair two lists of turns, and measure the change from A to B. Return None if no turn counts in both."""
-    tables = TurnTable.of(a), TurnTable.of(b)  # with a kind for each turn, so `measure` may read all of it
+    tables = (
+        TurnTable.from_turns(a),
+        TurnTable.from_turns(b),
+    )  # with a kind for each turn, so `measure` may read all of it
     results = {id(kind): measure(table.example(kind)) for table in tables for kind in table.kinds}
     pairing = pair_turns(*tables)
     return pairing and measure_paired(pairing, lambda kind: results[id(kind)])
@@ -138,13 +141,13 @@ def paired_change(
 def measure_paired(pairing: Pairing, measure: Measure) -> RateChange | None:
     """Measure the change over the questions that count on both sides. Return None if there is none."""
     a, b = pairing.a, pairing.b
-    a_counts = a.table.each(lambda turn: measure(turn) is not None)[a.rows]
-    b_counts = b.table.each(lambda turn: measure(turn) is not None)[b.rows]
+    a_counts = a.table.evaluate(lambda turn: measure(turn) is not None)[a.rows]
+    b_counts = b.table.evaluate(lambda turn: measure(turn) is not None)[b.rows]
     in_both = (np.bincount(a.question, a_counts) > 0) & (np.bincount(b.question, b_counts) > 0)
     a, b = a.filter(a_counts & in_both[a.question]), b.filter(b_counts & in_both[b.question])
     if not len(a.rows):
         return None
-    a_successes, b_successes = a.table.each(measure)[a.rows], b.table.each(measure)[b.rows]
+    a_successes, b_successes = a.table.evaluate(measure)[a.rows], b.table.evaluate(measure)[b.rows]
     before = np.bincount(a.question, a_successes) / a.repeats
     after = np.bincount(b.question, b_successes) / b.repeats
     episodes = EpisodeGroups(a["episode"][start_offsets(a.repeats)])

@@ -114,7 +114,7 @@ def compare_tables(a: TurnTable, b: TurnTable, names: tuple[str, str] = ("A", "B
 
 
 def _outcome_numbers(table: TurnTable) -> Column:
-    return table.each(lambda turn: list(Outcome).index(turn.outcome), int)
+    return table.evaluate(lambda turn: list(Outcome).index(turn.outcome), int)
 
 
 def _summarise_side(name: str, table: TurnTable, paired: PairedTurns | None) -> ComparisonSide:
@@ -137,7 +137,7 @@ def _describe_setting(table: TurnTable, rows: Column) -> dict[str, str | None]:
     def join_distinct(values: Iterable[object]) -> str | None:
         return ", ".join(sorted({str(value) for value in values if value})) or None
 
-    turns = [turn for turn, _ in table.kinds_among(rows)]
+    turns = [turn for turn, _ in table.count_kinds(rows)]
     stacks = {turn.stack for turn in turns}
     tokens = table["prompt_tokens"][rows]
     tokens = tokens[~np.isnan(tokens)]

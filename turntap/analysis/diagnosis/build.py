@@ -33,7 +33,7 @@ _NEVER_CALLED = TurnFault(
 def diagnose_runs(store: Store, selections: Sequence[Selection] = ()) -> Diagnoses:
     """Diagnose the selected runs. With no selection, that is every run but the side runs."""
     with store.table(selections, COLUMNS) as table:
-        return diagnose(table, store.runs_in(selections), partial(follows_tool_result, store))
+        return diagnose(table, store.selected_runs(selections), partial(follows_tool_result, store))
 
 
 def diagnose(
@@ -57,7 +57,7 @@ def follows_tool_result(store: Store, turn: ClassifiedTurn) -> bool:
     if any(message.role == "tool" for message in latest):
         return True
     # A harness that asks for calls in text gives their results as user messages.
-    parent = None if request.tools else store.parent_of(turn.id)
+    parent = None if request.tools else store.parent_id(turn.id)
     return parent is not None and bool(store.turn(parent).calls)
 
 
@@ -67,7 +67,7 @@ def _group_by_cause(table: TurnTable, is_closing: Callable[[ClassifiedTurn], boo
     faulty: dict[tuple[Deployment, str, Blame], CauseGroup] = {}
     prose_by_arm: dict[tuple[str, str], CauseGroup] = {}
     arms_with_calls = set()
-    for kind, rows in table.by_kind():
+    for kind, rows in table.rows_by_kind():
         turn, arm = table.example(kind), (kind.run, kind.arm)
         deployment = _find_deployment(deployments[kind.upstream, kind.model], kind.stack)
         deployment.add(turn, table["latency"][rows])
@@ -98,7 +98,7 @@ def _find_deployment(at_address: list[Deployment], stack: StackInfo) -> Deployme
 def _retry_notes(table: TurnTable) -> Iterator[str]:
     retried = 0
     hidden: Counter[str] = Counter()
-    for kind, count in table.kinds_among():
+    for kind, count in table.count_kinds():
         failed = [outcome for outcome in kind.attempt_outcomes if outcome not in ANSWERED]
         if failed and kind.outcome in ANSWERED:
             retried += count

@@ -53,7 +53,7 @@ class CauseGroup:
 
     @property
     def examples(self) -> list[ClassifiedTurn]:
-        return list(self.table.turns_at(self.rows[:_MAX_EXAMPLES]))
+        return list(self.table.read_rows(self.rows[:_MAX_EXAMPLES]))
 
     def diagnosis(self) -> Diagnosis:
         fault, rows, examples = self.fault, self.rows, self.examples
@@ -71,7 +71,7 @@ class CauseGroup:
             tokens=int(self.table["tokens_named"][rows].max()) if fault.cause in _PROMPT_TOO_LONG else 0,
         )
         return Diagnosis(
-            case=context,
+            fix_context=context,
             turns=len(rows),
             evidence=fault.evidence,
             guess=fault.guess,
@@ -115,7 +115,7 @@ def _find_broken_call(table: TurnTable, refused: Column) -> str | None:
 
     That is the latest such turn before the first refused row that follows one in its episode.
     """
-    is_broken = table.each(lambda kind: any(call.arguments is None for call in table.example(kind).calls))
+    is_broken = table.evaluate(lambda kind: any(call.arguments is None for call in table.example(kind).calls))
     broken, episode = np.flatnonzero(is_broken), table["episode"]
     first_broken = np.full(episode.max() + 1, len(table))
     np.minimum.at(first_broken, episode[broken], broken)
@@ -124,7 +124,7 @@ def _find_broken_call(table: TurnTable, refused: Column) -> str | None:
         return None
     row = after_broken[0]
     earlier = broken[(broken < row) & (episode[broken] == episode[row])]
-    [turn] = table.turns_at(earlier[-1:])
+    [turn] = table.read_rows(earlier[-1:])
     return turn.id
 
 

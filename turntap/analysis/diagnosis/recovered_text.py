@@ -24,7 +24,7 @@ class RecoveredText:
     text: str
     dialect: str | None
     parser: str | None  # the one that reads the dialect on this stack
-    reading: str  # a sentence on what the text is
+    explanation: str  # a sentence on what the text is
     steps: Sequence[FixStep]
 
     def record(self) -> Json:
@@ -33,7 +33,7 @@ class RecoveredText:
             "text": self.text,
             "dialect": self.dialect,
             "parser": self.parser,
-            "reading": self.reading,
+            "reading": self.explanation,
             "fix": fix_text(self.steps),
         }
 
@@ -67,6 +67,6 @@ def explain_recovered_text(turn: ClassifiedTurn, tools: Sequence[Tool], text: st
         text=text,
         dialect=found.dialect,
         parser=parsers.parser_name(found.dialect) if parsers and found.dialect else None,
-        reading=reading,
+        explanation=reading,
         steps=server_fixes(context),
     )

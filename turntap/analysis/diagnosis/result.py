@@ -13,7 +13,7 @@ from turntap.wire.types import Json
 class Diagnosis:
     """One cause, the turns that it explains, and its fix."""
 
-    case: FixContext
+    fix_context: FixContext
     turns: int
     evidence: str  # that of the first example
     guess: bool
@@ -24,11 +24,11 @@ class Diagnosis:
 
     @property
     def cause(self) -> str:
-        return self.case.cause
+        return self.fix_context.cause
 
     @property
     def blame(self) -> Blame:
-        return self.case.blame
+        return self.fix_context.blame
 
     @property
     def headline(self) -> str:
@@ -37,7 +37,7 @@ class Diagnosis:
     @property
     def steps(self) -> list[FixStep]:
         """The fix of the fault itself, and then the channel that avoids it."""
-        return [*server_fixes(self.case), *workarounds(self.case)]
+        return [*server_fixes(self.fix_context), *workarounds(self.fix_context)]
 
     def record(self) -> Json:
         return {
@@ -52,11 +52,11 @@ class Diagnosis:
             "origin": self.origin,
             "notes": list(self.notes),
             "runs": list(self.runs),
-            "upstream": self.case.upstream,
-            "model": self.case.model,
-            "stack": self.case.stack.name,
-            "stack_version": self.case.stack.version,
-            "dialect": self.case.dialect,
+            "upstream": self.fix_context.upstream,
+            "model": self.fix_context.model,
+            "stack": self.fix_context.stack.name,
+            "stack_version": self.fix_context.stack.version,
+            "dialect": self.fix_context.dialect,
         }
 
 

@@ -104,7 +104,7 @@ def read_reference(path: Path) -> GateSummary:
 def summarise_run(store: Store, selection: Selection) -> GateSummary:
     """Summarise one arm of a run: by category if it ran a suite, and otherwise by its two rates."""
     with store.table([selection]) as table:
-        [run] = store.runs_in([selection])
+        [run] = store.selected_runs([selection])
         # An arm that was planned and never reached is an arm all the same.
         planned_arms = [case.arm for case in read_planned_cases(run.plan)]
         _check_one_arm(selection, list(dict.fromkeys([*store.arms(run.name), *planned_arms])))
@@ -144,9 +144,9 @@ def _short_arm_name(arm: str, arms: Sequence[str]) -> str:
 
 def _category_rows(scores: RunScores, planned_repeats: int) -> dict[str, SummaryRow]:
     # The plan holds only the latest command's repeats, and merged runs may hold one repeat twice.
-    repeats = {*range(1, planned_repeats + 1), *(score.repeat for score in scores.rows)}
+    repeats = {*range(1, planned_repeats + 1), *(score.repeat for score in scores.case_scores)}
     categories: defaultdict[str, dict[str, list[CaseScore]]] = defaultdict(dict)
-    for score in scores.rows:
+    for score in scores.case_scores:
         categories[score.category].setdefault(score.case, []).append(score)
     rows = {}
     for group in scores.groups:

@@ -64,7 +64,7 @@ def report_runs(store: Store, selections: Sequence[Selection] = (), by: Sequence
     columns = [*QUANTITIES, "tools"] if GroupBy.TOOL in by else QUANTITIES
     # A group that spans arms or runs may hold an episode several times, which is no new evidence.
     with store.table(selections, columns, join_replays=bool(by) and GroupBy.EPISODE not in by) as table:
-        return build_report(table, store.runs_in(selections), by)
+        return build_report(table, store.selected_runs(selections), by)
 
 
 def build_report(table: TurnTable, runs: Sequence[Run] = (), by: Sequence[GroupBy] = ()) -> Report:
@@ -84,7 +84,7 @@ def build_report(table: TurnTable, runs: Sequence[Run] = (), by: Sequence[GroupB
 def _group_by_arm(table: TurnTable) -> Iterator[tuple[ReportGroup, GroupCounts]]:
     """Make a group for each run, arm and stack version."""
     arms: defaultdict[tuple[str, str], dict[_StackVersion, list[Column]]] = defaultdict(dict)
-    for turn, rows in table.by_kind():
+    for turn, rows in table.rows_by_kind():
         stack = _StackVersion(turn.stack.name, turn.stack.version)
         arms[turn.run, turn.arm].setdefault(stack, []).append(rows)
     several_runs = len({run for run, _ in arms}) > 1
@@ -114,7 +114,7 @@ def _merge_unidentified_stacks(stacks: dict[_StackVersion, list[Column]]) -> Non
 def _group_by_values(table: TurnTable, by: Sequence[GroupBy]) -> Iterator[tuple[ReportGroup, GroupCounts]]:
     """Make a group for each combination of the values. Arms can share episodes, so an episode has one for each arm."""
     if GroupBy.TOOL in by:
-        table = table.with_tools_apart().flat_map(_split_by_tool)
+        table = table.split_by_tools_called().split_kinds(_split_by_tool)
     by_episode = GroupBy.EPISODE in by
     numbers: dict[tuple[str | None, ...], int] = {}
 
@@ -125,10 +125,10 @@ def _group_by_values(table: TurnTable, by: Sequence[GroupBy]) -> Iterator[tuple[
     def group_number(kind: TurnKind) -> int:
         return numbers.setdefault((*values(kind).values(), kind.arm if by_episode else None), len(numbers))
 
-    labels, flags = table.each(group_number, int), turn_flags(table)
+    labels, flags = table.evaluate(group_number, int), turn_flags(table)
     groups = group_rows(combine_labels(labels, table["episode"]) if by_episode else labels)
     while batch := list(islice(groups, _GROUPS_PER_READ)):
-        for rows, first in zip(batch, table.turns_at([rows[0] for rows in batch]), strict=True):
+        for rows, first in zip(batch, table.read_rows([rows[0] for rows in batch]), strict=True):
             episode = first.episode if by_episode else None
             shared = values(table.kinds[table["kind"][rows[0]]]) | {GroupBy.EPISODE: episode}
             name = " ".join(_name_part(field, shared[field]) for field in by)

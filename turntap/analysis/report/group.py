@@ -111,7 +111,7 @@ def turn_flags(table: TurnTable) -> Column:
             row += [bool(success), success is not None]
         return row
 
-    return table.each(flags)
+    return table.evaluate(flags)
 
 
 class GroupCounts:
@@ -124,7 +124,7 @@ class GroupCounts:
         self.findings: Counter[FindingCode] = Counter()
         self.left_out: Counter[str] = Counter()
         self.attempts = self.provisional = self.unjudged = 0
-        for turn, count in table.kinds_among(rows):
+        for turn, count in table.count_kinds(rows):
             self._add(turn, count)
 
         self._table = table
@@ -144,7 +144,7 @@ class GroupCounts:
 
     def episode_id(self, index: int) -> str:
         """Return the id of the episode at this index of `episode_counts`."""
-        return self._table.turns_at([self._first_rows[index]])[0].episode
+        return self._table.read_rows([self._first_rows[index]])[0].episode
 
     def distribution(self, quantity: str) -> Distribution | None:
         """Summarise a time or a token count over the answered turns: a quick refusal says nothing about speed."""

@@ -54,7 +54,7 @@ class CaseScore:
     arguments_checked: int = 0
     repairs: list[str] = field(default_factory=list)
     passed_executable: bool | None = None  # None: there was no provider
-    fault: ExecutionFailure | None = None
+    execution_failure: ExecutionFailure | None = None
 
     @property
     def outcome(self) -> Outcome:
@@ -78,8 +78,8 @@ class CaseScore:
             "arguments_checked": self.arguments_checked,
             "repairs": self.repairs,
             "passed_executable": self.passed_executable,
-            "executable_failure": self.fault and self.fault.reason,
-            "executable_evidence": self.fault and self.fault.evidence,
+            "executable_failure": self.execution_failure and self.execution_failure.reason,
+            "executable_evidence": self.execution_failure and self.execution_failure.evidence,
             "turn": self.turn.id,
             "turns": len(self.turns),
             "labels": self.labels,
@@ -120,12 +120,12 @@ def score_case_run(case_run: CaseRun, suite: str, provider: Provider | None = No
 
     matches = []
     for number, expected in enumerate(key.expected):
-        broken = has_broken_attempt(case_run.turns_of(number))
-        matches.append(match_round(key, expected, case_run.calls_of(number), broken=broken))
+        broken = has_broken_attempt(case_run.round_turns(number))
+        matches.append(match_round(key, expected, case_run.round_calls(number), broken=broken))
     _fill_ast_score(score, case_run, matches)
     if provider:
-        score.fault = execute_case(provider, case_run, matches)
-        score.passed_executable = score.fault is None
+        score.execution_failure = execute_case(provider, case_run, matches)
+        score.passed_executable = score.execution_failure is None
     return score
 
 
@@ -133,7 +133,7 @@ def _fill_ast_score(score: CaseScore, case_run: CaseRun, matches: Sequence[Round
     # A later round builds on the earlier ones, so only the first to go wrong is reported.
     deciding = next((number for number, match in enumerate(matches) if match.mismatches), 0)
     mismatches = matches[deciding].mismatches
-    score.turn = next(iter(case_run.turns_of(deciding)), case_run.last)
+    score.turn = next(iter(case_run.round_turns(deciding)), case_run.last)
     score.failures = list(dict.fromkeys(mismatch.tag for mismatch in mismatches))
     prefix = f"turn {deciding + 1}: " if len(matches) > 1 else ""
     score.evidence = [prefix + mismatch.evidence for mismatch in mismatches]
@@ -156,8 +156,8 @@ def find_gaps(scores: Iterable[CaseScore]) -> list[ScoreGap]:
     """Group the cases that pass by one score and fail by the other."""
     cases: defaultdict[str, dict[str, None]] = defaultdict(dict)  # each an ordered set
     for score in scores:
-        if score.passed and score.fault:
-            reference_failed = score.fault.reason is ExecutionFailureKind.REFERENCE_FAILED
+        if score.passed and score.execution_failure:
+            reference_failed = score.execution_failure.reason is ExecutionFailureKind.REFERENCE_FAILED
             cases["catalog_or_provider" if reference_failed else "lenient_match"][score.case] = None
         elif score.passed_executable and not score.passed:
             cases["strict_suite"][score.case] = None

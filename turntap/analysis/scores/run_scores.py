@@ -47,7 +47,7 @@ class RunScores:
 
     run: str
     suite: str  # the `suite_hash` of the cases that the run was given
-    rows: Sequence[CaseScore]
+    case_scores: Sequence[CaseScore]
     groups: Sequence[ScoreGroup]  # for each arm its categories, and then ALL_CATEGORIES
     missing: Sequence[PlannedCase]  # cases of the suite with no turn on an arm
     drift: Sequence[CatalogDrift] | None = None  # None: there was no provider
@@ -61,8 +61,8 @@ class RunScores:
             "groups": [asdict(group) for group in self.groups],
             "missing": [{"case": c.id, "category": c.category, "arm": c.arm} for c in self.missing],
             "catalog_drift": None if self.drift is None else [drift._asdict() for drift in self.drift],
-            "gaps": [gap._asdict() for gap in find_gaps(self.rows)],
-            "cases": [row.record() for row in self.rows],
+            "gaps": [gap._asdict() for gap in find_gaps(self.case_scores)],
+            "cases": [row.record() for row in self.case_scores],
         }
 
 
@@ -70,7 +70,7 @@ def score_run(store: Store, selection: Selection, provider: Provider | None = No
     """Score the selected arms. Raise InputError if the run was not made from a suite."""
     keys = store.notes(selection.run, ANSWER_KEY_NOTE)
     case_runs = collect_case_runs(store.turns([selection]), keys)
-    [run] = store.runs_in([selection])
+    [run] = store.selected_runs([selection])
     planned = read_planned_cases(run.plan)
     if not (case_runs or planned):
         name = one_line(str(selection))
@@ -84,7 +84,7 @@ def score_run(store: Store, selection: Selection, provider: Provider | None = No
     return RunScores(
         run=selection.run,
         suite=suite,
-        rows=rows,
+        case_scores=rows,
         groups=list(_group_by_category(rows, missing)),
         missing=missing,
         drift=catalog_drift(_advertised_tools(store, case_runs), provider) if provider else None,

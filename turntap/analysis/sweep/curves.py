@@ -49,13 +49,13 @@ class SweepResult:
 
 def read_sweep(store: Store, selection: Selection, hold: float | None = None) -> SweepResult:
     """Read a sweep. `hold` is the share that a size must reach, from 0 to 1, and by default the run's own."""
-    [run] = store.runs_in([selection])
+    [run] = store.selected_runs([selection])
     if run.kind != "sweep":
         raise InputError(f"Run {one_line(run.name)} is not a sweep. `turntap runs` lists each run's kind.")
     hold = hold or (run.plan or {}).get("hold") or _DEFAULT_HOLD
     scores = score_run(store, selection)
     by_curve = defaultdict(list)
-    for row in scores.rows:
+    for row in scores.case_scores:
         point = row.labels.get("sweep")
         if point:
             arm, _, _ = row.arm.rpartition(f"/{point['size']}-tools/")

@@ -48,7 +48,7 @@ def classify_exchange(
         verdict = _answer_verdict(answer, request, offered)
     verdict.tools_sent = bool(sent.tools)
     has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
-    verdict.offered = has_tools and request.tool_choice != "none" and request.unread is None
+    verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
     return ClassifiedExchange(request, reply, verdict)
 
 
@@ -82,7 +82,7 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     is_native = outcome is Outcome.NATIVE_CALL
     # A structured call answers the `tools` field alone, whatever the prompt describes.
     schemas = {} if is_native and not request.tools else offered.schemas
-    if request.unread:
+    if request.read_error:
         schemas = None
     valid = check_calls(calls, schemas) if calls else None
     is_whole = not (answer.broken or answer.cut)
@@ -92,8 +92,8 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     if is_native and any(finding.code is FindingCode.CUT_BY_MAX_TOKENS for finding in findings):
         is_whole = False  # servers close a cut call's JSON, so it may parse and still lack arguments
     evidence = _describe(answer)
-    if request.unread:
-        evidence += f" {request.unread} Its tools are unknown."
+    if request.read_error:
+        evidence += f" {request.read_error} Its tools are unknown."
     return AttemptVerdict(
         outcome=outcome,
         evidence=evidence,

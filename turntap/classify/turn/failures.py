@@ -85,7 +85,7 @@ def detect_failure(
     if exchange.notes.get("reply_truncated"):
         return too_big_failure("The reply was so large that only its start was kept.")
     if reply.too_big:
-        return too_big_failure(reply.unread or "")
+        return too_big_failure(reply.read_error or "")
     if reply.error is not None:
         cause = _read_error_message(sent, reply, rules).cause
         if cause is None or cause is Cause.BAD_REQUEST:  # vLLM 0.9 calls any exception in a stream that
@@ -98,8 +98,8 @@ def detect_failure(
 
 
 def _body_failure(reply: Reply) -> AttemptFailure | None:
-    if reply.unread:
-        return _server_error(Cause.UNREADABLE_REPLY, reply.unread)
+    if reply.read_error:
+        return _server_error(Cause.UNREADABLE_REPLY, reply.read_error)
     if not reply.complete:
         evidence = "The stream ended with neither a finish reason nor its last event."
         return _server_error(Cause.STREAM_CUT, evidence)
@@ -109,7 +109,7 @@ def _body_failure(reply: Reply) -> AttemptFailure | None:
 
 
 def _status_failure(status: int, sent: Request, reply: Reply, rules: StackRules) -> AttemptFailure:
-    evidence = f"The server answered {status}: {one_line(reply.error or reply.unread or '', 400)}"
+    evidence = f"The server answered {status}: {one_line(reply.error or reply.read_error or '', 400)}"
     if status in (408, 504):
         return AttemptFailure(Outcome.TIMEOUT, Cause.SERVER_TIMEOUT, evidence)
     if status == 429:
@@ -129,14 +129,14 @@ def _status_failure(status: int, sent: Request, reply: Reply, rules: StackRules)
 
 
 def _read_error_message(sent: Request, reply: Reply, rules: StackRules) -> _MessageMeaning:
-    message = f"{(reply.error or '')[:_MAX_MESSAGE]} {reply.marks.get('error_type', '')[:100]}"
+    message = f"{(reply.error or '')[:_MAX_MESSAGE]} {reply.stack_hints.get('error_type', '')[:100]}"
     if sent.model and not sent.model.isalpha():  # a name such as busy-bee:7b may hold any word
         message = message.replace(sent.model, "m")
     message = message.lower().strip()
     pattern = rules.match_error(message)
     is_vague = pattern is None or pattern.cause in (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
     if is_vague and _JSON_COMPLAINT.search(message):
-        if sent.unread and not sent.too_big:
+        if sent.read_error and not sent.too_big:
             return _MessageMeaning(Cause.BAD_REQUEST, is_refusal=True)
         quotes_output = "raw=" in message or "at pos" in message
         has_broken_call = any(call.arguments is None for earlier in sent.messages for call in earlier.calls)

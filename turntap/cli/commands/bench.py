@@ -81,9 +81,16 @@ def bench(
     with open_database(None if dry_run and not db.exists() else db, create=True) as store:
         name = name and fix_surrogates(name)
         job = BenchRun(
-            store, cases, settings, user_config, name, asking=asking, toolbox=toolbox, identify=identify
+            store,
+            cases,
+            settings,
+            user_config,
+            name,
+            sampling=asking,
+            tool_provider=toolbox,
+            identify=identify,
         )
-        pending = job.pending()
+        pending = job.count_pending()
         size = counted(len(cases), "case")
         if pending.total() != len(cases):
             size = f"{counted(pending.total(), 'question')} from {size}"

@@ -56,9 +56,9 @@ def replay(
     with open_database(db) as store:
         plan = settings.plan(store.select(run), user_config, identify=identify)
         with ReplayRun(store, plan, name and fix_surrogates(name)) as job:
-            pending = job.pending()
+            pending = job.count_pending()
             verb = "Would send" if dry_run else "Sending"
-            size = f"{counted(pending.total(), 'request')} for {counted(job.turns, 'turn')}"
+            size = f"{counted(pending.total(), 'request')} for {counted(job.turn_count, 'turn')}"
             print_message(f"{verb} {size}, {sending.describe_destination(job)}.")
             if dry_run:
                 sending.print_pending(pending)

@@ -41,9 +41,9 @@ def run(
     from turntap.proxy.proxy import open_proxy
 
     settings = build_proxy_settings(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
-    settings.live = build_rewrite_config(config, channel, template, max_turns, max_repeats)
+    settings.rewrite_config = build_rewrite_config(config, channel, template, max_turns, max_repeats)
     signals = SignalTracker()
-    settings.port, settings.is_stopping = port, signals.came_just_now
+    settings.port, settings.is_stopping = port, signals.signalled_recently
     check_command(command)
 
     async def record_command() -> int:

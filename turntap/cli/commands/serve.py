@@ -34,8 +34,8 @@ def serve(
     from turntap.proxy.proxy import catch_stop_signals, open_proxy
 
     settings = build_proxy_settings(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
-    settings.live = build_rewrite_config(config, channel, template, max_turns, max_repeats)
-    settings.guard = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
+    settings.rewrite_config = build_rewrite_config(config, channel, template, max_turns, max_repeats)
+    settings.access_policy = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
     settings.port, settings.keep_empty_run = port, run is not None
 
     async def until_stopped() -> None:

@@ -106,12 +106,12 @@ def sweep(
             settings.model_copy(update={"repeat": 1}),  # each draw is a case of its own
             user_config,
             name and fix_surrogates(name),
-            asking=SamplingOptions(temperature=settings.temperature, max_tokens=settings.max_tokens),
+            sampling=SamplingOptions(temperature=settings.temperature, max_tokens=settings.max_tokens),
             identify=identify,
             kind="sweep",
-            about={"reuse_prefix": settings.reuse_prefix, "hold": hold and hold / 100},
+            extra_plan={"reuse_prefix": settings.reuse_prefix, "hold": hold and hold / 100},
         )
-        total = job.pending().total()
+        total = job.count_pending().total()
         scope = f"{counted(len(chosen), 'case')} at {counted(len(settings.sizes), 'size')}"
         verb = "Would send" if dry_run else "Sending"
         print_message(f"{verb} {counted(total, 'request')} for {scope}, {sending.describe_destination(job)}.")

@@ -88,14 +88,14 @@ class BenchTask:
         while key := conversation.key:
             exchange = next(answered, None)
             if exchange is None:
-                exchange = self._new_exchange(arm, conversation.fields())
+                exchange = self._new_exchange(arm, conversation.request_fields())
                 exchange.notes["case"] = orjson.loads(orjson.dumps(key))
                 await sender.send(arm, exchange, read_request(Api.CHAT, exchange.request_body))
             if not self.case.multi_turn:
                 return
             classified = classify_case_reply(key, exchange)
             answer = extract_answer(classified.reply.text, channel.uses_envelope and not channel.forces_call)
-            conversation.heard(key, classified.verdict.outcome, classified.verdict.calls, answer)
+            conversation.add_reply(key, classified.verdict.outcome, classified.verdict.calls, answer)
 
     def remainder(self, stored: Sequence[Exchange]) -> "BenchTask":
         return replace(self, answered=[*self.answered, *stored])
@@ -129,15 +129,15 @@ class BenchRun(ResumableRun):
         config: Config,
         name: str | None,
         *,
-        asking: SamplingOptions | None = None,
-        toolbox: PicklableProvider | None = None,
+        sampling: SamplingOptions | None = None,
+        tool_provider: PicklableProvider | None = None,
         identify: bool = True,
         kind: str = "bench",
-        about: Json | None = None,
+        extra_plan: Json | None = None,
     ) -> None:
-        self._cases, self._sampling, self._tools = list(cases), asking or SamplingOptions(), toolbox
+        self._cases, self._sampling, self._tools = list(cases), sampling or SamplingOptions(), tool_provider
         arms = arms_with_models(matrix, config)
-        record = plan_cases((arm.name("") for arm in arms), self._cases) | (about or {})
+        record = plan_cases((arm.name("") for arm in arms), self._cases) | (extra_plan or {})
         provider = self._tools.provider.name if self._tools else None
         record |= {"repeat": matrix.repeat, "asking": asdict(self._sampling), "provider": provider}
         super().__init__(store, matrix.send_plan(arms, kind, identify), record, name)

@@ -78,7 +78,7 @@ _Replies = Mapping[str, ClassifiedExchange]  # by the request's name
 class CheckResult(NamedTuple):
     """Whether the server passes one check."""
 
-    holds: bool | None  # None: these replies cannot tell
+    passed: bool | None  # None: these replies cannot tell
     note: str = ""  # a word or two, for the table
     evidence: str = ""
 
@@ -112,7 +112,7 @@ def _check_prompt_grows(replies: _Replies, smaller: str, larger: str, margin: in
 
 def _check_tools_reach_prompt(replies: _Replies) -> CheckResult:
     by_count = _check_prompt_grows(replies, "plain", "tools", _MIN_TOOL_TOKENS, "a tool")
-    if not by_count.holds and any(call.name == "get_weather" for call in replies["tools"].verdict.calls):
+    if not by_count.passed and any(call.name == "get_weather" for call in replies["tools"].verdict.calls):
         return CheckResult(True, evidence="The model called the tool by its name.")
     return by_count
 
@@ -194,7 +194,7 @@ class ProbeResult:
     upstream: str
     model: str
     stack: StackInfo
-    answers: dict[str, CheckResult]  # by the check's name
+    check_results: dict[str, CheckResult]  # by the check's name
 
     def record(self) -> Json:
         return {
@@ -203,8 +203,8 @@ class ProbeResult:
             "stack": self.stack.name,
             "stack_version": self.stack.version,
             **{name: getattr(self.stack, name) for name in _STACK_FIELDS},
-            **{name: result.holds for name, result in self.answers.items()},
-            "evidence": {name: result.evidence for name, result in self.answers.items()},
+            **{name: result.passed for name, result in self.check_results.items()},
+            "evidence": {name: result.evidence for name, result in self.check_results.items()},
         }
 
 
@@ -234,10 +234,10 @@ async def run_probe(
 
     results = {name: check.decide(replies) for name, check in CHECKS.items()}
     stack, reach = replies["plain"].verdict.stack, results["tools_reach_prompt"]
-    if results["tools_accepted"].holds and reach.holds is not None:
+    if results["tools_accepted"].passed and reach.passed is not None:
         evidence = f"a probe found: {reach.evidence.rstrip('.')}"
-        learned = replace(stack, takes_tools=reach.holds, takes_tools_evidence=evidence)
-        sender.recorder.probed(arm.upstream.name, model, time.time(), learned)
+        learned = replace(stack, takes_tools=reach.passed, takes_tools_evidence=evidence)
+        sender.recorder.write_probe(arm.upstream.name, model, time.time(), learned)
     return ProbeResult(arm.upstream.name, model, stack, results)
 
 

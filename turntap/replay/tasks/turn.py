@@ -90,13 +90,13 @@ class ReplayRun(ResumableRun):
     def __enter__(self) -> Self:
         """List the turns in a file, so that neither memory nor a read lock is held for the whole run."""
         self._turn_file = tempfile.TemporaryFile()
-        self.turns = 0
+        self.turn_count = 0
         for turn in self.plan.choose_turns(self._store.turns([self.plan.source])):
             source = _SourceTurn(turn.id, turn.episode, turn.model, turn.stack.name)
             self._turn_file.write(orjson.dumps(source._asdict()) + b"\n")
-            self.turns += 1
+            self.turn_count += 1
             self._recorded_models[turn.model] = None
-        if not self.turns:
+        if not self.turn_count:
             self._turn_file.close()
             run = one_line(str(self.plan.source))
             raise InputError(f"No turn of {run} is chosen. `turntap turns` lists them.")

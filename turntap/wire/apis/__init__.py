@@ -55,7 +55,7 @@ def path_prefix(path: str, api: Api) -> str:
 
 def is_turn(request: Request) -> bool:
     """Whether a request asks for a reply. With nothing to answer, Ollama only loads or unloads the model."""
-    return bool(request.messages) or request.unread is not None or not APIS[request.api].ollama_native
+    return bool(request.messages) or request.read_error is not None or not APIS[request.api].ollama_native
 
 
 def error_body(api: Api | None, message: str) -> bytes:
@@ -89,7 +89,7 @@ def read_request(api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Re
         read_settings(document, request)
         APIS[api].read_request(document, request)
     except UnreadableError as error:
-        return Request(api=api, unread=f"The request {error}.", too_big=isinstance(error, TooBigError))
+        return Request(api=api, read_error=f"The request {error}.", too_big=isinstance(error, TooBigError))
     return request
 
 
@@ -107,7 +107,7 @@ def read_reply(api: Api, body: bytes, headers: Headers | tuple[()] = (), status:
             _read_document(APIS[api], document, builder)
         return builder.build()
     except UnreadableError as error:
-        return Reply(unread=f"The reply {error}.", too_big=isinstance(error, TooBigError))
+        return Reply(read_error=f"The reply {error}.", too_big=isinstance(error, TooBigError))
 
 
 def _parse_document(body: bytes) -> Json | None:
@@ -156,4 +156,4 @@ def _read_stream(spec: ApiSpec, body: bytes, builder: ReplyBuilder) -> None:
     if Signal.DONE in signals and DONE_PAYLOAD in spec.last_event_marks:
         reply.complete = True
     if Signal.GARBLED in signals and Signal.GARBLED in events[:-1]:  # the last may just be cut short
-        reply.unread = "The reply holds an event that is not JSON."
+        reply.read_error = "The reply holds an event that is not JSON."

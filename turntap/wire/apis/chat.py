@@ -62,7 +62,7 @@ def merge_choices(events: Sequence[Json], builder: ReplyBuilder) -> None:
 def _read_metadata(event: Json, builder: ReplyBuilder) -> None:
     """Read the id, the model, the token counts and the fields that give a stack away."""
     builder.read_id_and_model(event)
-    marks = builder.reply.marks
+    marks = builder.reply.stack_hints
     if fingerprint := as_text(event.get("system_fingerprint")):
         marks["system_fingerprint"] = fix_surrogates(fingerprint)
     for entry in as_objects(event.get("choices"))[:1]:
@@ -225,7 +225,7 @@ class ChatWriter(ReplyWriter):
 
     id_prefix = "chatcmpl-"
 
-    def whole(self, reply: Reply, extras: Json) -> Json:
+    def write_document(self, reply: Reply, extras: Json) -> Json:
         choices = [
             {"index": index, "message": self._message(choice), "finish_reason": self._finish_reason(choice)}
             for index, choice in enumerate([reply, *reply.other_choices])
@@ -235,13 +235,13 @@ class ChatWriter(ReplyWriter):
     def error(self, status: int, message: str) -> Json:
         return server_error(status, message)
 
-    def start(self) -> bytes:
+    def start_stream(self) -> bytes:
         return self._chunk({"role": "assistant", "content": ""})
 
-    def say(self, piece: TextPiece) -> bytes:
-        return self._chunk({"content": piece.text} if piece.part is TextKind.TEXT else _reasoning(piece.text))
+    def stream_text(self, piece: TextPiece) -> bytes:
+        return self._chunk({"content": piece.text} if piece.kind is TextKind.TEXT else _reasoning(piece.text))
 
-    def finish(self, reply: Reply, extras: Json) -> bytes:
+    def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         events = []
         for index, choice in enumerate([reply, *reply.other_choices]):
             delta = self._message(choice) if index else self._calls(choice)  # only choice 0 has been streamed
@@ -255,7 +255,7 @@ class ChatWriter(ReplyWriter):
             events.append(_event(self._document("chat.completion.chunk", []) | usage))
         return b"".join(events) + _DONE_EVENT
 
-    def fail(self, message: str) -> bytes:
+    def fail_stream(self, message: str) -> bytes:
         return _event(server_error(500, message)) + _DONE_EVENT
 
     @property

@@ -140,7 +140,7 @@ class MessagesWriter(ReplyWriter):
     _block_index = -1
     _open_kind: TextKind | None = None  # of the block that is being streamed
 
-    def whole(self, reply: Reply, extras: Json) -> Json:
+    def write_document(self, reply: Reply, extras: Json) -> Json:
         return {
             "id": self.id,
             "type": "message",
@@ -155,18 +155,18 @@ class MessagesWriter(ReplyWriter):
         kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
         return _error(message, kind)
 
-    def start(self) -> bytes:
-        return named_event("message_start", message=self.whole(Reply(), {}) | {"stop_reason": None})
+    def start_stream(self) -> bytes:
+        return named_event("message_start", message=self.write_document(Reply(), {}) | {"stop_reason": None})
 
-    def say(self, piece: TextPiece) -> bytes:
+    def stream_text(self, piece: TextPiece) -> bytes:
         events = b""
-        if piece.part is not self._open_kind:
-            events = self._stop_open_block() + self._start_block(_text_block(TextPiece(piece.part, "")))
-            self._open_kind = piece.part
-        name = _BLOCK_TYPES[piece.part]
+        if piece.kind is not self._open_kind:
+            events = self._stop_open_block() + self._start_block(_text_block(TextPiece(piece.kind, "")))
+            self._open_kind = piece.kind
+        name = _BLOCK_TYPES[piece.kind]
         return events + self._delta({"type": f"{name}_delta", name: piece.text})
 
-    def finish(self, reply: Reply, extras: Json) -> bytes:
+    def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         events = [self._stop_open_block()]
         for call in reply.calls:
             events.append(self._start_block(_call_block(call) | {"input": {}}))
@@ -175,7 +175,7 @@ class MessagesWriter(ReplyWriter):
         events.append(named_event("message_delta", delta=_stop_fields(reply), usage=_usage(reply, extras)))
         return b"".join(events) + named_event("message_stop")
 
-    def fail(self, message: str) -> bytes:
+    def fail_stream(self, message: str) -> bytes:
         return named_event("error", error=self.error(500, message)["error"])
 
     def _start_block(self, block: Json) -> bytes:
@@ -190,7 +190,7 @@ class MessagesWriter(ReplyWriter):
 
 
 def _text_block(piece: TextPiece) -> Json:
-    if piece.part is TextKind.REASONING:
+    if piece.kind is TextKind.REASONING:
         return {"type": "thinking", "thinking": piece.text, "signature": ""}
     return {"type": "text", "text": piece.text}
 

@@ -84,7 +84,9 @@ def _read_last_event(event: Json, builder: ReplyBuilder) -> None:
         reply.finish = Finish.CALLS  # this API has no word of its own for it
     builder.set_token_counts(event.get("prompt_eval_count"), event.get("eval_count"))
     if "load_duration" in event:
-        reply.marks["load_duration"] = event["load_duration"] is not None  # SGLang's imitation leaves it null
+        reply.stack_hints["load_duration"] = (
+            event["load_duration"] is not None
+        )  # SGLang's imitation leaves it null
 
 
 class OllamaWriter(ReplyWriter):
@@ -93,7 +95,7 @@ class OllamaWriter(ReplyWriter):
     stream_type = "application/x-ndjson"
     takes_broken_arguments = False
 
-    def whole(self, reply: Reply, extras: Json) -> Json:
+    def write_document(self, reply: Reply, extras: Json) -> Json:
         metrics = {"prompt_eval_count": reply.prompt_tokens, "eval_count": reply.output_tokens}
         metrics |= {key: extras.get(key) for key in _DURATIONS}
         known = {key: value for key, value in metrics.items() if value is not None}
@@ -103,18 +105,18 @@ class OllamaWriter(ReplyWriter):
     def error(self, status: int, message: str) -> Json:
         return _error(message)
 
-    def start(self) -> bytes:
+    def start_stream(self) -> bytes:
         return b""
 
-    def say(self, piece: TextPiece) -> bytes:
-        reply = Reply(text=piece.text) if piece.part is TextKind.TEXT else Reply(reasoning=piece.text)
+    def stream_text(self, piece: TextPiece) -> bytes:
+        reply = Reply(text=piece.text) if piece.kind is TextKind.TEXT else Reply(reasoning=piece.text)
         return _line(self._document(reply))
 
-    def finish(self, reply: Reply, extras: Json) -> bytes:
+    def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         calls = _line(self._document(Reply(calls=reply.calls))) if reply.calls else b""
-        return calls + _line(self.whole(replace(reply, text="", reasoning="", calls=()), extras))
+        return calls + _line(self.write_document(replace(reply, text="", reasoning="", calls=()), extras))
 
-    def fail(self, message: str) -> bytes:
+    def fail_stream(self, message: str) -> bytes:
         return _line(_error(message))
 
     def _document(self, reply: Reply) -> Json:

@@ -69,7 +69,7 @@ class ReplyBuilder:
         reply.id = reply.id or fix_surrogates(as_text(document.get("id")))
         reply.model = reply.model or fix_surrogates(as_text(document.get("model")))
         if "kv_transfer_params" in document:  # vLLM
-            reply.marks["kv_transfer_params"] = True
+            reply.stack_hints["kv_transfer_params"] = True
 
     def set_finish(self, reason: Any) -> None:
         """Take a finish reason in any API's words. It also marks the reply as complete."""
@@ -94,7 +94,7 @@ class ReplyBuilder:
         details = as_object(error)
         kind = " ".join(filter(None, (as_text(details.get("type")), as_text(details.get("code")))))
         if kind:
-            reply.marks["error_type"] = fix_surrogates(kind)
+            reply.stack_hints["error_type"] = fix_surrogates(kind)
         reply.error = fix_surrogates(as_text(details.get("message")) or as_text(error) or _describe(error))
 
     def build(self) -> Reply:

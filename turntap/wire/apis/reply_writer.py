@@ -19,7 +19,7 @@ class TextKind(Enum):
 class TextPiece(NamedTuple):
     """A stretch of a reply's reasoning or of its answer."""
 
-    part: TextKind
+    kind: TextKind
     text: str
 
 
@@ -40,7 +40,7 @@ class ReplyWriter(ABC):
         self.created = int(time.time())
 
     @abstractmethod
-    def whole(self, reply: Reply, extras: Json) -> Json:
+    def write_document(self, reply: Reply, extras: Json) -> Json:
         """Return the reply as one document."""
 
     @abstractmethod
@@ -48,19 +48,19 @@ class ReplyWriter(ABC):
         """Return the server's error, in this API's shape."""
 
     @abstractmethod
-    def start(self) -> bytes:
+    def start_stream(self) -> bytes:
         """Return the events that open a stream."""
 
     @abstractmethod
-    def say(self, piece: TextPiece) -> bytes:
+    def stream_text(self, piece: TextPiece) -> bytes:
         """Return the events for a piece of text or reasoning."""
 
     @abstractmethod
-    def finish(self, reply: Reply, extras: Json) -> bytes:
+    def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         """Return the events for the calls and the ending. The text and reasoning have all been streamed."""
 
     @abstractmethod
-    def fail(self, message: str) -> bytes:
+    def fail_stream(self, message: str) -> bytes:
         """Return the events that end a stream with an error."""
 
 

@@ -225,9 +225,9 @@ class ResponsesWriter(ReplyWriter):
         self._open_kind: TextKind | None = None  # of the item that is being streamed
         self._open_text: list[str] = []
 
-    def whole(self, reply: Reply, extras: Json) -> Json:
+    def write_document(self, reply: Reply, extras: Json) -> Json:
         for piece in text_pieces(reply):
-            self._output.append(self._text_item(piece.part, [_content_part(piece)], "completed"))
+            self._output.append(self._text_item(piece.kind, [_content_part(piece)], "completed"))
         for call in reply.calls:
             self._output.append(self._call_item(call))
         return self._final_response(reply, extras)
@@ -235,26 +235,26 @@ class ResponsesWriter(ReplyWriter):
     def error(self, status: int, message: str) -> Json:
         return server_error(status, message)
 
-    def start(self) -> bytes:
+    def start_stream(self) -> bytes:
         response = self._response("in_progress")
         return self._event("created", response=response) + self._event("in_progress", response=response)
 
-    def say(self, piece: TextPiece) -> bytes:
+    def stream_text(self, piece: TextPiece) -> bytes:
         events = b""
-        if piece.part is not self._open_kind:
+        if piece.kind is not self._open_kind:
             events = self._finish_open_item()
-            events += self._item_event("added", self._text_item(piece.part, [], "in_progress"))
-            self._open_kind = piece.part
-            events += self._part_event("content_part.added", part=_content_part(TextPiece(piece.part, "")))
+            events += self._item_event("added", self._text_item(piece.kind, [], "in_progress"))
+            self._open_kind = piece.kind
+            events += self._part_event("content_part.added", part=_content_part(TextPiece(piece.kind, "")))
         self._open_text.append(piece.text)
-        return events + self._part_event(f"{_PART_TYPES[piece.part]}.delta", delta=piece.text, logprobs=[])
+        return events + self._part_event(f"{_PART_TYPES[piece.kind]}.delta", delta=piece.text, logprobs=[])
 
-    def finish(self, reply: Reply, extras: Json) -> bytes:
+    def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         events = [self._finish_open_item(), *map(self._stream_call, reply.calls)]
         response = self._final_response(reply, extras)
         return b"".join(events) + self._event(response["status"], response=response)
 
-    def fail(self, message: str) -> bytes:
+    def fail_stream(self, message: str) -> bytes:
         """Send the error twice: OpenAI's SDK raises on the first event, and other clients wait for the second."""
         error = {"code": "server_error", "message": message}
         events = self._finish_open_item()
@@ -265,10 +265,10 @@ class ResponsesWriter(ReplyWriter):
         if self._open_kind is None:
             return b""
         piece = TextPiece(self._open_kind, "".join(self._open_text))
-        events = self._part_event(f"{_PART_TYPES[piece.part]}.done", text=piece.text, logprobs=[])
+        events = self._part_event(f"{_PART_TYPES[piece.kind]}.done", text=piece.text, logprobs=[])
         events += self._part_event("content_part.done", part=_content_part(piece))
         self._open_kind, self._open_text = None, []
-        return events + self._finish_item(self._text_item(piece.part, [_content_part(piece)], "completed"))
+        return events + self._finish_item(self._text_item(piece.kind, [_content_part(piece)], "completed"))
 
     def _stream_call(self, call: ToolCall) -> bytes:
         item = self._call_item(call)
@@ -342,8 +342,8 @@ class ResponsesWriter(ReplyWriter):
 
 
 def _content_part(piece: TextPiece) -> Json:
-    content: Json = {"type": _PART_TYPES[piece.part], "text": piece.text}
-    return content | {"annotations": []} if piece.part is TextKind.TEXT else content
+    content: Json = {"type": _PART_TYPES[piece.kind], "text": piece.text}
+    return content | {"annotations": []} if piece.kind is TextKind.TEXT else content
 
 
 SPEC = ApiSpec(

@@ -57,7 +57,9 @@ class NodeSender:
         for upstream in plan.upstreams:
             local = local_upstream(upstream)
             targets[upstream] = TargetServer(local, self, plan.timeout, plan.identify)
-            self._secrets += credentials.find_secrets(local.login() + local.credentials(), local.target("/"))
+            self._secrets += credentials.find_secrets(
+                local.login_headers() + local.api_key_headers(), local.request_target("/")
+            )
         self._sender = Sender(targets, setup.wording, setup.templates)
         self._result = TaskResult()  # of the task under way
         self._lookups: dict[str, FinishedLookup] = {}

@@ -38,7 +38,7 @@ class ShrinkResult:
     requests: int
     reproduced: int  # how many of the `checked` sendings of the smallest failed
     checked: int
-    stopped: str | None  # why the search ended early, so that a smaller request may fail too
+    stop_reason: str | None  # why the search ended early, so that a smaller request may fail too
 
 
 class _OverBudgetError(Exception):
@@ -153,7 +153,7 @@ class Shrinker:
 
 
 def _check_shrinkable(original: ClassifiedExchange, keep_tools: Sequence[str]) -> None:
-    if original.request.unread or not original.request.body:
+    if original.request.read_error or not original.request.body:
         raise InputError("That turn's request is not a JSON object, so it has no parts. Choose another turn.")
     if original.verdict.outcome is Outcome.CANCELLED:
         raise InputError("Its client cancelled that turn, which no request can repeat. Choose another turn.")
