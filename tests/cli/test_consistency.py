@@ -9,7 +9,7 @@ from collections import defaultdict
 import pytest
 
 from tests.support.commands import COMMANDS, LISTING, formats, options
-from turntap.render.turn_list import NO_TURNS
+from turntap.render.listings import NO_TURNS
 from turntap.store.store import prepare_database
 
 MAIN_LISTS = {

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import COMMANDS
+from turntap.stacks.registry import STACKS
 
 HEAVY = {
     "numpy",
@@ -48,6 +49,18 @@ def test_no_help_imports_a_heavy_library():
     done = run(sys.executable, "-c", EVERY_HELP, *COMMANDS)
     assert done.stdout.count("Usage: turntap") == len(COMMANDS) + 1
     assert HEAVY.intersection(done.stderr.split()) == set()
+
+
+def test_the_list_of_commands_does_not_load_the_stacks():
+    done = run(sys.executable, "-c", EVERY_HELP)
+    assert "turntap.cli.app" in done.stderr.split()
+    assert "turntap.stacks.definition" not in done.stderr.split()
+
+
+def test_the_help_of_upstream_names_the_stacks():
+    text = " ".join(run(sys.executable, "-m", "turntap", "serve", "--help").stdout.split())
+    assert f"({', '.join(STACKS)})" in text
+    assert "[default: ollama]" in text
 
 
 @pytest.mark.parametrize(("line", "offered"), COMPLETIONS)

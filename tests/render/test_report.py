@@ -1,4 +1,4 @@
-"""A report in the terminal."""
+"""A report in the terminal and in Markdown."""
 
 import io
 
@@ -7,7 +7,8 @@ from rich.console import Console
 
 from tests.support.analysis import build_report
 from tests.support.turns import PAPER_ROW, episodes, turn
-from turntap.render.report import print_report, print_report_summary
+from turntap.classify.stack_info import StackInfo
+from turntap.render.report import print_report, print_report_summary, report_markdown
 from turntap.store.runs import Run
 
 
@@ -37,3 +38,18 @@ def test_the_terminal_views_fit_80_columns_and_warn_of_missing_exchanges(view, a
         "at worst",
     ):
         assert words in out
+
+
+def test_markdown_ends_with_the_methods():
+    stack = StackInfo(name="sglang", version="0.5.9", tool_parser="qwen25")
+    turns = [
+        *episodes(PAPER_ROW, stack=stack),
+        turn("server_error", stack=StackInfo()),
+        turn("empty", stack=stack),
+    ]
+    methods = report_markdown(build_report(turns)).split("\n\n")[-1]
+    for words in ("sglang 0.5.9", "parser qwen25", "channel native", "2 turns that the model did not answer"):
+        assert words in methods
+    for words in ("bootstrap", "Wilson", "worst case"):
+        assert words in methods
+    assert "unknown stack" not in methods

@@ -54,13 +54,11 @@ def _print_version(given: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
+
+
 @app.callback()
-def _global_options(
-    version: Annotated[
-        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
-    ] = False,
-    verbose: Verbose = False,
-) -> None:
+def _global_options(version: Annotated[bool, _VERSION] = False, verbose: Verbose = False) -> None:
     """Declare the options that come before a command's name. Their callbacks do the work."""
 
 

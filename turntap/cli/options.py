@@ -8,11 +8,14 @@ from typer import Argument, Option
 from turntap.channels.registry import CHANNELS, ChannelName
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.verdict import Outcome
-from turntap.stacks.registry import DEFAULT_STACK, STACKS
 
 DEFAULT_DB = Path("turntap.db")
 DEFAULT_MAX_BODY_MB = 128
 UPSTREAM_HELP = "The server: a URL, a stack's name, or a name from the config."
+_FORWARD_HELP = (  # `usage` fills in the names
+    "The server to forward to: a URL, a stack's name ({stacks}) for its usual port, "
+    "or a name from the config. [default: {default_stack}]"
+)
 _CHANNEL_HELP = f"How tools reach the model: {', '.join(CHANNELS)}."
 
 StandardFormat = Literal["table", "markdown", "md", "json", "jsonl", "csv"]
@@ -23,22 +26,22 @@ def format_option(choices: object, remark: str = "") -> Any:
     return Option("--format", metavar="F", help=f"One of {', '.join(get_args(choices))}. {remark}".rstrip())
 
 
-def repeatable(flag: str, metavar: str, help: str, default: str = "") -> Any:
+def option(metavar: str, help: str, **settings: Any) -> Any:
+    """Return an option that takes a value, and whose flag is the name of its parameter."""
+    return Option(metavar=metavar, help=help, **settings)
+
+
+def repeatable(metavar: str, help: str, default: str = "") -> Any:
     """Return an option that may be given more than once, and whose help says so."""
     default_note = f" [default: {default}]" if default else ""
-    return Option(flag, metavar=metavar, help=f"{help} May be repeated.{default_note}")
+    return option(metavar, f"{help} May be repeated.{default_note}")
 
 
 # For any command.
 Db = Annotated[Path, Option("--db", envvar="TURNTAP_DB", metavar="FILE", help="The database of recordings.")]
 ConfigFile = Annotated[
     Path | None,
-    Option(
-        "--config",
-        envvar="TURNTAP_CONFIG",
-        metavar="FILE",
-        help="The config file. [default: turntap.toml, if it exists]",
-    ),
+    option("FILE", "The config file. [default: turntap.toml, if it exists]", envvar="TURNTAP_CONFIG"),
 ]
 Format = Annotated[StandardFormat, format_option(StandardFormat)]
 Full = Annotated[bool, Option("--full", help="Show everything, with nothing shortened.")]
@@ -51,109 +54,71 @@ Runs = Annotated[
 ]
 TurnId = Annotated[str, Argument(metavar="TURN", help="A turn's id, or the start of one.")]
 Outcomes = Annotated[
-    list[Outcome] | None,
-    repeatable("--outcome", "NAME", f"Only turns with this outcome: {', '.join(Outcome)}."),
+    list[Outcome] | None, repeatable("NAME", f"Only turns with this outcome: {', '.join(Outcome)}.")
 ]
 Findings = Annotated[
-    list[FindingCode] | None,
-    repeatable("--finding", "NAME", f"Only turns with this finding: {', '.join(FindingCode)}."),
+    list[FindingCode] | None, repeatable("NAME", f"Only turns with this finding: {', '.join(FindingCode)}.")
 ]
-Episodes = Annotated[
-    list[str] | None, repeatable("--episode", "ID", "Only this episode: its id, or the start of it.")
-]
+Episodes = Annotated[list[str] | None, repeatable("ID", "Only this episode: its id, or the start of it.")]
 
 # Listening on a port.
-Port = Annotated[
-    int, Option(metavar="N", min=0, max=65535, help="The port to listen on; 0 picks a free one.")
-]
-Host = Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")]
+Port = Annotated[int, option("N", "The port to listen on; 0 picks a free one.", min=0, max=65535)]
+Host = Annotated[str, option("ADDRESS", "The address to listen on.")]
 Token = Annotated[
-    str | None,
-    Option(
-        metavar="SECRET", envvar="TURNTAP_TOKEN", help="A secret that clients must send as their API key."
-    ),
+    str | None, option("SECRET", "A secret that clients must send as their API key.", envvar="TURNTAP_TOKEN")
 ]
 NoToken = Annotated[bool, Option("--no-token", help="Listen beyond loopback without a token.")]
-AllowedHosts = Annotated[
-    list[str] | None, repeatable("--allow-host", "NAME", "On loopback, accept this Host header too.")
-]
+AllowedHosts = Annotated[list[str] | None, repeatable("NAME", "On loopback, accept this Host header too.")]
 
 # Recording.
-Upstream = Annotated[
-    str | None,
-    Option(
-        metavar="U",
-        help=f"The server to forward to: a URL, a stack's name ({', '.join(STACKS)}) for its usual port, "
-        f"or a name from the config. [default: {DEFAULT_STACK.name}]",
-    ),
-]
+Upstream = Annotated[str | None, option("U", _FORWARD_HELP)]
 RunName = Annotated[
     str | None, Option("--run", metavar="NAME", help="The run to record into. [default: a new name]")
 ]
 ProxyTimeout = Annotated[
-    float | None,
-    Option(metavar="SECONDS", min=0.001, max=1e7, help="The deadline of each request. [default: none]"),
+    float | None, option("SECONDS", "The deadline of each request. [default: none]", min=0.001, max=1e7)
 ]
 ProxyChannel = Annotated[
-    ChannelName | None, Option(metavar="C", help=f"{_CHANNEL_HELP} The harness still gets native calls.")
+    ChannelName | None, option("C", f"{_CHANNEL_HELP} The harness still gets native calls.")
 ]
 ToolsFile = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Definitions of the tools, if the harness has them only in its prompt."),
+    Path | None, option("FILE", "Definitions of the tools, if the harness has them only in its prompt.")
 ]
-MaxBody = Annotated[int, Option(metavar="MB", min=1, max=900, help="Answer 413 to a turn larger than this.")]
-MaxTurns = Annotated[int | None, Option(metavar="N", min=1, help="End an episode after N turns.")]
+MaxBody = Annotated[int, option("MB", "Answer 413 to a turn larger than this.", min=1, max=900)]
+MaxTurns = Annotated[int | None, option("N", "End an episode after N turns.", min=1)]
 MaxRepeats = Annotated[
-    int | None, Option(metavar="N", min=1, help="End an episode that makes the same call more than N times.")
+    int | None, option("N", "End an episode that makes the same call more than N times.", min=1)
 ]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Do not print a line for each turn.")]
 
 # Recording or sending.
-Identify = Annotated[
-    bool,
-    Option(
-        "--identify/--no-identify", help="Ask the server for its version, template and parser. [default: ask]"
-    ),
-]
+Identify = Annotated[bool, Option(help="Ask the server for its version, template and parser. [default: ask]")]
 Template = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="The raw channel's chat template: a Jinja file or tokenizer_config.json."),
+    Path | None, option("FILE", "The raw channel's chat template: a Jinja file or tokenizer_config.json.")
 ]
 
 # Sending requests.
-Target = Annotated[
-    str | None, Option("--to", metavar="U", help=f"{UPSTREAM_HELP} [default: the recorded upstream]")
-]
-Targets = Annotated[list[str] | None, repeatable("--to", "U", UPSTREAM_HELP)]
-Model = Annotated[str | None, Option(metavar="M", help="The model's name. [default: the recorded model]")]
-Models = Annotated[
-    list[str] | None, repeatable("--model", "[U=]M", "The model's name, for every server or only for U.")
-]
-Channels = Annotated[list[ChannelName] | None, repeatable("--channel", "C", _CHANNEL_HELP, "native")]
-Streams = Annotated[
-    list[str] | None, repeatable("--stream", "keep|on|off", "Force streaming on or off.", "keep")
-]
+Target = Annotated[str | None, option("U", f"{UPSTREAM_HELP} [default: the recorded upstream]")]
+Targets = Annotated[list[str] | None, repeatable("U", UPSTREAM_HELP)]
+Model = Annotated[str | None, option("M", "The model's name. [default: the recorded model]")]
+Models = Annotated[list[str] | None, repeatable("[U=]M", "The model's name, for every server or only for U.")]
+Channels = Annotated[list[ChannelName] | None, repeatable("C", _CHANNEL_HELP, "native")]
+Streams = Annotated[list[str] | None, repeatable("keep|on|off", "Force streaming on or off.", "keep")]
 NewRunName = Annotated[str | None, Option("--as", metavar="NAME", help="The run to write, or to resume.")]
-Repeat = Annotated[int | None, Option(metavar="N", help="Send each request N times. [default: 1]")]
-Seed = Annotated[int | None, Option(metavar="N", help="The seed of the random choices. [default: 0]")]
+Repeat = Annotated[int | None, option("N", "Send each request N times. [default: 1]")]
+Seed = Annotated[int | None, option("N", "The seed of the random choices. [default: 0]")]
 Concurrency = Annotated[
-    int | None, Option(metavar="N", help="Requests in flight at once; on Ray, for each node. [default: 1]")
+    int | None, option("N", "Requests in flight at once; on Ray, for each node. [default: 1]")
 ]
-Timeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="The deadline of each request. [default: 600]")
-]
-ApiKeyEnv = Annotated[
-    str | None, Option(metavar="NAME", help="The environment variable that holds the API key.")
-]
+Timeout = Annotated[float | None, option("SECONDS", "The deadline of each request. [default: 600]")]
+ApiKeyEnv = Annotated[str | None, option("NAME", "The environment variable that holds the API key.")]
 MatrixFile = Annotated[
-    Path | None, Option(metavar="FILE", help="A TOML file of these flags. The command line overrides it.")
+    Path | None, option("FILE", "A TOML file of these flags. The command line overrides it.")
 ]
 Ray = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="Send from the nodes of this Ray cluster: HOST:PORT, or `auto`."),
+    str | None, option("ADDRESS", "Send from the nodes of this Ray cluster: HOST:PORT, or `auto`.")
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Count the requests, and send none.")]
 Provider = Annotated[
-    str | None,
-    Option(metavar="MODULE:OBJECT", help="Execute the calls with these tools. Also FILE.py:OBJECT."),
+    str | None, option("MODULE:OBJECT", "Execute the calls with these tools. Also FILE.py:OBJECT.")
 ]

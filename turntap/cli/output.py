@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, Any]
 MARKDOWN_FORMATS = ("markdown", "md")
-ROW_FORMATS = ("jsonl", "csv")
 
 
 def print_message(message: str) -> None:
@@ -44,38 +43,29 @@ def progress_bar(total: int, label: str = "") -> Iterator[Callable[..., None]]:
         yield lambda steps=1: bar.advance(task, steps)
 
 
-def print_result(
+def print_data(
     format_: str,
-    *,
-    table: "Callable[[Console], None]",
-    markdown: Callable[[], str],
     record: Callable[[], Record],
     list_key: str,
+    messages: Iterable[str] = (),
     csv_rows: Iterable[Record] | None = None,
     columns: Sequence[str] = (),
-    messages: Iterable[str] = (),
 ) -> None:
-    """Print a result in one of the standard formats.
+    """Print a result as json, jsonl or csv.
 
     JSON is the `record`. JSON Lines is the list under its `list_key`, and so is CSV unless `csv_rows` is given.
     Those two formats have no place for warnings, so they also print `messages` to stderr.
     """
-    if format_ in ROW_FORMATS:
-        rows = csv_rows if format_ == "csv" and csv_rows is not None else record()[list_key]
-        print_records(rows, format_, list_key, columns)
-        for message in messages:
-            print_message(message)
-    elif format_ == "json":
+    if format_ == "json":
         print(json_text(record(), indent=True))
-    elif format_ in MARKDOWN_FORMATS:
-        print(markdown())
-    else:
-        table(make_console())
+        return
+    rows = csv_rows if format_ == "csv" and csv_rows is not None else record()[list_key]
+    print_records(rows, format_, list_key, columns)
+    for message in messages:
+        print_message(message)
 
 
-def print_records(
-    records: Iterable[Record], format_: str, list_key: str, columns: Sequence[str] = ()
-) -> None:
+def print_records(records: Iterable[Record], format_: str, list_key: str, columns: Sequence[str]) -> None:
     """Stream records as csv, jsonl or json. With `columns`, CSV has a header even if there is no record."""
     write = sys.stdout.write
     if format_ == "csv":

@@ -3,39 +3,34 @@
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pydantic import ValidationError
+
+from turntap.channels.wording import Wording
 from turntap.cli.event_loop import run_interruptibly
-from turntap.cli.extras import require_extra
 from turntap.cli.output import make_console, print_message, progress_bar
+from turntap.cli.usage import require_extra
 from turntap.errors import InputError, UnfinishedError
+from turntap.render.terminal import make_table, print_trimmed
+from turntap.replay.matrix import Matrix
+from turntap.replay.resumable_run import ResumableRun
+from turntap.replay.run_writer import SendTotals
+from turntap.stacks.config import SectionT, load_toml_file
 from turntap.text import counted, one_line
-
-if TYPE_CHECKING:
-    from turntap.channels.wording import Wording
-    from turntap.replay.matrix import Matrix
-    from turntap.replay.resumable_run import ResumableRun
-    from turntap.replay.run_writer import SendTotals
-    from turntap.stacks.config import SectionT
 
 _HOW_TO_RESUME = "Run the same command to resume."
 
 
-def load_matrix(file: Path | None = None, /, **flags: Any) -> "Matrix":
-    from turntap.replay.matrix import Matrix
-
+def load_matrix(file: Path | None = None, /, **flags: Any) -> Matrix:
     return load_settings(Matrix, file, flags)
 
 
-def load_settings(schema: "type[SectionT]", file: Path | None, flags: Mapping[str, Any]) -> "SectionT":
+def load_settings(schema: type[SectionT], file: Path | None, flags: Mapping[str, Any]) -> SectionT:
     """Read settings from a --matrix file, whose paths are relative to it, and override them with flags.
 
     `flags` may be all of a command's parameters: each key of `schema` takes the flag of the same name.
     """
-    from pydantic import ValidationError
-
-    from turntap.stacks.config import load_toml_file
-
     values = load_toml_file(schema, file).model_dump() if file else {}
     for key, value in values.items():
         if file and isinstance(value, Path) and (key, str(value)) != ("suite", "starter"):
@@ -52,34 +47,33 @@ def load_settings(schema: "type[SectionT]", file: Path | None, flags: Mapping[st
     return settings
 
 
-def given_flags(schema: "type[SectionT]", flags: Mapping[str, Any]) -> dict[str, Any]:
+def given_flags(schema: type[SectionT], flags: Mapping[str, Any]) -> dict[str, Any]:
     """Return the flags that the user gave and that `schema` has a key for."""
     known = {key: flags.get(key) for key in schema.model_fields}
     return {key: value for key, value in known.items() if value is not False and value not in (None, [], ())}
 
 
-def describe_destination(job: "ResumableRun") -> str:
-    return f"as the rest of {job.name}" if job.resumed else f"as run {job.name}"
+def announce_job(job: ResumableRun, verb: str, size: str) -> None:
+    """Say how much a job sends, and to which run."""
+    print_message(f"{verb} {size}, as {'the rest of' if job.resumed else 'run'} {job.name}.")
 
 
 def print_pending(pending: dict[str, int], unit: str = "requests") -> None:
     """Print how much a dry run would send to each arm."""
-    from turntap.render.terminal import make_table, print_trimmed
-
     table = make_table("arm", f"{unit}>")
     for arm, count in pending.items():
         table.add_row(one_line(arm), f"{count:,}")
     print_trimmed(make_console(), table)
 
 
-def run_job(job: "ResumableRun", total: int, wording: "Wording") -> bool:
+def run_job(job: ResumableRun, total: int, wording: Wording) -> bool:
     """Send a job's requests behind a progress bar. Return whether its run has anything to show."""
     with progress_bar(total) as advance:
         result = run_interruptibly(job.run(wording, advance), _HOW_TO_RESUME)
     return bool(result.sent or (job.resumed and not result.dead))
 
 
-def report_gaps(result: "SendTotals") -> None:
+def report_gaps(result: SendTotals) -> None:
     """Say what a job lost or skipped. Raise if a server stopped answering, or if nothing could be sent."""
     if result.lost:
         lost = ", ".join(f"{one_line(what, 60)} ({count:,})" for what, count in result.lost.most_common(20))

@@ -1,12 +1,14 @@
-"""What every command has in common: the layout of its help, `--verbose`, and one-line usage errors."""
+"""What every command has in common: its help's layout, `--verbose`, and errors for wrong usage or a missing extra."""
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from turntap.log import configure_log
+from turntap.errors import InputError
 
 EXAMPLE_PREFIX = "Example: "
 _VERBOSE_HELP = "Write a debug log to stderr, as TURNTAP_LOG=debug does."
@@ -31,6 +33,8 @@ class TurntapCommand(TyperCommand):
         return [*super().get_params(ctx), *verbose]
 
     def invoke(self, ctx: Any) -> Any:
+        from turntap.log import configure_log
+
         configure_log(verbose="verbose" in ctx.meta)
         return super().invoke(ctx)
 
@@ -78,7 +82,22 @@ def _format_name(parameter: Any) -> str:
 
 
 def _format_help(parameter: Any) -> str:
+    from turntap.stacks.registry import DEFAULT_STACK, STACKS  # slow, and `turntap --help` needs none
+
     text: str = parameter.help
+    text = text.replace("{stacks}", ", ".join(STACKS)).replace("{default_stack}", DEFAULT_STACK.name)
     if parameter.default is not None and not isinstance(parameter.default, bool):
         text += f" [default: {parameter.default}]"
     return f"{text} [env: {parameter.envvar}]" if parameter.envvar else text
+
+
+@contextmanager
+def require_extra(extra: str, package: str, condition: str = "") -> Iterator[None]:
+    """Turn a failed import of `package`, within the block, into advice on installing `extra`."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != package:
+            raise
+        advice = f'In a clone of turntap, run: pip install ".[{extra}]"'
+        raise InputError(f"This needs {package}{condition}. {advice}") from None

@@ -13,7 +13,7 @@ from turntap.analysis.statistics import NOT_MEASURED, percent
 from turntap.classify.verdict import Outcome
 from turntap.render import markdown
 from turntap.render.metrics import RATE_LABELS, format_points
-from turntap.render.report_warnings import print_report_warnings, warnings_markdown
+from turntap.render.report import print_report_warnings, warnings_markdown
 from turntap.render.terminal import GridRow, print_grid, print_prose, style_name
 from turntap.text import counted, one_line
 

@@ -63,9 +63,8 @@ def decision_markdown(decision: GateDecision) -> str:
 
 def decision_junit(decision: GateDecision) -> str:
     """Return a test case for each row. Too little data is an error, because a skip would show green."""
-    verdicts = [each.verdict for each in decision.rows] + [
-        each.verdict for each in decision.blocking_warnings
-    ]
+    verdicts = [row.verdict for row in decision.rows]
+    verdicts += [warning.verdict for warning in decision.blocking_warnings]
     totals = {
         "tests": str(len(verdicts)),
         "failures": str(verdicts.count(GateVerdict.FAIL)),

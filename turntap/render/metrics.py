@@ -6,7 +6,7 @@ from typing import Any
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import LEFT_OUT_REASONS, ReportGroup
 from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
-from turntap.render.turn_list import NO_TURNS
+from turntap.render.listings import NO_TURNS
 from turntap.text import counted, duration, one_line
 
 RATE_LABELS = {"fidelity": "fidelity", "call_validity": "validity", "naive": "naive"}
@@ -46,10 +46,8 @@ def cost_cells(group: ReportGroup) -> list[str]:
 
 def describe_omitted_turns(groups: Sequence[ReportGroup]) -> list[str]:
     """Return a phrase for each reason why turns were left out of the rates."""
-    totals = {
-        words: sum(group.left_out[reason] for group in groups) for reason, words in LEFT_OUT_REASONS.items()
-    }
-    return [f"{counted(number, 'turn')} {words}" for words, number in totals.items() if number]
+    totals = {reason: sum(group.left_out[reason] for group in groups) for reason in LEFT_OUT_REASONS}
+    return [f"{counted(count, 'turn')} {LEFT_OUT_REASONS[why]}" for why, count in totals.items() if count]
 
 
 def explain_empty_report(report: Report) -> str:

@@ -22,9 +22,8 @@ def print_probes(console: Console, results: Sequence[ProbeResult]) -> None:
         table.add_row(check.title, *(Text(_cell(answer), _STYLES[answer.passed]) for answer in answers))
     print_trimmed(console, table)
     for result in results:
-        evidence = dict.fromkeys(
-            each.evidence for each in result.check_results.values() if each.passed is False
-        )
+        checks = result.check_results.values()
+        evidence = dict.fromkeys(each.evidence for each in checks if each.passed is False)
         if evidence:
             console.print(Text(f"\n{one_line(result.upstream)}, {one_line(result.model)}:", "blue"))
             for sentence in evidence:

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from turntap.analysis.diagnosis.result import Diagnoses
 from turntap.render.charts.data import ChartData, ChartImage, DrawnCharts
 from turntap.render.diagnosis import diagnoses_markdown
-from turntap.render.report_markdown import report_markdown
+from turntap.render.report import report_markdown
 from turntap.render.scores import scores_markdown
 from turntap.render.sweep import curves_markdown
 from turntap.text import counted, one_line

@@ -89,9 +89,8 @@ def _print_table(console: Console, scores: RunScores) -> None:
         cases, score, *rates = _cells(scores, group)
         if group.score:  # so that the percent signs line up
             score = " " * (3 - score.index("%")) + score
-        cells = [
-            Text(cell, "bold" if group.category is ALL_CATEGORIES else "") for cell in (cases, score, *rates)
-        ]
+        style = "bold" if group.category is ALL_CATEGORIES else ""
+        cells = [Text(cell, style) for cell in (cases, score, *rates)]
         rows.append(GridRow(category_label(group), cells, section=group.arm))
     print_grid(console, ("", *_headings(scores)), rows)
 
@@ -148,13 +147,8 @@ def _shown_groups(scores: RunScores) -> list[ScoreGroup]:
 
 def _find_misses(scores: RunScores) -> list[CaseScore]:
     """Return one row for each case that an arm missed, however often it was repeated."""
-    return list(
-        {
-            (row.arm, row.case): row
-            for row in scores.case_scores
-            if row.passed is False or row.execution_failure
-        }.values()
-    )
+    missed = (row for row in scores.case_scores if row.passed is False or row.execution_failure)
+    return list({(row.arm, row.case): row for row in missed}.values())
 
 
 def _shown_misses(scores: RunScores, full: bool) -> tuple[list[CaseScore], str]:
@@ -166,19 +160,13 @@ def _shown_misses(scores: RunScores, full: bool) -> tuple[list[CaseScore], str]:
 
 
 def _miss_tags(row: CaseScore) -> str:
-    return (
-        row.execution_failure.reason
-        if row.execution_failure and not row.failures
-        else ", ".join(row.failures)
-    )
+    failure = row.execution_failure
+    return failure.reason if failure and not row.failures else ", ".join(row.failures)
 
 
 def _miss_evidence(row: CaseScore) -> str:
-    return (
-        row.execution_failure.evidence
-        if row.execution_failure and not row.failures
-        else "; ".join(row.evidence)
-    )
+    failure = row.execution_failure
+    return failure.evidence if failure and not row.failures else "; ".join(row.evidence)
 
 
 def _find_warnings(scores: RunScores) -> Iterator[_ScoreWarning]:
@@ -190,26 +178,23 @@ def _find_warnings(scores: RunScores) -> Iterator[_ScoreWarning]:
     unanswered = arm_lines({group.arm: format_counts(group.unanswered) for group in totals})
     if unanswered:
         lines = [*unanswered, f"`turntap diagnose {scores.run}` says why."]
-        yield _ScoreWarning(
-            "The model gave no answer to some cases, so they are not scored", lines, loud=True
-        )
+        headline = "The model gave no answer to some cases, so they are not scored"
+        yield _ScoreWarning(headline, lines, loud=True)
     unsent = arm_lines({group.arm: counted(group.missing, "case") for group in totals if group.missing})
     if unsent:
         lines = [*unsent, "Run the same `bench` command again to send them."]
         yield _ScoreWarning("Some cases were never sent", lines, loud=True)
     in_text = arm_lines({group.arm: _describe_calls_in_text(group) for group in totals})
     if in_text:
-        yield _ScoreWarning(
-            "The stack left right calls in the text, where a harness would miss them", in_text
-        )
+        headline = "The stack left right calls in the text, where a harness would miss them"
+        yield _ScoreWarning(headline, in_text)
     cut = sum(row.passed is False and _was_cut(row) for row in scores.case_scores)
     if cut:
         lines = [f"{cut:,} of the cases that did not pass. Raise --max-tokens."]
         yield _ScoreWarning("Replies were cut off", lines)
     if scores.drift:
-        yield _ScoreWarning(
-            "catalog_drift", [f"{each.tool}: {each.evidence}" for each in scores.drift], loud=True
-        )
+        lines = [f"{each.tool}: {each.evidence}" for each in scores.drift]
+        yield _ScoreWarning("catalog_drift", lines, loud=True)
     for gap in find_gaps(scores.case_scores):
         named = ", ".join(gap.cases[:_MAX_CASES_NAMED]) + (", …" if len(gap.cases) > _MAX_CASES_NAMED else "")
         headline = f"The two scores differ on {counted(len(gap.cases), 'case')}: {gap.code}"

@@ -101,9 +101,7 @@ class GridRow:
     section: str = ""  # rows of one section are printed together, under this title
 
 
-def print_grid(
-    console: Console, headings: Sequence[str], rows: Sequence[GridRow], items_heading: str = ""
-) -> None:
+def print_grid(console: Console, headings: Sequence[str], rows: list[GridRow], items_title: str = "") -> None:
     """Print a table whose cells never wrap. The first heading is that of the labels.
 
     A label that is too long gets a line of its own, and a list breaks only between its items.
@@ -132,7 +130,7 @@ def print_grid(
     for row, label, cells in zip(rows, labels, all_cells, strict=True):
         sections.setdefault(row.section, []).extend(row_lines(label, cells, row.items))
     if any(headings):
-        print_lines(console, row_lines(label_title, cell_titles, [Text(items_heading, "bold")]))
+        print_lines(console, row_lines(label_title, cell_titles, [Text(items_title, "bold")]))
     for section, lines in sections.items():
         if section:
             console.print(Text(one_line(section, 400), "blue"))

@@ -74,9 +74,8 @@ def _verdict_table(turn: ClassifiedTurn) -> Table:
     rows += [("call", _format_call(call, _MAX_CHARACTERS)) for call in turn.calls]
     rows += [("finding", f"{each.code}: {_mark_guess(each.evidence, each.guess)}") for each in turn.findings]
     if turn.calls:
-        rows.append(
-            ("valid", {True: "yes", False: "no", None: "unknown, because the tools are unknown"}[turn.valid])
-        )
+        words = {True: "yes", False: "no", None: "unknown, because the tools are unknown"}
+        rows.append(("valid", words[turn.valid]))
     return _field_table([*rows, ("in the rates", "yes" if turn.counted else "no")])
 
 
@@ -108,13 +107,11 @@ def _setting_table(turn: ClassifiedTurn, exchange: Exchange) -> Table:
 
 def _conversation_table(request: Request, full: bool) -> Table:
     limit = None if full else _MAX_CHARACTERS
+    choice = None if request.tool_choice == "auto" else request.tool_choice
     rows: list[tuple[str, str | None]] = [
         ("unread", request.read_error),
         ("tools", _shorten(", ".join(tool.name for tool in request.tools), limit)),
-        (
-            "tool_choice",
-            request.chosen_tool or (None if request.tool_choice == "auto" else request.tool_choice),
-        ),
+        ("tool_choice", request.chosen_tool or choice),
     ]
     # The first two messages hold the system prompt and the task, so the gap comes after them.
     hidden = range(0) if full else range(2, len(request.messages) - _MAX_MESSAGES + 2)
@@ -128,12 +125,8 @@ def _conversation_table(request: Request, full: bool) -> Table:
 
 def _format_message(message: Message, limit: int | None) -> str:
     images = f"[{counted(len(message.images), 'image')}]" if message.images else ""
-    lines = [
-        _shorten(message.text.strip(), limit),
-        images,
-        *(_format_call(call, limit) for call in message.calls),
-    ]
-    return "\n".join(filter(None, lines)) or "(empty)"
+    calls = [_format_call(call, limit) for call in message.calls]
+    return "\n".join(filter(None, [_shorten(message.text.strip(), limit), images, *calls])) or "(empty)"
 
 
 def _reply_table(reply: Reply, exchange: Exchange, full: bool) -> Table:

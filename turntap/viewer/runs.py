@@ -113,7 +113,7 @@ def _summarise(store: Store, run: str) -> Json:
     with store.table(selections, (*QUANTITIES, *COLUMNS, "tools")) as table:
         found = diagnose(table, store.selected_runs(selections), partial(follows_tool_result, store))
         report = build_report(table)
-        counts, warnings = _count_filter_values(table), report.warnings
+        counts = _count_filter_values(table)
     return {
         "turns": len(table),
         "episodes": int(table["episode"].max(initial=-1)) + 1,
@@ -121,9 +121,7 @@ def _summarise(store: Store, run: str) -> Json:
         "diagnoses": [d.record() | {"steps": [step._asdict() for step in d.steps]} for d in found.diagnoses],
         "notes": found.notes,
         "groups": [_group_json(group) for group in report.groups],
-        "cautions": [
-            {"headline": each.headline, "particulars": each.subject_and_detail} for each in warnings
-        ],
+        "cautions": [{"headline": w.headline, "particulars": w.subject_and_detail} for w in report.warnings],
     }
 
 

@@ -3,10 +3,13 @@
 Each takes the turn's `id`. Most take `attempt`, a number from 1, and otherwise use the deciding attempt.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
-from typing import NamedTuple
+from difflib import SequenceMatcher
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
+
+import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.errors import InputError
@@ -16,18 +19,18 @@ from turntap.store.credentials import REDACTED
 from turntap.store.store import Store
 from turntap.text import counted, json_text, one_line, printable
 from turntap.viewer.query import QueryParams
-from turntap.viewer.request_changes import before_and_after, find_differences
 from turntap.wire.curl import curl_command
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import UnreadableError
 from turntap.wire.parsed_exchange import parse_exchange
-from turntap.wire.request_diff import RequestDifference
+from turntap.wire.request_diff import ABSENT, RequestDifference, comparable_body, first_difference
 from turntap.wire.types import Json, Message, Reply, Request, Tool, ToolCall
 
 REPLAYS_PER_PAGE = 11
 _MAX_CHANGES = 50
 _MAX_TEXT, _MAX_CHANGED_TEXT, _MAX_RAW_TEXT = 50_000, 3000, 200_000  # characters
+_SHOWN_PREFIX = 80  # of two texts' common start, this many characters are shown
 
 
 class _RawMessage(NamedTuple):
@@ -57,11 +60,8 @@ def get_conversation(store: Store, query: QueryParams) -> Json:
     request = parse_exchange(exchange).request
     is_deciding = exchange.id == store.deciding_exchange(turn.id).id
     reply = _reply_json(exchange, turn.calls if is_deciding else ())
-    return {
-        "unread": request.read_error,
-        "messages": list(map(_message_json, request.messages)),
-        "reply": reply,
-    }
+    messages = [_message_json(message) for message in request.messages]
+    return {"unread": request.read_error, "messages": messages, "reply": reply}
 
 
 def get_tools(store: Store, query: QueryParams) -> Json:
@@ -87,7 +87,7 @@ def get_changes(store: Store, query: QueryParams) -> Json:
 
 
 def compare_requests(earlier: Request, later: Request) -> Json:
-    found = list(islice(find_differences(earlier, later), _MAX_CHANGES + 1))
+    found = list(islice(_find_differences(earlier, later), _MAX_CHANGES + 1))
     return {"changes": list(map(_change_json, found[:_MAX_CHANGES])), "more": len(found) > _MAX_CHANGES}
 
 
@@ -164,7 +164,7 @@ def _message_json(message: Message) -> Json:
 
 
 def _change_json(difference: RequestDifference) -> Json:
-    before, after = (text and _clip(text, _MAX_CHANGED_TEXT) for text in before_and_after(difference))
+    before, after = (text and _clip(text, _MAX_CHANGED_TEXT) for text in _before_and_after(difference))
     return {"path": one_line(difference.path), "before": before, "after": after}
 
 
@@ -229,3 +229,43 @@ def _reply_json(exchange: Exchange, verdict_calls: Sequence[ToolCall] = ()) -> J
         "finish": reply.finish,
         "other_choices": [_clip(other.text) for other in reply.other_choices],
     }
+
+
+def _find_differences(earlier_request: Request, later_request: Request) -> Iterator[RequestDifference]:
+    """Yield the first difference in each field, and in each item of a list such as `messages`."""
+    earlier, later = comparable_body(earlier_request), comparable_body(later_request)
+    for name in earlier | later:
+        left, right = earlier.get(name, ABSENT), later.get(name, ABSENT)
+        if isinstance(left, list) and isinstance(right, list):
+            yield from _list_differences(name, left, right)
+        elif difference := first_difference(left, right, name):
+            yield difference
+
+
+def _list_differences(name: str, left: list[Any], right: list[Any]) -> Iterator[RequestDifference]:
+    """Compare the items after lining them up, so that dropping one message does not change all that follow."""
+    left_keys = [orjson.dumps(item, option=orjson.OPT_SORT_KEYS) for item in left]
+    right_keys = [orjson.dumps(item, option=orjson.OPT_SORT_KEYS) for item in right]
+    same = _common_prefix_length(left_keys, right_keys)
+    for kind, i, i_end, j, j_end in SequenceMatcher(None, left_keys[same:], right_keys[same:]).get_opcodes():
+        if kind == "equal":
+            continue
+        for old, new in zip_longest(range(same + i, same + i_end), range(same + j, same + j_end)):
+            before = ABSENT if old is None else left[old]
+            after = ABSENT if new is None else right[new]
+            if difference := first_difference(before, after, f"{name}[{old if new is None else new}]"):
+                yield difference
+
+
+def _common_prefix_length(left: Sequence[object], right: Sequence[object]) -> int:
+    unequal = (index for index, (old, new) in enumerate(zip(left, right, strict=False)) if old != new)
+    return next(unequal, min(len(left), len(right)))
+
+
+def _before_and_after(difference: RequestDifference) -> list[str | None]:
+    """Return the two sides as text, with None for one that is absent. Most of a common start is left out."""
+    left, right = difference.left, difference.right
+    if isinstance(left, str) and isinstance(right, str):
+        skipped = _common_prefix_length(left, right) - _SHOWN_PREFIX
+        return [f"…{text[skipped:]}" if skipped > 0 else text for text in (left, right)]
+    return [None if side is ABSENT else json_text(side, indent=True) for side in (left, right)]

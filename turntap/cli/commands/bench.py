@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context
 
-from turntap.cli import options, sending
+from turntap.cli import options
 from turntap.cli.database import open_database
+from turntap.cli.options import option, repeatable
 from turntap.cli.output import make_console, print_message
 from turntap.errors import InputError
 from turntap.text import counted, one_line
@@ -20,20 +21,16 @@ def bench(
     model: options.Models = None,
     channel: options.Channels = None,
     name: options.NewRunName = None,
-    category: Annotated[
-        list[str] | None, options.repeatable("--category", "NAME", "Only this category.")
-    ] = None,
-    sample: Annotated[
-        int | None, Option(metavar="N", help="Only N cases, drawn evenly from the categories.")
-    ] = None,
+    category: Annotated[list[str] | None, repeatable("NAME", "Only this category.")] = None,
+    sample: Annotated[int | None, option("N", "Only N cases, drawn evenly from the categories.")] = None,
     seed: options.Seed = None,
     max_tokens: Annotated[
-        int | None, Option(metavar="N", min=1, max=10_000_000, help="The most tokens in each reply.")
+        int | None, option("N", "The most tokens in each reply.", min=1, max=10_000_000)
     ] = None,
-    temperature: Annotated[float, Option(metavar="T", help="The sampling temperature.")] = 0.0,
+    temperature: Annotated[float, option("T", "The sampling temperature.")] = 0.0,
     provider: options.Provider = None,
     max_steps: Annotated[
-        int, Option(metavar="N", min=2, max=1000, help="The most replies to one turn of a multi-turn case.")
+        int, option("N", "The most replies to one turn of a multi-turn case.", min=2, max=1000)
     ] = 8,
     repeat: options.Repeat = None,
     concurrency: options.Concurrency = None,
@@ -54,6 +51,7 @@ def bench(
     """
     from turntap.analysis.scores.run_scores import score_run
     from turntap.channels.wording import Wording
+    from turntap.cli import sending
     from turntap.render.scores import print_score_summary
     from turntap.replay.tasks.bench import BenchRun, PicklableProvider, SamplingOptions, arms_with_models
     from turntap.stacks.config import load_config
@@ -63,9 +61,8 @@ def bench(
 
     settings = sending.load_matrix(matrix, **context.params)
     if settings.outcome or settings.finding or settings.episode:
-        raise InputError(
-            f"{matrix} has turn filters, which apply only to replay. Use --category to select cases."
-        )
+        advice = "Use --category to select cases."
+        raise InputError(f"{matrix} has turn filters, which apply only to replay. {advice}")
     if not 0 <= temperature <= 100:
         raise InputError("--temperature is wrong: give a number from 0 to 100.")
     user_config = load_config(config)
@@ -75,31 +72,30 @@ def bench(
     cases = choose_cases(parsed.cases, category or (), settings.sample, settings.seed)
     if parsed.skipped and not category:
         print_message(f"Skipping what turntap cannot score: {one_line(', '.join(parsed.skipped), 400)}.")
-    toolbox = PicklableProvider(provider) if provider else None
-    asking = SamplingOptions(temperature=temperature, max_tokens=max_tokens, max_steps=max_steps)
-
+    tools = PicklableProvider(provider) if provider else None
+    sampling = SamplingOptions(temperature=temperature, max_tokens=max_tokens, max_steps=max_steps)
+    name = name and fix_surrogates(name)
     with open_database(None if dry_run and not db.exists() else db, create=True) as store:
-        name = name and fix_surrogates(name)
         job = BenchRun(
             store,
             cases,
             settings,
             user_config,
             name,
-            sampling=asking,
-            tool_provider=toolbox,
+            sampling=sampling,
+            tool_provider=tools,
             identify=identify,
         )
         pending = job.count_pending()
         size = counted(len(cases), "case")
         if pending.total() != len(cases):
             size = f"{counted(pending.total(), 'question')} from {size}"
-        print_message(f"{'Would ask' if dry_run else 'Asking'} {size}, {sending.describe_destination(job)}.")
+        sending.announce_job(job, "Would ask" if dry_run else "Asking", size)
         if dry_run:
             sending.print_pending(pending, "questions")
             return
         if sending.run_job(job, pending.total(), wording):
             store.catch_up()
-            tools = toolbox.provider if toolbox else None
-            print_score_summary(make_console(stderr=True), score_run(store, store.select(job.name), tools))
+            scores = score_run(store, store.select(job.name), tools.provider if tools else None)
+            print_score_summary(make_console(stderr=True), scores)
     sending.report_gaps(job.result)

@@ -6,7 +6,7 @@ from typer import Argument
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import print_result
+from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data
 
 
 def compare(
@@ -27,13 +27,11 @@ def compare(
 
     with open_database(db) as store:
         result = compare_runs(store, store.select(a), store.select(b))
-    warnings = [*result.warnings, *(warning for each in result.comparisons for warning in each.warnings)]
-    print_result(
-        format_,
-        table=lambda console: print_comparisons(console, result),
-        markdown=lambda: comparisons_markdown(result),
-        record=result.record,
-        list_key="comparisons",
-        csv_rows=comparison_rows(result),
-        messages=dict.fromkeys(warning.message for warning in warnings),
-    )
+    if format_ == "table":
+        print_comparisons(make_console(), result)
+    elif format_ in MARKDOWN_FORMATS:
+        print(comparisons_markdown(result))
+    else:
+        warnings = [*result.warnings, *(warning for each in result.comparisons for warning in each.warnings)]
+        messages = dict.fromkeys(warning.message for warning in warnings)
+        print_data(format_, result.record, "comparisons", messages, csv_rows=comparison_rows(result))

@@ -3,19 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
+from turntap.cli.options import option
 from turntap.cli.output import make_console
-from turntap.stacks.llama_cpp import LLAMA_CPP
-from turntap.stacks.ollama import OLLAMA
 
 
 def demo(
     db: Annotated[
-        Path | None,
-        Option(envvar="TURNTAP_DB", metavar="FILE", help="Keep the runs here. [default: keep nothing]"),
+        Path | None, option("FILE", "Keep the runs here. [default: keep nothing]", envvar="TURNTAP_DB")
     ] = None,
 ) -> None:
     """See turntap find and fix a failure. This needs no model and no network.
@@ -24,6 +20,8 @@ def demo(
     """
     from turntap.index.open_store import IndexedStore
     from turntap.render.demo import print_closing, print_opening, print_step
+    from turntap.stacks.llama_cpp import LLAMA_CPP
+    from turntap.stacks.ollama import OLLAMA
     from turntap.workflows.demo.recording import recorded_stacks, serve_recording
     from turntap.workflows.demo.scenario import run_demo
 

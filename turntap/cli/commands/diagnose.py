@@ -1,22 +1,16 @@
 """`turntap diagnose`: explains failing turns, and with --verify tests a fix."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from turntap.channels.registry import CHANNELS, ChannelName
-from turntap.cli import options, sending
+from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
-from turntap.cli.output import ROW_FORMATS, make_console, print_message, print_result, progress_bar
+from turntap.cli.options import option, repeatable
+from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data, print_message, progress_bar
 from turntap.errors import InputError
-
-if TYPE_CHECKING:
-    from turntap.analysis.diagnosis.verification import Verification
-    from turntap.index.open_store import IndexedStore
-    from turntap.replay.plan import Arm
-    from turntap.stacks.config import Config
-    from turntap.workflows.verify import VerificationPlan
 
 _DEFAULT_CHANNELS = [name for name, channel in CHANNELS.items() if channel.tried_by_verify]
 
@@ -29,15 +23,10 @@ def diagnose(
     to: options.Target = None,
     model: options.Model = None,
     channel: Annotated[
-        list[ChannelName] | None,
-        options.repeatable("--channel", "C", "A channel to try.", ", ".join(_DEFAULT_CHANNELS)),
+        list[ChannelName] | None, repeatable("C", "A channel to try.", ", ".join(_DEFAULT_CHANNELS))
     ] = None,
-    budget: Annotated[
-        int | None, Option(metavar="N", min=1, help="Send at most N requests. [default: 120]")
-    ] = None,
-    sample: Annotated[
-        int | None, Option(metavar="N", min=1, help="Only N failing turns, drawn at random.")
-    ] = None,
+    budget: Annotated[int | None, option("N", "Send at most N requests. [default: 120]", min=1)] = None,
+    sample: Annotated[int | None, option("N", "Only N failing turns, drawn at random.", min=1)] = None,
     timeout: options.Timeout = None,
     template: options.Template = None,
     api_key_env: options.ApiKeyEnv = None,
@@ -53,10 +42,8 @@ def diagnose(
     """
     from turntap.analysis.diagnosis.build import diagnose_runs
     from turntap.render.csv_rows import DIAGNOSIS_COLUMNS
-    from turntap.render.diagnosis import diagnoses_markdown, print_diagnoses
-    from turntap.render.markdown import document
-    from turntap.render.turn_list import NO_TURNS
-    from turntap.render.verification import print_verification, verification_markdown
+    from turntap.render.diagnosis import diagnoses_markdown, print_diagnoses, print_verification
+    from turntap.render.listings import NO_TURNS
 
     flags = {"model": model, "timeout": timeout, "template": template, "api_key_env": api_key_env}
     others = {"to": to, "channel": channel or None, "budget": budget, "sample": sample}
@@ -64,7 +51,7 @@ def diagnose(
     given = [name for name, value in (others | flags | switches).items() if value is not None]
     if given and not verify:
         raise InputError(f"--{given[0].replace('_', '-')} applies only to resent turns. Add --verify.")
-    if verify and format_ in ROW_FORMATS:
+    if verify and format_ in ("jsonl", "csv"):
         raise InputError(f"--format {format_} cannot hold the results of --verify. Use json.")
     with open_database(db) as store:
         selections = [store.select(spec) for spec in runs or ()]
@@ -72,65 +59,40 @@ def diagnose(
         if format_ == "table":  # at once, since a trial may take minutes
             print_diagnoses(make_console(), found)
         if verify:
+            from turntap.channels.wording import Wording
+            from turntap.cli.sending import load_matrix
+            from turntap.replay.plan import Arm
             from turntap.stacks.config import load_config
-            from turntap.workflows.verify import DEFAULT_BUDGET, plan_verification
+            from turntap.workflows.verify import DEFAULT_BUDGET, plan_verification, run_verification
 
-            user_config, settings = load_config(config), sending.load_matrix(**flags)
+            user_config, timeout = load_config(config), load_matrix(**flags).timeout
 
-            def choose_arm(recorded: str) -> "Arm":
-                (arm,) = sending.load_matrix(to=to or recorded, **flags).arms(user_config)
+            def choose_arm(recorded: str) -> Arm:
+                (arm,) = load_matrix(to=to or recorded, **flags).arms(user_config)
                 return arm
 
-            trial = plan_verification(
-                store,
-                selections,
-                choose_arm,
-                budget or DEFAULT_BUDGET,
-                channels=channel or _DEFAULT_CHANNELS,
-                sample=sample,
-                keep_model=model is None,
+            budget, names = budget or DEFAULT_BUDGET, channel or _DEFAULT_CHANNELS
+            plan = plan_verification(
+                store, selections, choose_arm, budget, channels=names, sample=sample, keep_model=model is None
             )
             if format_ == "table":
                 make_console().print()
-            verification = _run_trial(
-                store, trial, user_config, settings.timeout, identify=identify, dry_run=dry_run
-            )
-    print_result(
-        format_,
-        table=lambda console: print_verification(console, verification) if verification else None,
-        markdown=lambda: document(
-            [diagnoses_markdown(found), verification_markdown(verification) if verification else ""]
-        ),
-        record=lambda: (
-            found.record() | ({"verification": verification and verification.record()} if verify else {})
-        ),
-        list_key="diagnoses",
-        columns=DIAGNOSIS_COLUMNS,
-        messages=found.notes if found.turns else [NO_TURNS],
-    )
-
-
-def _run_trial(
-    store: "IndexedStore",
-    trial: "VerificationPlan | None",
-    config: "Config",
-    timeout: float,
-    *,
-    identify: bool,
-    dry_run: bool,
-) -> "Verification | None":
-    from turntap.channels.wording import Wording
-    from turntap.workflows.verify import run_verification
-
-    if trial is None:
-        print_message("There is nothing to verify: no turn that offered tools failed.")
-        return None
-    print_message(f"{'Would send' if dry_run else 'Sending'} {trial.describe()}")
-    if dry_run:
-        return None
-    wording = Wording.from_config(config.wording)
-    with progress_bar(trial.requests) as advance:
-        work = run_verification(
-            store, trial, timeout=timeout, identify=identify, wording=wording, advance=advance
-        )
-        return run_interruptibly(work, "Use a smaller --budget to finish sooner.")
+            if plan is None:
+                print_message("There is nothing to verify: no turn that offered tools failed.")
+            else:
+                print_message(f"{'Would send' if dry_run else 'Sending'} {plan.describe()}")
+            if plan is not None and not dry_run:
+                wording = Wording.from_config(user_config.wording)
+                with progress_bar(plan.requests) as advance:
+                    work = run_verification(
+                        store, plan, timeout=timeout, identify=identify, wording=wording, advance=advance
+                    )
+                    verification = run_interruptibly(work, "Use a smaller --budget to finish sooner.")
+    if format_ in MARKDOWN_FORMATS:
+        print(diagnoses_markdown(found, verification))
+    elif format_ != "table":
+        extra = {"verification": verification and verification.record()} if verify else {}
+        messages = found.notes if found.turns else [NO_TURNS]
+        print_data(format_, lambda: found.record() | extra, "diagnoses", messages, columns=DIAGNOSIS_COLUMNS)
+    elif verification:
+        print_verification(make_console(), verification)

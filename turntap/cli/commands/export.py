@@ -11,34 +11,27 @@ from typer import Argument, Option
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.extras import require_extra
+from turntap.cli.options import repeatable
 from turntap.cli.output import print_message
+from turntap.cli.usage import require_extra
 from turntap.errors import InputError
 from turntap.text import counted
 from turntap.version import __version__
 
 ExportFormat = Literal["jsonl", "har", "parquet"]
 _FORMAT_BY_SUFFIX: dict[str, ExportFormat] = {".har": "har", ".parquet": "parquet"}
+_RUNS_HELP = "RUN or RUN:ARM. [default: all runs; for parquet, those that report shows]"
+_OUTPUT_HELP = "A file, or for parquet a folder. [default: stdout]"
 
 
 def export(
-    runs: Annotated[
-        list[str] | None,
-        Argument(
-            metavar="RUN", help="RUN or RUN:ARM. [default: all runs; for parquet, those that report shows]"
-        ),
-    ] = None,
+    runs: Annotated[list[str] | None, Argument(metavar="RUN", help=_RUNS_HELP)] = None,
     format_: Annotated[
         ExportFormat | None,
         options.format_option(ExportFormat, "[default: by --output's suffix, or else jsonl]"),
     ] = None,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="PATH", help="A file, or for parquet a folder. [default: stdout]"),
-    ] = None,
-    redact: Annotated[
-        list[str] | None, options.repeatable("--redact", "PATTERN", "Hide what this regex matches.")
-    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="PATH", help=_OUTPUT_HELP)] = None,
+    redact: Annotated[list[str] | None, repeatable("PATTERN", "Hide what this regex matches.")] = None,
     strip_text: Annotated[
         bool, Option("--strip-text", help="Hide all messages, arguments and results.")
     ] = False,
@@ -54,9 +47,8 @@ def export(
     elif output is None:
         raise InputError("Parquet is written as a folder of tables. Name the folder with --output.")
     elif redact or strip_text:
-        raise InputError(
-            "Parquet cannot be redacted. Import a redacted export into a new --db, and export that."
-        )
+        advice = "Import a redacted export into a new --db, and export that."
+        raise InputError(f"Parquet cannot be redacted. {advice}")
     else:
         _export_parquet(db, runs or (), output)
 

@@ -2,42 +2,31 @@
 
 import os.path
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import print_message, print_result
+from turntap.cli.options import option
+from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data, print_message
 from turntap.errors import InputError
 from turntap.text import counted, one_line
 
-if TYPE_CHECKING:
-    from turntap.analysis.gate.summary import GateSummary
-    from turntap.store.store import Store
-
 GateFormat = Literal[options.StandardFormat, "junit"]
+_SUGGEST_HELP = "Print a manifest that allows for the noise in CANDIDATE, a rerun of the reference."
 
 
 def gate(
     candidate: Annotated[str, Argument(metavar="CANDIDATE", help="The run to check: RUN or RUN:ARM.")],
-    reference: Annotated[
-        str | None, Option(metavar="RUN_OR_FILE", help="The known good run, or its saved file.")
-    ] = None,
+    reference: Annotated[str | None, option("RUN_OR_FILE", "The known good run, or its saved file.")] = None,
     manifest: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A TOML file of budgets: the points that each category may lose."),
+        Path | None, option("FILE", "A TOML file of budgets: the points that each category may lose.")
     ] = None,
     save_reference: Annotated[
-        Path | None, Option(metavar="FILE", help="Save CANDIDATE as a reference file, and check nothing.")
+        Path | None, option("FILE", "Save CANDIDATE as a reference file, and check nothing.")
     ] = None,
-    suggest: Annotated[
-        bool,
-        Option(
-            "--suggest",
-            help="Print a manifest that allows for the noise in CANDIDATE, a rerun of the reference.",
-        ),
-    ] = False,
+    suggest: Annotated[bool, Option("--suggest", help=_SUGGEST_HELP)] = False,
     format_: Annotated[GateFormat, options.format_option(GateFormat)] = "table",
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
@@ -49,7 +38,7 @@ def gate(
     """
     from turntap.analysis.gate import manifest as budgets
     from turntap.analysis.gate.decision import decide
-    from turntap.analysis.gate.summary import summarise_run, write_reference
+    from turntap.analysis.gate.summary import read_reference, summarise_run, write_reference
     from turntap.analysis.warnings import GateVerdict
     from turntap.render.gate import decision_junit, decision_markdown, decision_messages, print_decision
     from turntap.stacks.config import load_toml_file
@@ -62,22 +51,29 @@ def gate(
             write_reference(new, save_reference)
             print_message(f"Wrote {counted(len(new.rows), 'row')} of {new.run} to {save_reference}.")
             return
-        old = _load_reference(store, reference or "", candidate)
+        spec = reference or ""  # a run, or else a file
+        try:
+            selection = store.select(spec)
+        except InputError:
+            if not (spec.endswith(".json") or os.path.isfile(spec)):  # noqa: PTH113 - Path raises on a long name
+                raise
+            old = read_reference(Path(spec))
+        else:
+            if selection == store.select(candidate):
+                print_message(f"{one_line(candidate)} is also the reference, so nothing can differ.")
+            old = summarise_run(store, selection)
     if limits is None:
         print(budgets.suggest_manifest(old, new))
         return
     decision = decide(new, old, limits)
     if format_ == "junit":
         print(decision_junit(decision))
+    elif format_ == "table":
+        print_decision(make_console(), decision)
+    elif format_ in MARKDOWN_FORMATS:
+        print(decision_markdown(decision))
     else:
-        print_result(
-            format_,
-            table=lambda console: print_decision(console, decision),
-            markdown=lambda: decision_markdown(decision),
-            record=decision.record,
-            list_key="rows",
-            messages=decision_messages(decision),
-        )
+        print_data(format_, decision.record, "rows", decision_messages(decision))
     raise Exit(0 if decision.verdict is GateVerdict.PASS else 1)
 
 
@@ -91,18 +87,3 @@ def _check_usage(reference: str | None, manifest: Path | None, saving: Path | No
         raise InputError("--reference is missing. Name a run, or a file written by --save-reference.")
     if not (saving or suggest or manifest):
         raise InputError("--manifest is missing. Name a file of budgets, or print one with --suggest.")
-
-
-def _load_reference(store: "Store", spec: str, candidate: str) -> "GateSummary":
-    """Return the summary of the run that `spec` names, or else the one in the file that it names."""
-    from turntap.analysis.gate.summary import read_reference, summarise_run
-
-    try:
-        selection = store.select(spec)
-    except InputError:
-        if spec.endswith(".json") or os.path.isfile(spec):  # noqa: PTH113 - Path raises on a name that is too long
-            return read_reference(Path(spec))
-        raise
-    if selection == store.select(candidate):
-        print_message(f"{one_line(candidate)} is also the reference, so nothing can differ.")
-    return summarise_run(store, selection)

@@ -4,10 +4,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from turntap.cli import options
 from turntap.cli.database import classification_progress
+from turntap.cli.options import option
 from turntap.cli.output import print_message
 
 
@@ -16,8 +17,7 @@ def import_(
         list[Path], Argument(metavar="FILE", help="Exports, HAR files or mitmproxy flow files.")
     ],
     run: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The run for traffic that has none. [default: the file's name]"),
+        str | None, option("NAME", "The run for traffic that has none. [default: the file's name]")
     ] = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:

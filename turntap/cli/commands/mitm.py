@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Argument
 
 from turntap.cli import options
-from turntap.cli.extras import require_extra
 from turntap.cli.output import print_message
+from turntap.cli.usage import require_extra
 
 
 def mitm(

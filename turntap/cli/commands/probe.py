@@ -4,10 +4,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from turntap.cli import options, sending
+from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
-from turntap.cli.output import print_message, print_result, progress_bar
+from turntap.cli.options import option
+from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data, print_message, progress_bar
 from turntap.errors import InputError, TurntapError
 from turntap.text import counted
 
@@ -19,7 +20,7 @@ def probe(
         str | None, Option("--as", metavar="NAME", help="The run to record into. [default: a new name]")
     ] = None,
     max_tokens: Annotated[
-        int, Option(metavar="N", min=1, max=10**6, help="Tokens in each reply. A thinking model needs more.")
+        int, option("N", "Tokens in each reply. A thinking model needs more.", min=1, max=10**6)
     ] = 128,
     timeout: options.Timeout = None,
     api_key_env: options.ApiKeyEnv = None,
@@ -32,6 +33,7 @@ def probe(
 
     Example: turntap probe ollama llama.cpp --model qwen3:8b
     """
+    from turntap.cli import sending
     from turntap.render.probe import print_probes, probes_markdown
     from turntap.replay.sender import open_sender
     from turntap.replay.tasks.probe import PROBE_REQUESTS, ProbeResult, run_probe
@@ -51,9 +53,8 @@ def probe(
 
     async def probe_each() -> None:
         targets = [arm.upstream for arm in arms]
-        async with open_sender(
-            db, targets, print_message, deadline=settings.timeout, identify=identify
-        ) as sender:
+        opening = open_sender(db, targets, print_message, deadline=settings.timeout, identify=identify)
+        async with opening as sender:
             print_message(f"Sending {counted(total, 'request')}, as run {run}.")
             with progress_bar(total) as advance:
                 for arm in arms:
@@ -64,12 +65,11 @@ def probe(
 
     run_interruptibly(probe_each(), "Run it again to get the results.")
     if results:
-        print_result(
-            format_,
-            table=lambda console: print_probes(console, results),
-            markdown=lambda: probes_markdown(results),
-            record=lambda: {"probes": [result.record() for result in results]},
-            list_key="probes",
-        )
+        if format_ == "table":
+            print_probes(make_console(), results)
+        elif format_ in MARKDOWN_FORMATS:
+            print(probes_markdown(results))
+        else:
+            print_data(format_, lambda: {"probes": [result.record() for result in results]}, "probes")
     if failures:
         raise type(failures[0])(" ".join(map(str, failures)))

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from turntap.cli import options
 from turntap.cli.database import open_database
+from turntap.cli.options import option
 from turntap.cli.output import print_message
 from turntap.errors import InputError
 from turntap.text import counted, one_line
@@ -15,7 +16,7 @@ from turntap.text import counted, one_line
 def prune(
     runs: Annotated[list[str] | None, Argument(metavar="RUN", help="The runs to delete.")] = None,
     older_than: Annotated[
-        float | None, Option(metavar="DAYS", min=0, help="Delete every run with no traffic for this long.")
+        float | None, option("DAYS", "Delete every run with no traffic for this long.", min=0)
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be deleted.")] = False,
     db: options.Db = options.DEFAULT_DB,

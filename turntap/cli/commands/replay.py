@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-from typer import Context, Option
+from typer import Context
 
-from turntap.cli import options, sending
+from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import make_console, print_message
+from turntap.cli.options import option
+from turntap.cli.output import make_console
 from turntap.text import counted
 
 
@@ -23,11 +24,10 @@ def replay(
     outcome: options.Outcomes = None,
     finding: options.Findings = None,
     episode: options.Episodes = None,
-    sample: Annotated[int | None, Option(metavar="N", help="Only N turns, drawn at random.")] = None,
+    sample: Annotated[int | None, option("N", "Only N turns, drawn at random.")] = None,
     seed: options.Seed = None,
     api: Annotated[
-        str | None,
-        Option(metavar="auto|keep|chat", help="Whether to translate to chat completions. [default: auto]"),
+        str | None, option("auto|keep|chat", "Whether to translate to chat completions. [default: auto]")
     ] = None,
     timeout: options.Timeout = None,
     template: options.Template = None,
@@ -45,6 +45,7 @@ def replay(
     """
     from turntap.analysis.report.build import report_runs
     from turntap.channels.wording import Wording
+    from turntap.cli import sending
     from turntap.render.report import print_report_summary
     from turntap.replay.tasks.turn import ReplayRun
     from turntap.stacks.config import load_config
@@ -57,9 +58,8 @@ def replay(
         plan = settings.plan(store.select(run), user_config, identify=identify)
         with ReplayRun(store, plan, name and fix_surrogates(name)) as job:
             pending = job.count_pending()
-            verb = "Would send" if dry_run else "Sending"
             size = f"{counted(pending.total(), 'request')} for {counted(job.turn_count, 'turn')}"
-            print_message(f"{verb} {size}, {sending.describe_destination(job)}.")
+            sending.announce_job(job, "Would send" if dry_run else "Sending", size)
             if dry_run:
                 sending.print_pending(pending)
                 return

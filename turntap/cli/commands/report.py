@@ -11,8 +11,9 @@ from typer import Option
 from turntap.analysis import GroupBy
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.extras import require_extra
-from turntap.cli.output import print_message, print_result
+from turntap.cli.options import repeatable
+from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data, print_message
+from turntap.cli.usage import require_extra
 from turntap.errors import InputError
 from turntap.text import counted
 
@@ -24,25 +25,16 @@ if TYPE_CHECKING:
 ImageFormat = Literal["svg", "png", "pdf"]
 ReportFormat = Literal[options.StandardFormat, "html", ImageFormat]
 _IMAGE_FORMATS = get_args(ImageFormat)
+_OUTPUT_HELP = "A file for html, or a folder for charts. [default: stdout]"
 
 
 def report(
     runs: options.Runs = None,
-    by: Annotated[
-        list[GroupBy] | None, options.repeatable("--by", "NAME", f"Group by one of {', '.join(GroupBy)}.")
-    ] = None,
+    by: Annotated[list[GroupBy] | None, repeatable("NAME", f"Group by one of {', '.join(GroupBy)}.")] = None,
     format_: Annotated[
         ReportFormat, options.format_option(ReportFormat, "html is a page; the last three are charts.")
     ] = "table",
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="PATH",
-            help="A file for html, or a folder for charts. [default: stdout]",
-        ),
-    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="PATH", help=_OUTPUT_HELP)] = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
     """Report the outcomes, rates and costs of each run and arm.
@@ -82,20 +74,17 @@ def _check_output(format_: str, output: Path | None, db: Path) -> None:
 def _print_report(result: "Report", format_: str) -> None:
     from turntap.render.csv_rows import GROUP_COLUMNS, group_rows
     from turntap.render.metrics import explain_empty_report
-    from turntap.render.report import print_report
-    from turntap.render.report_markdown import report_markdown
+    from turntap.render.report import print_report, report_markdown
 
-    messages = [warning.message for warning in result.warnings]
-    print_result(
-        format_,
-        table=lambda console: print_report(console, result),
-        markdown=lambda: report_markdown(result),
-        record=result.record,
-        list_key="groups",
-        csv_rows=group_rows(result),
-        columns=GROUP_COLUMNS,
-        messages=messages if result.groups else [*messages, explain_empty_report(result)],
-    )
+    if format_ == "table":
+        print_report(make_console(), result)
+    elif format_ in MARKDOWN_FORMATS:
+        print(report_markdown(result))
+    else:
+        messages = [warning.message for warning in result.warnings]
+        if not result.groups:
+            messages.append(explain_empty_report(result))
+        print_data(format_, result.record, "groups", messages, group_rows(result), GROUP_COLUMNS)
 
 
 def _write_page(data: "ChartData", found: "Diagnoses", file: Path | None) -> None:
@@ -145,6 +134,5 @@ def _explain_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"Cannot write {error.filename or path}: {error.strerror}. Check --output."
-        ) from None
+        problem = f"Cannot write {error.filename or path}: {error.strerror}."
+        raise InputError(f"{problem} Check --output.") from None

@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Context, Exit
 
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_loop
 from turntap.cli.output import make_console, print_message
-from turntap.cli.proxy_settings import build_proxy_settings, build_rewrite_config
 from turntap.errors import TurntapError
 
 
 def run(
+    context: Context,
     command: Annotated[list[str], Argument(metavar="COMMAND", help="The harness, with its arguments.")],
     upstream: options.Upstream = None,
     port: options.Port = 0,
@@ -37,13 +37,13 @@ def run(
 
     Example: turntap run --upstream ollama -- python agent.py
     """
+    from turntap.cli.proxy_settings import build_proxy_settings
     from turntap.proxy.command import SignalTracker, check_command, run_command
     from turntap.proxy.proxy import open_proxy
 
-    settings = build_proxy_settings(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
-    settings.rewrite_config = build_rewrite_config(config, channel, template, max_turns, max_repeats)
+    settings = build_proxy_settings(context.params)
     signals = SignalTracker()
-    settings.port, settings.is_stopping = port, signals.signalled_recently
+    settings.is_stopping = signals.signalled_recently
     check_command(command)
 
     async def record_command() -> int:

@@ -2,7 +2,7 @@
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import print_message, print_result
+from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data, print_message
 
 
 def runs(format_: options.Format = "table", db: options.Db = options.DEFAULT_DB) -> None:
@@ -10,18 +10,15 @@ def runs(format_: options.Format = "table", db: options.Db = options.DEFAULT_DB)
 
     Example: turntap runs --format csv
     """
-    from turntap.render.run_list import RUN_COLUMNS, print_runs, run_record, runs_markdown
-    from turntap.render.turn_list import NO_TURNS
+    from turntap.render.listings import NO_TURNS, RUN_COLUMNS, print_runs, run_record, runs_markdown
 
     with open_database(db) as store:
         records = [run_record(store, run) for run in store.runs()]
-    print_result(
-        format_,
-        table=lambda console: print_runs(console, records),
-        markdown=lambda: runs_markdown(records),
-        record=lambda: {"runs": records},
-        list_key="runs",
-        columns=RUN_COLUMNS,
-    )
+    if format_ == "table":
+        print_runs(make_console(), records)
+    elif format_ in MARKDOWN_FORMATS:
+        print(runs_markdown(records))
+    else:
+        print_data(format_, lambda: {"runs": records}, "runs", columns=RUN_COLUMNS)
     if not records:
         print_message(NO_TURNS)

@@ -6,7 +6,7 @@ from typer import Argument
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import print_message, print_result
+from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data, print_message
 
 
 def score(
@@ -29,11 +29,9 @@ def score(
         scores = score_run(store, store.select(run), tools)
     if scores.redacted:
         print_message("This run is a redacted export, so its scores may be wrong. Score the original run.")
-    print_result(
-        format_,
-        table=lambda console: print_scores(console, scores, full=full),
-        markdown=lambda: scores_markdown(scores, full=full),
-        record=scores.record,
-        list_key="cases",
-        messages=score_messages(scores),
-    )
+    if format_ == "table":
+        print_scores(make_console(), scores, full=full)
+    elif format_ in MARKDOWN_FORMATS:
+        print(scores_markdown(scores, full=full))
+    else:
+        print_data(format_, scores.record, "cases", score_messages(scores))

@@ -1,12 +1,14 @@
 """`turntap serve`: runs the recording proxy until it is stopped."""
 
+from typer import Context
+
 from turntap.cli import options
 from turntap.cli.event_loop import run_loop
 from turntap.cli.output import print_message
-from turntap.cli.proxy_settings import build_proxy_settings, build_rewrite_config
 
 
 def serve(
+    context: Context,
     upstream: options.Upstream = None,
     host: options.Host = "127.0.0.1",
     port: options.Port = 7878,
@@ -30,22 +32,21 @@ def serve(
 
     Example: turntap serve --upstream ollama --run baseline
     """
+    from turntap.cli.proxy_settings import build_proxy_settings
     from turntap.http.access import AccessPolicy
     from turntap.proxy.proxy import catch_stop_signals, open_proxy
 
-    settings = build_proxy_settings(db, config, upstream, run, timeout, tools, max_body, identify, quiet)
-    settings.rewrite_config = build_rewrite_config(config, channel, template, max_turns, max_repeats)
+    settings = build_proxy_settings(context.params)
     settings.access_policy = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
-    settings.port, settings.keep_empty_run = port, run is not None
+    settings.keep_empty_run = run is not None
 
     async def until_stopped() -> None:
         stop = catch_stop_signals()
         async with open_proxy(settings, print_message) as url:
             recording = f"Recording run {settings.run} in {db}."
             print_message(f"Listening at {url} and forwarding to {settings.upstream.url}. {recording}")
-            print_message(
-                f"Point your harness at {url}/v1 (OpenAI clients) or {url} (Anthropic and Ollama clients)."
-            )
+            urls = f"{url}/v1 (OpenAI clients) or {url} (Anthropic and Ollama clients)"
+            print_message(f"Point your harness at {urls}.")
             await stop.wait()
 
     run_loop(until_stopped())

@@ -7,6 +7,7 @@ from typer import Option
 
 from turntap.cli import options
 from turntap.cli.database import open_database
+from turntap.cli.options import option
 from turntap.cli.output import make_console
 from turntap.errors import InputError
 from turntap.text import counted, json_text, printable
@@ -22,7 +23,7 @@ def show(
     sent: Annotated[bool, Option("--sent", help="Print the exact request that the stack got.")] = False,
     response: Annotated[bool, Option("--response", help="Print the exact reply that came back.")] = False,
     attempt: Annotated[
-        int | None, Option(min=1, metavar="N", help="The attempt whose body to print. [default: the last]")
+        int | None, option("N", "The attempt whose body to print. [default: the last]", min=1)
     ] = None,
     full: options.Full = False,
     format_: Annotated[ShowFormat, options.format_option(ShowFormat)] = "table",
@@ -38,9 +39,8 @@ def show(
     if bodies > 1:
         raise InputError("Only one body can be printed. Give one of --request, --sent and --response.")
     if attempt and not bodies:
-        raise InputError(
-            "--attempt applies only when a body is printed. Add --request, --sent or --response."
-        )
+        advice = "Add --request, --sent or --response."
+        raise InputError(f"--attempt applies only when a body is printed. {advice}")
     if format_ != "table" and bodies:
         raise InputError("--format does not apply to a body, which is printed unchanged. Leave it out.")
     with open_database(db) as store:
@@ -54,9 +54,8 @@ def show(
         request_body = exchange.upstream_body if sent else exchange.request_body
         _print_body(exchange.response_body if response else request_body)
     elif format_ == "json":
-        print(
-            json_text(found.record() | {"attempt_details": [each.record() for each in attempts]}, indent=True)
-        )
+        details = {"attempt_details": [each.record() for each in attempts]}
+        print(json_text(found.record() | details, indent=True))
     else:
         print_turn(make_console(), found, attempts, deciding, full=full)
 

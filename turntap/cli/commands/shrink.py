@@ -2,12 +2,11 @@
 
 from typing import Annotated, Literal
 
-from typer import Option
-
 from turntap.classify.verdict import Outcome
-from turntap.cli import options, sending
+from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
+from turntap.cli.options import option, repeatable
 from turntap.cli.output import print_message, progress_bar
 from turntap.text import counted, json_text
 
@@ -18,13 +17,10 @@ def shrink(
     turn: options.TurnId,
     to: options.Target = None,
     model: options.Model = None,
-    budget: Annotated[int, Option(metavar="N", min=2, help="Send at most N requests.")] = 200,
-    trials: Annotated[
-        int, Option(metavar="N", min=1, help="How often to try a request whose sampling is random.")
-    ] = 3,
+    budget: Annotated[int, option("N", "Send at most N requests.", min=2)] = 200,
+    trials: Annotated[int, option("N", "How often to try a request whose sampling is random.", min=1)] = 3,
     keep_tool: Annotated[
-        list[str] | None,
-        options.repeatable("--keep-tool", "NAME", "Keep this tool: the one that should be called."),
+        list[str] | None, repeatable("NAME", "Keep this tool: the one that should be called.")
     ] = None,
     timeout: options.Timeout = None,
     template: options.Template = None,
@@ -39,6 +35,7 @@ def shrink(
     Example: turntap shrink 3f2a9c > bug.md
     """
     from turntap.channels.wording import Wording
+    from turntap.cli import sending
     from turntap.render.bug_report import bug_curl, bug_markdown, bug_record
     from turntap.replay.sender import open_sender
     from turntap.replay.tasks.shrink.shrinker import Shrinker, ShrinkResult
@@ -61,17 +58,15 @@ def shrink(
     run, wording = new_run_name("shrink"), Wording.from_config(user_config.wording)
     shrinker = Shrinker(found, recorded, arm, keep_tools=keep_tool or (), budget=budget, trials=trials)
     if found.outcome == Outcome.NO_CALL and found.offered and not keep_tool:
-        print_message(
-            "This turn has no tool call, so shrink needs to know which tool to keep. Pass --keep-tool NAME."
-        )
+        problem = "This turn has no tool call, so shrink needs to know which tool to keep."
+        print_message(f"{problem} Pass --keep-tool NAME.")
 
     async def send_trials() -> ShrinkResult:
         async with open_sender(
             db, [arm.upstream], print_message, deadline=settings.timeout, identify=identify, wording=wording
         ) as sender:
-            print_message(
-                f"Sending at most {counted(budget, 'request')} to {arm.upstream.name}, as run {run}."
-            )
+            limit = counted(budget, "request")
+            print_message(f"Sending at most {limit} to {arm.upstream.name}, as run {run}.")
             sender.recorder.start_run(run, "shrink")
             with progress_bar(budget) as advance:
                 return await shrinker.run(sender, run, advance)

@@ -26,7 +26,6 @@ def suite(run: options.Run, db: options.Db = options.DEFAULT_DB) -> None:
     reasons = ", ".join(f"{counted(count, 'turn')} {reason}" for reason, count in left_out.most_common())
     others = f" Left out: {reasons}." if reasons else ""
     if not cases:
-        raise InputError(
-            f"No turn of {one_line(run)} can become a case.{others} Name a run with valid calls."
-        )
+        problem = f"No turn of {one_line(run)} can become a case."
+        raise InputError(f"{problem}{others} Name a run with valid calls.")
     print_message(f"Wrote {counted(cases, 'case')}.{others}")

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
-from turntap.cli import options, sending
+from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.output import print_message, print_result
+from turntap.cli.options import option
+from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data, print_message
 from turntap.errors import InputError
 from turntap.text import counted
 
@@ -28,38 +29,34 @@ def sweep(
     channel: options.Channels = None,
     name: options.NewRunName = None,
     sizes: Annotated[
-        _Axis, Option(metavar="N,...", help="How many tools to offer. Also FROM:TO:STEP. [default: 5:45:5]")
+        _Axis, option("N,...", "How many tools to offer. Also FROM:TO:STEP. [default: 5:45:5]")
     ] = None,
     description_length: Annotated[
-        _Axis, Option(metavar="N,...", help="Pad descriptions to N characters; 0 leaves them alone.")
+        _Axis, option("N,...", "Pad descriptions to N characters; 0 leaves them alone.")
     ] = None,
     name_length: Annotated[
-        _Axis, Option(metavar="N,...", help="Pad tool names to N characters; 0 leaves them alone.")
+        _Axis, option("N,...", "Pad tool names to N characters; 0 leaves them alone.")
     ] = None,
     position: Annotated[
-        _Axis,
-        Option(metavar="P,...", help="Where the right tool goes: first, middle or last. [default: random]"),
+        _Axis, option("P,...", "Where the right tool goes: first, middle or last. [default: random]")
     ] = None,
-    suite: Annotated[Path | None, Option(metavar="FILE", help="Your own cases, as for bench.")] = None,
+    suite: Annotated[Path | None, option("FILE", "Your own cases, as for bench.")] = None,
     distractors: Annotated[
-        Path | None, Option(metavar="FILE", help="Your own tools, to offer beside the right ones.")
+        Path | None, option("FILE", "Your own tools, to offer beside the right ones.")
     ] = None,
-    sample: Annotated[int | None, Option(metavar="N", help="Only N cases, drawn at random.")] = None,
+    sample: Annotated[int | None, option("N", "Only N cases, drawn at random.")] = None,
     repeat: Annotated[
-        int | None, Option(metavar="N", help="Send each case N times, with other distractors. [default: 3]")
+        int | None, option("N", "Send each case N times, with other distractors. [default: 3]")
     ] = None,
     seed: options.Seed = None,
     reuse_prefix: Annotated[
         bool, Option("--reuse-prefix", help="Share distractors among cases, so they can be cached.")
     ] = False,
     hold: Annotated[
-        float | None,
-        Option(metavar="PERCENT", help="A size holds if its rates reach this. [default: the run's, or 75]"),
+        float | None, option("PERCENT", "A size holds if its rates reach this. [default: the run's, or 75]")
     ] = None,
-    max_tokens: Annotated[int | None, Option(metavar="N", help="The most tokens in each reply.")] = None,
-    temperature: Annotated[
-        float | None, Option(metavar="T", help="The sampling temperature. [default: 0]")
-    ] = None,
+    max_tokens: Annotated[int | None, option("N", "The most tokens in each reply.")] = None,
+    temperature: Annotated[float | None, option("T", "The sampling temperature. [default: 0]")] = None,
     concurrency: options.Concurrency = None,
     timeout: options.Timeout = None,
     template: options.Template = None,
@@ -76,6 +73,7 @@ def sweep(
     Example: turntap sweep --to ollama --model qwen3:8b
     """
     from turntap.channels.wording import Wording
+    from turntap.cli import sending
     from turntap.proxy.tools_file import read_tools_file
     from turntap.replay.tasks.bench import BenchRun, SamplingOptions, arms_with_models
     from turntap.replay.tasks.sweep.catalogues import expand_cases, select_sweep_cases
@@ -114,7 +112,7 @@ def sweep(
         total = job.count_pending().total()
         scope = f"{counted(len(chosen), 'case')} at {counted(len(settings.sizes), 'size')}"
         verb = "Would send" if dry_run else "Sending"
-        print_message(f"{verb} {counted(total, 'request')} for {scope}, {sending.describe_destination(job)}.")
+        sending.announce_job(job, verb, f"{counted(total, 'request')} for {scope}")
         if dry_run:
             return
         if sending.run_job(job, total, wording):
@@ -129,12 +127,9 @@ def _print_sweep(store: "Store", run: str, hold: float | None, format_: str) -> 
     from turntap.render.sweep import curves_markdown, print_curves, sweep_warnings
 
     result = read_sweep(store, store.select(run), hold and hold / 100)
-    print_result(
-        format_,
-        table=lambda console: print_curves(console, result),
-        markdown=lambda: curves_markdown(result),
-        record=result.record,
-        list_key="curves",
-        csv_rows=step_rows(result),
-        messages=sweep_warnings(result),
-    )
+    if format_ == "table":
+        print_curves(make_console(), result)
+    elif format_ in MARKDOWN_FORMATS:
+        print(curves_markdown(result))
+    else:
+        print_data(format_, result.record, "curves", sweep_warnings(result), csv_rows=step_rows(result))

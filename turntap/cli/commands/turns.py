@@ -22,7 +22,7 @@ def turns(
     """
     from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
     from turntap.classify.stack_info import StackInfo
-    from turntap.render.turn_list import NO_TURNS, print_turns, turns_markdown
+    from turntap.render.listings import NO_TURNS, print_turns, turns_markdown
 
     wanted = TurnFilter(tuple(outcome or ()), tuple(finding or ()), tuple(episode or ()))
     with open_database(db) as store:

@@ -14,6 +14,7 @@ from turntap.analysis.sweep.steps import Median
 from turntap.render.charts.style import BAD, GOOD, MUTED, STRIPE, WIDTH, wrap_name
 
 _HEIGHT = 2.5  # inches
+_Estimates = Sequence[Rate | Median | None]
 
 
 def sweep_chart(curve: Curve, hold: float) -> Figure:
@@ -54,22 +55,13 @@ def sweep_chart(curve: Curve, hold: float) -> Figure:
     return figure
 
 
-def _plot(
-    panel: Axes,
-    sizes: Sequence[int],
-    values: Sequence[Rate | Median | None],
-    colour: str,
-    marker: str,
-    label: str = "",
-) -> None:
+def _plot(panel: Axes, xs: list[int], values: _Estimates, colour: str, marker: str, label: str = "") -> None:
     """Plot values with their intervals, leaving a gap wherever nothing was measured."""
-    known = [(size, each.ci_low, each.ci_high) for size, each in zip(sizes, values, strict=True) if each]
+    known = [(x, each.ci_low, each.ci_high) for x, each in zip(xs, values, strict=True) if each]
     if known:
         panel.vlines(*zip(*known, strict=True), color=colour, alpha=0.3, linewidth=2.5)
     ys = [nan if value is None else _main_value(value) for value in values]
-    panel.plot(
-        sizes, ys, marker=marker, color=colour, markersize=4, linewidth=1.2, label=label, clip_on=False
-    )
+    panel.plot(xs, ys, marker=marker, color=colour, markersize=4, linewidth=1.2, label=label, clip_on=False)
 
 
 def _main_value(value: Rate | Median) -> float:
