@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turntap.classify.turn.validation import check_calls, schemas_by_name
-from turntap.suites import patterns
 from turntap.suites.answer_key import AnswerKey
 from turntap.suites.bfcl import json_schema
 from turntap.suites.case import ExpectedCall, MatchRules, SuiteCase
 from turntap.suites.matching import match_round
+from turntap.suites.own_format import check_value, example
 from turntap.wire.types import Tool, ToolCall
 
 PROPERTIES = {
@@ -109,7 +109,7 @@ def test_only_bfcl_lets_an_earlier_call_take_what_a_later_one_needed():
     ],
 )
 def test_a_value_is_checked_against_a_pattern(pattern, value, wanted):
-    assert patterns.check_value(value, pattern, {}) == wanted
+    assert check_value(value, pattern, {}) == wanted
 
 
 VALUES = st.recursive(
@@ -122,9 +122,9 @@ VALUES = st.recursive(
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(VALUES, VALUES)
 def test_a_value_is_its_own_pattern_and_an_example_always_fits(value, other):
-    assert patterns.check_value(value, value, {}) is None
+    assert check_value(value, value, {}) is None
     pattern = [{"$one_of": [value, {"$any": other}]}]
-    assert patterns.check_value(patterns.example(pattern, other), pattern, {}) is None
+    assert check_value(example(pattern, other), pattern, {}) is None
 
 
 @pytest.mark.parametrize(

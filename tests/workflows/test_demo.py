@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from turntap.workflows.demo import recording, scenario
-from turntap.workflows.demo.scenario import TASKS
+from turntap.workflows.demo import scenario
+from turntap.workflows.demo.scenario import RECORDING, TASKS
 
 
 @pytest.mark.server
@@ -36,7 +36,7 @@ def test_the_demo_leaves_no_file_without_db(cli, tmp_path):
 
 @pytest.mark.parametrize("word", ["/root", "/home", "/tmp", "/Users"])
 def test_the_recording_holds_no_local_path(word):
-    assert word not in recording.RECORDING.read_text()
+    assert word not in RECORDING.read_text()
 
 
 @pytest.mark.server

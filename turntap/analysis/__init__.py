@@ -1,6 +1,6 @@
 """Turning classified turns into results. Nothing here uses the network or changes the store.
 
-`report`, `compare`, `diagnosis`, `scores`, `gate` and `sweep` each compute what the command of that name shows.
+`report`, `compare`, `diagnosis`, `scoring`, `gate` and `sweep_curves` each compute what one command shows.
 They share `statistics`, which has the rates and their intervals, and `warnings`.
 """
 

@@ -28,8 +28,7 @@ _MAX_CELLS_IN_MEMORY = 100_000
 _MIN_COMMON_COUNT = 8  # a cell of a multinomial draw costs about as much as this many picks
 _MAX_UNPOOLED_RARE_VALUES = 50
 
-Measure = Callable[[TurnKind], bool | None]
-"""Says whether a turn succeeds, or None where it does not count."""
+Measure = Callable[[TurnKind], bool | None]  # whether a turn succeeds, or None where it does not count
 
 
 def fidelity(turn: TurnKind) -> bool | None:

@@ -54,10 +54,6 @@ class AnswerKey:
         typed: Json = {"expected": expected, "rules": MatchRules(note["rules"])}
         return cls(**note | typed)
 
-    @property
-    def opens_case(self) -> bool:
-        return self.round == self.step == 0
-
     def next_request_key(self, *, answered: bool, called: bool) -> Self | None:
         """Return the key of the next request, or None if the case ends with this one."""
         if not answered:

@@ -11,7 +11,7 @@ from typing import Any
 
 from turntap.suites import case
 from turntap.suites.case import CaseError, ExpectedCall, FailureTag, MatchRules, SuiteCase
-from turntap.suites.patterns import ONE_OF, OPTIONAL
+from turntap.suites.own_format import ONE_OF, OPTIONAL
 from turntap.text import one_line
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json
@@ -26,10 +26,6 @@ _UNSCORED_CATEGORY = re.compile(
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 _JSON_TYPE_NAMES = {"dict": "object", "float": "number", "tuple": "array"} | {name: name for name in _TYPES}
 _IGNORED_CHARACTERS = str.maketrans("", "", " ,./-_*^")
-
-
-def is_question(entry: Json) -> bool:
-    return "question" in entry and "expect" not in entry
 
 
 def file_category(stem: str) -> str:

@@ -1,4 +1,4 @@
-"""A suite's case, whichever format it came in, with its hash and the ways in which a reply can fail it."""
+"""A suite's case, whichever format it came in: its hash, how a reply can fail it, and its entry in a run's plan."""
 
 import hashlib
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -24,7 +24,7 @@ class CaseError(ValueError):
 class MatchRules(StrEnum):
     """How a case writes its expected arguments, and so how they are matched."""
 
-    OWN = "own"  # each is a pattern: see `patterns`
+    OWN = "own"  # each is a pattern: see `own_format`
     BFCL = "bfcl"  # each is a list of accepted values: see `bfcl`
 
 
@@ -86,6 +86,15 @@ class SuiteCase:
         return _short_hash(orjson.dumps(content))
 
 
+class PlannedCase(NamedTuple):
+    """A case that a run was meant to put to one arm. The plan keeps these, so that any with no turn can be named."""
+
+    arm: str  # with the case's variant
+    id: str
+    category: str
+    digest: str
+
+
 def suite_hash(cases: Iterable[SuiteCase]) -> str:
     """Return a hash that is the same for the same cases in any order."""
     return combined_hash(case.digest for case in cases)
@@ -145,6 +154,28 @@ def read_case_messages(written: Any) -> list[Json]:
     if not written or messages != written or not all(as_text(each.get("role")) for each in messages):
         raise CaseError("Its question is not a list of messages. Give each a `role` and `content`.")
     return messages
+
+
+def plan_cases(arms: Iterable[str], cases: Iterable[SuiteCase]) -> Json:
+    """Return the part of a run's plan that puts every case to every arm."""
+    entries = [[case.id, case.variant, case.category, case.digest] for case in cases]
+    return {"arms": list(arms), "cases": entries}
+
+
+def merge_plans(earlier: Json, later: Json) -> Json:
+    """Return the arms and cases of both plans, since a later command may add to a run."""
+    cases = dict.fromkeys(map(tuple, [*earlier["cases"], *later["cases"]]))
+    return {"arms": list(dict.fromkeys([*earlier["arms"], *later["arms"]])), "cases": list(cases)}
+
+
+def read_planned_cases(plan: Json | None) -> list[PlannedCase]:
+    if not plan or "cases" not in plan:
+        return []
+    return [
+        PlannedCase(variant_arm(arm, variant), case_id, category, digest)
+        for arm in plan["arms"]
+        for case_id, variant, category, digest in plan["cases"]
+    ]
 
 
 def _short_hash(data: bytes) -> str:

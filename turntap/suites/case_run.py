@@ -1,7 +1,7 @@
 """Groups a bench's turns into case runs. A case run is one pass through a case, on one arm."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from turntap.classify.catalogue import CallError
@@ -50,15 +50,20 @@ class CaseRun:
         return [turn for key, turn in self.steps if key.round == round_number]
 
     def round_calls(self, round_number: int) -> list[ToolCall]:
-        return [
-            self.key.restore_tool_name(call) for turn in self.round_turns(round_number) for call in turn.calls
-        ]
+        calls = (call for turn in self.round_turns(round_number) for call in turn.calls)
+        return [self.key.restore_tool_name(call) for call in calls]
+
+    def has_broken_attempt(self, round_number: int) -> bool:
+        """Whether any text in the round attempts a call and cannot be read, alone or after whole calls."""
+        for turn in self.round_turns(round_number):
+            names_known = all(CallError.HALLUCINATED_TOOL not in call.errors for call in turn.calls)
+            breaks_off = turn.outcome is Outcome.TEXT_CALL and names_known and not turn.faithful
+            if breaks_off or turn.outcome is Outcome.MALFORMED_CALL:
+                return True
+        return False
 
 
-def collect_case_runs(
-    turns: Iterable[ClassifiedTurn],
-    notes: Mapping[str, Json],
-) -> list[CaseRun]:
+def collect_case_runs(turns: Iterable[ClassifiedTurn], notes: Mapping[str, Json]) -> list[CaseRun]:
     """Group turns by their `notes`, which are by turn id. Merged runs may hold a case twice under one repeat."""
     case_runs: list[CaseRun] = []
     by_case: defaultdict[tuple[str, str, int | None], list[CaseRun]] = defaultdict(list)
@@ -69,7 +74,7 @@ def collect_case_runs(
         if second:
             turn = replace(turn, outcome=second.outcome, calls=second.calls, faithful=second.faithful)
         same_case = by_case[turn.arm, key.id, turn.repeat]
-        if key.opens_case:
+        if key.round == key.step == 0:
             same_case.append(CaseRun([(key, turn)]))
             case_runs.append(same_case[-1])
         elif same_case:  # passes that ran at the same time have their turns interleaved
@@ -81,13 +86,3 @@ def collect_case_runs(
 def classify_case_reply(key: AnswerKey, exchange: Exchange) -> ClassifiedExchange:
     """Classify a reply that has just arrived, as its score will read it."""
     return classify_with_both_names(exchange, key.renamed, STACK_RULES)
-
-
-def has_broken_attempt(turns: Sequence[ClassifiedTurn]) -> bool:
-    """Whether any text attempts a call and cannot be read, alone or after whole calls."""
-    return any(turn.outcome is Outcome.MALFORMED_CALL or _breaks_off(turn) for turn in turns)
-
-
-def _breaks_off(turn: ClassifiedTurn) -> bool:
-    names_known_tools = all(CallError.HALLUCINATED_TOOL not in call.errors for call in turn.calls)
-    return turn.outcome is Outcome.TEXT_CALL and names_known_tools and not turn.faithful

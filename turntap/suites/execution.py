@@ -66,10 +66,8 @@ def execute_case(provider: Provider, case_run: CaseRun, matches: list[RoundMatch
 
 
 def _first_error(results: _CallResults, reason: ExecutionFailureKind) -> ExecutionFailure | None:
-    for call, result in results:
-        if result.error:
-            return ExecutionFailure(reason, f"{one_line(call.name, 60)}: {result.error}")
-    return None
+    errors = (f"{one_line(call.name, 60)}: {result.error}" for call, result in results if result.error)
+    return next((ExecutionFailure(reason, evidence) for evidence in errors), None)
 
 
 def _compare_state(actual: Any, wanted: Any, path: str = "state") -> ExecutionFailure | None:
@@ -96,15 +94,14 @@ def _find_missing(right_results: _CallResults, values: Sequence[Any]) -> Executi
 def catalog_drift(advertised: Iterable[Tool], provider: Provider) -> list[CatalogDrift]:
     """List where the tools that the model was shown differ from the provider's."""
     drift = []
-    unadvertised = dict(provider.schemas)
+    unshown = dict(provider.schemas)
     for tool in advertised:
-        unadvertised.pop(tool.name, None)
+        unshown.pop(tool.name, None)
         if tool.name not in provider.schemas:
             drift.append(CatalogDrift(tool.name, "not_implemented", "advertised, and not implemented"))
         elif differences := "; ".join(_compare_parameters(tool.parameters, provider.schemas[tool.name])):
             drift.append(CatalogDrift(tool.name, "parameters_differ", differences))
-    for name in unadvertised:
-        drift.append(CatalogDrift(name, "not_advertised", "implemented, and never advertised"))
+    drift += [CatalogDrift(name, "not_advertised", "implemented, and never advertised") for name in unshown]
     return list(dict.fromkeys(drift))
 
 

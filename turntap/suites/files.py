@@ -55,7 +55,7 @@ def _read_file(path: Path, cases: dict[str, SuiteCase], skipped: list[str]) -> N
             if entry.keys() == {"tools"}:  # a catalogue, for the cases after it
                 catalogue = read_case_tools(entry["tools"])
                 continue
-            if bfcl.is_question(entry):
+            if "question" in entry and "expect" not in entry:  # one of BFCL's questions
                 category = bfcl.question_category(entry)
                 if not bfcl.is_scored(category):
                     skipped.append(category)
@@ -77,8 +77,7 @@ def _read_bfcl_answers(questions: Path) -> dict[str, list[ExpectedCall]]:
     answers = {}
     for index, value in enumerate(_read_entries(path)):
         with _locate_errors(path, index, value) as entry:
-            calls = bfcl.read_answer(entry)
-            answers[entry["id"]] = calls
+            answers[entry["id"]] = bfcl.read_answer(entry)  # which runs first, and checks the id
     return answers
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turntap.classify.catalogue import CallError
-from turntap.suites import bfcl, patterns
+from turntap.suites import bfcl, own_format
 from turntap.suites.answer_key import AnswerKey
 from turntap.suites.case import ExpectedCall, FailureTag, MatchRules
 from turntap.text import json_text, one_line
@@ -35,22 +35,17 @@ class RoundMatch:
 
 
 def match_round(
-    key: AnswerKey,
-    expected: Sequence[ExpectedCall] | None,
-    calls: Sequence[ToolCall],
-    *,
-    broken: bool = False,
+    key: AnswerKey, expected: Sequence[ExpectedCall] | None, calls: Sequence[ToolCall], broken: bool = False
 ) -> RoundMatch:
     """Match calls, which must have the suite's tool names. `broken` says that a further one could not be read."""
     readable = [call for call in calls if call.arguments is not None]
     broken = broken or len(readable) < len(calls)
     if expected is None:  # any call will do
         return RoundMatch() if readable and not broken else RoundMatch([_missing_call("a call", broken)])
-    if not (expected or calls or broken):
-        return RoundMatch()
     if not expected:
         made = f"{one_line(calls[0].name, 60)} was called" if calls else "a call was attempted"
-        return RoundMatch([Mismatch(FailureTag.UNWANTED_CALL, f"{made}, and none was wanted")])
+        unwanted = Mismatch(FailureTag.UNWANTED_CALL, f"{made}, and none was wanted")
+        return RoundMatch([unwanted] if calls or broken else [])
 
     match = RoundMatch(names_right=Counter(c.name for c in calls) == Counter(c.name for c in expected))
     checks = []
@@ -122,7 +117,7 @@ def _missing_call(what: str, broken: bool) -> Mismatch:
 
 def _check_arguments(key: AnswerKey, expected: ExpectedCall, call: ToolCall) -> _ArgumentCheck:
     own_rules = key.rules is MatchRules.OWN
-    rules = patterns if own_rules else bfcl
+    rules = own_format if own_rules else bfcl
     schema, wanted, given = key.signatures[expected.name], expected.arguments, call.arguments or {}
     declared = schema["properties"]
     required = [*schema["required"], *(name for name in wanted if not rules.is_optional(wanted[name]))]
@@ -134,9 +129,9 @@ def _check_arguments(key: AnswerKey, expected: ExpectedCall, call: ToolCall) -> 
             tag = rules.check_value(value, wanted[name], declared.get(name, {}))
             if not tag:
                 return None
-            example = patterns.example(_as_pattern(key, wanted[name]))
+            example = own_format.example(wanted[name] if own_rules else bfcl.as_pattern(wanted[name]))
             return Mismatch(tag, f"{where} is {short_json(value)}, not {short_json(example)}")
-        if own_rules and patterns.is_default(value, declared.get(name, {})):
+        if own_rules and own_format.is_default(value, declared.get(name, {})):
             return None
         if name not in declared:  # it may be a missing argument under a wrong name
             for meant in missing:
@@ -152,15 +147,13 @@ def _check_arguments(key: AnswerKey, expected: ExpectedCall, call: ToolCall) -> 
 
 def reference_call(key: AnswerKey, expected: ExpectedCall, made: ToolCall | None) -> ToolCall:
     """Return a right call. Where several are right, return the nearest to the one that the model made."""
-    pattern = {name: _as_pattern(key, wanted) for name, wanted in expected.arguments.items()}
+    pattern = expected.arguments
+    if key.rules is MatchRules.BFCL:
+        pattern = {name: bfcl.as_pattern(accepted) for name, accepted in pattern.items()}
     given = dict.fromkeys(key.signatures[expected.name]["required"])
     if made and made.arguments:
         given |= made.arguments
-    return ToolCall(expected.name, patterns.example_members(pattern, given))
-
-
-def _as_pattern(key: AnswerKey, wanted: Any) -> Any:
-    return bfcl.as_pattern(wanted) if key.rules is MatchRules.BFCL else wanted
+    return ToolCall(expected.name, own_format.example_members(pattern, given))
 
 
 def short_json(value: Any) -> str:

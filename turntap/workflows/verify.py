@@ -8,14 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from turntap.analysis.diagnosis import verification
 from turntap.analysis.diagnosis.build import diagnose_runs, follows_tool_result
-from turntap.analysis.diagnosis.recovered_text import RecoveredText, explain_recovered_text
-from turntap.analysis.diagnosis.verification import (
-    ChannelResult,
-    Verification,
-    VerificationSample,
-    score_channel,
-)
+from turntap.analysis.diagnosis.verification import RecoveredText, Verification, VerificationSample
 from turntap.channels.errors import ChannelError
 from turntap.channels.registry import CHANNELS, get_channel
 from turntap.channels.wording import Wording
@@ -189,20 +184,19 @@ async def run_verification(
         raise UnfinishedError("The replies cannot be classified until the database can be written.")
 
     replayed = [turn for turn in store.turns([Selection(run.name)]) if turn.arm != _RECOVERY_ARM]
-    by_channel = {arm.channel: [turn for turn in replayed if turn.channel == arm.channel] for arm in arms}
-    control_turns = by_channel.pop(arms[0].channel)
-    control = score_channel(arms[0].channel, control_turns, sample)
-    return Verification(
+    answers = {arm.channel: [turn for turn in replayed if turn.channel == arm.channel] for arm in arms}
+    control = answers.pop(arms[0].channel)
+    result = Verification(
         run=run.name,
         upstream=upstream.name,
         requests=totals.sent,
         sample=sample,
-        control=control,
-        channels=[score_channel(name, turns, sample, control_turns) for name, turns in by_channel.items()],
+        control=verification.score_channel(arms[0].channel, control, sample, []),
+        channels=[verification.score_channel(name, each, sample, control) for name, each in answers.items()],
         template=str(upstream.template) if upstream.template else None,
         recovered=recovered,
-        notes=list(_make_notes(plan, totals, control, recovered)),
     )
+    return replace(result, notes=list(_make_notes(plan, totals, result)))
 
 
 async def _recover_swallowed(
@@ -225,16 +219,15 @@ async def _recover_swallowed(
             else:
                 run.result.sent += 1
                 if text.strip():
-                    on_current_stack = replace(turn, stack=await target.stack(model))
-                    recovered.append(explain_recovered_text(on_current_stack, source.request.tools, text))
+                    current = replace(turn, stack=await target.stack(model))  # the server may have changed
+                    recovered.append(verification.explain_recovered_text(current, source.request.tools, text))
             advance()
     return recovered
 
 
-def _make_notes(
-    plan: VerificationPlan, totals: SendTotals, control: ChannelResult, recovered: list[RecoveredText]
-) -> Iterator[str]:
+def _make_notes(plan: VerificationPlan, totals: SendTotals, result: Verification) -> Iterator[str]:
     old_causes = {fault.cause for fault in map(first_cause, plan.failing) if fault}
+    control = result.control
     new_cause = next(iter(control.faults), None)
     if new_cause == Cause.UNAUTHORIZED:
         yield "The server wants a key, and turntap stores none. Name its variable with --api-key-env."
@@ -244,7 +237,7 @@ def _make_notes(
         yield f"The unchanged request now fails for another reason: {new_cause}."
     elif 0 < control.good < control.failing:
         yield f"Sent unchanged, {control.good:,} of the failing turns passed, so the fault comes and goes."
-    if plan.swallowed and not recovered:
+    if plan.swallowed and not result.recovered:
         yield "The swallowed text could not be recovered: the server did not give its tokens out."
     for reason, count in totals.skipped.most_common(3):
         yield f"Skipped {counted(count, 'request')}: {reason}"

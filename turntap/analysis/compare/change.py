@@ -17,7 +17,6 @@ from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable, expand
 MIN_EPISODES = 6
 """With fewer, even a change the same way in every one fails a sign test at 5%, whatever a bootstrap says."""
 
-PAIRING_COLUMNS = ("id", "source", "repeat")
 
 # For each way in which two sides can be related: the column that names the question in A, and the one in B.
 _RELATIONS = {
@@ -26,6 +25,7 @@ _RELATIONS = {
     "a_replays_b": ("source", "id"),
 }
 _TOLERANCE = 1e-9
+_Turns = Iterable[ClassifiedTurn]
 _TurnMeasure = Callable[[ClassifiedTurn], bool | None]
 
 
@@ -125,14 +125,10 @@ def _find_answers(table: TurnTable, column: str, questions: Column) -> PairedTur
     return PairedTurns(table, rows[is_answer], question[is_answer])
 
 
-def paired_change(
-    a: Iterable[ClassifiedTurn], b: Iterable[ClassifiedTurn], measure: _TurnMeasure = naive
-) -> RateChange | None:
+def paired_change(a: _Turns, b: _Turns, measure: _TurnMeasure = naive) -> RateChange | None:
     """Pair two lists of turns, and measure the change from A to B. Return None if no turn counts in both."""
-    tables = (
-        TurnTable.from_turns(a),
-        TurnTable.from_turns(b),
-    )  # with a kind for each turn, so `measure` may read all of it
+    # Each turn is a kind of its own in these tables, so `measure` may read all of it.
+    tables = TurnTable.from_turns(a), TurnTable.from_turns(b)
     results = {id(kind): measure(table.example(kind)) for table in tables for kind in table.kinds}
     pairing = pair_turns(*tables)
     return pairing and measure_paired(pairing, lambda kind: results[id(kind)])
@@ -207,8 +203,8 @@ def _range_over_repeats(side: PairedTurns, successes: Column) -> float | None:
         return None
     # Only questions with every repeat: a replay stopped midway would show a different set of turns as noise.
     firsts = start_offsets(side.repeats)[side.repeats == max_repeats]
-    repeats = (firsts + repeat for repeat in range(max_repeats))
-    rates = [fmean(EpisodeGroups(side["episode"][turns]).means(successes[turns])) for turns in repeats]
+    episode, repeats = side["episode"], (firsts + repeat for repeat in range(max_repeats))
+    rates = [fmean(EpisodeGroups(episode[turns]).means(successes[turns])) for turns in repeats]
     return max(rates) - min(rates)
 
 

@@ -1,4 +1,4 @@
-"""Comparing two sets of turns: their rates, outcomes, calls and settings."""
+"""Comparing two runs: which arm to compare with which, and their rates, outcomes, calls and settings."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,17 +13,20 @@ from turntap.analysis.compare import change
 from turntap.analysis.compare.change import PairedTurns, Pairing, RateChange
 from turntap.analysis.report.group import name_stacks
 from turntap.analysis.statistics import MEASURES, commonest_first, episode_rates
-from turntap.analysis.warnings import FEW_EPISODES, ReportWarning
+from turntap.analysis.warnings import FEW_EPISODES, ReportWarning, run_warnings, sort_by_severity
 from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable, combine_labels
 from turntap.classify.verdict import Outcome
-from turntap.text import counted
+from turntap.errors import InputError
+from turntap.store.runs import Selection
+from turntap.store.store import Store
+from turntap.text import counted, one_line
 
-COMPARED_COLUMNS = (*change.PAIRING_COLUMNS, "tools", "calls", "prompt_tokens")
+COMPARED_COLUMNS = ("id", "source", "repeat", "tools", "calls", "prompt_tokens")
 
 _STACK_FACTS = ("tool_parser", "reasoning_parser", "template_hash", "quantisation", "context_size")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class RepeatNoise:
     """How often two repeats of a turn disagree."""
 
@@ -86,6 +89,63 @@ class Comparison:
             "differences": {name: {"a": a, "b": b} for name, (a, b) in self.differences.items()},
             "warnings": [warning.record() for warning in self.warnings],
         }
+
+
+@dataclass(frozen=True)
+class RunComparison:
+    """What `turntap compare` shows: a comparison for each pair of arms."""
+
+    comparisons: list[Comparison]
+    warnings: list[ReportWarning]  # about the runs; each comparison has its own as well
+
+    def record(self) -> dict[str, Any]:
+        comparisons = [comparison.record() for comparison in self.comparisons]
+        return {"comparisons": comparisons, "warnings": [warning.record() for warning in self.warnings]}
+
+
+def compare_runs(store: Store, a: Selection, b: Selection) -> RunComparison:
+    """Compare the selected arms of two runs, or of one. Raise InputError if it is not clear how to pair them."""
+    with store.snapshot():
+        runs = {run.name: run for run in store.selected_runs([a, b])}
+        a_arms, b_arms = _list_arms(store, a), _list_arms(store, b)
+        # A replay's arms are never pooled, for they would pass for repeats. A recording's can be.
+        if len(a_arms) > 1 and runs[a.run].kind == "recording" and runs[b.run].kind != "recording":
+            a_arms = [a]
+        pairs = _pair_arms(a_arms, b_arms)
+        compared = {arm for pair in pairs for arm in pair}
+        with store.table(list(compared), COMPARED_COLUMNS) as table:
+            tables = {arm: _select(table, arm) for arm in compared}
+            comparisons = [compare_tables(tables[x], tables[y], (str(x), str(y))) for x, y in pairs]
+    warnings = [warning for run in runs.values() for warning in run_warnings(run)]
+    unmatched = [arm for arm in a_arms + b_arms if arm not in compared]
+    warnings += [ReportWarning.from_code("unmatched", detail=str(arm)) for arm in unmatched]
+    return RunComparison(comparisons, sort_by_severity(warnings))
+
+
+def _list_arms(store: Store, selection: Selection) -> list[Selection]:
+    arms = selection.arms or store.arms(selection.run)
+    if not arms:
+        name = one_line(selection.run)
+        raise InputError(f"Run {name} has no turns to compare. `turntap runs` lists the others.")
+    return [Selection(selection.run, (arm,)) for arm in arms]
+
+
+def _pair_arms(a_arms: list[Selection], b_arms: list[Selection]) -> list[tuple[Selection, Selection]]:
+    """Pair a single arm with each arm of the other side. If both sides have several, pair those of the same name."""
+    first = one_line(str(a_arms[0]))
+    if len(a_arms) == 1 or len(b_arms) == 1:
+        pairs = [(a, b) for a in a_arms for b in b_arms if a != b]
+        if not pairs:
+            raise InputError(f"Both sides are {first}. Name another run or arm to compare it with.")
+        return pairs
+    pairs = [(a, b) for a in a_arms for b in b_arms if a.arms == b.arms]
+    if a_arms[0].run == b_arms[0].run or not pairs:
+        raise InputError(f"Both sides have several arms. Name one of A's as the baseline, as in {first}.")
+    return pairs
+
+
+def _select(table: TurnTable, side: Selection) -> TurnTable:
+    return table.where(lambda turn: turn.run == side.run and (side.arms is None or turn.arm in side.arms))
 
 
 def compare_tables(a: TurnTable, b: TurnTable, names: tuple[str, str] = ("A", "B")) -> Comparison:
@@ -163,11 +223,8 @@ def _repeat_noise(side: PairedTurns) -> RepeatNoise | None:
         return fmean((1 - agreeing_pairs / (repeats * (repeats - 1))).tolist())
 
     outcomes = repeated.question * len(Outcome) + _outcome_numbers(repeated.table)[repeated.rows]
-    return RepeatNoise(
-        repeats=int(repeats.max()),
-        outcome=disagreement(outcomes),
-        outcome_or_calls=disagreement(combine_labels(outcomes, repeated["calls"])),
-    )
+    answers = combine_labels(outcomes, repeated["calls"])
+    return RepeatNoise(int(repeats.max()), disagreement(outcomes), outcome_or_calls=disagreement(answers))
 
 
 def _count_transitions(pairing: Pairing) -> dict[tuple[Outcome, Outcome], int]:
@@ -180,14 +237,11 @@ def _count_transitions(pairing: Pairing) -> dict[tuple[Outcome, Outcome], int]:
 def _call_agreement(pairing: Pairing) -> CallAgreement | None:
     a, a_rows = pairing.a.table, pairing.aligned_rows(pairing.a)
     b, b_rows = pairing.b.table, pairing.aligned_rows(pairing.b)
-    both_called = (a["calls"][a_rows] != 0) & (b["calls"][b_rows] != 0)
-    if not both_called.any():
+    both = (a["calls"][a_rows] != 0) & (b["calls"][b_rows] != 0)
+    if not both.any():
         return None
-    return CallAgreement(
-        both_called=int(both_called.sum()),
-        same_tools=int((both_called & (a["tools"][a_rows] == b["tools"][b_rows])).sum()),
-        same_calls=int((both_called & (a["calls"][a_rows] == b["calls"][b_rows])).sum()),
-    )
+    same = {name: int((both & (a[name][a_rows] == b[name][b_rows])).sum()) for name in ("tools", "calls")}
+    return CallAgreement(both_called=int(both.sum()), same_tools=same["tools"], same_calls=same["calls"])
 
 
 def _warnings(sides: list[ComparisonSide], changes: Iterable[RateChange | None]) -> Iterator[ReportWarning]:

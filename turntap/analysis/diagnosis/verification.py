@@ -1,18 +1,24 @@
-"""Scores `diagnose --verify`: turns sent again through other channels, against an unchanged control."""
+"""The result of `diagnose --verify`: how each channel did against an unchanged control, and any recovered text."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
 from turntap.analysis.compare.change import RateChange, paired_change
-from turntap.analysis.diagnosis.recovered_text import RecoveredText
 from turntap.channels.registry import get_channel
+from turntap.classify.catalogue import CATALOGUE, CallError, Cause
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import first_cause
+from turntap.classify.turn.validation import schemas_by_name
 from turntap.classify.verdict import Outcome
-from turntap.stacks.fixes import serve_command
-from turntap.wire.types import Json
+from turntap.stacks.definition import FixStep
+from turntap.stacks.fixes import FixContext, fix_text, serve_command, server_fixes
+from turntap.stacks.parser_choice import parser_choice
+from turntap.text import one_line
+from turntap.wire.dialects.reader import read_text_calls
+from turntap.wire.dialects.table import TITLES
+from turntap.wire.types import Json, Tool
 
 
 class VerifyConclusion(StrEnum):
@@ -70,6 +76,28 @@ class ChannelResult:
         return asdict(self) | {"good": self.good, "fixed": self.fixed, "broken": self.broken}
 
 
+@dataclass(frozen=True)
+class RecoveredText:
+    """What the model really wrote in a turn that came back empty, and the fix that this points to."""
+
+    turn: str  # its id
+    text: str
+    dialect: str | None
+    parser: str | None  # the one that reads the dialect on this stack
+    explanation: str  # a sentence on what the text is
+    steps: Sequence[FixStep]
+
+    def record(self) -> Json:
+        return {
+            "turn": self.turn,
+            "text": self.text,
+            "dialect": self.dialect,
+            "parser": self.parser,
+            "reading": self.explanation,
+            "fix": fix_text(self.steps),
+        }
+
+
 @dataclass(frozen=True, kw_only=True)
 class Verification:
     """The result of `diagnose --verify`."""
@@ -96,11 +124,8 @@ class Verification:
     def winner(self) -> ChannelResult | None:
         """The best channel: by net gain, then by calls, then the first tried. Prose alone never wins."""
         needs_calls = any(turn not in self.sample.may_be_prose for turn in self.sample.failing)
-        helpful = [
-            each
-            for each in self.channels
-            if each.fixed > each.broken and each.good > self.control.good and (each.calls or not needs_calls)
-        ]
+        eligible = [each for each in self.channels if each.calls or not needs_calls]
+        helpful = [each for each in eligible if each.fixed > each.broken and each.good > self.control.good]
         return max(helpful, key=lambda each: (each.fixed - each.broken, each.calls), default=None)
 
     @property
@@ -116,10 +141,8 @@ class Verification:
     def next_fault(self) -> str | None:
         """A cause that the control did not have, and that most of the channels' failures do."""
         faults = sum((Counter(each.faults) for each in self.channels), Counter[str]())
-        for cause, count in faults.items():
-            if 2 * count > faults.total() and cause not in (*self.control.faults, Outcome.NO_CALL):
-                return cause
-        return None
+        most = (cause for cause, count in faults.items() if 2 * count > faults.total())
+        return next((cause for cause in most if cause not in (*self.control.faults, Outcome.NO_CALL)), None)
 
     def record(self) -> Json:
         return {
@@ -139,10 +162,7 @@ class Verification:
 
 
 def score_channel(
-    channel: str,
-    answers: Sequence[ClassifiedTurn],
-    sample: VerificationSample,
-    control: Iterable[ClassifiedTurn] = (),
+    channel: str, answers: list[ClassifiedTurn], sample: VerificationSample, control: list[ClassifiedTurn]
 ) -> ChannelResult:
     """Count one channel's good answers, and pair them with the control's."""
     failing = [answer for answer in answers if answer.source_turn in sample.failing]
@@ -160,3 +180,27 @@ def score_channel(
         faults=dict(faults.most_common()),
         change=paired_change(control, answers, sample.is_good),
     )
+
+
+def explain_recovered_text(turn: ClassifiedTurn, tools: Sequence[Tool], text: str) -> RecoveredText:
+    schemas = schemas_by_name(tools)
+    found = read_text_calls(text, schemas)
+    unoffered = next((one_line(call.name) for call in found.calls if call.name not in schemas), None)
+    cause: str = Cause.PARSER_MISMATCH
+    if found.broken:
+        cause = Outcome.MALFORMED_CALL
+        explanation = f"The model wrote a broken call, which the parser hid: {one_line(found.broken)}."
+    elif unoffered is not None:
+        cause = CallError.HALLUCINATED_TOOL
+        explanation = f"The model called {unoffered}, which was not offered, and the parser hid that."
+    elif found.calls and found.dialect:
+        explanation = f"That is a readable call, written as {TITLES[found.dialect]}."
+    else:
+        explanation = "That is an ordinary answer, which the parser may have taken for a call."
+    blame, stack, dialect = CATALOGUE[cause].blame, turn.stack, found.dialect
+    context = FixContext(
+        cause=cause, blame=blame, stack=stack, model=turn.model, upstream=turn.upstream, dialect=dialect
+    )
+    parsers = parser_choice(stack)
+    parser = parsers.parser_name(dialect) if parsers and dialect else None
+    return RecoveredText(turn.id, text, dialect, parser, explanation, server_fixes(context))

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from turntap.analysis.gate.manifest import TOLERANCE, Manifest, round_up
-from turntap.analysis.gate.summary import GateSummary, SummaryRow, blocking_warning
+from turntap.analysis.gate.summary import GateSummary, blocking_warning
 from turntap.analysis.warnings import GateVerdict, ReportWarning
 from turntap.text import counted, one_line
 
@@ -53,15 +53,13 @@ class GateDecision:
         return min(verdicts, key=list(GateVerdict).index)
 
     def record(self) -> dict[str, Any]:
+        blocking = self.blocking_warnings
         return {
             "verdict": self.verdict,
             "candidate": self.candidate.model_dump(include={"run", "setting", "suite"}),
             "reference": self.reference.model_dump(include={"run", "setting", "suite"}),
             "rows": [asdict(row) for row in self.rows],
-            "doubts": [
-                {"code": warning.code, "message": warning.message, "verdict": warning.verdict}
-                for warning in self.blocking_warnings
-            ],
+            "doubts": [{"code": w.code, "message": w.message, "verdict": w.verdict} for w in blocking],
             "warnings": [warning.record() for warning in self.warnings if not warning.blocking],
         }
 
@@ -70,7 +68,7 @@ def decide(candidate: GateSummary, reference: GateSummary, manifest: Manifest) -
     """Check every row that either side or the manifest has."""
     names = dict.fromkeys([*reference.rows, *candidate.rows, *manifest.budgets])
     rows = [_decide_row(name, candidate, reference, manifest) for name in names]
-    warnings = [*_blocking_warnings(candidate, reference, manifest), *_budget_warnings(reference, manifest)]
+    warnings = [*_blockers(candidate, reference, manifest), *_budget_warnings(reference, manifest)]
     return GateDecision(candidate, reference, rows, warnings)
 
 
@@ -109,29 +107,21 @@ def _why_undecidable(name: str, candidate: GateSummary, reference: GateSummary, 
         close = get_close_matches(name, candidate.rows.keys() - manifest.budgets.keys(), n=1)
         return "Only the manifest has it." + (f" Did you mean {one_line(close[0], 60)}?" if close else "")
     for role, side in (("candidate", candidate), ("reference", reference)):
-        reason = _why_incomplete(side.rows.get(name), role, side.unit, manifest.min_cases)
-        if reason:
-            return reason
+        row = side.rows.get(name)
+        if row is None:
+            return f"The {role} does not have it."
+        if row.unanswered:
+            return f"The {role} left {counted(row.unanswered, 'case')} unanswered."
+        if row.rate is None:
+            return f"No turn of the {role} counts toward it."
+        if row.size < manifest.min_cases:
+            return f"The {role} has {counted(row.size, side.unit)}, and min_cases is {manifest.min_cases:,}."
     if name not in manifest.budgets:
         return "The manifest has no budget for it."
     return "" if candidate.suite == reference.suite else "The two sides ran different cases."
 
 
-def _why_incomplete(row: SummaryRow | None, role: str, unit: str, min_cases: int) -> str:
-    if row is None:
-        return f"The {role} does not have it."
-    if row.unanswered:
-        return f"The {role} left {counted(row.unanswered, 'case')} unanswered."
-    if row.rate is None:
-        return f"No turn of the {role} counts toward it."
-    if row.size < min_cases:
-        return f"The {role} has {counted(row.size, unit)}, and min_cases is {min_cases:,}."
-    return ""
-
-
-def _blocking_warnings(
-    candidate: GateSummary, reference: GateSummary, manifest: Manifest
-) -> Iterator[ReportWarning]:
+def _blockers(candidate: GateSummary, reference: GateSummary, manifest: Manifest) -> Iterator[ReportWarning]:
     for warning in candidate.doubts:
         yield replace(warning, headline=f"In the candidate: {warning.message}")
     for warning in reference.doubts:  # never a fail, since it says nothing against the candidate

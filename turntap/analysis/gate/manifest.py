@@ -35,10 +35,8 @@ def suggest_manifest(first: GateSummary, second: GateSummary) -> str:
     first.check_complete()
     second.check_complete()
     if first.suite != second.suite:
-        raise InputError(
-            f"{one_line(first.run)} and {one_line(second.run)} are not runs of one suite, "
-            "so their difference is not noise. Run the same suite twice."
-        )
+        problem = f"{one_line(first.run)} and {one_line(second.run)} are not runs of one suite"
+        raise InputError(f"{problem}, so their difference is not noise. Run the same suite twice.")
     budgets, noises = [], []
     for name, row in first.rows.items():
         if name not in second.rows:

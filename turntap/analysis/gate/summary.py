@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, ValidationError
 
 from turntap.analysis.report.group import name_stacks
-from turntap.analysis.scores.case_score import CaseScore
-from turntap.analysis.scores.run_scores import RunScores, score_run
-from turntap.analysis.statistics import episode_rates, fidelity
+from turntap.analysis.scoring import CaseScore, RunScores, score_run
+from turntap.analysis.statistics import Measure, episode_rates, fidelity
 from turntap.analysis.warnings import GateVerdict, ReportWarning
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import TurnKind
@@ -22,7 +21,7 @@ from turntap.files import read_json_values
 from turntap.stacks.config import TomlSection
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
-from turntap.suites.planned_cases import read_planned_cases
+from turntap.suites.case import read_planned_cases
 from turntap.text import counted, json_text, one_line
 
 _MAX_ARMS_NAMED = 6
@@ -95,10 +94,8 @@ def read_reference(path: Path) -> GateSummary:
     except ValidationError as error:
         mistake = error.errors()[0]
         where = one_line(".".join(map(str, mistake["loc"]))) or "top level"
-        raise InputError(
-            f"{path} is not a reference file ({where}: {mistake['msg']}). "
-            "Write one with `turntap gate RUN --save-reference FILE`."
-        ) from None
+        problem = f"{path} is not a reference file ({where}: {mistake['msg']})."
+        raise InputError(f"{problem} Write one with `turntap gate RUN --save-reference FILE`.") from None
 
 
 def summarise_run(store: Store, selection: Selection) -> GateSummary:
@@ -116,7 +113,8 @@ def summarise_run(store: Store, selection: Selection) -> GateSummary:
                 message = "It is from a redacted export, so its scores may be wrong. Use the original run."
                 doubts += (blocking_warning("redacted", message),)
         else:
-            suite, rows = None, _recording_rows(table)
+            measures = {"fidelity": fidelity, "serving_failures": _is_serving_failure}
+            suite, rows = None, {name: _rate_row(table, measure) for name, measure in measures.items()}
     models = dict.fromkeys(kind.model for kind in table.kinds)
     channels = dict.fromkeys(kind.channel for kind in table.kinds)
     setting = ", ".join([*models, *name_stacks(kind.stack for kind in table.kinds), *channels])
@@ -129,10 +127,9 @@ def _check_one_arm(selection: Selection, arms: Sequence[str]) -> None:
     run, selected = selection.run, selection.arms or arms
     if len(selected) > 1:
         names = [one_line(f"{run}:{_short_arm_name(arm, arms)}") for arm in selected[:_MAX_ARMS_NAMED]]
-        raise InputError(
-            f"A gate takes one arm, and {len(selected):,} of {one_line(run)} match. Name one as RUN:ARM: "
-            f"{', '.join(names)}{', …' if len(selected) > len(names) else '.'}"
-        )
+        problem = f"A gate takes one arm, and {len(selected):,} of {one_line(run)} match."
+        ending = ", …" if len(selected) > len(names) else "."
+        raise InputError(f"{problem} Name one as RUN:ARM: {', '.join(names)}{ending}")
 
 
 def _short_arm_name(arm: str, arms: Sequence[str]) -> str:
@@ -167,19 +164,16 @@ def _category_rows(scores: RunScores, planned_repeats: int) -> dict[str, Summary
     return rows
 
 
-def is_serving_failure(turn: TurnKind) -> bool | None:
+def _is_serving_failure(turn: TurnKind) -> bool | None:
     """Whether the server gave no answer, or hid part of the request. A client that leaves does not count."""
     if turn.outcome is Outcome.CANCELLED:
         return None
     return turn.outcome not in ANSWERED or (turn.offered and not turn.measurable)
 
 
-def _recording_rows(table: TurnTable) -> dict[str, SummaryRow]:
-    rows = {}
-    for name, measure in (("fidelity", fidelity), ("serving_failures", is_serving_failure)):
-        rates = episode_rates(table, measure)
-        rows[name] = SummaryRow(rate=fmean(rates) if rates else None, size=len(rates))
-    return rows
+def _rate_row(table: TurnTable, measure: Measure) -> SummaryRow:
+    rates = episode_rates(table, measure)
+    return SummaryRow(rate=fmean(rates) if rates else None, size=len(rates))
 
 
 def _blocking_warnings(run: Run, table: TurnTable) -> Iterator[ReportWarning]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from turntap.analysis.warnings import FEW_EPISODES, ReportWarning, run_warnings,
 from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.packed_metrics import QUANTITIES
-from turntap.classify.stack_info import UNKNOWN_STACK
+from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.turn.validation import UNFAITHFUL
 from turntap.classify.turn_table import Column, TurnTable, combine_labels, group_rows
 from turntap.store.runs import Run, Selection
@@ -34,11 +34,6 @@ _GROUP_VALUES: dict[GroupBy, Callable[[ClassifiedTurn], str | None]] = {
     GroupBy.CHANNEL: lambda turn: turn.channel,
     GroupBy.TOOL: lambda turn: turn.calls[0].name if turn.calls else None,
 }
-
-
-class _StackVersion(NamedTuple):
-    name: str
-    version: str | None
 
 
 @dataclass(frozen=True)
@@ -83,9 +78,9 @@ def build_report(table: TurnTable, runs: Sequence[Run] = (), by: Sequence[GroupB
 
 def _group_by_arm(table: TurnTable) -> Iterator[tuple[ReportGroup, GroupCounts]]:
     """Make a group for each run, arm and stack version."""
-    arms: defaultdict[tuple[str, str], dict[_StackVersion, list[Column]]] = defaultdict(dict)
+    arms: defaultdict[tuple[str, str], dict[StackInfo, list[Column]]] = defaultdict(dict)
     for turn, rows in table.rows_by_kind():
-        stack = _StackVersion(turn.stack.name, turn.stack.version)
+        stack = StackInfo(name=turn.stack.name, version=turn.stack.version)  # its other facts split no group
         arms[turn.run, turn.arm].setdefault(stack, []).append(rows)
     several_runs = len({run for run, _ in arms}) > 1
     flags = turn_flags(table)
@@ -99,7 +94,7 @@ def _group_by_arm(table: TurnTable) -> Iterator[tuple[ReportGroup, GroupCounts]]
             yield summarise_group(counts, name, episode=None, tool=None), counts
 
 
-def _merge_unidentified_stacks(stacks: dict[_StackVersion, list[Column]]) -> None:
+def _merge_unidentified_stacks(stacks: dict[StackInfo, list[Column]]) -> None:
     """Move the rows of a stack with no version, or no name, to the only other stack that it can be.
 
     An unreachable server says nothing about itself, and its failures must stay beside its successes.
@@ -195,7 +190,5 @@ def _describe_pooled_gap(name: str, rate: Rate, counts: GroupCounts) -> str:
     pulls = [(gap * (successes - rate.episode_mean * turns), turns) for successes, turns, _ in episodes]
     pull, turns = max(pulls)
     episode = counts.episode_id(pulls.index((pull, turns)))[:SHORT_ID]
-    return (
-        f"{name} is {percent(rate.pooled)} pooled and {percent(rate.episode_mean)} per episode; "
-        f"episode {episode} has {turns:,} of the {rate.turns:,} turns"
-    )
+    rates = f"{name} is {percent(rate.pooled)} pooled and {percent(rate.episode_mean)} per episode"
+    return f"{rates}; episode {episode} has {turns:,} of the {rate.turns:,} turns"

@@ -125,7 +125,21 @@ class GroupCounts:
         self.left_out: Counter[str] = Counter()
         self.attempts = self.provisional = self.unjudged = 0
         for turn, count in table.count_kinds(rows):
-            self._add(turn, count)
+            self.settings[TurnSetting(turn.run, turn.arm, turn.model, turn.channel, turn.stack)] += count
+            self.outcomes[turn.outcome] += count
+            self.attempts += count * len(turn.attempt_outcomes)
+            if turn.provisional:
+                self.provisional += count
+            if turn.cause:
+                self.causes[turn.cause] += count
+            for code in {finding.code for finding in turn.findings}:
+                self.findings[code] += count
+            if not turn.offered:
+                self.left_out["no_tools"] += count
+            elif not turn.counted:
+                self.left_out["prompt_lost" if turn.outcome in ANSWERED else "unanswered"] += count
+            elif turn.attempted_call and call_validity(turn) is None:
+                self.unjudged += count
 
         self._table = table
         self._answered_rows = rows[flags[rows, _ANSWERED_COLUMN]]
@@ -153,23 +167,6 @@ class GroupCounts:
         if not values:
             return None
         return Distribution(median(values), values[ceil(0.95 * len(values)) - 1], fsum(values), len(values))
-
-    def _add(self, turn: TurnKind, count: int) -> None:
-        self.settings[TurnSetting(turn.run, turn.arm, turn.model, turn.channel, turn.stack)] += count
-        self.outcomes[turn.outcome] += count
-        self.attempts += count * len(turn.attempt_outcomes)
-        if turn.provisional:
-            self.provisional += count
-        if turn.cause:
-            self.causes[turn.cause] += count
-        for code in {finding.code for finding in turn.findings}:
-            self.findings[code] += count
-        if not turn.offered:
-            self.left_out["no_tools"] += count
-        elif not turn.counted:
-            self.left_out["prompt_lost" if turn.outcome in ANSWERED else "unanswered"] += count
-        elif turn.attempted_call and call_validity(turn) is None:
-            self.unjudged += count
 
 
 def summarise_group(counts: GroupCounts, name: str, episode: str | None, tool: str | None) -> ReportGroup:

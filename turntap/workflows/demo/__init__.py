@@ -1,1 +1,1 @@
-"""`turntap demo`. Its `scenario` ran once against real servers, and now runs against a `recording` of them."""
+"""`turntap demo`. Its `scenario` ran once against real servers, and now runs against recording.jsonl."""

@@ -1,19 +1,26 @@
-"""The demo's steps: record a small harness, replay its turns, and diagnose them. They work on any two servers."""
+"""The demo's steps: record a small harness, replay its turns, and diagnose them.
+
+They work on any two servers. `serve_recording` plays back the real ones that scripts/record_demo.py recorded.
+"""
 
 from collections.abc import AsyncIterator
-from contextlib import closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
+from importlib.resources import files
 
 import orjson
 
-from turntap.analysis.diagnosis.build import diagnose_runs
-from turntap.analysis.diagnosis.result import Diagnoses
+from turntap.analysis.diagnosis.build import Diagnoses, diagnose_runs
 from turntap.analysis.diagnosis.verification import Verification
 from turntap.analysis.report.build import Report, report_runs
 from turntap.channels.registry import ConstrainedChannel, NativeChannel, TextChannel
+from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
+from turntap.http.access import AccessPolicy
 from turntap.http.client import Client
 from turntap.index.open_store import IndexedStore
+from turntap.proxy.playback import open_playback
+from turntap.proxy.playback_index import PlaybackIndex
 from turntap.proxy.proxy import ProxySettings, open_proxy
 from turntap.replay.plan import Arm, ReplayPlan
 from turntap.replay.tasks.turn import ReplayRun
@@ -23,9 +30,12 @@ from turntap.store.runs import Selection
 from turntap.text import counted
 from turntap.wire.apis import PATHS
 from turntap.wire.exchange import Exchange
-from turntap.wire.types import Api, Json
+from turntap.wire.exchange_json import exchange_from_json
+from turntap.wire.tools import chat_tool
+from turntap.wire.types import Api, Json, Tool
 from turntap.workflows.verify import plan_verification, run_verification
 
+RECORDING = files(__package__) / "recording.jsonl"
 MODEL = "smol-1.7b"
 TASKS = (
     "What is the weather in Lisbon?",
@@ -45,8 +55,7 @@ _TIMEOUT = 600.0
 def _tool(name: str, description: str, **types: str) -> Json:
     properties = {argument: {"type": kind} for argument, kind in types.items()}
     parameters = {"type": "object", "properties": properties, "required": list(types)}
-    function = {"name": name, "description": description, "parameters": parameters}
-    return {"type": "function", "function": function}
+    return chat_tool(Tool(name, description, parameters))
 
 
 _CURRENCY_ARGUMENTS = {"amount": "number", "source": "string", "target": "string"}
@@ -94,11 +103,9 @@ async def run_demo(store: IndexedStore, ollama: Upstream, llama_cpp: Upstream) -
     async with open_proxy(settings, store.warn) as url:
         await _run_harness(url)
     store.catch_up()
-    yield DemoStep(
-        f"An agent tries {counted(len(TASKS), 'task')} on Ollama, through the proxy.",
-        f"turntap run --upstream ollama --run {name} -- python agent.py",
-        report_runs(store, [source]),
-    )
+    title = f"An agent tries {counted(len(TASKS), 'task')} on Ollama, through the proxy."
+    command = f"turntap run --upstream ollama --run {name} -- python agent.py"
+    yield DemoStep(title, command, report_runs(store, [source]))
     yield await replay("The same requests, with the tools moved into the prompt.", ollama, text)
     yield await replay("The same requests and weights, on llama.cpp.", llama_cpp, native, text)
     channels = (text, ConstrainedChannel.name)
@@ -112,7 +119,7 @@ async def run_demo(store: IndexedStore, ollama: Upstream, llama_cpp: Upstream) -
 
 
 async def _run_harness(base_url: str) -> None:
-    """Send each task with `tools`, as any OpenAI client does. A refusal leaves nothing to go on from, so once."""
+    """Send each task with `tools`, as any OpenAI client does. Each ends at one reply: a refusal leads nowhere."""
     with closing(Client(parse_url(base_url))) as client:
         for task in TASKS:
             messages = [{"role": "user", "content": task}]
@@ -120,3 +127,26 @@ async def _run_harness(base_url: str) -> None:
             headers = [("Content-Type", "application/json")]
             request = Exchange(path=PATHS[Api.CHAT], request_headers=headers, request_body=orjson.dumps(body))
             await send_exchange(client, request, _TIMEOUT)
+
+
+def recorded_stacks() -> dict[str, StackInfo]:
+    """Return what each recorded server was, by the name of its upstream."""
+    lines = map(orjson.loads, RECORDING.read_bytes().splitlines())
+    return {line["exchange"]["upstream"]: StackInfo(**line["stack"]) for line in lines}
+
+
+@asynccontextmanager
+async def serve_recording() -> AsyncIterator[dict[str, Upstream]]:
+    """Start a playback server on loopback for each recorded server, and yield them by name."""
+    lines = map(orjson.loads, RECORDING.read_bytes().splitlines())
+    by_id = {line["exchange"]["id"]: exchange_from_json(line["exchange"]) for line in lines}
+    upstreams, misses = {}, list[str]()
+    async with AsyncExitStack() as servers:
+        for name, stack in recorded_stacks().items():
+            ids = [exchange.id for exchange in by_id.values() if exchange.upstream == name]
+            index = PlaybackIndex(ids, by_id.__getitem__, {MODEL: stack})
+            url = await servers.enter_async_context(open_playback(index, AccessPolicy(), 0, misses.append))
+            upstreams[name] = parse_url(url, name)
+        yield upstreams
+    if misses:
+        raise UnfinishedError(f"The demo's recording is out of date: run scripts/record_demo.py. {misses[0]}")

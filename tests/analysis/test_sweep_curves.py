@@ -4,8 +4,7 @@ from dataclasses import astuple
 
 import pytest
 
-from turntap.analysis.sweep.limit import find_limit
-from turntap.analysis.sweep.steps import SweepRequest, build_steps
+from turntap.analysis.sweep_curves import SweepRequest, build_steps, find_limit
 
 
 def requests(size, right, cases=20, failure=None, draw=1):
