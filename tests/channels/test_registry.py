@@ -7,10 +7,9 @@ import pytest
 from tests.support.channels import rewritten
 from tests.support.replies import asking, encoded
 from turntap.channels import registry
-from turntap.channels.base import Channel
+from turntap.channels.draft import RewriteOptions
 from turntap.channels.errors import ChannelError
-from turntap.channels.options import RewriteOptions
-from turntap.channels.registry import CHANNELS, NativeChannel, UnknownChannel, get_channel
+from turntap.channels.registry import CHANNELS, Channel, NativeChannel, UnknownChannel, get_channel
 from turntap.channels.rewriting import rewrite_request
 from turntap.classify.verdict import NATIVE_CHANNEL
 from turntap.wire.apis import read_request

@@ -10,8 +10,8 @@ import pytest
 from tests.support.channels import AFTER_A_CALL, function, rewritten, sent
 from tests.support.corpus import CASES, exchange_of
 from tests.support.replies import WEATHER, asking, tool_call, user
+from turntap.channels.draft import RewriteOptions
 from turntap.channels.errors import ChannelError
-from turntap.channels.options import RewriteOptions
 from turntap.channels.registry import CHANNELS
 from turntap.channels.rewriting import RewrittenRequest, rewrite_request
 from turntap.channels.wording import Wording

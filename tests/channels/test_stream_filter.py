@@ -10,7 +10,7 @@ from tests.support.corpus import DIALECT_EXAMPLES
 from tests.support.replies import TAGGED_CALL, WEATHER
 from turntap.channels import stream_filter
 from turntap.channels.stream_filter import ToolCallStreamFilter
-from turntap.wire.apis.reply_writer import TextKind
+from turntap.wire.apis.spec import TextKind
 from turntap.wire.dialects.reader import read_text_calls
 
 TOOLS = {"get_weather": WEATHER["function"]["parameters"]}
@@ -27,7 +27,7 @@ def run_filter(text, step=1, tools=TOOLS, **flags):
         tools, **{"enveloped": False, "json_answer": False, "thinking": False} | flags
     )
     early = [piece for at in range(0, len(text), step) for piece in stream.feed(text[at : at + step])]
-    rest, calls = stream.close("", read_calls=True)
+    rest, calls = stream.close("", read_calls=True), stream.calls
     return early, early + rest, calls
 
 

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from turntap.channels.allowed_calls import AllowedCalls
-from turntap.channels.schema_references import SchemaReferences
 from turntap.wire.json_values import as_count, as_object, as_text
-from turntap.wire.tools import JSON_TYPES
+from turntap.wire.tools import JSON_TYPES, SchemaReferences
 from turntap.wire.types import Json
 
 ANSWER_KEY = "final_answer"
 
 _ALL_TYPES = ("string", "number", "boolean", "null", "array", "object")
 _ANY: Json = {"anyOf": [{"type": name} for name in _ALL_TYPES]}
+_BOUND_KEYWORDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _MAX_REPEATS = 1000  # llama.cpp writes each repetition out, and refuses a grammar with too many
 _PLAIN_PATTERN = re.compile(r"\^(?:[\w@ ,|()*+-]|(?<!\()\?|\[[\w^@ ,.+-]+\]|\{\d\d?(?:,\d{0,2})?\}|\\?\.)+\$")
 
@@ -33,10 +33,7 @@ _PORTABLE_KEYWORDS: dict[str, Callable[[Any], object]] = {  # each is kept if it
     "format": lambda value: value in ("date", "time", "date-time", "uuid"),
     "pattern": lambda value: _PLAIN_PATTERN.fullmatch(as_text(value)),
     **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), _is_small_count),
-    **dict.fromkeys(
-        ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
-        lambda value: type(value) in (int, float) and abs(value) < 2**31,
-    ),
+    **dict.fromkeys(_BOUND_KEYWORDS, lambda value: type(value) in (int, float) and abs(value) < 2**31),
 }
 _CONSTRAINT_KEYWORDS = frozenset(
     {"multipleOf", "uniqueItems", "contains", "minProperties", "maxProperties", "patternProperties"}

@@ -2,15 +2,9 @@
 
 from collections import OrderedDict
 from dataclasses import replace
-from typing import NamedTuple
 
 from turntap.wire.apis.request_fields import read_system_prompt
 from turntap.wire.types import Message, Reply, Request
-
-
-class _KeptConversation(NamedTuple):
-    messages: list[Message]
-    size: int
 
 
 class PreviousResponseCache:
@@ -18,7 +12,7 @@ class PreviousResponseCache:
 
     def __init__(self, max_responses: int = 4096, max_characters: int = 128 << 20) -> None:
         self._max_responses, self._free_characters = max_responses, max_characters
-        self._conversations: OrderedDict[str, _KeptConversation] = OrderedDict()
+        self._conversations: OrderedDict[str, list[Message]] = OrderedDict()
 
     def resolve_request(self, request: Request) -> Request:
         """Return the request with its whole conversation, if it names a known response, and otherwise as it is."""
@@ -26,7 +20,7 @@ class PreviousResponseCache:
         if response_id not in self._conversations:
             return request
         self._conversations.move_to_end(response_id)
-        earlier, split = self._conversations[response_id].messages, _count_instructions(request)
+        earlier, split = self._conversations[response_id], _count_instructions(request)
         messages = [*request.messages[:split], *earlier, *request.messages[split:]]
         return replace(request, messages=messages, previous_response_id=None)
 
@@ -35,14 +29,12 @@ class PreviousResponseCache:
         if not response_id or request.body.get("store") is False or response_id in self._conversations:
             return
         answer = Message("assistant", reply.text, reply.calls, reasoning=reply.reasoning)
-        messages = [*request.messages[_count_instructions(request) :], answer]
-        size = sum(map(_count_characters, messages))
         kept = self._conversations
-        kept[response_id] = _KeptConversation(messages, size)
-        self._free_characters -= size
+        kept[response_id] = [*request.messages[_count_instructions(request) :], answer]
+        self._free_characters -= sum(map(_count_characters, kept[response_id]))
         while len(kept) > self._max_responses or (self._free_characters < 0 and len(kept) > 1):
             _, oldest = kept.popitem(last=False)
-            self._free_characters += oldest.size
+            self._free_characters += sum(map(_count_characters, oldest))
 
 
 def _count_instructions(request: Request) -> int:

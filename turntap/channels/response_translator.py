@@ -1,26 +1,31 @@
-"""Translates a stack's reply on some channel into the reply that the client's own request called for."""
+"""Parse a stack's reply as it arrives, and translate it into the reply that the client's request called for."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
 import orjson
 
 from turntap.channels.allowed_calls import find_allowed_calls
-from turntap.channels.base import Channel
 from turntap.channels.history import format_call
+from turntap.channels.registry import Channel
 from turntap.channels.stream_filter import ToolCallStreamFilter
-from turntap.channels.streaming_parser import StreamingReplyParser
 from turntap.classify.turn.validation import schemas_by_name
-from turntap.http.headers import Headers
-from turntap.wire.apis import APIS
-from turntap.wire.apis.reply_writer import TextKind, TextPiece
+from turntap.http.headers import Headers, header
+from turntap.wire.apis import APIS, chat, ollama, read_reply
+from turntap.wire.apis.reply_builder import ReplyBuilder
+from turntap.wire.apis.spec import TextKind, TextPiece, text_pieces
 from turntap.wire.dialects import markers
-from turntap.wire.types import Api, Finish, Reply, Request, ToolCall
+from turntap.wire.encoding import MAX_BODY, decompress
+from turntap.wire.events import EventDecoder
+from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
+from turntap.wire.types import Api, Finish, Json, Reply, Request, ToolCall
 
 _ENDS_IN_THINK_TAG = re.compile(rf"(?:{markers.THINK_OPEN})\s*+\Z")
 _BAD_GATEWAY = 502
+_EXTRA_FIELDS = frozenset({"usage", *chat.KEPT_EXTRAS, *ollama.DURATIONS})  # passed on as they are
 
 
 class ResponseTranslator:
@@ -32,11 +37,11 @@ class ResponseTranslator:
 
     def __init__(self, request: Request, channel: Channel, sent_api: Api, sent: bytes, serial: str) -> None:
         """Prepare to answer `request`, which the stack got as `sent`. `serial` is unique, and goes into every id."""
-
         self._request, self._sent_api, self._serial = request, sent_api, serial
         self._allowed = find_allowed_calls(request, request.tools, channel.forces_call, channel.uses_envelope)
         self._schemas = schemas_by_name(request.tools)
-        self._starts_thinking = channel.needs_template and _prompt_opens_thinking(sent)
+        prompt = orjson.loads(sent).get("prompt", "") if channel.needs_template else ""
+        self._starts_thinking = bool(_ENDS_IN_THINK_TAG.search(prompt[-80:]))
         self._filter = self._new_filter()
         self._emitted: list[TextPiece] = []
         self._call_numbers = count()
@@ -53,22 +58,20 @@ class ResponseTranslator:
         return self.writer.start_stream() if self.streaming else b""
 
     def feed(self, data: bytes) -> bytes:
-        delta = self._parser.feed(data)
-        return self._emit(self._filter_text(delta.reasoning, delta.text))
+        return self._emit(self._filter_text(self._parser.feed(data)))
 
     def end(self, *, whole: bool) -> bytes:
         """Finish the reply. `whole` says that the stack's connection did not break."""
-        final = self._parser.close()
-        reply, pieces = final.reply, self._filter_text(final.new_reasoning, final.new_text)
+        reply = self._parser.finish()
+        pieces = self._filter_text(self._parser.remaining_pieces(reply))
         error = reply.error or (reply.read_error if whole else None)
         if reply.finish is Finish.ABORTED:
             error = error or "The server gave up on this request."
         if error or not reply.complete or not 200 <= self.status < 300:
             self.should_abort = not error or not (whole or self.streaming)
-            held, _ = self._filter.close("", read_calls=False)
-            written = self._emit(pieces + held)
+            written = self._emit(pieces + self._filter.close("", read_calls=False))
             return written if self.should_abort else written + self._write_error(error or "")
-        held, calls = self._close_filter(self._filter, reply)
+        held, calls = self._flush(self._filter, reply)
         written = self._emit(pieces + held)
         others = list(map(self._translate_other_choice, reply.other_choices))
         self.reply = replace(_assemble_reply(reply, self._emitted, calls), other_choices=others)
@@ -80,9 +83,11 @@ class ResponseTranslator:
         enveloped, json_answer = self._allowed.enveloped, self._request.constrained
         return ToolCallStreamFilter(self._schemas, enveloped, json_answer, self._starts_thinking)
 
-    def _filter_text(self, reasoning: str, text: str) -> list[TextPiece]:
-        pieces = [TextPiece(TextKind.REASONING, reasoning)] if reasoning else []
-        return pieces + self._filter.feed(text) if text else pieces
+    def _filter_text(self, pieces: list[TextPiece]) -> list[TextPiece]:
+        released = []
+        for piece in pieces:
+            released += self._filter.feed(piece.text) if piece.kind is TextKind.TEXT else [piece]
+        return released
 
     def _emit(self, pieces: list[TextPiece]) -> bytes:
         self._emitted += pieces
@@ -95,15 +100,12 @@ class ResponseTranslator:
             self.status = _BAD_GATEWAY
         return orjson.dumps(self.writer.error(self.status, message))
 
-    def _close_filter(
-        self, stream: ToolCallStreamFilter, reply: Reply
-    ) -> tuple[list[TextPiece], list[ToolCall]]:
+    def _flush(self, stream: ToolCallStreamFilter, reply: Reply) -> tuple[list[TextPiece], list[ToolCall]]:
         """Return the held text and the calls. A call that is forbidden, or that the API cannot carry, becomes text."""
         may_call, ended = bool(self._allowed.tools), reply.finish is Finish.STOP
-        read_calls = may_call and not reply.calls
-        pieces, text_calls = stream.close(reply.reasoning, read_calls=read_calls, ended=ended)
+        pieces = stream.close(reply.reasoning, read_calls=may_call and not reply.calls, ended=ended)
         calls = []
-        for call in (reply.calls or text_calls)[: 1 if self._allowed.single else None]:
+        for call in (reply.calls or stream.calls)[: 1 if self._allowed.single else None]:
             if may_call and (call.arguments is not None or self.writer.takes_broken_arguments):
                 new_id = f"{self.writer.call_prefix}{self._serial}{next(self._call_numbers):02}"
                 calls.append(replace(call, id=call.id if reply.calls and call.id else new_id))
@@ -114,7 +116,7 @@ class ResponseTranslator:
     def _translate_other_choice(self, choice: Reply) -> Reply:
         stream = self._new_filter()
         pieces = [TextPiece(TextKind.REASONING, choice.reasoning), *stream.feed(choice.text)]
-        held, calls = self._close_filter(stream, choice)
+        held, calls = self._flush(stream, choice)
         return _assemble_reply(choice, pieces + held, calls)
 
 
@@ -126,5 +128,61 @@ def _assemble_reply(reply: Reply, pieces: list[TextPiece], calls: Sequence[ToolC
     return replace(reply, text=text, reasoning=reasoning, calls=calls, finish=finish)
 
 
-def _prompt_opens_thinking(sent: bytes) -> bool:
-    return _ENDS_IN_THINK_TAG.search(orjson.loads(sent).get("prompt", "")[-80:]) is not None
+class StreamingReplyParser:
+    """Gives a reply's text as it comes, if `early`. The final reply is read from all the bytes, as for the verdict."""
+
+    def __init__(self, api: Api, status: int, headers: Headers, *, early: bool) -> None:
+        self._api, self._status, self._headers = api, status, headers
+        uncompressed = (header(headers, "content-encoding") or "identity").lower() == "identity"
+        self._decoder = EventDecoder() if early and uncompressed else None
+        self._body = bytearray()
+        self._builder = ReplyBuilder(Reply())
+        self._reasoning, self._text = _TextTail(self._builder.reasoning), _TextTail(self._builder.text)
+        self.extras: Json = {}
+
+    def feed(self, data: bytes) -> list[TextPiece]:
+        """Return the reasoning and the text that these bytes add."""
+        if len(self._body) > MAX_BODY:  # `finish` will report it
+            return []
+        self._body += data
+        if self._decoder:
+            events = [event for event in self._decoder.feed(data) if type(event) is dict]
+            APIS[self._api].merge_reply(events, self._builder)
+            for event in events:
+                self._collect_extras(event)
+        return text_pieces(self._reasoning.read_new(), self._text.read_new())
+
+    def finish(self) -> Reply:
+        body = bytes(self._body)
+        reply = read_reply(self._api, body, self._headers, self._status)
+        if not reply.streamed:
+            with suppress(UnreadableError):
+                self._collect_extras(as_object(parse_json(decompress(body, self._headers))))
+        return reply
+
+    def close(self) -> tuple[Reply, str, str]: return self.finish(), "", ""  # fmt: skip  # SHIM
+
+    def remaining_pieces(self, reply: Reply) -> list[TextPiece]:
+        """Return what `feed` has not given of the finished reply."""
+        return text_pieces(reply.reasoning[self._reasoning.length :], reply.text[self._text.length :])
+
+    def _collect_extras(self, event: Json) -> None:
+        with suppress(UnreadableError):
+            present = _EXTRA_FIELDS & event.keys()
+            self.extras |= {key: make_writable(event[key]) for key in present if event[key]}
+
+
+class _TextTail:
+    """Reads what is appended to a list of strings. An event may end between the halves of a surrogate pair."""
+
+    def __init__(self, pieces: list[str]) -> None:
+        self._pieces, self._pieces_read, self._half_pair = pieces, 0, ""
+        self.length = 0  # of all that has been read
+
+    def read_new(self) -> str:
+        text = self._half_pair + "".join(self._pieces[self._pieces_read :])
+        self._pieces_read = len(self._pieces)
+        self._half_pair = text[-1:] if "\ud800" <= text[-1:] <= "\udbff" else ""
+        text = fix_surrogates(text.removesuffix(self._half_pair))
+        self.length += len(text)
+        return text

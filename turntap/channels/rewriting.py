@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 import orjson
 
 from turntap.channels.allowed_calls import find_allowed_calls
-from turntap.channels.base import Channel
-from turntap.channels.draft import RequestDraft
+from turntap.channels.draft import RequestDraft, RewriteOptions
 from turntap.channels.errors import ChannelError
-from turntap.channels.options import RewriteOptions
-from turntap.wire.apis import APIS, PATHS, to_chat
+from turntap.channels.registry import Channel
+from turntap.wire.apis import APIS, PATHS
 from turntap.wire.apis.translation import Translation
 from turntap.wire.exchange import Notes
 from turntap.wire.json_values import as_object
@@ -71,7 +70,8 @@ def _channel_applies(request: Request, channel: Channel, options: RewriteOptions
 
 def _translate(request: Request, api: Api, options: RewriteOptions) -> Translation:
     """Return the body in `api`, which is the request's own or chat, with the model and streaming asked for."""
-    if api is request.api:
+    to_chat = APIS[request.api].to_chat
+    if api is request.api or to_chat is None:
         translated = Translation(dict(request.body), [])
     elif request.previous_response_id:
         raise ChannelError(

@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from turntap.channels.envelope import ANSWER_KEY
-from turntap.wire.apis.reply_writer import TextKind, TextPiece
+from turntap.wire.apis.spec import TextKind, TextPiece
 from turntap.wire.dialects import markers
-from turntap.wire.dialects.markers import find_possible_call
-from turntap.wire.dialects.reader import TextCalls, read_text_calls, split_thinking
+from turntap.wire.dialects.reader import read_text_calls, split_thinking
 from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
 from turntap.wire.types import Json, ToolCall
 
@@ -43,6 +42,7 @@ class ToolCallStreamFilter:
         self._ready: list[TextPiece] = []
         self._prose: list[str] = []
         self._reasoning: list[str] = []
+        self.calls: Sequence[ToolCall] = ()
 
     def feed(self, text: str) -> list[TextPiece]:
         """Take more text, and return the pieces that can go out now."""
@@ -52,23 +52,19 @@ class ToolCallStreamFilter:
             self._scan()
         return self._take_pieces()
 
-    def close(
-        self, reasoning: str, *, read_calls: bool, ended: bool = False
-    ) -> tuple[list[TextPiece], Sequence[ToolCall]]:
-        """Return the last pieces, and the calls. Without `read_calls`, all that was held is text.
+    def close(self, reasoning: str, *, read_calls: bool, ended: bool = False) -> list[TextPiece]:
+        """Return the last pieces, and set `calls`. Without `read_calls`, all that was held is text.
 
         `ended` says that the model stopped by itself.
         """
         self._scan()
-        calls: Sequence[ToolCall] = ()
         if self._state == self._in_thinking:
             self._release(TextKind.REASONING, len(self._held))
-        if self._state in (self._in_answer, self._after_answer):
-            return self._take_pieces(), calls
-        if read_calls and not self._unwrap_answer():
-            calls = self._read_calls(reasoning, ended)
-        self._release(TextKind.TEXT, len(self._held))
-        return self._take_pieces(), calls
+        if self._state not in (self._in_answer, self._after_answer):
+            if read_calls and not self._unwrap_answer():
+                self.calls = self._read_calls(reasoning, ended)
+            self._release(TextKind.TEXT, len(self._held))
+        return self._take_pieces()
 
     def _scan(self) -> None:
         self._held += "".join(self._unscanned)
@@ -128,7 +124,7 @@ class ToolCallStreamFilter:
         """Release what comes before any opener, and say whether there is none. Space waits for what follows."""
         last = self._prose[-1][-1] if self._prose else "."
         lead = "" if last in ".!?" else ","  # tells the search that no line starts here
-        opener = find_possible_call(lead + self._held)
+        opener = markers.find_possible_call(lead + self._held)
         plain = self._held if opener is None else self._held[: opener - len(lead)]
         self._release(TextKind.TEXT, len(plain.rstrip()))
         return opener is None
@@ -164,14 +160,12 @@ class ToolCallStreamFilter:
             return found.calls
         self._emit(TextKind.REASONING, split_thinking(self._held)[0])
         broken = self._find_broken_call() if found.broken else ""
-        self._held = self._remaining_prose(found, released.lstrip())
+        if found.prose.startswith(released.lstrip()):
+            self._held = found.prose.removeprefix(released.lstrip())
+        else:
+            self._held = read_text_calls(self._held, self._tools).prose
         self._held += f"\n{broken}" if broken and (released or self._held) else broken
         return found.calls
-
-    def _remaining_prose(self, found: TextCalls, released: str) -> str:
-        if found.prose.startswith(released):
-            return found.prose[len(released) :]
-        return read_text_calls(self._held, self._tools).prose
 
     def _find_broken_call(self) -> str:
         start = max((opener.start() for opener in _OPENER.finditer(self._held)), default=0)
@@ -196,6 +190,5 @@ class ToolCallStreamFilter:
 def extract_answer(text: str, enveloped: bool) -> str:
     """Return a whole answer as a harness would keep it: without thinking, and out of its envelope."""
     stream = ToolCallStreamFilter({}, enveloped, json_answer=False, thinking=False)
-    early = stream.feed(text)
-    held, _ = stream.close("", read_calls=False)
-    return "".join(piece.text for piece in early + held if piece.kind is TextKind.TEXT)
+    pieces = stream.feed(text) + stream.close("", read_calls=False)
+    return "".join(piece.text for piece in pieces if piece.kind is TextKind.TEXT)

@@ -42,20 +42,17 @@ class ChatTemplate:
         """Return the prompt for the model's next turn, less a BOS that the server will add."""
         source = self.choose_source(bool(tools))
         conversation = {"messages": messages, "tools": tools or None, "documents": None}
-        prompt = _render(source, {**self.tokens, "add_generation_prompt": True, **variables, **conversation})
+        values = {**self.tokens, "add_generation_prompt": True, **variables, **conversation}
+        try:
+            prompt = _compile(source).render(values)
+        except TemplateError:
+            raise
+        except Exception as error:  # its expressions can raise whatever Python's can
+            reason = f"{type(error).__name__}: {one_line(str(error))}"
+            raise TemplateError(f"fails on this request ({reason})") from None
         # ChatML models may name <|im_start|> as their BOS, and then no server adds it.
         adds_bos = "bos_token" in source if self.adds_bos is None else self.adds_bos
         return prompt.removeprefix(self.tokens.get("bos_token", "")) if adds_bos else prompt
-
-
-def _render(source: str, variables: Json) -> str:
-    try:
-        return _compile(source).render(variables)
-    except TemplateError:
-        raise
-    except Exception as error:  # its expressions can raise whatever Python's can
-        reason = f"{type(error).__name__}: {one_line(str(error))}"
-        raise TemplateError(f"fails on this request ({reason})") from None
 
 
 @lru_cache(maxsize=32)

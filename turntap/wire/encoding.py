@@ -11,11 +11,12 @@ from turntap.wire.json_values import TooBigError, UnreadableError
 
 MAX_BODY = 64 * 2**20
 _MAX_CODINGS = 4
+_GZIP_WINDOW = zlib.MAX_WBITS | 16
 _OUTPUT_STEP = 2**20
 _INPUT_STEP = 2**12  # deflate grows at most about a thousandfold, so one step gives 4 MB at most
 
 
-def _inflate(body: bytes, window: int) -> Iterator[bytes]:
+def _inflate(body: bytes, window: int = _GZIP_WINDOW) -> Iterator[bytes]:
     inflater = zlib.decompressobj(window)
     for start in range(0, len(body), _INPUT_STEP):
         rest = body[start : start + _INPUT_STEP]
@@ -24,10 +25,6 @@ def _inflate(body: bytes, window: int) -> Iterator[bytes]:
                 inflater = zlib.decompressobj(window)
             yield inflater.decompress(rest)
             rest = inflater.unused_data
-
-
-def _gzip(body: bytes) -> Iterator[bytes]:
-    return _inflate(body, zlib.MAX_WBITS | 16)
 
 
 def _deflate(body: bytes) -> Iterator[bytes]:
@@ -51,7 +48,7 @@ def _zstd(body: bytes) -> Iterator[bytes]:
     return iter(lambda: reader.read(_OUTPUT_STEP), b"")
 
 
-_DECODERS = {"gzip": _gzip, "x-gzip": _gzip, "deflate": _deflate, "br": _brotli, "zstd": _zstd}
+_DECODERS = {"gzip": _inflate, "x-gzip": _inflate, "deflate": _deflate, "br": _brotli, "zstd": _zstd}
 
 
 def decompress(body: bytes, headers: Headers | tuple[()]) -> bytes:

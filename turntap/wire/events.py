@@ -19,11 +19,9 @@ class Signal(Enum):
     TOO_DEEP = auto()
 
 
+# An event's name becomes its `type` where it has none, and any error event has an `error` key.
+# Strings may hold half a surrogate pair, whose other half is in the next event.
 Event = Json | Signal
-"""An event's name becomes its `type` where it has none, and any error event has an `error` key.
-
-Strings may hold half a surrogate pair, whose other half is in the next event.
-"""
 
 DONE_PAYLOAD = b"[DONE]"
 _PLAIN_SEPARATOR = re.compile(rb"\n\n(?:event: (?!error)[\w.]+\n)?data: ")

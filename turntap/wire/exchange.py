@@ -95,11 +95,8 @@ class Exchange:
             self.reads += 1
 
 
-_ERROR_PHRASES = {
-    Ending.CLIENT_LEFT: (
-        *("client disconnected", "reset by client"),  # mitmproxy 12
-        "err_aborted",  # Chrome
-    ),
+_ERROR_PHRASES = {  # those that begin with err_ are Chrome's, and the others mitmproxy 12's
+    Ending.CLIENT_LEFT: ("client disconnected", "reset by client", "err_aborted"),
     Ending.UNREACHABLE: (
         *("connect call failed", "name or service not known", "nodename nor servname", "name resolution"),
         *("is unreachable", "no route to host", "certificate verify failed", "tls handshake", "speak tls"),
@@ -113,7 +110,5 @@ _ERROR_PHRASES = {
 def infer_ending(error: str) -> Ending:
     """Tell how an exchange ended from the error message of mitmproxy or a browser that captured it."""
     error = error.lower()
-    for ending, phrases in _ERROR_PHRASES.items():
-        if any(phrase in error for phrase in phrases):
-            return ending
-    return Ending.UPSTREAM_CUT
+    found = (ending for ending, phrases in _ERROR_PHRASES.items() if any(each in error for each in phrases))
+    return next(found, Ending.UPSTREAM_CUT)

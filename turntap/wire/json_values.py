@@ -10,6 +10,7 @@ import orjson
 from turntap.wire.types import Json
 
 MAX_DEPTH = 240  # orjson writes 254 levels, and what we read gets wrapped in a few more
+TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 _ORJSON_DEPTH = 254
 _LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*+")  # the start of a word, a number or an escape
 
@@ -25,10 +26,6 @@ class CutError(UnreadableError):
 class TooBigError(UnreadableError):
     """The bytes may be valid, but they are past one of our limits."""
 
-    @classmethod
-    def too_deep(cls) -> "TooBigError":
-        return cls(f"is nested deeper than the limit of {MAX_DEPTH} levels")
-
 
 def parse_json(data: bytes | str, constant: Callable[[str], None] = lambda _: None) -> Any:
     """Parse JSON. Strings may hold half a surrogate pair, and NaN and Infinity go to `constant`."""
@@ -39,7 +36,7 @@ def parse_json(data: bytes | str, constant: Callable[[str], None] = lambda _: No
     try:  # Python servers and clients write these, and orjson refuses them
         return json.loads(text, parse_constant=constant, parse_int=_parse_number, parse_float=_parse_number)
     except RecursionError:
-        raise TooBigError.too_deep() from None
+        raise TooBigError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
         cut = error.msg.startswith("Unterminated string") or _LAST_TOKEN.fullmatch(text, error.pos)
         error_type = CutError if cut else UnreadableError
@@ -65,7 +62,7 @@ def make_writable(value: Any) -> Any:
             wrapped = orjson.loads(fix_surrogates(json.dumps(wrapped, ensure_ascii=False)))
             orjson.dumps(wrapped)
         except (RecursionError, orjson.JSONEncodeError, orjson.JSONDecodeError):
-            raise TooBigError.too_deep() from None
+            raise TooBigError(TOO_DEEP) from None
         for _ in range(_ORJSON_DEPTH - MAX_DEPTH):
             (wrapped,) = wrapped
         return wrapped

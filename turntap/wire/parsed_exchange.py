@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from turntap.wire.apis import detect_api, is_turn, read_reply, read_request
+from turntap.wire.apis import APIS, detect_api, read_reply, read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.types import Api, Reply, Request
 
@@ -17,8 +17,10 @@ class ParsedExchange:
 
     @property
     def is_turn(self) -> bool:
-        """Whether the exchange asks a model for a reply."""
-        return self.api is not None and is_turn(self.request)
+        """Whether it asks a model for a reply. With nothing to answer, Ollama only loads or unloads the model."""
+        if self.api is None:
+            return False
+        return bool(self.request.messages or self.request.read_error) or not APIS[self.api].ollama_native
 
     @property
     def upstream_api(self) -> Api:
@@ -42,14 +44,13 @@ class ParsedExchange:
     def reply(self) -> Reply:
         """The reply as the stack returned it, under the id that the harness saw. Blank if none began."""
         exchange, status = self.exchange, self.exchange.status
-        if status is None:
-            reply = Reply()
-        else:
+        reply = Reply()
+        if status is not None:
             reply = read_reply(self.upstream_api, exchange.response_body, exchange.response_headers, status)
         reply.id = exchange.notes.get("response_id", reply.id)
         return reply
 
 
 def parse_exchange(exchange: Exchange) -> ParsedExchange:
-    """Return the exchange's parsed parts. Never raises: a part that cannot be read says why in `unread`."""
+    """Return the exchange's parsed parts. Never raises: a part that cannot be read says why in `read_error`."""
     return ParsedExchange(exchange, detect_api(exchange.method, exchange.path))

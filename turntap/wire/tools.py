@@ -1,34 +1,22 @@
-"""Read tool definitions and structured calls in any API's shape, and write them in that of chat completions."""
+"""Tools and structured calls: read them in any API's shape, write them in chat's, and follow a schema's `$ref`."""
 
 import json
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
+from urllib.parse import unquote
 
 import orjson
 
-from turntap.wire.json_values import (
-    MAX_DEPTH,
-    TooBigError,
-    UnreadableError,
-    as_object,
-    as_objects,
-    as_text,
-    fix_surrogates,
-    make_writable,
-    parse_json,
-)
+from turntap.wire import json_values
+from turntap.wire.json_values import as_object, as_objects, as_text, fix_surrogates, make_writable
 from turntap.wire.types import Json, Tool, ToolCall
 
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI and Ollama, Anthropic, MCP
-JSON_TYPES = {  # the JSON Schema type that each name means
-    **{name: name for name in ("object", "array", "string", "integer", "number", "boolean", "null")},
-    "dict": "object",  # BFCL, and harnesses that describe a Python signature
-    "list": "array",
-    "tuple": "array",
-    "str": "string",
-    "int": "integer",
-    "float": "number",
-    "bool": "boolean",
-}
+# The JSON Schema type that each name means. BFCL, and harnesses that describe a signature, use Python's names.
+JSON_TYPES = {name: name for name in ("object", "array", "string", "integer", "number", "boolean", "null")}
+JSON_TYPES |= {"dict": "object", "list": "array", "tuple": "array"}
+JSON_TYPES |= {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
 _FREE_TEXT_SCHEMA = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
@@ -86,12 +74,12 @@ def _parse_arguments(raw: str) -> Json | None:
     if not raw or raw.isspace():
         return {}
     try:
-        value = parse_json(raw, _refuse_constant)
-    except TooBigError:
+        value = json_values.parse_json(raw, _refuse_constant)
+    except json_values.TooBigError:
         raise
-    except UnreadableError:
+    except json_values.UnreadableError:
         return None
-    if len(raw) > MAX_DEPTH or "\\u" in raw:  # only then can it be too deep, or hold half a surrogate pair
+    if len(raw) > json_values.MAX_DEPTH or "\\u" in raw:  # it may be too deep, or hold half a surrogate pair
         value = make_writable(value)
     if value is None:
         return {}
@@ -99,7 +87,7 @@ def _parse_arguments(raw: str) -> Json | None:
 
 
 def _refuse_constant(constant: str) -> None:
-    raise UnreadableError(f"holds {constant}, which is not a JSON value")
+    raise json_values.UnreadableError(f"holds {constant}, which is not a JSON value")
 
 
 def chat_tool(tool: Tool) -> Json:
@@ -116,3 +104,37 @@ def chat_call(call: ToolCall, call_id: str) -> Json:
 def arguments_text(call: ToolCall) -> str:
     """Write a call's arguments as JSON. Those that are no JSON object stay as they were written."""
     return call.raw if call.arguments is None else json.dumps(call.arguments, ensure_ascii=False)
+
+
+class SchemaReferences:
+    """Follows JSON pointers, `$id` and `$anchor` within one schema."""
+
+    def __init__(self, root: Json) -> None:
+        self._root = root
+
+    def resolve(self, reference: str) -> Json | None:
+        """Return the schema that a `$ref` names, or None if it points to another document or to nothing."""
+        document, _, fragment = reference.partition("#")
+        node: Any = self._by_name.get(document) if document else self._root
+        if fragment and not fragment.startswith("/"):
+            return self._by_name.get(f"#{fragment}") if node is not None else None
+        for step in unquote(fragment).split("/")[1:]:
+            if type(node) is list:
+                node = {str(index): item for index, item in enumerate(node)}
+            node = node.get(step.replace("~1", "/").replace("~0", "~")) if type(node) is dict else None
+        return node if type(node) is dict else None
+
+    @cached_property
+    def _by_name(self) -> dict[str, Json]:
+        return dict(_find_named_schemas(self._root))
+
+
+def _find_named_schemas(value: Any) -> Iterator[tuple[str, Json]]:
+    if type(value) is dict:
+        for key, prefix in (("$id", ""), ("$anchor", "#")):
+            if type(value.get(key)) is str:
+                yield prefix + value[key], value
+        value = list(value.values())
+    if type(value) is list:
+        for member in value:
+            yield from _find_named_schemas(member)

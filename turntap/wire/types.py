@@ -103,9 +103,7 @@ class Reply:
     error: str | None = None  # the server's message, from an error body or an error event
     streamed: bool = False
     complete: bool = False  # a whole document, or a stream that reached a finish reason or its last event
-    stack_hints: Json = field(
-        default_factory=dict
-    )  # fields that give a stack away, such as system_fingerprint
+    stack_hints: Json = field(default_factory=dict)  # what gives a stack away, such as system_fingerprint
     other_choices: Sequence["Reply"] = ()
     read_error: str | None = None  # why the body could not be read
     too_big: bool = False  # the reason is one of our limits, not the server's bytes

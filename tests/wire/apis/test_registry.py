@@ -8,8 +8,11 @@ from pkgutil import iter_modules
 
 import pytest
 
+from turntap.channels.draft import RewriteOptions
+from turntap.channels.registry import get_channel
+from turntap.channels.rewriting import RewrittenRequest, rewrite_request
 from turntap.wire import apis
-from turntap.wire.apis import APIS, detect_api, read_request, to_chat
+from turntap.wire.apis import APIS, detect_api, read_request
 from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.types import Api
 
@@ -34,8 +37,8 @@ def test_no_earlier_api_hides_the_path_of_a_later_one(api):
 
 
 def test_a_plain_completion_is_not_translated():
-    with pytest.raises(ValueError, match="/v1/completions has no form as a chat completion"):
-        to_chat(read_request(Api.COMPLETIONS, b'{"prompt": "Hi"}'))
+    request = read_request(Api.COMPLETIONS, b'{"prompt": "Hi"}')
+    assert rewrite_request(request, get_channel("text"), RewriteOptions(to_chat=True)) == RewrittenRequest()
 
 
 def test_reading_does_not_import_jinja():

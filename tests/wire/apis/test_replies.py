@@ -95,7 +95,7 @@ def test_a_reply_is_complete_only_if_it_reached_its_end(api, body, complete):
 @pytest.mark.parametrize(
     "body", [b"", b"<html>", b"{}", b"[]", b'{"choices": [', sse(b"{oops", chunk("stop"))]
 )
-def test_a_body_that_is_no_reply_is_unread(body):
+def test_a_body_that_is_no_reply_gives_a_read_error(body):
     assert read_reply(Api.CHAT, body).read_error
 
 

@@ -6,8 +6,10 @@ import json
 import pytest
 
 from tests.support.replies import asking, encoded, tool_call, user
-from turntap.wire.apis import PATHS, detect_api, error_body, is_turn, read_reply, read_request
+from turntap.wire.apis import PATHS, detect_api, error_body, read_reply, read_request
+from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import MAX_DEPTH
+from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Api
 
 
@@ -119,12 +121,17 @@ def test_a_bare_prompt_is_one_user_message(prompt, text):
     assert [message.text for message in read(Api.COMPLETIONS, {"prompt": prompt}).messages] == [text]
 
 
+def is_turn(api, body):
+    raw = body if isinstance(body, bytes) else encoded(body)
+    return parse_exchange(Exchange(path=PATHS[api], request_body=raw)).is_turn
+
+
 def test_loading_a_model_is_not_a_turn():
-    assert not is_turn(read(Api.OLLAMA_CHAT, {"model": "m", "messages": [], "keep_alive": 0}))
-    assert not is_turn(read(Api.OLLAMA_GENERATE, {"model": "m", "system": "s", "prompt": ""}))
-    assert is_turn(read(Api.OLLAMA_GENERATE, {"prompt": "Hi"}))
-    assert is_turn(read(Api.OLLAMA_CHAT, b"{"))
-    assert is_turn(read(Api.CHAT, {}))
+    assert not is_turn(Api.OLLAMA_CHAT, {"model": "m", "messages": [], "keep_alive": 0})
+    assert not is_turn(Api.OLLAMA_GENERATE, {"model": "m", "system": "s", "prompt": ""})
+    assert is_turn(Api.OLLAMA_GENERATE, {"prompt": "Hi"})
+    assert is_turn(Api.OLLAMA_CHAT, b"{")
+    assert is_turn(Api.CHAT, {})
 
 
 def test_a_compressed_request_is_read():

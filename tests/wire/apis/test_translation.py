@@ -1,7 +1,7 @@
 """Each API's requests as chat completions, and what the translation loses."""
 
 from tests.support.replies import WEATHER, encoded, tool_call, user
-from turntap.wire.apis import read_request, to_chat
+from turntap.wire.apis import APIS, read_request
 from turntap.wire.types import Api
 
 SCHEMA = {"type": "object"}
@@ -12,7 +12,7 @@ RESULT = {"role": "tool", "tool_call_id": "call_1", "content": "Sunny"}
 
 
 def translated(api, **body):
-    return to_chat(read_request(api, encoded(body)))
+    return APIS[api].to_chat(read_request(api, encoded(body)))
 
 
 def image_part(url):

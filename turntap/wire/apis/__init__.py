@@ -3,9 +3,9 @@
 An API is one module here, ending in its `ApiSpec`. To add one, write that module, add a member to `Api`, and
 list the spec in `_SPECS`. The APIs' modules share:
 
+- `spec`, which says what each must define;
 - `request_fields`, for the parts of a request that they have in common;
 - `reply_builder`, which merges a stream's events into one `Reply`;
-- `reply_writer`, the base class for writing a `Reply` in an API;
 - `translation`, which turns a request into a chat completion.
 """
 
@@ -15,11 +15,11 @@ from collections.abc import Mapping
 import orjson
 
 from turntap.http.headers import Headers
+from turntap.wire import json_values
 from turntap.wire.apis import chat, completions, messages, ollama, responses
 from turntap.wire.apis.reply_builder import ReplyBuilder
 from turntap.wire.apis.request_fields import read_settings
 from turntap.wire.apis.spec import ApiSpec
-from turntap.wire.apis.translation import Translation
 from turntap.wire.encoding import decompress
 from turntap.wire.events import DONE_PAYLOAD, Signal, read_events
 from turntap.wire.json_values import TooBigError, UnreadableError, fix_surrogates, make_writable, parse_json
@@ -53,22 +53,9 @@ def path_prefix(path: str, api: Api) -> str:
     return path.partition("?")[0].rstrip("/").removesuffix(PATHS[api].removeprefix("/v1")).removesuffix("/v1")
 
 
-def is_turn(request: Request) -> bool:
-    """Whether a request asks for a reply. With nothing to answer, Ollama only loads or unloads the model."""
-    return bool(request.messages) or request.read_error is not None or not APIS[request.api].ollama_native
-
-
 def error_body(api: Api | None, message: str) -> bytes:
     """Write an error of turntap's own, as the API's clients read one."""
     return orjson.dumps(APIS[api or Api.CHAT].error(fix_surrogates(message)))
-
-
-def to_chat(request: Request) -> Translation:
-    """Translate a request into a chat completion, and name the parts that were lost."""
-    translate = APIS[request.api].to_chat
-    if translate is None:
-        raise ValueError(f"A request to {PATHS[request.api]} has no form as a chat completion.")
-    return translate(request)
 
 
 def peek_model(api: Api, body: bytes) -> str:
@@ -80,7 +67,7 @@ def peek_model(api: Api, body: bytes) -> str:
 
 
 def read_request(api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Request:
-    """Parse a request's body. Never raises: `unread` says what was wrong."""
+    """Parse a request's body. Never raises: `read_error` says what was wrong."""
     try:
         document = make_writable(parse_json(decompress(body, headers)))
         if type(document) is not dict:
@@ -132,12 +119,11 @@ def _read_error(body: bytes, document: Json | None, builder: ReplyBuilder) -> No
 
 
 def _read_document(spec: ApiSpec, document: Json, builder: ReplyBuilder) -> None:
-    reply = builder.reply
     spec.merge_reply((document,), builder)
-    if builder.recognised or reply.error is not None:
-        reply.complete = True
+    if builder.recognised or builder.reply.error is not None:
+        builder.reply.complete = True
     elif document.get("done") is False:  # Ollama's stream, ended after one line
-        reply.streamed = True
+        builder.reply.streamed = True
     else:
         raise UnreadableError(f"is JSON, but not what {spec.path} returns")
 
@@ -148,7 +134,7 @@ def _read_stream(spec: ApiSpec, body: bytes, builder: ReplyBuilder) -> None:
     objects = [event for event in events if type(event) is dict]
     signals = [event for event in events if type(event) is Signal] if len(objects) < len(events) else []
     if Signal.TOO_DEEP in signals:
-        raise TooBigError.too_deep()
+        raise TooBigError(json_values.TOO_DEEP)
     if not objects and Signal.DONE not in signals:
         raise UnreadableError("is neither a JSON object nor a stream of them" if body.strip() else "is empty")
     reply.streamed = True

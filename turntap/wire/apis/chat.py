@@ -5,20 +5,20 @@ from typing import Any
 
 import orjson
 
+from turntap.wire import json_values
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.reply_writer import ReplyWriter, TextKind, TextPiece
 from turntap.wire.apis.request_fields import as_call_list, read_chat_messages, read_reasoning
-from turntap.wire.apis.spec import ApiSpec
+from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece
 from turntap.wire.apis.translation import Translation
 from turntap.wire.events import DONE_PAYLOAD
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text, fix_surrogates
 from turntap.wire.tools import chat_call, read_chat_call
 from turntap.wire.types import Api, Finish, Json, Reply, Request
 
-_CHOICE_MARKS = ("matched_stop", "stop_reason")  # keys that SGLang and vLLM add
+_CHOICE_HINTS = ("matched_stop", "stop_reason")  # keys that SGLang and vLLM add
 _MAX_FAILED_PARSES = 64  # each costs a parse of the arguments so far, so they are bounded to stay linear
 _FINISH_NAMES = {Finish.CALLS: "tool_calls", Finish.LENGTH: "length", Finish.FILTERED: "content_filter"}
-_KEPT_EXTRAS = ("system_fingerprint", "service_tier", "timings")
+KEPT_EXTRAS = ("system_fingerprint", "service_tier", "timings")
 _DONE_EVENT = b"data: [DONE]\n\n"
 
 
@@ -62,13 +62,11 @@ def merge_choices(events: Sequence[Json], builder: ReplyBuilder) -> None:
 def _read_metadata(event: Json, builder: ReplyBuilder) -> None:
     """Read the id, the model, the token counts and the fields that give a stack away."""
     builder.read_id_and_model(event)
-    marks = builder.reply.stack_hints
+    hints = builder.reply.stack_hints
     if fingerprint := as_text(event.get("system_fingerprint")):
-        marks["system_fingerprint"] = fix_surrogates(fingerprint)
+        hints["system_fingerprint"] = fix_surrogates(fingerprint)
     for entry in as_objects(event.get("choices"))[:1]:
-        for key in _CHOICE_MARKS:
-            if key in entry:
-                marks[key] = True
+        hints |= {key: True for key in _CHOICE_HINTS if key in entry}
     usage, timings = as_object(event.get("usage")), as_object(event.get("timings"))
     if usage:
         details = as_object(usage.get("completion_tokens_details"))
@@ -83,7 +81,7 @@ def _read_metadata(event: Json, builder: ReplyBuilder) -> None:
         prompt = None if cached is None or fresh is None else cached + fresh
         builder.set_token_counts(prompt, timings.get("predicted_n"))
     if timings:
-        marks["timings"] = True
+        hints["timings"] = True
 
 
 class _ChoiceMerger:
@@ -169,8 +167,9 @@ class _CallDeltaMerger:
         if call is not None and call is self._named_again:
             name = name or call.name
         if call is not None and name and call.name:
-            if call_id and call_id == call.id and self._is_resent(call, arguments):
-                return
+            may_be_resent = call_id and call_id == call.id and as_text(arguments).startswith("{")
+            if may_be_resent and self._is_whole(call) and arguments == "".join(call.pieces):
+                return  # some gateways end a call by sending all of its arguments once more
             if self._starts_another_call(call, call_id, name, arguments):
                 call = None
         self._named_again = call if call and name == call.name and not arguments else None
@@ -194,12 +193,6 @@ class _CallDeltaMerger:
             return None
         return same_id or (None if call_id or self._is_whole(last) else last)
 
-    def _is_resent(self, call: CallBuilder, arguments: Any) -> bool:
-        """Whether these are all of the call's arguments once more, which is how some gateways end it."""
-        if type(arguments) is not str or not arguments.startswith("{"):
-            return False
-        return self._is_whole(call) and arguments == "".join(call.pieces)
-
     def _starts_another_call(self, call: CallBuilder, call_id: str, name: str, arguments: Any) -> bool:
         has_new_id = bool(call_id and call.id and call_id != call.id)
         if name != call.name:
@@ -214,10 +207,12 @@ class _CallDeltaMerger:
             return call.value is not None
         if self._failed_parses >= _MAX_FAILED_PARSES or not call.pieces[-1].rstrip().endswith("}"):
             return False
-        if call.has_valid_json():
-            return True
-        self._failed_parses += 1
-        return False
+        try:
+            json_values.parse_json("".join(call.pieces))
+        except json_values.UnreadableError:
+            self._failed_parses += 1
+            return False
+        return True
 
 
 class ChatWriter(ReplyWriter):
@@ -296,7 +291,7 @@ def _reasoning(text: str) -> Json:
 
 
 def _kept_extras(extras: Json) -> Json:
-    return {key: extras[key] for key in _KEPT_EXTRAS if key in extras}
+    return {key: extras[key] for key in KEPT_EXTRAS if key in extras}
 
 
 def _usage(reply: Reply, extras: Json) -> Json:

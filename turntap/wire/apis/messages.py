@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.reply_writer import ReplyWriter, TextKind, TextPiece, cached_tokens, text_pieces
 from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
-from turntap.wire.apis.spec import ApiSpec
+from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece, cached_tokens, text_pieces
 from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format, set_thinking
 from turntap.wire.events import named_event
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
@@ -16,14 +15,11 @@ from turntap.wire.types import Api, Finish, Json, Message, Reply, Request, ToolC
 _PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _FINISH_NAMES = {Finish.CALLS: "tool_use", Finish.LENGTH: "max_tokens", Finish.FILTERED: "refusal"}
 _BLOCK_TYPES = {TextKind.TEXT: "text", TextKind.REASONING: "thinking"}
-_ERROR_TYPES = {
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    413: "request_too_large",
-    429: "rate_limit_error",
-    503: "overloaded_error",
-}
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error"}
+_ERROR_TYPES |= {413: "request_too_large", 429: "rate_limit_error", 503: "overloaded_error"}
+_TRANSLATED_FIELDS = ("system", "stop_sequences", "thinking", "output_config", "output_format")
+_IGNORED_FIELDS = ("metadata", "service_tier", "cache_control")
+_LOST_FIELDS = ("container", "mcp_servers", "context_management")
 
 
 def _read_request(body: Json, request: Request) -> None:
@@ -91,18 +87,14 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
         elif kind in ("message_start", "message") or "content" in event:
             message = as_object(event.get("message")) or event
             builder.recognised = kind != "message_start"
-            _add_message(message, builder)
+            builder.read_id_and_model(message)
+            builder.text.append(as_text(message.get("content")))
+            for block in as_objects(message.get("content")):
+                _add_block(block, builder)
+            builder.set_finish(message.get("stop_reason"))
             _add_usage(message, usage)
     prompt_counts = [usage[key] for key in _PROMPT_COUNTS if key in usage]
     builder.set_token_counts(sum(prompt_counts) if prompt_counts else None, usage.get("output_tokens"))
-
-
-def _add_message(message: Json, builder: ReplyBuilder) -> None:
-    builder.read_id_and_model(message)
-    builder.text.append(as_text(message.get("content")))
-    for block in as_objects(message.get("content")):
-        _add_block(block, builder)
-    builder.set_finish(message.get("stop_reason"))
 
 
 def _add_block(block: Json, builder: ReplyBuilder) -> CallBuilder | None:
@@ -141,15 +133,12 @@ class MessagesWriter(ReplyWriter):
     _open_kind: TextKind | None = None  # of the block that is being streamed
 
     def write_document(self, reply: Reply, extras: Json) -> Json:
-        return {
-            "id": self.id,
-            "type": "message",
-            "role": "assistant",
-            "model": self.request.model,
-            "content": [*map(_text_block, text_pieces(reply)), *map(_call_block, reply.calls)],
-            **_stop_fields(reply),
-            "usage": _usage(reply, extras),
-        }
+        head = {"id": self.id, "type": "message", "role": "assistant", "model": self.request.model}
+        content = [
+            *map(_text_block, text_pieces(reply.reasoning, reply.text)),
+            *map(_call_block, reply.calls),
+        ]
+        return {**head, "content": content, **_stop_fields(reply), "usage": _usage(reply, extras)}
 
     def error(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
@@ -221,14 +210,7 @@ SPEC = ApiSpec(
     merge_reply=_merge_reply,
     error=_error,
     writer=MessagesWriter,
-    to_chat=ChatTranslator(
-        translate_settings=_translate_settings,
-        handled_fields=(
-            *("system", "stop_sequences", "thinking", "output_config", "output_format"),
-            *("metadata", "service_tier", "cache_control"),
-        ),
-        lost_fields=("container", "mcp_servers", "context_management"),
-    ),
+    to_chat=ChatTranslator(_translate_settings, _TRANSLATED_FIELDS + _IGNORED_FIELDS, _LOST_FIELDS),
     bare_prompt=False,
     plain_completion=False,
     stores_responses=False,

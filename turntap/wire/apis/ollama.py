@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 import orjson
 
 from turntap.wire.apis.reply_builder import ReplyBuilder, is_error
-from turntap.wire.apis.reply_writer import ReplyWriter, TextKind, TextPiece
 from turntap.wire.apis.request_fields import read_chat_messages, read_ollama_images, read_system_prompt
-from turntap.wire.apis.spec import ApiSpec
+from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece
 from turntap.wire.apis.translation import ChatTranslator, Translation, schema_format, set_thinking
 from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.types import Api, Finish, Json, Message, Reply, Request
@@ -21,7 +20,9 @@ OLLAMA_OPTIONS = {  # and their names in chat completions
     **{name: name for name in ("presence_penalty", "frequency_penalty")},
 }
 _SETTINGS = ("options", "format", "think", "keep_alive")
-_DURATIONS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_duration")
+_LOST_FIELDS = ("truncate", "shift")
+_GENERATE_LOST = ("raw", "template", "context", "suffix", *_LOST_FIELDS)
+DURATIONS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_duration")
 
 
 def _read_chat_request(body: Json, request: Request) -> None:
@@ -71,22 +72,14 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
                 function = as_object(entry.get("function")) or entry
                 builder.begin_call(function.get("name"), entry.get("id"), function.get("arguments"))
         if event.get("done") is True:
-            _read_last_event(event, builder)
+            builder.set_finish(event.get("done_reason") or "stop")
+            builder.infer_calls_finish()
+            builder.set_token_counts(event.get("prompt_eval_count"), event.get("eval_count"))
+            if "load_duration" in event:  # SGLang's imitation leaves it null
+                builder.reply.stack_hints["load_duration"] = event["load_duration"] is not None
         builder.recognised = event.get("done") is not False
     if events:
         builder.read_id_and_model(events[0])
-
-
-def _read_last_event(event: Json, builder: ReplyBuilder) -> None:
-    reply = builder.reply
-    builder.set_finish(event.get("done_reason") or "stop")
-    if builder.calls and reply.finish is Finish.STOP:
-        reply.finish = Finish.CALLS  # this API has no word of its own for it
-    builder.set_token_counts(event.get("prompt_eval_count"), event.get("eval_count"))
-    if "load_duration" in event:
-        reply.stack_hints["load_duration"] = (
-            event["load_duration"] is not None
-        )  # SGLang's imitation leaves it null
 
 
 class OllamaWriter(ReplyWriter):
@@ -97,7 +90,7 @@ class OllamaWriter(ReplyWriter):
 
     def write_document(self, reply: Reply, extras: Json) -> Json:
         metrics = {"prompt_eval_count": reply.prompt_tokens, "eval_count": reply.output_tokens}
-        metrics |= {key: extras.get(key) for key in _DURATIONS}
+        metrics |= {key: extras.get(key) for key in DURATIONS}
         known = {key: value for key, value in metrics.items() if value is not None}
         reason = "length" if reply.finish is Finish.LENGTH else "stop"
         return self._document(reply) | {"done": True, "done_reason": reason} | known
@@ -148,9 +141,7 @@ CHAT_SPEC = ApiSpec(
     merge_reply=_merge_reply,
     error=_error,
     writer=OllamaWriter,
-    to_chat=ChatTranslator(
-        translate_settings=_translate_settings, handled_fields=_SETTINGS, lost_fields=("truncate", "shift")
-    ),
+    to_chat=ChatTranslator(_translate_settings, _SETTINGS, _LOST_FIELDS),
     bare_prompt=False,
     plain_completion=False,
     stores_responses=False,
@@ -163,10 +154,6 @@ GENERATE_SPEC = replace(
     path="/api/generate",
     read_request=_read_generate_request,
     writer=None,
-    to_chat=ChatTranslator(
-        translate_settings=_translate_settings,
-        handled_fields=(*_SETTINGS, "prompt", "system", "images"),
-        lost_fields=("raw", "template", "context", "suffix", "truncate", "shift"),
-    ),
+    to_chat=ChatTranslator(_translate_settings, (*_SETTINGS, "prompt", "system", "images"), _GENERATE_LOST),
     bare_prompt=True,
 )

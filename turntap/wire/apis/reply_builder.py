@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from turntap.wire.json_values import UnreadableError, as_count, as_object, as_text, fix_surrogates, parse_json
+from turntap.wire.json_values import as_count, as_object, as_text, fix_surrogates
 from turntap.wire.tools import read_call
-from turntap.wire.types import Finish, Json, Reply, ToolCall
+from turntap.wire.types import Finish, Json, Reply
 
 _FINISH_REASONS = {
     **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token", "completed"), Finish.STOP),
@@ -37,16 +37,6 @@ class CallBuilder:
         """Whether a start event with this id only repeats the call's own, between pieces of its arguments."""
         return bool(self.id and self.id == call_id and self.pieces and "}" not in self.pieces[-1])
 
-    def has_valid_json(self) -> bool:
-        try:
-            parse_json("".join(self.pieces))
-        except UnreadableError:
-            return False
-        return True
-
-    def build(self) -> ToolCall:
-        return read_call(self.name, "".join(self.pieces) or self.value, self.id)
-
 
 @dataclass(slots=True)
 class ReplyBuilder:
@@ -77,6 +67,11 @@ class ReplyBuilder:
             self.reply.finish = _FINISH_REASONS.get(reason.lower(), Finish.OTHER)
             self.reply.complete = True
 
+    def infer_calls_finish(self) -> None:
+        """Take a stop after calls as Finish.CALLS, for an API that has no word of its own for it."""
+        if self.calls and self.reply.finish is Finish.STOP:
+            self.reply.finish = Finish.CALLS
+
     def set_token_counts(self, prompt: Any, output: Any, reasoning: Any = None) -> None:
         """Replace earlier counts with these. A zero replaces nothing."""
         reply = self.reply
@@ -101,7 +96,9 @@ class ReplyBuilder:
         reply = self.reply
         reply.text = fix_surrogates("".join(self.text))
         reply.reasoning = fix_surrogates("".join(self.reasoning))
-        reply.calls = [call.build() for call in self.calls]
+        reply.calls = [
+            read_call(call.name, "".join(call.pieces) or call.value, call.id) for call in self.calls
+        ]
         return reply
 
 
@@ -119,8 +116,6 @@ def _describe(error: Any) -> str:
 
 def is_error(document: Json) -> bool:
     """Whether a document that holds no reply is an error. Ollama has used a whole sentence as the key."""
-    return (
-        "error" in (document.get("object"), document.get("type"))
-        or any(key.startswith("error") and value for key, value in document.items())
-        or bool(document.get("detail"))
-    )
+    if "error" in (document.get("object"), document.get("type")) or document.get("detail"):
+        return True
+    return any(key.startswith("error") and value for key, value in document.items())

@@ -11,13 +11,11 @@ from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request
 _ROLES = {"system": "system", "assistant": "assistant", "tool": "tool"}  # any other is a user
 _ROLES |= {"developer": "system", "function": "tool"}
 _IMAGE_PARTS = ("image", "image_url", "input_image", "computer_screenshot")
-_FORMAT_FIELDS = frozenset(
-    {"grammar", "json_schema"}  # llama.cpp
-    | {"structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar"}  # vLLM
-    | {"regex", "ebnf"}  # SGLang
-    | {"format"}  # Ollama
-    | {"output_format"}  # Anthropic
+GRAMMAR_FIELDS = (  # llama.cpp has the first two, SGLang the next two, and vLLM the rest
+    *("grammar", "json_schema", "regex", "ebnf", "structured_outputs"),
+    *("guided_json", "guided_regex", "guided_choice", "guided_grammar"),
 )
+_FORMAT_FIELDS = frozenset({*GRAMMAR_FIELDS, "format", "output_format"})  # with Ollama's and Anthropic's
 
 
 def read_role(message: Json) -> str:
@@ -111,23 +109,15 @@ def read_settings(body: Json, request: Request) -> None:
     request.model = as_text(body.get("model"))
     request.tools = read_tools(body.get("tools") or body.get("functions"))
     request.stream = body.get("stream") is True
-    request.max_tokens = as_count(
-        body.get("max_completion_tokens")
-        or body.get("max_tokens")
-        or body.get("max_output_tokens")
-        or as_object(body.get("options")).get("num_predict")
-    )
+    limit = body.get("max_completion_tokens") or body.get("max_tokens") or body.get("max_output_tokens")
+    request.max_tokens = as_count(limit or as_object(body.get("options")).get("num_predict"))
     request.parallel_calls = body.get("parallel_tool_calls") is not False
-    request.constrained = _has_output_format(body)
+    output_config = as_object(body.get("text") or body.get("output_config"))
+    output_type = as_object(body.get("response_format") or output_config.get("format")).get("type", "text")
+    request.constrained = output_type != "text" or any(map(body.get, _FORMAT_FIELDS.intersection(body)))
     choice = body.get("tool_choice") or body.get("function_call")
     if choice:
         _read_tool_choice(choice, request)
-
-
-def _has_output_format(body: Json) -> bool:
-    output_config = as_object(body.get("text") or body.get("output_config"))
-    shape = as_object(body.get("response_format") or output_config.get("format"))
-    return shape.get("type", "text") != "text" or any(map(body.get, _FORMAT_FIELDS.intersection(body)))
 
 
 def _read_tool_choice(choice: Any, request: Request) -> None:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from turntap.wire.apis.chat import server_error, turntap_error
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.reply_writer import ReplyWriter, TextKind, TextPiece, cached_tokens, text_pieces
 from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
-from turntap.wire.apis.spec import ApiSpec
+from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece, cached_tokens, text_pieces
 from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format
 from turntap.wire.events import named_event
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
@@ -24,16 +23,15 @@ _BUILT_IN_CALLS = {  # those that the client runs: the tool's type, and the fiel
 _TEXT_DELTAS = ("response.output_text.delta", "response.refusal.delta")
 _REASONING_DELTAS = {f"response.reasoning{suffix}.delta" for suffix in ("", "_text", "_summary_text")}
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_TRANSLATED_FIELDS = ("input", "instructions", "max_output_tokens", "text", "reasoning", "top_logprobs")
+_IGNORED_FIELDS = ("previous_response_id", "store", "include", "metadata", "client_metadata", "service_tier")
 _LOST_FIELDS = ("conversation", "prompt", "background", "truncation", "max_tool_calls", "context_management")
 _INCOMPLETE_REASONS = {Finish.LENGTH: "max_output_tokens", Finish.FILTERED: "content_filter"}
 _PART_TYPES = {TextKind.TEXT: "output_text", TextKind.REASONING: "reasoning_text"}
-_ECHOED_FIELDS = {  # and what each is where the request leaves it out
-    "tools": (),
-    "tool_choice": "auto",
-    **dict.fromkeys(("parallel_tool_calls", "store"), True),
-    **dict.fromkeys(("instructions", "previous_response_id", "max_output_tokens", "temperature", "top_p")),
-    **dict.fromkeys(("metadata", "reasoning", "text")),
-}
+# The fields that a response repeats from its request, and what each is where the request leaves it out.
+_ECHOED_FIELDS: Json = {"tools": (), "tool_choice": "auto", "parallel_tool_calls": True, "store": True}
+_ECHOED_FIELDS |= dict.fromkeys(("instructions", "previous_response_id", "max_output_tokens", "temperature"))
+_ECHOED_FIELDS |= dict.fromkeys(("top_p", "metadata", "reasoning", "text"))
 
 
 class _CallItem(NamedTuple):
@@ -140,8 +138,7 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
         elif is_error(event):
             builder.set_error(event)
     _merge_whole_items(final_items or finished_items, builder, final=bool(final_items))
-    if builder.calls and builder.reply.finish is Finish.STOP:
-        builder.reply.finish = Finish.CALLS  # this API has no word of its own for it
+    builder.infer_calls_finish()
 
 
 class _CallEventMerger:
@@ -226,7 +223,7 @@ class ResponsesWriter(ReplyWriter):
         self._open_text: list[str] = []
 
     def write_document(self, reply: Reply, extras: Json) -> Json:
-        for piece in text_pieces(reply):
+        for piece in text_pieces(reply.reasoning, reply.text):
             self._output.append(self._text_item(piece.kind, [_content_part(piece)], "completed"))
         for call in reply.calls:
             self._output.append(self._call_item(call))
@@ -306,29 +303,22 @@ class ResponsesWriter(ReplyWriter):
 
     def _response(self, status: str) -> Json:
         echoed = {key: self.request.body.get(key, default) for key, default in _ECHOED_FIELDS.items()}
-        return echoed | {
-            "id": self.id,
-            "object": "response",
-            "created_at": self.created,
-            "model": self.request.model,
-            "status": status,
-            "output": self._output,
-            **dict.fromkeys(("error", "incomplete_details", "usage")),
-        }
+        head = {"id": self.id, "object": "response", "created_at": self.created, "model": self.request.model}
+        ending = dict.fromkeys(("error", "incomplete_details", "usage"))
+        return {**echoed, **head, "status": status, "output": self._output, **ending}
 
     def _final_response(self, reply: Reply, extras: Json) -> Json:
         reason = _INCOMPLETE_REASONS.get(reply.finish or Finish.STOP)
         prompt, output = reply.prompt_tokens or 0, reply.output_tokens or 0
-        return self._response("incomplete" if reason else "completed") | {
-            "incomplete_details": reason and {"reason": reason},
-            "usage": {
-                "input_tokens": prompt,
-                "input_tokens_details": {"cached_tokens": cached_tokens(extras), "cache_write_tokens": 0},
-                "output_tokens": output,
-                "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens or 0},
-                "total_tokens": prompt + output,
-            },
+        usage = {
+            "input_tokens": prompt,
+            "input_tokens_details": {"cached_tokens": cached_tokens(extras), "cache_write_tokens": 0},
+            "output_tokens": output,
+            "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens or 0},
+            "total_tokens": prompt + output,
         }
+        response = self._response("incomplete" if reason else "completed")
+        return response | {"incomplete_details": reason and {"reason": reason}, "usage": usage}
 
     def _event(self, kind: str, **fields: object) -> bytes:
         return named_event(f"response.{kind}", sequence_number=next(self._sequence), **fields)
@@ -354,14 +344,7 @@ SPEC = ApiSpec(
     merge_reply=_merge_reply,
     error=turntap_error,
     writer=ResponsesWriter,
-    to_chat=ChatTranslator(
-        translate_settings=_translate_settings,
-        handled_fields=(
-            *("input", "instructions", "max_output_tokens", "text", "reasoning", "top_logprobs"),
-            *("previous_response_id", "store", "include", "metadata", "client_metadata", "service_tier"),
-        ),
-        lost_fields=_LOST_FIELDS,
-    ),
+    to_chat=ChatTranslator(_translate_settings, _TRANSLATED_FIELDS + _IGNORED_FIELDS, _LOST_FIELDS),
     bare_prompt=False,
     plain_completion=False,
     stores_responses=True,

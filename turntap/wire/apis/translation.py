@@ -15,6 +15,7 @@ _CARRIED_PARTS = frozenset(
     | {"image", "image_url", "input_image", "tool_use", "tool_result", "function_call", "custom_tool_call"}
     | {"local_shell_call", "shell_call", "apply_patch_call", "computer_call"}
 )
+_UNSET_VALUES: tuple[object, ...] = (None, False, "", [], {}, "disabled")
 _IMAGE_TYPES = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}  # by their first bytes, in base64
 
 
@@ -25,7 +26,7 @@ class Translation(NamedTuple):
     lost: list[str]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ChatTranslator:
     """Translates one API's requests.
 
@@ -39,10 +40,8 @@ class ChatTranslator:
     def __call__(self, request: Request) -> Translation:
         known = _COMMON_FIELDS.union(self.handled_fields, self.lost_fields)
         fields = {key: value for key, value in request.body.items() if value is not None}
-        chat = Translation(
-            {key: value for key, value in fields.items() if key not in known},
-            [key for key in self.lost_fields if fields.get(key) not in (None, False, "", [], {}, "disabled")],
-        )
+        lost = [key for key in self.lost_fields if fields.get(key) not in _UNSET_VALUES]
+        chat = Translation({key: value for key, value in fields.items() if key not in known}, lost)
         chat.body.update(messages=chat_messages(request.messages), stream=request.stream)
         if request.stream:  # the other APIs' streams always give their usage
             chat.body["stream_options"] = {"include_usage": True}

@@ -7,7 +7,6 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from turntap.wire.dialects import context
 from turntap.wire.dialects.cursor import FENCE_CLOSE, FENCE_OPEN, NAME, BrokenText, Cursor, NotACall
 from turntap.wire.dialects.grammars import marker_pattern
 from turntap.wire.dialects.markers import CLOSER, MARK, MARKER_AHEAD, OPENER
@@ -47,9 +46,7 @@ class CallBlock:
 def _rank_dialects(openers: str) -> tuple[tuple[Dialect, re.Pattern[str]], ...]:
     """List every row with its `only_if`, best fit first: models put one's body in another's markers."""
 
-    def misfit(
-        row: Dialect,
-    ) -> tuple[int, int, int]:  # most markers seen, then fewest missing, then exactly spelt
+    def misfit(row: Dialect) -> tuple[int, int, int]:  # most markers seen, fewest missing, exactly spelt
         own = row.openers.splitlines()
         seen = sum(bool(re.search(marker_pattern(marker), openers)) for marker in own)
         return -seen, len(own) - seen, -sum(marker in openers for marker in own)
@@ -83,7 +80,13 @@ def _read_block(cursor: Cursor, openers: str, marked: bool) -> CallBlock | None:
         return None
     except BrokenText as fault:
         return CallBlock(row.name, cursor.calls, fault)
-    _read_closers(cursor, row, bool(fenced))
+    last = cursor.calls[-1]
+    if cursor.take(_EXTRA_BRACKETS):
+        last.repairs += ("extra_bracket",)
+    if fenced:
+        cursor.take(FENCE_CLOSE)
+    if not cursor.take(_CLOSERS) and row.closers and "missing_closer" not in last.repairs:
+        last.repairs += ("missing_closer",)
     return CallBlock(row.name, cursor.calls)
 
 
@@ -105,29 +108,20 @@ def _read_bodies(cursor: Cursor, row: Dialect, lead: re.Match[str], wrapped: boo
     cursor.pos = end
 
 
-def _read_closers(cursor: Cursor, row: Dialect, fenced: bool) -> None:
-    last = cursor.calls[-1]
-    if cursor.take(_EXTRA_BRACKETS):
-        last.repairs += ("extra_bracket",)
-    if fenced:
-        cursor.take(FENCE_CLOSE)
-    if not cursor.take(_CLOSERS) and row.closers and "missing_closer" not in last.repairs:
-        last.repairs += ("missing_closer",)
-
-
 def read_marked(cursor: Cursor) -> CallBlock | None:
     """Read from a run of openers, or from a body that shows a call by itself."""
     text, start = cursor.text, cursor.pos
     openers = cursor.take(_OPENERS)
-    in_sentence = context.in_sentence(text, start)
-    if openers and context.sentence_continues(cursor) and (in_sentence or not cursor.peek(_CLOSED_LINE)):
+    in_sentence = cursor.in_sentence(start)
+    if openers and cursor.sentence_continues() and (in_sentence or not cursor.peek(_CLOSED_LINE)):
         return None
     body_start = cursor.pos
     block = _read_block(cursor, openers[0] if openers else "", marked=True)
     if block and not block.fault:
-        return None if in_sentence and _is_shown_as_example(cursor, start) else block
+        is_example = in_sentence and cursor.peek(_SENTENCE_GOES_ON) and cursor.is_example(start)
+        return None if is_example else block
     if block and block.fault and block.fault.cut:
-        return None if in_sentence and not openers and context.sentence_continues(cursor) else block
+        return None if in_sentence and not openers and cursor.sentence_continues() else block
     if not block and not openers and in_sentence:
         return None
     unread = cursor.pos  # no call could be read: skip to the next marker, and decide whether one was meant
@@ -147,23 +141,19 @@ def _names_a_tool(cursor: Cursor, start: int) -> bool:
     return any(word in cursor.tools for word in words)
 
 
-def _is_shown_as_example(cursor: Cursor, start: int) -> bool:
-    return bool(cursor.peek(_SENTENCE_GOES_ON)) and context.is_example(cursor.text, start)
-
-
 def read_unmarked(cursor: Cursor, opens_answer: bool) -> CallBlock | None:
     """Read from JSON, a Python list, a tag, a cue, or an offered name."""
     text, start = cursor.text, cursor.pos
     block = _read_block(cursor, "", marked=False)
     if block is None and opens_answer and cursor.pos == start and text[start] == "[":
         return _read_whole_list(cursor)
-    if block is None or context.is_example(text, start):
+    if block is None or cursor.is_example(start):
         return None
     if block.dialect == "pythonic" and text[start] != "[":
         alone = block.fault.cut if block.fault else cursor.peek(_LINE_END)
-        return block if alone and not context.follows_code(text, start) else None
+        return block if alone and not cursor.follows_code(start) else None
     known = not block.calls or any(call.name in cursor.tools for call in block.calls)
-    spoken_of = context.in_sentence(text, start) and cursor.peek(_SENTENCE_GOES_ON)
+    spoken_of = cursor.in_sentence(start) and cursor.peek(_SENTENCE_GOES_ON)
     return None if spoken_of and not known else block
 
 
@@ -182,13 +172,12 @@ def read_fenced(cursor: Cursor, start: int, language: str, opens_answer: bool) -
     """Read from just inside a fence. It counts only if it holds calls and nothing else."""
     inside = cursor.pos
     block = _read_fence_content(cursor, language, opens_answer)
-    if block and context.is_example(cursor.text, start):
+    if block and cursor.is_example(start):
         block = None
     if block and block.fault and block.fault.cut:
         return block
     if block and not block.fault and (cursor.take(FENCE_CLOSE) or cursor.take(_UNFINISHED_FENCE)):
-        is_code = language not in _NOT_CODE
-        return None if is_code and not cursor.is_at_end() else block
+        return block if language in _NOT_CODE or cursor.is_at_end() else None
     cursor.spend_on_text(cursor.pos - inside)
     cursor.pos = inside
     if end := cursor.find(_FENCE_END):

@@ -18,6 +18,21 @@ _SPACE = re.compile(r"\s*+")
 _LAST_TOKEN = re.compile(r"\s*+[\w.+<|\"/-]{0,200}+\Z")
 _NAMESPACES = ("functions.", "default_api.")  # gpt-oss and Kimi; Gemini and Gemma
 
+# These patterns read backwards, so that each is one anchored match.
+_NAME_BEFORE = re.compile(r"\s{0,8}+:?([\w./:-]{1,140}+)")
+_IN_SENTENCE = re.compile(r"[ \t]++[\w,]|[\"'(“]")
+_IN_CODE = re.compile(r"[ \t]*+[=(]|[ \t]++nruter\b")
+_LINE_START = re.compile(r"[ \t]*+(?:\n|\Z)|\*{0,2}[ \t]*+\*{0,2}:\*{0,2}noitcA|>| ?[.!?]")
+
+_EXAMPLE_INTRO = re.compile(
+    r"(?:\b(?:(?:for|an?|this|the following) (?:example|instance|sample)|looks? (?:something )?like)\b"
+    r"|\be\.g\.|(?:^|\n)[#* ]{0,6}examples?\b)[^.!?\n]*+\s*+\Z",
+    re.I,
+)
+_CODE_LINE = re.compile(r"^(?:import \w|from [\w.]+ import |def \w+\(|\w+ = )", re.M)
+_MORE_WORDS = re.compile(r"""[.,;:!?)"'”…*]|[ ]*+(?<= )([^\W\d_]++)(?:[.,;:!?]| ++(?![{(]|<[^/])|\s*+\Z)""")
+_WINDOW = 160  # how many characters before a position are looked at
+
 
 class BrokenText(Exception):
     """The text attempts a call or a value that cannot be read. `cut`: it ran into the end of the text."""
@@ -101,3 +116,49 @@ class Cursor:
     def add_call(self, name: str, arguments: Json | None, raw: str = "") -> None:
         self.calls.append(ToolCall(name, arguments, raw=raw, repairs=tuple(self.repairs)))
         self.repairs.clear()
+
+    # The words around a position tell whether a call is made there, or only spoken of.
+
+    def _backwards(self, pos: int) -> str:
+        return self.text[max(0, pos - _WINDOW) : pos][::-1]
+
+    def preceding_name(self, pos: int) -> int | None:
+        """Return the start of the name that ends just before `pos`."""
+        name = _NAME_BEFORE.match(self._backwards(pos))
+        return pos - name.end() if name else None
+
+    def preceding_tool_name(self, pos: int) -> int | None:
+        """As `preceding_name`, for an offered tool. Stripping its marker may have joined it to a sentence."""
+        start = self.preceding_name(pos)
+        if start is None:
+            return None
+        name = self.text[start:pos].rstrip().partition(":")[0]
+        for skipped in (0, name.find(".") + 1):
+            rest = name[skipped:]
+            if self.resolve_name(rest) in self.tools or rest.removeprefix("function") in self.tools:
+                return start + skipped
+        return None
+
+    def in_sentence(self, pos: int) -> bool:
+        return pos > 0 and bool(_IN_SENTENCE.match(self._backwards(pos)))
+
+    def is_mention(self, start: int, end: int) -> bool:
+        """Whether a marker stands as a word within a sentence."""
+        return self.in_sentence(start) and bool(_MORE_WORDS.match(self.text, end))
+
+    def starts_line(self, pos: int) -> bool:
+        """Whether `pos` begins a line, or follows a sentence, a marker or ReAct's label."""
+        return bool(_LINE_START.match(self._backwards(pos)))
+
+    def is_example(self, pos: int) -> bool:
+        """Whether what starts at `pos` is part of a program, or is introduced as an example."""
+        before = self.text[max(0, pos - _WINDOW) : pos]
+        return pos > 0 and bool(_IN_CODE.match(before[::-1]) or _EXAMPLE_INTRO.search(before))
+
+    def follows_code(self, pos: int) -> bool:
+        return bool(_CODE_LINE.search(self.text, max(0, pos - 4 * _WINDOW), pos))
+
+    def sentence_continues(self) -> bool:
+        """Whether a sentence goes on after the marker that ends at the cursor."""
+        words = self.peek(_MORE_WORDS)
+        return words is not None and words[1] not in self.tools

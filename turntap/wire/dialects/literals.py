@@ -30,19 +30,6 @@ _COLON = re.compile(r"\s*+:")
 _NEXT_ITEM = re.compile(r"""["'{]|\w++\s*+[:=(]""")
 _BRACKETS = {"[": "]", "(": ")"}
 
-
-class Syntax(Enum):
-    """The language in which a dialect writes its values."""
-
-    JSON = "json"
-    PYTHON = "python"
-    GEMMA = "gemma"
-
-
-class Untyped(str):
-    """Text that only the tool's schema can give a type."""
-
-
 QUOTE = re.compile(r"""([rRuU]?)("{3}|'{3}|["'“])|<\|"\|>|<escape>""")
 _STRING_TEXT = r'(?:[^"\\]++|\\.)*+'
 _STRING_BODIES = {
@@ -64,6 +51,18 @@ _PYTHON_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|x[0-9a-fA-F]{2}
 _JSON_ESCAPES = dict(zip('"\\/bfnrt', '"\\/\b\f\n\r\t', strict=True))
 _PYTHON_ESCAPES = dict(zip("\"'\\abfnrtv", "\"'\\\a\b\f\n\r\t\v", strict=True)) | {"\n": ""}
 _QUOTE_REPAIRS = {"'": "single_quotes", "“": "curly_quotes", '"""': "triple_quotes", "'''": "triple_quotes"}
+
+
+class Syntax(Enum):
+    """The language in which a dialect writes its values."""
+
+    JSON = "json"
+    PYTHON = "python"
+    GEMMA = "gemma"
+
+
+class Untyped(str):
+    """Text that only the tool's schema can give a type."""
 
 
 def read_string(cursor: Cursor, opening: re.Match[str], syntax: Syntax, is_key: bool = False) -> str:

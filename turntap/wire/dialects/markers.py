@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from turntap.wire.dialects import context
-from turntap.wire.dialects.cursor import NAME
+from turntap.wire.dialects.cursor import NAME, Cursor
 from turntap.wire.dialects.grammars import marker_pattern
 from turntap.wire.dialects.table import DIALECTS
 from turntap.wire.json_values import fix_surrogates
@@ -94,9 +93,8 @@ _OPENINGS = (
     r"\b(?:to=|call:)[\w./-]{0,128}+\s*+<?\Z",
 )
 # The look-ahead spares most characters the long list of choices.
-_MAY_OPEN = re.compile(
-    r"(?=[<\[\]{`*A✿]|T[oO][oO]|to=|call:|func)(?!<<|\{{3}|\[\[)(?:" + "|".join(_OPENINGS) + ")"
-)
+_OPENING_AHEAD = r"(?=[<\[\]{`*A✿]|T[oO][oO]|to=|call:|func)(?!<<|\{{3}|\[\[)"
+_MAY_OPEN = re.compile(f"{_OPENING_AHEAD}(?:{'|'.join(_OPENINGS)})")
 _BARE_NAME = re.compile(  # what is left of a call when a server strips its markers
     rf"(?<![^\n.!?])[ \t]{{0,8}}+({NAME})(?::\d*+)?(?:\(|\s*+(?:\{{|```|`*+\Z|<(?:\w*_|\Z)))"
 )
@@ -106,7 +104,7 @@ def find_leaked_marker(text: str) -> str | None:
     """Return the first call marker or special token that is neither in backticks nor named in a sentence."""
     text = fix_surrogates(text)
     for found in _CODE_OR_MARKER.finditer(text):
-        if found["marker"] and not context.is_mention(text, *found.span()):
+        if found["marker"] and not Cursor(text, {}).is_mention(*found.span()):
             return found[0]
     return None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from turntap.wire.dialects import blocks, context, markers
+from turntap.wire.dialects import blocks, markers
 from turntap.wire.dialects.blocks import CallBlock
 from turntap.wire.dialects.cursor import NAME, TEXT_END, BrokenText, Cursor, LimitExceeded
 from turntap.wire.dialects.table import DIALECTS
@@ -177,18 +177,18 @@ class Scanner:
         return block is not None
 
     def _on_name_end(self, found: re.Match[str]) -> None:
-        start = context.preceding_name(self.text, found.start())
-        if start is not None and start >= self._prose_from and not context.sentence_continues(self.cursor):
+        start = self.cursor.preceding_name(found.start())
+        if start is not None and start >= self._prose_from and not self.cursor.sentence_continues():
             self.cursor.pos = start
             self._add_block(start, blocks.read_marked(self.cursor))
 
     def _try_bare_name(self, found: re.Match[str]) -> bool:
         """Read a call whose markers are gone, which leaves an offered name at the start of a line."""
         self.cursor.spend(3)
-        start = context.preceding_tool_name(self.cursor, found.start())
+        start = self.cursor.preceding_tool_name(found.start())
         if start is None or start < self._prose_from:
             return False
-        return context.starts_line(self.text, start) and self._try_unmarked(start)
+        return self.cursor.starts_line(start) and self._try_unmarked(start)
 
     def _on_brace(self, found: re.Match[str]) -> None:
         if not self._try_bare_name(found):
@@ -201,7 +201,7 @@ class Scanner:
     def _on_cue(self, found: re.Match[str]) -> None:
         is_bold = self.text.endswith("**", 0, found.start())
         start = found.start() - 2 if is_bold else found.start()
-        if not context.in_sentence(self.text, start):
+        if not self.cursor.in_sentence(start):
             self._try_unmarked(start)
 
     def _on_fence(self, found: re.Match[str]) -> None:
@@ -230,7 +230,7 @@ class Scanner:
             self._drop_from_prose(*found.span())
 
     def _on_think(self, found: re.Match[str], closing: re.Pattern[str] = _THINK_CLOSE) -> None:
-        if closing is _THINK_CLOSE and context.in_sentence(self.text, found.start()):
+        if closing is _THINK_CLOSE and self.cursor.in_sentence(found.start()):
             return
         end = closing.search(self.text, found.end())
         inner_end, self.cursor.pos = end.span() if end else (len(self.text), len(self.text))
@@ -240,7 +240,7 @@ class Scanner:
 
     def _on_think_end(self, found: re.Match[str]) -> None:
         """Take all that came before as thinking: the template wrote the opening tag."""
-        if self.thinking or (context.in_sentence(self.text, found.start()) and self._is_mentioned(found)):
+        if self.thinking or (self.cursor.in_sentence(found.start()) and self._is_mentioned(found)):
             return
         self.thinking.append(self.text[: found.start()])
         self.calls, self._prose, self._answer = [], [], []
@@ -250,7 +250,7 @@ class Scanner:
 
     def _is_mentioned(self, marker: re.Match[str]) -> bool:
         starts_sentence = self.text[marker.end() : marker.end() + 2].strip().isupper()
-        return context.sentence_continues(self.cursor) and not starts_sentence
+        return self.cursor.sentence_continues() and not starts_sentence
 
     def _check_unfinished_marker(self) -> None:
         """Drop a marker that the text stops within. An opener makes it a cut call."""

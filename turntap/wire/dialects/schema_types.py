@@ -7,14 +7,8 @@ from turntap.wire.dialects.literals import Untyped, parse_nested
 from turntap.wire.tools import JSON_TYPES
 from turntap.wire.types import Json
 
-_TYPE_NAMES: dict[type, str] = {
-    type(None): "null",
-    bool: "boolean",
-    **dict.fromkeys((int, float), "number"),
-    str: "string",
-    list: "array",
-    dict: "object",
-}
+_TYPE_NAMES: dict[type, str] = {type(None): "null", bool: "boolean", int: "number", float: "number"}
+_TYPE_NAMES |= {str: "string", list: "array", dict: "object"}
 # Whether a number is whole is for validation to say.
 _SYNONYMS = {name: "number" if kind == "integer" else kind for name, kind in JSON_TYPES.items()}
 

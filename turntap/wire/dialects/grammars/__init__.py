@@ -3,15 +3,13 @@
 import re
 
 from turntap.wire.dialects.cursor import NAME
-from turntap.wire.dialects.grammars.attributes import CALL_TAGS, TagAttributes
 from turntap.wire.dialects.grammars.base import NameFirst
 from turntap.wire.dialects.grammars.json_objects import JsonObjects
 from turntap.wire.dialects.grammars.pythonic import CallingTool, Pythonic
 from turntap.wire.dialects.grammars.react import LabelledLines, React
-from turntap.wire.dialects.grammars.tags import KeyValueTags, NestedTags, ToolTag
+from turntap.wire.dialects.grammars.tags import CALL_TAGS, KeyValueTags, NestedTags, TagAttributes, ToolTag
 from turntap.wire.dialects.literals import Syntax
 
-_MINIMAX = "]<]minimax[>["
 _KEY = r"([^<>\"'\n]{1,200}+)"
 
 
@@ -22,28 +20,21 @@ def marker_pattern(marker: str) -> str:
 
 
 def _invoke_tags(prefix: str, verbatim: bool = False, before: str = "") -> KeyValueTags:
-    return KeyValueTags(
-        rf"""{before}<{prefix}invoke\s++name=["']?({NAME})["']?\s*+>""",
-        rf"</{prefix}invoke>",
-        rf"""<{prefix}parameter\s++name=["']?{_KEY}["']?[^<>]{{0,80}}+>""",
-        rf"</{prefix}parameter>",
-        mark=rf"<{prefix}invoke\s++name=",
-        verbatim=verbatim,
-    )
+    head = rf"""{before}<{prefix}invoke\s++name=["']?({NAME})["']?\s*+>"""
+    pair = rf"""<{prefix}parameter\s++name=["']?{_KEY}["']?[^<>]{{0,80}}+>"""
+    mark = rf"<{prefix}invoke\s++name="
+    return KeyValueTags(head, f"</{prefix}invoke>", pair, f"</{prefix}parameter>", mark, verbatim)
 
 
 def _key_value_tags(stem: str) -> KeyValueTags:
     key, value, kind = (f"{stem}_{part}>" for part in ("key", "value", "type"))
     separator, opening = marker_pattern("<tool_sep>"), marker_pattern("<" + key)
-    return KeyValueTags(
-        rf"({NAME})(?:\s*+{separator}|(?=\s*+(?:{opening}|</[\w|]*tool_call)))",
-        "",
-        rf"{opening}{_KEY}{marker_pattern('</' + key)}\s*+"
-        rf"(?:{marker_pattern('<' + kind)}\w*+{marker_pattern('</' + kind)}\s*+)?{marker_pattern('<' + value)}",
-        marker_pattern("</" + value),
-        name_end=f"{opening}|{separator}",
-        verbatim=True,
-    )
+    head = rf"({NAME})(?:\s*+{separator}|(?=\s*+(?:{opening}|</[\w|]*tool_call)))"
+    type_tags = rf"(?:{marker_pattern('<' + kind)}\w*+{marker_pattern('</' + kind)}\s*+)?"
+    pair = rf"{opening}{_KEY}{marker_pattern('</' + key)}\s*+{type_tags}{marker_pattern('<' + value)}"
+    grammar = KeyValueTags(head, "", pair, marker_pattern("</" + value), verbatim=True)
+    grammar.name_end = f"{opening}|{separator}"
+    return grammar
 
 
 OBJECT = JsonObjects(r"\{")
@@ -51,10 +42,8 @@ ARRAY = JsonObjects(r"\[(?=\s*+(?:\{|\Z))")
 PYTHON = Pythonic()
 REACT = React("Action", r"Action(?: ?\d+)?[ _][Ii]nput")
 QWEN_AGENT = React("✿FUNCTION✿", "✿ARGS✿", cues=["✿FUNCTION✿:"])
-LABELLED = LabelledLines(
-    ("Tool", "Tool call", "Tool Call", "Tool name", "Tool Name", "TOOL", "TOOL_CALL", "Action", "ACTION"),
-    "(?i:arguments|args|tool[ _]input)",
-)
+_TOOL_LABELS = ("Tool", "Tool call", "Tool Call", "Tool name", "Tool Name", "TOOL", "TOOL_CALL")
+LABELLED = LabelledLines((*_TOOL_LABELS, "Action", "ACTION"), "(?i:arguments|args|tool[ _]input)")
 CALLING_TOOL = CallingTool()
 ATTRIBUTES = TagAttributes()
 TOOL_TAG = ToolTag()
@@ -75,30 +64,21 @@ PLAMO = NameFirst(
 NAME_TAG = NameFirst(rf"<(?:tool_)?name>\s*+({NAME})\s*+</(?:tool_)?name>\s*+<arguments>", "</arguments>")
 GEMMA = NameFirst(rf"call:({NAME})(?=\s*+[{{<])", mark=rf"call:{NAME}\{{", syntax=Syntax.GEMMA)
 
-FUNCTION = KeyValueTags(
-    rf"""<function=["']?({NAME})["']?(?:\s*+>|(?=\{{))""",
-    "</function>",
-    rf"""<parameter=["']?{_KEY}["']?>""",
-    "</parameter>",
-    mark="<function=",
-)
+_FUNCTION_HEAD = rf"""<function=["']?({NAME})["']?(?:\s*+>|(?=\{{))"""
+_FUNCTION_PAIR = rf"""<parameter=["']?{_KEY}["']?>"""
+FUNCTION = KeyValueTags(_FUNCTION_HEAD, "</function>", _FUNCTION_PAIR, "</parameter>", mark="<function=")
 _MINICPM_CONTINUES = r"(?=\s*+(?:<param|</function>|\{|[</a-z]*+\Z))"
-MINICPM = KeyValueTags(
-    rf'<function name="({NAME})">{_MINICPM_CONTINUES}',
-    "</function>",
-    rf'<param(?:eter)? name="{_KEY}">',
-    "</param(?:eter)?>",
-    mark=rf'<function name=(?="?[^"]{{0,200}}+"?\Z|"[^"]{{0,200}}+">{_MINICPM_CONTINUES})',
-)
+_MINICPM_HEAD = rf'<function name="({NAME})">{_MINICPM_CONTINUES}'
+_MINICPM_PAIR = rf'<param(?:eter)? name="{_KEY}">'
+_MINICPM_MARK = rf'<function name=(?="?[^"]{{0,200}}+"?\Z|"[^"]{{0,200}}+">{_MINICPM_CONTINUES})'
+MINICPM = KeyValueTags(_MINICPM_HEAD, "</function>", _MINICPM_PAIR, "</param(?:eter)?>", _MINICPM_MARK)
 _CALL_TAG = f"(?:{'|'.join(CALL_TAGS)})"
 _ID = r"""(?: id=["'][^"'<>]{0,128}+["'])?"""
-NAMED_TAG = KeyValueTags(
-    rf"""<{_CALL_TAG}{_ID} name=["']({NAME})["']{_ID}\s*+>(?:\s*+<arguments>)?""",
-    rf"(?:</arguments>\s*+)?</{_CALL_TAG}>",
-    rf'<param(?:eter)? name="{_KEY}"[^<>]{{0,80}}+>',
-    "</param(?:eter)?>",
-    mark=rf"""<{_CALL_TAG}{_ID} name=["']{NAME}["']{_ID}\s*+>""",
-)
+_NAMED_HEAD = rf"""<{_CALL_TAG}{_ID} name=["']({NAME})["']{_ID}\s*+>(?:\s*+<arguments>)?"""
+_NAMED_END = rf"(?:</arguments>\s*+)?</{_CALL_TAG}>"
+_NAMED_PAIR = rf'<param(?:eter)? name="{_KEY}"[^<>]{{0,80}}+>'
+_NAMED_MARK = rf"""<{_CALL_TAG}{_ID} name=["']{NAME}["']{_ID}\s*+>"""
+NAMED_TAG = KeyValueTags(_NAMED_HEAD, _NAMED_END, _NAMED_PAIR, "</param(?:eter)?>", _NAMED_MARK)
 ARG_KEY = _key_value_tags("arg")
 PARAM_KEY = _key_value_tags("param")
 IFM_KEY = _key_value_tags("ifm|arg")
@@ -107,26 +87,15 @@ STEPTML = _invoke_tags("steptml:", before=rf"(?:function{_SEP}\s*+)?")
 ATEM = _invoke_tags("atem:")
 DSML = _invoke_tags("[｜|]DSML[｜|] ?", verbatim=True)
 GCML = _invoke_tags("[｜|]GCML[｜|]", verbatim=True)
-KIMI_K3 = KeyValueTags(
-    rf'<\|open\|>call tool="({NAME})"[^<>]{{0,80}}+<\|sep\|>',
-    r"<\|close\|>call<\|sep\|>",
-    rf'<\|open\|>argument key="{_KEY}"[^<>]{{0,80}}+<\|sep\|>',
-    r"<\|close\|>argument<\|sep\|>",
-    mark=r"<\|open\|>call",
-    verbatim=True,
-)
+_K3_HEAD = rf'<\|open\|>call tool="({NAME})"[^<>]{{0,80}}+<\|sep\|>'
+_K3_PAIR = rf'<\|open\|>argument key="{_KEY}"[^<>]{{0,80}}+<\|sep\|>'
+_K3_END, _K3_PAIR_END = r"<\|close\|>call<\|sep\|>", r"<\|close\|>argument<\|sep\|>"
+KIMI_K3 = KeyValueTags(_K3_HEAD, _K3_END, _K3_PAIR, _K3_PAIR_END, mark=r"<\|open\|>call", verbatim=True)
 _CHANNEL = r"(?:(?:<\|channel\|>)?(?:commentary|analysis)\s*+)?"
-ADDRESSED = KeyValueTags(
-    rf"{_CHANNEL}to=({NAME})\s*+{_CHANNEL}(?:<\|constrain\|>\s*+)?(?:json|xml|code)?\s*+"
-    r"(?:<\|message\|>|(?=\{))",
-    "",
-    rf'<rfl:parameter name="{_KEY}">',
-    "</rfl:parameter>",
-    mark=rf"<\|channel\|>\w++\s++to=|to=functions\.|to={NAME}\s*+(?:json|xml)?<\|",
-)
-MINIMAX_TAGS = NestedTags(
-    rf'{re.escape(_MINIMAX)}<invoke name="({NAME})">',
-    rf"{re.escape(_MINIMAX)}</invoke>",
-    mark=rf"{re.escape(_MINIMAX)}<invoke",
-    prefix=_MINIMAX,
-)
+_CONTENT_TYPE = r"(?:<\|constrain\|>\s*+)?(?:json|xml|code)?"
+_ADDRESS = rf"{_CHANNEL}to=({NAME})\s*+{_CHANNEL}{_CONTENT_TYPE}\s*+(?:<\|message\|>|(?=\{{))"
+_ADDRESS_MARK = rf"<\|channel\|>\w++\s++to=|to=functions\.|to={NAME}\s*+(?:json|xml)?<\|"
+ADDRESSED = KeyValueTags(_ADDRESS, "", rf'<rfl:parameter name="{_KEY}">', "</rfl:parameter>", _ADDRESS_MARK)
+_MINIMAX = "]<]minimax[>["
+_MINIMAX_CALL, _MINIMAX_END = re.escape(f"{_MINIMAX}<invoke"), re.escape(f"{_MINIMAX}</invoke>")
+MINIMAX_TAGS = NestedTags(rf'{_MINIMAX_CALL} name="({NAME})">', _MINIMAX_END, _MINIMAX_CALL, _MINIMAX)

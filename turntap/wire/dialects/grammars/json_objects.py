@@ -11,6 +11,7 @@ from turntap.wire.dialects.grammars.base import Grammar
 from turntap.wire.dialects.grammars.react import read_plain_input
 from turntap.wire.dialects.literals import parse_nested, read_value
 from turntap.wire.dialects.schema_types import tool_schema
+from turntap.wire.json_values import as_object
 from turntap.wire.types import Json, ToolCall
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "recipient_name", "action")
@@ -163,13 +164,9 @@ def _is_definition(cursor: Cursor, name: str, value: Json) -> bool:
         return False
     if "description" in value:
         return True
-    parameters = value.get("parameters")
-    return (
-        isinstance(parameters, dict)
-        and isinstance(parameters.get("properties"), dict)
-        and parameters.get("type") in ("object", "dict")
-        and "properties" not in tool_schema(cursor, name).keys()  # noqa: SIM118
-    )
+    given = as_object(value.get("parameters"))
+    is_schema = given.get("type") in ("object", "dict") and isinstance(given.get("properties"), dict)
+    return is_schema and "properties" not in tool_schema(cursor, name).keys()  # noqa: SIM118
 
 
 def _build_call(cursor: Cursor, name: str, written: Any) -> ToolCall:
@@ -179,10 +176,8 @@ def _build_call(cursor: Cursor, name: str, written: Any) -> ToolCall:
         return ToolCall(name, {})
     if not isinstance(written, str):
         return ToolCall(name, None, raw=orjson.dumps(written).decode())
-    try:
+    with suppress(BrokenText):
         arguments = parse_nested(cursor, written)
-    except BrokenText:
-        arguments = None
-    if not isinstance(arguments, dict):
-        return ToolCall(name, None, raw=str(written))
-    return ToolCall(name, arguments, raw=str(written), repairs=("string_arguments",))
+        if isinstance(arguments, dict):
+            return ToolCall(name, arguments, raw=str(written), repairs=("string_arguments",))
+    return ToolCall(name, None, raw=str(written))

@@ -18,7 +18,6 @@ _PARENTHESIS = re.compile(rf"({NAME})?\((?=\s*+\w++\s*+=(?!=))")
 _FENCE = re.compile(r"\s*+```[\w+#-]*+[ \t]*+\r?\n")
 _FENCE_END = re.compile(r"\r?\n```")
 _LINE = re.compile(r"[^\n✿]*+")
-
 _NO_VALUE = ("", "none", "null", "n/a")
 _KEY = re.compile(r"""\s*+["']?([^\W\d][\w.-]{0,127}+)["']?[ \t]*+(?:(=)(?!=)|:(?=[\s"']))[ \t]*+""")
 
@@ -64,18 +63,14 @@ class React(NameFirst):
             cursor.pos = opening.end()
             cursor.note_repair("keyword_arguments")
             cursor.add_call(name, *read_arguments(cursor, name))
+        elif cursor.take(_FENCE):  # this is how Qwen-Agent's code interpreter takes its program
+            end = cursor.find(_FENCE_END)
+            if not end:
+                raise BrokenText("a fence is not closed", cut=True)
+            start, cursor.pos = cursor.pos, end.end()
+            cursor.calls.append(_read_lone_input(cursor, name, cursor.text[start : end.start()]))
         else:
-            read_input = _read_fenced_input if cursor.take(_FENCE) else _read_input_lines
-            cursor.calls.append(read_input(cursor, name))
-
-
-def _read_fenced_input(cursor: Cursor, name: str) -> ToolCall:
-    """Read a fenced input, which is how Qwen-Agent's code interpreter takes its program."""
-    end = cursor.find(_FENCE_END)
-    if not end:
-        raise BrokenText("a fence is not closed", cut=True)
-    start, cursor.pos = cursor.pos, end.end()
-    return _read_lone_input(cursor, name, cursor.text[start : end.start()])
+            cursor.calls.append(_read_input_lines(cursor, name))
 
 
 def _read_input_lines(cursor: Cursor, name: str) -> ToolCall:

@@ -1,11 +1,20 @@
-"""Calls whose arguments are written as XML-like tags around plain text."""
+"""Calls written as XML-like tags, with the arguments in inner tags or in attributes."""
 
+import html
 import re
+from contextlib import suppress
 from typing import Any
 
 from turntap.wire.dialects.cursor import NAME, NEVER, BrokenText, Cursor, NotACall
-from turntap.wire.dialects.grammars.base import OBJECT_AHEAD, NameFirst
-from turntap.wire.dialects.schema_types import ValueSchema, parse_if_allowed, to_schema_type, tool_schema
+from turntap.wire.dialects.grammars.base import OBJECT_AHEAD, Grammar, NameFirst
+from turntap.wire.dialects.literals import QUOTE, Syntax, parse_nested, read_string, read_value
+from turntap.wire.dialects.schema_types import (
+    ValueSchema,
+    describes_arguments,
+    parse_if_allowed,
+    to_schema_type,
+    tool_schema,
+)
 from turntap.wire.types import Json
 
 _CDATA = re.compile(r"\s*+<!\[CDATA\[(.*)\]\]>\s*+", re.S)
@@ -13,6 +22,15 @@ _CALL_CLOSER = r"</[\w|]*tool_call\b"  # ends a call that has no end tag of its 
 _OTHER_TYPES = {"null", "boolean", "number", "array", "object"}
 _SAYS_STRING = re.compile(r'string="true"|type="string"|arg_type>string<')
 _SAYS_OTHER = re.compile(r'string="false"|type="\w+"|arg_type>')
+
+CALL_TAGS = ("tool_call", "tool-call", "tool_use", "function_call", "function-call")
+_PLAIN_TAGS = ("function", "tool")  # other XML has these too
+_ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "input")
+
+_ATTRIBUTE = re.compile(r"""\s++([\w.-]{1,128}+)\s*+=\s*+(?=["'{])""")
+_UNESCAPED_OBJECT = re.compile(r"""(["']?)(?=\s*+\{\s*+["'}])""")
+_QUOTES = {quote: re.compile(quote) for quote in "\"'"}
+_ENTITY = re.compile(r"&(?:quot|apos|amp|lt|gt|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 
 
 def _strip_framing(text: str) -> str:
@@ -30,18 +48,8 @@ def _strip_framing(text: str) -> str:
 class KeyValueTags(NameFirst):
     """Arguments as tags: `pair` captures a key, and the value runs to `pair_end`. `verbatim` keeps line breaks."""
 
-    def __init__(
-        self,
-        head: str,
-        end: str,
-        pair: str,
-        pair_end: str,
-        *,
-        mark: str = "",
-        name_end: str = "",
-        verbatim: bool = False,
-    ) -> None:
-        super().__init__(head, end, mark=mark, name_end=name_end)
+    def __init__(self, head: str, end: str, pair: str, pair_end: str, mark: str = "", verbatim: bool = False):
+        super().__init__(head, end, mark=mark)
         self._pair = re.compile(rf"\s*+{pair}")
         self._verbatim = verbatim
         self._tokens = re.compile(
@@ -123,7 +131,7 @@ def _starts_argument(pair: re.Match[str], schema: ValueSchema) -> bool:
 class NestedTags(NameFirst):
     """Arguments as tags named after their keys, which may nest. `prefix` stands before every tag."""
 
-    def __init__(self, head: str, end: str = "", *, mark: str = "", prefix: str = "") -> None:
+    def __init__(self, head: str, end: str = "", mark: str = "", prefix: str = "") -> None:
         super().__init__(head, end, mark=mark)
         self._prefix = prefix
         self._child = re.compile(rf"\s*+{re.escape(prefix)}<([\w$][\w$.-]{{0,127}}+)>")
@@ -203,3 +211,89 @@ def _take_tag(cursor: Cursor, tag: str) -> None:
     if not cursor.text.startswith(tag, cursor.pos):
         raise BrokenText(f"expected {tag}", cut=not cursor.find(re.compile(re.escape(tag))))
     cursor.pos += len(tag)
+
+
+class TagAttributes(Grammar):
+    """A call as one tag's attributes: `<tool_call name="f" arguments='{"a": 1}'/>`."""
+
+    cues = tuple(f"<{tag} {key}=" for tag in CALL_TAGS + _PLAIN_TAGS for key in ("name", "id"))
+    lead = re.compile(rf"<({'|'.join(CALL_TAGS + _PLAIN_TAGS)})(?= (?:name|id)=)")
+
+    def read(self, cursor: Cursor, lead: re.Match[str]) -> None:
+        cursor.pos = lead.end()
+        is_marked = lead[1] in CALL_TAGS
+        attributes: Json = {}
+        try:
+            while attribute := cursor.take(_ATTRIBUTE):
+                cursor.spend(10)
+                key = attribute[1]
+                attributes[key] = ""  # so that the key shows even if its value is broken
+                read = _read_attribute_arguments if key in _ARGUMENT_KEYS else _read_attribute_text
+                attributes[key] = read(cursor)
+            if not cursor.take(re.compile(rf"\s*+(?:/>|>\s*+</{lead[1]}>)")):
+                raise cursor.expected("the end of the tag")
+        except BrokenText as fault:
+            has_arguments = not attributes.keys().isdisjoint(_ARGUMENT_KEYS)
+            if is_marked or (attributes.get("name") in cursor.tools and (fault.cut or has_arguments)):
+                raise
+            raise NotACall from None
+        name = cursor.resolve_name(attributes.pop("name", ""))
+        if not name:
+            raise NotACall
+        _add_attribute_call(cursor, name, attributes, is_marked)
+
+
+def _read_attribute_arguments(cursor: Cursor) -> Any:
+    """Read an attribute's object. Models seldom escape its quotes, so the object itself shows where it ends."""
+    if opening := cursor.take(_UNESCAPED_OBJECT):
+        arguments = read_value(cursor)
+        if opening[1] and not cursor.take(_QUOTES[opening[1]]):
+            raise cursor.expected("a closing quote")
+        return arguments
+    if cursor.text.startswith('{\\"', cursor.pos + 1) and (quote := cursor.peek(QUOTE)):
+        text = read_string(cursor, quote, Syntax.PYTHON)
+    else:
+        text = _read_attribute_text(cursor)
+    with suppress(BrokenText):
+        if isinstance(arguments := parse_nested(cursor, text), dict):
+            return arguments
+    return text
+
+
+def _read_attribute_text(cursor: Cursor) -> str:
+    quote = _QUOTES.get(cursor.text[cursor.pos])
+    if not quote:
+        raise cursor.expected("a quote")
+    start = cursor.pos = cursor.pos + 1
+    end = cursor.find(quote)
+    if not end:
+        raise BrokenText("an attribute is not closed", cut=True)
+    cursor.pos = end.end()
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), cursor.text[start : end.start()])
+
+
+def _add_attribute_call(cursor: Cursor, name: str, attributes: Json, is_marked: bool) -> None:
+    schema = tool_schema(cursor, name)
+    keys = schema.keys()
+    arguments_key = next((key for key in _ARGUMENT_KEYS if key in attributes), None)
+    written = attributes[arguments_key] if arguments_key else ""
+    if isinstance(written, dict):
+        if not is_marked and describes_arguments(written):
+            raise NotACall
+        cursor.add_call(name, written)
+    elif arguments_key and arguments_key not in keys:
+        if not is_marked:
+            raise NotACall
+        if written.strip():
+            cursor.add_call(name, None, written)
+        else:
+            cursor.add_call(name, {})
+    else:
+        flat = {key: text for key, text in attributes.items() if key in keys or key not in ("id", "type")}
+        fits = name in cursor.tools and flat.keys() <= set(keys) and bool(flat or not keys)
+        if not (is_marked or fits):
+            raise NotACall
+        if flat:
+            cursor.note_repair("flat_arguments")
+        arguments = {key: to_schema_type(cursor, text, schema.member(key)) for key, text in flat.items()}
+        cursor.add_call(name, arguments)
