@@ -1,6 +1,9 @@
 """Catching up: new versions of the classifier, late look-ups, several recorders, and bugs."""
 
+import os
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -35,7 +38,30 @@ def test_a_new_classifier_classifies_everything_again(recorder, db, monkeypatch)
         monkeypatch.setattr(classify, "VERSION", classify.VERSION + version)
         with open_store(db, warnings.append) as store:
             assert records(store) == expected
-    assert warnings == ["Classifying 4 exchanges again, as this version reads them differently."]
+    assert warnings == ["Classifying 4 exchanges again, as this version reads recordings differently."]
+
+
+def test_one_exchange_is_announced_in_the_singular(recorder, store, db, warnings, monkeypatch):
+    with recorder() as writing:
+        writing.write_exchange(turn())
+    store.catch_up()
+    monkeypatch.setattr(classify, "VERSION", classify.VERSION + 1)
+    with open_store(db, warnings.append):
+        assert warnings == ["Classifying 1 exchange again, as this version reads recordings differently."]
+
+
+def test_a_read_only_database_of_another_version_names_a_remedy_that_works(db, cli, monkeypatch):
+    shutil.copy(Path(__file__).parents[1] / "store" / "formats" / "1.db", db)
+    before = db.read_bytes()
+    monkeypatch.setattr(
+        os, "access", lambda path, mode: (path, mode) != (db, os.W_OK)
+    )  # root can always write
+    refused = cli("runs", "--db", db)
+    assert (refused.status, refused.out) == (3, "")
+    assert "is read-only, and this version of turntap must classify it again" in refused.err
+    assert cli(*refused.err.split("`")[1].split()[1:]).status == 0
+    assert stored(Path("COPY.db"))
+    assert db.read_bytes() == before
 
 
 def test_a_recorder_that_outlives_an_upgrade_leaves_classifying_to_the_new_version(

@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 from dataclasses import astuple
@@ -60,10 +62,8 @@ def test_a_call_is_ignored_once_the_retry_window_passes_until_a_late_result_come
         version = store.browse.version(), store.browse.run_version("r")
         let_time_pass(monkeypatch)
         assert findings(store) == [["call_ignored"]]
-        assert (store.browse.version() != version[0], store.browse.run_version("r") != version[1]) == (
-            True,
-            True,
-        )
+        assert store.browse.version() != version[0]
+        assert store.browse.run_version("r") != version[1]
         writing.write_exchange(
             turn("r", asking(QUESTION, {"role": "assistant", "content": TAGGED_CALL}, user("Rain.")))
         )
@@ -88,6 +88,35 @@ def test_a_recorders_own_indexer_settles_its_turns_as_it_exits(db):
         with open_store(db, pytest.fail) as store:
             assert findings(store) == [[]]
     assert query(db, "SELECT findings ->> '$[0].code' FROM turns") == [("call_ignored",)]
+
+
+HOLD_LOCK = (
+    "import fcntl, sys; fcntl.flock(lock := open(sys.argv[1]), fcntl.LOCK_EX); print(flush=True); input()"
+)
+
+
+@pytest.mark.server
+def test_the_next_command_settles_the_turns_of_a_killed_recorder(recorder, store):
+    with recorder() as writing:
+        writing.write_exchange(call_in_text(writing))
+    command = [sys.executable, "-c", HOLD_LOCK, f"{store.path}-spool/{writing.name}.lock"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stand_in:
+        stand_in.stdout.readline()
+        assert findings(store) == [[]]
+        stand_in.kill()
+    assert findings(store) == [["call_ignored"]]
+
+
+def test_a_late_look_up_decides_again_only_the_turns_that_need_it(recorder, store, monkeypatch):
+    decided = []
+    with recorder() as writing:
+        writing.write_exchange(turn("plain", lookup="late"))
+        writing.write_exchange(turn("ignored", asking(QUESTION), answering(TAGGED_CALL), lookup="late"))
+        assert findings(store) == [[], ["call_ignored"]]
+        monkeypatch.setattr(turn_verdict, "DETECTORS", [*turn_verdict.DETECTORS, decided.append])
+        writing.write_lookup("late", "u", "m", 0.0, StackInfo(name="vllm"))
+    assert findings(store)[1][-1] == "call_ignored"
+    assert [facts.unrunnable for facts in decided] == [True]
 
 
 def test_settling_writes_only_when_a_turn_is_due_and_survives_a_lock(recorder, db, warnings, monkeypatch):

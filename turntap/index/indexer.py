@@ -1,6 +1,7 @@
 """Brings the database up to date with the spools, with this version's classifier, and with the clock."""
 
 import logging
+import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from turntap import classify
+from turntap.errors import UnfinishedError
 from turntap.index.progress import Progress
 from turntap.index.spool_reader import SpoolBatch, SpoolReader, open_readers
 from turntap.index.turn_verdicts import decide_turns, find_due_turns
@@ -17,7 +19,7 @@ from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_s
 from turntap.store.exchanges import ExchangeReader, ExchangeWriter
 from turntap.store.lookups import attempts_affected, save_lookup
 from turntap.store.runs import save_plan
-from turntap.text import json_text
+from turntap.text import counted, json_text
 
 _log = logging.getLogger(__name__)
 
@@ -117,10 +119,19 @@ class Indexer:
             raise
 
     def _reset_derived_tables(self) -> None:
-        with self._writing():
-            waiting = 0 if self._is_our_version() else database.reset_derived_tables(self._db)
+        try:
+            with self._writing():
+                waiting = 0 if self._is_our_version() else database.reset_derived_tables(self._db)
+        except SqliteError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_READONLY:
+                raise
+            raise UnfinishedError(
+                f"{self._path} is read-only, and this version of turntap must classify it again. "
+                f"Make it and its folder writable, or copy it with `turntap merge {self._path} --db COPY.db`."
+            ) from None
         if waiting:
-            self._warn(f"Classifying {waiting:,} exchanges again, as this version reads them differently.")
+            exchanges = counted(waiting, "exchange")
+            self._warn(f"Classifying {exchanges} again, as this version reads recordings differently.")
 
     def _index_next_batches(self, readers: list[SpoolReader]) -> bool:
         """Store a batch from each spool, in one transaction. Return whether there is more."""

@@ -34,7 +34,7 @@ class IndexedStore(Store):
             if not self._is_behind:
                 self.warn(
                     f"{database.translate_error(error, self.path)} "
-                    "New recordings are safe in the spool. They will appear once the database is writable."
+                    "Nothing is lost, but the latest turns and findings will appear only once it is writable."
                 )
             self._is_behind = True
         else:

@@ -19,7 +19,7 @@ _INSERT = (
 _UPDATE = f"UPDATE verdicts SET {', '.join(f'{name} = ?' for name in _COLUMNS)} WHERE seq = ? RETURNING turn"
 _SAVE_SETTING = """INSERT INTO settings VALUES (NULL, (SELECT id FROM runs WHERE name = ?), ?, ?, ?, ?, ?, ?)
                    ON CONFLICT DO UPDATE SET arm = arm RETURNING id"""
-# A turn may also change when it is continued, or when its question in a sweep is asked at another size.
+# A turn may also change when it is continued or revised, or when its question in a sweep is asked at another size.
 _SELECT_NEIGHBOURS = f"""SELECT seq FROM turn_verdicts WHERE seq {IN_JSON_ARRAY}
                          UNION SELECT seq FROM case_turns WHERE sweep_key {IN_JSON_ARRAY}"""
 
@@ -33,15 +33,15 @@ class VerdictWriter:
         self._index = SqlLinkIndex(db)
         self._setting_ids: dict[tuple[str, ...], int] = {}
         self._changed: set[int] = set()
-        self._continued: list[int] = []
+        self._touched: list[int] = []  # continued or revised: decided again only if they were before
         self._sweep_keys: list[int] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        if error is None and (self._changed or self._continued):
-            keys = (json_text(self._continued), json_text(self._sweep_keys))
+        if error is None and (self._changed or self._touched):
+            keys = (json_text(self._touched), json_text(self._sweep_keys))
             found = self._db.execute(_SELECT_NEIGHBOURS, keys)
             decide_turns(self._db, self._path, self._changed.union(seq for (seq,) in found))
 
@@ -61,7 +61,10 @@ class VerdictWriter:
         """Replace an attempt's verdict, now that more is known about its stack. That never moves a link."""
         if isinstance(result, ClassifiedAttempt):
             for (turn,) in self._db.execute(_UPDATE, (*self._column_values(result), seq)).fetchall():
-                self._changed.add(turn)
+                if result.needs_deciding:
+                    self._changed.add(turn)
+                else:  # a probe can revise every turn, and most have no row in `turn_verdicts`
+                    self._touched.append(turn)
                 self._save_case(seq, result)
         elif isinstance(result, ClassifierError):
             save_error(self._db, seq, result.message)
@@ -73,7 +76,7 @@ class VerdictWriter:
             self._db.execute("INSERT INTO awaiting VALUES (?, ?)", (attempt.awaited_lookup, seq))
         self._save_case(seq, attempt)
         if turn.parent is not None:
-            self._continued.append(turn.parent)
+            self._touched.append(turn.parent)
         if retry or attempt.needs_deciding:
             self._changed.add(turn.seq)
 

@@ -125,7 +125,8 @@ def reset_derived_tables(db: Connection) -> int:
     """Replace the derived tables with this version's, empty. Return how many exchanges now wait in the backlog."""
     database = wrap_connection(db)
     for name in (*VIEWS, *DERIVED_TABLES):
-        database[name].drop(ignore=True)
+        if database[name].exists():  # `ignore=True` would hide every error, also that the file is read-only
+            database[name].drop()
     database.executescript(DERIVED_SCHEMA)
     set_state(db, "classifier", classify.VERSION)
     db.execute("DELETE FROM backlog")
