@@ -9,9 +9,8 @@ from xxhash import xxh3_64_hexdigest
 
 from tests.support.episodes import episode
 from tests.support.servers import stored
-from turntap.store.bodies import BodyReader, BodyWriter
+from turntap.store.bodies import DICTIONARY, BodyReader, BodyWriter
 from turntap.store.database import connect
-from turntap.store.zstd_dictionary import DICTIONARY
 
 PIECES = [b"}", b'"tools"', b"\\n", b"\x00\xff", b"a" * 511, b"b" * 4000, bytes(range(125)) * 530]
 BODIES = st.lists(st.sampled_from(PIECES) | st.binary(max_size=9), max_size=12).map(b"".join)

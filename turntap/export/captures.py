@@ -1,7 +1,7 @@
 """Convert the traffic that another program captured into the exchanges that our recorder would have stored."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 from hashlib import blake2b
 from urllib.parse import quote, urlsplit
 
@@ -49,11 +49,11 @@ class CaptureConverter:
         validate_exchange(exchange)
         return exchange
 
-    def warnings(self, name: str) -> Iterator[str]:
+    def warn_of_gaps(self, name: str, warn: Callable[[str], None]) -> None:
         if self._unrelated:
-            yield f"Left out {counted(self._unrelated, 'request')} in {name} that did not go to a model."
+            warn(f"Left out {counted(self._unrelated, 'request')} in {name} that did not go to a model.")
         if self._incomplete:
-            yield (
+            warn(
                 f"{name} lacks a body for {counted(self._incomplete, 'model request')}. A turn without its reply "
                 "counts as cancelled, and one without its request has unknown tools. Save the capture with content."
             )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from turntap.errors import InputError
 from turntap.export.captures import CaptureConverter, remove_credentials
-from turntap.export.har_import import read_har
+from turntap.export.har import read_har
 from turntap.export.jsonl import read_jsonl
 from turntap.export.mitmproxy_import import read_flows
 from turntap.store.records import Record
@@ -29,8 +29,7 @@ def read_file(path: Path, run: str | None, warn: Callable[[str], None]) -> Itera
                 yield record
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    for warning in converter.warnings(str(path)):
-        warn(warning)
+    converter.warn_of_gaps(str(path), warn)
     if redacted:
         exchanges = counted(redacted, "exchange")
         warn(f"{path} was redacted: the verdicts on its {exchanges} come from what is left.")
@@ -46,7 +45,5 @@ def _read_any_format(name: str, file: BufferedReader, converter: CaptureConverte
         return read_flows(name, file, converter)
     if start.startswith(b"SQLite format"):
         raise InputError(f"{name} is a database. Add its runs with `turntap merge`.")
-    raise InputError(
-        f"{name} {'is not in a format that turntap reads' if start else 'is empty'}. "
-        "Give a turntap export, a HAR file or a mitmproxy flow file, uncompressed and in UTF-8."
-    )
+    advice = "Give a turntap export, a HAR file or a mitmproxy flow file, uncompressed and in UTF-8."
+    raise InputError(f"{name} {'is not in a format that turntap reads' if start else 'is empty'}. {advice}")

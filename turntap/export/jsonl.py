@@ -12,7 +12,6 @@ from turntap.text import json_text
 from turntap.wire.exchange import Exchange
 from turntap.wire.exchange_json import exchange_from_json, exchange_to_json
 from turntap.wire.json_values import as_object, make_writable
-from turntap.wire.types import Json
 
 
 def write_jsonl(records: Iterable[Record]) -> Iterator[str]:
@@ -33,7 +32,10 @@ def read_jsonl(name: str, lines: Iterable[bytes]) -> Iterator[Record]:
         if line.isspace():
             continue
         with validation.locate_errors(f"{name}, line {number}"):
-            entry = _parse_line(line.removeprefix(BOM_UTF8))
+            try:
+                entry = as_object(make_writable(orjson.loads(line.removeprefix(BOM_UTF8))))
+            except orjson.JSONDecodeError as error:
+                raise ValueError(f"it is not JSON ({error.msg})") from None
             if "turntap" in entry:
                 validation.check_format_version(name, entry["turntap"])
                 if awaiting_end:
@@ -51,10 +53,3 @@ def read_jsonl(name: str, lines: Iterable[bytes]) -> Iterator[Record]:
                 raise ValueError("it is not a run, a look-up or an exchange")
     if awaiting_end:
         raise InputError(f"{name} breaks off after line {number}. Nothing was imported. Copy it again.")
-
-
-def _parse_line(line: bytes) -> Json:
-    try:
-        return as_object(make_writable(orjson.loads(line)))
-    except orjson.JSONDecodeError as error:
-        raise ValueError(f"it is not JSON ({error.msg})") from None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from io import BufferedReader
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import AliasPath, BaseModel, Field
 
 from turntap.export.captures import CaptureConverter
 from turntap.export.validation import locate_errors
@@ -60,15 +60,11 @@ class _MitmFailure(BaseModel):
     timestamp: float
 
 
-class _MitmConnection(BaseModel):
-    id: str
-
-
 class _MitmFlow(BaseModel):
     request: _MitmRequest
     response: _MitmResponse | None
     error: _MitmFailure | None
-    client_conn: _MitmConnection
+    connection: str = Field(validation_alias=AliasPath("client_conn", "id"))
 
 
 def read_flows(name: str, file: BufferedReader, converter: CaptureConverter) -> Iterator[Exchange]:
@@ -87,15 +83,11 @@ def read_flows(name: str, file: BufferedReader, converter: CaptureConverter) -> 
 
 def _captured_exchange(flow: _MitmFlow) -> Exchange:
     request, response = flow.request, flow.response
-    exchange = Exchange(
-        connection=f"mitm.{flow.client_conn.id}",
-        method=request.method,
-        path="",
-        request_headers=request.text_headers(),
-        request_body=request.content or b"",
-        started=request.timestamp_start,
-        ended=flow.error.timestamp if flow.error else request.timestamp_start,
-    )
+    started = request.timestamp_start
+    ended = flow.error.timestamp if flow.error else started
+    exchange = Exchange(method=request.method, path="", started=started, ended=ended)
+    exchange.connection = f"mitm.{flow.connection}"
+    exchange.request_headers, exchange.request_body = request.text_headers(), request.content or b""
     if response:
         exchange.status, exchange.response_headers = response.status_code, response.text_headers()
         exchange.response_body = response.content or b""

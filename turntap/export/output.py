@@ -18,14 +18,14 @@ def create_file(path: Path) -> Iterator[BinaryIO]:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --output the name of a file.")
     with _explain_write_errors(path):
-        if path.exists() and not path.is_file():  # a pipe, or a device
-            with path.open("wb") as file:
-                yield file
-            return
-        if path.exists():
+        if path.is_file():
             with path.open("rb") as existing:
                 if existing.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC:
                     raise InputError(f"{path} is a database, and was left as it is. Name another --output.")
+        elif path.exists():  # a pipe, or a device
+            with path.open("wb") as file:
+                yield file
+            return
         with _replace_on_success(path) as draft, draft.open("wb") as file:
             os.fchmod(file.fileno(), 0o600)
             yield file

@@ -12,14 +12,14 @@ import pyarrow.parquet as pq
 
 from turntap.analysis.statistics import MEASURES
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.store.runs import SIDE_KINDS, Run, Selection
+from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 from turntap.text import json_text
 from turntap.wire.types import Json
 
 BATCH_SIZE = 20_000
 
-_TEXT, _TEXT_LIST, _TIMESTAMP = pa.string(), pa.list_(pa.string()), pa.timestamp("us", "UTC")
+_TEXT, _TEXTS, _TIMESTAMP = pa.string(), pa.list_(pa.string()), pa.timestamp("us", "UTC")
 
 
 def _schema(*groups: tuple[str, pa.DataType]) -> pa.Schema:
@@ -31,17 +31,14 @@ _SCHEMAS = {
     "turns": _schema(
         ("id run arm episode model stack stack_version channel outcome cause blame", _TEXT),
         ("valid fidelity call_validity naive guess provisional streamed", pa.bool_()),
-        ("attempt_outcomes findings", _TEXT_LIST),
+        ("attempt_outcomes findings", _TEXTS),
         ("attempts calls repeat prompt_tokens output_tokens", pa.int64()),
         ("started", _TIMESTAMP),
         ("latency first_token", pa.float64()),
         ("source_turn dialect evidence link api upstream tool_parser template_hash quantisation", _TEXT),
     ),
     "calls": _schema(
-        ("turn run", _TEXT),
-        ("position", pa.int64()),
-        ("name arguments", _TEXT),
-        ("errors repairs", _TEXT_LIST),
+        ("turn run", _TEXT), ("position", pa.int64()), ("name arguments", _TEXT), ("errors repairs", _TEXTS)
     ),
     "runs": _schema(("run kind plan", _TEXT), ("created", _TIMESTAMP), ("lost unclassified", pa.int64())),
 }
@@ -50,10 +47,9 @@ _SCHEMAS = {
 def write_parquet(store: Store, selections: Sequence[Selection], folder: Path) -> int:
     """Write the tables and return the number of turns. With no selection, cover the runs that a report does."""
     written = 0
-    for run in store.runs():
+    for run in store.selected_runs(selections):
         selected = [selection for selection in selections if selection.run == run.name]
-        if selected or (not selections and run.kind not in SIDE_KINDS):
-            written += _write_run(run, store.turns(selected or [Selection(run.name)]), folder)
+        written += _write_run(run, store.turns(selected or [Selection(run.name)]), folder)
     return written
 
 

@@ -11,10 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from turntap.index.progress import Advance, Progress, no_progress
 from turntap.index.verdict_writer import VerdictWriter
 from turntap.index.worker_pool import MAX_BATCH_BYTES, ClassifiedBatch, WorkerPool, lookups_version
-from turntap.store.database import Connection, transaction
+from turntap.store.database import Connection, read_value, transaction
 
 _log = logging.getLogger(__name__)
 
@@ -26,61 +25,54 @@ _STALL_TIMEOUT = 3.0  # seconds without progress, after which another indexer is
 
 _Entry = tuple[float, int]  # an exchange's `ended` and `seq`, by which the backlog is ordered
 _START = (float("-inf"), 0)
-
-
-def classify_backlog(db: Connection, path: Path, may_go_on: Callable[[], bool], progress: Progress) -> None:
-    """Classify until the backlog is empty, or `may_go_on` says no. A large one gets workers and shows progress."""
-    waiting, workers = _count_waiting(db), 0
-    if waiting < MIN_FOR_WORKERS:
-        progress = no_progress
-    elif usable_cores() > 1:
-        workers = min(usable_cores(), _MAX_WORKERS)
-    _log.debug("Classifying a backlog of %d exchanges, with %d workers.", waiting, workers)
-    with progress(waiting) as advance, WorkerPool(db, path, workers) as pool:
-        _BacklogJob(db, path, pool, may_go_on, advance, BATCH_SIZE).run()
+_IS_WAITING = "SELECT 1 FROM exchanges JOIN backlog USING (ended, seq) WHERE seq = ?"
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _count_waiting(db: Connection) -> int:
-    return int(db.execute("SELECT count(*) FROM backlog").fetchone()[0])
+def count_waiting(db: Connection) -> int:
+    return int(read_value(db, "SELECT count(*) FROM backlog"))
 
 
 @dataclass
-class _BacklogJob:
+class BacklogJob:
+    """Classifies until the backlog is empty, or `may_go_on` says no. A large one gets workers."""
+
     db: Connection
     path: Path
-    pool: WorkerPool
     may_go_on: Callable[[], bool]
-    advance: Advance
-    batch_size: int
+    advance: Callable[[int], None]  # is told the size of each batch that is done
     last_submitted: _Entry = _START
 
-    def run(self) -> None:
-        while self.may_go_on() and self._next_entries(_START, 1):
-            if not self.pool.is_busy:
-                self.last_submitted = _START
-                self._submit_batches()
-                continue
-            batch = self.pool.next_result()
-            # Aim at half the limit of bytes, so that few batches are cut short.
-            fitting = len(batch.results) * MAX_BATCH_BYTES // (2 * batch.body_bytes + 1)
-            self.batch_size = max(1, min(fitting, BATCH_SIZE))
-            self._submit_batches()
-            if not self._store(batch):
-                self.pool.discard_pending()
-                if self._is_classified(next(iter(batch.results))):
-                    self._wait_for_other_indexer()
+    def run(self, waiting: int) -> None:
+        cores, batch_size = usable_cores(), BATCH_SIZE
+        workers = min(cores, _MAX_WORKERS) if waiting >= MIN_FOR_WORKERS and cores > 1 else 0
+        _log.debug("Classifying a backlog of %d exchanges, with %d workers.", waiting, workers)
+        with WorkerPool(self.db, self.path, workers) as pool:
+            while self.may_go_on() and self._next_entries(_START, 1):
+                if not pool.pending:
+                    self.last_submitted = _START
+                    self._submit_batches(pool, batch_size)
+                    continue
+                batch = pool.next_result()
+                # Aim at half the limit of bytes, so that few batches are cut short.
+                fitting = len(batch.results) * MAX_BATCH_BYTES // (2 * batch.body_bytes + 1)
+                batch_size = max(1, min(fitting, BATCH_SIZE))
+                self._submit_batches(pool, batch_size)
+                if not self._store(batch):
+                    pool.discard_pending()
+                    if not read_value(self.db, _IS_WAITING, (next(iter(batch.results)),)):
+                        self._wait_for_other_indexer()
 
     def _next_entries(self, after: _Entry, limit: int) -> list[_Entry]:
         query = "SELECT ended, seq FROM backlog WHERE (ended, seq) > (?, ?) ORDER BY ended, seq LIMIT ?"
         return self.db.execute(query, (*after, limit)).fetchall()
 
-    def _submit_batches(self) -> None:
-        while self.pool.has_room and (entries := self._next_entries(self.last_submitted, self.batch_size)):
-            self.pool.submit([seq for _, seq in entries])
+    def _submit_batches(self, pool: WorkerPool, size: int) -> None:
+        while pool.has_room() and (entries := self._next_entries(self.last_submitted, size)):
+            pool.submit([seq for _, seq in entries])
             self.last_submitted = entries[-1]
 
     def _store(self, batch: ClassifiedBatch) -> bool:
@@ -98,17 +90,13 @@ class _BacklogJob:
         self.advance(len(entries))
         return True
 
-    def _is_classified(self, seq: int) -> bool:
-        query = "SELECT 1 FROM exchanges JOIN backlog USING (ended, seq) WHERE seq = ?"
-        return not self.db.execute(query, (seq,)).fetchall()
-
     def _wait_for_other_indexer(self) -> None:
         """Wait for as long as it makes progress, or each of us would classify every exchange."""
         _log.debug("Another process is classifying the backlog. Waiting for it.")
-        waiting, last_progress = _count_waiting(self.db), time.monotonic()
+        waiting, last_progress = count_waiting(self.db), time.monotonic()
         while waiting and time.monotonic() < last_progress + _STALL_TIMEOUT:
             time.sleep(0.2)
-            left = _count_waiting(self.db)
+            left = count_waiting(self.db)
             if left < waiting:
                 self.advance(waiting - left)
                 last_progress = time.monotonic()

@@ -1,7 +1,8 @@
 """Classifies exchanges with what the database knows of their stacks, into rows ready to store. It writes nothing."""
 
 import traceback
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -18,6 +19,12 @@ from turntap.store.lookups import ProbeResults, find_lookup
 from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
 
+VERDICT_COLUMNS = (  # those of `verdicts` that follow from one attempt alone
+    *("outcome", "cause", "blame", "evidence", "guess", "calls", "valid", "dialect", "findings", "figures"),
+    *("tools_sent", "offered", "faithful", "unrunnable", "streamed", "prompt_tokens", "output_tokens"),
+)
+_in_column_order = itemgetter(*VERDICT_COLUMNS)  # a plain tuple is the quickest to pickle and to bind
+
 
 class SettingRow(NamedTuple):
     """A row of `settings`: where an attempt was sent, and how."""
@@ -31,34 +38,12 @@ class SettingRow(NamedTuple):
     stack: str  # JSON
 
 
-class VerdictRow(NamedTuple):
-    """The columns of `verdicts` that follow from one attempt alone."""
-
-    outcome: str
-    cause: str | None
-    blame: str | None
-    evidence: str
-    guess: bool
-    calls: str | None  # JSON
-    valid: bool | None
-    dialect: str | None
-    findings: str | None  # JSON
-    tools_sent: bool
-    offered: bool
-    faithful: bool
-    unrunnable: bool
-    streamed: bool
-    prompt_tokens: int | None
-    output_tokens: int | None
-    figures: bytes  # the packed metrics
-
-
 class ClassifiedAttempt(NamedTuple):
     """All that is stored about an attempt, and all that is needed to link it."""
 
     setting: SettingRow
     kind: int
-    verdict: VerdictRow
+    verdict: tuple[Any, ...]  # the values of VERDICT_COLUMNS
     link_input: LinkInput
     case: CaseFacts | None
     needs_deciding: bool
@@ -109,7 +94,7 @@ class Classifier:
         return ClassifiedAttempt(
             SettingRow(exchange.run, arm, exchange.upstream, model, channel, api, stack),
             hash_kind(classified.verdict),
-            _make_verdict_row(exchange, classified),
+            _in_column_order(_make_verdict_row(exchange, classified)),
             extract_link_input(exchange, classified),
             case,
             needs_deciding(classified.verdict, in_suite=case is not None),
@@ -117,7 +102,7 @@ class Classifier:
         )
 
 
-def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> VerdictRow:
+def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> dict[str, object]:
     verdict, reply = classified.verdict, classified.reply
     started, first_byte = exchange.started, exchange.first_byte
     calls = [
@@ -137,22 +122,22 @@ def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> Ver
         prompt_tokens=reply.prompt_tokens,
         output_tokens=reply.output_tokens,
     )
-    return VerdictRow(
-        outcome=str(verdict.outcome),  # plain strings are quicker than enums to pickle and to bind
-        cause=verdict.cause and str(verdict.cause),
-        blame=verdict.blame and str(verdict.blame),
-        evidence=verdict.evidence,
-        guess=verdict.guess,
-        calls=orjson.dumps(calls).decode() if calls else None,
-        valid=verdict.valid,
-        dialect=verdict.dialect,
-        findings=orjson.dumps(verdict.findings).decode() if verdict.findings else None,
-        tools_sent=verdict.tools_sent,
-        offered=verdict.offered,
-        faithful=verdict.faithful,
-        unrunnable=verdict.unrunnable,
-        streamed=reply.streamed,
-        prompt_tokens=reply.prompt_tokens,
-        output_tokens=reply.output_tokens,
-        figures=metrics,
-    )
+    return {
+        "outcome": str(verdict.outcome),  # plain strings are quicker than enums to pickle and to bind
+        "cause": verdict.cause and str(verdict.cause),
+        "blame": verdict.blame and str(verdict.blame),
+        "evidence": verdict.evidence,
+        "guess": verdict.guess,
+        "calls": orjson.dumps(calls).decode() if calls else None,
+        "valid": verdict.valid,
+        "dialect": verdict.dialect,
+        "findings": orjson.dumps(verdict.findings).decode() if verdict.findings else None,
+        "tools_sent": verdict.tools_sent,
+        "offered": verdict.offered,
+        "faithful": verdict.faithful,
+        "unrunnable": verdict.unrunnable,
+        "streamed": reply.streamed,
+        "prompt_tokens": reply.prompt_tokens,
+        "output_tokens": reply.output_tokens,
+        "figures": metrics,
+    }

@@ -8,9 +8,8 @@ import orjson
 from turntap.store.database import IN_JSON_ARRAY, Connection, bulk_mode, set_state, transaction
 from turntap.store.exchanges import ExchangeWriter
 from turntap.store.lookups import LookupRecord, attempts_affected, find_lookup, save_lookup
-from turntap.store.prune import delete_derived_rows
 from turntap.store.records import Record, RunRecord, imported_losses, losses_by_origin
-from turntap.store.runs import save_plan
+from turntap.store.runs import delete_derived_rows, save_plan
 from turntap.text import counted, json_text, one_line
 from turntap.wire.exchange import Ending, Exchange
 
@@ -54,14 +53,15 @@ def import_records(db: Connection, records: Iterable[Record]) -> ImportResult:
                     importer.add_lookup(record)
                 case Exchange():
                     importer.add_exchange(record)
-        importer.reset_stale_runs()
+        if importer.stale_runs:
+            importer.reset_stale_runs()
     return importer.result
 
 
 class _Importer:
     def __init__(self, db: Connection) -> None:
         self.result = ImportResult()
-        self._stale_runs: set[int] = set()  # to be classified again from their start
+        self.stale_runs: set[int] = set()  # to be classified again from their start
         self._replaced: list[int] = []  # exchanges that are deleted when their run is reset
         self._db = db
         self._exchanges = ExchangeWriter(db)
@@ -90,7 +90,7 @@ class _Importer:
             save_lookup(self._db, vars(lookup))
             affected = json_text(attempts_affected(self._db, lookup.id))
             query = f"SELECT DISTINCT run FROM exchanges WHERE seq {IN_JSON_ARRAY}"
-            self._stale_runs.update(run for (run,) in self._db.execute(query, (affected,)))
+            self.stale_runs.update(run for (run,) in self._db.execute(query, (affected,)))
 
     def add_exchange(self, exchange: Exchange) -> None:
         query = "SELECT seq, run, ending FROM exchanges WHERE id = ?"
@@ -103,13 +103,13 @@ class _Importer:
                 return
             self._db.execute("UPDATE exchanges SET id = 'replaced ' || seq WHERE seq = ?", (seq,))
             self._replaced.append(seq)
-            self._stale_runs.add(run)
+            self.stale_runs.add(run)
         run = self._exchanges.run_id(exchange.run, exchange.started)
         if run not in self._last_end:
             query = "SELECT coalesce(max(ended), 0) FROM exchanges WHERE run = ?"
             (self._last_end[run],) = self._db.execute(query, (run,)).fetchone()
         if exchange.ended < self._last_end[run]:
-            self._stale_runs.add(run)
+            self.stale_runs.add(run)
         self._last_end[run] = exchange.ended
         self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, self._exchanges.add(exchange)))
         self.result.added += 1
@@ -117,10 +117,8 @@ class _Importer:
 
     def reset_stale_runs(self) -> None:
         """Put back in the backlog each run whose links or verdicts the new records may change."""
-        if not self._stale_runs:
-            return
-        db, runs = self._db, (json_text(list(self._stale_runs)),)
-        delete_derived_rows(db, list(self._stale_runs))
+        db, runs = self._db, (json_text(list(self.stale_runs)),)
+        delete_derived_rows(db, list(self.stale_runs))
         db.execute(f"DELETE FROM exchanges WHERE seq {IN_JSON_ARRAY}", (json_text(self._replaced),))
         db.execute(_RENUMBER, runs)
         db.execute(_RAISE_SEQUENCE)

@@ -3,22 +3,24 @@
 import logging
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 
 from turntap import classify
 from turntap.errors import UnfinishedError
-from turntap.index.progress import Progress
+from turntap.index.importer import ImportResult, import_records
 from turntap.index.spool_reader import SpoolBatch, SpoolReader, open_readers
 from turntap.index.turn_verdicts import decide_turns, find_due_turns
 from turntap.store import database, spool
-from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, set_state
+from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, read_value, set_state
 from turntap.store.exchanges import ExchangeReader, ExchangeWriter
 from turntap.store.lookups import attempts_affected, save_lookup
-from turntap.store.runs import save_plan
+from turntap.store.records import Record
+from turntap.store.runs import Run, list_runs, save_plan
+from turntap.store.store import Store
 from turntap.text import counted, json_text
 
 _log = logging.getLogger(__name__)
@@ -27,82 +29,99 @@ _log = logging.getLogger(__name__)
 _NEW_LOOKUP = "new lookup "
 _DELETE_OLD_CHECKPOINTS = f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}"
 
+Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
+"""Given a job's total, it yields a function to call with the number of steps just taken."""
 
-class Indexer:
-    """Indexes one database. It imports the classifier only when there is something to classify."""
+
+def no_progress(_: int) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda _: None)
+
+
+class IndexedStore(Store):
+    """A store that can also index new recordings. It imports the classifier only when there is work for it."""
 
     def __init__(self, db: Connection, path: Path, warn: Callable[[str], None], progress: Progress) -> None:
-        self._db = db
-        self._path = path
-        self._warn = warn
+        super().__init__(db, path, warn)
         self._progress = progress
         self._folder = spool.spool_folder(path)
         self._exchanges = ExchangeWriter(db)
         self._prunes_seen = None
-        self.has_our_tables = False
+        self._has_our_tables = self._is_behind = False
 
-    def catch_up(self) -> None:
-        """Index all that was recorded before this call. It writes only if there is something to write."""
+    def catch_up(self) -> bool:
+        """Index what was recorded until now. Return False, with one warning, if that needs a write that fails."""
         readers = open_readers(self._folder)
         while True:
-            commits = self._commits_by_others()
+            commits = read_value(self._db, "PRAGMA data_version")  # it changes when another process commits
             try:
                 self._index(readers)
+                self._is_behind = False
+                return True
             except SqliteError as error:
                 # Whoever holds the lock and keeps committing is most likely doing this very work.
-                if not database.is_busy(error) or self._commits_by_others() == commits:
+                if database.is_busy(error) and read_value(self._db, "PRAGMA data_version") != commits:
+                    _log.debug("Another process is writing the database. Trying again.")
+                    continue
+                if not self._has_our_tables:
                     raise
-                _log.debug("Another process is writing the database. Trying again.")
-            else:
-                return
+                if not self._is_behind:
+                    delay = "the latest turns and findings will appear only once it is writable"
+                    self.warn(f"{database.translate_error(error, self.path)} Nothing is lost, but {delay}.")
+                self._is_behind = True
+                return False
 
-    def unstored_losses(self) -> Counter[str]:
-        """Count by run the losses that only the spools know: a full disk also keeps them out of the database."""
+    def import_records(self, records: Iterable[Record]) -> ImportResult:
+        """Add the records that are new, and index them."""
+        result = import_records(self._db, records)
+        self.catch_up()
+        return result
+
+    def runs(self) -> list[Run]:
+        """Also count the losses that only the spools know: a full disk keeps them out of the database too."""
         losses: Counter[str] = Counter()
-        for reader in open_readers(self._folder):
+        for reader in open_readers(self._folder) if self._is_behind else ():
             reader.resume(self._db)
             losses.update(reader.new_losses())
-        return losses
+        return list_runs(self._db, losses)
 
     def _index(self, readers: list[SpoolReader]) -> None:
         # Only once, or a recorder that outlives an upgrade would undo each command's work.
-        if not self.has_our_tables and not self._is_our_version():
+        if not self._has_our_tables and not self._is_our_version():
             self._reset_derived_tables()
-        self.has_our_tables = True
+        self._has_our_tables = True
         for reader in readers:
             reader.resume(self._db)
         more = any(reader.has_unread() for reader in readers)
         while more:
             more = self._index_next_batches(readers)
-        if self._is_our_version() and self._new_lookups():
+        if self._new_lookups():
             with self._writing():
                 self._apply_new_lookups()
         if self._is_our_version() and self._has_backlog():
-            from turntap.index.backlog import classify_backlog
+            from turntap.index import backlog
 
-            classify_backlog(self._db, self._path, self._is_our_version, self._progress)
+            waiting = backlog.count_waiting(self._db)
+            progress = no_progress if waiting < backlog.MIN_FOR_WORKERS else self._progress
+            with progress(waiting) as advance:
+                backlog.BacklogJob(self._db, self.path, self._is_our_version, advance).run(waiting)
         if self._due_turns():
             with self._writing():
                 due = self._due_turns()  # another process may have been first
-                if due:
-                    decide_turns(self._db, self._path, due)
+                decide_turns(self._db, self.path, due)
             _log.debug("Settled %d turns that were waiting for a retry or a result.", len(due))
 
     def _is_our_version(self) -> bool:
         return bool(get_state(self._db, "classifier") == classify.VERSION)
 
-    def _commits_by_others(self) -> int:
-        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
-
     def _has_backlog(self) -> bool:
         return self._db.execute("SELECT 1 FROM backlog LIMIT 1").fetchone() is not None
 
     def _due_turns(self) -> list[int]:
-        return find_due_turns(self._db, self._path) if self._is_our_version() else []
+        return find_due_turns(self._db, self.path) if self._is_our_version() else []
 
     def _new_lookups(self) -> list[str]:
-        rows = self._db.execute("SELECT value FROM state WHERE name GLOB ? || '*'", (_NEW_LOOKUP,))
-        return [lookup_id for (lookup_id,) in rows]
+        rows = self._db.execute("SELECT value FROM state WHERE name GLOB ? || '*'", (_NEW_LOOKUP,)).fetchall()
+        return [lookup_id for (lookup_id,) in rows] if self._is_our_version() else []
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -125,13 +144,12 @@ class Indexer:
         except SqliteError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_READONLY:
                 raise
-            raise UnfinishedError(
-                f"{self._path} is read-only, and this version of turntap must classify it again. "
-                f"Make it and its folder writable, or copy it with `turntap merge {self._path} --db COPY.db`."
-            ) from None
+            problem = f"{self.path} is read-only, and this version of turntap must classify it again."
+            copy = f"copy it with `turntap merge {self.path} --db COPY.db`"
+            raise UnfinishedError(f"{problem} Make it and its folder writable, or {copy}.") from None
         if waiting:
             exchanges = counted(waiting, "exchange")
-            self._warn(f"Classifying {exchanges} again, as this version reads recordings differently.")
+            self.warn(f"Classifying {exchanges} again, as this version reads recordings differently.")
 
     def _index_next_batches(self, readers: list[SpoolReader]) -> bool:
         """Store a batch from each spool, in one transaction. Return whether there is more."""
@@ -147,7 +165,8 @@ class Indexer:
             more = not all(batch.reached_end for batch in batches)
             # Links depend on the order in which exchanges ended, over all recorders.
             in_order = not self._has_backlog() and not (more and len(readers) > 1)
-            self._apply_new_lookups()
+            if self._new_lookups():
+                self._apply_new_lookups()
             self._store_exchanges(batches, classify_now=in_order and self._is_our_version())
             present = json_text([f"spool {name}" for name in spool.list_recorders(self._folder)])
             self._db.execute(_DELETE_OLD_CHECKPOINTS, (present,))
@@ -167,7 +186,7 @@ class Indexer:
             run_id = self._exchanges.run_id(name, self._folder.stat().st_mtime)
             self._db.execute("UPDATE runs SET lost = lost + ? WHERE id = ?", (lost, run_id))
         if batch.damaged:
-            self._warn(f"Part of {self._folder} is damaged, as by a power cut. Its exchanges are lost.")
+            self.warn(f"Part of {self._folder} is damaged, as by a power cut. Its exchanges are lost.")
 
     def _store_exchanges(self, batches: list[SpoolBatch], *, classify_now: bool) -> None:
         from turntap.index.classifier import Classifier
@@ -175,7 +194,7 @@ class Indexer:
 
         exchanges = sorted((each for batch in batches for each in batch.exchanges), key=attrgetter("ended"))
         classifier = Classifier(self._db)
-        with VerdictWriter(self._db, self._path) as writer:
+        with VerdictWriter(self._db, self.path) as writer:
             for exchange in exchanges:
                 seq = self._exchanges.add(exchange)
                 if classify_now:
@@ -190,12 +209,9 @@ class Indexer:
         from turntap.index.classifier import Classifier
         from turntap.index.verdict_writer import VerdictWriter
 
-        lookup_ids = self._new_lookups() if self._is_our_version() else []
-        if not lookup_ids:
-            return
         classifier, reader = Classifier(self._db), ExchangeReader(self._db)
-        with VerdictWriter(self._db, self._path) as writer:
-            for lookup_id in lookup_ids:
+        with VerdictWriter(self._db, self.path) as writer:
+            for lookup_id in self._new_lookups():
                 seqs = attempts_affected(self._db, lookup_id)
                 for seq in seqs:
                     exchange = reader.get(seq)

@@ -7,16 +7,17 @@ import gc
 import logging
 import os
 import select
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 from turntap.classify.describe import format_turn_line
 from turntap.errors import InputError, TurntapError, UnfinishedError
-from turntap.index.open_store import IndexedStore, open_store
+from turntap.index.indexer import IndexedStore
+from turntap.index.open_store import open_store
 from turntap.log import configure_log, subprocess_environment
 from turntap.store.recorder import Recorder
 from turntap.store.store import prepare_database
@@ -69,14 +70,10 @@ class _IndexerProcess:
         self._watcher.join()
         os.close(self._its_stdin)
 
-    def _start(self) -> "subprocess.Popen[bytes]":
-        return subprocess.Popen(
-            [*self._command, str(self._printed_seq)],
-            stdin=self._its_stdin,
-            stdout=subprocess.PIPE,
-            env=subprocess_environment(),
-            process_group=0,  # out of Ctrl-C's reach, and in our session, within which Linux weighs `nice`
-        )
+    def _start(self) -> Popen[bytes]:
+        command, environment = [*self._command, str(self._printed_seq)], subprocess_environment()
+        # Its own group is out of Ctrl-C's reach, and still in our session, within which Linux weighs `nice`.
+        return Popen(command, stdin=self._its_stdin, stdout=PIPE, env=environment, process_group=0)
 
     def _watch(self) -> None:
         restarts = 0

@@ -15,7 +15,7 @@ from turntap.errors import InputError, UnfinishedError
 from turntap.index.spool_reader import Checkpoint, SpoolReader, open_readers
 from turntap.store import spool
 from turntap.store.bodies import BodyReader
-from turntap.store.database import Connection, DamagedRowError, has_wal, is_busy, open_file
+from turntap.store.database import Connection, DamagedRowError, has_wal, open_file, read_value
 from turntap.store.lookups import LookupRecord
 from turntap.store.records import Record, RunRecord, losses_by_origin, read_records
 from turntap.store.schema import APPLICATION_ID, MIGRATIONS
@@ -29,16 +29,17 @@ def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
     # Before the snapshot: what a recorder's indexer deletes from the spool until then is in the database.
     readers = open_readers(folder)
     try:
-        with closing(_connect(path)) as db:
+        path.open("rb").close()  # raises an OSError that says what is wrong
+        # SQLite's own read-only mode would leave a log and its index behind.
+        with closing(open_file(path, "ro" if has_wal(path) else "rw")) as db:
+            db.execute("PRAGMA query_only = ON")
             db.execute("BEGIN")
-            _check_format(db, path)
-            _check_contents(db, path)
+            _check_database(db, path)
             recorders = {*(reader.recorder for reader in readers), *spool.list_recorders(folder)}
             if _lacks_its_spool(db, recorders):
-                warn(
-                    f"{path} is empty, or was copied while recording went on, and so may lack its latest turns. "
-                    "Stop its recorder, run `turntap runs` on it, and copy and merge it again."
-                )
+                problem = f"{path} is empty, or was copied while recording went on"
+                advice = "Stop its recorder, run `turntap runs` on it, and copy and merge it again."
+                warn(f"{problem}, and so may lack its latest turns. {advice}")
             runs = {}
             for record in read_records(db):
                 if isinstance(record, RunRecord):
@@ -46,29 +47,18 @@ def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
                 yield record
             yield from _read_spools(db, path, readers, runs)
     except sqlite3.Error as error:
-        if hasattr(error, "sqlite_errorcode") and is_busy(error):
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
             raise UnfinishedError(f"Another program has locked {path}. Close it, and try again.") from None
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
-            raise _not_ours_error(path) from None
-        raise _damaged_error(path) from None
+        raise (_not_ours_error(path) if code == sqlite3.SQLITE_NOTADB else _damaged_error(path)) from None
     except (DamagedRowError, ValueError, TypeError):
         raise _damaged_error(path) from None
     except OSError as error:
-        raise UnfinishedError(
-            f"Cannot read {error.filename or path}: {error.strerror}. "
-            "If a recorder is writing there, merge again."
-        ) from None
+        advice = "If a recorder is writing there, merge again."
+        raise UnfinishedError(f"Cannot read {error.filename or path}: {error.strerror}. {advice}") from None
 
 
-def _connect(path: Path) -> Connection:
-    """Open the file for reading. SQLite's own read-only mode would leave a log and its index behind."""
-    path.open("rb").close()  # raises an OSError that says what is wrong
-    db = open_file(path, "ro" if has_wal(path) else "rw")
-    db.execute("PRAGMA query_only = ON")
-    return db
-
-
-def _check_format(db: Connection, path: Path) -> None:
+def _check_database(db: Connection, path: Path) -> None:
     query = "SELECT * FROM pragma_application_id, pragma_user_version, pragma_page_size"
     application, version, page_size = db.execute(query).fetchone()
     size = path.stat().st_size
@@ -80,9 +70,6 @@ def _check_format(db: Connection, path: Path) -> None:
         raise InputError(f"{path} was written by a newer turntap (format {version}). Upgrade turntap.")
     if version < len(MIGRATIONS):
         raise InputError(f"{path} has an older format. Upgrade it with `turntap runs --db {path}`.")
-
-
-def _check_contents(db: Connection, path: Path) -> None:
     if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
         raise _damaged_error(path)
     bodies = BodyReader(db)
@@ -94,10 +81,8 @@ def _check_contents(db: Connection, path: Path) -> None:
 
 def _lacks_its_spool(db: Connection, present: set[str]) -> bool:
     checkpoints = db.execute("SELECT substr(name, 7), value FROM state WHERE name GLOB 'spool *'").fetchall()
-    unfinished = {
-        recorder for recorder, saved in checkpoints if not Checkpoint(**orjson.loads(saved)).finished
-    }
-    return bool(unfinished - present) or not (present or db.execute("SELECT 1 FROM runs LIMIT 1").fetchall())
+    unfinished = {name for name, saved in checkpoints if not Checkpoint(**orjson.loads(saved)).finished}
+    return bool(unfinished - present) or not (present or read_value(db, "SELECT 1 FROM runs"))
 
 
 def _read_spools(
@@ -111,10 +96,8 @@ def _read_spools(
         while more:
             batch = reader.read()
             if batch.damaged:
-                raise InputError(
-                    f"The spool in {spool.spool_folder(path)} is damaged. "
-                    f"Copy it again, or keep what can be read with `turntap runs --db {path}`."
-                )
+                advice = f"Copy it again, or keep what can be read with `turntap runs --db {path}`."
+                raise InputError(f"The spool in {spool.spool_folder(path)} is damaged. {advice}")
             for fields in batch.runs:
                 runs.setdefault(fields["name"], RunRecord(**fields))
                 yield RunRecord(**fields)
@@ -125,8 +108,8 @@ def _read_spools(
             more = not batch.reached_end
     for name, count in lost.items():
         run = runs.get(name) or RunRecord(name, "recording", spool.spool_folder(path).stat().st_mtime)
-        row = db.execute("SELECT id FROM runs WHERE name = ?", (name,)).fetchone()
-        origin, stored = losses_by_origin(db, row[0]).popitem() if row else (repr(run.created), 0)
+        run_id = read_value(db, "SELECT id FROM runs WHERE name = ?", (name,))
+        origin, stored = losses_by_origin(db, run_id).popitem() if run_id else (repr(run.created), 0)
         yield replace(run, lost={origin: stored + count})
 
 

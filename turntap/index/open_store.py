@@ -1,54 +1,16 @@
-"""Opens the store, and brings it up to date with every recorder."""
+"""Opens the store for a command, either to read it or to add records to it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from turntap.errors import InputError
-from turntap.index.importer import ImportResult, import_records
-from turntap.index.indexer import Indexer
-from turntap.index.progress import Progress, no_progress
+from turntap.index.importer import ImportResult
+
+from turntap.index.indexer import IndexedStore as IndexedStore  # isort: skip  # fmt: skip  # SHIM
+from turntap.index.indexer import Progress, no_progress
 from turntap.store import database, spool
 from turntap.store.records import Record
-from turntap.store.runs import Run, list_runs
-from turntap.store.store import Store
-
-
-class IndexedStore(Store):
-    """A store that can also index what has been recorded since it was opened."""
-
-    def __init__(
-        self, db: database.Connection, path: Path, warn: Callable[[str], None], progress: Progress
-    ) -> None:
-        super().__init__(db, path, warn)
-        self._indexer = Indexer(db, path, warn, progress)
-        self._is_behind = False
-
-    def catch_up(self) -> bool:
-        """Index the spools. Return False, with one warning, if the database cannot be written."""
-        try:
-            self._indexer.catch_up()
-        except database.SqliteError as error:
-            if not self._indexer.has_our_tables:
-                raise
-            if not self._is_behind:
-                self.warn(
-                    f"{database.translate_error(error, self.path)} "
-                    "Nothing is lost, but the latest turns and findings will appear only once it is writable."
-                )
-            self._is_behind = True
-        else:
-            self._is_behind = False
-        return not self._is_behind
-
-    def import_records(self, records: Iterable[Record]) -> ImportResult:
-        """Add the records that are new, and index them."""
-        result = import_records(self._db, records)
-        self.catch_up()
-        return result
-
-    def runs(self) -> list[Run]:
-        return list_runs(self._db, self._indexer.unstored_losses() if self._is_behind else {})
 
 
 @contextmanager

@@ -68,8 +68,7 @@ class SpoolReader:
         set_state(db, f"spool {self.recorder}", orjson.dumps(self._checkpoint))
 
     def has_unread(self) -> bool:
-        checkpoint = self._checkpoint
-        end = max(self._sizes.items(), default=(0, 0))
+        checkpoint, end = self._checkpoint, max(self._sizes.items(), default=(0, 0))
         return not self._alive or end > (checkpoint.segment, checkpoint.offset) or bool(self.new_losses())
 
     def read(self) -> SpoolBatch:
@@ -163,15 +162,10 @@ class SpoolReader:
             fields["ended"] = fields.get("last_byte") or fields["started"]
             fields["fault"] = "The recorder was killed while the request was in flight."
         fields["ending"] = Ending(fields.get("ending", Ending.STOPPED))
-        return [
-            Exchange(
-                **fields,
-                request_body=payloads[FrameKind.REQUEST],
-                sent_body=payloads.get(FrameKind.SENT),
-                declared_tools=payloads.get(FrameKind.TOOLS),
-                response_body=b"".join([frame.payload for frame in frames if frame.kind == FrameKind.REPLY]),
-            )
-        ]
+        fields["request_body"] = payloads[FrameKind.REQUEST]
+        fields.update(sent_body=payloads.get(FrameKind.SENT), declared_tools=payloads.get(FrameKind.TOOLS))
+        reply = b"".join([frame.payload for frame in frames if frame.kind == FrameKind.REPLY])
+        return [Exchange(**fields, response_body=reply)]
 
     def _reread(self, number: int, offset: int) -> SpoolFrame:
         with self._path(number).open("rb") as file:

@@ -41,31 +41,25 @@ AND outcome = 'cancelled' AND seq != :last
 """
 
 
-class RetryClock:
-    """Tells, as of now, whether a turn's harness may still send anything."""
-
-    def __init__(self, path: Path) -> None:
-        self._now = time.time()
-        self._recorders = live_recorders(path)
-
-    def is_settled(self, waits_until: float, connection: str | None) -> bool:
-        return self._now > waits_until or not (connection or "").startswith(self._recorders)
+def _is_settled(waits_until: float, connection: str | None, recorders: tuple[str, ...]) -> bool:
+    """Whether a turn's harness can send no more: its retry window has passed, or its recorder has gone."""
+    return time.time() > waits_until or not (connection or "").startswith(recorders)
 
 
 def find_due_turns(db: Connection, path: Path) -> list[int]:
-    """Return the waiting turns whose retry window has passed, or whose recorder has gone."""
+    """Return the turns that were waiting for a retry or a result, and are now settled."""
     query = "SELECT seq, waits_until, connection FROM turn_verdicts WHERE waits_until IS NOT NULL"
-    waiting, clock = db.execute(query).fetchall(), RetryClock(path)
-    return [seq for seq, waits_until, connection in waiting if clock.is_settled(waits_until, connection)]
+    waiting, recorders = db.execute(query).fetchall(), live_recorders(path)
+    return [seq for seq, until, connection in waiting if _is_settled(until, connection, recorders)]
 
 
 def decide_turns(db: Connection, path: Path, seqs: Iterable[int]) -> None:
-    """Decide these turns anew. Call it within a transaction, so that the clock knows every recorder of theirs."""
-    clock, cursor = RetryClock(path), db.execute(_SELECT_FACTS, (json_text(list(seqs)),))
+    """Decide these turns anew. Call it within a transaction, so that each of their live recorders is seen."""
+    recorders, cursor = live_recorders(path), db.execute(_SELECT_FACTS, (json_text(list(seqs)),))
     cursor.row_factory = sqlite3.Row
     for row in cursor.fetchall():
         try:
-            _decide_and_save(db, row, clock)
+            _decide_and_save(db, row, recorders)
         except SqliteError:
             raise
         except Exception:  # a bug of ours must not hold up every exchange behind this one
@@ -77,7 +71,7 @@ def save_error(db: Connection, seq: int, message: str) -> None:
     db.execute("INSERT OR REPLACE INTO unclassified VALUES (?, ?)", (seq, message))
 
 
-def _decide_and_save(db: Connection, row: sqlite3.Row, clock: RetryClock) -> None:
+def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...]) -> None:
     deadline = row["ended"] + retry_window(row["gap"])
     facts = TurnFacts(
         outcome=Outcome(row["outcome"]),
@@ -86,7 +80,7 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, clock: RetryClock) -> Non
         attempt_outcomes=row["outcomes"].split(),
         unrunnable=row["unrunnable"],
         continued=row["continued"],
-        settled=row["continued"] or clock.is_settled(deadline, row["connection"]),
+        settled=row["continued"] or _is_settled(deadline, row["connection"], recorders),
         prompt_tokens=row["prompt_tokens"],
         context_size=row["context_size"],
         sweep_sizes=orjson.loads(row["sweep_sizes"]),

@@ -1,27 +1,62 @@
 """Stores classified attempts: links each one, writes its verdict, and has the turns that it changed decided."""
 
 import traceback
+from collections.abc import Sequence
+from dataclasses import fields
+from operator import attrgetter
 from pathlib import Path
 from typing import Self
 
+import orjson
+
+from turntap.classify.linking.link_index import MAX_CANDIDATES, TurnNode
 from turntap.classify.linking.linker import link_attempt
-from turntap.index.classifier import ClassifiedAttempt, ClassifierError, ClassifierResult, VerdictRow
-from turntap.index.link_index import SqlLinkIndex
+from turntap.index.classifier import VERDICT_COLUMNS, ClassifiedAttempt, ClassifierError, ClassifierResult
 from turntap.index.turn_verdicts import decide_turns, save_error
 from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError
 from turntap.text import json_text
 
-_COLUMNS = ("setting", "shape", *VerdictRow._fields)
-_INSERT = (
-    f"INSERT INTO verdicts (seq, turn, retry, retry_certain, {', '.join(_COLUMNS)}) "
-    f"VALUES (?, ?, ?, ?{', ?' * len(_COLUMNS)})"
-)
+_COLUMNS = ("setting", "shape", *VERDICT_COLUMNS)
+_INSERT = f"""INSERT INTO verdicts (seq, turn, retry, retry_certain, {", ".join(_COLUMNS)})
+              VALUES (?, ?, ?, ?{", ?" * len(_COLUMNS)})"""
 _UPDATE = f"UPDATE verdicts SET {', '.join(f'{name} = ?' for name in _COLUMNS)} WHERE seq = ? RETURNING turn"
 _SAVE_SETTING = """INSERT INTO settings VALUES (NULL, (SELECT id FROM runs WHERE name = ?), ?, ?, ?, ?, ?, ?)
                    ON CONFLICT DO UPDATE SET arm = arm RETURNING id"""
 # A turn may also change when it is continued or revised, or when its question in a sweep is asked at another size.
 _SELECT_NEIGHBOURS = f"""SELECT seq FROM turn_verdicts WHERE seq {IN_JSON_ARRAY}
                          UNION SELECT seq FROM case_turns WHERE sweep_key {IN_JSON_ARRAY}"""
+
+_LINK_FIELDS = [field.name for field in fields(TurnNode)]
+_link_values = attrgetter(*_LINK_FIELDS)
+_SAVE_LINK = f"REPLACE INTO links ({', '.join(_LINK_FIELDS)}) VALUES ({', '.join('?' * len(_LINK_FIELDS))})"
+_FIND_LINKS = f"""SELECT {", ".join(_LINK_FIELDS)} FROM link_keys JOIN links ON seq = turn
+                  WHERE key = ? ORDER BY turn DESC LIMIT {MAX_CANDIDATES}"""
+_KNOWN_KEYS = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM link_keys k WHERE k.key = value)"
+
+
+class SqlLinkIndex:
+    """A `LinkIndex` on the tables `links` and `link_keys`, so that any process can take up where another left off."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def find(self, key: int) -> list[TurnNode]:
+        return [TurnNode(*row) for row in self._db.execute(_FIND_LINKS, (key,))]
+
+    def known(self, keys: Sequence[int]) -> set[int]:
+        return {key for (key,) in self._db.execute(_KNOWN_KEYS, (orjson.dumps(keys).decode(),))}
+
+    def save(self, node: TurnNode, keys: Sequence[int] = ()) -> None:
+        self._db.execute(_SAVE_LINK, _link_values(node))
+        if keys:
+            rows = [(key, node.seq) for key in keys]
+            self._db.executemany("INSERT OR IGNORE INTO link_keys VALUES (?, ?)", rows)
+
+    def mark_continued(self, node: TurnNode) -> None:
+        self._db.execute("UPDATE links SET continued = 1 WHERE seq = ?", (node.seq,))
+
+    def remove_key(self, key: int, node: TurnNode) -> None:
+        self._db.execute("DELETE FROM link_keys WHERE key = ? AND turn = ?", (key, node.seq))
 
 
 class VerdictWriter:
@@ -87,8 +122,8 @@ class VerdictWriter:
                 self._sweep_keys.append(attempt.case.sweep_key)
 
     def _column_values(self, attempt: ClassifiedAttempt) -> tuple[object, ...]:
-        if attempt.setting not in self._setting_ids:
-            [(setting,)] = self._db.execute(_SAVE_SETTING, attempt.setting).fetchall()
+        setting = self._setting_ids.get(attempt.setting)
+        if setting is None:
+            [(setting,)] = self._db.execute(_SAVE_SETTING, attempt.setting)
             self._setting_ids[attempt.setting] = setting
-        setting = self._setting_ids[attempt.setting]
         return setting, setting + attempt.kind, *attempt.verdict

@@ -11,9 +11,10 @@ import sys
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE, Popen
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from turntap.errors import TurntapError
 from turntap.index.classifier import Classifier, ClassifierError, ClassifierResult
@@ -62,12 +63,10 @@ class WorkerPool:
         self._db = db
         command = [sys.executable, "-P", "-m", __name__, str(path.absolute())]
         # A worker is out of Ctrl-C's reach. It ends when its stdin closes, also when we are killed.
-        self.processes = [
-            Popen(command, stdin=PIPE, stdout=PIPE, env=subprocess_environment(), process_group=0)
-            for _ in range(size)
-        ]
+        start = partial(Popen, stdin=PIPE, stdout=PIPE, env=subprocess_environment(), process_group=0)
+        self.processes: list[Popen[Any]] = [start(command) for _ in range(size)]
         self._idle = deque(self.processes)
-        self._pending: deque[tuple[Popen[bytes] | None, Sequence[int]]] = deque()
+        self.pending: deque[tuple[Popen[bytes] | None, Sequence[int]]] = deque()
 
     def __enter__(self) -> Self:
         return self
@@ -78,13 +77,8 @@ class WorkerPool:
             with suppress(BrokenPipeError):
                 process.communicate()
 
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._pending)
-
-    @property
     def has_room(self) -> bool:
-        return bool(self._idle) or not self._pending
+        return bool(self._idle) or not self.pending
 
     def submit(self, seqs: Sequence[int]) -> None:
         process = self._idle.popleft() if self._idle else None
@@ -92,16 +86,16 @@ class WorkerPool:
             with suppress(BrokenPipeError):
                 pickle.dump(seqs, process.stdin)
                 process.stdin.flush()
-        self._pending.append((process, seqs))
+        self.pending.append((process, seqs))
 
     def next_result(self) -> ClassifiedBatch:
-        process, seqs = self._pending.popleft()
+        process, seqs = self.pending.popleft()
         return self._receive(process) or classify_batch(self._db, seqs)
 
     def discard_pending(self) -> None:
-        for process, _ in self._pending:
+        for process, _ in self.pending:
             self._receive(process)
-        self._pending.clear()
+        self.pending.clear()
 
     def _receive(self, process: Popen[bytes] | None) -> ClassifiedBatch | None:
         if process and process.stdout:

@@ -11,14 +11,58 @@ import orjson
 import zstandard
 from xxhash import xxh3_128_digest
 
-from turntap.store.database import IN_JSON_ARRAY, Connection, DamagedRowError
-from turntap.store.zstd_dictionary import DICTIONARY
+from turntap.store.database import IN_JSON_ARRAY, Connection, DamagedRowError, read_value
 
 _MIN_CHUNK = 512
 _MAX_USUAL_CHUNK = 4096
 _MAX_CHUNK = 65536
 _MAX_CACHED_IDS = 50_000
 _MAX_CACHED_BYTES = 16 << 20
+
+# The APIs' usual phrases, so that even a small chunk compresses well. These bytes are part of the database's format:
+# with any change to them, stored chunks could not be read.
+DICTIONARY = (
+    # Responses
+    b'event: response.output_text.delta\ndata: {"type":"response.output_text.delta","sequence_number":'
+    b'"item_id":"msg_","output_index":0,"content_index":0,"response.output_item.added","response.completed",'
+    b'{"id":"resp_","object":"response","created_at":"status":"completed","output":[{"type":"message",'
+    b'"annotations":[]},{"type":"function_call","call_id":"call_"},{"type":"function_call_output","input_text",'
+    # Messages
+    b'event: message_start\ndata: {"type":"message_start","message":{"id":"msg_","type":"message",'
+    b'event: content_block_start\ndata: {"type":"content_block_start","index":0,"content_block":'
+    b'event: content_block_delta\ndata: {"type":"content_block_delta","index":0,"delta":{"type":"text_delta",'
+    b'{"type":"input_json_delta","partial_json":"event: content_block_stop\nevent: message_stop\n'
+    b'"stop_reason":"end_turn","stop_sequence":null,"usage":{"input_tokens":,"output_tokens":'
+    b'"content":[{"type":"text","text":""},{"type":"tool_use","id":"toolu_","name":"","input":{}}]},'
+    b'{"role":"user","content":[{"type":"tool_result","tool_use_id":"toolu_'
+    # Ollama
+    b'{"model":"","created_at":"2026-01-01T00:00:00.000Z","message":{"role":"assistant","content":""},'
+    b'"done":false}\n"done":true,"done_reason":"stop","total_duration":,"load_duration":,"prompt_eval_count":'
+    b',"prompt_eval_duration":,"eval_count":,"eval_duration":"system_fingerprint":"fp_ollama",'
+    # llama.cpp, vLLM and SGLang
+    b'"timings":{"cache_n":0,"prompt_n":,"prompt_ms":,"prompt_per_token_ms":,"prompt_per_second":'
+    b',"predicted_n":,"predicted_ms":,"predicted_per_token_ms":,"predicted_per_second":'
+    b'"refusal":null,"annotations":null,"audio":null,"function_call":null,"reasoning_content":null},'
+    b'"logprobs":null,"matched_stop":null,"stop_reason":null,"token_ids":null}],"service_tier":null,'
+    b'"prompt_tokens_details":{"cached_tokens":0},"prompt_logprobs":null,"kv_transfer_params":null}'
+    # Chat completions, as Python's json module spaces them
+    b'{"id": "chatcmpl-", "object": "chat.completion", "created": 17, "model": "", "choices": [{"index": 0, '
+    b'"message": {"role": "assistant", "content": null, "tool_calls": [{"id": "call_", "type": "function", '
+    b'"function": {"name": "", "arguments": "{\\"path\\": \\"\\"}"}}]}, "finish_reason": "tool_calls"}], '
+    b'"usage": {"prompt_tokens": , "completion_tokens": , "total_tokens": }}]}, '
+    b'{"role": "tool", "tool_call_id": "call_", "content": ""}, {"role": "user", "content": "'
+    # Chat completions
+    b'"tools":[{"type":"function","function":{"name":"","description":"","parameters":{"type":"object",'
+    b'"properties":{"":{"type":"string","description":""}},"required":[""]}}}],"stream":true,"temperature":'
+    b'data: {"id":"chatcmpl-","object":"chat.completion.chunk","created":17,"model":"","choices":[{"index":0,'
+    b'"delta":{"content":""},"finish_reason":null}]}\n\ndata: [DONE]\n\n"finish_reason":"stop"}],'
+    b'{"id":"chatcmpl-","object":"chat.completion","created":17,"model":"","choices":[{"index":0,'
+    b'"message":{"role":"assistant","content":null,"tool_calls":[{"id":"call_","type":"function",'
+    b'"function":{"name":"","arguments":"{\\"path\\":\\"\\"}"}}]},"finish_reason":"tool_calls"}],'
+    b'"usage":{"prompt_tokens":,"completion_tokens":,"total_tokens":}}]},'
+    b'{"role":"tool","tool_call_id":"call_","content":""},{"role":"assistant","content":""},'
+    b'{"messages":[{"role":"system","content":"You are a "},{"role":"user","content":"'
+)
 _ZSTD_DICTIONARY = zstandard.ZstdCompressionDict(DICTIONARY, zstandard.DICT_TYPE_RAWCONTENT)
 
 Manifest = int | bytes
@@ -84,9 +128,9 @@ class BodyWriter:
 
     def _store_shared(self, chunk: bytes) -> int:
         digest = xxh3_128_digest(chunk)
-        row = self._db.execute("SELECT id FROM chunks WHERE digest = ?", (digest,)).fetchone()
-        chunk_id = self._ids[digest] = row[0] if row else self._insert(digest, chunk)
-        return int(chunk_id)
+        stored = read_value(self._db, "SELECT id FROM chunks WHERE digest = ?", (digest,))
+        self._ids[digest] = stored or self._insert(digest, chunk)
+        return self._ids[digest]
 
     def _insert(self, digest: bytes | None, chunk: bytes) -> int:
         added = self._db.execute("INSERT INTO chunks VALUES (NULL, ?, ?)", (digest, self._compress(chunk)))
@@ -102,23 +146,17 @@ class BodyReader:
         self._chunks: dict[int, bytes] = {}
         self._cached_bytes = 0
 
-    def clear_cache(self) -> None:
-        self._chunks, self._cached_bytes = {}, 0
-
     def get(self, manifest: Manifest) -> bytes:
+        if self._cached_bytes > _MAX_CACHED_BYTES:
+            self._chunks, self._cached_bytes = {}, 0
         try:
-            return self._join(chunk_ids(manifest))
+            ids, chunks = chunk_ids(manifest), self._chunks
+            missing = [each for each in ids if each not in chunks]
+            if missing:
+                query = f"SELECT id, data FROM chunks WHERE id {IN_JSON_ARRAY}"
+                for chunk_id, data in self._db.execute(query, (orjson.dumps(missing).decode(),)):
+                    chunks[chunk_id] = self._decompress(data)
+                    self._cached_bytes += len(chunks[chunk_id])
+            return b"".join([chunks[each] for each in ids])
         except (zstandard.ZstdError, KeyError):
             raise DamagedRowError from None
-
-    def _join(self, ids: list[int]) -> bytes:
-        if self._cached_bytes > _MAX_CACHED_BYTES:
-            self.clear_cache()
-        chunks = self._chunks
-        missing = [each for each in ids if each not in chunks]
-        if missing:
-            query = f"SELECT id, data FROM chunks WHERE id {IN_JSON_ARRAY}"
-            for chunk_id, data in self._db.execute(query, (orjson.dumps(missing).decode(),)):
-                chunks[chunk_id] = self._decompress(data)
-                self._cached_bytes += len(chunks[chunk_id])
-        return b"".join([chunks[each] for each in ids])

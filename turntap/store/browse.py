@@ -87,10 +87,8 @@ class PageReader:
         query = f"""SELECT seq, episode_label FROM exchanges CROSS JOIN links USING (seq)
                     WHERE {IN_RUN} AND seq < :before AND episode = seq ORDER BY seq DESC LIMIT :limit"""
         labels = dict(self._db.execute(query, {"run": run, "before": before, "limit": limit}))
-        return [
-            self._slice(root, labels[root], seqs, len(seqs) - length, length)
-            for root, seqs in self._turn_seqs(list(labels)).items()
-        ]
+        by_root = self._turn_seqs(list(labels)).items()
+        return [self._slice(root, labels[root], seqs, len(seqs) - length, length) for root, seqs in by_root]
 
     def surrounding_turns(self, turn_id: str, length: int) -> EpisodeSlice:
         """Return `length` turns of an episode, with this one in the middle."""

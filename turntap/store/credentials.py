@@ -64,11 +64,10 @@ def redact_path(path: str) -> str:
 
 
 def _redact_pairs(encoded: str) -> str:
-    pairs = (pair.partition("=") for pair in encoded.split("&"))
-    return "&".join(
-        name + equals + (REDACTED if equals and _holds_secret(name, value) else value)
-        for name, equals, value in pairs
-    )
+    pairs = []
+    for name, equals, value in (pair.partition("=") for pair in encoded.split("&")):
+        pairs.append(name + equals + (REDACTED if equals and _holds_secret(name, value) else value))
+    return "&".join(pairs)
 
 
 def find_secrets(headers: Headers, path: str) -> list[str]:

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -34,11 +34,13 @@ def connect(path: Path, *, create: bool) -> Connection:
     """Open our database at its present format. A file that is not ours is left as it is."""
     if not path.exists():
         if not create:
-            raise InputError(
-                f"There is no database at {path}. Record with `turntap run` or `turntap serve`, "
-                "or name your database with --db."
-            )
-        _create_private(path)
+            advice = "Record with `turntap run` or `turntap serve`, or name your database with --db."
+            raise InputError(f"There is no database at {path}. {advice}")
+        try:  # for its owner alone: SQLite gives its side files the same mode
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        except OSError as error:
+            problem = f"Cannot create {path}: {error.strerror}."
+            raise InputError(f"{problem} Name another file with --db.") from None
     elif not path.is_file():
         raise InputError(f"{path} is not a file. Give --db the name of a database file, such as turntap.db.")
     with translate_errors(path):
@@ -82,14 +84,6 @@ def has_wal(path: Path) -> bool:
     return Path(f"{path.resolve()}-wal").exists()
 
 
-def _create_private(path: Path) -> None:
-    """Create the file for its owner alone. SQLite gives its side files the same mode."""
-    try:
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    except OSError as error:
-        raise InputError(f"Cannot create {path}: {error.strerror}. Name another file with --db.") from None
-
-
 def _read_format(db: Connection, path: Path) -> int:
     query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     application, version, objects = db.execute(query).fetchone()
@@ -97,10 +91,9 @@ def _read_format(db: Connection, path: Path) -> int:
     if application != APPLICATION_ID and (application or objects or path.stat().st_size == 1):
         raise _not_ours_error(path)
     if version > len(MIGRATIONS):
-        raise InputError(
-            f"{path} was written by a newer turntap (format {version}; this one reads up to {len(MIGRATIONS)}). "
-            "Upgrade turntap, or name another file with --db."
-        )
+        formats = f"format {version}; this one reads up to {len(MIGRATIONS)}"
+        advice = "Upgrade turntap, or name another file with --db."
+        raise InputError(f"{path} was written by a newer turntap ({formats}). {advice}")
     return int(version)
 
 
@@ -143,10 +136,8 @@ def load_sqlite_utils() -> "type[Database]":
     """Import sqlite-utils, which only writers need, without the numpy and pandas that it would load if it could."""
     before = set(sys.modules)
     # None makes an import fail, so this is safe only while no other thread can be importing.
-    hidden: dict[str, Any] = dict.fromkeys(
-        {"numpy", "pandas"} - before if threading.active_count() == 1 else ()
-    )
-    sys.modules.update(hidden)
+    hidden = {"numpy", "pandas"} - before if threading.active_count() == 1 else set()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
         from sqlite_utils import Database
     finally:
@@ -162,13 +153,12 @@ def _switch_to_wal(db: Connection) -> None:
     for _ in range(20):
         try:
             db.execute("PRAGMA journal_mode = WAL")
+            return
         except sqlite3.OperationalError as error:
             if not is_busy(error):
                 raise
             with transaction(db):
                 pass
-        else:
-            return
 
 
 @contextmanager
@@ -218,10 +208,7 @@ def translate_error(error: sqlite3.Error, path: Path) -> TurntapError:
             return _damaged_error(path)
         case sqlite3.SQLITE_BUSY:
             return UnfinishedError(f"Another program holds a write lock on {path}. Close it, and try again.")
-        case _:
-            return UnfinishedError(
-                f"Cannot use {path}: {error}. Check the disk's free space and your permissions."
-            )
+    return UnfinishedError(f"Cannot use {path}: {error}. Check the disk's free space and your permissions.")
 
 
 def _damaged_error(path: Path) -> InputError:
@@ -229,14 +216,18 @@ def _damaged_error(path: Path) -> InputError:
 
 
 def _not_ours_error(path: Path) -> InputError:
-    return InputError(
-        f"{path} is not a turntap database, and was left as it is. Name another file with --db."
-    )
+    advice = "Name another file with --db."
+    return InputError(f"{path} is not a turntap database, and was left as it is. {advice}")
+
+
+def read_value(db: Connection, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> Any:
+    """Return the first value of the query's first row, or None if it has no rows."""
+    row = db.execute(query, parameters).fetchone()
+    return row[0] if row else None
 
 
 def get_state(db: Connection, name: str) -> Any:
-    row = db.execute("SELECT value FROM state WHERE name = ?", (name,)).fetchone()
-    return row[0] if row else None
+    return read_value(db, "SELECT value FROM state WHERE name = ?", (name,))
 
 
 def set_state(db: Connection, name: str, value: int | str | bytes) -> None:

@@ -8,7 +8,7 @@ import orjson
 
 from turntap.http.headers import Headers
 from turntap.store.bodies import BodyReader, BodyWriter
-from turntap.store.database import Connection, wrap_connection
+from turntap.store.database import Connection, read_value, wrap_connection
 from turntap.wire.exchange import Ending, Exchange
 
 _PLAIN_COLUMNS = (
@@ -19,10 +19,8 @@ _PLAIN_COLUMNS = (
 BODY_COLUMNS = ("request_body", "sent_body", "declared_tools", "response_body")
 _COLUMNS = (*_PLAIN_COLUMNS, "notes", "request_headers", "response_headers", *BODY_COLUMNS)
 _INSERT = f"INSERT INTO exchanges (run, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})"
-_SELECT = (
-    f"SELECT runs.name, {', '.join(f'e.{column}' for column in _COLUMNS)} "
-    "FROM exchanges e JOIN runs ON runs.id = e.run WHERE seq = ?"
-)
+_SELECT = f"""SELECT runs.name, e.{", e.".join(_COLUMNS)}
+              FROM exchanges e JOIN runs ON runs.id = e.run WHERE seq = ?"""
 _plain_fields = attrgetter(*_PLAIN_COLUMNS)
 _MAX_CACHED_HEADERS = 10_000
 _UNSHARED_SUFFIXES = ("content-length", "date", "request-id")  # headers that differ in each exchange
@@ -46,12 +44,10 @@ class ExchangeWriter:
     def run_id(self, name: str, created: float, kind: str = "recording") -> int:
         """Return the id of the run of this name, which is created if it is new. The first writer sets its kind."""
         if name not in self._run_ids:
-            row = self._db.execute("SELECT id FROM runs WHERE name = ?", (name,)).fetchone()
-            if row is None:
-                runs = wrap_connection(self._db).table("runs")
-                runs.insert({"name": name, "kind": kind, "created": created})
-                return self.run_id(name, created)
-            self._run_ids[name] = row[0]
+            stored = read_value(self._db, "SELECT id FROM runs WHERE name = ?", (name,))
+            runs = wrap_connection(self._db).table("runs")
+            row = {"name": name, "kind": kind, "created": created}
+            self._run_ids[name] = stored or runs.insert(row).last_rowid or 0
         return self._run_ids[name]
 
     def add(self, exchange: Exchange) -> int:
@@ -80,9 +76,9 @@ class ExchangeWriter:
     def _store_header(self, line: tuple[str, str]) -> int | tuple[str, str]:
         if line[0].lower().endswith(_UNSHARED_SUFFIXES):
             return line
-        row = self._db.execute("SELECT id FROM headers WHERE name = ? AND value = ?", line).fetchone()
+        stored = read_value(self._db, "SELECT id FROM headers WHERE name = ? AND value = ?", line)
         insert = "INSERT INTO headers VALUES (NULL, ?, ?)"
-        self._header_ids[line] = row[0] if row else self._db.execute(insert, line).lastrowid or 0
+        self._header_ids[line] = stored or self._db.execute(insert, line).lastrowid or 0
         return self._header_ids[line]
 
 

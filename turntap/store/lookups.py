@@ -60,11 +60,9 @@ class ProbeResults:
 
 
 def _is_same_server(one: StackInfo, other: StackInfo) -> bool:
-    facts = [
-        (each.name if each.name != "unknown" else None, each.version, each.template_hash)
-        for each in (one, other)
-    ]
-    return all(mine is None or theirs is None or mine == theirs for mine, theirs in zip(*facts, strict=True))
+    names = [None if each.name == "unknown" else each.name for each in (one, other)]
+    pairs = (names, (one.version, other.version), (one.template_hash, other.template_hash))
+    return all(mine is None or theirs is None or mine == theirs for mine, theirs in pairs)
 
 
 def attempts_affected(db: Connection, lookup_id: str) -> list[int]:

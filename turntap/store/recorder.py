@@ -50,9 +50,8 @@ class Recorder:
             self._lock = self._take_lock()
             self._file = self._open_segment(0)
         except OSError as error:
-            raise UnfinishedError(
-                f"Cannot write in {self._folder}: {error.strerror}. Free some space, or use --db to record elsewhere."
-            ) from None
+            advice = "Free some space, or use --db to record elsewhere."
+            raise UnfinishedError(f"Cannot write in {self._folder}: {error.strerror}. {advice}") from None
 
     def __enter__(self) -> Self:
         return self
@@ -107,12 +106,19 @@ class Recorder:
             if ended and (exchange.status or 0) >= 300:
                 headers, more = credentials.unpack_if_echoed(headers, more, known)
             headers, more = credentials.redact_echoes(headers, more, known)
-        return pack_frame(FrameKind.REPLY, _reply_fields(exchange, headers, ended=ended), more)
+        fields: dict[str, Any] = {"id": exchange.id, "status": exchange.status, "response_headers": headers}
+        fields.update(first_byte=exchange.first_byte, last_byte=exchange.last_byte, reads=exchange.reads)
+        if ended:
+            fields.update(ended=exchange.ended, ending=exchange.ending)
+            fields.update(fault=exchange.fault, notes=exchange.notes)
+        return pack_frame(FrameKind.REPLY, fields, more)
 
     def _append(self, parts: list[bytes]) -> bool:
         with suppress(OSError):
             if self._size >= _SEGMENT_SIZE:
-                self._next_segment()
+                opened = self._open_segment(self._segment + 1)
+                os.close(self._file)
+                self._file, self._segment, self._size = opened, self._segment + 1, 0
             written = os.writev(self._file, parts)
             self._size += written
             if written == sum(map(len, parts)):
@@ -120,11 +126,6 @@ class Recorder:
         if self._size:  # a reader stops at a torn frame, and goes on in the next segment
             self._size = _SEGMENT_SIZE
         return False
-
-    def _next_segment(self) -> None:
-        opened = self._open_segment(self._segment + 1)
-        os.close(self._file)
-        self._file, self._segment, self._size = opened, self._segment + 1, 0
 
     def _open_segment(self, number: int) -> int:
         return os.open(self._folder / f"{self.name}.{number}", os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o600)
@@ -138,7 +139,7 @@ class Recorder:
                 lock = os.open(draft, os.O_CREAT | os.O_WRONLY, 0o600)
                 break
         fcntl.flock(lock, fcntl.LOCK_EX)
-        os.write(lock, spool.pack_losses(spool.RecorderLosses({}, final=False)))
+        os.write(lock, spool.RecorderLosses({}, final=False).pack())
         draft.rename(draft.with_suffix(".lock"))
         return lock
 
@@ -153,13 +154,11 @@ class Recorder:
 
     def _save_losses(self, *, final: bool) -> None:
         with suppress(OSError):
-            os.pwrite(self._lock, spool.pack_losses(spool.RecorderLosses(self.lost, final)), 0)
+            os.pwrite(self._lock, spool.RecorderLosses(self.lost, final).pack(), 0)
 
     def describe_losses(self) -> str:
-        return (
-            f"NOT RECORDED: {counted(self.lost.total(), 'exchange')} could not be written in {self._folder}. "
-            "Forwarding is not affected. Free some disk space."
-        )
+        lost = f"{counted(self.lost.total(), 'exchange')} could not be written in {self._folder}"
+        return f"NOT RECORDED: {lost}. Forwarding is not affected. Free some disk space."
 
 
 def _request_frames(exchange: Exchange) -> list[bytes]:
@@ -186,19 +185,3 @@ def _request_frames(exchange: Exchange) -> list[bytes]:
         if payload is not None:
             frames += pack_frame(kind, {"id": exchange.id}, payload)
     return frames
-
-
-def _reply_fields(exchange: Exchange, headers: Headers, *, ended: bool) -> dict[str, Any]:
-    fields: dict[str, Any] = {
-        "id": exchange.id,
-        "status": exchange.status,
-        "response_headers": headers,
-        "first_byte": exchange.first_byte,
-        "last_byte": exchange.last_byte,
-        "reads": exchange.reads,
-    }
-    if ended:
-        fields.update(
-            ended=exchange.ended, ending=exchange.ending, fault=exchange.fault, notes=exchange.notes
-        )
-    return fields

@@ -51,8 +51,7 @@ def read_records(db: Connection, selections: Sequence[Selection] = ()) -> Iterat
     yield from read_lookups(db, _SELECTED_LOOKUPS if named else "TRUE", selections=json_text(selections))
     condition = f"seq IN (SELECT e.seq {_SELECTED})" if named else "TRUE"
     query = f"SELECT seq FROM exchanges WHERE {condition} ORDER BY ended, seq"
-    ordered = db.execute(query, {"selections": json_text(selections)})
-    reader = ExchangeReader(db)
+    ordered, reader = db.execute(query, {"selections": json_text(selections)}), ExchangeReader(db)
     yield from filter(None, (reader.get(seq) for (seq,) in ordered))
 
 

@@ -1,19 +1,26 @@
-"""Lists runs and their arms, and finds the ones that a user names."""
+"""Lists runs, and deletes them with the chunks and headers that only they used."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import orjson
 
-from turntap.errors import InputError
-from turntap.store.database import Connection, wrap_connection
-from turntap.text import one_line
+from turntap.errors import UnfinishedError
+from turntap.store import database
+from turntap.store.bodies import chunk_ids
+from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, read_value, set_state
+from turntap.store.exchanges import BODY_COLUMNS
+from turntap.store.schema import DERIVED_TABLES_BY_SEQ
+from turntap.text import json_text
 
 SIDE_KINDS = ("probe", "shrink", "verify")  # such runs are left out wherever no run is named
 IN_RUN = "run = (SELECT id FROM runs WHERE name = :run)"
+_FILE_SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+_DELETE_UNUSED_HEADERS = """DELETE FROM headers WHERE id NOT IN (
+    SELECT value FROM exchanges, json_each(request_headers)
+    UNION SELECT value FROM exchanges, json_each(response_headers))"""
 
 
 @dataclass(frozen=True)
@@ -46,19 +53,17 @@ def arm_name(upstream: str, model: str, channel: str) -> str:
 
 
 def save_plan(db: Connection, run_id: int, plan: dict[str, Any]) -> None:
-    wrap_connection(db).table("runs").update(run_id, {"plan": orjson.dumps(plan).decode()})
+    database.wrap_connection(db).table("runs").update(run_id, {"plan": orjson.dumps(plan).decode()})
 
 
 def list_runs(db: Connection, unstored_losses: Mapping[str, int]) -> list[Run]:
     """Return every run, oldest first, with those that are known only by losses that are not stored yet."""
-    rows = db.execute(
-        """SELECT id, name, kind, created, plan, (SELECT count(*) FROM exchanges WHERE run = runs.id), lost,
-                  (SELECT count(*) FROM unclassified CROSS JOIN exchanges USING (seq) WHERE run = runs.id)
-           FROM runs ORDER BY created"""
-    )
+    query = """SELECT id, name, kind, created, plan, (SELECT count(*) FROM exchanges WHERE run = runs.id), lost,
+                      (SELECT count(*) FROM unclassified CROSS JOIN exchanges USING (seq) WHERE run = runs.id)
+               FROM runs ORDER BY created"""
+    rows = db.execute(query)
     backlog = db.execute("SELECT run, count(*) FROM backlog CROSS JOIN exchanges USING (seq) GROUP BY run")
-    waiting = dict(backlog)
-    found = {}
+    waiting, found = dict(backlog), {}
     for run_id, name, kind, created, encoded_plan, exchanges, lost, unclassified in rows:
         plan = encoded_plan and orjson.loads(encoded_plan)
         found[name] = Run(name, kind, created, plan, exchanges, lost, unclassified, waiting.get(run_id, 0))
@@ -73,27 +78,43 @@ class RunTotals(NamedTuple):
     turns: int
 
 
-def list_arms(db: Connection, run: str) -> list[str]:
-    query = f"SELECT arm FROM settings WHERE {IN_RUN} GROUP BY arm ORDER BY min(id)"
-    return [arm for (arm,) in db.execute(query, {"run": run})]
+def delete_derived_rows(db: Connection, run_ids: Sequence[int]) -> None:
+    """Delete all that was derived from these runs, and take them out of the backlog."""
+    runs, their_seqs = (json_text(run_ids),), f"IN (SELECT seq FROM exchanges WHERE run {IN_JSON_ARRAY})"
+    db.execute(f"DELETE FROM link_keys WHERE turn {their_seqs}", runs)
+    for table in (*DERIVED_TABLES_BY_SEQ, "backlog"):
+        db.execute(f"DELETE FROM {table} WHERE seq {their_seqs}", runs)
+    db.execute(f"DELETE FROM settings WHERE run {IN_JSON_ARRAY}", runs)
 
 
-def parse_selection(db: Connection, spec: str) -> Selection:
-    """Parse RUN or RUN:ARM. An arm may be named by some of its parts, as `text` or `ollama/text`."""
-    names = [name for (name,) in db.execute("SELECT name FROM runs ORDER BY created DESC")]
-    if spec in names:
-        return Selection(spec)
-    run = max((name for name in names if spec.startswith(f"{name}:")), key=len, default=None)
-    if run is None:
-        close = get_close_matches(spec.partition(":")[0], names, n=1)
-        advice = f"Did you mean {one_line(close[0])}? " if close else ""
-        raise InputError(f"There is no run named {one_line(spec)}. {advice}`turntap runs` lists them.")
-    wanted, arms = spec[len(run) + 1 :], list_arms(db, run)
-    if wanted in arms:
-        return Selection(run, (wanted,))
-    parts = set(wanted.split("/"))
-    matching = tuple(arm for arm in arms if parts <= set(arm.split("/")))
-    if matching:
-        return Selection(run, matching)
-    listed = one_line(", ".join(arms), 600) or "none"
-    raise InputError(f"Run {one_line(run)} has no arm {one_line(wanted)}. Name one of its arms: {listed}.")
+def prune_runs(db: Connection, names: Sequence[str]) -> int:
+    """Delete the runs and shrink the file. Return the number of bytes freed."""
+    before: int = read_value(db, _FILE_SIZE)
+    with database.transaction(db):
+        found = db.execute(f"SELECT id FROM runs WHERE name {IN_JSON_ARRAY}", (json_text(names),))
+        run_ids = [run_id for (run_id,) in found]
+        delete_derived_rows(db, run_ids)
+        db.execute(f"DELETE FROM exchanges WHERE run {IN_JSON_ARRAY}", (json_text(run_ids),))
+        db.execute(f"DELETE FROM runs WHERE id {IN_JSON_ARRAY}", (json_text(run_ids),))
+        db.execute(_DELETE_UNUSED_HEADERS)
+        _delete_unused_chunks(db)
+        # Tells every indexer that the row ids in its caches may be gone.
+        set_state(db, "prunes", (get_state(db, "prunes") or 0) + 1)
+    try:
+        db.execute("VACUUM")
+    except SqliteError as error:
+        done = "The runs are deleted, and new recordings will reuse their space"
+        advice = "That needs free space of twice its size, and no other writer."
+        raise UnfinishedError(f"{done}, but the file was not shrunk: {error}. {advice}") from None
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return before - int(read_value(db, _FILE_SIZE))
+
+
+def _delete_unused_chunks(db: Connection) -> None:
+    used = bytearray(read_value(db, "SELECT coalesce(max(id), 0) FROM chunks") + 1)
+    for manifests in db.execute(f"SELECT {', '.join(BODY_COLUMNS)} FROM exchanges"):
+        for manifest in filter(None, manifests):
+            for chunk_id in chunk_ids(manifest):
+                used[chunk_id] = 1
+    unused = ((chunk_id,) for chunk_id, is_used in enumerate(used) if not is_used)
+    db.executemany("DELETE FROM chunks WHERE id = ?", unused)

@@ -39,6 +39,9 @@ class RecorderLosses(NamedTuple):
     by_run: dict[str, int]  # exchanges that the recorder could not write
     final: bool  # it stopped in good order, so whatever it left unfinished is among them
 
+    def pack(self) -> bytes:
+        return orjson.dumps(tuple(self)).ljust(LOCK_SIZE)
+
 
 class DamagedSpoolError(Exception):
     """A frame fails its checksum, as it may after a power cut."""
@@ -91,10 +94,6 @@ def is_alive(folder: Path, recorder: str) -> bool:
     except FileNotFoundError:
         pass
     return False
-
-
-def pack_losses(losses: RecorderLosses) -> bytes:
-    return orjson.dumps(tuple(losses)).ljust(LOCK_SIZE)
 
 
 def read_losses(folder: Path, recorder: str) -> RecorderLosses:

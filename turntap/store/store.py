@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,20 +11,23 @@ import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.errors import InputError, UnfinishedError
-from turntap.store import database, runs
+from turntap.store import database
 from turntap.store.browse import PageReader
+from turntap.store.database import read_value
 from turntap.store.exchanges import ExchangeReader
-from turntap.store.prune import prune_runs
 from turntap.store.records import Record, read_records
-from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection
+from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection, list_runs, prune_runs
 from turntap.store.spool import live_recorders
-from turntap.store.turns import iter_turns, read_turns
+from turntap.store.turns import read_turns, selection_sql
 from turntap.text import one_line
 from turntap.wire.exchange import Exchange
 
 if TYPE_CHECKING:
     from turntap.classify.turn_table import TurnTable
 
+_BATCH_SIZE = 500
+_SELECT_SEQS = """SELECT opening.seq FROM exchanges opening CROSS JOIN links l ON l.seq = opening.seq
+                  LEFT JOIN verdicts v ON v.seq = l.deciding"""
 _SELECT_ATTEMPTS = """
 WITH opening AS (SELECT seq FROM exchanges WHERE id = ?)
 SELECT seq, id, outcome, cause, evidence, retry, retry_certain FROM verdicts JOIN exchanges USING (seq)
@@ -44,19 +48,11 @@ class StoredAttempt:
     certain: bool
 
     def record(self) -> dict[str, object]:
-        exchange = self.exchange
-        return {
-            "id": exchange.id,
-            "outcome": self.outcome,
-            "cause": self.cause,
-            "evidence": self.evidence,
-            "link": self.retry,
-            "link_certain": self.certain,
-            "status": exchange.status,
-            "ending": exchange.ending,
-            "started": exchange.started,
-            "latency": exchange.ended - exchange.started,
-        }
+        sent = self.exchange
+        verdict = {"id": sent.id, "outcome": self.outcome, "cause": self.cause, "evidence": self.evidence}
+        link = {"link": self.retry, "link_certain": self.certain}
+        times = {"started": sent.started, "latency": sent.ended - sent.started}
+        return {**verdict, **link, "status": sent.status, "ending": sent.ending, **times}
 
 
 @contextmanager
@@ -82,17 +78,34 @@ class Store:
         self._db = db
 
     def runs(self) -> list[Run]:
-        return runs.list_runs(self._db, {})
+        return list_runs(self._db, {})
 
     def selected_runs(self, selections: Sequence[Selection]) -> list[Run]:
         named = {selection.run for selection in selections}
         return [run for run in self.runs() if (run.name in named if named else run.kind not in SIDE_KINDS)]
 
     def select(self, spec: str) -> Selection:
-        return runs.parse_selection(self._db, spec)
+        """Parse RUN or RUN:ARM. An arm may be named by some of its parts, as `text` or `ollama/text`."""
+        names = [name for (name,) in self._db.execute("SELECT name FROM runs ORDER BY created DESC")]
+        if spec in names:
+            return Selection(spec)
+        run = max((name for name in names if spec.startswith(f"{name}:")), key=len, default=None)
+        if run is None:
+            close = get_close_matches(spec.partition(":")[0], names, n=1)
+            advice = f"Did you mean {one_line(close[0])}? " if close else ""
+            raise InputError(f"There is no run named {one_line(spec)}. {advice}`turntap runs` lists them.")
+        wanted, arms = spec[len(run) + 1 :], self.arms(run)
+        if wanted in arms:
+            return Selection(run, (wanted,))
+        matching = tuple(arm for arm in arms if set(wanted.split("/")) <= set(arm.split("/")))
+        if matching:
+            return Selection(run, matching)
+        known = one_line(", ".join(arms), 600) or "none"
+        raise InputError(f"Run {one_line(run)} has no arm {one_line(wanted)}. Name one of its arms: {known}.")
 
     def arms(self, run: str) -> list[str]:
-        return runs.list_arms(self._db, run)
+        query = f"SELECT arm FROM settings WHERE {IN_RUN} GROUP BY arm ORDER BY min(id)"
+        return [arm for (arm,) in self._db.execute(query, {"run": run})]
 
     def totals(self, run: str) -> RunTotals:
         query = f"""SELECT count(*) FILTER (WHERE episode = seq), count(*)
@@ -118,8 +131,11 @@ class Store:
         return read_records(self._db, selections)
 
     def turns(self, selections: Sequence[Selection] = ()) -> Iterator[ClassifiedTurn]:
-        """Yield the turns in order of first attempt."""
-        return iter_turns(self._db, selections)
+        """Yield the turns in order of first attempt. Only their seqs are sorted, so the first comes soon."""
+        where, parameters = selection_sql(self._db, selections)
+        seqs = self._db.execute(f"{_SELECT_SEQS} {where} ORDER BY opening.started, opening.seq", parameters)
+        while batch := seqs.fetchmany(_BATCH_SIZE):
+            yield from read_turns(self._db, [seq for (seq,) in batch]).values()
 
     @contextmanager
     def table(
@@ -158,15 +174,16 @@ class Store:
     def deciding_exchange(self, turn_id: str) -> Exchange:
         """Return the attempt whose verdict is the turn's."""
         query = "SELECT deciding FROM exchanges JOIN links USING (seq) WHERE id = ?"
-        return self._read_exchange(self._read_value(query, (turn_id,)))
+        return self._read_exchange(read_value(self._db, query, (turn_id,)))
 
     def exchange(self, exchange_id: str) -> Exchange:
-        return self._read_exchange(self._read_value("SELECT seq FROM exchanges WHERE id = ?", (exchange_id,)))
+        seq = read_value(self._db, "SELECT seq FROM exchanges WHERE id = ?", (exchange_id,))
+        return self._read_exchange(seq)
 
     def parent_id(self, turn_id: str) -> str | None:
         """Return the id of the turn that this one continues."""
         query = "SELECT p.id FROM exchanges e JOIN links USING (seq) JOIN exchanges p ON p.seq = parent WHERE e.id = ?"
-        parent: str | None = self._read_value(query, (turn_id,))
+        parent: str | None = read_value(self._db, query, (turn_id,))
         return parent
 
     def repeats_done(self, turn_id: str, run: str, arm: str) -> set[int]:
@@ -185,10 +202,10 @@ class Store:
     def is_recording(self, run: str) -> bool:
         """Whether the recorder that last wrote to the run is still alive."""
         query = f"SELECT connection FROM exchanges WHERE {IN_RUN} ORDER BY seq DESC LIMIT 1"
-        return (self._read_value(query, {"run": run}) or "").startswith(live_recorders(self.path))
+        return (read_value(self._db, query, {"run": run}) or "").startswith(live_recorders(self.path))
 
     def latest_seq(self) -> int:
-        return self._read_value("SELECT max(seq) FROM verdicts") or 0
+        return read_value(self._db, "SELECT max(seq) FROM verdicts") or 0
 
     def recent_turns(self, recorder: str, after: int, until: int) -> list[ClassifiedTurn]:
         """Return the turns to which the recorder added an attempt between two values of `latest_seq`."""
@@ -197,10 +214,6 @@ class Store:
                    AND e.connection LIKE ? || '%' ORDER BY l.last"""
         seqs = [seq for (seq,) in self._db.execute(query, (after, until, recorder))]
         return list(read_turns(self._db, seqs).values())
-
-    def _read_value(self, query: str, parameters: Sequence[str] | dict[str, str] = ()) -> Any:
-        row = self._db.execute(query, parameters).fetchone()
-        return row[0] if row else None
 
     def _read_exchange(self, seq: int) -> Exchange:
         exchange = ExchangeReader(self._db).get(seq)

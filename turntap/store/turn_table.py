@@ -53,14 +53,11 @@ def _make_columns(rows: list[Any], metrics: Iterable[str]) -> dict[str, Column]:
 def _source_episodes(db: Connection, episode: Column) -> Column:
     """Number the episodes by their source. What we send is labelled with its case, or its source's episode."""
     roots, which = np.unique(episode, return_inverse=True)
-    names = db.execute(
-        """SELECT CASE WHEN arm IS NULL THEN e.id ELSE coalesce(episode_label, e.id) END
-           FROM json_each(?) AS root CROSS JOIN exchanges e ON seq = root.value""",
-        (json_text(roots.tolist()),),
-    )
+    query = """SELECT CASE WHEN arm IS NULL THEN e.id ELSE coalesce(episode_label, e.id) END
+               FROM json_each(?) AS root CROSS JOIN exchanges e ON seq = root.value"""
+    names = db.execute(query, (json_text(roots.tolist()),))
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
-    sources: Column = np.fromiter((numbers[name] for (name,) in names), np.int64)[which]
-    return sources
+    return np.fromiter((numbers[name] for (name,) in names), np.int64).take(which)
 
 
 def _load_turns(db: Connection, seqs: Sequence[int]) -> list[ClassifiedTurn]:

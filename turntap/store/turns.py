@@ -1,6 +1,6 @@
 """Reads stored turns as `ClassifiedTurn`s."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -29,11 +29,8 @@ JOIN exchanges root ON root.seq = l.episode JOIN verdicts v ON v.seq = l.decidin
 JOIN exchanges e ON e.seq = l.deciding JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting
 LEFT JOIN turn_verdicts t ON t.seq = l.seq
 """
-_SELECT_SEQS = """SELECT opening.seq FROM exchanges opening CROSS JOIN links l ON l.seq = opening.seq
-                  LEFT JOIN verdicts v ON v.seq = l.deciding"""
 _FLAGS = ("guess", "provisional", "tools_sent", "offered", "faithful", "link_certain", "streamed")
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}  # faster than calling the enum
-_BATCH_SIZE = 500
 
 
 def selection_sql(db: Connection, selections: Sequence[Selection]) -> tuple[str, list[str]]:
@@ -42,11 +39,8 @@ def selection_sql(db: Connection, selections: Sequence[Selection]) -> tuple[str,
     for each in selections:
         arms[each.run].update(each.arms or ())
     whole_runs = {each.run for each in selections if each.arms is None}
-    runs = [
-        run_id
-        for run_id, name, kind in db.execute("SELECT id, name, kind FROM runs")
-        if (name in arms if selections else kind not in SIDE_KINDS)
-    ]
+    stored = db.execute("SELECT id, name, kind FROM runs")
+    runs = [run_id for run_id, name, kind in stored if (name in arms if arms else kind not in SIDE_KINDS)]
     where = f"WHERE opening.run {IN_JSON_ARRAY}"
     if len(whole_runs) == len(arms):
         return where, [json_text(runs)]
@@ -54,14 +48,6 @@ def selection_sql(db: Connection, selections: Sequence[Selection]) -> tuple[str,
     found = db.execute(query, (json_text(runs),))
     settings = [setting for setting, run, arm in found if run in whole_runs or arm in arms[run]]
     return f"{where} AND v.setting {IN_JSON_ARRAY}", [json_text(runs), json_text(settings)]
-
-
-def iter_turns(db: Connection, selections: Sequence[Selection]) -> Iterator[ClassifiedTurn]:
-    """Yield the turns in order of first attempt. Only their seqs are sorted, so the first comes soon."""
-    where, parameters = selection_sql(db, selections)
-    seqs = db.execute(f"{_SELECT_SEQS} {where} ORDER BY opening.started, opening.seq", parameters)
-    while batch := seqs.fetchmany(_BATCH_SIZE):
-        yield from read_turns(db, [seq for (seq,) in batch]).values()
 
 
 def read_turns(db: Connection, seqs: Sequence[int]) -> dict[int, ClassifiedTurn]:
@@ -94,9 +80,7 @@ def _decode_stack(encoded: str) -> StackInfo:
 
 
 def decode_findings(encoded: str | None) -> list[Finding]:
-    if not encoded:
-        return []
     return [
         Finding(FindingCode(each["code"]), Blame(each["blame"]), each["evidence"], each["guess"])
-        for each in orjson.loads(encoded)
+        for each in (orjson.loads(encoded) if encoded else ())
     ]

@@ -8,15 +8,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from turntap.export.redaction.mask import Mask
+from turntap.wire import json_values
 from turntap.wire.events import Event, Signal, read_events
-from turntap.wire.json_values import (
-    UnreadableError,
-    as_object,
-    as_text,
-    fix_surrogates,
-    make_writable,
-    parse_json,
-)
+from turntap.wire.json_values import as_object, as_text, fix_surrogates, make_writable, parse_json
 from turntap.wire.types import Json
 
 _PROTOCOL_KEYS = frozenset(  # kept, where the value is a single word
@@ -56,7 +50,7 @@ def redact_body(body: bytes, mask: Mask) -> bytes:
     """Return the body with its text hidden. It is written anew, so that nothing the parser skipped survives."""
     try:
         document = make_writable(parse_json(body))
-    except UnreadableError:
+    except json_values.UnreadableError:
         events = read_events(body)
         if any(isinstance(event, dict) for event in events):
             return _redact_stream(events, mask, json_lines=body.lstrip().startswith(b"{"))
@@ -140,7 +134,7 @@ def _redact_json_token(mask: Mask, token: re.Match[str]) -> str:
     if string is not None:
         try:
             decoded = fix_surrogates(parse_json(f'"{string}"'))
-        except UnreadableError:
+        except json_values.UnreadableError:
             return f'"{mask.hide_value(string)}{closing_quote}'
         return orjson.dumps(mask.hide_value(decoded)).decode()[:-1] + closing_quote
     if word in ("true", "false", "null"):

@@ -1,21 +1,101 @@
-"""Import HAR files, as turntap, browsers and mitmproxy write them."""
+"""Export HAR 1.2, with what it has no field for under `_turntap`. Import ours, a browser's or mitmproxy's."""
 
-from base64 import b64decode
-from collections.abc import Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from http.client import responses
 from typing import Any
+from urllib.parse import parse_qsl, quote
 
 from pydantic import BaseModel, Field
 
 from turntap.errors import InputError
+from turntap.export import validation
 from turntap.export.captures import CaptureConverter
-from turntap.export.validation import check_format_version, locate_errors, validate_lookup, validate_run
 from turntap.http.headers import Headers, header, without_headers
-from turntap.store.records import Record
+from turntap.store.lookups import LookupRecord
+from turntap.store.records import Record, RunRecord
+from turntap.text import json_text
+from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
-from turntap.wire.exchange_json import exchange_from_json
+from turntap.wire.exchange_json import exchange_from_json, exchange_to_json
 from turntap.wire.json_values import CutError, UnreadableError, as_object, as_text, make_writable, parse_json
 from turntap.wire.types import Json
+
+
+def write_har(records: Iterable[Record], version: str) -> Iterator[str]:
+    """Yield the file's text in pieces, with one entry on each line. `version` is turntap's."""
+    runs, lookups, separator = [], [], "\n"
+    creator = json_text({"name": "turntap", "version": version})
+    yield f'{{"log":{{"version":"1.2","creator":{creator},"entries":['
+    for record in records:
+        if isinstance(record, RunRecord):
+            runs.append(record)
+        elif isinstance(record, LookupRecord):
+            lookups.append(record)
+        else:
+            yield separator + json_text(_write_entry(record))
+            separator = ",\n"
+    extension = json_text({"format": validation.FORMAT_VERSION, "runs": runs, "lookups": lookups})
+    yield f'\n],"_turntap":{extension}}}}}\n'
+
+
+def _write_entry(exchange: Exchange) -> Json:
+    request_content = _write_content(exchange.request_headers, exchange.request_body)
+    response_content = _write_content(exchange.response_headers, exchange.response_body)
+    # The extension repeats nothing that HAR's own fields hold, so that what a user edits out of those is gone.
+    extension = exchange_to_json(exchange)
+    del extension["request_headers"], extension["response_headers"]
+    for name, content in (("request_body", request_content), ("response_body", response_content)):
+        if extension[name] == content["text"] and "encoding" not in content:
+            del extension[name]
+
+    origin = exchange.upstream
+    if "://" not in origin:  # it is known only by its name in the config
+        origin = f"http://{quote(origin, safe='')}"
+    query = parse_qsl(exchange.path.partition("?")[2], keep_blank_values=True)
+    request = _write_message(exchange.request_headers, exchange.request_body)
+    request |= {"method": exchange.method, "url": origin + exchange.path, "queryString": _write_pairs(query)}
+    if exchange.request_body:
+        request["postData"] = {key: value for key, value in request_content.items() if key != "size"}
+    response = _write_message(exchange.response_headers, exchange.response_body) | {
+        "status": exchange.status or 0,
+        "statusText": responses.get(exchange.status or 0, ""),
+        "content": response_content,
+        "redirectURL": header(exchange.response_headers, "location") or "",
+    }
+    first_byte = exchange.first_byte or exchange.ended
+    wait_ms = max(first_byte - exchange.started, 0) * 1000
+    receive_ms = max(exchange.ended - first_byte, 0) * 1000
+    return {
+        "startedDateTime": datetime.fromtimestamp(exchange.started, UTC).isoformat(timespec="milliseconds"),
+        "time": wait_ms + receive_ms,
+        "request": request,
+        "response": response,
+        "cache": {},
+        "timings": {"send": 0, "wait": wait_ms, "receive": receive_ms},
+        "_turntap": extension,
+    }
+
+
+def _write_message(headers: Headers, body: bytes) -> Json:
+    sizes = {"headersSize": -1, "bodySize": len(body)}
+    return {"httpVersion": "HTTP/1.1", "cookies": [], "headers": _write_pairs(headers), **sizes}
+
+
+def _write_pairs(pairs: Headers) -> list[Json]:
+    return [{"name": name, "value": value} for name, value in pairs]
+
+
+def _write_content(headers: Headers, body: bytes) -> Json:
+    with suppress(UnreadableError):
+        body = decompress(body, headers)
+    content = {"size": len(body), "mimeType": header(headers, "content-type") or ""}
+    try:
+        return content | {"text": body.decode()}
+    except UnicodeDecodeError:
+        return content | {"text": b64encode(body).decode(), "encoding": "base64"}
 
 
 class _HarHeader(BaseModel):
@@ -63,18 +143,18 @@ class _HarLogExtension(BaseModel):
 
 def read_har(name: str, data: bytes, converter: CaptureConverter) -> Iterator[Record]:
     """Yield every record of a HAR file that we wrote, or the exchanges with a model in anyone else's."""
-    with locate_errors(name):
+    with validation.locate_errors(name):
         log = _parse_log(name, data)
         if type(log.get("entries")) is not list:
             raise ValueError("it is JSON, but neither HAR nor what `turntap export` writes")
         if "_turntap" in log:
-            check_format_version(name, as_object(log["_turntap"]).get("format"))
+            validation.check_format_version(name, as_object(log["_turntap"]).get("format"))
             extension = _HarLogExtension.model_validate(make_writable(log["_turntap"]))
-            yield from map(validate_run, extension.runs)
-            yield from map(validate_lookup, extension.lookups)
+            yield from map(validation.validate_run, extension.runs)
+            yield from map(validation.validate_lookup, extension.lookups)
     by_mitmproxy = "mitmproxy" in as_text(as_object(log.get("creator")).get("name"))
     for number, fields in enumerate(log["entries"], 1):
-        with locate_errors(f"{name}, entry {number}"):
+        with validation.locate_errors(f"{name}, entry {number}"):
             entry = _HarEntry.model_validate(make_writable(fields))
             if entry.extension is not None:
                 yield _exported_exchange(entry, entry.extension)
