@@ -1,8 +1,12 @@
 """Plain JSON calls over real sockets: what is sent, and what each kind of failure gives."""
 
 import asyncio
+import gc
 import gzip
 import ssl
+import threading
+import warnings
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -101,18 +105,39 @@ def test_a_reply_is_read_only_up_to_the_limit(upstream, monkeypatch):
     monkeypatch.setattr(metadata_client, "MAX_BODY", 1000)
     upstream.handler = never_finish
     ask = client_for(upstream.url)
-    assert (uvloop.run(ask("/props")), ask.unresponsive) == (
-        {},
-        False,
-    )  # waiting for the rest would end in silence
+    assert uvloop.run(ask("/props")) == {}
+    assert ask.unresponsive is False  # waiting for the rest would have run into the deadline
 
 
-def test_a_certificate_is_trusted_only_through_ssl_cert_file(tmp_path, monkeypatch):
+@pytest.fixture
+def tls(tmp_path):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with ScriptedUpstream(lambda _, peer: peer.send(ANSWER), tls=context) as upstream:
+    return SimpleNamespace(context=context, authority_file=str(tmp_path / "ca.pem"))
+
+
+def test_a_certificate_is_trusted_only_through_ssl_cert_file(tls, monkeypatch):
+    with ScriptedUpstream(lambda _, peer: peer.send(ANSWER), tls=tls.context) as upstream:
         untrusting = client_for(upstream.url)
         assert (uvloop.run(untrusting("/props")), untrusting.unresponsive) == ({}, True)
-        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        monkeypatch.setenv("SSL_CERT_FILE", tls.authority_file)
         assert uvloop.run(client_for(upstream.url)("/props")) == {"a": 1}
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_no_tls_connection_outlives_its_call_though_the_server_is_slow_to_close(tls, monkeypatch, run):
+    checked = threading.Event()
+
+    def answer_and_stall(_, peer):
+        peer.send(ANSWER)
+        checked.wait(10)
+
+    monkeypatch.setenv("SSL_CERT_FILE", tls.authority_file)
+    with ScriptedUpstream(answer_and_stall, tls=tls.context) as upstream:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ResourceWarning)
+            answer = run(client_for(upstream.url)("/props"))
+            gc.collect()
+        checked.set()
+    assert (answer, [str(warning.message) for warning in caught]) == ({"a": 1}, [])

@@ -5,9 +5,11 @@ Importing aiohttp takes a few hundred milliseconds, so import this module before
 
 import asyncio
 import logging
+from typing import Any
 
 import aiohttp
 import orjson
+from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 from yarl import URL
 
 from turntap.http.address import ServerAddress
@@ -21,6 +23,22 @@ _JSON = "application/json"
 _NO_HTTP_ANSWER = (aiohttp.ClientConnectorError, aiohttp.ClientResponseError, TimeoutError)
 
 _log = logging.getLogger(__name__)
+
+
+class _AbortingConnector(aiohttp.TCPConnector):
+    """Ends its connection on exit. aiohttp only begins to close TLS, which then lasts until the server agrees."""
+
+    _transport: asyncio.Transport | None = None
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **kwargs)
+        self._transport = connection.transport
+        return connection
+
+    async def close(self, *, abort_ssl: bool = False) -> None:
+        if self._transport:
+            self._transport.abort()
+        await super().close(abort_ssl=abort_ssl)
 
 
 class MetadataClient:
@@ -38,15 +56,15 @@ class MetadataClient:
         if self.unresponsive:
             return {}
         try:
-            async with asyncio.timeout(_DEADLINE):
-                return await self._fetch(path, body)
+            async with asyncio.timeout(_DEADLINE), _AbortingConnector() as connector:
+                return await self._fetch(connector, path, body)
         except (aiohttp.ClientError, OSError, ValueError, UnreadableError) as error:
             self.unresponsive = isinstance(error, _NO_HTTP_ANSWER)
             # Only the type, since aiohttp's messages quote the query.
             _log.debug("%s%s failed: %s", self._address.url, path.partition("?")[0], type(error).__name__)
             return {}
 
-    async def _fetch(self, path: str, body: Json | None) -> Json:
+    async def _fetch(self, connector: _AbortingConnector, path: str, body: Json | None) -> Json:
         address = self._address
         async with aiohttp.request(
             "GET" if body is None else "POST",
@@ -55,6 +73,7 @@ class MetadataClient:
             headers=self._headers,
             skip_auto_headers=("Accept", "Accept-Encoding"),
             ssl=address.tls_context() or True,
+            connector=connector,
             allow_redirects=False,
             auto_decompress=False,  # `decompress` limits the size
             middlewares=(_send_once,),
@@ -68,9 +87,7 @@ class MetadataClient:
         return as_object(make_writable(parse_json(decompress(bytes(content), list(reply.headers.items())))))
 
 
-async def _send_once(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
+async def _send_once(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
     """Keep aiohttp from repeating a GET on which the server hung up."""
     try:
         return await send(request)
