@@ -8,8 +8,7 @@ import pytest
 from tests.support import turns as build
 from tests.support.analysis import diagnose
 from turntap.classify import episode
-from turntap.classify.catalogue import CATALOGUE, CallError, Cause, FindingCode
-from turntap.classify.catalogue.entry import FindingEntry
+from turntap.classify.catalogue import CATALOGUE, CallError, Cause, FindingCode, FindingEntry
 from turntap.classify.turn.findings import DETECTORS
 from turntap.classify.verdict import Finding
 from turntap.wire.types import ToolCall

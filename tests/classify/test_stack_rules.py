@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.replies import answering, exchange
-from turntap.classify.error_kinds import ErrorKind
-from turntap.classify.stack_rules import Fingerprint, KnownError, ReplyPart, StackRules
+from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart, StackRules
 from turntap.classify.turn.classifier import classify_exchange
 from turntap.stacks.registry import STACK_RULES, STACKS
 
@@ -16,7 +15,7 @@ def test_kinds_with_the_same_cause_stay_apart():
 
 
 def test_a_kind_with_no_pattern_matches_nothing():
-    assert StackRules([]).match_error("something else") is None
+    assert StackRules([]).error_kind("something else") is None
 
 
 def test_a_new_stack_is_recognised_and_its_error_is_tried_in_its_kind_s_turn():

@@ -7,8 +7,7 @@ import pytest
 
 from turntap.classify.catalogue import CATALOGUE, Blame, CallError, Cause, FindingCode
 from turntap.classify.stack_info import StackInfo
-from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
-from turntap.stacks.parser_choice import MODEL_FAMILIES
+from turntap.stacks.fixes import MODEL_FAMILIES, FixContext, fix_text, server_fixes, workarounds
 from turntap.stacks.registry import STACKS
 from turntap.wire.dialects.table import PARSERS
 

@@ -11,8 +11,8 @@ from tests.support.corpus import BY_NAME
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import response
 from turntap.classify.stack_info import StackInfo
-from turntap.stacks.identify import PLAYBACK_FIELD, identify
 from turntap.stacks.metadata_client import MetadataClient
+from turntap.stacks.registry import PLAYBACK_FIELD, identify
 from turntap.stacks.upstream import parse_url
 from turntap.wire.apis import detect_api
 

@@ -109,46 +109,26 @@ class ClassifiedTurn(TurnKind):
             for c in self.calls
         ]
         return {
-            "id": self.id,
-            "run": self.run,
-            "arm": self.arm,
-            "episode": self.episode,
-            "model": self.model,
+            **_pick(self, "id", "run", "arm", "episode", "model"),
             "stack": stack.name,
             "stack_version": stack.version,
-            "channel": self.channel,
-            "outcome": self.outcome,
-            "cause": self.cause,
-            "blame": self.blame,
+            **_pick(self, "channel", "outcome", "cause", "blame"),
             "attempts": len(self.attempt_outcomes),
             "attempt_outcomes": list(self.attempt_outcomes),
             "calls": calls,
             "valid": self.valid,
             "findings": [finding.code for finding in self.findings],
-            "source_turn": self.source_turn,
-            "repeat": self.repeat,
-            "dialect": self.dialect,
-            "evidence": self.evidence,
+            **_pick(self, "source_turn", "repeat", "dialect", "evidence"),
             "finding_evidence": {finding.code.value: finding.evidence for finding in self.findings},
             "guess": self.guess or any(finding.guess for finding in self.findings),
-            "provisional": self.provisional,
-            "counted": self.counted,
-            "link": self.link,
-            "link_certain": self.link_certain,
-            "api": self.api,
-            "upstream": self.upstream,
-            "tool_parser": stack.tool_parser,
-            "takes_tools": stack.takes_tools,
-            "template_hash": stack.template_hash,
-            "quantisation": stack.quantisation,
-            "context_size": stack.context_size,
-            "streamed": self.streamed,
-            "started": self.started,
-            "latency": self.latency,
-            "first_token": self.first_token,
-            "prompt_tokens": self.prompt_tokens,
-            "output_tokens": self.output_tokens,
+            **_pick(self, "provisional", "counted", "link", "link_certain", "api", "upstream"),
+            **_pick(stack, "tool_parser", "takes_tools", "template_hash", "quantisation", "context_size"),
+            **_pick(self, "streamed", "started", "latency", "first_token", "prompt_tokens", "output_tokens"),
         }
+
+
+def _pick(source: object, *names: str) -> Json:
+    return {name: getattr(source, name) for name in names}
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,8 @@
 """Describes verdicts in words and colours, the same wherever they are shown."""
 
-from collections.abc import Sequence
-
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.verdict import Outcome
 from turntap.text import duration, one_line
-from turntap.wire.types import ToolCall
 
 OUTCOME_COLOURS = {
     Outcome.NATIVE_CALL: "green",
@@ -23,13 +20,10 @@ SHORT_ID = 10  # how many characters of an id are shown
 _ANSI = {"red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36, "default": 39}
 
 
-def describe_calls(calls: Sequence[ToolCall]) -> str:
-    return ", ".join(call.name + (f" ({', '.join(call.errors)})" if call.errors else "") for call in calls)
-
-
 def describe_turn(turn: ClassifiedTurn) -> str:
     """Name the tools called, and whatever went wrong."""
-    parts = [describe_calls(turn.calls), turn.cause, *(finding.code for finding in turn.findings)]
+    calls = (f"{call.name} ({', '.join(call.errors)})" if call.errors else call.name for call in turn.calls)
+    parts = [", ".join(calls), turn.cause, *(finding.code for finding in turn.findings)]
     if len(turn.attempt_outcomes) > 1:
         parts.append(f"{len(turn.attempt_outcomes)} attempts" + (" so far" if turn.provisional else ""))
     return one_line(", ".join(dict.fromkeys(filter(None, parts))), 120)

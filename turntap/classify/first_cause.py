@@ -1,6 +1,5 @@
 """Picks the one cause that explains a turn, by the ranks in the catalogue."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from turntap.classify.catalogue import Blame, CallError, Cause, Rank
@@ -26,8 +25,14 @@ def first_cause(turn: ClassifiedTurn) -> TurnFault | None:
     if turn.outcome not in ANSWERED:
         return _explain_missing_answer(turn)
     by_rank: dict[Rank, TurnFault] = {}
-    for rank, fault in _ranked_faults(turn):
-        by_rank.setdefault(rank, fault)
+    for finding in turn.findings:
+        rank = finding.code.entry.rank
+        if turn.valid or rank is not Rank.VALID_CALL_LOST:
+            by_rank.setdefault(rank, _as_fault(finding))
+    if fault := _unparsed_call(turn):
+        by_rank.setdefault(Rank.CALL_UNPARSED, fault)
+    if fault := _bad_call(turn):
+        by_rank.setdefault(Rank.BAD_CALL, fault)
     return by_rank[min(by_rank)] if by_rank else None
 
 
@@ -41,17 +46,6 @@ def _explain_missing_answer(turn: ClassifiedTurn) -> TurnFault:
         return _as_fault(finding)
     blame = turn.blame if turn.blame and not turn.findings else cause.entry.blame
     return TurnFault(cause, blame, turn.evidence, turn.guess)
-
-
-def _ranked_faults(turn: ClassifiedTurn) -> Iterator[tuple[Rank, TurnFault]]:
-    for finding in turn.findings:
-        rank = finding.code.entry.rank
-        if turn.valid or rank is not Rank.VALID_CALL_LOST:
-            yield rank, _as_fault(finding)
-    if fault := _unparsed_call(turn):
-        yield Rank.CALL_UNPARSED, fault
-    if fault := _bad_call(turn):
-        yield Rank.BAD_CALL, fault
 
 
 def _unparsed_call(turn: ClassifiedTurn) -> TurnFault | None:

@@ -1,14 +1,14 @@
-"""What the classifier needs to know about stacks. `turntap.stacks` lies above it, and hands this in."""
+"""Matches servers' error messages and fingerprints. `turntap.stacks` lies above, and hands each stack's in."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum, auto
+from enum import Enum, IntEnum, auto
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from types import SimpleNamespace  # SHIM
+from typing import Any, NamedTuple
 
 from turntap.classify.catalogue import Cause
-from turntap.classify.error_kinds import ErrorKind
 from turntap.classify.stack_info import StackInfo
 from turntap.http.headers import Headers, header
 from turntap.wire.types import Reply
@@ -17,20 +17,134 @@ _MAX_SYSTEM_FINGERPRINT = 100
 _UNRECOGNISED = StackInfo()
 
 
+@dataclass(frozen=True, eq=False)  # an enum would merge two kinds that compared equal
+class _KindDefinition:
+    cause: Cause
+    is_refusal: bool  # nothing was generated, so this is a rejection even under a 5xx
+    patterns: tuple[str, ...]  # searched for in the message, in lower case
+
+
+def _refusal(cause: Cause, *patterns: str) -> _KindDefinition:
+    return _KindDefinition(cause, True, patterns)
+
+
+def _failure(cause: Cause, *patterns: str) -> _KindDefinition:
+    return _KindDefinition(cause, False, patterns)
+
+
+_TOOLS = r"(?:tools?|functions?)(?:[ _-](?:use|call(?:ing|s)?))?\b"
+_NOT_SUPPORTED = r"(?:not (?:\w+ )?(?:supported|implemented|enabled|available|allowed)|unsupported|disabled)"
+_CONTEXT = r"(?:context[ _](?:length|size|window|limit)|n_ctx|max_model_len|max_seq_len)"
+
+
+class ErrorKind(Enum):
+    """A kind of error message. The first that matches decides, whichever stack sent the message.
+
+    The patterns here belong to no one stack. Each stack's module adds its own to these kinds.
+    """
+
+    # These quote the request or the model's output, and so may hold any words. They must come first.
+    UNDECODABLE_HISTORY = _refusal(Cause.BAD_HISTORY)
+    UNDECODABLE_TOOLS = _refusal(Cause.BAD_SCHEMA)
+    UNDECODABLE_REQUEST = _refusal(Cause.BAD_REQUEST)
+    UNPARSABLE_HISTORY = _refusal(Cause.BAD_HISTORY)  # noqa: PIE796
+    UNPARSABLE_TOOLS = _refusal(Cause.BAD_SCHEMA)  # noqa: PIE796
+    PARSER_CRASH = _failure(
+        Cause.PARSER_CRASH,
+        r"(?:error|failed|unable) (?:\w+ ){0,2}(?:pars|extract)\w* (?:\w+ ){0,2}(?:tool|function)[ _]?call",
+        r"(?:tool|function)[ _]call pars\w+ (?:failed|error)",
+        r"unexpected (?:empty grammar stack|tokens? .{0,40}(?:message header|expecting start token))",
+        r"harmonyerror",
+    )
+
+    OUT_OF_MEMORY = _failure(
+        Cause.OUT_OF_MEMORY,
+        r"out ?of ?(?:\w+ )?memory|\boom\b|more system memory|(?:failed|unable) to allocate|bad_alloc",
+    )
+    ENGINE_CRASH = _failure(
+        Cause.ENGINE_CRASH,
+        r"engine ?(?:core|dead|loop)|(?:cuda|hip|rocm|nccl) error|ggml_assert|segmentation fault",
+    )
+    MODEL_LOADING = _failure(
+        Cause.MODEL_LOADING,
+        r"^loading model|(?:model|server) is (?:\w+ )?(?:loading|starting)",
+        r"(?:error loading|(?:failed|unable) to load) model",
+    )
+    OVERLOADED = _failure(
+        Cause.OVERLOADED,
+        r"queue is full|\bbusy\b|backlog limit|overloaded|rate.?limit|too many requests|no slots? available",
+    )
+    TIMEOUT = _failure(Cause.SERVER_TIMEOUT, r"timeout reached|timed out|deadline exceeded")
+    CONTEXT_FULL_WHILE_GENERATING = _failure(Cause.CONTEXT_OVERFLOW)
+
+    PARSER_OFF = _refusal(Cause.PARSER_FLAG_MISSING)
+    WRONG_PARSER = _refusal(Cause.PARSER_MISMATCH)
+    PROMPT_TOO_LONG = _refusal(
+        Cause.CONTEXT_OVERFLOW,
+        rf"(?:exceed|longer than|greater than|larger than|maximum|overflow|fit).{{0,60}}{_CONTEXT}",
+        rf"{_CONTEXT}.{{0,20}}(?:exceed|is only|overflow|too small)",
+        r"maximum (?:model|allowed|input|sequence) length",  # vLLM's engine; SGLang 1.0
+        r"(?:prompt|input|max_\w*tokens'?) (?:\w+ )?(?:is )?too (?:long|large)",
+        r"exceeds? (?:the )?max\w* context|tokens \+ .max_new_tokens. must be",
+    )
+    UNSUPPORTED_MESSAGE = _refusal(
+        Cause.BAD_HISTORY,
+        r"empty tool_calls|system role (?:is )?not supported",  # the second is Gemma 2's template
+    )
+    TOOLS_UNSUPPORTED = _refusal(
+        Cause.TOOLS_UNSUPPORTED,
+        rf"(?:not|n't) support (?:\w+ )?{_TOOLS}(?![ _]choice)",  # Ollama 0.24: the template has no .Tools
+        rf"unsupported param\w*:? ['\"`]?{_TOOLS}",  # llama.cpp, 2024
+        rf"\b{_TOOLS}['\"`]? (?:param\w* )?(?:is |are )?(?:currently )?{_NOT_SUPPORTED}",
+        r"no endpoints found that support tool",  # OpenRouter
+    )
+    UNKNOWN_MODEL = _refusal(
+        Cause.UNKNOWN_MODEL,
+        r"\bmodel(?: \S{1,200})? (?:was |is )?(?:not found|does not exist)",  # Ollama 0.24; vLLM
+        r"(?:unknown|no such|invalid) model\b(?! arch)|model_not_found",
+    )
+    TEMPLATE_QUOTED = _refusal(Cause.TEMPLATE_ERROR)  # the quote may hold any refusal that the template has
+    HISTORY_REFUSED = _refusal(
+        Cause.BAD_HISTORY,
+        r"roles must alternate|system message must be|no user query found|jinja exception|raise_exception",
+        r"tool_call_id|tool_use_id|tool_result|tool call ids? (?:should|must|was)|no tool (?:output|call) found",
+        r"(?:unexpected|expected last) role|with role .tool.|assistant messages at the end",
+        r"only supports single tool-calls",  # Llama 3.1's template
+        r"same number of function calls and responses",  # Mistral's tokenizer
+    )
+    TEMPLATE_ERROR = _refusal(
+        Cause.TEMPLATE_ERROR,
+        r"jinja|chat[ _]template|template ?error|^template: |at row \d+, column|parser for this template",
+        r"item pairs from a mapping|'\w+ object' has no attribute",  # Jinja2's own words
+    )
+    SCHEMA_REFUSED = _refusal(
+        Cause.BAD_SCHEMA,
+        r"grammar error|failed to (?:compile|parse) (?:\w+ )?grammar",  # vLLM; SGLang; llama.cpp
+        r"unrecognized schema|invalid (?:json )?schema|error resolving ref|pattern must start with",
+    )
+    ENGINE_EXCEPTION = _failure(  # it may sound like one of the refusals below
+        Cause.INTERNAL_ERROR,
+        r"\b(?:runtime|type|assertion|attribute)error:|not implemented for '|not supported between instances",
+    )
+    UNSUPPORTED_FEATURE = _refusal(
+        Cause.UNSUPPORTED_FEATURE,
+        r"(?:is|are) not (?:\w+ )?(?:supported|implemented)|does not support|^not (?:supported|implemented)",
+        r"unsupported (?:param|content|value|field|tool|role)|only .{0,80} (?:is|are) supported",
+    )
+    BAD_TOOL_CHOICE = _refusal(Cause.BAD_TOOL_CHOICE, r"tool[ _]choice|not found in tools list")
+    BAD_REQUEST = _refusal(
+        Cause.BAD_REQUEST,
+        r"invalid_request_error|bad ?_?request",  # a gateway's 5xx around the server's 400
+        r"(?:missing|required) (?:required )?(?:field|param)|['\"`] is required",
+        r"(?:messages?|content|prompt|tools?)['\"`]? must (?:be|contain|have) ",
+    )
+
+
 class KnownError(NamedTuple):
-    """One of a stack's error messages."""
+    """One of a stack's error messages. Note beside it the versions that showed it."""
 
     kind: ErrorKind
     pattern: str  # searched for in the message, in lower case
-    seen_in: str | None = None  # the versions that showed it, where known
-
-
-class ErrorPattern(NamedTuple):
-    """Every stack's patterns for one kind of error, compiled together."""
-
-    cause: Cause
-    is_refusal: bool
-    regex: re.Pattern[str]
 
 
 class ReplyPart(IntEnum):
@@ -75,9 +189,13 @@ class StackRules:
         # A server sends the same one with every reply.
         self._by_system_fingerprint = lru_cache(maxsize=64)(self._match_system_fingerprint)
 
-    def match_error(self, message: str) -> ErrorPattern | None:
+    def error_kind(self, message: str) -> ErrorKind | None:
         """Return the first kind of error that a server's message, in lower case, matches."""
-        return next((pattern for pattern in self._error_patterns if pattern.regex.search(message)), None)
+        return next((kind for kind, regex in self.error_patterns.items() if regex.search(message)), None)
+
+    def match_error(self, message: str) -> Any:  # SHIM
+        kind = self.error_kind(message)  # SHIM
+        return kind and SimpleNamespace(regex=self.error_patterns[kind])  # SHIM
 
     def recognise(self, headers: Headers, reply: Reply) -> StackInfo:
         """Return the stack that a reply gives away, or an unknown one."""
@@ -106,13 +224,12 @@ class StackRules:
         return None
 
     @cached_property
-    def _error_patterns(self) -> list[ErrorPattern]:
-        """Compiled at the first error, since every command imports the rules."""
+    def error_patterns(self) -> dict[ErrorKind, re.Pattern[str]]:
+        """Each kind's patterns as one. Compiled at the first error, since every command imports the rules."""
         known = [error for profile in self.profiles.values() for error in profile.errors]
-        compiled = []
+        compiled = {}
         for kind in ErrorKind:
             patterns = [*kind.value.patterns, *(error.pattern for error in known if error.kind is kind)]
             if patterns:  # an empty pattern would match every message
-                regex = re.compile("|".join(dict.fromkeys(patterns)), re.DOTALL)
-                compiled.append(ErrorPattern(kind.value.cause, kind.value.is_refusal, regex))
+                compiled[kind] = re.compile("|".join(dict.fromkeys(patterns)), re.DOTALL)
         return compiled

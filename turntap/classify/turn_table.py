@@ -143,7 +143,7 @@ def renumber(labels: Column) -> tuple[Column, Column]:
 
 
 def combine_labels(one: Column, other: Column) -> Column:
-    """Return a label for each pair of labels. The first must be small numbers, as from `numbered`."""
+    """Return a label for each pair of labels. The first must be small numbers, as from `renumber`."""
     pairs: Column = one * len(other) + np.unique(other, return_inverse=True)[1]
     return pairs
 

@@ -1,43 +1,4 @@
-"""Asks a server which stack it is and how it is set up, without generating a token."""
+"""Moved."""  # SHIM
 
-from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
-from turntap.stacks.metadata import Ask, short_text
-from turntap.stacks.registry import STACKS
-from turntap.wire.json_values import as_count, as_object, as_objects, as_text
-from turntap.wire.types import Json
-
-PLAYBACK_FIELD = "turntap_stack"
-"""In a playback's list of models, it holds what the recorded server said of itself."""
-
-
-async def identify(ask: Ask, model: str) -> StackInfo:
-    """Return what a server tells about itself and about one of its models."""
-    listings = as_objects((await ask("/v1/models")).get("data"))
-    own_listing = next((listing for listing in listings if listing.get("id") == model), {})
-    listing = own_listing or next(iter(listings), {})  # some stacks answer to any name
-    if recorded := as_object(listing.get(PLAYBACK_FIELD)):
-        return _read_playback_field(recorded)
-    # The owner comes first because SGLang imitates some of Ollama's routes.
-    owner = as_text(listing.get("owned_by")).partition("-")[0]
-    for stack in STACKS.values():
-        if owner == stack.owned_by:
-            return await stack.identify(ask, model, listing) or StackInfo(name=stack.name)
-    for stack in STACKS.values():
-        if stack.has_unique_routes and (info := await stack.identify(ask, model, listing)):
-            return info
-    return StackInfo(context_size=as_count(own_listing.get("max_model_len")))
-
-
-def _read_playback_field(recorded: Json) -> StackInfo:
-    takes_tools = recorded.get("takes_tools")
-    return StackInfo(
-        name=short_text(recorded.get("name")) or UNKNOWN_STACK,
-        version=short_text(recorded.get("version")),
-        tool_parser=short_text(recorded.get("tool_parser")),
-        reasoning_parser=short_text(recorded.get("reasoning_parser")),
-        takes_tools=takes_tools if isinstance(takes_tools, bool) else None,
-        takes_tools_evidence=short_text(recorded.get("takes_tools_evidence")),
-        template_hash=short_text(recorded.get("template_hash")),
-        quantisation=short_text(recorded.get("quantisation")),
-        context_size=as_count(recorded.get("context_size")),
-    )
+from turntap.stacks.registry import PLAYBACK_FIELD as PLAYBACK_FIELD  # isort: skip  # fmt: skip  # SHIM
+from turntap.stacks.registry import identify as identify  # isort: skip  # fmt: skip  # SHIM

@@ -4,19 +4,11 @@ from typing import Any
 from urllib.parse import quote
 
 from turntap.classify.catalogue import Cause
-from turntap.classify.error_kinds import ErrorKind
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.stack_rules import Fingerprint, KnownError, ReplyPart
+from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
+from turntap.stacks import metadata
 from turntap.stacks.definition import Stack, restart_fixes, step
-from turntap.stacks.metadata import (
-    CANARY_NAME,
-    CANARY_REQUEST,
-    Ask,
-    first_group,
-    short_hash,
-    short_text,
-    special_tokens,
-)
+from turntap.stacks.metadata import CANARY_NAME, CANARY_REQUEST, Ask, first_group, short_hash, short_text
 from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.json_values import as_count, as_object, as_text
 from turntap.wire.types import Api, Json
@@ -59,7 +51,7 @@ async def _fetch_template(ask: Ask, model: str) -> ChatTemplate | None:
     added = (await ask("/tokenize", {"model": model, "content": "", "add_special": True})).get("tokens")
     adds_bos = bool(added) if type(added) is list else None
     tool_source = as_text(props.get("chat_template_tool_use")) or None
-    return ChatTemplate(source, tool_source, special_tokens(props), adds_bos)
+    return ChatTemplate(source, tool_source, metadata.special_tokens(props), adds_bos)
 
 
 _TEMPLATE_FLAGS = "--jinja --chat-template-file FILE"
@@ -86,18 +78,15 @@ LLAMA_CPP: Stack = Stack(
         KnownError(ErrorKind.UNPARSABLE_HISTORY, r"failed to parse messages|^missing (?:tool call|'role')"),
         KnownError(ErrorKind.UNPARSABLE_HISTORY, r"'content' or 'tool_calls'"),
         KnownError(ErrorKind.UNPARSABLE_TOOLS, r"failed to parse tools\b|schema conversion failed"),
-        KnownError(
-            ErrorKind.PARSER_CRASH, r"failed to parse (?:input at pos|(?:the )?(?:model|generated) output)"
-        ),
+        KnownError(ErrorKind.PARSER_CRASH, r"failed to parse input at pos"),
+        KnownError(ErrorKind.PARSER_CRASH, r"failed to parse (?:the )?(?:model|generated) output"),
         KnownError(ErrorKind.PARSER_CRASH, r"invalid diff"),  # when a streamed call shrinks
         KnownError(ErrorKind.PARSER_CRASH, r"does not match the expected .{0,30}format"),
         KnownError(ErrorKind.PARSER_CRASH, r"unexpected content at end of input"),
         KnownError(ErrorKind.CONTEXT_FULL_WHILE_GENERATING, r"context size has been exceeded"),
-        KnownError(ErrorKind.PARSER_OFF, r"--jinja", seen_in="builds before that became the default"),
-        KnownError(
-            ErrorKind.TEMPLATE_QUOTED,
-            r"^(?:value is not callable|unknown (?:method|\S+ filter)|cannot subscript)",
-        ),
+        KnownError(ErrorKind.PARSER_OFF, r"--jinja"),  # builds before that became the default
+        KnownError(ErrorKind.TEMPLATE_QUOTED, r"^(?:value is not callable|cannot subscript)"),
+        KnownError(ErrorKind.TEMPLATE_QUOTED, r"^unknown (?:method|\S+ filter)"),
         KnownError(ErrorKind.HISTORY_REFUSED, r"prefill is incompatible"),
         KnownError(ErrorKind.UNSUPPORTED_FEATURE, r"cannot use .{0,40} with (?:tools|stream)"),
         KnownError(ErrorKind.UNSUPPORTED_FEATURE, r"of tool must be|only one .{0,40} is allowed"),

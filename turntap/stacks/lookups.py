@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from turntap.classify.stack_info import StackInfo
 from turntap.http.client import Client
 from turntap.http.headers import Headers
-from turntap.stacks.identify import identify
 from turntap.stacks.metadata_client import MetadataClient
+from turntap.stacks.registry import identify
 from turntap.stacks.upstream import Upstream
 
 _CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key")

@@ -36,12 +36,9 @@ async def add_template_facts(stack: StackInfo, ask: Ask, listing: Json) -> Stack
     if not (isinstance(plain, list) and isinstance(with_tool, list) and with_tool):
         return stack
     evidence = f"/tokenize counts {len(with_tool)} tokens for a request with a tool and {len(plain)} without"
-    return replace(
-        stack,
-        template_hash=short_hash(str(with_tool)),
-        takes_tools=len(with_tool) > len(plain),  # not any difference: a template may print the time
-        takes_tools_evidence=evidence,
-    )
+    takes_tools = len(with_tool) > len(plain)  # not any difference: a template may print the time
+    digest = short_hash(str(with_tool))
+    return replace(stack, template_hash=digest, takes_tools=takes_tools, takes_tools_evidence=evidence)
 
 
 def special_tokens(fields: Json) -> dict[str, str]:

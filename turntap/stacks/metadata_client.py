@@ -64,7 +64,7 @@ class MetadataClient:
             _log.debug("%s%s failed: %s", self._address.url, path.partition("?")[0], type(error).__name__)
             return {}
 
-    async def _fetch(self, connector: _AbortingConnector, path: str, body: Json | None) -> Json:
+    async def _fetch(self, connector: aiohttp.BaseConnector, path: str, body: Json | None) -> Json:
         address = self._address
         async with aiohttp.request(
             "GET" if body is None else "POST",

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from turntap.classify.catalogue import Cause, FindingCode
-from turntap.classify.error_kinds import ErrorKind
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.stack_rules import Fingerprint, KnownError, ReplyPart
+from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
 from turntap.stacks.definition import Stack, step
 from turntap.stacks.metadata import Ask, first_group, short_hash, short_text
 from turntap.wire.json_values import as_count, as_object, as_objects
@@ -91,10 +90,8 @@ OLLAMA: Stack = Stack(
         KnownError(ErrorKind.UNPARSABLE_HISTORY, r"invalid tool call arguments"),
         KnownError(ErrorKind.PARSER_CRASH, r"xml syntax error"),  # its Qwen3-Coder parser
         KnownError(ErrorKind.PARSER_CRASH, r"^tool '\S{1,200}' not found(?! in tools list)"),  # gpt-oss's
-        KnownError(
-            ErrorKind.ENGINE_CRASH,
-            r"runner (?:process )?(?:has )?(?:terminated|unexpectedly stopped|no longer running)",
-        ),
+        KnownError(ErrorKind.ENGINE_CRASH, r"runner (?:process )?(?:has )?(?:terminated|no longer running)"),
+        KnownError(ErrorKind.ENGINE_CRASH, r"runner (?:process )?(?:has )?unexpectedly stopped"),
         KnownError(ErrorKind.ENGINE_CRASH, r"error was encountered while running the model|^post predict:"),
         KnownError(ErrorKind.UNSUPPORTED_FEATURE, r"missing data required for image input"),
     ],

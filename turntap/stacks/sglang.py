@@ -1,18 +1,15 @@
 """SGLang: how to identify it, its error messages, and its fixes. The quirks and fixes were seen on 1.0."""
 
 from turntap.classify.catalogue import Cause
-from turntap.classify.error_kinds import ErrorKind
 from turntap.classify.stack_info import NO_PARSER, StackInfo
-from turntap.classify.stack_rules import Fingerprint, KnownError, ReplyPart
+from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
 from turntap.stacks.definition import ParserOptions, Stack, TokenIdFields, restart_fixes, step
 from turntap.stacks.metadata import Ask, add_template_facts, short_text
 from turntap.wire.json_values import as_count
 from turntap.wire.types import Api, Json
 
 _TEMPLATE_FLAGS = "--chat-template FILE"
-_AVOID_COLON = step(
-    "SGLang reads a colon in a model's name as a LoRA adapter. Use the name that /v1/models lists."
-)
+_AVOID_COLON = "SGLang reads a colon in a model's name as a LoRA adapter. Use the name that /v1/models lists."
 
 
 async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo:
@@ -44,11 +41,11 @@ SGLANG: Stack = Stack(
         Fingerprint(ReplyPart.ERROR, "--allow-auto-truncate"),
     ],
     errors=[
-        KnownError(ErrorKind.UNDECODABLE_REQUEST, r"^\d+ validation errors?:", seen_in="0.5.9, 1.0"),
-        KnownError(ErrorKind.UNPARSABLE_HISTORY, r"function\.arguments must be valid json", seen_in="1.0"),
+        KnownError(ErrorKind.UNDECODABLE_REQUEST, r"^\d+ validation errors?:"),  # 0.5.9, 1.0
+        KnownError(ErrorKind.UNPARSABLE_HISTORY, r"function\.arguments must be valid json"),  # 1.0
         # It reads `qwen3:8b` as a model and an adapter.
-        KnownError(ErrorKind.UNKNOWN_MODEL, r"lora adapter .{0,200} was requested", seen_in="1.0"),
-        KnownError(ErrorKind.SCHEMA_REFUSED, r"invalid .parameters. schema", seen_in="1.0"),
+        KnownError(ErrorKind.UNKNOWN_MODEL, r"lora adapter .{0,200} was requested"),  # 1.0
+        KnownError(ErrorKind.SCHEMA_REFUSED, r"invalid .parameters. schema"),  # 1.0
     ],
     refuses_unusable_tools=False,
     ignores_tools_on={Api.OLLAMA_CHAT: "SGLang's /api/chat ignores `tools`."},
@@ -61,8 +58,5 @@ SGLANG: Stack = Stack(
         by_model_family={"qwen": "qwen"},
         old_names={"0.": {"qwen": "qwen25", "hermes": "qwen25", "glm": "glm45"}},  # 1.0 removed these
     ),
-    fixes={
-        **restart_fixes(_TEMPLATE_FLAGS, context_flag="--context-length"),
-        Cause.UNKNOWN_MODEL: [_AVOID_COLON],
-    },
+    fixes=restart_fixes(_TEMPLATE_FLAGS, "--context-length") | {Cause.UNKNOWN_MODEL: [step(_AVOID_COLON)]},
 )

@@ -3,14 +3,14 @@
 import re
 from dataclasses import replace
 
-from turntap.classify.error_kinds import ErrorKind
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.stack_rules import Fingerprint, KnownError, ReplyPart
+from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
 from turntap.stacks.definition import ParserOptions, Stack, TokenIdFields, restart_fixes
 from turntap.stacks.metadata import Ask, add_template_facts, short_text
 from turntap.wire.json_values import as_count
 from turntap.wire.types import Api, Json
 
+_PARSER_FLAGS = "--enable-auto-tool-choice --tool-call-parser"
 _TEMPLATE_FLAGS = "--chat-template FILE"
 
 
@@ -40,19 +40,16 @@ VLLM: Stack = Stack(
         Fingerprint(ReplyPart.ERROR, "--enable-auto-tool-choice"),
     ],
     errors=[
-        KnownError(ErrorKind.UNDECODABLE_REQUEST, r"^\d+ validation errors?:", seen_in="0.35"),
-        KnownError(ErrorKind.UNDECODABLE_REQUEST, r"^\[\{'type':", seen_in="0.9"),
-        KnownError(  # the Rust front end
-            ErrorKind.UNDECODABLE_REQUEST, r"failed to deserialize the json body", seen_in="0.35"
-        ),
+        KnownError(ErrorKind.UNDECODABLE_REQUEST, r"^\d+ validation errors?:"),  # 0.35
+        KnownError(ErrorKind.UNDECODABLE_REQUEST, r"^\[\{'type':"),  # 0.9
+        # 0.35's Rust front end.
+        KnownError(ErrorKind.UNDECODABLE_REQUEST, r"failed to deserialize the json body"),
         KnownError(ErrorKind.ENGINE_CRASH, r"background loop (?:has errored|is stopped)"),  # its first engine
-        KnownError(  # its default launch
-            ErrorKind.PARSER_OFF,
-            r"--enable-auto-tool-choice|--tool-call-parser|\bwith a tool.call.parser",
-            seen_in="0.9, 0.35",
-        ),
-        KnownError(ErrorKind.PARSER_OFF, r"tool parsing is disabled", seen_in="0.35"),  # the Rust front end
-        KnownError(ErrorKind.WRONG_PARSER, r"parser could not locate", seen_in="0.9"),
+        # Its default launch, in 0.9 and 0.35.
+        KnownError(ErrorKind.PARSER_OFF, r"--enable-auto-tool-choice|--tool-call-parser"),
+        KnownError(ErrorKind.PARSER_OFF, r"\bwith a tool.call.parser"),
+        KnownError(ErrorKind.PARSER_OFF, r"tool parsing is disabled"),  # 0.35's Rust front end
+        KnownError(ErrorKind.WRONG_PARSER, r"parser could not locate"),  # 0.9
         # It takes the prompt's length off the context.
         KnownError(ErrorKind.PROMPT_TOO_LONG, r"max_tokens must be at least 1, got -"),
         KnownError(ErrorKind.HISTORY_REFUSED, r"last message is from the assistant"),
@@ -63,8 +60,6 @@ VLLM: Stack = Stack(
     fetch_template=None,
     token_ids=TokenIdFields(ids="token_ids", text="prompt"),  # 0.35
     raw_prompt_api=Api.COMPLETIONS,
-    parser=ParserOptions(
-        flags="--enable-auto-tool-choice --tool-call-parser", template_flags=_TEMPLATE_FLAGS
-    ),
+    parser=ParserOptions(flags=_PARSER_FLAGS, template_flags=_TEMPLATE_FLAGS),
     fixes=restart_fixes(_TEMPLATE_FLAGS, context_flag="--max-model-len"),
 )

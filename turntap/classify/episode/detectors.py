@@ -33,16 +33,14 @@ def needs_deciding(verdict: AttemptVerdict, *, in_suite: bool) -> bool:
     return verdict.unrunnable or in_suite
 
 
-def find_ignored_call(turn: TurnFacts) -> Finding | None:
+def _detect_call_ignored(turn: TurnFacts) -> Finding | None:
     if not turn.unrunnable or turn.continued or not turn.settled:
         return None
-    evidence = (
-        "The episode ends here: no later request carries a result for this call, or any complaint about it."
-    )
-    return Finding.new(FindingCode.CALL_IGNORED, evidence, guess=True)
+    silence = "no later request carries a result for this call, or any complaint about it"
+    return Finding.new(FindingCode.CALL_IGNORED, f"The episode ends here: {silence}.", guess=True)
 
 
-def find_truncated_catalogue(turn: TurnFacts) -> Finding | None:
+def _detect_cut_tools(turn: TurnFacts) -> Finding | None:
     """Find a sweep's prompt that was cut among its tools, which one attempt's token count does not show."""
     tokens = turn.prompt_tokens or 0
     if not turn.sweep_sizes:
@@ -57,4 +55,4 @@ def find_truncated_catalogue(turn: TurnFacts) -> Finding | None:
     return Finding.new(FindingCode.PROMPT_TRUNCATED, evidence, guess=True)
 
 
-DETECTORS: tuple[Callable[[TurnFacts], Finding | None], ...] = (find_truncated_catalogue, find_ignored_call)
+DETECTORS: tuple[Callable[[TurnFacts], Finding | None], ...] = (_detect_cut_tools, _detect_call_ignored)

@@ -1,6 +1,5 @@
 """Reads what a suite's case adds to a turn: a second reading under the suite's tool names, and its step in a sweep."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchan
 from turntap.classify.verdict import ANSWERED
 from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import as_count, as_object
+from turntap.wire.types import Json
 
 
 class CaseFacts(NamedTuple):
@@ -41,9 +41,7 @@ def read_case_facts(exchange: Exchange, attempt: ClassifiedExchange, rules: Stac
     return CaseFacts(second_reading, sweep_key, size) if renamed or step else None
 
 
-def classify_with_both_names(
-    exchange: Exchange, renamed: Mapping[str, str], rules: StackRules
-) -> ClassifiedExchange:
+def classify_with_both_names(exchange: Exchange, renamed: Json, rules: StackRules) -> ClassifiedExchange:
     """Classify as if each renamed tool had been offered under the suite's name too, which a description may use."""
     body = orjson.loads(exchange.request_body)
     functions = [tool["function"] for tool in body.get("tools", ())]

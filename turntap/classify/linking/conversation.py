@@ -4,36 +4,25 @@ Space around text, the spelling of arguments, call ids, reasoning and the system
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from enum import IntEnum
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import orjson
 from xxhash import xxh3_64, xxh3_64_intdigest
 
+from turntap.classify.linking.link_index import KeyKind
 from turntap.wire.apis import APIS
-from turntap.wire.types import Message, Request, ToolCall
+from turntap.wire.types import Message, Reply, Request, ToolCall
 
-QUOTE_LENGTH = 24  # a quoted reply is looked up by this many of its last characters
+_QUOTE_LENGTH = 24  # a quoted reply is looked up by this many of its last characters
 RECENT_MESSAGES = 8  # how far back a call's id or a quoted reply is looked for
 
 _OPENING_LENGTH = 200
+_UNIQUE_ID = re.compile(r"(?!.*[_:-]\d{1,4}$).{8,}")  # not call_1 or functions.search:0
 _THINKING = re.compile(r"<think>(?:(?:[^<]++|<(?!/?think>))*+</think>\s*+|\s*+\Z)")
 _LINE_OR_TAG_END = re.compile(rb"\n|[>\]]")
 _QUOTE_END = re.compile(r"[.!?>\]}](?![\w.])|\n|</|\Z")
-
-
-class KeyKind(IntEnum):
-    """Keeps the keys of different rules apart."""
-
-    RETRY = 1
-    TAG = 2
-    ID = 3
-    HISTORY = 4
-    ECHO = 5
-    REPLY = 6
-    QUOTE = 7
 
 
 class QuoteEnd(NamedTuple):
@@ -42,12 +31,14 @@ class QuoteEnd(NamedTuple):
     end: int
 
 
-def make_key(kind: KeyKind, *hashes: int) -> int:
-    """Mix hashes into a key for the `LinkIndex` that fits SQLite's signed integers."""
-    mixed = int(kind)
-    for part in hashes:
-        mixed = (mixed * 0x9E3779B97F4A7C15 + part) & 0x7FFF_FFFF_FFFF_FFFF
-    return mixed
+@dataclass(slots=True)
+class ReplyHashes:
+    """The forms in which the next request may repeat a reply."""
+
+    text: int
+    length: int
+    echoes: list[int]  # as an assistant message would repeat it
+    keys: list[int]  # of its ids and its last words
 
 
 def hash_text(text: str, seed: int = 0) -> int:
@@ -137,15 +128,33 @@ class HashedConversation:
         """Yield each point where a quoted reply may end, latest first."""
         for message in reversed(self.recent_messages):
             text = message.text
-            ends = [
-                found.start() if found[0] in ("\n", "</") else found.end()
-                for found in _QUOTE_END.finditer(text, QUOTE_LENGTH - 1)
-            ]
+            marks = _QUOTE_END.finditer(text, _QUOTE_LENGTH - 1)
+            ends = [mark.start() if mark[0] in ("\n", "</") else mark.end() for mark in marks]
             for end in reversed(ends):
-                yield QuoteEnd(self.quote_key(text[end - QUOTE_LENGTH : end]), text, end)
+                yield QuoteEnd(self.quote_key(text[end - _QUOTE_LENGTH : end]), text, end)
+
+    def hash_reply(self, reply: Reply, calls: Sequence[ToolCall]) -> ReplyHashes:
+        """Hash the reply to this request. `calls` are its calls, whether structured or read from its text."""
+        answer = strip_thinking(reply.text)
+        text = hash_text(answer)
+        echoes = [hash_calls(calls)] if calls else []
+        if answer:
+            echoes.append(text)
+        echoes += [hash_text(strip_thinking(other.text)) for other in reply.other_choices if not other.calls]
+        echoes += [hash_calls(other.calls) for other in reply.other_choices if other.calls]
+        keys = self.call_keys(call.id for call in reply.calls[:1])
+        if APIS[self.api].stores_responses and reply.id:
+            keys.append(self.id_key(reply.id))
+        if len(answer) >= _QUOTE_LENGTH and not reply.calls:
+            keys.append(self.quote_key(answer[-_QUOTE_LENGTH:]))
+        return ReplyHashes(text, len(answer), echoes, keys)
 
     def quote_key(self, ending: str) -> int:
-        return make_key(KeyKind.QUOTE, hash_text(ending, self.scope))
+        return KeyKind.QUOTE.key(hash_text(ending, self.scope))
+
+    def call_keys(self, call_ids: Iterable[str]) -> list[int]:
+        """Return the keys of those ids that look unique."""
+        return [self.id_key(call_id) for call_id in call_ids if _UNIQUE_ID.match(call_id)]
 
     def id_key(self, identifier: str) -> int:
-        return make_key(KeyKind.ID, hash_text(identifier, self.scope))
+        return KeyKind.ID.key(hash_text(identifier, self.scope))

@@ -2,11 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from itertools import islice
 from typing import NamedTuple, Protocol
 
 MAX_CANDIDATES = 32  # how many of the turns under one key are compared
+
+
+class KeyKind(IntEnum):
+    """Keeps the keys of different rules apart."""
+
+    RETRY = 1
+    TAG = 2
+    ID = 3
+    HISTORY = 4
+    ECHO = 5
+    REPLY = 6
+    QUOTE = 7
+
+    def key(self, *hashes: int) -> int:
+        """Mix hashes into a key of this kind that fits SQLite's signed integers."""
+        mixed = int(self)
+        for part in hashes:
+            mixed = (mixed * 0x9E3779B97F4A7C15 + part) & 0x7FFF_FFFF_FFFF_FFFF
+        return mixed
 
 
 class Link(StrEnum):
@@ -49,7 +68,7 @@ class TurnNode:
     retry_tag: str | None = None
     connection: str | None = None  # None once it is known to have closed
 
-    history: int = 0  # these are hashes from `Conversation`
+    history: int = 0  # these are hashes from `HashedConversation`
     setting: int = 0
     opening: int = 0
     reply_hash: int = 0
@@ -73,7 +92,7 @@ class LinkIndex(Protocol):
     """Turns, filed under integer keys."""
 
     def find(self, key: int) -> list[TurnNode]:
-        """Return the latest CANDIDATES turns under the key, latest first."""
+        """Return the latest MAX_CANDIDATES turns under the key, latest first."""
 
     def known(self, keys: Sequence[int]) -> set[int]:
         """Return those of the keys that have a turn."""

@@ -1,13 +1,81 @@
 """Links one attempt: to an earlier turn as its retry, to an earlier episode, or to nothing."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from turntap.classify.linking.conversation import HashedConversation, KeyKind, hash_echo, make_key
-from turntap.classify.linking.link_index import Link, LinkIndex, TurnNode
-from turntap.classify.linking.link_input import LinkInput, ReplyHashes
-from turntap.classify.linking.parents import ParentSearch
-from turntap.classify.linking.retries import ClientHints, find_retried
-from turntap.classify.verdict import ANSWERED
+from turntap.classify.linking.conversation import HashedConversation, ReplyHashes, hash_echo, hash_text
+from turntap.classify.linking.link_index import KeyKind, Link, LinkIndex, TurnNode
+from turntap.classify.linking.search import ClientHints, ParentSearch, find_retried, make_retry_key
+from turntap.classify.turn.classifier import ClassifiedExchange
+from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.wire.exchange import Ending, Exchange
+from turntap.wire.types import Finish
+
+_SESSION_HEADERS = ("thread-id", "session-id", "session_id")  # Codex
+_HANG_UP_LAG = 0.25  # seconds by which a retry can reach us before we notice the hang-up
+
+
+@dataclass(slots=True)
+class LinkFeatures:
+    """What a turn and an episode are inferred from."""
+
+    conversation: HashedConversation
+    client: ClientHints
+    retry_key: int
+    invites_retry: bool
+    connection: str | None  # None where it has closed
+    labelled: bool
+    reply: ReplyHashes | None  # None where the model did not answer
+
+
+@dataclass(slots=True)
+class LinkInput:
+    """An attempt, as linking sees it."""
+
+    scope: int  # attempts in different scopes are never joined
+    outcome: Outcome
+    ended: float
+    free_at: float  # the earliest moment at which the client could have sent what follows
+    features: LinkFeatures | None  # None where we sent it ourselves, once, and labelled its episode
+
+
+def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> LinkInput:
+    """Extract all that linking needs. That depends on no other attempt, so a worker can do it."""
+    headers = {name.lower(): value for name, value in exchange.request_headers}
+    session = next((headers[name] for name in _SESSION_HEADERS if name in headers), None)
+    tag = exchange.episode_label or session
+    scope = hash_text(f"{exchange.run}\n{exchange.arm}\n{tag}")
+    outcome = classified.verdict.outcome
+    invites_retry = outcome not in ANSWERED or classified.reply.finish is Finish.LENGTH
+    attempt = LinkInput(scope, outcome, exchange.ended, _earliest_next_request(exchange, invites_retry), None)
+    if exchange.arm is None:
+        conversation = HashedConversation(classified.request, scope)
+        attempt.features = LinkFeatures(
+            conversation,
+            _read_client_hints(exchange, headers, in_session=tag is not None),
+            make_retry_key(classified.request, exchange.request_body, scope),
+            invites_retry,
+            exchange.connection if exchange.ending is Ending.COMPLETE else None,
+            exchange.episode_label is not None,
+            conversation.hash_reply(classified.reply, classified.verdict.calls)
+            if outcome in ANSWERED
+            else None,
+        )
+    return attempt
+
+
+def _read_client_hints(exchange: Exchange, headers: dict[str, str], *, in_session: bool) -> ClientHints:
+    count = headers.get("x-stainless-retry-count", "")
+    retry_count = int(count) if count.isdecimal() and len(count) < 10 else None
+    return ClientHints(exchange.started, exchange.connection, retry_count, headers.get("x-irid"), in_session)
+
+
+def _earliest_next_request(exchange: Exchange, invites_retry: bool) -> float:
+    if not invites_retry:
+        return exchange.first_byte or exchange.started
+    if exchange.ending is Ending.CLIENT_LEFT:
+        return exchange.ended - min(_HANG_UP_LAG, (exchange.ended - exchange.started) / 4)
+    return exchange.last_byte or exchange.ended
 
 
 class Placement(NamedTuple):
@@ -22,7 +90,7 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
     """Link an attempt, and file its turn in the index. Give attempts in the order in which they ended."""
     features = attempt.features
     if features is None:
-        node = TurnNode(seq, seq)
+        node = TurnNode(seq, episode=seq)
         _add_attempt(node, seq, attempt)
         index.save(node, _join_tagged(index, node, attempt.scope, labelled=True))
         return Placement(node)
@@ -35,9 +103,9 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
         node.gap = max(client.started - node.ended, 0.0)
         placement = Placement(node, retried.link, retried.certain)
     else:
-        node = _start_turn(index, seq, conversation, client)
+        node = _start_turn(index, seq, features)
         placement = Placement(node)
-        keys.append(make_key(KeyKind.HISTORY, conversation.history))
+        keys.append(KeyKind.HISTORY.key(conversation.history))
         if client.in_session:
             keys += _join_tagged(index, node, attempt.scope, labelled=features.labelled)
 
@@ -53,18 +121,11 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
     return placement
 
 
-def _start_turn(
-    index: LinkIndex, seq: int, conversation: HashedConversation, client: ClientHints
-) -> TurnNode:
-    node = TurnNode(
-        seq,
-        seq,
-        history=conversation.history,
-        setting=conversation.setting,
-        opening=conversation.opening,
-        had_tools=conversation.has_tools,
-    )
-    parent = ParentSearch(index, conversation, client).find()
+def _start_turn(index: LinkIndex, seq: int, features: LinkFeatures) -> TurnNode:
+    conversation = features.conversation
+    node = TurnNode(seq, episode=seq, history=conversation.history, had_tools=conversation.has_tools)
+    node.setting, node.opening = conversation.setting, conversation.opening
+    parent = ParentSearch(index, conversation, features.client).find()
     if parent:
         node.episode, node.parent = parent.node.episode, parent.node.seq
         node.link, node.certain = parent.link, parent.certain
@@ -75,7 +136,7 @@ def _start_turn(
 
 def _join_tagged(index: LinkIndex, node: TurnNode, scope: int, *, labelled: bool) -> list[int]:
     """Join a turn to the episode of its label or session. If it is the first, return the key to file it under."""
-    tag_key = make_key(KeyKind.TAG, scope)
+    tag_key = KeyKind.TAG.key(scope)
     first = index.find(tag_key)
     if not first:
         return [tag_key]
@@ -99,6 +160,6 @@ def _reply_keys(node: TurnNode, conversation: HashedConversation, reply: ReplyHa
     example = hash_echo(conversation.messages[at]) if at is not None and node.parent is None else None
     return [
         *reply.keys,
-        *(make_key(KeyKind.ECHO, node.history, echo) for echo in reply.echoes),
-        *(make_key(KeyKind.REPLY, conversation.scope, echo) for echo in reply.echoes if echo != example),
+        *(KeyKind.ECHO.key(node.history, echo) for echo in reply.echoes),
+        *(KeyKind.REPLY.key(conversation.scope, echo) for echo in reply.echoes if echo != example),
     ]

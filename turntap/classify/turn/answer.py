@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.stack_rules import StackProfile
 from turntap.classify.turn.offered_tools import OfferedTools
-from turntap.classify.verdict import Outcome
+from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.wire.apis import APIS
 from turntap.wire.dialects.reader import read_text_calls, split_thinking
 from turntap.wire.types import Finish, Reply, Request, ToolCall
@@ -20,7 +20,7 @@ class Answer:
     reply: Reply
     stack: StackInfo
     profile: StackProfile | None  # None: the stack is unknown
-    via_channel: bool  # a channel other than the native one carried the request
+    channel: str | None
 
     # What `read_content` finds.
     outcome: Outcome = Outcome.NATIVE_CALL
@@ -35,6 +35,10 @@ class Answer:
     @property
     def tools_in_field(self) -> bool:
         return expects_structured_calls(self.sent)
+
+    @property
+    def via_channel(self) -> bool:
+        return self.channel not in (None, NATIVE_CHANNEL)
 
     def read_content(self, offered: OfferedTools) -> None:
         """Set the outcome and the calls, from the reply's structured field or else from its text."""

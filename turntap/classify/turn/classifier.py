@@ -1,22 +1,26 @@
-"""Gives one exchange its verdict."""
+"""Gives one exchange its verdict: its outcome, its evidence, and who is to blame."""
 
 from dataclasses import dataclass, replace
 
-from turntap.classify.catalogue import FindingCode
+from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.stack_rules import StackRules
 from turntap.classify.turn.answer import Answer, expects_structured_calls
-from turntap.classify.turn.blame import assign_blame, empty_reply_cause
-from turntap.classify.turn.failures import AttemptFailure, detect_failure, too_big_failure
+from turntap.classify.turn.failures import AttemptFailure, find_failure, too_big_failure
 from turntap.classify.turn.findings import detect_findings
 from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools
 from turntap.classify.turn.validation import UNFAITHFUL, check_calls
-from turntap.classify.verdict import ATTEMPTED_CALL, NATIVE_CHANNEL, AttemptVerdict, Outcome
+from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, Finding, Outcome, request_hiding_finding
+from turntap.http.headers import Headers
 from turntap.text import counted, one_line
 from turntap.wire.dialects.table import TITLES
 from turntap.wire.exchange import Exchange
 from turntap.wire.parsed_exchange import parse_exchange
-from turntap.wire.types import Reply, Request
+from turntap.wire.types import Finish, Reply, Request
+
+# These leave the call itself as written, and a server may be what removed the marker (SGLang 1.0 does).
+_REPAIRS_AROUND_THE_CALL = frozenset({"missing_opener", "missing_closer", "fence"})
+_CAUSE_CODES = frozenset(cause.value for cause in Cause)
 
 
 @dataclass(slots=True)
@@ -36,14 +40,13 @@ def classify_exchange(
     if not parsed.is_turn:
         return None
     request, sent, reply = parsed.request, parsed.upstream_request, parsed.reply
-    stack = _resolve_stack(stack_info, stack_rules, exchange, reply)
+    stack = _resolve_stack(stack_info, stack_rules, exchange.response_headers, reply)
     offered = find_offered_tools(request, exchange.declared_tools)
 
-    if failure := detect_failure(exchange, sent, reply, stack_rules):
+    if failure := find_failure(exchange, sent, reply, stack_rules):
         verdict = _failure_verdict(failure, stack)
     else:
-        via_channel = exchange.channel not in (None, NATIVE_CHANNEL)
-        answer = Answer(sent, reply, stack, stack_rules.profiles.get(stack.name), via_channel)
+        answer = Answer(sent, reply, stack, stack_rules.profiles.get(stack.name), exchange.channel)
         answer.read_content(offered)
         verdict = _answer_verdict(answer, request, offered)
     verdict.tools_sent = bool(sent.tools)
@@ -53,25 +56,18 @@ def classify_exchange(
 
 
 def _resolve_stack(
-    looked_up: StackInfo | None, stack_rules: StackRules, exchange: Exchange, reply: Reply
+    looked_up: StackInfo | None, rules: StackRules, headers: Headers, reply: Reply
 ) -> StackInfo:
     if looked_up is not None and looked_up.name != UNKNOWN_STACK:
         return looked_up
-    recognised = stack_rules.recognise(exchange.response_headers, reply)
+    recognised = rules.recognise(headers, reply)
     if looked_up is None:
         return recognised
     return replace(looked_up, name=recognised.name, version=recognised.version or looked_up.version)
 
 
 def _failure_verdict(failure: AttemptFailure, stack: StackInfo) -> AttemptVerdict:
-    return AttemptVerdict(
-        outcome=failure.outcome,
-        evidence=failure.evidence,
-        guess=failure.guess,
-        cause=failure.cause,
-        blame=failure.cause.entry.blame,
-        stack=stack,
-    )
+    return AttemptVerdict(**failure._asdict(), blame=failure.cause.entry.blame, stack=stack)
 
 
 def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> AttemptVerdict:
@@ -97,8 +93,8 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     return AttemptVerdict(
         outcome=outcome,
         evidence=evidence,
-        cause=empty_reply_cause(answer, findings) if outcome is Outcome.EMPTY else None,
-        blame=assign_blame(answer, findings, valid=valid, harness_sent_tools=bool(request.tools)),
+        cause=_empty_reply_cause(answer, findings) if outcome is Outcome.EMPTY else None,
+        blame=_assign_blame(answer, findings, valid, request),
         calls=calls,
         valid=valid,
         dialect=answer.dialect,
@@ -138,3 +134,46 @@ def _describe(answer: Answer) -> str:
         return f"The {part} attempts a call{form}, and it cannot be read: {fault}."
     another = f" Another cannot be read: {fault}." if answer.broken or answer.cut else ""
     return f"The {part} holds {calls} written{form}{errors}.{another}"
+
+
+def _empty_reply_cause(answer: Answer, findings: list[Finding]) -> Cause:
+    for finding in findings:
+        if finding.code in _CAUSE_CODES:
+            return Cause(finding.code.value)
+    if answer.reply.finish is Finish.FILTERED:
+        return Cause.FILTERED
+    return Cause.REASONING_ONLY if answer.only_reasoning else Cause.NO_OUTPUT
+
+
+def _assign_blame(
+    answer: Answer, findings: list[Finding], valid: bool | None, request: Request
+) -> Blame | None:
+    """Return who is at fault, if anyone. The model is only if it saw the whole request and had room to finish."""
+    first = findings[0] if findings else None
+    if first and (hiding := request_hiding_finding(findings)):
+        return hiding.blame
+    if _is_good_call_left_in_text(answer):
+        return Blame.STACK
+    if first and first.code is FindingCode.CUT_BY_MAX_TOKENS:
+        return first.blame
+    if answer.outcome is Outcome.NATIVE_CALL and valid is False and not request.tools:
+        return Blame.STACK  # a parser ran that nobody asked for
+    if valid is False or answer.outcome is Outcome.MALFORMED_CALL:
+        return Blame.MODEL
+    if answer.outcome is Outcome.TEXT_CALL and answer.tools_in_field:
+        return Blame.MODEL  # readable only with repairs, which no server's parser owes it
+    if first:
+        return first.blame
+    if answer.outcome is not Outcome.EMPTY:
+        return None
+    cause = _empty_reply_cause(answer, findings)
+    ended_at_once = cause is Cause.NO_OUTPUT and answer.reply.output_tokens == 1
+    return Blame.MODEL if ended_at_once else cause.entry.blame
+
+
+def _is_good_call_left_in_text(answer: Answer) -> bool:
+    """Return whether the text has well-formed calls of offered tools, which belong in the structured field."""
+    if answer.outcome is not Outcome.TEXT_CALL or not answer.tools_in_field or answer.broken or answer.cut:
+        return False
+    are_offered = all(CallError.HALLUCINATED_TOOL not in call.errors for call in answer.calls)
+    return are_offered and all(_REPAIRS_AROUND_THE_CALL.issuperset(call.repairs) for call in answer.calls)

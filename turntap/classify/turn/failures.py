@@ -2,10 +2,11 @@
 
 import math
 import re
+from functools import partial
 from typing import NamedTuple
 
 from turntap.classify.catalogue import Cause
-from turntap.classify.stack_rules import StackRules
+from turntap.classify.stack_rules import ErrorKind, StackRules
 from turntap.classify.verdict import Outcome
 from turntap.http.headers import header
 from turntap.text import one_line
@@ -21,15 +22,13 @@ _TIMER_SLACK = 0.98  # the client's clock started before its request reached us
 _JSON_COMPLAINT = re.compile(
     r"json|unterminated string|expecting (?:value|property|'.')|extra data|invalid character|unexpected eof"
 )
-_CAUSE_BY_STATUS = {
+_CAUSE_BY_STATUS = {  # where the message says little
     400: Cause.BAD_REQUEST,
-    401: Cause.UNAUTHORIZED,
     403: Cause.UNAUTHORIZED,
     404: Cause.UNKNOWN_ROUTE,
     405: Cause.UNKNOWN_ROUTE,
     413: Cause.BODY_TOO_LARGE,
     422: Cause.BAD_REQUEST,
-    429: Cause.OVERLOADED,
     501: Cause.UNSUPPORTED_FEATURE,
     529: Cause.OVERLOADED,
 }
@@ -44,23 +43,15 @@ class AttemptFailure(NamedTuple):
     guess: bool = False
 
 
-class _MessageMeaning(NamedTuple):
-    cause: Cause | None
-    is_refusal: bool
-
-
-def _server_error(cause: Cause, evidence: str) -> AttemptFailure:
-    return AttemptFailure(Outcome.SERVER_ERROR, cause, evidence)
-
+_rejection = partial(AttemptFailure, Outcome.REJECTION)
+_server_error = partial(AttemptFailure, Outcome.SERVER_ERROR)
+_timeout = partial(AttemptFailure, Outcome.TIMEOUT)
+_cancelled = partial(AttemptFailure, Outcome.CANCELLED)
 
 _FAILURE_BY_ENDING = {
-    Ending.DEADLINE: AttemptFailure(
-        Outcome.TIMEOUT, Cause.DEADLINE, "The reply was not whole when --timeout ran out."
-    ),
-    Ending.STOPPED: AttemptFailure(Outcome.CANCELLED, Cause.RECORDER_STOPPED, "The recorder was stopped."),
-    Ending.NOT_CAPTURED: AttemptFailure(
-        Outcome.CANCELLED, Cause.NOT_CAPTURED, "The capture has no whole reply."
-    ),
+    Ending.DEADLINE: _timeout(Cause.DEADLINE, "The reply was not whole when --timeout ran out."),
+    Ending.STOPPED: _cancelled(Cause.RECORDER_STOPPED, "The recorder was stopped."),
+    Ending.NOT_CAPTURED: _cancelled(Cause.NOT_CAPTURED, "The capture has no whole reply."),
     Ending.UNREACHABLE: _server_error(Cause.UNREACHABLE, "The server could not be reached."),
     Ending.UPSTREAM_CUT: _server_error(Cause.STREAM_CUT, "The connection broke before the reply was whole."),
 }
@@ -71,15 +62,12 @@ def too_big_failure(reason: str) -> AttemptFailure:
     return _server_error(Cause.TOO_BIG, f"{reason} It was not judged.")
 
 
-def detect_failure(
-    exchange: Exchange, sent: Request, reply: Reply, rules: StackRules
-) -> AttemptFailure | None:
-    """Return None where the server gave a whole reply, however the connection ended afterwards."""
+def find_failure(exchange: Exchange, sent: Request, reply: Reply, rules: StackRules) -> AttemptFailure | None:
+    """Return the failure, or None where the server gave a whole reply, however the connection ended afterwards."""
     status = exchange.status
     if exchange.ending is Ending.REFUSED:
         noted = next((cause for cause in Cause if cause == exchange.notes.get("cause")), Cause.REFUSED)
-        evidence = one_line(f"turntap answered: {exchange.fault or 'no'}", 400)
-        return AttemptFailure(Outcome.REJECTION, noted, evidence)
+        return _rejection(noted, one_line(f"turntap answered: {exchange.fault or 'no'}", 400))
     if status is not None and not 200 <= status < 300:
         return _status_failure(status, sent, reply, rules)
     if exchange.notes.get("reply_truncated"):
@@ -87,8 +75,9 @@ def detect_failure(
     if reply.too_big:
         return too_big_failure(reply.read_error or "")
     if reply.error is not None:
-        cause = _read_error_message(sent, reply, rules).cause
-        if cause is None or cause is Cause.BAD_REQUEST:  # vLLM 0.9 calls any exception in a stream that
+        kind = _error_kind(sent, reply, rules)
+        cause = kind.value.cause if kind else Cause.INTERNAL_ERROR
+        if cause is Cause.BAD_REQUEST:  # vLLM 0.9 calls any exception in a stream that
             cause = Cause.INTERNAL_ERROR
         message = one_line(reply.error, 400)
         return _server_error(cause, f"Under status {status} the server reported an error: {message}")
@@ -111,40 +100,38 @@ def _body_failure(reply: Reply) -> AttemptFailure | None:
 def _status_failure(status: int, sent: Request, reply: Reply, rules: StackRules) -> AttemptFailure:
     evidence = f"The server answered {status}: {one_line(reply.error or reply.read_error or '', 400)}"
     if status in (408, 504):
-        return AttemptFailure(Outcome.TIMEOUT, Cause.SERVER_TIMEOUT, evidence)
+        return _timeout(Cause.SERVER_TIMEOUT, evidence)
     if status == 429:
         return _server_error(Cause.OVERLOADED, evidence)
     if status < 400:
-        return AttemptFailure(Outcome.REJECTION, Cause.REDIRECTED, evidence)
+        return _rejection(Cause.REDIRECTED, evidence)
     if status == 401:
-        return AttemptFailure(Outcome.REJECTION, Cause.UNAUTHORIZED, evidence)
-    meaning = _read_error_message(sent, reply, rules)
-    cause = meaning.cause
+        return _rejection(Cause.UNAUTHORIZED, evidence)
+    kind = _error_kind(sent, reply, rules)
+    cause = kind.value.cause if kind else None
     # OpenAI's shape calls a wrong route an invalid request too, so the status says more than a vague message.
     if cause is None or (cause in (Cause.BAD_REQUEST, Cause.INTERNAL_ERROR) and status < 500):
         cause = _CAUSE_BY_STATUS.get(status, cause)
-    if status < 500 or status == 501 or meaning.is_refusal:
-        return AttemptFailure(Outcome.REJECTION, cause or Cause.REFUSED, evidence)
+    if status < 500 or status == 501 or (kind and kind.value.is_refusal):
+        return _rejection(cause or Cause.REFUSED, evidence)
     return _server_error(cause or Cause.INTERNAL_ERROR, evidence)
 
 
-def _read_error_message(sent: Request, reply: Reply, rules: StackRules) -> _MessageMeaning:
+def _error_kind(sent: Request, reply: Reply, rules: StackRules) -> ErrorKind | None:
     message = f"{(reply.error or '')[:_MAX_MESSAGE]} {reply.stack_hints.get('error_type', '')[:100]}"
     if sent.model and not sent.model.isalpha():  # a name such as busy-bee:7b may hold any word
         message = message.replace(sent.model, "m")
     message = message.lower().strip()
-    pattern = rules.match_error(message)
-    is_vague = pattern is None or pattern.cause in (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
+    kind = rules.error_kind(message)
+    is_vague = kind is None or kind.value.cause in (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
     if is_vague and _JSON_COMPLAINT.search(message):
         if sent.read_error and not sent.too_big:
-            return _MessageMeaning(Cause.BAD_REQUEST, is_refusal=True)
+            return ErrorKind.BAD_REQUEST
         quotes_output = "raw=" in message or "at pos" in message
         has_broken_call = any(call.arguments is None for earlier in sent.messages for call in earlier.calls)
         if has_broken_call and not quotes_output:
-            return _MessageMeaning(Cause.BAD_HISTORY, is_refusal=True)
-    if pattern is None:
-        return _MessageMeaning(None, is_refusal=False)
-    return _MessageMeaning(pattern.cause, pattern.is_refusal)
+            return ErrorKind.UNPARSABLE_HISTORY
+    return kind
 
 
 def _connection_failure(exchange: Exchange, reply: Reply) -> AttemptFailure:
@@ -163,20 +150,17 @@ def _disconnect_failure(exchange: Exchange, reply: Reply) -> AttemptFailure:
     left = f"The client left after {waited:.1f} s"
     stated = _stated_timeout(exchange)
     if stated and waited >= stated * _TIMER_SLACK:
-        evidence = f"{left}; its stated timeout was {stated:g} s."
-        return AttemptFailure(Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, evidence)
+        return _timeout(Cause.CLIENT_TIMEOUT, f"{left}; its stated timeout was {stated:g} s.")
     has_partial_json = not reply.streamed and exchange.response_body.lstrip().startswith(b"{")
     if not (reply.text or reply.reasoning or reply.calls or has_partial_json):
-        evidence = f"{left}, before any output."
-        return AttemptFailure(Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, evidence, guess=True)
+        return _timeout(Cause.CLIENT_TIMEOUT, f"{left}, before any output.", guess=True)
     if exchange.first_byte is not None and exchange.last_byte is not None:
         silence = exchange.ended - exchange.last_byte
         mean_gap = (exchange.last_byte - exchange.first_byte) / max(exchange.reads - 1, 1)
         if silence > max(_MIN_STALL_SECONDS, _MIN_STALL_GAPS * mean_gap):
             evidence = f"{left}, when the server had been quiet for {silence:.1f} s."
-            return AttemptFailure(Outcome.TIMEOUT, Cause.CLIENT_TIMEOUT, evidence, guess=True)
-    evidence = f"{left}, while output was flowing."
-    return AttemptFailure(Outcome.CANCELLED, Cause.CLIENT_LEFT, evidence, guess=True)
+            return _timeout(Cause.CLIENT_TIMEOUT, evidence, guess=True)
+    return _cancelled(Cause.CLIENT_LEFT, f"{left}, while output was flowing.", guess=True)
 
 
 def _stated_timeout(exchange: Exchange) -> float | None:

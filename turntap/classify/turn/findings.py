@@ -1,24 +1,150 @@
-"""Detects the findings that one exchange shows. Each detector is a function, listed in `DETECTORS`."""
+"""Detects the findings that one exchange shows. Each detector is a function, listed in `DETECTORS` at the end."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import orjson
+
 from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.prompt_findings import detect_prompt_truncated, detect_tools_dropped
 from turntap.classify.verdict import ATTEMPTED_CALL, Finding, Outcome
 from turntap.text import counted, one_line
 from turntap.wire.apis import APIS
 from turntap.wire.dialects.markers import find_leaked_marker
-from turntap.wire.types import Finish, Message, ToolCall
+from turntap.wire.dialects.reader import split_thinking
+from turntap.wire.json_values import as_object, as_objects, as_text
+from turntap.wire.tools import read_tools
+from turntap.wire.types import Finish, Message, Request, Tool, ToolCall
 
+# Without the model's tokenizer there is no exact count, but there is a floor: a word takes at least one token.
+_CHARS_PER_TOKEN = 5  # real text has about 4; at fewer than this, words are not worth counting
+# The tokens that the tersest templates spend on markers and punctuation.
+_PER_MESSAGE, _PER_TOOL_LIST, _PER_TOOL, _PER_PARAMETER = 3, 16, 10, 4
+_MIN_MISSING_TOOL_TOKENS = 150  # on an unknown stack
+_MIN_MISSING_PROMPT_TOKENS = 300
+_MIN_CONTEXT_SIZE = 1000
 _MARKER_TOKENS = 5  # an empty answer costs its end token, and perhaps an empty thinking block
 _CALL_TAIL = re.compile(r'\s*"(?:arguments|parameters)": ?\{')  # SGLang 1.0 streams this for an unknown tool
 
 
-def detect_findings(answer: Answer) -> list[Finding]:
-    return [finding for detect in DETECTORS.values() if (finding := detect(answer))]
+def _detect_tools_dropped(answer: Answer) -> Finding | None:
+    stack = answer.stack
+    # Where a channel leaves the tools in their field, it has put them into the prompt as well.
+    if not answer.tools_in_field or answer.via_channel:
+        return None
+    if answer.profile and answer.sent.api in answer.profile.ignores_tools_on:
+        return Finding.new(FindingCode.TOOLS_DROPPED, answer.profile.ignores_tools_on[answer.sent.api])
+    if stack.takes_tools or _output_shows_tools(answer):
+        return None
+    if stack.takes_tools is False:
+        evidence = f"The chat template does not take tools. {stack.takes_tools_evidence or ''}"
+        return Finding.new(FindingCode.TOOLS_DROPPED, evidence.strip())
+    if answer.profile and answer.profile.refuses_unusable_tools:  # there a low count means something else
+        return None
+    return _detect_too_few_tokens_for_tools(answer)
+
+
+def _output_shows_tools(answer: Answer) -> bool:
+    """Return whether the output has what only the tools, or a grammar made from them, can have given it."""
+    sent = answer.sent
+    if answer.outcome is Outcome.NATIVE_CALL or (answer.calls and sent.tool_choice == "required"):
+        return True
+    if answer.outcome is Outcome.MALFORMED_CALL:
+        names = {tool.name for tool in sent.tools if tool.name in answer.reply.text}
+    elif answer.calls:
+        names = {call.name for call in answer.calls}.intersection(tool.name for tool in sent.tools)
+    else:
+        return False
+    return not all(_is_mentioned(name, sent) for name in names)
+
+
+def _is_mentioned(tool_name: str, request: Request) -> bool:
+    called = (call.name for message in request.messages for call in message.calls)
+    return tool_name in called or any(tool_name in message.text for message in request.messages)
+
+
+def _detect_too_few_tokens_for_tools(answer: Answer) -> Finding | None:
+    sent, tokens = answer.sent, answer.reply.prompt_tokens
+    if not tokens or sent.previous_response_id:
+        return None
+    tool_characters = len(orjson.dumps(sent.body.get("tools") or sent.body.get("functions")))
+    if tokens >= (_count_characters(sent) + tool_characters) / _CHARS_PER_TOKEN + _PER_TOOL_LIST:
+        return None
+    if any(message.images for message in sent.messages) or not _is_usage_credible(answer):
+        return None
+    messages_floor, tools_floor = _PER_MESSAGE + sum(map(_message_floor, sent.messages)), _tools_floor(sent)
+    missing = messages_floor + tools_floor - tokens
+    margin = max(_MIN_MISSING_TOOL_TOKENS, tools_floor // 2) if answer.stack.name == UNKNOWN_STACK else 1
+    if tokens < messages_floor or missing < margin:
+        return None
+    evidence = (
+        f"The server counted {tokens:,} prompt tokens. That fits the messages alone (at least "
+        f"{messages_floor:,}), and the tools need at least {tools_floor:,} more."
+    )
+    return Finding.new(FindingCode.TOOLS_DROPPED, evidence, guess=True)
+
+
+def _detect_prompt_truncated(answer: Answer) -> Finding | None:
+    sent, tokens = answer.sent, answer.reply.prompt_tokens
+    if not tokens or _count_characters(sent) <= max(tokens * _CHARS_PER_TOKEN, _MIN_MISSING_PROMPT_TOKENS):
+        return None
+    floors = [_message_floor(message) for message in sent.messages]
+    needed = sum(floors)
+    if needed - tokens < max(_MIN_MISSING_PROMPT_TOKENS, needed // 5) or not _is_usage_credible(answer):
+        return None
+    # A server cuts to its window, or drops whole messages but keeps the last, the system's and the tools.
+    # A count below that is made up, or leaves out what was cached.
+    min_tokens = _MIN_CONTEXT_SIZE
+    if answer.stack.name != UNKNOWN_STACK:
+        system = sum(_message_floor(message) for message in sent.messages if message.role == "system")
+        min_tokens = min(floors[-1] + system + _tools_floor(sent), _MIN_CONTEXT_SIZE // 4)
+    if tokens < min_tokens:
+        return None
+    was_requested = sent.body.get("truncate_prompt_tokens") or sent.body.get("truncation") == "auto"
+    blame = Blame.HARNESS if was_requested else Blame.STACK
+    evidence = f"The server counted {tokens:,} prompt tokens, and the messages need at least {needed:,}."
+    return Finding.new(FindingCode.PROMPT_TRUNCATED, evidence, blame, guess=True)
+
+
+def _is_usage_credible(answer: Answer) -> bool:
+    """Rule out the usage that test doubles and gateways make up: round numbers, or too few for the output."""
+    prompt, output = answer.reply.prompt_tokens or 0, answer.reply.output_tokens or 0
+    if answer.stack.name == UNKNOWN_STACK and prompt % 5 == output % 5 == 0:
+        return False
+    return output > 0 and output >= len(answer.reply.text.split()) * 0.8
+
+
+def _count_characters(request: Request) -> int:
+    return sum([len(message.text) for message in request.messages])  # a list is faster than a generator
+
+
+def _text_floor(text: str) -> int:
+    unspaced = 0 if text.isascii() else (len(text.encode()) - len(text)) // 6  # scripts without spaces
+    return max(len(text.split()), unspaced)
+
+
+def _message_floor(message: Message) -> int:
+    """Count only a message's prose: templates may leave out earlier thinking and calls."""
+    prose = message.text
+    if message.role == "assistant":
+        _, prose = split_thinking(prose)
+    return _PER_MESSAGE + _text_floor(prose)
+
+
+def _tools_floor(request: Request) -> int:
+    """Count only what every template renders: plain functions, to their first level, or the chosen one."""
+    definitions = as_objects(request.body.get("tools") or request.body.get("functions"))
+    plain = [d for d in definitions if d.get("type", "function") == "function" and not d.get("defer_loading")]
+    floors = [_tool_floor(tool) for tool in read_tools(plain) if request.chosen_tool in (None, tool.name)]
+    return _PER_TOOL_LIST + sum(floors) if floors else 0
+
+
+def _tool_floor(tool: Tool) -> int:
+    parameters = as_object(tool.parameters.get("properties")).values()
+    descriptions = sum(_text_floor(as_text(as_object(schema).get("description"))) for schema in parameters)
+    return _PER_TOOL + _text_floor(tool.description) + _PER_PARAMETER * len(parameters) + descriptions
 
 
 def _detect_output_swallowed(answer: Answer) -> Finding | None:
@@ -47,10 +173,8 @@ def _detect_cut_by_max_tokens(answer: Answer) -> Finding | None:
     if limit and (reply.output_tokens or limit) >= limit:
         evidence = f"The output stopped at the request's limit of {counted(limit, 'token')}."
         return Finding.new(FindingCode.CUT_BY_MAX_TOKENS, evidence)
-    evidence = (
-        "The output stopped at a limit that the request did not set: the server's own, or a full context."
-    )
-    return Finding.new(FindingCode.CUT_BY_MAX_TOKENS, evidence, Blame.STACK)
+    text = "The output stopped at a limit that the request did not set: the server's own, or a full context."
+    return Finding.new(FindingCode.CUT_BY_MAX_TOKENS, text, Blame.STACK)
 
 
 def _is_cut_silently(answer: Answer) -> bool:
@@ -155,8 +279,8 @@ def _call_key(call: ToolCall) -> tuple[str, object]:
 
 # A turn lists its findings in this order. The one that explains most comes first.
 DETECTORS: dict[FindingCode, Callable[[Answer], Finding | None]] = {
-    FindingCode.TOOLS_DROPPED: detect_tools_dropped,
-    FindingCode.PROMPT_TRUNCATED: detect_prompt_truncated,
+    FindingCode.TOOLS_DROPPED: _detect_tools_dropped,
+    FindingCode.PROMPT_TRUNCATED: _detect_prompt_truncated,
     FindingCode.CUT_BY_MAX_TOKENS: _detect_cut_by_max_tokens,
     FindingCode.OUTPUT_SWALLOWED: _detect_output_swallowed,
     FindingCode.CALL_IN_REASONING: _detect_call_in_reasoning,
@@ -165,3 +289,7 @@ DETECTORS: dict[FindingCode, Callable[[Answer], Finding | None]] = {
     FindingCode.MARKER_LEAKED: _detect_marker_leaked,
     FindingCode.FINISH_REASON_WRONG: _detect_finish_reason_wrong,
 }
+
+
+def detect_findings(answer: Answer) -> list[Finding]:
+    return [finding for detect in DETECTORS.values() if (finding := detect(answer))]

@@ -24,14 +24,7 @@ _LISTED_NAME = re.compile(
     r"\n(?:- (\w++): [^\n]*+\s++Takes inputs:"  # smolagents
     r"|(?:[-*] )?([\w.]++)\([^()\n]*+\)(?::| ->?) )"  # a signature, as LangChain lists tools
 )
-_CALL_MARKERS = (
-    "<tool_call>",
-    "<tools>",
-    "[available_tools]",
-    "<function=",
-    "<function_calls>",
-    "action input:",
-)
+_MARKERS = ("<tool_call>", "<tools>", "[available_tools]", "<function=", "<function_calls>", "action input:")
 _INVITATION = re.compile(
     r"(?:access to|use|call|invoke|given|provided with) "
     r"(?:the following|these|one or more|a (?:set|list) of(?: possible)?) (?:tools|functions)\b"
@@ -85,7 +78,7 @@ def _read_declared(declared: bytes) -> Schemas:
 @lru_cache(maxsize=64)
 def _read_prompt(text: str) -> _PromptTools:
     lowered = text.lower()
-    invites_calls = any(marker in lowered for marker in _CALL_MARKERS) or _has_invitation(lowered)
+    invites_calls = any(marker in lowered for marker in _MARKERS) or _has_invitation(lowered)
     # Of a prompt that was searched only in part, some definitions may be missing.
     is_complete = len(text) < MAX_PROMPT or not _DEFINITION_START.search(text, MAX_PROMPT // 2)
     tools = read_tools(_find_definitions(text)) if is_complete and _HAS_SCHEMA.search(text) else []

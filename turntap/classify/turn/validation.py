@@ -1,12 +1,12 @@
 """Checks calls against the JSON schemas of the tools that were offered."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NoReturn
 
 import jsonschema_rs
 import orjson
-from jsonschema_rs import ValidationError
+from jsonschema_rs import ValidationError, Validator
 
 from turntap.classify.catalogue import CallError
 from turntap.wire.json_values import as_object, as_objects
@@ -101,10 +101,7 @@ def _as_call_errors(errors: Iterable[ValidationError]) -> Iterator[CallError]:
         if isinstance(kind, kinds.AnyOf | kinds.OneOfNotValid):
             # The branch that was meant is one of the value's own type, as in `Optional[Literal[...]]`.
             meant = next((branch for branch in kind.context if not _is_wrong_type(branch, error)), None)
-            if meant:
-                yield from _as_call_errors(meant)
-            else:
-                yield CallError.WRONG_ARG_TYPE
+            yield from _as_call_errors(meant) if meant else [CallError.WRONG_ARG_TYPE]
         elif isinstance(kind, kinds.FalseSchema) and error.schema_path[-1:] == ["additionalProperties"]:
             yield CallError.EXTRA_ARG
         elif not isinstance(kind, kinds.BacktrackLimitExceeded | kinds.Referencing):  # the schema's faults
@@ -116,7 +113,7 @@ def _is_wrong_type(branch: list[ValidationError], parent: ValidationError) -> bo
 
 
 @lru_cache(maxsize=1024)
-def _cached_validator(schema_json: bytes) -> jsonschema_rs.Validator | None:
+def _cached_validator(schema_json: bytes) -> Validator | None:
     """Compile a schema. Return None for one that cannot be used, which is no fault of the call's."""
     schema = orjson.loads(schema_json)
     if _branches_too_often(schema):
@@ -140,12 +137,11 @@ def _branches_too_often(schema: Json) -> bool:
     return False
 
 
-def _compile(schema: Json, build: Any) -> jsonschema_rs.Validator | None:
+def _compile(schema: Json, build: Callable[..., Validator]) -> Validator | None:
     try:
-        validator: jsonschema_rs.Validator = build(schema, retriever=_never_fetch, validate_formats=False)
+        return build(schema, retriever=_never_fetch, validate_formats=False)
     except (ValueError, jsonschema_rs.ReferencingError):
         return None
-    return validator
 
 
 def _never_fetch(uri: str) -> NoReturn:
