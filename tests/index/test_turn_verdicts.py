@@ -15,7 +15,7 @@ from tests.support.episodes import turn
 from tests.support.recordings import spool
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, tool_call, user
 from tests.support.travel import contents
-from turntap.analysis.sweep.curves import read_sweep
+from turntap.analysis.sweep_curves import read_sweep
 from turntap.classify.episode import turn_verdict
 from turntap.classify.stack_info import StackInfo
 from turntap.index.indexer_process import open_recorder

@@ -12,8 +12,7 @@ from tests.support.corpus import CASES, exchange_of
 from tests.support.episodes import turn
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, tool_call, user
 from turntap.analysis import GroupBy
-from turntap.analysis.compare.arm_pairs import compare_runs
-from turntap.analysis.compare.comparison import compare_tables
+from turntap.analysis.compare.comparison import compare_runs, compare_tables
 from turntap.analysis.diagnosis.build import diagnose, diagnose_runs, follows_tool_result
 from turntap.analysis.report.build import build_report, report_runs
 from turntap.classify.turn_table import TurnTable
