@@ -15,7 +15,7 @@ import httptools
 
 from turntap.http.address import ServerAddress
 from turntap.http.headers import LAST_CHUNK, Headers, encode_chunk, encode_head, has_no_body, header
-from turntap.http.server_request import set_reading_paused
+from turntap.http.server import set_reading_paused
 
 TransferEnding = Literal["complete", "upstream_cut", "unreachable"]
 

@@ -5,20 +5,130 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import cast
+from http import HTTPStatus
+from typing import Protocol, cast
 
 import httptools
 
 from turntap.http.access import AccessPolicy
 from turntap.http.address import listen_error
-from turntap.http.headers import Headers, encode_head, without_headers
-from turntap.http.server_request import FormatError, RequestHandler, ServerRequest
+from turntap.http.headers import (
+    LAST_CHUNK,
+    Headers,
+    encode_chunk,
+    encode_head,
+    has_no_body,
+    header,
+    without_headers,
+)
 
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _BACKLOG = 4096
 _MAX_HEAD = 256 << 10
 _LINGER = 10.0  # a client that is still sending reads our answer only if we read on
 
 _log = logging.getLogger(__name__)
+
+
+class RequestHandler(Protocol):
+    def on_upload(self, data: bytes, *, last: bool) -> None:
+        """Take a piece of the request's body."""
+
+    def on_download_blocked(self, blocked: bool) -> None:
+        """Learn that the client has stopped reading the reply, or reads it again."""
+
+    def on_disconnect(self, *, stopped: bool) -> None:
+        """Learn that the client hung up, or that the server is stopping, before the reply was finished."""
+
+
+@dataclass(slots=True)
+class ServerRequest:
+    """Answer it with `start`, `write` and `finish`, or in one call with `answer` or `refuse`."""
+
+    method: str
+    target: str
+    headers: Headers
+    version: str
+    keep_alive: bool
+    connection: "_ServerConnection"
+    handler: RequestHandler | None = None
+    unread: list[bytes] = field(default_factory=list)  # body that the handler has not yet been given
+    received: bool = False  # the whole request has arrived
+    replying: bool = False
+    finished: bool = False
+    _unsent_head: bytes = b""
+    _chunked: bool = False
+
+    def send_100_continue(self) -> None:
+        """Ask for the body, if the client is waiting to be asked."""
+        if (header(self.headers, "expect") or "").lower() == "100-continue":
+            self._send(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def pause_upload(self, paused: bool) -> None:
+        set_reading_paused(self.connection.transport, paused)
+
+    def start(self, status: int, reason: str, headers: Headers) -> None:
+        """Begin the reply. Its head goes out with the first `write` or `finish`."""
+        framing: Headers = []
+        if header(headers, "content-length") is None and not has_no_body(self.method, status):
+            if self.version == "1.1":
+                self._chunked = True
+                framing.append(("Transfer-Encoding", "chunked"))
+            else:
+                self.keep_alive = False  # only the close can end the body
+        self.keep_alive &= self.received
+        if not self.keep_alive or self.version != "1.1":
+            framing.append(("Connection", "keep-alive" if self.keep_alive else "close"))
+        self.replying = True
+        self._unsent_head = encode_head(f"HTTP/1.1 {status} {reason}", headers + framing)
+
+    def write(self, data: bytes) -> None:
+        self._send(encode_chunk(data) if self._chunked else data)
+
+    def finish(self, data: bytes = b"", *, whole: bool = True) -> None:
+        """Send the last of the body. A reply that is not `whole` is then broken off, as by `abort`."""
+        if not whole:
+            self.write(data)
+            self.abort()
+            return
+        self._send(encode_chunk(data) + LAST_CHUNK if self._chunked else data)
+        self.finished, self.handler = True, None
+        self.connection.advance()
+
+    def abort(self) -> None:
+        """Close the connection after what was written, without ending the reply."""
+        self.finished, self.handler = True, None
+        self.connection.transport.close()
+
+    def answer(self, status: int, headers: Headers, body: bytes) -> None:
+        self.start(status, reason_phrase(status), [*headers, ("Content-Length", str(len(body)))])
+        self.finish(b"" if has_no_body(self.method, status) else body)
+
+    def refuse(self, status: int, code: str, message: str) -> None:
+        """Answer with an error of our own, marked as ours."""
+        _log.debug("connection %s: refused with %d %s", self.connection.id, status, code)
+        body = self.connection.server.format_error(self, message)
+        self.answer(status, [("Content-Type", "application/json"), ("X-Turntap-Error", code)], body)
+
+    def _send(self, data: bytes) -> None:
+        if self._unsent_head:
+            data, self._unsent_head = self._unsent_head + data, b""
+        transport = self.connection.transport
+        if data and not transport.is_closing():
+            transport.write(data)
+
+
+def reason_phrase(status: int) -> str:
+    return _PHRASES.get(status, "")
+
+
+def set_reading_paused(transport: asyncio.Transport, paused: bool) -> None:
+    if transport.is_closing():
+        return
+    if paused:
+        transport.pause_reading()
+    else:
+        transport.resume_reading()
 
 
 @dataclass
@@ -27,7 +137,7 @@ class Server:
 
     accept: Callable[[ServerRequest], RequestHandler | None]
     policy: AccessPolicy = field(default_factory=AccessPolicy)
-    format_error: FormatError = lambda method, target, message: b"{}"
+    format_error: Callable[[ServerRequest, str], bytes] = lambda request, message: b"{}"  # a refusal's JSON
     is_stopping: Callable[[], bool] = lambda: False
     name: str = ""  # begins the id of each connection
     accepted: int = 0
@@ -55,8 +165,8 @@ class _ServerConnection(asyncio.Protocol):
 
     def __init__(self, server: Server) -> None:
         server.accepted += 1
-        self._id = f"{server.name}.{server.accepted}"
-        self._server = server
+        self.id = f"{server.name}.{server.accepted}"
+        self.server = server
         self._parser = httptools.HttpRequestParser(self)
         self._requests: deque[ServerRequest] = deque()
         self._target = b""
@@ -68,8 +178,8 @@ class _ServerConnection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        self._server.connections.add(self)
-        _log.debug("connection %s: accepted", self._id)
+        self.server.connections.add(self)
+        _log.debug("connection %s: accepted", self.id)
 
     def on_url(self, piece: bytes) -> None:
         self._target += piece
@@ -82,7 +192,8 @@ class _ServerConnection(asyncio.Protocol):
         parser = self._parser
         if not parser.should_upgrade():
             method, target = parser.get_method().decode(), self._target.decode("latin-1")
-            self._queue_request(method, target, parser.get_http_version(), parser.should_keep_alive())
+            version, keep_alive = parser.get_http_version(), parser.should_keep_alive()
+            self._requests.append(ServerRequest(method, target, self._headers, version, keep_alive, self))
             self._target, self._headers, self._in_head, self._head_size = b"", [], False, 0
 
     def on_body(self, data: bytes) -> None:
@@ -125,12 +236,6 @@ class _ServerConnection(asyncio.Protocol):
             return head + data[head_end:]
         return b""
 
-    def _queue_request(self, method: str, target: str, version: str, keep_alive: bool) -> ServerRequest:
-        connection = (self._id, self.transport, self._advance, self._server.format_error)
-        request = ServerRequest(method, target, self._headers, version, keep_alive, *connection)
-        self._requests.append(request)
-        return request
-
     def _serve(self) -> None:
         """Give the first request's handler what has arrived of its body."""
         if not self._requests or self.transport.is_closing():
@@ -152,14 +257,14 @@ class _ServerConnection(asyncio.Protocol):
             request.handler.on_download_blocked(True)
 
     def _admit(self, request: ServerRequest) -> RequestHandler | None:
-        refusal = self._server.policy.check(request.target, request.headers)
+        refusal = self.server.policy.check(request.target, request.headers)
         if refusal:
             request.refuse(*refusal)
             return None
-        request.headers = self._server.policy.without_token(request.headers)
-        return self._server.accept(request)
+        request.headers = self.server.policy.without_token(request.headers)
+        return self.server.accept(request)
 
-    def _advance(self) -> None:
+    def advance(self) -> None:
         """Move on from the first request, which has been answered."""
         request = self._requests.popleft()
         if self.transport.is_closing():
@@ -181,14 +286,15 @@ class _ServerConnection(asyncio.Protocol):
         if replying:
             self.transport.close()
         else:
-            self._queue_request("GET", "/", "1.1", keep_alive=False).refuse(status, "bad_request", message)
+            self._requests.append(ServerRequest("GET", "/", [], "1.1", keep_alive=False, connection=self))
+            self._requests[0].refuse(status, "bad_request", message)
 
     def drop_requests(self, *, stopped: bool) -> None:
         request = self._requests[0] if self._requests else None
         self._requests.clear()
         if request and request.handler:
             handler, request.handler = request.handler, None  # it refers back, and may hold a large body
-            handler.on_disconnect(stopped=stopped or self._server.is_stopping())
+            handler.on_disconnect(stopped=stopped or self.server.is_stopping())
 
     def pause_writing(self) -> None:
         self._set_download_blocked(True)
@@ -205,9 +311,9 @@ class _ServerConnection(asyncio.Protocol):
         self.drop_requests(stopped=False)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._server.connections.discard(self)
+        self.server.connections.discard(self)
         if self._linger_timer:
             self._linger_timer.cancel()
         self.drop_requests(stopped=False)
         del self._parser  # it refers back to us
-        _log.debug("connection %s: closed", self._id)
+        _log.debug("connection %s: closed", self.id)

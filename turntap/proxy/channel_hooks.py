@@ -20,7 +20,7 @@ from turntap.classify.catalogue import Cause
 from turntap.errors import InputError, UnfinishedError
 from turntap.http.access import HttpRefusal
 from turntap.http.headers import Headers, has_no_body, header, without_headers
-from turntap.http.server_request import reason_phrase
+from turntap.http.server import reason_phrase
 from turntap.proxy.hooks import BODY_HEADERS, Hook, LiveTurn, ReplyFilter
 from turntap.stacks.identify import identify
 from turntap.stacks.template import fetch_template, load_template
@@ -47,7 +47,7 @@ class RewriteConfig:
         """Return the hooks in the order that they run. This may ask the upstream for its chat template."""
         channel, options = get_channel(self.channel), RewriteOptions(wording=self.wording)
         if channel.needs_template:
-            options = await _add_template(options, channel, upstream, self.template or upstream.template)
+            options = await self._add_template(options, upstream)
         elif self.template:
             raise InputError("--template is for the raw channel. Add --channel raw, or leave it out.")
         cache = PreviousResponseCache()
@@ -63,22 +63,20 @@ class RewriteConfig:
         reached = self.caps.find_reached_cap(turn.request)
         return HttpRefusal(_REFUSAL_STATUS, *reached) if reached else None
 
+    async def _add_template(self, options: RewriteOptions, upstream: Upstream) -> RewriteOptions:
+        from turntap.stacks.metadata_client import MetadataClient  # aiohttp would slow every other start
 
-async def _add_template(
-    options: RewriteOptions, channel: Channel, upstream: Upstream, path: Path | None
-) -> RewriteOptions:
-    from turntap.stacks.metadata_client import MetadataClient  # aiohttp would slow every other start
-
-    template = load_template(path) if path else None
-    ask, model = MetadataClient(upstream, upstream.api_key_headers()), upstream.model or ""
-    stack = await identify(ask, model)
-    template = template or await fetch_template(ask, model)
-    if ask.unresponsive:
-        reason = f"the {channel.name} channel must know what it is"
-        raise UnfinishedError(f"{upstream.url} does not answer, and {reason}. Start it first.")
-    if template is None:
-        raise ChannelError(NO_TEMPLATE)
-    return replace(options, template=template, stack=stack)
+        path = self.template or upstream.template
+        template = load_template(path) if path else None
+        ask, model = MetadataClient(upstream, upstream.api_key_headers()), upstream.model or ""
+        stack = await identify(ask, model)
+        template = template or await fetch_template(ask, model)
+        if ask.unresponsive:
+            reason = f"the {self.channel} channel must know what it is"
+            raise UnfinishedError(f"{upstream.url} does not answer, and {reason}. Start it first.")
+        if template is None:
+            raise ChannelError(NO_TEMPLATE)
+        return replace(options, template=template, stack=stack)
 
 
 @dataclass

@@ -10,10 +10,11 @@ from turntap.classify.catalogue import Cause
 from turntap.http.access import HttpRefusal
 from turntap.http.client import Client, Transfer, TransferEnding
 from turntap.http.headers import PROXY_HEADERS, Headers, end_to_end_headers, header
-from turntap.http.server_request import ServerRequest
+from turntap.http.server import ServerRequest
 from turntap.proxy.exchange_recorder import ExchangeRecorder
 from turntap.proxy.hooks import Hook, LiveTurn, ReplyFilter
 from turntap.proxy.labels import read_labels
+from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import Recorder, new_id
 from turntap.wire.apis import detect_api, error_body
 from turntap.wire.exchange import Ending, Exchange
@@ -24,24 +25,31 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
+class FlowSettings:
+    """Where requests go, and how they are recorded."""
+
+    upstream: Upstream
+    run: str
+    timeout: float | None = None
+    max_body: int = 128 << 20
+    declared_tools: bytes | None = None
+
+
+@dataclass
 class ProxyContext:
     """What all the flows of one proxy share."""
 
+    settings: FlowSettings
     client: Client
-    upstream_name: str
     recorder: Recorder
     hooks: Sequence[Hook]
-    run: str
-    timeout: float | None
-    max_body: int
-    declared_tools: bytes | None
     warn: Callable[[str], None]
     upstream_down: bool = False  # and the user has been warned of it
 
 
-def format_error(method: str, target: str, message: str) -> bytes:
+def format_error(request: ServerRequest, message: str) -> bytes:
     """Return the body of an error of our own, in the shape that this request's client expects."""
-    return error_body(detect_api(method, target), f"turntap: {message}")
+    return error_body(detect_api(request.method, request.target), f"turntap: {message}")
 
 
 class Flow:
@@ -49,19 +57,20 @@ class Flow:
 
     def __init__(self, context: ProxyContext, request: ServerRequest) -> None:
         self._context = context
+        self._settings = settings = context.settings
         self._request = request
         labels = read_labels(request.target, request.headers)
         self._api = detect_api(request.method, labels.path)  # None: the request is no turn
         self._exchange = Exchange(
             id=new_id(),
-            run=labels.run or context.run,
+            run=labels.run or settings.run,
             episode_label=labels.episode,
-            upstream=context.upstream_name,
-            connection=request.connection_id,
+            upstream=settings.upstream.name,
+            connection=request.connection.id,
             method=request.method,
             path=labels.path,
             request_headers=end_to_end_headers(request.headers, PROXY_HEADERS),
-            declared_tools=context.declared_tools if self._api else None,
+            declared_tools=settings.declared_tools if self._api else None,
             started=time.time(),
         )
         length = header(request.headers, "content-length")
@@ -69,12 +78,12 @@ class Flow:
         self._upload = bytearray()
         self._transfer: Transfer | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._recorder = ExchangeRecorder(context.recorder, self._exchange, self._api, context.max_body)
+        self._recorder = ExchangeRecorder(context.recorder, self._exchange, self._api, settings.max_body)
         self._filters: list[ReplyFilter] = []
         self._downstream: ReplyFilter | ServerRequest = request  # with no filter, a reply takes no detour
 
         stated_size = int(length or 0)
-        if self._api and stated_size > context.max_body:
+        if self._api and stated_size > settings.max_body:
             self._refuse_too_large()
             return
         request.send_100_continue()
@@ -88,7 +97,7 @@ class Flow:
     def on_upload(self, data: bytes, *, last: bool) -> None:
         if self._transfer:
             self._transfer.upload(data, last=last)
-        elif self._api and len(self._upload) + len(data) > self._context.max_body:
+        elif self._api and len(self._upload) + len(data) > self._settings.max_body:
             self._refuse_too_large()
         elif last and not self._upload:  # the usual case, which needs no copy
             self._forward(data)
@@ -131,14 +140,14 @@ class Flow:
         self._send(turn.headers, turn.body)
 
     def _send(self, headers: Headers, body: bytes | None) -> None:
-        context, exchange = self._context, self._exchange
-        if self._api and context.timeout:
-            self._timer = asyncio.get_running_loop().call_later(context.timeout, self._on_deadline)
+        exchange, timeout = self._exchange, self._settings.timeout
+        if self._api and timeout:
+            self._timer = asyncio.get_running_loop().call_later(timeout, self._on_deadline)
         self._recorder.begin()  # first, so that no crash can hide a request that the server got
         method, path = exchange.method, exchange.upstream_path
         route = path.partition("?")[0]  # a query may hold a key
         _log.debug("%s: forwarding %s %s from connection %s", exchange.id, method, route, exchange.connection)
-        self._transfer = context.client.send(method, path, headers, body, self)
+        self._transfer = self._context.client.send(method, path, headers, body, self)
 
     # From the upstream
 
@@ -176,12 +185,12 @@ class Flow:
         self._request.refuse(*refusal)
 
     def _refuse_too_large(self) -> None:
-        megabytes = self._context.max_body / (1 << 20)
+        megabytes = self._settings.max_body / (1 << 20)
         message = f"The request is over the limit of {megabytes:g} MB. Raise it with --max-body."
         self._refuse(HttpRefusal(413, Cause.BODY_TOO_LARGE, message))
 
     def _on_deadline(self) -> None:
-        fault = f"The reply was not whole within --timeout {self._context.timeout:g} s."
+        fault = f"The reply was not whole within --timeout {self._settings.timeout:g} s."
         self._cancel(Ending.DEADLINE, fault)
         if self._request.replying:
             self._request.abort()

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from turntap.http.access import HttpRefusal
 from turntap.http.headers import Headers, without_headers
-from turntap.http.server_request import ServerRequest
+from turntap.http.server import ServerRequest
 from turntap.wire.apis import read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.types import Api, Reply, Request

@@ -52,7 +52,7 @@ def run_mitmproxy(
             recorder = resources.enter_context(open_recorder(database, tell, print_turns=print_turns))
             self.addons.add(RecordingAddon(recorder, run, declared_tools))
             await super().running()
-            for line in _instructions(database, run):
+            for line in _format_instructions(database, run):
                 tell(line)
 
         async def done(self) -> None:
@@ -70,7 +70,7 @@ def run_mitmproxy(
                 raise InputError(message) from None
 
 
-def _instructions(database: Path, run: str) -> list[str]:
+def _format_instructions(database: Path, run: str) -> list[str]:
     addresses = ctx.master.addons.get("proxyserver").listen_addrs()
     if not addresses:  # as in mitmproxy's local mode
         return [f"Recording run {run} in {database}."]

@@ -2,30 +2,102 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import asdict, dataclass, field
+from os.path import commonprefix
+from typing import Any
 
 import orjson
 
+from turntap.classify.describe import SHORT_ID
+from turntap.classify.stack_info import StackInfo
 from turntap.http.access import AccessPolicy
 from turntap.http.address import base_url
 from turntap.http.headers import end_to_end_headers, header, without_headers
-from turntap.http.server import Server
-from turntap.http.server_request import RequestHandler, ServerRequest, reason_phrase
+from turntap.http.server import RequestHandler, Server, ServerRequest, reason_phrase
 from turntap.proxy.flow import format_error
 from turntap.proxy.labels import read_labels
-from turntap.proxy.playback_index import PlaybackIndex
 from turntap.stacks.identify import PLAYBACK_FIELD
-from turntap.wire.apis import detect_api, read_reply, read_request
+from turntap.text import json_text, one_line
+from turntap.wire import request_diff
+from turntap.wire.apis import PATHS, detect_api, read_reply, read_request
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.parsed_exchange import parse_exchange
-from turntap.wire.types import Api
+from turntap.wire.types import Api, Request
 
+_EXCERPT_WIDTH = 60
 _MAX_BODY = 128 << 20
 _EXTRA_HANG = 30.0  # how long past the recorded hang-up a more patient client is kept waiting
 _PROXY_ERRORS = {Ending.UNREACHABLE: (502, "unreachable"), Ending.DEADLINE: (504, "timeout")}
 _EVENT = re.compile(rb"[^\n]*\n+|[^\n]+")
+
+
+class PlaybackIndex:
+    """Finds the exchange that answers a request, by the hash of what the stack got. It holds only ids."""
+
+    def __init__(
+        self, ids: Iterable[str], load: Callable[[str], Exchange], stacks: Mapping[str, StackInfo]
+    ) -> None:
+        self.stacks = stacks  # by model
+        self._load = load  # fetches an exchange when it is played
+        self._ids_by_hash: dict[int, list[str]] = {}
+        self._times_played: Counter[int] = Counter()
+        for exchange in map(load, ids):
+            if exchange.ending is not Ending.REFUSED:
+                request = parse_exchange(exchange).upstream_request
+                key = request_diff.hash_request(request, exchange.upstream_body)
+                self._ids_by_hash.setdefault(key, []).append(exchange.id)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._ids_by_hash.values()))
+
+    def next_answer(self, request: Request, body: bytes) -> Exchange | None:
+        """Return the request's recorded answers in order, one a call, and then from the first again."""
+        key = request_diff.hash_request(request, body)
+        ids = self._ids_by_hash.get(key)
+        if not ids:
+            return None
+        self._times_played[key] += 1
+        return self._load(ids[(self._times_played[key] - 1) % len(ids)])
+
+    def explain_miss(self, request: Request) -> str:
+        """Name the nearest recorded request, and the first place where this one differs from it."""
+        features = request_diff.request_features(request)
+
+        def similarity(exchange_id: str) -> tuple[bool, float, int]:
+            other = self._load_request(exchange_id)
+            theirs = request_diff.request_features(other)
+            last_texts = [each.messages[-1].text if each.messages else "" for each in (request, other)]
+            shared = len(features & theirs) / (len(features | theirs) or 1)
+            return other.api is request.api, shared, _common_prefix_length(*last_texts)
+
+        nearest_id = max((ids[0] for ids in self._ids_by_hash.values()), key=similarity)
+        nearest = self._load_request(nearest_id)
+        opening = f"This request is not in the recording. The nearest is {nearest_id[:SHORT_ID]}, which"
+        if nearest.api is not request.api:
+            return f"{opening} went to {PATHS[nearest.api]}. Record this request too."
+        recorded_body, body = request_diff.comparable_body(nearest), request_diff.comparable_body(request)
+        difference = request_diff.first_difference(recorded_body, body)
+        if difference is None:
+            return f"{opening} is spelt differently. Record this request too."
+        was, now = _excerpts(difference.left, difference.right)
+        return f"{opening} first differs at {one_line(difference.path)}: it has {was}, and this has {now}."
+
+    def _load_request(self, exchange_id: str) -> Request:
+        return parse_exchange(self._load(exchange_id)).upstream_request
+
+
+def _common_prefix_length(left: str, right: str) -> int:
+    return len(commonprefix([left, right]))  # noqa: RUF071  # by character, as we want
+
+
+def _excerpts(*values: Any) -> list[str]:
+    """Return each value as text, from just before the place where they differ."""
+    texts = ["nothing" if value is request_diff.ABSENT else json_text(value) for value in values]
+    start = max(_common_prefix_length(*texts) - _EXCERPT_WIDTH // 3, 0)
+    return [("…" if start else "") + one_line(text[start:], _EXCERPT_WIDTH) for text in texts]
 
 
 @asynccontextmanager

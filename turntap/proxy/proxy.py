@@ -20,31 +20,24 @@ from turntap.http.address import ANY_HOST, base_url, is_loopback
 from turntap.http.client import Client
 from turntap.http.server import Server
 from turntap.index.indexer_process import open_recorder
-from turntap.proxy.flow import Flow, ProxyContext, format_error
+from turntap.proxy.flow import Flow, FlowSettings, ProxyContext, format_error
 from turntap.proxy.hooks import Hook, LiveTurn
-from turntap.stacks.upstream import Upstream
 from turntap.wire.apis import peek_model
 
-if TYPE_CHECKING:  # a recorder that needs neither starts sooner
+if TYPE_CHECKING:  # a recorder that needs no channel starts sooner
     from turntap.proxy.channel_hooks import RewriteConfig
-    from turntap.stacks.lookups import LookupScheduler
 
 _MAX_OPEN_FILES = 65536
 
 
 @dataclass(kw_only=True)
-class ProxySettings:
+class ProxySettings(FlowSettings):
     """The options of `turntap serve`, `turntap run` and `record()`."""
 
     database: Path
-    upstream: Upstream
-    run: str
     keep_empty_run: bool = True
     access_policy: AccessPolicy = field(default_factory=AccessPolicy)
     port: int = 0
-    timeout: float | None = None
-    max_body: int = 128 << 20
-    declared_tools: bytes | None = None
     identify: bool = True
     print_turns: bool = True
     rewrite_config: "RewriteConfig | None" = None  # a channel, or caps
@@ -74,20 +67,13 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
         if settings.identify:
             from turntap.stacks.lookups import LookupScheduler  # imports aiohttp, before any traffic flows
 
+            def attach_lookup(turn: LiveTurn) -> None:
+                turn.exchange.lookup = lookups.current_id(peek_model(turn.api, turn.body), turn.headers)
+
             lookups = LookupScheduler(upstream, client, recorder.write_lookup)
             cleanup.push_async_callback(lookups.close)
-            hooks.append(partial(_attach_lookup, lookups))
-        context = ProxyContext(
-            client=client,
-            upstream_name=upstream.name,
-            recorder=recorder,
-            hooks=hooks,
-            run=settings.run,
-            timeout=settings.timeout,
-            max_body=settings.max_body,
-            declared_tools=settings.declared_tools,
-            warn=warn,
-        )
+            hooks.append(attach_lookup)
+        context = ProxyContext(settings, client, recorder, hooks, warn)
         cleanup.callback(client.close)
         cleanup.push_async_callback(server.aclose)  # runs first, so that the turns it stops are recorded
         if settings.identify:
@@ -124,10 +110,6 @@ def catch_stop_signals() -> asyncio.Event:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop
-
-
-def _attach_lookup(lookups: "LookupScheduler", turn: LiveTurn) -> None:
-    turn.exchange.lookup = lookups.current_id(peek_model(turn.api, turn.body), turn.headers)
 
 
 def _warn_without_blocking(warn: Callable[[str], None], message: str) -> None:

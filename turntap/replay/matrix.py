@@ -56,9 +56,7 @@ class Matrix(TomlSection):
     def arms(self, config: Config) -> tuple[Arm, ...]:
         """Return an arm for every combination of upstream, model, channel and streaming mode."""
         if not self.to:
-            raise InputError(
-                "There is nowhere to send to. Give --to a URL or a stack's name, such as --to ollama."
-            )
+            raise InputError("No server is named. Give --to a URL or a stack's name, such as --to ollama.")
         arms = []
         models_by_upstream = self._group_models(config)
         for spec in self.to:
@@ -77,15 +75,8 @@ class Matrix(TomlSection):
     def plan(self, source: Selection, config: Config, *, identify: bool) -> ReplayPlan:
         """Return the plan for replaying `source` with these settings."""
         sending = vars(self.send_plan(self.arms(config), "replay", identify))
-        turn_filter = TurnFilter(self.outcome, self.finding, self.episode)
-        return ReplayPlan(
-            source=source,
-            turn_filter=turn_filter,
-            sample=self.sample,
-            seed=self.seed,
-            api=self.api,
-            **sending,
-        )
+        chosen = TurnFilter(self.outcome, self.finding, self.episode)
+        return ReplayPlan(source, chosen, sample=self.sample, seed=self.seed, api=self.api, **sending)
 
     def _group_models(self, config: Config) -> defaultdict[str, list[str | None]]:
         """Group each --model U=M under its U. A plain M goes under "", for upstreams with none of their own."""
@@ -102,8 +93,7 @@ class Matrix(TomlSection):
                     "Spell it as --to does."
                 )
             if not name or printable(name) != name:
-                raise InputError(
-                    f"--model '{name}' is not a model's name. Give one in UTF-8, with no control codes."
-                )
+                advice = "Give one in UTF-8, with no control codes."
+                raise InputError(f"--model '{name}' is not a model's name. {advice}")
             groups[owner].append(name)
         return groups

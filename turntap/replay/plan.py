@@ -54,7 +54,7 @@ class SendPlan:
         return load_template_files(a.upstream for a in self.arms if get_channel(a.channel).needs_template)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ReplayPlan(SendPlan):
     """Which recorded turns to send again, and how."""
 

@@ -4,7 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, aclosing
 from functools import partial
 
 import orjson
@@ -12,7 +12,7 @@ import orjson
 from turntap.channels.wording import Wording
 from turntap.errors import InputError
 from turntap.replay.engines import Engine, Job
-from turntap.replay.engines.local import local_engine
+from turntap.replay.engines.local import LocalEngine
 from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.run_writer import RunWriter, SendTotals, open_run_writer
 from turntap.replay.target import DeadTargetError
@@ -69,7 +69,7 @@ class ResumableRun(ABC):
     def _open_engine(self, writer: RunWriter, wording: Wording) -> AbstractAsyncContextManager[Engine]:
         plan = self._send_plan
         if plan.ray is None:
-            return local_engine(plan, writer, wording)
+            return aclosing(LocalEngine(plan, writer, wording))
         from turntap.replay.engines.ray.driver import ray_engine  # Ray is an optional extra
 
         return ray_engine(plan.ray, plan, writer, wording, self._store.warn)

@@ -50,28 +50,23 @@ class Sender:
         return dead
 
     async def send(
-        self,
-        arm: Arm,
-        exchange: Exchange,
-        request: Request,
-        to_chat: bool = False,
-        tools: Iterable[Tool] = (),
+        self, arm: Arm, exchange: Exchange, parsed: Request, to_chat: bool = False, tools: Iterable[Tool] = ()
     ) -> None:
-        """Send `request`, the parsed body of `exchange`, and fill in the reply. A ChannelError means none was sent."""
+        """Send `exchange`, whose body is `parsed`, and fill in the reply. A ChannelError means none was sent."""
         target, channel = self.targets[arm.upstream], get_channel(arm.channel)
-        model = arm.model or request.model
+        model = arm.model or parsed.model
         options = RewriteOptions(arm.model, arm.stream, self._wording, to_chat=to_chat, tools=list(tools))
         if channel.needs_template:
             options.template = await self._find_template(arm, model)
             options.stack = await target.stack(model)
-        sent = rewrite_request(request, channel, options)
-        exchange.arm = exchange.arm or arm.name(request.model)
+        sent = rewrite_request(parsed, channel, options)
+        exchange.arm = exchange.arm or arm.name(parsed.model)
         exchange.channel, exchange.sent_body = channel.name, sent.body
-        exchange.sent_path = sent.path and path_prefix(exchange.path, request.api) + sent.path
+        exchange.sent_path = sent.path and path_prefix(exchange.path, parsed.api) + sent.path
         exchange.notes |= sent.notes
         if sent.lost:
             exchange.notes["lost"] = sent.lost
-        if model != request.model:
+        if model != parsed.model:
             exchange.notes["model"] = model
         await target.send(exchange, model)
 

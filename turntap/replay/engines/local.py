@@ -1,28 +1,23 @@
 """The engine that sends from this process."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Sequence
 
 from turntap.channels.errors import ChannelError
 from turntap.channels.wording import Wording
-from turntap.replay.engines import Engine, Job, JobSource, run_concurrently
+from turntap.replay.engines import Job, JobSource, run_concurrently
 from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.run_writer import RunWriter
 from turntap.replay.sender import Sender
 from turntap.replay.target import TargetServer
 
 
-@asynccontextmanager
-async def local_engine(plan: SendPlan, writer: RunWriter, wording: Wording) -> AsyncIterator[Engine]:
-    """Open the engine, and close its connections afterwards."""
-    targets = {each: TargetServer(each, writer, plan.timeout, plan.identify) for each in plan.upstreams}
-    async with aclosing(Sender(targets, wording, plan.load_templates())) as sender:
-        yield _LocalEngine(plan, writer, sender)
+class LocalEngine:
+    """Does jobs on this event loop. `aclose` closes its connections."""
 
-
-class _LocalEngine:
-    def __init__(self, plan: SendPlan, writer: RunWriter, sender: Sender) -> None:
-        self._plan, self._writer, self._sender = plan, writer, sender
+    def __init__(self, plan: SendPlan, writer: RunWriter, wording: Wording) -> None:
+        targets = {each: TargetServer(each, writer, plan.timeout, plan.identify) for each in plan.upstreams}
+        self._plan, self._writer, self._sender = plan, writer, Sender(targets, wording, plan.load_templates())
+        self.aclose = self._sender.aclose
 
     async def find_dead_upstreams(self, models: Sequence[str]) -> dict[str, str]:
         return await self._sender.find_dead_upstreams(self._plan.arms, models)

@@ -89,7 +89,7 @@ class BenchTask:
             exchange = next(answered, None)
             if exchange is None:
                 exchange = self._new_exchange(arm, conversation.request_fields())
-                exchange.notes["case"] = orjson.loads(orjson.dumps(key))
+                exchange.notes[ANSWER_KEY_NOTE] = orjson.loads(orjson.dumps(key))
                 await sender.send(arm, exchange, read_request(Api.CHAT, exchange.request_body))
             if not self.case.multi_turn:
                 return
@@ -118,7 +118,7 @@ class BenchRun(ResumableRun):
     """The run of a bench or a sweep. A case's `variant` ends its arm's name.
 
     Of the matrix it takes the arms, `repeat`, `concurrency`, `timeout` and `ray`: the caller chooses the cases.
-    `about` is added to the run's stored plan.
+    `extra_plan` is added to the run's stored plan.
     """
 
     def __init__(

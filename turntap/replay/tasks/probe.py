@@ -24,26 +24,17 @@ from turntap.text import one_line
 from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import as_objects, as_text
-from turntap.wire.types import Api, Json
+from turntap.wire.tools import chat_tool
+from turntap.wire.types import Api, Json, Tool
 
-_TOOL = {
-    "type": "function",
-    "function": {
-        "name": "get_weather",
-        "description": "Get the current weather in a city.",
-        "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
-    },
-}
+_PARAMETERS = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+_TOOL = chat_tool(Tool("get_weather", "Get the current weather in a city.", _PARAMETERS))
 _QUESTION = {"role": "user", "content": "What is the weather in Paris right now?"}
 _SMALL_TALK = {"role": "user", "content": "Say hello."}
 _WITH_TOOL = {"messages": [_QUESTION], "tools": [_TOOL]}
 _WORD = "tangerine"
-_SCHEMA = {
-    "type": "object",
-    "properties": {"word": {"type": "string", "enum": [_WORD]}},
-    "required": ["word"],
-    "additionalProperties": False,
-}
+_PROPERTIES = {"word": {"type": "string", "enum": [_WORD]}}
+_SCHEMA = {"type": "object", "properties": _PROPERTIES, "required": ["word"], "additionalProperties": False}
 _FORMAT = {"type": "json_schema", "json_schema": {"name": "word", "strict": True, "schema": _SCHEMA}}
 _EXTRA_SENTENCES = 20  # in the long result. Each takes at least one token.
 _MIN_TOOL_TOKENS = 8  # its name and description alone take more

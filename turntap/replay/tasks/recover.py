@@ -8,17 +8,11 @@ from turntap.channels.rewriting import rewrite_request
 from turntap.replay.recorded_request import RecordedRequest
 from turntap.replay.target import TargetServer
 from turntap.stacks.registry import STACKS
+from turntap.wire import json_values
 from turntap.wire.apis import APIS, PATHS
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
-from turntap.wire.json_values import (
-    UnreadableError,
-    as_object,
-    as_objects,
-    as_text,
-    make_writable,
-    parse_json,
-)
+from turntap.wire.json_values import UnreadableError, as_object, as_objects, as_text
 from turntap.wire.types import Api, Json
 
 
@@ -52,7 +46,7 @@ async def recover_text(target: TargetServer, source: RecordedRequest, model: str
 def _read_first_choice(exchange: Exchange) -> Json:
     try:
         body = decompress(exchange.response_body, exchange.response_headers)
-        reply = as_object(make_writable(parse_json(body)))
+        reply = as_object(json_values.make_writable(json_values.parse_json(body)))
     except UnreadableError:
         return {}
     return next(iter(as_objects(reply.get("choices"))), reply)  # Ollama's own API has no choices

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -14,15 +14,19 @@ from turntap.channels.errors import ChannelError
 from turntap.channels.wording import Wording
 from turntap.errors import InputError
 from turntap.replay.engines import Engine, Job, JobSource, Task, run_concurrently
-from turntap.replay.engines.ray.connection import join_cluster
-from turntap.replay.engines.ray.dispatcher import RESOURCE, RayDispatcher, RayNode, list_stack_nodes
-from turntap.replay.engines.ray.messages import (
+from turntap.replay.engines.ray.dispatcher import (
+    RESOURCE,
+    RayDispatcher,
+    RayNode,
+    join_cluster,
+    list_stack_nodes,
+)
+from turntap.replay.engines.ray.node import (
     CheckOrder,
     NodeReport,
     NodeSetup,
     SendOrder,
     TaskResult,
-    group_by_episode,
     pack,
     unpack,
 )
@@ -149,7 +153,7 @@ class _RayEngine:
         while order:
             health.raise_if_all_dead()
             node, report = await self._ray.run_anywhere(order, excluded=health.dead)
-            order = self._store_report(order, health, node, report)
+            order = self._store(report, node, order, health)
 
     def _load_tasks(self, jobs: list[Job]) -> list[Task]:
         tasks = []
@@ -160,9 +164,7 @@ class _RayEngine:
                 self._writer.finish_job(skip_reason=str(error))
         return tasks
 
-    def _store_report(
-        self, order: bytes, health: _NodeHealth, node: RayNode, report: NodeReport
-    ) -> bytes | None:
+    def _store(self, report: NodeReport, node: RayNode, order: bytes, health: _NodeHealth) -> bytes | None:
         """Store a node's answer to `order`. Return an order for whatever another node must take over."""
         for lookup in report.lookups:
             if lookup.id not in self._stored_lookups:
@@ -183,6 +185,17 @@ class _RayEngine:
                 return _pack_order(sent.arm, untried)
             self._writer.finish_job(result.skip_reason)
         return None
+
+
+def group_by_episode(jobs: JobSource) -> Iterator[list[Job]]:
+    """Yield each episode's jobs as soon as its last is seen. Episodes interleave, so this counts them first."""
+    sizes = Counter((job.arm, job.episode) for job in jobs())
+    groups = defaultdict[tuple[str, str], list[Job]](list)
+    for job in jobs():
+        key = job.arm, job.episode
+        groups[key].append(job)
+        if len(groups[key]) == sizes[key]:
+            yield groups.pop(key)
 
 
 def _pack_order(arm: Arm, tasks: Sequence[Task]) -> bytes | None:

@@ -1,31 +1,77 @@
-"""The code that runs on a node, in a Ray worker. It sends requests, and stores nothing."""
+"""The code that runs on a node, and the messages to and from it. A node sends requests, and stores nothing."""
 
 import asyncio
 import os
+import pickle
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import uvloop
+import zstandard
 
 from turntap.channels.errors import ChannelError
+from turntap.channels.wording import Wording
 from turntap.errors import InputError, TurntapError
-from turntap.replay.engines.ray.messages import (
-    CheckOrder,
-    NodeReport,
-    NodeSetup,
-    SendOrder,
-    TaskResult,
-    pack,
-    unpack,
-)
+from turntap.replay.engines import Task
+from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.sender import Sender
 from turntap.replay.target import DeadTargetError, FinishedLookup, TargetServer
 from turntap.stacks.upstream import Upstream, parse_url
 from turntap.store import credentials
+from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.exchange import Exchange
 
+# Each request of an episode repeats the one before, so the window must reach back over a whole request.
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, window_log=26, enable_ldm=True)
 UPSTREAMS_VARIABLE = "TURNTAP_NODE_UPSTREAMS"
+
+
+class NodeSetup(NamedTuple):
+    """What holds for the whole run. It goes with every order."""
+
+    plan: SendPlan
+    wording: Wording
+    templates: dict[Upstream, ChatTemplate]
+
+
+class CheckOrder(NamedTuple):
+    """Asks a node which of its upstreams are dead."""
+
+    models: Sequence[str]
+
+
+class SendOrder(NamedTuple):
+    """Asks a node to do the tasks of one episode, in order."""
+
+    arm: Arm
+    tasks: Sequence[Task]
+
+
+@dataclass
+class TaskResult:
+    """What became of one task."""
+
+    exchanges: list[Exchange] = field(default_factory=list)
+    skip_reason: str | None = None
+    dead_reason: str | None = None  # why the stack was given up. The order's later tasks were not tried.
+
+
+class NodeReport(NamedTuple):
+    """A node's answer to a `SendOrder`."""
+
+    results: list[TaskResult]
+    lookups: list[FinishedLookup]
+
+
+def pack(value: object) -> bytes:
+    return zstandard.ZstdCompressor(compression_params=_COMPRESSION).compress(pickle.dumps(value))
+
+
+def unpack(packed: bytes) -> Any:
+    return pickle.loads(zstandard.decompress(packed))
 
 
 def handle_order(packed_setup: bytes, packed_order: bytes) -> bytes:

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from turntap.errors import InputError
 from turntap.replay.tasks.sweep.distractors import Distractor, generate_distractors, pad_tool, topic_words
 from turntap.replay.tasks.sweep.settings import SweepSettings, ToolPosition
-from turntap.suites.case import SuiteCase
-from turntap.suites.case import choose_cases as sample_cases
+from turntap.suites.case import SuiteCase, choose_cases
 from turntap.suites.files import read_suite
 from turntap.text import counted, one_line
 from turntap.wire.types import Tool
@@ -48,7 +47,7 @@ def select_sweep_cases(sweep: SweepSettings, warn: Callable[[str], None]) -> lis
         raise InputError(f"{path} has no single-turn case that expects a call. Name a suite that has.")
     if len(usable) < len(cases):
         warn(f"Leaving out {counted(len(cases) - len(usable), 'case')} with several turns or no right tool.")
-    return sample_cases(usable, (), sweep.sample, sweep.seed)
+    return choose_cases(usable, (), sweep.sample, sweep.seed)
 
 
 def expand_cases(

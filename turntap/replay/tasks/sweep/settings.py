@@ -40,11 +40,8 @@ def _parse_numbers(value: Any) -> list[int]:
     return sorted(numbers)
 
 
-_ITEMS, _NUMBERS, _NOT_EMPTY = (
-    BeforeValidator(_split_items),
-    BeforeValidator(_parse_numbers),
-    Field(min_length=1),
-)
+_ITEMS, _NUMBERS = BeforeValidator(_split_items), BeforeValidator(_parse_numbers)
+_NOT_EMPTY = Field(min_length=1)
 _Size = Annotated[int, Field(ge=1, le=MAX_TOOLS)]
 _NameLength = Annotated[int, Field(le=64)]  # OpenAI's limit
 
