@@ -112,14 +112,12 @@ class _ChannelHook:
         lost = [*sent.lost, *(name for name in ("logprobs", "top_logprobs") if request.body.get(name))]
         if lost:
             exchange.notes["lost"] = lost
-            self._warn_once(f"The {self.channel.name} channel cannot carry: {one_line(', '.join(lost))}.")
+            message = f"The {self.channel.name} channel cannot carry: {one_line(', '.join(lost))}."
+            if message not in self.warnings_given and len(self.warnings_given) < _MAX_WARNINGS:
+                self.warnings_given.add(message)
+                self.warn(message)
         turn.reply = Reply()  # blank until the translation is whole
         return _TranslatingFilter(turn, translator, same_api=sent_api is turn.api)
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self.warnings_given and len(self.warnings_given) < _MAX_WARNINGS:
-            self.warnings_given.add(message)
-            self.warn(message)
 
 
 @dataclass

@@ -1,18 +1,44 @@
-"""Records one exchange as it passes, so that a crash loses nothing that the client took for whole."""
+"""Labels one exchange and records it as it passes, so that a crash loses nothing that the client took for whole."""
 
 import logging
+import re
 import time
+from typing import NamedTuple
+from urllib.parse import unquote
 
-from turntap.http.headers import Headers, header
+from turntap.http.headers import LABEL_HEADERS, Headers, header
 from turntap.store.recorder import Recorder
 from turntap.wire.apis import APIS
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.types import Api
 
+_PREFIX = re.compile(r"/r/([^/?]+)(?:/e/([^/?]+))?")
 _MAX_UNSAVED = 32 << 10
 _OVERLAP = 32  # longer than any mark of a last event, which two reads may share
 
 _log = logging.getLogger(__name__)
+
+
+class Labels(NamedTuple):
+    """The run and episode that a client names, in its base URL (/r/RUN/e/EPISODE) or in headers."""
+
+    run: str | None
+    episode: str | None
+    path: str  # what is left to forward
+
+
+def read_labels(target: str, headers: Headers) -> Labels:
+    """Return a request's labels. A header wins over the URL, since it is set for the one request."""
+    labels: dict[str, str | None] = dict.fromkeys(LABEL_HEADERS)
+    if prefix := _PREFIX.match(target):
+        for key, label in zip(labels, prefix.groups(), strict=True):
+            labels[key] = label and unquote(label.encode("latin-1"))
+        target = "/" + target[prefix.end() :].removeprefix("/")
+    for name, value in headers:
+        if value and name.lower() in labels:
+            labels[name.lower()] = value.encode("latin-1").decode(errors="replace").strip()
+    run, episode = labels.values()
+    return Labels(run, episode, target)
 
 
 class ExchangeRecorder:

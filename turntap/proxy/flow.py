@@ -11,9 +11,8 @@ from turntap.http.access import HttpRefusal
 from turntap.http.client import Client, Transfer, TransferEnding
 from turntap.http.headers import PROXY_HEADERS, Headers, end_to_end_headers, header
 from turntap.http.server import ServerRequest
-from turntap.proxy.exchange_recorder import ExchangeRecorder
+from turntap.proxy.exchange_recorder import ExchangeRecorder, read_labels
 from turntap.proxy.hooks import Hook, LiveTurn, ReplyFilter
-from turntap.proxy.labels import read_labels
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import Recorder, new_id
 from turntap.wire.apis import detect_api, error_body

@@ -18,8 +18,7 @@ from turntap.errors import InputError
 from turntap.http.address import base_url
 from turntap.http.headers import LABEL_HEADERS, PROXY_HEADERS, Headers, end_to_end_headers, header
 from turntap.index.indexer_process import open_recorder
-from turntap.proxy.exchange_recorder import ExchangeRecorder
-from turntap.proxy.labels import read_labels
+from turntap.proxy.exchange_recorder import ExchangeRecorder, read_labels
 from turntap.store.recorder import Recorder, new_id
 from turntap.wire.apis import detect_api
 from turntap.wire.encoding import MAX_BODY

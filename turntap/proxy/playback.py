@@ -17,8 +17,8 @@ from turntap.http.access import AccessPolicy
 from turntap.http.address import base_url
 from turntap.http.headers import end_to_end_headers, header, without_headers
 from turntap.http.server import RequestHandler, Server, ServerRequest, reason_phrase
+from turntap.proxy.exchange_recorder import read_labels
 from turntap.proxy.flow import format_error
-from turntap.proxy.labels import read_labels
 from turntap.stacks.identify import PLAYBACK_FIELD
 from turntap.text import json_text, one_line
 from turntap.wire import request_diff

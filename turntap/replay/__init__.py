@@ -1,6 +1,5 @@
 """Sends turntap's own requests: recorded turns again, the cases of a suite, and probes of a stack.
 
-`tasks` decides what is sent, and `engines` where from: this process, or the nodes of a Ray cluster. A `matrix` of
-settings makes a `plan` of arms. Every request goes through the `sender` to a `target` server, and `run_writer`
-stores the exchange. `resumable_run` ties these together for replay, bench and sweep.
+`tasks` decides what is sent, and `engines` where from: this process, or the nodes of a Ray cluster. A `plan` lists
+the arms, and every request goes through the `sender`. `resumable_run` joins these for replay, bench and sweep.
 """

@@ -11,11 +11,9 @@ import orjson
 
 from turntap.channels.wording import Wording
 from turntap.errors import InputError
-from turntap.replay.engines import Engine, Job
-from turntap.replay.engines.local import LocalEngine
+from turntap.replay.engines import Engine, Job, LocalEngine
 from turntap.replay.plan import Arm, SendPlan
-from turntap.replay.run_writer import RunWriter, SendTotals, open_run_writer
-from turntap.replay.target import DeadTargetError
+from turntap.replay.sender import DeadTargetError, RunWriter, SendTotals, open_run_writer
 from turntap.store.recorder import new_run_name
 from turntap.store.store import Store
 from turntap.text import one_line

@@ -1,24 +1,150 @@
-"""Rewrites a request for its arm, and sends it to that arm's server. Every task sends through here."""
+"""Sends turntap's own requests, and stores them. Every task sends through here.
 
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+The `Sender` rewrites a request for its arm, a `TargetServer` sends it, and the `RunWriter` stores the exchange.
+"""
+
+import asyncio
+import logging
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from turntap.channels.options import RewriteOptions
 from turntap.channels.registry import get_channel
 from turntap.channels.rewriting import rewrite_request
 from turntap.channels.wording import Wording
-from turntap.errors import InputError
+from turntap.classify.stack_info import StackInfo
+from turntap.errors import InputError, UnfinishedError
+from turntap.http.client import Client
+from turntap.index.indexer_process import open_recorder
 from turntap.replay.plan import Arm, load_template_files
-from turntap.replay.run_writer import open_run_writer
-from turntap.replay.target import DeadTargetError, TargetServer, check_alive
+from turntap.stacks.lookups import LookupScheduler
+from turntap.stacks.metadata_client import MetadataClient
+from turntap.stacks.send import send_exchange
 from turntap.stacks.template import fetch_template
 from turntap.stacks.upstream import Upstream
-from turntap.store.recorder import Recorder
+from turntap.store.recorder import Recorder, new_id
+from turntap.text import one_line
 from turntap.wire.apis import path_prefix
 from turntap.wire.chat_template import ChatTemplate
-from turntap.wire.exchange import Exchange
+from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.types import Request, Tool
+
+_log = logging.getLogger(__name__)
+
+_HEADERS = [("Content-Type", "application/json"), ("User-Agent", "turntap")]
+_ANTHROPIC_VERSION = ("anthropic-version", "2023-06-01")
+_GATEWAY_FAILURES = (502, 503, 504)
+_MAX_UNANSWERED = 10
+_LOOKUP_WAIT_SECONDS = 10.0
+
+
+class DeadTargetError(UnfinishedError):
+    """The server does not answer, so sending more would measure nothing."""
+
+
+class FinishedLookup(NamedTuple):
+    """What a server said about itself and one of its models."""
+
+    id: str
+    upstream: str
+    model: str
+    asked_at: float
+    stack: StackInfo
+
+
+class ExchangeSink(Protocol):
+    """Takes a target's exchanges and look-ups: the run's writer, or on a Ray node the report for it."""
+
+    def add_exchange(self, exchange: Exchange) -> None: ...
+
+    def add_lookup(self, lookup: FinishedLookup) -> None: ...
+
+
+async def check_alive(upstream: Upstream) -> None:
+    """Open a connection, and send nothing. Raise DeadTargetError if that fails."""
+    try:
+        (await Client(upstream).connect()).retire()
+    except OSError as error:
+        raise DeadTargetError(upstream.explain_connect_error(error)) from None
+
+
+def is_unanswered(exchange: Exchange) -> bool:
+    return exchange.status is None or exchange.status in _GATEWAY_FAILURES
+
+
+class FailureStreak:
+    """Counts the requests in a row that one server has not answered."""
+
+    _length = 0
+
+    def count(self, exchange: Exchange, server: str) -> str | None:
+        """Count an exchange. Return why to give the server up, once the streak is too long."""
+        self._length = self._length + 1 if is_unanswered(exchange) else 0
+        if self._length < _MAX_UNANSWERED:
+            return None
+        last = exchange.fault or f"It got status {exchange.status}."
+        return f"{server} answered none of the last {_MAX_UNANSWERED} requests. {last} Check the server."
+
+
+class TargetServer:
+    """A server that turntap itself sends to, with its connections and its look-ups."""
+
+    def __init__(self, upstream: Upstream, sink: ExchangeSink, deadline: float, identify: bool) -> None:
+        self.upstream, self._sink, self._deadline = upstream, sink, deadline
+        self._client = Client(upstream)
+        self._credentials = upstream.api_key_headers()
+        self._lookups = LookupScheduler(upstream, self._client, self._on_lookup) if identify else None
+        self._stacks: defaultdict[str, asyncio.Future[StackInfo]] = defaultdict(asyncio.Future)  # by look-up
+        self._streak = FailureStreak()
+
+    def metadata_client(self) -> MetadataClient:
+        return MetadataClient(self.upstream, self._credentials)
+
+    async def aclose(self) -> None:
+        if self._lookups:
+            await self._lookups.close()
+        self._client.close()
+
+    async def stack(self, model: str) -> StackInfo:
+        """Return what serves this model, waiting for the look-up if need be."""
+        lookup_id = self._current_lookup_id(model)
+        if lookup_id is None:
+            return StackInfo()
+        answer = self._stacks[lookup_id]
+        return answer.result() if answer.done() else await asyncio.shield(answer)
+
+    async def await_lookups(self, ids: Collection[str]) -> None:
+        """Give these look-ups a few seconds to finish."""
+        unfinished = [self._stacks[each] for each in ids if not self._stacks[each].done()]
+        if unfinished:
+            await asyncio.wait(unfinished, timeout=_LOOKUP_WAIT_SECONDS)
+
+    async def send(self, exchange: Exchange, model: str) -> None:
+        """Send a request once, and record it. One that reached nobody is not recorded, and so stays to be sent."""
+        exchange.id, exchange.upstream = new_id(), self.upstream.name
+        exchange.lookup = self._current_lookup_id(model)
+        exchange.request_headers = _HEADERS + self._credentials
+        if exchange.upstream_path.endswith("/messages"):
+            keys = [("x-api-key", value.removeprefix("Bearer ")) for _, value in self._credentials]
+            exchange.request_headers += [_ANTHROPIC_VERSION, *keys]
+        await send_exchange(self._client, exchange, self._deadline)
+        _log.debug("Sent %s to %s: %s, %s", exchange.id, exchange.upstream, exchange.status, exchange.ending)
+        if exchange.ending is Ending.UNREACHABLE:
+            raise DeadTargetError(exchange.fault)
+        self._sink.add_exchange(exchange)
+        if reason := self._streak.count(exchange, self.upstream.url):
+            raise DeadTargetError(reason)
+
+    def _current_lookup_id(self, model: str) -> str | None:
+        return self._lookups.current_id(model, self._credentials) if self._lookups else None
+
+    def _on_lookup(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
+        self._stacks[lookup_id].set_result(stack)  # first, so that a fault in recording leaves nobody waiting
+        self._sink.add_lookup(FinishedLookup(lookup_id, upstream, model, asked, stack))
 
 
 class Sender:
@@ -111,3 +237,49 @@ async def open_sender(
         sender.recorder = writer.recorder
         async with aclosing(sender):
             yield sender
+
+
+@dataclass
+class SendTotals:
+    """How much of a run was sent, and why the rest was not."""
+
+    sent: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)  # by reason
+    lost: Counter[str] = field(default_factory=Counter)  # requests, by what their translation left out
+    dead: dict[str, str] = field(default_factory=dict)  # upstreams that were given up, with the reason
+
+
+@dataclass
+class RunWriter:
+    """The `ExchangeSink` that writes to the spool."""
+
+    recorder: Recorder
+    advance: Callable[[], None]  # moves the progress bar by one job
+    totals: SendTotals = field(default_factory=SendTotals)
+
+    def add_exchange(self, exchange: Exchange) -> None:
+        exchange.connection = self.recorder.name
+        if not self.recorder.write_exchange(exchange):
+            raise UnfinishedError("A reply could not be recorded. Free some disk space.")
+        self.totals.sent += 1
+        self.totals.lost.update(exchange.notes.get("lost", ()))
+
+    def add_lookup(self, lookup: FinishedLookup) -> None:
+        self.recorder.write_lookup(lookup.id, lookup.upstream, lookup.model, lookup.asked_at, lookup.stack)
+
+    def finish_job(self, skip_reason: str | None = None) -> None:
+        """Count a job as over: sent, or skipped for this reason."""
+        if skip_reason:
+            self.totals.skipped[one_line(skip_reason)] += 1
+        self.advance()
+
+
+@contextmanager
+def open_run_writer(
+    db: Path, upstreams: Iterable[Upstream], warn: Callable[[str], None], advance: Callable[[], None]
+) -> Iterator[RunWriter]:
+    """Open a recorder that keeps these upstreams' credentials out of all that it stores."""
+    with open_recorder(db, warn, print_turns=False) as recorder:
+        for upstream in upstreams:
+            recorder.hide_credentials(upstream.login_headers(), upstream.request_target("/"))
+        yield RunWriter(recorder, advance)

@@ -14,7 +14,7 @@ from tests.support.sockets import free_port, response, wait_for
 from turntap.analysis.scores.case_score import score_case_run
 from turntap.analysis.scores.run_scores import score_run
 from turntap.index.open_store import open_store
-from turntap.replay.matrix import Matrix
+from turntap.replay.plan import Matrix
 from turntap.replay.tasks.bench import BenchRun
 from turntap.stacks.config import Config
 from turntap.suites.answer_key import ANSWER_KEY_NOTE

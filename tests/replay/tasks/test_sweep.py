@@ -10,9 +10,8 @@ import pytest
 
 from tests.support.oracle import CASES
 from turntap.errors import InputError
-from turntap.replay.tasks.sweep.catalogues import expand_cases
+from turntap.replay.tasks.sweep.catalogues import SweepSettings, expand_cases
 from turntap.replay.tasks.sweep.distractors import generate_distractors
-from turntap.replay.tasks.sweep.settings import SweepSettings
 from turntap.suites.case import suite_hash
 
 

@@ -1,4 +1,4 @@
-"""Runs tasks, in this process (`local`) or on a cluster (`ray`). This module is what both engines share.
+"""Runs tasks, in this process (`LocalEngine`) or on a cluster (the `ray` package).
 
 A *task* is one unit of sending, such as a recorded turn. A *job* names a task, and loads it only when it is due.
 """
@@ -7,8 +7,10 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from turntap.replay.plan import Arm
-from turntap.replay.sender import Sender
+from turntap.channels.errors import ChannelError
+from turntap.channels.wording import Wording
+from turntap.replay.plan import Arm, SendPlan
+from turntap.replay.sender import RunWriter, Sender, TargetServer
 from turntap.wire.exchange import Exchange
 
 T = TypeVar("T")
@@ -64,3 +66,26 @@ async def run_concurrently(jobs: Iterable[T], run: Callable[[T], Awaitable[None]
             workers.create_task(work())
     if failures:
         raise failures[0]
+
+
+class LocalEngine:
+    """Does jobs on this event loop. `aclose` closes its connections."""
+
+    def __init__(self, plan: SendPlan, writer: RunWriter, wording: Wording) -> None:
+        targets = {each: TargetServer(each, writer, plan.timeout, plan.identify) for each in plan.upstreams}
+        self._plan, self._writer, self._sender = plan, writer, Sender(targets, wording, plan.load_templates())
+        self.aclose = self._sender.aclose
+
+    async def find_dead_upstreams(self, models: Sequence[str]) -> dict[str, str]:
+        return await self._sender.find_dead_upstreams(self._plan.arms, models)
+
+    async def run_jobs(self, arm: Arm, jobs: JobSource) -> None:
+        async def run_job(job: Job) -> None:
+            try:
+                await job.load().run(self._sender, arm)
+            except ChannelError as error:
+                self._writer.finish_job(skip_reason=str(error))
+            else:
+                self._writer.finish_job()
+
+        await run_concurrently(jobs(), run_job, self._plan.concurrency)

@@ -1,1 +1,1 @@
-"""What is sent. Engines run `turn`, `bench` and `sweep`; `probe`, `shrink` and `recover` use the sender directly."""
+"""What is sent. Engines run `turn`, `bench` and `sweep`; `probe` and `shrink` use the sender directly."""

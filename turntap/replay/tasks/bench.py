@@ -13,8 +13,7 @@ from turntap.channels.registry import get_channel
 from turntap.channels.stream_filter import extract_answer
 from turntap.errors import InputError
 from turntap.replay.engines import Job
-from turntap.replay.matrix import Matrix
-from turntap.replay.plan import Arm
+from turntap.replay.plan import Arm, Matrix
 from turntap.replay.resumable_run import ResumableRun
 from turntap.replay.sender import Sender
 from turntap.stacks.config import Config

@@ -17,8 +17,7 @@ from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchan
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError, UnfinishedError
 from turntap.replay.plan import Arm
-from turntap.replay.sender import RecordingSender
-from turntap.replay.target import TargetServer, check_alive
+from turntap.replay.sender import RecordingSender, TargetServer, check_alive
 from turntap.stacks.registry import STACK_RULES
 from turntap.text import one_line
 from turntap.wire.apis import PATHS, read_request
@@ -188,15 +187,11 @@ class ProbeResult:
     check_results: dict[str, CheckResult]  # by the check's name
 
     def record(self) -> Json:
-        return {
-            "upstream": self.upstream,
-            "model": self.model,
-            "stack": self.stack.name,
-            "stack_version": self.stack.version,
-            **{name: getattr(self.stack, name) for name in _STACK_FIELDS},
-            **{name: result.passed for name, result in self.check_results.items()},
-            "evidence": {name: result.evidence for name, result in self.check_results.items()},
-        }
+        stack, results = self.stack, self.check_results.items()
+        row = {"upstream": self.upstream, "model": self.model, "stack": stack.name}
+        details = {"stack_version": stack.version} | {name: getattr(stack, name) for name in _STACK_FIELDS}
+        passed = {name: result.passed for name, result in results}
+        return {**row, **details, **passed, "evidence": {name: result.evidence for name, result in results}}
 
 
 async def run_probe(

@@ -9,19 +9,19 @@ import logging
 import os
 import re
 import threading
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager, redirect_stdout, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import ray
 
 from turntap.errors import InputError, TurntapError, UnfinishedError
-from turntap.replay.engines.ray.node import NodeSetup, pack, unpack
+from turntap.replay.engines.ray.node import CheckOrder, NodeSetup, pack, unpack
 from turntap.replay.plan import RAY_ADDRESS
-from turntap.replay.target import DeadTargetError, check_alive
+from turntap.replay.sender import DeadTargetError, check_alive
 from turntap.stacks.upstream import parse_url
 from turntap.text import one_line
 from turntap.version import __version__
@@ -35,9 +35,20 @@ _NODE_ID_LABEL = "ray.io/node-id"
 _MAX_RETRIES = 5
 
 
+class RayNode(NamedTuple):
+    """A machine of the cluster. Several nodes may share a host."""
+
+    id: str
+    host: str
+
+    @property
+    def name(self) -> str:
+        return f"{one_line(self.host)}/{self.id[:8]}"
+
+
 @asynccontextmanager
-async def join_cluster(address: str) -> AsyncIterator[None]:
-    """Stay connected to the cluster for the length of the block. Never start one."""
+async def join_cluster(address: str) -> AsyncIterator[dict[RayNode, float]]:
+    """Stay connected to the cluster for the length of the block, and yield its stack nodes. Never start one."""
     if address == "auto":
         address = os.environ.get("RAY_ADDRESS") or address
         if not RAY_ADDRESS.fullmatch(address):  # with `local`, Ray would start a cluster
@@ -50,7 +61,11 @@ async def join_cluster(address: str) -> AsyncIterator[None]:
         with _redirect_stderr(devnull.fileno()):
             await _join(address)
         try:
-            yield
+            nodes = await list_stack_nodes()
+            if not nodes:
+                advice = f"""Start those that do with: ray start --resources '{{"{RESOURCE}": 1}}'"""
+                raise InputError(f"No node of the Ray cluster says that it has a stack. {advice}")
+            yield nodes
         finally:
             with suppress(TimeoutError):
                 await _call_with_timeout(_SHUTDOWN_SECONDS, ray.shutdown)  # which ends the tasks left
@@ -68,9 +83,7 @@ def _redirect_stderr(descriptor: int) -> Iterator[None]:
 
 
 async def _join(address: str) -> None:
-    def init_ray() -> None:
-        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
-
+    init_ray = partial(ray.init, address, logging_level=logging.CRITICAL, log_to_driver=False)
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
             if address != "auto":
@@ -113,17 +126,6 @@ async def _call_with_timeout(seconds: float, call: Callable[[], T]) -> T:
     return await asyncio.wait_for(asyncio.wrap_future(outcome), seconds)
 
 
-class RayNode(NamedTuple):
-    """A machine of the cluster. Several nodes may share a host."""
-
-    id: str
-    host: str
-
-    @property
-    def name(self) -> str:
-        return f"{one_line(self.host)}/{self.id[:8]}"
-
-
 async def list_stack_nodes() -> dict[RayNode, float]:
     """Return the live nodes that have a stack, each with how much of the resource it has."""
     try:
@@ -153,9 +155,9 @@ class RayDispatcher:
             )
         )
 
-    async def run_on_node(self, node: RayNode, order: bytes) -> Any:
-        """Return this node's answer, which it gives even if its stack is busy."""
-        _, answer = await self._run(self._configure(0, node.id), order)
+    async def check_node(self, node: RayNode, models: Sequence[str]) -> Any:
+        """Return the reason for each of a node's dead upstreams. It answers even if its stack is busy."""
+        _, answer = await self._run(self._configure(0, node.id), pack(CheckOrder(models)))
         return answer
 
     async def run_anywhere(self, order: bytes, excluded: Collection[RayNode]) -> tuple[RayNode, Any]:

@@ -12,27 +12,11 @@ from typing import Any
 
 from turntap.channels.errors import ChannelError
 from turntap.channels.wording import Wording
-from turntap.errors import InputError
 from turntap.replay.engines import Engine, Job, JobSource, Task, run_concurrently
-from turntap.replay.engines.ray.dispatcher import (
-    RESOURCE,
-    RayDispatcher,
-    RayNode,
-    join_cluster,
-    list_stack_nodes,
-)
-from turntap.replay.engines.ray.node import (
-    CheckOrder,
-    NodeReport,
-    NodeSetup,
-    SendOrder,
-    TaskResult,
-    pack,
-    unpack,
-)
+from turntap.replay.engines.ray.dispatcher import RayDispatcher, RayNode, join_cluster, list_stack_nodes
+from turntap.replay.engines.ray.node import NodeReport, NodeSetup, SendOrder, TaskResult, pack, unpack
 from turntap.replay.plan import Arm, SendPlan
-from turntap.replay.run_writer import RunWriter
-from turntap.replay.target import DeadTargetError, FailureStreak, is_unanswered
+from turntap.replay.sender import DeadTargetError, FailureStreak, RunWriter, is_unanswered
 from turntap.wire.exchange import Exchange
 
 _log = logging.getLogger(__name__)
@@ -48,13 +32,7 @@ async def ray_engine(
 ) -> AsyncIterator[Engine]:
     """Join the cluster at `address`, and leave it afterwards."""
     setup = NodeSetup(plan, wording, plan.load_templates())
-    async with join_cluster(address):
-        nodes = await list_stack_nodes()
-        if not nodes:
-            raise InputError(
-                "No node of the Ray cluster says that it has a stack. "
-                f"""Start those that do with: ray start --resources '{{"{RESOURCE}": 1}}'"""
-            )
+    async with join_cluster(address) as nodes:
         yield _RayEngine(setup, nodes, writer, warn)
 
 
@@ -111,8 +89,7 @@ class _RayEngine:
         self._packing = asyncio.Lock()
 
     async def find_dead_upstreams(self, models: Sequence[str]) -> dict[str, str]:
-        order = pack(CheckOrder(models))
-        checks = {node: asyncio.create_task(self._ray.run_on_node(node, order)) for node in self._nodes}
+        checks = {node: asyncio.create_task(self._ray.check_node(node, models)) for node in self._nodes}
         deadline = time.monotonic() + _CHECK_SECONDS
         async with _cancel_at_exit(*checks.values()):
             while time.monotonic() < deadline and await _is_pending_after_poll(checks.values()):

@@ -17,8 +17,7 @@ from turntap.channels.wording import Wording
 from turntap.errors import InputError, TurntapError
 from turntap.replay.engines import Task
 from turntap.replay.plan import Arm, SendPlan
-from turntap.replay.sender import Sender
-from turntap.replay.target import DeadTargetError, FinishedLookup, TargetServer
+from turntap.replay.sender import DeadTargetError, FinishedLookup, Sender, TargetServer
 from turntap.stacks.upstream import Upstream, parse_url
 from turntap.store import credentials
 from turntap.wire.chat_template import ChatTemplate
@@ -79,8 +78,7 @@ def handle_order(packed_setup: bytes, packed_order: bytes) -> bytes:
     order = unpack(packed_order)
     try:
         node = _get_node_sender(packed_setup)
-        work = node.check(order) if isinstance(order, CheckOrder) else node.send(order)
-        return pack(node.runner.run(work))
+        return pack(node.runner.run(node.answer(order)))
     except TurntapError as error:
         return pack(error)
 
@@ -103,17 +101,15 @@ class NodeSender:
         for upstream in plan.upstreams:
             local = local_upstream(upstream)
             targets[upstream] = TargetServer(local, self, plan.timeout, plan.identify)
-            self._secrets += credentials.find_secrets(
-                local.login_headers() + local.api_key_headers(), local.request_target("/")
-            )
+            keys = local.login_headers() + local.api_key_headers()
+            self._secrets += credentials.find_secrets(keys, local.request_target("/"))
         self._sender = Sender(targets, setup.wording, setup.templates)
         self._result = TaskResult()  # of the task under way
         self._lookups: dict[str, FinishedLookup] = {}
 
-    async def check(self, order: CheckOrder) -> dict[str, str]:
-        return await self._sender.find_dead_upstreams(self._plan.arms, order.models)
-
-    async def send(self, order: SendOrder) -> NodeReport:
+    async def answer(self, order: CheckOrder | SendOrder) -> dict[str, str] | NodeReport:
+        if isinstance(order, CheckOrder):
+            return await self._sender.find_dead_upstreams(self._plan.arms, order.models)
         results = []
         for task in order.tasks:
             self._result = TaskResult()
@@ -135,10 +131,9 @@ class NodeSender:
         if (exchange.status or 0) >= 300:
             headers, body = credentials.unpack_if_echoed(headers, body, self._secrets)
         headers, body = credentials.redact_echoes(headers, body, self._secrets)
-        request_headers = credentials.redact_headers(exchange.request_headers)
-        self._result.exchanges.append(
-            replace(exchange, request_headers=request_headers, response_headers=headers, response_body=body)
-        )
+        redacted = replace(exchange, response_headers=headers, response_body=body)
+        redacted.request_headers = credentials.redact_headers(exchange.request_headers)
+        self._result.exchanges.append(redacted)
 
     def add_lookup(self, lookup: FinishedLookup) -> None:
         self._lookups[lookup.id] = lookup

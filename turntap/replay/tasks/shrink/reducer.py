@@ -54,8 +54,10 @@ class Reducer:
     async def _take_out(self, candidates: list[_Part], *, leave_one: bool = False) -> None:
         """Try all at once, then halves, quarters and so on: one guilty part in n costs about 2 log n tries."""
         start, removed = self.body, frozenset[_Path]()
-        question = _find_last_question(start) if self.keep_question else None
-        if question:
+        if self.keep_question:
+            key, roles = _read_history(start)
+            questions = [(key, index) for index, role in enumerate(roles) if role == "user"]
+            question = questions[-1] if questions else None
             candidates = [part for part in candidates if all(path[:2] != question for path in part)]
         size = len(candidates)
         while size:
@@ -160,12 +162,6 @@ def _find_history_faults(body: Json) -> set[str]:
     if roles and roles[-1] not in ("user", "result"):
         faults.add("ends with the assistant")
     return faults
-
-
-def _find_last_question(body: Json) -> _Path | None:
-    key, roles = _read_history(body)
-    questions = [index for index, role in enumerate(roles) if role == "user"]
-    return (key, questions[-1]) if questions else None
 
 
 def _list_paragraphs(value: Any, path: _Path) -> Iterator[list[_Part]]:

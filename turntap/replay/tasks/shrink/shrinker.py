@@ -12,8 +12,7 @@ from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchan
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError, UnfinishedError
 from turntap.replay.plan import Arm
-from turntap.replay.sender import Sender
-from turntap.replay.target import DeadTargetError
+from turntap.replay.sender import DeadTargetError, Sender
 from turntap.replay.tasks.shrink.reducer import Reducer
 from turntap.stacks.registry import STACK_RULES
 from turntap.text import one_line
@@ -62,36 +61,34 @@ def is_same_failure(original: ClassifiedExchange, new: ClassifiedExchange) -> bo
     return SequenceMatcher(None, old_text, new_text).ratio() >= _MIN_ERROR_SIMILARITY
 
 
+@dataclass
 class Shrinker:
     """Shrinks one turn. Making it checks the input, and only `run` sends."""
 
-    def __init__(
-        self,
-        turn: ClassifiedTurn,
-        recorded: Exchange,
-        arm: Arm,
-        *,
-        keep_tools: Sequence[str],
-        budget: int,
-        trials: int,
-    ) -> None:
-        original = classify_exchange(recorded, STACK_RULES, turn.stack)
+    turn: ClassifiedTurn
+    recorded: Exchange
+    arm: Arm
+    keep_tools: Sequence[str]
+    budget: int
+    trials: int
+
+    def __post_init__(self) -> None:
+        original = classify_exchange(self.recorded, STACK_RULES, self.turn.stack)
         assert original is not None
-        _check_shrinkable(original, keep_tools)
-        self._turn, self._recorded, self._arm, self._original = turn, recorded, arm, original
-        self._keep_tools, self._budget, self._sent = keep_tools, budget, 0
+        _check_shrinkable(original, self.keep_tools)
+        self._original, self._sent = original, 0
         body = original.request.body
-        self._body = body | {"model": arm.model} if arm.model else body
+        self._body = body | {"model": self.arm.model} if self.arm.model else body
         temperature = body.get("temperature", as_object(body.get("options")).get("temperature"))
         self._reaches_model = original.verdict.outcome is not Outcome.REJECTION
         is_random = self._reaches_model and temperature != 0
         # How often to send the original and the result (checks), and each request in between (trials).
-        self._checks = self._trials = min(trials, max(budget // 4, 1)) if is_random else 1
+        self._checks = self.trials = min(self.trials, max(self.budget // 4, 1)) if is_random else 1
 
     async def run(self, sender: Sender, run: str, advance: Callable[[], None]) -> ShrinkResult:
         """Reproduce the failure, shrink the request, and check that the result fails reliably."""
         self._sender, self._run, self._advance = sender, run, advance
-        original, upstream = self._original, self._arm.upstream
+        original, upstream = self._original, self.arm.upstream
         failures = sum([await self._fails_once(self._body) for _ in range(self._checks)])
         if not failures:
             raise UnfinishedError(
@@ -100,8 +97,8 @@ class Shrinker:
                 "Try the recorded server, more --trials, or for a timeout a shorter --timeout."
             )
         if failures == self._checks:
-            self._trials = 1  # it fails reliably, so one pass is evidence enough
-        keep_tools = [*self._keep_tools, *filter(None, [original.request.chosen_tool])]
+            self.trials = 1  # it fails reliably, so one pass is evidence enough
+        keep_tools = [*self.keep_tools, *filter(None, [original.request.chosen_tool])]
         keep_question = original.verdict.outcome is Outcome.NO_CALL
         reducer = Reducer(self._body, self._fails, keep_tools, self._reaches_model, keep_question)
         stopped, checked, reproduced = None, 1, 1
@@ -109,7 +106,7 @@ class Shrinker:
             try:
                 await reducer.run()
             except _OverBudgetError:
-                stopped = f"The budget of {self._budget} requests ran out."
+                stopped = f"The budget of {self.budget} requests ran out."
             for _ in range(self._checks - 1):
                 reproduced += await self._fails_once(reducer.body)
                 checked += 1
@@ -121,8 +118,8 @@ class Shrinker:
         return ShrinkResult(original, smallest, exchange, url, needs_key, sent, reproduced, checked, stopped)
 
     async def _fails(self, body: Json) -> bool:
-        for _ in range(self._trials):
-            if self._sent + self._checks > self._budget:  # what is left is for checking the result
+        for _ in range(self.trials):
+            if self._sent + self._checks > self.budget:  # what is left is for checking the result
                 raise _OverBudgetError
             if await self._fails_once(body):
                 return True
@@ -131,17 +128,17 @@ class Shrinker:
     async def _fails_once(self, body: Json) -> bool:
         exchange = Exchange(
             run=self._run,
-            episode_label=self._turn.id,
-            source_turn=self._turn.id,
-            path=self._recorded.path.partition("?")[0],
+            episode_label=self.turn.id,
+            source_turn=self.turn.id,
+            path=self.recorded.path.partition("?")[0],
             request_body=orjson.dumps(body),
-            declared_tools=self._recorded.declared_tools,
+            declared_tools=self.recorded.declared_tools,
         )
         request = read_request(self._original.request.api, exchange.request_body)
         self._sent += 1
-        await self._sender.send(self._arm, exchange, request)
+        await self._sender.send(self.arm, exchange, request)
         self._advance()
-        stack = await self._sender.targets[self._arm.upstream].stack(request.model)
+        stack = await self._sender.targets[self.arm.upstream].stack(request.model)
         classified = classify_exchange(exchange, STACK_RULES, stack)
         if classified is None:
             return False

@@ -1,23 +1,86 @@
-"""Expands each case of a sweep into one for every size, axis and draw, with its catalogue of tools."""
+"""The settings of a sweep, and its cases: one for every size, axis and draw, each with its catalogue of tools."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from enum import StrEnum
 from itertools import product
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, Field, field_validator
 
 from turntap.errors import InputError
+from turntap.replay.plan import Matrix
 from turntap.replay.tasks.sweep.distractors import Distractor, generate_distractors, pad_tool, topic_words
-from turntap.replay.tasks.sweep.settings import SweepSettings, ToolPosition
 from turntap.suites.case import SuiteCase, choose_cases
 from turntap.suites.files import read_suite
 from turntap.text import counted, one_line
 from turntap.wire.types import Tool
 
+_SPAN = re.compile(r"(?P<first>\d{1,4})(?::(?P<last>\d{1,4})(?::(?P<step>[1-9]\d{0,3}))?)?", re.ASCII)
 BUILT_IN_CASES = Path(__file__).with_name("cases.jsonl")
+MAX_TOOLS = 1000
 MAX_REQUESTS, MAX_LISTINGS = 50_000, 2_000_000  # on one arm; a listing is one tool in one request
+
+
+class ToolPosition(StrEnum):
+    """Where the right tool stands among the distractors."""
+
+    RANDOM = "random"
+    FIRST = "first"
+    MIDDLE = "middle"
+    LAST = "last"
+
+
 _SHARE_BEFORE = {ToolPosition.FIRST: 0.0, ToolPosition.MIDDLE: 0.5, ToolPosition.LAST: 1.0}
+
+
+def _split_items(value: Any) -> list[Any]:
+    """Return the items of one value, a list, or text with commas."""
+    listed = value if isinstance(value, list | tuple) else [value]
+    split = (re.findall(r"[^,\s]+", each) if isinstance(each, str) else [each] for each in listed)
+    return [item for items in split for item in items]
+
+
+def _parse_numbers(value: Any) -> list[int]:
+    numbers: set[int] = set()
+    for item in _split_items(value):
+        span = _SPAN.fullmatch(str(item))
+        if not span or int(span["first"]) > int(span["last"] or span["first"]):
+            raise ValueError("give whole numbers as 5,10,20 or as FROM:TO:STEP")
+        first, last, step = span.groups()
+        numbers.update(range(int(first), int(last or first) + 1, int(step or 1)))
+    return sorted(numbers)
+
+
+_ITEMS, _NUMBERS = BeforeValidator(_split_items), BeforeValidator(_parse_numbers)
+_NOT_EMPTY = Field(min_length=1)
+_Size = Annotated[int, Field(ge=1, le=MAX_TOOLS)]
+_NameLength = Annotated[int, Field(le=64)]  # OpenAI's limit
+
+
+class SweepSettings(Matrix):
+    """The keys of a sweep's file, each a flag. A length of 0 leaves the text as it is written."""
+
+    sizes: Annotated[tuple[_Size, ...], _NOT_EMPTY, _NUMBERS] = tuple(range(5, 46, 5))
+    description_length: Annotated[tuple[Annotated[int, Field(le=2000)], ...], _NOT_EMPTY, _NUMBERS] = (0,)
+    name_length: Annotated[tuple[_NameLength, ...], _NOT_EMPTY, _NUMBERS] = (0,)
+    position: Annotated[tuple[ToolPosition, ...], _NOT_EMPTY, _ITEMS] = (ToolPosition.RANDOM,)
+    repeat: int = Field(default=3, ge=1, le=1000)
+    reuse_prefix: bool = False
+    suite: Path | None = None
+    distractors: Path | None = None
+    max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
+    temperature: float = Field(default=0.0, ge=0, le=100)
+
+    @field_validator("outcome", "finding", "episode")
+    @classmethod
+    def _refuse_turn_filters(cls, chosen: tuple[str, ...]) -> tuple[str, ...]:
+        if chosen:
+            raise ValueError("it filters recorded turns, so it applies only to replay")
+        return chosen
 
 
 class _CaseDraw(NamedTuple):
@@ -55,7 +118,13 @@ def expand_cases(
 ) -> list[SuiteCase]:
     """Return all the sweep's cases, in the order in which to send them. `own_tools` replace the distractors."""
     all_axes = list(product(sweep.description_length, sweep.name_length, dict.fromkeys(sweep.position)))
-    _check_limits(len(cases) * sweep.repeat * len(all_axes), sweep.sizes)
+    requests_per_size = len(cases) * sweep.repeat * len(all_axes)
+    requests, listings = requests_per_size * len(sweep.sizes), requests_per_size * sum(sweep.sizes)
+    if requests > MAX_REQUESTS or listings > MAX_LISTINGS:
+        raise InputError(
+            f"That is {requests:,} requests listing {listings:,} tools, and the limits are {MAX_REQUESTS:,} "
+            f"and {MAX_LISTINGS:,}. Give fewer --sizes, or take a --sample."
+        )
     pool = [Distractor(tool) for tool in own_tools] or generate_distractors(str(sweep.seed))
     pool = list({each.tool.name: each for each in pool}.values())
     draws = [_draw_tools(case, n, pool, sweep) for n in range(1, sweep.repeat + 1) for case in cases]
@@ -66,15 +135,6 @@ def expand_cases(
             curve.sort(key=lambda case: [tool.name for tool in case.tools])
         expanded += curve
     return expanded
-
-
-def _check_limits(requests_per_size: int, sizes: Sequence[int]) -> None:
-    requests, listings = requests_per_size * len(sizes), requests_per_size * sum(sizes)
-    if requests > MAX_REQUESTS or listings > MAX_LISTINGS:
-        raise InputError(
-            f"That is {requests:,} requests listing {listings:,} tools, and the limits are {MAX_REQUESTS:,} "
-            f"and {MAX_LISTINGS:,}. Give fewer --sizes, or take a --sample."
-        )
 
 
 def _draw_tools(case: SuiteCase, number: int, pool: Sequence[Distractor], sweep: SweepSettings) -> _CaseDraw:
