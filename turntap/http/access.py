@@ -30,10 +30,8 @@ class AccessPolicy:
 
     def __post_init__(self) -> None:
         if not (is_loopback(self.host) or self.token or self.no_token):
-            raise InputError(
-                f"Listening on {self.host} lets other machines in. "
-                "Set a token with TURNTAP_TOKEN or --token, or accept that with --no-token."
-            )
+            advice = "Set a token with TURNTAP_TOKEN or --token, or accept that with --no-token."
+            raise InputError(f"Listening on {self.host} lets other machines in. {advice}")
 
     def check(self, target: str, headers: Headers) -> HttpRefusal | None:
         """Return the refusal for a request that may not pass, or None for one that may."""

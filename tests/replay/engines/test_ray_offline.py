@@ -1,11 +1,10 @@
 """The parts of the Ray engine that need no Ray. The folder ray/ tests the rest."""
 
 import pytest
-from turntap.replay.engines.ray.messages import group_by_episode
 
 from tests.support.episodes import episode
 from turntap.errors import InputError
-from turntap.replay.engines import Job
+from turntap.replay.engines import Job, group_by_episode
 from turntap.replay.engines.ray.node import UPSTREAMS_VARIABLE, local_upstream, pack, unpack
 from turntap.stacks.config import Config
 

@@ -4,6 +4,7 @@ A *task* is one unit of sending, such as a recorded turn. A *job* names a task, 
 """
 
 import asyncio
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -45,6 +46,17 @@ class Engine(Protocol):
 
     async def run_jobs(self, arm: Arm, jobs: JobSource) -> None:
         """Do all the jobs of one arm. Raise DeadTargetError if its server stops answering."""
+
+
+def group_by_episode(jobs: JobSource) -> Iterator[list[Job]]:
+    """Yield each episode's jobs as soon as its last is seen. Episodes interleave, so this counts them first."""
+    sizes = Counter((job.arm, job.episode) for job in jobs())
+    groups = defaultdict[tuple[str, str], list[Job]](list)
+    for job in jobs():
+        key = job.arm, job.episode
+        groups[key].append(job)
+        if len(groups[key]) == sizes[key]:
+            yield groups.pop(key)
 
 
 async def run_concurrently(jobs: Iterable[T], run: Callable[[T], Awaitable[None]], concurrency: int) -> None:

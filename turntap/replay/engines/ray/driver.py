@@ -4,15 +4,15 @@ import asyncio
 import logging
 import math
 import time
-from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
 from turntap.channels.errors import ChannelError
 from turntap.channels.wording import Wording
-from turntap.replay.engines import Engine, Job, JobSource, Task, run_concurrently
+from turntap.replay.engines import Engine, Job, JobSource, Task, group_by_episode, run_concurrently
 from turntap.replay.engines.ray.dispatcher import RayDispatcher, RayNode, join_cluster, list_stack_nodes
 from turntap.replay.engines.ray.node import NodeReport, NodeSetup, SendOrder, TaskResult, pack, unpack
 from turntap.replay.plan import Arm, SendPlan
@@ -162,17 +162,6 @@ class _RayEngine:
                 return _pack_order(sent.arm, untried)
             self._writer.finish_job(result.skip_reason)
         return None
-
-
-def group_by_episode(jobs: JobSource) -> Iterator[list[Job]]:
-    """Yield each episode's jobs as soon as its last is seen. Episodes interleave, so this counts them first."""
-    sizes = Counter((job.arm, job.episode) for job in jobs())
-    groups = defaultdict[tuple[str, str], list[Job]](list)
-    for job in jobs():
-        key = job.arm, job.episode
-        groups[key].append(job)
-        if len(groups[key]) == sizes[key]:
-            yield groups.pop(key)
 
 
 def _pack_order(arm: Arm, tasks: Sequence[Task]) -> bytes | None:
