@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tests.support.corpus import DIALECT_EXAMPLES
 from tests.support.replies import TAGGED_CALL, WEATHER
-from turntap.channels import stream_filter
 from turntap.channels.stream_filter import ToolCallStreamFilter
 from turntap.wire.apis.spec import TextKind
+from turntap.wire.dialects import markers
 from turntap.wire.dialects.reader import read_text_calls
 
 TOOLS = {"get_weather": WEATHER["function"]["parameters"]}
@@ -103,10 +103,10 @@ def test_ordinary_text_comes_through_unchanged(text):
 @pytest.mark.parametrize("opening", ["", "<tool_call>", "```\n", '{"a": '])
 @pytest.mark.parametrize("token", ["word ", "x", " ", "a.\n\n"])
 def test_work_grows_no_faster_than_the_text(monkeypatch, opening, token):
-    searched, search = [], stream_filter.find_possible_call
+    searched, search = [], markers.find_possible_call
     monkeypatch.setattr(
-        stream_filter, "find_possible_call", lambda text: searched.append(len(text)) or search(text)
+        markers, "find_possible_call", lambda text: searched.append(len(text)) or search(text)
     )
     text = opening + token * (10_000 // len(token))
     run_filter(text, 5)
-    assert sum(searched) < 10 * len(text)
+    assert 0 < sum(searched) < 10 * len(text)
