@@ -8,7 +8,7 @@ import orjson
 
 from turntap.classify.episode.detectors import needs_deciding
 from turntap.classify.episode.suite_case import CaseFacts, read_case_facts
-from turntap.classify.linking.link_input import LinkInput, extract_link_input
+from turntap.classify.linking.linker import LinkInput, extract_link_input
 from turntap.classify.packed_metrics import hash_kind, pack_metrics
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange

@@ -91,8 +91,8 @@ class Mask:
     def hide_error(self, text: str) -> str:
         """Hide a server's error message. Stripping leaves the words by which we recognise its cause."""
         lowered = text[:1500].lower()
-        known = STACK_RULES.match_error(lowered) if self.strip else None
-        match = known.regex.search(lowered) if known else None
+        kind = STACK_RULES.error_kind(lowered) if self.strip else None
+        match = STACK_RULES.error_patterns[kind].search(lowered) if kind else None
         if not match:
             return self.hide_prose(text)
         words = _WORD.sub(lambda word: word[0] if word[0] in match.re.pattern else "x", match[0])
