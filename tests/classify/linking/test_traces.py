@@ -11,7 +11,7 @@ import pytest
 from tests.support.corpus import read_lines
 from tests.support.grouping import numbered, place
 from turntap.classify.turn.classifier import classify_exchange
-from turntap.proxy.labels import read_labels
+from turntap.proxy.exchange_recorder import read_labels
 from turntap.stacks.registry import STACK_RULES
 from turntap.wire.exchange import Ending, Exchange
 
