@@ -5,16 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from turntap.channels.base import Channel
 from turntap.channels.caps import EpisodeCaps
+from turntap.channels.draft import NO_TEMPLATE, RewriteOptions
 from turntap.channels.errors import ChannelError
-from turntap.channels.options import RewriteOptions
-from turntap.channels.raw_prompt import NO_TEMPLATE
-from turntap.channels.registry import get_channel
+from turntap.channels.registry import Channel, get_channel
 from turntap.channels.response_cache import PreviousResponseCache
-from turntap.channels.response_translator import ResponseTranslator
+from turntap.channels.response_translator import ResponseTranslator, StreamingReplyParser
 from turntap.channels.rewriting import rewrite_request
-from turntap.channels.streaming_parser import StreamingReplyParser
 from turntap.channels.wording import Wording
 from turntap.classify.catalogue import Cause
 from turntap.errors import InputError, UnfinishedError
@@ -22,7 +19,7 @@ from turntap.http.access import HttpRefusal
 from turntap.http.headers import Headers, has_no_body, header, without_headers
 from turntap.http.server import reason_phrase
 from turntap.proxy.hooks import BODY_HEADERS, Hook, LiveTurn, ReplyFilter
-from turntap.stacks.identify import identify
+from turntap.stacks.registry import identify
 from turntap.stacks.template import fetch_template, load_template
 from turntap.stacks.upstream import Upstream
 from turntap.text import one_line
@@ -206,6 +203,6 @@ class _CachingFilter(ReplyFilter):
         reply = self.turn.reply
         if self.parser:
             self.parser.feed(last_piece)
-            reply, _, _ = self.parser.close()
+            reply = self.parser.finish()
         if reply and reply.complete and not reply.error:
             self.cache.remember_response(reply.id, self.turn.request, reply)

@@ -19,7 +19,7 @@ from turntap.http.headers import end_to_end_headers, header, without_headers
 from turntap.http.server import RequestHandler, Server, ServerRequest, reason_phrase
 from turntap.proxy.exchange_recorder import read_labels
 from turntap.proxy.flow import format_error
-from turntap.stacks.identify import PLAYBACK_FIELD
+from turntap.stacks.registry import PLAYBACK_FIELD
 from turntap.text import json_text, one_line
 from turntap.wire import request_diff
 from turntap.wire.apis import PATHS, detect_api, read_reply, read_request

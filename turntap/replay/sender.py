@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from turntap.channels.options import RewriteOptions
+from turntap.channels.draft import RewriteOptions
 from turntap.channels.registry import get_channel
 from turntap.channels.rewriting import rewrite_request
 from turntap.channels.wording import Wording

@@ -11,8 +11,7 @@ from tests.support.recordings import record
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import Process, ScriptedUpstream
 from tests.support.sockets import free_port, response, wait_for
-from turntap.analysis.scores.case_score import score_case_run
-from turntap.analysis.scores.run_scores import score_run
+from turntap.analysis.scoring import score_case_run, score_run
 from turntap.index.open_store import open_store
 from turntap.replay.plan import Matrix
 from turntap.replay.tasks.bench import BenchRun

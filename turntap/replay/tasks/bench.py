@@ -20,10 +20,9 @@ from turntap.stacks.config import Config
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.suites.answer_key import ANSWER_KEY_NOTE
-from turntap.suites.case import SuiteCase, variant_arm
+from turntap.suites.case import SuiteCase, merge_plans, plan_cases, variant_arm
 from turntap.suites.case_run import CaseRun, classify_case_reply, collect_case_runs
 from turntap.suites.conversation import CaseConversation
-from turntap.suites.planned_cases import merge_plans, plan_cases
 from turntap.suites.provider import Provider, load_provider
 from turntap.text import one_line
 from turntap.wire.apis import PATHS, read_request

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import orjson
 
-from turntap.channels.options import RewriteOptions
+from turntap.channels.draft import RewriteOptions
 from turntap.channels.registry import NativeChannel
 from turntap.channels.rewriting import rewrite_request
 from turntap.classify.stack_info import UNKNOWN_STACK
