@@ -22,8 +22,7 @@ import uvloop
 from benchmarks.classify import small_turns
 from benchmarks.contenders import print_table
 from tests.support.servers import TURNTAP
-from turntap.http.server import Server
-from turntap.http.server_request import ServerRequest
+from turntap.http.server import Server, ServerRequest
 from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder
 from turntap.store.store import prepare_database

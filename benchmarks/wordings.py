@@ -11,7 +11,7 @@ import sys
 from dataclasses import replace
 from urllib.request import Request, urlopen
 
-from turntap.channels.options import RewriteOptions
+from turntap.channels.draft import RewriteOptions
 from turntap.channels.registry import TextChannel
 from turntap.channels.rewriting import rewrite_request
 from turntap.channels.wording import Wording

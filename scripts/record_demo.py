@@ -16,13 +16,13 @@ import orjson
 import uvloop
 
 from turntap.cli.output import make_console, print_message
-from turntap.index.open_store import IndexedStore, open_store
+from turntap.index.indexer import IndexedStore
+from turntap.index.open_store import open_store
 from turntap.render.demo import print_step
 from turntap.stacks.upstream import parse_url
 from turntap.store.runs import Selection
 from turntap.wire.exchange_json import exchange_to_json
-from turntap.workflows.demo.recording import RECORDING
-from turntap.workflows.demo.scenario import run_demo
+from turntap.workflows.demo.scenario import RECORDING, run_demo
 
 
 async def record(store: IndexedStore, ollama: str, llama_cpp: str) -> None:

@@ -29,4 +29,6 @@ def test_the_test_folders_mirror_the_packages():
     packages = {str(Path(path).parent.relative_to("turntap")) for path in MODULES}
     folders = {str(path.parent.relative_to(ROOT / "tests")) for path in (ROOT / "tests").rglob("test_*.py")}
     assert folders - packages - TEST_FOLDERS_WITHOUT_A_PACKAGE == set()
-    assert {package.partition("/")[0] for package in packages} <= {folder.partition("/")[0] for folder in folders}
+    assert {package.partition("/")[0] for package in packages} <= {
+        folder.partition("/")[0] for folder in folders
+    }

@@ -33,6 +33,15 @@ def test_every_finding_has_a_detector():
     assert {*DETECTORS, *across_turns} == set(FindingCode)
 
 
+def test_every_cause_and_call_error_has_a_detector():
+    package = Path(episode.__file__).parents[2]
+    files = [*(package / "classify").rglob("*.py"), *(package / "channels").glob("*.py")]
+    files += (package / "proxy").glob("*.py")  # the proxy's own refusals
+    source = "".join(path.read_text() for path in files if path.name != "catalogue.py")
+    names = [f"{enum.__name__}.{member.name}" for enum in (Cause, CallError) for member in enum]
+    assert [name for name in names if not re.search(rf"\b{name}\b", source)] == []
+
+
 def turn_showing(code):
     if code in list(FindingCode):
         turn = build.turn("native_call")

@@ -12,7 +12,7 @@ from tests.support import corpus
 from tests.support.recordings import record
 from tests.support.replies import answering, exchange, tool_call
 
-DOCS = Path(__file__).parents[2] / "docs" / "exchange.md"
+DOCS = Path(__file__).parents[2] / "docs" / "data.md"
 
 
 def test_the_query_in_the_docs_gives_the_same_rates_as_a_report(cli, db, monkeypatch):
@@ -25,7 +25,11 @@ def test_the_query_in_the_docs_gives_the_same_rates_as_a_report(cli, db, monkeyp
     record(db, exchange(status=400), run="refused")
     assert cli("export", "--format", "parquet", "--output", "tables").status == 0
     with duckdb.connect() as engine:
-        found = engine.execute(re.search(r"```sql\n(.*?)```", DOCS.read_text(), re.DOTALL)[1])
+        found = engine.execute(
+            re.search(r"```sql\n(.*?)```", DOCS.read_text().partition("## Analyse in DuckDB")[2], re.DOTALL)[
+                1
+            ]
+        )
         rows = found.df().astype(object).to_dict("records")
     assert [row["run"] for row in rows] == ["a", "b", "refused"]
     for row in rows:

@@ -112,7 +112,7 @@ def test_the_manuals_query_runs(recorder, db):
     with recorder() as writing:
         writing.write_exchange(turn(reply=replies.answering(None, replies.tool_call())))
     stored(db)
-    manual = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "data.md").read_text()
     example = manual.partition("```sql")[2].partition("```")[0]
     assert query(db, example) == [{"model": "m", "tool": "get_weather", "calls": 1, "valid": 1.0}]
     for view in ("turns", "attempts"):

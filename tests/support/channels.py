@@ -3,7 +3,7 @@
 import json
 
 from tests.support.replies import asking, encoded, tool_call, user
-from turntap.channels.options import RewriteOptions
+from turntap.channels.draft import RewriteOptions
 from turntap.channels.registry import get_channel
 from turntap.channels.rewriting import rewrite_request
 from turntap.wire.apis import read_request

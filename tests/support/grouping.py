@@ -3,8 +3,7 @@
 from operator import attrgetter
 
 from turntap.classify.linking.link_index import MemoryLinkIndex
-from turntap.classify.linking.link_input import extract_link_input
-from turntap.classify.linking.linker import link_attempt
+from turntap.classify.linking.linker import extract_link_input, link_attempt
 from turntap.classify.turn.classifier import classify_exchange
 from turntap.stacks.registry import STACK_RULES
 

@@ -6,7 +6,7 @@ from tests.support.replies import answering, encoded, tool_call
 from tests.support.sockets import response
 from turntap.replay.tasks.sweep.catalogues import BUILT_IN_CASES
 from turntap.suites.files import read_suite
-from turntap.suites.patterns import example_members
+from turntap.suites.own_format import example_members
 
 CASES = read_suite(BUILT_IN_CASES).cases
 _BY_PROMPT = {case.messages[-1]["content"]: case for case in CASES}

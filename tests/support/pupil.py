@@ -4,7 +4,7 @@ import json
 
 from tests.support.replies import answering, encoded, tool_call
 from tests.support.sockets import response
-from turntap.suites import patterns
+from turntap.suites.own_format import example
 
 
 def calling(*calls):
@@ -30,7 +30,7 @@ def right_answers(cases):
     script = {}
     for case in cases:
         for each in case.rounds:
-            calls = [(call.name, patterns.example(call.arguments)) for call in each.expected or ()]
+            calls = [(call.name, example(call.arguments)) for call in each.expected or ()]
             calls = [(case.tools[0].name, {})] if each.expected is None else calls
             calls = [(name.replace(".", "_"), arguments) for name, arguments in calls]
             steps = [[call] for call in calls] if case.multi_turn else [calls]

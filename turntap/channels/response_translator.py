@@ -160,8 +160,6 @@ class StreamingReplyParser:
                 self._collect_extras(as_object(parse_json(decompress(body, self._headers))))
         return reply
 
-    def close(self) -> tuple[Reply, str, str]: return self.finish(), "", ""  # fmt: skip  # SHIM
-
     def remaining_pieces(self, reply: Reply) -> list[TextPiece]:
         """Return what `feed` has not given of the finished reply."""
         return text_pieces(reply.reasoning[self._reasoning.length :], reply.text[self._text.length :])

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from functools import cached_property, lru_cache
-from types import SimpleNamespace  # SHIM
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from turntap.classify.catalogue import Cause
 from turntap.classify.stack_info import StackInfo
@@ -192,10 +191,6 @@ class StackRules:
     def error_kind(self, message: str) -> ErrorKind | None:
         """Return the first kind of error that a server's message, in lower case, matches."""
         return next((kind for kind, regex in self.error_patterns.items() if regex.search(message)), None)
-
-    def match_error(self, message: str) -> Any:  # SHIM
-        kind = self.error_kind(message)  # SHIM
-        return kind and SimpleNamespace(regex=self.error_patterns[kind])  # SHIM
 
     def recognise(self, headers: Headers, reply: Reply) -> StackInfo:
         """Return the stack that a reply gives away, or an unknown one."""

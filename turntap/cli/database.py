@@ -11,7 +11,7 @@ from turntap.cli.output import make_console, print_message, progress_bar
 from turntap.errors import UnfinishedError
 
 if TYPE_CHECKING:
-    from turntap.index.open_store import IndexedStore
+    from turntap.index.indexer import IndexedStore
 
 
 @contextmanager

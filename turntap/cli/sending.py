@@ -13,9 +13,9 @@ from turntap.cli.output import make_console, print_message, progress_bar
 from turntap.cli.usage import require_extra
 from turntap.errors import InputError, UnfinishedError
 from turntap.render.terminal import make_table, print_trimmed
-from turntap.replay.matrix import Matrix
+from turntap.replay.plan import Matrix
 from turntap.replay.resumable_run import ResumableRun
-from turntap.replay.run_writer import SendTotals
+from turntap.replay.sender import SendTotals
 from turntap.stacks.config import SectionT, load_toml_file
 from turntap.text import counted, one_line
 

@@ -105,7 +105,7 @@ class Client:
         self._open.discard(connection)
         self._idle_since.pop(connection, None)
         self._restart_possible_at = time.monotonic() + (_MIN_RESTART_TIME if expected else 0.0)
-        _log.debug("connection to %s %s", self.address.url, "closed" if expected else "lost")
+        _log.debug("connection to %s %s", self.address.url, "closed" if expected else "dropped")
 
 
 class Transfer:

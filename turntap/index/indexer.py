@@ -202,7 +202,8 @@ class IndexedStore(Store):
                 else:
                     self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, seq))
         action = "classified them" if classify_now else "put them in the backlog"
-        _log.debug("Read %d exchanges from %d spools, and %s.", len(exchanges), len(batches), action)
+        if exchanges:
+            _log.debug("Read %d exchanges from the spool, and %s.", len(exchanges), action)
 
     def _apply_new_lookups(self) -> None:
         """Classify again the attempts that were stored before their look-up, or before a probe of their server."""

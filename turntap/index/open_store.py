@@ -6,9 +6,7 @@ from pathlib import Path
 
 from turntap.errors import InputError
 from turntap.index.importer import ImportResult
-
-from turntap.index.indexer import IndexedStore as IndexedStore  # isort: skip  # fmt: skip  # SHIM
-from turntap.index.indexer import Progress, no_progress
+from turntap.index.indexer import IndexedStore, Progress, no_progress
 from turntap.store import database, spool
 from turntap.store.records import Record
 

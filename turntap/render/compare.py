@@ -6,9 +6,8 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.compare.arm_pairs import RunComparison
 from turntap.analysis.compare.change import RateChange, Significance
-from turntap.analysis.compare.comparison import Comparison
+from turntap.analysis.compare.comparison import Comparison, RunComparison
 from turntap.analysis.statistics import NOT_MEASURED, percent
 from turntap.classify.verdict import Outcome
 from turntap.render import markdown

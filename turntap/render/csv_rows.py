@@ -6,12 +6,12 @@ The column named after a metric holds its main value: a rate's mean over episode
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
-from turntap.analysis.compare.arm_pairs import RunComparison
 from turntap.analysis.compare.change import RateChange
+from turntap.analysis.compare.comparison import RunComparison
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import LEFT_OUT_REASONS, Distribution
 from turntap.analysis.statistics import Rate
-from turntap.analysis.sweep.curves import SweepResult
+from turntap.analysis.sweep_curves import SweepResult
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.verdict import Outcome
 from turntap.wire.types import Json

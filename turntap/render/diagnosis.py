@@ -9,9 +9,13 @@ from rich.console import Console
 from rich.text import Text
 
 from turntap.analysis.compare.change import MIN_EPISODES, Significance
-from turntap.analysis.diagnosis.recovered_text import RecoveredText
-from turntap.analysis.diagnosis.result import Diagnoses, Diagnosis
-from turntap.analysis.diagnosis.verification import ChannelResult, Verification, VerifyConclusion
+from turntap.analysis.diagnosis.build import Diagnoses, Diagnosis
+from turntap.analysis.diagnosis.verification import (
+    ChannelResult,
+    RecoveredText,
+    Verification,
+    VerifyConclusion,
+)
 from turntap.classify.catalogue import Blame
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.stack_info import UNKNOWN_STACK

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jinja2 import Environment, StrictUndefined
 from markdown_it import MarkdownIt
 
-from turntap.analysis.diagnosis.result import Diagnoses
+from turntap.analysis.diagnosis.build import Diagnoses
 from turntap.render.charts.data import ChartData, ChartImage, DrawnCharts
 from turntap.render.diagnosis import diagnoses_markdown
 from turntap.render.report import report_markdown

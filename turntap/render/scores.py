@@ -7,8 +7,7 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.scores.case_score import CaseScore, find_gaps
-from turntap.analysis.scores.run_scores import ALL_CATEGORIES, RunScores, ScoreGroup
+from turntap.analysis.scoring import ALL_CATEGORIES, CaseScore, RunScores, ScoreGroup, find_gaps
 from turntap.analysis.statistics import Rate, percent
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.describe import SHORT_ID

@@ -8,9 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from turntap.analysis.statistics import Rate, percent
-from turntap.analysis.sweep.curves import Curve, SweepResult
-from turntap.analysis.sweep.limit import LimitCause
-from turntap.analysis.sweep.steps import Median, SweepStep
+from turntap.analysis.sweep_curves import Curve, LimitCause, Median, SweepResult, SweepStep
 from turntap.render import markdown
 from turntap.render.metrics import format_counts, format_interval, format_rate
 from turntap.render.terminal import GridRow, print_grid, print_prose, print_warnings

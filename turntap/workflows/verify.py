@@ -19,13 +19,11 @@ from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import first_cause
 from turntap.classify.verdict import Outcome
 from turntap.errors import InputError, UnfinishedError
-from turntap.index.open_store import IndexedStore
+from turntap.index.indexer import IndexedStore
 from turntap.replay.plan import Arm, ReplayPlan, sample_turns
 from turntap.replay.recorded_request import load_recorded_request
-from turntap.replay.run_writer import SendTotals
-from turntap.replay.sender import open_sender
-from turntap.replay.tasks.recover import recover_text
-from turntap.replay.tasks.turn import ReplayRun
+from turntap.replay.sender import SendTotals, open_sender
+from turntap.replay.tasks.turn import ReplayRun, recover_text
 from turntap.stacks.registry import STACKS
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import new_run_name

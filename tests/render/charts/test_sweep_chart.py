@@ -2,9 +2,7 @@
 
 import pytest
 
-from turntap.analysis.sweep.curves import Curve
-from turntap.analysis.sweep.limit import find_limit
-from turntap.analysis.sweep.steps import SweepRequest, build_steps
+from turntap.analysis.sweep_curves import Curve, SweepRequest, build_steps, find_limit
 from turntap.render.charts.sweep_chart import sweep_chart
 
 

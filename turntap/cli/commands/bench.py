@@ -49,7 +49,7 @@ def bench(
 
     Example: turntap bench starter --to ollama --model qwen3:8b --channel native --channel text
     """
-    from turntap.analysis.scores.run_scores import score_run
+    from turntap.analysis.scoring import score_run
     from turntap.channels.wording import Wording
     from turntap.cli import sending
     from turntap.render.scores import print_score_summary

@@ -21,7 +21,7 @@ def compare(
 
     Example: turntap compare channels:native channels:text
     """
-    from turntap.analysis.compare.arm_pairs import compare_runs
+    from turntap.analysis.compare.comparison import compare_runs
     from turntap.render.compare import comparisons_markdown, print_comparisons
     from turntap.render.csv_rows import comparison_rows
 

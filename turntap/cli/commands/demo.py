@@ -18,12 +18,11 @@ def demo(
 
     Example: turntap demo --db demo.db
     """
-    from turntap.index.open_store import IndexedStore
+    from turntap.index.indexer import IndexedStore
     from turntap.render.demo import print_closing, print_opening, print_step
     from turntap.stacks.llama_cpp import LLAMA_CPP
     from turntap.stacks.ollama import OLLAMA
-    from turntap.workflows.demo.recording import recorded_stacks, serve_recording
-    from turntap.workflows.demo.scenario import run_demo
+    from turntap.workflows.demo.scenario import recorded_stacks, run_demo, serve_recording
 
     console = make_console()
 

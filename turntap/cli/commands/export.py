@@ -56,7 +56,7 @@ def export(
 def _export_records(
     db: Path, runs: Sequence[str], format_: str, output: Path | None, patterns: Sequence[str], strip: bool
 ) -> None:
-    from turntap.export.har_export import write_har
+    from turntap.export.har import write_har
     from turntap.export.jsonl import write_jsonl
     from turntap.export.output import create_file
     from turntap.export.redaction.mask import Mask, compile_patterns

@@ -27,8 +27,7 @@ def playback(
     Example: turntap playback baseline --port 11434
     """
     from turntap.http.access import AccessPolicy
-    from turntap.proxy.playback import open_playback
-    from turntap.proxy.playback_index import PlaybackIndex
+    from turntap.proxy.playback import PlaybackIndex, open_playback
     from turntap.proxy.proxy import catch_stop_signals
 
     access = AccessPolicy(host, token, no_token, tuple(allow_host or ()))

@@ -18,7 +18,7 @@ from turntap.errors import InputError
 from turntap.text import counted
 
 if TYPE_CHECKING:
-    from turntap.analysis.diagnosis.result import Diagnoses
+    from turntap.analysis.diagnosis.build import Diagnoses
     from turntap.analysis.report.build import Report
     from turntap.render.charts.data import ChartData, DrawnCharts
 

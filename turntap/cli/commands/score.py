@@ -20,7 +20,7 @@ def score(
 
     Example: turntap score nightly --format jsonl
     """
-    from turntap.analysis.scores.run_scores import score_run
+    from turntap.analysis.scoring import score_run
     from turntap.render.scores import print_scores, score_messages, scores_markdown
     from turntap.suites.provider import load_provider
 

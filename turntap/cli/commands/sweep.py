@@ -76,8 +76,7 @@ def sweep(
     from turntap.cli import sending
     from turntap.proxy.tools_file import read_tools_file
     from turntap.replay.tasks.bench import BenchRun, SamplingOptions, arms_with_models
-    from turntap.replay.tasks.sweep.catalogues import expand_cases, select_sweep_cases
-    from turntap.replay.tasks.sweep.settings import SweepSettings
+    from turntap.replay.tasks.sweep.catalogues import SweepSettings, expand_cases, select_sweep_cases
     from turntap.stacks.config import load_config
     from turntap.wire.json_values import fix_surrogates
     from turntap.wire.tools import read_tools
@@ -122,7 +121,7 @@ def sweep(
 
 
 def _print_sweep(store: "Store", run: str, hold: float | None, format_: str) -> None:
-    from turntap.analysis.sweep.curves import read_sweep
+    from turntap.analysis.sweep_curves import read_sweep
     from turntap.render.csv_rows import step_rows
     from turntap.render.sweep import curves_markdown, print_curves, sweep_warnings
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from turntap.analysis import GroupBy
 from turntap.analysis.report.build import Report, report_runs
-from turntap.analysis.scores.run_scores import RunScores, score_run
-from turntap.analysis.sweep.curves import SweepResult, read_sweep
+from turntap.analysis.scoring import RunScores, score_run
+from turntap.analysis.sweep_curves import SweepResult, read_sweep
 from turntap.store.runs import Selection
 from turntap.store.store import Store
-from turntap.suites.planned_cases import read_planned_cases
+from turntap.suites.case import read_planned_cases
 
 
 class ChartData(NamedTuple):

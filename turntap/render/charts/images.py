@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import ReportGroup
-from turntap.analysis.scores.run_scores import RunScores, ScoreGroup
+from turntap.analysis.scoring import RunScores, ScoreGroup
 from turntap.render.charts.data import ChartData, ChartImage, DrawnCharts
 from turntap.render.charts.row_charts import RowName, outcomes_chart, rates_chart, scores_chart
 from turntap.render.charts.style import MATPLOTLIB_SETTINGS

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from turntap.analysis.report.group import ReportGroup
-from turntap.analysis.scores.run_scores import ScoreGroup
+from turntap.analysis.scoring import ScoreGroup
 from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.verdict import Outcome

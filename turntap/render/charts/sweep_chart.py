@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
-from turntap.analysis.sweep.curves import Curve
-from turntap.analysis.sweep.steps import Median
+from turntap.analysis.sweep_curves import Curve, Median
 from turntap.render.charts.style import BAD, GOOD, MUTED, STRIPE, WIDTH, wrap_name
 
 _HEIGHT = 2.5  # inches

@@ -18,9 +18,8 @@ from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
 from turntap.http.access import AccessPolicy
 from turntap.http.client import Client
-from turntap.index.open_store import IndexedStore
-from turntap.proxy.playback import open_playback
-from turntap.proxy.playback_index import PlaybackIndex
+from turntap.index.indexer import IndexedStore
+from turntap.proxy.playback import PlaybackIndex, open_playback
 from turntap.proxy.proxy import ProxySettings, open_proxy
 from turntap.replay.plan import Arm, ReplayPlan
 from turntap.replay.tasks.turn import ReplayRun

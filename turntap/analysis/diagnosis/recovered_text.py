@@ -1,2 +1,0 @@
-# SHIM MODULE
-from turntap.analysis.diagnosis.verification import RecoveredText as RecoveredText  # isort: skip  # fmt: skip  # SHIM

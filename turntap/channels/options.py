@@ -1,2 +1,0 @@
-# SHIM MODULE
-from turntap.channels.draft import RewriteOptions as RewriteOptions  # isort: skip  # fmt: skip  # SHIM

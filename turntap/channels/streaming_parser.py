@@ -1,2 +1,0 @@
-# SHIM MODULE
-from turntap.channels.response_translator import StreamingReplyParser as StreamingReplyParser  # isort: skip  # fmt: skip  # SHIM

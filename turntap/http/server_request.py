@@ -1,2 +1,0 @@
-# SHIM MODULE
-from turntap.http.server import ServerRequest as ServerRequest  # isort: skip  # fmt: skip  # SHIM

@@ -1,2 +1,0 @@
-# SHIM MODULE
-from turntap.proxy.exchange_recorder import read_labels as read_labels  # isort: skip  # fmt: skip  # SHIM

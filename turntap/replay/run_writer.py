@@ -1,2 +1,0 @@
-# SHIM MODULE
-from turntap.replay.sender import SendTotals as SendTotals  # isort: skip  # fmt: skip  # SHIM
