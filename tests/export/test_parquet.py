@@ -24,12 +24,9 @@ def test_the_query_in_the_docs_gives_the_same_rates_as_a_report(cli, db, monkeyp
         record(db, *exchanges, run=run)
     record(db, exchange(status=400), run="refused")
     assert cli("export", "--format", "parquet", "--output", "tables").status == 0
+    section = DOCS.read_text().partition("## Analyse in DuckDB")[2]
     with duckdb.connect() as engine:
-        found = engine.execute(
-            re.search(r"```sql\n(.*?)```", DOCS.read_text().partition("## Analyse in DuckDB")[2], re.DOTALL)[
-                1
-            ]
-        )
+        found = engine.execute(re.search(r"```sql\n(.*?)```", section, re.DOTALL)[1])
         rows = found.df().astype(object).to_dict("records")
     assert [row["run"] for row in rows] == ["a", "b", "refused"]
     for row in rows:
