@@ -201,15 +201,17 @@ class StackRules:
         for fingerprint, stack in self._fingerprints[ReplyPart.SERVER_HEADER].items():
             if server == fingerprint.text:
                 return stack
-        for fingerprint, stack in self._fingerprints[ReplyPart.STACK_HINT].items():
-            if reply.stack_hints.get(fingerprint.text) is fingerprint.hint_value:
-                return stack
+        if reply.stack_hints:
+            for fingerprint, stack in self._fingerprints[ReplyPart.STACK_HINT].items():
+                if reply.stack_hints.get(fingerprint.text) is fingerprint.hint_value:
+                    return stack
         for fingerprint, stack in self._fingerprints[ReplyPart.CALL_ID].items():
             if reply.calls and reply.calls[0].id.startswith(fingerprint.text):
                 return stack
-        for fingerprint, stack in self._fingerprints[ReplyPart.ERROR].items():
-            if reply.error and fingerprint.text in reply.error:
-                return stack
+        if reply.error:
+            for fingerprint, stack in self._fingerprints[ReplyPart.ERROR].items():
+                if fingerprint.text in reply.error:
+                    return stack
         return _UNRECOGNISED
 
     def _match_system_fingerprint(self, text: str) -> StackInfo | None:

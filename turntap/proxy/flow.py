@@ -144,9 +144,9 @@ class Flow:
             self._timer = asyncio.get_running_loop().call_later(timeout, self._on_deadline)
         self._recorder.begin()  # first, so that no crash can hide a request that the server got
         method, path = exchange.method, exchange.upstream_path
+        self._transfer = self._context.client.send(method, path, headers, body, self)
         route = path.partition("?")[0]  # a query may hold a key
         _log.debug("%s: forwarding %s %s from connection %s", exchange.id, method, route, exchange.connection)
-        self._transfer = self._context.client.send(method, path, headers, body, self)
 
     # From the upstream
 

@@ -52,6 +52,8 @@ def _redact_url(value: str) -> str:
     """Redact a header that may be a URL, such as Location. A sign-in's redirect has its token in the fragment."""
     if "@" in value:
         value = _USER_INFO.sub(REDACTED, value)
+    if "?" not in value and "#" not in value:  # nearly every header, and this runs while a turn waits
+        return value
     url, mark, fragment = value.partition("#")
     if fragment:
         fragment = redact_path(fragment) if _ROUTE.match(fragment) else _redact_pairs(fragment)

@@ -63,6 +63,8 @@ def _resolve_stack(
     recognised = rules.recognise(headers, reply)
     if looked_up is None:
         return recognised
+    if recognised.name == UNKNOWN_STACK:
+        return looked_up
     return replace(looked_up, name=recognised.name, version=recognised.version or looked_up.version)
 
 

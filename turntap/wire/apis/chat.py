@@ -66,7 +66,9 @@ def _read_metadata(event: Json, builder: ReplyBuilder) -> None:
     if fingerprint := as_text(event.get("system_fingerprint")):
         hints["system_fingerprint"] = fix_surrogates(fingerprint)
     for entry in as_objects(event.get("choices"))[:1]:
-        hints |= {key: True for key in _CHOICE_HINTS if key in entry}
+        for key in _CHOICE_HINTS:
+            if key in entry:
+                hints[key] = True
     usage, timings = as_object(event.get("usage")), as_object(event.get("timings"))
     if usage:
         details = as_object(usage.get("completion_tokens_details"))
