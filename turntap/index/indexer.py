@@ -121,7 +121,7 @@ class IndexedStore(Store):
 
     def _new_lookups(self) -> list[str]:
         rows = self._db.execute("SELECT value FROM state WHERE name GLOB ? || '*'", (_NEW_LOOKUP,)).fetchall()
-        return [lookup_id for (lookup_id,) in rows] if self._is_our_version() else []
+        return [lookup_id for (lookup_id,) in rows] if rows and self._is_our_version() else []
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -49,7 +49,8 @@ def _is_settled(waits_until: float, connection: str | None, recorders: tuple[str
 def find_due_turns(db: Connection, path: Path) -> list[int]:
     """Return the turns that were waiting for a retry or a result, and are now settled."""
     query = "SELECT seq, waits_until, connection FROM turn_verdicts WHERE waits_until IS NOT NULL"
-    waiting, recorders = db.execute(query).fetchall(), live_recorders(path)
+    waiting = db.execute(query).fetchall()
+    recorders = live_recorders(path) if waiting else ()
     return [seq for seq, until, connection in waiting if _is_settled(until, connection, recorders)]
 
 

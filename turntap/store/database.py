@@ -231,4 +231,4 @@ def get_state(db: Connection, name: str) -> Any:
 
 
 def set_state(db: Connection, name: str, value: int | str | bytes) -> None:
-    wrap_connection(db).table("state").insert({"name": name, "value": value}, replace=True)
+    db.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, value))  # with every batch, so plain SQL

@@ -48,7 +48,7 @@ def read_call(name: Any, arguments: Any, call_id: Any = "") -> ToolCall:
     if not (type(name) is type(call_id) is str and name.isascii() and call_id.isascii()):
         name, call_id = fix_surrogates(as_text(name)), fix_surrogates(as_text(call_id))
     if type(arguments) is str:
-        raw = fix_surrogates(arguments)
+        raw = arguments if arguments.isascii() else fix_surrogates(arguments)
         return ToolCall(name, _parse_arguments(raw), call_id, raw)
     if arguments is None:
         return ToolCall(name, {}, call_id)

@@ -10,6 +10,7 @@ from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request
 
 _ROLES = {"system": "system", "assistant": "assistant", "tool": "tool"}  # any other is a user
 _ROLES |= {"developer": "system", "function": "tool"}
+_REASONING_KEYS = frozenset({"reasoning_content", "reasoning", "thinking"})
 _IMAGE_PARTS = ("image", "image_url", "input_image", "computer_screenshot")
 GRAMMAR_FIELDS = (  # llama.cpp has the first two, SGLang the next two, and vLLM the rest
     *("grammar", "json_schema", "regex", "ebnf", "structured_outputs"),
@@ -81,9 +82,11 @@ def read_chat_messages(entries: Any) -> list[Message]:
             text, images = read_content(content, part_separator(role))
             message = Message(role, text, images=images or ())
         if role == "tool":
-            message.call_id = as_text(entry.get("tool_call_id"))
+            call_id = entry.get("tool_call_id")
+            message.call_id = call_id if type(call_id) is str else ""
         elif role == "assistant":
-            message.reasoning = read_reasoning(entry)
+            if not _REASONING_KEYS.isdisjoint(entry):
+                message.reasoning = read_reasoning(entry)
             calls = entry.get("tool_calls") or entry.get("function_call")
             if calls:
                 message.calls = list(map(read_chat_call, as_call_list(calls)))
