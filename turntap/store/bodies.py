@@ -90,12 +90,6 @@ def split_into_chunks(body: bytes) -> list[bytes]:
     return chunks
 
 
-def _make_manifest(ids: list[int]) -> Manifest:
-    if len(ids) == 1:
-        return ids[0]
-    return zstandard.compress(orjson.dumps([later - earlier for earlier, later in pairwise([0, *ids])]), 1)
-
-
 def chunk_ids(manifest: Manifest) -> list[int]:
     if isinstance(manifest, int):
         return [manifest]
@@ -108,6 +102,7 @@ class BodyWriter:
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._compress = zstandard.ZstdCompressor(level=3, dict_data=_ZSTD_DICTIONARY).compress
+        self._compress_manifest = zstandard.ZstdCompressor(level=1).compress  # a new one each time is slow
         self._ids: dict[bytes, int] = {}
 
     def clear_cache(self) -> None:
@@ -120,11 +115,17 @@ class BodyWriter:
             self.clear_cache()
         known = self._ids.get
         ids = [known(xxh3_128_digest(each)) or self._store_shared(each) for each in split_into_chunks(body)]
-        return _make_manifest(ids)
+        return self._make_manifest(ids)
 
     def put_whole(self, body: bytes) -> Manifest:
         """Store a reply as one chunk. Replies share little, and compress best in one piece."""
-        return _make_manifest([self._insert(None, body)] if body else [])
+        return self._make_manifest([self._insert(None, body)] if body else [])
+
+    def _make_manifest(self, ids: list[int]) -> Manifest:
+        if len(ids) == 1:
+            return ids[0]
+        steps = [later - earlier for earlier, later in pairwise([0, *ids])]
+        return self._compress_manifest(orjson.dumps(steps))
 
     def _store_shared(self, chunk: bytes) -> int:
         digest = xxh3_128_digest(chunk)

@@ -20,7 +20,7 @@ class ParsedExchange:
         """Whether it asks a model for a reply. With nothing to answer, Ollama only loads or unloads the model."""
         if self.api is None:
             return False
-        return bool(self.request.messages or self.request.read_error) or not APIS[self.api].ollama_native
+        return not APIS[self.api].ollama_native or bool(self.request.messages or self.request.read_error)
 
     @property
     def upstream_api(self) -> Api:
