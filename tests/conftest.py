@@ -9,6 +9,9 @@ from dataclasses import dataclass
 import pytest
 
 from turntap.cli.app import main
+from turntap.index.open_store import open_store
+from turntap.store.recorder import Recorder
+from turntap.store.store import prepare_database
 
 
 def pytest_addoption(parser):
@@ -42,6 +45,25 @@ def _own_folder(tmp_path, monkeypatch):
 def db(tmp_path):
     """The default database of the folder that the test runs in."""
     return tmp_path / "turntap.db"
+
+
+@pytest.fixture
+def warnings():
+    """What the `recorder` and the `store` have warned of."""
+    return []
+
+
+@pytest.fixture
+def recorder(db, warnings):
+    """Makes a recorder, to use in a `with`."""
+    prepare_database(db)
+    return lambda: Recorder(db, warnings.append)
+
+
+@pytest.fixture
+def store(db, warnings):
+    with open_store(db, warnings.append, create=True) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -23,12 +23,18 @@ _MAX_LINE = 1000
 _logger = logging.getLogger("turntap")
 
 
+def stderr_has_room() -> bool:
+    """Return whether a line can be written to stderr without waiting."""
+    _, writable, _ = select.select([], [2], [], 0)
+    return bool(writable)
+
+
 class _StderrHandler(logging.Handler):
     """Writes each record as one printable line. It drops the line if stderr is full, so forwarding never waits."""
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):
-            if select.select([], [2], [], 0)[1]:
+            if stderr_has_room():
                 os.write(2, f"{one_line(self.format(record), _MAX_LINE)}\n".encode())
 
 

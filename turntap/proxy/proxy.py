@@ -2,7 +2,6 @@
 
 import asyncio
 import resource
-import select
 import signal
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -20,6 +19,7 @@ from turntap.http.address import ANY_HOST, base_url, is_loopback
 from turntap.http.client import Client
 from turntap.http.server import Server
 from turntap.index.indexer_process import open_recorder
+from turntap.log import stderr_has_room
 from turntap.proxy.flow import Flow, FlowSettings, ProxyContext, format_error
 from turntap.proxy.hooks import Hook, LiveTurn
 from turntap.wire.apis import peek_model
@@ -115,8 +115,7 @@ def catch_stop_signals() -> asyncio.Event:
 def _warn_without_blocking(warn: Callable[[str], None], message: str) -> None:
     """Drop the warning where stderr is a file on a full disk, or a pipe that nobody reads."""
     with suppress(OSError):
-        _, writable, _ = select.select([], [2], [], 0)
-        if writable:
+        if stderr_has_room():
             warn(message)
 
 
