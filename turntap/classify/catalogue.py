@@ -271,6 +271,10 @@ class Cause(CatalogueCode):
         "Look for a crash in the server's log, and check whether its address needs https.")
     UNREACHABLE = CatalogueEntry(
         "unreachable", Blame.STACK, "The server could not be reached", "Start the server, or correct --upstream.")
+    INVALID_HTTP = CatalogueEntry(
+        "invalid_http", Blame.STACK, "The reply is not valid HTTP",
+        "Check that --upstream is the server's HTTP port, with the right scheme. If it is, the server or a "
+        "gateway before it writes what the evidence quotes: update that one.")
     UNREADABLE_REPLY = CatalogueEntry(
         "unreadable_reply", Blame.STACK, "The reply is not in this API's form",
         "Check that --upstream is the model's server, and not a web page before it. `turntap show TURN "
