@@ -80,6 +80,7 @@ class Request:
     parallel_calls: bool = True
     stream: bool = False
     max_tokens: int | None = None
+    stop: tuple[str, ...] = ()  # the stop sequences, which a server leaves out of the reply
     constrained: bool = False  # a response format or grammar binds the output
     previous_response_id: str | None = None
     body: Json = field(default_factory=dict)  # everything, as parsed

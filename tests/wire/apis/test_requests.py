@@ -146,3 +146,19 @@ def test_a_request_nested_past_the_limit_is_too_big(depth):
     in_history = json.dumps(asking({"role": "assistant", "tool_calls": [tool_call(nested)]}))
     for body in (nested, in_history):
         assert read_request(Api.CHAT, body.encode()).too_big == (depth > MAX_DEPTH)
+
+
+@pytest.mark.parametrize(
+    ("api", "fields", "stop"),
+    [
+        (Api.CHAT, {"stop": ["</function", "", 7]}, ("</function",)),
+        (Api.COMPLETIONS, {"stop": "\n"}, ("\n",)),
+        (Api.RESPONSES, {"stop": ["a"]}, ("a",)),
+        (Api.MESSAGES, {"stop_sequences": ["a", "b"]}, ("a", "b")),
+        (Api.OLLAMA_CHAT, {"options": {"stop": ["a"]}}, ("a",)),
+        (Api.OLLAMA_GENERATE, {"options": {"stop": ["a"]}}, ("a",)),
+        (Api.CHAT, {"stop": None}, ()),
+    ],
+)
+def test_stop_sequences_are_read_in_every_api(api, fields, stop):
+    assert read_request(api, json.dumps(fields).encode()).stop == stop

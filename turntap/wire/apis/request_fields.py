@@ -113,7 +113,10 @@ def read_settings(body: Json, request: Request) -> None:
     request.tools = read_tools(body.get("tools") or body.get("functions"))
     request.stream = body.get("stream") is True
     limit = body.get("max_completion_tokens") or body.get("max_tokens") or body.get("max_output_tokens")
-    request.max_tokens = as_count(limit or as_object(body.get("options")).get("num_predict"))
+    options = as_object(body.get("options"))
+    request.max_tokens = as_count(limit or options.get("num_predict"))
+    if stop := body.get("stop") or body.get("stop_sequences") or options.get("stop"):
+        request.stop = tuple(filter(None, map(as_text, stop if type(stop) is list else [stop])))
     request.parallel_calls = body.get("parallel_tool_calls") is not False
     output_config = as_object(body.get("text") or body.get("output_config"))
     output_type = as_object(body.get("response_format") or output_config.get("format")).get("type", "text")
