@@ -1,7 +1,7 @@
 """Describes verdicts in words and colours, the same wherever they are shown."""
 
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.verdict import Outcome
+from turntap.classify.verdict import RESENT, Outcome
 from turntap.text import duration, one_line
 
 OUTCOME_COLOURS = {
@@ -24,8 +24,11 @@ def describe_turn(turn: ClassifiedTurn) -> str:
     """Name the tools called, and whatever went wrong."""
     calls = (f"{call.name} ({', '.join(call.errors)})" if call.errors else call.name for call in turn.calls)
     parts = [", ".join(calls), turn.cause, *(finding.code for finding in turn.findings)]
-    if len(turn.attempt_outcomes) > 1:
+    resends = turn.attempt_outcomes.count(RESENT)
+    if len(turn.attempt_outcomes) - resends > 1:
         parts.append(f"{len(turn.attempt_outcomes)} attempts" + (" so far" if turn.provisional else ""))
+    if resends:
+        parts.append("resent by turntap")
     return one_line(", ".join(dict.fromkeys(filter(None, parts))), 120)
 
 

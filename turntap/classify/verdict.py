@@ -31,6 +31,9 @@ class Outcome(StrEnum):
     RETRY_EXHAUSTION = "retry_exhaustion"
 
 
+RESENT = "resent"
+"""Among a turn's attempt outcomes, a send that got no answer and that turntap repeated. The harness never saw it."""
+
 ATTEMPTED_CALL = frozenset({Outcome.NATIVE_CALL, Outcome.TEXT_CALL, Outcome.MALFORMED_CALL})
 ANSWERED = ATTEMPTED_CALL | {Outcome.NO_CALL}
 HIDES_REQUEST = frozenset(code for code in FindingCode if code.entry.rank is Rank.REQUEST_HIDDEN)
@@ -75,3 +78,4 @@ class AttemptVerdict:
     offered: bool = False  # the model was offered tools, in a field or in the prompt, and may call them
     faithful: bool = False  # there are calls, none was cut off, and all parse and name an offered tool
     unrunnable: bool = False  # the client got a call in a form that harnesses silently drop
+    resent: bool = False  # turntap sent the request a second time

@@ -1,5 +1,8 @@
 """Reads, filters and encodes HTTP/1.1 headers, and frames chunks."""
 
+from string import punctuation
+from urllib.parse import quote
+
 Headers = list[tuple[str, str]]
 """Names and values in wire order and case, with repeats kept, decoded as Latin-1."""
 
@@ -27,13 +30,36 @@ def without_headers(headers: Headers, *names: str) -> Headers:
 
 
 def end_to_end_headers(headers: Headers, also_drop: frozenset[str] = frozenset()) -> Headers:
-    """Return the headers less those that describe one connection only."""
+    """Return the headers less those that describe one connection only, with one Content-Length at most."""
     dropped = _HOP_BY_HOP | also_drop if also_drop else _HOP_BY_HOP
     names = [name.lower() for name, _ in headers]
     if "connection" in names:
-        _, listed = headers[names.index("connection")]
-        dropped = dropped.union(listed.lower().replace(" ", "").split(",")) - {"content-length"}
+        listed = ",".join(
+            [line[1] for name, line in zip(names, headers, strict=True) if name == "connection"]
+        )
+        dropped = dropped.union(split_list(listed)) - {"content-length"}
+    if "transfer-encoding" in names:  # it overrides any length: RFC 9112, 6.3
+        dropped = dropped | {"content-length"}
+    elif names.count("content-length") > 1:
+        first = names.index("content-length")
+        headers = headers[: first + 1] + without_headers(headers[first + 1 :], "content-length")
+        names = [name.lower() for name, _ in headers]
     return [line for name, line in zip(names, headers, strict=True) if name not in dropped]
+
+
+def split_list(value: str) -> list[str]:
+    """Return the items of a header's comma-separated value, in lower case."""
+    return [item.strip(" \t") for item in value.lower().split(",")]
+
+
+def escape_target(target: str) -> str:
+    """Percent-encode a request target's bytes beyond ASCII, so that it can stand in a URL."""
+    return quote(target, safe=punctuation, encoding="latin-1", errors="replace")
+
+
+def readable_target(target: str) -> str:
+    """Return a request target for display, with its raw UTF-8 as the text that it stands for."""
+    return target.encode("latin-1", "backslashreplace").decode(errors="backslashreplace")
 
 
 def encode_head(start_line: str, headers: Headers) -> bytes:

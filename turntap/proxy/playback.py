@@ -30,7 +30,11 @@ from turntap.wire.types import Api, Request
 _EXCERPT_WIDTH = 60
 _MAX_BODY = 128 << 20
 _EXTRA_HANG = 30.0  # how long past the recorded hang-up a more patient client is kept waiting
-_PROXY_ERRORS = {Ending.UNREACHABLE: (502, "unreachable"), Ending.DEADLINE: (504, "timeout")}
+_PROXY_ERRORS = {
+    Ending.UNREACHABLE: (502, "unreachable"),
+    Ending.INVALID_HTTP: (502, "invalid_http"),
+    Ending.DEADLINE: (504, "timeout"),
+}
 _EVENT = re.compile(rb"[^\n]*\n+|[^\n]+")
 
 

@@ -13,7 +13,7 @@ import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.errors import InputError
-from turntap.http.headers import Headers
+from turntap.http.headers import Headers, escape_target, readable_target
 from turntap.stacks.config import Config
 from turntap.store.credentials import REDACTED
 from turntap.store.store import Store
@@ -49,7 +49,7 @@ def get_verdict(store: Store, query: QueryParams) -> Json:
     _, replay_count = store.browse.replays(turn.source_turn or turn.id, 0, 0)
     return _verdict_json(turn, deciding) | {
         "attempts": attempts,
-        "request": one_line(f"{deciding.method} {deciding.path}"),
+        "request": one_line(f"{deciding.method} {readable_target(deciding.path)}"),
         "left_out": deciding.notes.get("lost", ()),
         "replays": replay_count,
     }
@@ -114,7 +114,7 @@ def get_curl(config: Config, store: Store, query: QueryParams) -> Json:
         raise InputError(f"{request.read_error} Download its bytes from the Raw tab, and send those.")
     needs_key = any(value == REDACTED for _, value in exchange.request_headers)
     try:
-        url = config.upstream(exchange.upstream).url + exchange.upstream_path
+        url = config.upstream(exchange.upstream).url + escape_target(exchange.upstream_path)
     except InputError:
         problem = f"The address of upstream '{one_line(exchange.upstream)}' is unknown."
         raise InputError(f"{problem} Start `turntap ui` with the --config that names it.") from None
@@ -176,10 +176,13 @@ def _tool_json(tool: Tool) -> Json:
 def _raw_messages(exchange: Exchange) -> dict[str, _RawMessage]:
     """Return the request, the rewritten request if there is one, and the reply, by the name of each `part`."""
     method, status = exchange.method, str(exchange.status or "No reply began.")
-    request = _RawMessage(f"{method} {exchange.path}", exchange.request_headers, exchange.request_body)
+    line = f"{method} {readable_target(exchange.path)}"
+    request = _RawMessage(line, exchange.request_headers, exchange.request_body)
     parts = {"request": request}
     if exchange.sent_body is not None:
-        parts["sent"] = _RawMessage(f"{method} {exchange.upstream_path}", [], exchange.sent_body)
+        parts["sent"] = _RawMessage(
+            f"{method} {readable_target(exchange.upstream_path)}", [], exchange.sent_body
+        )
     return parts | {"response": _RawMessage(status, exchange.response_headers, exchange.response_body)}
 
 

@@ -15,6 +15,7 @@ class Ending(StrEnum):
     CLIENT_LEFT = "client_left"
     UPSTREAM_CUT = "upstream_cut"  # the connection broke before the reply was whole, or before it began
     UNREACHABLE = "unreachable"
+    INVALID_HTTP = "invalid_http"  # the server answered with bytes that cannot be forwarded safely
     DEADLINE = "deadline"  # our own --timeout
     STOPPED = "stopped"  # the recorder was stopped or killed
     NOT_CAPTURED = "not_captured"  # another program dropped the request, or did not keep its reply
@@ -26,6 +27,7 @@ class Notes(TypedDict, total=False):
 
     cause: str  # why turntap refused the request: the code of a cause
     reply_truncated: bool  # the reply was too large, and only its start was kept
+    resent: bool  # a reused connection closed with no answer, so turntap sent the request once more
     response_id: str  # the id that a live channel gave the client, in place of the stack's
     model: str  # the model that a replay chose, which names its arm
     lost: Sequence[str]  # the parts of the request that its channel or translation could not carry
@@ -50,7 +52,7 @@ class Exchange:
     connection: str | None = None  # the client's TCP connection, unique to the recorder
 
     method: str = "POST"
-    path: str  # with its query, less labels and credentials
+    path: str  # with its query, less labels and credentials; a Latin-1 character for each byte
     request_headers: Headers = field(default_factory=list)
     request_body: bytes = b""
 

@@ -29,8 +29,8 @@ class TurnFacts:
 
 
 def needs_deciding(verdict: AttemptVerdict, *, in_suite: bool) -> bool:
-    """Whether a detector may apply to a first attempt's turn. Most turns are left out, and then cost nothing."""
-    return verdict.unrunnable or in_suite
+    """Whether a turn may differ from its first attempt. Most turns are left out, and then cost nothing."""
+    return verdict.unrunnable or verdict.resent or in_suite
 
 
 def _detect_call_ignored(turn: TurnFacts) -> Finding | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from turntap.classify.catalogue import Blame, Cause
 from turntap.classify.episode.detectors import DETECTORS, TurnFacts
-from turntap.classify.verdict import ANSWERED, Finding, Outcome
+from turntap.classify.verdict import ANSWERED, RESENT, Finding, Outcome
 
 GIVEN_UP = {
     "outcome": Outcome.TIMEOUT,
@@ -34,8 +34,9 @@ def decide_turn(turn: TurnFacts) -> TurnVerdict:
             findings.append(found)
     *retried, last = turn.attempt_outcomes
     outcomes = [*(GIVEN_UP["outcome"] if each == Outcome.CANCELLED else each for each in retried), last]
-    if retried and turn.outcome not in ANSWERED:
-        evidence = f"All {len(outcomes)} attempts failed. The last: {turn.evidence}"
+    by_harness = len(outcomes) - outcomes.count(RESENT)
+    if by_harness > 1 and turn.outcome not in ANSWERED:
+        evidence = f"All {by_harness} attempts failed. The last: {turn.evidence}"
         return TurnVerdict(Outcome.RETRY_EXHAUSTION, evidence, findings, outcomes, not turn.settled)
     return TurnVerdict(turn.outcome, turn.evidence, findings, outcomes, provisional=False)
 

@@ -17,6 +17,7 @@ _MAX_MESSAGE = 1500  # a server's own words come first; the rest is echoed input
 _MIN_STALL_SECONDS = 0.4
 _MIN_STALL_GAPS = 5  # as a multiple of the mean gap between reads
 _TIMEOUT_HEADERS = ("x-stainless-timeout", "x-stainless-read-timeout")
+_INVALID_HTTP_FAULT = "The server's reply is not valid HTTP"  # version 0.1 stored it under other endings
 _TIMER_SLACK = 0.98  # the client's clock started before its request reached us
 # This says little alone: the broken JSON may be the request, a call in its history, or the model's output.
 _JSON_COMPLAINT = re.compile(
@@ -53,6 +54,7 @@ _FAILURE_BY_ENDING = {
     Ending.STOPPED: _cancelled(Cause.RECORDER_STOPPED, "The recorder was stopped."),
     Ending.NOT_CAPTURED: _cancelled(Cause.NOT_CAPTURED, "The capture has no whole reply."),
     Ending.UNREACHABLE: _server_error(Cause.UNREACHABLE, "The server could not be reached."),
+    Ending.INVALID_HTTP: _server_error(Cause.INVALID_HTTP, "The server's reply could not be forwarded."),
     Ending.UPSTREAM_CUT: _server_error(Cause.STREAM_CUT, "The connection broke before the reply was whole."),
 }
 _NO_REPLY = _server_error(Cause.NO_REPLY, "The server closed the connection without a reply.")
@@ -139,6 +141,8 @@ def _connection_failure(exchange: Exchange, reply: Reply) -> AttemptFailure:
         return _disconnect_failure(exchange, reply)
     never_began = exchange.ending is Ending.UPSTREAM_CUT and exchange.status is None
     failure = _NO_REPLY if never_began else _FAILURE_BY_ENDING[exchange.ending]
+    if (exchange.fault or "").startswith(_INVALID_HTTP_FAULT):
+        return _server_error(Cause.INVALID_HTTP, one_line(exchange.fault or "", 400))
     if exchange.fault and exchange.fault != failure.evidence:
         return failure._replace(evidence=f"{failure.evidence} {one_line(exchange.fault, 400)}")
     return failure
