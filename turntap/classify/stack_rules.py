@@ -46,6 +46,13 @@ class ErrorKind(Enum):
     UNDECODABLE_HISTORY = _refusal(Cause.BAD_HISTORY)
     UNDECODABLE_TOOLS = _refusal(Cause.BAD_SCHEMA)
     UNDECODABLE_REQUEST = _refusal(Cause.BAD_REQUEST)
+    UNPARSABLE_OUTPUT = _failure(  # unlike PARSER_CRASH, its words cannot be about the request
+        Cause.PARSER_CRASH,
+        r"^(?:incomplete|malformed) [\w.-]+ tool.call(?::| block)|\b(?:incomplete|malformed)_tool_call$",
+    )
+    UNSUPPORTED_TYPE = _refusal(
+        Cause.UNSUPPORTED_FEATURE, r"(?:unsupported|unknown) (?:tool|input item) type\b"
+    )
     UNPARSABLE_HISTORY = _refusal(Cause.BAD_HISTORY)  # noqa: PIE796
     UNPARSABLE_TOOLS = _refusal(Cause.BAD_SCHEMA)  # noqa: PIE796
     PARSER_CRASH = _failure(
@@ -55,6 +62,9 @@ class ErrorKind(Enum):
         r"unexpected (?:empty grammar stack|tokens? .{0,40}(?:message header|expecting start token))",
         r"harmonyerror",
     )
+    DECODER_ERROR = _failure(
+        Cause.PARSER_CRASH
+    )  # a JSON or XML library's words, with no word of what it read
 
     OUT_OF_MEMORY = _failure(
         Cause.OUT_OF_MEMORY,
@@ -107,7 +117,7 @@ class ErrorKind(Enum):
         Cause.BAD_HISTORY,
         r"roles must alternate|system message must be|no user query found|jinja exception|raise_exception",
         r"tool_call_id|tool_use_id|tool_result|tool call ids? (?:should|must|was)|no tool (?:output|call) found",
-        r"(?:unexpected|expected last) role|with role .tool.|assistant messages at the end",
+        r"(?:unexpected|expected last) (?:message )?role|with role .tool.|assistant messages at the end",
         r"only supports single tool-calls",  # Llama 3.1's template
         r"same number of function calls and responses",  # Mistral's tokenizer
     )
@@ -154,6 +164,7 @@ class ReplyPart(IntEnum):
     STACK_HINT = auto()  # a key that the API's reader noted among the reply's stack hints
     CALL_ID = auto()  # the start of the first call's id
     ERROR = auto()  # words in the error message
+    REPLY_ID = auto()  # a pattern for the whole id
 
 
 class Fingerprint(NamedTuple):
@@ -165,6 +176,22 @@ class Fingerprint(NamedTuple):
     hint_value: bool = True  # what a stack hint must be
 
 
+class ToolGroup(Enum):
+    """A way to declare tools that some servers do not read. The value names it in evidence."""
+
+    NOT_FUNCTIONS = "tools that are not plain functions"
+    IN_NAMESPACES = "the tools in a namespace"
+    IN_MESSAGES = "tools that are declared in a message"
+
+
+class SkippedTools(NamedTuple):
+    """Tools that a stack silently leaves out of the prompt on one API."""
+
+    api: str
+    group: ToolGroup
+    before: tuple[int, ...] = ()  # the first version that reads them, if one does
+
+
 @dataclass(frozen=True, kw_only=True)
 class StackProfile:
     """The part of a stack's definition that verdicts depend on."""
@@ -174,6 +201,8 @@ class StackProfile:
     errors: Sequence[KnownError]
     refuses_unusable_tools: bool  # it never drops tools silently, but refuses those that it cannot render
     ignores_tools_on: Mapping[str, str]  # each API on which it drops `tools`, with the evidence to give
+    skips_tools: Sequence[SkippedTools] = ()
+    ignores_limits: Sequence[str] = ()  # fields that limit the output elsewhere, and that it never reads
 
 
 class StackRules:
@@ -212,6 +241,9 @@ class StackRules:
             for fingerprint, stack in self._fingerprints[ReplyPart.ERROR].items():
                 if fingerprint.text in reply.error:
                     return stack
+        for fingerprint, stack in self._fingerprints[ReplyPart.REPLY_ID].items():
+            if re.fullmatch(fingerprint.text, reply.id):
+                return stack
         return _UNRECOGNISED
 
     def _match_system_fingerprint(self, text: str) -> StackInfo | None:
