@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 import orjson
 
-from turntap.wire.json_values import TooBigError, UnreadableError, parse_json
+from turntap.wire.json_values import TooBigError, UnreadableError, is_dense, parse_json
 from turntap.wire.types import Json
 
 
@@ -73,6 +73,8 @@ def _normalise_newlines(data: bytes) -> bytes:
 
 def _parse_regular_stream(body: bytes) -> list[Event]:
     """Parse a stream without quirks in one call of the JSON parser, for speed. Return [] for any other."""
+    if is_dense(body):
+        return []
     if body.startswith(b"{"):
         payloads = body.split(b"\n")
     else:

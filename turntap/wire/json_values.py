@@ -11,7 +11,11 @@ from turntap.wire.types import Json
 
 MAX_DEPTH = 240  # orjson writes 254 levels, and what we read gets wrapped in a few more
 TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
+MAX_DENSE_VALUES = 2_000_000
+_MIN_BYTES_PER_VALUE = 12  # with fewer, parsed JSON takes tens of times the memory of its text
 _ORJSON_DEPTH = 254
+_ALL_BUT_VALUE_MARKS = bytes(set(range(256)) - set(b",[{"))  # one of these three comes before each value
+_COUNTING_STEP = 2**18
 _LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*+")  # the start of a word, a number or an escape
 
 
@@ -29,6 +33,8 @@ class TooBigError(UnreadableError):
 
 def parse_json(data: bytes | str, constant: Callable[[str], None] = lambda _: None) -> Any:
     """Parse JSON. Strings may hold half a surrogate pair, and NaN and Infinity go to `constant`."""
+    if len(data) > MAX_DENSE_VALUES:
+        check_density(data if isinstance(data, bytes) else data.encode(errors="replace"))
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
@@ -41,6 +47,32 @@ def parse_json(data: bytes | str, constant: Callable[[str], None] = lambda _: No
         cut = error.msg.startswith("Unterminated string") or _LAST_TOKEN.fullmatch(text, error.pos)
         error_type = CutError if cut else UnreadableError
         raise error_type(f"is not JSON ({error})") from None
+
+
+def check_density(data: bytes) -> None:
+    """Raise TooBigError for JSON that `is_dense`."""
+    if is_dense(data):
+        raise TooBigError(f"holds more small JSON values than the limit of {MAX_DENSE_VALUES:,}")
+
+
+def is_dense(data: bytes) -> bool:
+    """Return whether JSON holds too many values for its size to be parsed. It is searched, and not parsed."""
+    if len(data) <= MAX_DENSE_VALUES:
+        return False
+    limit = max(MAX_DENSE_VALUES, len(data) // _MIN_BYTES_PER_VALUE)
+    marks = data.translate(None, _ALL_BUT_VALUE_MARKS)
+    if len(marks) <= limit:
+        return False
+    # A text may be full of commas too, as a CSV file is. So count again, outside the strings.
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    values, in_string = 0, False
+    for start in range(0, len(unescaped), _COUNTING_STEP):
+        pieces = unescaped[start : start + _COUNTING_STEP].split(b'"')
+        values += len(b"".join(pieces[in_string::2]).translate(None, _ALL_BUT_VALUE_MARKS))
+        if values > limit:
+            return True
+        in_string ^= len(pieces) % 2 == 0
+    return False
 
 
 def _parse_number(literal: str) -> Any:
