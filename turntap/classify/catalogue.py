@@ -135,6 +135,14 @@ class FindingCode(CatalogueCode):
         "call_ignored", Blame.HARNESS, "The harness ends the episode on a call that it never ran",
         "Make the harness read calls from the text, or ask the model again when a reply has none.",
         rank=Rank.VALID_CALL_LOST, workaround=READ_CALLS)
+    OUTPUT_REPEATS = FindingEntry(
+        "output_repeats", Blame.MODEL, "The model repeats itself until the server stops it",
+        "Use the sampling settings that the model's card gives, or add a presence penalty. If the repeats "
+        "are wanted, relax the request's repetition_detection.", rank=Rank.REPLY_ALTERED)
+    MAX_TOKENS_IGNORED = FindingEntry(
+        "max_tokens_ignored", Blame.STACK, "The server ignores the request's token limit",
+        "Send the limit in a field that this server reads. Ollama reads max_tokens on /v1/chat/completions, "
+        "and options.num_predict on its own API.", rank=Rank.COSMETIC)
 
 
 class CallError(CatalogueCode):

@@ -5,7 +5,14 @@ from urllib.parse import quote
 
 from turntap.classify.catalogue import Cause
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
+from turntap.classify.stack_rules import (
+    ErrorKind,
+    Fingerprint,
+    KnownError,
+    ReplyPart,
+    SkippedTools,
+    ToolGroup,
+)
 from turntap.stacks import metadata
 from turntap.stacks.definition import Stack, restart_fixes, step
 from turntap.stacks.metadata import CANARY_NAME, CANARY_REQUEST, Ask, first_group, short_hash, short_text
@@ -73,8 +80,12 @@ LLAMA_CPP: Stack = Stack(
         Fingerprint(ReplyPart.SERVER_HEADER, "llama.cpp"),
         Fingerprint(ReplyPart.STACK_HINT, "timings"),
         Fingerprint(ReplyPart.ERROR, "--jinja", priority=-1),  # less telling than the other stacks' flags
+        Fingerprint(
+            ReplyPart.REPLY_ID, r"resp_(?=\w*[G-Z])[A-Za-z0-9]{32}"
+        ),  # the others' ids are numbers or hex
     ],
     errors=[
+        KnownError(ErrorKind.UNSUPPORTED_TYPE, r"cannot determine type of 'item'"),  # on Responses
         KnownError(ErrorKind.UNPARSABLE_HISTORY, r"failed to parse messages|^missing (?:tool call|'role')"),
         KnownError(ErrorKind.UNPARSABLE_HISTORY, r"'content' or 'tool_calls'"),
         KnownError(ErrorKind.UNPARSABLE_TOOLS, r"failed to parse tools\b|schema conversion failed"),
@@ -96,6 +107,11 @@ LLAMA_CPP: Stack = Stack(
     ],
     refuses_unusable_tools=False,
     ignores_tools_on={},
+    skips_tools=[
+        SkippedTools(Api.RESPONSES, ToolGroup.NOT_FUNCTIONS),  # b9222
+        *(SkippedTools(api, ToolGroup.IN_MESSAGES) for api in (Api.CHAT, Api.MESSAGES)),
+    ],
+    ignores_limits=[],
     fetch_template=_fetch_template,
     token_ids=None,
     raw_prompt_api=Api.COMPLETIONS,

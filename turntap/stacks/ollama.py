@@ -4,7 +4,14 @@ from dataclasses import replace
 
 from turntap.classify.catalogue import Cause, FindingCode
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
+from turntap.classify.stack_rules import (
+    ErrorKind,
+    Fingerprint,
+    KnownError,
+    ReplyPart,
+    SkippedTools,
+    ToolGroup,
+)
 from turntap.stacks.definition import Stack, step
 from turntap.stacks.metadata import Ask, first_group, short_hash, short_text
 from turntap.wire.json_values import as_count, as_object, as_objects
@@ -87,8 +94,27 @@ OLLAMA: Stack = Stack(
         KnownError(ErrorKind.UNDECODABLE_HISTORY, r"cannot unmarshal .{0,80}\.tool_calls\b"),
         KnownError(ErrorKind.UNDECODABLE_TOOLS, r"cannot unmarshal .{0,80}\.tools\."),
         KnownError(ErrorKind.UNDECODABLE_REQUEST, r"cannot unmarshal .{0,40}\w*request\."),
+        KnownError(ErrorKind.UNPARSABLE_OUTPUT, r"returned invalid tool call arguments"),  # from 0.30
+        # Its built-in parsers, in 0.33: Qwen3-Coder's, GLM's, Laguna's and Glimmer's.
+        KnownError(ErrorKind.UNPARSABLE_OUTPUT, r"xml syntax error|expected element type <"),
+        KnownError(ErrorKind.UNPARSABLE_OUTPUT, r"failed to parse xml:|incomplete glm tool call"),
+        KnownError(ErrorKind.UNPARSABLE_OUTPUT, r"mismatched arg_key and arg_value"),
+        KnownError(ErrorKind.UNPARSABLE_OUTPUT, r"(?:empty|parse) laguna (?:json )?tool call"),
+        KnownError(ErrorKind.UNPARSABLE_OUTPUT, r"\bglimmer (?:function|call to|recipient) "),
+        KnownError(ErrorKind.UNPARSABLE_OUTPUT, r"(?:missing|malformed|unterminated) atem "),
+        KnownError(ErrorKind.UNSUPPORTED_TYPE, r"unknown content type:"),  # on Responses
         KnownError(ErrorKind.UNPARSABLE_HISTORY, r"invalid tool call arguments"),
-        KnownError(ErrorKind.PARSER_CRASH, r"xml syntax error"),  # its Qwen3-Coder parser
+        KnownError(
+            ErrorKind.UNPARSABLE_HISTORY, r"^failed to parse function call arguments:"
+        ),  # on Responses
+        KnownError(ErrorKind.UNPARSABLE_HISTORY, r"tool_use block missing required"),  # on Messages
+        KnownError(ErrorKind.UNPARSABLE_TOOLS, r"invalid input_schema for tool|unmarshal tool parameters"),
+        # Qwen3's parsers pass on the words of Go's libraries.
+        KnownError(ErrorKind.DECODER_ERROR, r"^eof(?: api_error| server_error)?$|failed to parse json:"),
+        KnownError(ErrorKind.DECODER_ERROR, r"^(?:unexpected end of json input|invalid character ')"),
+        KnownError(
+            ErrorKind.DECODER_ERROR, r"^(?:json: cannot unmarshal|value looks like|empty function name)"
+        ),
         KnownError(ErrorKind.PARSER_CRASH, r"^tool '\S{1,200}' not found(?! in tools list)"),  # gpt-oss's
         KnownError(ErrorKind.ENGINE_CRASH, r"runner (?:process )?(?:has )?(?:terminated|no longer running)"),
         KnownError(ErrorKind.ENGINE_CRASH, r"runner (?:process )?(?:has )?unexpectedly stopped"),
@@ -97,6 +123,11 @@ OLLAMA: Stack = Stack(
     ],
     refuses_unusable_tools=True,
     ignores_tools_on={},
+    skips_tools=[
+        SkippedTools(Api.RESPONSES, ToolGroup.IN_NAMESPACES, before=(0, 32, 7)),
+        *(SkippedTools(api, ToolGroup.IN_MESSAGES) for api in (Api.CHAT, Api.OLLAMA_CHAT, Api.MESSAGES)),
+    ],
+    ignores_limits=["max_completion_tokens"],  # 0.24 and 0.33
     fetch_template=None,  # its templates are written in Go
     token_ids=None,
     raw_prompt_api=Api.OLLAMA_GENERATE,  # /v1/completions wraps a prompt in the model's template again

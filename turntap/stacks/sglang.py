@@ -49,6 +49,8 @@ SGLANG: Stack = Stack(
     ],
     refuses_unusable_tools=False,
     ignores_tools_on={Api.OLLAMA_CHAT: "SGLang's /api/chat ignores `tools`."},
+    skips_tools=[],
+    ignores_limits=[],
     fetch_template=None,
     token_ids=TokenIdFields(ids="response_token_ids", text="text"),
     raw_prompt_api=Api.COMPLETIONS,

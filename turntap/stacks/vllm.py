@@ -57,6 +57,8 @@ VLLM: Stack = Stack(
     ],
     refuses_unusable_tools=False,
     ignores_tools_on={},
+    skips_tools=[],
+    ignores_limits=[],
     fetch_template=None,
     token_ids=TokenIdFields(ids="token_ids", text="prompt"),  # 0.35
     raw_prompt_api=Api.COMPLETIONS,
