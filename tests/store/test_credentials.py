@@ -20,6 +20,14 @@ from turntap.store.credentials import find_secrets, is_secret, redact_headers, r
         ),
         *("X-Goog-Api-Key", "Ocp-Apim-Subscription-Key", "X-Amz-Security-Token", "CF-Access-Client-Secret"),
         *("access_token", "Helicone-Auth", "sig", "password"),
+        *(
+            "Authentication",
+            "X-Authentication",
+            "Modal-Key",
+            "OpenAI-Key",
+            "x-portkey-virtual-key",
+            "X-OAuth",
+        ),
     ],
 )
 def test_credentials_are_known_by_name(name):
@@ -28,7 +36,18 @@ def test_credentials_are_known_by_name(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["User-Agent", "Idempotency-Key", "x-ratelimit-remaining-tokens", "x-stainless-retry-count", "author"],
+    [
+        "User-Agent",
+        "Idempotency-Key",
+        "x-ratelimit-remaining-tokens",
+        "x-stainless-retry-count",
+        "author",
+        "X-Idempotency-Key",
+        "Sec-WebSocket-Key",
+        "X-Cache-Key",
+        "x-ratelimit-api-key-remaining",
+        "Keep-Alive",
+    ],
 )
 def test_other_names_are_kept(name):
     assert not is_secret(name)
@@ -90,5 +109,26 @@ def test_keys_are_found_as_a_server_may_quote_them():
     ]
     assert find_secrets(headers, "/a?key=long%2Bquery%2Fkey&other=a-long-plain-value") == [
         *("dXNlcjpwYXNzd29yZA", "first-long-value", "second-long-value"),
-        *("long%2Bquery%2Fkey", "long+query/key", r"long+query\/key"),
+        *("long%2Bquery%2Fkey", "long+query/key"),
     ]
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["Bearer {}", '{{"provider":"openai","api_key":"{}"}}', "realtime, openai-insecure-api-key.{}", "{}"],
+)
+def test_a_key_is_known_by_its_form_under_any_name(value):
+    key = "gsk_0123456789abcdefghijkl" if value == "{}" else "0123456789abcdef"
+    headers = [("X-Gateway", value.format(key))]
+    assert redact_headers(headers) == [("X-Gateway", "[redacted]")]
+    assert find_secrets(headers, "") == [key]
+
+
+def test_values_that_only_look_like_keys_are_kept():
+    headers = [
+        ("WWW-Authenticate", 'Bearer resource_metadata="https://a.example/b", error="invalid_token"'),
+        ("X-Portkey-Config", '{"provider":"openai"}'),
+        ("X-Request-Id", "task-0123456789abcdef0123456789"),
+        ("Sec-WebSocket-Protocol", "realtime"),
+    ]
+    assert redact_headers(headers) == headers

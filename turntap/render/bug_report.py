@@ -7,7 +7,8 @@ import orjson
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.render import markdown
 from turntap.replay.tasks.shrink.shrinker import ShrinkResult
-from turntap.store.credentials import find_secrets, redact_echoes
+from turntap.store.credentials import could_be_word, find_passwords, find_secrets
+from turntap.store.echoes import redact_echoes
 from turntap.text import counted, printable
 from turntap.version import __version__
 from turntap.wire.curl import curl_command
@@ -72,7 +73,8 @@ def bug_markdown(shrunk: ShrinkResult) -> str:
         ),
     ]
     keys = find_secrets(exchange.request_headers, "")
-    _headers, redacted = redact_echoes([], markdown.document(blocks).encode(), keys)
+    keys += [each for each in find_passwords(exchange.request_headers) if not could_be_word(each)]
+    redacted = redact_echoes(markdown.document(blocks).encode(), keys)
     return redacted.decode()
 
 

@@ -19,7 +19,7 @@ from turntap.replay.engines import Task
 from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.sender import DeadTargetError, FinishedLookup, Sender, TargetServer
 from turntap.stacks.upstream import Upstream, parse_url
-from turntap.store import credentials
+from turntap.store.echoes import EchoFilter
 from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.exchange import Exchange
 
@@ -97,12 +97,12 @@ class NodeSender:
     def __init__(self, setup: NodeSetup) -> None:
         self.runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
         self._plan = plan = setup.plan
-        targets, self._secrets = {}, []
+        targets, self._echoes = {}, EchoFilter()
         for upstream in plan.upstreams:
             local = local_upstream(upstream)
             targets[upstream] = TargetServer(local, self, plan.timeout, plan.identify)
             keys = local.login_headers() + local.api_key_headers()
-            self._secrets += credentials.find_secrets(keys, local.request_target("/"))
+            self._echoes.add_credentials(keys, local.request_target("/"))
         self._sender = Sender(targets, setup.wording, setup.templates)
         self._result = TaskResult()  # of the task under way
         self._lookups: dict[str, FinishedLookup] = {}
@@ -127,12 +127,8 @@ class NodeSender:
 
     def add_exchange(self, exchange: Exchange) -> None:
         """Add an exchange to the report, without its keys: Ray may spill a report to disk."""
-        headers, body = credentials.redact_headers(exchange.response_headers), exchange.response_body
-        if (exchange.status or 0) >= 300:
-            headers, body = credentials.unpack_if_echoed(headers, body, self._secrets)
-        headers, body = credentials.redact_echoes(headers, body, self._secrets)
-        redacted = replace(exchange, response_headers=headers, response_body=body)
-        redacted.request_headers = credentials.redact_headers(exchange.request_headers)
+        redacted = replace(exchange)
+        self._echoes.redact_exchange(redacted)
         self._result.exchanges.append(redacted)
 
     def add_lookup(self, lookup: FinishedLookup) -> None:
