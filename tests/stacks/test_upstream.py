@@ -52,6 +52,15 @@ def test_a_key_comes_from_the_environment(monkeypatch):
             upstream.api_key_headers()
 
 
+@pytest.mark.parametrize("key", ["sk-abc123", "hf_abc123", "gsk_abcdef", "AKIAIOSFODNN7EXAMPLE", "LOCAL_KEY"])
+def test_a_key_given_in_place_of_its_variable_is_not_shown(monkeypatch, key):
+    monkeypatch.setenv("MY_KEY", "LOCAL_KEY")
+    upstream = replace(parse_url("box:1"), api_key_env=key)
+    with pytest.raises(InputError, match="not the key itself") as error:
+        upstream.api_key_headers()
+    assert key not in f"{error.value} {upstream}"
+
+
 def test_a_failure_to_connect_is_explained():
     upstream = parse_url("box:1", "ollama")
     assert "Nothing is listening at http://box:1. Start Ollama" in upstream.explain_connect_error(

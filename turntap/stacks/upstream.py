@@ -1,8 +1,9 @@
 """An `Upstream`, the model server that turntap forwards or sends to, and how its URL is read."""
 
 import os
+import re
 from base64 import b64encode
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
@@ -11,6 +12,8 @@ from turntap.http.address import ServerAddress
 from turntap.http.headers import Headers
 from turntap.stacks.registry import STACKS
 
+_KEY_VARIABLE = re.compile(r"(?:[A-Z]{1,12}_){1,4}(?:KEY|TOKEN)")  # such as OPENAI_API_KEY
+
 
 @dataclass(frozen=True, kw_only=True)
 class Upstream(ServerAddress):
@@ -18,7 +21,7 @@ class Upstream(ServerAddress):
 
     name: str  # as stored and shown: what the user called it, or else its URL less any credentials
     model: str | None = None  # these three are for requests of our own
-    api_key_env: str | None = None
+    api_key_env: str | None = field(default=None, repr=False)  # a key may be given here by mistake
     template: Path | None = None
 
     @property
@@ -31,9 +34,21 @@ class Upstream(ServerAddress):
             return []
         key = os.environ.get(self.api_key_env, "").strip()
         if not key or not (key.isascii() and key.isprintable()):
-            problem = f"${self.api_key_env} does not hold a key for {self.name}"
-            raise InputError(f"{problem}. Export it, and try again.")
+            if _is_variable_name(self.api_key_env):
+                problem = f"${self.api_key_env} does not hold a key for {self.name}"
+                raise InputError(f"{problem}. Export it, and try again.")
+            raise InputError(
+                f"The variable that --api-key-env or api_key_env names does not hold a key for {self.name}. "
+                "Export the key, as in `export MY_API_KEY=...`, and give the variable's name, not the key itself."
+            )
         return [("Authorization", f"Bearer {key}")]
+
+
+def _is_variable_name(text: str) -> bool:
+    """Whether the text is safe to print as a variable's name. Many keys, such as hf_abc123, are valid names too."""
+    if text in os.environ:
+        return True
+    return _KEY_VARIABLE.fullmatch(text) is not None and text not in os.environ.values()
 
 
 def parse_url(url: str, name: str | None = None) -> Upstream:
