@@ -1,9 +1,11 @@
 """Importing the HAR and flow files of other programs. tests/proxy/test_mitm.py has real mitmproxy write_har some."""
 
+import gzip
 import json
 from base64 import b64encode
 from pathlib import Path
 
+import brotli
 import pytest
 
 from tests.support.replies import answering, asking, chunk, encoded, sse, tool_call, user
@@ -195,3 +197,74 @@ def test_the_error_gives_the_number_of_a_broken_flow(cli, db, second):
     Path("flows").write_bytes(netstring(flow()) + second)
     result = cli("import", "flows")
     assert result.status == 2 and result.err.startswith("flows, flow 2: ") and not db.exists()
+
+
+def base64_text(data):
+    return b64encode(data).decode()
+
+
+def polly_pieces(data, encode):
+    return json.dumps([encode(data[:10]), encode(data[10:])])
+
+
+GZIPPED = gzip.compress(CALL_REPLY)
+
+
+@pytest.mark.parametrize(
+    ("coding", "content", "cause"),
+    [
+        ("gzip", {"text": polly_pieces(GZIPPED, base64_text), "encoding": "base64"}, None),
+        ("br", {"text": polly_pieces(brotli.compress(CALL_REPLY), base64_text), "encoding": "base64"}, None),
+        ("gzip", {"text": polly_pieces(GZIPPED, bytes.hex), "_isBinary": True}, None),
+        ("gzip", {"text": polly_pieces(GZIPPED, bytes.hex)}, None),
+        ("gzip", {"text": base64_text(GZIPPED), "encoding": "base64"}, None),
+        ("gzip", {"text": base64_text(CALL_REPLY), "encoding": "base64"}, None),
+        (None, {"text": CALL_REPLY.hex(), "_isBinary": True}, None),
+        ("gzip", {"text": polly_pieces(GZIPPED[20:], base64_text), "encoding": "base64"}, "not_captured"),
+        ("gzip", {"text": GZIPPED.decode(errors="replace")}, "not_captured"),
+        (None, {"text": "é", "encoding": "base64"}, "not_captured"),
+        (None, {"text": "[body removed]"}, "not_captured"),
+        (None, {"text": sse(chunk(content="Hi"), done=False).decode(), "size": 9000}, "not_captured"),
+        (None, {"text": sse(chunk(content="Hi"), done=False).decode()}, "stream_cut"),
+    ],
+)
+def test_a_saved_reply_is_decoded_or_put_down_to_the_capture(cli, turns, db, coding, content, cause):
+    headers = [("content-encoding", coding)] if coding else [("vary", ["a", "b"])]
+    write_har(har_entry(headers=headers, content=content), creator="Polly.JS")
+    assert ("may be at fault" in cli("import", "chat.har").err) == (cause == "not_captured")
+    (turn,) = turns()
+    assert turn["cause"] == cause and (cause or turn["outcome"] == "native_call")
+
+
+def test_an_unreadable_reply_of_the_declared_length_is_the_servers(cli, turns, db):
+    write_har(har_entry(headers=[("Content-Length", "6")], content={"text": "<html>"}))
+    cli("import", "chat.har")
+    assert turns()[0]["cause"] == "unreadable_reply"
+
+
+def test_a_sign_in_at_a_models_path_leaves_no_grant(cli, db):
+    back, form = (
+        f"https://app.example/back?code={KEY}",
+        har_entry(1, status=400, content={"text": f"bad {KEY}"}),
+    )
+    form["request"]["postData"]["text"] = f"grant_type=authorization_code&code={KEY}"
+    write_har(
+        form,
+        har_entry(2, request={"grant_type": "authorization_code", "code": KEY}),
+        har_entry(3, content={"text": json.dumps({"access_token": KEY, "token_type": "bearer"})}),
+        har_entry(4, content={"text": f"refresh_token={KEY}&scope=a"}),
+        har_entry(5, status=302, headers=[("Location", back)], content={"text": f'<a href="{back}">'}),
+        har_entry(6, request_headers=[("Referer", back)], status=403, content={"text": f"not from {back}"}),
+        har_entry(7, status=0, content={}, _error=f"Failed to load {back}"),
+        har_entry(8, url=URL.replace("//", f"//me:{KEY}@"), status=401, content={"text": KEY}),
+        har_entry(9, url=f"{URL}?code={KEY}"),
+    )
+    assert cli("import", "chat.har").status == 0
+    assert len(stored(db)) == 9 and KEY not in repr(stored(db))
+
+
+@pytest.mark.parametrize("lines", ['{"prompt": "a"}\r\n{"prompt": "b"}\r\n', '{"prompt": "a"}\n'])
+def test_json_lines_of_another_kind_are_told_what_they_lack(cli, db, lines):
+    Path("other.jsonl").write_text(lines)
+    message = cli("import", "other.jsonl").err
+    assert '{"turntap": 1}' in message and "lacks" in message and "not JSON" not in message

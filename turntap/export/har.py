@@ -1,6 +1,6 @@
 """Export HAR 1.2, with what it has no field for under `_turntap`. Import ours, a browser's or mitmproxy's."""
 
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,11 +8,12 @@ from http.client import responses
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from turntap.errors import InputError
 from turntap.export import validation
 from turntap.export.captures import CaptureConverter
+from turntap.export.har_bodies import decode_body
 from turntap.http.headers import Headers, header, without_headers
 from turntap.store.lookups import LookupRecord
 from turntap.store.records import Record, RunRecord
@@ -20,7 +21,15 @@ from turntap.text import json_text
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
 from turntap.wire.exchange_json import exchange_from_json, exchange_to_json
-from turntap.wire.json_values import CutError, UnreadableError, as_object, as_text, make_writable, parse_json
+from turntap.wire.json_values import (
+    CutError,
+    UnreadableError,
+    as_count,
+    as_object,
+    as_text,
+    make_writable,
+    parse_json,
+)
 from turntap.wire.types import Json
 
 
@@ -102,10 +111,19 @@ class _HarHeader(BaseModel):
     name: str
     value: str = ""
 
+    @field_validator("value", mode="before")
+    @classmethod
+    def _join_values(cls, value: Any) -> Any:
+        """Polly.js writes a value as its caller gave it: as a list, a number or null."""
+        values = value if isinstance(value, list) else [value]
+        return ", ".join(str(each) for each in values if each is not None)
+
 
 class _HarContent(BaseModel):
     text: str | None = None
     encoding: str | None = None
+    size: Any = None
+    is_hex: bool = Field(False, alias="_isBinary")  # Polly.js, before version 6
 
 
 class _HarRequest(BaseModel):
@@ -146,7 +164,10 @@ def read_har(name: str, data: bytes, converter: CaptureConverter) -> Iterator[Re
     with validation.locate_errors(name):
         log = _parse_log(name, data)
         if type(log.get("entries")) is not list:
-            raise ValueError("it is JSON, but neither HAR nor what `turntap export` writes")
+            raise ValueError(
+                "it is JSON, but neither HAR nor what `turntap export` writes: it lacks HAR's `log.entries`, "
+                'and an export\'s first line, {"turntap": 1}'
+            )
         if "_turntap" in log:
             validation.check_format_version(name, as_object(log["_turntap"]).get("format"))
             extension = _HarLogExtension.model_validate(make_writable(log["_turntap"]))
@@ -160,7 +181,8 @@ def read_har(name: str, data: bytes, converter: CaptureConverter) -> Iterator[Re
                 yield _exported_exchange(entry, entry.extension)
                 continue
             captured = _captured_exchange(entry, by_mitmproxy)
-            if exchange := converter.convert(captured, entry.request.url, entry.response.error):
+            size = as_count(entry.response.content and entry.response.content.size) or 0
+            if exchange := converter.convert(captured, entry.request.url, entry.response.error, size):
                 yield exchange
 
 
@@ -198,15 +220,15 @@ def _captured_exchange(entry: _HarEntry, by_mitmproxy: bool) -> Exchange:
 
 def _read_message(message: _HarRequest | _HarResponse, by_mitmproxy: bool) -> tuple[Headers, bytes]:
     headers = [(_wire_text(line.name), _wire_text(line.value)) for line in message.headers]
-    if header(headers, "content-encoding"):  # HAR has the body decompressed, and the headers as they were
-        headers = without_headers(headers, "content-encoding", "content-length")
-    content = message.content or _HarContent()
-    if content.encoding == "base64":
-        return headers, b64decode(content.text or "")
+    content = message.content or _HarContent.model_validate({})
     content_type = (header(headers, "content-type") or "").lower()
     # mitmproxy 12 reads an event stream that names no charset as Latin-1.
     is_latin_1 = by_mitmproxy and "json" not in content_type and "charset" not in content_type
-    return headers, (content.text or "").encode("latin-1" if is_latin_1 else "utf-8", "replace")
+    encoding = "hex" if content.is_hex else content.encoding
+    body = decode_body(content.text or "", encoding, headers, "latin-1" if is_latin_1 else "utf-8")
+    if header(headers, "content-encoding") or content.encoding not in (None, "", "base64"):
+        headers = without_headers(headers, "content-encoding", "content-length")  # they are of other bytes
+    return headers, body
 
 
 def _wire_text(text: str) -> str:
