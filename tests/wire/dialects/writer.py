@@ -1,5 +1,6 @@
 """Write any calls in any dialect, by putting them in place of those in the corpus's examples."""
 
+import html
 import json
 import re
 
@@ -52,7 +53,10 @@ def as_nested(value):
 def pairs(template, between):
     def write_pair(key, value):
         string = as_json(isinstance(value, str))
-        return template.format(key=key, value=as_text(value), string=string, type=schema_of(value)["type"])
+        text = as_text(value)
+        if template.startswith("<param ") and re.search("[<&\n]", text):  # as MiniCPM5's template does
+            text = f"<![CDATA[{text}]]>"
+        return template.format(key=key, value=text, string=string, type=schema_of(value)["type"])
 
     return lambda arguments: between.join(write_pair(*pair) for pair in arguments.items())
 
@@ -95,6 +99,8 @@ EXAMPLES |= {
         "calling_tool, with": "[Calling tool get_weather with args {}]",
         "named_tag": '<tool_call name="get_weather">{}</tool_call>',
         "attribute_tag": "<function name=\"get_weather\" arguments='{}'/>",
+        "solar_open": "<|tool_call:begin|>a1<|tool_call:name|>get_weather<|tool_call:args|>{}<|tool_call:end|>",
+        "nemotron_v2": '<TOOLCALL>[{{"name": "get_weather", "arguments": {}}}]</TOOLCALL>',
     }.items()
 }
 
@@ -106,6 +112,8 @@ def write(dialect, calls):
     form = next(form for form in FORMS if all(form(arguments) in text for arguments in shown))
     calls = calls[: len(shown)]
     written = {form(old): form(new) for old, (_, new) in zip(shown, calls, strict=True)}
+    if dialect == "attribute_tag":  # models escape an attribute as XML asks, or not at all
+        written = {old: html.escape(new) if "&" in new else new for old, new in written.items()}
     done = []
 
     def swap(found):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from turntap.wire.dialects.cursor import FENCE_CLOSE, FENCE_OPEN, NAME, BrokenText, Cursor, NotACall
-from turntap.wire.dialects.grammars import marker_pattern
 from turntap.wire.dialects.markers import CLOSER, MARK, MARKER_AHEAD, OPENER
+from turntap.wire.dialects.spelling import marker_pattern
 from turntap.wire.dialects.table import DIALECTS, Dialect
 from turntap.wire.types import ToolCall
 
@@ -71,7 +71,8 @@ def _read_block(cursor: Cursor, openers: str, marked: bool) -> CallBlock | None:
             break
     else:
         cursor.spend(len(DIALECTS))
-        return None
+        return _read_stopped_name(cursor, openers)
+    cursor.own_closers = row.closers.splitlines()
     if row.openers and not openers:
         cursor.note_repair("missing_opener")
     try:
@@ -81,13 +82,30 @@ def _read_block(cursor: Cursor, openers: str, marked: bool) -> CallBlock | None:
     except BrokenText as fault:
         return CallBlock(row.name, cursor.calls, fault)
     last = cursor.calls[-1]
+    if cursor.stopped:  # the request ends a call at the body's own end, so it asks for no markers around it
+        last.repairs = tuple(repair for repair in last.repairs if repair != "missing_opener")
+        return CallBlock(row.name, cursor.calls)
     if cursor.take(_EXTRA_BRACKETS):
         last.repairs += ("extra_bracket",)
     if fenced:
         cursor.take(FENCE_CLOSE)
-    if not cursor.take(_CLOSERS) and row.closers and "missing_closer" not in last.repairs:
+    is_closed = cursor.take(_CLOSERS) or cursor.take_stop(cursor.own_closers)
+    if not is_closed and row.closers and "missing_closer" not in last.repairs:
         last.repairs += ("missing_closer",)
     return CallBlock(row.name, cursor.calls)
+
+
+def _read_stopped_name(cursor: Cursor, openers: str) -> CallBlock | None:
+    """Read a call that is only a name, where a stop sequence took the closer that would have shown it."""
+    start = cursor.pos
+    if cursor.stop and openers and (name := cursor.take(_WORD)):
+        for row, only_if in _rank_dialects(openers):
+            fits = row.grammar.name_alone and only_if.match(cursor.text, start)
+            if fits and cursor.take_stop(row.closers.splitlines()):
+                cursor.add_call(cursor.resolve_name(name[0]), {})
+                return CallBlock(row.name, cursor.calls)
+    cursor.pos = start
+    return None
 
 
 def _read_bodies(cursor: Cursor, row: Dialect, lead: re.Match[str], wrapped: bool) -> None:
@@ -133,7 +151,8 @@ def read_marked(cursor: Cursor) -> CallBlock | None:
     if in_sentence and cursor.peek(_SENTENCE_GOES_ON) and not _names_a_tool(cursor, body_start):
         return None
     cut = not boundary and bool(_UNFINISHED_HEAD.fullmatch(text, unread))
-    return block or CallBlock(None, [], BrokenText("no call follows the marker", cut))
+    is_empty = not text[body_start : boundary.start() if boundary else None].strip()
+    return block or CallBlock(None, [], BrokenText("no call follows the marker", cut, outside_call=is_empty))
 
 
 def _names_a_tool(cursor: Cursor, start: int) -> bool:

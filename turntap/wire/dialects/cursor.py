@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from turntap.wire.dialects.spelling import is_stopped_marker
 from turntap.wire.types import Json, ToolCall
 
 MAX_DEPTH = 100
@@ -16,6 +17,7 @@ FENCE_OPEN = re.compile(r"\s*+`{3,}+[\w-]*+\s*+")
 FENCE_CLOSE = re.compile(r"\s*+`{3,}+")
 _SPACE = re.compile(r"\s*+")
 _LAST_TOKEN = re.compile(r"\s*+[\w.+<|\"/-]{0,200}+\Z")
+_LAST_MARKER = re.compile(r"\s*+(.{0,64}+)\Z")
 _NAMESPACES = ("functions.", "default_api.")  # gpt-oss and Kimi; Gemini and Gemma
 
 # These patterns read backwards, so that each is one anchored match.
@@ -37,10 +39,10 @@ _WINDOW = 160  # how many characters before a position are looked at
 class BrokenText(Exception):
     """The text attempts a call or a value that cannot be read. `cut`: it ran into the end of the text."""
 
-    def __init__(self, reason: str, cut: bool = False) -> None:
+    def __init__(self, reason: str, cut: bool = False, *, outside_call: bool = False) -> None:
         self.reason = reason
         self.cut = cut
-        self.items: Sequence[object] = ()  # what the outermost list held before the fault
+        self.outside_call = outside_call  # the fault is in a list or a marker, and no call has begun there
 
 
 class NotACall(Exception):
@@ -54,13 +56,26 @@ class LimitExceeded(Exception):
 class Cursor:
     """A position in a model's text, with the calls and repairs read so far and a count of the work done."""
 
-    __slots__ = ("calls", "closer", "ended", "marked", "pos", "repairs", "steps", "text", "tools")
+    __slots__ = (
+        "calls", "closer", "ended", "marked", "opener", "own_closers", "pos", "repairs", "steps", "stop", "stopped",
+        "text", "tools",
+    )  # fmt: skip
 
-    def __init__(self, text: str, tools: Mapping[str, Json], closer: re.Pattern[str] = NEVER) -> None:
+    def __init__(
+        self,
+        text: str,
+        tools: Mapping[str, Json],
+        opener: re.Pattern[str] = NEVER,
+        closer: re.Pattern[str] = NEVER,
+    ) -> None:
         self.text = text
         self.tools = tools
+        self.opener = opener  # the opening marker of any dialect
         self.closer = closer  # the closing marker of any dialect
-        self.ended = False  # the model stopped by itself, so the text was not cut off
+        self.own_closers: Sequence[str] = ()  # those of the dialect that is being read
+        self.ended = False  # the output stopped by itself or at a stop sequence, and not at a limit
+        self.stop: Sequence[str] = ()  # the stop sequences that may have ended it
+        self.stopped = False  # one of them has been taken for a closing marker
         self.pos = 0
         self.steps = 0
         self.marked = False  # a marker shows that what follows is meant as a call
@@ -80,6 +95,25 @@ class Cursor:
 
     def is_at_end(self) -> bool:
         return bool(TEXT_END.match(self.text, self.pos))
+
+    def at_stop(self, closers: Sequence[str]) -> bool:
+        """Whether the text ends here because a stop sequence took one of these markers, or the rest of it."""
+        last = self.peek(_LAST_MARKER) if self.stop else None
+        if not last:
+            return False
+        self.spend(len(closers) * len(self.stop) // 10)
+        return any(is_stopped_marker(last[1], closer, self.stop) for closer in closers)
+
+    def take_stop(self, closers: Sequence[str]) -> bool:
+        """As `at_stop`, and move to the end of the text."""
+        if not self.at_stop(closers):
+            return False
+        self.pos, self.stopped = len(self.text), True
+        return True
+
+    def nothing_is_cut(self) -> bool:
+        """Whether the rest of the text is known to be all that the model wrote after a call's end."""
+        return self.ended and (not self.stop or self.is_at_end())
 
     def find(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         """Search the rest of the text, without moving."""
@@ -141,6 +175,9 @@ class Cursor:
 
     def in_sentence(self, pos: int) -> bool:
         return pos > 0 and bool(_IN_SENTENCE.match(self._backwards(pos)))
+
+    def in_backticks(self, start: int, end: int) -> bool:
+        return self.text.endswith("`", 0, start) and self.text.startswith("`", end)
 
     def is_mention(self, start: int, end: int) -> bool:
         """Whether a marker stands as a word within a sentence."""

@@ -205,8 +205,9 @@ def _read_object(cursor: Cursor, syntax: Syntax, depth: int) -> Any:
     if next_char(cursor) == "{":  # Qwen2.5's first chat template showed its example so
         inner = read_literal(cursor, syntax, depth + 1)
         cursor.note_repair("doubled_braces")
-        pos = cursor.pos
-        cursor.pos = pos + 1 if next_char(cursor) == "}" else pos
+        inner_end = cursor.pos
+        is_closed = next_char(cursor) == "}"
+        cursor.pos = cursor.pos + 1 if is_closed else inner_end
         return inner
     members: Json = {}
     while has_more(cursor, "}", not members, depth == 1):
@@ -232,13 +233,9 @@ def _read_key(cursor: Cursor, syntax: Syntax) -> str:
 def _read_list(cursor: Cursor, syntax: Syntax, depth: int, bracket: str) -> Any:
     items: list[Any] = []
     comma = False
-    try:
-        while has_more(cursor, _BRACKETS[bracket], not items, depth == 1):
-            items.append(read_literal(cursor, syntax, depth + 1))
-            comma = bracket == "(" and next_char(cursor) == ","
-    except BrokenText as fault:
-        fault.items = items
-        raise
+    while has_more(cursor, _BRACKETS[bracket], not items, depth == 1):
+        items.append(read_literal(cursor, syntax, depth + 1))
+        comma = bracket == "(" and next_char(cursor) == ","
     if bracket == "(" and syntax is not Syntax.PYTHON:
         cursor.note_repair("python_literals")
     return items[0] if bracket == "(" and len(items) == 1 and not comma else items

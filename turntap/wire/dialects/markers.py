@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from turntap.wire.dialects.cursor import NAME, Cursor
-from turntap.wire.dialects.grammars import marker_pattern
+from turntap.wire.dialects.spelling import marker_pattern
 from turntap.wire.dialects.table import DIALECTS
 from turntap.wire.json_values import fix_surrogates
 
@@ -23,9 +23,9 @@ _THINKING = (
 THINK_OPEN = "|".join(opening for opening, _ in _THINKING)
 THINK_CLOSE = "|".join(closing for _, closing in _THINKING)
 
-# Harmony, Muse and Inkling think in a message of its own, which ends as any other does.
+# Harmony, Muse, Inkling and Solar Open think in a message of its own, which ends as any other does.
 THINK_MESSAGE = (
-    r"<\|channel\|>analysis<\|message\|>|to=self<\|message\|>|<\|content_thinking\|>"
+    r"<\|channel\|>analysis<\|message\|>|to=self<\|message\|>|<\|content_thinking\|>|<\|think\|>"
     r"|\Aanalysis(?=[A-Z])"  # Harmony with its special tokens stripped
 )
 MESSAGE_END = r"<\|(?:end|eom|eot|call|return|end_message|im_end|eom_id|eot_id)\|>"
@@ -35,8 +35,12 @@ FRAMING = (
     rf"{MESSAGE_END}|<\|start\|>(?:assistant)?|<\|channel\|>(?:final|commentary)<\|message\|>"
     rf"|to=user<\|message\|>|to={NAME}<\|message\|>(?=\s*+<atem:)"
     r"|<\|(?:message_sep|message_model|content_text|START_RESPONSE|END_RESPONSE)\|>"
+    r"|<\|begin\|>assistant|<\|content\|>"
     r"|<\|(?:open|close)\|>(?:response|message)<\|sep\|>"
 )
+
+# Inline code. A backtick is stray if it cannot open any, or if the next one opens some of its own.
+CODE_SPAN = r"(?<=[A-Za-z0-9])`++|`(?=\s)|`++(?:[^`\n]++(?:(?<!\s)`++|`++(?![\w<\[{])))?"
 
 
 def _list_markers(lines: Iterable[str]) -> list[str]:
@@ -71,7 +75,7 @@ def prefixes(markers: Iterable[str]) -> frozenset[str]:
 _SPECIAL_TOKEN = r"</?[|｜][\w▁:｜ ]{1,60}+\|?>|<\w{1,30}\|>|</?(?:start|end)_of_turn>"
 _INNER_TAG = rf"<(?:function|parameter)={NAME}>|</(?:function|parameter|invoke|arg_value)>"
 _CODE_OR_MARKER = re.compile(
-    r"`{3,}+.*?(?:`{3,}+|\Z)|`++(?:[^`\n]++`++)?"
+    rf"`{{3,}}+.*?(?:`{{3,}}+|\Z)|{CODE_SPAN}"
     rf"|{MARKER_AHEAD}(?P<marker>{OPENER}|{CLOSER}|{NAME_END}|{_SPECIAL_TOKEN}|{_INNER_TAG}|{MARK})",
     re.S,
 )

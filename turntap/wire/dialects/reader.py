@@ -22,10 +22,11 @@ _TOKEN = re.compile(
     rf"(?P<marker>{markers.OPENER})|(?P<think>{markers.THINK_OPEN})|(?P<think_end>{markers.THINK_CLOSE})"
     rf"|(?P<think_message>{markers.THINK_MESSAGE})|(?P<framing>{markers.FRAMING})|(?P<mark>{markers.MARK})"
     rf"|(?P<name_end>{markers.NAME_END})|(?P<closer>{markers.CLOSER})"
-    r"|(?P<fence>`{3,}+(?P<language>[\w+#-]*+))|(?P<code>`++(?:[^`\n]++`++)?)"
+    rf"|(?P<fence>`{{3,}}+(?P<language>[\w+#-]*+))|(?P<code>{markers.CODE_SPAN})"
     rf"|(?P<brace>\{{(?=[\s{{]{{0,200}}+(?:[\"'“}}]|\w++\s*+:|\Z)))|(?P<list>\[(?=\s*+(?:\{{|{NAME}\()))"
     rf"|(?P<parenthesis>\()|(?P<tag><(?P<name>{NAME})\s?/?>)|(?P<cue>{markers.CUE})"
 )
+_OPENER = re.compile(markers.OPENER)
 _CLOSER = re.compile(markers.CLOSER)
 _THINK_CLOSE = re.compile(markers.THINK_CLOSE)
 _MESSAGE_END = re.compile(
@@ -35,6 +36,7 @@ _OPENER_PREFIXES = markers.prefixes(each for each in markers.OPENERS if not each
 _CLOSER_PREFIXES = {row.name: markers.prefixes(row.closers.splitlines()) for row in DIALECTS}
 _ENDS_CLOSED = re.compile(rf"(?:{markers.CLOSER})\Z")
 _MARKER_START = re.compile(r"[<\[\]]")
+_TAG_GROUPS = ("marker", "think", "think_end", "think_message")
 _MAX_MARKER_LENGTH = max(map(len, markers.OPENERS + markers.CLOSERS))
 _MIN_OPENER_PREFIX = 6  # characters of an opener that no ordinary text ends with
 
@@ -47,38 +49,50 @@ class TextCalls:
     dialect: str | None = None  # that of the first call, or of the broken attempt
     broken: str | None = None  # why a plain attempt at a call cannot be read
     cut: bool = False  # the broken attempt ran into the end of the text
+    outside_call: bool = False  # what is broken is a list or a marker, and no further call has begun
     prose: str = ""  # the text less the calls, their markers and thinking
     in_thinking: bool = False  # the calls or the attempt came from thinking, with no answer after it
     too_big: bool = False  # a limit was passed, and `broken` says which
 
 
 def read_text_calls(
-    text: str, tools: Mapping[str, Json] | None, reasoning: str = "", *, ended: bool = False
+    text: str,
+    tools: Mapping[str, Json] | None,
+    reasoning: str = "",
+    *,
+    ended: bool = False,
+    stop: Sequence[str] = (),
 ) -> TextCalls:
     """Read the calls in a reply's text, or in its thinking if it has no answer. Never raises.
 
     `tools` maps names to JSON Schemas, and is None when unknown.
-    `ended`: the model stopped by itself, so a missing last marker was its stop token and not a cut.
+    `ended`: the output did not stop at a limit, so a missing last marker was a stop token and not a cut.
+    `stop`: the request's stop sequences. If the output ended, one of them may stand for a closing marker.
     """
-    found, thinking = _scan(text, tools or {}, ended)
+    stop = stop if ended else ()
+    found, thinking = _scan(text, tools or {}, ended, stop)
     if found.calls or found.broken or found.prose or not (reasoning or thinking):
         return found
-    thought, inner = _scan("\n".join([reasoning, *thinking]), tools or {}, ended)
+    if thinking and not text.endswith(thinking[-1]):  # the output went on after the thinking
+        stop = ()
+    thought, inner = _scan("\n".join([reasoning, *thinking]), tools or {}, ended, stop)
     if inner and not (thought.calls or thought.broken):  # the field kept its tags
-        thought, _ = _scan("\n".join(inner), tools or {}, ended)
+        thought, _ = _scan("\n".join(inner), tools or {}, ended, stop)
     if not (thought.calls or thought.broken):
         return found
     thought.prose, thought.in_thinking = "", True
     return thought
 
 
-def _scan(text: str, tools: Mapping[str, Json], ended: bool) -> tuple[TextCalls, Sequence[str]]:
+def _scan(
+    text: str, tools: Mapping[str, Json], ended: bool, stop: Sequence[str]
+) -> tuple[TextCalls, Sequence[str]]:
     """Return the calls outside thinking, and each stretch of thinking."""
     text = fix_surrogates(text)
     if not _TRIGGER.search(text):
         return TextCalls(prose=text.strip()), ()
     scanner = Scanner(text, tools)
-    scanner.cursor.ended = ended
+    scanner.cursor.ended, scanner.cursor.stop = ended, stop
     try:
         scanner.run()
     except LimitExceeded as limit:
@@ -86,7 +100,7 @@ def _scan(text: str, tools: Mapping[str, Json], ended: bool) -> tuple[TextCalls,
         return TextCalls(calls, scanner.dialect, str(limit), prose=scanner.prose, too_big=True), ()
     found = TextCalls(scanner.calls or (), scanner.dialect, prose=scanner.prose)
     if scanner.fault:
-        found.cut = scanner.fault.cut
+        found.cut, found.outside_call = scanner.fault.cut, scanner.fault.outside_call
         found.broken = f"cut off: {scanner.fault.reason}" if found.cut else scanner.fault.reason
     return found, scanner.thinking
 
@@ -106,7 +120,7 @@ class Scanner:
 
     def __init__(self, text: str, tools: Mapping[str, Json]) -> None:
         self.text = text
-        self.cursor = Cursor(text, tools, _CLOSER)
+        self.cursor = Cursor(text, tools, _OPENER, _CLOSER)
         self.calls: list[ToolCall] = []
         self.dialect: str | None = None
         self.fault: BrokenText | None = None
@@ -131,6 +145,9 @@ class Scanner:
             cursor.spend(3)
             if found := _TOKEN.match(text, hit.start()):
                 cursor.pos = found.end()
+                if found.lastgroup in _TAG_GROUPS and cursor.in_backticks(*found.span()):
+                    cursor.pos += 1
+                    continue
                 _HANDLERS[found.lastgroup](self, found)
                 cursor.pos = max(cursor.pos, found.end())
             else:
@@ -164,6 +181,8 @@ class Scanner:
             self.dialect = block.dialect
         self.dialect = self.dialect or block.dialect
         self.calls += block.calls
+        if block.fault and self.fault:
+            block.fault.outside_call &= self.fault.outside_call
         self.fault = block.fault or self.fault
 
     def _on_marker(self, found: re.Match[str]) -> None:
@@ -232,11 +251,19 @@ class Scanner:
     def _on_think(self, found: re.Match[str], closing: re.Pattern[str] = _THINK_CLOSE) -> None:
         if closing is _THINK_CLOSE and self.cursor.in_sentence(found.start()):
             return
-        end = closing.search(self.text, found.end())
+        end = self.cursor.find(closing)
+        if not end and self._follows_words(found.start()):
+            return
         inner_end, self.cursor.pos = end.span() if end else (len(self.text), len(self.text))
         self.thinking.append(self.text[found.end() : inner_end])
         self._drop_from_prose(found.start(), self.cursor.pos)
         self._drop_from_answer(found.start(), self.cursor.pos)
+
+    def _follows_words(self, start: int) -> bool:
+        """Whether prose stands before `start` on its line."""
+        self.cursor.spend_on_text(start - self._prose_from)
+        line_start = max(self.text.rfind("\n", self._prose_from, start), self._prose_from)
+        return bool(self.text[line_start:start].strip())
 
     def _on_think_end(self, found: re.Match[str]) -> None:
         """Take all that came before as thinking: the template wrote the opening tag."""
@@ -262,7 +289,7 @@ class Scanner:
             if is_closer or (tail in _OPENER_PREFIXES and (after_call or len(tail) >= _MIN_OPENER_PREFIX)):
                 self._drop_from_prose(begun.start(), len(self.text))
                 if not is_closer:
-                    self.fault = BrokenText("a marker is not finished", cut=True)
+                    self.fault = BrokenText("a marker is not finished", cut=True, outside_call=not self.fault)
                 return
 
 

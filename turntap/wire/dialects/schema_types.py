@@ -44,11 +44,14 @@ class ValueSchema:
     def keys(self) -> list[str]:
         return list(dict.fromkeys(key for each in self._properties() for key in each))
 
+    def required_keys(self) -> list[str]:
+        lists = [_as_list(each) for each in self._collect("required")]
+        return [key for key in self.keys() if any(key in each for each in lists)]
+
     def sole_key(self) -> str | None:
         """Return the one argument that a lone value can be meant for."""
-        keys = self.keys()
-        required = [key for key in keys if any(key in _as_list(each) for each in self._collect("required"))]
-        return (required or keys)[0] if len(required or keys) == 1 else None
+        keys = self.required_keys() or self.keys()
+        return keys[0] if len(keys) == 1 else None
 
     def member(self, key: str) -> "ValueSchema":
         named = [each[key] for each in self._properties() if key in each]

@@ -54,6 +54,7 @@ DIALECTS = (
     Dialect("dots_json", "dots JSON", g.OBJECT, "<dots_function_call>", "</dots_function_call>", vllm="dots",
             sglang="dots"),
     Dialect("lfm2_json", "LFM2 JSON", g.ARRAY, "<|tool_call_start|>", "<|tool_call_end|>", sglang="lfm2"),
+    Dialect("nemotron_v2", "Nemotron Nano v2", g.ARRAY, "<TOOLCALL>", "</TOOLCALL>"),
     # JSON with no marker
     Dialect("envelope", "tool_calls envelope", g.OBJECT, only_if=r'\{\s*"tool_calls"'),
     Dialect("react_json", "ReAct JSON", g.OBJECT, only_if=r'\{\s*"action"'),
@@ -70,6 +71,8 @@ DIALECTS = (
     Dialect("deepseek_v31", "DeepSeek V3.1", g.DEEPSEEK_V31, *_DEEPSEEK, vllm="deepseek_v31", sglang="deepseekv31"),
     Dialect("kimi_k2", "Kimi K2", g.KIMI, "<|tool_calls_section_begin|>\n<|tool_call_begin|>",
             "<|tool_call_end|>\n<|tool_calls_section_end|>", vllm="kimi_k2", sglang="kimi_k2"),
+    Dialect("solar_open", "Solar Open", g.SOLAR, "<|tool_calls|>\n<|tool_call:begin|>",
+            "<|tool_call:end|>\n<|calls|>"),
     Dialect("beam", "Beam", g.ADDRESSED, vllm="beam", sglang="beam", only_if=r"[^{]{0,200}?(?:xml<\|message|<rfl:)"),
     Dialect("harmony", "Harmony", g.ADDRESSED, vllm="openai", sglang="gpt-oss"),
     Dialect("plamo3", "PLaMo 3", g.PLAMO,

@@ -7,9 +7,9 @@ from typing import Any
 import orjson
 
 from turntap.wire.dialects.cursor import NAME, BrokenText, Cursor, NotACall
-from turntap.wire.dialects.grammars.base import Grammar
+from turntap.wire.dialects.grammars.base import Grammar, end_open_list
 from turntap.wire.dialects.grammars.react import read_plain_input
-from turntap.wire.dialects.literals import parse_nested, read_value
+from turntap.wire.dialects.literals import has_more, parse_nested, read_value
 from turntap.wire.dialects.schema_types import tool_schema
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json, ToolCall
@@ -21,9 +21,12 @@ _ENVELOPES = ("tool_calls", "function_calls", "tool_uses", "tool_call", "functio
 _LOOSE_ENVELOPES = ("function", "action", "command")  # these hold data as often as a call
 _SIDE_KEYS = {"id", "type", "index", "tool_call_id", "call_id", "thought", "thoughts", "reasoning", "reason"}
 _CALL_TYPES = (None, "function", "function_call", "tool", "tool_call", "tool_use")
-_FINAL_ANSWERS = ("Final Answer", "final_answer")
 
 _IS_NAME = re.compile(NAME).fullmatch
+_IS_FINAL_ANSWER = re.compile(r"final[ _-]?(?:answer|response)", re.I).fullmatch
+_IS_NO_TOOL = re.compile(r"none|null|n/a|no[ _-]?(?:tool|action|function)", re.I).fullmatch
+_IS_ANSWER_ACTION = re.compile(r"final|finish|answer|respond|response|reply", re.I).fullmatch
+_LIST_END = re.compile(r"\s*+\]")
 _LIKE_A_FUNCTION = re.compile(r"[a-z][_.][a-z]|^[a-z]++[A-Z]")
 _Q = "[\"']?"  # a quote, if any
 _LIST = re.compile(rf"\[|\{{\s*+{_Q}tool_calls{_Q}\s*+:\s*+\[")
@@ -47,17 +50,38 @@ class JsonObjects(Grammar):
         start = cursor.pos
         try:
             value = read_value(cursor)
-        except BrokenText as fault:
+        except BrokenText:
+            fault_pos = cursor.pos
             in_list = _LIST.match(cursor.text, start)
-            whole = _read_calls(cursor, fault.items, cursor.marked) if in_list else None
+            whole = _add_whole_items(cursor, in_list.end()) if in_list else False
+            if whole and end_open_list(cursor):
+                return
+            cursor.pos = fault_pos
             if not (whole or cursor.marked or _began_as_call(cursor, start)):
                 raise NotACall from None
-            _add_calls(cursor, whole or [])
             raise
         calls = _read_calls(cursor, value, cursor.marked)
         if not calls:
             raise NotACall
         _add_calls(cursor, calls)
+
+
+def _add_whole_items(cursor: Cursor, start: int) -> bool:
+    """Add the calls that a broken list or envelope begins with, move past them, and say whether there are any."""
+    cursor.spend_on_text(cursor.pos - start)
+    cursor.pos = end = start
+    items: list[Any] = []
+    repairs = cursor.repairs.copy()
+    with suppress(BrokenText):
+        while has_more(cursor, "]", not items):
+            cursor.spend(3)
+            items.append(read_value(cursor))
+            end = cursor.pos
+    cursor.pos, cursor.repairs = end, repairs
+    cursor.take(_LIST_END)
+    calls = _read_calls(cursor, items, cursor.marked)
+    _add_calls(cursor, calls or [])
+    return bool(calls)
 
 
 def _add_calls(cursor: Cursor, calls: list[ToolCall]) -> None:
@@ -76,7 +100,7 @@ def _began_as_call(cursor: Cursor, start: int) -> bool:
     if name is None or name in cursor.tools:
         return True
     key = begun["key"]
-    return name not in _FINAL_ANSWERS and key in _CLEAR_ARGUMENT_KEYS and not _is_data(cursor, name, key, {})
+    return not _IS_FINAL_ANSWER(name) and key in _CLEAR_ARGUMENT_KEYS and not _is_data(cursor, name, key, {})
 
 
 def _read_calls(cursor: Cursor, value: Any, is_marked: bool) -> list[ToolCall] | None:
@@ -107,7 +131,7 @@ def _read_object_calls(cursor: Cursor, value: Json, is_marked: bool) -> list[Too
     if len(value) == 1:  # Apertus: the name is the key
         [(name, arguments)] = value.items()
         if isinstance(arguments, dict) and name not in _ARGUMENT_KEYS:
-            return [ToolCall(name, arguments)] if is_marked or _fits_tool(cursor, name, arguments) else None
+            return [ToolCall(name, arguments)] if is_marked or _fills_tool(cursor, name, arguments) else None
     return None
 
 
@@ -116,10 +140,26 @@ def _fits_tool(cursor: Cursor, name: str, arguments: Json) -> bool:
     return name in cursor.tools and arguments.keys() <= set(tool_schema(cursor, name).keys())
 
 
+def _fills_tool(cursor: Cursor, name: str, arguments: Json) -> bool:
+    """As `_fits_tool`, with none missing that it requires. It takes that much to tell a loose form from data."""
+    return _fits_tool(cursor, name, arguments) and arguments.keys() >= set(
+        tool_schema(cursor, name).required_keys()
+    )
+
+
+def _names_no_tool(cursor: Cursor, name: str, name_key: str) -> bool:
+    """Whether a name that is not offered is a model's way to say that it is answering."""
+    if _IS_FINAL_ANSWER(name):
+        return True
+    if cursor.marked:
+        return False
+    return bool(_IS_NO_TOOL(name) or (name_key == "action" and cursor.tools and _IS_ANSWER_ACTION(name)))
+
+
 def _read_call(cursor: Cursor, value: Json, name_key: str, is_marked: bool) -> ToolCall | None:
     name = cursor.resolve_name(value[name_key])
     offered = name in cursor.tools
-    if not name or (name in _FINAL_ANSWERS and not offered):
+    if not name or (not offered and _names_no_tool(cursor, name, name_key)):
         return None
     for key in _ARGUMENT_KEYS:
         if key in value:
@@ -134,16 +174,23 @@ def _read_call(cursor: Cursor, value: Json, name_key: str, is_marked: bool) -> T
             plain = call.arguments is not None and _is_plain_call(value, name_key, key)
             return call if plain and not _is_data(cursor, name, key, call.arguments or {}) else None
     rest = {key: each for key, each in value.items() if key != name_key and key not in _SIDE_KEYS}
-    if is_marked or (value.get("type") in _CALL_TYPES and _fits_tool(cursor, name, rest)):
+    fits = _fills_tool if name_key == "name" else _fits_tool  # any record may have a `name`
+    if is_marked or (value.get("type") in _CALL_TYPES and fits(cursor, name, rest)):
         return ToolCall(name, rest, repairs=("flat_arguments",) if rest else ())
     return None
 
 
 def _is_data(cursor: Cursor, name: str, argument_key: str, arguments: Json) -> bool:
-    """Whether a name with `parameters` is mere data. An invented tool resembles a function or an offered tool."""
-    if argument_key != "parameters" or not cursor.tools or _LIKE_A_FUNCTION.search(name):
+    """Whether a name with arguments is mere data. An invented tool resembles a function or an offered tool."""
+    if not cursor.tools or _LIKE_A_FUNCTION.search(name):
         return False
     cursor.spend(len(cursor.tools))
+    is_proper_noun = (
+        name.istitle() and name.isalpha() and not any(tool[:1].isupper() for tool in cursor.tools)
+    )
+    is_proper_noun &= argument_key == "arguments" and name.lower() not in cursor.tools
+    if argument_key != "parameters" and not (is_proper_noun and arguments):
+        return False
     return not (arguments and any(_fits_tool(cursor, tool, arguments) for tool in cursor.tools))
 
 

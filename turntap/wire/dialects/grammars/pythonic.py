@@ -4,13 +4,14 @@ import re
 from typing import Any
 
 from turntap.wire.dialects.cursor import NAME, BrokenText, Cursor, NotACall
-from turntap.wire.dialects.grammars.base import OBJECT_AHEAD, Grammar, NameFirst
+from turntap.wire.dialects.grammars.base import OBJECT_AHEAD, Grammar, NameFirst, end_open_list
 from turntap.wire.dialects.literals import Syntax, has_more, next_char, read_literal
 from turntap.wire.dialects.schema_types import ValueSchema, tool_schema
 from turntap.wire.types import Json
 
 _HEAD = re.compile(rf"(?P<print>print\(\s*+)?(?P<name>{NAME})\(")
 _KEYWORD = re.compile(r"\s*+([\w$.-]++)\s*+=(?!=)")
+_COMPREHENSION = re.compile(r"\s++for \w[\w, ]{0,80}? in ")
 _CLOSE_PARENTHESIS = re.compile(r"\s*+\)")
 
 _OPEN_PARENTHESIS = re.compile(r"[ ]?\(")
@@ -26,7 +27,7 @@ class Pythonic(Grammar):
     def read(self, cursor: Cursor, lead: re.Match[str]) -> None:
         if not cursor.marked and cursor.resolve_name(lead["name"]) not in cursor.tools:
             raise NotACall
-        before = len(cursor.calls)
+        before, last_call_end = len(cursor.calls), None
         try:
             if not lead["list"]:
                 _read_call(cursor)
@@ -34,13 +35,18 @@ class Pythonic(Grammar):
             cursor.pos += 1
             while has_more(cursor, "]", len(cursor.calls) == before, outermost=True):
                 _read_call(cursor)
+                last_call_end = cursor.pos
             cursor.calls[-1].repairs += tuple(cursor.repairs)
         except BrokenText as fault:
             # Without a keyword this may be any code, such as a comprehension.
-            if cursor.marked or fault.cut or _KEYWORD.match(cursor.text, lead.end()):
+            if not (cursor.marked or fault.cut or _KEYWORD.match(cursor.text, lead.end())):
+                del cursor.calls[before:]
+                raise NotACall from None
+            fault_pos = cursor.pos
+            cursor.pos = last_call_end or fault_pos
+            if not (last_call_end and not cursor.peek(_COMPREHENSION) and end_open_list(cursor)):
+                cursor.pos = fault_pos
                 raise
-            del cursor.calls[before:]
-            raise NotACall from None
 
 
 def _read_call(cursor: Cursor) -> None:
@@ -121,6 +127,6 @@ class CallingTool(NameFirst):
             raise BrokenText("expected the arguments", cut=True)
         else:
             raise NotACall
-        if not cursor.take(_BRACKET_END):
+        if not (cursor.take(_BRACKET_END) or cursor.take_stop(["]"])):
             cursor.note_repair("missing_closer")
         cursor.add_call(name, arguments, raw)
