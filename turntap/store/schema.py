@@ -62,7 +62,8 @@ CREATE TABLE links (
     gap REAL NOT NULL, ended REAL NOT NULL, free_at REAL NOT NULL,
     retry_count INTEGER, retry_tag TEXT, connection TEXT,
     history INTEGER NOT NULL, setting INTEGER NOT NULL, opening INTEGER NOT NULL,
-    reply_hash INTEGER NOT NULL, reply_length INTEGER NOT NULL, had_tools INTEGER NOT NULL
+    reply_hash INTEGER NOT NULL, reply_length INTEGER NOT NULL, had_tools INTEGER NOT NULL,
+    arm INTEGER NOT NULL
 );
 CREATE INDEX links_by_episode ON links (episode);
 CREATE TABLE link_keys (key INTEGER, turn INTEGER, PRIMARY KEY (key, turn)) WITHOUT ROWID;

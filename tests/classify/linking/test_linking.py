@@ -295,3 +295,57 @@ def test_a_worked_example_is_not_an_earlier_reply():
     requests = (asking(SYSTEM, TASK, assistant("Yes"), user(question)) for question in "abc")
     turns = one_after_another(*(exchange(request, answering("Yes")) for request in requests))
     assert episodes_and_turns(turns)[0] == [1, 2, 3]
+
+
+class TestArmsAndCommands:
+    ELSEWHERE = ({"channel": "text"}, {"upstream": "http://other"}, {"notes": {"command": "b"}})
+
+    @staticmethod
+    def two_turns(model="m", **second):
+        call = weather("Paris", "call_abcdefgh")
+        history = [TASK, assistant(None, call), result("Rain", "call_abcdefgh")]
+        first = exchange(asking(TASK, model="m"), answering(None, call))
+        return one_after_another(first, exchange(asking(*history, model=model), answering("Wet."), **second))
+
+    @pytest.mark.parametrize("label", [None, "task"])
+    @pytest.mark.parametrize("elsewhere", ELSEWHERE)
+    def test_a_refusal_is_not_retried_elsewhere(self, elsewhere, label):
+        answered = exchange(None, answering("Hi"), episode_label=label, **elsewhere)
+        attempts = one_after_another(failing(400, episode_label=label), answered)
+        same_episode = label and "notes" in elsewhere
+        assert episodes_and_turns(attempts) == ([1, 1 if same_episode else 2], [1, 2])
+
+    def test_an_sdk_s_retry_does_not_join_another_model_s_answer(self):
+        answered = exchange(asking(model="a"), answering("Hi"), **sdk(0))
+        attempts = one_after_another(answered, failing(500, asking(model="b"), **sdk(1)))
+        assert episodes_and_turns(attempts) == ([1, 2], [1, 2])
+
+    @pytest.mark.parametrize("elsewhere", ELSEWHERE)
+    def test_an_episode_is_not_continued_elsewhere(self, elsewhere):
+        assert episodes_and_turns(self.two_turns(**elsewhere))[0] == [1, 2]
+
+    @pytest.mark.parametrize(
+        "second",
+        [
+            {"connection": "restarted.1"},
+            {"channel": "native"},
+            {"model": "large"},
+            {"model": "large", "upstream": "http://other"},
+        ],
+    )
+    def test_a_restarted_proxy_or_a_second_model_continues_the_episode(self, second):
+        assert links(self.two_turns(**second))[1] == ("call_id", True)
+
+    @pytest.mark.parametrize(("model", "episodes"), [("a", [1, 1]), ("b", [1, 2])])
+    @pytest.mark.parametrize("added", [[user("Go on.")], [assistant("A plan."), user("Go on.")]])
+    def test_a_shared_opening_does_not_join_two_models(self, added, model, episodes):
+        longer = exchange(asking(TASK, *added, model=model), answering("Hi"))
+        refused = failing(400, asking(TASK, model="a"))
+        assert episodes_and_turns(one_after_another(refused, longer))[0] == episodes
+
+    def test_a_label_holds_a_second_model_but_not_the_task_begun_again_with_another(self):
+        asked = [("a", TASK), ("small", user("Give this a title.")), ("b", TASK), ("b", user("And Rome?"))]
+        turns = [
+            exchange(asking(each, model=model), answering("Hi"), episode_label="t") for model, each in asked
+        ]
+        assert episodes_and_turns(one_after_another(*turns))[0] == [1, 1, 2, 2]

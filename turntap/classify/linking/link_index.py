@@ -6,6 +6,8 @@ from enum import IntEnum, StrEnum
 from itertools import islice
 from typing import NamedTuple, Protocol
 
+from xxhash import xxh32_intdigest
+
 MAX_CANDIDATES = 32  # how many of the turns under one key are compared
 
 
@@ -19,6 +21,7 @@ class KeyKind(IntEnum):
     ECHO = 5
     REPLY = 6
     QUOTE = 7
+    ARM_TAG = 8
 
     def key(self, *hashes: int) -> int:
         """Mix hashes into a key of this kind that fits SQLite's signed integers."""
@@ -74,10 +77,22 @@ class TurnNode:
     reply_hash: int = 0
     reply_length: int = 0
     had_tools: bool = False
+    arm: int = 0  # from `hash_arm`
 
     @property
     def last_outcome(self) -> str:
         return self.outcomes.rpartition(" ")[2]
+
+
+def hash_arm(upstream: str, model: str) -> int:
+    """Hash a model into the high bits and its server into the low 32, so that each can be compared."""
+    server = upstream.rpartition("://")[2]
+    return xxh32_intdigest(model.encode()) >> 1 << 32 | xxh32_intdigest(server.encode())
+
+
+def may_share_episode(arm: int, other: int) -> bool:
+    """Whether one episode may hold both: an agent may use two models, but one model on two servers is a comparison."""
+    return arm == other or arm >> 32 != other >> 32
 
 
 class LinkMatch(NamedTuple):

@@ -4,10 +4,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from turntap.classify.linking.conversation import HashedConversation, ReplyHashes, hash_echo, hash_text
-from turntap.classify.linking.link_index import KeyKind, Link, LinkIndex, TurnNode
+from turntap.classify.linking.link_index import (
+    KeyKind,
+    Link,
+    LinkIndex,
+    TurnNode,
+    hash_arm,
+    may_share_episode,
+)
 from turntap.classify.linking.search import ClientHints, ParentSearch, find_retried, make_retry_key
 from turntap.classify.turn.classifier import ClassifiedExchange
-from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, RESENT, Outcome
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.types import Finish
 
@@ -25,6 +32,7 @@ class LinkFeatures:
     invites_retry: bool
     connection: str | None  # None where it has closed
     labelled: bool
+    command_scope: int  # the scope, within one `turntap run` or `record()`
     reply: ReplyHashes | None  # None where the model did not answer
 
 
@@ -37,6 +45,7 @@ class LinkInput:
     ended: float
     free_at: float  # the earliest moment at which the client could have sent what follows
     features: LinkFeatures | None  # None where we sent it ourselves, once, and labelled its episode
+    resent: bool = False  # turntap sent the request a second time
 
 
 def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> LinkInput:
@@ -44,19 +53,27 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
     headers = {name.lower(): value for name, value in exchange.request_headers}
     session = next((headers[name] for name in _SESSION_HEADERS if name in headers), None)
     tag = exchange.episode_label or session
-    scope = hash_text(f"{exchange.run}\n{exchange.arm}\n{tag}")
+    scope = hash_text(f"{exchange.run}\n{exchange.arm or exchange.channel or NATIVE_CHANNEL}\n{tag}")
+    command_scope = hash_text(str(exchange.notes.get("command")), scope)
+    if (
+        exchange.episode_label is None and exchange.arm is None
+    ):  # only a label joins the turns of two commands
+        scope = command_scope
     outcome = classified.verdict.outcome
     invites_retry = outcome not in ANSWERED or classified.reply.finish is Finish.LENGTH
     attempt = LinkInput(scope, outcome, exchange.ended, _earliest_next_request(exchange, invites_retry), None)
+    attempt.resent = bool(exchange.notes.get("resent"))
     if exchange.arm is None:
+        arm = hash_arm(exchange.upstream, str(exchange.notes.get("model") or classified.request.model))
         conversation = HashedConversation(classified.request, scope)
         attempt.features = LinkFeatures(
             conversation,
-            _read_client_hints(exchange, headers, in_session=tag is not None),
-            make_retry_key(classified.request, exchange.request_body, scope),
+            _read_client_hints(exchange, headers, arm, in_session=tag is not None),
+            make_retry_key(classified.request, exchange.request_body, KeyKind.RETRY.key(command_scope, arm)),
             invites_retry,
             exchange.connection if exchange.ending is Ending.COMPLETE else None,
             exchange.episode_label is not None,
+            command_scope,
             conversation.hash_reply(classified.reply, classified.verdict.calls)
             if outcome in ANSWERED
             else None,
@@ -64,10 +81,14 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
     return attempt
 
 
-def _read_client_hints(exchange: Exchange, headers: dict[str, str], *, in_session: bool) -> ClientHints:
+def _read_client_hints(
+    exchange: Exchange, headers: dict[str, str], arm: int, *, in_session: bool
+) -> ClientHints:
     count = headers.get("x-stainless-retry-count", "")
     retry_count = int(count) if count.isdecimal() and len(count) < 10 else None
-    return ClientHints(exchange.started, exchange.connection, retry_count, headers.get("x-irid"), in_session)
+    return ClientHints(
+        exchange.started, exchange.connection, retry_count, headers.get("x-irid"), in_session, arm
+    )
 
 
 def _earliest_next_request(exchange: Exchange, invites_retry: bool) -> float:
@@ -92,7 +113,7 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
     if features is None:
         node = TurnNode(seq, episode=seq)
         _add_attempt(node, seq, attempt)
-        index.save(node, _join_tagged(index, node, attempt.scope, labelled=True))
+        index.save(node, _join_replayed(index, node, attempt.scope))
         return Placement(node)
 
     conversation, client = features.conversation, features.client
@@ -107,7 +128,7 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
         placement = Placement(node)
         keys.append(KeyKind.HISTORY.key(conversation.history))
         if client.in_session:
-            keys += _join_tagged(index, node, attempt.scope, labelled=features.labelled)
+            keys += _join_tagged(index, node, attempt.scope, features)
 
     _add_attempt(node, seq, attempt)
     node.retry_count, node.retry_tag = client.retry_count, client.retry_tag
@@ -125,6 +146,7 @@ def _start_turn(index: LinkIndex, seq: int, features: LinkFeatures) -> TurnNode:
     conversation = features.conversation
     node = TurnNode(seq, episode=seq, history=conversation.history, had_tools=conversation.has_tools)
     node.setting, node.opening = conversation.setting, conversation.opening
+    node.arm = features.client.arm
     parent = ParentSearch(index, conversation, features.client).find()
     if parent:
         node.episode, node.parent = parent.node.episode, parent.node.seq
@@ -134,23 +156,40 @@ def _start_turn(index: LinkIndex, seq: int, features: LinkFeatures) -> TurnNode:
     return node
 
 
-def _join_tagged(index: LinkIndex, node: TurnNode, scope: int, *, labelled: bool) -> list[int]:
-    """Join a turn to the episode of its label or session. If it is the first, return the key to file it under."""
+def _join_replayed(index: LinkIndex, node: TurnNode, scope: int) -> list[int]:
+    """Join a turn that we sent to the episode of its label. If it is the first, return the key to file it under."""
     tag_key = KeyKind.TAG.key(scope)
     first = index.find(tag_key)
     if not first:
         return [tag_key]
-    node.episode = first[0].episode
-    if labelled or node.link is None:
-        node.link, node.certain = Link.LABEL if labelled else Link.SESSION, labelled
+    node.episode, node.link = first[0].episode, Link.LABEL
     return []
+
+
+def _join_tagged(index: LinkIndex, node: TurnNode, scope: int, features: LinkFeatures) -> list[int]:
+    """Join a turn to the episode of its label or session. If it is its arm's first, return keys to file it under."""
+    arm_key, tag_key = KeyKind.ARM_TAG.key(scope, node.arm), KeyKind.TAG.key(features.command_scope)
+    earlier, keys = index.find(arm_key), []
+    if not earlier:
+        earlier, keys = index.find(tag_key), [arm_key, tag_key]
+        # A second model joins the episode, unless it is given the same task from the start.
+        if any(
+            other.history == node.history or not may_share_episode(other.arm, node.arm) for other in earlier
+        ):
+            return keys
+    if earlier:
+        node.episode = earlier[0].episode
+        if features.labelled or node.link is None:
+            node.link, node.certain = Link.LABEL if features.labelled else Link.SESSION, features.labelled
+    return keys
 
 
 def _add_attempt(node: TurnNode, seq: int, attempt: LinkInput) -> None:
     outcome = attempt.outcome
     if outcome in ANSWERED or ANSWERED.isdisjoint(node.outcomes.split()):
         node.deciding = seq
-    node.outcomes = f"{node.outcomes} {outcome}" if node.outcomes else str(outcome)
+    added = f"{RESENT} {outcome}" if attempt.resent else str(outcome)
+    node.outcomes = f"{node.outcomes} {added}" if node.outcomes else added
     node.last, node.ended, node.free_at = seq, attempt.ended, attempt.free_at
 
 

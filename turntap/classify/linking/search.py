@@ -5,7 +5,15 @@ from dataclasses import dataclass
 
 from turntap.classify.classified_turn import retry_window
 from turntap.classify.linking.conversation import HashedConversation, QuoteEnd, hash_echo, hash_text
-from turntap.classify.linking.link_index import MAX_CANDIDATES, KeyKind, Link, LinkIndex, LinkMatch, TurnNode
+from turntap.classify.linking.link_index import (
+    MAX_CANDIDATES,
+    KeyKind,
+    Link,
+    LinkIndex,
+    LinkMatch,
+    TurnNode,
+    may_share_episode,
+)
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.wire.apis import APIS
 from turntap.wire.request_diff import hash_request
@@ -27,6 +35,7 @@ class ClientHints:
     retry_count: int | None
     retry_tag: str | None  # kept over an SDK's retries of one request
     in_session: bool
+    arm: int  # from `hash_arm`
 
 
 def make_retry_key(request: Request, raw_body: bytes, scope: int) -> int:
@@ -45,6 +54,7 @@ def find_retried(
         if not previous and not failed:
             # The client gave up just as a good reply was leaving us.
             answered = index.find(KeyKind.HISTORY.key(conversation.history))
+            answered = [node for node in answered if node.arm == client.arm]
             previous = [node for node in _retriable(answered, client) if node.retry_count == before]
         if previous or failed:
             node = _claim(index, retry_key, previous or failed, failed, client)
@@ -107,7 +117,7 @@ class ParentSearch:
 
     def find(self) -> LinkMatch | None:
         response_id = self._conversation.previous_response_id
-        named = self._index.find(self._conversation.id_key(response_id)) if response_id else []
+        named = self._find(self._conversation.id_key(response_id)) if response_id else []
         if named:
             return self._by_dropped_reply() or LinkMatch(named[0], Link.RESPONSE_ID, True)
         echoed = self._by_echo()
@@ -157,9 +167,7 @@ class ParentSearch:
             nodes = self._uncontinued(history_key) if history_key in known else []
             if not nodes:
                 continue
-            if end is None:
-                return LinkMatch(self._likeliest(nodes), Link.PREFIX, False)
-            parent = self._by_grown_message(nodes, end)
+            parent = self._guess(nodes, Link.PREFIX) if end is None else self._by_grown_message(nodes, end)
             if parent:
                 return parent
         return None
@@ -172,7 +180,12 @@ class ParentSearch:
         if not APIS[self._conversation.api].bare_prompt:
             # After a plain answer, a longer question is more likely a new one.
             nodes = [node for node in nodes if node.last_outcome != Outcome.NO_CALL]
-        return LinkMatch(self._likeliest(nodes), Link.GROWN, False) if nodes else None
+        return self._guess(nodes, Link.GROWN)
+
+    def _guess(self, nodes: list[TurnNode], link: Link) -> LinkMatch | None:
+        """Choose a parent of whose reply the request shows nothing. That is too little to join two models."""
+        nodes = [node for node in nodes if node.arm == self._client.arm]
+        return LinkMatch(self._likeliest(nodes), link, False) if nodes else None
 
     def _by_id_anywhere(self) -> LinkMatch | None:
         """Match a history that was rewritten, and still holds the id of a recorded call."""
@@ -183,7 +196,7 @@ class ParentSearch:
         keys = self._conversation.call_keys(ids)
         known = self._index.known(keys) if keys else set()
         for id_key in keys:
-            nodes = self._index.find(id_key) if id_key in known else []
+            nodes = self._find(id_key) if id_key in known else []
             if len(nodes) == 1:
                 # Where this turn's own predecessor made no call, the id is an older turn's.
                 nearer = self._by_prefix() if nodes[0].continued else None
@@ -201,6 +214,8 @@ class ParentSearch:
         while at and conversation.messages[at - 1].role == "assistant":
             at -= 1
         nodes = self._uncontinued(KeyKind.HISTORY.key(conversation.histories[at]))
+        # A model that never answered did not write this reply.
+        nodes = [node for node in nodes if node.arm == self._client.arm or node.last_outcome in ANSWERED]
         calls = conversation.messages[at].calls
         if calls and calls[0].arguments and conversation.call_keys([calls[0].id]):
             # It echoes a whole call, which these turns did not make.
@@ -247,6 +262,9 @@ class ParentSearch:
         repeated_in_prompt = APIS[conversation.api].bare_prompt and node.last_outcome == Outcome.NO_CALL
         return side_call or (same_agent and (repeated_in_prompt or node.reply_length >= _LONG_QUOTE))
 
+    def _find(self, node_key: int) -> list[TurnNode]:
+        return [node for node in self._index.find(node_key) if may_share_episode(node.arm, self._client.arm)]
+
     def _uncontinued(self, node_key: int) -> list[TurnNode]:
         return [node for node in self._candidates(node_key) if not node.continued]
 
@@ -259,12 +277,16 @@ class ParentSearch:
                 self._index.remove_key(node_key, node)
             if len(nodes) < MAX_CANDIDATES or len(continued) <= 1:
                 break
-        started = self._client.started
-        return [node for node in nodes if not node.continued and node.free_at <= started] or continued[:1]
+        started, arm = self._client.started, self._client.arm
+        waiting = [node for node in nodes if not node.continued and node.free_at <= started]
+        allowed = [node for node in waiting if may_share_episode(node.arm, arm)]
+        return allowed or [node for node in continued[:1] if may_share_episode(node.arm, arm)]
 
     def _likeliest(self, nodes: list[TurnNode]) -> TurnNode:
-        """Choose by setting, then connection, then the latest: an older one more likely ended its episode."""
+        """Choose by arm, setting and connection, then the latest: an older one more likely ended its episode."""
         if len(nodes) == 1:
             return nodes[0]
-        setting, connection = self._conversation.setting, self._client.connection
-        return max(nodes, key=lambda node: (node.setting == setting, node.connection == connection))
+        arm, setting, connection = self._client.arm, self._conversation.setting, self._client.connection
+        return max(
+            nodes, key=lambda node: (node.arm == arm, node.setting == setting, node.connection == connection)
+        )
