@@ -8,17 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import orjson
-from xxhash import xxh3_128_digest
 
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError, UnfinishedError
 from turntap.index.spool_reader import Checkpoint, SpoolReader, open_readers
 from turntap.store import spool
-from turntap.store.bodies import BodyReader
 from turntap.store.database import Connection, DamagedRowError, has_wal, open_file, read_value
 from turntap.store.lookups import LookupRecord
 from turntap.store.records import Record, RunRecord, losses_by_origin, read_records
 from turntap.store.schema import APPLICATION_ID, MIGRATIONS
+from turntap.text import counted
 
 
 def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
@@ -41,10 +40,15 @@ def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
                 advice = "Stop its recorder, run `turntap runs` on it, and copy and merge it again."
                 warn(f"{problem}, and so may lack its latest turns. {advice}")
             runs = {}
-            for record in read_records(db):
+            damaged: list[str] = []
+            for record in read_records(db, on_damage=damaged.append):
                 if isinstance(record, RunRecord):
                     runs[record.name] = record
                 yield record
+            if damaged:
+                problem = f"{path} has {counted(len(damaged), 'damaged exchange')}, so nothing was merged."
+                advice = f"To keep the others, import what `turntap export --db {path}` writes."
+                raise InputError(f"{problem} {damaged[0]} {advice}")
             yield from _read_spools(db, path, readers, runs)
     except sqlite3.Error as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -72,11 +76,6 @@ def _check_database(db: Connection, path: Path) -> None:
         raise InputError(f"{path} has an older format. Upgrade it with `turntap runs --db {path}`.")
     if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
         raise _damaged_error(path)
-    bodies = BodyReader(db)
-    # An open cursor would keep the connection, and with it SQLite's side files.
-    with closing(db.execute("SELECT id, digest FROM chunks WHERE digest IS NOT NULL")) as shared:
-        if any(xxh3_128_digest(bodies.get(chunk)) != digest for chunk, digest in shared):
-            raise _damaged_error(path)
 
 
 def _lacks_its_spool(db: Connection, present: set[str]) -> bool:

@@ -10,6 +10,7 @@ import xxhash
 from turntap.channels.errors import ChannelError
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.stacks.registry import STACK_RULES
+from turntap.store.database import DamagedRowError
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.wire.apis import detect_api, read_request
@@ -33,7 +34,7 @@ class RecordedRequest:
 
 def load_recorded_request(store: Store, turn_id: str) -> RecordedRequest:
     """Load a turn's request. Raise ChannelError if the recording does not hold all of it."""
-    exchange = store.deciding_exchange(turn_id)
+    exchange = _load_exchange(store, turn_id)
     if exchange.ending is Ending.REFUSED and not exchange.request_body:
         raise ChannelError("The request was over the size limit, and was not kept.")
     try:
@@ -49,6 +50,13 @@ def load_recorded_request(store: Store, turn_id: str) -> RecordedRequest:
     return RecordedRequest(exchange, body, whole, resolved=True)
 
 
+def _load_exchange(store: Store, turn_id: str) -> Exchange:
+    try:
+        return store.deciding_exchange(turn_id)
+    except DamagedRowError as error:
+        raise ChannelError(str(error)) from error
+
+
 def _load_earlier_messages(store: Store, turn_id: str, request: Request) -> list[Message]:
     """Rebuild the conversation that the server was keeping. Earlier instructions are no part of it."""
     turns = []
@@ -56,7 +64,7 @@ def _load_earlier_messages(store: Store, turn_id: str, request: Request) -> list
         parent = store.parent_id(turn_id)
         if parent is None:
             raise ChannelError("Its previous_response_id names a reply that is not in the recording.")
-        turn_id, exchange = parent, store.deciding_exchange(parent)
+        turn_id, exchange = parent, _load_exchange(store, parent)
         earlier = classify_exchange(exchange, STACK_RULES)
         # A turn that continues the same response is a sibling, whose reply was dropped.
         if earlier and earlier.request.previous_response_id != request.previous_response_id:
@@ -90,8 +98,9 @@ def suite_entries(store: Store, selection: Selection, left_out: Counter[str]) ->
             continue
         try:
             request = load_recorded_request(store, turn.id).request
-        except ChannelError:
-            left_out["whose request is not whole"] += 1
+        except ChannelError as error:
+            is_damaged = isinstance(error.__cause__, DamagedRowError)
+            left_out["whose stored bytes are damaged" if is_damaged else "whose request is not whole"] += 1
             continue
         if not (request.tools and request.messages):
             left_out["with tools only in the prompt"] += 1

@@ -3,8 +3,13 @@
 An agent resends its history in every request. Cutting where the content says, not at fixed offsets, makes the
 same messages fall into the same chunks each time, so only what is new is stored. The cuts affect size alone:
 any list of chunks reads back byte for byte.
+
+A flipped bit is noticed wherever it falls. Chunks and manifests carry zstd's checksum, and a chunk's id has an even
+number of set bits, so a manifest that is a bare id cannot come to name another chunk. Rows of an earlier release
+have neither, but their shared chunks are checked by digest.
 """
 
+from contextlib import suppress
 from itertools import accumulate, pairwise
 
 import orjson
@@ -18,6 +23,8 @@ _MAX_USUAL_CHUNK = 4096
 _MAX_CHUNK = 65536
 _MAX_CACHED_IDS = 50_000
 _MAX_CACHED_BYTES = 16 << 20
+_DECODING_ERRORS = (zstandard.ZstdError, MemoryError, OverflowError, TypeError)  # a damaged size can be huge
+_DATA = "CAST(data AS BLOB)"  # one bit turns a blob into text
 
 # The APIs' usual phrases, so that even a small chunk compresses well. These bytes are part of the database's format:
 # with any change to them, stored chunks could not be read.
@@ -93,7 +100,24 @@ def split_into_chunks(body: bytes) -> list[bytes]:
 def chunk_ids(manifest: Manifest) -> list[int]:
     if isinstance(manifest, int):
         return [manifest]
-    return list(accumulate(orjson.loads(zstandard.decompress(manifest))))
+    try:
+        return list(accumulate(orjson.loads(_decompress(zstandard.ZstdDecompressor(), manifest))))
+    except orjson.JSONDecodeError:
+        raise DamagedRowError("A stored list of chunks is damaged.") from None
+
+
+def _decompress(decompressor: zstandard.ZstdDecompressor, data: bytes) -> bytes:
+    with suppress(*_DECODING_ERRORS):
+        # We store nothing empty, and zstandard skips the checksum where the stated size is zero.
+        if plain := decompressor.decompress(data, allow_extra_data=False):
+            return plain
+    raise DamagedRowError("Stored bytes fail their checksum.")
+
+
+def _next_chunk_id(last: int) -> int:
+    """Return an id above `last` whose lowest bit makes the number of set bits even."""
+    number = last // 2 + 1
+    return number * 2 + number.bit_count() % 2
 
 
 class BodyWriter:
@@ -101,8 +125,10 @@ class BodyWriter:
 
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._compress = zstandard.ZstdCompressor(level=3, dict_data=_ZSTD_DICTIONARY).compress
-        self._compress_manifest = zstandard.ZstdCompressor(level=1).compress  # a new one each time is slow
+        self._compress = zstandard.ZstdCompressor(3, _ZSTD_DICTIONARY, write_checksum=True).compress
+        # Making a compressor each time is slow.
+        self._compress_manifest = zstandard.ZstdCompressor(1, write_checksum=True).compress
+        self._decompressor = zstandard.ZstdDecompressor(_ZSTD_DICTIONARY)
         self._ids: dict[bytes, int] = {}
 
     def clear_cache(self) -> None:
@@ -129,13 +155,23 @@ class BodyWriter:
 
     def _store_shared(self, chunk: bytes) -> int:
         digest = xxh3_128_digest(chunk)
-        stored = read_value(self._db, "SELECT id FROM chunks WHERE digest = ?", (digest,))
-        self._ids[digest] = stored or self._insert(digest, chunk)
+        row = self._db.execute(f"SELECT id, {_DATA} FROM chunks WHERE digest = ?", (digest,)).fetchone()
+        if row:
+            self._repair(*row, chunk)
+        self._ids[digest] = row[0] if row else self._insert(digest, chunk)
         return self._ids[digest]
 
+    def _repair(self, chunk_id: int, stored: bytes, chunk: bytes) -> None:
+        """Rewrite a stored chunk if it is damaged, or each new request that shares it would be damaged too."""
+        with suppress(DamagedRowError):
+            if _decompress(self._decompressor, stored) == chunk:
+                return
+        self._db.execute("UPDATE chunks SET data = ? WHERE id = ?", (self._compress(chunk), chunk_id))
+
     def _insert(self, digest: bytes | None, chunk: bytes) -> int:
-        added = self._db.execute("INSERT INTO chunks VALUES (NULL, ?, ?)", (digest, self._compress(chunk)))
-        return added.lastrowid or 0
+        chunk_id = _next_chunk_id(read_value(self._db, "SELECT max(id) FROM chunks") or 0)
+        self._db.execute("INSERT INTO chunks VALUES (?, ?, ?)", (chunk_id, digest, self._compress(chunk)))
+        return chunk_id
 
 
 class BodyReader:
@@ -143,21 +179,28 @@ class BodyReader:
 
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._decompress = zstandard.ZstdDecompressor(_ZSTD_DICTIONARY).decompress
+        self._decompressor = zstandard.ZstdDecompressor(_ZSTD_DICTIONARY)
         self._chunks: dict[int, bytes] = {}
         self._cached_bytes = 0
 
     def get(self, manifest: Manifest) -> bytes:
+        """Return a body. Raise DamagedRowError if it is not as it was stored."""
         if self._cached_bytes > _MAX_CACHED_BYTES:
             self._chunks, self._cached_bytes = {}, 0
+        ids, chunks = chunk_ids(manifest), self._chunks
+        missing = [each for each in ids if each not in chunks]
+        if missing:
+            self._load(missing)
         try:
-            ids, chunks = chunk_ids(manifest), self._chunks
-            missing = [each for each in ids if each not in chunks]
-            if missing:
-                query = f"SELECT id, data FROM chunks WHERE id {IN_JSON_ARRAY}"
-                for chunk_id, data in self._db.execute(query, (orjson.dumps(missing).decode(),)):
-                    chunks[chunk_id] = self._decompress(data)
-                    self._cached_bytes += len(chunks[chunk_id])
             return b"".join([chunks[each] for each in ids])
-        except (zstandard.ZstdError, KeyError):
-            raise DamagedRowError from None
+        except KeyError:
+            raise DamagedRowError("A stored chunk is missing.") from None
+
+    def _load(self, ids: list[int]) -> None:
+        query = f"SELECT id, CAST(digest AS BLOB), {_DATA} FROM chunks WHERE id {IN_JSON_ARRAY}"
+        for chunk_id, digest, data in self._db.execute(query, (orjson.dumps(ids).decode(),)).fetchall():
+            chunk = _decompress(self._decompressor, data)
+            if digest is not None and xxh3_128_digest(chunk) != digest:
+                raise DamagedRowError("A stored chunk does not match its digest.")
+            self._chunks[chunk_id] = chunk
+            self._cached_bytes += len(chunk)

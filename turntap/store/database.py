@@ -26,8 +26,8 @@ LOCK_WAIT = 5.0  # seconds to wait for another process's write lock
 _PAGE_SIZE = 1024  # most rows are a few hundred bytes, and a small recording should be a small file
 
 
-class DamagedRowError(Exception):
-    """A row that SQLite can read holds bytes that we cannot decode."""
+class DamagedRowError(InputError):
+    """A row that SQLite can read holds bytes that fail their checksum, or that we cannot decode."""
 
 
 def connect(path: Path, *, create: bool) -> Connection:
@@ -196,8 +196,6 @@ def translate_errors(path: Path) -> Iterator[None]:
         if not hasattr(error, "sqlite_errorcode"):
             raise
         raise translate_error(error, path) from None
-    except DamagedRowError:
-        raise _damaged_error(path) from None
 
 
 def translate_error(error: sqlite3.Error, path: Path) -> TurntapError:

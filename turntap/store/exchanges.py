@@ -1,5 +1,6 @@
 """Writes exchanges to the database, and reads them back."""
 
+import sqlite3
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -8,7 +9,8 @@ import orjson
 
 from turntap.http.headers import Headers
 from turntap.store.bodies import BodyReader, BodyWriter
-from turntap.store.database import Connection, read_value, wrap_connection
+from turntap.store.database import Connection, DamagedRowError, read_value, wrap_connection
+from turntap.text import one_line
 from turntap.wire.exchange import Ending, Exchange
 
 _PLAIN_COLUMNS = (
@@ -16,7 +18,13 @@ _PLAIN_COLUMNS = (
     *("started", "first_byte", "last_byte", "ended", "reads", "ending", "fault", "lookup", "arm"),
     *("source_turn", "repeat"),
 )
-BODY_COLUMNS = ("request_body", "sent_body", "declared_tools", "response_body")
+_BODY_NAMES = {
+    "request_body": "request",
+    "sent_body": "rewritten request",
+    "declared_tools": "list of declared tools",
+    "response_body": "reply",
+}
+BODY_COLUMNS = tuple(_BODY_NAMES)
 _COLUMNS = (*_PLAIN_COLUMNS, "notes", "request_headers", "response_headers", *BODY_COLUMNS)
 _INSERT = f"INSERT INTO exchanges (run, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})"
 _SELECT = f"""SELECT runs.name, e.{", e.".join(_COLUMNS)}
@@ -92,7 +100,29 @@ class ExchangeReader:
         self._header = lru_cache(_MAX_CACHED_HEADERS)(lambda line: db.execute(query, (line,)).fetchone())
 
     def get(self, seq: int) -> Exchange | None:
-        """Return the exchange, or None if it was pruned."""
+        """Return the exchange, or None if it was pruned. Raise DamagedRowError, which names it, if it is damaged."""
+        try:
+            return self._read(seq)
+        except sqlite3.DatabaseError as error:
+            # Text that is not UTF-8 gives an error with no code.
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF != sqlite3.SQLITE_CORRUPT:
+                raise
+            raise self._damaged_error(seq, "record") from None
+        except (ValueError, TypeError):
+            raise self._damaged_error(seq, "record") from None
+
+    def _damaged_error(self, seq: int, part: str) -> DamagedRowError:
+        stored_id = (
+            read_value(self._db, "SELECT CAST(id AS BLOB) FROM exchanges WHERE seq = ?", (seq,)) or b"?"
+        )
+        problem = (
+            f"The stored {part} of exchange {one_line(stored_id.decode(errors='replace'), 64)} is damaged"
+        )
+        return DamagedRowError(
+            f"{problem}, and cannot be used. Check the disk, or use a backup of the database."
+        )
+
+    def _read(self, seq: int) -> Exchange | None:
         row = self._db.execute(_SELECT, (seq,)).fetchone()
         if row is None:
             return None
@@ -102,7 +132,10 @@ class ExchangeReader:
         for column in ("request_headers", "response_headers"):
             lines = orjson.loads(fields[column])
             fields[column] = [self._header(line) if isinstance(line, int) else tuple(line) for line in lines]
-        for column in BODY_COLUMNS:
-            if fields[column] is not None:
-                fields[column] = self._bodies.get(fields[column])
+        for column, name in _BODY_NAMES.items():
+            try:
+                if fields[column] is not None or column in ("request_body", "response_body"):
+                    fields[column] = self._bodies.get(fields[column])
+            except DamagedRowError:
+                raise self._damaged_error(seq, name) from None
         return Exchange(**fields)

@@ -110,7 +110,7 @@ class Recorder:
         fields.update(first_byte=exchange.first_byte, last_byte=exchange.last_byte, reads=exchange.reads)
         if ended:
             fields.update(ended=exchange.ended, ending=exchange.ending)
-            fields.update(fault=exchange.fault, notes=exchange.notes)
+            fields.update(fault=exchange.fault, notes=exchange.notes, lookup=exchange.lookup)
         return pack_frame(FrameKind.REPLY, fields, more)
 
     def _append(self, parts: list[bytes]) -> bool:

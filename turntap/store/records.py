@@ -1,12 +1,12 @@
 """The records that travel between databases, by export, import and merge: runs, look-ups and exchanges."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
-from turntap.store.database import Connection, get_state
+from turntap.store.database import Connection, DamagedRowError, get_state
 from turntap.store.exchanges import ExchangeReader
 from turntap.store.lookups import PROBE_PREFIX, LookupRecord, read_lookups
 from turntap.store.runs import Selection
@@ -40,8 +40,13 @@ OR (id LIKE '{PROBE_PREFIX}%' AND upstream IN (SELECT e.upstream {_SELECTED}))
 """
 
 
-def read_records(db: Connection, selections: Sequence[Selection] = ()) -> Iterator[Record]:
-    """Yield runs, then look-ups, then exchanges in the order in which they ended. With no selection, everything."""
+def read_records(
+    db: Connection, selections: Sequence[Selection] = (), on_damage: Callable[[str], None] | None = None
+) -> Iterator[Record]:
+    """Yield runs, then look-ups, then exchanges in the order in which they ended. With no selection, everything.
+
+    A damaged exchange is left out and described to `on_damage`. Without that, it raises DamagedRowError.
+    """
     named = {selection.run for selection in selections}
     runs = db.execute("SELECT id, name, kind, created, plan FROM runs ORDER BY created")
     for run_id, name, kind, created, plan in runs:
@@ -52,7 +57,16 @@ def read_records(db: Connection, selections: Sequence[Selection] = ()) -> Iterat
     condition = f"seq IN (SELECT e.seq {_SELECTED})" if named else "TRUE"
     query = f"SELECT seq FROM exchanges WHERE {condition} ORDER BY ended, seq"
     ordered, reader = db.execute(query, {"selections": json_text(selections)}), ExchangeReader(db)
-    yield from filter(None, (reader.get(seq) for (seq,) in ordered))
+    for (seq,) in ordered:
+        try:
+            exchange = reader.get(seq)
+        except DamagedRowError as error:
+            if on_damage is None:
+                raise
+            on_damage(str(error))
+            continue
+        if exchange:
+            yield exchange
 
 
 def imported_losses(db: Connection, run_id: int) -> dict[str, int]:

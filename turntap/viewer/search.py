@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import fields
 
 from turntap.store.browse import MAX_SEQ, TurnSearch
+from turntap.store.database import DamagedRowError
 from turntap.store.store import Store
 from turntap.text import json_text, one_line
 from turntap.viewer.query import QueryParams
@@ -35,7 +36,12 @@ def find_turns(store: Store, query: QueryParams) -> Json:
         if len(found) == MAX_FOUND or examined == MAX_TURNS or (phrase and phrase.bytes_read >= MAX_BYTES):
             return {"turns": found, "looked": examined, "next": seq + 1}
         examined += 1
-        excerpt = phrase and phrase.find_excerpt(map(store.exchange, reversed(store.attempt_ids(turn.id))))
+        try:
+            excerpt = phrase and phrase.find_excerpt(
+                map(store.exchange, reversed(store.attempt_ids(turn.id)))
+            )
+        except DamagedRowError as error:  # it may have held the phrase
+            excerpt = [str(error), "", ""]
         if excerpt or not phrase:
             row = turn_mark_json(turn) | {"model": one_line(turn.model), "started": turn.started}
             found.append(row | {"evidence": one_line(turn.evidence), "excerpt": excerpt})
