@@ -138,11 +138,23 @@ def test_a_close_that_crosses_the_request_is_no_failure(rig, shuts_down):
     assert {kept.ending for kept in rig.exchanges(3)} == {"complete"}
 
 
-def test_a_reply_that_is_not_http_gives_a_502(rig):
-    rig.reply_with(b"-ERR unknown command\r\n")
-    got = rig.ask()
-    assert (got.status, got.header("x-turntap-error")) == (502, "unreachable")
-    assert b"not valid HTTP" in got.body
+@pytest.mark.parametrize("path", [CHAT, "/api/blobs/x"], ids=["turn", "upload"])
+@pytest.mark.parametrize("missing", [0, 1], ids=["whole", "cut"])
+def test_an_early_answer_reaches_a_client_that_writes_before_it_reads(rig, path, missing):
+    refusal = response(b"too large", "413 Too Large")
+
+    def refuse(_, peer):
+        peer.send(refusal[: len(refusal) - missing])
+        peer.close()
+
+    rig.ask()
+    rig.upstream.read_bodies = False
+    rig.script(refuse)
+    with rig.connect() as client:
+        client.send(request(bytes(20 << 20), path))
+        assert client.read_head().status == 413
+    assert rig.exchanges(2)[1].status == 413
+    assert len(rig.upstream.requests) == 2
 
 
 @pytest.mark.parametrize(

@@ -21,11 +21,13 @@ from turntap.http.headers import (
     header,
     without_headers,
 )
+from turntap.http.target import mask_target
+from turntap.http.transport import set_reading_paused
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _BACKLOG = 4096
 _MAX_HEAD = 256 << 10
-_LINGER = 10.0  # a client that is still sending reads our answer only if we read on
+_LINGER = 10.0  # seconds of silence: a client that is still sending reads our answer only if we read on
 
 _log = logging.getLogger(__name__)
 
@@ -98,7 +100,7 @@ class ServerRequest:
     def abort(self) -> None:
         """Close the connection after what was written, without ending the reply."""
         self.finished, self.handler = True, None
-        self.connection.transport.close()
+        self.connection.close_after(self)
 
     def answer(self, status: int, headers: Headers, body: bytes) -> None:
         self.start(status, reason_phrase(status), [*headers, ("Content-Length", str(len(body)))])
@@ -120,15 +122,6 @@ class ServerRequest:
 
 def reason_phrase(status: int) -> str:
     return _PHRASES.get(status, "")
-
-
-def set_reading_paused(transport: asyncio.Transport, paused: bool) -> None:
-    if transport.is_closing():
-        return
-    if paused:
-        transport.pause_reading()
-    else:
-        transport.resume_reading()
 
 
 @dataclass
@@ -172,7 +165,8 @@ class _ServerConnection(asyncio.Protocol):
         self._target = b""
         self._headers: Headers = []
         self._in_head = True
-        self._head_size = 0
+        self._head = b""  # the reads so far of a head that is not yet whole
+        self._raw_target: str | None = None  # where the parser was given a masked one
         self._download_blocked = self._upload_open = False
         self._linger_timer: asyncio.TimerHandle | None = None
 
@@ -191,10 +185,11 @@ class _ServerConnection(asyncio.Protocol):
     def on_headers_complete(self) -> None:
         parser = self._parser
         if not parser.should_upgrade():
-            method, target = parser.get_method().decode(), self._target.decode("latin-1")
+            method, target = parser.get_method().decode(), self._raw_target or self._target.decode("latin-1")
             version, keep_alive = parser.get_http_version(), parser.should_keep_alive()
             self._requests.append(ServerRequest(method, target, self._headers, version, keep_alive, self))
-            self._target, self._headers, self._in_head, self._head_size = b"", [], False, 0
+            self._target, self._headers, self._in_head = b"", [], False
+            self._head, self._raw_target = b"", None
 
     def on_body(self, data: bytes) -> None:
         self._requests[-1].unread.append(data)
@@ -205,16 +200,17 @@ class _ServerConnection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if self._linger_timer:
+            self._linger()
             return
         if self._in_head:
-            self._head_size += len(data)
+            self._head += data
         try:
             while data:
                 data = self._parse(data)
         except httptools.HttpParserError as error:
             self._reject(400, f"The request is not valid HTTP ({error}). Use an http:// base URL.")
             return
-        if self._in_head and self._head_size > _MAX_HEAD and self._target:
+        if self._in_head and len(self._head) > _MAX_HEAD:
             self._reject(431, f"The request's headers are over {_MAX_HEAD >> 10} KB. Send fewer.")
             return
         if len(self._requests) > 1:
@@ -234,6 +230,15 @@ class _ServerConnection(asyncio.Protocol):
             self._parser, self._target, self._headers = httptools.HttpRequestParser(self), b"", []
             (head_end,) = upgrade.args
             return head + data[head_end:]
+        except httptools.HttpParserInvalidURLError:
+            if self._head and b"\n" not in self._head.lstrip():
+                return b""  # the parser repeats its error at each read, until the line is whole
+            masked = mask_target(self._head)
+            if masked is None or self._raw_target:
+                raise
+            self._parser, self._target = httptools.HttpRequestParser(self), b""
+            head, self._raw_target = masked
+            return head
         return b""
 
     def _serve(self) -> None:
@@ -271,13 +276,24 @@ class _ServerConnection(asyncio.Protocol):
             return
         if len(self._requests) <= 1:
             self.transport.resume_reading()
-        if not request.received:
-            self._linger_timer = asyncio.get_running_loop().call_later(_LINGER, self.transport.close)
-            self.transport.write_eof()
-        elif not request.keep_alive:
-            self.transport.close()
+        if not (request.received and request.keep_alive):
+            self.close_after(request)
         elif self._requests:
             asyncio.get_running_loop().call_soon(self._serve)
+
+    def close_after(self, request: ServerRequest) -> None:
+        """Close, but first let an unfinished upload end: a reset could cost the client our answer."""
+        if request.received or self.transport.is_closing():
+            self.transport.close()
+        else:
+            self.transport.resume_reading()
+            self._linger()
+            self.transport.write_eof()
+
+    def _linger(self) -> None:
+        if self._linger_timer:
+            self._linger_timer.cancel()
+        self._linger_timer = asyncio.get_running_loop().call_later(_LINGER, self.transport.close)
 
     def _reject(self, status: int, message: str) -> None:
         """Refuse bytes that cannot be parsed, unless a reply is already under way."""

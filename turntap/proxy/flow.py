@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from turntap.classify.catalogue import Cause
 from turntap.http.access import HttpRefusal
-from turntap.http.client import Client, Transfer, TransferEnding
+from turntap.http.client import Client, Transfer
+from turntap.http.connection import TransferEnding
 from turntap.http.headers import PROXY_HEADERS, Headers, end_to_end_headers, header
 from turntap.http.server import ServerRequest
 from turntap.proxy.exchange_recorder import ExchangeRecorder, read_labels
@@ -32,6 +33,8 @@ class FlowSettings:
     timeout: float | None = None
     max_body: int = 128 << 20
     declared_tools: bytes | None = None
+    command_id: str | None = None  # set where the proxy lives for one command alone
+    correct_path: Callable[[str], str] | None = None  # for clients that misread a base URL that we set
 
 
 @dataclass
@@ -59,6 +62,8 @@ class Flow:
         self._settings = settings = context.settings
         self._request = request
         labels = read_labels(request.target, request.headers)
+        if settings.correct_path:
+            labels = labels._replace(path=settings.correct_path(labels.path))
         self._api = detect_api(request.method, labels.path)  # None: the request is no turn
         self._exchange = Exchange(
             id=new_id(),
@@ -72,6 +77,8 @@ class Flow:
             declared_tools=settings.declared_tools if self._api else None,
             started=time.time(),
         )
+        if settings.command_id:
+            self._exchange.notes["command"] = settings.command_id
         length = header(request.headers, "content-length")
         self._chunked = length is None and header(request.headers, "transfer-encoding") is not None
         self._upload = bytearray()
@@ -154,6 +161,9 @@ class Flow:
         if not self._request.received:
             self._request.pause_upload(blocked)
 
+    def on_resend(self) -> None:
+        self._exchange.notes["resent"] = True
+
     def on_head(self, status: int, reason: str, headers: Headers) -> None:
         self._context.upstream_down = False
         self._recorder.on_head(status, headers)
@@ -166,15 +176,15 @@ class Flow:
             self._downstream.write(data)
 
     def on_end(self, data: bytes, ending: TransferEnding, fault: str | None) -> None:
-        if ending != "unreachable":
+        if ending in ("complete", "upstream_cut") or self._exchange.status:
             self._close(Ending(ending), fault, data)
             self._downstream.finish(data, whole=ending == "complete")
             return
-        self._cancel(Ending.UNREACHABLE, fault)
+        self._cancel(Ending(ending), fault)
         if not self._context.upstream_down:
             self._context.upstream_down = True
             self._context.warn(fault or "")
-        self._request.refuse(502, "unreachable", fault or "")
+        self._request.refuse(502, ending, fault or "")
 
     # Endings
 

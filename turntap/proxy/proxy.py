@@ -21,8 +21,7 @@ from turntap.http.server import Server
 from turntap.index.indexer_process import open_recorder
 from turntap.log import stderr_has_room
 from turntap.proxy.flow import Flow, FlowSettings, ProxyContext, format_error
-from turntap.proxy.hooks import Hook, LiveTurn
-from turntap.wire.apis import peek_model
+from turntap.proxy.hooks import Hook
 
 if TYPE_CHECKING:  # a recorder that needs no channel starts sooner
     from turntap.proxy.channel_hooks import RewriteConfig
@@ -65,14 +64,11 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
         if settings.keep_empty_run:
             recorder.start_run(settings.run)
         if settings.identify:
-            from turntap.stacks.lookups import LookupScheduler  # imports aiohttp, before any traffic flows
+            from turntap.proxy.lookup_hook import LookupHook  # imports aiohttp, before any traffic flows
 
-            def attach_lookup(turn: LiveTurn) -> None:
-                turn.exchange.lookup = lookups.current_id(peek_model(turn.api, turn.body), turn.headers)
-
-            lookups = LookupScheduler(upstream, client, recorder.write_lookup)
-            cleanup.push_async_callback(lookups.close)
-            hooks.append(attach_lookup)
+            lookup_hook = LookupHook(upstream, client, recorder.write_lookup)
+            cleanup.push_async_callback(lookup_hook.close)
+            hooks.append(lookup_hook)
         context = ProxyContext(settings, client, recorder, hooks, warn)
         cleanup.callback(client.close)
         cleanup.push_async_callback(server.aclose)  # runs first, so that the turns it stops are recorded

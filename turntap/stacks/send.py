@@ -35,12 +35,15 @@ class _ResponseCollector:
             exchange.ending, exchange.fault = Ending(ending), fault
             self.done.set_result(None)
 
+    def on_resend(self) -> None:
+        self._exchange.notes["resent"] = True
+
     def on_upload_blocked(self, blocked: bool) -> None:
         pass  # the body is sent in one piece
 
 
 async def send_exchange(client: Client, exchange: Exchange, deadline: float) -> None:
-    """Send the exchange's request once, in its rewritten form if it has one, and fill in the reply."""
+    """Send the exchange's request, in its rewritten form if it has one, and fill in the reply."""
     headers, body = exchange.request_headers, exchange.upstream_body
     if body:
         headers = [*headers, ("Content-Length", str(len(body)))]

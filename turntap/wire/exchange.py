@@ -31,6 +31,7 @@ class Notes(TypedDict, total=False):
     response_id: str  # the id that a live channel gave the client, in place of the stack's
     model: str  # the model that a replay chose, which names its arm
     lost: Sequence[str]  # the parts of the request that its channel or translation could not carry
+    command: str  # the id of the `turntap run` or `record()` block that recorded it
     node: str  # the Ray node that sent it
     template: str | None  # the hash of the chat template that the raw channel rendered
     wording: str  # the hash of the wording of a channel's instructions
