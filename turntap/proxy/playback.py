@@ -20,7 +20,8 @@ from turntap.http.server import RequestHandler, Server, ServerRequest, reason_ph
 from turntap.proxy.exchange_recorder import read_labels
 from turntap.proxy.flow import format_error
 from turntap.stacks.registry import PLAYBACK_FIELD
-from turntap.text import json_text, one_line
+from turntap.store.database import DamagedRowError
+from turntap.text import counted, json_text, one_line
 from turntap.wire import request_diff
 from turntap.wire.apis import PATHS, detect_api, read_reply, read_request
 from turntap.wire.exchange import Ending, Exchange
@@ -48,7 +49,13 @@ class PlaybackIndex:
         self._load = load  # fetches an exchange when it is played
         self._ids_by_hash: dict[int, list[str]] = {}
         self._times_played: Counter[int] = Counter()
-        for exchange in map(load, ids):
+        self.damaged: list[str] = []  # a message for each exchange that cannot be read
+        for exchange_id in ids:
+            try:
+                exchange = load(exchange_id)
+            except DamagedRowError as error:
+                self.damaged.append(str(error))
+                continue
             if exchange.ending is not Ending.REFUSED:
                 request = parse_exchange(exchange).upstream_request
                 key = request_diff.hash_request(request, exchange.upstream_body)
@@ -80,6 +87,8 @@ class PlaybackIndex:
         nearest_id = max((ids[0] for ids in self._ids_by_hash.values()), key=similarity)
         nearest = self._load_request(nearest_id)
         opening = f"This request is not in the recording. The nearest is {nearest_id[:SHORT_ID]}, which"
+        if self.damaged:
+            opening = f"{counted(len(self.damaged), 'damaged exchange')} cannot be played back. {opening}"
         if nearest.api is not request.api:
             return f"{opening} went to {PATHS[nearest.api]}. Record this request too."
         recorded_body, body = request_diff.comparable_body(nearest), request_diff.comparable_body(request)
@@ -153,14 +162,20 @@ class _PlaybackHandler:
             message = f"The request is over playback's limit of {_MAX_BODY >> 20} MB."
             self.request.refuse(413, "body_too_large", message)
         elif last:
-            body = bytes(self.body)
-            parsed = read_request(self.api, body, self.request.headers)
-            if recorded := self.index.next_answer(parsed, body):
-                self.task = asyncio.create_task(self._play(recorded))
-            else:
-                message = self.index.explain_miss(parsed)
-                self.warn(message)
-                self.request.refuse(404, "not_recorded", message)
+            try:
+                self._answer(bytes(self.body))
+            except DamagedRowError as error:
+                self.warn(str(error))
+                self.request.refuse(500, "damaged", str(error))
+
+    def _answer(self, body: bytes) -> None:
+        parsed = read_request(self.api, body, self.request.headers)
+        if recorded := self.index.next_answer(parsed, body):
+            self.task = asyncio.create_task(self._play(recorded))
+        else:
+            message = self.index.explain_miss(parsed)
+            self.warn(message)
+            self.request.refuse(404, "not_recorded", message)
 
     def on_download_blocked(self, blocked: bool) -> None:
         pass  # the reply is in memory anyway

@@ -1,28 +1,23 @@
 """Detects attempts that brought no whole reply, and why: refused, failed, timed out or cancelled."""
 
 import math
-import re
 from functools import partial
 from typing import NamedTuple
 
 from turntap.classify.catalogue import Cause
 from turntap.classify.stack_rules import ErrorKind, StackRules
+from turntap.classify.turn.error_kinds import find_error_kind
 from turntap.classify.verdict import Outcome
 from turntap.http.headers import header
 from turntap.text import one_line
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.types import Finish, Reply, Request
 
-_MAX_MESSAGE = 1500  # a server's own words come first; the rest is echoed input or a traceback
 _MIN_STALL_SECONDS = 0.4
 _MIN_STALL_GAPS = 5  # as a multiple of the mean gap between reads
 _TIMEOUT_HEADERS = ("x-stainless-timeout", "x-stainless-read-timeout")
-_INVALID_HTTP_FAULT = "The server's reply is not valid HTTP"  # version 0.1 stored it under other endings
+_INVALID_HTTP_FAULT = "The server's reply is not valid HTTP"  # older databases hold it under other endings
 _TIMER_SLACK = 0.98  # the client's clock started before its request reached us
-# This says little alone: the broken JSON may be the request, a call in its history, or the model's output.
-_JSON_COMPLAINT = re.compile(
-    r"json|unterminated string|expecting (?:value|property|'.')|extra data|invalid character|unexpected eof"
-)
 _CAUSE_BY_STATUS = {  # where the message says little
     400: Cause.BAD_REQUEST,
     403: Cause.UNAUTHORIZED,
@@ -77,12 +72,15 @@ def find_failure(exchange: Exchange, sent: Request, reply: Reply, rules: StackRu
     if reply.too_big:
         return too_big_failure(reply.read_error or "")
     if reply.error is not None:
-        kind = _error_kind(sent, reply, rules)
+        kind = find_error_kind(sent, reply, status, rules)
         cause = kind.value.cause if kind else Cause.INTERNAL_ERROR
         if cause is Cause.BAD_REQUEST:  # vLLM 0.9 calls any exception in a stream that
             cause = Cause.INTERNAL_ERROR
         message = one_line(reply.error, 400)
-        return _server_error(cause, f"Under status {status} the server reported an error: {message}")
+        evidence = f"Under status {status} the server reported an error: {message}"
+        return _server_error(cause, evidence, guess=kind is ErrorKind.DECODER_ERROR)
+    if exchange.ending is Ending.NOT_CAPTURED and reply.read_error:
+        return _connection_failure(exchange, reply)
     if not reply.complete and exchange.ending is not Ending.COMPLETE:
         return _connection_failure(exchange, reply)
     return _NO_REPLY if status is None else _body_failure(reply)
@@ -109,31 +107,14 @@ def _status_failure(status: int, sent: Request, reply: Reply, rules: StackRules)
         return _rejection(Cause.REDIRECTED, evidence)
     if status == 401:
         return _rejection(Cause.UNAUTHORIZED, evidence)
-    kind = _error_kind(sent, reply, rules)
+    kind = find_error_kind(sent, reply, status, rules)
     cause = kind.value.cause if kind else None
     # OpenAI's shape calls a wrong route an invalid request too, so the status says more than a vague message.
     if cause is None or (cause in (Cause.BAD_REQUEST, Cause.INTERNAL_ERROR) and status < 500):
         cause = _CAUSE_BY_STATUS.get(status, cause)
     if status < 500 or status == 501 or (kind and kind.value.is_refusal):
         return _rejection(cause or Cause.REFUSED, evidence)
-    return _server_error(cause or Cause.INTERNAL_ERROR, evidence)
-
-
-def _error_kind(sent: Request, reply: Reply, rules: StackRules) -> ErrorKind | None:
-    message = f"{(reply.error or '')[:_MAX_MESSAGE]} {reply.stack_hints.get('error_type', '')[:100]}"
-    if sent.model and not sent.model.isalpha():  # a name such as busy-bee:7b may hold any word
-        message = message.replace(sent.model, "m")
-    message = message.lower().strip()
-    kind = rules.error_kind(message)
-    is_vague = kind is None or kind.value.cause in (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
-    if is_vague and _JSON_COMPLAINT.search(message):
-        if sent.read_error and not sent.too_big:
-            return ErrorKind.BAD_REQUEST
-        quotes_output = "raw=" in message or "at pos" in message
-        has_broken_call = any(call.arguments is None for earlier in sent.messages for call in earlier.calls)
-        if has_broken_call and not quotes_output:
-            return ErrorKind.UNPARSABLE_HISTORY
-    return kind
+    return _server_error(cause or Cause.INTERNAL_ERROR, evidence, guess=kind is ErrorKind.DECODER_ERROR)
 
 
 def _connection_failure(exchange: Exchange, reply: Reply) -> AttemptFailure:

@@ -46,6 +46,8 @@ def playback(
             stacks[turn.model] = turn.stack
         exchange_ids = (attempt for turn_id in turn_ids for attempt in store.attempt_ids(turn_id))
         index = PlaybackIndex(exchange_ids, store.exchange, stacks)
+        for message in index.damaged[:10]:
+            print_message(message)
         if not index:
             raise InputError(f"{', '.join(runs)} has no turns to play back. See `turntap runs`.")
         run_loop(until_stopped(index))
