@@ -17,7 +17,7 @@ HEADLINES = {
     "provisional": "PROVISIONAL: a retry may still change these figures.",
     "few_answered": "A high rate rests on a small part of the turns.",
     "empty_turns": "Empty replies are left out of the rates, and may hide bad calls.",
-    "unjudged_calls": "Calls to unknown tools are left out of validity. Record with --tools.",
+    "unjudged_calls": "Unchecked calls are left out of validity. If their tools are unknown, record with --tools.",
     "pooled_differs": "Pooled and per-episode rates are far apart.",
     "mixed_versions": "Stack versions are mixed in one group.",
     "few_episodes": f"With fewer than {FEW_EPISODES} episodes, intervals are often too narrow.",

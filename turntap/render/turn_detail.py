@@ -74,7 +74,11 @@ def _verdict_table(turn: ClassifiedTurn) -> Table:
     rows += [("call", _format_call(call, _MAX_CHARACTERS)) for call in turn.calls]
     rows += [("finding", f"{each.code}: {_mark_guess(each.evidence, each.guess)}") for each in turn.findings]
     if turn.calls:
-        words = {True: "yes", False: "no", None: "unknown, because the tools are unknown"}
+        words = {
+            True: "yes",
+            False: "no",
+            None: "not checked: the tools are unknown, or the check hit its limit",
+        }
         rows.append(("valid", words[turn.valid]))
     return _field_table([*rows, ("in the rates", "yes" if turn.counted else "no")])
 
