@@ -4,7 +4,8 @@ from collections import OrderedDict
 from dataclasses import replace
 
 from turntap.wire.apis.request_fields import read_system_prompt
-from turntap.wire.types import Message, Reply, Request
+from turntap.wire.tools import merge_tools
+from turntap.wire.types import Message, Reply, Request, Tool
 
 
 class PreviousResponseCache:
@@ -13,6 +14,7 @@ class PreviousResponseCache:
     def __init__(self, max_responses: int = 4096, max_characters: int = 128 << 20) -> None:
         self._max_responses, self._free_characters = max_responses, max_characters
         self._conversations: OrderedDict[str, list[Message]] = OrderedDict()
+        self._history_tools: dict[str, list[Tool]] = {}  # unlike those in `tools`, these are inherited
 
     def resolve_request(self, request: Request) -> Request:
         """Return the request with its whole conversation, if it names a known response, and otherwise as it is."""
@@ -22,7 +24,9 @@ class PreviousResponseCache:
         self._conversations.move_to_end(response_id)
         earlier, split = self._conversations[response_id], _count_instructions(request)
         messages = [*request.messages[:split], *earlier, *request.messages[split:]]
-        return replace(request, messages=messages, previous_response_id=None)
+        inherited = self._history_tools.get(response_id)
+        tools = merge_tools([*inherited, *request.tools]) if inherited else request.tools
+        return replace(request, messages=messages, tools=tools, previous_response_id=None)
 
     def remember_response(self, response_id: str, request: Request, reply: Reply) -> None:
         """Remember a resolved request and its reply, but not its instructions, which are not inherited."""
@@ -31,9 +35,12 @@ class PreviousResponseCache:
         answer = Message("assistant", reply.text, reply.calls, reasoning=reply.reasoning)
         kept = self._conversations
         kept[response_id] = [*request.messages[_count_instructions(request) :], answer]
+        if tools := [tool for tool in request.tools if tool.in_history]:
+            self._history_tools[response_id] = tools
         self._free_characters -= sum(map(_count_characters, kept[response_id]))
         while len(kept) > self._max_responses or (self._free_characters < 0 and len(kept) > 1):
-            _, oldest = kept.popitem(last=False)
+            oldest_id, oldest = kept.popitem(last=False)
+            self._history_tools.pop(oldest_id, None)
             self._free_characters += sum(map(_count_characters, oldest))
 
 

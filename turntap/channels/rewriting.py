@@ -9,7 +9,7 @@ from turntap.channels.draft import RequestDraft, RewriteOptions
 from turntap.channels.errors import ChannelError
 from turntap.channels.registry import Channel
 from turntap.wire.apis import APIS, PATHS
-from turntap.wire.apis.translation import Translation
+from turntap.wire.apis.translation import Translation, hoist_message_tools
 from turntap.wire.exchange import Notes
 from turntap.wire.json_values import as_object
 from turntap.wire.tools import read_tools
@@ -47,6 +47,8 @@ def _rewrite(request: Request, channel: Channel, options: RewriteOptions) -> Rew
     translated = _translate(request, api, options)
     body, notes = translated.body, Notes()
     if applies:
+        if api is request.api:
+            hoist_message_tools(request, body)
         tools = read_tools(body.get("tools") or body.get("functions")) or options.tools
         allowed = find_allowed_calls(request, tools, channel.forces_call, channel.uses_envelope)
         notes["wording"] = options.wording.hash

@@ -82,7 +82,10 @@ class SuiteCase:
     @cached_property
     def digest(self) -> str:
         """A hash of what is asked and expected. The file's layout is ignored, but key order reaches the prompt."""
-        content = [self.id, self.category, self.variant, self.rules, self.multi_turn, self.tools, self.rounds]
+        tools = [
+            {key: getattr(tool, key) for key in ("name", "description", "parameters")} for tool in self.tools
+        ]
+        content = [self.id, self.category, self.variant, self.rules, self.multi_turn, tools, self.rounds]
         return _short_hash(orjson.dumps(content))
 
 

@@ -1,7 +1,7 @@
 """Tools and structured calls: read them in any API's shape, write them in chat's, and follow a schema's `$ref`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
@@ -9,8 +9,8 @@ from urllib.parse import unquote
 import orjson
 
 from turntap.wire import json_values
-from turntap.wire.json_values import as_object, as_objects, as_text, fix_surrogates, make_writable
-from turntap.wire.types import Json, Tool, ToolCall
+from turntap.wire.json_values import as_object, as_text, fix_surrogates, make_writable
+from turntap.wire.types import Json, JsonPath, Tool, ToolCall
 
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI and Ollama, Anthropic, MCP
 # The JSON Schema type that each name means. BFCL, and harnesses that describe a signature, use Python's names.
@@ -20,19 +20,49 @@ JSON_TYPES |= {"str": "string", "int": "integer", "float": "number", "bool": "bo
 _FREE_TEXT_SCHEMA = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
-def read_tools(definitions: Any) -> list[Tool]:
-    """Read a list of tools. A built-in one is named by its type, and a namespace's go by their own names."""
-    tools = []
-    for definition in as_objects(definitions):
-        kind = as_text(definition.get("type"))
-        if kind == "namespace":
-            tools += read_tools(definition.get("tools"))
-            continue
-        inner = as_object(definition.get("function") or definition.get("custom")) or definition
-        name = as_text(inner.get("name")) or (kind if kind != "function" else "")
-        if name:
-            tools.append(Tool(name, as_text(inner.get("description")), _read_schema(inner, kind)))
+def read_tools(definitions: Any, path: JsonPath = (), namespace: str = "") -> list[Tool]:
+    """Read the list of tools at `path`. A built-in one is named by its type, and a namespace's by their own names."""
+    tools: list[Tool] = []
+    for index, definition in enumerate(definitions if type(definitions) is list else ()):
+        if type(definition) is dict:
+            add_definition(tools, definition, (*path, index), namespace)
     return tools
+
+
+def add_definition(tools: list[Tool], definition: Json, path: JsonPath, namespace: str = "") -> None:
+    """Add the tool that a definition describes, or all those in a namespace."""
+    kind = as_text(definition.get("type")) or "function"
+    if kind == "namespace":
+        own_name = ".".join(filter(None, (namespace, as_text(definition.get("name")))))
+        tools += read_tools(definition.get("tools"), (*path, "tools"), own_name)
+        return
+    inner = as_object(definition.get("function") or definition.get("custom")) or definition
+    name = as_text(inner.get("name")) or (kind if kind != "function" else "")
+    if name:
+        description, schema = as_text(inner.get("description")), _read_schema(inner, kind)
+        strict, deferred = inner.get("strict") is True, definition.get("defer_loading") is True
+        tools.append(Tool(name, description, schema, kind, namespace, path, strict, deferred))
+
+
+def merge_tools(tools: Iterable[Tool]) -> list[Tool]:
+    """Return each tool once, in the place of its first definition and with the content of its last."""
+    return list({(tool.namespace, tool.name): tool for tool in tools}.values())
+
+
+def with_aliases(tools: Sequence[Tool]) -> Sequence[Tool]:
+    """Return the tools under every name that a call may use. An alias never replaces a tool's own name."""
+    aliased = [tool for tool in tools if tool.kind != "function" or tool.namespace]
+    if not aliased:
+        return tools
+    names = {tool.name for tool in tools}
+    copies = (Tool(alias, "", tool.parameters) for tool in aliased for alias in tool.aliases)
+    return [*tools, *(copy for copy in copies if copy.name not in names)]
+
+
+def find_tool(tools: Sequence[Tool], name: str) -> Tool | None:
+    """Return the tool that a call of this name means."""
+    exact = next((tool for tool in tools if tool.name == name), None)
+    return exact or next((tool for tool in tools if name in tool.aliases), None)
 
 
 def _read_schema(definition: Json, kind: str) -> Json:

@@ -9,7 +9,9 @@ from enum import StrEnum
 from typing import Any, Literal
 
 Json = dict[str, Any]
+JsonPath = tuple[str | int, ...]  # keys and indexes into a body
 UNTYPED_IMAGE = "data:application/octet-stream;base64,"  # begins the URL of an image with no media type
+_COMPUTER_TOOLS = ("computer", "computer_use_preview")
 
 
 class Api(StrEnum):
@@ -31,6 +33,7 @@ class Finish(StrEnum):
     LENGTH = "length"
     FILTERED = "filtered"
     ABORTED = "aborted"  # the server gave up, under status 200
+    REPETITION = "repetition"  # the server stopped output that kept repeating itself
     OTHER = "other"
 
 
@@ -41,6 +44,29 @@ class Tool:
     name: str
     description: str = ""
     parameters: Json = field(default_factory=dict)  # a JSON Schema; empty where none was given
+    # How it is declared. Two tools are equal without these.
+    kind: str = field(default="function", compare=False)  # its `type`, such as custom or web_search
+    namespace: str = field(default="", compare=False)
+    path: JsonPath = field(default=(), compare=False)  # where its definition is
+    strict: bool = field(default=False, compare=False)
+    deferred: bool = field(default=False, compare=False)  # the model is shown it once a search has loaded it
+
+    @property
+    def place(self) -> str:
+        """Its path as text, such as input[0].tools[1]."""
+        return "".join(f"[{step}]" if type(step) is int else f".{step}" for step in self.path).lstrip(".")
+
+    @property
+    def in_history(self) -> bool:
+        """Whether a message or an input item declares it, and not the `tools` field."""
+        return self.path[:1] in (("messages",), ("input",))
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        """The other names by which a call may mean this tool."""
+        if self.namespace:  # as Ollama and SGLang show it to the model, and as vLLM does
+            return f"{self.namespace}.{self.name}", f"{self.namespace}__{self.name}"
+        return _COMPUTER_TOOLS if self.kind in _COMPUTER_TOOLS else ()  # a computer_call does not say which
 
 
 @dataclass(slots=True)
@@ -98,6 +124,7 @@ class Reply:
     reasoning: str = ""
     calls: Sequence[ToolCall] = ()  # from the API's structured field only
     finish: Finish | None = None
+    stop_sequence: str | None = None  # the one that ended the output, where the server says which
     prompt_tokens: int | None = None  # cached ones included
     output_tokens: int | None = None  # reasoning included, over all choices
     reasoning_tokens: int | None = None

@@ -179,3 +179,21 @@ def test_a_repeated_start_event_continues_the_same_call():
 
 def test_null_spelled_as_text_finishes_nothing():
     assert not read_reply(Api.CHAT, sse(chunk("null", content="Hi"), done=False)).complete
+
+
+@pytest.mark.parametrize(
+    ("api", "body", "matched"),
+    [
+        (Api.CHAT, b'{"choices":[{"message":{"content":"a"},"stop_reason":"</f"}]}', "</f"),
+        (
+            Api.CHAT,
+            b'data: {"choices":[{"delta":{},"finish_reason":"stop","matched_stop":"</f"}]}\n\n',
+            "</f",
+        ),
+        (Api.COMPLETIONS, b'{"choices":[{"text":"a","matched_stop":151645}]}', None),
+        (Api.MESSAGES, b'{"type":"message","content":[],"stop_sequence":"</f"}', "</f"),
+        (Api.MESSAGES, b'data: {"type":"message_delta","delta":{"stop_sequence":"</f"}}\n\n', "</f"),
+    ],
+)
+def test_the_stop_sequence_that_ended_the_output_is_read(api, body, matched):
+    assert read_reply(api, body).stop_sequence == matched

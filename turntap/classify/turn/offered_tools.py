@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from turntap.classify.turn.validation import Schemas, schemas_by_name
 from turntap.wire.dialects.literals import scan_value
 from turntap.wire.json_values import UnreadableError, as_object, as_objects, make_writable, parse_json
-from turntap.wire.tools import SCHEMA_KEYS, read_tools
+from turntap.wire.tools import SCHEMA_KEYS, read_tools, with_aliases
 from turntap.wire.types import Json, Request, Tool
 
 MAX_PROMPT = 2**18  # characters searched in each opening message
@@ -49,9 +49,12 @@ class _PromptTools(NamedTuple):
 def find_offered_tools(request: Request, declared: bytes | None) -> OfferedTools:
     """Return the request's own tools, or else those `declared` by --tools, or else those in the prompt."""
     if request.tools:
-        return OfferedTools(schemas_by_name(request.tools))
-    if declared and (schemas := _read_declared(declared)):
+        schemas = schemas_by_name(with_aliases(request.tools))
+        if request.previous_response_id and any(tool.kind == "tool_search" for tool in request.tools):
+            return OfferedTools(None, True, schemas)  # the server keeps those that earlier searches loaded
         return OfferedTools(schemas)
+    if declared and (from_file := _read_declared(declared)):
+        return OfferedTools(from_file)
     tools: list[Tool] = []
     names: list[str] = []
     invites_calls = False
@@ -70,7 +73,7 @@ def find_offered_tools(request: Request, declared: bytes | None) -> OfferedTools
 @lru_cache(maxsize=16)
 def _read_declared(declared: bytes) -> Schemas:
     try:
-        return schemas_by_name(read_tools(make_writable(parse_json(declared))))
+        return schemas_by_name(with_aliases(read_tools(make_writable(parse_json(declared)))))
     except UnreadableError:
         return {}
 

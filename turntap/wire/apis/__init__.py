@@ -85,6 +85,7 @@ def read_reply(api: Api, body: bytes, headers: Headers | tuple[()] = (), status:
     builder = ReplyBuilder(Reply())
     try:
         body = decompress(body, headers)
+        json_values.check_density(body)
         document = _parse_document(body)
         if not 200 <= status < 300:
             _read_error(body, document, builder)

@@ -7,23 +7,19 @@ import orjson
 
 from turntap.wire import json_values
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.request_fields import as_call_list, read_chat_messages, read_reasoning
+from turntap.wire.apis.request_fields import as_call_list, read_chat_history, read_reasoning
 from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece
 from turntap.wire.apis.translation import Translation
 from turntap.wire.events import DONE_PAYLOAD
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text, fix_surrogates
 from turntap.wire.tools import chat_call, read_chat_call
-from turntap.wire.types import Api, Finish, Json, Reply, Request
+from turntap.wire.types import Api, Finish, Json, Reply
 
 _CHOICE_HINTS = ("matched_stop", "stop_reason")  # keys that SGLang and vLLM add
 _MAX_FAILED_PARSES = 64  # each costs a parse of the arguments so far, so they are bounded to stay linear
 _FINISH_NAMES = {Finish.CALLS: "tool_calls", Finish.LENGTH: "length", Finish.FILTERED: "content_filter"}
 KEPT_EXTRAS = ("system_fingerprint", "service_tier", "timings")
 _DONE_EVENT = b"data: [DONE]\n\n"
-
-
-def _read_request(body: Json, request: Request) -> None:
-    request.messages = read_chat_messages(body.get("messages"))
 
 
 def merge_choices(events: Sequence[Json], builder: ReplyBuilder) -> None:
@@ -69,6 +65,7 @@ def _read_metadata(event: Json, builder: ReplyBuilder) -> None:
         for key in _CHOICE_HINTS:
             if key in entry:
                 hints[key] = True
+                builder.set_stop_sequence(entry[key] if not entry.get("index") else None)
     usage, timings = as_object(event.get("usage")), as_object(event.get("timings"))
     if usage:
         details = as_object(usage.get("completion_tokens_details"))
@@ -317,7 +314,7 @@ SPEC = ApiSpec(
     api=Api.CHAT,
     path="/v1/chat/completions",
     last_event_marks=(DONE_PAYLOAD,),
-    read_request=_read_request,
+    read_request=read_chat_history,
     merge_reply=merge_choices,
     error=turntap_error,
     writer=ChatWriter,

@@ -1,7 +1,7 @@
 """Anthropic's Messages: /v1/messages."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
 from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
@@ -9,8 +9,8 @@ from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece, ca
 from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format, set_thinking
 from turntap.wire.events import named_event
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
-from turntap.wire.tools import arguments_text, read_call
-from turntap.wire.types import Api, Finish, Json, Message, Reply, Request, ToolCall
+from turntap.wire.tools import add_definition, arguments_text, merge_tools, read_call
+from turntap.wire.types import Api, Finish, Json, JsonPath, Message, Reply, Request, Tool, ToolCall
 
 _PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _FINISH_NAMES = {Finish.CALLS: "tool_use", Finish.LENGTH: "max_tokens", Finish.FILTERED: "refusal"}
@@ -20,22 +20,33 @@ _ERROR_TYPES |= {413: "request_too_large", 429: "rate_limit_error", 503: "overlo
 _TRANSLATED_FIELDS = ("system", "stop_sequences", "thinking", "output_config", "output_format")
 _IGNORED_FIELDS = ("metadata", "service_tier", "cache_control")
 _LOST_FIELDS = ("container", "mcp_servers", "context_management")
+_BLOCKS_WITH_TOOL_CHANGES = ("tool_addition", "tool_removal", "compaction")
+
+
+class _ToolChange(NamedTuple):
+    target: Json  # a definition, or a reference by name
+    path: JsonPath
+    is_removal: bool
 
 
 def _read_request(body: Json, request: Request) -> None:
     messages = read_system_prompt(body.get("system"))
-    for entry in as_objects(body.get("messages")):
+    changes: list[_ToolChange] = []
+    for index, entry in enumerate(as_objects(body.get("messages"))):
         role, content = read_role(entry), entry.get("content")
         if type(content) is str:
             messages.append(Message(role, content))
         else:
-            messages += _read_blocks(role, content)
+            messages += _read_blocks(role, content, index, changes)
     request.messages = messages
+    if changes:
+        request.tools = _apply_tool_changes(request.tools, changes)
 
 
-def _read_blocks(role: str, content: Any) -> list[Message]:
-    """Read one entry's blocks as a message for each tool result, and then one for the rest."""
+def _read_blocks(role: str, content: Any, index: int, changes: list[_ToolChange]) -> list[Message]:
+    """Read an entry's blocks as a message for each tool result, and one for the rest. Add its tool changes."""
     results, calls, reasoning = [], [], []
+    changes_tools = False
     for block in as_objects(content):
         kind = block.get("type")
         if kind == "tool_use":
@@ -46,10 +57,35 @@ def _read_blocks(role: str, content: Any) -> list[Message]:
             results.append(Message("tool", text, call_id=call_id, images=images or ()))
         elif kind == "thinking":
             reasoning.append(as_text(block.get("thinking")))
+        elif kind in _BLOCKS_WITH_TOOL_CHANGES:
+            changes_tools = True
+    if changes_tools:
+        changes += _find_tool_changes(content, ("messages", index, "content"))
     text, images = read_content(content, part_separator(role))
-    if results and not (text or images or calls):
+    if (results or (changes_tools and role == "system")) and not (text or images or calls):
         return results
     return [*results, Message(role, text, calls or (), images=images or (), reasoning="".join(reasoning))]
+
+
+def _find_tool_changes(blocks: Any, path: JsonPath) -> Iterator[_ToolChange]:
+    for index, block in enumerate(as_objects(blocks)):
+        kind = block.get("type")
+        if kind == "compaction":
+            yield from _find_tool_changes(block.get("tool_changes"), (*path, index, "tool_changes"))
+        elif kind in _BLOCKS_WITH_TOOL_CHANGES:
+            yield _ToolChange(as_object(block.get("tool")), (*path, index), is_removal=kind == "tool_removal")
+
+
+def _apply_tool_changes(declared: Sequence[Tool], changes: Sequence[_ToolChange]) -> list[Tool]:
+    """Return the tools that are offered at the conversation's end."""
+    tools = list(declared)
+    is_removed: dict[str, bool] = {}
+    for change in changes:
+        count = len(tools)
+        add_definition(tools, as_object(change.target.get("definition")), change.path)
+        for name in [tool.name for tool in tools[count:]] or [as_text(change.target.get("name"))]:
+            is_removed[name] = change.is_removal
+    return [tool for tool in merge_tools(tools) if not is_removed.get(tool.name)]
 
 
 def _translate_settings(fields: Json, chat: Translation) -> None:
@@ -78,7 +114,9 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
                 call = _add_block(block, builder)
             calls[as_count(event.get("index"))] = calls[None] = call
         elif kind == "message_delta":
-            builder.set_finish(as_object(event.get("delta")).get("stop_reason"))
+            ending = as_object(event.get("delta"))
+            builder.set_finish(ending.get("stop_reason"))
+            builder.set_stop_sequence(ending.get("stop_sequence"))
             _add_usage(event, usage)
         elif kind == "message_stop":
             builder.reply.complete = True
@@ -92,9 +130,11 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
             for block in as_objects(message.get("content")):
                 _add_block(block, builder)
             builder.set_finish(message.get("stop_reason"))
+            builder.set_stop_sequence(message.get("stop_sequence"))
             _add_usage(message, usage)
     prompt_counts = [usage[key] for key in _PROMPT_COUNTS if key in usage]
-    builder.set_token_counts(sum(prompt_counts) if prompt_counts else None, usage.get("output_tokens"))
+    prompt = sum(prompt_counts) if prompt_counts else None
+    builder.set_token_counts(prompt, usage.get("output_tokens"), usage.get("thinking_tokens"))
 
 
 def _add_block(block: Json, builder: ReplyBuilder) -> CallBuilder | None:
@@ -116,7 +156,8 @@ def _add_delta(event: Json, builder: ReplyBuilder, calls: dict[int | None, CallB
 
 
 def _add_usage(document: Json, usage: dict[str, int]) -> None:
-    for key, value in as_object(document.get("usage")).items():
+    counts = as_object(document.get("usage"))
+    for key, value in (as_object(counts.get("output_tokens_details")) | counts).items():
         count = as_count(value)
         if count is not None and (count or key not in usage):
             usage[key] = count

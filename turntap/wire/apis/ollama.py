@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import orjson
 
 from turntap.wire.apis.reply_builder import ReplyBuilder, is_error
-from turntap.wire.apis.request_fields import read_chat_messages, read_ollama_images, read_system_prompt
+from turntap.wire.apis.request_fields import read_chat_history, read_ollama_images, read_system_prompt
 from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece
 from turntap.wire.apis.translation import ChatTranslator, Translation, schema_format, set_thinking
 from turntap.wire.json_values import as_object, as_objects, as_text
@@ -27,7 +27,7 @@ DURATIONS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_du
 
 def _read_chat_request(body: Json, request: Request) -> None:
     request.stream = body.get("stream") is not False
-    request.messages = read_chat_messages(body.get("messages"))
+    read_chat_history(body, request)
 
 
 def _read_generate_request(body: Json, request: Request) -> None:

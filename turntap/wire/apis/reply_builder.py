@@ -14,6 +14,8 @@ _FINISH_REASONS = {
     **dict.fromkeys(("model_length", "model_context_window_exceeded"), Finish.LENGTH),
     **dict.fromkeys(("content_filter", "refusal"), Finish.FILTERED),
     **dict.fromkeys(("abort", "aborted", "error", "cancelled"), Finish.ABORTED),
+    "server_interrupted": Finish.ABORTED,  # SGLang 1.0, for Kimi K3
+    "repetition": Finish.REPETITION,  # vLLM 0.35
 }
 
 
@@ -66,6 +68,11 @@ class ReplyBuilder:
         if reason and type(reason) is str and reason != "null":
             self.reply.finish = _FINISH_REASONS.get(reason.lower(), Finish.OTHER)
             self.reply.complete = True
+
+    def set_stop_sequence(self, matched: Any) -> None:
+        """Take what the server says that it stopped at. A number is a token's id, and no stop sequence."""
+        if matched and type(matched) is str:
+            self.reply.stop_sequence = fix_surrogates(matched)
 
     def infer_calls_finish(self) -> None:
         """Take a stop after calls as Finish.CALLS, for an API that has no word of its own for it."""

@@ -5,11 +5,12 @@ from typing import Any
 import orjson
 
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
-from turntap.wire.tools import read_chat_call, read_tools
+from turntap.wire.tools import merge_tools, read_chat_call, read_tools
 from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request
 
 _ROLES = {"system": "system", "assistant": "assistant", "tool": "tool"}  # any other is a user
 _ROLES |= {"developer": "system", "function": "tool"}
+_ROLES_WITH_TOOLS = ("system", "developer", "root")  # SGLang 1.0
 _REASONING_KEYS = frozenset({"reasoning_content", "reasoning", "thinking"})
 _IMAGE_PARTS = ("image", "image_url", "input_image", "computer_screenshot")
 GRAMMAR_FIELDS = (  # llama.cpp has the first two, SGLang the next two, and vLLM the rest
@@ -70,9 +71,12 @@ def read_reasoning(message: Json) -> str:
     return as_text(message.get("reasoning_content") or message.get("reasoning") or message.get("thinking"))
 
 
-def read_chat_messages(entries: Any) -> list[Message]:
-    """Read the `messages` of chat or of Ollama's chat. Helpers are inlined: it runs over every history."""
-    messages = []
+def read_chat_messages(entries: Any, with_tools: list[int] | None = None) -> list[Message]:
+    """Read the `messages` of chat or of Ollama's chat. Helpers are inlined: it runs over every history.
+
+    The index of each message that declares tools is added to `with_tools`.
+    """
+    messages: list[Message] = []
     for entry in as_objects(entries):
         content, role = entry.get("content") or "", entry.get("role")
         role = _ROLES.get(role, "user") if type(role) is str else "user"
@@ -90,10 +94,23 @@ def read_chat_messages(entries: Any) -> list[Message]:
             calls = entry.get("tool_calls") or entry.get("function_call")
             if calls:
                 message.calls = list(map(read_chat_call, as_call_list(calls)))
+        elif "tools" in entry and with_tools is not None and entry.get("role") in _ROLES_WITH_TOOLS:
+            with_tools.append(len(messages))
         if "images" in entry:
             message.images = [*message.images, *read_ollama_images(entry["images"])]
         messages.append(message)
     return messages
+
+
+def read_chat_history(body: Json, request: Request) -> None:
+    """Fill in the messages of chat or of Ollama's chat, and add the tools that system messages declare."""
+    with_tools: list[int] = []
+    request.messages = read_chat_messages(body.get("messages"), with_tools)
+    if with_tools:
+        entries, tools = as_objects(body["messages"]), list(request.tools)
+        for index in with_tools:
+            tools += read_tools(entries[index]["tools"], ("messages", index, "tools"))
+        request.tools = merge_tools(tools) if len(tools) > len(request.tools) else request.tools
 
 
 def as_call_list(calls: Any) -> list[Json]:
@@ -110,12 +127,11 @@ def read_system_prompt(content: Any) -> list[Message]:
 def read_settings(body: Json, request: Request) -> None:
     """Fill in all but the messages. One reader serves, as no two APIs give a field different meanings."""
     request.model = as_text(body.get("model"))
-    request.tools = read_tools(body.get("tools") or body.get("functions"))
+    key = "tools" if body.get("tools") else "functions"
+    request.tools = read_tools(body.get(key), (key,))
     request.stream = body.get("stream") is True
-    limit = body.get("max_completion_tokens") or body.get("max_tokens") or body.get("max_output_tokens")
-    options = as_object(body.get("options"))
-    request.max_tokens = as_count(limit or options.get("num_predict"))
-    if stop := body.get("stop") or body.get("stop_sequences") or options.get("stop"):
+    request.max_tokens = read_max_tokens(body)
+    if stop := body.get("stop") or body.get("stop_sequences") or as_object(body.get("options")).get("stop"):
         request.stop = tuple(filter(None, map(as_text, stop if type(stop) is list else [stop])))
     request.parallel_calls = body.get("parallel_tool_calls") is not False
     output_config = as_object(body.get("text") or body.get("output_config"))
@@ -124,6 +140,11 @@ def read_settings(body: Json, request: Request) -> None:
     choice = body.get("tool_choice") or body.get("function_call")
     if choice:
         _read_tool_choice(choice, request)
+
+
+def read_max_tokens(body: Json) -> int | None:
+    limit = body.get("max_completion_tokens") or body.get("max_tokens") or body.get("max_output_tokens")
+    return as_count(limit or as_object(body.get("options")).get("num_predict"))
 
 
 def _read_tool_choice(choice: Any, request: Request) -> None:

@@ -1,37 +1,34 @@
 """OpenAI's Responses: /v1/responses."""
 
 from collections.abc import Sequence
-from itertools import count
 from typing import Any, NamedTuple
 
-from turntap.wire.apis.chat import server_error, turntap_error
+import orjson
+
+from turntap.wire.apis.chat import turntap_error
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
 from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
-from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece, cached_tokens, text_pieces
+from turntap.wire.apis.responses_writer import ResponsesWriter
+from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format
-from turntap.wire.events import named_event
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
-from turntap.wire.tools import arguments_text, read_call, read_tools
-from turntap.wire.types import Api, Finish, Json, Message, Reply, Request, ToolCall
+from turntap.wire.tools import merge_tools, read_call, read_tools
+from turntap.wire.types import Api, Json, Message, Reply, Request, Tool, ToolCall
 
 _BUILT_IN_CALLS = {  # those that the client runs: the tool's type, and the field with its arguments
     "local_shell_call": ("local_shell", "action"),
     "shell_call": ("shell", "action"),
     "apply_patch_call": ("apply_patch", "operation"),
     "computer_call": ("computer_use_preview", "action"),
+    "tool_search_call": ("tool_search", "arguments"),
 }
+_ITEMS_WITH_TOOLS = ("additional_tools", "tool_search_output")
 _TEXT_DELTAS = ("response.output_text.delta", "response.refusal.delta")
 _REASONING_DELTAS = {f"response.reasoning{suffix}.delta" for suffix in ("", "_text", "_summary_text")}
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 _TRANSLATED_FIELDS = ("input", "instructions", "max_output_tokens", "text", "reasoning", "top_logprobs")
 _IGNORED_FIELDS = ("previous_response_id", "store", "include", "metadata", "client_metadata", "service_tier")
 _LOST_FIELDS = ("conversation", "prompt", "background", "truncation", "max_tool_calls", "context_management")
-_INCOMPLETE_REASONS = {Finish.LENGTH: "max_output_tokens", Finish.FILTERED: "content_filter"}
-_PART_TYPES = {TextKind.TEXT: "output_text", TextKind.REASONING: "reasoning_text"}
-# The fields that a response repeats from its request, and what each is where the request leaves it out.
-_ECHOED_FIELDS: Json = {"tools": (), "tool_choice": "auto", "parallel_tool_calls": True, "store": True}
-_ECHOED_FIELDS |= dict.fromkeys(("instructions", "previous_response_id", "max_output_tokens", "temperature"))
-_ECHOED_FIELDS |= dict.fromkeys(("top_p", "metadata", "reasoning", "text"))
 
 
 class _CallItem(NamedTuple):
@@ -46,7 +43,9 @@ def _read_call_item(item: Json) -> _CallItem | None:
         return _CallItem(item.get("name"), item.get("arguments"), call_id)
     if kind == "custom_tool_call":
         return _CallItem(item.get("name"), {"input": item.get("input")}, call_id)
-    if kind in _BUILT_IN_CALLS:
+    if kind == "computer_call" and "actions" in item and not item.get("action"):
+        return _CallItem("computer", {"actions": item["actions"]}, call_id)
+    if kind in _BUILT_IN_CALLS and item.get("execution") != "server":
         name, field = _BUILT_IN_CALLS[kind]
         return _CallItem(name, item.get(field), call_id)
     return None
@@ -66,10 +65,28 @@ def _read_request(body: Json, request: Request) -> None:
     items = body.get("input")
     if type(items) is str:
         messages.append(Message("user", items))
-    for item in as_objects(items):
-        _add_input_item(item, messages)
+    added: list[Tool] = []
+    for index, item in enumerate(as_objects(items)):
+        if "tools" in item and item.get("type") in _ITEMS_WITH_TOOLS:
+            added += _read_tools_item(item, index, messages)
+        else:
+            _add_input_item(item, messages)
     request.messages = messages
+    if added:
+        request.tools = merge_tools([*request.tools, *added])
     request.previous_response_id = as_text(body.get("previous_response_id")) or None
+
+
+def _read_tools_item(item: Json, index: int, messages: list[Message]) -> list[Tool]:
+    """Return the tools that an item declares. If it answers the model's search, add that result to the history."""
+    tools = read_tools(item["tools"], ("input", index, "tools"))
+    if item["type"] == "tool_search_output":
+        for tool in tools:
+            tool.deferred = False
+        if item.get("execution") != "server":
+            names = orjson.dumps({"tools": [tool.name for tool in tools]}).decode()
+            messages.append(Message("tool", names, call_id=as_text(item.get("call_id"))))
+    return tools
 
 
 def _add_input_item(item: Json, messages: list[Message]) -> None:
@@ -207,133 +224,6 @@ def _merge_whole_items(items: list[Json], builder: ReplyBuilder, *, final: bool)
             if last.name == streamed.name and not last.pieces and last.value is None:
                 last.pieces = streamed.pieces
         builder.calls = whole.calls
-
-
-class ResponsesWriter(ReplyWriter):
-    """Writes a reply as a response, with an output item for its reasoning, its text and each call."""
-
-    id_prefix = "resp_"
-
-    def __init__(self, request: Request, serial: str) -> None:
-        super().__init__(request, serial)
-        self._serial = serial
-        self._sequence = count()
-        self._output: list[Json] = []  # finished items
-        self._open_kind: TextKind | None = None  # of the item that is being streamed
-        self._open_text: list[str] = []
-
-    def write_document(self, reply: Reply, extras: Json) -> Json:
-        for piece in text_pieces(reply.reasoning, reply.text):
-            self._output.append(self._text_item(piece.kind, [_content_part(piece)], "completed"))
-        for call in reply.calls:
-            self._output.append(self._call_item(call))
-        return self._final_response(reply, extras)
-
-    def error(self, status: int, message: str) -> Json:
-        return server_error(status, message)
-
-    def start_stream(self) -> bytes:
-        response = self._response("in_progress")
-        return self._event("created", response=response) + self._event("in_progress", response=response)
-
-    def stream_text(self, piece: TextPiece) -> bytes:
-        events = b""
-        if piece.kind is not self._open_kind:
-            events = self._finish_open_item()
-            events += self._item_event("added", self._text_item(piece.kind, [], "in_progress"))
-            self._open_kind = piece.kind
-            events += self._part_event("content_part.added", part=_content_part(TextPiece(piece.kind, "")))
-        self._open_text.append(piece.text)
-        return events + self._part_event(f"{_PART_TYPES[piece.kind]}.delta", delta=piece.text, logprobs=[])
-
-    def finish_stream(self, reply: Reply, extras: Json) -> bytes:
-        events = [self._finish_open_item(), *map(self._stream_call, reply.calls)]
-        response = self._final_response(reply, extras)
-        return b"".join(events) + self._event(response["status"], response=response)
-
-    def fail_stream(self, message: str) -> bytes:
-        """Send the error twice: OpenAI's SDK raises on the first event, and other clients wait for the second."""
-        error = {"code": "server_error", "message": message}
-        events = self._finish_open_item()
-        events += named_event("error", **error, param=None, error=error, sequence_number=next(self._sequence))
-        return events + self._event("failed", response=self._response("failed") | {"error": error})
-
-    def _finish_open_item(self) -> bytes:
-        if self._open_kind is None:
-            return b""
-        piece = TextPiece(self._open_kind, "".join(self._open_text))
-        events = self._part_event(f"{_PART_TYPES[piece.kind]}.done", text=piece.text, logprobs=[])
-        events += self._part_event("content_part.done", part=_content_part(piece))
-        self._open_kind, self._open_text = None, []
-        return events + self._finish_item(self._text_item(piece.kind, [_content_part(piece)], "completed"))
-
-    def _stream_call(self, call: ToolCall) -> bytes:
-        item = self._call_item(call)
-        field = "input" if "input" in item else "arguments"
-        kind, address = f"{item['type']}_{field}", {"item_id": item["id"], "output_index": len(self._output)}
-        events = self._item_event("added", item | {field: "", "status": "in_progress"})
-        events += self._event(f"{kind}.delta", **address, delta=item[field])
-        events += self._event(f"{kind}.done", **address, name=call.name, **{field: item[field]})
-        return events + self._finish_item(item)
-
-    def _finish_item(self, item: Json) -> bytes:
-        event = self._item_event("done", item)
-        self._output.append(item)
-        return event
-
-    def _item_id(self, prefix: str) -> str:
-        return f"{prefix}_{self._serial}{len(self._output):02}"
-
-    def _text_item(self, kind: TextKind, content: list[Json], status: str) -> Json:
-        if kind is TextKind.TEXT:
-            item: Json = {"id": self._item_id("msg"), "type": "message", "role": "assistant"}
-        else:
-            item = {"id": self._item_id("rs"), "type": "reasoning", "summary": []}
-        return item | {"status": status, "content": content}
-
-    def _call_item(self, call: ToolCall) -> Json:
-        item = {"id": self._item_id("fc"), "call_id": call.id, "name": call.name, "status": "completed"}
-        for definition in as_objects(self.request.body.get("tools")):
-            if definition.get("type") == "custom" and definition.get("name") == call.name:
-                text = as_text((call.arguments or {}).get("input")) or arguments_text(call)
-                return item | {"type": "custom_tool_call", "input": text}
-            if any(tool.name == call.name for tool in read_tools(definition.get("tools"))):
-                item["namespace"] = as_text(definition.get("name"))
-        return item | {"type": "function_call", "arguments": arguments_text(call)}
-
-    def _response(self, status: str) -> Json:
-        echoed = {key: self.request.body.get(key, default) for key, default in _ECHOED_FIELDS.items()}
-        head = {"id": self.id, "object": "response", "created_at": self.created, "model": self.request.model}
-        ending = dict.fromkeys(("error", "incomplete_details", "usage"))
-        return {**echoed, **head, "status": status, "output": self._output, **ending}
-
-    def _final_response(self, reply: Reply, extras: Json) -> Json:
-        reason = _INCOMPLETE_REASONS.get(reply.finish or Finish.STOP)
-        prompt, output = reply.prompt_tokens or 0, reply.output_tokens or 0
-        usage = {
-            "input_tokens": prompt,
-            "input_tokens_details": {"cached_tokens": cached_tokens(extras), "cache_write_tokens": 0},
-            "output_tokens": output,
-            "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens or 0},
-            "total_tokens": prompt + output,
-        }
-        response = self._response("incomplete" if reason else "completed")
-        return response | {"incomplete_details": reason and {"reason": reason}, "usage": usage}
-
-    def _event(self, kind: str, **fields: object) -> bytes:
-        return named_event(f"response.{kind}", sequence_number=next(self._sequence), **fields)
-
-    def _item_event(self, stage: str, item: Json) -> bytes:
-        return self._event(f"output_item.{stage}", output_index=len(self._output), item=item)
-
-    def _part_event(self, kind: str, **fields: object) -> bytes:
-        item_id = self._item_id("msg" if self._open_kind is TextKind.TEXT else "rs")
-        return self._event(kind, item_id=item_id, output_index=len(self._output), content_index=0, **fields)
-
-
-def _content_part(piece: TextPiece) -> Json:
-    content: Json = {"type": _PART_TYPES[piece.kind], "text": piece.text}
-    return content | {"annotations": []} if piece.kind is TextKind.TEXT else content
 
 
 SPEC = ApiSpec(

@@ -13,7 +13,8 @@ _COMMON_FIELDS = {"messages", "tools", "tool_choice", "parallel_tool_calls", "st
 _CARRIED_PARTS = frozenset(
     {"", "message", "text", "input_text", "output_text", "refusal", "reasoning_text", "thinking", "reasoning"}
     | {"image", "image_url", "input_image", "tool_use", "tool_result", "function_call", "custom_tool_call"}
-    | {"local_shell_call", "shell_call", "apply_patch_call", "computer_call"}
+    | {"local_shell_call", "shell_call", "apply_patch_call", "computer_call", "tool_search_call"}
+    | {"additional_tools", "tool_search_output", "tool_addition", "tool_removal"}
 )
 _UNSET_VALUES: tuple[object, ...] = (None, False, "", [], {}, "disabled")
 _IMAGE_TYPES = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}  # by their first bytes, in base64
@@ -118,15 +119,18 @@ def allowed_names(request: Request) -> set[str] | None:
 
 def _translate_tools(request: Request, chat: Translation) -> None:
     tools, allowed = [], allowed_names(request)
-    for definition in as_objects(request.body.get("tools")):
-        kind = definition.get("type")
-        for tool in read_tools([definition]):
-            if not tool.parameters and kind not in (None, "function", "namespace"):
-                chat.lost.append(f"the built-in tool {tool.name}")
-            elif allowed is None or tool.name in allowed:
-                tools.append(chat_tool(tool))
-                if definition.get("strict") is True:
-                    tools[-1]["function"]["strict"] = True
+    namespaces: dict[str, str] = {}  # by the name of a tool that is carried
+    for tool in request.tools:
+        if not tool.parameters and tool.kind != "function":
+            chat.lost.append(f"the built-in tool {tool.name}")
+        elif allowed is not None and tool.name not in allowed:
+            continue
+        elif namespaces.setdefault(tool.name, tool.namespace) != tool.namespace:  # chat has one name a tool
+            chat.lost.append(f"the tool {tool.name} at {tool.place}, whose name another namespace has")
+        else:
+            tools.append(chat_tool(tool))
+            if tool.strict:
+                tools[-1]["function"]["strict"] = True
     if not tools:
         return
     chat.body["tools"] = tools
@@ -136,6 +140,22 @@ def _translate_tools(request: Request, chat: Translation) -> None:
         chat.body["tool_choice"] = request.tool_choice
     if not request.parallel_calls:
         chat.body["parallel_tool_calls"] = False
+
+
+def hoist_message_tools(request: Request, body: Json) -> None:
+    """Move the tools that a chat request's messages declare into `tools`, where every server reads them."""
+    if not any(tool.in_history for tool in request.tools):
+        return
+    listed = body.get("tools")
+    body["tools"] = [
+        listed[tool.path[1]] if listed and tool.path[:-1] == ("tools",) else chat_tool(tool)
+        for tool in request.tools
+    ]
+    body["messages"] = [
+        {key: value for key, value in entry.items() if key != "tools"}
+        for entry in as_objects(body.get("messages"))
+        if "tools" not in entry or entry.get("content") or entry.get("role") in ("assistant", "tool")
+    ]
 
 
 def schema_format(schema: Json, name: str = "response") -> Json:
