@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.corpus import CAPTURED, CASES, exchange_of
+from tests.support.corpus import CAPTURED, CASES, MISJUDGED, exchange_of
 from tests.support.replies import exchange, sse
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.turn.classifier import classify_exchange
@@ -26,14 +26,48 @@ CLASSIFIED = {
 }
 
 
-@pytest.mark.parametrize("case", LABELLED, ids=lambda case: case["name"])
-def test_the_verdict_matches_the_label(case):
-    verdict, expected = CLASSIFIED[case["name"]].verdict, dict(case["expect"])
+# For the cases of misjudged.jsonl whose label is missing, or says too little.
+MORE_LABELS = {
+    "ollama-drops-dense-history": {"findings": ["prompt_truncated"]},
+    "ollama-responses-qualified-namespace-call": {"outcome": "native_call", "valid": True, "blame": None},
+    "ollama-call-swallowed-after-thinking": {
+        "outcome": "empty",
+        "cause": "output_swallowed",
+        "blame": "stack",
+    },
+    "ollama-ignores-max-completion-tokens": {
+        "findings": ["cut_by_max_tokens", "max_tokens_ignored"],
+        "blame": "stack",
+    },
+    "ollama-responses-cut-says-completed": {"not_findings": ["output_swallowed"], "blame": "harness"},
+    "llamacpp-responses-skips-namespace-tools": {"blame": "stack"},
+    "ollama-model-arguments-unreadable": {"blame": "stack"},
+}
+NOT_DETECTED = {
+    "two-call-cycle": "a loop is one call repeated",
+    "prompt-fills-window-then-length": "the count is too close to the floor",
+    "ollama-tool-list-overflows-context": "the floor for a cut prompt leaves out the tools",
+    "ollama-drops-dense-history": "the floor counts words, and compact JSON has few",
+}
+
+
+def labelled(case):
+    reason = NOT_DETECTED.get(case["name"])
+    label = case.get("expect", {}) | MORE_LABELS.get(case["name"], {})
+    marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
+    return pytest.param(case, label, id=case["name"], marks=marks)
+
+
+@pytest.mark.parametrize(("case", "label"), [labelled(case) for case in LABELLED + MISJUDGED])
+def test_the_verdict_matches_the_label(case, label):
+    assert label
+    verdict, expected = classify_exchange(exchange_of(case), STACK_RULES).verdict, dict(label)
     codes = {finding.code for finding in verdict.findings}
     assert codes >= set(expected.pop("findings", ()))
     assert codes.isdisjoint(expected.pop("not_findings", ()))
     calls = [{"name": call.name, "arguments": call.arguments} for call in verdict.calls]
     seen = {"outcome": verdict.outcome, "calls": calls, "valid": verdict.valid, "cause": verdict.cause}
+    seen["blame"] = verdict.blame
     assert {key: seen[key] for key in expected} == expected
     assert (verdict.cause is None) == (verdict.outcome in ANSWERED)
 
@@ -95,7 +129,7 @@ def assert_writable(recorded):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_field_may_have_any_type(seed):
     rng = random.Random(seed)
-    for case in LABELLED:
+    for case in LABELLED + MISJUDGED:
         recorded = exchange_of(case)
         events = [with_odd_values(e, rng) for e in read_events(recorded.response_body) if isinstance(e, dict)]
         reply = json.dumps(events[0]).encode() if len(events) == 1 else sse(*events)

@@ -15,6 +15,7 @@ def read_lines(path):
 CAPTURED = [case for path in sorted(FOLDER.glob("captured/*.jsonl")) for case in read_lines(path)]
 CASES = CAPTURED + read_lines(FOLDER / "reported.jsonl")
 BY_NAME = {case["name"]: case for case in CASES}
+MISJUDGED = read_lines(FOLDER / "misjudged.jsonl")
 DIALECT_EXAMPLES = read_lines(FOLDER / "dialects.jsonl")
 
 

@@ -201,8 +201,8 @@ class StackProfile:
     errors: Sequence[KnownError]
     refuses_unusable_tools: bool  # it never drops tools silently, but refuses those that it cannot render
     ignores_tools_on: Mapping[str, str]  # each API on which it drops `tools`, with the evidence to give
-    skips_tools: Sequence[SkippedTools] = ()
-    ignores_limits: Sequence[str] = ()  # fields that limit the output elsewhere, and that it never reads
+    skips_tools: Sequence[SkippedTools]
+    ignores_limits: Sequence[str]  # fields that limit the output elsewhere, and that it never reads
 
 
 class StackRules:
@@ -234,6 +234,9 @@ class StackRules:
             for fingerprint, stack in self._fingerprints[ReplyPart.STACK_HINT].items():
                 if reply.stack_hints.get(fingerprint.text) is fingerprint.hint_value:
                     return stack
+        return self._recognise_by_text(reply)
+
+    def _recognise_by_text(self, reply: Reply) -> StackInfo:
         for fingerprint, stack in self._fingerprints[ReplyPart.CALL_ID].items():
             if reply.calls and reply.calls[0].id.startswith(fingerprint.text):
                 return stack

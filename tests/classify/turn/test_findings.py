@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, exchange, tool_call, user
+from tests.support.replies import (
+    TAGGED_CALL,
+    WEATHER,
+    answering,
+    asking,
+    chunk,
+    exchange,
+    named_sse,
+    sse,
+    tool_call,
+    user,
+)
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import classify_exchange
 from turntap.stacks.registry import STACK_RULES
@@ -104,3 +115,95 @@ def test_round_counts_from_an_unknown_server_are_made_up():
 
 def test_a_marker_named_in_a_sentence_has_not_leaked():
     assert found(asking(), answering("Qwen uses the <tool_call> tag for that.")) == ""
+
+
+THOUGHT = "The user wants the weather in Oslo, and I have a tool that needs only the name of the city. " * 3
+
+
+@pytest.mark.parametrize(
+    ("thought", "tokens", "finish", "codes"),
+    [
+        (THOUGHT, 200, "stop", "output_swallowed?"),
+        (THOUGHT, 75, "stop", ""),
+        (THOUGHT, 200, "length", "cut_by_max_tokens"),
+        ("3.14159 26535 89793 " * 10, 205, "stop", ""),
+        ("用户想知道奥斯陆的天气。" * 10, 300, "stop", ""),
+        ("aGVsbG8gd29ybGQhIQ" * 10, 140, "stop", ""),
+    ],
+    ids=["swallowed", "prose", "cut", "digits", "chinese", "base64"],
+)
+def test_thinking_explains_only_as_many_tokens_as_it_can_hold(thought, tokens, finish, codes):
+    in_field = answering("", reasoning=thought, tokens=(150, tokens), finish=finish)
+    in_text = answering(f"<think>{thought}</think>", tokens=(150, tokens), finish=finish)
+    assert found(asking(), in_field) == found(asking(), in_text) == codes
+
+
+def test_thinking_tokens_that_messages_counts_are_not_swallowed():
+    def reply(**usage):
+        content = [{"type": "thinking", "thinking": "A summary."}]
+        return {
+            "type": "message",
+            "content": content,
+            "stop_reason": "end_turn",
+            "usage": {"output_tokens": 500, **usage},
+        }
+
+    assert found(asking(), reply(), path="/v1/messages") == "output_swallowed"
+    assert found(asking(), reply(output_tokens_details={"thinking_tokens": 498}), path="/v1/messages") == ""
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("text", "tokens", "codes"),
+    [
+        ("", 12, "cut_by_max_tokens finish_reason_wrong"),
+        ("", 11, "output_swallowed"),
+        ("Let me look.", 12, "cut_by_max_tokens? finish_reason_wrong"),
+        ("Let me look.", 11, ""),
+    ],
+)
+def test_a_completed_response_that_used_its_whole_limit_was_cut(text, tokens, codes, stream):
+    request = {"input": "Weather?", "tools": [WEATHER], "max_output_tokens": 12}
+    reply = {"status": "completed", "output": [{"content": text}], "usage": {"output_tokens": tokens}}
+    body = named_sse({"type": "response.completed", "response": reply}) if stream else reply
+    assert found(request, body, path="/v1/responses") == codes
+
+
+@pytest.mark.parametrize(
+    ("stack", "limits", "finish", "output", "expected"),
+    [
+        (OLLAMA, {"max_completion_tokens": 3}, "stop", 21, {"max_tokens_ignored": "stack"}),
+        (OLLAMA, {"max_completion_tokens": 50}, "stop", 21, {}),
+        (OLLAMA, {"max_completion_tokens": 50}, "length", None, {"cut_by_max_tokens": "stack"}),
+        (OLLAMA, {"max_completion_tokens": 50}, "length", 50, {"cut_by_max_tokens": "harness"}),
+        (
+            OLLAMA,
+            {"max_completion_tokens": 90, "max_tokens": 50},
+            "length",
+            50,
+            {"cut_by_max_tokens": "harness"},
+        ),
+        (VLLM, {"max_completion_tokens": 50}, "length", None, {"cut_by_max_tokens": "harness"}),
+        (VLLM, {"max_tokens": 50}, "length", 53, {"cut_by_max_tokens": "harness"}),
+        (None, {"max_tokens": 50}, "length", 900, {"cut_by_max_tokens": "stack"}),
+        (None, {"max_tokens": 1}, "stop", 21, {}),
+    ],
+)
+def test_a_limit_that_the_server_ignores_is_not_the_harness_s_fault(stack, limits, finish, output, expected):
+    reply = answering("It is", finish=finish, tokens=output and (150, output))
+    verdict = classify_exchange(exchange(asking(**limits), reply), STACK_RULES, stack).verdict
+    assert {finding.code: finding.blame for finding in verdict.findings} == expected
+
+
+@pytest.mark.parametrize(
+    ("finish", "expected"),
+    [
+        ("repetition", ("no_call", "model", ["output_repeats"])),
+        ("server_interrupted", ("server_error", "stack", [])),
+        ("stop", ("no_call", None, [])),
+    ],
+)
+def test_the_finish_reason_says_who_ended_a_half_reply(finish, expected):
+    for reply in (answering("It is is is", finish=finish), sse(chunk(content="It is is is"), chunk(finish))):
+        verdict = classify_exchange(exchange(reply=reply), STACK_RULES).verdict
+        assert (verdict.outcome, verdict.blame, [finding.code for finding in verdict.findings]) == expected

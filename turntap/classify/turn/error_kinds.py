@@ -19,9 +19,7 @@ _NOT_A_MAPPING = re.compile(
     r"item pairs from a mapping|object'? has no attribute '(?:items|keys|get)'"
     r"|filter '?items|'items' for type|must be a (?:mapping|dict)"
 )
-_ROLE_COMPLAINT = re.compile(
-    r"(?:unexpected|unknown|invalid) (?:message )?role\b(?!.{0,30} after )|system message must be"
-)
+_ROLE_COMPLAINT = re.compile(r"(?:unexpected|unknown|invalid) (?:message )?role\b(?!.{0,30} after )")
 _VAGUE_CAUSES = (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
 
 
@@ -47,7 +45,7 @@ def find_error_kind(sent: Request, reply: Reply, status: int | None, rules: Stac
     if kind in (None, ErrorKind.HISTORY_REFUSED, ErrorKind.BAD_REQUEST):
         if "no user query found" in message and _has_user_query(sent):
             return ErrorKind.PROMPT_TOO_LONG  # the server dropped that message to fit its context
-        if _ROLE_COMPLAINT.search(message) and _has_developer_message(sent):
+        if _is_about_developer_message(message, sent):
             return ErrorKind.TEMPLATE_ERROR  # the API allows that role
     return kind
 
@@ -70,6 +68,9 @@ def _has_user_query(sent: Request) -> bool:
     return any(text and not text.startswith("<tool_response>") for text in texts)
 
 
-def _has_developer_message(sent: Request) -> bool:
-    entries = as_objects(sent.body.get("messages") or sent.body.get("input"))
-    return any(entry.get("role") == "developer" for entry in entries)
+def _is_about_developer_message(message: str, sent: Request) -> bool:
+    roles = [entry.get("role") for entry in as_objects(sent.body.get("messages") or sent.body.get("input"))]
+    if "system message must be" in message:  # the server has made a second system message of it
+        later = roles if sent.body.get("instructions") else roles[1:]
+        return "developer" in later and "system" not in later
+    return "developer" in roles and bool(_ROLE_COMPLAINT.search(message))

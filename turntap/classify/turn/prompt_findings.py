@@ -1,0 +1,191 @@
+"""Detects that the model did not see the whole request: its tools were dropped, or its prompt was cut."""
+
+import re
+from collections.abc import Callable
+
+import orjson
+
+from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.stack_info import UNKNOWN_STACK
+from turntap.classify.stack_rules import SkippedTools, ToolGroup
+from turntap.classify.turn.answer import Answer
+from turntap.classify.verdict import Finding, Outcome
+from turntap.text import counted, one_line
+from turntap.wire.dialects.reader import split_thinking
+from turntap.wire.json_values import as_object, as_text
+from turntap.wire.tools import find_tool
+from turntap.wire.types import Message, Request, Tool
+
+# Without the model's tokenizer there is no exact count, but there is a floor: a word takes at least one token.
+_CHARS_PER_TOKEN = 5  # real text has about 4; at fewer than this, words are not worth counting
+# The tokens that the tersest templates spend on markers and punctuation.
+_PER_MESSAGE, _PER_TOOL_LIST, _PER_TOOL, _PER_PARAMETER = 3, 16, 10, 4
+_MIN_MISSING_TOOL_TOKENS = 150  # on an unknown stack
+_MIN_MISSING_PROMPT_TOKENS = 300
+_MIN_CONTEXT_SIZE = 1000
+_IS_IN_GROUP: dict[ToolGroup, Callable[[Tool], bool]] = {
+    ToolGroup.NOT_FUNCTIONS: lambda tool: tool.kind != "function" or bool(tool.namespace),
+    ToolGroup.IN_NAMESPACES: lambda tool: bool(tool.namespace),
+    ToolGroup.IN_MESSAGES: lambda tool: tool.in_history,
+}
+# Harnesses offer these to any server, in case it runs them. They are none of the harness's own tools.
+_HOSTED_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
+_MAX_NAMED_TOOLS = 3
+
+
+def detect_tools_dropped(answer: Answer) -> Finding | None:
+    stack = answer.stack
+    # Where a channel leaves the tools in their field, it has put them into the prompt as well.
+    if not answer.tools_in_field or answer.via_channel:
+        return None
+    if answer.profile and answer.sent.api in answer.profile.ignores_tools_on:
+        return Finding.new(FindingCode.TOOLS_DROPPED, answer.profile.ignores_tools_on[answer.sent.api])
+    if skipped := _detect_skipped_tools(answer):
+        return skipped
+    if stack.takes_tools or _output_shows_tools(answer):
+        return None
+    if stack.takes_tools is False:
+        evidence = f"The chat template does not take tools. {stack.takes_tools_evidence or ''}"
+        return Finding.new(FindingCode.TOOLS_DROPPED, evidence.strip())
+    if answer.profile and answer.profile.refuses_unusable_tools:  # there a low count means something else
+        return None
+    return _detect_too_few_tokens_for_tools(answer)
+
+
+def _detect_skipped_tools(answer: Answer) -> Finding | None:
+    """Find tools of a group that this stack is known to leave out, whatever the template."""
+    sent = answer.sent
+    for rule in answer.profile.skips_tools if answer.profile else ():
+        if rule.api != sent.api:
+            continue
+        skipped = list(filter(_IS_IN_GROUP[rule.group], sent.tools))
+        if len(skipped) < len(sent.tools):
+            skipped = [tool for tool in skipped if not tool.kind.startswith(_HOSTED_TOOLS)]
+        if not skipped or not _applies_to_version(rule, answer.stack.version):
+            continue
+        called = (find_tool(sent.tools, call.name) for call in answer.reply.calls)
+        if any(tool and _IS_IN_GROUP[rule.group](tool) for tool in called):  # so this build does read them
+            continue
+        listed = ", ".join(map(_describe_tool, skipped[:_MAX_NAMED_TOOLS]))
+        evidence = (
+            f"On this API {answer.stack.name} leaves out {rule.group.value}. That is {len(skipped):,} of the "
+            f"request's {counted(len(sent.tools), 'tool')}: {one_line(listed, 300)}"
+        )
+        ending = ", and others." if len(skipped) > _MAX_NAMED_TOOLS else "."
+        return Finding.new(FindingCode.TOOLS_DROPPED, evidence + ending)
+    return None
+
+
+def _applies_to_version(rule: SkippedTools, version: str | None) -> bool:
+    if not rule.before:
+        return True
+    release = tuple(map(int, re.findall(r"\d{1,6}", version or "")[:3]))
+    return any(release) and release < rule.before  # a build from source says 0.0.0
+
+
+def _describe_tool(tool: Tool) -> str:
+    kind = f"in the namespace {tool.namespace}" if tool.namespace else tool.kind
+    return f"{tool.name} ({kind}, at {tool.place})"
+
+
+def _output_shows_tools(answer: Answer) -> bool:
+    """Return whether the output has what only the tools, or a grammar made from them, can have given it."""
+    sent = answer.sent
+    if answer.outcome is Outcome.NATIVE_CALL or (answer.calls and sent.tool_choice == "required"):
+        return True
+    if answer.outcome is Outcome.MALFORMED_CALL:
+        names = {tool.name for tool in sent.tools if tool.name in answer.reply.text}
+    elif answer.calls:
+        names = {call.name for call in answer.calls if find_tool(sent.tools, call.name)}
+    else:
+        return False
+    return not all(_is_mentioned(name, sent) for name in names)
+
+
+def _is_mentioned(tool_name: str, request: Request) -> bool:
+    called = (call.name for message in request.messages for call in message.calls)
+    return tool_name in called or any(tool_name in message.text for message in request.messages)
+
+
+def _detect_too_few_tokens_for_tools(answer: Answer) -> Finding | None:
+    sent, tokens = answer.sent, answer.reply.prompt_tokens
+    if not tokens or sent.previous_response_id:
+        return None
+    tool_characters = len(orjson.dumps([(tool.description, tool.parameters) for tool in sent.tools]))
+    tool_characters += _PER_TOOL * _CHARS_PER_TOKEN * len(sent.tools)
+    if tokens >= (_count_characters(sent) + tool_characters) / _CHARS_PER_TOKEN + _PER_TOOL_LIST:
+        return None
+    if any(message.images for message in sent.messages) or not _is_usage_credible(answer):
+        return None
+    messages_floor, tools_floor = _PER_MESSAGE + sum(map(_message_floor, sent.messages)), _tools_floor(sent)
+    missing = messages_floor + tools_floor - tokens
+    margin = max(_MIN_MISSING_TOOL_TOKENS, tools_floor // 2) if answer.stack.name == UNKNOWN_STACK else 1
+    if tokens < messages_floor or missing < margin:
+        return None
+    evidence = (
+        f"The server counted {tokens:,} prompt tokens. That fits the messages alone (at least "
+        f"{messages_floor:,}), and the tools need at least {tools_floor:,} more."
+    )
+    return Finding.new(FindingCode.TOOLS_DROPPED, evidence, guess=True)
+
+
+def detect_prompt_truncated(answer: Answer) -> Finding | None:
+    sent, tokens = answer.sent, answer.reply.prompt_tokens
+    if not tokens or _count_characters(sent) <= max(tokens * _CHARS_PER_TOKEN, _MIN_MISSING_PROMPT_TOKENS):
+        return None
+    floors = [_message_floor(message) for message in sent.messages]
+    needed = sum(floors)
+    if needed - tokens < max(_MIN_MISSING_PROMPT_TOKENS, needed // 5) or not _is_usage_credible(answer):
+        return None
+    # A server cuts to its window, or drops whole messages but keeps the last, the system's and the tools.
+    # A count below that is made up, or leaves out what was cached.
+    min_tokens = _MIN_CONTEXT_SIZE
+    if answer.stack.name != UNKNOWN_STACK:
+        system = sum(_message_floor(message) for message in sent.messages if message.role == "system")
+        min_tokens = min(floors[-1] + system + _tools_floor(sent), _MIN_CONTEXT_SIZE // 4)
+    if tokens < min_tokens:
+        return None
+    was_requested = sent.body.get("truncate_prompt_tokens") or sent.body.get("truncation") == "auto"
+    blame = Blame.HARNESS if was_requested else Blame.STACK
+    evidence = f"The server counted {tokens:,} prompt tokens, and the messages need at least {needed:,}."
+    return Finding.new(FindingCode.PROMPT_TRUNCATED, evidence, blame, guess=True)
+
+
+def _is_usage_credible(answer: Answer) -> bool:
+    """Rule out the usage that test doubles and gateways make up: round numbers, or too few for the output."""
+    prompt, output = answer.reply.prompt_tokens or 0, answer.reply.output_tokens or 0
+    if answer.stack.name == UNKNOWN_STACK and prompt % 5 == output % 5 == 0:
+        return False
+    return output > 0 and output >= len(answer.reply.text.split()) * 0.8
+
+
+def _count_characters(request: Request) -> int:
+    return sum([len(message.text) for message in request.messages])  # a list is faster than a generator
+
+
+def _text_floor(text: str) -> int:
+    unspaced = 0 if text.isascii() else (len(text.encode()) - len(text)) // 6  # scripts without spaces
+    return max(len(text.split()), unspaced)
+
+
+def _message_floor(message: Message) -> int:
+    """Count only a message's prose: templates may leave out earlier thinking and calls."""
+    prose = message.text
+    if message.role == "assistant":
+        _, prose = split_thinking(prose)
+    return _PER_MESSAGE + _text_floor(prose)
+
+
+def _tools_floor(request: Request) -> int:
+    """Count only what every template renders: plain functions, to their first level, or the chosen one."""
+    plain = (
+        tool for tool in request.tools if tool.kind == "function" and not (tool.namespace or tool.deferred)
+    )
+    floors = [_tool_floor(tool) for tool in plain if request.chosen_tool in (None, tool.name)]
+    return _PER_TOOL_LIST + sum(floors) if floors else 0
+
+
+def _tool_floor(tool: Tool) -> int:
+    parameters = as_object(tool.parameters.get("properties")).values()
+    descriptions = sum(_text_floor(as_text(as_object(schema).get("description"))) for schema in parameters)
+    return _PER_TOOL + _text_floor(tool.description) + _PER_PARAMETER * len(parameters) + descriptions
