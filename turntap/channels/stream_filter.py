@@ -52,17 +52,19 @@ class ToolCallStreamFilter:
             self._scan()
         return self._take_pieces()
 
-    def close(self, reasoning: str, *, read_calls: bool, ended: bool = False) -> list[TextPiece]:
+    def close(
+        self, reasoning: str, *, read_calls: bool, ended: bool = False, stop: Sequence[str] = ()
+    ) -> list[TextPiece]:
         """Return the last pieces, and set `calls`. Without `read_calls`, all that was held is text.
 
-        `ended` says that the model stopped by itself.
+        `ended` and `stop` are as for `read_text_calls`.
         """
         self._scan()
         if self._state == self._in_thinking:
             self._release(TextKind.REASONING, len(self._held))
         if self._state not in (self._in_answer, self._after_answer):
             if read_calls and not self._unwrap_answer():
-                self.calls = self._read_calls(reasoning, ended)
+                self.calls = self._read_calls(reasoning, ended, stop)
             self._release(TextKind.TEXT, len(self._held))
         return self._take_pieces()
 
@@ -149,16 +151,19 @@ class ToolCallStreamFilter:
                 return True
         return False
 
-    def _read_calls(self, reasoning: str, ended: bool) -> Sequence[ToolCall]:
+    def _read_calls(self, reasoning: str, ended: bool, stop: Sequence[str]) -> Sequence[ToolCall]:
         """Read the whole text, as for the verdict. What is no readable call stays in `_held`."""
         released = "".join(self._prose)
         text, reasoning = released + self._held, reasoning + "".join(self._reasoning)
-        found = read_text_calls(text, self._tools, reasoning, ended=ended)
+        if self._reasoning and self._state != self._in_thinking and not text.strip():
+            stop = ()  # the output went on after the thinking
+        found = read_text_calls(text, self._tools, reasoning, ended=ended, stop=stop)
         if any(call.arguments is None for call in found.calls) or (found.broken and not found.calls):
             return ()
         if found.prose == text.strip():
             return found.calls
-        self._emit(TextKind.REASONING, split_thinking(self._held)[0])
+        if split_thinking(text)[0]:  # what was released may show that a held think tag is only quoted
+            self._emit(TextKind.REASONING, split_thinking(self._held)[0])
         broken = self._find_broken_call() if found.broken else ""
         if found.prose.startswith(released.lstrip()):
             self._held = found.prose.removeprefix(released.lstrip())

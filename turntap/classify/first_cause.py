@@ -56,13 +56,14 @@ def _unparsed_call(turn: ClassifiedTurn) -> TurnFault | None:
 
 
 def _bad_call(turn: ClassifiedTurn) -> TurnFault | None:
+    writer = Blame.UNKNOWN if turn.blame is Blame.UNKNOWN else Blame.MODEL  # a stop sequence may have cut it
     if turn.valid is False:
         errors = {error for call in turn.calls for error in call.errors}
         cause = next((error for error in _GRAVEST_ERROR_FIRST if error in errors), Outcome.MALFORMED_CALL)
         parsed_without_tools = turn.outcome is Outcome.NATIVE_CALL and turn.blame is Blame.STACK
-        return TurnFault(cause, Blame.STACK if parsed_without_tools else Blame.MODEL, turn.evidence)
+        return TurnFault(cause, Blame.STACK if parsed_without_tools else writer, turn.evidence)
     if turn.outcome is Outcome.MALFORMED_CALL:
-        return TurnFault(Outcome.MALFORMED_CALL, Blame.MODEL, turn.evidence)
+        return TurnFault(Outcome.MALFORMED_CALL, writer, turn.evidence)
     if _was_left_in_text(turn) and turn.blame is Blame.MODEL:
         repairs = ", ".join(dict.fromkeys(repair for call in turn.calls for repair in call.repairs))
         evidence = f"{turn.evidence} It needed repairs: {repairs}."

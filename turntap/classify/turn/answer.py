@@ -1,5 +1,6 @@
 """Reads what a whole reply holds: a call in its field, a call in its text, ordinary prose, or nothing."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,8 +9,12 @@ from turntap.classify.stack_rules import StackProfile
 from turntap.classify.turn.offered_tools import OfferedTools
 from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.wire.apis import APIS
-from turntap.wire.dialects.reader import read_text_calls, split_thinking
+from turntap.wire.dialects.markers import MESSAGE_END
+from turntap.wire.dialects.reader import TextCalls, read_text_calls, split_thinking
 from turntap.wire.types import Finish, Reply, Request, ToolCall
+
+_END_TOKEN = re.compile(rf"{MESSAGE_END}|</s>|<\|(?:endoftext|end_of_text)\|>|<end_of_turn>")
+_JSON_START = re.compile(r"\s*+(?:```(?:json)?\s*+)?[{\[](?!TOOL_CALLS|Calling)")
 
 
 @dataclass(slots=True)
@@ -28,6 +33,7 @@ class Answer:
     dialect: str | None = None
     broken: str | None = None  # why an attempted text call cannot be read
     cut: bool = False  # a text call breaks off
+    outside_call: bool = False  # what is broken is a list or a marker, and not a further call
     call_in_thinking: bool = False
     only_reasoning: bool = False  # an empty answer has reasoning, in its field or in the text
     too_big: bool = False
@@ -40,6 +46,13 @@ class Answer:
     def via_channel(self) -> bool:
         return self.channel not in (None, NATIVE_CHANNEL)
 
+    @property
+    def may_be_cut_by_stop(self) -> bool:
+        """Whether a text call breaks off where one of the request's stop sequences may have ended the output."""
+        if not (self.cut and has_ended(self.sent, self.reply)):
+            return False
+        return not all(map(_END_TOKEN.fullmatch, self.sent.stop))
+
     def read_content(self, offered: OfferedTools) -> None:
         """Set the outcome and the calls, from the reply's structured field or else from its text."""
         sent, reply = self.sent, self.reply
@@ -49,14 +62,14 @@ class Answer:
         text = reply.text
         if APIS[sent.api].plain_completion and sent.body.get("echo") is True:
             text = text.removeprefix(sent.messages[0].text)
-        used_all_tokens = sent.max_tokens and reply.output_tokens == sent.max_tokens
-        ended = reply.finish is Finish.STOP and not used_all_tokens
-        found = read_text_calls(text, offered.schemas or offered.names_only, reply.reasoning, ended=ended)
-        if found.calls and _is_formatted_answer(sent, text, found.calls, offered):
+        tools = offered.schemas or offered.names_only
+        found = read_text_calls(text, tools, reply.reasoning, ended=has_ended(sent, reply), stop=sent.stop)
+        if _is_formatted_answer(sent, text, found, offered):
             self.outcome = Outcome.NO_CALL
             return
         self.calls, self.dialect, self.too_big = found.calls, found.dialect, found.too_big
         self.broken, self.cut, self.call_in_thinking = found.broken, found.cut, found.in_thinking
+        self.outside_call = found.outside_call
         if found.calls:
             self.outcome = Outcome.TEXT_CALL
         elif found.broken or found.cut:
@@ -69,15 +82,25 @@ class Answer:
             self.outcome = Outcome.NO_CALL if prose.strip() else Outcome.EMPTY
 
 
+def has_ended(request: Request, reply: Reply) -> bool:
+    """Return whether the output stopped by itself or at a stop sequence. Some servers say so at the limit too."""
+    used_all_tokens = request.max_tokens and reply.output_tokens == request.max_tokens
+    return reply.finish is Finish.STOP and not used_all_tokens
+
+
 def expects_structured_calls(request: Request) -> bool:
     """Return whether the stack is given tools to render, and is not told to forbid calls."""
     return bool(request.tools) and not APIS[request.api].bare_prompt and request.tool_choice != "none"
 
 
-def _is_formatted_answer(sent: Request, text: str, calls: Sequence[ToolCall], offered: OfferedTools) -> bool:
+def _is_formatted_answer(sent: Request, text: str, found: TextCalls, offered: OfferedTools) -> bool:
     """Return whether this is JSON that a response format asked for, which looks like a call by chance."""
-    if not sent.constrained or not text.lstrip().startswith(("{", "[")):
+    if not (sent.constrained and (found.calls or found.broken)) or found.too_big:
+        return False
+    if not _JSON_START.match(split_thinking(text)[1]):
         return False
     if sent.tools:
-        return not any(call.name in (offered.schemas or ()) for call in calls)
+        if not found.calls:
+            return not any(tool.name in text for tool in sent.tools)
+        return not any(call.name in (offered.schemas or ()) for call in found.calls)
     return offered.schemas is None and not offered.invites_calls

@@ -9,6 +9,7 @@ from turntap.classify.turn.answer import Answer, expects_structured_calls
 from turntap.classify.turn.failures import AttemptFailure, find_failure, too_big_failure
 from turntap.classify.turn.findings import detect_findings
 from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools
+from turntap.classify.turn.resend import note_resend
 from turntap.classify.turn.validation import UNFAITHFUL, check_calls
 from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, Finding, Outcome, request_hiding_finding
 from turntap.http.headers import Headers
@@ -52,6 +53,7 @@ def classify_exchange(
     verdict.tools_sent = bool(sent.tools)
     has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
     verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
+    note_resend(verdict, exchange)
     return ClassifiedExchange(request, reply, verdict)
 
 
@@ -90,6 +92,11 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     if is_native and any(finding.code is FindingCode.CUT_BY_MAX_TOKENS for finding in findings):
         is_whole = False  # servers close a cut call's JSON, so it may parse and still lack arguments
     evidence = _describe(answer)
+    if answer.may_be_cut_by_stop:
+        stop = one_line(", ".join(map(repr, answer.sent.stop)))
+        evidence += f" One of the request's stop sequences may have cut it: {stop}."
+    if calls and valid is None and schemas is not None:
+        evidence += " The arguments were not checked: that would take more than the limit of steps."
     if request.read_error:
         evidence += f" {request.read_error} Its tools are unknown."
     return AttemptVerdict(
@@ -134,8 +141,10 @@ def _describe(answer: Answer) -> str:
     fault = one_line(answer.broken or "it breaks off").rstrip(".")
     if answer.outcome is Outcome.MALFORMED_CALL:
         return f"The {part} attempts a call{form}, and it cannot be read: {fault}."
-    another = f" Another cannot be read: {fault}." if answer.broken or answer.cut else ""
-    return f"The {part} holds {calls} written{form}{errors}.{another}"
+    holds = f"The {part} holds {calls} written{form}{errors}."
+    if answer.outside_call:
+        return f"{holds} The rest is incomplete: {fault.removeprefix('cut off: ')}."
+    return f"{holds} Another cannot be read: {fault}." if answer.broken or answer.cut else holds
 
 
 def _empty_reply_cause(answer: Answer, findings: list[Finding]) -> Cause:
@@ -160,6 +169,8 @@ def _assign_blame(
         return first.blame
     if answer.outcome is Outcome.NATIVE_CALL and valid is False and not request.tools:
         return Blame.STACK  # a parser ran that nobody asked for
+    if answer.may_be_cut_by_stop and not any(call.errors for call in answer.calls):
+        return Blame.UNKNOWN
     if valid is False or answer.outcome is Outcome.MALFORMED_CALL:
         return Blame.MODEL
     if answer.outcome is Outcome.TEXT_CALL and answer.tools_in_field:

@@ -59,7 +59,7 @@ def _read_block(cursor: Cursor, openers: str, marked: bool) -> CallBlock | None:
     cursor.spend(_STEPS_PER_BODY)
     cursor.calls = []
     cursor.repairs.clear()
-    cursor.marked = marked
+    cursor.marked, cursor.stopped = marked, False
     fenced = marked and cursor.take(FENCE_OPEN)
     if fenced:
         cursor.note_repair("fence")
@@ -85,7 +85,7 @@ def _read_block(cursor: Cursor, openers: str, marked: bool) -> CallBlock | None:
     if cursor.stopped:  # the request ends a call at the body's own end, so it asks for no markers around it
         last.repairs = tuple(repair for repair in last.repairs if repair != "missing_opener")
         return CallBlock(row.name, cursor.calls)
-    if cursor.take(_EXTRA_BRACKETS):
+    if not cursor.at_stop(cursor.own_closers) and cursor.take(_EXTRA_BRACKETS):
         last.repairs += ("extra_bracket",)
     if fenced:
         cursor.take(FENCE_CLOSE)
