@@ -1,40 +1,27 @@
-"""Find and hide the text in a request or reply body of any API. A string is text unless its key says otherwise."""
+"""Hide the text in a request or reply body of any API. What is kept depends on its place, as `structure` gives it."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
+from turntap.export.redaction.json_tokens import hide_in_written_form, redact_json_text
 from turntap.export.redaction.mask import Mask
+from turntap.export.redaction.structure import TOKEN_FIELDS, Place, find_fields
+from turntap.store.credentials import redact_urls
 from turntap.wire import json_values
 from turntap.wire.events import Event, Signal, read_events
 from turntap.wire.json_values import as_object, as_text, fix_surrogates, make_writable, parse_json
 from turntap.wire.types import Json
 
-_PROTOCOL_KEYS = frozenset(  # kept, where the value is a single word
-    {"type", "role", "object", "status", "model", "code", "created_at", "system_fingerprint", "media_type"}
-    | {"finish_reason", "stop_reason", "done_reason", "stop_type", "reason", "service_tier", "keep_alive"}
-    | {"id", "call_id", "tool_call_id", "tool_use_id", "item_id", "previous_response_id"}
-    | {"truncation", "effort", "reasoning_effort"}
-)
-_FORMAT_KEYS = frozenset({"response_format", "format", "json_schema", "structured_outputs"})
-_SETTING_KEYS = _FORMAT_KEYS | {"tools", "functions", "tool_choice"}
-_TOKEN_KEYS = frozenset(  # the text once more, in a form that no pattern would match
-    {"logprobs", "prompt_logprobs", "completion_probabilities", "token_ids", "prompt_token_ids"}
-    | {"tokens", "context", "input_ids"}
-)
+TOOL_NAME = re.compile(r"[\w.:/-]{0,128}")  # a parser that fails may put a call's arguments into its name
+_API_WORD = re.compile(r"[A-Za-z_.]{0,64}")
+_ID = re.compile(r"[\w.:/@+|=\[\]-]*")
 _ARGUMENT_KEYS = frozenset({"arguments", "partial_json"})
-_DATA_KEYS = _ARGUMENT_KEYS | {"input", "action", "operation", "content", "output", "metadata"}
-_DELTA_KEYS = _ARGUMENT_KEYS | {"content", "text", "delta", "response", "refusal"}
-_DELTA_KEYS |= {"reasoning", "reasoning_content", "thinking"}
+_DELTA_KEYS = _ARGUMENT_KEYS | {"content", "text", "delta", "response", "refusal", "input", "transcript"}
+_DELTA_KEYS |= {"reasoning", "reasoning_content", "thinking", "summary"}
 _POSITION_KEYS = ("type", "index", "output_index", "item_id", "content_index", "summary_index")
-_PROTOCOL_WORD = re.compile(r"[\w.:/@+-]*")
-_JSON_TOKEN = re.compile(  # a string, perhaps never closed, or a run of bare words
-    r'"(?P<string>(?:[^"\\]|\\.)*+)(?P<quote>"?)|[^"{}\[\],:\s]++(?: ++[^"{}\[\],:\s]++)*+', re.DOTALL
-)
-_JSON_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _SIGNAL_PAYLOADS = {Signal.DONE: b"[DONE]", Signal.GARBLED: b"{", Signal.TOO_DEEP: b"{"}
 
 
@@ -46,36 +33,56 @@ class _DeltaField(NamedTuple):
     key: str
 
 
-def redact_body(body: bytes, mask: Mask) -> bytes:
+def redact_body(body: bytes, place: Place, mask: Mask) -> bytes:
     """Return the body with its text hidden. It is written anew, so that nothing the parser skipped survives."""
     try:
         document = make_writable(parse_json(body))
     except json_values.UnreadableError:
         events = read_events(body)
-        if any(isinstance(event, dict) for event in events):
+        if place is Place.REPLY and any(isinstance(event, dict) for event in events):
             return _redact_stream(events, mask, json_lines=body.lstrip().startswith(b"{"))
         return mask.hide_error(body.decode(errors="replace")).encode()
-    return orjson.dumps(_redact_json(document, mask))
+    return orjson.dumps(redact_value(document, place, mask))
+
+
+def redact_value(value: Any, place: Place, mask: Mask) -> Any:
+    """Redact a JSON value by the rule of its place."""
+    if value is None or isinstance(value, bool):
+        return value
+    if place is Place.TOKENS or (place is Place.PROMPT and _has_token_ids(value)):
+        return None
+    if place is Place.SCHEMA or (place is Place.FORMAT and _is_schema(value)):
+        return redact_strings(hide_in_written_form(value, mask), mask)
+    if isinstance(value, str):
+        return _redact_string(value, place, mask)
+    if place is Place.ARGUMENTS or (place is Place.TEXT and isinstance(value, dict)):
+        return redact_data(value, mask)
+    if isinstance(value, list):
+        return [redact_value(inner, place, mask) for inner in value]
+    if isinstance(value, dict):
+        return _redact_object(value, place, mask)
+    return value if place in (Place.NUMBERS, Place.ID) else mask.hide_number(value)
 
 
 def redact_data(value: Any, mask: Mask) -> Any:
     """Redact a call's arguments or result, in which no key means anything to the API."""
+    value = value if mask.strip else hide_in_written_form(value, mask)
+    return _map_scalars(value, mask.hide_value, mask.hide_number)
+
+
+def redact_strings(value: Any, mask: Mask) -> Any:
+    """Hide what the patterns match in the keys and strings of a value that stripping leaves."""
+    return _map_scalars(value, mask.hide_matches, lambda number: number)
+
+
+def _map_scalars(value: Any, on_text: Callable[[str], str], on_number: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
-        return {mask.hide_value(key): redact_data(inner, mask) for key, inner in value.items()}
+        return {on_text(key): _map_scalars(inner, on_text, on_number) for key, inner in value.items()}
     if isinstance(value, list):
-        return [redact_data(inner, mask) for inner in value]
+        return [_map_scalars(inner, on_text, on_number) for inner in value]
     if isinstance(value, str):
-        return mask.hide_value(value)
-    return mask.hide_number(value) if type(value) in (int, float) else value
-
-
-def redact_setting(value: Any, mask: Mask) -> Any:
-    """Redact tools or a response format. Stripping leaves these, so only the patterns apply."""
-    if isinstance(value, dict):
-        return {mask.hide_matches(key): redact_setting(inner, mask) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [redact_setting(inner, mask) for inner in value]
-    return mask.hide_matches(value) if isinstance(value, str) else value
+        return on_text(value)
+    return on_number(value) if type(value) in (int, float) else value
 
 
 def keys_and_strings(value: Any) -> Iterator[str]:
@@ -92,54 +99,60 @@ def keys_and_strings(value: Any) -> Iterator[str]:
         yield value
 
 
-def _redact_json(value: Any, mask: Mask, in_error: bool = False) -> Any:
-    if isinstance(value, dict):
-        in_error = in_error or "error" in (value.get("type"), value.get("object"))
-        return {
-            key if key.isidentifier() else mask.hide_value(key): _redact_field(value, key, mask, in_error)
-            for key in value
-        }
-    if isinstance(value, list):
-        return [_redact_json(inner, mask, in_error) for inner in value]
-    if isinstance(value, str):
-        return mask.hide_error(value) if in_error else mask.hide_prose(value)
-    return value
+def _redact_object(value: Json, place: Place, mask: Mask) -> Json:
+    fields, redacted = find_fields(place, value), {}
+    for key, inner in value.items():
+        inner_place = fields.get(key) or TOKEN_FIELDS.get(key) or _place_of_unlisted(inner, place)
+        if key in fields or key in TOKEN_FIELDS:
+            new_key = key
+        elif place is Place.NUMBERS and _API_WORD.fullmatch(key):
+            new_key = mask.hide_matches(key)
+        else:
+            new_key = mask.hide_value(key)
+        if key == "message" and place is Place.REPLY and isinstance(inner, str):
+            inner_place = Place.ERROR
+        is_outermost_data = inner_place is Place.UNKNOWN and place is not Place.UNKNOWN
+        is_text = isinstance(inner, str) and inner_place not in (Place.WORD, Place.ARGUMENTS)
+        shown = inner
+        if is_outermost_data or is_text:  # a pattern may match it only together with its key
+            (shown,) = hide_in_written_form({key: inner}, mask).values()
+        redacted[new_key] = redact_value(shown, inner_place, mask)
+    return redacted
 
 
-def _redact_field(parent: Json, key: str, mask: Mask, in_error: bool) -> Any:
-    value = parent[key]
-    if isinstance(value, str):
-        if key in _PROTOCOL_KEYS and _PROTOCOL_WORD.fullmatch(value):
-            return value
-        if key in _ARGUMENT_KEYS or (key == "delta" and "arguments" in as_text(parent.get("type"))):
-            # A token at a time, so that JSON stays JSON, and what was broken stays broken.
-            return _JSON_TOKEN.sub(partial(_redact_json_token, mask), value)
-        if key == "name" and parent.get("role") in (None, "tool", "function"):
-            return mask.hide_matches(value)
-    elif key in _TOKEN_KEYS or (key == "prompt" and _has_token_ids(value)):
-        return None
-    elif key in _DATA_KEYS and isinstance(value, dict):
-        return redact_data(value, mask)
-    if key in _SETTING_KEYS:
-        return redact_setting(value, mask)
-    return _redact_json(value, mask, in_error or key in ("error", "detail"))
+def _place_of_unlisted(value: Any, parent: Place) -> Place:
+    if parent is Place.ERROR and isinstance(value, str):  # it may hold the words of the error's cause
+        return parent
+    return parent if parent in (Place.NUMBERS, Place.CREDENTIAL) else Place.UNKNOWN
+
+
+def _redact_string(text: str, place: Place, mask: Mask) -> str:
+    if place in (Place.WORD, Place.TOOL_CHOICE, Place.FORMAT, Place.SETTINGS) and _API_WORD.fullmatch(text):
+        return text if place is Place.WORD else mask.hide_matches(text)
+    if place is Place.ID and _ID.fullmatch(text):
+        return mask.hide_matches(text)
+    if place is Place.NAME and (TOOL_NAME.fullmatch(text) or text in mask.tool_words):
+        return mask.hide_matches(text)
+    if place in (Place.NAME, Place.STOP):
+        return mask.hide_around_syntax(text)
+    if place is Place.ARGUMENTS:
+        return redact_json_text(text, mask)
+    if place is Place.CREDENTIAL:
+        return mask.hide_secret(text)
+    if place is Place.ERROR:
+        return mask.hide_error(text)
+    return mask.hide_prose(redact_urls(text) if place is Place.URL else text)
+
+
+def _is_schema(value: Any) -> bool:
+    """Whether a format is a JSON Schema by itself, as Ollama takes it."""
+    return isinstance(value, dict) and not value.keys().isdisjoint(
+        ("properties", "items", "anyOf", "oneOf", "$ref")
+    )
 
 
 def _has_token_ids(prompt: Any) -> bool:
     return isinstance(prompt, list) and any(isinstance(each, int | list) for each in prompt)
-
-
-def _redact_json_token(mask: Mask, token: re.Match[str]) -> str:
-    string, closing_quote, word = token["string"], token["quote"], token[0]
-    if string is not None:
-        try:
-            decoded = fix_surrogates(parse_json(f'"{string}"'))
-        except json_values.UnreadableError:
-            return f'"{mask.hide_value(string)}{closing_quote}'
-        return orjson.dumps(mask.hide_value(decoded)).decode()[:-1] + closing_quote
-    if word in ("true", "false", "null"):
-        return word
-    return str(mask.hide_number(word)) if _JSON_NUMBER.fullmatch(word) else mask.hide_value(word)
 
 
 def _redact_stream(events: Sequence[Event], mask: Mask, *, json_lines: bool) -> bytes:
@@ -149,9 +162,9 @@ def _redact_stream(events: Sequence[Event], mask: Mask, *, json_lines: bool) -> 
         if isinstance(event, Signal):
             name, payload = "", _SIGNAL_PAYLOADS[event]
         else:
-            redacted = _redact_json(make_writable(event), mask)
+            redacted = redact_value(make_writable(event), Place.REPLY, mask)
             name, payload = as_text(redacted.get("type")), orjson.dumps(redacted)
-        heading = f"event: {name}\n".encode() if name and _PROTOCOL_WORD.fullmatch(name) else b""
+        heading = f"event: {name}\n".encode() if name and _API_WORD.fullmatch(name) else b""
         written.append(payload + b"\n" if json_lines else b"%bdata: %b\n\n" % (heading, payload))
     return b"".join(written)
 

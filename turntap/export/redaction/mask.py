@@ -18,6 +18,7 @@ from turntap.wire.dialects.table import DIALECTS
 from turntap.wire.json_values import fix_surrogates, parse_json
 
 _PLACEHOLDER = re.compile(r"\[(?:redacted|text) \d+\]")
+_MAX_PLACEHOLDER_LENGTH = 24
 _JSON_ESCAPE = re.compile(r'\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}|["\\/bfnrt])')
 _MAX_ESCAPE_DEPTH = 3  # JSON in a string in JSON in a string
 _LETTER = r"(?:[^\x00-/:-@\[-`{-\x7f｜▁◁▷]|\\u[0-9a-fA-F]{4})"  # or a digit: all but spaces and punctuation
@@ -32,7 +33,7 @@ _CALL_SYNTAX_WORDS = frozenset(
 )
 
 
-class _PrivateSpan(NamedTuple):
+class PrivateSpan(NamedTuple):
     start: int
     end: int
     text: str  # what the pattern matched, with JSON's escapes undone
@@ -49,11 +50,29 @@ def compile_patterns(patterns: Iterable[str]) -> list[re.Pattern[str]]:
     return compiled
 
 
+def merge_spans(spans: Iterable[PrivateSpan]) -> list[PrivateSpan]:
+    merged: list[PrivateSpan] = []
+    for span in sorted(spans):
+        if merged and span.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
+        else:
+            merged.append(span)
+    return merged
+
+
+def is_hidden(text: str, start: int, end: int) -> bool:
+    """Whether this stretch of the text lies within a placeholder."""
+    opening = text.rfind("[", max(start - _MAX_PLACEHOLDER_LENGTH, 0), start + 1)
+    placeholder = _PLACEHOLDER.match(text, opening) if opening >= 0 else None
+    return placeholder is not None and end <= placeholder.end()
+
+
 class Mask:
     """Hides what the patterns match, and with `strip` all text that is not the tools' own."""
 
     def __init__(self, patterns: Sequence[re.Pattern[str]], *, strip: bool) -> None:
         self.strip = strip
+        self.has_patterns = bool(patterns)
         self.match_count = 0
         self.tool_words: set[str] = set()  # the names and fixed values in the current exchange's tools
         self._patterns = patterns
@@ -63,11 +82,15 @@ class Mask:
     def hide_matches(self, text: str) -> str:
         """Hide only what the patterns match. This is for the text that stripping leaves."""
         pieces, offset = [], 0
-        for span in self._merged_spans(text):
-            pieces += [text[offset : span.start], f"[redacted {self._serial(span.text)}]"]
+        for span in self.find_spans(text):
+            pieces += [text[offset : span.start], self.hide_secret(span.text)]
             offset = span.end
-            self.match_count += 1
         return "".join(pieces) + text[offset:]
+
+    def hide_secret(self, text: str) -> str:
+        """Hide all of the text, whatever the patterns are."""
+        self.match_count += 1
+        return f"[redacted {self._serial(text)}]"
 
     def hide_prose(self, text: str) -> str:
         """Hide a message's text. Its placeholder ignores reasoning, as linking does."""
@@ -98,8 +121,10 @@ class Mask:
         words = _WORD.sub(lambda word: word[0] if word[0] in match.re.pattern else "x", match[0])
         return self.hide_matches(re.sub(r"\d+", "1", words) + " " + self.hide_prose(text))
 
-    def keep_call_syntax(self, text: str) -> None:
-        """Make stripping leave this text's punctuation, markers and names, so that its calls still parse."""
+    def hide_around_syntax(self, text: str) -> str:
+        """Hide a text, but for the punctuation, markers and names that calls are written with."""
+        if not self.strip:
+            return self.hide_matches(text)
         kept = _CALL_SYNTAX_WORDS.union(*(_WORD.findall(name.lower()) for name in self.tool_words))
 
         def hide(match: re.Match[str]) -> str:
@@ -108,38 +133,38 @@ class Mask:
                 return match[0]
             return "1" if phrase.isdecimal() else f"x{self._serial(phrase)}"
 
+        return self.hide_matches(_PHRASE_OR_ESCAPE.sub(hide, text))
+
+    def keep_call_syntax(self, text: str) -> None:
+        """Make stripping leave this text's punctuation, markers and names, so that its calls still parse."""
         if answer := strip_thinking(text):
-            self._call_outlines[self._serial(answer)] = self.hide_matches(_PHRASE_OR_ESCAPE.sub(hide, answer))
+            self._call_outlines[self._serial(answer)] = self.hide_around_syntax(answer)
 
     def still_matches(self, text: str) -> bool:
         """Return whether a pattern matches anything outside our placeholders."""
-        return any(self._merged_spans(piece) for piece in _PLACEHOLDER.split(text))
+        return any(self.find_spans(piece) for piece in _PLACEHOLDER.split(text))
 
     def _serial(self, text: str) -> int:
         digest = xxh3_128_digest(fix_surrogates(text).encode())
         return self._serials.setdefault(digest, len(self._serials) + 1)
 
-    def _merged_spans(self, text: str) -> list[_PrivateSpan]:
-        merged: list[_PrivateSpan] = []
-        for span in sorted(self._find_spans(text, _MAX_ESCAPE_DEPTH)) if self._patterns else ():
-            if merged and span.start < merged[-1].end:
-                merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
-            else:
-                merged.append(span)
-        return merged
+    def find_spans(self, text: str) -> list[PrivateSpan]:
+        """Return what the patterns match, in order and with overlaps joined."""
+        spans = self._search(text, _MAX_ESCAPE_DEPTH) if self._patterns else ()
+        return merge_spans(span for span in spans if not is_hidden(text, span.start, span.end))
 
-    def _find_spans(self, text: str, depth_left: int) -> Iterator[_PrivateSpan]:
+    def _search(self, text: str, depth_left: int) -> Iterator[PrivateSpan]:
         """Yield the patterns' matches, also those behind JSON's escapes. No span cuts an escape in two."""
         matches = [match for pattern in self._patterns for match in pattern.finditer(text) if match[0]]
         escapes = list(_JSON_ESCAPE.finditer(text)) if depth_left else []
         by_offset = {offset: escape for escape in escapes if matches for offset in range(*escape.span())}
         for match in matches:
             first, last = by_offset.get(match.start(), match), by_offset.get(match.end() - 1, match)
-            yield _PrivateSpan(first.start(), last.end(), match[0])
+            yield PrivateSpan(first.start(), last.end(), match[0])
         if escapes:
             plain, origins = _unescape(text, escapes)
-            for span in self._find_spans(plain, depth_left - 1):
-                yield _PrivateSpan(origins[span.start], origins[span.end], span.text)
+            for span in self._search(plain, depth_left - 1):
+                yield PrivateSpan(origins[span.start], origins[span.end], span.text)
 
 
 def _unescape(text: str, escapes: Iterable[re.Match[str]]) -> tuple[str, list[int]]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
+from urllib.parse import quote, unquote, unquote_plus
 
 import orjson
 
@@ -11,20 +12,39 @@ from turntap.channels.registry import get_channel
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import AttemptVerdict, Outcome
-from turntap.export.redaction.bodies import keys_and_strings, redact_body, redact_data, redact_setting
+from turntap.export.redaction.bodies import (
+    TOOL_NAME,
+    keys_and_strings,
+    redact_body,
+    redact_data,
+    redact_strings,
+    redact_value,
+)
+from turntap.export.redaction.json_tokens import hide_across_tokens
 from turntap.export.redaction.mask import Mask
+from turntap.export.redaction.structure import Place
 from turntap.http.headers import Headers, without_headers
 from turntap.stacks.registry import STACK_RULES
+from turntap.store.echoes import EchoFilter
 from turntap.store.lookups import LookupRecord
-from turntap.store.records import Record
+from turntap.store.records import Record, RunRecord
 from turntap.text import counted
 from turntap.wire.encoding import decompress
-from turntap.wire.exchange import Exchange
+from turntap.wire.exchange import Exchange, Notes
 from turntap.wire.json_values import UnreadableError, parse_json
+from turntap.wire.tools import read_tools
 from turntap.wire.types import Reply
 
 _CALLS_IN_TEXT = (Outcome.TEXT_CALL, Outcome.MALFORMED_CALL)
 _PRIVATE_NOTES = ("arguments", "result", "labels", "default")  # in a case's answer key
+_OWN_WORDS = (
+    "cause",
+    "rules",
+    "channel",
+    "stream",
+    "api",
+    "only",
+)  # in notes and plans, where we read them back
 
 
 class Redactor:
@@ -38,9 +58,14 @@ class Redactor:
 
     def apply(self, records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
-            if isinstance(record, LookupRecord):
+            if isinstance(record, RunRecord):
+                name = self._mask.hide_matches(record.name)
+                yield replace(record, name=name, plan=self._redact_own_fields(record.plan))
+            elif isinstance(record, LookupRecord):
                 self._stacks[record.id] = record.stack
-            yield self._redact_exchange(record) if isinstance(record, Exchange) else record
+                yield self._redact_lookup(record)
+            else:
+                yield self._redact_exchange(record)
 
     def describe(self) -> Iterator[str]:
         """Yield sentences for the user about what `apply` did."""
@@ -56,30 +81,42 @@ class Redactor:
         else:
             yield f"No verdict changes, in {counted(self._attempts, 'attempt')}."
 
+    def _redact_lookup(self, lookup: LookupRecord) -> LookupRecord:
+        hide, evidence = self._mask.hide_matches, lookup.stack.takes_tools_evidence
+        stack = replace(lookup.stack, takes_tools_evidence=evidence and hide(evidence))
+        return replace(lookup, upstream=hide(lookup.upstream), model=hide(lookup.model), stack=stack)
+
     def _redact_exchange(self, exchange: Exchange) -> Exchange:
+        exchange = replace(exchange)
+        EchoFilter().redact_exchange(
+            exchange
+        )  # the release that recorded it may have known fewer credentials
         mask, stack = self._mask, self._stacks.get(exchange.lookup)
         before = classify_exchange(exchange, STACK_RULES, stack)
         declared_tools = parse_json(exchange.declared_tools or b"null")
-        if before and mask.strip:
+        if before:
             self._keep_calls_readable(before, declared_tools, exchange.channel)
-        request = self._redact_body(exchange.request_body, exchange.request_headers)
-        reply = self._redact_body(exchange.response_body, exchange.response_headers)
+        request = self._redact_body(exchange.request_body, exchange.request_headers, Place.REQUEST)
+        reply = self._redact_body(exchange.response_body, exchange.response_headers, Place.REPLY)
         redacted = replace(
             exchange,
+            run=mask.hide_matches(exchange.run),
+            upstream=mask.hide_matches(exchange.upstream),
+            arm=exchange.arm and mask.hide_matches(exchange.arm),
             episode_label=exchange.episode_label and mask.hide_matches(exchange.episode_label),
             path=self._redact_path(exchange.path),
             sent_path=exchange.sent_path and self._redact_path(exchange.sent_path),
             request_headers=self._redact_headers(exchange.request_headers),
             request_body=request or b"",
-            sent_body=exchange.sent_body and self._redact_body(exchange.sent_body, []),
-            declared_tools=declared_tools and orjson.dumps(redact_setting(declared_tools, mask)),
+            sent_body=exchange.sent_body and self._redact_body(exchange.sent_body, [], Place.REQUEST),
+            declared_tools=declared_tools and orjson.dumps(redact_value(declared_tools, Place.TOOL, mask)),
             response_headers=self._redact_headers(exchange.response_headers),
             response_body=reply or b"",
             fault=exchange.fault and mask.hide_matches(exchange.fault),
             notes=self._redact_notes(exchange.notes) | {"redacted": True},
         )
         after = classify_exchange(redacted, STACK_RULES, stack)
-        if after and any(map(mask.still_matches, _reply_texts(after.reply))):
+        if after and self._is_still_private(after.reply):
             redacted.response_body, reply = b"", None  # the stream's pieces join up in some unknown way
             after = classify_exchange(redacted, STACK_RULES, stack)
         self._withheld += request is None or reply is None
@@ -90,39 +127,65 @@ class Redactor:
         return redacted
 
     def _keep_calls_readable(self, original: ClassifiedExchange, declared: Any, channel: str | None) -> None:
-        offered = [[tool.name, tool.parameters] for tool in original.request.tools]
-        called = [call.name for call in original.verdict.calls]
-        self._mask.tool_words = set(keys_and_strings([offered, called, declared]))
-        if original.verdict.outcome in _CALLS_IN_TEXT or get_channel(channel).uses_envelope:
+        offered = [[tool.name, tool.parameters] for tool in (*original.request.tools, *read_tools(declared))]
+        called = [call.name for call in original.verdict.calls if TOOL_NAME.fullmatch(call.name)]
+        self._mask.tool_words = set(keys_and_strings([offered, called]))
+        has_text_calls = original.verdict.outcome in _CALLS_IN_TEXT or get_channel(channel).uses_envelope
+        if self._mask.strip and has_text_calls:
             self._mask.keep_call_syntax(original.reply.text.strip() or original.reply.reasoning)
 
-    def _redact_body(self, body: bytes, headers: Headers) -> bytes | None:
+    def _is_still_private(self, reply: Reply) -> bool:
+        mask = self._mask
+        arguments = [call.raw for choice in (reply, *reply.other_choices) for call in choice.calls]
+        if any(hide_across_tokens(text, mask) != text for text in arguments if text and not mask.strip):
+            return True
+        return any(map(mask.still_matches, _reply_texts(reply)))
+
+    def _redact_body(self, body: bytes, headers: Headers, place: Place) -> bytes | None:
         """Return the body decompressed and redacted, or None if it cannot be read."""
         try:
-            return body and redact_body(decompress(body, headers), self._mask)
+            return body and redact_body(decompress(body, headers), place, self._mask)
         except UnreadableError:
             return None
 
     def _redact_headers(self, headers: Headers) -> Headers:
         kept = without_headers(headers, "content-encoding", "content-length")
-        return [(name, self._mask.hide_matches(value)) for name, value in kept]
+        return [(name, self._hide_escaped(value)) for name, value in kept]
 
     def _redact_path(self, path: str) -> str:
-        return self._mask.hide_matches(path).replace(" ", "%20")
+        return self._hide_escaped(path).replace(" ", "%20")
 
-    def _redact_notes(self, notes: Any) -> Any:
-        if isinstance(notes, dict):
-            return {
-                key: redact_data(value, self._mask) if key in _PRIVATE_NOTES else self._redact_notes(value)
-                for key, value in notes.items()
-            }
-        return list(map(self._redact_notes, notes)) if isinstance(notes, list) else notes
+    def _hide_escaped(self, text: str) -> str:
+        """Hide the matches in a path or a header, which may be UTF-8 read as Latin-1, and escaped as in a URL."""
+        text = self._mask.hide_matches(text)
+        decoded = text.encode("latin-1", "replace").decode(errors="replace")
+        for plain in (unquote(decoded), unquote_plus(decoded)):
+            if plain != text and self._mask.still_matches(plain):
+                return quote(self._mask.hide_matches(plain), safe=" /?&=:@,;[]")
+        return text
+
+    def _redact_notes(self, notes: Notes) -> Any:
+        known = {key: value for key, value in notes.items() if key in Notes.__annotations__}
+        imported = {key: value for key, value in notes.items() if key not in known}
+        return redact_data(imported, self._mask) | self._redact_own_fields(known)
+
+    def _redact_own_fields(self, value: Any, key: str = "") -> Any:
+        """Redact a plan or notes. Their keys are ours, but for those that name a tool or a parameter."""
+        if key in _PRIVATE_NOTES:
+            return redact_data(value, self._mask)
+        if isinstance(value, list):
+            return [self._redact_own_fields(inner, key) for inner in value]
+        if isinstance(value, dict):
+            hide = self._mask.hide_matches if key in ("signatures", "properties", "renamed") else str
+            return {hide(name): self._redact_own_fields(inner, name) for name, inner in value.items()}
+        return value if key in _OWN_WORDS else redact_strings(value, self._mask)
 
 
 def _reply_texts(reply: Reply) -> Iterator[str]:
     for choice in (reply, *reply.other_choices):
         yield from (choice.text, choice.reasoning, choice.error or "")
         for call in choice.calls:
+            yield call.name
             yield from keys_and_strings(call.raw if call.arguments is None else call.arguments)
 
 
