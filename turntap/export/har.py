@@ -14,7 +14,7 @@ from turntap.errors import InputError
 from turntap.export import validation
 from turntap.export.captures import CaptureConverter
 from turntap.export.har_bodies import decode_body
-from turntap.http.headers import Headers, header, without_headers
+from turntap.http.headers import Headers, escape_target, header, without_headers
 from turntap.store.lookups import LookupRecord
 from turntap.store.records import Record, RunRecord
 from turntap.text import json_text
@@ -63,9 +63,10 @@ def _write_entry(exchange: Exchange) -> Json:
     origin = exchange.upstream
     if "://" not in origin:  # it is known only by its name in the config
         origin = f"http://{quote(origin, safe='')}"
-    query = parse_qsl(exchange.path.partition("?")[2], keep_blank_values=True)
+    target = escape_target(exchange.path)
+    query = parse_qsl(target.partition("?")[2], keep_blank_values=True)
     request = _write_message(exchange.request_headers, exchange.request_body)
-    request |= {"method": exchange.method, "url": origin + exchange.path, "queryString": _write_pairs(query)}
+    request |= {"method": exchange.method, "url": origin + target, "queryString": _write_pairs(query)}
     if exchange.request_body:
         request["postData"] = {key: value for key, value in request_content.items() if key != "size"}
     response = _write_message(exchange.response_headers, exchange.response_body) | {
