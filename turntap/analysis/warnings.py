@@ -77,6 +77,14 @@ def sort_by_severity(warnings: Iterable[ReportWarning]) -> list[ReportWarning]:
 
 def run_warnings(run: Run) -> Iterator[ReportWarning]:
     """Warn of the run's exchanges that are missing from its turns."""
-    for code, number in (("lost", run.lost), ("unclassified", run.unclassified), ("waiting", run.waiting)):
-        if number:
-            yield ReportWarning.from_code(code, f"run {run.name}", counted(number, "exchange"))
+    if run.lost:
+        yield ReportWarning.from_code("lost", f"run {run.name}", counted(run.lost, "exchange"))
+    if run.unclassified:
+        yield unclassified_warning(run)
+    if run.waiting:
+        yield ReportWarning.from_code("waiting", f"run {run.name}", counted(run.waiting, "exchange"))
+
+
+def unclassified_warning(run: Run) -> ReportWarning:
+    detail = ". ".join(filter(None, (counted(run.unclassified, "exchange"), run.unclassified_reason)))
+    return ReportWarning.from_code("unclassified", f"run {run.name}", detail)

@@ -12,7 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from turntap.index.verdict_writer import VerdictWriter
-from turntap.index.worker_pool import MAX_BATCH_BYTES, ClassifiedBatch, WorkerPool, lookups_version
+from turntap.index.worker_pool import (
+    MAX_BATCH_BYTES,
+    ClassifiedBatch,
+    ClassifyAll,
+    WorkerPool,
+    lookups_version,
+)
 from turntap.store.database import Connection, read_value, transaction
 
 _log = logging.getLogger(__name__)
@@ -42,6 +48,7 @@ class BacklogJob:
 
     db: Connection
     path: Path
+    classify_all: ClassifyAll  # for the batches that no worker takes
     may_go_on: Callable[[], bool]
     advance: Callable[[int], None]  # is told the size of each batch that is done
     last_submitted: _Entry = _START
@@ -50,7 +57,7 @@ class BacklogJob:
         cores, batch_size = usable_cores(), BATCH_SIZE
         workers = min(cores, _MAX_WORKERS) if waiting >= MIN_FOR_WORKERS and cores > 1 else 0
         _log.debug("Classifying a backlog of %d exchanges, with %d workers.", waiting, workers)
-        with WorkerPool(self.db, self.path, workers) as pool:
+        with WorkerPool(self.db, self.path, workers, self.classify_all) as pool:
             while self.may_go_on() and self._next_entries(_START, 1):
                 if not pool.pending:
                     self.last_submitted = _START

@@ -1,6 +1,7 @@
 """Classifies exchanges with what the database knows of their stacks, into rows ready to store. It writes nothing."""
 
 import traceback
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import NATIVE_CHANNEL
 from turntap.stacks.registry import STACK_RULES
-from turntap.store.database import Connection, SqliteError
+from turntap.store.database import Connection
 from turntap.store.lookups import ProbeResults, find_lookup
 from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
@@ -58,25 +59,24 @@ ClassifierResult = ClassifiedAttempt | ClassifierError | None  # None where the 
 
 
 class Classifier:
-    """Classifies exchanges. It caches look-ups, so use it within one transaction."""
+    """Classifies the exchanges that it was made for. It keeps no connection, so another process can be sent it."""
 
-    def __init__(self, db: Connection) -> None:
-        self._db = db
+    def __init__(self, db: Connection, exchanges: Iterable[Exchange]) -> None:
         self._probes = ProbeResults(db)
-        self._stacks: dict[str | None, StackInfo | None] = {}
+        lookups = (
+            find_lookup(db, lookup_id) for lookup_id in {each.lookup for each in exchanges} if lookup_id
+        )
+        self._stacks: dict[str | None, StackInfo] = {each.id: each.stack for each in lookups if each}
 
     def classify(self, exchange: Exchange) -> ClassifierResult:
         try:
             return self._classify(exchange)
-        except SqliteError:
+        except MemoryError:  # it may be no fault of this exchange, so a new process tries again
             raise
         except Exception:  # a bug of ours must not hold up every exchange behind this one
             return ClassifierError(traceback.format_exc(limit=-1))
 
     def _classify(self, exchange: Exchange) -> ClassifiedAttempt | None:
-        if exchange.lookup and exchange.lookup not in self._stacks:
-            lookup = find_lookup(self._db, exchange.lookup)
-            self._stacks[exchange.lookup] = lookup.stack if lookup else None
         looked_up = self._stacks.get(exchange.lookup)
         classified = classify_exchange(exchange, STACK_RULES, looked_up)
         if classified is None:

@@ -4,30 +4,38 @@ import logging
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turntap import classify
 from turntap.errors import UnfinishedError
 from turntap.index.importer import ImportResult, import_records
+from turntap.index.set_aside import retry_set_aside
 from turntap.index.spool_reader import SpoolBatch, SpoolReader, open_readers
 from turntap.index.turn_verdicts import decide_turns, find_due_turns
 from turntap.store import database, spool
 from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, read_value, set_state
-from turntap.store.exchanges import ExchangeReader, ExchangeWriter
+from turntap.store.exchanges import ExchangeWriter
 from turntap.store.lookups import attempts_affected, save_lookup
 from turntap.store.records import Record
 from turntap.store.runs import Run, list_runs, save_plan
 from turntap.store.store import Store
+from turntap.store.unclassified import count_unclassified, find_unclassified
 from turntap.text import counted, json_text
+
+if TYPE_CHECKING:
+    from turntap.index.isolated_classifier import IsolatedClassifier
 
 _log = logging.getLogger(__name__)
 
 # New look-ups wait in `state`, since a recorder that outlives an upgrade must leave them to the new version.
 _NEW_LOOKUP = "new lookup "
 _DELETE_OLD_CHECKPOINTS = f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}"
+_PATIENCE_UNDER_LOCK = 2.0  # seconds for one exchange. A slower one goes to the backlog, which needs no lock.
+_REVISION_SIZE = 1000
 
 Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 """Given a job's total, it yields a function to call with the number of steps just taken."""
@@ -47,6 +55,12 @@ class IndexedStore(Store):
         self._exchanges = ExchangeWriter(db)
         self._prunes_seen = None
         self._has_our_tables = self._is_behind = False
+        self._isolated: IsolatedClassifier | None = None
+
+    def close(self) -> None:
+        """End the classifier's process, if there is one."""
+        if self._isolated:
+            self._isolated.close()
 
     def catch_up(self) -> bool:
         """Index what was recorded until now. Return False, with one warning, if that needs a write that fails."""
@@ -88,7 +102,20 @@ class IndexedStore(Store):
         # Only once, or a recorder that outlives an upgrade would undo each command's work.
         if not self._has_our_tables and not self._is_our_version():
             self._reset_derived_tables()
-        self._has_our_tables = True
+        is_first, self._has_our_tables = not self._has_our_tables, True
+        if is_first:
+            with suppress(SqliteError):  # a database that cannot be written now can still be read
+                retry_set_aside(self._db, self._can_classify)
+        unclassified = count_unclassified(self._db)
+        self._classify_new_exchanges(readers)
+        if self._due_turns():
+            with self._writing():
+                due = self._due_turns()  # another process may have been first
+                decide_turns(self._db, self.path, due)
+            _log.debug("Settled %d turns that were waiting for a retry or a result.", len(due))
+        self._warn_of_unclassified(count_unclassified(self._db) - unclassified)
+
+    def _classify_new_exchanges(self, readers: list[SpoolReader]) -> None:
         for reader in readers:
             reader.resume(self._db)
         more = any(reader.has_unread() for reader in readers)
@@ -103,12 +130,30 @@ class IndexedStore(Store):
             waiting = backlog.count_waiting(self._db)
             progress = no_progress if waiting < backlog.MIN_FOR_WORKERS else self._progress
             with progress(waiting) as advance:
-                backlog.BacklogJob(self._db, self.path, self._is_our_version, advance).run(waiting)
-        if self._due_turns():
-            with self._writing():
-                due = self._due_turns()  # another process may have been first
-                decide_turns(self._db, self.path, due)
-            _log.debug("Settled %d turns that were waiting for a retry or a result.", len(due))
+                classify_all = self._isolated_classifier().classify
+                backlog.BacklogJob(self._db, self.path, classify_all, self._is_our_version, advance).run(
+                    waiting
+                )
+
+    def _isolated_classifier(self) -> "IsolatedClassifier":
+        from turntap.index.isolated_classifier import IsolatedClassifier
+
+        self._isolated = self._isolated or IsolatedClassifier()
+        return self._isolated
+
+    def _can_classify(self, seq: int) -> bool:
+        from turntap.index.classifier import ClassifierError
+        from turntap.index.worker_pool import classify_batch
+
+        batch = classify_batch(self._db, [seq], self._isolated_classifier().classify)
+        return not isinstance(batch.results[seq], ClassifierError)
+
+    def _warn_of_unclassified(self, count: int) -> None:
+        latest = find_unclassified(self._db) if count > 0 else None
+        if latest:
+            self.warn(
+                f"NOT CLASSIFIED: {counted(count, 'exchange')}, kept but left out of all counts. {latest}"
+            )
 
     def _is_our_version(self) -> bool:
         return bool(get_state(self._db, "classifier") == classify.VERSION)
@@ -153,7 +198,8 @@ class IndexedStore(Store):
 
     def _index_next_batches(self, readers: list[SpoolReader]) -> bool:
         """Store a batch from each spool, in one transaction. Return whether there is more."""
-        import_module("turntap.index.verdict_writer")  # these two are too slow to do while we hold the lock
+        import_module("turntap.index.verdict_writer")  # these are too slow to do while we hold the lock
+        self._isolated_classifier()
         database.load_sqlite_utils()
         with self._writing():
             batches = []
@@ -193,30 +239,34 @@ class IndexedStore(Store):
         from turntap.index.verdict_writer import VerdictWriter
 
         exchanges = sorted((each for batch in batches for each in batch.exchanges), key=attrgetter("ended"))
-        classifier = Classifier(self._db)
-        with VerdictWriter(self._db, self.path) as writer:
-            for exchange in exchanges:
-                seq = self._exchanges.add(exchange)
-                if classify_now:
-                    writer.add(seq, classifier.classify(exchange))
-                else:
-                    self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, seq))
-        action = "classified them" if classify_now else "put them in the backlog"
+        seqs = [self._exchanges.add(exchange) for exchange in exchanges]
+        done = 0
+        if classify_now and exchanges:
+            classifier, isolated = Classifier(self._db, exchanges), self._isolated_classifier()
+            with VerdictWriter(self._db, self.path) as writer:
+                for result in isolated.classify_until_failure(classifier, exchanges, _PATIENCE_UNDER_LOCK):
+                    writer.add(seqs[done], result)
+                    done += 1
+        waiting = [(exchange.ended, seq) for exchange, seq in zip(exchanges, seqs, strict=True)][done:]
+        self._db.executemany("INSERT INTO backlog VALUES (?, ?)", waiting)
         if exchanges:
+            action = f"put {len(waiting)} in the backlog" if waiting else "classified them"
             _log.debug("Read %d exchanges from the spool, and %s.", len(exchanges), action)
 
     def _apply_new_lookups(self) -> None:
         """Classify again the attempts that were stored before their look-up, or before a probe of their server."""
-        from turntap.index.classifier import Classifier
         from turntap.index.verdict_writer import VerdictWriter
+        from turntap.index.worker_pool import classify_batch
 
-        classifier, reader = Classifier(self._db), ExchangeReader(self._db)
+        classify_all = self._isolated_classifier().classify
         with VerdictWriter(self._db, self.path) as writer:
             for lookup_id in self._new_lookups():
-                seqs = attempts_affected(self._db, lookup_id)
-                for seq in seqs:
-                    exchange = reader.get(seq)
-                    writer.revise(seq, classifier.classify(exchange) if exchange else None)
+                seqs, done = attempts_affected(self._db, lookup_id), 0
+                while done < len(seqs):
+                    batch = classify_batch(self._db, seqs[done : done + _REVISION_SIZE], classify_all)
+                    for seq, result in batch.results.items():
+                        writer.revise(seq, result)
+                    done += len(batch.results)
                 self._db.execute("DELETE FROM awaiting WHERE lookup = ?", (lookup_id,))
                 self._db.execute("DELETE FROM state WHERE name = ?", (_NEW_LOOKUP + lookup_id,))
                 _log.debug("Stored look-up %s, and classified %d attempts again.", lookup_id, len(seqs))

@@ -16,8 +16,11 @@ def open_store(
     path: Path, warn: Callable[[str], None], *, create: bool = False, progress: Progress = no_progress
 ) -> Iterator[IndexedStore]:
     """Open the store, up to date with every recorder."""
-    with closing(database.connect(path, create=create)) as db, database.translate_errors(path):
-        store = IndexedStore(db, path, warn, progress)
+    with (
+        closing(database.connect(path, create=create)) as db,
+        database.translate_errors(path),
+        closing(IndexedStore(db, path, warn, progress)) as store,
+    ):
         store.catch_up()
         yield store
 

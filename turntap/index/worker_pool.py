@@ -9,7 +9,7 @@ import pickle
 import signal
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,10 +17,13 @@ from subprocess import PIPE, Popen
 from typing import Any, NamedTuple, Self
 
 from turntap.errors import TurntapError
+from turntap.index import process_limits
 from turntap.index.classifier import Classifier, ClassifierError, ClassifierResult
+from turntap.index.set_aside import OUT_OF_MEMORY
 from turntap.log import configure_log, subprocess_environment
 from turntap.store.database import Connection, DamagedRowError, SqliteError, connect, snapshot
 from turntap.store.exchanges import ExchangeReader
+from turntap.wire.exchange import Exchange
 
 _log = logging.getLogger(__spec__.name)  # in a worker, __name__ is "__main__"
 
@@ -38,29 +41,41 @@ def lookups_version(db: Connection) -> object:
     return db.execute("SELECT count(*), total(asked) FROM lookups").fetchone()
 
 
-def classify_batch(db: Connection, seqs: Sequence[int]) -> ClassifiedBatch:
+ClassifyAll = Callable[[Classifier, Sequence[Exchange]], list[ClassifierResult]]
+
+
+def classify_batch(db: Connection, seqs: Sequence[int], classify_all: ClassifyAll) -> ClassifiedBatch:
+    """Classify stored exchanges: all of them, or as many of the first as fit in a batch."""
     results: dict[int, ClassifierResult] = {}
+    exchanges: dict[int, Exchange] = {}
     body_bytes = 0
     with snapshot(db):
-        classifier, reader = Classifier(db), ExchangeReader(db)
+        reader = ExchangeReader(db)
         for seq in seqs:
+            results[seq] = None
             try:
                 exchange = reader.get(seq)
-            except DamagedRowError:
-                results[seq] = ClassifierError("Its stored bytes are damaged.")
-                continue
-            results[seq] = classifier.classify(exchange) if exchange else None
-            body_bytes += len(exchange.request_body) + len(exchange.response_body) if exchange else 0
+            except DamagedRowError as error:
+                results[seq] = ClassifierError(str(error) or "Its stored bytes are damaged.")
+            except MemoryError:
+                results[seq] = ClassifierError(OUT_OF_MEMORY)
+            else:
+                if exchange:
+                    exchanges[seq] = exchange
+                    body_bytes += len(exchange.request_body) + len(exchange.response_body)
             if body_bytes >= MAX_BATCH_BYTES:
                 break
-        return ClassifiedBatch(results, body_bytes, lookups_version(db))
+        classifier, version = Classifier(db, exchanges.values()), lookups_version(db)
+    results.update(zip(exchanges, classify_all(classifier, list(exchanges.values())), strict=True))
+    return ClassifiedBatch(results, body_bytes, version)
 
 
 class WorkerPool:
-    """Returns batches in the order submitted. This process classifies any that no worker does, and meets its error."""
+    """Returns batches in the order submitted. Any that no worker finishes goes to `classify_all`."""
 
-    def __init__(self, db: Connection, path: Path, size: int) -> None:
+    def __init__(self, db: Connection, path: Path, size: int, classify_all: ClassifyAll) -> None:
         self._db = db
+        self._classify_all = classify_all
         command = [sys.executable, "-P", "-m", __name__, str(path.absolute())]
         # A worker is out of Ctrl-C's reach. It ends when its stdin closes, also when we are killed.
         start = partial(Popen, stdin=PIPE, stdout=PIPE, env=subprocess_environment(), process_group=0)
@@ -90,7 +105,7 @@ class WorkerPool:
 
     def next_result(self) -> ClassifiedBatch:
         process, seqs = self.pending.popleft()
-        return self._receive(process) or classify_batch(self._db, seqs)
+        return self._receive(process) or classify_batch(self._db, seqs, self._classify_all)
 
     def discard_pending(self) -> None:
         for process, _ in self.pending:
@@ -107,19 +122,29 @@ class WorkerPool:
         return None
 
 
+def _classify_within_limits(classifier: Classifier, exchanges: Sequence[Exchange]) -> list[ClassifierResult]:
+    results = []
+    for exchange in exchanges:
+        process_limits.set_timer(process_limits.time_limit(exchange))
+        results.append(classifier.classify(exchange))
+    process_limits.set_timer(0)
+    return results
+
+
 def _run_worker(path: str) -> None:
     for number in (signal.SIGINT, signal.SIGPIPE):  # end without a traceback, as when the parent is killed
         signal.signal(number, signal.SIG_DFL)
     gc.set_threshold(50_000)  # parsed JSON holds no cycles, and the collector would keep walking it
+    process_limits.limit_this_process()
     configure_log()
     _log.debug("Worker started.")
     try:
         db = connect(Path(path), create=False)
         while True:
-            batch = classify_batch(db, pickle.load(sys.stdin.buffer))
+            batch = classify_batch(db, pickle.load(sys.stdin.buffer), _classify_within_limits)
             sys.stdout.buffer.write(pickle.dumps(tuple(batch)))  # the parent cannot unpickle our own class
             sys.stdout.buffer.flush()
-    except (EOFError, pickle.UnpicklingError, TurntapError, SqliteError) as error:
+    except (EOFError, pickle.UnpicklingError, MemoryError, TurntapError, SqliteError) as error:
         _log.debug("Worker stopped: %r", error)  # the parent has gone, or will meet the error and report it
 
 

@@ -223,7 +223,7 @@ def _describe_methods(report: Report) -> Iterator[str]:
     yield f"Left out of both rates: {'; '.join(omitted)}." if omitted else "No turn was left out of fidelity."
     unjudged = sum(group.unjudged for group in groups)
     if unjudged:
-        yield f"Also left out of call validity: {counted(unjudged, 'turn')} whose tools were unknown."
+        yield f"Also left out of call validity: {counted(unjudged, 'turn')} whose calls could not be checked."
     if any(group.empty_in_worst_case for group in groups):
         yield "The worst case counts empty replies as failures."
     missing = sum(run.lost + run.unclassified + run.waiting for run in report.runs)

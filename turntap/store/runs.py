@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,9 +11,18 @@ import orjson
 from turntap.errors import UnfinishedError
 from turntap.store import database
 from turntap.store.bodies import chunk_ids
-from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, read_value, set_state
+from turntap.store.database import (
+    IN_JSON_ARRAY,
+    Connection,
+    DamagedRowError,
+    SqliteError,
+    get_state,
+    read_value,
+    set_state,
+)
 from turntap.store.exchanges import BODY_COLUMNS
 from turntap.store.schema import DERIVED_TABLES_BY_SEQ
+from turntap.store.unclassified import find_unclassified
 from turntap.text import json_text
 
 SIDE_KINDS = ("probe", "shrink", "verify")  # such runs are left out wherever no run is named
@@ -35,6 +45,7 @@ class Run:
     lost: int  # exchanges that were forwarded and could not be written
     unclassified: int  # exchanges on which the classifier failed
     waiting: int = 0  # exchanges in the backlog, not yet classified
+    unclassified_reason: str | None = None  # names the latest of the `unclassified`, and says why
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,10 @@ def list_runs(db: Connection, unstored_losses: Mapping[str, int]) -> list[Run]:
     waiting, found = dict(backlog), {}
     for run_id, name, kind, created, encoded_plan, exchanges, lost, unclassified in rows:
         plan = encoded_plan and orjson.loads(encoded_plan)
-        found[name] = Run(name, kind, created, plan, exchanges, lost, unclassified, waiting.get(run_id, 0))
+        reason = find_unclassified(db, run_id=run_id) if unclassified else None
+        found[name] = Run(
+            name, kind, created, plan, exchanges, lost, unclassified, waiting.get(run_id, 0), reason
+        )
     for name, lost in unstored_losses.items():
         run = found.get(name) or Run(name, "recording", time.time(), None, 0, 0, 0)
         found[name] = replace(run, lost=run.lost + lost)
@@ -114,7 +128,10 @@ def _delete_unused_chunks(db: Connection) -> None:
     used = bytearray(read_value(db, "SELECT coalesce(max(id), 0) FROM chunks") + 1)
     for manifests in db.execute(f"SELECT {', '.join(BODY_COLUMNS)} FROM exchanges"):
         for manifest in filter(None, manifests):
-            for chunk_id in chunk_ids(manifest):
-                used[chunk_id] = 1
-    unused = ((chunk_id,) for chunk_id, is_used in enumerate(used) if not is_used)
+            with suppress(
+                DamagedRowError, IndexError
+            ):  # a damaged body cannot be read, with its chunks or without
+                for chunk_id in chunk_ids(manifest):
+                    used[chunk_id] = 1
+    unused = [row for row in db.execute("SELECT id FROM chunks") if not used[row[0]]]
     db.executemany("DELETE FROM chunks WHERE id = ?", unused)

@@ -19,6 +19,7 @@ from turntap.store.records import Record, read_records
 from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection, list_runs, prune_runs
 from turntap.store.spool import live_recorders
 from turntap.store.turns import read_turns, selection_sql
+from turntap.store.unclassified import count_unclassified, find_unclassified, unclassified_ids
 from turntap.text import one_line
 from turntap.wire.exchange import Exchange
 
@@ -126,9 +127,11 @@ class Store:
     def snapshot(self) -> AbstractContextManager[None]:
         return database.snapshot(self._db)
 
-    def records(self, selections: Sequence[Selection] = ()) -> Iterator[Record]:
+    def records(
+        self, selections: Sequence[Selection] = (), on_damage: Callable[[str], None] | None = None
+    ) -> Iterator[Record]:
         """Yield what an export holds. Here no selection means the side runs too."""
-        return read_records(self._db, selections)
+        return read_records(self._db, selections, on_damage)
 
     def turns(self, selections: Sequence[Selection] = ()) -> Iterator[ClassifiedTurn]:
         """Yield the turns in order of first attempt. Only their seqs are sorted, so the first comes soon."""
@@ -155,11 +158,21 @@ class Store:
         query = """SELECT DISTINCT turn FROM exchanges JOIN verdicts USING (seq)
                    WHERE id >= :prefix AND id < :prefix || 'g' LIMIT 2"""  # ids are hexadecimal
         seqs = [seq for (seq,) in self._db.execute(query, {"prefix": one_line(prefix).lower()})]
+        if not seqs and (reason := find_unclassified(self._db, prefix=one_line(prefix).lower())):
+            raise InputError(f"That exchange was not classified. {reason}")
         if not seqs:
             raise InputError(f"There is no turn {one_line(prefix)}. `turntap turns` lists them.")
         if len(seqs) > 1:
             raise InputError(f"Several turns begin with '{one_line(prefix)}'. Give more of the id.")
         return read_turns(self._db, seqs)[seqs[0]]
+
+    def runs_with_unclassified(self, selections: Sequence[Selection]) -> list[Run]:
+        runs = self.selected_runs(selections) if count_unclassified(self._db) else []
+        return [run for run in runs if run.unclassified]
+
+    def unclassified_ids(self) -> set[str]:
+        """Return the ids of the exchanges that the classifier failed on. Parsing one may crash the process."""
+        return unclassified_ids(self._db)
 
     def attempts(self, turn_id: str) -> list[StoredAttempt]:
         rows = self._db.execute(_SELECT_ATTEMPTS, (turn_id,)).fetchall()

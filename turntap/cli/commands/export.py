@@ -1,11 +1,12 @@
 """`turntap export`: writes runs as JSON Lines, HAR or Parquet."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -14,9 +15,14 @@ from turntap.cli.database import open_database
 from turntap.cli.options import repeatable
 from turntap.cli.output import print_message
 from turntap.cli.usage import require_extra
-from turntap.errors import InputError
+from turntap.errors import InputError, UnfinishedError
 from turntap.text import counted
 from turntap.version import __version__
+
+if TYPE_CHECKING:
+    from turntap.store.records import Record
+
+_MAX_LISTED = 10
 
 ExportFormat = Literal["jsonl", "har", "parquet"]
 _FORMAT_BY_SUFFIX: dict[str, ExportFormat] = {".har": "har", ".parquet": "parquet"}
@@ -64,8 +70,11 @@ def _export_records(
 
     redaction = Redactor(Mask(compile_patterns(patterns), strip=strip)) if patterns or strip else None
     write = partial(write_har, version=__version__) if format_ == "har" else write_jsonl
+    damaged: list[str] = []
     with open_database(db) as store, store.snapshot():
-        records = store.records([store.select(spec) for spec in runs])
+        records = store.records([store.select(spec) for spec in runs], damaged.append)
+        if redaction:
+            records = _drop_bodies(records, store.unclassified_ids())
         with create_file(output) if output else nullcontext(sys.stdout.buffer) as file:
             file.writelines(map(str.encode, write(redaction.apply(records) if redaction else records)))
             file.flush()
@@ -73,6 +82,26 @@ def _export_records(
         print_message(f"Wrote {output}, as {'HAR' if format_ == 'har' else 'JSON Lines'}.")
     for line in redaction.describe() if redaction else ():
         print_message(line)
+    for message in damaged[:_MAX_LISTED]:
+        print_message(message)
+    if damaged:
+        lacking = counted(len(damaged), "damaged exchange")
+        raise UnfinishedError(f"The export lacks {lacking}. All the others were written.")
+
+
+def _drop_bodies(records: Iterable["Record"], unclassified: set[str]) -> Iterator["Record"]:
+    """Empty the exchanges that the classifier failed on. Redaction classifies too, and would fail the same way."""
+    from turntap.wire.exchange import Exchange
+
+    dropped = 0
+    for record in records:
+        if isinstance(record, Exchange) and record.id in unclassified:
+            dropped += 1
+            yield replace(record, request_body=b"", response_body=b"", sent_body=None, declared_tools=None)
+        else:
+            yield record
+    if dropped:
+        print_message(f"Left out the bodies of {counted(dropped, 'exchange')} that could not be classified.")
 
 
 def _export_parquet(db: Path, runs: Sequence[str], output: Path) -> None:

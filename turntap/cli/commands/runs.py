@@ -10,10 +10,13 @@ def runs(format_: options.Format = "table", db: options.Db = options.DEFAULT_DB)
 
     Example: turntap runs --format csv
     """
+    from turntap.analysis.warnings import unclassified_warning
     from turntap.render.listings import NO_TURNS, RUN_COLUMNS, print_runs, run_record, runs_markdown
 
     with open_database(db) as store:
         records = [run_record(store, run) for run in store.runs()]
+        for run in store.runs_with_unclassified(()):
+            print_message(unclassified_warning(run).message)
     if format_ == "table":
         print_runs(make_console(), records)
     elif format_ in MARKDOWN_FORMATS:

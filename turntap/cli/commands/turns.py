@@ -20,13 +20,17 @@ def turns(
 
     Example: turntap turns baseline --outcome text_call --format jsonl
     """
+    from turntap.analysis.warnings import unclassified_warning
     from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
     from turntap.classify.stack_info import StackInfo
     from turntap.render.listings import NO_TURNS, print_turns, turns_markdown
 
     wanted = TurnFilter(tuple(outcome or ()), tuple(finding or ()), tuple(episode or ()))
     with open_database(db) as store:
-        matching = filter(wanted.accepts, store.turns([store.select(spec) for spec in runs or ()]))
+        selections = [store.select(spec) for spec in runs or ()]
+        for run in store.runs_with_unclassified(selections):
+            print_message(unclassified_warning(run).message)
+        matching = filter(wanted.accepts, store.turns(selections))
         first = next(matching, None)
         chosen = chain([first] if first else [], matching)
         if format_ == "table":

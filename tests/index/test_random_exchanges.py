@@ -1,0 +1,109 @@
+"""Random schemas and replies, under a cap on memory: each gets a verdict, and every command that reads still works."""
+
+import json
+import random
+import subprocess
+import sys
+from urllib.request import urlopen
+
+import pytest
+
+from tests.support import replies
+from tests.support.episodes import turn
+from tests.support.random_schemas import NAMES, random_schema, random_value
+from tests.support.servers import listening
+
+EXCHANGES = 150
+
+# One process runs every command, as starting one for each would take most of the time.
+RUN_UNDER_CAP = """
+import json, os, resource, sys
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each thread reserves address space
+if sys.platform == "linux":
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+from turntap.__main__ import main
+for command in json.loads(sys.argv[1]):
+    sys.argv = ["turntap", *command]
+    try:
+        main()
+    except SystemExit as ended:
+        assert not ended.code, command
+"""
+
+
+def random_arguments(noise):
+    value = random_value(noise, 3)
+    if noise.random() < 0.05:
+        value = noise.choice(("a" * 100_000, list(range(3000)), "\ud83d", 10**30))
+    for _ in range(noise.choice((1, 1, 2, 12, 200))):
+        value = {noise.choice(NAMES): value}
+    return value
+
+
+def random_reply(noise):
+    arguments = json.dumps(random_arguments(noise))
+    if noise.random() < 0.1:
+        arguments = arguments[: noise.randrange(len(arguments))]
+    call = replies.tool_call(arguments, "f")
+    return noise.choice(
+        (
+            replies.answering(None, call),
+            replies.answering(None, call, call),
+            replies.sse(replies.chunk(tool_calls=[call | {"index": 0}]), replies.chunk("tool_calls")),
+            replies.answering(f'<tool_call>{{"name": "f", "arguments": {arguments}}}</tool_call>'),
+            replies.answering() | {noise.choice(("choices", "usage")): random_value(noise, 3)},
+        )
+    )
+
+
+def random_exchange(noise, number):
+    schema = random_schema(noise, well_formed=noise.random() < 0.5)
+    if (
+        noise.random() < 0.5
+    ):  # a tree of alternatives, on which a validator without a limit takes exponential time
+        member = {"anyOf": [{"$ref": "#"}, {"$ref": "#"}, {"$ref": "#/$defs/a"}]}
+        schema |= {"type": "object", "properties": dict.fromkeys(NAMES, member)}
+    tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
+    return turn(
+        f"r{number % 2}", replies.asking(replies.user(f"Task {number}"), tools=[tool]), random_reply(noise)
+    )
+
+
+@pytest.fixture
+def exchanges(recorder):
+    noise = random.Random(1)
+    made = [random_exchange(noise, number) for number in range(EXCHANGES)]
+    with recorder() as writing:
+        assert all(map(writing.write_exchange, made))
+    return made
+
+
+def test_every_command_works_under_a_memory_cap(exchanges, db, cli, turns):
+    commands = [
+        *(["runs"], ["turns"], ["report"], ["report", "--by", "tool"], ["diagnose"], ["compare", "r0", "r1"]),
+        *(["show", each.id] for each in exchanges[::15]),
+        *(["export", "--format", name, "--output", f"all.{name}"] for name in ("jsonl", "har")),
+        ["export", "--strip-text", "--output", "stripped.jsonl"],
+        ["import", "all.jsonl", "--db", "imported.db"],
+        ["merge", str(db), "--db", "merged.db"],
+        ["prune", "r0", "--yes", "--db", "merged.db"],
+    ]
+    ended = subprocess.run([sys.executable, "-c", RUN_UNDER_CAP, json.dumps(commands)], capture_output=True)
+    assert (ended.returncode, b"NOT CLASSIFIED" in ended.stderr) == (0, False), ended.stderr[-2000:]
+    listed = turns()
+    assert len(listed) == EXCHANGES
+    assert {each["valid"] for each in listed if each["calls"]} >= {True, False}
+    assert turns("--db", "imported.db") == listed
+    assert (
+        cli("export", "--format", "parquet", "--output", "tables").status == 0
+    )  # pyarrow alone passes the cap
+
+
+@pytest.mark.server
+def test_the_viewer_and_playback_work(exchanges, db):
+    with listening("playback", "r0", "--db", db):
+        pass
+    with listening("ui", "--db", db) as viewer:
+        for exchange in exchanges[::15]:
+            with urlopen(f"{viewer.url}/api/turn?id={exchange.id}") as reply:
+                assert exchange.id in reply.read().decode()

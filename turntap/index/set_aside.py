@@ -1,0 +1,34 @@
+"""Gives another try to exchanges that were set aside for a reason that may have passed, and may not be theirs."""
+
+import time
+from collections.abc import Callable
+
+from turntap.store.database import IN_JSON_ARRAY, Connection, get_state, set_state, transaction
+from turntap.store.runs import delete_derived_rows
+from turntap.text import json_text
+
+# Stored in the table `unclassified`, and found there by these words.
+KILLED = "The classifier was killed or stopped each time that it read it, perhaps for lack of memory."
+OUT_OF_MEMORY = "The classifier ran out of memory on it."
+
+_RETRY_INTERVAL = 3600.0  # or one that always fails would slow every command
+_LAST_RETRY = "set aside: last retry"
+_SELECT_RUNS = f"SELECT DISTINCT run FROM exchanges WHERE seq {IN_JSON_ARRAY}"
+
+
+def retry_set_aside(db: Connection, can_classify: Callable[[int], bool]) -> None:
+    """Put back in the backlog each run with such an exchange that can be classified now, as its links may change."""
+    rows = db.execute(
+        "SELECT seq FROM unclassified WHERE error IN (?, ?)", (KILLED, OUT_OF_MEMORY)
+    ).fetchall()
+    if not rows or abs(time.time() - (get_state(db, _LAST_RETRY) or 0)) < _RETRY_INTERVAL:
+        return
+    with transaction(db):
+        set_state(db, _LAST_RETRY, int(time.time()))
+    recovered = [seq for (seq,) in rows if can_classify(seq)]
+    with transaction(db):
+        runs = [run for (run,) in db.execute(_SELECT_RUNS, (json_text(recovered),))]
+        if runs:
+            delete_derived_rows(db, runs)
+            query = f"INSERT INTO backlog SELECT ended, seq FROM exchanges WHERE run {IN_JSON_ARRAY}"
+            db.execute(query, (json_text(runs),))
