@@ -30,18 +30,24 @@ def read_tools(definitions: Any, path: JsonPath = (), namespace: str = "") -> li
 
 
 def add_definition(tools: list[Tool], definition: Json, path: JsonPath, namespace: str = "") -> None:
-    """Add the tool that a definition describes, or all those in a namespace."""
-    kind = as_text(definition.get("type")) or "function"
+    """Add the tool that a definition describes, or all in a namespace. Helpers are inlined: it runs for each."""
+    kind = definition.get("type")
     if kind == "namespace":
         own_name = ".".join(filter(None, (namespace, as_text(definition.get("name")))))
         tools += read_tools(definition.get("tools"), (*path, "tools"), own_name)
         return
-    inner = as_object(definition.get("function") or definition.get("custom")) or definition
-    name = as_text(inner.get("name")) or (kind if kind != "function" else "")
-    if name:
-        description, schema = as_text(inner.get("description")), _read_schema(inner, kind)
-        strict, deferred = inner.get("strict") is True, definition.get("defer_loading") is True
-        tools.append(Tool(name, description, schema, kind, namespace, path, strict, deferred))
+    kind = kind if kind and type(kind) is str else "function"
+    inner = definition.get("function") or definition.get("custom")
+    inner = inner if type(inner) is dict else definition
+    name, description, schema = inner.get("name"), inner.get("description"), inner.get("parameters")
+    if not (name and type(name) is str):
+        if kind == "function":
+            return
+        name = kind
+    description = description if type(description) is str else ""
+    schema = schema if type(schema) is dict else _read_schema(inner, kind)
+    strict, deferred = inner.get("strict") is True, definition.get("defer_loading") is True
+    tools.append(Tool(name, description, schema, kind, namespace, path, strict, deferred))
 
 
 def merge_tools(tools: Iterable[Tool]) -> list[Tool]:
