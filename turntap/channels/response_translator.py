@@ -12,7 +12,7 @@ from turntap.channels.allowed_calls import find_allowed_calls
 from turntap.channels.history import format_call
 from turntap.channels.registry import Channel
 from turntap.channels.stream_filter import ToolCallStreamFilter
-from turntap.classify.turn.answer import has_ended
+from turntap.classify.turn.answer import has_ended, possible_stops
 from turntap.classify.turn.validation import schemas_by_name
 from turntap.http.headers import Headers, header
 from turntap.wire.apis import APIS, chat, ollama, read_reply
@@ -104,8 +104,8 @@ class ResponseTranslator:
     def _flush(self, stream: ToolCallStreamFilter, reply: Reply) -> tuple[list[TextPiece], list[ToolCall]]:
         """Return the held text and the calls. A call that is forbidden, or that the API cannot carry, becomes text."""
         may_call, ended = bool(self._allowed.tools), has_ended(self._request, reply)
-        read_calls = may_call and not reply.calls
-        pieces = stream.close(reply.reasoning, read_calls=read_calls, ended=ended, stop=self._request.stop)
+        read_calls, stop = may_call and not reply.calls, possible_stops(self._request, reply)
+        pieces = stream.close(reply.reasoning, read_calls=read_calls, ended=ended, stop=stop)
         calls = []
         for call in (reply.calls or stream.calls)[: 1 if self._allowed.single else None]:
             if may_call and (call.arguments is not None or self.writer.takes_broken_arguments):

@@ -56,7 +56,8 @@ def _unparsed_call(turn: ClassifiedTurn) -> TurnFault | None:
 
 
 def _bad_call(turn: ClassifiedTurn) -> TurnFault | None:
-    writer = Blame.UNKNOWN if turn.blame is Blame.UNKNOWN else Blame.MODEL  # a stop sequence may have cut it
+    # A stop sequence that cut the call, or may have, takes the blame off the model.
+    writer = turn.blame if turn.blame in (Blame.HARNESS, Blame.UNKNOWN) else Blame.MODEL
     if turn.valid is False:
         errors = {error for call in turn.calls for error in call.errors}
         cause = next((error for error in _GRAVEST_ERROR_FIRST if error in errors), Outcome.MALFORMED_CALL)

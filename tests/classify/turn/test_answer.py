@@ -115,3 +115,14 @@ def test_a_channel_hands_over_the_calls_of_the_verdict(text, tokens):
     got = read_reply(Api.CHAT, written)
     assert [call.arguments for call in got.calls] == [call.arguments for call in judge(body, reply).calls]
     assert bool(got.reasoning) == text.startswith("<think>")
+
+
+@pytest.mark.parametrize(
+    ("fired", "outcome", "blame"),
+    [("</function", Outcome.TEXT_CALL, None), ("\n\n", Outcome.MALFORMED_CALL, Blame.HARNESS)],
+)
+def test_the_stop_sequence_that_the_server_names_decides(fired, outcome, blame):
+    reply = answering(OPEN_CALL)
+    reply["choices"][0]["stop_reason"] = fired
+    verdict = judge(asking(tools=(), stop=["</function", "\n\n"]), reply)
+    assert (verdict.outcome, verdict.blame) == (outcome, blame)

@@ -49,9 +49,12 @@ class Answer:
     @property
     def may_be_cut_by_stop(self) -> bool:
         """Whether a text call breaks off where one of the request's stop sequences may have ended the output."""
-        if not (self.cut and has_ended(self.sent, self.reply)):
-            return False
-        return not all(map(_END_TOKEN.fullmatch, self.sent.stop))
+        return self.cut and not all(map(_END_TOKEN.fullmatch, possible_stops(self.sent, self.reply)))
+
+    @property
+    def is_cut_by_stop(self) -> bool:
+        """As `may_be_cut_by_stop`, where the server says that one did."""
+        return self.may_be_cut_by_stop and self.reply.stop_sequence in self.sent.stop
 
     def read_content(self, offered: OfferedTools) -> None:
         """Set the outcome and the calls, from the reply's structured field or else from its text."""
@@ -63,7 +66,8 @@ class Answer:
         if APIS[sent.api].plain_completion and sent.body.get("echo") is True:
             text = text.removeprefix(sent.messages[0].text)
         tools = offered.schemas or offered.names_only
-        found = read_text_calls(text, tools, reply.reasoning, ended=has_ended(sent, reply), stop=sent.stop)
+        ended, stop = has_ended(sent, reply), possible_stops(sent, reply)
+        found = read_text_calls(text, tools, reply.reasoning, ended=ended, stop=stop)
         if _is_formatted_answer(sent, text, found, offered):
             self.outcome = Outcome.NO_CALL
             return
@@ -86,6 +90,15 @@ def has_ended(request: Request, reply: Reply) -> bool:
     """Return whether the output stopped by itself or at a stop sequence. Some servers say so at the limit too."""
     used_all_tokens = request.max_tokens and reply.output_tokens == request.max_tokens
     return reply.finish is Finish.STOP and not used_all_tokens
+
+
+def possible_stops(request: Request, reply: Reply) -> Sequence[str]:
+    """Return the request's stop sequences that may have ended the output: just one, if the server names it."""
+    if not has_ended(request, reply):
+        return ()
+    return (
+        [reply.stop_sequence] if reply.stop_sequence and reply.stop_sequence in request.stop else request.stop
+    )
 
 
 def expects_structured_calls(request: Request) -> bool:

@@ -82,7 +82,10 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     is_native = outcome is Outcome.NATIVE_CALL
     # A structured call answers the `tools` field alone, whatever the prompt describes.
     schemas = {} if is_native and not request.tools else offered.schemas
-    if request.read_error:
+    inherits_tools = (
+        is_native and request.previous_response_id and not request.tools
+    )  # from a stored response
+    if request.read_error or inherits_tools:
         schemas = None
     valid = check_calls(calls, schemas) if calls else None
     is_whole = not (answer.broken or answer.cut)
@@ -92,7 +95,9 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     if is_native and any(finding.code is FindingCode.CUT_BY_MAX_TOKENS for finding in findings):
         is_whole = False  # servers close a cut call's JSON, so it may parse and still lack arguments
     evidence = _describe(answer)
-    if answer.may_be_cut_by_stop:
+    if answer.is_cut_by_stop:
+        evidence += f" The request's stop sequence {one_line(repr(answer.reply.stop_sequence))} cut it."
+    elif answer.may_be_cut_by_stop:
         stop = one_line(", ".join(map(repr, answer.sent.stop)))
         evidence += f" One of the request's stop sequences may have cut it: {stop}."
     if calls and valid is None and schemas is not None:
@@ -170,7 +175,7 @@ def _assign_blame(
     if answer.outcome is Outcome.NATIVE_CALL and valid is False and not request.tools:
         return Blame.STACK  # a parser ran that nobody asked for
     if answer.may_be_cut_by_stop and not any(call.errors for call in answer.calls):
-        return Blame.UNKNOWN
+        return Blame.HARNESS if answer.is_cut_by_stop else Blame.UNKNOWN
     if valid is False or answer.outcome is Outcome.MALFORMED_CALL:
         return Blame.MODEL
     if answer.outcome is Outcome.TEXT_CALL and answer.tools_in_field:
