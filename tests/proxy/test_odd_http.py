@@ -1,9 +1,11 @@
 """Messages that bend HTTP's rules pass through the proxy, and those that break them get their true cause."""
 
+import json
+
 import pytest
 
-from tests.support.servers import CHAT_REPLY
-from tests.support.sockets import CHAT, STREAM_HEAD, chunk, request, response
+from tests.support.servers import CHAT_REPLY, ScriptedUpstream, serving, stored
+from tests.support.sockets import CHAT, STREAM_HEAD, ask, chunk, request, response
 
 pytestmark = pytest.mark.server
 
@@ -71,6 +73,22 @@ def test_raw_utf_8_in_a_target_passes_as_it_came(rig, step, headers):
             assert client.receive().body == CHAT_REPLY
     assert [sent.path for sent in rig.upstream.requests] == paths
     assert [kept.path for kept in rig.exchanges(3)] == paths
+
+
+def test_raw_utf_8_in_a_target_is_shown_exported_and_replayed(db, cli, turns, tmp_path):
+    path = f"{CHAT}?q=à日".encode().decode("latin-1")
+    with ScriptedUpstream() as upstream:
+        with serving(upstream.url, db, "--run", "r") as proxy:
+            ask(proxy.port, request(path=path))
+        assert "?q=à日" in cli("show", turns()[0]["id"]).out
+        for suffix in ("jsonl", "har"):
+            cli("export", "--format", suffix, "--output", tmp_path / f"out.{suffix}")
+            cli("import", tmp_path / f"out.{suffix}", "--db", tmp_path / f"{suffix}.db")
+            assert [kept.path for kept in stored(tmp_path / f"{suffix}.db")] == [path]
+        cli("replay", "r", "--to", upstream.url, "--no-identify")
+    assert [sent.first_line for sent in upstream.requests] == [f"POST {path} HTTP/1.1"] * 2
+    [entry] = json.loads((tmp_path / "out.har").read_text())["log"]["entries"]
+    assert entry["request"]["url"].endswith("?q=%C3%A0%E6%97%A5")
 
 
 @pytest.mark.parametrize("path", ["/a\x00", "/\xc3\xa9\x00", "/\xc3\xa9\x7f"])

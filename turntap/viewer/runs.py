@@ -15,6 +15,7 @@ from turntap.classify.turn_table import TurnTable
 from turntap.classify.verdict import RESENT
 from turntap.errors import InputError
 from turntap.store.browse import MAX_SEQ, EpisodeSlice
+from turntap.store.database import DamagedRowError
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.text import one_line
@@ -78,11 +79,15 @@ def turn_mark_json(turn: ClassifiedTurn) -> Json:
 def _episode_json(store: Store, episode: EpisodeSlice) -> Json:
     latest = episode.turns[-1]
     label = None if latest.source_turn else episode.label  # a replay's label is only an id
-    opening = parse_exchange(store.exchange(latest.episode)).request.messages
+    try:
+        opening = parse_exchange(store.exchange(latest.episode)).request.messages
+        task = next((message.text for message in reversed(opening) if message.role == "user"), "")
+    except DamagedRowError as error:
+        task = str(error)
     return {
         "id": latest.episode,
         "label": one_line(label) if label else None,
-        "task": one_line(next((message.text for message in reversed(opening) if message.role == "user"), "")),
+        "task": one_line(task),
         "model": one_line(latest.model),
         "channel": latest.channel,
         "started": store.turn(latest.episode).started,

@@ -132,3 +132,15 @@ def test_a_disconnect_is_a_timeout_or_a_cancellation(body, reads, ended, stated,
 def test_the_model_s_name_is_not_matched_against_error_patterns():
     attempt = exchange(asking(model="busy-bee:7b"), b"busy-bee:7b does not support tools", status=400)
     assert summary(attempt) == "rejection tools_unsupported stack"
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("The server's reply is not valid HTTP (Duplicate Content-Length).", "invalid_http"),
+        ("Nothing is listening at http://127.0.0.1:1.", "unreachable"),
+    ],
+)
+def test_invalid_http_that_was_stored_as_unreachable_gets_its_own_cause(fault, cause):
+    attempt = exchange(status=None, ending=Ending.UNREACHABLE, fault=fault)
+    assert classify_exchange(attempt, STACK_RULES).verdict.cause == cause
