@@ -33,11 +33,11 @@ def end_to_end_headers(headers: Headers, also_drop: frozenset[str] = frozenset()
     """Return the headers less those that describe one connection only, with one Content-Length at most."""
     dropped = _HOP_BY_HOP | also_drop if also_drop else _HOP_BY_HOP
     names = [name.lower() for name, _ in headers]
-    if "connection" in names:
-        listed = ",".join(
-            [line[1] for name, line in zip(names, headers, strict=True) if name == "connection"]
-        )
-        dropped = dropped.union(split_list(listed)) - {"content-length"}
+    at = -1
+    for _ in range(names.count("connection")):
+        at = names.index("connection", at + 1)
+        if headers[at][1] != "keep-alive":  # which nearly every client sends, and which names nothing new
+            dropped = dropped.union(split_list(headers[at][1])) - {"content-length"}
     if "transfer-encoding" in names:  # it overrides any length: RFC 9112, 6.3
         dropped = dropped | {"content-length"}
     elif names.count("content-length") > 1:

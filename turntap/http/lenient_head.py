@@ -10,7 +10,8 @@ from turntap.http.headers import Headers, split_list
 
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _STATUS_LINE = re.compile(r"HTTP/\d(?:\.\d)?[ \t]+([1-9]\d\d)(?:[ \t]([^\r\0]*))?")
-_HEADER_LINE = re.compile(r"([\w!#$%&'*+.^`|~-]+)[ \t]*:([^\r\0]*)", re.ASCII)
+_HEADER_LINE = re.compile(r"([^:\r\0]*):([^\r\0]*)")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _LENGTH = re.compile(r"[0-9]{1,18}")
 _MAX_QUOTE = 24
 _OTHER_PROTOCOLS = (
@@ -74,12 +75,12 @@ def _read_headers(lines: list[str]) -> Headers:
             name, colon, _ = line.partition(":")
             fault = f"the header {_quote(name)} has a forbidden character" if colon else "there is no colon"
             raise InvalidHttpError(f"in line {number} of its head, {fault}")
-        name, value = found[1], found[2].strip(" \t")
+        name, value = found[1].strip(" \t"), found[2].strip(" \t")
         if name.lower() == "content-length":  # "5, 5" is two headers that a gateway joined
             headers += [(name, length) for length in split_list(value)]
         else:
             headers.append((name, value))
-    return headers
+    return [(name, value) for name, value in headers if _HEADER_NAME.fullmatch(name)]  # httpx refuses others
 
 
 def _choose_framing(headers: Headers) -> Headers:

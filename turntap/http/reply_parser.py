@@ -4,12 +4,15 @@ httptools reads every ordinary reply. A head that it refuses is read again by `l
 is never reused.
 """
 
+import re
+
 import httptools
 
 from turntap.http.headers import Headers, encode_head, has_no_body, header
 from turntap.http.lenient_head import InvalidHttpError, read_head
 
 _MAX_HEAD = 256 << 10
+_ABOUT_HEADERS = re.compile("header|Content-Length|Transfer-Encoding")
 _PARSER_ERRORS = (httptools.HttpParserError, httptools.HttpParserUpgrade)
 
 
@@ -64,6 +67,8 @@ class ReplyParser:
         self.reusable = False
         if not self.status:
             self._refused = True
+        elif _ABOUT_HEADERS.search(str(error)):  # a trailer, which follows a whole body and is dropped anyway
+            self.complete = True
         elif not self.complete:
             self._fail(f"its chunked body is broken ({error})")
 
