@@ -4,23 +4,25 @@ In a thread, reading one large request would hold the interpreter's lock and sta
 """
 
 import gc
+import json
 import logging
 import os
 import select
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
 
 from turntap.classify.describe import format_turn_line
 from turntap.errors import InputError, TurntapError, UnfinishedError
-from turntap.index.indexer import IndexedStore
-from turntap.index.open_store import open_store
+from turntap.index.live_store import LiveStore
 from turntap.log import configure_log, subprocess_environment
+from turntap.store.database import translate_errors
+from turntap.store.database_files import prepare_for_recording
 from turntap.store.recorder import Recorder
-from turntap.store.store import prepare_database
 from turntap.text import printable
 
 _log = logging.getLogger(__spec__.name)  # in the process itself, __name__ is "__main__"
@@ -35,11 +37,17 @@ _FINAL_STATUSES = (0, InputError.exit_status, UnfinishedError.exit_status)  # a 
 @contextmanager
 def open_recorder(database: Path, warn: Callable[[str], None], *, print_turns: bool) -> Iterator[Recorder]:
     """Open a recorder and start its indexer, which can print a line to stderr for each turn."""
-    prepare_database(database)
+    prepare_for_recording(database)
     indexer = None
     try:
-        with Recorder(database, warn) as recorder:
-            indexer = _IndexerProcess([str(database.absolute()), recorder.name if print_turns else ""], warn)
+        with Recorder(database, warn) as recorder, recorder.files.watching():
+            arguments = [
+                str(database.resolve()),
+                recorder.name,
+                repr(time.time()),
+                "print" if print_turns else "",
+            ]
+            indexer = _IndexerProcess(arguments, warn)
             yield recorder
     finally:
         if indexer:  # stopped after the recorder, so that its last catch-up settles every turn
@@ -90,28 +98,37 @@ class _IndexerProcess:
             self._warn("The indexing process stopped early. Nothing is lost: any command indexes the rest.")
 
     def _wait(self) -> int:
-        """Return the exit status. Until then, note how far the process has printed."""
+        """Return the exit status. Until then, pass on its warnings, and note how far it has printed."""
         with self._process as process:
             for line in process.stdout or ():
-                self._printed_seq = int(line)
+                report = json.loads(line)
+                if isinstance(report, str):
+                    self._warn(report)
+                else:
+                    self._printed_seq = report
         return process.returncode
 
 
-def _index_until_stopped(store: IndexedStore, recorder: str, printed: int) -> None:
+def _index_until_stopped(live: LiveStore, recorder: str) -> None:
     """Catch up until stdin closes, and once more. Print the new turns of `recorder`, if one is named."""
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     stopping = False
     while True:
-        store.catch_up()
-        latest = store.latest_seq()
-        if recorder and latest != printed:
-            turns = store.recent_turns(recorder, printed, latest)
-            printed = latest
-            _print(f"{printed}\n", to=1)  # so that a successor prints no turn again
+        store = live.catch_up(recording=not stopping)
+        if store and recorder and store.latest_seq() != live.printed_seq:
+            latest = store.latest_seq()
+            turns = store.recent_turns(recorder, live.printed_seq, latest)
+            live.printed_seq = latest
+            _report(latest)  # so that a successor prints no turn again
             _print("".join(f"{format_turn_line(turn, colour=colour)}\n" for turn in turns))
         if stopping:
             return
         stopping = bool(select.select([sys.stdin], [], [], _INTERVAL)[0])
+
+
+def _report(value: int | str) -> None:
+    """Tell the recorder's process how far we have printed, or give it a warning."""
+    _print(json.dumps(value) + "\n", to=1)
 
 
 def _print(text: str, to: int = 2) -> None:
@@ -119,14 +136,16 @@ def _print(text: str, to: int = 2) -> None:
         os.write(to, text.encode())
 
 
-def _main(database: str, recorder: str, printed: str) -> int:
+def _main(database: str, recorder: str, since: str, print_turns: str, printed: str) -> int:
     configure_log()
     _log.debug("Indexer started.")
     os.nice(5)  # forwarding comes first
     gc.set_threshold(50_000)  # parsed JSON holds no cycles, and the collector would keep walking it
+    live = LiveStore(Path(database), recorder, float(since), lambda message: _report(printable(message)))
+    live.printed_seq = int(printed)
     try:
-        with open_store(Path(database), lambda message: _print(printable(message) + "\n")) as store:
-            _index_until_stopped(store, recorder, int(printed))
+        with closing(live), translate_errors(Path(database)):
+            _index_until_stopped(live, recorder if print_turns else "")
     except TurntapError as error:
         _print(f"{error}\n")
         return error.exit_status

@@ -94,6 +94,8 @@ def _read_spools(
         more = True
         while more:
             batch = reader.read()
+            if batch.interrupted:
+                raise UnfinishedError(f"The spool of {path} changed while it was being read. Merge again.")
             if batch.damaged:
                 advice = f"Copy it again, or keep what can be read with `turntap runs --db {path}`."
                 raise InputError(f"The spool in {spool.spool_folder(path)} is damaged. {advice}")

@@ -1,17 +1,19 @@
 """Reads a recorder's spool back into exchanges."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import orjson
 
 from turntap.store import spool
-from turntap.store.database import Connection, get_state, set_state
+from turntap.store.database import IN_JSON_ARRAY, Connection, get_state, set_state
 from turntap.store.spool import FrameKind, SpoolFrame
+from turntap.text import json_text
 from turntap.wire.exchange import Ending, Exchange
 
 _BATCH_SIZE = 4 << 20
@@ -37,9 +39,10 @@ class SpoolBatch:
     runs: list[dict[str, Any]] = field(default_factory=list)
     lookups: list[dict[str, Any]] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
-    lost: dict[str, int] = field(default_factory=dict)
+    lost: Counter[str] = field(default_factory=Counter)
     damaged: bool = False
     reached_end: bool = True
+    interrupted: bool = False  # a segment was deleted while it was being read
 
 
 class SpoolReader:
@@ -58,23 +61,47 @@ class SpoolReader:
                 self._sizes[number] = self._path(number).stat().st_size
         self._checkpoint = Checkpoint()
         self._bytes_left = 0  # how many more bytes the present batch may hold
+        self._db: Connection | None = None
+        self._is_gone = False  # its files went after they were listed, and may be put back
 
     def resume(self, db: Connection) -> None:
         """Go on from the checkpoint that is saved in the database."""
         saved = get_state(db, f"spool {self.recorder}")
         self._checkpoint = Checkpoint(**orjson.loads(saved)) if saved else Checkpoint()
+        self._db = db
+        if self._checkpoint.finished and spool.is_alive(self._folder, self.recorder):
+            self._checkpoint.finished = False  # what was read to its end was a copy of the spool
 
     def save_checkpoint(self, db: Connection) -> None:
-        set_state(db, f"spool {self.recorder}", orjson.dumps(self._checkpoint))
+        if not self._is_gone:
+            set_state(db, f"spool {self.recorder}", orjson.dumps(self._checkpoint))
 
     def has_unread(self) -> bool:
         checkpoint, end = self._checkpoint, max(self._sizes.items(), default=(0, 0))
         return not self._alive or end > (checkpoint.segment, checkpoint.offset) or bool(self.new_losses())
 
     def read(self) -> SpoolBatch:
+        """Read the next batch. It is empty if the files have gone: indexed by another process, or removed."""
+        came_back = not self._alive and spool.is_alive(self._folder, self.recorder)
+        self._is_gone |= came_back or not self._path("lock").exists()
+        try:
+            return SpoolBatch() if self._is_gone else self._drop_stored(self._read_batch())
+        except FileNotFoundError:
+            self._is_gone = True
+            return SpoolBatch(interrupted=True)
+
+    def _drop_stored(self, batch: SpoolBatch) -> SpoolBatch:
+        """Leave out what is stored already, as it may be once a database or a spool has been replaced."""
+        if self._db and batch.exchanges:
+            ids = json_text([each.id for each in batch.exchanges])
+            rows = self._db.execute(f"SELECT id FROM exchanges WHERE id {IN_JSON_ARRAY}", (ids,))
+            stored = {exchange_id for (exchange_id,) in rows}
+            batch.exchanges = [each for each in batch.exchanges if each.id not in stored]
+        return batch
+
+    def _read_batch(self) -> SpoolBatch:
         batch, checkpoint, self._bytes_left = SpoolBatch(), self._checkpoint, _BATCH_SIZE
-        if checkpoint.finished or not self._path("lock").exists():
-            checkpoint.finished = True
+        if checkpoint.finished:
             return batch
         fresh: dict[_Position, SpoolFrame] = {}
         for position, frame in self._read_frames(batch):
@@ -88,11 +115,14 @@ class SpoolReader:
                 fresh[position] = frame
                 checkpoint.in_flight.setdefault(frame.fields["id"], []).append(position)
                 if "ending" in frame.fields:
-                    batch.exchanges += self._assemble(checkpoint.in_flight.pop(frame.fields["id"]), fresh)
+                    batch.exchanges += self._assemble(
+                        checkpoint.in_flight.pop(frame.fields["id"]), fresh, batch
+                    )
         if batch.reached_end and not self._alive:
             self._close_in_flight(batch, fresh)
-        batch.lost = self.new_losses()
-        checkpoint.lost |= {run: self._lost[run] for run in batch.lost}
+        unwritten = self.new_losses()
+        batch.lost.update(unwritten)
+        checkpoint.lost |= {run: self._lost[run] for run in unwritten}
         return batch
 
     def _close_in_flight(self, batch: SpoolBatch, fresh: dict[_Position, SpoolFrame]) -> None:
@@ -103,11 +133,13 @@ class SpoolReader:
         while checkpoint.in_flight and self._bytes_left > 0:
             positions = checkpoint.in_flight.pop(next(iter(checkpoint.in_flight)))
             # What we sent by plan is written in one piece, and is sent again if that piece was torn.
-            batch.exchanges += [each for each in self._assemble(positions, fresh) if each.arm is None]
+            batch.exchanges += [each for each in self._assemble(positions, fresh, batch) if each.arm is None]
         batch.reached_end = checkpoint.finished = not checkpoint.in_flight
 
     def delete_consumed(self) -> None:
         """Delete what has been read. Call only once the checkpoint is committed."""
+        if self._is_gone:
+            return
         checkpoint = self._checkpoint
         needed = {segment for positions in checkpoint.in_flight.values() for segment, _ in positions}
         for number in self._sizes:
@@ -135,10 +167,12 @@ class SpoolReader:
                 file.seek(checkpoint.offset)
                 while self._bytes_left > 0:
                     try:
-                        frame = spool.read_frame(file, size - checkpoint.offset)
+                        frame, is_damaged = spool.read_frame(file, size - checkpoint.offset), False
                     except spool.DamagedSpoolError:
-                        frame, checkpoint.offset, batch.damaged = None, size, True
+                        frame, is_damaged = None, True
                     if frame is None:
+                        if self._skip_damage(file, size, batch, is_certain=is_damaged):
+                            continue
                         break
                     start, checkpoint.offset = checkpoint.offset, file.tell()
                     self._bytes_left -= checkpoint.offset - start
@@ -147,9 +181,34 @@ class SpoolReader:
                     batch.reached_end = False
                     return
 
-    def _assemble(self, positions: list[_Position], fresh: dict[_Position, SpoolFrame]) -> list[Exchange]:
+    def _skip_damage(self, file: BinaryIO, size: int, batch: SpoolBatch, *, is_certain: bool) -> bool:
+        """Move past an unreadable frame to the next sound one. Return False if it is only cut short, or absent."""
+        checkpoint = self._checkpoint
+        is_growing = self._alive and checkpoint.segment == max(self._sizes)
+        if checkpoint.offset >= size or (is_growing and not is_certain):
+            return False
+        file.seek(checkpoint.offset)
+        rest = file.read(size - checkpoint.offset)
+        following = spool.find_next_frame(rest)
+        if not (is_certain or following or spool.has_wrong_length(rest)):
+            return False
+        batch.damaged = True
+        # What is left of them would pass for a whole reply, or for a request that was never rewritten.
+        for exchange_id in spool.find_affected(rest[:following], checkpoint.in_flight):
+            _count_as_lost(self._reread(*checkpoint.in_flight.pop(exchange_id)[0]), batch)
+        checkpoint.offset = file.seek(checkpoint.offset + following if following else size)
+        return True
+
+    def _assemble(
+        self, positions: list[_Position], fresh: dict[_Position, SpoolFrame], batch: SpoolBatch
+    ) -> list[Exchange]:
         """Join frames into an exchange, or into none. `fresh` holds those that this batch has read already."""
-        frames = [fresh.get((number, offset)) or self._reread(number, offset) for number, offset in positions]
+        found = [fresh.get((number, offset)) or self._reread(number, offset) for number, offset in positions]
+        frames = [frame for frame in found if frame]
+        if len(frames) < len(found):
+            batch.damaged = True
+            _count_as_lost(found[0], batch)
+            return []
         if frames[0].kind != FrameKind.REQUEST:  # its start lay in a damaged stretch
             return []
         fields: dict[str, Any] = {}
@@ -164,16 +223,26 @@ class SpoolReader:
         fields["ending"] = Ending(fields.get("ending", Ending.STOPPED))
         fields["request_body"] = payloads[FrameKind.REQUEST]
         fields.update(sent_body=payloads.get(FrameKind.SENT), declared_tools=payloads.get(FrameKind.TOOLS))
-        reply = b"".join([frame.payload for frame in frames if frame.kind == FrameKind.REPLY])
+        pieces = [frame.payload for frame in frames if frame.kind == FrameKind.REPLY]
+        reply = pieces[-1] if fields.pop("replaces_reply", False) else b"".join(pieces)
         return [Exchange(**fields, response_body=reply)]
 
-    def _reread(self, number: int, offset: int) -> SpoolFrame:
-        with self._path(number).open("rb") as file:
+    def _reread(self, number: int, offset: int) -> SpoolFrame | None:
+        """Read a frame again. Return None if it has since been damaged, or its segment deleted."""
+        if number not in self._sizes:
+            return None
+        with self._path(number).open("rb") as file, suppress(spool.DamagedSpoolError):
             file.seek(offset)
-            frame = spool.read_frame(file, available=1 << 62)
-        assert frame is not None  # it was read whole once
-        self._bytes_left -= len(frame.payload)
-        return frame
+            frame = spool.read_frame(file, os.fstat(file.fileno()).st_size - offset)
+            self._bytes_left -= len(frame.payload) if frame else 0
+            return frame
+        return None
+
+
+def _count_as_lost(first: SpoolFrame | None, batch: SpoolBatch) -> None:
+    """Count a damaged exchange in its run, which only its first frame names."""
+    if first and first.kind == FrameKind.REQUEST:
+        batch.lost[first.fields["run"]] += 1
 
 
 def open_readers(folder: Path) -> list[SpoolReader]:

@@ -157,7 +157,7 @@ class BodyWriter:
         digest = xxh3_128_digest(chunk)
         row = self._db.execute(f"SELECT id, {_DATA} FROM chunks WHERE digest = ?", (digest,)).fetchone()
         if row:
-            self._repair(*row, chunk)
+            self._repair(row[0], row[1], chunk)
         self._ids[digest] = row[0] if row else self._insert(digest, chunk)
         return self._ids[digest]
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from turntap import classify
 from turntap.errors import InputError, TurntapError, UnfinishedError
+from turntap.store.file_identity import FileId, file_id
 from turntap.store.schema import APPLICATION_ID, DERIVED_SCHEMA, DERIVED_TABLES, MIGRATIONS, VIEWS
 
 if TYPE_CHECKING:
@@ -30,7 +31,31 @@ class DamagedRowError(InputError):
     """A row that SQLite can read holds bytes that fail their checksum, or that we cannot decode."""
 
 
-def connect(path: Path, *, create: bool) -> Connection:
+class DatabaseMovedError(UnfinishedError):
+    """The files that a connection writes to are no longer at their path."""
+
+
+class WatchedConnection(sqlite3.Connection):
+    """A connection that knows which files it opened."""
+
+    files: Mapping[Path, FileId] = {}  # the database first, then its log and the log's index
+
+    def note_files(self, path: Path) -> None:
+        paths = [Path(f"{path.resolve()}{suffix}") for suffix in ("", "-wal", "-shm")]
+        self.files = {each: identity for each in paths if (identity := file_id(each))}
+
+    def has_moved(self) -> bool:
+        return any(file_id(path) != identity for path, identity in self.files.items())
+
+    def check_not_moved(self) -> None:
+        if self.has_moved():
+            problem = (
+                f"{next(iter(self.files))} or its -wal file was deleted, moved or replaced while in use."
+            )
+            raise DatabaseMovedError(f"{problem} Run the command again.")
+
+
+def connect(path: Path, *, create: bool) -> WatchedConnection:
     """Open our database at its present format. A file that is not ours is left as it is."""
     if not path.exists():
         if not create:
@@ -51,6 +76,7 @@ def connect(path: Path, *, create: bool) -> Connection:
             db.execute("PRAGMA synchronous = NORMAL")
             db.execute("PRAGMA secure_delete = OFF")  # some builds overwrite every page of a dropped table
             _set_buffers(db)
+            db.note_files(path)
         except BaseException:
             db.close()
             raise
@@ -72,12 +98,18 @@ def _set_buffers(db: Connection, cache_mb: int = 16, wal_mb: int = 4) -> None:
     db.execute(f"PRAGMA wal_autocheckpoint = {(wal_mb << 20) // _PAGE_SIZE}")
 
 
-def open_file(path: Path, mode: str = "rw") -> Connection:
+def open_file(path: Path, mode: str = "rw") -> WatchedConnection:
     """Open the file. Where no write-ahead log exists or can be made, it is opened as immutable."""
     path = path.resolve()
     is_writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
     option = f"mode={mode}" if is_writable or has_wal(path) else "immutable=1"
-    return sqlite3.connect(f"{path.as_uri()}?{option}", uri=True, timeout=LOCK_WAIT, isolation_level=None)
+    return sqlite3.connect(
+        f"{path.as_uri()}?{option}",
+        uri=True,
+        timeout=LOCK_WAIT,
+        isolation_level=None,
+        factory=WatchedConnection,
+    )
 
 
 def has_wal(path: Path) -> bool:
@@ -163,6 +195,8 @@ def _switch_to_wal(db: Connection) -> None:
 
 @contextmanager
 def transaction(db: Connection) -> Iterator[None]:
+    """Run a write transaction. Raise DatabaseMovedError if it would go, or went, into files that have moved."""
+    _check_not_moved(db)
     db.execute("BEGIN IMMEDIATE")
     try:
         yield
@@ -170,6 +204,12 @@ def transaction(db: Connection) -> Iterator[None]:
     finally:
         if db.in_transaction:
             db.execute("ROLLBACK")
+    _check_not_moved(db)
+
+
+def _check_not_moved(db: Connection) -> None:
+    if isinstance(db, WatchedConnection):
+        db.check_not_moved()
 
 
 @contextmanager

@@ -5,8 +5,12 @@ Each recorder owns `NAME.lock`, on which it holds a lock for as long as it lives
 """
 
 import fcntl
+import re
 import struct
+from collections.abc import Iterable
+from contextlib import suppress
 from enum import IntEnum
+from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -27,6 +31,19 @@ class FrameKind(IntEnum):
     SENT = 4
     TOOLS = 5
     REPLY = 6
+
+
+# The checksum leaves out the kind, so the kind is checked against a field that only its frames have.
+_KIND_BY_FIELD = {
+    "plan": FrameKind.RUN,
+    "asked": FrameKind.LOOKUP,
+    "path": FrameKind.REQUEST,
+    "sent_body": FrameKind.SENT,
+    "declared_tools": FrameKind.TOOLS,
+    "status": FrameKind.REPLY,
+    "abandoned": FrameKind.REPLY,
+}
+_FIELDS_START = re.compile(rb'\{"(?:id|name)":"')
 
 
 class SpoolFrame(NamedTuple):
@@ -68,7 +85,44 @@ def read_frame(file: BinaryIO, available: int) -> SpoolFrame | None:
     encoded, payload = file.read(fields_size), file.read(payload_size)
     if checksum != _checksum(encoded, payload):
         raise DamagedSpoolError
-    return SpoolFrame(kind, orjson.loads(encoded), payload)
+    fields = orjson.loads(encoded)
+    expected = [each for name, each in _KIND_BY_FIELD.items() if name in fields]
+    if kind not in (expected or (FrameKind.SENT, FrameKind.TOOLS)):  # an earlier release marked neither
+        raise DamagedSpoolError
+    return SpoolFrame(kind, fields, payload)
+
+
+def find_next_frame(rest: bytes) -> int | None:
+    """Return the offset of the first sound frame after the unreadable one with which `rest` begins."""
+    file = BytesIO(rest)
+    for found in _FIELDS_START.finditer(rest, _HEAD.size + 1):
+        start = file.seek(found.start() - _HEAD.size)
+        with suppress(DamagedSpoolError):
+            if read_frame(file, len(rest) - start):
+                return start
+    return None
+
+
+def has_wrong_length(rest: bytes) -> bool:
+    """Whether a segment's last frame, which seems cut short, is whole and has a damaged length in its head."""
+    if len(rest) < _HEAD.size:
+        return False
+    _, fields_size, payload_size, checksum = _HEAD.unpack_from(rest)
+    content = rest[_HEAD.size :]
+    splits = (fields_size, len(content) - payload_size)
+    return any(_checksum(content[:split], content[split:]) == checksum for split in splits)
+
+
+def find_affected(damaged: bytes, in_flight: Iterable[str]) -> list[str]:
+    """Return the exchanges in flight that may have had a frame in a damaged stretch."""
+    ids = list(in_flight)
+    if len(damaged) >= _HEAD.size:
+        kind, fields_size, payload_size, _ = _HEAD.unpack_from(damaged)
+        if _HEAD.size + fields_size + payload_size == len(damaged):  # it is one frame
+            named = [each for each in ids if damaged.startswith(orjson.dumps({"id": each})[:-1], _HEAD.size)]
+            if named or kind in (FrameKind.RUN, FrameKind.LOOKUP, FrameKind.REQUEST):
+                return named
+    return ids
 
 
 def _checksum(encoded: bytes, payload: bytes) -> int:
@@ -91,7 +145,7 @@ def is_alive(folder: Path, recorder: str) -> bool:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         pass
     return False
 

@@ -94,8 +94,9 @@ def bench(
         if dry_run:
             sending.print_pending(pending, "questions")
             return
-        if sending.run_job(job, pending.total(), wording):
-            store.catch_up()
+        worth_showing = sending.run_job(job, pending.total(), wording)
+    if worth_showing:
+        with open_database(db) as store:  # again, since the file may have been moved meanwhile
             scores = score_run(store, store.select(job.name), tools.provider if tools else None)
             print_score_summary(make_console(stderr=True), scores)
     sending.report_gaps(job.result)

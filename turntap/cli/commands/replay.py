@@ -64,7 +64,7 @@ def replay(
                 sending.print_pending(pending)
                 return
             worth_showing = sending.run_job(job, pending.total(), wording)
-        store.catch_up()
-        if worth_showing:
+    if worth_showing:
+        with open_database(db) as store:  # again, since the file may have been moved meanwhile
             print_report_summary(make_console(stderr=True), report_runs(store, [store.select(job.name)]))
     sending.report_gaps(job.result)

@@ -114,8 +114,9 @@ def sweep(
         sending.announce_job(job, verb, f"{counted(total, 'request')} for {scope}")
         if dry_run:
             return
-        if sending.run_job(job, total, wording):
-            store.catch_up()
+        worth_showing = sending.run_job(job, total, wording)
+    if worth_showing:
+        with open_database(db) as store:  # again, since the file may have been moved meanwhile
             _print_sweep(store, job.name, hold, format_)
     sending.report_gaps(job.result)
 
