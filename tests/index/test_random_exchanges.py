@@ -86,7 +86,7 @@ def test_every_command_works_under_a_memory_cap(exchanges, db, cli, turns):
         ["export", "--strip-text", "--output", "stripped.jsonl"],
         ["import", "all.jsonl", "--db", "imported.db"],
         ["merge", str(db), "--db", "merged.db"],
-        ["prune", "r0", "--yes", "--db", "merged.db"],
+        ["prune", "r0", "--db", "merged.db"],
     ]
     ended = subprocess.run([sys.executable, "-c", RUN_UNDER_CAP, json.dumps(commands)], capture_output=True)
     assert (ended.returncode, b"NOT CLASSIFIED" in ended.stderr) == (0, False), ended.stderr[-2000:]

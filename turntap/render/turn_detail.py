@@ -10,7 +10,8 @@ from rich.text import Text
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import OUTCOME_COLOURS, SHORT_ID
-from turntap.classify.verdict import Outcome
+from turntap.classify.verdict import RESENT, Outcome
+from turntap.http.headers import readable_target
 from turntap.render.terminal import FAULT_STYLE, make_table, print_trimmed
 from turntap.store.store import StoredAttempt
 from turntap.text import counted, duration, json_text, one_line, printable
@@ -100,7 +101,12 @@ def _setting_table(turn: ClassifiedTurn, exchange: Exchange) -> Table:
         ("arm", one_line(f"{turn.run}:{turn.arm}")),
         ("episode", f"{turn.episode[:SHORT_ID]} ({link})"),
         ("replays", turn.source_turn and turn.source_turn[:SHORT_ID]),
-        ("request", one_line(f"{exchange.method} {exchange.path}{', streamed' if turn.streamed else ''}")),
+        (
+            "request",
+            one_line(
+                f"{exchange.method} {readable_target(exchange.path)}{', streamed' if turn.streamed else ''}"
+            ),
+        ),
         ("rewritten", f"for the {turn.channel} channel; --sent prints it" if exchange.sent_body else None),
         ("node", one_line(str(exchange.notes.get("node", "")))),
         ("left out", one_line(", ".join(exchange.notes.get("lost", ())))),
@@ -154,6 +160,8 @@ def _attempts_table(attempts: Sequence[StoredAttempt]) -> Table:
     table = make_table("#>", "started", "latency>", "status", "outcome", "joined by")
     for number, attempt in enumerate(attempts, 1):
         exchange = attempt.exchange
+        if exchange.notes.get("resent"):
+            table.add_row("", "", "", "none", RESENT, "turntap sent it again")
         outcome = (attempt.outcome, OUTCOME_COLOURS[Outcome(attempt.outcome)])
         table.add_row(
             str(number),
