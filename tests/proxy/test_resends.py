@@ -51,7 +51,7 @@ def test_a_resend_is_shown_and_exported_and_blames_nobody(db, cli, turns, tmp_pa
     assert (plain["attempts"], resent["attempts"]) == (1, 2)
     assert (resent["attempt_outcomes"], resent["blame"]) == (["resent", "no_call"], None)
     assert cli("turns").out.count("resent by turntap") == 1
-    assert "turntap sent the request twice" in cli("show", resent["id"]).out
+    assert "turntap sent the request twice" in " ".join(cli("show", resent["id"]).out.split())
     assert "Retries hid" not in str(cli("diagnose"))
     cli("export", "--output", tmp_path / "out.jsonl")
     cli("import", tmp_path / "out.jsonl", "--db", tmp_path / "copy.db")
