@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,10 +38,11 @@ def record(
 ) -> Iterator[Recording]:
     """Forward to `upstream` and record, for the length of a `with` block."""
     from turntap.log import configure_log
+    from turntap.proxy.base_urls import correct_v1
     from turntap.proxy.proxy import ProxySettings, proxy_in_thread
     from turntap.proxy.tools_file import read_tools_file
     from turntap.stacks.config import load_config
-    from turntap.store.recorder import new_run_name
+    from turntap.store.recorder import new_id, new_run_name
     from turntap.wire.json_values import fix_surrogates
 
     if timeout is not None and not timeout > 0:
@@ -55,7 +57,9 @@ def record(
         declared_tools=read_tools_file(Path(tools)) if tools else None,
         identify=identify,
         print_turns=False,
+        command_id=new_id(),
     )
+    settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
     with proxy_in_thread(settings, _warn) as url:
         yield Recording(url=url, openai_url=f"{url}/v1", run=settings.run, db=settings.database)
 

@@ -1,5 +1,6 @@
 """The records that the Python API returns. Fields may be added; none is removed or changes its meaning."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,12 @@ class Recording:
     """The base URL for OpenAI clients, which ends in /v1."""
     run: str
     db: Path
+
+    def environment(self) -> dict[str, str]:
+        """Return this process's environment with the variables that `turntap run` sets, for a subprocess."""
+        from turntap.proxy.base_urls import command_environment
+
+        return command_environment(self.url, os.environ)
 
 
 @dataclass(frozen=True, kw_only=True)

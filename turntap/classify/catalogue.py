@@ -212,8 +212,9 @@ class Cause(CatalogueCode):
         "Give the harness a name that the server lists at /v1/models.")
     UNKNOWN_ROUTE = CatalogueEntry(
         "unknown_route", Blame.UNKNOWN, "The server has no such route",
-        "Check the base URL: OpenAI clients need /v1 at its end, and Anthropic and Ollama clients do not. If "
-        "it is right, switch the harness to chat completions, which every stack has.")
+        "Check the base URL. OpenAI clients and Vercel's @ai-sdk/anthropic need /v1 at its end. Other "
+        "Anthropic clients, and clients of Ollama's own API, do not. If it is right, switch the harness to "
+        "chat completions, which every stack has.")
     BAD_HISTORY = CatalogueEntry(
         "bad_history", Blame.HARNESS, "The server refuses the conversation's history",
         "Make the harness fix its history before sending it again: replace a call's broken arguments with "

@@ -6,24 +6,13 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from turntap.errors import InputError
+from turntap.proxy.base_urls import command_environment
 
-_OPENAI_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")  # their URL ends in /v1
-_OTHER_VARIABLES = ("ANTHROPIC_BASE_URL", "OLLAMA_HOST", "OLLAMA_API_BASE")
 _SIGNAL_GRACE = 3.0
-
-
-def command_environment(url: str, inherited: Mapping[str, str]) -> dict[str, str]:
-    """Return the harness's environment: the base URLs set to `url`, which no HTTP proxy may come before."""
-    environment = dict(inherited) | dict.fromkeys(_OPENAI_VARIABLES, f"{url}/v1")
-    environment |= dict.fromkeys(_OTHER_VARIABLES, url)
-    if any(name.lower() in ("http_proxy", "all_proxy") for name in inherited):
-        exempt = inherited.get("no_proxy") or inherited.get("NO_PROXY")
-        environment["no_proxy"] = environment["NO_PROXY"] = f"{exempt},127.0.0.1" if exempt else "127.0.0.1"
-    return environment
 
 
 def check_command(command: Sequence[str]) -> None:

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from tests.support.servers import Process, ScriptedUpstream, wait_for
-from turntap.proxy.command import command_environment
 
 pytestmark = pytest.mark.server
 
@@ -68,18 +67,23 @@ def test_a_missing_program_is_one_line_and_leaves_no_file(cli, db):
     assert not db.exists()
 
 
-def test_the_base_urls_point_at_the_proxy():
-    url = "http://127.0.0.1:1"
-    assert command_environment(url, {"HOME": "/h", "OLLAMA_HOST": "elsewhere"}) == {
-        "HOME": "/h",
-        "OPENAI_BASE_URL": f"{url}/v1",
-        "OPENAI_API_BASE": f"{url}/v1",
-        "ANTHROPIC_BASE_URL": url,
-        "OLLAMA_HOST": url,
-        "OLLAMA_API_BASE": url,
-    }
+@pytest.mark.parametrize(
+    ("variable", "route", "received"),
+    [
+        ("OLLAMA_BASE_URL", "/chat/completions", "/v1/chat/completions"),  # pydantic-ai
+        ("OLLAMA_BASE_URL", "/api/chat", "/api/chat"),  # LangChain.js
+        ("ANTHROPIC_BASE_URL", "/messages", "/v1/messages"),  # Vercel's SDK
+    ],
+)
+def test_clients_that_disagree_about_v1_all_reach_their_route(run, variable, route, received):
+    harness = HARNESS.replace("OPENAI_BASE_URL", variable).replace("/chat/completions", route)
+    assert run(sys.executable, "-c", harness).wait() == 7
+    assert [request.path for request in run.upstream.requests] == [received]
 
 
-def test_an_outgoing_proxy_is_bypassed_for_loopback():
-    environment = command_environment("http://127.0.0.1:1", {"HTTP_PROXY": "http://p", "NO_PROXY": ".corp"})
-    assert environment["no_proxy"] == environment["NO_PROXY"] == ".corp,127.0.0.1"
+def test_a_setting_that_would_take_claude_code_past_the_proxy_is_named(run, tmp_path, monkeypatch):
+    (tmp_path / "settings.json").write_text('{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}')
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
+    process = run("echo", "claude")
+    assert process.wait() == 0
+    assert "sets ANTHROPIC_BASE_URL under `env`" in " ".join(process.output.split())

@@ -1,5 +1,7 @@
 """`turntap run`: records one command, and prints a summary when it ends."""
 
+import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -32,19 +34,26 @@ def run(
 ) -> None:
     """Run a command, and record its requests to the model server.
 
-    Points OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL, OLLAMA_HOST and OLLAMA_API_BASE at the proxy,
+    Points OPENAI_BASE_URL, ANTHROPIC_BASE_URL, OLLAMA_HOST and other clients' base URL variables at the proxy,
     and exits with the command's status.
 
     Example: turntap run --upstream ollama -- python agent.py
     """
     from turntap.cli.proxy_settings import build_proxy_settings
+    from turntap.proxy.base_urls import claude_code_warnings, correct_v1
     from turntap.proxy.command import SignalTracker, check_command, run_command
     from turntap.proxy.proxy import open_proxy
+    from turntap.store.recorder import new_id
 
+    database = db.absolute()  # the working folder may be moved meanwhile
     settings = build_proxy_settings(context.params)
     signals = SignalTracker()
     settings.is_stopping = signals.signalled_recently
+    settings.command_id = new_id()
+    settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
     check_command(command)
+    for warning in claude_code_warnings(command, os.environ, Path().absolute()):
+        print_message(warning)
 
     async def record_command() -> int:
         async with open_proxy(settings, print_message) as url:
@@ -53,7 +62,7 @@ def run(
 
     status = run_loop(record_command())
     try:
-        _print_summary(db, settings.run)
+        _print_summary(database, settings.run)
     except TurntapError as error:  # a script still needs the command's own status
         print_message(str(error))
     raise Exit(status)
@@ -74,5 +83,6 @@ def _print_summary(db: Path, name: str) -> None:
     else:
         print_message(
             f"Run {name} has no turns. If the command sets its own base URL or run label, "
-            "remove that, or point it at `turntap serve`."
+            "in its code or in a settings file, remove that, or point it at `turntap serve`. "
+            "Some clients, such as npm's ollama and LlamaIndex's, read no variable: pass them $OLLAMA_HOST."
         )
