@@ -110,3 +110,10 @@ def test_a_probe_is_not_recorded_into_a_run_of_another_kind(db, cli, turns):
         assert cli(*probing, "source").status == 2
         assert cli(*probing, "odd\udcff").status == 0
     assert len(turns()) == 1
+
+
+def test_nothing_is_said_to_be_sent_where_the_model_must_be_named(cli):
+    models = response(b'{"data": [{"id": "a"}, {"id": "b"}]}')
+    with ScriptedUpstream(lambda request, peer: peer.send(models)) as upstream:
+        result = cli("probe", upstream.url, "--no-identify")
+    assert (result.status, "It serves: a, b." in result.err, "Sending" in result.err) == (2, True, False)

@@ -36,7 +36,7 @@ def probe(
     from turntap.cli import sending
     from turntap.render.probe import print_probes, probes_markdown
     from turntap.replay.sender import open_sender
-    from turntap.replay.tasks.probe import PROBE_REQUESTS, ProbeResult, run_probe
+    from turntap.replay.tasks.probe import PROBE_REQUESTS, ProbeResult, prepare_probes, run_probe
     from turntap.stacks.config import load_config
     from turntap.store.recorder import new_run_name
     from turntap.wire.json_values import fix_surrogates
@@ -49,15 +49,19 @@ def probe(
                 raise InputError(f"Run {run} exists and is not a probe. Give --as another name.")
     failures: list[TurntapError] = []
     results: list[ProbeResult] = []
-    total = len(arms) * len(PROBE_REQUESTS)
 
     async def probe_each() -> None:
         targets = [arm.upstream for arm in arms]
         opening = open_sender(db, targets, print_message, deadline=settings.timeout, identify=identify)
         async with opening as sender:
+            ready, unusable = await prepare_probes(sender, arms)
+            failures.extend(unusable)
+            if not ready:
+                return
+            total = len(ready) * len(PROBE_REQUESTS)
             print_message(f"Sending {counted(total, 'request')}, as run {run}.")
             with progress_bar(total) as advance:
-                for arm in arms:
+                for arm in ready:
                     try:
                         results.append(await run_probe(sender, arm, run, max_tokens, advance))
                     except TurntapError as error:

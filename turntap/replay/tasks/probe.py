@@ -4,7 +4,7 @@ Most checks rest on token counts or grammars, so that a weak model cannot make a
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from turntap.classify.catalogue import FindingCode
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import ANSWERED, Outcome
-from turntap.errors import InputError, UnfinishedError
+from turntap.errors import InputError, TurntapError, UnfinishedError
 from turntap.replay.plan import Arm
 from turntap.replay.sender import RecordingSender, TargetServer, check_alive
 from turntap.stacks.registry import STACK_RULES
@@ -194,13 +194,30 @@ class ProbeResult:
         return {**row, **details, **passed, "evidence": {name: result.evidence for name, result in results}}
 
 
+async def prepare_probes(
+    sender: RecordingSender, arms: Sequence[Arm]
+) -> tuple[list[Arm], list[TurntapError]]:
+    """Return the arms that can be probed, each with its model named, and why the others cannot."""
+    ready, failures = [], []
+    for arm in arms:
+        target = sender.targets[arm.upstream]
+        try:
+            await check_alive(target.upstream)
+            ready.append(replace(arm, model=arm.model or await _find_only_model(target)))
+        except TurntapError as error:
+            failures.append(error)
+    return ready, failures
+
+
 async def run_probe(
     sender: RecordingSender, arm: Arm, run: str, max_tokens: int, advance: Callable[[], None]
 ) -> ProbeResult:
-    """Send the probe's requests and decide each check. Store whether tools reach the prompt, for other runs."""
+    """Send the probe's requests and decide each check. Store whether tools reach the prompt, for other runs.
+
+    `arm` is one that `prepare_probes` returned.
+    """
     target = sender.targets[arm.upstream]
-    await check_alive(target.upstream)
-    model = arm.model or await _find_only_model(target)
+    model = arm.model or ""
     stack = await target.stack(model)
     sender.recorder.start_run(run, "probe")
     replies: dict[str, ClassifiedExchange] = {}
