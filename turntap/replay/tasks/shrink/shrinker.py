@@ -11,6 +11,7 @@ from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError, UnfinishedError
+from turntap.http.headers import escape_target
 from turntap.replay.plan import Arm
 from turntap.replay.sender import DeadTargetError, Sender
 from turntap.replay.tasks.shrink.reducer import Reducer
@@ -114,7 +115,7 @@ class Shrinker:
             stopped = str(error)
         exchange, smallest = self._last_failure
         needs_key = upstream.api_key_env is not None or upstream.basic_auth is not None
-        url, sent = upstream.url + exchange.upstream_path, self._sent
+        url, sent = upstream.url + escape_target(exchange.upstream_path), self._sent
         return ShrinkResult(original, smallest, exchange, url, needs_key, sent, reproduced, checked, stopped)
 
     async def _fails(self, body: Json) -> bool:
