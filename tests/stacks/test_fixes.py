@@ -7,7 +7,8 @@ import pytest
 
 from turntap.classify.catalogue import CATALOGUE, Blame, CallError, Cause, FindingCode
 from turntap.classify.stack_info import StackInfo
-from turntap.stacks.fixes import MODEL_FAMILIES, FixContext, fix_text, server_fixes, workarounds
+from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
+from turntap.stacks.parsers.families import MODEL_FAMILIES
 from turntap.stacks.registry import STACKS
 from turntap.wire.dialects.table import PARSERS
 
@@ -34,9 +35,9 @@ def test_every_cause_has_a_fix_on_every_stack():
 
 
 def test_the_stacks_name_only_known_causes_families_and_dialects():
-    assert {family.dialect for family in MODEL_FAMILIES} <= set(PARSERS)
+    assert {dialect for family in MODEL_FAMILIES for dialect in family.dialects} <= set(PARSERS)
     for stack in STACKS.values():
-        assert set(stack.fixes) <= CAUSES
+        assert set(stack.fixes).union(*stack.fixes_by_situation.values()) <= CAUSES
         if stack.parser:
             assert set(stack.parser.by_model_family) <= {family.name for family in MODEL_FAMILIES}
 
@@ -87,7 +88,7 @@ def test_the_parser_fits_the_stack_and_its_version(stack, version, known, flags)
         ("parser_mismatch", "sglang", {"model": "qwen3", "tool_parser": "qwen"}, "the model's card"),
         ("output_swallowed", "sglang", {}, "--verify"),
         ("parser_flag_missing", "vllm", {"takes_tools": False}, "--chat-template FILE"),
-        ("parser_flag_missing", "sglang", {"dialect": "json_array", "tool_parser": "none"}, "a guess"),
+        ("parser_flag_missing", "sglang", {"dialect": "json_array", "tool_parser": "none"}, "parser auto"),
         ("parser_flag_missing", "llama.cpp", {}, "--jinja"),
         ("tools_dropped", "llama.cpp", {}, "--jinja --chat-template-file FILE"),
         ("tools_dropped", "sglang", {"tool_parser": "none"}, "--tool-call-parser"),
@@ -105,3 +106,51 @@ def test_a_fix_names_the_settings_of_the_stack_in_use(cause, stack, facts, words
 def test_the_channel_in_use_is_not_recommended():
     assert "--channel constrained" in fix("malformed_call", "ollama", channel="text")
     assert "--channel" not in fix("malformed_call", "ollama", channel="constrained")
+
+
+@pytest.mark.parametrize(
+    ("slots", "commands"),
+    [
+        (1, ["--ctx-size 32768"]),
+        (4, ["--ctx-size 131072 --parallel 4", "--ctx-size 32768 --parallel 1"]),
+        (None, ["--ctx-size 32768 --parallel 1"]),
+    ],
+)
+def test_llama_cpps_context_allows_for_its_slots(slots, commands):
+    stack = StackInfo(name="llama.cpp", context_size=8192, slots=slots)
+    steps = all_steps(cause="context_overflow", blame=Blame.HARNESS, stack=stack, tokens=9000)
+    assert [command for step in steps for command in step.commands] == commands
+
+
+@pytest.mark.parametrize(
+    ("cause", "facts", "words"),
+    [
+        ("output_swallowed", {"tool_parser": "qwen3-coder"}, "built-in parser `qwen3-coder`"),
+        ("parser_mismatch", {"tool_parser": "{0}", "prompt_source": "renderer"}, "built-in parser `{0}`"),
+        ("parser_crash", {"tool_parser": "qwen3"}, "PARSER and RENDERER"),
+        ("tools_unsupported", {"prompt_source": "renderer"}, "A RENDERER"),
+        ("tools_unsupported", {"prompt_source": "jinja"}, "Jinja template in its GGUF"),
+        ("output_swallowed", {"prompt_source": "jinja"}, "Jinja template in its GGUF"),
+    ],
+)
+def test_ollamas_go_template_is_blamed_only_where_it_is_used(cause, facts, words):
+    text = fix(cause, "ollama", **facts)
+    assert words in text
+    assert ".Tool" not in text
+
+
+@pytest.mark.parametrize("channel", ["native", "text"])
+def test_the_text_channel_is_no_way_round_a_built_in_parser(channel):
+    text = fix("output_swallowed", "ollama", tool_parser="qwen3", channel=channel)
+    assert "--channel raw --template FILE" in text
+    assert "--channel text" not in text
+
+
+def test_the_text_channel_is_offered_where_no_parser_runs_without_tools():
+    assert "--channel text" in fix("output_swallowed", "ollama")
+    assert "--channel text" in fix("output_swallowed", "sglang", tool_parser="qwen")
+
+
+def test_a_sound_template_is_not_blamed_for_tools_that_an_api_skips():
+    assert "plain function" in fix("tools_dropped", "llama.cpp", api="responses", takes_tools=True)
+    assert "--chat-template-file" in fix("tools_dropped", "llama.cpp", api="responses", takes_tools=False)

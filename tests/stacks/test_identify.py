@@ -1,6 +1,7 @@
 """Identifying each stack from its captured replies, served over a real socket."""
 
 import asyncio
+import hashlib
 import json
 from dataclasses import asdict, replace
 
@@ -13,6 +14,7 @@ from tests.support.sockets import response
 from turntap.classify.stack_info import StackInfo
 from turntap.stacks.metadata_client import MetadataClient
 from turntap.stacks.registry import PLAYBACK_FIELD, identify
+from turntap.stacks.template import gives_template
 from turntap.stacks.upstream import parse_url
 from turntap.wire.apis import detect_api
 
@@ -186,7 +188,9 @@ def playback_of(recorded):
 
 
 def test_a_playback_is_taken_for_the_server_that_it_recorded():
-    stack = replace(identified(OLLAMA), tool_parser="harmony", reasoning_parser="qwen3")
+    stack = replace(
+        identified(OLLAMA), tool_parser="harmony", reasoning_parser="qwen3", slots=4, prompt_source="renderer"
+    )
     assert None not in asdict(stack).values()
     assert identified(playback_of(asdict(stack))) == stack
 
@@ -209,3 +213,30 @@ def test_junk_in_every_field_leaves_a_stack_that_can_be_stored(server, junk):
     assert stack.name == server
     assert not stack.takes_tools
     assert len(json.dumps(asdict(stack), ensure_ascii=False).encode()) < 2000
+
+
+def ollama_showing(version="0.33.0", **details):
+    return identified({"/api/version": as_json({"version": version}), "/api/show": as_json(details)})
+
+
+def test_a_renderer_is_part_of_the_template_hash_and_other_hashes_stay():
+    modelfiles = ("FROM x", "FROM x\nRENDERER qwen3-coder", "FROM x\nRENDERER qwen3.5")
+    plain, *rendered = (ollama_showing(template="{{ .Prompt }}", modelfile=each) for each in modelfiles)
+    assert plain.template_hash == hashlib.sha256(b"{{ .Prompt }}").hexdigest()[:12]
+    assert len({each.template_hash for each in (plain, *rendered)}) == 3
+    assert [each.prompt_source for each in (plain, *rendered)] == [None, "renderer", "renderer"]
+
+
+def test_gpt_oss_has_a_built_in_parser_that_its_modelfile_does_not_name():
+    template = "<|start|>{{ .Prompt }}<|end|>"
+    assert ollama_showing(template=template, details={"family": "gptoss"}).tool_parser == "harmony"
+    assert ollama_showing(template=template, details={"family": "phi3"}).tool_parser is None
+
+
+def test_a_look_up_notes_slots_and_whether_the_template_is_given_out():
+    props = as_json({"build_info": "b1", "total_slots": 4})
+    assert identified({"/props": props}).slots == 4
+    jinja = "{% for message in messages %}{% endfor %}"
+    assert gives_template(ollama_showing(template=jinja))
+    assert gives_template(identified(VLLM | {"/tokenizer_info": as_json({"chat_template": jinja})}))
+    assert not any(map(gives_template, [identified(VLLM), identified(OLLAMA), identified(SGLANG)]))

@@ -94,3 +94,47 @@ def test_a_template_is_fetched_from_a_server_that_gives_one():
     assert render(fetched({"/props": props, "/tokenize": {"tokens": []}})) == "<|im_start|>user"
     assert render(fetched({"/props": props, "/tokenize": {"tokens": [1]}})) == "user"
     assert fetched({}) is None
+
+
+JINJA = "{{ bos_token }}{% for m in messages[:1] %}{{ m.role }}{% endfor %}{{ eos_token }}"
+
+
+def from_ollama(version="0.30.0", template=JINJA, modelfile="", vocabulary=("<s>", "</s>"), adds_bos=False):
+    async def ask(path, body=None):
+        ids = {"bos_token_id": 0, "eos_token_id": 1, "add_bos_token": adds_bos}
+        settings = ids | {"tokens": list(vocabulary) if body and body.get("verbose") else []}
+        model_info = {f"tokenizer.ggml.{key}": value for key, value in settings.items()}
+        details = {"template": template, "modelfile": modelfile, "model_info": model_info}
+        return {"/api/version": {"version": version}, "/api/show": details}.get(path, {})
+
+    return asyncio.run(fetch_template(ask, "m"))
+
+
+def test_ollama_gives_a_jinja_template_with_its_special_tokens():
+    assert render(from_ollama()) == "<s>user</s>"
+    assert render(from_ollama(adds_bos=True)) == "user</s>"
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        {"version": "0.24.0"},
+        {"template": "{{ range .Messages }}{{ .Content }}{{ end }}"},
+        {"modelfile": "RENDERER qwen3-coder"},
+        {"vocabulary": ()},
+    ],
+)
+def test_a_template_that_would_not_make_ollamas_prompt_is_not_taken(server):
+    assert from_ollama(**server) is None
+
+
+def test_vllm_gives_its_template_at_tokenizer_info():
+    async def ask(path, body=None):
+        config = {
+            "chat_template": [{"name": "default", "template": JINJA}],
+            "bos_token": "<s>",
+            "eos_token": ".",
+        }
+        return {"/tokenizer_info": config, "/tokenize": {"tokens": [1]}}.get(path, {})
+
+    assert render(asyncio.run(fetch_template(ask, "m"))) == "user."

@@ -339,6 +339,28 @@ def test_swallowed_text_is_recovered_and_read(
     assert "\x1b" not in shown
 
 
+@pytest.mark.parametrize(
+    ("owner", "version"), [("vllm", "0.10.1"), ("sglang", "0.5.12"), ("sglang", None), ("vllm", "0.1.dev9")]
+)
+def test_a_version_without_token_ids_gives_the_text_by_logprobs(
+    record_turns, upstream, verify, owner, version
+):
+    def chat(request):
+        reply = answering("", tokens=(200, 30))
+        if json.loads(request.body).get("logprobs"):
+            split = [{"token": "\ufffd", "bytes": [byte]} for byte in "é".encode()]
+            reply["choices"][0]["logprobs"] = {"content": [{"token": "Caf", "bytes": None}, *split]}
+        return response(encoded(reply))
+
+    models, told = (
+        response(encoded({"data": [{"id": "m", "owned_by": owner}]})),
+        response(encoded({"version": version})),
+    )
+    record_turns(1, reply=answering("", tokens=(200, 30)))
+    upstream.handler = by_route({CHAT: chat, "/v1/models": models, "/version": told, "/server_info": told})
+    assert [each["text"] for each in verify("--channel", "text")["recovered"]] == ["Café"]
+
+
 def test_a_note_says_when_the_server_does_not_give_its_tokens(record_turns, upstream, cli):
     record_turns(1, reply=answering("", tokens=(200, 30)))
     upstream.handler = swallowing("someone", QWEN_XML)

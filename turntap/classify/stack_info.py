@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 UNKNOWN_STACK = "unknown"
 NO_PARSER = "none"
+JINJA_TEMPLATE = "jinja"  # the server gives out the Jinja template that makes its prompts
+RENDERER = "renderer"  # code in the server makes them, whatever the template says
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,4 +20,6 @@ class StackInfo:
     takes_tools_evidence: str | None = None  # how that is known
     template_hash: str | None = None
     quantisation: str | None = None
-    context_size: int | None = None
+    context_size: int | None = None  # for one request
+    slots: int | None = None  # how many requests llama.cpp takes at once
+    prompt_source: str | None = None  # JINJA_TEMPLATE or RENDERER

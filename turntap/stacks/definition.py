@@ -1,15 +1,22 @@
 """The type of a stack's definition: all that turntap knows about one kind of server."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from turntap.classify.catalogue import Cause, FindingCode
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.stack_rules import StackProfile
 from turntap.stacks.metadata import Ask
+from turntap.stacks.parsers.options import ParserOptions
 from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.types import Api, Json
+
+SEND_LESS_OR_RESTART = (
+    "Send less (a lower max_tokens, fewer tools, a shorter history) or, if the model allows so long a "
+    "context, restart {server} with:"
+)
 
 
 class FixStep(NamedTuple):
@@ -23,21 +30,23 @@ def step(words: str, *commands: str) -> FixStep:
     return FixStep(words, commands)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ParserOptions:
-    """How a stack's tool parser is chosen at launch. Each dialect's parser is named in `wire.dialects`."""
-
-    flags: str  # to be followed by the parser's name
-    template_flags: str
-    by_model_family: Mapping[str, str] = field(default_factory=dict)  # where a family has a parser of its own
-    old_names: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by the start of the version
-
-
 class TokenIdFields(NamedTuple):
     """Where to read a reply's tokens, on a stack that takes `return_token_ids`."""
 
     ids: str  # in a choice
     text: str  # in the reply of /detokenize
+    since: str  # the first release that takes it
+
+
+class Situation(Enum):
+    """A fact about a server or a request that calls for another fix than the stack's usual one."""
+
+    REQUEST_SETS_CONTEXT = auto()
+    SEVERAL_SLOTS = auto()
+    ONE_SLOT = auto()
+    BUILT_IN_PARSER = auto()  # the model names one, which reads its output even where there are no tools
+    RENDERER = auto()
+    JINJA_TEMPLATE = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,20 +66,22 @@ class Stack(StackProfile):
     parser: ParserOptions | None  # None: the model or its template decides
     # By cause, in place of the catalogue's fix. Format strings, as there. {model} is shell-quoted.
     fixes: Mapping[str, Sequence[FixStep]]
+    # In place of those, and the first that applies decides. They may also use {parser}, {slots},
+    # {context_of_all_slots} and {requested_context}.
+    fixes_by_situation: Mapping[Situation, Mapping[str, Sequence[FixStep]]]
+
+
+def context_fixes(*steps: FixStep) -> dict[str, Sequence[FixStep]]:
+    """Return the same steps for each cause that a longer context removes."""
+    return dict.fromkeys((Cause.CONTEXT_OVERFLOW, FindingCode.PROMPT_TRUNCATED), steps)
 
 
 def restart_fixes(template_flags: str, context_flag: str) -> dict[str, Sequence[FixStep]]:
     """Return the fixes for a stack whose chat template and context size are set by flags at launch."""
     ignores_tools = "The chat template ignores `tools`. Restart {server} with one that renders them:"
     outdated = "Restart {server} with the current template from the model's own repository:"
-    longer_context = step(
-        "Send less (a lower max_tokens, fewer tools, a shorter history) or, if the model allows so long a "
-        "context, restart {server} with:",
-        context_flag + " {context}",
-    )
     return {
         FindingCode.TOOLS_DROPPED: [step(ignores_tools, template_flags)],
         Cause.TEMPLATE_ERROR: [step(outdated, template_flags)],
-        Cause.CONTEXT_OVERFLOW: [longer_context],
-        FindingCode.PROMPT_TRUNCATED: [longer_context],
+        **context_fixes(step(SEND_LESS_OR_RESTART, context_flag + " {context}")),
     }

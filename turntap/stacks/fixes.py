@@ -1,23 +1,26 @@
 """Chooses the steps that fix a fault on one server: from the catalogue, its stack, and the parser that it needs."""
 
-import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from turntap.classify.catalogue import CATALOGUE, Blame, Cause, FindingCode
-from turntap.classify.stack_info import NO_PARSER, UNKNOWN_STACK, StackInfo
+from turntap.classify.stack_info import JINJA_TEMPLATE, NO_PARSER, RENDERER, UNKNOWN_STACK, StackInfo
 from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
-from turntap.stacks.definition import FixStep, ParserOptions, Stack, step
+from turntap.stacks.definition import FixStep, Situation, Stack, step
+from turntap.stacks.parsers.choice import parser_choice
 from turntap.stacks.registry import STACKS
 from turntap.text import one_line
 from turntap.wire.dialects.table import PARSERS, TITLES
+from turntap.wire.types import Api
 
 _MIN_CONTEXT = 8192
 _PARSER_CAUSES = (Cause.PARSER_FLAG_MISSING, Cause.PARSER_MISMATCH)
 _MAY_ALSO_LACK_PARSER = (FindingCode.TOOLS_DROPPED, Outcome.NO_CALL)
-_COMMONEST = "hermes"  # the name of both a dialect and its parser
+_RAW_AVOIDS_PARSER = (
+    "Or let turntap read the calls. The built-in parser would see the text channel's replies too, and may lose "
+    "them. The raw channel skips it, and needs the model's Jinja template:"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,7 @@ class FixContext:
     api: str = "chat"
     dialect: str | None = None  # the form in which the model was seen to write calls
     tokens: int = 0  # the least that the longest prompt needs, where it did not fit
+    requested_context: int | None = None  # the context size that the request itself set
 
     @property
     def stack_title(self) -> str:
@@ -48,10 +52,19 @@ def server_fixes(context: FixContext) -> list[FixStep]:
         reason = stack.ignores_tools_on[context.api]
         return [step(f"{reason} Switch the harness to the OpenAI API, at /v1/chat/completions.")]
 
-    parser = parser_choice(info)
+    skipped = [rule.group.value for rule in stack.skips_tools if rule.api == context.api] if stack else []
+    template_is_sound = info.takes_tools or (info.takes_tools is None and context.api == Api.RESPONSES)
+    if skipped and template_is_sound and cause == FindingCode.TOOLS_DROPPED:
+        reason = f"On this API {context.stack_title} leaves out {skipped[0]}."
+        return [step(f"{reason} Make the harness declare each tool as a plain function in `tools`.")]
+
+    parser = parser_choice(info, context.model)
     if parser and cause in _PARSER_CAUSES:
-        steps = [parser.fix(context.model, context.dialect, is_off=cause == Cause.PARSER_FLAG_MISSING)]
-        if info.takes_tools is False:  # the next fault in line, which would cost another restart
+        steps = parser.fix(context.dialect, is_off=cause == Cause.PARSER_FLAG_MISSING)
+        sets_template = any(parser.options.template_flag in command for command in steps[0].commands)
+        if (
+            info.takes_tools is False and not sets_template
+        ):  # the next fault in line, which would cost another restart
             advice = "Its chat template ignores `tools`, so add one that renders them:"
             steps.append(step(advice, parser.options.template_flags))
         return steps
@@ -60,15 +73,22 @@ def server_fixes(context: FixContext) -> list[FixStep]:
     if cause in _PARSER_CAUSES and context.dialect:
         steps.insert(0, _describe_dialect(context.dialect, info))
     if parser and cause in _MAY_ALSO_LACK_PARSER and info.tool_parser == NO_PARSER:
-        restart = parser.fix(context.model, context.dialect, is_off=True)
-        steps.append(FixStep(f"It also needs a parser. {restart.words}", restart.commands))
+        restart, *extras = parser.fix(context.dialect, is_off=True)
+        steps += [FixStep(f"It also needs a parser. {restart.words}", restart.commands), *extras]
+    if parser and cause == FindingCode.CALL_IN_REASONING:
+        steps += parser.reasoning_fix()
     return steps
 
 
 def workarounds(context: FixContext) -> list[FixStep]:
     """Return the step that avoids the fault by switching channel, if there is one."""
     workaround = CATALOGUE[context.cause].workaround
-    if workaround is None or workaround.channel == context.channel:
+    if workaround is None:
+        return []
+    if workaround.channel == "text" and Situation.BUILT_IN_PARSER in _find_situations(context):
+        raw = step(_RAW_AVOIDS_PARSER, serve_command(context.upstream, "raw", "FILE"))
+        return [] if context.channel == "raw" else [raw]
+    if workaround.channel == context.channel:
         return []
     if context.channel != NATIVE_CHANNEL and not workaround.always:
         return []
@@ -90,18 +110,45 @@ def _listed_fixes(context: FixContext, stack: Stack | None) -> list[FixStep]:
     entry = CATALOGUE[context.cause]
     if context.blame in entry.fix_by_blame:
         steps = [step(entry.fix_by_blame[context.blame])]
-    elif stack and context.cause in stack.fixes:
-        steps = list(stack.fixes[context.cause])
     else:
-        steps = [step(entry.fix)]
+        steps = _stack_fixes(context, stack) or [step(entry.fix)]
     # A prompt's real count is well above its floor, and the reply needs room too.
-    needed = max(_MIN_CONTEXT, 2 * context.tokens, 2 * (context.stack.context_size or 0))
+    too_short = context.requested_context or context.stack.context_size or 0
+    needed = max(_MIN_CONTEXT, 2 * context.tokens, 2 * too_short)
+    size, slots = 1 << (needed - 1).bit_length(), context.stack.slots or 1  # rounded up to a power of two
     values = {
         "model": _shell_word(context.model or "MODEL"),
         "server": context.stack_title,
-        "context": 1 << (needed - 1).bit_length(),  # rounded up to a power of two
+        "context": size,
+        "slots": slots,
+        "context_of_all_slots": size * slots,
+        "requested_context": context.requested_context,
+        "parser": one_line(context.stack.tool_parser or ""),
     }
     return [step(*(text.format_map(values) for text in (each.words, *each.commands))) for each in steps]
+
+
+def _stack_fixes(context: FixContext, stack: Stack | None) -> list[FixStep]:
+    if stack is None:
+        return []
+    situations = _find_situations(context)
+    tables = [fixes for situation, fixes in stack.fixes_by_situation.items() if situation in situations]
+    return next(
+        (list(fixes[context.cause]) for fixes in (*tables, stack.fixes) if context.cause in fixes), []
+    )
+
+
+def _find_situations(context: FixContext) -> set[Situation]:
+    info, stack = context.stack, STACKS.get(context.stack.name)
+    holds = {
+        Situation.REQUEST_SETS_CONTEXT: context.requested_context is not None,
+        Situation.SEVERAL_SLOTS: (info.slots or 0) > 1,
+        Situation.ONE_SLOT: info.slots == 1,
+        Situation.BUILT_IN_PARSER: bool(stack and not stack.parser and info.tool_parser),
+        Situation.RENDERER: info.prompt_source == RENDERER,
+        Situation.JINJA_TEMPLATE: info.prompt_source == JINJA_TEMPLATE,
+    }
+    return {situation for situation, is_so in holds.items() if is_so}
 
 
 def _describe_dialect(dialect: str, info: StackInfo) -> FixStep:
@@ -116,109 +163,3 @@ def _describe_dialect(dialect: str, info: StackInfo) -> FixStep:
 
 def _shell_word(name: str) -> str:
     return shlex.quote(one_line(name, 400))
-
-
-class ModelFamily(NamedTuple):
-    """Models that write calls in the same dialect."""
-
-    name: str
-    pattern: str  # searched for in the model's name, in lower case
-    dialect: str
-
-
-MODEL_FAMILIES = (  # the first match decides
-    ModelFamily("hermes", r"hermes", "hermes"),
-    ModelFamily("qwen3-coder", r"qwen-?3.*coder|qwen-?3\.[5-9](?!b)", "qwen3_xml"),
-    ModelFamily("qwen", r"qwen|qwq", "hermes"),
-    ModelFamily("llama4", r"llama-?4(?!\d|b)", "llama4_pythonic"),
-    ModelFamily("llama3", r"llama-?3\.[1-3]", "llama3_json"),
-    ModelFamily("mistral", r"(?:mi[sx]|minis|devs|magis)tral", "mistral_args"),
-    ModelFamily("gpt-oss", r"gpt-oss", "harmony"),
-    ModelFamily("glm4.5", r"glm-?4\.[56]", "glm45"),
-    ModelFamily("glm4.7", r"glm-?4\.7", "glm47"),
-    ModelFamily("deepseek-v3.1", r"deepseek-?v3\.1", "deepseek_v31"),
-    ModelFamily("deepseek-v3.2", r"deepseek-?v3\.2", "deepseek_v32"),
-    ModelFamily("deepseek-v3", r"deepseek-?v3", "deepseek_v3"),
-    ModelFamily("kimi-k2", r"kimi-?k2", "kimi_k2"),
-    ModelFamily("minimax-m2", r"minimax-?m2", "minimax_m2"),
-    ModelFamily("functiongemma", r"functiongemma", "functiongemma"),
-    ModelFamily("gemma4", r"gemma-?4(?!\d|b)", "gemma4"),
-    ModelFamily("phi4-mini", r"phi-?4-mini", "phi4_mini"),
-    ModelFamily("granite3", r"granite-?3\.[1-3]", "granite3_1"),
-    ModelFamily("smollm2", r"smollm2", "granite3_1"),
-    ModelFamily("lfm2", r"lfm2", "lfm2"),
-    ModelFamily("olmo3", r"olmo-?3(?!\d|b)", "olmo3"),
-)
-
-
-@dataclass(frozen=True)
-class ParserChoice:
-    """The choice of a parser for one server, whose stack takes the parser's name in a flag."""
-
-    stack_title: str
-    options: ParserOptions
-    server: StackInfo
-
-    def parser_name(self, dialect: str) -> str | None:
-        """Return the parser that reads a dialect, by its name in this version of the stack."""
-        parser = PARSERS[dialect].get(self.server.name)
-        return parser and self._name_in_version(parser)
-
-    def fix(self, model: str, dialect: str | None, *, is_off: bool) -> FixStep:
-        """Return the step that gives the server the right parser. `is_off`: an error said that it has none."""
-        has_none = self.server.tool_parser == NO_PARSER
-        # With no parser, `tool_choice: required` makes SGLang 1.0 dictate this form, whatever the model's own is.
-        if not dialect or (dialect == "json_array" and has_none):
-            return self._guess_from_name(model, is_off or has_none)
-        return self._choose_by_dialect(dialect, is_off or has_none)
-
-    def _choose_by_dialect(self, dialect: str, is_off: bool) -> FixStep:
-        writes = f"The model writes {TITLES[dialect]} calls"
-        parser, running = self.parser_name(dialect), self.server.tool_parser
-        if parser is None:
-            return step(
-                f"{writes}, and turntap knows no parser of {self.stack_title} for them. Restart it with a chat "
-                f"template that asks for {TITLES[_COMMONEST]} calls, and their parser:",
-                f"{self.options.template_flags} {self.options.flags} {self._name_in_version(_COMMONEST)}",
-            )
-        if parser == running:
-            return step(
-                f"{writes}, and `{parser}` is the parser for them, yet it missed these. "
-                f"Update {self.stack_title}, and try with streaming switched the other way."
-            )
-        if is_off:
-            return self._restart(f"{writes}, and this server has no parser.", parser)
-        if running:
-            return self._restart(f"{writes}, and this server's parser is `{one_line(running)}`.", parser)
-        return self._restart(f"{writes}, and this server did not read them.", parser)
-
-    def _guess_from_name(self, model: str, is_off: bool) -> FixStep:
-        parser = self._family_parser(model[:200].lower())
-        if parser and parser != self.server.tool_parser:
-            return self._restart(f"`{parser}` is a guess from the model's name.", parser)
-        if not is_off:
-            return self._restart("The parser must be the one that the model's card names.", "PARSER")
-        parser = self._name_in_version(_COMMONEST)
-        return self._restart(f"`{parser}`, the commonest, is a guess: the next diagnosis will tell.", parser)
-
-    def _family_parser(self, model: str) -> str | None:
-        for family in MODEL_FAMILIES:
-            if re.search(family.pattern, model):
-                own = self.options.by_model_family.get(family.name)
-                return self._name_in_version(own) if own else self.parser_name(family.dialect)
-        return None
-
-    def _restart(self, reason: str, parser: str) -> FixStep:
-        return step(f"{reason} Restart {self.stack_title} with:", f"{self.options.flags} {parser}")
-
-    def _name_in_version(self, parser: str) -> str:
-        for version_start, names in self.options.old_names.items():
-            if (self.server.version or "").startswith(version_start):
-                return names.get(parser, parser)
-        return parser
-
-
-def parser_choice(server: StackInfo) -> ParserChoice | None:
-    """Return None where the stack is unknown, or takes no parser by name."""
-    stack = STACKS.get(server.name)
-    return ParserChoice(stack.title, stack.parser, server) if stack and stack.parser else None

@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import quote
 
 from turntap.classify.catalogue import Cause
-from turntap.classify.stack_info import StackInfo
+from turntap.classify.stack_info import JINJA_TEMPLATE, StackInfo
 from turntap.classify.stack_rules import (
     ErrorKind,
     Fingerprint,
@@ -14,7 +14,14 @@ from turntap.classify.stack_rules import (
     ToolGroup,
 )
 from turntap.stacks import metadata
-from turntap.stacks.definition import Stack, restart_fixes, step
+from turntap.stacks.definition import (
+    SEND_LESS_OR_RESTART,
+    Situation,
+    Stack,
+    context_fixes,
+    restart_fixes,
+    step,
+)
 from turntap.stacks.metadata import CANARY_NAME, CANARY_REQUEST, Ask, first_group, short_hash, short_text
 from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.json_values import as_count, as_object, as_text
@@ -47,6 +54,8 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
         template_hash=short_hash(props.get("chat_template")),
         quantisation=quantisation or first_group(_QUANTISATION_IN_FILE_NAME, props.get("model_path")),
         context_size=as_count(as_object(props.get("default_generation_settings")).get("n_ctx")),
+        slots=as_count(props.get("total_slots")),
+        prompt_source=JINJA_TEMPLATE if as_text(props.get("chat_template")) else None,
     )
 
 
@@ -65,6 +74,18 @@ _TEMPLATE_FLAGS = "--jinja --chat-template-file FILE"
 _USE_OWN_TEMPLATE = step(
     "llama.cpp derives its parser from the chat template. Restart it with the model's own tool template:",
     _TEMPLATE_FLAGS,
+)
+# --parallel divides --ctx-size among the slots. Giving both is right however the server was started.
+_ONE_SLOT_FLAGS = "--ctx-size {context} --parallel 1"
+_FOR_UNKNOWN_SLOTS = (
+    step(SEND_LESS_OR_RESTART, _ONE_SLOT_FLAGS),
+    step("To keep several slots, multiply --ctx-size by their number: they divide it among them."),
+)
+_FOR_SEVERAL_SLOTS = (
+    step(SEND_LESS_OR_RESTART, "--ctx-size {context_of_all_slots} --parallel {slots}"),
+    step(
+        "That gives each of its {slots} slots {context} tokens. One slot takes less memory:", _ONE_SLOT_FLAGS
+    ),
 )
 
 LLAMA_CPP: Stack = Stack(
@@ -118,9 +139,14 @@ LLAMA_CPP: Stack = Stack(
     parser=None,
     fixes={
         **restart_fixes(_TEMPLATE_FLAGS, context_flag="--ctx-size"),
+        **context_fixes(*_FOR_UNKNOWN_SLOTS),
         Cause.TOOLS_UNSUPPORTED: [step("Update llama.cpp, and start it with:", "--jinja")],
         Cause.PARSER_FLAG_MISSING: [step("Restart llama.cpp with:", "--jinja")],
         Cause.PARSER_MISMATCH: [_USE_OWN_TEMPLATE],
         Cause.PARSER_CRASH: [_USE_OWN_TEMPLATE],
+    },
+    fixes_by_situation={
+        Situation.SEVERAL_SLOTS: context_fixes(*_FOR_SEVERAL_SLOTS),
+        Situation.ONE_SLOT: context_fixes(step(SEND_LESS_OR_RESTART, "--ctx-size {context}")),
     },
 )

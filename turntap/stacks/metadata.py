@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from turntap.classify.stack_info import StackInfo
-from turntap.wire.json_values import as_object, as_text
+from turntap.wire.chat_template import ChatTemplate
+from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.types import Json
 
 _MAX_TEXT = 120
@@ -39,6 +40,20 @@ async def add_template_facts(stack: StackInfo, ask: Ask, listing: Json) -> Stack
     takes_tools = len(with_tool) > len(plain)  # not any difference: a template may print the time
     digest = short_hash(str(with_tool))
     return replace(stack, template_hash=digest, takes_tools=takes_tools, takes_tools_evidence=evidence)
+
+
+def read_template(sources: Any, config: Json) -> ChatTemplate | None:
+    """Return the template of a tokenizer's config, given as one source or several named ones. None: it has none."""
+    if type(sources) is str:
+        named = {"default": sources}
+    else:
+        listed = {as_text(entry.get("name")): entry.get("template") for entry in as_objects(sources)}
+        named = {name: as_text(source) for name, source in (listed or as_object(sources)).items()}
+    source = named.get("default") or named.get("tool_use") or ""
+    if "{{" not in source and "{%" not in source:
+        return None
+    adds_bos = config["add_bos_token"] if type(config.get("add_bos_token")) is bool else None
+    return ChatTemplate(source, named.get("tool_use"), special_tokens(config), adds_bos)
 
 
 def special_tokens(fields: Json) -> dict[str, str]:

@@ -1,9 +1,10 @@
 """Ollama: how to identify it, its error messages, and its fixes. The quirks and fixes were seen on 0.24."""
 
+import re
 from dataclasses import replace
 
 from turntap.classify.catalogue import Cause, FindingCode
-from turntap.classify.stack_info import StackInfo
+from turntap.classify.stack_info import JINJA_TEMPLATE, RENDERER, StackInfo
 from turntap.classify.stack_rules import (
     ErrorKind,
     Fingerprint,
@@ -12,10 +13,14 @@ from turntap.classify.stack_rules import (
     SkippedTools,
     ToolGroup,
 )
-from turntap.stacks.definition import Stack, step
+from turntap.stacks.definition import Situation, Stack, context_fixes, step
 from turntap.stacks.metadata import Ask, first_group, short_hash, short_text
-from turntap.wire.json_values import as_count, as_object, as_objects
+from turntap.stacks.versions import is_before
+from turntap.wire.chat_template import ChatTemplate
+from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.types import Api, Json
+
+_JINJA_STATEMENT = re.compile(r"\{%[-+]?\s*(?:for|if|set|macro)\b")
 
 
 async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
@@ -23,11 +28,13 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
     if version is None:
         return None
     details = await ask("/api/show", {"model": model}) if model else {}
+    template, renderer = as_text(details.get("template")), _modelfile_value("RENDERER", details)
     info = StackInfo(
         name=OLLAMA.name,
         version=version,
-        tool_parser=first_group(r"^PARSER +(\S+)", details.get("modelfile")),
-        template_hash=short_hash(details.get("template")),
+        tool_parser=_find_parser(details),
+        template_hash=short_hash(f"RENDERER {renderer}\n{template}" if renderer else template),
+        prompt_source=_find_prompt_source(version, details),
         quantisation=short_text(as_object(details.get("details")).get("quantization_level")),
         context_size=await _context_size(ask, model, details) if details else None,
     )
@@ -37,6 +44,54 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
     takes_tools = "tools" in capabilities
     evidence = f"/api/show {'lists' if takes_tools else 'does not list'} tools among the model's capabilities"
     return replace(info, takes_tools=takes_tools, takes_tools_evidence=evidence)
+
+
+def _modelfile_value(command: str, details: Json) -> str | None:
+    return first_group(rf"^{command} +(\S+)", details.get("modelfile"))
+
+
+def _find_parser(details: Json) -> str | None:
+    """Return the model's built-in parser. Ollama gives gpt-oss one although its Modelfile names none."""
+    is_gpt_oss = as_object(details.get("details")).get("family") in ("gptoss", "gpt-oss")
+    uses_harmony = is_gpt_oss and all(
+        tag in as_text(details.get("template")) for tag in ("<|start|>", "<|end|>")
+    )
+    if uses_harmony and not _has_jinja(details):
+        return _modelfile_value("PARSER", details) or "harmony"
+    return _modelfile_value("PARSER", details)
+
+
+def _has_jinja(details: Json) -> bool:
+    return bool(_JINJA_STATEMENT.search(as_text(details.get("template"))))
+
+
+def _find_prompt_source(version: str, details: Json) -> str | None:
+    """Return None for a Go template. From 0.30, /api/show gives the GGUF's Jinja where that is in use."""
+    if _modelfile_value("RENDERER", details):
+        return RENDERER
+    uses_jinja = _has_jinja(details) and not _find_parser(details) and not is_before(version, "0.30.0")
+    return JINJA_TEMPLATE if uses_jinja else None
+
+
+async def _fetch_template(ask: Ask, model: str) -> ChatTemplate | None:
+    version = as_text((await ask("/api/version")).get("version")) if model else ""
+    details = await ask("/api/show", {"model": model}) if version else {}
+    if _find_prompt_source(version, details) != JINJA_TEMPLATE:
+        return None
+    source = details["template"]
+    needed = [name for name in ("bos_token", "eos_token") if name in source]
+    if needed:  # only this answer has the vocabulary, which is megabytes long
+        details = await ask("/api/show", {"model": model, "verbose": True})
+    settings = as_object(details.get("model_info"))
+    vocabulary, adds_bos = settings.get("tokenizer.ggml.tokens"), settings.get("tokenizer.ggml.add_bos_token")
+    tokens = {}
+    for name in needed:
+        if not (type(vocabulary) is list and vocabulary):
+            return None  # the prompt would silently lack its special tokens
+        index = settings.get(f"tokenizer.ggml.{name}_id")
+        if type(index) is int and 0 <= index < len(vocabulary):
+            tokens[name] = as_text(vocabulary[index])
+    return ChatTemplate(source, None, tokens, adds_bos if type(adds_bos) is bool else None)
 
 
 async def _context_size(ask: Ask, model: str, details: Json) -> int | None:
@@ -75,6 +130,31 @@ _COMPARE_TEMPLATE = step(
     "model's template does not show under .ToolCalls. Compare the template with what the model wrote:",
     "ollama show --template {model}",
 )
+_LONGER_CONTEXT_IN_REQUEST = step(
+    "The request sets options.num_ctx to {requested_context}, which outranks the model's and the server's "
+    "settings. Raise it in the harness, to:",
+    '"options": {{"num_ctx": {context}}}',
+)
+_CHECK_MODELFILE = "ollama show --modelfile {model} | grep -E '^(PARSER|RENDERER) '"
+_CHECK_BUILT_IN_PARSER = step(
+    "Ollama reads this model's output with its built-in parser `{parser}`, which loses a call that is broken "
+    "or in another form. Editing the template does not change that parser. Update Ollama, and pull the model "
+    "again. If the Modelfile is your own, check that its PARSER and RENDERER are this model's:",
+    _CHECK_MODELFILE,
+)
+_CHECK_RENDERER = step(
+    "A RENDERER built into Ollama makes this model's prompt, so editing its template changes nothing. Update "
+    "Ollama, and pull the model again. If the Modelfile is your own, give it the PARSER and RENDERER of this "
+    "model's entry in Ollama's library:",
+    _CHECK_MODELFILE,
+)
+_CHECK_JINJA = step(
+    "This model runs on the Jinja template in its GGUF file, from which Ollama's llama.cpp derives the parser. "
+    "Update Ollama, and get a GGUF file with the model's current tool template. This shows the one in use:",
+    "ollama show --template {model}",
+)
+_PARSER_FAULTS = (Cause.PARSER_MISMATCH, Cause.PARSER_CRASH, Cause.OUTPUT_SWALLOWED)
+_TEMPLATE_FAULTS = (Cause.TOOLS_UNSUPPORTED, FindingCode.TOOLS_DROPPED, Cause.TEMPLATE_ERROR)
 _PULL_MODEL = step("Use a name that `ollama list` shows, or fetch this one:", "ollama pull {model}")
 
 OLLAMA: Stack = Stack(
@@ -128,17 +208,22 @@ OLLAMA: Stack = Stack(
         *(SkippedTools(api, ToolGroup.IN_MESSAGES) for api in (Api.CHAT, Api.OLLAMA_CHAT, Api.MESSAGES)),
     ],
     ignores_limits=["max_completion_tokens"],  # 0.24 and 0.33
-    fetch_template=None,  # its templates are written in Go
+    fetch_template=_fetch_template,
     token_ids=None,
     raw_prompt_api=Api.OLLAMA_GENERATE,  # /v1/completions wraps a prompt in the model's template again
     parser=None,
     fixes={
         Cause.TOOLS_UNSUPPORTED: [_ADD_TOOLS_TO_TEMPLATE],
         FindingCode.TOOLS_DROPPED: [_ADD_TOOLS_TO_TEMPLATE],
-        Cause.CONTEXT_OVERFLOW: [_LONGER_CONTEXT_FOR_MODEL, _LONGER_CONTEXT_FOR_ALL],
-        FindingCode.PROMPT_TRUNCATED: [_LONGER_CONTEXT_FOR_MODEL, _LONGER_CONTEXT_FOR_ALL],
+        **context_fixes(_LONGER_CONTEXT_FOR_MODEL, _LONGER_CONTEXT_FOR_ALL),
         Cause.PARSER_MISMATCH: [_UPDATE_TEMPLATE],
         Cause.OUTPUT_SWALLOWED: [_COMPARE_TEMPLATE],
         Cause.UNKNOWN_MODEL: [_PULL_MODEL],
+    },
+    fixes_by_situation={
+        Situation.REQUEST_SETS_CONTEXT: context_fixes(_LONGER_CONTEXT_IN_REQUEST),
+        Situation.BUILT_IN_PARSER: dict.fromkeys(_PARSER_FAULTS, (_CHECK_BUILT_IN_PARSER,)),
+        Situation.RENDERER: dict.fromkeys((*_TEMPLATE_FAULTS, *_PARSER_FAULTS), (_CHECK_RENDERER,)),
+        Situation.JINJA_TEMPLATE: dict.fromkeys((*_TEMPLATE_FAULTS, *_PARSER_FAULTS), (_CHECK_JINJA,)),
     },
 )

@@ -3,12 +3,12 @@
 from turntap.classify.catalogue import Cause
 from turntap.classify.stack_info import NO_PARSER, StackInfo
 from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
-from turntap.stacks.definition import ParserOptions, Stack, TokenIdFields, restart_fixes, step
+from turntap.stacks.definition import Stack, TokenIdFields, restart_fixes, step
 from turntap.stacks.metadata import Ask, add_template_facts, short_text
+from turntap.stacks.parsers.sglang import SGLANG_PARSERS
 from turntap.wire.json_values import as_count
 from turntap.wire.types import Api, Json
 
-_TEMPLATE_FLAGS = "--chat-template FILE"
 _AVOID_COLON = "SGLang reads a colon in a model's name as a LoRA adapter. Use the name that /v1/models lists."
 
 
@@ -52,13 +52,10 @@ SGLANG: Stack = Stack(
     skips_tools=[],
     ignores_limits=[],
     fetch_template=None,
-    token_ids=TokenIdFields(ids="response_token_ids", text="text"),
+    token_ids=TokenIdFields(ids="response_token_ids", text="text", since="0.5.18"),
     raw_prompt_api=Api.COMPLETIONS,
-    parser=ParserOptions(
-        flags="--tool-call-parser",
-        template_flags=_TEMPLATE_FLAGS,
-        by_model_family={"qwen": "qwen"},
-        old_names={"0.": {"qwen": "qwen25", "hermes": "qwen25", "glm": "glm45"}},  # 1.0 removed these
-    ),
-    fixes=restart_fixes(_TEMPLATE_FLAGS, "--context-length") | {Cause.UNKNOWN_MODEL: [step(_AVOID_COLON)]},
+    parser=SGLANG_PARSERS,
+    fixes=restart_fixes(SGLANG_PARSERS.template_flags, "--context-length")
+    | {Cause.UNKNOWN_MODEL: [step(_AVOID_COLON)]},
+    fixes_by_situation={},
 )

@@ -1,14 +1,15 @@
 """Loads a model's chat template from a file, or fetches it from the server."""
 
 from pathlib import Path
-from typing import Any
 
+from turntap.classify.stack_info import JINJA_TEMPLATE, StackInfo
 from turntap.errors import InputError
 from turntap.files import read_json_values, read_text
-from turntap.stacks.metadata import Ask, special_tokens
+from turntap.stacks.llama_cpp import LLAMA_CPP
+from turntap.stacks.metadata import Ask, read_template
 from turntap.stacks.registry import STACKS
 from turntap.wire.chat_template import ChatTemplate, TemplateError
-from turntap.wire.json_values import as_object, as_objects, as_text
+from turntap.wire.json_values import as_object
 from turntap.wire.types import Json
 
 # transformers saves these side by side.
@@ -24,12 +25,9 @@ def load_template(path: Path) -> ChatTemplate:
     else:
         sources, beside = read_text(path), path.parent / _CONFIG_FILE
         config = _read_config(beside) if beside.is_file() else {}
-    named = _named_templates(sources)
-    source = named.get("default") or named.get("tool_use") or ""
-    if "{{" not in source and "{%" not in source:
+    template = read_template(sources, config)
+    if template is None:
         raise InputError(f"{path} holds no chat template. Give the model's {_JINJA_FILE} or {_CONFIG_FILE}.")
-    adds_bos = config["add_bos_token"] if type(config.get("add_bos_token")) is bool else None
-    template = ChatTemplate(source, named.get("tool_use"), special_tokens(config), adds_bos)
     try:
         template.check()
     except TemplateError as error:
@@ -38,7 +36,7 @@ def load_template(path: Path) -> ChatTemplate:
 
 
 async def fetch_template(ask: Ask, model: str) -> ChatTemplate | None:
-    """Ask the server for its template in each way that some stack answers. Most stacks keep theirs."""
+    """Ask the server for its template in each way that some stack answers."""
     for stack in STACKS.values():
         template = await stack.fetch_template(ask, model) if stack.fetch_template else None
         if template:
@@ -46,12 +44,10 @@ async def fetch_template(ask: Ask, model: str) -> ChatTemplate | None:
     return None
 
 
+def gives_template(server: StackInfo) -> bool:
+    """Return whether a look-up shows that `fetch_template` will work. On llama.cpp it always does."""
+    return server.prompt_source == JINJA_TEMPLATE or server.name == LLAMA_CPP.name
+
+
 def _read_config(path: Path) -> Json:
     return as_object(next(iter(read_json_values(path)), None))
-
-
-def _named_templates(sources: Any) -> dict[str, str]:
-    if type(sources) is str:
-        return {"default": sources}
-    listed = {as_text(entry.get("name")): entry.get("template") for entry in as_objects(sources)}
-    return {name: as_text(source) for name, source in (listed or as_object(sources)).items()}

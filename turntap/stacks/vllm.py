@@ -1,27 +1,43 @@
 """vLLM: how to identify it, its error messages, and its fixes. The fixes were seen on 0.35."""
 
-import re
 from dataclasses import replace
 
-from turntap.classify.stack_info import StackInfo
+from turntap.classify.stack_info import JINJA_TEMPLATE, StackInfo
 from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
-from turntap.stacks.definition import ParserOptions, Stack, TokenIdFields, restart_fixes
-from turntap.stacks.metadata import Ask, add_template_facts, short_text
+from turntap.stacks.definition import Stack, TokenIdFields, restart_fixes
+from turntap.stacks.metadata import Ask, add_template_facts, read_template, short_text
+from turntap.stacks.parsers.vllm import VLLM_PARSERS
+from turntap.stacks.versions import is_before
+from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.json_values import as_count
 from turntap.wire.types import Api, Json
-
-_PARSER_FLAGS = "--enable-auto-tool-choice --tool-call-parser"
-_TEMPLATE_FLAGS = "--chat-template FILE"
 
 
 async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo:
     version = short_text((await ask("/version")).get("version"))
     info = StackInfo(name=VLLM.name, version=version, context_size=as_count(listing.get("max_model_len")))
     info = await add_template_facts(info, ask, listing)
-    release = tuple(map(int, re.findall(r"\d{1,6}", version or "")[:2]))
-    if info.takes_tools is False and release < (0, 9):  # before 0.9, /tokenize ignores `tools`
+    if await _read_tokenizer_info(ask):
+        info = replace(info, prompt_source=JINJA_TEMPLATE)
+    may_ignore_tools = is_before(version, "0.9.0") is not False  # in /tokenize
+    if info.takes_tools is False and may_ignore_tools:
         return replace(info, takes_tools=None, takes_tools_evidence=None)
     return info
+
+
+async def _read_tokenizer_info(ask: Ask) -> ChatTemplate | None:
+    config = await ask("/tokenizer_info")  # only with --enable-tokenizer-info-endpoint
+    return read_template(config.get("chat_template"), config)
+
+
+async def _fetch_template(ask: Ask, model: str) -> ChatTemplate | None:
+    template = await _read_tokenizer_info(ask)
+    if template is None:
+        return None
+    added = (await ask("/tokenize", {"model": model or None, "prompt": "", "add_special_tokens": True})).get(
+        "tokens"
+    )
+    return replace(template, adds_bos=bool(added)) if type(added) is list else template
 
 
 VLLM: Stack = Stack(
@@ -59,9 +75,10 @@ VLLM: Stack = Stack(
     ignores_tools_on={},
     skips_tools=[],
     ignores_limits=[],
-    fetch_template=None,
-    token_ids=TokenIdFields(ids="token_ids", text="prompt"),  # 0.35
+    fetch_template=_fetch_template,
+    token_ids=TokenIdFields(ids="token_ids", text="prompt", since="0.10.2"),
     raw_prompt_api=Api.COMPLETIONS,
-    parser=ParserOptions(flags=_PARSER_FLAGS, template_flags=_TEMPLATE_FLAGS),
-    fixes=restart_fixes(_TEMPLATE_FLAGS, context_flag="--max-model-len"),
+    parser=VLLM_PARSERS,
+    fixes=restart_fixes(VLLM_PARSERS.template_flags, context_flag="--max-model-len"),
+    fixes_by_situation={},
 )

@@ -24,7 +24,7 @@ from turntap.replay.plan import Arm, ReplayPlan, sample_turns
 from turntap.replay.recorded_request import load_recorded_request
 from turntap.replay.sender import SendTotals, open_sender
 from turntap.replay.tasks.turn import ReplayRun, recover_text
-from turntap.stacks.registry import STACKS
+from turntap.stacks.template import gives_template
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import new_run_name
 from turntap.store.runs import Selection
@@ -140,9 +140,8 @@ def _choose_arms(
             raise InputError(f"The {name} channel always gets a call, so it proves nothing. Use constrained.")
     arm = destination(turn.upstream)
     is_recorded_upstream = arm.upstream.name == turn.upstream
-    stack = STACKS.get(turn.stack.name)
     # Not every stack gives its template out, and a template that drops tools is no use.
-    serves_template = is_recorded_upstream and stack and stack.fetch_template and turn.stack.takes_tools
+    serves_template = is_recorded_upstream and gives_template(turn.stack) and turn.stack.takes_tools
     has_template = arm.upstream.template or serves_template
     usable = [name for name in channels if has_template or not get_channel(name).needs_template]
     if set(usable) <= {turn.channel}:

@@ -249,3 +249,20 @@ def test_a_refusal_is_printed_with_its_headline_and_evidence(db, cli):
         "            support tools",
         f"  examples  {turn[:10]}",
     ]
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "advice"),
+    [
+        ("/api/chat", {"num_ctx": 16384}, '"num_ctx": 32768'),
+        ("/api/chat", {"num_ctx": "many"}, "OLLAMA_CONTEXT_LENGTH"),
+        ("/v1/chat/completions", {"num_ctx": 16384}, "OLLAMA_CONTEXT_LENGTH"),  # which ignores `options`
+    ],
+)
+def test_a_context_that_the_request_sets_is_raised_in_the_request(diagnosed, path, options, advice):
+    overflow = {"error": "registry.ollama.ai/library/m: the input length exceeds the context length"}
+    refused = exchange(asking() | {"options": options}, overflow, status=400, path=path)
+    [found] = diagnosed(refused)["diagnoses"]
+    assert (found["cause"], found["stack"]) == ("context_overflow", "ollama")
+    assert advice in found["fix"]
+    assert ("ollama create" in found["fix"]) == (advice == "OLLAMA_CONTEXT_LENGTH")

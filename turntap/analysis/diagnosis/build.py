@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
 
@@ -16,13 +16,16 @@ from turntap.classify.describe import SHORT_ID
 from turntap.classify.first_cause import TurnFault, first_cause
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.turn_table import Column, TurnTable
-from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.classify.verdict import ANSWERED, RESENT, Outcome
 from turntap.stacks.definition import FixStep
 from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
+from turntap.store.database import DamagedRowError
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 from turntap.text import counted, duration
-from turntap.wire.parsed_exchange import parse_exchange
+from turntap.wire.apis import APIS
+from turntap.wire.json_values import as_count, as_object
+from turntap.wire.parsed_exchange import ParsedExchange, parse_exchange
 from turntap.wire.types import Json
 
 COLUMNS = ("latency", "tokens_named")  # the metrics that `diagnose` needs its table to have
@@ -105,17 +108,27 @@ class Diagnoses:
 def diagnose_runs(store: Store, selections: Sequence[Selection] = ()) -> Diagnoses:
     """Diagnose the selected runs. With no selection, that is every run but the side runs."""
     with store.table(selections, COLUMNS) as table:
-        return diagnose(table, store.selected_runs(selections), partial(follows_tool_result, store))
+        return diagnose_table(store, table, selections)
+
+
+def diagnose_table(store: Store, table: TurnTable, selections: Sequence[Selection]) -> Diagnoses:
+    """Diagnose the selected runs, given their table. The store supplies the few requests that must be read."""
+    runs = store.selected_runs(selections)
+    return diagnose(table, runs, partial(follows_tool_result, store), partial(_requested_context, store))
 
 
 def diagnose(
-    table: TurnTable, runs: Sequence[Run] = (), is_closing: Callable[[ClassifiedTurn], bool] = lambda _: False
+    table: TurnTable,
+    runs: Sequence[Run] = (),
+    is_closing: Callable[[ClassifiedTurn], bool] = lambda _: False,
+    requested_context: Callable[[ClassifiedTurn], int | None] = lambda _: None,
 ) -> Diagnoses:
     """Diagnose a table of turns, and note any warnings about the `runs` that they come from.
 
-    `is_closing` says whether a turn answers a call that is not in the table. It is asked of a few turns at most.
+    `is_closing` says whether a turn answers a call that is not in the table, and `requested_context` gives
+    the context size that its request set. Each is asked of a few turns at most.
     """
-    diagnoses = [group.diagnosis() for group in _group_by_cause(table, is_closing)]
+    diagnoses = [group.diagnosis(requested_context) for group in _group_by_cause(table, is_closing)]
     diagnoses.sort(key=lambda diagnosis: (-diagnosis.turns, _BLAME_ORDER.index(diagnosis.blame)))
     notes = [warning.message for run in runs for warning in run_warnings(run)]
     notes += _retry_notes(table)
@@ -124,13 +137,32 @@ def diagnose(
 
 def follows_tool_result(store: Store, turn: ClassifiedTurn) -> bool:
     """Return whether the model had just been given a tool's result, so that prose may be the right answer."""
-    request = parse_exchange(store.deciding_exchange(turn.id)).request
+    parsed = _read_exchange(store, turn)
+    if parsed is None:
+        return False
+    request = parsed.request
     latest = takewhile(lambda message: message.role != "assistant", reversed(request.messages))
     if any(message.role == "tool" for message in latest):
         return True
     # A harness that asks for calls in text gives their results as user messages.
     parent = None if request.tools else store.parent_id(turn.id)
     return parent is not None and bool(store.turn(parent).calls)
+
+
+def _requested_context(store: Store, turn: ClassifiedTurn) -> int | None:
+    """Return `options.num_ctx` as the server got it. Only Ollama's own API reads that."""
+    parsed = _read_exchange(store, turn)
+    if parsed is None or not APIS[parsed.upstream_api].ollama_native:
+        return None
+    return as_count(as_object(parsed.upstream_request.body.get("options")).get("num_ctx")) or None
+
+
+def _read_exchange(store: Store, turn: ClassifiedTurn) -> ParsedExchange | None:
+    try:
+        return parse_exchange(store.deciding_exchange(turn.id))
+    except DamagedRowError as error:  # one damaged body must not stop a diagnosis
+        store.warn(str(error))
+        return None
 
 
 @dataclass(eq=False)
@@ -165,7 +197,7 @@ class CauseGroup:
     def examples(self) -> list[ClassifiedTurn]:
         return list(self.table.read_rows(self.rows[:_MAX_EXAMPLES]))
 
-    def diagnosis(self) -> Diagnosis:
+    def diagnosis(self, requested_context: Callable[[ClassifiedTurn], int | None]) -> Diagnosis:
         fault, rows, examples = self.fault, self.rows, self.examples
         first, _ = self.kinds[0]
         origin = _find_broken_call(self.table, rows) if fault.cause == Cause.BAD_HISTORY else None
@@ -178,8 +210,11 @@ class CauseGroup:
             channel=first.channel,
             api=first.api,
             dialect=self._commonest_dialect(),
-            tokens=int(self.table["tokens_named"][rows].max()) if fault.cause in _PROMPT_TOO_LONG else 0,
         )
+        if fault.cause in _PROMPT_TOO_LONG:
+            [latest] = self.table.read_rows(rows[-1:])
+            tokens = int(self.table["tokens_named"][rows].max())
+            context = replace(context, tokens=tokens, requested_context=requested_context(latest))
         return Diagnosis(
             fix_context=context,
             turns=len(rows),
@@ -253,7 +288,9 @@ def _retry_notes(table: TurnTable) -> Iterator[str]:
     retried = 0
     hidden: Counter[str] = Counter()
     for kind, count in table.count_kinds():
-        failed = [outcome for outcome in kind.attempt_outcomes if outcome not in ANSWERED]
+        failed = [
+            outcome for outcome in kind.attempt_outcomes if outcome not in ANSWERED and outcome != RESENT
+        ]
         if failed and kind.outcome in ANSWERED:
             retried += count
             for outcome in failed:

@@ -13,7 +13,8 @@ from turntap.classify.first_cause import first_cause
 from turntap.classify.turn.validation import schemas_by_name
 from turntap.classify.verdict import Outcome
 from turntap.stacks.definition import FixStep
-from turntap.stacks.fixes import FixContext, fix_text, parser_choice, serve_command, server_fixes
+from turntap.stacks.fixes import FixContext, fix_text, serve_command, server_fixes
+from turntap.stacks.parsers.choice import parser_choice
 from turntap.text import one_line
 from turntap.wire.dialects.reader import read_text_calls
 from turntap.wire.dialects.table import TITLES
@@ -200,6 +201,6 @@ def explain_recovered_text(turn: ClassifiedTurn, tools: Sequence[Tool], text: st
     context = FixContext(
         cause=cause, blame=blame, stack=stack, model=turn.model, upstream=turn.upstream, dialect=dialect
     )
-    parsers = parser_choice(stack)
+    parsers = parser_choice(stack, turn.model)
     parser = parsers.parser_name(dialect) if parsers and dialect else None
     return RecoveredText(turn.id, text, dialect, parser, explanation, server_fixes(context))

@@ -20,6 +20,7 @@ from turntap.replay.recorded_request import RecordedRequest, load_recorded_reque
 from turntap.replay.resumable_run import ResumableRun
 from turntap.replay.sender import Sender, TargetServer
 from turntap.stacks.registry import STACKS
+from turntap.stacks.versions import is_before
 from turntap.store.credentials import REDACTED
 from turntap.store.store import Store
 from turntap.text import one_line
@@ -144,26 +145,38 @@ async def recover_text(target: TargetServer, source: RecordedRequest, model: str
 
     Return "" if the server does not give its tokens out. A ChannelError means that nothing was sent.
     """
-    stack = STACKS.get((await target.stack(model)).name)
+    server = await target.stack(model)
+    stack = STACKS.get(server.name)
     fields, spec = stack.token_ids if stack else None, APIS[source.request.api]
     # Ollama's own route stays, for its options. SGLang refuses token ids in a stream.
     api = spec.api if spec.ollama_native and not spec.bare_prompt and not fields else Api.CHAT
     options = RewriteOptions(model, stream=False, to_chat=api is Api.CHAT)
     body = rewrite_request(source.request, NativeChannel(), options).body or source.body
-    ask_for_tokens = {"return_token_ids": True} if fields else {"logprobs": True}
+    lacks_ids = is_before(server.version, fields.since) if fields else True  # None: ask in both ways
+    ask_for_tokens = {}
+    if not lacks_ids:
+        ask_for_tokens["return_token_ids"] = True
+    if lacks_ids is not False:
+        ask_for_tokens["logprobs"] = True
     exchange.channel, exchange.sent_path = NativeChannel.name, PATHS[api]
     exchange.sent_body = orjson.dumps(orjson.loads(body) | ask_for_tokens)
     await target.send(exchange, model)
     choice = _read_first_choice(exchange)
-    if not fields:
-        logprobs = choice.get("logprobs")
-        tokens = as_objects(as_object(logprobs).get("content", logprobs))
-        return "".join(as_text(token.get("token")) for token in tokens)
-    if not choice.get(fields.ids):
-        return ""
+    if not (fields and choice.get(fields.ids)):
+        return _join_logprobs(choice.get("logprobs"))
     detokenize = {"model": model, "tokens": choice[fields.ids], "skip_special_tokens": False}
     ask = target.metadata_client()
     return as_text((await ask("/detokenize", detokenize)).get(fields.text))
+
+
+def _join_logprobs(logprobs: Any) -> str:
+    """Return the text of the tokens. Their bytes come first, since one character may span several tokens."""
+    text = bytearray()
+    for token in as_objects(as_object(logprobs).get("content", logprobs)):
+        values = token.get("bytes")
+        has_bytes = type(values) is list and values and all(type(v) is int and 0 <= v < 256 for v in values)
+        text += bytes(token["bytes"]) if has_bytes else as_text(token.get("token")).encode()
+    return text.decode(errors="replace")
 
 
 def _read_first_choice(exchange: Exchange) -> Json:
