@@ -12,7 +12,11 @@ import brotli
 import pytest
 import zstandard
 
+from tests.support.servers import stored
+from turntap.store import database
 from turntap.store.echoes import EchoFilter
+from turntap.store.recorder import Recorder
+from turntap.store.spool import spool_folder
 from turntap.wire.encoding import MAX_BODY, decompress
 from turntap.wire.exchange import Exchange
 
@@ -95,3 +99,18 @@ def test_a_decoded_password_is_redacted_unless_it_may_be_a_word_of_the_answer(pa
     for spelling in (password, json.dumps(password)[1:-1], quote_plus(password)):
         _, body, _ = store([f"<{spelling}> <bob:{spelling}>".encode()], status=status, request_headers=login)
         assert body.decode() == f"<{'[redacted]' if hidden else spelling}> <[redacted]>"
+
+
+@pytest.mark.parametrize("text", [KEY, "no key"])
+def test_neither_the_spool_nor_the_database_gets_a_key_from_a_compressed_reply(db, text):
+    sent = gzip.compress(json.dumps({"error": text}).encode(), compresslevel=0)  # so a search would find it
+    exchange = Exchange(id="e", run="r", path="/v1/chat/completions", request_headers=BEARER, status=200)
+    exchange.response_headers = [("Content-Encoding", "gzip")]
+    database.connect(db, create=True).close()
+    with Recorder(db, print) as recorder:
+        recorder.start_run("r")
+        recorder.begin(exchange)
+        recorder.progress(exchange, sent[:-12])
+        recorder.end(exchange, sent[-12:])
+    assert not any(KEY[:8].encode() in file.read_bytes() for file in spool_folder(db).iterdir())
+    assert stored(db)[0].response_body == (b'{"error": "[redacted]"}' if text == KEY else sent)

@@ -2,14 +2,11 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import unquote_plus
 
-from turntap.http.headers import Headers, header, without_headers
-from turntap.wire.encoding import decompress
-from turntap.wire.json_values import UnreadableError
+from turntap.http.headers import Headers
 
 REDACTED = "[redacted]"
 
@@ -63,6 +60,8 @@ def _holds_secret(name: str, value: str) -> bool:
 
 def _keys_in_value(value: str) -> list[str]:
     """Return the keys that a header's value shows by its form, whatever the header's name."""
+    if len(value) < _MIN_SECRET_LENGTH:
+        return []
     keys = [match[match.lastindex or 0] for match in _SECRET_VALUE.finditer(value)]
     if '"' in value:  # a gateway's settings, as JSON
         keys += [text for name, text in _JSON_MEMBER.findall(value) if is_secret(name)]
@@ -114,7 +113,10 @@ def _redact_pairs(encoded: str) -> str:
 
 def find_secrets(headers: Headers, path: str) -> list[str]:
     """Return the keys in headers and a path, but for those so short that they may be ordinary words."""
-    words = [word for name, value in headers for word in _header_secrets(name, value)]
+    words: list[str] = []
+    for name, value in headers:
+        if len(value) >= _MIN_SECRET_LENGTH:
+            words += _header_secrets(name, value)
     return words + _query_secrets(path.partition("?")[2]) if "?" in path else words
 
 
@@ -141,7 +143,7 @@ def find_passwords(headers: Headers) -> list[str]:
     """Return what a server gets by decoding a Basic login: `user:password`, and the password alone."""
     words = []
     for name, value in headers:
-        if value[:6].lower() == "basic " and is_secret(name):
+        if value.startswith(("Basic ", "basic ", "BASIC ")) and is_secret(name):
             with suppress(ValueError):
                 login = b64decode(value[6:].strip() + "==").decode("latin-1")
                 user, _, password = login.partition(":")
@@ -153,21 +155,3 @@ def could_be_word(password: str) -> bool:
     """Whether a model's answer might hold this password by chance."""
     is_plain = password.isalpha() or password.isdecimal() or len(password) < 7
     return is_plain and len(password) < _MIN_SECRET_LENGTH
-
-
-def redact_echoes(headers: Headers, body: bytes, secrets: Sequence[str]) -> tuple[Headers, bytes]:
-    """Redact the keys that a reply quotes, as a server does above all when it refuses one."""
-    for secret in secrets:
-        headers = [(name, value.replace(secret, REDACTED)) for name, value in headers]
-        body = body.replace(secret.encode("latin-1"), REDACTED.encode())
-    return headers, body
-
-
-def unpack_if_echoed(headers: Headers, body: bytes, secrets: Sequence[str]) -> tuple[Headers, bytes]:
-    """Decompress a body that quotes a key, so that the key can be redacted."""
-    if header(headers, "content-encoding"):
-        with suppress(UnreadableError):
-            plain = decompress(body, headers)
-            if any(secret.encode("latin-1") in plain for secret in secrets):
-                return without_headers(headers, "content-encoding"), plain
-    return headers, body

@@ -63,7 +63,7 @@ def _spellings(secret: str) -> re.Pattern[bytes]:
 def redact_echoes(data: bytes, secrets: Iterable[str]) -> bytes:
     """Redact each of the secrets in plain bytes."""
     # Writers escape punctuation and leave letters, so a search for the letters rules out nearly every reply.
-    has_escaped_letter = (b"\\u00" in data and _JSON_ESCAPED_LETTER.search(data)) or (
+    has_escaped_letter = (b"\\" in data and _JSON_ESCAPED_LETTER.search(data)) or (
         b"%" in data and _URL_ESCAPED_LETTER.search(data)
     )
     for secret in secrets:
@@ -88,7 +88,9 @@ class _ReplyRedactor:
         self._quoted = self._gave_piece = False
 
     def redact(self, exchange: Exchange, more: bytes, *, ended: bool) -> RedactedPiece:
-        fault = exchange.fault and redact_echoes(exchange.fault.encode(), self._secrets).decode()
+        fault = exchange.fault and redact_echoes(exchange.fault.encode(), self._secrets).decode(
+            errors="replace"
+        )
         decompressor = self._decompressor
         if decompressor is None:
             return RedactedPiece(self._headers, self._redact_plain(more, ended), fault)
@@ -130,7 +132,7 @@ class _ReplyRedactor:
         return self._search(data)
 
     def _search(self, data: bytes) -> bytes:
-        redacted = redact_echoes(data, self._secrets)
+        redacted = data and redact_echoes(data, self._secrets)
         self._quoted = self._quoted or redacted != data
         return redacted
 
