@@ -30,7 +30,7 @@ def hide_in_written_form(value: Any, mask: Mask) -> Any:
     """Hide what a pattern such as `"password": ".*?"` matches once the value is written, with spaces or without."""
     for separators in ((",", ":"), (", ", ": ")) if mask.has_patterns else ():
         written = json.dumps(value, ensure_ascii=False, separators=separators)
-        hidden = hide_across_tokens(written, mask)
+        hidden = hide_across_tokens(written, mask) if mask.matches_as_written(written) else written
         if hidden != written:
             value = json.loads(hidden)
     return value

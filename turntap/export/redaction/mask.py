@@ -140,6 +140,10 @@ class Mask:
         if answer := strip_thinking(text):
             self._call_outlines[self._serial(answer)] = self.hide_around_syntax(answer)
 
+    def matches_as_written(self, text: str) -> bool:
+        """Return whether a pattern matches with no escape undone, which is much quicker to tell."""
+        return any(pattern.search(text) for pattern in self._patterns)
+
     def still_matches(self, text: str) -> bool:
         """Return whether a pattern matches anything outside our placeholders."""
         return any(self.find_spans(piece) for piece in _PLACEHOLDER.split(text))
