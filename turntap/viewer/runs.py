@@ -2,9 +2,8 @@
 
 import threading
 from collections import Counter, defaultdict
-from functools import partial
 
-from turntap.analysis.diagnosis.build import COLUMNS, diagnose, follows_tool_result
+from turntap.analysis.diagnosis.build import COLUMNS, diagnose_table
 from turntap.analysis.report.build import build_report
 from turntap.analysis.report.group import ReportGroup
 from turntap.analysis.statistics import MEASURES, Rate, percent
@@ -117,7 +116,7 @@ class SummaryCache:
 def _summarise(store: Store, run: str) -> Json:
     selections = [Selection(run)]
     with store.table(selections, (*QUANTITIES, *COLUMNS, "tools")) as table:
-        found = diagnose(table, store.selected_runs(selections), partial(follows_tool_result, store))
+        found = diagnose_table(store, table, selections)
         report = build_report(table)
         counts = _count_filter_values(table)
     return {
