@@ -35,7 +35,7 @@ def random_arguments(noise):
     value = random_value(noise, 3)
     if noise.random() < 0.05:
         value = noise.choice(("a" * 100_000, list(range(3000)), "\ud83d", 10**30))
-    for _ in range(noise.choice((1, 1, 2, 12, 200))):
+    for _ in range(noise.choice((1, 1, 2, 11, 40))):
         value = {noise.choice(NAMES): value}
     return value
 

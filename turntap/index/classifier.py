@@ -71,9 +71,10 @@ class Classifier:
     def classify(self, exchange: Exchange) -> ClassifierResult:
         try:
             return self._classify(exchange)
-        except MemoryError:  # it may be no fault of this exchange, so a new process tries again
-            raise
-        except Exception:  # a bug of ours must not hold up every exchange behind this one
+        except Exception as error:  # a bug of ours must not hold up every exchange behind this one
+            # orjson wraps a MemoryError in another. It may be no fault of this exchange, so a new process tries again.
+            if isinstance(error, MemoryError) or isinstance(error.__context__, MemoryError):
+                raise MemoryError from None
             return ClassifierError(traceback.format_exc(limit=-1))
 
     def _classify(self, exchange: Exchange) -> ClassifiedAttempt | None:

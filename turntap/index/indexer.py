@@ -235,19 +235,20 @@ class IndexedStore(Store):
             self.warn(f"Part of {self._folder} is damaged, as by a power cut. Its exchanges are lost.")
 
     def _store_exchanges(self, batches: list[SpoolBatch], *, classify_now: bool) -> None:
-        from turntap.index.classifier import Classifier
+        from turntap.index.classifier import Classifier, ClassifierResult
         from turntap.index.verdict_writer import VerdictWriter
 
         exchanges = sorted((each for batch in batches for each in batch.exchanges), key=attrgetter("ended"))
-        seqs = [self._exchanges.add(exchange) for exchange in exchanges]
-        done = 0
+        results: Iterator[ClassifierResult] = iter(())
         if classify_now and exchanges:
             classifier, isolated = Classifier(self._db, exchanges), self._isolated_classifier()
-            with VerdictWriter(self._db, self.path) as writer:
-                for result in isolated.classify_until_failure(classifier, exchanges, _PATIENCE_UNDER_LOCK):
-                    writer.add(seqs[done], result)
-                    done += 1
-        waiting = [(exchange.ended, seq) for exchange, seq in zip(exchanges, seqs, strict=True)][done:]
+            results = isolated.classify_until_failure(classifier, exchanges, _PATIENCE_UNDER_LOCK)
+        done = 0
+        with VerdictWriter(self._db, self.path) as writer:
+            for result in results:  # the child works ahead, while we store
+                writer.add(self._exchanges.add(exchanges[done]), result)
+                done += 1
+        waiting = [(exchange.ended, self._exchanges.add(exchange)) for exchange in exchanges[done:]]
         self._db.executemany("INSERT INTO backlog VALUES (?, ?)", waiting)
         if exchanges:
             action = f"put {len(waiting)} in the backlog" if waiting else "classified them"

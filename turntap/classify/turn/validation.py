@@ -12,7 +12,7 @@ from turntap.classify.catalogue import CallError
 from turntap.classify.turn.schema.budget import Budget, Doubt
 from turntap.classify.turn.schema.document import SchemaDocument
 from turntap.classify.turn.schema.patterns import PatternMatcher
-from turntap.classify.turn.schema.result import CheckResult
+from turntap.classify.turn.schema.result import SchemaResult
 from turntap.classify.turn.schema.walk import check_value
 from turntap.wire.types import Json, Tool, ToolCall
 
@@ -95,7 +95,7 @@ class ArgumentChecker:
         self._encoded: dict[int, bytes] = {}  # both by the schema's `id()`
         self._documents: dict[int, SchemaDocument] = {}
 
-    def check(self, schema: Json, arguments: Json) -> CheckResult | None:
+    def check(self, schema: Json, arguments: Json) -> SchemaResult | None:
         """Return each violation's path, keyword and value, or None if the arguments pass."""
         if self._passes_quickly(schema, arguments):
             return None

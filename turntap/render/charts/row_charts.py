@@ -84,7 +84,7 @@ def _contrasting_ink(background: str) -> str:
 
 def _explain_missing_rate(group: ReportGroup) -> str:
     if group.fidelity:
-        return "unknown tools" if group.unjudged else "no calls"
+        return "not checked" if group.unjudged else "no calls"
     reason = max(group.left_out, key=group.left_out.__getitem__)
     if reason == "unanswered":
         return "refused" if 2 * group.outcomes[Outcome.REJECTION] > group.left_out[reason] else "no answer"

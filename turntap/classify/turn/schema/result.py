@@ -18,7 +18,7 @@ class Violation(NamedTuple):
     path: tuple[Key, ...] = ()  # to the value
 
 
-class CheckResult:
+class SchemaResult:
     """The violations found, and whether there may be others. Of many that are alike, the first few are kept."""
 
     __slots__ = ("_counts", "doubt", "evaluated", "violations")
@@ -49,14 +49,14 @@ class CheckResult:
         if doubt > self.doubt:
             self.doubt = doubt
 
-    def add_member(self, key: Key, member: "CheckResult") -> None:
+    def add_member(self, key: Key, member: "SchemaResult") -> None:
         """Take in the result for one of the value's properties or items."""
         self.evaluated.add(key)
         self.add_doubt(member.doubt)
         for each in member.violations:
             self.add(Violation(each.keyword, each.wanted, each.value, (key, *each.path)))
 
-    def merge(self, other: "CheckResult") -> None:
+    def merge(self, other: "SchemaResult") -> None:
         """Take in the result of another schema for the same value."""
         self.evaluated |= other.evaluated
         self.add_doubt(other.doubt)

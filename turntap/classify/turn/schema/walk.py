@@ -11,11 +11,11 @@ from turntap.classify.turn.schema.assertions import ASSERTIONS, read_bound
 from turntap.classify.turn.schema.budget import Budget, Doubt, OutOfStepsError
 from turntap.classify.turn.schema.document import SchemaDocument
 from turntap.classify.turn.schema.patterns import PatternMatcher
-from turntap.classify.turn.schema.result import CheckResult, Key, Violation
+from turntap.classify.turn.schema.result import SchemaResult, Key, Violation
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json
 
-_Check = Generator[tuple[Any, Any], CheckResult, None]
+_Check = Generator[tuple[Any, Any], SchemaResult, None]
 
 _MAX_OPEN_CHECKS = 10_000  # each holds about 2 KB
 _DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
@@ -23,9 +23,9 @@ _DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 
 def check_value(
     document: SchemaDocument, value: Any, budget: Budget, patterns: PatternMatcher
-) -> CheckResult:
+) -> SchemaResult:
     """Check a value. If the budget runs out, the result has that doubt, and any violation that was certain by then."""
-    walk, whole = _Walk(document, budget, patterns), CheckResult()
+    walk, whole = _Walk(document, budget, patterns), SchemaResult()
     open_checks = [(walk.check(document.root, value, whole), whole)]
     finished: Any = None
     try:
@@ -38,7 +38,7 @@ def check_value(
                 continue
             if len(open_checks) > _MAX_OPEN_CHECKS:
                 raise OutOfStepsError
-            finished, result = None, CheckResult()
+            finished, result = None, SchemaResult()
             open_checks.append((walk.check(schema, inner, result), result))
     except OutOfStepsError:
         whole.add_doubt(Doubt.TOO_COSTLY)
@@ -52,9 +52,9 @@ class _Walk:
         self._document = document
         self._budget = budget
         self._patterns = patterns
-        self._referenced: dict[tuple[int, int], CheckResult | None] = {}  # None while it is being checked
+        self._referenced: dict[tuple[int, int], SchemaResult | None] = {}  # None while it is being checked
 
-    def check(self, schema: Any, value: Any, result: CheckResult) -> _Check:
+    def check(self, schema: Any, value: Any, result: SchemaResult) -> _Check:
         self._budget.spend(1)
         if type(schema) is not dict:
             if schema is False:
@@ -76,7 +76,7 @@ class _Walk:
         if type(value) in (dict, list) and not self._document.is_old_draft:
             yield from self._check_unevaluated(schema, value, result)
 
-    def _check_assertions(self, schema: Json, value: Any, result: CheckResult) -> None:
+    def _check_assertions(self, schema: Json, value: Any, result: SchemaResult) -> None:
         for keyword in schema:
             if keyword in ASSERTIONS:
                 wanted = read_bound(schema, keyword)
@@ -89,7 +89,7 @@ class _Walk:
             elif not found:
                 result.add(Violation("pattern", schema["pattern"], value))
 
-    def _check_properties(self, schema: Json, value: Json, result: CheckResult) -> _Check:
+    def _check_properties(self, schema: Json, value: Json, result: SchemaResult) -> _Check:
         self._require(schema.get("required"), value, result)
         declared, by_pattern = as_object(schema.get("properties")), as_object(schema.get("patternProperties"))
         self._budget.spend(len(value) // 4 + len(value) * len(by_pattern))
@@ -110,7 +110,7 @@ class _Walk:
         if "additionalProperties" in schema:
             yield from self._check_others(schema, "additionalProperties", additional, value, result)
 
-    def _check_names(self, schema: Json, value: Json, result: CheckResult) -> _Check:
+    def _check_names(self, schema: Json, value: Json, result: SchemaResult) -> _Check:
         for name in value if "propertyNames" in schema else ():
             found = yield schema["propertyNames"], name
             result.add_doubt(found.doubt)
@@ -124,14 +124,14 @@ class _Walk:
                 elif name in value:
                     result.merge((yield needed, value))
 
-    def _require(self, names: Any, value: Json, result: CheckResult) -> None:
+    def _require(self, names: Any, value: Json, result: SchemaResult) -> None:
         if type(names) is list:
             self._budget.spend(len(names) // 4)
             for name in names:
                 if type(name) is str and name not in value:
                     result.add(Violation("required", name, value))
 
-    def _check_items(self, schema: Json, value: list[Any], result: CheckResult) -> _Check:
+    def _check_items(self, schema: Json, value: list[Any], result: SchemaResult) -> _Check:
         leading, rest = schema.get("prefixItems"), "items"
         if type(schema.get("items")) is list:
             leading, rest = schema["items"], "additionalItems"
@@ -143,7 +143,7 @@ class _Walk:
         if "contains" in schema:
             yield from self._check_contains(schema, value, result)
 
-    def _check_contains(self, schema: Json, value: list[Any], result: CheckResult) -> _Check:
+    def _check_contains(self, schema: Json, value: list[Any], result: SchemaResult) -> _Check:
         matches, doubt = 0, Doubt.NONE
         for index, item in enumerate(value):
             found = yield schema["contains"], item
@@ -158,7 +158,7 @@ class _Walk:
         elif matches < (least if type(least) is int else 1) or (type(most) is int and matches > most):
             result.add(Violation("contains", schema["contains"], value))
 
-    def _check_unevaluated(self, schema: Json, value: Json | list[Any], result: CheckResult) -> _Check:
+    def _check_unevaluated(self, schema: Json, value: Json | list[Any], result: SchemaResult) -> _Check:
         keyword = "unevaluatedProperties" if isinstance(value, dict) else "unevaluatedItems"
         if keyword in schema and not result.doubt:  # a part with no answer may have evaluated any of them
             self._budget.spend(len(value) // 20)
@@ -167,7 +167,7 @@ class _Walk:
             yield from self._check_others(schema, keyword, others, value, result)
 
     def _check_others(
-        self, schema: Json, keyword: str, keys: Iterable[Key], value: Any, result: CheckResult
+        self, schema: Json, keyword: str, keys: Iterable[Key], value: Any, result: SchemaResult
     ) -> _Check:
         """Apply a keyword such as `additionalProperties` to the members that are left for it."""
         for key in keys:
@@ -178,7 +178,7 @@ class _Walk:
             else:
                 result.add_member(key, (yield schema[keyword], value[key]))
 
-    def _follow_reference(self, schema: Json, keyword: str, value: Any, result: CheckResult) -> _Check:
+    def _follow_reference(self, schema: Json, keyword: str, value: Any, result: SchemaResult) -> _Check:
         target = self._document.resolve(schema, keyword)
         key = (id(target), id(value))
         if target is not None and key not in self._referenced:
@@ -190,7 +190,7 @@ class _Walk:
         else:
             result.merge(found)
 
-    def _check_branches(self, schema: Json, keyword: str, value: Any, result: CheckResult) -> _Check:
+    def _check_branches(self, schema: Json, keyword: str, value: Any, result: SchemaResult) -> _Check:
         found = []
         for branch in schema[keyword] if type(schema[keyword]) is list else ():
             found.append((yield branch, value))
@@ -212,7 +212,7 @@ class _Walk:
         for each in merged:
             result.merge(each)
 
-    def _check_not(self, schema: Json, keyword: str, value: Any, result: CheckResult) -> _Check:
+    def _check_not(self, schema: Json, keyword: str, value: Any, result: SchemaResult) -> _Check:
         if type(schema[keyword]) in (dict, bool):
             found = yield schema[keyword], value
             if found.passed:
@@ -220,7 +220,7 @@ class _Walk:
             elif found.is_undecided:
                 result.add_doubt(found.doubt)
 
-    def _check_condition(self, schema: Json, keyword: str, value: Any, result: CheckResult) -> _Check:
+    def _check_condition(self, schema: Json, keyword: str, value: Any, result: SchemaResult) -> _Check:
         if type(schema[keyword]) in (dict, bool):
             found = yield schema[keyword], value
             if not found.violations:
@@ -229,16 +229,16 @@ class _Walk:
                 result.merge((yield schema.get("then" if found.passed else "else"), value))
 
 
-def _find_meant_branch(failed: list[CheckResult]) -> CheckResult:
+def _find_meant_branch(failed: list[SchemaResult]) -> SchemaResult:
     """Return the branch whose violations to report. If none is of the value's type, only that is reported."""
-    meant, only_type = min(failed, key=_rank_branch), CheckResult()
+    meant, only_type = min(failed, key=_rank_branch), SchemaResult()
     for each in meant.violations:
         if each.keyword == "type" and not each.path:
             only_type.add(each)
     return only_type if only_type.violations else meant
 
 
-def _rank_branch(branch: CheckResult) -> tuple[bool, bool]:
+def _rank_branch(branch: SchemaResult) -> tuple[bool, bool]:
     """Sort first the branch that was meant: one of the value's own type, whose tag such as `"op": "add"` fits."""
     has_other_type = has_other_tag = False
     for each in branch.violations:
@@ -248,7 +248,7 @@ def _rank_branch(branch: CheckResult) -> tuple[bool, bool]:
     return has_other_type, has_other_tag
 
 
-_APPLICATORS: dict[str, Callable[[_Walk, Json, str, Any, CheckResult], _Check]] = {
+_APPLICATORS: dict[str, Callable[[_Walk, Json, str, Any, SchemaResult], _Check]] = {
     **dict.fromkeys(("$ref", "$dynamicRef", "$recursiveRef"), _Walk._follow_reference),
     **dict.fromkeys(("allOf", "anyOf", "oneOf"), _Walk._check_branches),
     "not": _Walk._check_not,
