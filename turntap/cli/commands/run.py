@@ -77,7 +77,7 @@ def _print_summary(db: Path, name: str) -> None:
 
     with open_database(db) as store:
         report, found = report_runs(store, [Selection(name)]), diagnose_runs(store, [Selection(name)])
-    if report.groups or any(run.lost for run in report.runs):
+    if report.groups or any(run.lost or run.unclassified for run in report.runs):
         print_report_summary(make_console(stderr=True), report)
         print_top_diagnosis(make_console(stderr=True), found, name)
     else:
