@@ -86,6 +86,7 @@ def test_the_server_chooses_where_its_version_can():
         ("1.0.1", "step3p5", "qwen3_xml"),
         ("1.0.1", "qwen4", "qwen3_xml"),
         ("1.0.1", "flint", "glm47"),
+        ("1.0.1", "poolside_v1", "glm45"),
         ("0.5.9", "qwen", "hermes"),
         ("0.5.9", "glm", "glm45"),
     ],
@@ -114,6 +115,14 @@ def test_a_parser_that_the_version_lacks_calls_for_an_upgrade(stack, model, with
     assert f"Upgrade to {release} or later" in text(stack, model, version=without)
     for version in (release, f"{release}rc2.dev7+gabc", "0.1.dev9000+gabc", "nightly"):
         assert "Upgrade" not in text(stack, model, version=version)
+
+
+def test_the_reasoning_parser_that_an_upgrade_brings_is_named():
+    assert "--reasoning-parser gemma4" in text("vllm", "gemma-4-31b-it", version="0.11.0")
+
+
+def test_a_family_keeps_its_parser_when_its_line_breaks_look_like_another_dialect():
+    assert named("vllm", "Qwen3-Coder-30B", "mimo") == "qwen3_coder"
 
 
 def test_an_older_parser_for_the_same_dialect_saves_an_upgrade():

@@ -1,7 +1,7 @@
 """Chooses the parser for one model on one server, and words the steps that set it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from turntap.classify.stack_info import NO_PARSER, StackInfo
 from turntap.stacks.definition import FixStep, step
@@ -83,7 +83,7 @@ class ParserChoice:
         running, automatic = self.server.tool_parser, self.options.automatic
         no_guess = []
         if self._has(automatic.name) and running != automatic.name:
-            no_guess = [step(automatic.advice, self._flags(automatic.name))]
+            no_guess = [step(f"Or {automatic.advice}", self._flags(automatic.name))]
         dialect = self.family.dialects[0] if self.family else None
         parser = self.parser_name(dialect) if dialect else None
         if dialect and not parser:
@@ -96,7 +96,7 @@ class ParserChoice:
             from_card = f"The parser must be the one that the model's card names. {restart}"
             return [step(from_card, self._flags("PARSER")), *no_guess]
         if no_guess and automatic.fits_most_models:
-            return no_guess
+            return [step(f"Restart {self.stack_title}, and {automatic.advice}", self._flags(automatic.name))]
         commonest = f"`{self._name_in_version(_COMMONEST)}`, the commonest, is a guess"
         return [
             step(f"{commonest}: the next diagnosis will tell. {restart}", self._flags(_COMMONEST)),
@@ -106,6 +106,7 @@ class ParserChoice:
     def _restart(self, reason: str, dialect: str) -> list[FixStep]:
         """Return the steps that start the server with a dialect's parser, and with all that it needs."""
         options, title, parser = self.options, self.stack_title, self.parser_name(dialect) or ""
+        upgraded = self
         best, version = self._parsers(dialect)[0], one_line(self.server.version or "")
         words, flags = [reason], self._flags(parser)
         if template := self._own(dialect).template or options.templates.get(parser):
@@ -113,6 +114,7 @@ class ParserChoice:
             flags += f" {options.template_flag} {template}"
         if not self._has(parser):
             release = _first_release(parser, options.added)
+            upgraded = replace(self, server=replace(self.server, version=release))
             words.append(
                 f"{title} {version} lacks `{parser}`. Upgrade to {release} or later, and start it with:"
             )
@@ -124,10 +126,9 @@ class ParserChoice:
         steps = [step(" ".join(words), flags)]
         if parser in options.packages:
             steps.append(step("That parser needs a package:", f"pip install {options.packages[parser]}"))
-        is_family_dialect = self.family and dialect in self.family.dialects
-        return (
-            steps + self.reasoning_fix() if is_family_dialect and not self.server.reasoning_parser else steps
-        )
+        if self._own(dialect).reasoning and not self.server.reasoning_parser:
+            steps += upgraded.reasoning_fix()
+        return steps
 
     def _own(self, dialect: str | None = None) -> FamilyParsers:
         """Return the family's own parsers, unless the dialect shows that the model's name misleads."""
@@ -137,7 +138,9 @@ class ParserChoice:
 
     def _parsers(self, dialect: str) -> list[str]:
         """Return the parsers to suggest for a dialect, best first, less those that this version has dropped."""
-        names = filter(None, (self._own(dialect).tool, PARSERS[dialect].get(self.server.name)))
+        usual = self.family.dialects[0] if self.family and dialect in self.family.dialects else dialect
+        by_dialect = [PARSERS[each].get(self.server.name) for each in (usual, dialect)]
+        names = filter(None, (self._own(dialect).tool, *by_dialect))
         removed, version = self.options.removed, self.server.version
         return [
             self._name_in_version(name)

@@ -45,7 +45,7 @@ MODEL_FAMILIES = (  # the first match decides, so fine-tunes come before the mod
     _family("deepseek-v4.1", r"deepseek-?v4\.1", "deepseek_v41"),
     _family("deepseek-v4", r"deepseek-?v4", "deepseek_v4"),
     _family("deepseek-v3.1", r"deepseek-?v3\.(?:1|2-exp)", "deepseek_v31"),
-    _family("deepseek-v3.2", r"deepseek-?v3\.2", "deepseek_v32", "deepseek_v32_json"),
+    _family("deepseek-v3.2", r"deepseek-?v3\.2", "deepseek_v32"),
     _family("deepseek-v3", r"deepseek-?v3", "deepseek_v3"),
     _family("kimi-k3", r"kimi-?k3", "kimi_k3"),
     _family("kimi-k2", r"kimi-?k2", "kimi_k2"),

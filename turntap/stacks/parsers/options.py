@@ -17,7 +17,7 @@ class AutomaticParser(NamedTuple):
     """A parser name that makes the server work the format out from the model's files."""
 
     name: str
-    advice: str
+    advice: str  # it completes "Or ..."
     fits_most_models: bool  # so it beats a guess
 
 

@@ -7,7 +7,7 @@ SGLANG_PARSERS = ParserOptions(
     template_flag="--chat-template",
     automatic=AutomaticParser(
         "auto",
-        "SGLang can choose the parser from the model's chat template, with no guess. Restart it with:",
+        "let it choose the parser from the model's chat template:",
         fits_most_models=True,
     ),
     by_model_family={
@@ -80,8 +80,8 @@ SGLANG_PARSERS = ParserOptions(
     old_names={"1.0.0": {"qwen": "qwen25", "hermes": "qwen25", "glm": "glm45"}},
     same_format=(
         ("hermes", "qwen", "qwen25"),
-        ("glm", "glm45"),
-        ("glm47", "flint", "spark25"),
+        ("glm", "glm45", "poolside_v1", "ling3"),
+        ("glm47", "flint", "spark25", "poolside_v1", "ling3"),
         ("qwen3_coder", "qwen4", "step3p5", "step5", "nanbeige", "granite_toolcall_parser"),
     ),
     more_lenient={"qwen": "hermes"},  # `qwen` needs line breaks inside the tags

@@ -12,7 +12,7 @@ VLLM_PARSERS = ParserOptions(
     template_flag="--chat-template",
     automatic=AutomaticParser(
         "hf",
-        "If the model's tokenizer_config.json has a `response_template`, no guess is needed:",
+        "let it read the format from the model's tokenizer_config.json, if that has a `response_template`:",
         fits_most_models=False,
     ),
     by_model_family={
