@@ -18,8 +18,8 @@ from turntap.wire.apis.translation import chat_messages
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.json_values import UnreadableError
-from turntap.wire.tools import chat_tool
-from turntap.wire.types import Api, Json, Message, Request
+from turntap.wire.tools import chat_tool, merge_tools
+from turntap.wire.types import Api, Json, Message, Request, Tool
 
 
 @dataclass
@@ -44,9 +44,10 @@ def load_recorded_request(store: Store, turn_id: str) -> RecordedRequest:
     request = read_request(detect_api("POST", exchange.path) or Api.CHAT, body)
     if not request.previous_response_id:
         return RecordedRequest(exchange, body, request)
-    earlier, split = _load_earlier_messages(store, turn_id, request), _count_instructions(request)
+    earlier, inherited = _load_history(store, turn_id, request)
+    split, tools = _count_instructions(request), merge_tools([*inherited, *request.tools])
     messages = [*request.messages[:split], *earlier, *request.messages[split:]]
-    whole = replace(request, messages=messages, previous_response_id=None)
+    whole = replace(request, messages=messages, tools=tools, previous_response_id=None)
     return RecordedRequest(exchange, body, whole, resolved=True)
 
 
@@ -57,9 +58,10 @@ def _load_exchange(store: Store, turn_id: str) -> Exchange:
         raise ChannelError(str(error)) from error
 
 
-def _load_earlier_messages(store: Store, turn_id: str, request: Request) -> list[Message]:
-    """Rebuild the conversation that the server was keeping. Earlier instructions are no part of it."""
+def _load_history(store: Store, turn_id: str, request: Request) -> tuple[list[Message], list[Tool]]:
+    """Rebuild the conversation that the server kept, with its tools. Earlier instructions are no part of it."""
     turns = []
+    tools: list[Tool] = []
     while request.previous_response_id:
         parent = store.parent_id(turn_id)
         if parent is None:
@@ -70,8 +72,9 @@ def _load_earlier_messages(store: Store, turn_id: str, request: Request) -> list
         if earlier and earlier.request.previous_response_id != request.previous_response_id:
             answer = _reply_as_message(earlier, exchange, request)
             request = earlier.request
+            tools[:0] = [tool for tool in request.tools if tool.in_history]
             turns.append([*request.messages[_count_instructions(request) :], answer])
-    return [message for turn in reversed(turns) for message in turn]
+    return [message for turn in reversed(turns) for message in turn], tools
 
 
 def _reply_as_message(earlier: ClassifiedExchange, exchange: Exchange, following: Request) -> Message:
