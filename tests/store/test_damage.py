@@ -4,18 +4,22 @@ import random
 import sqlite3
 from contextlib import closing, suppress
 from copy import deepcopy
+from pathlib import Path
 
 import pytest
 import zstandard
 
 from tests.support import recordings, replies
 from tests.support.episodes import episode, turn
-from tests.support.servers import ScriptedUpstream, stored
+from tests.support.servers import ScriptedUpstream, listening, stored
+from tests.support.sockets import ask, request
 from turntap.index.spool_reader import SpoolReader
 from turntap.store import spool
 from turntap.store.bodies import DICTIONARY, BodyReader, BodyWriter
 from turntap.store.database import DamagedRowError, connect
 from turntap.store.exchanges import BODY_COLUMNS, ExchangeReader
+from turntap.viewer.query import QueryParams
+from turntap.viewer.search import find_turns
 
 
 def flip(value, bit):
@@ -145,3 +149,39 @@ def test_replay_skips_only_the_damaged_turn(cli, damaged):
         result = cli("replay", "r", "--to", upstream.url, "--no-identify")
         assert sum(each.path.endswith("completions") for each in upstream.requests) == 2
     assert is_reported(result, damaged)
+
+
+def test_export_writes_the_others_and_fails(cli, damaged):
+    result = cli("export", "-o", "r.jsonl")
+    assert result.status == 3 and is_reported(result, damaged)
+    assert cli("import", "r.jsonl", "--db", "new.db").status == 0
+    assert len(stored(Path("new.db"))) == 2
+
+
+def test_classifying_again_sets_the_damaged_turn_aside(cli, turns, damaged, monkeypatch):
+    monkeypatch.setattr("turntap.classify.VERSION", 10_000)
+    assert cli("report", "--format", "json").json["unclassified"] == 1
+    assert len(turns()) == 2
+    assert "damaged" in cli("show", damaged).err
+
+
+def test_prune_survives_a_damaged_manifest(cli, db):
+    recordings.spool(db, [*episode("r", 2), turn("old")])
+    stored(db)
+    with closing(sqlite3.connect(db)) as connection, connection:
+        connection.execute("UPDATE exchanges SET request_body = x'00' WHERE seq = 1")
+    assert cli("prune", "old").status == 0
+
+
+@pytest.mark.server
+def test_playback_serves_the_others(damaged):
+    with listening("playback", "r", "--port", 0) as playback:
+        bodies = [replies.encoded(replies.asking(replies.user(text))) for text in "abc"]
+        answers = [ask(playback.port, request(body)) for body in bodies]
+    assert [each.status for each in answers] == [200, 404, 200]
+    assert b"damaged" in answers[1].body and damaged in playback.output
+
+
+def test_the_viewer_s_search_names_the_damaged_turn_and_finds_the_others(store, damaged):
+    found = find_turns(store, QueryParams("run=r&q=Hi"))["turns"]
+    assert ["damaged" in each["excerpt"][0] for each in found] == [False, True, False]

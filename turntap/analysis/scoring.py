@@ -13,6 +13,7 @@ from turntap.channels.registry import get_channel
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.verdict import ANSWERED, Outcome, request_hiding_finding
 from turntap.errors import InputError
+from turntap.store.database import DamagedRowError
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.suites import execution
@@ -297,5 +298,10 @@ def _count_names(names: Iterable[str]) -> dict[str, int]:
 def _advertised_tools(store: Store, case_runs: Iterable[CaseRun]) -> Iterator[Tool]:
     """Yield the tools that each distinct case offered, under the suite's names for them."""
     for case_run in {each.key.digest: each for each in case_runs}.values():
-        for tool in read_request(Api.CHAT, store.exchange(case_run.last.id).request_body).tools:
+        try:
+            body = store.exchange(case_run.last.id).request_body
+        except DamagedRowError as error:
+            store.warn(str(error))
+            continue
+        for tool in read_request(Api.CHAT, body).tools:
             yield replace(tool, name=case_run.key.renamed.get(tool.name, tool.name))

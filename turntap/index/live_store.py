@@ -31,6 +31,8 @@ class LiveStore:
             self._is_reopening = True
 
     def close(self) -> None:
+        if self._store:
+            self._store.close()
         if self._files:
             self._files.close()
         self._files = self._store = None
