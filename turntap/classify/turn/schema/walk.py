@@ -11,7 +11,7 @@ from turntap.classify.turn.schema.assertions import ASSERTIONS, read_bound
 from turntap.classify.turn.schema.budget import Budget, Doubt, OutOfStepsError
 from turntap.classify.turn.schema.document import SchemaDocument
 from turntap.classify.turn.schema.patterns import PatternMatcher
-from turntap.classify.turn.schema.result import SchemaResult, Key, Violation
+from turntap.classify.turn.schema.result import Key, SchemaResult, Violation
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json
 
