@@ -8,7 +8,7 @@ from turntap.classify.catalogue import CATALOGUE, Blame, Cause, FindingCode
 from turntap.classify.stack_info import JINJA_TEMPLATE, NO_PARSER, RENDERER, UNKNOWN_STACK, StackInfo
 from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.stacks.definition import FixStep, Situation, Stack, step
-from turntap.stacks.parsers.choice import parser_choice
+from turntap.stacks.parser_choice import parser_choice
 from turntap.stacks.registry import STACKS
 from turntap.text import one_line
 from turntap.wire.dialects.table import PARSERS, TITLES

@@ -14,7 +14,7 @@ from turntap.classify.turn.validation import schemas_by_name
 from turntap.classify.verdict import Outcome
 from turntap.stacks.definition import FixStep
 from turntap.stacks.fixes import FixContext, fix_text, serve_command, server_fixes
-from turntap.stacks.parsers.choice import parser_choice
+from turntap.stacks.parser_choice import parser_choice
 from turntap.text import one_line
 from turntap.wire.dialects.reader import read_text_calls
 from turntap.wire.dialects.table import TITLES

@@ -2,5 +2,5 @@
 
 `wire.dialects` names the usual parser for each dialect. `families` tells a model's family by its name. `vllm`
 and `sglang` say which families have a parser of their own, which release brought each parser, and what else it
-needs, as the types in `options`. `choice` turns all that into the steps of a fix.
+needs, as the types in `options`. `stacks.parser_choice` turns all that into the steps of a fix.
 """

@@ -5,7 +5,7 @@ import pytest
 from turntap.classify.catalogue import Blame
 from turntap.classify.stack_info import StackInfo
 from turntap.stacks.fixes import FixContext, fix_text, server_fixes
-from turntap.stacks.parsers.choice import parser_choice
+from turntap.stacks.parser_choice import parser_choice
 from turntap.stacks.parsers.families import find_family
 from turntap.stacks.versions import is_before
 
