@@ -27,6 +27,9 @@ _SECRET_VALUE = re.compile(
     r"(?<![\w-])(?:[Bb]earer +([^\s\",;=]{8,}+)(?:=++(?![\w\"])|(?!=))|((?:sk-|gsk_|hf_|xai-|nvapi-|AIza)[\w-]{20,})"
     r"|(eyJ[\w-]++\.[\w-]++\.[\w-]++)|[\w-]*api-key\.([^\s,]+))"
 )
+_SECRET_HINT = re.compile(
+    r"earer |sk[-_]|hf_|xai-|api-|AIza|eyJ"
+)  # a quicker search, which each of those passes
 _JSON_MEMBER = re.compile(r'"([\w.-]++)"\s*+:\s*+"((?:[^"\\]|\\.)++)"')
 # Only in a URL: OAuth's grants and Azure Functions' `code`, SAML, CAS, sessions and signed links.
 _SECRET_PARAMETER = re.compile(
@@ -62,7 +65,9 @@ def _keys_in_value(value: str) -> list[str]:
     """Return the keys that a header's value shows by its form, whatever the header's name."""
     if len(value) < _MIN_SECRET_LENGTH:
         return []
-    keys = [match[match.lastindex or 0] for match in _SECRET_VALUE.finditer(value)]
+    keys = []
+    if _SECRET_HINT.search(value):
+        keys = [match[match.lastindex or 0] for match in _SECRET_VALUE.finditer(value)]
     if '"' in value:  # a gateway's settings, as JSON
         keys += [text for name, text in _JSON_MEMBER.findall(value) if is_secret(name)]
     return keys

@@ -153,7 +153,7 @@ class EchoFilter:
     def __init__(self) -> None:
         self._secrets: list[str] = []
         self._passwords: list[str] = []
-        self._in_flight: dict[str, _ReplyRedactor] = {}
+        self._in_flight: dict[str, _ReplyRedactor | Headers] = {}  # with no secrets, only the headers
 
     def add_credentials(self, headers: Headers, path: str) -> None:
         """Add credentials that turntap itself puts into requests, so that no exchange shows them."""
@@ -166,11 +166,11 @@ class EchoFilter:
         if redactor is None:
             headers = credentials.redact_headers(exchange.response_headers)
             secrets = self._find_secrets(exchange)
-            if not secrets:
-                return RedactedPiece(headers, more, exchange.fault)
-            redactor = _ReplyRedactor(secrets, headers)
+            redactor = _ReplyRedactor(secrets, headers) if secrets else headers
         if not ended and exchange.status is not None:
             self._in_flight[exchange.id] = redactor
+        if isinstance(redactor, list):
+            return RedactedPiece(redactor, more, exchange.fault)
         return redactor.redact(exchange, more, ended=ended)
 
     def forget(self, exchange_id: str) -> None:
