@@ -204,3 +204,17 @@ def test_a_list_of_whole_calls_may_lack_its_bracket(text):
 def test_a_slip_in_brackets_leaves_nothing_unread(text, repair):
     assert read(text, ended=True) == ([PARIS], [repair], None)
     assert read_text_calls(text, TOOLS, ended=True).prose == ""
+
+
+@pytest.mark.parametrize("dialect", [each for each in TAGGED if each != "beam"])  # its call has no end tag
+def test_a_stop_sequence_may_close_the_last_value_together_with_its_call(dialect):
+    text, calls = one_call(dialect)
+    at = VALUE_END.search(text).start(1)
+    assert read(text[:at], ended=True, stop=[text[at:], "<|im_end|>"]) == (calls, [], None)
+    assert read(text[:at], ended=True, stop=[text[at:], "\n\n"])[2]  # the other may have cut the value
+    assert read(text[:at], ended=False, stop=[text[at:]])[2]
+
+
+def test_a_self_closing_tag_within_a_sentence_is_no_call():
+    assert read("Use the <now/> tag for the time.")[0] == []
+    assert read("Let me look. <now/>")[0] == [NOW]

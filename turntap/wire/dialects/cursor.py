@@ -18,6 +18,8 @@ FENCE_CLOSE = re.compile(r"\s*+`{3,}+")
 _SPACE = re.compile(r"\s*+")
 _LAST_TOKEN = re.compile(r"\s*+[\w.+<|\"/-]{0,200}+\Z")
 _LAST_MARKER = re.compile(r"\s*+(.{0,64}+)\Z")
+# Harnesses list these as stop sequences, and no value holds one.
+_SPECIAL_TOKEN = re.compile(r"<\|\w++\|>|</s>")
 _NAMESPACES = ("functions.", "default_api.")  # gpt-oss and Kimi; Gemini and Gemma
 
 # These patterns read backwards, so that each is one anchored match.
@@ -98,6 +100,8 @@ class Cursor:
 
     def at_stop(self, closers: Sequence[str]) -> bool:
         """Whether the text ends here because a stop sequence took one of these markers, or the rest of it."""
+        if self.stopped:
+            return self.is_at_end()
         last = self.peek(_LAST_MARKER) if self.stop else None
         if not last:
             return False
@@ -110,6 +114,22 @@ class Cursor:
             return False
         self.pos, self.stopped = len(self.text), True
         return True
+
+    def take_value_stop(self, value_end: re.Pattern[str], call_ends: Sequence[str]) -> bool:
+        """Move to the text's end if a stop sequence took a value's closing tag together with the call's.
+
+        Any other sequence may have cut the value instead, so all must be of this kind.
+        """
+        self.spend(len(call_ends) * len(self.stop))
+        sequences = [each for each in self.stop if not _SPECIAL_TOKEN.fullmatch(each)]
+        for sequence in sequences:
+            tag = value_end.match(sequence.lstrip())
+            rest = tag.string[tag.end() :].strip() if tag else ""
+            if len(rest) <= len("</") or not any(is_stopped_marker("", end, [rest]) for end in call_ends):
+                return False
+        if sequences:
+            self.pos, self.stopped = len(self.text), True
+        return bool(sequences)
 
     def nothing_is_cut(self) -> bool:
         """Whether the rest of the text is known to be all that the model wrote after a call's end."""

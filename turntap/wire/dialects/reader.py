@@ -214,7 +214,8 @@ class Scanner:
             self._try_unmarked(found.start())
 
     def _on_tag(self, found: re.Match[str]) -> None:
-        if found["name"] in self.cursor.tools:
+        is_named_in_prose = found[0].endswith("/>") and self.cursor.is_mention(*found.span())
+        if found["name"] in self.cursor.tools and not is_named_in_prose:
             self._try_unmarked(found.start())
 
     def _on_cue(self, found: re.Match[str]) -> None:

@@ -44,7 +44,7 @@ class NestedTags(NameFirst):
             else:
                 text = "" if is_empty else self._read_text(cursor, closing, outer)
                 if text is None:
-                    text = self._read_unclosed_text(cursor, outer, schema)
+                    text = self._read_unclosed_text(cursor, closing, outer, schema, is_argument=depth == 1)
                 value = self._to_type(cursor, text, inner)
             children.append((key, value))
         return children
@@ -81,7 +81,9 @@ class NestedTags(NameFirst):
         cursor.pos = start
         return None
 
-    def _read_unclosed_text(self, cursor: Cursor, outer: str, schema: ValueSchema) -> str:
+    def _read_unclosed_text(
+        self, cursor: Cursor, closing: str, outer: str, schema: ValueSchema, *, is_argument: bool
+    ) -> str:
         """End a value with no closing tag at the next argument or at `outer`, if the call is seen to end."""
         text, start = cursor.text, cursor.pos
         if (end := text.find(outer, start)) >= 0:
@@ -95,6 +97,8 @@ class NestedTags(NameFirst):
             if is_whole and not (self._prefix and self._prefix in value):
                 cursor.note_repair("missing_closer")
                 return value
+        elif is_argument and cursor.stop and cursor.take_value_stop(re.compile(re.escape(closing)), [outer]):
+            return text[start:]
         cursor.pos = start
         raise BrokenText("a value is not closed", cut=True)
 

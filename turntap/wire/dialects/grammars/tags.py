@@ -130,6 +130,10 @@ class KeyValueTags(NameFirst):
                 quoted += int(bool(cursor.peek(self._pair))) - int(kind == "pair_end")
             elif kind == "pair_end":
                 call_end, is_sure = None, False
+        if not (call_end or quoting) and cursor.take_value_stop(
+            self._pair_end, self._ends or cursor.own_closers
+        ):
+            return text[start:]
         value = _read_unclosed_value(cursor, start, call_end, is_sure=is_sure or token is not None)
         return value.removesuffix("\n") if self._verbatim else value
 
