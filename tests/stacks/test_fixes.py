@@ -154,3 +154,11 @@ def test_the_text_channel_is_offered_where_no_parser_runs_without_tools():
 def test_a_sound_template_is_not_blamed_for_tools_that_an_api_skips():
     assert "plain function" in fix("tools_dropped", "llama.cpp", api="responses", takes_tools=True)
     assert "--chat-template-file" in fix("tools_dropped", "llama.cpp", api="responses", takes_tools=False)
+
+
+def test_a_crash_on_ollama_shows_a_built_in_parser_without_a_look_up():
+    assert "--channel text" not in fix("parser_crash", "ollama")
+    assert "--channel raw" in fix("parser_crash", "ollama")
+    assert "--channel raw" in fix("parser_crash", "unknown")
+    assert "--channel raw" not in fix("parser_crash", "ollama", prompt_source="jinja")
+    assert "--channel raw" not in fix("parser_crash", "vllm")

@@ -21,6 +21,10 @@ _RAW_AVOIDS_PARSER = (
     "Or let turntap read the calls. The built-in parser would see the text channel's replies too, and may lose "
     "them. The raw channel skips it, and needs the model's Jinja template:"
 )
+_RAW_IF_CRASH_STAYS = (
+    "Some parsers, such as those built into Ollama, run even without tools. If the crash stays, the raw channel "
+    "skips them, given the model's Jinja template:"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,14 +89,28 @@ def workarounds(context: FixContext) -> list[FixStep]:
     workaround = CATALOGUE[context.cause].workaround
     if workaround is None:
         return []
-    if workaround.channel == "text" and Situation.BUILT_IN_PARSER in _find_situations(context):
+    if workaround.channel == "text" and _parses_without_tools(context):
         raw = step(_RAW_AVOIDS_PARSER, serve_command(context.upstream, "raw", "FILE"))
         return [] if context.channel == "raw" else [raw]
     if workaround.channel == context.channel:
         return []
     if context.channel != NATIVE_CHANNEL and not workaround.always:
         return []
-    return [step(workaround.advice, serve_command(context.upstream, workaround.channel))]
+    steps = [step(workaround.advice, serve_command(context.upstream, workaround.channel))]
+    if context.cause == Cause.PARSER_CRASH and context.stack.name == UNKNOWN_STACK:
+        steps.append(step(_RAW_IF_CRASH_STAYS, serve_command(context.upstream, "raw", "FILE")))
+    return steps
+
+
+def _parses_without_tools(context: FixContext) -> bool:
+    """Return whether the model has a built-in parser. A crash shows one that no look-up named."""
+    if Situation.BUILT_IN_PARSER in _find_situations(context):
+        return True
+    stack = STACKS.get(context.stack.name)
+    may_have_one = stack is not None and Situation.BUILT_IN_PARSER in stack.fixes_by_situation
+    return (
+        may_have_one and context.cause == Cause.PARSER_CRASH and context.stack.prompt_source != JINJA_TEMPLATE
+    )
 
 
 def serve_command(upstream: str, channel: str, template: str | None = None) -> str:
