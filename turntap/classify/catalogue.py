@@ -143,6 +143,10 @@ class FindingCode(CatalogueCode):
         "max_tokens_ignored", Blame.STACK, "The server ignores the request's token limit",
         "Send the limit in a field that this server reads. Ollama reads max_tokens on /v1/chat/completions, "
         "and options.num_predict on its own API.", rank=Rank.COSMETIC)
+    TOOLS_SKIPPED = FindingEntry(
+        "tools_skipped", Blame.STACK, "Some of the tools never reach the model",
+        "The others do, so these turns count in the rates. If the model needs the missing ones, make the "
+        "harness declare each as a plain function in `tools`.", rank=Rank.COSMETIC, workaround=CARRY_TOOLS)
 
 
 class CallError(CatalogueCode):

@@ -123,6 +123,7 @@ class Reply:
     text: str = ""
     reasoning: str = ""
     calls: Sequence[ToolCall] = ()  # from the API's structured field only
+    call_namespaces: Sequence[str] = ()  # each call's `namespace`, if any call has one
     finish: Finish | None = None
     stop_sequence: str | None = None  # the one that ended the output, where the server says which
     prompt_tokens: int | None = None  # cached ones included

@@ -212,7 +212,6 @@ def test_llama_cpp_skips_all_but_plain_functions_on_responses():
     evidence = dropped(responses(tools=[TIME, SKY, {"type": "custom", "name": "patch"}]))
     assert "get_weather (in the namespace sky, at tools[1].tools[0]), patch (custom, at tools[2])" in evidence
     assert dropped(responses(tools=[SKY]), named_sse({"type": "response.completed", "response": PROSE}))
-    assert dropped(responses(tools=[TIME, SKY]), output(call_item("get_time")))
     assert dropped(responses(tools=[{"type": "web_search"}]))
 
 
@@ -235,3 +234,44 @@ def test_only_some_stacks_read_the_tools_on_a_message(name, skips):
     stack = StackInfo(name=name, takes_tools=True)
     assert bool(dropped(on_message("system"), answering("No."), stack, api=Api.CHAT)) is skips
     assert not dropped(on_message("system"), answering(None, tool_call()), stack, api=Api.CHAT)
+
+
+RESULT = {"type": "function_call_output", "call_id": "c1", "output": "noon"}
+
+
+@pytest.mark.parametrize(
+    ("history", "reply", "expected"),
+    [
+        ((), output(call_item("get_time")), "tools_skipped"),
+        ((call_item("get_time"), RESULT), PROSE, "tools_skipped"),
+        ((), PROSE, "tools_dropped"),
+        ((), output(call_item("weather")), "tools_dropped"),
+    ],
+)
+def test_a_skipped_tool_hides_the_request_only_if_the_model_may_have_needed_it(history, reply, expected):
+    verdict = judge(responses(*history, tools=[TIME, SKY]), reply, stack=LLAMA_CPP)
+    assert [finding.code for finding in verdict.findings] == [expected]
+
+
+def test_a_bad_call_of_a_tool_that_was_not_skipped_is_the_model_s():
+    body = responses(tools=[FLAT, {"type": "custom", "name": "patch"}])
+    assert judge(body, output(call_item("get_weather", "{}")), stack=LLAMA_CPP).blame == "model"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("name", "namespace", "errors"),
+    [
+        ("get_weather", "sky", ("missing_required_arg",)),
+        ("get_weather", "sea", ()),
+        ("get_weather", "land", ("hallucinated_tool",)),
+        ("sea.get_weather", "sea", ()),
+        ("get_time", "functions", ()),
+    ],
+)
+def test_a_call_s_namespace_chooses_its_tool(name, namespace, errors, stream):
+    sea = {"type": "namespace", "name": "sea", "tools": [TIME | {"name": "get_weather"}]}
+    item = call_item(name, "{}", namespace=namespace)
+    events = {"type": "response.output_item.done", "item": item}, {"type": "response.completed"}
+    [call] = judge(responses(tools=[SKY, sea, TIME]), named_sse(*events) if stream else output(item)).calls
+    assert (call.name, call.errors) == (name, errors)

@@ -158,7 +158,7 @@ def test_thinking_tokens_that_messages_counts_are_not_swallowed():
     [
         ("", 12, "cut_by_max_tokens finish_reason_wrong"),
         ("", 11, "output_swallowed"),
-        ("Let me look.", 12, "cut_by_max_tokens? finish_reason_wrong"),
+        ("Let me look.", 12, "cut_by_max_tokens? finish_reason_wrong?"),
         ("Let me look.", 11, ""),
     ],
 )
@@ -207,3 +207,10 @@ def test_the_finish_reason_says_who_ended_a_half_reply(finish, expected):
     for reply in (answering("It is is is", finish=finish), sse(chunk(content="It is is is"), chunk(finish))):
         verdict = classify_exchange(exchange(reply=reply), STACK_RULES).verdict
         assert (verdict.outcome, verdict.blame, [finding.code for finding in verdict.findings]) == expected
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(1, "cut_by_max_tokens? finish_reason_wrong?"), (50, "")])
+def test_one_token_on_responses_is_the_model_s_end_token_only_if_it_had_room(limit, expected):
+    request = {"model": "m", "input": "Hello.", "max_output_tokens": limit}
+    reply = {"status": "completed", "output": [], "usage": {"input_tokens": 9, "output_tokens": 1}}
+    assert found(request, reply, OLLAMA, path="/v1/responses") == expected

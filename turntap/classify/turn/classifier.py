@@ -8,7 +8,7 @@ from turntap.classify.stack_rules import StackRules
 from turntap.classify.turn.answer import Answer, expects_structured_calls
 from turntap.classify.turn.failures import AttemptFailure, find_failure, too_big_failure
 from turntap.classify.turn.findings import detect_findings
-from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools
+from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools, qualified_names
 from turntap.classify.turn.resend import note_resend
 from turntap.classify.turn.validation import UNFAITHFUL, check_calls
 from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, Finding, Outcome, request_hiding_finding
@@ -87,7 +87,7 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     )  # from a stored response
     if request.read_error or inherits_tools:
         schemas = None
-    valid = check_calls(calls, schemas) if calls else None
+    valid = check_calls(calls, schemas, qualified_names(answer.reply, request.tools)) if calls else None
     is_whole = not (answer.broken or answer.cut)
     if calls and not is_whole:
         valid = False

@@ -7,7 +7,11 @@ from typing import NamedTuple
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.prompt_findings import detect_prompt_truncated, detect_tools_dropped
+from turntap.classify.turn.prompt_findings import (
+    detect_prompt_truncated,
+    detect_tools_dropped,
+    detect_tools_skipped,
+)
 from turntap.classify.verdict import ATTEMPTED_CALL, Finding, Outcome
 from turntap.text import counted, one_line
 from turntap.wire.apis import APIS
@@ -59,8 +63,8 @@ def _detect_cut_by_max_tokens(answer: Answer) -> Finding | None:
         if answer.outcome in ATTEMPTED_CALL:
             evidence = f"A call breaks off, and the output used all of its {limit:,} tokens."
         else:
-            evidence = f"The output used all of its {limit:,} tokens, and no call came."
-        return Finding.new(FindingCode.CUT_BY_MAX_TOKENS, evidence, guess=answer.outcome is Outcome.NO_CALL)
+            evidence = f"The output used its whole limit of {counted(limit or 0, 'token')}, and no call came."
+        return Finding.new(FindingCode.CUT_BY_MAX_TOKENS, evidence, guess=_may_have_ended_at_limit(answer))
     if limit and (reply.output_tokens or limit) >= limit and not _overran(reply, limit):
         evidence = f"The output stopped at the request's limit of {counted(limit, 'token')}."
         return Finding.new(FindingCode.CUT_BY_MAX_TOKENS, evidence)
@@ -94,16 +98,19 @@ def _is_cut_silently(answer: Answer) -> bool:
         return False
     if answer.outcome in ATTEMPTED_CALL:
         return answer.cut or (bool(reply.calls) and reply.calls[-1].arguments is None)
-    if answer.outcome is Outcome.EMPTY:
-        return reply.output_tokens > 1  # one is the end token
-    return answer.sent.api is Api.RESPONSES  # where Ollama and llama.cpp always say `completed`
+    # On Responses, Ollama and llama.cpp always say `completed`.
+    return answer.sent.api is Api.RESPONSES or not _may_have_ended_at_limit(answer)
+
+
+def _may_have_ended_at_limit(answer: Answer) -> bool:
+    """Return whether the last token that the limit allowed may have been the model's end token."""
+    return answer.outcome is Outcome.NO_CALL or answer.reply.output_tokens == 1
 
 
 def _detect_max_tokens_ignored(answer: Answer) -> Finding | None:
     limit, reply = answer.sent.max_tokens, answer.reply
-    if (
-        not limit or answer.stack.name == UNKNOWN_STACK or not _overran(reply, limit)
-    ):  # a mock's count is made up
+    may_be_made_up = answer.stack.name == UNKNOWN_STACK  # as a mock's count is
+    if not limit or may_be_made_up or not _overran(reply, limit):
         return None
     evidence = (
         f"The request's limit is {counted(limit, 'token')}, and the server counted {reply.output_tokens:,}."
@@ -137,10 +144,8 @@ def _detect_tool_choice_ignored(answer: Answer) -> Finding | None:
     elif not answer.tools_in_field or sent.constrained:
         return None
     elif answer.outcome not in ATTEMPTED_CALL:
-        if reply.finish in (*_CUT_SHORT, Finish.FILTERED) or _is_cut_silently(
-            answer
-        ):  # the model had no chance
-            return None
+        if reply.finish in (*_CUT_SHORT, Finish.FILTERED) or _is_cut_silently(answer):
+            return None  # the model had no chance
         evidence = "tool_choice required a call, and the reply has none."
     else:
         chosen = sent.chosen_tool
@@ -174,6 +179,7 @@ def _detect_finish_reason_wrong(answer: Answer) -> Finding | None:
         evidence = "The finish reason announces calls, and the reply has no structured call."
     elif reply.finish is not None and _is_cut_silently(answer):
         evidence = "The output was cut at its token limit, and the finish reason does not say so."
+        return Finding.new(FindingCode.FINISH_REASON_WRONG, evidence, guess=_may_have_ended_at_limit(answer))
     # OpenAI itself says `stop` after a forced call.
     elif reply.finish is Finish.STOP and reply.calls and answer.sent.tool_choice != "required":
         evidence = "The reply has a structured call, and the finish reason is a plain stop."
@@ -234,6 +240,7 @@ DETECTORS: dict[FindingCode, Callable[[Answer], Finding | None]] = {
     FindingCode.MARKER_LEAKED: _detect_marker_leaked,
     FindingCode.FINISH_REASON_WRONG: _detect_finish_reason_wrong,
     FindingCode.MAX_TOKENS_IGNORED: _detect_max_tokens_ignored,
+    FindingCode.TOOLS_SKIPPED: detect_tools_skipped,
 }
 
 

@@ -1,6 +1,7 @@
 """Finds the tools that a turn offered: in the `tools` field, by --tools, or in the prompt's own words."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from turntap.classify.turn.validation import Schemas, schemas_by_name
 from turntap.wire.dialects.literals import scan_value
 from turntap.wire.json_values import UnreadableError, as_object, as_objects, make_writable, parse_json
 from turntap.wire.tools import SCHEMA_KEYS, read_tools, with_aliases
-from turntap.wire.types import Json, Request, Tool
+from turntap.wire.types import Json, Reply, Request, Tool
 
 MAX_PROMPT = 2**18  # characters searched in each opening message
 _OPENING_MESSAGES = 4
@@ -68,6 +69,21 @@ def find_offered_tools(request: Request, declared: bytes | None) -> OfferedTools
         if invites_calls or (message.role == "system" and any(tool.parameters for tool in prompt.defined)):
             tools += prompt.defined
     return OfferedTools(schemas_by_name(tools) or None, invites_calls, {name: {} for name in names})
+
+
+def qualified_names(reply: Reply, tools: Sequence[Tool]) -> Sequence[str]:
+    """Return each call's name as `namespace.name` where it gives a namespace, or nothing if none does."""
+    if not reply.call_namespaces:
+        return ()
+    # A server may give a default namespace to a tool that has none, or a name that is qualified already.
+    members = {tool.name for tool in tools if tool.namespace}
+    plain = {tool.name for tool in tools if not tool.namespace}
+    declared = {(tool.namespace, tool.name) for tool in tools}
+    names = []
+    for call, namespace in zip(reply.calls, reply.call_namespaces, strict=True):
+        is_member = (namespace, call.name) in declared or (call.name in members and call.name not in plain)
+        names.append(f"{namespace}.{call.name}" if namespace and is_member else call.name)
+    return names
 
 
 @lru_cache(maxsize=16)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 import orjson
 
@@ -33,6 +34,11 @@ _HOSTED_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generat
 _MAX_NAMED_TOOLS = 3
 
 
+class _Skipped(NamedTuple):
+    evidence: str
+    may_explain_reply: bool
+
+
 def detect_tools_dropped(answer: Answer) -> Finding | None:
     stack = answer.stack
     # Where a channel leaves the tools in their field, it has put them into the prompt as well.
@@ -40,8 +46,9 @@ def detect_tools_dropped(answer: Answer) -> Finding | None:
         return None
     if answer.profile and answer.sent.api in answer.profile.ignores_tools_on:
         return Finding.new(FindingCode.TOOLS_DROPPED, answer.profile.ignores_tools_on[answer.sent.api])
-    if skipped := _detect_skipped_tools(answer):
-        return skipped
+    skipped = _find_skipped_tools(answer)
+    if skipped and skipped.may_explain_reply:
+        return Finding.new(FindingCode.TOOLS_DROPPED, skipped.evidence)
     if stack.takes_tools or _output_shows_tools(answer):
         return None
     if stack.takes_tools is False:
@@ -52,14 +59,37 @@ def detect_tools_dropped(answer: Answer) -> Finding | None:
     return _detect_too_few_tokens_for_tools(answer)
 
 
-def _detect_skipped_tools(answer: Answer) -> Finding | None:
+def detect_tools_skipped(answer: Answer) -> Finding | None:
+    """Detect that some tools were left out, in a turn where the model got on with the others."""
+    if not answer.profile or not answer.tools_in_field or answer.via_channel:
+        return None
+    skipped = _find_skipped_tools(answer)
+    if not skipped or skipped.may_explain_reply or detect_tools_dropped(answer):
+        return None
+    return Finding.new(FindingCode.TOOLS_SKIPPED, skipped.evidence)
+
+
+def _may_have_needed(skipped: list[Tool], answer: Answer) -> bool:
+    """Return whether the lack of these tools may be why the reply has no call of an offered tool."""
+    sent = answer.sent
+    if find_tool(skipped, sent.chosen_tool or ""):
+        return True
+    if answer.calls:
+        names = {call.name for call in answer.calls}
+        return any(find_tool(skipped, name) or not find_tool(sent.tools, name) for name in names)
+    follows_result = any(message.role == "tool" for message in sent.messages[-1:])
+    return answer.outcome is not Outcome.MALFORMED_CALL and not follows_result
+
+
+def _find_skipped_tools(answer: Answer) -> _Skipped | None:
     """Find tools of a group that this stack is known to leave out, whatever the template."""
     sent = answer.sent
     for rule in answer.profile.skips_tools if answer.profile else ():
         if rule.api != sent.api:
             continue
         skipped = list(filter(_IS_IN_GROUP[rule.group], sent.tools))
-        if len(skipped) < len(sent.tools):
+        are_all_skipped = len(skipped) == len(sent.tools)
+        if not are_all_skipped:
             skipped = [tool for tool in skipped if not tool.kind.startswith(_HOSTED_TOOLS)]
         if not skipped or not _applies_to_version(rule, answer.stack.version):
             continue
@@ -72,7 +102,7 @@ def _detect_skipped_tools(answer: Answer) -> Finding | None:
             f"request's {counted(len(sent.tools), 'tool')}: {one_line(listed, 300)}"
         )
         ending = ", and others." if len(skipped) > _MAX_NAMED_TOOLS else "."
-        return Finding.new(FindingCode.TOOLS_DROPPED, evidence + ending)
+        return _Skipped(evidence + ending, are_all_skipped or _may_have_needed(skipped, answer))
     return None
 
 

@@ -54,15 +54,16 @@ def schemas_by_name(tools: Sequence[Tool]) -> Schemas:
     return schemas
 
 
-def check_calls(calls: Sequence[ToolCall], schemas: Schemas | None) -> bool | None:
+def check_calls(calls: Sequence[ToolCall], schemas: Schemas | None, names: Sequence[str] = ()) -> bool | None:
     """Set each call's `errors`, and return whether all are valid.
 
     Return None where the tools are unknown, or where no call is invalid and one could not be checked within the limit.
+    `names`, if given, are those under which the calls' schemas are looked up.
     """
     checker, valid, all_checked = ArgumentChecker(), True, True
-    for call in calls:
+    for index, call in enumerate(calls):
         errors: set[CallError] = set()
-        schema = schemas.get(call.name) if schemas else None
+        schema = schemas.get(names[index] if names else call.name) if schemas else None
         if schemas is not None and schema is None:
             errors.add(CallError.HALLUCINATED_TOOL)
         if call.arguments is None:

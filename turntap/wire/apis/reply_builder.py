@@ -27,6 +27,7 @@ class CallBuilder:
     id: str = ""
     pieces: list[str] = field(default_factory=list)  # of the arguments, as text
     value: Any = None  # arguments that came as a value; text, if any comes, wins
+    namespace: str = ""
 
     def add_arguments(self, arguments: Any) -> None:
         if type(arguments) is str:
@@ -106,6 +107,10 @@ class ReplyBuilder:
         reply.calls = [
             read_call(call.name, "".join(call.pieces) or call.value, call.id) for call in self.calls
         ]
+        for call in self.calls:
+            if call.namespace:
+                reply.call_namespaces = [fix_surrogates(each.namespace) for each in self.calls]
+                break
         return reply
 
 

@@ -183,6 +183,7 @@ class _CallEventMerger:
             if call is None or (is_start and not call.is_repeated_start(given.id)):
                 call = self._builder.begin_call(given.name, given.id)
             call.name = as_text(given.name) or call.name
+            call.namespace = as_text(item.get("namespace")) or call.namespace
             if given.arguments:
                 call.pieces.clear()
                 call.add_arguments(given.arguments)
@@ -210,7 +211,7 @@ def _merge_whole_items(items: list[Json], builder: ReplyBuilder, *, final: bool)
     whole = ReplyBuilder(Reply())
     for item in items:
         if call := _read_call_item(item):
-            whole.begin_call(call.name, call.id, call.arguments)
+            whole.begin_call(call.name, call.id, call.arguments).namespace = as_text(item.get("namespace"))
         elif item.get("type") == "reasoning":
             whole.reasoning.append(_read_reasoning_item(item))
         elif item.get("type", "message") == "message":
