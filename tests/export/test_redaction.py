@@ -178,3 +178,13 @@ def test_a_pattern_that_is_invalid_or_matches_nothing_is_reported(cli, db):
     record(db, exchange())
     assert "not a regular expression" in cli("export", "--redact", "(").err
     assert "No pattern matched" in cli("export", "--redact", "zebra").err
+
+
+def test_a_pattern_that_matches_nothing_beside_others_is_reported_by_position(cli, db):
+    record(db, exchange())
+    said = cli("export", "--redact", "Paris", "--redact", "zebra").err
+    assert "Pattern 2 of --redact matched nothing." in said
+    assert "Pattern 1" not in said and "zebra" not in said
+    said = cli("export", "--strip-text", "--redact", "zebra").err
+    assert "No pattern matched anything in what stripping leaves." in said
+    assert "attern" not in cli("export", "--strip-text").err

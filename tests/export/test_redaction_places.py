@@ -4,16 +4,19 @@ import copy
 import json
 import random
 import re
+from urllib.parse import quote
 
 import pytest
 
 from tests.support.replies import answering, asking, chunk, encoded, exchange, named_sse, sse, tool_call, user
 from turntap.classify.stack_info import StackInfo
+from turntap.classify.turn.classifier import classify_exchange
 from turntap.export.har import write_har
 from turntap.export.jsonl import write_jsonl
 from turntap.export.redaction.mask import Mask, compile_patterns
 from turntap.export.redaction.redactor import Redactor
 from turntap.export.redaction.structure import FIELDS
+from turntap.stacks.registry import STACK_RULES
 from turntap.store.lookups import LookupRecord
 from turntap.store.records import RunRecord
 from turntap.wire.parsed_exchange import parse_exchange
@@ -224,3 +227,73 @@ def test_stripping_leaves_a_stop_sequence_that_ends_a_call_and_no_arguments_in_a
         "</function",
         0.5,
     )
+
+
+KEY = "qzqz77/aB3+dE6gH9"
+
+
+@pytest.mark.parametrize("strip", [False, True])
+@pytest.mark.parametrize(
+    "server",
+    [
+        {"authorization": KEY},
+        {"headers": {"Authorization": f"Bearer {KEY}"}},
+        {"env": {"GITHUB_TOKEN": KEY}},
+        {"server_url": f"https://a.example/?key={quote(KEY, safe='')}"},
+        {"server_url": f"https://me:{quote(KEY, safe='')}@a.example/"},
+    ],
+)
+def test_an_mcp_servers_key_is_hidden_where_its_exchange_quotes_it(server, strip):
+    tools, said = [MCP | server], f"Refused {KEY} at /?k={quote(KEY, safe='')}"
+    request = asking(user(said), tools=tools)
+    originals = [
+        exchange(request, {"error": {"message": said, "code": KEY}}, status=424),
+        exchange(request, sse(*(chunk(content=letter) for letter in said), chunk("stop"))),
+        exchange(request, response_headers=[("X-Reason", said)], fault=said),
+        exchange(None, answering(said), declared_tools=encoded(tools)),
+    ]
+    for hidden in redact(*originals, patterns=["zebra"], strip=strip):
+        assert MARKER not in exported([hidden]) + parse_exchange(hidden).reply.text
+
+
+def test_an_mcp_servers_other_headers_are_not_hidden_in_a_reply():
+    tools = [MCP | {"authorization": "none", "headers": {"Accept": "application/json"}}]
+    original = exchange(asking(tools=tools), answering("none is application/json"))
+    (hidden,) = redact(original, patterns=["zebra"])
+    assert parse_exchange(hidden).reply.text == "none is application/json"
+
+
+def test_a_number_is_hidden_as_a_credential_and_in_a_schema():
+    tool = TOOL | {"parameters": {"properties": {"account": {"enum": [48151623, 7]}}}}
+    original = exchange({"tools": [tool, MCP | {"headers": {"X-Pin": 90210}}]}, path="/v1/responses")
+    (hidden,) = redact(original, patterns=["48151623"])
+    tool, server = json.loads(hidden.request_body)["tools"]
+    assert tool["parameters"]["properties"]["account"]["enum"] == [1, 7]
+    assert server["headers"]["X-Pin"].startswith("[redacted ")
+
+
+def test_a_hidden_number_leaves_a_call_in_text_well_formed():
+    text = '<tool_call>{"name": "get_weather", "arguments": {"city": "No. 48151623", "days": 48151623}}</tool_call>'
+    (hidden,) = redact(exchange(None, answering(text)), patterns=["48151623"])
+    (call,) = classify_exchange(hidden, STACK_RULES, None).verdict.calls
+    assert call.arguments == {"city": "No. [redacted 1]", "days": 1}
+
+
+@pytest.mark.parametrize(
+    "key", ["output_ids", "output_token_logprobs", "input_top_logprobs", "response_token_ids", "logprobs"]
+)
+def test_tokens_are_dropped_wherever_a_stack_puts_them(key):
+    original = exchange(None, answering("Hi", meta_info={key: [[-0.1, 80, "qz"]], "token_id_count": 3}))
+    (hidden,) = redact(original, patterns=["zebra"])
+    assert json.loads(hidden.response_body)["meta_info"] == {key: None, "token_id_count": 3}
+
+
+def test_stripping_leaves_no_word_of_a_tools_error():
+    item = {"type": "mcp_call", "name": "f", "error": "it does not support tools"}
+    (hidden,) = redact(exchange({"input": [item]}, path="/v1/responses"), strip=True)
+    assert json.loads(hidden.request_body)["input"][0]["error"] == "[text 1]"
+
+
+def test_a_headers_name_is_redacted_and_stays_legal():
+    (hidden,) = redact(exchange(response_headers=[(f"X-{MARKER}-Team", "a")]), patterns=[MARKER])
+    assert hidden.response_headers == [("X-redacted-1-Team", "a")]

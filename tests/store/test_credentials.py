@@ -27,6 +27,7 @@ from turntap.store.credentials import find_secrets, is_secret, redact_headers, r
             "OpenAI-Key",
             "x-portkey-virtual-key",
             "X-OAuth",
+            "Access-Control-Token",
         ),
     ],
 )
@@ -47,6 +48,7 @@ def test_credentials_are_known_by_name(name):
         "X-Cache-Key",
         "x-ratelimit-api-key-remaining",
         "Keep-Alive",
+        "Access-Control-Allow-Credentials",
     ],
 )
 def test_other_names_are_kept(name):

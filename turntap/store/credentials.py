@@ -16,10 +16,10 @@ _SECRET_NAME = re.compile(
     r"|(api|access|subscription|license|auth|app|private|master)[-_]?key|(^|[-_])keys?$|token$|-(token|key)-v?\d+$",
     re.IGNORECASE,
 )
-# These name a request, a cache entry or a quota, and give no access.
+# These name a request, a cache entry, a quota or a CORS rule, and give no access.
 _HARMLESS_NAME = re.compile(
     r"(^|[-_])(idempotency|cache|surrogate|partition|routing|affinity|public|websocket)[-_]keys?$"
-    r"|rate-?limit-(.*-)?(limit|remaining|reset)($|-)|(^|-)per-token$",
+    r"|rate-?limit-(.*-)?(limit|remaining|reset)($|-)|(^|-)per-token$|^access-control-(allow|expose|request)-",
     re.IGNORECASE,
 )
 # Under any name: a scheme with its token, a key with a vendor's prefix, a JWT, or a key as a WebSocket protocol.

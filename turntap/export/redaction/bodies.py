@@ -8,7 +8,7 @@ import orjson
 
 from turntap.export.redaction.json_tokens import hide_in_written_form, redact_json_text
 from turntap.export.redaction.mask import Mask
-from turntap.export.redaction.structure import TOKEN_FIELDS, Place, find_fields
+from turntap.export.redaction.structure import Place, find_fields, holds_tokens
 from turntap.store.credentials import redact_urls
 from turntap.wire import json_values
 from turntap.wire.events import Event, Signal, read_events
@@ -52,7 +52,7 @@ def redact_value(value: Any, place: Place, mask: Mask) -> Any:
     if place is Place.TOKENS or (place is Place.PROMPT and _has_token_ids(value)):
         return None
     if place is Place.SCHEMA or (place is Place.FORMAT and _is_schema(value)):
-        return redact_strings(hide_in_written_form(value, mask), mask)
+        return _map_scalars(hide_in_written_form(value, mask), mask.hide_matches, mask.hide_matching_number)
     if isinstance(value, str):
         return _redact_string(value, place, mask)
     if place is Place.ARGUMENTS or (place is Place.TEXT and isinstance(value, dict)):
@@ -61,6 +61,8 @@ def redact_value(value: Any, place: Place, mask: Mask) -> Any:
         return [redact_value(inner, place, mask) for inner in value]
     if isinstance(value, dict):
         return _redact_object(value, place, mask)
+    if place is Place.CREDENTIAL:
+        return mask.hide_secret(str(value))
     return value if place in (Place.NUMBERS, Place.ID) else mask.hide_number(value)
 
 
@@ -102,8 +104,8 @@ def keys_and_strings(value: Any) -> Iterator[str]:
 def _redact_object(value: Json, place: Place, mask: Mask) -> Json:
     fields, redacted = find_fields(place, value), {}
     for key, inner in value.items():
-        inner_place = fields.get(key) or TOKEN_FIELDS.get(key) or _place_of_unlisted(inner, place)
-        if key in fields or key in TOKEN_FIELDS:
+        inner_place = fields.get(key) or _place_of_unlisted(key, inner, place)
+        if key in fields or inner_place is Place.TOKENS:
             new_key = key
         elif place is Place.NUMBERS and _API_WORD.fullmatch(key):
             new_key = mask.hide_matches(key)
@@ -120,7 +122,9 @@ def _redact_object(value: Json, place: Place, mask: Mask) -> Json:
     return redacted
 
 
-def _place_of_unlisted(value: Any, parent: Place) -> Place:
+def _place_of_unlisted(key: str, value: Any, parent: Place) -> Place:
+    if holds_tokens(key):
+        return Place.TOKENS
     if parent is Place.ERROR and isinstance(value, str):  # it may hold the words of the error's cause
         return parent
     return parent if parent in (Place.NUMBERS, Place.CREDENTIAL) else Place.UNKNOWN

@@ -19,6 +19,8 @@ from turntap.wire.json_values import fix_surrogates, parse_json
 
 _PLACEHOLDER = re.compile(r"\[(?:redacted|text) \d+\]")
 _MAX_PLACEHOLDER_LENGTH = 24
+_AFTER_KEY = re.compile(r"""["']: {0,4}-?\Z""")
+_NUMBER_VALUE = re.compile(r"(-?\d++(?:\.\d++)?)\s*+[,}]")
 _JSON_ESCAPE = re.compile(r'\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}|["\\/bfnrt])')
 _MAX_ESCAPE_DEPTH = 3  # JSON in a string in JSON in a string
 _LETTER = r"(?:[^\x00-/:-@\[-`{-\x7f｜▁◁▷]|\\u[0-9a-fA-F]{4})"  # or a digit: all but spaces and punctuation
@@ -60,6 +62,12 @@ def merge_spans(spans: Iterable[PrivateSpan]) -> list[PrivateSpan]:
     return merged
 
 
+def _is_json_number(text: str, span: PrivateSpan) -> bool:
+    number = _NUMBER_VALUE.match(text, span.start)
+    is_whole = number is not None and number.end(1) == span.end
+    return is_whole and _AFTER_KEY.search(text, max(span.start - 8, 0), span.start) is not None
+
+
 def is_hidden(text: str, start: int, end: int) -> bool:
     """Whether this stretch of the text lies within a placeholder."""
     opening = text.rfind("[", max(start - _MAX_PLACEHOLDER_LENGTH, 0), start + 1)
@@ -72,20 +80,38 @@ class Mask:
 
     def __init__(self, patterns: Sequence[re.Pattern[str]], *, strip: bool) -> None:
         self.strip = strip
-        self.has_patterns = bool(patterns)
+        self.pattern_count = len(patterns)
         self.match_count = 0
+        self._unmatched = set(patterns)
         self.tool_words: set[str] = set()  # the names and fixed values in the current exchange's tools
-        self._patterns = patterns
+        self._given_patterns = self._patterns = patterns
         self._serials: dict[bytes, int] = {}
         self._call_outlines: dict[int, str] = {}
+
+    @property
+    def has_patterns(self) -> bool:
+        return bool(self._patterns)
+
+    def set_secrets(self, secrets: Iterable[str]) -> None:
+        """Hide these texts as if each were a pattern, in place of those that were set before."""
+        self._patterns = [*self._given_patterns, *(re.compile(re.escape(each)) for each in sorted(secrets))]
 
     def hide_matches(self, text: str) -> str:
         """Hide only what the patterns match. This is for the text that stripping leaves."""
         pieces, offset = [], 0
         for span in self.find_spans(text):
-            pieces += [text[offset : span.start], self.hide_secret(span.text)]
+            pieces += [text[offset : span.start], self._hide_span(text, span)]
             offset = span.end
         return "".join(pieces) + text[offset:]
+
+    def _hide_span(self, text: str, span: PrivateSpan) -> str:
+        placeholder = self.hide_secret(span.text)
+        # A placeholder in place of a JSON number would make a call in the text malformed.
+        return "1" if _is_json_number(text, span) and not self.matches_as_written("1") else placeholder
+
+    def unmatched_patterns(self) -> list[int]:
+        """Return the positions, from 1, of the patterns that have matched nothing so far."""
+        return [position for position, each in enumerate(self._given_patterns, 1) if each in self._unmatched]
 
     def hide_secret(self, text: str) -> str:
         """Hide all of the text, whatever the patterns are."""
@@ -109,7 +135,10 @@ class Mask:
         return self.hide_matches(text)
 
     def hide_number(self, number: Any) -> Any:
-        return 1 if self.strip or self.hide_matches(str(number)) != str(number) else number
+        return 1 if self.strip else self.hide_matching_number(number)
+
+    def hide_matching_number(self, number: Any) -> Any:
+        return number if self.hide_matches(str(number)) == str(number) else 1
 
     def hide_error(self, text: str) -> str:
         """Hide a server's error message. Stripping leaves the words by which we recognise its cause."""
@@ -160,6 +189,7 @@ class Mask:
     def _search(self, text: str, depth_left: int) -> Iterator[PrivateSpan]:
         """Yield the patterns' matches, also those behind JSON's escapes. No span cuts an escape in two."""
         matches = [match for pattern in self._patterns for match in pattern.finditer(text) if match[0]]
+        self._unmatched.difference_update(match.re for match in matches)
         escapes = list(_JSON_ESCAPE.finditer(text)) if depth_left else []
         by_offset = {offset: escape for escape in escapes if matches for offset in range(*escape.span())}
         for match in matches:

@@ -1,7 +1,9 @@
 """Redact the exchanges of an export, and report which verdicts that changes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus
@@ -22,6 +24,7 @@ from turntap.export.redaction.bodies import (
 )
 from turntap.export.redaction.json_tokens import hide_across_tokens
 from turntap.export.redaction.mask import Mask
+from turntap.export.redaction.mcp_credentials import find_mcp_credentials
 from turntap.export.redaction.structure import Place
 from turntap.http.headers import Headers, without_headers
 from turntap.stacks.registry import STACK_RULES
@@ -31,20 +34,15 @@ from turntap.store.records import Record, RunRecord
 from turntap.text import counted
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange, Notes
-from turntap.wire.json_values import UnreadableError, parse_json
+from turntap.wire.json_values import UnreadableError, make_writable, parse_json
 from turntap.wire.tools import read_tools
 from turntap.wire.types import Reply
 
 _CALLS_IN_TEXT = (Outcome.TEXT_CALL, Outcome.MALFORMED_CALL)
 _PRIVATE_NOTES = ("arguments", "result", "labels", "default")  # in a case's answer key
-_OWN_WORDS = (
-    "cause",
-    "rules",
-    "channel",
-    "stream",
-    "api",
-    "only",
-)  # in notes and plans, where we read them back
+# In notes and plans, where we read them back.
+_OWN_WORDS = ("cause", "rules", "channel", "stream", "api", "only")
+_PLACEHOLDER_IN_NAME = re.compile(r"\[redacted (\d+)\]")
 
 
 class Redactor:
@@ -70,8 +68,14 @@ class Redactor:
     def describe(self) -> Iterator[str]:
         """Yield sentences for the user about what `apply` did."""
         matches, changes = self._mask.match_count, self._verdict_changes
-        if not self._mask.strip:
-            yield f"Redacted {counted(matches, 'place')}." if matches else "No pattern matched anything."
+        unmatched = self._mask.unmatched_patterns()
+        if matches and not self._mask.strip:
+            yield f"Redacted {counted(matches, 'place')}."
+        where = " in what stripping leaves" if self._mask.strip else ""
+        if unmatched and len(unmatched) == self._mask.pattern_count:
+            yield f"No pattern matched anything{where}."
+        else:  # by position, since a pattern is often the secret itself
+            yield from (f"Pattern {position} of --redact matched nothing{where}." for position in unmatched)
         if self._withheld:
             yield f"Left out of {counted(self._withheld, 'exchange')} a body that could not be made safe."
         if changes:
@@ -88,12 +92,16 @@ class Redactor:
 
     def _redact_exchange(self, exchange: Exchange) -> Exchange:
         exchange = replace(exchange)
-        EchoFilter().redact_exchange(
-            exchange
-        )  # the release that recorded it may have known fewer credentials
+        # The release that recorded it may have known fewer credentials.
+        EchoFilter().redact_exchange(exchange)
         mask, stack = self._mask, self._stacks.get(exchange.lookup)
         before = classify_exchange(exchange, STACK_RULES, stack)
         declared_tools = parse_json(exchange.declared_tools or b"null")
+        secrets = find_mcp_credentials(declared_tools, Place.TOOL)
+        with suppress(UnreadableError):
+            document = parse_json(decompress(exchange.request_body, exchange.request_headers))
+            secrets |= find_mcp_credentials(make_writable(document), Place.REQUEST)
+        mask.set_secrets(secrets)
         if before:
             self._keep_calls_readable(before, declared_tools, exchange.channel)
         request = self._redact_body(exchange.request_body, exchange.request_headers, Place.REQUEST)
@@ -150,7 +158,11 @@ class Redactor:
 
     def _redact_headers(self, headers: Headers) -> Headers:
         kept = without_headers(headers, "content-encoding", "content-length")
-        return [(name, self._hide_escaped(value)) for name, value in kept]
+        return [(self._redact_header_name(name), self._hide_escaped(value)) for name, value in kept]
+
+    def _redact_header_name(self, name: str) -> str:
+        """Hide the matches in a name, which must stay legal for playback to send it."""
+        return _PLACEHOLDER_IN_NAME.sub(r"redacted-\1", self._mask.hide_matches(name))
 
     def _redact_path(self, path: str) -> str:
         return self._hide_escaped(path).replace(" ", "%20")

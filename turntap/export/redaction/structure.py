@@ -4,6 +4,7 @@
 APIs, since no two give a field at the same place meanings that differ in how private they are.
 """
 
+import re
 from enum import Enum, auto
 from typing import Any
 
@@ -51,9 +52,8 @@ def _fields(**keys_by_place: str) -> Fields:
     return {key: Place[place.upper()] for place, keys in keys_by_place.items() for key in keys.split()}
 
 
-TOKEN_FIELDS = _fields(
-    tokens="logprobs prompt_logprobs completion_probabilities token_ids prompt_token_ids tokens context input_ids"
-)
+_TOKEN_KEYS = frozenset({"completion_probabilities", "tokens", "context", "input_ids", "output_ids"})
+_TOKEN_KEY = re.compile(r"(?:(?:prompt|input|output|response|token|top|ids)_)*(?:logprobs|token_ids)")
 _SETTINGS = _fields(
     numbers="temperature top_p top_k min_p typical_p seed n best_of top_logprobs presence_penalty "
     "frequency_penalty repetition_penalty repeat_penalty repeat_last_n max_tokens max_completion_tokens "
@@ -83,12 +83,12 @@ _MESSAGE = _fields(
     id="id call_id tool_call_id",
     name="namespace server_label",
     part="content summary reasoning_details",
-    text="reasoning reasoning_content thinking refusal images input action actions operation encrypted_content",
+    text="reasoning reasoning_content thinking refusal images input action actions operation encrypted_content "
+    "error",  # a tool's error is its result, and not the server's
     arguments="arguments",
     result="output",
     call="tool_calls function_call",
     tool="tools",
-    error="error",
 )
 _ENDING = _fields(word="finish_reason done_reason stop_type", stop="stop_sequence matched_stop")
 _ERROR = _fields(
@@ -184,6 +184,11 @@ _NAMED_MESSAGE = _MESSAGE | _fields(name="name")  # elsewhere `name` is a person
 _TOOL_MESSAGE = _NAMED_MESSAGE | _fields(result="content", name="tool_name")
 _ARGUMENTS_EVENT = FIELDS[Place.REPLY] | _fields(arguments="delta")
 _ERROR_EVENT = FIELDS[Place.REPLY] | _ERROR
+
+
+def holds_tokens(key: str) -> bool:
+    """Whether a field of this name holds tokens or their ids, wherever a stack puts it."""
+    return key in _TOKEN_KEYS or _TOKEN_KEY.fullmatch(key) is not None
 
 
 def find_fields(place: Place, value: dict[str, Any]) -> Fields:
