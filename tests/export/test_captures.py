@@ -64,6 +64,8 @@ def write_har(*entries, creator="WebInspector"):
         ({"status": 0, "content": {}, "_error": "net::ERR_ABORTED"}, "timeout", "client_timeout"),
         ({"status": 0, "content": {}}, "cancelled", "not_captured"),
         ({"status": 0, "content": {}, "_error": "net::ERR_BLOCKED_BY_CLIENT"}, "cancelled", "not_captured"),
+        ({"status": 0, "content": {}, "_error": "net::ERR_FAILED"}, "cancelled", "not_captured"),
+        ({"status": 0, "content": {}, "_error": "net::ERR_EMPTY_RESPONSE"}, "server_error", "no_reply"),
         ({"content": {"size": 300}}, "cancelled", "not_captured"),
         ({"content": {}, "headers": [("Content-Length", "0")]}, "server_error", "unreadable_reply"),
         ({"status": 401, "content": {}}, "rejection", "unauthorized"),

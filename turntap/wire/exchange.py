@@ -106,7 +106,11 @@ _ERROR_PHRASES = {  # those that begin with err_ are Chrome's, and the others mi
         *("err_connection_refused", "err_connection_timed_out", "err_name_not_resolved", "err_cert_"),
         *("err_ssl_", "err_address_unreachable", "err_internet_disconnected"),
     ),
-    Ending.NOT_CAPTURED: ("connection killed", "err_blocked_by"),  # by mitmproxy's user, or by the browser
+    # By mitmproxy's user, or by the browser: err_failed is what it says of a reply that CORS forbids.
+    Ending.NOT_CAPTURED: (
+        *("connection killed", "err_blocked_by", "err_failed", "err_network_changed"),
+        *("err_network_io_suspended", "err_insufficient_resources", "err_unsafe_port"),
+    ),
 }
 
 
