@@ -214,3 +214,32 @@ def test_one_token_on_responses_is_the_model_s_end_token_only_if_it_had_room(lim
     request = {"model": "m", "input": "Hello.", "max_output_tokens": limit}
     reply = {"status": "completed", "output": [], "usage": {"input_tokens": 9, "output_tokens": 1}}
     assert found(request, reply, OLLAMA, path="/v1/responses") == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "fired", "tokens", "expected"),
+    [
+        ({}, None, 1, ("no_output", "model")),
+        ({"stop": ["<|im_end|>"], "max_tokens": 2}, None, 1, ("no_output", "model")),
+        ({"max_tokens": 1}, None, 1, ("no_output", "unknown")),
+        ({"stop": ["\n"]}, None, 1, ("no_output", "unknown")),
+        ({"stop": ["\n"]}, "\n", 1, ("no_output", "harness")),
+        ({"stop": ["<function_calls>\n<invoke"]}, None, 7, ("no_output", "unknown")),
+        ({}, None, 7, ("output_swallowed", "stack")),
+        ({"stop": ["</function"]}, None, 25, ("output_swallowed", "stack")),
+    ],
+)
+def test_an_empty_reply_is_nobody_s_fault_if_the_request_may_have_ended_it(fields, fired, tokens, expected):
+    reply = answering("", tokens=(200, tokens))
+    reply["choices"][0]["stop_reason"] = fired
+    verdict = classify_exchange(exchange(asking(**fields), reply), STACK_RULES).verdict
+    assert (verdict.cause, verdict.blame) == expected
+    assert ("stop sequence" in verdict.evidence) == (
+        "stop" in fields and expected[1] not in ("model", "stack")
+    )
+
+
+@pytest.mark.parametrize(("body", "expected"), [({}, (None, None)), (asking(tools=()), (False, "stack"))])
+def test_a_call_is_not_checked_against_a_stand_in_for_the_request(body, expected):
+    verdict = classify_exchange(exchange(body, answering(None, tool_call())), STACK_RULES).verdict
+    assert (verdict.valid, verdict.blame) == expected

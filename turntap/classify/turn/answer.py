@@ -47,9 +47,14 @@ class Answer:
         return self.channel not in (None, NATIVE_CHANNEL)
 
     @property
+    def cutting_stops(self) -> list[str]:
+        """The request's stop sequences that may have ended the output before the model did."""
+        return [each for each in possible_stops(self.sent, self.reply) if not _END_TOKEN.fullmatch(each)]
+
+    @property
     def may_be_cut_by_stop(self) -> bool:
-        """Whether a text call breaks off where one of the request's stop sequences may have ended the output."""
-        return self.cut and not all(map(_END_TOKEN.fullmatch, possible_stops(self.sent, self.reply)))
+        """Whether a text call breaks off, or the answer is missing, where a stop sequence may be the reason."""
+        return (self.cut or self.outcome is Outcome.EMPTY) and bool(self.cutting_stops)
 
     @property
     def is_cut_by_stop(self) -> bool:

@@ -82,10 +82,9 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     is_native = outcome is Outcome.NATIVE_CALL
     # A structured call answers the `tools` field alone, whatever the prompt describes.
     schemas = {} if is_native and not request.tools else offered.schemas
-    inherits_tools = (
-        is_native and request.previous_response_id and not request.tools
-    )  # from a stored response
-    if request.read_error or inherits_tools:
+    # The tools may be those of a stored response, or a capture may hold a stand-in for the request.
+    is_partial = request.previous_response_id or not request.messages
+    if request.read_error or (is_native and is_partial and not request.tools):
         schemas = None
     valid = check_calls(calls, schemas, qualified_names(answer.reply, request.tools)) if calls else None
     is_whole = not (answer.broken or answer.cut)
@@ -97,7 +96,7 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     evidence = _describe(answer)
     if answer.is_cut_by_stop:
         evidence += f" The request's stop sequence {one_line(repr(answer.reply.stop_sequence))} cut it."
-    elif answer.may_be_cut_by_stop:
+    elif answer.may_be_cut_by_stop and not (outcome is Outcome.EMPTY and findings):
         stop = one_line(", ".join(map(repr, answer.sent.stop)))
         evidence += f" One of the request's stop sequences may have cut it: {stop}."
     if calls and valid is None and schemas is not None:
@@ -174,6 +173,8 @@ def _assign_blame(
         return first.blame
     if answer.outcome is Outcome.NATIVE_CALL and valid is False and not request.tools:
         return Blame.STACK  # a parser ran that nobody asked for
+    if first and answer.outcome is Outcome.EMPTY:
+        return first.blame
     if answer.may_be_cut_by_stop and not any(call.errors for call in answer.calls):
         return Blame.HARNESS if answer.is_cut_by_stop else Blame.UNKNOWN
     if valid is False or answer.outcome is Outcome.MALFORMED_CALL:
@@ -186,7 +187,8 @@ def _assign_blame(
         return None
     cause = _empty_reply_cause(answer, findings)
     ended_at_once = cause is Cause.NO_OUTPUT and answer.reply.output_tokens == 1
-    return Blame.MODEL if ended_at_once else cause.entry.blame
+    had_room = answer.sent.max_tokens != 1  # or that token may be one that a parser holds back
+    return Blame.MODEL if ended_at_once and had_room else cause.entry.blame
 
 
 def _is_good_call_left_in_text(answer: Answer) -> bool:

@@ -41,6 +41,8 @@ def _detect_output_swallowed(answer: Answer) -> Finding | None:
     has_reasoning = bool(reply.reasoning_tokens or answer.only_reasoning)
     marker_tokens = 2 * _MARKER_TOKENS if has_reasoning else _MARKER_TOKENS
     unexplained = (reply.output_tokens or 0) - (reply.reasoning_tokens or 0) - marker_tokens
+    # A stop sequence is counted, and left out of the reply.
+    unexplained -= max((_count_short_tokens(each.encode()) for each in answer.cutting_stops), default=0)
     uncounted = (reply.text if reply.reasoning_tokens else reply.reasoning + reply.text).encode()
     counted_words = f"The server counted {reply.output_tokens or 0:,} output tokens and returned"
     if unexplained > len(uncounted):  # no tokenizer spends more than one token on a byte
@@ -48,11 +50,15 @@ def _detect_output_swallowed(answer: Answer) -> Finding | None:
         return Finding.new(FindingCode.OUTPUT_SWALLOWED, f"{counted_words} {returned}.")
     if reply.finish in _CUT_SHORT or not has_reasoning:
         return None
-    most = round(_SHORT_TOKEN.subn(b"", uncounted)[1] * _ESTIMATE_MARGIN)
+    most = round(_count_short_tokens(uncounted) * _ESTIMATE_MARGIN)
     if unexplained <= most + _MIN_CALL_TOKENS:
         return None
     evidence = f"{counted_words} only reasoning, of at most about {most + (reply.reasoning_tokens or 0):,}."
     return Finding.new(FindingCode.OUTPUT_SWALLOWED, evidence, guess=True)
+
+
+def _count_short_tokens(text: bytes) -> int:
+    return _SHORT_TOKEN.subn(b"", text)[1]
 
 
 def _detect_cut_by_max_tokens(answer: Answer) -> Finding | None:
