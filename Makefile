@@ -29,6 +29,7 @@ lint: $(VENV)/.lint  ## style, types and the direction of imports
 
 test-stacks: $(VENV)/.test  ## tests on real Ollama and llama.cpp, which it installs (needs micromamba)
 	$(BIN)/python scripts/stack.py install
+	$(BIN)/python scripts/stack.py install --size granite
 	$(BIN)/pytest --quiet -m stacks tests/real
 
 test-mitm: $(VENV)/mitm/.ready  ## tests on real mitmproxy, in an environment of its own (needs micromamba)

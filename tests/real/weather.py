@@ -5,6 +5,7 @@ import json
 from tests.support import sdks
 
 PLAIN, WITH_TOOLS = "smol-135m", "smol-135m-tools"
+GRANITE, GRANITE_WITH_TOOLS = "granite-350m", "granite-350m-tools"
 CALL = ("get_weather", {"city": "Paris"})
 # The smallest model makes no call unaided, but it surely continues a pattern.
 EXAMPLES = ("Rome", "Oslo", "Lima", "Cairo", "Tokyo", "Madrid")
