@@ -9,7 +9,7 @@ import brotli
 import pytest
 import zstandard
 
-from turntap.wire.encoding import MAX_BODY, decompress
+from turntap.wire.encoding import MAX_BODY, Decompressor, decompress
 from turntap.wire.json_values import TooBigError, UnreadableError
 
 TEXT = random.Random(0).randbytes(300_000).hex().encode()
@@ -58,3 +58,16 @@ def test_concatenated_and_layered_codings_decompress():
     assert decompress(gzip.compress(b"a") + gzip.compress(b"b"), encoding_header("gzip")) == b"ab"
     assert decompress(zstandard.compress(b"a") + zstandard.compress(b"b"), encoding_header("zstd")) == b"ab"
     assert decompress(brotli.compress(gzip.compress(b"a")), encoding_header("gzip, identity, br")) == b"a"
+
+
+@pytest.mark.parametrize(("coding", "compress"), CODINGS)
+@pytest.mark.parametrize("size", [1, 777])
+def test_a_body_that_arrives_in_pieces_gives_the_same_bytes(coding, compress, size):
+    packed, decompressor = gzip.compress(compress(TEXT[:5000])), Decompressor(["gzip", coding])
+    pieces = [decompressor.feed(packed[start : start + size]) for start in range(0, len(packed), size)]
+    assert (b"".join(pieces), decompressor.corrupt) == (TEXT[:5000], None)
+
+
+def test_a_plain_body_that_is_declared_as_gzip_is_unreadable():
+    with pytest.raises(UnreadableError, match="gzip"):
+        decompress(b'{"a": 1}', encoding_header("gzip"))

@@ -13,8 +13,7 @@ from turntap.store import credentials
 from turntap.store.echoes import EchoFilter
 from turntap.text import counted
 from turntap.wire.apis import PATHS, detect_api, read_request
-from turntap.wire.decompressor import content_codings
-from turntap.wire.encoding import decompress
+from turntap.wire.encoding import content_codings, decompress
 from turntap.wire.exchange import Ending, Exchange, infer_ending
 from turntap.wire.exchange_json import validate_exchange
 from turntap.wire.json_values import UnreadableError, as_object, as_text, fix_surrogates, parse_json

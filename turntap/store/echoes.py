@@ -12,7 +12,7 @@ from typing import NamedTuple
 from turntap.http.headers import Headers, without_headers
 from turntap.store import credentials
 from turntap.store.credentials import REDACTED
-from turntap.wire.decompressor import Decompressor, content_codings
+from turntap.wire.encoding import Decompressor, content_codings
 from turntap.wire.exchange import Exchange
 
 _REFUSALS = (401, 403, 407)
