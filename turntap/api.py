@@ -82,10 +82,14 @@ def judge(request: Body, reply: Body, *, status: int = 200, path: str = "/v1/cha
 
 def turns(*runs: str, db: File | None = None) -> Iterator[Turn]:
     """Yield the turns of each RUN or RUN:ARM, or of all runs, in the order in which they began."""
+    from turntap.analysis.warnings import unclassified_warning
     from turntap.index.open_store import open_store
 
     with open_store(_database(db), _warn) as store:
-        yield from map(_public_turn, store.turns([store.select(spec) for spec in runs]))
+        selections = [store.select(spec) for spec in runs]
+        for run in store.runs_with_unclassified(selections):
+            _warn(unclassified_warning(run).message)
+        yield from map(_public_turn, store.turns(selections))
 
 
 def report(*runs: str, by: str | Sequence[str] = (), db: File | None = None) -> list[Group]:

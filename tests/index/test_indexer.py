@@ -132,3 +132,10 @@ def test_a_fault_in_the_classifier_is_counted_and_holds_nothing_up(
     assert records(store)[-1]["run"] == "good"
     assert [(run.name, run.unclassified) for run in store.runs()] == [("bad", 1), ("good", 0)]
     assert len(stored(db)) == 2
+
+
+def test_a_stray_file_in_the_spool_stops_nothing(recorder, db, turns):
+    with recorder() as writing:
+        writing.write_exchange(turn())
+    db.with_name(f"{db.name}-spool").joinpath(f"{writing.name}.0~").touch()
+    assert len(turns()) == 1

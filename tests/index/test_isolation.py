@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from tests.support import replies
 from tests.support.episodes import episode, turn
 from tests.support.servers import stored
 from turntap import api, classify
@@ -158,7 +159,44 @@ def test_an_exchange_that_was_killed_each_time_is_tried_again_later(recorded, po
     poison(lambda: None)
     assert len(turns()) == 3  # the second command has just tried it
     monkeypatch.setattr(set_aside, "_RETRY_INTERVAL", 0)
+    monkeypatch.setattr(set_aside, "_RETRY_SECONDS", 60)
     assert [each["id"] for each in turns()] == [each.id for each in recorded]
+
+
+def test_a_later_try_is_one_try_and_is_not_waited_for(recorded, poison, turns, tmp_path, monkeypatch):
+    poison(FAILURES["was killed"])
+    assert len(turns()) == 3
+    notes = tmp_path / "notes"
+
+    def hang():
+        with notes.open("a", buffering=1) as file:
+            print("began", file=file)
+            time.sleep(30)
+            print("finished", file=file)
+
+    poison(hang)
+    monkeypatch.setattr(process_limits, "MAX_SECONDS", 60)
+    monkeypatch.setattr(set_aside, "_RETRY_SECONDS", 3)
+    assert (len(turns()), notes.read_text()) == (3, "began\n")
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_its_run_is_never_called_healthy_or_empty(recorder, poison, cli, caplog, others):
+    poison(os.abort)
+    healthy = replies.answering(None, replies.tool_call())
+    with recorder() as writing:
+        for exchange in (turn(episode_label="poison"), *(turn(reply=healthy) for _ in range(others))):
+            writing.write_exchange(exchange)
+        writing.write_exchange(turn("healthy", reply=healthy))
+    assert "nothing wrong" in cli("diagnose", "healthy").out
+    formats = ("table", "md", "json", "jsonl", "csv")
+    commands = [[name, "r", "--format", each] for name in ("diagnose", "report", "turns") for each in formats]
+    for command in (*commands, ["replay", "r", "--to", "ollama", "--dry-run", "--no-identify"]):
+        result = cli(*command)
+        said = result.out + result.err
+        assert "NOT CLASSIFIED" in said, command
+        assert not re.search("nothing wrong|is empty", said), command
+    assert (len(list(api.turns("r"))), "NOT CLASSIFIED" in caplog.text) == (others, True)
 
 
 def test_the_child_holds_no_file_of_ours_and_ends_with_the_store(recorded, db):
@@ -173,9 +211,22 @@ def test_the_child_holds_no_file_of_ours_and_ends_with_the_store(recorded, db):
         os.kill(pid, 0)
 
 
-def test_where_no_process_can_be_started_the_work_is_still_done(recorded, turns, monkeypatch):
-    def refuse():
-        raise BlockingIOError
+def refuse_to_fork():
+    raise BlockingIOError
 
-    monkeypatch.setattr(os, "fork", refuse)
+
+def test_where_no_process_can_be_started_the_work_is_still_done(recorded, turns, monkeypatch):
+    monkeypatch.setattr(os, "fork", refuse_to_fork)
     assert len(turns()) == 4
+
+
+def test_where_no_process_can_be_started_a_lack_of_memory_costs_one_exchange(recorded, cli, monkeypatch):
+    original = classifier.classify_exchange
+
+    def greedy(exchange, *rest):
+        return bytes(1 << 60) if exchange.episode_label else original(exchange, *rest)
+
+    monkeypatch.setattr(classifier, "classify_exchange", greedy)
+    monkeypatch.setattr(os, "fork", refuse_to_fork)
+    result = cli("turns", "--format", "jsonl")
+    assert (len(result.lines), "ran out of memory" in result.err) == (3, True)

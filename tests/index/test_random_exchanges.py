@@ -1,4 +1,4 @@
-"""Random schemas and replies, under a cap on memory: each gets a verdict, and every command that reads still works."""
+"""Random schemas and replies, under a cap on memory: each gets a verdict, and every command still works."""
 
 import json
 import random
@@ -11,9 +11,13 @@ import pytest
 from tests.support import replies
 from tests.support.episodes import turn
 from tests.support.random_schemas import NAMES, random_schema, random_value
-from tests.support.servers import listening
+from tests.support.servers import ScriptedUpstream, listening
+from tests.support.sockets import response
+from turntap.classify.turn.validation import check_calls
+from turntap.wire.types import ToolCall
 
 EXCHANGES = 150
+CASES = 40
 
 # One process runs every command, as starting one for each would take most of the time.
 RUN_UNDER_CAP = """
@@ -56,17 +60,28 @@ def random_reply(noise):
     )
 
 
-def random_exchange(noise, number):
+def random_tool(noise):
     schema = random_schema(noise, well_formed=noise.random() < 0.5)
     if (
         noise.random() < 0.5
     ):  # a tree of alternatives, on which a validator without a limit takes exponential time
         member = {"anyOf": [{"$ref": "#"}, {"$ref": "#"}, {"$ref": "#/$defs/a"}]}
         schema |= {"type": "object", "properties": dict.fromkeys(NAMES, member)}
-    tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
+    return {"type": "function", "function": {"name": "f", "parameters": schema}}
+
+
+def random_exchange(noise, number):
+    tool = random_tool(noise)
     return turn(
         f"r{number % 2}", replies.asking(replies.user(f"Task {number}"), tools=[tool]), random_reply(noise)
     )
+
+
+def random_case(noise, number):
+    tool, call = random_tool(noise)["function"], ToolCall("f", {})
+    check_calls([call], {"f": tool["parameters"]})  # a suite may only expect a call that fits its tool
+    expect = "any" if call.errors else [{"name": "f", "arguments": {}}]
+    return {"id": f"c{number}", "prompt": f"Task {number}", "tools": [tool], "expect": expect}
 
 
 @pytest.fixture
@@ -76,6 +91,11 @@ def exchanges(recorder):
     with recorder() as writing:
         assert all(map(writing.write_exchange, made))
     return made
+
+
+def run_under_cap(commands):
+    ended = subprocess.run([sys.executable, "-c", RUN_UNDER_CAP, json.dumps(commands)], capture_output=True)
+    assert (ended.returncode, b"NOT CLASSIFIED" in ended.stderr) == (0, False), ended.stderr[-2000:]
 
 
 def test_every_command_works_under_a_memory_cap(exchanges, db, cli, turns):
@@ -88,8 +108,7 @@ def test_every_command_works_under_a_memory_cap(exchanges, db, cli, turns):
         ["merge", str(db), "--db", "merged.db"],
         ["prune", "r0", "--db", "merged.db"],
     ]
-    ended = subprocess.run([sys.executable, "-c", RUN_UNDER_CAP, json.dumps(commands)], capture_output=True)
-    assert (ended.returncode, b"NOT CLASSIFIED" in ended.stderr) == (0, False), ended.stderr[-2000:]
+    run_under_cap(commands)
     listed = turns()
     assert len(listed) == EXCHANGES
     assert {each["valid"] for each in listed if each["calls"]} >= {True, False}
@@ -97,6 +116,30 @@ def test_every_command_works_under_a_memory_cap(exchanges, db, cli, turns):
     assert (
         cli("export", "--format", "parquet", "--output", "tables").status == 0
     )  # pyarrow alone passes the cap
+
+
+@pytest.mark.server
+def test_the_commands_that_send_and_score_work_under_a_memory_cap(exchanges, turns, tmp_path):
+    noise = random.Random(2)
+    cases = (random_case(noise, number) for number in range(CASES))
+    (tmp_path / "suite.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    (tmp_path / "gate.toml").write_text("[budgets]\nall = 100\n")
+
+    def answer_at_random(request, peer):
+        peer.send(response(replies.encoded(random_reply(noise))))
+
+    with ScriptedUpstream(answer_at_random) as upstream:
+        to = ["--to", upstream.url, "--model", "m", "--no-identify"]
+        run_under_cap(
+            [
+                ["replay", "r0", *to, "--channel", "native", "--channel", "text", "--as", "again"],
+                *(["bench", "suite.jsonl", *to, "--as", name] for name in ("before", "after")),
+                ["score", "after"],
+                ["gate", "before", "--save-reference", "before.json"],
+                ["gate", "after", "--reference", "before.json", "--manifest", "gate.toml"],
+            ]
+        )
+    assert (len(turns("again")), len(turns("after"))) == (EXCHANGES, CASES)
 
 
 @pytest.mark.server

@@ -5,6 +5,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
@@ -141,11 +142,11 @@ class IndexedStore(Store):
         self._isolated = self._isolated or IsolatedClassifier()
         return self._isolated
 
-    def _can_classify(self, seq: int) -> bool:
+    def _can_classify(self, seq: int, patience: float) -> bool:
         from turntap.index.classifier import ClassifierError
         from turntap.index.worker_pool import classify_batch
 
-        batch = classify_batch(self._db, [seq], self._isolated_classifier().classify)
+        batch = classify_batch(self._db, [seq], partial(self._isolated_classifier().classify_once, patience))
         return not isinstance(batch.results[seq], ClassifierError)
 
     def _warn_of_unclassified(self, count: int) -> None:

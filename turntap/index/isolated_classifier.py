@@ -51,6 +51,13 @@ class IsolatedClassifier:
                 results.append(self._judge_failure(classifier, exchanges[len(results)], patience))
         return results
 
+    def classify_once(
+        self, patience: float, classifier: Classifier, exchanges: Sequence[Exchange]
+    ) -> list[ClassifierResult]:
+        """Return a result for each exchange, with no second try: those from the first failure on get an error."""
+        results = list(self.classify_until_failure(classifier, exchanges, patience))
+        return results + [ClassifierError(KILLED) for _ in exchanges[len(results) :]]
+
     def classify_until_failure(
         self, classifier: Classifier, exchanges: Sequence[Exchange], patience: float
     ) -> Iterator[ClassifierResult]:
@@ -61,7 +68,7 @@ class IsolatedClassifier:
             child = self._child = self._child or _Child()
         except OSError as error:
             _log.info("Classifying in this process, as no other can be started: %s", error)
-            yield from map(classifier.classify, exchanges)
+            yield from (_classify_here(classifier, exchange) for exchange in exchanges)
             return
         try:
             child.send(classifier, exchanges, patience)
@@ -82,6 +89,13 @@ class IsolatedClassifier:
             for result in list(self.classify_until_failure(classifier, [exchange], patience)):
                 return result
         return ClassifierError(_describe_ending(self._last_status))
+
+
+def _classify_here(classifier: Classifier, exchange: Exchange) -> ClassifierResult:
+    try:
+        return classifier.classify(exchange)
+    except MemoryError:
+        return ClassifierError(OUT_OF_MEMORY)
 
 
 def _describe_ending(status: int) -> str:

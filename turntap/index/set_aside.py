@@ -12,20 +12,28 @@ KILLED = "The classifier was killed or stopped each time that it read it, perhap
 OUT_OF_MEMORY = "The classifier ran out of memory on it."
 
 _RETRY_INTERVAL = 3600.0  # or one that always fails would slow every command
+_RETRY_SECONDS = 1.0  # for all of them together: the command was asked for something else
 _LAST_RETRY = "set aside: last retry"
+# At random, so that one which uses up the time does not always stand before the others.
+_SELECT_SET_ASIDE = "SELECT seq FROM unclassified WHERE error IN (?, ?) ORDER BY random()"
 _SELECT_RUNS = f"SELECT DISTINCT run FROM exchanges WHERE seq {IN_JSON_ARRAY}"
 
 
-def retry_set_aside(db: Connection, can_classify: Callable[[int], bool]) -> None:
-    """Put back in the backlog each run with such an exchange that can be classified now, as its links may change."""
-    rows = db.execute(
-        "SELECT seq FROM unclassified WHERE error IN (?, ?)", (KILLED, OUT_OF_MEMORY)
-    ).fetchall()
+def retry_set_aside(db: Connection, can_classify: Callable[[int, float], bool]) -> None:
+    """Put back in the backlog each run with such an exchange that can be classified now, as its links may change.
+
+    `can_classify` is given an exchange's `seq`, and the seconds that it may take.
+    """
+    rows = db.execute(_SELECT_SET_ASIDE, (KILLED, OUT_OF_MEMORY)).fetchall()
     if not rows or abs(time.time() - (get_state(db, _LAST_RETRY) or 0)) < _RETRY_INTERVAL:
         return
     with transaction(db):
         set_state(db, _LAST_RETRY, int(time.time()))
-    recovered = [seq for (seq,) in rows if can_classify(seq)]
+    recovered, deadline = [], time.monotonic() + _RETRY_SECONDS
+    for (seq,) in rows:
+        seconds_left = deadline - time.monotonic()
+        if seconds_left > 0 and can_classify(seq, seconds_left):
+            recovered.append(seq)
     with transaction(db):
         runs = [run for (run,) in db.execute(_SELECT_RUNS, (json_text(recovered),))]
         if runs:

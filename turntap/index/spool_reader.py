@@ -54,7 +54,7 @@ class SpoolReader:
         # In this order: what a recorder wrote before we saw it dead is within the sizes.
         self._alive = spool.is_alive(folder, recorder)
         self._lost, self._losses_final = spool.read_losses(folder, recorder)
-        numbers = [int(path.suffix[1:]) for path in folder.glob(f"{recorder}.[0-9]*")] or [0]
+        numbers = spool.list_segments(folder, recorder) or [0]
         self._sizes: dict[int, int] = {}
         for number in range(min(numbers), max(numbers) + 1):  # a listing can skip a file that is new
             with suppress(FileNotFoundError):

@@ -44,7 +44,8 @@ def print_diagnoses(console: Console, found: Diagnoses, *, limit: int | None = N
     """Print the first `limit` diagnoses in full, and only name the others."""
     width = prose_width(console)
     if not found.diagnoses:
-        print_prose(console, _describe_no_diagnoses(found), "bold green" if found.turns else "")
+        is_healthy = found.turns and not found.missing
+        print_prose(console, _describe_no_diagnoses(found), "bold green" if is_healthy else "")
     shown = found.diagnoses[:limit]
     for index, diagnosis in enumerate(shown):
         if index:
@@ -132,6 +133,9 @@ def _fix_markdown(steps: Sequence[FixStep]) -> str:
 def _describe_no_diagnoses(found: Diagnoses) -> str:
     if not found.turns:
         return "There are no turns to diagnose." if found.notes else NO_TURNS
+    if found.missing:
+        unknown = f"{counted(found.missing, 'exchange')} could not be checked"
+        return f"{unknown}. No fault was found in the rest: {counted(found.turns, 'turn')}."
     return f"Found nothing wrong in {counted(found.turns, 'turn')}."
 
 

@@ -5,6 +5,7 @@ Each recorder owns `NAME.lock`, on which it holds a lock for as long as it lives
 """
 
 import fcntl
+import os
 import re
 import struct
 from collections.abc import Iterable
@@ -130,7 +131,19 @@ def _checksum(encoded: bytes, payload: bytes) -> int:
 
 
 def list_recorders(folder: Path) -> list[str]:
-    return sorted(path.stem for path in folder.glob("*.lock"))
+    return sorted(name.removesuffix(".lock") for name in _list_names(folder) if name.endswith(".lock"))
+
+
+def list_segments(folder: Path, recorder: str) -> list[int]:
+    parts = (name.rpartition(".") for name in _list_names(folder))
+    return [int(suffix) for owner, _, suffix in parts if owner == recorder and suffix.isdecimal()]
+
+
+def _list_names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208  # an indexer lists it often, and a glob is far slower
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
 
 
 def live_recorders(database: Path) -> tuple[str, ...]:

@@ -178,6 +178,25 @@ def test_previous_response_id_is_resolved_from_the_recording(db, replay, upstrea
     assert (messages[0]["content"], messages[2]["tool_calls"]) == ("New.", [tool_call("{}", call_id="c1")])
 
 
+@pytest.mark.parametrize("kind", ["additional_tools", "tool_search_output"])
+def test_tools_in_the_history_are_inherited_and_those_in_tools_are_not(db, replay, upstream, kind):
+    def step(name, **fields):
+        prose = {"type": "message", "content": [{"type": "output_text", "text": "Yes."}]}
+        reply = {"id": name, "object": "response", "status": "completed", "output": [prose]}
+        return exchange({"model": "m", **fields}, reply, path="/v1/responses")
+
+    tool = {"type": "function", **WEATHER["function"]}
+    declaring = {"type": kind, "execution": "server", "tools": [tool]}
+    record(
+        db,
+        step("r1", input=[user("Ready?"), declaring], tools=[tool | {"name": "once"}]),
+        step("r2", input="Sure?", previous_response_id="r1"),
+        step("r3", input="Weather?", previous_response_id="r2"),
+    )
+    replay()
+    assert [each["function"]["name"] for each in bodies(upstream)[-1]["tools"]] == ["get_weather"]
+
+
 def test_previous_response_id_is_resolved_behind_a_live_channel(db, replay, upstream, turns):
     tool = {"type": "function", **WEATHER["function"]}
     with (

@@ -96,6 +96,7 @@ class Diagnoses:
     turns: int
     runs: int
     notes: Sequence[str] = ()  # worth knowing, and no turn's first cause
+    missing: int = 0  # exchanges that were lost, or have no verdict
 
     def record(self) -> Json:
         """Return the JSON. For a healthy run it is `{"diagnoses": []}` and no more."""
@@ -132,7 +133,8 @@ def diagnose(
     diagnoses.sort(key=lambda diagnosis: (-diagnosis.turns, _BLAME_ORDER.index(diagnosis.blame)))
     notes = [warning.message for run in runs for warning in run_warnings(run)]
     notes += _retry_notes(table)
-    return Diagnoses(diagnoses, len(table), len({kind.run for kind in table.kinds}), notes)
+    missing = sum(run.lost + run.unclassified + run.waiting for run in runs)
+    return Diagnoses(diagnoses, len(table), len({kind.run for kind in table.kinds}), notes, missing)
 
 
 def follows_tool_result(store: Store, turn: ClassifiedTurn) -> bool:

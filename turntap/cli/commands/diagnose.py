@@ -92,7 +92,7 @@ def diagnose(
         print(diagnoses_markdown(found, verification))
     elif format_ != "table":
         extra = {"verification": verification and verification.record()} if verify else {}
-        messages = found.notes if found.turns else [NO_TURNS]
+        messages = found.notes if found.turns or found.notes else [NO_TURNS]
         print_data(format_, lambda: found.record() | extra, "diagnoses", messages, columns=DIAGNOSIS_COLUMNS)
     elif verification:
         print_verification(make_console(), verification)

@@ -44,6 +44,7 @@ def replay(
     Example: turntap replay baseline --to ollama --to llama.cpp --channel native --channel text
     """
     from turntap.analysis.report.build import report_runs
+    from turntap.analysis.warnings import unclassified_warning
     from turntap.channels.wording import Wording
     from turntap.cli import sending
     from turntap.render.report import print_report_summary
@@ -55,7 +56,10 @@ def replay(
     user_config = load_config(config)
     wording = Wording.from_config(user_config.wording)
     with open_database(db) as store:
-        plan = settings.plan(store.select(run), user_config, identify=identify)
+        source = store.select(run)
+        for incomplete in store.runs_with_unclassified([source]):
+            store.warn(unclassified_warning(incomplete).message)
+        plan = settings.plan(source, user_config, identify=identify)
         with ReplayRun(store, plan, name and fix_surrogates(name)) as job:
             pending = job.count_pending()
             size = f"{counted(pending.total(), 'request')} for {counted(job.turn_count, 'turn')}"

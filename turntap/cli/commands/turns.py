@@ -28,7 +28,8 @@ def turns(
     wanted = TurnFilter(tuple(outcome or ()), tuple(finding or ()), tuple(episode or ()))
     with open_database(db) as store:
         selections = [store.select(spec) for spec in runs or ()]
-        for run in store.runs_with_unclassified(selections):
+        incomplete = store.runs_with_unclassified(selections)
+        for run in incomplete:
             print_message(unclassified_warning(run).message)
         matching = filter(wanted.accepts, store.turns(selections))
         first = next(matching, None)
@@ -44,6 +45,7 @@ def turns(
                 id="", run="", arm="", episode="", stack=StackInfo(), outcome=Outcome.EMPTY
             )
             print_records((turn.record() for turn in chosen), format_, "turns", list(blank.record()))
-    if first is None:
-        no_match = "No turn matches. `turntap report` lists the outcomes and findings that occur."
-        print_message(no_match if outcome or finding or episode else NO_TURNS)
+    if first is None and (outcome or finding or episode):
+        print_message("No turn matches. `turntap report` lists the outcomes and findings that occur.")
+    elif first is None and not incomplete:
+        print_message(NO_TURNS)
