@@ -1,6 +1,8 @@
 """The page itself, in a real Chromium."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -42,6 +44,16 @@ def test_the_keyboard_alone_leads_from_the_runs_to_a_call(page, expect, long_run
     assert "http://127.0.0.1:11434/v1/chat/completions" in page.evaluate("navigator.clipboard.readText()")
     page.keyboard.press("u")
     expect(page.locator("h1 .name")).to_have_text("agent")
+
+
+def test_a_run_that_lost_exchanges_is_not_called_healthy(page, expect, db, start_ui):
+    record(db, exchange(asking(), answering(None, tool_call())))
+    with closing(sqlite3.connect(db)) as connection, connection:
+        connection.execute("UPDATE runs SET lost = 2")
+    page.goto(start_ui().url)
+    expect(page.locator("td.verdict")).to_have_text("Not all checked")
+    page.locator("td.name a").click()
+    expect(page.locator("p.clear")).to_contain_text("2 exchanges could not be checked")
 
 
 def test_no_cell_of_a_run_is_blank_while_its_summary_is_awaited(page, expect, long_run):

@@ -125,6 +125,7 @@ def _summarise(store: Store, run: str) -> Json:
         "counts": {name: each.most_common(_MAX_MENU_ITEMS) for name, each in counts.items()},
         "diagnoses": [d.record() | {"steps": [step._asdict() for step in d.steps]} for d in found.diagnoses],
         "notes": found.notes,
+        "missing": found.missing,
         "groups": [_group_json(group) for group in report.groups],
         "cautions": [{"headline": w.headline, "particulars": w.subject_and_detail} for w in report.warnings],
     }

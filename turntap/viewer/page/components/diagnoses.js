@@ -14,16 +14,21 @@ const RATES = [
 const MAX_UNFOLDED = 4;
 
 export function diagnoses(summary) {
-  const noDiagnosis = summary.turns ? `Found nothing wrong in ${counted(summary.turns, "turn")}.` : "No turns yet.";
   const all = summary.diagnoses.map((each, index) => diagnosis(each, summary.turns, index === 0));
   const folded = all.length > MAX_UNFOLDED + 1 ? all.splice(MAX_UNFOLDED) : [];
   const rest = el("details.others", { "data-name": "others" }, el("summary", `${folded.length} more`), folded);
   return el(
     "section",
     el("h2", "Diagnoses"),
-    el("div.card", all.length ? [all, folded.length > 0 && rest] : el("p.clear", noDiagnosis)),
+    el("div.card", all.length ? [all, folded.length > 0 && rest] : el("p.clear", noDiagnosis(summary))),
     summary.notes.map((note) => el("p.note", note)),
   );
+}
+
+function noDiagnosis({ turns, missing }) {
+  if (!missing) return turns ? `Found nothing wrong in ${counted(turns, "turn")}.` : "No turns yet.";
+  const rest = turns ? ` No fault was found in the rest: ${counted(turns, "turn")}.` : "";
+  return `${counted(missing, "exchange")} could not be checked.${rest}`;
 }
 
 function diagnosis(found, turns, open) {
