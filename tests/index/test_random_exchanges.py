@@ -31,7 +31,7 @@ for command in json.loads(sys.argv[1]):
     try:
         main()
     except SystemExit as ended:
-        assert not ended.code, command
+        assert not ended.code or (command[0], ended.code) == ("gate", 1), command  # 1 is a decision
 """
 
 
@@ -135,8 +135,7 @@ def test_the_commands_that_send_and_score_work_under_a_memory_cap(exchanges, tur
                 ["replay", "r0", *to, "--channel", "native", "--channel", "text", "--as", "again"],
                 *(["bench", "suite.jsonl", *to, "--as", name] for name in ("before", "after")),
                 ["score", "after"],
-                ["gate", "before", "--save-reference", "before.json"],
-                ["gate", "after", "--reference", "before.json", "--manifest", "gate.toml"],
+                ["gate", "after", "--reference", "before", "--manifest", "gate.toml"],
             ]
         )
     assert (len(turns("again")), len(turns("after"))) == (EXCHANGES, CASES)

@@ -78,7 +78,7 @@ def _verdict_table(turn: ClassifiedTurn) -> Table:
         words = {
             True: "yes",
             False: "no",
-            None: "not checked: the tools are unknown, or the check hit its limit",
+            None: "not checked: the tools are unknown, a schema is broken, or the check hit its limit",
         }
         rows.append(("valid", words[turn.valid]))
     return _field_table([*rows, ("in the rates", "yes" if turn.counted else "no")])

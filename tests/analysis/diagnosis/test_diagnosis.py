@@ -145,6 +145,13 @@ def test_a_failure_that_a_retry_hid_is_a_note(diagnosed):
     assert found == {"diagnoses": [], "notes": ["Retries hid failures in 1 turn: 1 server_error."]}
 
 
+def test_calls_that_could_not_be_checked_are_noted(diagnosed):
+    tool = {"type": "function", "function": {"name": "get_weather", "parameters": {"$ref": "#/gone"}}}
+    found = diagnosed(exchange(asking(tools=[tool]), CALL), exchange(asking(user("And Rome?")), CALL))
+    assert (found["diagnoses"], len(found["notes"])) == ([], 1)
+    assert "1 turn were not checked" in found["notes"][0]
+
+
 def test_a_refused_history_names_the_turn_whose_call_broke_it(diagnosed, turns):
     broken = tool_call('{"city": ', call_id="call_0123456789abcdef")
     refusal = {"message": "Assistant tool call function.arguments must be valid JSON.", "object": "error"}

@@ -183,3 +183,15 @@ def test_a_call_may_lack_its_last_marker_unless_the_output_was_cut(text):
     assert read(asking(), text) == ("text_call", PARIS, True)
     assert read(asking(), text, finish="length")[0] == "malformed_call"
     assert read(asking(max_tokens=9), text, tokens=(150, 9))[0] == "malformed_call"
+
+
+@pytest.mark.parametrize(
+    ("member", "reason"),
+    [({"$ref": "#/$defs/gone"}, "cannot be followed"), ({"pattern": "(?=.*[A-Z]).+"}, "limit of steps")],
+)
+def test_an_unchecked_call_blames_nobody_and_gives_the_reason(member, reason):
+    function = {"name": "get_weather", "parameters": {"properties": {"city": member}}}
+    request = asking(tools=[{"type": "function", "function": function}])
+    reply = answering(None, tool_call(json.dumps({"city": "a" * 20_000})))
+    verdict = classify_exchange(exchange(request, reply), STACK_RULES).verdict
+    assert (verdict.valid, verdict.blame, reason in verdict.evidence) == (None, None, True)

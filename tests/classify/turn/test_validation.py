@@ -68,16 +68,28 @@ def test_python_type_names_are_understood():
 
 @pytest.mark.parametrize(
     "schema",
-    [{"type": "nonsense"}, {"$ref": "#/missing"}, {"$ref": "#"}, {"not": {"$ref": "#/missing"}}],
+    [{"$ref": "#/missing"}, {"$ref": "#"}, {"not": {"$ref": "#/missing"}}],
 )
-def test_an_unusable_schema_leaves_the_call_valid(schema):
-    assert checked(schema, {"a": 1}) == (True, "")
+def test_a_broken_reference_leaves_the_call_unchecked(schema):
+    assert checked(schema, {"a": 1}) == (None, "")
+
+
+def test_a_broken_reference_matters_only_where_it_would_decide():
+    broken = {"$ref": "#/missing"}
+    schema = {"properties": {"a": broken, "b": {"anyOf": [broken, {"type": "null"}]}, "c": {"type": "null"}}}
+    assert checked(schema, {"b": None}) == (True, "")
+    assert checked(schema, {"b": 1}) == (None, "")
+    assert checked(schema, {"a": 1, "c": 1}) == (False, "wrong_arg_type")
+
+
+def test_an_unknown_type_accepts_anything():
+    assert checked({"type": "nonsense"}, {"a": 1}) == (True, "")
 
 
 def test_references_are_not_followed_outside(tmp_path):
     outside = tmp_path / "schema.json"
     outside.write_text(json.dumps({"required": ["never"]}))
-    assert checked({"$ref": outside.as_uri()}, {}) == (True, "")
+    assert checked({"$ref": outside.as_uri()}, {}) == (None, "")
 
 
 def test_huge_arguments_get_their_error():
@@ -163,7 +175,7 @@ LONG = "a" * 200_000
         ({"pattern": "^[a-z]*$"}, LONG, True),
         ({"pattern": "[ab]*a[ab]{500}c"}, LONG, None),
         ({"pattern": "^(?=((?=((?=.*$).)*).)*)x"}, "a" * 3000, None),
-        ({"pattern": "("}, "a", True),
+        ({"pattern": "("}, "a", None),
         ({"uniqueItems": True}, [{"n": n} for n in range(5000)], True),
         ({"uniqueItems": True}, [*range(50_000), 7.0], False),
         ({"uniqueItems": True}, [1, True, [1], [True]], True),

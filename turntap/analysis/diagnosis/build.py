@@ -8,10 +8,11 @@ from itertools import takewhile
 
 import numpy as np
 
+from turntap.analysis.statistics import call_validity
 from turntap.analysis.warnings import run_warnings
 from turntap.channels.registry import get_channel
 from turntap.classify.catalogue import CATALOGUE, Blame, Cause, FindingCode
-from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.first_cause import TurnFault, first_cause
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
@@ -133,6 +134,10 @@ def diagnose(
     diagnoses.sort(key=lambda diagnosis: (-diagnosis.turns, _BLAME_ORDER.index(diagnosis.blame)))
     notes = [warning.message for run in runs for warning in run_warnings(run)]
     notes += _retry_notes(table)
+    if unchecked := table.count(_has_unchecked_calls):
+        notes.append(
+            f"The arguments in {counted(unchecked, 'turn')} were not checked. `turntap show ID` says why."
+        )
     missing = sum(run.lost + run.unclassified + run.waiting for run in runs)
     return Diagnoses(diagnoses, len(table), len({kind.run for kind in table.kinds}), notes, missing)
 
@@ -284,6 +289,10 @@ def _find_deployment(at_address: list[Deployment], stack: StackInfo) -> Deployme
             return deployment
     at_address.append(Deployment(stack))
     return at_address[-1]
+
+
+def _has_unchecked_calls(turn: TurnKind) -> bool:
+    return turn.counted and turn.attempted_call and call_validity(turn) is None
 
 
 def _retry_notes(table: TurnTable) -> Iterator[str]:

@@ -10,7 +10,8 @@ from turntap.classify.turn.failures import AttemptFailure, find_failure, too_big
 from turntap.classify.turn.findings import detect_findings
 from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools, qualified_names
 from turntap.classify.turn.resend import note_resend
-from turntap.classify.turn.validation import UNFAITHFUL, check_calls
+from turntap.classify.turn.schema.budget import Doubt
+from turntap.classify.turn.validation import UNFAITHFUL, ArgumentChecker, check_calls
 from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, Finding, Outcome, request_hiding_finding
 from turntap.http.headers import Headers
 from turntap.text import counted, one_line
@@ -21,6 +22,10 @@ from turntap.wire.types import Finish, Reply, Request
 
 # These leave the call itself as written, and a server may be what removed the marker (SGLang 1.0 does).
 _REPAIRS_AROUND_THE_CALL = frozenset({"missing_opener", "missing_closer", "fence"})
+_WHY_UNCHECKED = {
+    Doubt.UNUSABLE: "the tool's schema has a `$ref` that cannot be followed, or an invalid `pattern`",
+    Doubt.TOO_COSTLY: "that would take more than the limit of steps",
+}
 _CAUSE_CODES = frozenset(cause.value for cause in Cause)
 
 
@@ -86,7 +91,10 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     is_partial = request.previous_response_id or not request.messages
     if request.read_error or (is_native and is_partial and not request.tools):
         schemas = None
-    valid = check_calls(calls, schemas, qualified_names(answer.reply, request.tools)) if calls else None
+    checker = ArgumentChecker()
+    valid = (
+        check_calls(calls, schemas, qualified_names(answer.reply, request.tools), checker) if calls else None
+    )
     is_whole = not (answer.broken or answer.cut)
     if calls and not is_whole:
         valid = False
@@ -99,8 +107,8 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     elif answer.may_be_cut_by_stop and not (outcome is Outcome.EMPTY and findings):
         stop = one_line(", ".join(map(repr, answer.sent.stop)))
         evidence += f" One of the request's stop sequences may have cut it: {stop}."
-    if calls and valid is None and schemas is not None:
-        evidence += " The arguments were not checked: that would take more than the limit of steps."
+    if valid is None and checker.doubt:
+        evidence += f" The arguments were not checked: {_WHY_UNCHECKED[checker.doubt]}."
     if request.read_error:
         evidence += f" {request.read_error} Its tools are unknown."
     return AttemptVerdict(

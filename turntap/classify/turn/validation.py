@@ -54,13 +54,18 @@ def schemas_by_name(tools: Sequence[Tool]) -> Schemas:
     return schemas
 
 
-def check_calls(calls: Sequence[ToolCall], schemas: Schemas | None, names: Sequence[str] = ()) -> bool | None:
+def check_calls(
+    calls: Sequence[ToolCall],
+    schemas: Schemas | None,
+    names: Sequence[str] = (),
+    checker: "ArgumentChecker | None" = None,
+) -> bool | None:
     """Set each call's `errors`, and return whether all are valid.
 
-    Return None where the tools are unknown, or where no call is invalid and one could not be checked within the limit.
-    `names`, if given, are those under which the calls' schemas are looked up.
+    Return None where the tools are unknown, or where no call is invalid and one could not be checked in full.
+    `names`, if given, are those under which the calls' schemas are looked up. Pass a `checker` to read its `doubt`.
     """
-    checker, valid, all_checked = ArgumentChecker(), True, True
+    checker, valid = checker or ArgumentChecker(), True
     for index, call in enumerate(calls):
         errors: set[CallError] = set()
         schema = schemas.get(names[index] if names else call.name) if schemas else None
@@ -72,12 +77,11 @@ def check_calls(calls: Sequence[ToolCall], schemas: Schemas | None, names: Seque
             errors.update(
                 _ERROR_BY_KEYWORD.get(each.keyword, CallError.WRONG_ARG_VALUE) for each in found.violations
             )
-            all_checked = all_checked and found.doubt is not Doubt.TOO_COSTLY
         valid = valid and not errors
         if schema and call.arguments and _has_undeclared_argument(schema, call.arguments):
             errors.add(CallError.EXTRA_ARG)  # noted even where the schema allows it, and the call is valid
         call.errors = tuple(error.value for error in CallError if error in errors) if errors else ()
-    return None if schemas is None or (valid and not all_checked) else valid
+    return None if schemas is None or (valid and checker.doubt) else valid
 
 
 def _has_undeclared_argument(schema: Json, arguments: Json) -> bool:
@@ -91,6 +95,7 @@ class ArgumentChecker:
     """Checks the calls of one reply, which share a budget."""
 
     def __init__(self) -> None:
+        self.doubt = Doubt.NONE  # the greatest so far
         self._budget = Budget()
         self._patterns = PatternMatcher(self._budget)
         self._encoded: dict[int, bytes] = {}  # both by the schema's `id()`
@@ -102,6 +107,7 @@ class ArgumentChecker:
             return None
         document = self._documents.setdefault(id(schema), SchemaDocument(schema))
         result = check_value(document, arguments, self._budget, self._patterns)
+        self.doubt = max(self.doubt, result.doubt)
         return None if result.passed else result
 
     def _passes_quickly(self, schema: Json, arguments: Json) -> bool:
