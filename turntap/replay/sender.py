@@ -26,6 +26,7 @@ from turntap.stacks.metadata_client import MetadataClient
 from turntap.stacks.send import send_exchange
 from turntap.stacks.template import fetch_template
 from turntap.stacks.upstream import Upstream
+from turntap.store.echoes import EchoFilter
 from turntap.store.recorder import Recorder, new_id
 from turntap.text import one_line
 from turntap.wire.apis import path_prefix
@@ -97,6 +98,8 @@ class TargetServer:
         self.upstream, self._sink, self._deadline = upstream, sink, deadline
         self._client = Client(upstream)
         self._credentials = upstream.api_key_headers()
+        self._echoes = EchoFilter()
+        self._echoes.add_credentials(upstream.login_headers(), upstream.request_target("/"))
         self._lookups = LookupScheduler(upstream, self._client, self._on_lookup) if identify else None
         self._stacks: defaultdict[str, asyncio.Future[StackInfo]] = defaultdict(asyncio.Future)  # by look-up
         self._streak = FailureStreak()
@@ -132,12 +135,19 @@ class TargetServer:
             keys = [("x-api-key", value.removeprefix("Bearer ")) for _, value in self._credentials]
             exchange.request_headers += [_ANTHROPIC_VERSION, *keys]
         await send_exchange(self._client, exchange, self._deadline)
+        self._redact_reply(exchange)
         _log.debug("Sent %s to %s: %s, %s", exchange.id, exchange.upstream, exchange.status, exchange.ending)
         if exchange.ending is Ending.UNREACHABLE:
             raise DeadTargetError(exchange.fault)
         self._sink.add_exchange(exchange)
         if reason := self._streak.count(exchange, self.upstream.url):
             raise DeadTargetError(reason)
+
+    def _redact_reply(self, exchange: Exchange) -> None:
+        """Redact the keys that a reply quotes. The recorder does so only in its own copy, and tasks print this one."""
+        piece = self._echoes.redact(exchange, exchange.response_body, ended=True)
+        exchange.response_headers, exchange.response_body = piece.headers, piece.body
+        exchange.fault = piece.fault
 
     def _current_lookup_id(self, model: str) -> str | None:
         return self._lookups.current_id(model, self._credentials) if self._lookups else None

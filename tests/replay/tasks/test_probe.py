@@ -117,3 +117,17 @@ def test_nothing_is_said_to_be_sent_where_the_model_must_be_named(cli):
     with ScriptedUpstream(lambda request, peer: peer.send(models)) as upstream:
         result = cli("probe", upstream.url, "--no-identify")
     assert (result.status, "It serves: a, b." in result.err, "Sending" in result.err) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("login", "query", "flags"),
+    [("", "", ["--api-key-env", "KEY"]), ("me:{key}@", "", []), ("", "/?key={key}", [])],
+)
+def test_a_key_that_the_server_quotes_is_not_printed(cli, monkeypatch, login, query, flags):
+    key = "very-secret-0123456789"
+    monkeypatch.setenv("KEY", key)
+    refusal = response(encoded({"error": f"Wrong key {key}."}), "401 Unauthorized")
+    with ScriptedUpstream(lambda request, peer: peer.send(refusal)) as upstream:
+        url = (upstream.url.replace("://", f"://{login}") + query).format(key=key)
+        result = cli("probe", url, "--model", "m", *flags)
+    assert "Wrong key [redacted]." in result.err and key not in result.out + result.err
