@@ -297,3 +297,12 @@ def test_stripping_leaves_no_word_of_a_tools_error():
 def test_a_headers_name_is_redacted_and_stays_legal():
     (hidden,) = redact(exchange(response_headers=[(f"X-{MARKER}-Team", "a")]), patterns=[MARKER])
     assert hidden.response_headers == [("X-redacted-1-Team", "a")]
+
+
+def test_credentials_are_not_reported_as_a_patterns_matches():
+    redactor = Redactor(Mask(compile_patterns(["zebra"]), strip=False))
+    list(redactor.apply([exchange(asking(tools=[MCP]))]))
+    assert list(redactor.describe())[:2] == [
+        "No pattern matched anything.",
+        "Redacted MCP servers' credentials in 2 places.",
+    ]

@@ -69,12 +69,15 @@ class Redactor:
         """Yield sentences for the user about what `apply` did."""
         matches, changes = self._mask.match_count, self._verdict_changes
         unmatched = self._mask.unmatched_patterns()
-        if matches and not self._mask.strip:
-            yield f"Redacted {counted(matches, 'place')}."
         where = " in what stripping leaves" if self._mask.strip else ""
         if unmatched and len(unmatched) == self._mask.pattern_count:
             yield f"No pattern matched anything{where}."
-        else:  # by position, since a pattern is often the secret itself
+            if matches and not self._mask.strip:
+                yield f"Redacted MCP servers' credentials in {counted(matches, 'place')}."
+        else:
+            if not self._mask.strip:
+                yield f"Redacted {counted(matches, 'place')}."
+            # By position, since a pattern is often the secret itself.
             yield from (f"Pattern {position} of --redact matched nothing{where}." for position in unmatched)
         if self._withheld:
             yield f"Left out of {counted(self._withheld, 'exchange')} a body that could not be made safe."
