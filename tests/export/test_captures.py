@@ -68,6 +68,16 @@ def write_har(*entries, creator="WebInspector"):
         ({"status": 0, "content": {}, "_error": "net::ERR_EMPTY_RESPONSE"}, "server_error", "no_reply"),
         ({"content": {"size": 300}}, "cancelled", "not_captured"),
         ({"content": {}, "headers": [("Content-Length", "0")]}, "server_error", "unreadable_reply"),
+        ({"status": 400, "content": {}}, "rejection", "not_captured"),
+        ({"status": 500, "content": {}}, "server_error", "not_captured"),
+        ({"status": 500, "content": {"text": "\x1f\ufffd\x08\x00"}}, "server_error", "not_captured"),
+        ({"status": 500, "content": {"text": "Internal Server Error"}}, "server_error", "internal_error"),
+        (
+            {"status": 500, "content": {}, "headers": [("Content-Length", "0")]},
+            "server_error",
+            "internal_error",
+        ),
+        ({"status": 400, "content": {"text": "m does not support tools"}}, "rejection", "tools_unsupported"),
         ({"status": 401, "content": {}}, "rejection", "unauthorized"),
     ],
 )
@@ -210,6 +220,7 @@ def polly_pieces(data, encode):
 
 
 GZIPPED = gzip.compress(CALL_REPLY)
+STREAM = sse(*(chunk(content=str(7919**power)) for power in range(40)), chunk("stop"))
 
 
 @pytest.mark.parametrize(
@@ -225,6 +236,12 @@ GZIPPED = gzip.compress(CALL_REPLY)
         ("gzip", {"text": polly_pieces(GZIPPED[20:], base64_text), "encoding": "base64"}, "not_captured"),
         ("gzip", {"text": GZIPPED.decode(errors="replace")}, "not_captured"),
         (None, {"text": "é", "encoding": "base64"}, "not_captured"),
+        (
+            "gzip",
+            {"text": base64_text(gzip.compress(STREAM, 0)[:2000]), "encoding": "base64"},
+            "not_captured",
+        ),
+        (None, {"text": STREAM[:2000].decode()}, "not_captured"),
         (None, {"text": "[body removed]"}, "not_captured"),
         (None, {"text": sse(chunk(content="Hi"), done=False).decode(), "size": 9000}, "not_captured"),
         (None, {"text": sse(chunk(content="Hi"), done=False).decode()}, "stream_cut"),

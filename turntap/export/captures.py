@@ -1,6 +1,7 @@
 """Convert the traffic that another program captured into the exchanges that our recorder would have stored."""
 
 import json
+import re
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from turntap.store.echoes import EchoFilter
 from turntap.text import counted
 from turntap.wire.apis import PATHS, detect_api, read_request
 from turntap.wire.encoding import content_codings, decompress
-from turntap.wire.exchange import Ending, Exchange, infer_ending
+from turntap.wire.exchange import VAGUE_STATUSES, Ending, Exchange, infer_ending
 from turntap.wire.exchange_json import validate_exchange
 from turntap.wire.json_values import UnreadableError, as_object, as_text, fix_surrogates, parse_json
 from turntap.wire.parsed_exchange import parse_exchange
@@ -26,6 +27,7 @@ _GRANT_FIELDS = (
     *("client_secret", "client_assertion", "code_verifier"),
 )
 _DROPPED_HEADERS = PROXY_HEADERS | {"referer"}  # any part of a page's address may be a key
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08]")  # as compressed bytes have, once they are saved as text
 _VISIBLE_ASCII = "".join(map(chr, range(0x21, 0x7F)))
 
 
@@ -90,20 +92,27 @@ class CaptureConverter:
     def _mark_unreadable_reply(self, exchange: Exchange, reply_size: int) -> None:
         """Put an unreadable reply down to the capture, unless its length shows that it is as the server sent it."""
         body, headers = exchange.response_body, exchange.response_headers
-        if exchange.ending is not Ending.COMPLETE or not 200 <= (exchange.status or 0) < 300 or not body:
+        if not (_needs_reply_body(exchange) and body):
             return
         coding, length = header(headers, "content-encoding"), header(headers, "content-length") or ""
         has_known_coding = coding in (None, "identity") or bool(content_codings(headers))
         if has_known_coding and length == str(len(body)):
             return
         reply = parse_exchange(exchange).reply
-        if reply.too_big or reply.error is not None:
+        text, is_error = _plain_text(body, headers), exchange.status in VAGUE_STATUSES
+        if reply.too_big or (reply.error is not None and not is_error):
             return
         stated_size = max(reply_size, int(length) if length.isdecimal() and len(length) < 16 else 0)
-        if stated_size > len(body) and not reply.complete:
+        if is_error:
+            if text and not _CONTROL_CHARACTER.search(text):  # an error may be in any words
+                return
+            exchange.fault = "The saved error message is not text."
+        elif stated_size > len(body) and not reply.complete:
             exchange.fault = f"Only {len(body):,} of the reply's {stated_size:,} bytes were saved."
         elif reply.read_error:
             exchange.fault = f"The saved reply cannot be read. {reply.read_error}"
+        elif not reply.complete and not text.endswith("\n"):
+            exchange.fault = "The saved stream ends within an event, and the capture notes no error."
         else:
             return
         exchange.ending = Ending.NOT_CAPTURED
@@ -111,9 +120,8 @@ class CaptureConverter:
 
     def _mark_missing_bodies(self, exchange: Exchange) -> None:
         # Browsers and mitmproxy leave out bodies that they streamed, which is no fault of the server's.
-        succeeded = exchange.ending is Ending.COMPLETE and 200 <= (exchange.status or 0) < 300
         declared_empty = header(exchange.response_headers, "content-length") == "0"
-        lacks_reply = succeeded and not exchange.response_body and not declared_empty
+        lacks_reply = _needs_reply_body(exchange) and not exchange.response_body and not declared_empty
         if lacks_reply:
             exchange.ending, exchange.fault = Ending.NOT_CAPTURED, "The reply's body was not saved."
         if lacks_reply or not exchange.request_body:
@@ -130,6 +138,12 @@ class CaptureConverter:
         self._occurrences[content] += 1
         hasher.update(b"%d" % self._occurrences[content])
         return hasher.hexdigest()
+
+
+def _needs_reply_body(exchange: Exchange) -> bool:
+    """Return whether the verdict depends on the reply's body."""
+    status = exchange.status or 0
+    return exchange.ending is Ending.COMPLETE and (200 <= status < 300 or status in VAGUE_STATUSES)
 
 
 def _remove_sign_in(exchange: Exchange, echoes: EchoFilter) -> None:

@@ -98,6 +98,9 @@ class Exchange:
             self.reads += 1
 
 
+# The stacks give these both for a bad request and for their own faults, so only the message tells which.
+VAGUE_STATUSES = (400, 422, 500)
+
 _ERROR_PHRASES = {  # those that begin with err_ are Chrome's, and the others mitmproxy 12's
     Ending.CLIENT_LEFT: ("client disconnected", "reset by client", "err_aborted"),
     Ending.UNREACHABLE: (

@@ -10,7 +10,7 @@ from turntap.classify.turn.error_kinds import find_error_kind
 from turntap.classify.verdict import Outcome
 from turntap.http.headers import header
 from turntap.text import one_line
-from turntap.wire.exchange import Ending, Exchange
+from turntap.wire.exchange import VAGUE_STATUSES, Ending, Exchange
 from turntap.wire.types import Finish, Reply, Request
 
 _MIN_STALL_SECONDS = 0.4
@@ -66,7 +66,11 @@ def find_failure(exchange: Exchange, sent: Request, reply: Reply, rules: StackRu
         noted = next((cause for cause in Cause if cause == exchange.notes.get("cause")), Cause.REFUSED)
         return _rejection(noted, one_line(f"turntap answered: {exchange.fault or 'no'}", 400))
     if status is not None and not 200 <= status < 300:
-        return _status_failure(status, sent, reply, rules)
+        failure = _status_failure(status, sent, reply, rules)
+        if exchange.ending is Ending.NOT_CAPTURED and status in VAGUE_STATUSES:
+            evidence = f"The server answered {status}, and the capture lacks its message."
+            return failure._replace(cause=Cause.NOT_CAPTURED, evidence=evidence)
+        return failure
     if exchange.notes.get("reply_truncated"):
         return too_big_failure("The reply was so large that only its start was kept.")
     if reply.too_big:
