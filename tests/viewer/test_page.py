@@ -10,7 +10,7 @@ import pytest
 from tests.support import sockets
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, exchange, tool_call, user
-from tests.support.servers import ScriptedUpstream, serving
+from tests.support.servers import ScriptedUpstream, serving, stored
 from tests.viewer.client import turn_ids
 
 pytestmark = [pytest.mark.browser, pytest.mark.server]
@@ -48,6 +48,7 @@ def test_the_keyboard_alone_leads_from_the_runs_to_a_call(page, expect, long_run
 
 def test_a_run_that_lost_exchanges_is_not_called_healthy(page, expect, db, start_ui):
     record(db, exchange(asking(), answering(None, tool_call())))
+    assert len(stored(db)) == 1  # this also moves it from the spool into the database
     with closing(sqlite3.connect(db)) as connection, connection:
         connection.execute("UPDATE runs SET lost = 2")
     page.goto(start_ui().url)
