@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo check test test-ui lint test-mitm test-ray test-stacks test-traces test-wheel constraints
+.PHONY: help demo check test test-ui lint test-mitm test-ray test-stacks test-traces test-agent-traces test-wheel constraints
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
@@ -41,6 +41,10 @@ test-ray: $(VENV)/.ray  ## tests on a real Ray cluster, on loopback
 test-traces: $(VENV)/.test  ## episode grouping, on the folder of harness traces in TURNTAP_TRACES
 	$(if $(TURNTAP_TRACES),,$(error Name a folder of traces: make test-traces TURNTAP_TRACES=FOLDER))
 	$(BIN)/pytest --quiet -m traces
+
+test-agent-traces: $(VENV)/.test  ## diagnoses, on the folder of real agents' recordings in TURNTAP_AGENT_TRACES
+	$(if $(TURNTAP_AGENT_TRACES),,$(error Name a folder of recordings: make test-agent-traces TURNTAP_AGENT_TRACES=FOLDER))
+	$(BIN)/pytest --quiet -m agent_traces
 
 test-wheel: $(BIN)/pip  ## the demo, from a wheel in a clean environment and another folder
 	@set -eu; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \

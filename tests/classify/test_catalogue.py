@@ -8,7 +8,7 @@ import pytest
 from tests.support import turns as build
 from tests.support.analysis import diagnose
 from turntap.classify import episode
-from turntap.classify.catalogue import CATALOGUE, CallError, Cause, FindingCode, FindingEntry
+from turntap.classify.catalogue import CATALOGUE, CallError, Cause, FindingCode, FindingEntry, Rank
 from turntap.classify.turn.findings import DETECTORS
 from turntap.classify.verdict import Finding
 from turntap.wire.types import ToolCall
@@ -57,7 +57,16 @@ def turn_showing(code):
     return build.turn(code)
 
 
-@pytest.mark.parametrize("code", CATALOGUE)
+NOTES = [code for code in FindingCode if code.entry.rank is Rank.NOTE]
+
+
+@pytest.mark.parametrize("code", NOTES)
+def test_a_finding_that_fails_no_turn_is_a_note(code):
+    note = f"{code.entry.headline}, in 1 turn. Seen."
+    assert diagnose([turn_showing(code)]).record() == {"diagnoses": [], "notes": [note]}
+
+
+@pytest.mark.parametrize("code", [code for code in CATALOGUE if code not in NOTES])
 def test_every_entry_can_be_diagnosed(code):
     [found] = diagnose([turn_showing(code)]).record()["diagnoses"]
     entry = CATALOGUE[code]

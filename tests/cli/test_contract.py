@@ -16,6 +16,8 @@ KEYED_BY_CODE = {
     "causes",
     "findings",
     "finding_evidence",
+    "finding_reasons",
+    "symptoms",
     "faults",
     "failures",
     "repairs",

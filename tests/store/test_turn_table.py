@@ -3,7 +3,6 @@
 import random
 import time
 from dataclasses import replace
-from functools import partial
 
 import pytest
 
@@ -13,7 +12,7 @@ from tests.support.episodes import turn
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, tool_call, user
 from turntap.analysis import GroupBy
 from turntap.analysis.compare.comparison import compare_runs, compare_tables
-from turntap.analysis.diagnosis.build import diagnose, diagnose_runs, follows_tool_result
+from turntap.analysis.diagnosis.build import diagnose, diagnose_runs
 from turntap.analysis.report.build import build_report, report_runs
 from turntap.classify.turn_table import TurnTable
 from turntap.index.open_store import open_store
@@ -82,7 +81,7 @@ def test_a_fault_stays_with_its_tool(recorder, store):
 
 
 def test_diagnoses_agree(mixed):
-    expected = diagnose(one_by_one(mixed), is_closing=partial(follows_tool_result, mixed))
+    expected = diagnose(one_by_one(mixed), store=mixed)
     assert diagnose_runs(mixed) == expected
     assert len({each.cause for each in expected.diagnoses}) > 20
     assert any(each.fix_context.tokens for each in expected.diagnoses)

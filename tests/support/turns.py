@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import count
 
 from tests.support.replies import answering, asking, exchange, tool_call, user
-from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Finding, Outcome
@@ -36,7 +36,7 @@ def turn(outcome="native_call", *, findings=(), **fields):
         "offered": True,
         "attempt_outcomes": [outcome],
     }
-    found = [Finding(FindingCode(code), Blame.STACK, "") for code in findings]
+    found = [Finding.new(FindingCode(code), "") for code in findings]
     return ClassifiedTurn(outcome=Outcome(outcome), findings=found, **usual | fields)
 
 

@@ -45,7 +45,7 @@ class PreviousResponseCache:
 
 
 def _count_instructions(request: Request) -> int:
-    return len(read_system_prompt(request.body.get("instructions")))
+    return len(read_system_prompt(request.body, "instructions"))
 
 
 def _count_characters(message: Message) -> int:

@@ -26,13 +26,22 @@ class Rank(IntEnum):
     """Where a fault stands among those of an answered turn. The earliest is the turn's first cause."""
 
     REQUEST_HIDDEN = auto()  # the model did not see the whole request, so the turn also leaves the rates
+    INPUT_UNSEEN = auto()  # it did not see something that it needed, but was asked fairly for a call
     CALL_MISPLACED = auto()
     CALL_UNPARSED = auto()
     REPLY_ALTERED = auto()
     VALID_CALL_LOST = auto()  # passed over unless the turn's calls are valid
     BAD_CALL = auto()
+    HISTORY_ALTERED = auto()  # it may make a model lose its way, and explains no bad call
     STUCK = auto()
     COSMETIC = auto()  # explains no bad call
+    SLOW = auto()  # diagnosed after all others
+    NOTE = auto()  # only mentioned
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether something went wrong in the turn. A finding of any other rank is never a first cause."""
+        return self < Rank.SLOW
 
 
 class Workaround(NamedTuple):
@@ -146,7 +155,40 @@ class FindingCode(CatalogueCode):
     TOOLS_SKIPPED = FindingEntry(
         "tools_skipped", Blame.STACK, "Some of the tools never reach the model",
         "The others do, so these turns count in the rates. If the model needs the missing ones, make the "
-        "harness declare each as a plain function in `tools`.", rank=Rank.COSMETIC, workaround=CARRY_TOOLS)
+        "harness declare each as a plain function in `tools`.", rank=Rank.NOTE, workaround=CARRY_TOOLS)
+    PROMPT_PART_LOST = FindingEntry(
+        "prompt_part_lost", Blame.STACK, "The server leaves part of the conversation out of the prompt",
+        "Serve the model with its current chat template. `turntap prompt TURN` shows what is lost.",
+        rank=Rank.REQUEST_HIDDEN)
+    SCHEMA_KEYWORD_DROPPED = FindingEntry(
+        "schema_keyword_dropped", Blame.STACK, "The server hides the rule that the call breaks",
+        "Say the rule in the argument's description too, and write out any $ref in place.",
+        rank=Rank.INPUT_UNSEEN)
+    HISTORY_INCOMPLETE = FindingEntry(
+        "history_incomplete", Blame.HARNESS, "The harness leaves calls or results out of the history",
+        "Make the harness send back each of the model's calls, followed by its result.", rank=Rank.INPUT_UNSEEN)
+    HISTORY_ALTERED = FindingEntry(
+        "history_altered", Blame.HARNESS, "The history differs from what the model wrote",
+        "Make the harness send back each reply as it came.", rank=Rank.HISTORY_ALTERED)
+    TOOL_NAME_MANGLED = FindingEntry(
+        "tool_name_mangled", Blame.STACK, "The server's parser garbles the tool's name",
+        "Update the server, and check that its parser is this model's. Until then, make the harness trim the "
+        "name before it looks the tool up.", rank=Rank.REPLY_ALTERED, workaround=CARRY_TOOLS)
+    CALL_NOT_IN_PROMPTED_FORMAT = FindingEntry(
+        "call_not_in_prompted_format", Blame.MODEL, "The model does not write calls as the prompt asks",
+        "Switch the harness to native tool calls, or use a model that was trained on the prompt's format.",
+        rank=Rank.CALL_MISPLACED)
+    DUPLICATE_CALLS_IN_REPLY = FindingEntry(
+        "duplicate_calls_in_reply", Blame.MODEL, "The model makes one call many times in a reply",
+        "Send parallel_tool_calls: false, or make the harness run each distinct call once.", rank=Rank.STUCK)
+    TOOL_KEEPS_FAILING = FindingEntry(
+        "tool_keeps_failing", Blame.MODEL, "A tool fails again and again",
+        "Make the tool's error say how to correct the call, and have the harness stop after a few failures. "
+        "Failing that, use a larger model.", rank=Rank.STUCK)
+    CACHE_BROKEN = FindingEntry(
+        "cache_broken", Blame.HARNESS, "The server reads the whole prompt again on each turn",
+        "Keep the start of the request the same from turn to turn, and add new text only at its end.",
+        rank=Rank.SLOW)
 
 
 class CallError(CatalogueCode):

@@ -21,6 +21,11 @@ class FindingKind(NamedTuple):
     code: FindingCode
     blame: Blame
     guess: bool
+    reason: str | None = None
+
+    @classmethod
+    def from_finding(cls, finding: Finding) -> "FindingKind":
+        return cls(finding.code, finding.blame, finding.guess, finding.reason)
 
 
 @dataclass(slots=True)
@@ -46,6 +51,7 @@ class TurnKind:
 
     outcome: Outcome
     cause: str | None = None
+    reason: str | None = None  # a finer code for `cause`
     blame: Blame | None = None
     guess: bool = False
     provisional: bool = False  # a retry may still come
@@ -79,6 +85,7 @@ class ClassifiedTurn(TurnKind):
     id: str
     episode: str
     evidence: str = ""
+    where: str | None = None  # the place in the request that `reason` is about
     calls: Sequence[ToolCall] = ()
     findings: Sequence[Finding] = ()
     second_reading: SecondReading | None = None
@@ -94,11 +101,14 @@ class ClassifiedTurn(TurnKind):
     first_token: float | None = None  # seconds to the first byte of a streamed reply's body
     prompt_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int | None = None  # of the prompt's
+    prefill_seconds: float | None = None  # these two by the server's own clock
+    decode_seconds: float | None = None
 
     def kind(self) -> TurnKind:
         """Return a copy without the fields in which the turns of its kind differ."""
         shared = {field.name: getattr(self, field.name) for field in fields(TurnKind)}
-        shared["findings"] = [FindingKind(each.code, each.blame, each.guess) for each in self.findings]
+        shared["findings"] = list(map(FindingKind.from_finding, self.findings))
         return TurnKind(**shared)
 
     def record(self) -> Json:
@@ -124,6 +134,12 @@ class ClassifiedTurn(TurnKind):
             **_pick(self, "provisional", "counted", "link", "link_certain", "api", "upstream"),
             **_pick(stack, "tool_parser", "takes_tools", "template_hash", "quantisation", "context_size"),
             **_pick(self, "streamed", "started", "latency", "first_token", "prompt_tokens", "output_tokens"),
+            **_pick(self, "cached_tokens", "prefill_seconds", "decode_seconds"),
+            "reason": self.reason or self.cause,
+            "where": self.where,
+            "finding_reasons": {
+                finding.code.value: finding.reason or finding.code for finding in self.findings
+            },
         }
 
 

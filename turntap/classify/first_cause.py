@@ -5,10 +5,15 @@ from typing import NamedTuple
 from turntap.classify.catalogue import Blame, CallError, Cause, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.stack_info import NO_PARSER
-from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Finding, Outcome, request_hiding_finding
+from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Finding, Outcome
 
 # An extra argument alone seldom makes a call invalid, so any other error says more.
 _GRAVEST_ERROR_FIRST = sorted(CallError, key=lambda error: error is CallError.EXTRA_ARG)
+_ROOTS_OF_EMPTY_REPLY = {  # the ranks of the findings that explain an empty reply better than its own cause
+    Cause.NO_OUTPUT: (Rank.REQUEST_HIDDEN, Rank.INPUT_UNSEEN, Rank.HISTORY_ALTERED),
+    Cause.REASONING_ONLY: (Rank.REQUEST_HIDDEN, Rank.INPUT_UNSEEN, Rank.HISTORY_ALTERED),
+    Cause.CUT_BY_MAX_TOKENS: (Rank.REQUEST_HIDDEN,),
+}
 
 
 class TurnFault(NamedTuple):
@@ -18,34 +23,48 @@ class TurnFault(NamedTuple):
     blame: Blame
     evidence: str
     guess: bool = False
+    reason: str | None = None  # a finer code than `cause`
+    where: str | None = None
+
+    @property
+    def code(self) -> str:
+        """The finest code that it has."""
+        return self.reason or self.cause
 
 
 def first_cause(turn: ClassifiedTurn) -> TurnFault | None:
-    """Return the fault that explains most, or None where nothing went wrong. Prose alone is no fault."""
+    """Return what went wrong first, or None. The model is blamed only when nothing else explains the turn."""
     if turn.outcome not in ANSWERED:
         return _explain_missing_answer(turn)
+    return next(iter(ranked_faults(turn).values()), None)
+
+
+def ranked_faults(turn: ClassifiedTurn) -> dict[Rank, TurnFault]:
+    """Return the first fault of each rank in an answered turn, earliest rank first."""
     by_rank: dict[Rank, TurnFault] = {}
     for finding in turn.findings:
         rank = finding.code.entry.rank
-        if turn.valid or rank is not Rank.VALID_CALL_LOST:
-            by_rank.setdefault(rank, _as_fault(finding))
+        if rank.is_fault and (turn.valid or rank is not Rank.VALID_CALL_LOST):
+            by_rank.setdefault(rank, as_fault(finding))
     if fault := _unparsed_call(turn):
         by_rank.setdefault(Rank.CALL_UNPARSED, fault)
     if fault := _bad_call(turn):
         by_rank.setdefault(Rank.BAD_CALL, fault)
-    return by_rank[min(by_rank)] if by_rank else None
+    return dict(sorted(by_rank.items()))
 
 
 def _explain_missing_answer(turn: ClassifiedTurn) -> TurnFault:
     cause = Cause(turn.cause or Cause.NO_OUTPUT)
     # A finding says more than "the reply is empty".
     finding = next((finding for finding in turn.findings if finding.code == cause.value), None)
-    if cause is Cause.NO_OUTPUT:
-        finding = request_hiding_finding(turn.findings)
+    root_ranks = _ROOTS_OF_EMPTY_REPLY.get(cause, ())
+    roots = [finding for finding in turn.findings if finding.code.entry.rank in root_ranks]
+    finding = min(roots, key=lambda root: root.code.entry.rank, default=finding)
     if finding:
-        return _as_fault(finding)
-    blame = turn.blame if turn.blame and not turn.findings else cause.entry.blame
-    return TurnFault(cause, blame, turn.evidence, turn.guess)
+        return as_fault(finding)
+    has_own_blame = turn.reason or not any(each.code.entry.rank.is_fault for each in turn.findings)
+    blame = turn.blame if turn.blame and has_own_blame else cause.entry.blame
+    return TurnFault(cause, blame, turn.evidence, turn.guess, turn.reason, turn.where)
 
 
 def _unparsed_call(turn: ClassifiedTurn) -> TurnFault | None:
@@ -77,5 +96,7 @@ def _was_left_in_text(turn: ClassifiedTurn) -> bool:
     return turn.outcome is Outcome.TEXT_CALL and expects_structured_call and turn.channel == NATIVE_CHANNEL
 
 
-def _as_fault(finding: Finding) -> TurnFault:
-    return TurnFault(finding.code, finding.blame, finding.evidence, finding.guess)
+def as_fault(finding: Finding) -> TurnFault:
+    return TurnFault(
+        finding.code, finding.blame, finding.evidence, finding.guess, finding.reason, finding.where
+    )

@@ -36,9 +36,9 @@ def hash_kind(verdict: AttemptVerdict) -> int:
     """Hash a verdict without its evidence, its stack, and its calls' names and arguments."""
     calls = sorted((call.name, call.errors, call.arguments is None) for call in verdict.calls)
     faults = [fault for _, *fault in calls]  # in order of name, so that a fault stays with its tool
-    summary = (verdict.outcome, verdict.cause, verdict.blame, verdict.guess, verdict.valid, verdict.dialect)
-    flags = (verdict.tools_sent, verdict.offered, verdict.faithful, verdict.unrunnable)
-    findings = [(finding.code, finding.blame, finding.guess) for finding in verdict.findings]
+    summary = (verdict.outcome, verdict.cause, verdict.reason, verdict.blame, verdict.guess, verdict.dialect)
+    flags = (verdict.valid, verdict.tools_sent, verdict.offered, verdict.faithful, verdict.unrunnable)
+    findings = [(finding.code, finding.blame, finding.guess, finding.reason) for finding in verdict.findings]
     return hash_value((*summary, *flags, findings, faults if any(map(any, faults)) else bool(calls)))
 
 

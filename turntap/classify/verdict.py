@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 
-from turntap.classify.catalogue import Blame, FindingCode, Rank
+from turntap.classify.catalogue import Blame, CatalogueCode, FindingCode, Rank
 from turntap.classify.stack_info import StackInfo
 from turntap.wire.types import ToolCall
 
@@ -36,6 +36,7 @@ RESENT = "resent"
 
 ATTEMPTED_CALL = frozenset({Outcome.NATIVE_CALL, Outcome.TEXT_CALL, Outcome.MALFORMED_CALL})
 ANSWERED = ATTEMPTED_CALL | {Outcome.NO_CALL}
+REPLIED = ANSWERED | {Outcome.EMPTY}
 HIDES_REQUEST = frozenset(code for code in FindingCode if code.entry.rank is Rank.REQUEST_HIDDEN)
 """The findings that the model did not see the whole request. They take a turn out of the model's rates."""
 
@@ -48,11 +49,38 @@ class Finding:
     blame: Blame
     evidence: str
     guess: bool = False
+    reason: str | None = None  # a finer code, from `classify.reasons`
+    where: str | None = None  # the place in the request, such as messages[2].tool_calls[0].id
 
     @classmethod
-    def new(cls, code: FindingCode, evidence: str, blame: Blame | None = None, guess: bool = False) -> Self:
-        """Make a finding with the catalogue's blame, unless another is given."""
-        return cls(code, blame or code.entry.blame, evidence, guess)
+    def new(
+        cls,
+        code: FindingCode,
+        evidence: str,
+        blame: Blame | None = None,
+        guess: bool = False,
+        *,
+        reason: CatalogueCode | None = None,
+        where: str | None = None,
+    ) -> Self:
+        """Make a finding with the blame of its reason or its code, unless another is given."""
+        return cls(
+            code, blame or (reason or code).entry.blame, evidence, guess, reason and reason.value, where
+        )
+
+
+class Explanation(NamedTuple):
+    """The reason behind a failed attempt's cause."""
+
+    reason: CatalogueCode
+    evidence: str  # added to the attempt's own
+    where: str | None = None
+    blame: Blame | None = None  # None: the reason's own
+    guess: bool = False
+
+    def added_to(self, evidence: str) -> str:
+        """Return an attempt's evidence, which may end in a server's own words, followed by this one's."""
+        return f"{evidence.rstrip('. ')}. {self.evidence}" if self.evidence else evidence
 
 
 def request_hiding_finding(findings: Iterable[Finding]) -> Finding | None:
@@ -68,6 +96,8 @@ class AttemptVerdict:
     evidence: str  # a sentence or two that a reader can check against the bytes
     guess: bool = False
     cause: str | None = None  # a `catalogue.Cause`
+    reason: str | None = None  # a finer code for that cause, from `classify.reasons`
+    where: str | None = None  # the place in the request that the reason is about
     blame: Blame | None = None
     calls: Sequence[ToolCall] = ()
     valid: bool | None = None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from turntap.classify.episode.detectors import needs_deciding
+from turntap.classify.episode.neighbours import summarise_attempt
 from turntap.classify.episode.suite_case import CaseFacts, read_case_facts
 from turntap.classify.linking.linker import LinkInput, extract_link_input
 from turntap.classify.packed_metrics import hash_kind, pack_metrics
@@ -23,6 +24,7 @@ from turntap.wire.exchange import Exchange
 VERDICT_COLUMNS = (  # those of `verdicts` that follow from one attempt alone
     *("outcome", "cause", "blame", "evidence", "guess", "calls", "valid", "dialect", "findings", "figures"),
     *("tools_sent", "offered", "faithful", "unrunnable", "streamed", "prompt_tokens", "output_tokens"),
+    *("reason", "place", "cached_tokens", "prefill_seconds", "decode_seconds"),
 )
 _in_column_order = itemgetter(*VERDICT_COLUMNS)  # a plain tuple is the quickest to pickle and to bind
 
@@ -46,6 +48,7 @@ class ClassifiedAttempt(NamedTuple):
     kind: int
     verdict: tuple[Any, ...]  # the values of VERDICT_COLUMNS
     link_input: LinkInput
+    summaries: bytes | None  # None where we sent it ourselves, so that it follows from no turn
     case: CaseFacts | None
     needs_deciding: bool
     awaited_lookup: str | None  # one whose answer has not come
@@ -97,6 +100,7 @@ class Classifier:
             hash_kind(classified.verdict),
             _in_column_order(_make_verdict_row(exchange, classified)),
             extract_link_input(exchange, classified),
+            summarise_attempt(classified) if exchange.arm is None else None,
             case,
             needs_deciding(classified.verdict, in_suite=case is not None),
             None if looked_up else exchange.lookup,
@@ -141,4 +145,9 @@ def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> dic
         "prompt_tokens": reply.prompt_tokens,
         "output_tokens": reply.output_tokens,
         "figures": metrics,
+        "reason": verdict.reason,
+        "place": verdict.where,
+        "cached_tokens": reply.cached_tokens,
+        "prefill_seconds": reply.prefill_seconds,
+        "decode_seconds": reply.decode_seconds,
     }

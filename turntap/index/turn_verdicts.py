@@ -9,8 +9,10 @@ from pathlib import Path
 
 import orjson
 
-from turntap.classify.classified_turn import retry_window
+from turntap.classify.catalogue import Blame
+from turntap.classify.classified_turn import FindingKind, retry_window
 from turntap.classify.episode.detectors import TurnFacts
+from turntap.classify.episode.neighbours import decode_summaries
 from turntap.classify.episode.turn_verdict import GIVEN_UP, decide_turn, is_waiting
 from turntap.classify.packed_metrics import combine_metrics, hash_value
 from turntap.classify.verdict import Outcome
@@ -24,6 +26,12 @@ _log = logging.getLogger(__name__)
 _SELECT_FACTS = f"""
 SELECT l.seq, l.outcomes, l.continued, l.last, l.ended, l.gap, e.connection, c.second_reading,
        v.outcome, v.evidence, v.findings, v.unrunnable, v.prompt_tokens, v.shape, v.figures,
+       v.guess, v.blame, v.reason, v.place, v.valid,
+       (SELECT summaries FROM summaries WHERE seq = l.deciding) AS summaries,
+       (SELECT summaries FROM links p CROSS JOIN summaries s ON s.seq = p.deciding WHERE p.seq = l.parent) AS previous,
+       (SELECT summaries FROM links n CROSS JOIN summaries s ON s.seq = n.deciding
+        WHERE l.continued AND n.episode = l.episode AND n.seq > l.seq AND n.parent = l.seq
+        ORDER BY n.seq LIMIT 1) AS following,
        opening.figures AS opening_figures, json_extract(s.stack, '$.context_size') AS context_size,
        (SELECT json_group_array(DISTINCT sweep_size) FROM case_turns
         WHERE sweep_key = c.sweep_key AND r.kind = 'sweep') AS sweep_sizes
@@ -33,7 +41,7 @@ CROSS JOIN settings s ON s.id = v.setting LEFT JOIN case_turns c ON c.seq = l.de
 WHERE l.seq {IN_JSON_ARRAY}
 """
 _SAVE = """INSERT OR REPLACE INTO turn_verdicts VALUES (:seq, :shape, :figures, :outcome, :provisional, :waits_until,
-           :connection, :outcomes, :evidence, :findings, :second_reading)"""
+           :connection, :outcomes, :evidence, :findings, :second_reading, :guess, :blame, :reason, :where)"""
 _MARK_GIVEN_UP = """
 UPDATE verdicts SET (outcome, cause, blame, evidence) = (:outcome, :cause, :blame, :evidence)
 WHERE seq IN (SELECT :turn UNION SELECT seq FROM verdicts WHERE turn = :turn AND retry IS NOT NULL)
@@ -77,7 +85,15 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
     facts = TurnFacts(
         outcome=Outcome(row["outcome"]),
         evidence=row["evidence"],
+        guess=bool(row["guess"]),
+        blame=row["blame"] and Blame(row["blame"]),
+        reason=row["reason"],
+        where=row["place"],
+        valid=None if row["valid"] is None else bool(row["valid"]),
         findings=decode_findings(row["findings"]),
+        summaries=row["summaries"] and decode_summaries(row["summaries"]),
+        previous=row["previous"] and decode_summaries(row["previous"]),
+        following=row["following"] and decode_summaries(row["following"]),
         attempt_outcomes=row["outcomes"].split(),
         unrunnable=row["unrunnable"],
         continued=row["continued"],
@@ -88,15 +104,21 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
     )
     verdict = decide_turn(facts)
     waits_until = deadline if is_waiting(facts) else None
-    is_same = len(verdict.attempt_outcomes) == 1 and verdict.findings == facts.findings
-    if is_same and waits_until is None and row["second_reading"] is None:
+    is_same = verdict.findings == facts.findings and verdict.reason == facts.reason
+    if (
+        is_same
+        and len(verdict.attempt_outcomes) == 1
+        and waits_until is None
+        and row["second_reading"] is None
+    ):
         db.execute("DELETE FROM turn_verdicts WHERE seq = ?", (row["seq"],))
         return
     if verdict.attempt_outcomes != facts.attempt_outcomes:
         db.execute(_MARK_GIVEN_UP, GIVEN_UP | {"turn": row["seq"], "last": row["last"]})
-    finding_kinds = [(finding.code, finding.blame, finding.guess) for finding in verdict.findings]
+    finding_kinds = [tuple(FindingKind.from_finding(finding)) for finding in verdict.findings]
+    changes = [verdict.attempt_outcomes, verdict.provisional, verdict.reason, verdict.blame, verdict.guess]
     decided = {
-        "shape": hash_value([row["shape"], verdict.attempt_outcomes, verdict.provisional, finding_kinds]),
+        "shape": hash_value([row["shape"], changes, finding_kinds]),
         "figures": combine_metrics(row["opening_figures"], row["figures"], verdict.findings),
         "outcomes": " ".join(verdict.attempt_outcomes),
         "findings": orjson.dumps(verdict.findings).decode() if verdict.findings else None,

@@ -9,6 +9,7 @@ from typing import Self
 
 import orjson
 
+from turntap.classify.episode.neighbours import decode_summaries, previous_matters
 from turntap.classify.linking.link_index import MAX_CANDIDATES, TurnNode
 from turntap.classify.linking.linker import link_attempt
 from turntap.index.classifier import VERDICT_COLUMNS, ClassifiedAttempt, ClassifierError, ClassifierResult
@@ -24,7 +25,11 @@ _SAVE_SETTING = """INSERT INTO settings VALUES (NULL, (SELECT id FROM runs WHERE
                    ON CONFLICT DO UPDATE SET arm = arm RETURNING id"""
 # A turn may also change when it is continued or revised, or when its question in a sweep is asked at another size.
 _SELECT_NEIGHBOURS = f"""SELECT seq FROM turn_verdicts WHERE seq {IN_JSON_ARRAY}
+                         UNION SELECT l.seq FROM links l CROSS JOIN verdicts v ON v.seq = l.deciding
+                         WHERE l.seq {IN_JSON_ARRAY} AND v.findings IS NOT NULL
                          UNION SELECT seq FROM case_turns WHERE sweep_key {IN_JSON_ARRAY}"""
+_SELECT_PREVIOUS = """SELECT summaries FROM links l CROSS JOIN links parent ON parent.seq = l.parent
+                      CROSS JOIN summaries s ON s.seq = parent.deciding WHERE l.seq = ?"""
 
 _LINK_FIELDS = [field.name for field in fields(TurnNode)]
 _link_values = attrgetter(*_LINK_FIELDS)
@@ -68,7 +73,9 @@ class VerdictWriter:
         self._index = SqlLinkIndex(db)
         self._setting_ids: dict[tuple[str, ...], int] = {}
         self._changed: set[int] = set()
-        self._touched: list[int] = []  # continued or revised: decided again only if they were before
+        self._touched: list[
+            int
+        ] = []  # continued or revised: decided again if they were before, or have findings
         self._sweep_keys: list[int] = []
 
     def __enter__(self) -> Self:
@@ -76,7 +83,8 @@ class VerdictWriter:
 
     def __exit__(self, error: object, *_: object) -> None:
         if error is None and (self._changed or self._touched):
-            keys = (json_text(self._touched), json_text(self._sweep_keys))
+            touched = json_text(self._touched)
+            keys = (touched, touched, json_text(self._sweep_keys))
             found = self._db.execute(_SELECT_NEIGHBOURS, keys)
             decide_turns(self._db, self._path, self._changed.union(seq for (seq,) in found))
 
@@ -96,7 +104,8 @@ class VerdictWriter:
         """Replace an attempt's verdict, now that more is known about its stack. That never moves a link."""
         if isinstance(result, ClassifiedAttempt):
             for (turn,) in self._db.execute(_UPDATE, (*self._column_values(result), seq)).fetchall():
-                if result.needs_deciding:
+                self._save_summaries(seq, result)
+                if result.needs_deciding or self._previous_matters(turn, result):
                     self._changed.add(turn)
                 else:  # a probe can revise every turn, and most have no row in `turn_verdicts`
                     self._touched.append(turn)
@@ -110,10 +119,22 @@ class VerdictWriter:
         if attempt.awaited_lookup:
             self._db.execute("INSERT INTO awaiting VALUES (?, ?)", (attempt.awaited_lookup, seq))
         self._save_case(seq, attempt)
+        self._save_summaries(seq, attempt)
         if turn.parent is not None:
             self._touched.append(turn.parent)
-        if retry or attempt.needs_deciding:
+        if retry or attempt.needs_deciding or (turn.parent and self._previous_matters(turn.seq, attempt)):
             self._changed.add(turn.seq)
+
+    def _save_summaries(self, seq: int, attempt: ClassifiedAttempt) -> None:
+        if attempt.summaries is not None:
+            self._db.execute("REPLACE INTO summaries VALUES (?, ?)", (seq, attempt.summaries))
+
+    def _previous_matters(self, turn: int, attempt: ClassifiedAttempt) -> bool:
+        row = self._db.execute(_SELECT_PREVIOUS, (turn,)).fetchone()
+        if row is None or attempt.summaries is None:
+            return False
+        previous, current = decode_summaries(row[0]), decode_summaries(attempt.summaries)
+        return previous_matters(attempt.link_input.outcome, previous, current)
 
     def _save_case(self, seq: int, attempt: ClassifiedAttempt) -> None:
         if attempt.case:

@@ -61,7 +61,7 @@ def _flatten(record: Json, columns: _Columns) -> Json:
 GROUP_COLUMNS = list(_flatten(dict.fromkeys(_GROUP), _GROUP))
 DIAGNOSIS_COLUMNS = (
     *("cause", "blame", "turns", "headline", "evidence", "guess", "fix", "examples", "origin", "notes"),
-    *("runs", "upstream", "model", "stack", "stack_version", "dialect"),
+    *("runs", "upstream", "model", "stack", "stack_version", "dialect", "reason", "where", "symptoms"),
 )
 
 

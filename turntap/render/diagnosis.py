@@ -51,7 +51,7 @@ def print_diagnoses(console: Console, found: Diagnoses, *, limit: int | None = N
         if index:
             console.print()
         print_lines(console, _diagnosis_lines(diagnosis, found, width))
-    others = ", ".join(f"{each.cause} ({each.turns:,})" for each in found.diagnoses[len(shown) :])
+    others = ", ".join(f"{each.reason} ({each.turns:,})" for each in found.diagnoses[len(shown) :])
     print_lines(console, _field_lines("also", wrap_prose(others, width - _FIELD_INDENT)))
     terminal.print_warnings(console, found.notes)
 
@@ -76,6 +76,9 @@ def _diagnosis_lines(diagnosis: Diagnosis, found: Diagnoses, width: int) -> Iter
     yield Text()
     room = width - _FIELD_INDENT
     yield from _field_lines("evidence", wrap_prose(_describe_evidence(diagnosis), room))
+    if diagnosis.fix_context.where:
+        yield from _field_lines("where", wrap_prose(one_line(diagnosis.fix_context.where, 400), room))
+    yield from _field_lines("leads to", wrap_prose(_describe_symptoms(diagnosis), room))
     examples = " ".join(turn_id[:SHORT_ID] for turn_id in diagnosis.examples)
     yield from _field_lines("examples", wrap_prose(examples, room))
     if found.runs > 1:
@@ -114,6 +117,10 @@ def diagnoses_markdown(found: Diagnoses, verification: Verification | None = Non
             markdown.heading(2, each.headline),
             markdown.paragraph(f"{_describe_share(each, found)} · {_describe_context(each)}"),
             f"**Evidence.** {markdown.prose(_describe_evidence(each))}",
+            f"**Where.** {markdown.paragraph(one_line(each.fix_context.where, 400))}"
+            if each.fix_context.where
+            else "",
+            f"**Leads to.** {markdown.paragraph(_describe_symptoms(each))}" if each.symptoms else "",
             "**Examples.** " + ", ".join(f"`{turn_id[:SHORT_ID]}`" for turn_id in each.examples),
         ]
         if found.runs > 1:
@@ -136,7 +143,12 @@ def _describe_no_diagnoses(found: Diagnoses) -> str:
     if found.missing:
         unknown = f"{counted(found.missing, 'exchange')} could not be checked"
         return f"{unknown}. No fault was found in the rest: {counted(found.turns, 'turn')}."
-    return f"Found nothing wrong in {counted(found.turns, 'turn')}."
+    untested = " The model called no tool, and no request clearly needed one." if found.only_prose else ""
+    return f"Found nothing wrong in {counted(found.turns, 'turn')}.{untested}"
+
+
+def _describe_symptoms(diagnosis: Diagnosis) -> str:
+    return ", ".join(f"{code} ({counted(turns, 'turn')})" for code, turns in diagnosis.symptoms.items())
 
 
 def _describe_share(diagnosis: Diagnosis, found: Diagnoses) -> str:
@@ -147,7 +159,7 @@ def _describe_context(diagnosis: Diagnosis) -> str:
     """Return the blame, the cause, the model and the server, on one line."""
     fix, stack = diagnosis.fix_context, diagnosis.fix_context.stack
     server = fix.upstream if stack.name == UNKNOWN_STACK else f"{fix.stack_title} {stack.version or ''}"
-    parts = (_BLAME[diagnosis.blame], diagnosis.cause, one_line(fix.model, 80), one_line(server, 80))
+    parts = (_BLAME[diagnosis.blame], diagnosis.reason, one_line(fix.model, 80), one_line(server, 80))
     return " · ".join(filter(None, parts))
 
 

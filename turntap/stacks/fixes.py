@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from turntap.classify.catalogue import CATALOGUE, Blame, Cause, FindingCode
+from turntap.classify.catalogue import CATALOGUE, Blame, CatalogueEntry, Cause, FindingCode
+from turntap.classify.reasons import find_entry
 from turntap.classify.stack_info import JINJA_TEMPLATE, NO_PARSER, RENDERER, UNKNOWN_STACK, StackInfo
 from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.stacks.definition import FixStep, Situation, Stack, step
@@ -32,6 +33,8 @@ class FixContext:
     """What is known about one fault, from which its fix is chosen."""
 
     cause: str  # a code in the catalogue
+    reason: str | None = None  # a finer one
+    where: str | None = None
     blame: Blame
     stack: StackInfo
     model: str = ""
@@ -43,6 +46,10 @@ class FixContext:
     requested_context: int | None = None  # the context size that the request itself set
 
     @property
+    def entry(self) -> CatalogueEntry:
+        return find_entry(self.cause, self.reason)
+
+    @property
     def stack_title(self) -> str:
         """The stack's name in a sentence."""
         return STACKS[self.stack.name].title if self.stack.name in STACKS else "the server"
@@ -52,6 +59,8 @@ def server_fixes(context: FixContext) -> list[FixStep]:
     """Return the steps that remove the fault itself."""
     cause, info = context.cause, context.stack
     stack = STACKS.get(info.name)
+    if context.reason and context.entry.fix:
+        return _listed_fixes(context, stack, context.entry)
     if stack and cause == FindingCode.TOOLS_DROPPED and context.api in stack.ignores_tools_on:
         reason = stack.ignores_tools_on[context.api]
         return [step(f"{reason} Switch the harness to the OpenAI API, at /v1/chat/completions.")]
@@ -73,7 +82,7 @@ def server_fixes(context: FixContext) -> list[FixStep]:
             steps.append(step(advice, parser.options.template_flags))
         return steps
 
-    steps = _listed_fixes(context, stack)
+    steps = _listed_fixes(context, stack, CATALOGUE[cause])
     if cause in _PARSER_CAUSES and context.dialect:
         steps.insert(0, _describe_dialect(context.dialect, info))
     if parser and cause in _MAY_ALSO_LACK_PARSER and info.tool_parser == NO_PARSER:
@@ -86,7 +95,7 @@ def server_fixes(context: FixContext) -> list[FixStep]:
 
 def workarounds(context: FixContext) -> list[FixStep]:
     """Return the step that avoids the fault by switching channel, if there is one."""
-    workaround = CATALOGUE[context.cause].workaround
+    workaround = (context.entry if context.entry.fix else CATALOGUE[context.cause]).workaround
     if workaround is None:
         return []
     if workaround.channel == "text" and _parses_without_tools(context):
@@ -123,13 +132,12 @@ def fix_text(steps: Iterable[FixStep]) -> str:
     return "\n".join("\n    ".join([each.words, *each.commands]) for each in steps)
 
 
-def _listed_fixes(context: FixContext, stack: Stack | None) -> list[FixStep]:
+def _listed_fixes(context: FixContext, stack: Stack | None, entry: CatalogueEntry) -> list[FixStep]:
     """Return the most specific fix on record, with its placeholders filled in."""
-    entry = CATALOGUE[context.cause]
     if context.blame in entry.fix_by_blame:
         steps = [step(entry.fix_by_blame[context.blame])]
     else:
-        steps = _stack_fixes(context, stack) or [step(entry.fix)]
+        steps = _stack_fixes(context, stack, entry.code) or [step(entry.fix)]
     # A prompt's real count is well above its floor, and the reply needs room too.
     too_short = context.requested_context or context.stack.context_size or 0
     needed = max(_MIN_CONTEXT, 2 * context.tokens, 2 * too_short)
@@ -138,6 +146,7 @@ def _listed_fixes(context: FixContext, stack: Stack | None) -> list[FixStep]:
         "model": _shell_word(context.model or "MODEL"),
         "server": context.stack_title,
         "context": size,
+        "where": one_line(context.where or "the request"),
         "slots": slots,
         "context_of_all_slots": size * slots,
         "requested_context": context.requested_context,
@@ -146,14 +155,12 @@ def _listed_fixes(context: FixContext, stack: Stack | None) -> list[FixStep]:
     return [step(*(text.format_map(values) for text in (each.words, *each.commands))) for each in steps]
 
 
-def _stack_fixes(context: FixContext, stack: Stack | None) -> list[FixStep]:
+def _stack_fixes(context: FixContext, stack: Stack | None, code: str) -> list[FixStep]:
     if stack is None:
         return []
     situations = _find_situations(context)
     tables = [fixes for situation, fixes in stack.fixes_by_situation.items() if situation in situations]
-    return next(
-        (list(fixes[context.cause]) for fixes in (*tables, stack.fixes) if context.cause in fixes), []
-    )
+    return next((list(fixes[code]) for fixes in (*tables, stack.fixes) if code in fixes), [])
 
 
 def _find_situations(context: FixContext) -> set[Situation]:

@@ -40,6 +40,7 @@ CREATE TABLE backlog (ended REAL, seq INTEGER, PRIMARY KEY (ended, seq)) WITHOUT
 """
 
 # In `verdicts` and `turn_verdicts`, `shape` numbers the turn's kind, and `figures` holds its packed metrics.
+# `place` is a verdict's `where`. `summaries` holds what `classify.episode.neighbours` compares.
 # `turn_verdicts` has a row only for a turn that differs from its deciding attempt, or may yet.
 DERIVED_SCHEMA = """
 CREATE TABLE settings (
@@ -53,8 +54,10 @@ CREATE TABLE verdicts (
     streamed INTEGER NOT NULL, prompt_tokens INTEGER, output_tokens INTEGER,
     outcome TEXT NOT NULL, cause TEXT, blame TEXT, guess INTEGER NOT NULL, valid INTEGER, dialect TEXT,
     tools_sent INTEGER NOT NULL, offered INTEGER NOT NULL, faithful INTEGER NOT NULL,
-    evidence TEXT NOT NULL, findings TEXT, calls TEXT
+    evidence TEXT NOT NULL, findings TEXT, calls TEXT, reason TEXT, place TEXT,
+    cached_tokens INTEGER, prefill_seconds REAL, decode_seconds REAL
 );
+CREATE TABLE summaries (seq INTEGER PRIMARY KEY, summaries BLOB NOT NULL);
 CREATE INDEX retries_by_turn ON verdicts (turn) WHERE retry IS NOT NULL;
 CREATE TABLE links (
     seq INTEGER PRIMARY KEY, episode INTEGER NOT NULL, parent INTEGER, link TEXT, certain INTEGER NOT NULL,
@@ -72,7 +75,8 @@ CREATE INDEX case_turns_by_sweep_key ON case_turns (sweep_key) WHERE sweep_key I
 CREATE TABLE turn_verdicts (
     seq INTEGER PRIMARY KEY, shape INTEGER NOT NULL, figures BLOB NOT NULL, outcome TEXT NOT NULL,
     provisional INTEGER NOT NULL, waits_until REAL, connection TEXT,
-    outcomes TEXT NOT NULL, evidence TEXT NOT NULL, findings TEXT, second_reading TEXT
+    outcomes TEXT NOT NULL, evidence TEXT NOT NULL, findings TEXT, second_reading TEXT,
+    guess INTEGER NOT NULL, blame TEXT, reason TEXT, place TEXT
 );
 CREATE INDEX waiting_turns ON turn_verdicts (waits_until, connection) WHERE waits_until IS NOT NULL;
 CREATE TABLE awaiting (lookup TEXT, seq INTEGER, PRIMARY KEY (lookup, seq)) WITHOUT ROWID;
@@ -88,11 +92,13 @@ JOIN runs r ON r.id = e.run JOIN settings s ON s.id = v.setting;
 CREATE VIEW turns AS
 SELECT opening.id, r.name AS run, s.arm, root.id AS episode, s.model,
        json_extract(s.stack, '$.name') AS stack, json_extract(s.stack, '$.version') AS stack_version, s.channel,
-       coalesce(t.outcome, v.outcome) AS outcome, v.cause, v.blame,
+       coalesce(t.outcome, v.outcome) AS outcome, v.cause, iif(t.seq IS NULL, v.blame, t.blame) AS blame,
        length(l.outcomes) - length(replace(l.outcomes, ' ', '')) + 1 AS attempts,
-       coalesce(v.calls, '[]') AS calls, v.valid, coalesce(t.findings, v.findings, '[]') AS findings,
+       coalesce(v.calls, '[]') AS calls, v.valid,
+       coalesce(iif(t.seq IS NULL, v.findings, t.findings), '[]') AS findings,
        v.offered, v.faithful, opening.source_turn, opening.started, e.ended - e.started AS latency,
-       v.prompt_tokens, v.output_tokens
+       v.prompt_tokens, v.output_tokens, v.cached_tokens, v.prefill_seconds, v.decode_seconds,
+       coalesce(t.reason, v.reason, v.cause) AS reason
 FROM links l JOIN exchanges opening ON opening.seq = l.seq JOIN exchanges root ON root.seq = l.episode
 JOIN verdicts v ON v.seq = l.deciding JOIN exchanges e ON e.seq = l.deciding
 JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting LEFT JOIN turn_verdicts t ON t.seq = l.seq;
@@ -101,6 +107,14 @@ JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting LEFT JOIN 
 MIGRATIONS: tuple[Callable[["Database"], object], ...] = (lambda db: db.executescript(_FORMAT_1),)
 """A database's format, `PRAGMA user_version`, is the number of these that it has had."""
 
-DERIVED_TABLES_BY_SEQ = ("verdicts", "links", "case_turns", "turn_verdicts", "awaiting", "unclassified")
+DERIVED_TABLES_BY_SEQ = (
+    "verdicts",
+    "summaries",
+    "links",
+    "case_turns",
+    "turn_verdicts",
+    "awaiting",
+    "unclassified",
+)
 DERIVED_TABLES = (*DERIVED_TABLES_BY_SEQ, "settings", "link_keys")
 VIEWS = ("attempts", "turns")

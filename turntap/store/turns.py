@@ -19,8 +19,11 @@ from turntap.wire.types import ToolCall
 _SELECT = """
 SELECT l.seq, opening.id, r.name AS run, s.arm, root.id AS episode, s.upstream, s.model, s.stack, s.channel, s.api,
        coalesce(t.outcome, v.outcome) AS outcome, coalesce(t.evidence, v.evidence) AS evidence,
-       coalesce(t.findings, v.findings) AS findings, coalesce(t.outcomes, l.outcomes) AS attempt_outcomes,
-       t.provisional, t.second_reading, v.cause, v.blame, v.guess, v.calls, v.valid, v.dialect,
+       iif(t.seq IS NULL, v.findings, t.findings) AS findings, coalesce(t.outcomes, l.outcomes) AS attempt_outcomes,
+       t.provisional, t.second_reading, v.cause, iif(t.seq IS NULL, v.blame, t.blame) AS blame,
+       coalesce(t.reason, v.reason) AS reason, iif(t.seq IS NULL, v.place, t.place) AS "where",
+       coalesce(t.guess, v.guess) AS guess, v.cached_tokens, v.prefill_seconds, v.decode_seconds,
+       v.calls, v.valid, v.dialect,
        v.tools_sent, v.offered, v.faithful, l.link, l.certain AS link_certain, e.source_turn, e.repeat,
        v.streamed, opening.started, e.ended - e.started AS latency,
        iif(v.streamed, e.first_byte - e.started, NULL) AS first_token, v.prompt_tokens, v.output_tokens
@@ -81,6 +84,6 @@ def _decode_stack(encoded: str) -> StackInfo:
 
 def decode_findings(encoded: str | None) -> list[Finding]:
     return [
-        Finding(FindingCode(each["code"]), Blame(each["blame"]), each["evidence"], each["guess"])
+        Finding(**each | {"code": FindingCode(each["code"]), "blame": Blame(each["blame"])})
         for each in (orjson.loads(encoded) if encoded else ())
     ]

@@ -14,6 +14,11 @@ UNTYPED_IMAGE = "data:application/octet-stream;base64,"  # begins the URL of an 
 _COMPUTER_TOOLS = ("computer", "computer_use_preview")
 
 
+def format_path(path: JsonPath) -> str:
+    """Write a place in a body as text, such as messages[2].content."""
+    return "".join(f"[{step}]" if type(step) is int else f".{step}" for step in path).lstrip(".")
+
+
 class Api(StrEnum):
     """The stored name of each API. `apis.APIS` has its definition."""
 
@@ -54,7 +59,7 @@ class Tool:
     @property
     def place(self) -> str:
         """Its path as text, such as input[0].tools[1]."""
-        return "".join(f"[{step}]" if type(step) is int else f".{step}" for step in self.path).lstrip(".")
+        return format_path(self.path)
 
     @property
     def in_history(self) -> bool:
@@ -91,6 +96,7 @@ class Message:
     call_id: str = ""  # the call that a tool message answers
     images: Sequence[str] = ()  # URLs, `data:` ones included
     reasoning: str = ""
+    path: JsonPath = field(default=(), compare=False)  # read it through `Request.message_path`
 
 
 @dataclass(slots=True, kw_only=True)
@@ -113,6 +119,10 @@ class Request:
     read_error: str | None = None  # why the body could not be read
     too_big: bool = False  # the reason is one of our limits, not the harness's bytes
 
+    def message_path(self, position: int) -> JsonPath:
+        """Return where in the body a message begins. The chat APIs note no path, as theirs is the position."""
+        return self.messages[position].path or ("messages", position % len(self.messages))
+
 
 @dataclass(slots=True, kw_only=True)
 class Reply:
@@ -129,6 +139,9 @@ class Reply:
     prompt_tokens: int | None = None  # cached ones included
     output_tokens: int | None = None  # reasoning included, over all choices
     reasoning_tokens: int | None = None
+    cached_tokens: int | None = None  # of the prompt's
+    prefill_seconds: float | None = None  # these two by the server's own clock
+    decode_seconds: float | None = None
     error: str | None = None  # the server's message, from an error body or an error event
     streamed: bool = False
     complete: bool = False  # a whole document, or a stream that reached a finish reason or its last event

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from turntap.analysis.diagnosis import verification
-from turntap.analysis.diagnosis.build import diagnose_runs, follows_tool_result
+from turntap.analysis.diagnosis.build import diagnose_runs
+from turntap.analysis.diagnosis.recorded_requests import follows_tool_result
 from turntap.analysis.diagnosis.verification import RecoveredText, Verification, VerificationSample
 from turntap.channels.errors import ChannelError
 from turntap.channels.registry import CHANNELS, get_channel

@@ -228,7 +228,9 @@ def test_real_refusals_get_their_stack_s_flags(diagnosed):
 
 def test_the_whole_corpus_is_diagnosed_in_every_format(diagnosed, cli):
     found = diagnosed(*map(exchange_of, CASES))["diagnoses"]
-    assert [each["turns"] for each in found] == sorted((each["turns"] for each in found), reverse=True)
+    lesser = ("history_altered", "marker_leaked", "finish_reason_wrong", "max_tokens_ignored", "cache_broken")
+    failed = [each for each in found if each["cause"] not in lesser or each["symptoms"]]
+    assert found[: len(failed)] == sorted(failed, key=lambda each: -each["turns"])
     assert len({each["cause"] for each in found}) > 20
     assert max(map(len, cli("diagnose").out.splitlines())) <= 80
     assert cli("diagnose", "--format", "md").out.count("**Fix.**") == len(found)

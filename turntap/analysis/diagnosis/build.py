@@ -1,41 +1,38 @@
-"""Diagnosing a set of turns: grouping them by their first cause, and making a diagnosis of each group."""
+"""Diagnoses a set of turns: makes a diagnosis of each root cause, and puts them in order."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import takewhile
 
 import numpy as np
 
+from turntap.analysis.diagnosis.cause_groups import CauseGroup, group_by_cause
+from turntap.analysis.diagnosis.recorded_requests import (
+    follows_tool_result,
+    is_call_missing,
+    requested_context,
+)
+from turntap.analysis.diagnosis.symptoms import fold_symptoms
 from turntap.analysis.statistics import call_validity
 from turntap.analysis.warnings import run_warnings
-from turntap.channels.registry import get_channel
-from turntap.classify.catalogue import CATALOGUE, Blame, Cause, FindingCode
-from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
+from turntap.classify.catalogue import CATALOGUE, Blame, Cause, FindingCode, FindingEntry, Rank
+from turntap.classify.classified_turn import TurnKind
 from turntap.classify.describe import SHORT_ID
-from turntap.classify.first_cause import TurnFault, first_cause
-from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.turn_table import Column, TurnTable
-from turntap.classify.verdict import ANSWERED, RESENT, Outcome
+from turntap.classify.verdict import ANSWERED, RESENT
 from turntap.stacks.definition import FixStep
 from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
-from turntap.store.database import DamagedRowError
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 from turntap.text import counted, duration
-from turntap.wire.apis import APIS
-from turntap.wire.json_values import as_count, as_object
-from turntap.wire.parsed_exchange import ParsedExchange, parse_exchange
 from turntap.wire.types import Json
 
 COLUMNS = ("latency", "tokens_named")  # the metrics that `diagnose` needs its table to have
 
-_MAX_EXAMPLES = 3
 _PROMPT_TOO_LONG = (Cause.CONTEXT_OVERFLOW, FindingCode.PROMPT_TRUNCATED)
 _BLAME_ORDER = (Blame.STACK, Blame.HARNESS, Blame.UNKNOWN, Blame.MODEL)
-_ONLY_PROSE = "Tools were offered, nothing shows that they were lost on the way, and every reply is prose."
-_NEVER_CALLED = TurnFault(Outcome.NO_CALL, Blame.MODEL, _ONLY_PROSE)
+_LESSER_RANKS = (Rank.HISTORY_ALTERED, Rank.COSMETIC, Rank.SLOW)  # these alone fail no turn
+_MAX_PROSE_TURNS_READ = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,10 +47,17 @@ class Diagnosis:
     runs: Sequence[str]
     notes: Sequence[str] = ()
     origin: str | None = None  # the turn whose broken call poisoned the history
+    symptoms: Mapping[str, int] = field(
+        default_factory=dict
+    )  # the faults that follow from it, with their turns
 
     @property
     def cause(self) -> str:
         return self.fix_context.cause
+
+    @property
+    def reason(self) -> str:
+        return self.fix_context.reason or self.cause
 
     @property
     def blame(self) -> Blame:
@@ -61,7 +65,7 @@ class Diagnosis:
 
     @property
     def headline(self) -> str:
-        return CATALOGUE[self.cause].headline
+        return self.fix_context.entry.headline
 
     @property
     def steps(self) -> list[FixStep]:
@@ -86,6 +90,9 @@ class Diagnosis:
             "stack": self.fix_context.stack.name,
             "stack_version": self.fix_context.stack.version,
             "dialect": self.fix_context.dialect,
+            "reason": self.reason,
+            "where": self.fix_context.where,
+            "symptoms": dict(self.symptoms),
         }
 
 
@@ -93,11 +100,12 @@ class Diagnosis:
 class Diagnoses:
     """Every diagnosis of a set of turns."""
 
-    diagnoses: Sequence[Diagnosis]  # the one that explains most turns first
+    diagnoses: Sequence[Diagnosis]  # first the one that explains most failed turns
     turns: int
     runs: int
     notes: Sequence[str] = ()  # worth knowing, and no turn's first cause
     missing: int = 0  # exchanges that were lost, or have no verdict
+    only_prose: bool = False  # an arm made no call, and nothing shows that it needed one
 
     def record(self) -> Json:
         """Return the JSON. For a healthy run it is `{"diagnoses": []}` and no more."""
@@ -114,185 +122,111 @@ def diagnose_runs(store: Store, selections: Sequence[Selection] = ()) -> Diagnos
 
 
 def diagnose_table(store: Store, table: TurnTable, selections: Sequence[Selection]) -> Diagnoses:
-    """Diagnose the selected runs, given their table. The store supplies the few requests that must be read."""
-    runs = store.selected_runs(selections)
-    return diagnose(table, runs, partial(follows_tool_result, store), partial(_requested_context, store))
+    """Diagnose the selected runs, given their table."""
+    return diagnose(table, store.selected_runs(selections), store)
 
 
-def diagnose(
-    table: TurnTable,
-    runs: Sequence[Run] = (),
-    is_closing: Callable[[ClassifiedTurn], bool] = lambda _: False,
-    requested_context: Callable[[ClassifiedTurn], int | None] = lambda _: None,
-) -> Diagnoses:
+def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = None) -> Diagnoses:
     """Diagnose a table of turns, and note any warnings about the `runs` that they come from.
 
-    `is_closing` says whether a turn answers a call that is not in the table, and `requested_context` gives
-    the context size that its request set. Each is asked of a few turns at most.
+    The store supplies the few requests that must be read. Without one, the verdicts alone decide.
     """
-    diagnoses = [group.diagnosis(requested_context) for group in _group_by_cause(table, is_closing)]
-    diagnoses.sort(key=lambda diagnosis: (-diagnosis.turns, _BLAME_ORDER.index(diagnosis.blame)))
+    groups = group_by_cause(table)
+    never_called = [group for group in groups.only_prose if not store or _needed_a_call(group, store)]
+    roots = [*fold_symptoms(table, groups.failed), *never_called, *groups.slow]
+    diagnoses = sorted((_make_diagnosis(group, store) for group in roots), key=_importance)
     notes = [warning.message for run in runs for warning in run_warnings(run)]
-    notes += _retry_notes(table)
+    notes += [*_retry_notes(table), *_finding_notes(table)]
     if unchecked := table.count(_has_unchecked_calls):
         notes.append(
             f"The arguments in {counted(unchecked, 'turn')} were not checked. `turntap show ID` says why."
         )
-    missing = sum(run.lost + run.unclassified + run.waiting for run in runs)
-    return Diagnoses(diagnoses, len(table), len({kind.run for kind in table.kinds}), notes, missing)
+    return Diagnoses(
+        diagnoses,
+        turns=len(table),
+        runs=len({kind.run for kind in table.kinds}),
+        notes=notes,
+        missing=sum(run.lost + run.unclassified + run.waiting for run in runs),
+        only_prose=len(never_called) < len(groups.only_prose),
+    )
 
 
-def follows_tool_result(store: Store, turn: ClassifiedTurn) -> bool:
-    """Return whether the model had just been given a tool's result, so that prose may be the right answer."""
-    parsed = _read_exchange(store, turn)
-    if parsed is None:
-        return False
-    request = parsed.request
-    latest = takewhile(lambda message: message.role != "assistant", reversed(request.messages))
-    if any(message.role == "tool" for message in latest):
-        return True
-    # A harness that asks for calls in text gives their results as user messages.
-    parent = None if request.tools else store.parent_id(turn.id)
-    return parent is not None and bool(store.turn(parent).calls)
+def _importance(diagnosis: Diagnosis) -> tuple[int, ...]:
+    entry = CATALOGUE[diagnosis.cause]
+    tier = 0
+    if isinstance(entry, FindingEntry) and entry.rank in _LESSER_RANKS and not diagnosis.symptoms:
+        tier = entry.rank
+    return tier, -diagnosis.turns, _BLAME_ORDER.index(diagnosis.blame)
 
 
-def _requested_context(store: Store, turn: ClassifiedTurn) -> int | None:
-    """Return `options.num_ctx` as the server got it. Only Ollama's own API reads that."""
-    parsed = _read_exchange(store, turn)
-    if parsed is None or not APIS[parsed.upstream_api].ollama_native:
-        return None
-    return as_count(as_object(parsed.upstream_request.body.get("options")).get("num_ctx")) or None
+def _needed_a_call(only_prose: CauseGroup, store: Store) -> bool:
+    if any(follows_tool_result(store, turn) for turn in only_prose.examples):
+        return False  # a call was made before the recording began
+    rows = only_prose.rows
+    spread = rows[:: -(-len(rows) // _MAX_PROSE_TURNS_READ)]
+    return any(is_call_missing(store, turn) for turn in only_prose.table.read_rows(spread))
 
 
-def _read_exchange(store: Store, turn: ClassifiedTurn) -> ParsedExchange | None:
-    try:
-        return parse_exchange(store.deciding_exchange(turn.id))
-    except DamagedRowError as error:  # one damaged body must not stop a diagnosis
-        store.warn(str(error))
-        return None
+def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
+    table, fault, rows = group.table, group.fault, group.rows
+    first, _ = group.kinds[0]
+    origin = _find_broken_call(table, rows) if fault.cause == Cause.BAD_HISTORY else None
+    context = FixContext(
+        cause=fault.cause,
+        reason=fault.reason,
+        where=fault.where,
+        blame=fault.blame,
+        stack=group.latest_stack(),
+        model=first.model,
+        upstream=first.upstream,
+        channel=first.channel,
+        api=first.api,
+        dialect=group.commonest_dialect(),
+    )
+    if fault.cause in _PROMPT_TOO_LONG:
+        [latest] = table.read_rows(rows[-1:])
+        requested = requested_context(store, latest) if store else None
+        context = replace(context, tokens=int(table["tokens_named"][rows].max()), requested_context=requested)
+    return Diagnosis(
+        fix_context=context,
+        turns=len(rows) + group.later_turns,
+        evidence=fault.evidence,
+        guess=fault.guess,
+        examples=[turn.id for turn in group.examples],
+        runs=list(dict.fromkeys(turn.run for turn, _ in group.kinds)),
+        notes=list(_group_notes(group, origin)),
+        origin=origin,
+        symptoms={str(code): turns for code, turns in group.symptoms.most_common()},
+    )
 
 
-@dataclass(eq=False)
-class Deployment:
-    """One model on one server, and what all of its turns show."""
-
-    stack: StackInfo
-    dialects: Counter[str] = field(default_factory=Counter)
-    max_latency: float = 0.0  # of the answered turns
-
-    def add(self, example: ClassifiedTurn, latencies: Column) -> None:
-        """Count in the turns of one kind."""
-        self.dialects += _count_own_dialect(example, len(latencies))
-        if example.outcome in ANSWERED:
-            self.max_latency = max(self.max_latency, float(latencies.max()))
-
-
-@dataclass
-class CauseGroup:
-    """The turns of one deployment that one fault explains."""
-
-    table: TurnTable
-    deployment: Deployment
-    fault: TurnFault  # that of its first turn
-    kinds: list[tuple[ClassifiedTurn, Column]] = field(default_factory=list)  # each one's example and rows
-
-    @property
-    def rows(self) -> Column:
-        return np.sort(np.concatenate([rows for _, rows in self.kinds]))
-
-    @property
-    def examples(self) -> list[ClassifiedTurn]:
-        return list(self.table.read_rows(self.rows[:_MAX_EXAMPLES]))
-
-    def diagnosis(self, requested_context: Callable[[ClassifiedTurn], int | None]) -> Diagnosis:
-        fault, rows, examples = self.fault, self.rows, self.examples
-        first, _ = self.kinds[0]
-        origin = _find_broken_call(self.table, rows) if fault.cause == Cause.BAD_HISTORY else None
-        context = FixContext(
-            cause=fault.cause,
-            blame=fault.blame,
-            stack=self._latest_stack(),
-            model=first.model,
-            upstream=first.upstream,
-            channel=first.channel,
-            api=first.api,
-            dialect=self._commonest_dialect(),
-        )
-        if fault.cause in _PROMPT_TOO_LONG:
-            [latest] = self.table.read_rows(rows[-1:])
-            tokens = int(self.table["tokens_named"][rows].max())
-            context = replace(context, tokens=tokens, requested_context=requested_context(latest))
-        return Diagnosis(
-            fix_context=context,
-            turns=len(rows),
-            evidence=fault.evidence,
-            guess=fault.guess,
-            examples=[turn.id for turn in examples],
-            runs=list(dict.fromkeys(turn.run for turn, _ in self.kinds)),
-            notes=list(self._notes(origin)),
-            origin=origin,
-        )
-
-    def _commonest_dialect(self) -> str | None:
-        dialects: Counter[str] = Counter()
-        for turn, rows in self.kinds:
-            dialects += _count_own_dialect(turn, len(rows))
-        dialects = dialects or self.deployment.dialects
-        return max(dialects, key=lambda dialect: dialects[dialect], default=None)
-
-    def _latest_stack(self) -> StackInfo:
-        """Return the server as it was last seen, since that is the one to fix."""
-        by_last_row = {rows[-1]: turn.stack for turn, rows in self.kinds if turn.stack.name != UNKNOWN_STACK}
-        return by_last_row[max(by_last_row)] if by_last_row else self.deployment.stack
-
-    def _notes(self, origin: str | None) -> Iterator[str]:
-        if origin:
-            poisons = "which poisons every later request that repeats it"
-            yield f"Turn {origin[:SHORT_ID]} made a call with broken arguments, {poisons}."
-        code = FindingCode.CALL_IGNORED
-        ignored = sum(len(rows) for turn, rows in self.kinds if any(f.code is code for f in turn.findings))
-        if ignored and self.fault.cause != code:
-            yield f"{counted(ignored, 'episode')} ended there, on a call that the harness never ran."
-        if self.fault.cause == Cause.CLIENT_TIMEOUT and self.deployment.max_latency:
-            yield f"The replies that did finish took up to {duration(self.deployment.max_latency)}."
-
-
-def _group_by_cause(table: TurnTable, is_closing: Callable[[ClassifiedTurn], bool]) -> list[CauseGroup]:
-    """Return a group for each fault on each deployment, then one for each arm that only ever wrote prose."""
-    deployments: defaultdict[tuple[str, str], list[Deployment]] = defaultdict(list)
-    faulty: dict[tuple[Deployment, str, Blame], CauseGroup] = {}
-    prose_by_arm: dict[tuple[str, str], CauseGroup] = {}
-    arms_with_calls = set()
-    for kind, rows in table.rows_by_kind():
-        turn, arm = table.example(kind), (kind.run, kind.arm)
-        deployment = _find_deployment(deployments[kind.upstream, kind.model], kind.stack)
-        deployment.add(turn, table["latency"][rows])
-        fault = first_cause(turn)
-        if turn.attempted_call or (fault and fault.cause == FindingCode.OUTPUT_SWALLOWED):
-            arms_with_calls.add(arm)
-        if fault:
-            key = (deployment, fault.cause, fault.blame)
-            faulty.setdefault(key, CauseGroup(table, deployment, fault)).kinds.append((turn, rows))
-        elif turn.counted and arm not in arms_with_calls:
-            group = prose_by_arm.setdefault(arm, CauseGroup(table, deployment, _NEVER_CALLED))
-            group.kinds.append((turn, rows))
-    only_prose = [group for arm, group in prose_by_arm.items() if arm not in arms_with_calls]
-    return [*faulty.values(), *(group for group in only_prose if not any(map(is_closing, group.examples)))]
-
-
-def _find_deployment(at_address: list[Deployment], stack: StackInfo) -> Deployment:
-    """Return this stack's deployment, adding it if it is new. An unknown stack joins the known one there."""
-    for deployment in at_address:
-        if deployment.stack.name == UNKNOWN_STACK:
-            deployment.stack = stack
-        if stack.name in (UNKNOWN_STACK, deployment.stack.name):
-            return deployment
-    at_address.append(Deployment(stack))
-    return at_address[-1]
+def _group_notes(group: CauseGroup, origin: str | None) -> Iterator[str]:
+    if origin:
+        poisons = "which poisons every later request that repeats it"
+        yield f"Turn {origin[:SHORT_ID]} made a call with broken arguments, {poisons}."
+    code = FindingCode.CALL_IGNORED
+    ignored = sum(len(rows) for turn, rows in group.kinds if any(f.code is code for f in turn.findings))
+    if ignored and group.fault.cause != code:
+        yield f"{counted(ignored, 'episode')} ended there, on a call that the harness never ran."
+    if group.fault.cause == Cause.CLIENT_TIMEOUT and group.deployment.max_latency:
+        yield f"The replies that did finish took up to {duration(group.deployment.max_latency)}."
 
 
 def _has_unchecked_calls(turn: TurnKind) -> bool:
     return turn.counted and turn.attempted_call and call_validity(turn) is None
+
+
+def _finding_notes(table: TurnTable) -> Iterator[str]:
+    """Yield a sentence for each finding that is worth knowing, and made no turn fail."""
+    evidence: dict[FindingCode, str] = {}
+    turns: Counter[FindingCode] = Counter()
+    for kind, count in table.count_kinds():
+        for finding in table.example(kind).findings:
+            if finding.code.entry.rank is Rank.NOTE:
+                evidence.setdefault(finding.code, finding.evidence)
+                turns[finding.code] += count
+    for code, count in turns.items():
+        yield f"{code.entry.headline}, in {counted(count, 'turn')}. {evidence[code]}"
 
 
 def _retry_notes(table: TurnTable) -> Iterator[str]:
@@ -327,10 +261,3 @@ def _find_broken_call(table: TurnTable, refused: Column) -> str | None:
     earlier = broken[(broken < row) & (episode[broken] == episode[row])]
     [turn] = table.read_rows(earlier[-1:])
     return turn.id
-
-
-def _count_own_dialect(turn: ClassifiedTurn, count: int) -> Counter[str]:
-    """Count the turns of one kind under their calls' dialect, unless a prompt told the model how to write them."""
-    channel = get_channel(turn.channel)
-    is_own = channel.uses_own_dialect and (channel.needs_template or turn.tools_sent)
-    return Counter({turn.dialect: count} if is_own and turn.calls and turn.dialect else {})

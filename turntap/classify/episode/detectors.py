@@ -1,12 +1,14 @@
 """Detects the findings that need more than one turn.
 
-To add one, list its function in `DETECTORS`, and see that `needs_deciding` lets its turns through.
+To add one, list its function in `DETECTORS`, and see that `needs_deciding` lets its turns through. One that
+compares a turn with the turn before it is a `TurnComparison` instead.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from turntap.classify.catalogue import FindingCode
+from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.episode.neighbours import Summaries
 from turntap.classify.verdict import AttemptVerdict, Finding, Outcome
 
 _MIN_CONTEXT = 500  # below it, equal counts of tokens come from a cache or are made up
@@ -18,7 +20,15 @@ class TurnFacts:
 
     outcome: Outcome
     evidence: str
+    guess: bool = False
+    blame: Blame | None = None
+    reason: str | None = None
+    where: str | None = None
+    valid: bool | None = None
     findings: Sequence[Finding] = ()
+    summaries: Summaries | None = None
+    previous: Summaries | None = None  # those of the turn that it follows from
+    following: Summaries | None = None  # those of the first turn that follows from it
     attempt_outcomes: Sequence[str]
     unrunnable: bool = False  # the harness got a call in a form that harnesses silently drop
     continued: bool = False  # a later turn follows from it

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from turntap.classify.catalogue import Blame, Cause
+from turntap.classify.catalogue import Blame, Cause, FindingCode, Rank
 from turntap.classify.episode.detectors import DETECTORS, TurnFacts
+from turntap.classify.episode.neighbours import detect_since_previous, explain_by_previous, is_disproved
 from turntap.classify.verdict import ANSWERED, RESENT, Finding, Outcome
 
 GIVEN_UP = {
@@ -14,6 +15,7 @@ GIVEN_UP = {
     "evidence": "The client hung up and then retried.",
 }
 """What a cancelled attempt turns out to be, once it is retried. Such an attempt never decides its turn."""
+_BLAMING_RANKS = frozenset(rank for rank in Rank if rank.is_fault) - {Rank.VALID_CALL_LOST}
 
 
 class TurnVerdict(NamedTuple):
@@ -21,24 +23,78 @@ class TurnVerdict(NamedTuple):
 
     outcome: Outcome
     evidence: str
+    guess: bool
+    blame: Blame | None
+    reason: str | None
+    where: str | None
     findings: list[Finding]
     attempt_outcomes: list[str]
     provisional: bool  # a retry may still come
 
 
 def decide_turn(turn: TurnFacts) -> TurnVerdict:
-    findings = list(turn.findings)
-    for detect in DETECTORS:
-        found = detect(turn)
-        if found and all(each.code is not found.code for each in findings):
-            findings.append(found)
+    turn = _explain_failure(turn)
+    findings = _find_all(turn)
     *retried, last = turn.attempt_outcomes
     outcomes = [*(GIVEN_UP["outcome"] if each == Outcome.CANCELLED else each for each in retried), last]
+    blame = _reassign_blame(turn, findings)
+    verdict = TurnVerdict(
+        turn.outcome, turn.evidence, turn.guess, blame, turn.reason, turn.where, findings, outcomes, False
+    )
     by_harness = len(outcomes) - outcomes.count(RESENT)
     if by_harness > 1 and turn.outcome not in ANSWERED:
         evidence = f"All {by_harness} attempts failed. The last: {turn.evidence}"
-        return TurnVerdict(Outcome.RETRY_EXHAUSTION, evidence, findings, outcomes, not turn.settled)
-    return TurnVerdict(turn.outcome, turn.evidence, findings, outcomes, provisional=False)
+        return verdict._replace(
+            outcome=Outcome.RETRY_EXHAUSTION, evidence=evidence, provisional=not turn.settled
+        )
+    return verdict
+
+
+def _explain_failure(turn: TurnFacts) -> TurnFacts:
+    if turn.previous is None or turn.summaries is None:
+        return turn
+    found = explain_by_previous(turn.outcome, turn.previous, turn.summaries)
+    if found is None:
+        return turn
+    return replace(
+        turn,
+        evidence=found.added_to(turn.evidence),
+        guess=turn.guess or found.guess,
+        blame=found.blame or found.reason.entry.blame,
+        reason=found.reason.value,
+        where=found.where,
+    )
+
+
+def _find_all(turn: TurnFacts) -> list[Finding]:
+    """Return the attempt's own findings and those that other turns show, one for each code."""
+    findings = [*turn.findings, *filter(None, (detect(turn) for detect in DETECTORS))]
+    current, following = turn.summaries, turn.following
+    if current is not None and turn.previous is not None:
+        findings += detect_since_previous(turn.outcome, turn.previous, current)
+    if current is not None and following is not None:
+        findings = [finding for finding in findings if not is_disproved(finding, current, following)]
+    by_code: dict[FindingCode, Finding] = {}
+    for finding in findings:
+        by_code.setdefault(finding.code, finding)
+    return list(by_code.values())
+
+
+def _reassign_blame(turn: TurnFacts, findings: list[Finding]) -> Blame | None:
+    """Return who is at fault, now that findings have been added or withdrawn."""
+    added = [
+        each for each in findings if each not in turn.findings and each.code.entry.rank in _BLAMING_RANKS
+    ]
+    blame, has_bad_call = turn.blame, turn.valid is False or turn.outcome is Outcome.MALFORMED_CALL
+    if not has_bad_call and any(each.blame is blame and each not in findings for each in turn.findings):
+        blame = next((each.blame for each in findings if each in turn.findings), None)
+    if not added:
+        return blame
+    first = min(added, key=lambda finding: finding.code.entry.rank)
+    explains_bad_call = first.code.entry.rank < Rank.BAD_CALL
+    if blame is None or (blame in (Blame.MODEL, Blame.UNKNOWN) and (explains_bad_call or not has_bad_call)):
+        return first.blame
+    return blame
 
 
 def is_waiting(turn: TurnFacts) -> bool:

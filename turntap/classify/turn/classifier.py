@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode
+from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode, Rank
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.stack_rules import StackRules
 from turntap.classify.turn.answer import Answer, expects_structured_calls
-from turntap.classify.turn.failures import AttemptFailure, find_failure, too_big_failure
+from turntap.classify.turn.failure_reasons import explain_failure
+from turntap.classify.turn.failures import AttemptFailure, FailedAttempt, find_failure, too_big_failure
 from turntap.classify.turn.findings import detect_findings
 from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools, qualified_names
 from turntap.classify.turn.resend import note_resend
@@ -36,6 +37,8 @@ class ClassifiedExchange:
     request: Request  # as the harness sent it
     reply: Reply  # as the stack returned it
     verdict: AttemptVerdict
+    sent: Request  # as the stack got it
+    channel: str | None
 
 
 def classify_exchange(
@@ -48,18 +51,19 @@ def classify_exchange(
     request, sent, reply = parsed.request, parsed.upstream_request, parsed.reply
     stack = _resolve_stack(stack_info, stack_rules, exchange.response_headers, reply)
     offered = find_offered_tools(request, exchange.declared_tools)
+    profile = stack_rules.profiles.get(stack.name)
 
     if failure := find_failure(exchange, sent, reply, stack_rules):
-        verdict = _failure_verdict(failure, stack)
+        verdict = _explained_verdict(FailedAttempt(failure, exchange, sent, reply, stack, profile))
     else:
-        answer = Answer(sent, reply, stack, stack_rules.profiles.get(stack.name), exchange.channel)
+        answer = Answer(sent, reply, stack, profile, exchange.channel)
         answer.read_content(offered)
         verdict = _answer_verdict(answer, request, offered)
     verdict.tools_sent = bool(sent.tools)
     has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
     verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
     note_resend(verdict, exchange)
-    return ClassifiedExchange(request, reply, verdict)
+    return ClassifiedExchange(request, reply, verdict, sent, exchange.channel)
 
 
 def _resolve_stack(
@@ -77,6 +81,16 @@ def _resolve_stack(
 
 def _failure_verdict(failure: AttemptFailure, stack: StackInfo) -> AttemptVerdict:
     return AttemptVerdict(**failure._asdict(), blame=failure.cause.entry.blame, stack=stack)
+
+
+def _explained_verdict(attempt: FailedAttempt) -> AttemptVerdict:
+    verdict = _failure_verdict(attempt.failure, attempt.stack)
+    if found := explain_failure(attempt):
+        verdict.reason, verdict.where = found.reason.value, found.where
+        verdict.blame = found.blame or found.reason.entry.blame
+        verdict.evidence = found.added_to(verdict.evidence)
+        verdict.guess = verdict.guess or found.guess
+    return verdict
 
 
 def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> AttemptVerdict:
@@ -172,9 +186,9 @@ def _assign_blame(
     answer: Answer, findings: list[Finding], valid: bool | None, request: Request
 ) -> Blame | None:
     """Return who is at fault, if anyone. The model is only if it saw the whole request and had room to finish."""
-    first = findings[0] if findings else None
-    if first and (hiding := request_hiding_finding(findings)):
-        return hiding.blame
+    first = next((finding for finding in findings if finding.code.entry.rank.is_fault), None)
+    if excuse := request_hiding_finding(findings) or next(filter(_excuses_the_model, findings), None):
+        return excuse.blame
     if _is_good_call_left_in_text(answer):
         return Blame.STACK
     if first and first.code is FindingCode.CUT_BY_MAX_TOKENS:
@@ -197,6 +211,10 @@ def _assign_blame(
     ended_at_once = cause is Cause.NO_OUTPUT and answer.reply.output_tokens == 1
     had_room = answer.sent.max_tokens != 1  # or that token may be one that a parser holds back
     return Blame.MODEL if ended_at_once and had_room else cause.entry.blame
+
+
+def _excuses_the_model(finding: Finding) -> bool:
+    return finding.code.entry.rank is Rank.INPUT_UNSEEN or finding.code is FindingCode.TOOL_NAME_MANGLED
 
 
 def _is_good_call_left_in_text(answer: Answer) -> bool:

@@ -5,7 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from turntap.classify.catalogue import Cause
-from turntap.classify.stack_rules import ErrorKind, StackRules
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.stack_rules import ErrorKind, StackProfile, StackRules
 from turntap.classify.turn.error_kinds import find_error_kind
 from turntap.classify.verdict import Outcome
 from turntap.http.headers import header
@@ -37,6 +38,17 @@ class AttemptFailure(NamedTuple):
     cause: Cause
     evidence: str
     guess: bool = False
+
+
+class FailedAttempt(NamedTuple):
+    """A failure in its setting: all that its reason is decided from."""
+
+    failure: AttemptFailure
+    exchange: Exchange
+    sent: Request  # as the stack got it
+    reply: Reply
+    stack: StackInfo
+    profile: StackProfile | None  # None: the stack is unknown
 
 
 _rejection = partial(AttemptFailure, Outcome.REJECTION)

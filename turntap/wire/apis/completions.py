@@ -16,7 +16,7 @@ def _read_request(body: Json, request: Request) -> None:
         prompt = prompt[0]  # of a batch, choice 0 answers the first
     if type(prompt) is list:
         prompt = " ".join(str(token) for token in prompt if type(token) is int)
-    request.messages = [Message("user", as_text(prompt))]
+    request.messages = [Message("user", as_text(prompt), path=("prompt",))]
 
 
 def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:

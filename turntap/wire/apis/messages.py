@@ -30,14 +30,16 @@ class _ToolChange(NamedTuple):
 
 
 def _read_request(body: Json, request: Request) -> None:
-    messages = read_system_prompt(body.get("system"))
+    messages = read_system_prompt(body)
     changes: list[_ToolChange] = []
     for index, entry in enumerate(as_objects(body.get("messages"))):
         role, content = read_role(entry), entry.get("content")
         if type(content) is str:
-            messages.append(Message(role, content))
+            messages.append(Message(role, content, path=("messages", index)))
         else:
-            messages += _read_blocks(role, content, index, changes)
+            for message in _read_blocks(role, content, index, changes):
+                message.path = ("messages", index)
+                messages.append(message)
     request.messages = messages
     if changes:
         request.tools = _apply_tool_changes(request.tools, changes)

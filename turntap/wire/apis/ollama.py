@@ -34,8 +34,8 @@ def _read_generate_request(body: Json, request: Request) -> None:
     request.stream = body.get("stream") is not False
     prompt, images = as_text(body.get("prompt")), read_ollama_images(body.get("images"))
     if prompt or images:
-        question = Message("user", prompt, images=images or ())
-        request.messages = [*read_system_prompt(body.get("system")), question]
+        question = Message("user", prompt, images=images or (), path=("prompt",))
+        request.messages = [*read_system_prompt(body), question]
 
 
 def _translate_settings(fields: Json, chat: Translation) -> None:

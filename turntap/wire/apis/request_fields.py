@@ -118,10 +118,10 @@ def as_call_list(calls: Any) -> list[Json]:
     return [calls] if type(calls) is dict else as_objects(calls)
 
 
-def read_system_prompt(content: Any) -> list[Message]:
+def read_system_prompt(body: Json, field: str = "system") -> list[Message]:
     """Return the system message, if any, in a list to which the other messages can be added."""
-    text, _ = read_content(content)
-    return [Message("system", text)] if text else []
+    text, _ = read_content(body.get(field))
+    return [Message("system", text, path=(field,))] if text else []
 
 
 def read_settings(body: Json, request: Request) -> None:

@@ -61,16 +61,18 @@ def _join_text(parts: Any) -> str:
 
 
 def _read_request(body: Json, request: Request) -> None:
-    messages = read_system_prompt(body.get("instructions"))
+    messages = read_system_prompt(body, "instructions")
     items = body.get("input")
     if type(items) is str:
-        messages.append(Message("user", items))
+        messages.append(Message("user", items, path=("input",)))
     added: list[Tool] = []
     for index, item in enumerate(as_objects(items)):
         if "tools" in item and item.get("type") in _ITEMS_WITH_TOOLS:
             added += _read_tools_item(item, index, messages)
         else:
             _add_input_item(item, messages)
+        if messages and not messages[-1].path:
+            messages[-1].path = ("input", index)
     request.messages = messages
     if added:
         request.tools = merge_tools([*request.tools, *added])

@@ -38,9 +38,10 @@ function diagnosis(found, turns, open) {
     const text = words.split("`").map((part, index) => (index % 2 ? el("code", part) : part));
     return [el("p", text), lines && el("div.command", el("pre", lines), copyButton("Copy", () => lines))];
   });
+  const symptoms = Object.entries(found.symptoms).map(([code, count]) => `${code} (${counted(count, "turn")})`);
   return el(
     "details.diagnosis",
-    { open, "data-name": joined(found.cause, found.blame, found.model, found.upstream) },
+    { open, "data-name": joined(found.reason, found.blame, found.model, found.upstream) },
     el(
       "summary",
       el("strong", found.headline),
@@ -49,8 +50,10 @@ function diagnosis(found, turns, open) {
       el("span.share", `${formatNumber(found.turns)} of ${counted(turns, "turn")}`),
     ),
     definitionList([
-      ["Cause", joined(found.cause, found.model, server)],
+      ["Cause", joined(found.reason, found.model, server)],
       ["Evidence", [evidenceText(found), ...found.notes].join(" ")],
+      ["Where", found.where && el("code", found.where)],
+      ["Leads to", symptoms.join(", ")],
       ["Examples", el("span.examples", found.examples.map(turnLink))],
       ["Fix", steps],
     ]),

@@ -1,0 +1,121 @@
+"""Groups turns by their first cause, and by the model and server on which it occurred."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from turntap.channels.registry import get_channel
+from turntap.classify.catalogue import Blame, FindingCode, Rank
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.first_cause import TurnFault, as_fault, first_cause
+from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
+from turntap.classify.turn_table import Column, TurnTable
+from turntap.classify.verdict import ANSWERED, Outcome
+
+_MAX_EXAMPLES = 3
+_ONLY_PROSE = "Tools were offered, nothing shows that they were lost on the way, and every reply is prose."
+_NEVER_CALLED = TurnFault(Outcome.NO_CALL, Blame.MODEL, _ONLY_PROSE)
+
+
+@dataclass(eq=False)
+class Deployment:
+    """One model on one server, and what all of its turns show."""
+
+    stack: StackInfo
+    dialects: Counter[str] = field(default_factory=Counter)
+    max_latency: float = 0.0  # of the answered turns
+
+    def add(self, example: ClassifiedTurn, latencies: Column) -> None:
+        """Count in the turns of one kind."""
+        self.dialects += _count_own_dialect(example, len(latencies))
+        if example.outcome in ANSWERED:
+            self.max_latency = max(self.max_latency, float(latencies.max()))
+
+
+@dataclass(eq=False)
+class CauseGroup:
+    """The turns of one deployment that one fault explains."""
+
+    table: TurnTable
+    deployment: Deployment
+    fault: TurnFault  # that of its first turn
+    kinds: list[tuple[ClassifiedTurn, Column]] = field(default_factory=list)  # each one's example and rows
+    symptoms: Counter[str] = field(
+        default_factory=Counter
+    )  # the faults that follow from it, with their turns
+    later_turns: int = 0  # those that show only a symptom
+
+    @property
+    def rows(self) -> Column:
+        return np.sort(np.concatenate([rows for _, rows in self.kinds]))
+
+    @property
+    def examples(self) -> list[ClassifiedTurn]:
+        return list(self.table.read_rows(self.rows[:_MAX_EXAMPLES]))
+
+    def commonest_dialect(self) -> str | None:
+        dialects: Counter[str] = Counter()
+        for turn, rows in self.kinds:
+            dialects += _count_own_dialect(turn, len(rows))
+        dialects = dialects or self.deployment.dialects
+        return max(dialects, key=lambda dialect: dialects[dialect], default=None)
+
+    def latest_stack(self) -> StackInfo:
+        """Return the server as it was last seen, since that is the one to fix."""
+        by_last_row = {rows[-1]: turn.stack for turn, rows in self.kinds if turn.stack.name != UNKNOWN_STACK}
+        return by_last_row[max(by_last_row)] if by_last_row else self.deployment.stack
+
+
+@dataclass(frozen=True)
+class CauseGroups:
+    """A table's groups. A slow turn may have failed as well; otherwise a turn is in one group at most."""
+
+    failed: list[CauseGroup]
+    only_prose: list[CauseGroup]  # one for each arm in which the model never tried a call
+    slow: list[CauseGroup]
+
+
+def group_by_cause(table: TurnTable) -> CauseGroups:
+    deployments: defaultdict[tuple[str, str], list[Deployment]] = defaultdict(list)
+    failed: dict[object, CauseGroup] = {}
+    slow: dict[object, CauseGroup] = {}
+    prose_by_arm: dict[object, CauseGroup] = {}
+    arms_with_calls = set()
+    for kind, rows in table.rows_by_kind():
+        turn, arm = table.example(kind), (kind.run, kind.arm)
+        deployment = _find_deployment(deployments[kind.upstream, kind.model], kind.stack)
+        deployment.add(turn, table["latency"][rows])
+        fault = first_cause(turn)
+        if turn.attempted_call or (fault and fault.cause == FindingCode.OUTPUT_SWALLOWED):
+            arms_with_calls.add(arm)
+        if fault:
+            key = (deployment, fault.cause, fault.reason, fault.blame)
+            failed.setdefault(key, CauseGroup(table, deployment, fault)).kinds.append((turn, rows))
+        elif turn.counted:
+            prose_by_arm.setdefault(arm, CauseGroup(table, deployment, _NEVER_CALLED)).kinds.append(
+                (turn, rows)
+            )
+        for delay in (as_fault(each) for each in turn.findings if each.code.entry.rank is Rank.SLOW):
+            key = (deployment, delay.cause, delay.reason, delay.blame)
+            slow.setdefault(key, CauseGroup(table, deployment, delay)).kinds.append((turn, rows))
+    only_prose = [group for arm, group in prose_by_arm.items() if arm not in arms_with_calls]
+    return CauseGroups(list(failed.values()), only_prose, list(slow.values()))
+
+
+def _find_deployment(at_address: list[Deployment], stack: StackInfo) -> Deployment:
+    """Return this stack's deployment, adding it if it is new. An unknown stack joins the known one there."""
+    for deployment in at_address:
+        if deployment.stack.name == UNKNOWN_STACK:
+            deployment.stack = stack
+        if stack.name in (UNKNOWN_STACK, deployment.stack.name):
+            return deployment
+    at_address.append(Deployment(stack))
+    return at_address[-1]
+
+
+def _count_own_dialect(turn: ClassifiedTurn, count: int) -> Counter[str]:
+    """Count the turns of one kind under their calls' dialect, unless a prompt told the model how to write them."""
+    channel = get_channel(turn.channel)
+    is_own = channel.uses_own_dialect and (channel.needs_template or turn.tools_sent)
+    return Counter({turn.dialect: count} if is_own and turn.calls and turn.dialect else {})

@@ -1,0 +1,47 @@
+"""Reads the few recorded requests that a diagnosis needs, and answers its questions about them."""
+
+from itertools import takewhile
+
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.tool_need import may_need_tool
+from turntap.store.database import DamagedRowError
+from turntap.store.store import Store
+from turntap.wire.apis import APIS
+from turntap.wire.json_values import as_count, as_object
+from turntap.wire.parsed_exchange import ParsedExchange, parse_exchange
+
+
+def follows_tool_result(store: Store, turn: ClassifiedTurn) -> bool:
+    """Return whether the model had just been given a tool's result, so that prose may be the right answer."""
+    parsed = read_exchange(store, turn)
+    if parsed is None:
+        return False
+    request = parsed.request
+    latest = takewhile(lambda message: message.role != "assistant", reversed(request.messages))
+    if any(message.role == "tool" for message in latest):
+        return True
+    # A harness that asks for calls in text gives their results as user messages.
+    parent = None if request.tools else store.parent_id(turn.id)
+    return parent is not None and bool(store.turn(parent).calls)
+
+
+def is_call_missing(store: Store, turn: ClassifiedTurn) -> bool:
+    """Return whether a turn that was answered in prose shows a sign that a call was wanted."""
+    parsed = read_exchange(store, turn)
+    return parsed is not None and may_need_tool(parsed.request, parsed.reply.text)
+
+
+def requested_context(store: Store, turn: ClassifiedTurn) -> int | None:
+    """Return `options.num_ctx` as the server got it. Only Ollama's own API reads that."""
+    parsed = read_exchange(store, turn)
+    if parsed is None or not APIS[parsed.upstream_api].ollama_native:
+        return None
+    return as_count(as_object(parsed.upstream_request.body.get("options")).get("num_ctx")) or None
+
+
+def read_exchange(store: Store, turn: ClassifiedTurn) -> ParsedExchange | None:
+    try:
+        return parse_exchange(store.deciding_exchange(turn.id))
+    except DamagedRowError as error:  # one damaged body must not stop a diagnosis
+        store.warn(str(error))
+        return None

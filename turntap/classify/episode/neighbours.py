@@ -1,0 +1,50 @@
+"""Runs every `TurnComparison` on a turn and its neighbours. To add one, list it in `COMPARISONS`."""
+
+from typing import Any
+
+import orjson
+
+from turntap.classify.episode.comparison import TurnComparison
+from turntap.classify.turn.classifier import ClassifiedExchange
+from turntap.classify.verdict import REPLIED, Explanation, Finding, Outcome
+
+COMPARISONS: tuple[TurnComparison[Any], ...] = ()
+
+Summaries = list[Any]
+"""One attempt's summary for each comparison, in their order."""
+
+
+def summarise_attempt(attempt: ClassifiedExchange) -> bytes:
+    """Return the attempt's summaries, as they are stored."""
+    return orjson.dumps([tuple(comparison.summarise(attempt)) for comparison in COMPARISONS])
+
+
+def decode_summaries(stored: bytes) -> Summaries:
+    rows = zip(COMPARISONS, orjson.loads(stored), strict=True)
+    return [comparison.summary_type(*values) for comparison, values in rows]
+
+
+def detect_since_previous(outcome: Outcome, previous: Summaries, current: Summaries) -> list[Finding]:
+    if outcome not in REPLIED:
+        return []
+    rows = zip(COMPARISONS, previous, current, strict=True)
+    return [finding for each, before, now in rows if each.detect for finding in each.detect(before, now)]
+
+
+def explain_by_previous(outcome: Outcome, previous: Summaries, current: Summaries) -> Explanation | None:
+    if outcome in REPLIED:
+        return None
+    rows = zip(COMPARISONS, previous, current, strict=True)
+    return next(filter(None, (each.explain(before, now) for each, before, now in rows if each.explain)), None)
+
+
+def previous_matters(outcome: Outcome, previous: Summaries, current: Summaries) -> bool:
+    """Whether the previous turn shows anything about this one."""
+    return bool(
+        detect_since_previous(outcome, previous, current) or explain_by_previous(outcome, previous, current)
+    )
+
+
+def is_disproved(finding: Finding, current: Summaries, following: Summaries) -> bool:
+    rows = zip(COMPARISONS, current, following, strict=True)
+    return any(each.disproves(finding, now, after) for each, now, after in rows if each.disproves)

@@ -1,0 +1,13 @@
+"""Finds the reason behind a failed attempt's cause. To add one, list its function in `EXPLAINERS`."""
+
+from collections.abc import Callable
+
+from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.verdict import Explanation
+
+EXPLAINERS: tuple[Callable[[FailedAttempt], Explanation | None], ...] = (  # the first that answers decides
+)
+
+
+def explain_failure(attempt: FailedAttempt) -> Explanation | None:
+    return next(filter(None, (explain(attempt) for explain in EXPLAINERS)), None)
