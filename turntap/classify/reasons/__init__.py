@@ -5,8 +5,9 @@ takes the fix of the cause that it is found under.
 """
 
 from turntap.classify.catalogue import CATALOGUE, CatalogueCode, CatalogueEntry
+from turntap.classify.reasons.context import ContextReason
 
-REASON_ENUMS: tuple[type[CatalogueCode], ...] = ()
+REASON_ENUMS: tuple[type[CatalogueCode], ...] = (ContextReason,)
 REASONS = {member.value: member.entry for reasons in REASON_ENUMS for member in reasons}
 
 
