@@ -85,7 +85,9 @@ class ClassifiedTurn(TurnKind):
     id: str
     episode: str
     evidence: str = ""
-    where: str | None = None  # the place in the request that `reason` is about
+    where: str | None = (
+        None  # the place in the request that `reason` is about, or the rule that a call breaks
+    )
     calls: Sequence[ToolCall] = ()
     findings: Sequence[Finding] = ()
     second_reading: SecondReading | None = None
@@ -116,6 +118,7 @@ class ClassifiedTurn(TurnKind):
         stack = self.stack
         calls = [
             {"name": c.name, "arguments": c.arguments, "errors": list(c.errors), "repairs": list(c.repairs)}
+            | {"problems": [problem.record() for problem in c.problems]}
             for c in self.calls
         ]
         return {

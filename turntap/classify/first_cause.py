@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from turntap.classify.catalogue import Blame, CallError, Cause, Rank
+from turntap.classify.catalogue import Blame, Cause, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.stack_info import NO_PARSER
+from turntap.classify.turn.problems import GRAVEST_ERROR_FIRST
 from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Finding, Outcome
 
-# An extra argument alone seldom makes a call invalid, so any other error says more.
-_GRAVEST_ERROR_FIRST = sorted(CallError, key=lambda error: error is CallError.EXTRA_ARG)
 _ROOTS_OF_EMPTY_REPLY = {  # the ranks of the findings that explain an empty reply better than its own cause
     Cause.NO_OUTPUT: (Rank.REQUEST_HIDDEN, Rank.INPUT_UNSEEN, Rank.HISTORY_ALTERED),
     Cause.REASONING_ONLY: (Rank.REQUEST_HIDDEN, Rank.INPUT_UNSEEN, Rank.HISTORY_ALTERED),
@@ -79,9 +78,11 @@ def _bad_call(turn: ClassifiedTurn) -> TurnFault | None:
     writer = turn.blame if turn.blame in (Blame.HARNESS, Blame.UNKNOWN) else Blame.MODEL
     if turn.valid is False:
         errors = {error for call in turn.calls for error in call.errors}
-        cause = next((error for error in _GRAVEST_ERROR_FIRST if error in errors), Outcome.MALFORMED_CALL)
+        cause = next((error for error in GRAVEST_ERROR_FIRST if error in errors), Outcome.MALFORMED_CALL)
         parsed_without_tools = turn.outcome is Outcome.NATIVE_CALL and turn.blame is Blame.STACK
-        return TurnFault(cause, Blame.STACK if parsed_without_tools else writer, turn.evidence)
+        return TurnFault(
+            cause, Blame.STACK if parsed_without_tools else writer, turn.evidence, where=turn.where
+        )
     if turn.outcome is Outcome.MALFORMED_CALL:
         return TurnFault(Outcome.MALFORMED_CALL, writer, turn.evidence)
     if _was_left_in_text(turn) and turn.blame is Blame.MODEL:

@@ -114,6 +114,7 @@ def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> dic
         {"name": call.name, "arguments": call.arguments}
         | ({"errors": call.errors} if call.errors else {})
         | ({"repairs": call.repairs} if call.repairs else {})
+        | ({"problems": [problem.record() for problem in call.problems]} if call.problems else {})
         for call in verdict.calls
     ]
     metrics = pack_metrics(

@@ -13,7 +13,7 @@ from turntap.classify.verdict import Finding, Outcome
 from turntap.store.database import IN_JSON_ARRAY, Connection
 from turntap.store.runs import SIDE_KINDS, Selection
 from turntap.text import json_text
-from turntap.wire.types import ToolCall
+from turntap.wire.types import CallProblem, ToolCall
 
 # Each column is named after a field of ClassifiedTurn. `e` and `v` are of the deciding attempt.
 _SELECT = """
@@ -67,14 +67,20 @@ def _decode_turn(row: dict[str, Any]) -> ClassifiedTurn:
     row["outcome"] = _OUTCOMES[row["outcome"]]
     row["blame"] = row["blame"] and Blame(row["blame"])
     row["attempt_outcomes"] = row["attempt_outcomes"].split()
-    row["calls"] = [ToolCall(**call) for call in orjson.loads(row["calls"])] if row["calls"] else ()
+    row["calls"] = [_decode_call(call) for call in orjson.loads(row["calls"])] if row["calls"] else ()
     row["valid"] = None if row["valid"] is None else bool(row["valid"])
     row["findings"] = decode_findings(row["findings"])
     if row["second_reading"]:
         reading = orjson.loads(row["second_reading"])
-        calls = [ToolCall(**call) for call in reading["calls"]]
+        calls = [_decode_call(call) for call in reading["calls"]]
         row["second_reading"] = SecondReading(Outcome(reading["outcome"]), calls, reading["faithful"])
     return ClassifiedTurn(**row)
+
+
+def _decode_call(fields: dict[str, Any]) -> ToolCall:
+    if "problems" in fields:
+        fields["problems"] = tuple(CallProblem(**problem) for problem in fields["problems"])
+    return ToolCall(**fields)
 
 
 @lru_cache(maxsize=256)

@@ -71,6 +71,21 @@ def find_tool(tools: Sequence[Tool], name: str) -> Tool | None:
     return exact or next((tool for tool in tools if name in tool.aliases), None)
 
 
+def find_schema_path(body: Json, tool: Tool) -> JsonPath | None:
+    """Return where in a request's body a tool's schema is, or None if it has none there."""
+    definition: Any = body
+    try:
+        for step in tool.path:
+            definition = definition[step]
+    except (LookupError, TypeError):
+        return None
+    for wrapper in (("function",), ()):
+        inner = as_object(as_object(definition).get("function") if wrapper else definition)
+        if key := next((key for key in SCHEMA_KEYS if type(inner.get(key)) is dict), None):
+            return (*tool.path, *wrapper, key)
+    return None
+
+
 def _read_schema(definition: Json, kind: str) -> Json:
     for key in SCHEMA_KEYS:
         schema = definition.get(key)

@@ -75,6 +75,24 @@ class Tool:
 
 
 @dataclass(slots=True)
+class CallProblem:
+    """One thing that makes a call invalid. Each text is one short printable line."""
+
+    path: str  # to the argument, such as edits[1].line; empty for the call as a whole
+    expected: str
+    got: str
+    message: str
+    # The rest is for the classifier: a stored turn lacks it.
+    error: str = field(default="", compare=False)  # the one of the call's `errors` that it counts as
+    keyword: str = field(default="", compare=False)  # the schema keyword that is broken
+    schema_path: JsonPath = field(default=(), compare=False)  # where that is written in the tool's schema
+    references: tuple[JsonPath, ...] = field(default=(), compare=False)  # each `$ref` on the way to it
+
+    def record(self) -> Json:
+        return {"path": self.path, "expected": self.expected, "got": self.got, "message": self.message}
+
+
+@dataclass(slots=True)
 class ToolCall:
     """A model's call of a tool, from a structured field or from text."""
 
@@ -84,6 +102,7 @@ class ToolCall:
     raw: str = ""  # the arguments as written, where the API carries them as text
     repairs: tuple[str, ...] = ()  # each leniency that reading it needed
     errors: tuple[str, ...] = ()  # against the offered tools; `classify` fills these in
+    problems: tuple[CallProblem, ...] = ()  # likewise; only an invalid call has any
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """Gives one exchange its verdict: its outcome, its evidence, and who is to blame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode, Rank
@@ -10,6 +11,7 @@ from turntap.classify.turn.failure_reasons import explain_failure
 from turntap.classify.turn.failures import AttemptFailure, FailedAttempt, find_failure, too_big_failure
 from turntap.classify.turn.findings import detect_findings
 from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools, qualified_names
+from turntap.classify.turn.problems import gravest_problem, locate_problem
 from turntap.classify.turn.resend import note_resend
 from turntap.classify.turn.schema.budget import Doubt
 from turntap.classify.turn.validation import UNFAITHFUL, ArgumentChecker, check_calls
@@ -19,7 +21,7 @@ from turntap.text import counted, one_line
 from turntap.wire.dialects.table import TITLES
 from turntap.wire.exchange import Exchange
 from turntap.wire.parsed_exchange import parse_exchange
-from turntap.wire.types import Finish, Reply, Request
+from turntap.wire.types import Finish, Reply, Request, ToolCall
 
 # These leave the call itself as written, and a server may be what removed the marker (SGLang 1.0 does).
 _REPAIRS_AROUND_THE_CALL = frozenset({"missing_opener", "missing_closer", "fence"})
@@ -116,6 +118,8 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     if is_native and any(finding.code is FindingCode.CUT_BY_MAX_TOKENS for finding in findings):
         is_whole = False  # servers close a cut call's JSON, so it may parse and still lack arguments
     evidence = _describe(answer)
+    if valid is False:
+        evidence += _describe_problem(calls)
     if answer.is_cut_by_stop:
         evidence += f" The request's stop sequence {one_line(repr(answer.reply.stop_sequence))} cut it."
     elif answer.may_be_cut_by_stop and not (outcome is Outcome.EMPTY and findings):
@@ -130,6 +134,7 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
         evidence=evidence,
         cause=_empty_reply_cause(answer, findings) if outcome is Outcome.EMPTY else None,
         blame=_assign_blame(answer, findings, valid, request),
+        where=locate_problem(calls, request) if valid is False else None,
         calls=calls,
         valid=valid,
         dialect=answer.dialect,
@@ -171,6 +176,16 @@ def _describe(answer: Answer) -> str:
     if answer.outside_call:
         return f"{holds} The rest is incomplete: {fault.removeprefix('cut off: ')}."
     return f"{holds} Another cannot be read: {fault}." if answer.broken or answer.cut else holds
+
+
+def _describe_problem(calls: Sequence[ToolCall]) -> str:
+    """Write a sentence on the gravest problem of the calls, if they have any."""
+    found = gravest_problem(calls)
+    if found is None:
+        return ""
+    call, problem = found
+    tool = "" if problem.error == CallError.HALLUCINATED_TOOL else f"In {one_line(call.name, 60)}, "
+    return f" {tool}{problem.message}{'' if problem.message.endswith('?') else '.'}"
 
 
 def _empty_reply_cause(answer: Answer, findings: list[Finding]) -> Cause:

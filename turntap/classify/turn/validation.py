@@ -9,24 +9,19 @@ import jsonschema_rs
 import orjson
 
 from turntap.classify.catalogue import CallError
+from turntap.classify.turn.problems import ProblemWriter, error_of
 from turntap.classify.turn.schema.budget import Budget, Doubt
 from turntap.classify.turn.schema.document import SchemaDocument
 from turntap.classify.turn.schema.patterns import PatternMatcher
 from turntap.classify.turn.schema.result import SchemaResult
 from turntap.classify.turn.schema.walk import check_value
-from turntap.wire.types import Json, Tool, ToolCall
+from turntap.wire.types import CallProblem, Json, Tool, ToolCall
 
 Schemas = Mapping[str, Json]
 
 UNFAITHFUL = frozenset({CallError.HALLUCINATED_TOOL, CallError.UNPARSEABLE_ARGUMENTS})
 """The errors that count against fidelity."""
 
-_ERROR_BY_KEYWORD = {
-    "required": CallError.MISSING_REQUIRED_ARG,
-    "additionalProperties": CallError.EXTRA_ARG,
-    "unevaluatedProperties": CallError.EXTRA_ARG,
-    "type": CallError.WRONG_ARG_TYPE,
-}
 _KEYWORDS_ALLOWING_EXTRAS = (
     "additionalProperties",
     "patternProperties",
@@ -60,7 +55,7 @@ def check_calls(
     names: Sequence[str] = (),
     checker: "ArgumentChecker | None" = None,
 ) -> bool | None:
-    """Set each call's `errors`, and return whether all are valid.
+    """Set each call's `errors` and `problems`, and return whether all are valid.
 
     Return None where the tools are unknown, or where no call is invalid and one could not be checked in full.
     `names`, if given, are those under which the calls' schemas are looked up. Pass a `checker` to read its `doubt`.
@@ -68,15 +63,18 @@ def check_calls(
     checker, valid = checker or ArgumentChecker(), True
     for index, call in enumerate(calls):
         errors: set[CallError] = set()
+        problems: list[CallProblem] = []
         schema = schemas.get(names[index] if names else call.name) if schemas else None
         if schemas is not None and schema is None:
             errors.add(CallError.HALLUCINATED_TOOL)
+            problems.append(checker.writer.unknown_tool(names[index] if names else call.name, schemas))
         if call.arguments is None:
             errors.add(CallError.UNPARSEABLE_ARGUMENTS)
+            problems.append(checker.writer.unparseable(call))
         elif schema and (found := checker.check(schema, call.arguments)):
-            errors.update(
-                _ERROR_BY_KEYWORD.get(each.keyword, CallError.WRONG_ARG_VALUE) for each in found.violations
-            )
+            errors.update(map(error_of, found.violations))
+            problems += checker.writer.violations(found.violations, checker.document(schema))
+        call.problems = tuple(problems)
         valid = valid and not errors
         if schema and call.arguments and _has_undeclared_argument(schema, call.arguments):
             errors.add(CallError.EXTRA_ARG)  # noted even where the schema allows it, and the call is valid
@@ -96,6 +94,7 @@ class ArgumentChecker:
 
     def __init__(self) -> None:
         self.doubt = Doubt.NONE  # the greatest so far
+        self.writer = ProblemWriter()
         self._budget = Budget()
         self._patterns = PatternMatcher(self._budget)
         self._encoded: dict[int, bytes] = {}  # both by the schema's `id()`
@@ -105,10 +104,12 @@ class ArgumentChecker:
         """Return each violation's path, keyword and value, or None if the arguments pass."""
         if self._passes_quickly(schema, arguments):
             return None
-        document = self._documents.setdefault(id(schema), SchemaDocument(schema))
-        result = check_value(document, arguments, self._budget, self._patterns)
+        result = check_value(self.document(schema), arguments, self._budget, self._patterns)
         self.doubt = max(self.doubt, result.doubt)
         return None if result.passed else result
+
+    def document(self, schema: Json) -> SchemaDocument:
+        return self._documents.setdefault(id(schema), SchemaDocument(schema))
 
     def _passes_quickly(self, schema: Json, arguments: Json) -> bool:
         """Ask a compiled validator, where its work is sure to be small. That settles most calls."""

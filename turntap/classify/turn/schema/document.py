@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote, urljoin
 
 from turntap.wire.json_values import as_object, as_text
-from turntap.wire.types import Json
+from turntap.wire.types import Json, JsonPath
 
 _OLD_DRAFT = re.compile(r"json-schema\.org/draft-0[467]/")
 _INDEX = re.compile(r"[0-9]{1,9}")
@@ -32,6 +32,29 @@ class SchemaDocument:
             self._targets[key] = self._find(schema, keyword)
         target = self._targets[key]
         return target if type(target) in (dict, bool) else None
+
+    def locate(self, schema: Any) -> JsonPath | None:
+        """Return where in the document one of its schemas is written."""
+        steps: list[str | int] = []
+        while schema is not self.root:
+            if id(schema) not in self._parents:
+                return None
+            schema, step = self._parents[id(schema)]
+            steps.append(step)
+        return tuple(reversed(steps))
+
+    @cached_property
+    def _parents(self) -> dict[int, tuple[Any, str | int]]:
+        """What holds each object or list, and under which key, by its `id()`."""
+        parents: dict[int, tuple[Any, str | int]] = {}
+        waiting: list[Any] = [self.root]
+        while waiting:
+            parent = waiting.pop()
+            for step, child in parent.items() if type(parent) is dict else enumerate(parent):
+                if type(child) in (dict, list) and id(child) not in parents:
+                    parents[id(child)] = (parent, step)
+                    waiting.append(child)
+        return parents
 
     def _find(self, schema: Json, keyword: str) -> Any:
         reference, base = schema[keyword], self._base_urls.get(id(schema), _ROOT_URL)

@@ -7,6 +7,7 @@ from turntap.classify.turn.schema.budget import Doubt
 Key = str | int  # a property's name, or an item's index
 
 _MAX_ALIKE = 5
+_MAX_REFERENCES = 8
 
 
 class Violation(NamedTuple):
@@ -15,7 +16,10 @@ class Violation(NamedTuple):
     keyword: str
     wanted: Any  # the keyword's value; for `required`, the name that is missing
     value: Any
+    schema: Any  # the one that has the keyword
     path: tuple[Key, ...] = ()  # to the value
+    references: tuple[tuple[Any, str], ...] = ()  # the outermost that led here: each one's schema and keyword
+    alternatives: tuple[tuple[str, Any], ...] = ()  # the keywords, with their values, of other branches
 
 
 class SchemaResult:
@@ -54,7 +58,7 @@ class SchemaResult:
         self.evaluated.add(key)
         self.add_doubt(member.doubt)
         for each in member.violations:
-            self.add(Violation(each.keyword, each.wanted, each.value, (key, *each.path)))
+            self.add(each._replace(path=(key, *each.path)))
 
     def merge(self, other: "SchemaResult") -> None:
         """Take in the result of another schema for the same value."""
@@ -62,3 +66,10 @@ class SchemaResult:
         self.add_doubt(other.doubt)
         for violation in other.violations:
             self.add(violation)
+
+    def merge_referenced(self, other: "SchemaResult", schema: Any, keyword: str) -> None:
+        """Take in the result of the schema that a reference leads to."""
+        self.evaluated |= other.evaluated
+        self.add_doubt(other.doubt)
+        for each in other.violations:
+            self.add(each._replace(references=((schema, keyword), *each.references[: _MAX_REFERENCES - 1])))

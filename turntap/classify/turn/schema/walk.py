@@ -18,6 +18,7 @@ from turntap.wire.types import Json
 _Check = Generator[tuple[Any, Any], SchemaResult, None]
 
 _MAX_OPEN_CHECKS = 10_000  # each holds about 2 KB
+_MAX_ALTERNATIVES = 12
 _DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 
 
@@ -58,7 +59,7 @@ class _Walk:
         self._budget.spend(1)
         if type(schema) is not dict:
             if schema is False:
-                result.add(Violation("false", False, value))
+                result.add(Violation("false", False, value, None))
             return
         if self._document.is_old_draft and "$ref" in schema:  # there, it hides the keywords beside it
             yield from self._follow_reference(schema, "$ref", value, result)
@@ -81,16 +82,16 @@ class _Walk:
             if keyword in ASSERTIONS:
                 wanted = read_bound(schema, keyword)
                 if not ASSERTIONS[keyword](wanted, value, self._budget):
-                    result.add(Violation(keyword, wanted, value))
+                    result.add(Violation(keyword, wanted, value, schema))
         if type(value) is str and type(schema.get("pattern")) is str:
             found = self._patterns.search(schema["pattern"], value)
             if isinstance(found, Doubt):
                 result.add_doubt(found)
             elif not found:
-                result.add(Violation("pattern", schema["pattern"], value))
+                result.add(Violation("pattern", schema["pattern"], value, schema))
 
     def _check_properties(self, schema: Json, value: Json, result: SchemaResult) -> _Check:
-        self._require(schema.get("required"), value, result)
+        self._require(schema, schema.get("required"), value, result)
         declared, by_pattern = as_object(schema.get("properties")), as_object(schema.get("patternProperties"))
         self._budget.spend(len(value) // 4 + len(value) * len(by_pattern))
         additional = []
@@ -115,21 +116,21 @@ class _Walk:
             found = yield schema["propertyNames"], name
             result.add_doubt(found.doubt)
             if found.violations:
-                result.add(Violation("propertyNames", schema["propertyNames"], name))
+                result.add(Violation("propertyNames", schema["propertyNames"], name, schema))
         for keyword in _DEPENDENCIES:
             for name, needed in as_object(schema.get(keyword)).items():
                 self._budget.spend(1)
                 if name in value and type(needed) is list:
-                    self._require(needed, value, result)
+                    self._require(schema, needed, value, result)
                 elif name in value:
                     result.merge((yield needed, value))
 
-    def _require(self, names: Any, value: Json, result: SchemaResult) -> None:
+    def _require(self, schema: Json, names: Any, value: Json, result: SchemaResult) -> None:
         if type(names) is list:
             self._budget.spend(len(names) // 4)
             for name in names:
                 if type(name) is str and name not in value:
-                    result.add(Violation("required", name, value))
+                    result.add(Violation("required", name, value, schema))
 
     def _check_items(self, schema: Json, value: list[Any], result: SchemaResult) -> _Check:
         leading, rest = schema.get("prefixItems"), "items"
@@ -156,7 +157,7 @@ class _Walk:
         if doubt:
             result.add_doubt(doubt)
         elif matches < (least if type(least) is int else 1) or (type(most) is int and matches > most):
-            result.add(Violation("contains", schema["contains"], value))
+            result.add(Violation("contains", schema["contains"], value, schema))
 
     def _check_unevaluated(self, schema: Json, value: Json | list[Any], result: SchemaResult) -> _Check:
         keyword = "unevaluatedProperties" if isinstance(value, dict) else "unevaluatedItems"
@@ -174,7 +175,7 @@ class _Walk:
             if schema[keyword] is False:
                 self._budget.spend(1)
                 result.evaluated.add(key)
-                result.add(Violation(keyword, False, value[key], (key,)))
+                result.add(Violation(keyword, False, value[key], schema, (key,)))
             else:
                 result.add_member(key, (yield schema[keyword], value[key]))
 
@@ -188,7 +189,7 @@ class _Walk:
         if found is None:  # it leads nowhere, or back to itself
             result.add_doubt(Doubt.UNUSABLE)
         else:
-            result.merge(found)
+            result.merge_referenced(found, schema, keyword)
 
     def _check_branches(self, schema: Json, keyword: str, value: Any, result: SchemaResult) -> _Check:
         found = []
@@ -200,7 +201,7 @@ class _Walk:
             merged = found
         elif keyword == "oneOf" and len(passed) > 1:
             merged = passed
-            result.add(Violation(keyword, schema[keyword], value))
+            result.add(Violation(keyword, schema[keyword], value, schema))
         elif keyword == "anyOf" and passed:
             merged = passed
             for each in undecided:  # it may have evaluated any member
@@ -216,7 +217,7 @@ class _Walk:
         if type(schema[keyword]) in (dict, bool):
             found = yield schema[keyword], value
             if found.passed:
-                result.add(Violation(keyword, schema[keyword], value))
+                result.add(Violation(keyword, schema[keyword], value, schema))
             elif found.is_undecided:
                 result.add_doubt(found.doubt)
 
@@ -231,21 +232,51 @@ class _Walk:
 
 def _find_meant_branch(failed: list[SchemaResult]) -> SchemaResult:
     """Return the branch whose violations to report. If none is of the value's type, only that is reported."""
-    meant, only_type = min(failed, key=_rank_branch), SchemaResult()
-    for each in meant.violations:
-        if each.keyword == "type" and not each.path:
-            only_type.add(each)
-    return only_type if only_type.violations else meant
+    meant, reported = min(failed, key=_rank_branch), SchemaResult()
+    of_type = [each for each in meant.violations if each.keyword == "type" and not each.path]
+    if not of_type:
+        reported.evaluated, reported.doubt = meant.evaluated, meant.doubt
+    others = [branch for branch in failed[:_MAX_ALTERNATIVES] if branch is not meant]
+    for each in of_type or meant.violations:
+        reported.add(_with_alternatives(each, others) if len(each.path) <= 1 else each)
+    return reported
 
 
-def _rank_branch(branch: SchemaResult) -> tuple[bool, bool]:
-    """Sort first the branch that was meant: one of the value's own type, whose tag such as `"op": "add"` fits."""
+def _with_alternatives(violation: Violation, branches: list[SchemaResult]) -> Violation:
+    """Add what the other branches want in its place, where each of them fails there in the same way."""
+    keywords = ("enum", "const") if violation.keyword in ("enum", "const") else ("type",)
+    if violation.keyword not in keywords:
+        return violation
+    alternatives = list(violation.alternatives)
+    for branch in branches:
+        alike = [
+            each for each in branch.violations if each.keyword in keywords and each.path == violation.path
+        ]
+        has_other_type, has_other_tag, *_ = _rank_branch(branch)
+        is_other_variant = has_other_tag and violation.path and not _is_tag(violation)
+        if alike and not is_other_variant:
+            alternatives += [(alike[0].keyword, alike[0].wanted), *alike[0].alternatives]
+        elif not (has_other_type or is_other_variant):
+            return violation
+    return violation._replace(alternatives=tuple(alternatives[:_MAX_ALTERNATIVES]))
+
+
+def _is_tag(violation: Violation) -> bool:
+    return violation.keyword == "const" or (violation.keyword == "enum" and len(violation.wanted) == 1)
+
+
+def _rank_branch(branch: SchemaResult) -> tuple[bool, bool, int, int]:
+    """Sort first the branch that was meant: one of the value's own type, whose tag such as `"op": "add"` fits.
+
+    Among those, it is the one whose keys fit best, and then the one with the fewest violations.
+    """
     has_other_type = has_other_tag = False
+    wrong_keys = 0
     for each in branch.violations:
         has_other_type |= each.keyword in ("type", "false") and not each.path
-        is_tag = each.keyword == "const" or (each.keyword == "enum" and len(each.wanted) == 1)
-        has_other_tag |= is_tag and len(each.path) == 1
-    return has_other_type, has_other_tag
+        has_other_tag |= _is_tag(each) and len(each.path) == 1
+        wrong_keys += (each.keyword, len(each.path)) in (("required", 0), ("additionalProperties", 1))
+    return has_other_type, has_other_tag, wrong_keys, 0 if has_other_type else len(branch.violations)
 
 
 _APPLICATORS: dict[str, Callable[[_Walk, Json, str, Any, SchemaResult], _Check]] = {
