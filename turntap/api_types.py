@@ -72,6 +72,12 @@ class Turn(Verdict):
     """In seconds, of the attempt that decided the outcome."""
     prompt_tokens: int | None
     output_tokens: int | None
+    cached_tokens: int | None = None
+    """Those of `prompt_tokens` that came from the server's cache. None where the server does not say."""
+    prefill_seconds: float | None = None
+    """The time that the server says it spent on the prompt."""
+    decode_seconds: float | None = None
+    """The time that the server says it spent on the output."""
 
 
 @dataclass(frozen=True, kw_only=True)

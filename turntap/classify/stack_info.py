@@ -1,5 +1,6 @@
 """What is known about the server behind an exchange."""
 
+import re
 from dataclasses import dataclass
 
 UNKNOWN_STACK = "unknown"
@@ -23,3 +24,9 @@ class StackInfo:
     context_size: int | None = None  # for one request
     slots: int | None = None  # how many requests llama.cpp takes at once
     prompt_source: str | None = None  # JINJA_TEMPLATE or RENDERER
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        """The numbers of its version. Empty where that is unknown, or 0.0.0 as in a build from source."""
+        numbers = tuple(map(int, re.findall(r"\d{1,6}", self.version or "")[:3]))
+        return numbers if any(numbers) else ()

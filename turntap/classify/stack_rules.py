@@ -10,7 +10,7 @@ from typing import NamedTuple
 from turntap.classify.catalogue import Cause
 from turntap.classify.stack_info import StackInfo
 from turntap.http.headers import Headers, header
-from turntap.wire.types import Reply
+from turntap.wire.types import Api, Reply
 
 _MAX_SYSTEM_FINGERPRINT = 100
 _UNRECOGNISED = StackInfo()
@@ -203,6 +203,8 @@ class StackProfile:
     ignores_tools_on: Mapping[str, str]  # each API on which it drops `tools`, with the evidence to give
     skips_tools: Sequence[SkippedTools]
     ignores_limits: Sequence[str]  # fields that limit the output elsewhere, and that it never reads
+    counts_cached_since: tuple[int, ...] = ()  # before this release, its `cached_tokens` is always 0
+    drops_attribution_since: tuple[int, ...] | None = None  # it drops Claude Code's billing header
 
 
 class StackRules:
@@ -220,6 +222,11 @@ class StackRules:
     def error_kind(self, message: str) -> ErrorKind | None:
         """Return the first kind of error that a server's message, in lower case, matches."""
         return next((kind for kind, regex in self.error_patterns.items() if regex.search(message)), None)
+
+    def counts_cached_tokens(self, stack: StackInfo, api: Api) -> bool:
+        """Return whether a 0 is a count. The Responses API requires the field, so servers with none fill it in."""
+        profile = self.profiles.get(stack.name)
+        return stack.release >= profile.counts_cached_since if profile else api is not Api.RESPONSES
 
     def recognise(self, headers: Headers, reply: Reply) -> StackInfo:
         """Return the stack that a reply gives away, or an unknown one."""

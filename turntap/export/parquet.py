@@ -32,9 +32,9 @@ _SCHEMAS = {
         ("id run arm episode model stack stack_version channel outcome cause blame", _TEXT),
         ("valid fidelity call_validity naive guess provisional streamed", pa.bool_()),
         ("attempt_outcomes findings", _TEXTS),
-        ("attempts calls repeat prompt_tokens output_tokens", pa.int64()),
+        ("attempts calls repeat prompt_tokens output_tokens cached_tokens", pa.int64()),
         ("started", _TIMESTAMP),
-        ("latency first_token", pa.float64()),
+        ("latency first_token prefill_seconds decode_seconds", pa.float64()),
         ("source_turn dialect evidence link api upstream tool_parser template_hash quantisation", _TEXT),
     ),
     "calls": _schema(

@@ -37,7 +37,7 @@ def print_turn(
         "Verdict": _verdict_table(turn),
         "Setting": _setting_table(turn, deciding),
         "Conversation": _conversation_table(parsed.request, full),
-        "Reply": _reply_table(parsed.reply, deciding, full),
+        "Reply": _reply_table(turn, parsed.reply, deciding, full),
         "Attempts": _attempts_table(attempts),
     }
     if full:
@@ -139,9 +139,14 @@ def _format_message(message: Message, limit: int | None) -> str:
     return "\n".join(filter(None, [_shorten(message.text.strip(), limit), images, *calls])) or "(empty)"
 
 
-def _reply_table(reply: Reply, exchange: Exchange, full: bool) -> Table:
+def _reply_table(turn: ClassifiedTurn, reply: Reply, exchange: Exchange, full: bool) -> Table:
     limit = None if full else 3 * _MAX_CHARACTERS
-    tokens = [(reply.prompt_tokens, "in"), (reply.output_tokens, "out")]
+    tokens = [
+        (reply.prompt_tokens, "in"),
+        (turn.cached_tokens, "of them cached"),
+        (reply.output_tokens, "out"),
+    ]
+    times = [(turn.prefill_seconds, "prefill"), (turn.decode_seconds, "decode")]
     rows = [
         ("reasoning", _shorten(reply.reasoning.strip(), limit)),
         ("content", _shorten(reply.text.strip(), limit)),
@@ -151,6 +156,7 @@ def _reply_table(reply: Reply, exchange: Exchange, full: bool) -> Table:
         ("ending", exchange.fault),
         ("finish", reply.finish),
         ("tokens", ", ".join(f"{count:,} {way}" for count, way in tokens if count is not None)),
+        ("server time", ", ".join(f"{duration(seconds)} {part}" for seconds, part in times if seconds)),
         *((f"choice {n}", _shorten(other.text, limit)) for n, other in enumerate(reply.other_choices, 1)),
     ]
     return _field_table(rows)

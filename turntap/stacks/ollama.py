@@ -208,6 +208,7 @@ OLLAMA: Stack = Stack(
         *(SkippedTools(api, ToolGroup.IN_MESSAGES) for api in (Api.CHAT, Api.OLLAMA_CHAT, Api.MESSAGES)),
     ],
     ignores_limits=["max_completion_tokens"],  # 0.24 and 0.33
+    counts_cached_since=(0, 33, 3),
     fetch_template=_fetch_template,
     token_ids=None,
     raw_prompt_api=Api.OLLAMA_GENERATE,  # /v1/completions wraps a prompt in the model's template again

@@ -75,6 +75,7 @@ VLLM: Stack = Stack(
     ignores_tools_on={},
     skips_tools=[],
     ignores_limits=[],
+    drops_attribution_since=(0, 17, 2),
     fetch_template=_fetch_template,
     token_ids=TokenIdFields(ids="token_ids", text="prompt", since="0.10.2"),
     raw_prompt_api=Api.COMPLETIONS,

@@ -54,6 +54,8 @@ def classify_exchange(
     stack = _resolve_stack(stack_info, stack_rules, exchange.response_headers, reply)
     offered = find_offered_tools(request, exchange.declared_tools)
     profile = stack_rules.profiles.get(stack.name)
+    if reply.cached_tokens == 0 and not stack_rules.counts_cached_tokens(stack, sent.api):
+        reply.cached_tokens = None
 
     if failure := find_failure(exchange, sent, reply, stack_rules):
         verdict = _explained_verdict(FailedAttempt(failure, exchange, sent, reply, stack, profile))

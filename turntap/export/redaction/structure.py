@@ -136,7 +136,7 @@ FIELDS: dict[Place, Fields] = {
         name="name",
         numbers="created completed_at usage timings index output_index content_index summary_index "
         "sequence_number done total_duration load_duration prompt_eval_count prompt_eval_duration eval_count "
-        "eval_duration tokens_evaluated tokens_predicted truncated",
+        "eval_duration tokens_evaluated tokens_predicted truncated prompt_eval_cached_count metrics",
         text="text thinking refusal kv_transfer_params",
         arguments="arguments",
         part="content content_block part",

@@ -9,6 +9,7 @@ from turntap.wire import json_values
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
 from turntap.wire.apis.request_fields import as_call_list, read_chat_history, read_reasoning
 from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece
+from turntap.wire.apis.timings import read_timings
 from turntap.wire.apis.translation import Translation
 from turntap.wire.events import DONE_PAYLOAD
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text, fix_surrogates
@@ -72,6 +73,7 @@ def _read_metadata(event: Json, builder: ReplyBuilder) -> None:
         reasoning = details.get("reasoning_tokens", usage.get("reasoning_tokens"))
         prompt = as_count(usage.get("prompt_tokens"))
         cached = as_count(as_object(usage.get("prompt_tokens_details")).get("cached_tokens"))
+        builder.set_cached_tokens(usage.get("prompt_cache_hit_tokens") if cached is None else cached)
         if prompt is not None and cached and cached > prompt:  # a gateway that counts them apart
             prompt += cached
         builder.set_token_counts(prompt, usage.get("completion_tokens"), reasoning)
@@ -81,6 +83,7 @@ def _read_metadata(event: Json, builder: ReplyBuilder) -> None:
         builder.set_token_counts(prompt, timings.get("predicted_n"))
     if timings:
         hints["timings"] = True
+    read_timings(event, builder)
 
 
 class _ChoiceMerger:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from turntap.wire.apis.chat import merge_choices, turntap_error
 from turntap.wire.apis.reply_builder import ReplyBuilder
 from turntap.wire.apis.spec import ApiSpec
+from turntap.wire.apis.timings import read_timings
 from turntap.wire.events import DONE_PAYLOAD
 from turntap.wire.json_values import as_text
 from turntap.wire.types import Api, Json, Message, Request
@@ -30,6 +31,7 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
             if event["stop"] is True:
                 builder.set_finish("length" if event.get("stop_type") == "limit" else "stop")
                 builder.set_token_counts(event.get("tokens_evaluated"), event.get("tokens_predicted"))
+                read_timings(event, builder)
 
 
 SPEC = ApiSpec(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
 from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
 from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece, cached_tokens, text_pieces
+from turntap.wire.apis.timings import read_timings
 from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format, set_thinking
 from turntap.wire.events import named_event
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
@@ -137,6 +138,9 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
     prompt_counts = [usage[key] for key in _PROMPT_COUNTS if key in usage]
     prompt = sum(prompt_counts) if prompt_counts else None
     builder.set_token_counts(prompt, usage.get("output_tokens"), usage.get("thinking_tokens"))
+    builder.set_cached_tokens(usage.get("cache_read_input_tokens"))
+    for event in events[-2:]:
+        read_timings(event, builder)
 
 
 def _add_block(block: Json, builder: ReplyBuilder) -> CallBuilder | None:

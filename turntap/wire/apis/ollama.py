@@ -9,6 +9,7 @@ import orjson
 from turntap.wire.apis.reply_builder import ReplyBuilder, is_error
 from turntap.wire.apis.request_fields import read_chat_history, read_ollama_images, read_system_prompt
 from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece
+from turntap.wire.apis.timings import read_timings
 from turntap.wire.apis.translation import ChatTranslator, Translation, schema_format, set_thinking
 from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.types import Api, Finish, Json, Message, Reply, Request
@@ -75,6 +76,8 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
             builder.set_finish(event.get("done_reason") or "stop")
             builder.infer_calls_finish()
             builder.set_token_counts(event.get("prompt_eval_count"), event.get("eval_count"))
+            builder.set_cached_tokens(event.get("prompt_eval_cached_count"))
+            read_timings(event, builder)
             if "load_duration" in event:  # SGLang's imitation leaves it null
                 builder.reply.stack_hints["load_duration"] = event["load_duration"] is not None
         builder.recognised = event.get("done") is not False

@@ -87,6 +87,10 @@ class ReplyBuilder:
         reply.output_tokens = _updated_count(reply.output_tokens, output)
         reply.reasoning_tokens = _updated_count(reply.reasoning_tokens, reasoning)
 
+    def set_cached_tokens(self, count: Any) -> None:
+        """Take the count of prompt tokens that came from the server's cache. A zero replaces nothing."""
+        self.reply.cached_tokens = _updated_count(self.reply.cached_tokens, count)
+
     def set_error(self, error: Any) -> None:
         """Keep the first error, from any of the shapes that servers give one."""
         reply = self.reply

@@ -10,6 +10,7 @@ from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
 from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
 from turntap.wire.apis.responses_writer import ResponsesWriter
 from turntap.wire.apis.spec import ApiSpec
+from turntap.wire.apis.timings import read_timings
 from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.tools import merge_tools, read_call, read_tools
@@ -156,6 +157,8 @@ def _merge_reply(events: Sequence[Json], builder: ReplyBuilder) -> None:
             _read_ending(event, kind.removeprefix("response."), builder)
         elif is_error(event):
             builder.set_error(event)
+    for event in events[-1:]:  # llama.cpp puts them beside the last event's response
+        read_timings(event, builder)
     _merge_whole_items(final_items or finished_items, builder, final=bool(final_items))
     builder.infer_calls_finish()
 
@@ -206,6 +209,8 @@ def _read_ending(response: Json, event_status: str, builder: ReplyBuilder) -> No
     usage = as_object(response.get("usage"))
     reasoning = as_object(usage.get("output_tokens_details")).get("reasoning_tokens")
     builder.set_token_counts(usage.get("input_tokens"), usage.get("output_tokens"), reasoning)
+    builder.set_cached_tokens(as_object(usage.get("input_tokens_details")).get("cached_tokens"))
+    read_timings(response, builder)
 
 
 def _merge_whole_items(items: list[Json], builder: ReplyBuilder, *, final: bool) -> None:
