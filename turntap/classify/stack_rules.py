@@ -192,6 +192,23 @@ class SkippedTools(NamedTuple):
     before: tuple[int, ...] = ()  # the first version that reads them, if one does
 
 
+class KeptKeywords(NamedTuple):
+    """The keywords of a tool's schema that a stack passes on, each with the first release that does."""
+
+    at_top: Mapping[str, tuple[int, ...]]
+    in_arguments: Mapping[str, tuple[int, ...]]
+    filtered_within: Sequence[
+        str
+    ]  # the schemas under these are filtered too, and those under others kept whole
+    unless_model_ends: tuple[str, ...]  # another server answers for such a model
+
+
+def parse_release(version: str | None) -> tuple[int, ...] | None:
+    """Return a version's numbers, or None if it has none. A build from source says 0.0.0."""
+    release = tuple(map(int, re.findall(r"\d{1,6}", version or "")[:3]))
+    return release if any(release) else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class StackProfile:
     """The part of a stack's definition that verdicts depend on."""
@@ -202,6 +219,7 @@ class StackProfile:
     refuses_unusable_tools: bool  # it never drops tools silently, but refuses those that it cannot render
     ignores_tools_on: Mapping[str, str]  # each API on which it drops `tools`, with the evidence to give
     skips_tools: Sequence[SkippedTools]
+    kept_keywords: KeptKeywords | None  # None: a schema reaches the template whole
     ignores_limits: Sequence[str]  # fields that limit the output elsewhere, and that it never reads
     counts_cached_since: tuple[int, ...] = ()  # before this release, its `cached_tokens` is always 0
     drops_attribution_since: tuple[int, ...] | None = None  # it drops Claude Code's billing header

@@ -132,6 +132,7 @@ LLAMA_CPP: Stack = Stack(
         SkippedTools(Api.RESPONSES, ToolGroup.NOT_FUNCTIONS),  # b9222
         *(SkippedTools(api, ToolGroup.IN_MESSAGES) for api in (Api.CHAT, Api.MESSAGES)),
     ],
+    kept_keywords=None,
     ignores_limits=[],
     fetch_template=_fetch_template,
     token_ids=None,

@@ -8,6 +8,7 @@ from turntap.classify.stack_info import JINJA_TEMPLATE, RENDERER, StackInfo
 from turntap.classify.stack_rules import (
     ErrorKind,
     Fingerprint,
+    KeptKeywords,
     KnownError,
     ReplyPart,
     SkippedTools,
@@ -207,6 +208,13 @@ OLLAMA: Stack = Stack(
         SkippedTools(Api.RESPONSES, ToolGroup.IN_NAMESPACES, before=(0, 32, 7)),
         *(SkippedTools(api, ToolGroup.IN_MESSAGES) for api in (Api.CHAT, Api.OLLAMA_CHAT, Api.MESSAGES)),
     ],
+    kept_keywords=KeptKeywords(  # every API decodes a schema into the structs of api/types.go; read up to 0.33
+        at_top={"type": (), "properties": (), "required": (), "items": (0, 6, 6), "$defs": (0, 6, 6)},
+        in_arguments=dict.fromkeys(("type", "description", "enum"), ())
+        | {"items": (0, 6, 6), "anyOf": (0, 11, 3), "properties": (0, 13, 5), "required": (0, 20, 0)},
+        filtered_within=("properties", "anyOf"),
+        unless_model_ends=(":cloud", "-cloud"),
+    ),
     ignores_limits=["max_completion_tokens"],  # 0.24 and 0.33
     counts_cached_since=(0, 33, 3),
     fetch_template=_fetch_template,

@@ -50,6 +50,7 @@ SGLANG: Stack = Stack(
     refuses_unusable_tools=False,
     ignores_tools_on={Api.OLLAMA_CHAT: "SGLang's /api/chat ignores `tools`."},
     skips_tools=[],
+    kept_keywords=None,
     ignores_limits=[],
     fetch_template=None,
     token_ids=TokenIdFields(ids="response_token_ids", text="text", since="0.5.18"),

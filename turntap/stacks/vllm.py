@@ -74,6 +74,7 @@ VLLM: Stack = Stack(
     refuses_unusable_tools=False,
     ignores_tools_on={},
     skips_tools=[],
+    kept_keywords=None,
     ignores_limits=[],
     drops_attribution_since=(0, 17, 2),
     fetch_template=_fetch_template,

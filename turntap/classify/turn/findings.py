@@ -7,6 +7,7 @@ from typing import NamedTuple
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
+from turntap.classify.turn.hidden_keywords import detect_schema_keyword_dropped
 from turntap.classify.turn.prompt_findings import (
     detect_prompt_truncated,
     detect_tools_dropped,
@@ -237,6 +238,7 @@ def _call_key(call: ToolCall) -> tuple[str, object]:
 DETECTORS: dict[FindingCode, Callable[[Answer], Finding | None]] = {
     FindingCode.TOOLS_DROPPED: detect_tools_dropped,
     FindingCode.PROMPT_TRUNCATED: detect_prompt_truncated,
+    FindingCode.SCHEMA_KEYWORD_DROPPED: detect_schema_keyword_dropped,
     FindingCode.CUT_BY_MAX_TOKENS: _detect_cut_by_max_tokens,
     FindingCode.OUTPUT_REPEATS: _detect_output_repeats,
     FindingCode.OUTPUT_SWALLOWED: _detect_output_swallowed,

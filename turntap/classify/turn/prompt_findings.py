@@ -1,6 +1,5 @@
 """Detects that the model did not see the whole request: its tools were dropped, or its prompt was cut."""
 
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import orjson
 
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.stack_info import UNKNOWN_STACK
-from turntap.classify.stack_rules import SkippedTools, ToolGroup
+from turntap.classify.stack_rules import SkippedTools, ToolGroup, parse_release
 from turntap.classify.turn.answer import Answer
 from turntap.classify.verdict import Finding, Outcome
 from turntap.text import counted, one_line
@@ -109,8 +108,8 @@ def _find_skipped_tools(answer: Answer) -> _Skipped | None:
 def _applies_to_version(rule: SkippedTools, version: str | None) -> bool:
     if not rule.before:
         return True
-    release = tuple(map(int, re.findall(r"\d{1,6}", version or "")[:3]))
-    return any(release) and release < rule.before  # a build from source says 0.0.0
+    release = parse_release(version)
+    return release is not None and release < rule.before
 
 
 def _describe_tool(tool: Tool) -> str:
