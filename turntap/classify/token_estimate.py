@@ -1,0 +1,157 @@
+"""Sizes text, messages, tools and requests in tokens, without the model's tokenizer.
+
+A *floor* is a count that no common tokenizer and template go below: findings rest on it. An *estimate* is the
+likely count, and may be a quarter off: it is for sizes that are shown or suggested.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import orjson
+
+from turntap.wire.dialects.reader import split_thinking
+from turntap.wire.json_values import as_object, as_text
+from turntap.wire.types import Message, Request, Tool, ToolCall
+
+# What the tersest templates spend on markers and punctuation, and what a usual one does.
+_MESSAGE_FLOOR, _TOOL_LIST_FLOOR, _TOOL_FLOOR, _PARAMETER_FLOOR = 3, 16, 10, 4
+_PER_MESSAGE, _PER_CALL, _PER_TOOL_LIST, _PER_TOOL = 5, 14, 80, 22
+_SAMPLES, _SAMPLE_LENGTH = 16, 192
+_SPECIAL_TOKEN = re.compile(
+    r"<[\w|/\uff5c\u2581]{2,40}>"
+)  # such as <|im_start|>, of which a raw prompt has many
+
+# One bit for each kind of byte. `_count_pieces` needs _MARK to be the bit above _LETTER, and no other such pair.
+_LETTER, _MARK, _DIGIT, _IDEOGRAPH = 0x01, 0x02, 0x08, 0x20
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
+
+def _kind_of(byte: int) -> int:
+    """Return the kind of the character that begins with this byte of UTF-8, or 0 for white space."""
+    character = bytes([byte])
+    if character.isalpha() or 0xC3 <= byte <= 0xE1:
+        return _LETTER
+    if 0xE3 <= byte <= 0xED:  # Chinese, Japanese and Korean
+        return _IDEOGRAPH
+    return _DIGIT if character.isdigit() else 0 if character.isspace() else _MARK
+
+
+_KINDS = bytes(map(_kind_of, range(256)))
+_CASES = bytes(b"aA "[0 if bytes([b]).islower() else 1 if bytes([b]).isupper() else 2] for b in range(256))
+
+
+def _count_pieces(kinds: bytes) -> int:
+    """Count the runs of letters, of digits and of marks, which tokenizers split apart before they merge anything.
+
+    A lone mark may join the word after it. The bytes are read as one integer, which is quicker than a regex.
+    """
+    bits = int.from_bytes(kinds, "little")
+    starts = bits ^ (bits & (bits << 8))
+    return starts.bit_count() - (starts & (starts << 7)).bit_count()
+
+
+def text_floor(text: str) -> int:
+    kinds = text.encode(errors="replace").translate(_KINDS, _CONTINUATION_BYTES)
+    return _count_pieces(kinds) + (0 if text.isascii() else kinds.count(_IDEOGRAPH) // 4)
+
+
+def estimate_text(text: str) -> int:
+    """Estimate a text's tokens. A long one is judged by samples, so its length adds no cost."""
+    if not text:
+        return 0
+    sample = _take_samples(text)
+    encoded = sample.encode(errors="replace")
+    kinds = encoded.translate(_KINDS, _CONTINUATION_BYTES)
+    pieces, ideographs = _count_pieces(kinds), kinds.count(_IDEOGRAPH)
+    extra_bytes = len(encoded) - len(sample) - 2 * ideographs  # of accents, other alphabets and symbols
+    tokens = (  # Fitted to Granite's and SmolLM2's tokenizers. A long run of one mark takes few tokens.
+        0.75 * pieces
+        + 0.06 * kinds.count(_LETTER)
+        + 0.50 * kinds.count(_DIGIT)
+        + 0.90 * ideographs
+        + 0.22 * min(kinds.count(_MARK), 8 * pieces)
+        + 0.45 * min(extra_bytes, 8 * pieces)
+        + 0.90 * min(encoded.count(b"\n"), pieces)
+        + 1.80 * encoded.translate(_CASES).count(b"aA")  # as in camelCase, and all through base64
+    )
+    return round(tokens * len(text) / len(sample))
+
+
+def _take_samples(text: str) -> str:
+    if len(text) <= _SAMPLES * _SAMPLE_LENGTH:
+        return text
+    stride = len(text) // _SAMPLES
+    starts = range((stride - _SAMPLE_LENGTH) // 2, stride * _SAMPLES, stride)
+    return "".join([text[start : start + _SAMPLE_LENGTH] for start in starts])
+
+
+def _prose_of(message: Message) -> str:
+    """Return the part of a message that every template keeps: some leave out earlier thinking and calls."""
+    return split_thinking(message.text)[1] if message.role == "assistant" and message.text else message.text
+
+
+def messages_floor(messages: Sequence[Message]) -> int:
+    prose = _SPECIAL_TOKEN.sub("x", "\n".join(map(_prose_of, messages)))
+    return _MESSAGE_FLOOR * len(messages) + text_floor(prose)
+
+
+def is_always_rendered(tool: Tool) -> bool:
+    """Return whether every stack that takes tools puts this one into the prompt."""
+    return tool.kind == "function" and not (tool.namespace or tool.deferred or tool.in_history)
+
+
+def tools_floor(request: Request) -> int:
+    """Count only what every template renders: plain functions, to their first level, or the chosen one."""
+    texts, tokens = [], _TOOL_LIST_FLOOR
+    for tool in request.tools:
+        if is_always_rendered(tool) and request.chosen_tool in (None, tool.name):
+            parameters = as_object(tool.parameters.get("properties")).values()
+            texts += [tool.description, *(as_text(as_object(each).get("description")) for each in parameters)]
+            tokens += _TOOL_FLOOR + _PARAMETER_FLOOR * len(parameters)
+    return tokens + text_floor("\n".join(texts)) if texts else 0
+
+
+class MessagesSize(NamedTuple):
+    characters: int
+    tokens: int  # an estimate
+
+
+def measure_messages(messages: Sequence[Message]) -> MessagesSize:
+    """Size these messages with their calls. Images and the `reasoning` field are left out."""
+    calls = [_call_text(call) for message in messages if message.calls for call in message.calls]
+    text = "".join([message.text for message in messages] + calls)
+    return MessagesSize(
+        len(text), estimate_text(text) + _PER_MESSAGE * len(messages) + _PER_CALL * len(calls)
+    )
+
+
+def estimate_messages(messages: Sequence[Message]) -> int:
+    return measure_messages(messages).tokens
+
+
+def estimate_tools(tools: Iterable[Tool]) -> int:
+    """Estimate these tools as JSON, which is how most templates show them."""
+    shown = [(tool.name, tool.description, tool.parameters) for tool in tools if not tool.deferred]
+    return estimate_text(_as_json(shown)) + _PER_TOOL * len(shown) if shown else 0
+
+
+def estimate_tool_list(tools: Iterable[Tool]) -> int:
+    """As `estimate_tools`, with the words in which a template introduces them."""
+    tokens = estimate_tools(tools)
+    return tokens and tokens + _PER_TOOL_LIST
+
+
+def estimate_request(request: Request) -> int:
+    return estimate_messages(request.messages) + estimate_tool_list(request.tools)
+
+
+def _call_text(call: ToolCall) -> str:
+    return call.raw or _as_json(call.arguments)
+
+
+def _as_json(value: object) -> str:
+    try:
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:  # nested more deeply than it writes
+        return ""
