@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.purpose import Purpose
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import ANSWERED, ATTEMPTED_CALL, HIDES_REQUEST, NATIVE_CHANNEL, Finding, Outcome
 from turntap.wire.types import Json, ToolCall
@@ -94,6 +95,8 @@ class ClassifiedTurn(TurnKind):
 
     link: str | None = None  # how it was joined to its episode; None for an episode's first turn
     link_certain: bool = True
+    purpose: str = Purpose.MAIN.value
+    parent_episode: str | None = None  # the one that a side call serves, which may be its own
     source_turn: str | None = None
     repeat: int | None = None
 
@@ -143,6 +146,7 @@ class ClassifiedTurn(TurnKind):
             "finding_reasons": {
                 finding.code.value: finding.reason or finding.code for finding in self.findings
             },
+            **_pick(self, "purpose", "parent_episode"),
         }
 
 

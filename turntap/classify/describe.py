@@ -1,6 +1,7 @@
 """Describes verdicts in words and colours, the same wherever they are shown."""
 
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.purpose import Purpose
 from turntap.classify.verdict import RESENT, Outcome
 from turntap.text import duration, one_line
 
@@ -20,10 +21,24 @@ SHORT_ID = 10  # how many characters of an id are shown
 _ANSI = {"red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36, "default": 39}
 
 
+def describe_purpose(turn: ClassifiedTurn) -> str:
+    """Name a side call, and the episode that it serves unless that is its own. A main turn gets no words."""
+    if turn.purpose == Purpose.MAIN:
+        return ""
+    name = "side call" if turn.purpose == Purpose.OTHER else turn.purpose
+    parent = None if turn.parent_episode == turn.episode else turn.parent_episode
+    return f"{name} of {parent[:SHORT_ID]}" if parent else name
+
+
 def describe_turn(turn: ClassifiedTurn) -> str:
-    """Name the tools called, and whatever went wrong."""
+    """Name the kind of side call, the tools called, and whatever went wrong."""
     calls = (f"{call.name} ({', '.join(call.errors)})" if call.errors else call.name for call in turn.calls)
-    parts = [", ".join(calls), turn.cause, *(finding.code for finding in turn.findings)]
+    parts = [
+        describe_purpose(turn),
+        ", ".join(calls),
+        turn.cause,
+        *(finding.code for finding in turn.findings),
+    ]
     resends = turn.attempt_outcomes.count(RESENT)
     if len(turn.attempt_outcomes) - resends > 1:
         parts.append(f"{len(turn.attempt_outcomes)} attempts" + (" so far" if turn.provisional else ""))

@@ -60,6 +60,10 @@ class SqlLinkIndex:
     def mark_continued(self, node: TurnNode) -> None:
         self._db.execute("UPDATE links SET continued = 1 WHERE seq = ?", (node.seq,))
 
+    def save_purpose(self, node: TurnNode) -> None:
+        query = "UPDATE links SET purpose = ?, parent_episode = ? WHERE seq = ?"
+        self._db.execute(query, (node.purpose, node.parent_episode, node.seq))
+
     def remove_key(self, key: int, node: TurnNode) -> None:
         self._db.execute("DELETE FROM link_keys WHERE key = ? AND turn = ?", (key, node.seq))
 

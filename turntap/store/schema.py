@@ -66,8 +66,10 @@ CREATE TABLE links (
     retry_count INTEGER, retry_tag TEXT, connection TEXT,
     history INTEGER NOT NULL, setting INTEGER NOT NULL, opening INTEGER NOT NULL,
     reply_hash INTEGER NOT NULL, reply_length INTEGER NOT NULL, had_tools INTEGER NOT NULL,
-    arm INTEGER NOT NULL
+    arm INTEGER NOT NULL,
+    purpose TEXT NOT NULL, parent_episode INTEGER, caller INTEGER, summarised INTEGER NOT NULL
 );
+CREATE INDEX side_episodes ON links (episode, parent_episode) WHERE seq = episode AND parent_episode != episode;
 CREATE INDEX links_by_episode ON links (episode);
 CREATE TABLE link_keys (key INTEGER, turn INTEGER, PRIMARY KEY (key, turn)) WITHOUT ROWID;
 CREATE TABLE case_turns (seq INTEGER PRIMARY KEY, second_reading TEXT, sweep_key INTEGER, sweep_size INTEGER);
@@ -98,7 +100,8 @@ SELECT opening.id, r.name AS run, s.arm, root.id AS episode, s.model,
        coalesce(iif(t.seq IS NULL, v.findings, t.findings), '[]') AS findings,
        v.offered, v.faithful, opening.source_turn, opening.started, e.ended - e.started AS latency,
        v.prompt_tokens, v.output_tokens, v.cached_tokens, v.prefill_seconds, v.decode_seconds,
-       coalesce(t.reason, v.reason, v.cause) AS reason
+       coalesce(t.reason, v.reason, v.cause) AS reason,
+       l.purpose, (SELECT id FROM exchanges WHERE seq = l.parent_episode) AS parent_episode
 FROM links l JOIN exchanges opening ON opening.seq = l.seq JOIN exchanges root ON root.seq = l.episode
 JOIN verdicts v ON v.seq = l.deciding JOIN exchanges e ON e.seq = l.deciding
 JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting LEFT JOIN turn_verdicts t ON t.seq = l.seq;

@@ -26,7 +26,8 @@ SELECT l.seq, opening.id, r.name AS run, s.arm, root.id AS episode, s.upstream, 
        v.calls, v.valid, v.dialect,
        v.tools_sent, v.offered, v.faithful, l.link, l.certain AS link_certain, e.source_turn, e.repeat,
        v.streamed, opening.started, e.ended - e.started AS latency,
-       iif(v.streamed, e.first_byte - e.started, NULL) AS first_token, v.prompt_tokens, v.output_tokens
+       iif(v.streamed, e.first_byte - e.started, NULL) AS first_token, v.prompt_tokens, v.output_tokens,
+       l.purpose, (SELECT id FROM exchanges WHERE seq = l.parent_episode) AS parent_episode
 FROM json_each(?) AS wanted CROSS JOIN links l ON l.seq = wanted.value JOIN exchanges opening ON opening.seq = l.seq
 JOIN exchanges root ON root.seq = l.episode JOIN verdicts v ON v.seq = l.deciding
 JOIN exchanges e ON e.seq = l.deciding JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting

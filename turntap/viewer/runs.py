@@ -8,7 +8,7 @@ from turntap.analysis.report.build import build_report
 from turntap.analysis.report.group import ReportGroup
 from turntap.analysis.statistics import MEASURES, Rate, percent
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.describe import describe_turn
+from turntap.classify.describe import describe_purpose, describe_turn
 from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.turn_table import TurnTable
 from turntap.classify.verdict import RESENT
@@ -78,6 +78,9 @@ def turn_mark_json(turn: ClassifiedTurn) -> Json:
 def _episode_json(store: Store, episode: EpisodeSlice) -> Json:
     latest = episode.turns[-1]
     label = None if latest.source_turn else episode.label  # a replay's label is only an id
+    first = store.turn(latest.episode)
+    # An episode may open with a title request, and go on as the main one.
+    is_side = first.purpose == latest.purpose or first.parent_episode not in (None, first.episode)
     try:
         opening = parse_exchange(store.exchange(latest.episode)).request.messages
         task = next((message.text for message in reversed(opening) if message.role == "user"), "")
@@ -87,9 +90,10 @@ def _episode_json(store: Store, episode: EpisodeSlice) -> Json:
         "id": latest.episode,
         "label": one_line(label) if label else None,
         "task": one_line(task),
+        "side_call": describe_purpose(first) if is_side else "",
         "model": one_line(latest.model),
         "channel": latest.channel,
-        "started": store.turn(latest.episode).started,
+        "started": first.started,
         "earlier": episode.earlier,
         "total": episode.total,
         "turns": [turn_mark_json(turn) for turn in episode.turns],

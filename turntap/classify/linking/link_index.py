@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 
 from xxhash import xxh32_intdigest
 
+from turntap.classify.purpose import Purpose
+
 MAX_CANDIDATES = 32  # how many of the turns under one key are compared
 
 
@@ -22,6 +24,10 @@ class KeyKind(IntEnum):
     REPLY = 6
     QUOTE = 7
     ARM_TAG = 8
+    SESSION = 9
+    TASK = 10
+    QUESTION = 11
+    TITLE = 12
 
     def key(self, *hashes: int) -> int:
         """Mix hashes into a key of this kind that fits SQLite's signed integers."""
@@ -79,6 +85,11 @@ class TurnNode:
     had_tools: bool = False
     arm: int = 0  # from `hash_arm`
 
+    purpose: str = Purpose.MAIN.value
+    parent_episode: int | None = None  # the one that a side call serves, which may be its own
+    caller: int | None = None  # within a subagent, the episode that started it, or 0 if that is unknown
+    summarised: int = 0  # how many messages its reply stands for, should that prove to be a summary
+
     @property
     def last_outcome(self) -> str:
         return self.outcomes.rpartition(" ")[2]
@@ -117,6 +128,9 @@ class LinkIndex(Protocol):
 
     def mark_continued(self, node: TurnNode) -> None: ...
 
+    def save_purpose(self, node: TurnNode) -> None:
+        """Store the purpose and the parent episode of a turn that was saved before."""
+
     def remove_key(self, key: int, node: TurnNode) -> None: ...
 
 
@@ -140,5 +154,8 @@ class MemoryLinkIndex:
     def mark_continued(self, node: TurnNode) -> None:
         node.continued = True
 
+    def save_purpose(self, node: TurnNode) -> None:
+        """Do nothing: the node that was changed is the stored one."""
+
     def remove_key(self, key: int, node: TurnNode) -> None:
-        del self._by_key[key][node.seq]
+        self._by_key.get(key, {}).pop(node.seq, None)

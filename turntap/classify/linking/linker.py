@@ -8,11 +8,14 @@ from turntap.classify.linking.link_index import (
     KeyKind,
     Link,
     LinkIndex,
+    LinkMatch,
     TurnNode,
     hash_arm,
     may_share_episode,
 )
 from turntap.classify.linking.search import ClientHints, ParentSearch, find_retried, make_retry_key
+from turntap.classify.linking.side_call_hints import SideCallHints, read_side_call_hints
+from turntap.classify.linking.side_calls import SideCallLabeller
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, RESENT, Outcome
 from turntap.wire.exchange import Ending, Exchange
@@ -34,6 +37,7 @@ class LinkFeatures:
     labelled: bool
     command_scope: int  # the scope, within one `turntap run` or `record()`
     reply: ReplyHashes | None  # None where the model did not answer
+    side_call: SideCallHints
 
 
 @dataclass(slots=True)
@@ -66,6 +70,10 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
     if exchange.arm is None:
         arm = hash_arm(exchange.upstream, str(exchange.notes.get("model") or classified.request.model))
         conversation = HashedConversation(classified.request, scope)
+        # A subagent may have a session of its own, so this scope leaves that out.
+        family = (
+            f"{exchange.run}\n{exchange.channel}\n{exchange.episode_label}\n{exchange.notes.get('command')}"
+        )
         attempt.features = LinkFeatures(
             conversation,
             _read_client_hints(exchange, headers, arm, in_session=tag is not None),
@@ -77,6 +85,13 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
             conversation.hash_reply(classified.reply, classified.verdict.calls)
             if outcome in ANSWERED
             else None,
+            read_side_call_hints(
+                classified.request,
+                classified.reply.text,
+                classified.verdict.calls,
+                headers,
+                hash_text(family),
+            ),
         )
     return attempt
 
@@ -124,11 +139,13 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
         node.gap = max(client.started - node.ended, 0.0)
         placement = Placement(node, retried.link, retried.certain)
     else:
-        node = _start_turn(index, seq, features)
+        parent = ParentSearch(index, conversation, client).find()
+        node = _start_turn(index, seq, features, parent)
         placement = Placement(node)
         keys.append(KeyKind.HISTORY.key(conversation.history))
         if client.in_session:
             keys += _join_tagged(index, node, attempt.scope, features)
+        keys += SideCallLabeller(index, conversation, features.side_call, client.started).label(node, parent)
 
     _add_attempt(node, seq, attempt)
     node.retry_count, node.retry_tag = client.retry_count, client.retry_tag
@@ -136,18 +153,18 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
     if features.reply:
         node.reply_hash, node.reply_length = features.reply.text, features.reply.length
         keys += _reply_keys(node, conversation, features.reply)
+        keys += features.side_call.tasks_given
     if features.invites_retry:
         keys.append(features.retry_key)
     index.save(node, keys)
     return placement
 
 
-def _start_turn(index: LinkIndex, seq: int, features: LinkFeatures) -> TurnNode:
+def _start_turn(index: LinkIndex, seq: int, features: LinkFeatures, parent: LinkMatch | None) -> TurnNode:
     conversation = features.conversation
     node = TurnNode(seq, episode=seq, history=conversation.history, had_tools=conversation.has_tools)
     node.setting, node.opening = conversation.setting, conversation.opening
     node.arm = features.client.arm
-    parent = ParentSearch(index, conversation, features.client).find()
     if parent:
         node.episode, node.parent = parent.node.episode, parent.node.seq
         node.link, node.certain = parent.link, parent.certain

@@ -62,6 +62,8 @@ export function settingsList(turn) {
     ["First token", turn.first_token != null && formatDuration(turn.first_token)],
     ["Started", formatTime(turn.started)],
     ["Joined by", turn.link && `${turn.link}${turn.link_certain ? "" : ", uncertain"}`],
+    ["Purpose", turn.purpose],
+    ["Parent episode", turn.parent_episode && turnLink(turn.parent_episode)],
     ["Replay of", turn.source_turn && turnLink(turn.source_turn)],
     ["In the rates", turn.counted ? "yes" : "no"],
   ];

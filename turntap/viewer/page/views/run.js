@@ -59,7 +59,7 @@ export function runView({ params, signal, setBreadcrumbs }) {
 }
 
 function episodeRow(episode) {
-  const facts = joined(episode.label, episode.model, episode.channel !== "native" && episode.channel);
+  const facts = joined(episode.side_call, episode.label, episode.model, episode.channel !== "native" && episode.channel);
   return el(
     episode.total > 20 ? "div.episode.long" : "div.episode",
     { "data-row": "" },
