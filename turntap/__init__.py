@@ -12,6 +12,7 @@ from turntap.version import __version__ as __version__
 __all__ = [
     "Call",
     "Group",
+    "Problem",
     "Recording",
     "Turn",
     "TurntapError",
@@ -24,7 +25,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from turntap.api import judge, record, report, turns
-    from turntap.api_types import Call, Group, Recording, Turn, Verdict
+    from turntap.api_types import Call, Group, Problem, Recording, Turn, Verdict
 else:
 
     def __getattr__(name):

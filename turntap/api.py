@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from turntap.analysis import GroupBy
-from turntap.api_types import Call, Group, Recording, Turn, Verdict
+from turntap.api_types import Call, Group, Problem, Recording, Turn, Verdict
 from turntap.errors import InputError
 
 if TYPE_CHECKING:
@@ -129,7 +129,13 @@ def _verdict_fields(found: "AttemptVerdict | ClassifiedTurn") -> dict[str, Any]:
         "cause": found.cause and str(found.cause),
         "blame": found.blame and str(found.blame),
         "calls": tuple(
-            Call(name=c.name, arguments=c.arguments, errors=_strings(c.errors), repairs=_strings(c.repairs))
+            Call(
+                name=c.name,
+                arguments=c.arguments,
+                errors=_strings(c.errors),
+                repairs=_strings(c.repairs),
+                problems=tuple(Problem(**problem.record()) for problem in c.problems),
+            )
             for c in found.calls
         ),
         "valid": found.valid,

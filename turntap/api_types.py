@@ -25,6 +25,17 @@ class Recording:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Problem:
+    """One thing that makes a call invalid."""
+
+    path: str
+    """To the argument, such as edits[1].line. Empty for the call as a whole."""
+    expected: str
+    got: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Call:
     """One tool call that the model made."""
 
@@ -33,6 +44,7 @@ class Call:
     """None where they are not a JSON object."""
     errors: tuple[str, ...]
     repairs: tuple[str, ...]
+    problems: tuple[Problem, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,7 @@ def test_the_keyboard_alone_leads_from_the_runs_to_a_call(page, expect, long_run
     expect(page.locator(".context b")).to_have_text("Turn 19 of 200")
     page.keyboard.press("ArrowRight")
     expect(page.locator(".turn-verdict .call.bad")).to_contain_text("wrong_arg_type")
+    expect(page.locator(".turn-verdict .call.bad .problem")).to_contain_text(" is not a")
     page.keyboard.press("2")
     expect(page.locator(".tool[open] b")).to_have_text("run_tests")
     page.reload()

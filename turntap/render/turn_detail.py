@@ -186,7 +186,7 @@ def _format_call(call: ToolCall, limit: int | None) -> str:
     for kind, tags in (("errors", call.errors), ("repairs", call.repairs)):
         if tags:
             text += f"\n{kind}: {', '.join(tags)}"
-    return text
+    return "\n".join([text, *(f"problem: {problem.message}" for problem in call.problems)])
 
 
 def _shorten(text: str, limit: int | None) -> str:

@@ -214,8 +214,13 @@ def _call_json(call: ToolCall, raw: str = "") -> Json:
     else:
         line = json_text(call.arguments)
         arguments = line if len(line) <= 80 else json_text(call.arguments, indent=True)
-    name = one_line(call.name)
-    return {"name": name, "arguments": _clip(arguments), "errors": call.errors, "repairs": call.repairs}
+    return {
+        "name": one_line(call.name),
+        "arguments": _clip(arguments),
+        "errors": call.errors,
+        "repairs": call.repairs,
+        "problems": [problem.record() for problem in call.problems],
+    }
 
 
 def _reply_json(exchange: Exchange, verdict_calls: Sequence[ToolCall] = ()) -> Json:

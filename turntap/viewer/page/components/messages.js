@@ -14,9 +14,10 @@ export function foldedText(text, selector = "div.text") {
   return el(selector, start, showMoreButton(`Show ${counted(rest.length, "more character")}`, () => rest));
 }
 
-export function callCard({ name, arguments: text, errors, repairs }) {
+export function callCard({ name, arguments: text, errors, repairs, problems }) {
   const tags = [errors.map((error) => el("span.tag.bad", error)), repairs.map((repair) => el("span.tag", repair))];
-  return el(errors.length ? "div.call.bad" : "div.call", el("header", el("b", name), tags), foldedText(text, "pre"));
+  const faults = problems.map((problem) => el("div.text.problem", problem.message));
+  return el(errors.length ? "div.call.bad" : "div.call", el("header", el("b", name), tags), faults, foldedText(text, "pre"));
 }
 
 function messageBody(data) {
