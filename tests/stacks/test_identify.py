@@ -177,7 +177,7 @@ def test_llama_cpp_s_router_is_asked_about_the_model():
         "/props": as_json(
             {"role": "router", "build_info": "b9", "default_generation_settings": {"n_ctx": 0}}
         ),
-        "/props?model=org%2Fm%3AQ8": captured("llama.cpp/props-no-tools"),
+        "/props?autoload=false&model=org%2Fm%3AQ8": captured("llama.cpp/props-no-tools"),
     }
     stack = identified(routes, "org/m:Q8")
     assert (stack.name, stack.takes_tools, stack.context_size) == ("llama.cpp", False, 2048)

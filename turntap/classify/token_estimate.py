@@ -96,6 +96,15 @@ def messages_floor(messages: Sequence[Message]) -> int:
     return _MESSAGE_FLOOR * len(messages) + text_floor(prose)
 
 
+def prompt_floor(prompt: str) -> int:
+    """As `text_floor`, for a rendered prompt, in which each marker is one token."""
+    return text_floor(_SPECIAL_TOKEN.sub("x", prompt))
+
+
+def estimate_prompt(prompt: str) -> int:
+    return estimate_text(_SPECIAL_TOKEN.sub(" x ", prompt))
+
+
 def is_always_rendered(tool: Tool) -> bool:
     """Return whether every stack that takes tools puts this one into the prompt."""
     return tool.kind == "function" and not (tool.namespace or tool.deferred or tool.in_history)

@@ -10,6 +10,7 @@ from turntap.classify.stack_info import StackInfo
 from turntap.classify.stack_rules import StackProfile
 from turntap.stacks.metadata import Ask
 from turntap.stacks.parsers.options import ParserOptions
+from turntap.stacks.rendering import Rendering
 from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.types import Api, Json
 
@@ -61,6 +62,7 @@ class Stack(StackProfile):
     identify: Callable[[Ask, str, Json], Awaitable[StackInfo | None]]
     has_unique_routes: bool  # so `identify` is worth trying where `owned_by` names no stack
     fetch_template: Callable[[Ask, str], Awaitable[ChatTemplate | None]] | None  # None: it keeps its template
+    rendering: Rendering | None = None  # how to ask for a request's prompt. None: it cannot show one
     token_ids: TokenIdFields | None  # how to get swallowed output back. None: from logprobs
     raw_prompt_api: Api  # the one that takes a prompt as it is
     parser: ParserOptions | None  # None: the model or its template decides

@@ -23,6 +23,7 @@ from turntap.stacks.definition import (
     step,
 )
 from turntap.stacks.metadata import CANARY_NAME, CANARY_REQUEST, Ask, first_group, short_hash, short_text
+from turntap.stacks.rendering import Conversion, Rendering, Route
 from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.json_values import as_count, as_object, as_text
 from turntap.wire.types import Api, Json
@@ -34,11 +35,18 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
     props = await ask("/props")
     if not props.keys() & {"build_info", "chat_template_caps", "default_generation_settings"}:
         return None
+    query = ""
     if props.get("role") == "router":  # each model has a server of its own behind it
-        props = {"build_info": props.get("build_info")} | await ask(f"/props?model={quote(model, safe='')}")
+        query = "?autoload=false"  # or asking would load the model, and may unload another
+        own_props = await ask(f"/props{query}&model={quote(model, safe='')}")
+        props = {"build_info": props.get("build_info")} | own_props
     # The rendered prompt decides: some builds add tools themselves where the template has none.
-    if prompt := as_text((await ask("/apply-template", {"model": model} | CANARY_REQUEST)).get("prompt")):
-        takes_tools: Any = CANARY_NAME in prompt
+    if props.get("is_sleeping") is True:  # rendering would load the model again
+        takes_tools: Any = None
+    elif prompt := as_text(
+        (await ask(f"/apply-template{query}", {"model": model} | CANARY_REQUEST)).get("prompt")
+    ):
+        takes_tools = CANARY_NAME in prompt
         verb = "puts" if takes_tools else "does not put"
         evidence = f"/apply-template {verb} a request's tools into the prompt"
     else:
@@ -135,6 +143,19 @@ LLAMA_CPP: Stack = Stack(
     kept_keywords=None,
     ignores_limits=[],
     fetch_template=_fetch_template,
+    rendering=Rendering(
+        routes={Api.CHAT: Route("/apply-template", ("prompt",), {})},
+        conversions={
+            Api.MESSAGES: Conversion(
+                joined_roles=("system", "tool"),
+                edits_system=(r"^(x-anthropic-billing-header:.{0,200}?cch=)\w{5};", r"\1fffff;"),
+                text_before_results=True,
+            ),
+            Api.RESPONSES: Conversion(keeps_developer_role=True),
+        },
+        tokenize=Route("/tokenize", ("tokens",), {"add_special": False}, takes="content"),
+        special_tokens_field="add_special",
+    ),
     token_ids=None,
     raw_prompt_api=Api.COMPLETIONS,
     parser=None,

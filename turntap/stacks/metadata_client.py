@@ -14,11 +14,14 @@ from yarl import URL
 
 from turntap.http.address import ServerAddress
 from turntap.http.headers import Headers
+from turntap.text import one_line
+from turntap.wire.apis import read_reply
 from turntap.wire.encoding import MAX_BODY, decompress
 from turntap.wire.json_values import UnreadableError, as_object, make_writable, parse_json
-from turntap.wire.types import Json
+from turntap.wire.types import Api, Json
 
 _DEADLINE = 5.0
+_MAX_ERROR_TEXT = 400
 _JSON = "application/json"
 _NO_HTTP_ANSWER = (aiohttp.ClientConnectorError, aiohttp.ClientResponseError, TimeoutError)
 
@@ -44,19 +47,22 @@ class _AbortingConnector(aiohttp.TCPConnector):
 class MetadataClient:
     """Call it with a path to GET, or with a body too to POST. Each call has its own session: close nothing."""
 
-    def __init__(self, address: ServerAddress, credentials: Headers) -> None:
-        self._address = address
+    def __init__(self, address: ServerAddress, credentials: Headers, deadline: float | None = None) -> None:
+        self._address, self._deadline = address, deadline or _DEADLINE
         headers = address.with_login([*credentials, ("User-Agent", "turntap"), ("Connection", "close")])
         # Our headers are decoded as Latin-1, and aiohttp encodes them as UTF-8.
         self._headers = [(name, value.encode("latin-1").decode(errors="replace")) for name, value in headers]
         self.unresponsive = False  # once the server has not answered, asking again would only waste time
+        self.refusal: tuple[int, str] | None = None  # the status and message of the last call, if not a 200
+        self.refused_key = False  # some call got a 401 or a 403
 
     async def __call__(self, path: str, body: Json | None = None) -> Json:
         """Return the JSON object that came with a 200, or else an empty one."""
         if self.unresponsive:
             return {}
+        self.refusal = None
         try:
-            async with asyncio.timeout(_DEADLINE), _AbortingConnector() as connector:
+            async with asyncio.timeout(self._deadline), _AbortingConnector() as connector:
                 return await self._fetch(connector, path, body)
         except (aiohttp.ClientError, OSError, ValueError, UnreadableError) as error:
             self.unresponsive = isinstance(error, _NO_HTTP_ANSWER)
@@ -83,6 +89,9 @@ class MetadataClient:
             while len(content) <= MAX_BODY and (piece := await reply.content.readany()):
                 content += piece
         if reply.status != 200:
+            error = read_reply(Api.CHAT, bytes(content), list(reply.headers.items()), reply.status).error
+            self.refusal = reply.status, one_line(error or reply.reason or "", _MAX_ERROR_TEXT)
+            self.refused_key |= reply.status in (401, 403)
             return {}
         return as_object(make_writable(parse_json(decompress(bytes(content), list(reply.headers.items())))))
 

@@ -1,13 +1,12 @@
 """Detects that the model did not see the whole request: its tools were dropped, or its prompt was cut."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import orjson
 
 from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.skipped_tools import IS_IN_GROUP, applies_to_version, is_hosted
 from turntap.classify.stack_info import UNKNOWN_STACK
-from turntap.classify.stack_rules import SkippedTools, ToolGroup, parse_release
 from turntap.classify.turn.answer import Answer
 from turntap.classify.verdict import Finding, Outcome
 from turntap.text import counted, one_line
@@ -23,13 +22,6 @@ _PER_MESSAGE, _PER_TOOL_LIST, _PER_TOOL, _PER_PARAMETER = 3, 16, 10, 4
 _MIN_MISSING_TOOL_TOKENS = 150  # on an unknown stack
 _MIN_MISSING_PROMPT_TOKENS = 300
 _MIN_CONTEXT_SIZE = 1000
-_IS_IN_GROUP: dict[ToolGroup, Callable[[Tool], bool]] = {
-    ToolGroup.NOT_FUNCTIONS: lambda tool: tool.kind != "function" or bool(tool.namespace),
-    ToolGroup.IN_NAMESPACES: lambda tool: bool(tool.namespace),
-    ToolGroup.IN_MESSAGES: lambda tool: tool.in_history,
-}
-# Harnesses offer these to any server, in case it runs them. They are none of the harness's own tools.
-_HOSTED_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
 _MAX_NAMED_TOOLS = 3
 
 
@@ -86,14 +78,14 @@ def _find_skipped_tools(answer: Answer) -> _Skipped | None:
     for rule in answer.profile.skips_tools if answer.profile else ():
         if rule.api != sent.api:
             continue
-        skipped = list(filter(_IS_IN_GROUP[rule.group], sent.tools))
+        skipped = list(filter(IS_IN_GROUP[rule.group], sent.tools))
         are_all_skipped = len(skipped) == len(sent.tools)
         if not are_all_skipped:
-            skipped = [tool for tool in skipped if not tool.kind.startswith(_HOSTED_TOOLS)]
-        if not skipped or not _applies_to_version(rule, answer.stack.version):
+            skipped = [tool for tool in skipped if not is_hosted(tool)]
+        if not skipped or not applies_to_version(rule, answer.stack.version):
             continue
         called = (find_tool(sent.tools, call.name) for call in answer.reply.calls)
-        if any(tool and _IS_IN_GROUP[rule.group](tool) for tool in called):  # so this build does read them
+        if any(tool and IS_IN_GROUP[rule.group](tool) for tool in called):  # so this build does read them
             continue
         listed = ", ".join(map(_describe_tool, skipped[:_MAX_NAMED_TOOLS]))
         evidence = (
@@ -103,13 +95,6 @@ def _find_skipped_tools(answer: Answer) -> _Skipped | None:
         ending = ", and others." if len(skipped) > _MAX_NAMED_TOOLS else "."
         return _Skipped(evidence + ending, are_all_skipped or _may_have_needed(skipped, answer))
     return None
-
-
-def _applies_to_version(rule: SkippedTools, version: str | None) -> bool:
-    if not rule.before:
-        return True
-    release = parse_release(version)
-    return release is not None and release < rule.before
 
 
 def _describe_tool(tool: Tool) -> str:

@@ -1,0 +1,222 @@
+"""Shows a prompt beside its request, with what fills the context and what was lost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.text import Text
+
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.prompt.fill import Section, Stretch
+from turntap.classify.prompt.rendered import LostKind, LostPart
+from turntap.classify.prompt.review import PromptReview
+from turntap.render.terminal import GridRow, add_label, print_grid, print_lines, print_prose, print_warning
+from turntap.stacks.registry import STACKS
+from turntap.text import counted, one_line, printable
+from turntap.wire.types import Json, format_path
+
+_LABEL_WIDTH = 28
+_FIRST_LINES, _LAST_LINES = 4, 2  # of a long part
+_FIRST_ROWS, _LAST_ROWS = 30, 30  # of a long prompt
+_MAX_LOST = 10  # of each kind
+_SECTION_TITLES = {Section.SYSTEM: "system prompt", Section.TEMPLATE: "template and markup"}
+
+
+class _Row(NamedTuple):
+    where: str
+    label: str
+    text: Text
+
+
+def prompt_record(turn: ClassifiedTurn, review: PromptReview, upstream: str, model: str) -> Json:
+    rendered, shares = review.rendered, review.shares
+    return {
+        "turn": turn.id,
+        "upstream": upstream,
+        "model": model,
+        "stack": rendered.stack,
+        "route": rendered.route or None,
+        "exact": rendered.inexact is None,
+        "prompt": rendered.text,
+        "lost": [asdict(part) for part in review.lost],
+        "whole": review.is_whole,
+        "cut": review.cut.happened,
+        "cut_evidence": review.cut.evidence or None,
+        "tokens": sum(share.tokens for share in shares),
+        "tokens_estimated": review.tokens is None,
+        "context_size": rendered.context_size,
+        "fill": [
+            {
+                "what": share.section,
+                "tool": share.tool,
+                "tokens": share.tokens,
+                "estimated": review.counts is None,
+            }
+            for share in shares
+        ],
+        "warnings": list(_warnings(turn, review)),
+    }
+
+
+def print_prompt(
+    console: Console, turn: ClassifiedTurn, review: PromptReview, upstream: str, model: str, *, full: bool
+) -> None:
+    stack = STACKS.get(review.rendered.stack)
+    server = f"{stack.title if stack else 'The server'} ({upstream})"
+    print_prose(console, f"Turn {turn.id}, as {server} renders it for {model or 'its model'}", "bold")
+    console.print()
+    _print_beside_request(console, review, full=full)
+    console.print()
+    _print_fill(console, review)
+    console.print()
+    _print_lost(console, review, full=full)
+    for warning in _warnings(turn, review):
+        print_warning(console, warning)
+
+
+def _warnings(turn: ClassifiedTurn, review: PromptReview) -> Iterator[str]:
+    rendered, recorded_size = review.rendered, turn.stack.context_size
+    size = rendered.context_size
+    if rendered.inexact:
+        yield rendered.inexact
+    if size and recorded_size and size != recorded_size:
+        yield f"The context had {recorded_size:,} tokens when this turn was recorded, and here it has {size:,}."
+    if size and rendered.tokens and rendered.tokens > size and not review.cut.happened:
+        yield f"This prompt does not fit the context: it has {rendered.tokens - size:,} tokens too many."
+    if review.cut.happened is None:
+        yield f"It is not known whether the server cut this prompt after rendering it. {review.cut.evidence}"
+    if any(message.images for message in review.request.messages):
+        yield "The request has images. Whether they reach the model is not checked."
+
+
+def _print_beside_request(console: Console, review: PromptReview, *, full: bool) -> None:
+    rows = _add_lost_rows(list(_prompt_rows(review.rendered.text, review.stretches)), review)
+    hidden = 0 if full else len(rows) - _FIRST_ROWS - _LAST_ROWS
+    if hidden > 1:
+        rows[_FIRST_ROWS:-_LAST_ROWS] = [_Row("", "", _ellipsis(counted(hidden, "more part")))]
+    labels = [one_line(f"{row.where} {row.label}", _LABEL_WIDTH) for row in rows]
+    label_width = max(len("sent"), *(Text(label).cell_len for label in labels))
+    width = max(20, console.width - label_width - 2)
+    print_lines(console, [Text("sent".ljust(label_width + 2) + "prompt", "bold")])
+    for row, label in zip(rows, labels, strict=True):
+        gutter = Text.assemble((label, "blue"))
+        gutter.align("left", label_width + 2)
+        print_lines(console, add_label(gutter, _fold(console, row.text, width, full=full)))
+
+
+def _ellipsis(what: str) -> Text:
+    return Text(f"… {what} (--full shows all)", "yellow")
+
+
+def _fold(console: Console, text: Text, width: int, *, full: bool) -> list[Text]:
+    if full:
+        return list(text.wrap(console, width))
+    # Only the ends are shown, so only they are wrapped.
+    head, tail = width * (_FIRST_LINES + 1), width * (_LAST_LINES + 1)
+    if (
+        len(text) <= head + tail
+        and len(lines := list(text.wrap(console, width))) <= _FIRST_LINES + _LAST_LINES + 1
+    ):
+        return lines
+    first = list(text[:head].wrap(console, width))[:_FIRST_LINES]
+    last = list(text[max(0, len(text) - tail) :].wrap(console, width))[-_LAST_LINES:]
+    return [*first, _ellipsis(f"{len(text):,} characters in all"), *last]
+
+
+def _prompt_rows(prompt: str, stretches: Sequence[Stretch]) -> Iterator[_Row]:
+    """Split the prompt into a row for each message and tool. The template's own text is dim."""
+    groups = [list(group) for _, group in groupby(stretches, lambda each: each.where)]
+    starts, end = [], 0
+    for (
+        group
+    ) in groups:  # a row begins with the line of its first words, unless the last row ends on that line
+        starts.append(prompt.rfind("\n", end, group[0].start) + 1 or end)
+        end = group[-1].end
+    if not starts or starts[0]:
+        yield _Row("", "", Text(printable(prompt[: starts[0] if starts else None].removesuffix("\n")), "dim"))
+    for group, start, end in zip(groups, starts, [*starts[1:], len(prompt)], strict=False):
+        text = Text()
+        for each in group:
+            text.append(printable(prompt[start : each.start]), "dim")
+            text.append(printable(prompt[each.start : each.end]))
+            start = each.end
+        text.append(printable(prompt[start:end].removesuffix("\n")), "dim")
+        yield _Row(group[0].where, group[0].label, text)
+
+
+def _add_lost_rows(rows: list[_Row], review: PromptReview) -> list[_Row]:
+    """Put each message that has no row, and is lost, before the row of the next message."""
+    request, shown = review.request, {row.where for row in rows}
+    lost = {part.where.partition(".")[0] for part in review.lost if not part.harmless}
+    before: dict[str, list[_Row]] = {}
+    waiting: list[_Row] = []
+    for position, message in enumerate(request.messages):
+        where = format_path(request.message_path(position))
+        if where in shown:
+            if waiting and message.role != "system":
+                before.setdefault(where, []).extend(waiting)
+                waiting = []
+        elif where in lost:
+            sent = message.text or ", ".join(call.name for call in message.calls)
+            waiting.append(_Row(where, message.role, Text(f"LOST: {one_line(sent, 70)}", "red")))
+    return [*(each for row in rows for each in (*before.pop(row.where, ()), row)), *waiting]
+
+
+def _print_fill(console: Console, review: PromptReview) -> None:
+    shares, size = review.shares, review.rendered.context_size
+    total, mark = sum(share.tokens for share in shares), "~" if review.counts is None else ""
+
+    def row(label: str, tokens: int, mark: str = mark) -> GridRow:
+        return GridRow(Text(label), [f"{mark}{tokens:,}", f"{tokens / (size or total or 1):.0%}"])
+
+    rows = []
+    for section, group in groupby(shares, lambda share: share.section):
+        members = list(group)
+        title = (
+            counted(len(members), "tool")
+            if section is Section.TOOL
+            else _SECTION_TITLES.get(section, section)
+        )
+        rows.append(row(title, sum(share.tokens for share in members)))
+        rows += (row(f"  {one_line(share.tool, 50)}", share.tokens) for share in members if share.tool)
+    rows.append(row("in all", total, "" if review.tokens else "~"))
+    heading = f"of {size:,}>" if size else "share>"
+    print_grid(console, ["What fills the context", "tokens>", heading], rows)
+    if mark:
+        print_prose(console, "~ marks an estimate: the server did not count these tokens.", "dim")
+
+
+def _print_lost(console: Console, review: PromptReview, *, full: bool) -> None:
+    harmful = [part for part in review.lost if not part.harmless]
+    sections = {
+        "Lost to fit the context": [part for part in harmful if part.to_fit],
+        "Lost": [part for part in harmful if not part.to_fit],
+        "Left out by design, and harmless": [part for part in review.lost if part.harmless],
+    }
+    for title, parts in sections.items():
+        if parts:
+            console.print(Text(f"{title} ({len(parts):,})", "bold" if parts[0].harmless else "bold red"))
+        for kind in LostKind:
+            _print_parts(console, [part for part in parts if part.what is kind], full=full)
+    if review.is_whole:
+        nothing = "Nothing else was lost." if review.lost else "Nothing was lost."
+        print_prose(console, f"{nothing} {review.cut.evidence}", "green")
+    elif not harmful:
+        print_prose(console, "The rendered text lacks nothing that matters, but the model may have got less.")
+
+
+def _print_parts(console: Console, parts: Sequence[LostPart], *, full: bool) -> None:
+    for part in parts if full else parts[:_MAX_LOST]:
+        place = Text.assemble(f"  {part.what}  ", (printable(part.where).replace("\n", "\\n"), "blue"))
+        detail = Text(one_line(part.detail, 300))
+        if place.cell_len + 2 + detail.cell_len <= console.width:
+            print_lines(console, [Text.assemble(place, "  ", detail)])
+        else:
+            print_lines(console, [place])
+            print_prose(console, detail.plain, label="    ")
+    if not full and len(parts) > _MAX_LOST:
+        print_lines(
+            console, [Text.assemble("  ", _ellipsis(f"{len(parts) - _MAX_LOST:,} more of this kind"))]
+        )
