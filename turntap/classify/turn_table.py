@@ -40,6 +40,7 @@ class TurnTable:
         columns = unpack_metrics(packed, METRIC_COLUMNS)
         columns["seq"] = columns["kind"] = np.arange(len(kept))
         columns["episode"], _ = renumber(np.array([turn.episode for turn in kept]))
+        columns["family"], _ = renumber(np.array([turn.parent_episode or turn.episode for turn in kept]))
         return cls(kept, columns, lambda seqs: [kept[seq] for seq in seqs])
 
     @classmethod
@@ -57,6 +58,11 @@ class TurnTable:
 
     def __getitem__(self, column: str) -> Column:
         return self._columns[column]
+
+    @property
+    def families(self) -> Column | None:
+        """Each row's episode, with side calls in their parent's. None where the table has no such calls."""
+        return self._columns.get("family")
 
     def example(self, kind: TurnKind) -> ClassifiedTurn:
         """Return the first turn of one of this table's kinds. Its calls' arguments may have been emptied."""

@@ -33,6 +33,7 @@ _GROUP: _Columns = {
     "left_out": list(LEFT_OUT_REASONS),
     **dict.fromkeys(("provisional", "empty_in_worst_case", "unjudged"), ()),
     **dict.fromkeys(_COSTS, tuple(field.name for field in fields(Distribution))),
+    "healthy": tuple(field.name for field in fields(Rate)),
 }
 _STEP: _Columns = {
     **dict.fromkeys(("arm", "description_length", "name_length", "position", "size", "requests"), ()),

@@ -21,12 +21,18 @@ _BAR_WIDTH = 30
 _NOT_IN_SUMMARY = ("few_episodes", "pooled_differs")
 _NOT_MEASURED = Text(NOT_MEASURED, "dim")
 _LEGEND = """
+healthy   turns in which nothing went wrong, whoever's fault
 fidelity  turns whose calls parse and name an offered tool, of those answered
 validity  turns whose calls fit their schemas, of those that attempt a call
 naive     fidelity, with serving failures counted against the model"""
 _MAX_WARNING_LINES = 4
-_PAPER_RATES = ("naive>", "fidelity (95% interval)>", "pooled>", "call validity (95% interval)>", "pooled>")
+_PAPER_RATES = (
+    *("healthy (95% interval)>", "naive>", "fidelity (95% interval)>", "pooled>"),
+    *("call validity (95% interval)>", "pooled>"),
+)
 _DEFINITIONS = (
+    "Healthy is the share of turns in which no fault of the server, the harness or the model was found, among "
+    "all turns whose end was recorded; a side call, such as for a title, counts within its parent episode. "
     "Fidelity is the share of turns whose calls all parse and name an offered tool, among the turns that "
     "offered tools and that the model answered; an answer in prose counts against it. Call validity is the "
     "share of turns whose calls all satisfy their JSON Schema, among those of them that attempted a call. "
@@ -48,9 +54,14 @@ def print_report(console: Console, report: Report) -> None:
 
 def print_report_summary(console: Console, report: Report) -> None:
     """Print a row for each group, and only the warnings that change how the rows should be read."""
+
+    def rate_cells(group: ReportGroup) -> list[str | Text]:
+        others = (group.naive, group.fidelity, group.call_validity)
+        return [_interval_cell(group.healthy), *map(_mean_cell, others)]
+
     if report.groups:
-        rows = _group_rows(report, _short_rate_cells, lambda group: style_counts(group.outcomes))
-        print_grid(console, ("", "naive>", "fidelity", "validity"), rows, "outcomes")
+        rows = _group_rows(report, rate_cells, lambda group: style_counts(group.outcomes))
+        print_grid(console, ("", "healthy", "naive>", "fidelity>", "validity>"), rows, "outcomes")
     else:
         print_prose(console, metrics.explain_empty_report(report))
     warnings = [warning for warning in report.warnings if warning.code not in _NOT_IN_SUMMARY]
@@ -60,28 +71,33 @@ def print_report_summary(console: Console, report: Report) -> None:
 def _print_several_groups(console: Console, report: Report) -> None:
     def rate_cells(group: ReportGroup) -> list[str | Text]:
         pooled = percent(group.fidelity.pooled) if group.fidelity else "-"
-        naive, fidelity, validity = _short_rate_cells(group)
-        return [f"{group.episodes:,}", f"{group.turns:,}", naive, fidelity, pooled, validity]
+        healthy, fidelity, validity = map(
+            _interval_cell, (group.healthy, group.fidelity, group.call_validity)
+        )
+        return [healthy, _mean_cell(group.naive), fidelity, pooled, validity]
 
-    headings = ("Rates", "episodes>", "turns>", "naive>", "fidelity", "pooled>", "validity")
+    headings = ("Rates", "healthy", "naive>", "fidelity", "pooled>", "validity")
     print_grid(console, headings, _group_rows(report, rate_cells))
     console.print("Means over episodes, with 95% intervals. Pooled is fidelity over turns.", style="dim")
     console.print()
-    print_grid(console, ("Outcomes",), list(_outcome_rows(report)))
+    print_grid(console, ("Outcomes", "episodes>", "turns>"), list(_outcome_rows(report)))
     console.print()
     print_grid(console, ("Cost", *metrics.COST_HEADINGS), _group_rows(report, metrics.cost_cells))
     console.print(metrics.COST_NOTE, style="dim")
 
 
 def _outcome_rows(report: Report) -> Iterator[GridRow]:
-    rows = _group_rows(report, items=lambda group: style_counts(group.outcomes))
+    def sizes(group: ReportGroup) -> list[str]:
+        return [f"{group.episodes:,}", f"{group.turns:,}"]
+
+    rows = _group_rows(report, sizes, lambda group: style_counts(group.outcomes))
     for row, group in zip(rows, report.groups, strict=True):
         yield row
         for title, counts in (("causes: ", group.causes), ("findings: ", group.findings)):
             items = style_counts(counts)
             if items:
                 items[0] = Text.assemble((title, "dim"), items[0])
-                yield GridRow("", items=items, section=row.section)
+                yield GridRow("", ("", ""), items, row.section)
 
 
 def _group_rows(
@@ -105,15 +121,15 @@ def _group_rows(
     return rows
 
 
-def _short_rate_cells(group: ReportGroup) -> list[str | Text]:
-    def cell(rate: Rate | None) -> Text:
-        if rate is None:
-            return _NOT_MEASURED
-        mean, interval = percent(rate.episode_mean), metrics.format_interval(rate)
-        return Text.assemble((f"{mean:>4}", "bold"), (f" ({interval})", "dim"))
+def _interval_cell(rate: Rate | None) -> Text:
+    if rate is None:
+        return _NOT_MEASURED
+    mean, interval = percent(rate.episode_mean), metrics.format_interval(rate)
+    return Text.assemble((f"{mean:>4}", "bold"), (f" ({interval})", "dim"))
 
-    naive = percent(group.naive.episode_mean) if group.naive else _NOT_MEASURED
-    return [naive, cell(group.fidelity), cell(group.call_validity)]
+
+def _mean_cell(rate: Rate | None) -> str | Text:
+    return percent(rate.episode_mean) if rate else _NOT_MEASURED
 
 
 def _print_one_group(console: Console, group: ReportGroup) -> None:
@@ -133,7 +149,7 @@ def _print_one_group(console: Console, group: ReportGroup) -> None:
         headings.append("worst case>")
     rates = [
         GridRow(label, _full_rate_cells(getattr(group, name))[: len(headings)])
-        for name, label in metrics.RATE_LABELS.items()
+        for name, label in ({"healthy": "healthy"} | metrics.RATE_LABELS).items()
     ]
     print_grid(console, ["Rates", *headings], rates)
     console.print()
@@ -193,15 +209,19 @@ def report_markdown(report: Report) -> str:
 
 def _markdown_rate_row(group: ReportGroup) -> list[str]:
     naive = percent(group.naive.episode_mean, 1) if group.naive else NOT_MEASURED
-    cells = [group.name, f"{group.episodes:,}", f"{group.turns:,}", naive]
+    cells = [group.name, f"{group.episodes:,}", f"{group.turns:,}", _markdown_mean(group.healthy), naive]
     for rate in (group.fidelity, group.call_validity):
-        mean = metrics.format_rate(rate, 1)
-        if rate and rate.method is IntervalMethod.WILSON:
-            mean += " †"
-        if rate and rate.worst_case != rate.episode_mean:
-            mean += f", worst case {percent(rate.worst_case, 1)}"
-        cells += [mean, percent(rate.pooled, 1) if rate else "-"]
+        cells += [_markdown_mean(rate), percent(rate.pooled, 1) if rate else "-"]
     return cells
+
+
+def _markdown_mean(rate: Rate | None) -> str:
+    mean = metrics.format_rate(rate, 1)
+    if rate and rate.method is IntervalMethod.WILSON:
+        mean += " †"
+    if rate and rate.worst_case != rate.episode_mean:
+        mean += f", worst case {percent(rate.worst_case, 1)}"
+    return mean
 
 
 def _outcomes_markdown(groups: Sequence[ReportGroup]) -> str:
@@ -220,7 +240,8 @@ def _describe_methods(report: Report) -> Iterator[str]:
     yield from _describe_servers(groups)
     yield _DEFINITIONS
     omitted = metrics.describe_omitted_turns(groups)
-    yield f"Left out of both rates: {'; '.join(omitted)}." if omitted else "No turn was left out of fidelity."
+    left_out = f"Left out of fidelity and call validity: {'; '.join(omitted)}."
+    yield left_out if omitted else "No turn was left out of fidelity."
     unjudged = sum(group.unjudged for group in groups)
     if unjudged:
         yield f"Also left out of call validity: {counted(unjudged, 'turn')} whose calls could not be checked."
@@ -230,7 +251,8 @@ def _describe_methods(report: Report) -> Iterator[str]:
     if missing:
         yield f"The results omit {counted(missing, 'exchange')} that could not be recorded or classified."
     yield "Rates are means over episodes, with repeats averaged inside each; pooled rates are over turns."
-    methods = {rate.method for group in groups for rate in (group.fidelity, group.call_validity) if rate}
+    rates = (rate for group in groups for rate in (group.healthy, group.fidelity, group.call_validity))
+    methods = {rate.method for rate in rates if rate}
     if IntervalMethod.BOOTSTRAP in methods:
         yield f"Intervals are 95% percentile bootstraps over episodes ({DRAWS:,} draws, seed {SEED})."
     if IntervalMethod.WILSON in methods:

@@ -12,6 +12,7 @@ import orjson
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.errors import InputError, UnfinishedError
 from turntap.store import database
+from turntap.store.activity import RunActivity, read_activity
 from turntap.store.browse import PageReader
 from turntap.store.database import read_value
 from turntap.store.exchanges import ExchangeReader
@@ -112,6 +113,9 @@ class Store:
         query = f"""SELECT count(*) FILTER (WHERE episode = seq), count(*)
                     FROM exchanges JOIN links USING (seq) WHERE {IN_RUN}"""
         return RunTotals(*self._db.execute(query, {"run": run}).fetchone())
+
+    def activity(self, run: str) -> RunActivity:
+        return read_activity(self._db, run)
 
     def idle_runs(self, since: float) -> list[str]:
         """Return the names of the runs in which nothing has happened since this time."""

@@ -16,6 +16,7 @@ from turntap.store.turns import read_turns, selection_sql
 from turntap.text import json_text
 
 _BATCH_SIZE = 5000
+_MAX_NESTING = 8  # of subagents
 
 # Fetching costs by the column, and more for text: hence one number for the kind, and one blob for the metrics.
 _SELECT = """
@@ -23,6 +24,9 @@ SELECT l.seq, l.episode, coalesce(t.shape, v.shape), coalesce(t.figures, v.figur
 FROM exchanges opening CROSS JOIN links l ON l.seq = opening.seq CROSS JOIN verdicts v ON v.seq = l.deciding
 LEFT JOIN turn_verdicts t ON t.seq = l.seq
 """
+_SELECT_SIDE_EPISODES = (
+    "SELECT episode, parent_episode FROM links WHERE seq = episode AND parent_episode != episode"
+)
 
 
 def read_table(
@@ -38,6 +42,8 @@ def read_table(
     columns = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
     order = np.lexsort((columns["seq"], columns.pop("started")))
     ordered = {name: columns.pop(name)[order] for name in list(columns)}
+    if (families := _find_families(db, ordered["episode"])) is not None:
+        ordered["family"] = _source_episodes(db, families) if join_replays else families
     if join_replays:
         ordered["episode"] = _source_episodes(db, ordered["episode"])
     return TurnTable.from_columns(ordered, partial(_load_turns, db))
@@ -48,6 +54,25 @@ def _make_columns(rows: list[Any], metrics: Iterable[str]) -> dict[str, Column]:
     labels = {"seq": seq, "episode": episode, "kind": kind}
     columns = {name: np.fromiter(each, np.int64) for name, each in labels.items()}
     return columns | unpack_metrics(packed, metrics)
+
+
+def _find_families(db: Connection, episode: Column) -> Column | None:
+    """Replace each side call's episode with the main one that it serves. Return None if there is none."""
+    parents: dict[int, int] = dict(db.execute(_SELECT_SIDE_EPISODES))
+    is_side = np.isin(episode, list(parents)) if parents else None
+    if is_side is None or not is_side.any():
+        return None
+    families = episode.copy()
+    families[is_side] = [_follow_parents(parents, each) for each in episode[is_side].tolist()]
+    return families
+
+
+def _follow_parents(parents: dict[int, int], episode: int) -> int:
+    for _ in range(_MAX_NESTING):
+        if episode not in parents:
+            break
+        episode = parents[episode]
+    return episode
 
 
 def _source_episodes(db: Connection, episode: Column) -> Column:

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 
 from turntap.analysis.diagnosis.build import COLUMNS, diagnose_table
 from turntap.analysis.report.build import build_report
-from turntap.analysis.report.group import ReportGroup
-from turntap.analysis.statistics import MEASURES, Rate, percent
+from turntap.analysis.report.group import RATES, ReportGroup
+from turntap.analysis.statistics import Rate, percent
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import describe_purpose, describe_turn
 from turntap.classify.packed_metrics import QUANTITIES
@@ -157,7 +157,7 @@ def _group_json(group: ReportGroup) -> Json:
         "episodes": group.episodes,
         "turns": group.turns,
         "outcomes": list(group.outcomes.items()),
-        **{name: _rate_json(getattr(group, name)) for name in MEASURES},
+        **{name: _rate_json(getattr(group, name)) for name in RATES},
     }
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from turntap.analysis.health import is_healthy
 from turntap.analysis.statistics import MEASURES, Rate, call_validity, commonest_first, estimate_rate
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import TurnKind
@@ -24,9 +25,12 @@ LEFT_OUT_REASONS = {
 }
 """Why a turn counts toward neither of the model's rates, in words that follow "3 turns"."""
 
-# The columns of `turn_flags`: these two, and then a pair for each measure.
+RATES = ("healthy", *MEASURES)
+
+# The columns of `turn_flags`: these two, and then a pair for each rate.
 _ANSWERED_COLUMN, _EMPTY_COLUMN = 0, 1
-_MEASURE_COLUMNS = {name: slice(2 * index, 2 * index + 2) for index, name in enumerate(MEASURES, 1)}
+_MEASURE_COLUMNS = {name: slice(2 * index, 2 * index + 2) for index, name in enumerate(RATES, 1)}
+_COUNT_EMPTY_REPLIES = ("healthy", "naive")  # as failures already, so their worst case is no worse
 
 
 class TurnSetting(NamedTuple):
@@ -72,6 +76,7 @@ class ReportGroup:
     causes: dict[str, int]
     findings: dict[FindingCode, int]
 
+    healthy: Rate | None
     fidelity: Rate | None
     call_validity: Rate | None
     naive: Rate | None
@@ -94,7 +99,7 @@ class ReportGroup:
 
     def record(self) -> dict[str, Any]:
         record = {name: getattr(self, name) for name in self.__slots__ if name != "settings"}
-        for name in (*MEASURES, *QUANTITIES):
+        for name in (*RATES, *QUANTITIES):
             record[name] = record[name] and asdict(record[name])
         for name in ("outcomes", "causes", "findings"):
             record[name] = {str(key): count for key, count in record[name].items()}
@@ -106,8 +111,7 @@ def turn_flags(table: TurnTable) -> Column:
 
     def flags(turn: TurnKind) -> list[bool]:
         row = [turn.outcome in ANSWERED, turn.outcome is Outcome.EMPTY and turn.measurable]
-        for measure in MEASURES.values():
-            success = measure(turn)
+        for success in (is_healthy(table.example(turn)), *(measure(turn) for measure in MEASURES.values())):
             row += [bool(success), success is not None]
         return row
 
@@ -146,14 +150,19 @@ class GroupCounts:
         episodes = EpisodeGroups(table["episode"][rows])
         self._first_rows = rows[episodes.firsts]
         self._episode_sums = episodes.counts(flags[rows])
+        # A title would otherwise weigh as much as the whole session that it names.
+        families = table.families
+        self._family_sums = (
+            self._episode_sums if families is None else EpisodeGroups(families[rows]).counts(flags[rows])
+        )
         self.episodes = len(episodes)
         self.empty = int(self._episode_sums[:, _EMPTY_COLUMN].sum())
 
     def episode_counts(self, measure: str) -> Iterator[tuple[int, int, int]]:
         """Yield each episode's `EpisodeCounts` in a rate, as plain tuples: a million named ones take too long."""
-        successes, turns = self._episode_sums[:, _MEASURE_COLUMNS[measure]].T.tolist()
-        # The naive rate already counts an empty reply as a failure.
-        empty = [0] * self.episodes if measure == "naive" else self._episode_sums[:, _EMPTY_COLUMN].tolist()
+        sums = self._family_sums if measure == "healthy" else self._episode_sums
+        successes, turns = sums[:, _MEASURE_COLUMNS[measure]].T.tolist()
+        empty = [0] * len(sums) if measure in _COUNT_EMPTY_REPLIES else sums[:, _EMPTY_COLUMN].tolist()
         return zip(successes, turns, empty, strict=True)
 
     def episode_id(self, index: int) -> str:
@@ -192,6 +201,7 @@ def summarise_group(counts: GroupCounts, name: str, episode: str | None, tool: s
         outcomes={outcome: counts.outcomes[outcome] for outcome in Outcome},
         causes=commonest_first(counts.causes),
         findings=commonest_first(counts.findings),
+        healthy=estimate_rate(counts.episode_counts("healthy")),
         fidelity=estimate_rate(counts.episode_counts("fidelity")),
         call_validity=estimate_rate(counts.episode_counts("call_validity")),
         naive=estimate_rate(counts.episode_counts("naive")),

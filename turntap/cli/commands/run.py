@@ -71,14 +71,18 @@ def run(
 def _print_summary(db: Path, name: str) -> None:
     from turntap.analysis.diagnosis.build import diagnose_runs
     from turntap.analysis.report.build import report_runs
+    from turntap.analysis.run_summary import summarise_run
     from turntap.render.diagnosis import print_top_diagnosis
     from turntap.render.report import print_report_summary
+    from turntap.render.run_summary import print_run_summary
     from turntap.store.runs import Selection
 
     with open_database(db) as store:
         report, found = report_runs(store, [Selection(name)]), diagnose_runs(store, [Selection(name)])
+        summary = summarise_run(store, report)
     if report.groups or any(run.lost or run.unclassified for run in report.runs):
         print_report_summary(make_console(stderr=True), report)
+        print_run_summary(make_console(stderr=True), summary)
         print_top_diagnosis(make_console(stderr=True), found, name)
     else:
         print_message(

@@ -41,6 +41,7 @@ class _RowFrame(NamedTuple):
 
 def rates_chart(rows: Sequence[tuple[RowName, ReportGroup]]) -> Figure:
     columns = {
+        "Healthy": [group.healthy or "no reply seen" for _, group in rows],
         "Fidelity": [group.fidelity or _explain_missing_rate(group) for _, group in rows],
         "Call validity": [group.call_validity or _explain_missing_rate(group) for _, group in rows],
     }
@@ -95,7 +96,7 @@ def _explain_missing_rate(group: ReportGroup) -> str:
 
 def _interval_chart(names: Sequence[RowName], columns: dict[str, list[Rate | str]]) -> Figure:
     """Draw each rate as a point with its interval. A string says why there is no rate, and gets no point."""
-    frame = _draw_frame(names, [f"{title}, with 95% interval" for title in columns])
+    frame = _draw_frame(names, [f"{title} (95% interval)" for title in columns])
     for panel, cells in zip(frame.panels, columns.values(), strict=True):
         for y, cell in zip(frame.row_ys, cells, strict=True):
             if isinstance(cell, str):

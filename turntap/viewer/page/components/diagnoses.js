@@ -7,6 +7,7 @@ import { copyButton, turnLink } from "./controls.js";
 import { outcomeBar } from "./outcomes.js";
 
 const RATES = [
+  ["healthy", "Healthy", "Turns in which nothing went wrong, whoever’s fault"],
   ["naive", "Naive", "Fidelity, with serving failures counted against the model"],
   ["fidelity", "Fidelity", "Turns whose calls parse and name an offered tool, of those answered"],
   ["call_validity", "Validity", "Turns whose calls fit their schemas, of those that attempt a call"],
