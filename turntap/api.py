@@ -158,7 +158,7 @@ def _public_turn(found: "ClassifiedTurn") -> Turn:
 
 def _public_group(found: "ReportGroup") -> Group:
     known = found.record()
-    for name in ("fidelity", "call_validity"):
+    for name in ("healthy", "fidelity", "call_validity"):
         rate = known[name]
         known[name] = rate and rate["episode_mean"]
         known |= {f"{name}_{part}": rate and rate[part] for part in _RATE_PARTS}

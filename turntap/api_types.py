@@ -84,6 +84,10 @@ class Turn(Verdict):
     """In seconds, of the attempt that decided the outcome."""
     prompt_tokens: int | None
     output_tokens: int | None
+    purpose: str
+    """`main`, or the kind of side call: `title`, `subagent`, `compaction` or `other`."""
+    parent_episode: str | None
+    """The episode that a side call serves, where that is known."""
     cached_tokens: int | None = None
     """Those of `prompt_tokens` that came from the server's cache. None where the server does not say."""
     prefill_seconds: float | None = None
@@ -122,3 +126,8 @@ class Group:
     call_validity_ci_high: float | None
     call_validity_pooled: float | None
     call_validity_worst_case: float | None
+    healthy: float | None
+    healthy_ci_low: float | None
+    healthy_ci_high: float | None
+    healthy_pooled: float | None
+    healthy_worst_case: float | None

@@ -81,7 +81,7 @@ def test_several_episodes(db):
 
 
 def test_nothing_is_said_of_a_turn_whose_end_was_not_seen(db):
-    stopped = exchange(asking(TASK, *STEP), b"", status=None, ending=Ending.RECORDER_STOPPED)
+    stopped = exchange(asking(TASK, *STEP), b"", status=None, ending=Ending.STOPPED)
     assert summary(db, calling(), stopped) == "2 turns, 1 call, 1 turn not seen to the end."
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from turntap.analysis.health import is_healthy
 from turntap.analysis.statistics import MEASURES
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.runs import Run, Selection
@@ -36,6 +37,8 @@ _SCHEMAS = {
         ("started", _TIMESTAMP),
         ("latency first_token prefill_seconds decode_seconds", pa.float64()),
         ("source_turn dialect evidence link api upstream tool_parser template_hash quantisation", _TEXT),
+        ("purpose parent_episode", _TEXT),
+        ("healthy", pa.bool_()),
     ),
     "calls": _schema(
         ("turn run", _TEXT), ("position", pa.int64()), ("name arguments", _TEXT), ("errors repairs", _TEXTS)
@@ -82,7 +85,7 @@ def _partition_name(run: str) -> str:
 
 
 def _turn_row(turn: ClassifiedTurn) -> Json:
-    measured = {name: measure(turn) for name, measure in MEASURES.items()}
+    measured = {name: measure(turn) for name, measure in MEASURES.items()} | {"healthy": is_healthy(turn)}
     return turn.record() | measured | {"calls": len(turn.calls), "started": round(turn.started * 1e6)}
 
 

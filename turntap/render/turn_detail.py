@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.describe import OUTCOME_COLOURS, SHORT_ID
+from turntap.classify.describe import OUTCOME_COLOURS, SHORT_ID, describe_purpose
 from turntap.classify.verdict import RESENT, Outcome
 from turntap.http.headers import readable_target
 from turntap.render.terminal import FAULT_STYLE, make_table, print_trimmed
@@ -100,6 +100,7 @@ def _setting_table(turn: ClassifiedTurn, exchange: Exchange) -> Table:
     rows = [
         ("arm", one_line(f"{turn.run}:{turn.arm}")),
         ("episode", f"{turn.episode[:SHORT_ID]} ({link})"),
+        ("purpose", describe_purpose(turn) or turn.purpose),
         ("replays", turn.source_turn and turn.source_turn[:SHORT_ID]),
         (
             "request",

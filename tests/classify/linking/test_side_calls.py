@@ -1,10 +1,14 @@
 """Which turns are labelled as titles, subagents and summaries, and which look-alikes stay `main`."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+import turntap
 from tests.support.grouping import place
+from tests.support.recordings import record
 from tests.support.replies import answering, asking, exchange, tool_call, user
 
 QUESTION = "Plan a day in Paris."
@@ -178,3 +182,16 @@ def test_a_commit_message_serves_the_episode_whose_reply_it_quotes():
     wording = "You are an expert software engineer that generates concise, one-line Git commit messages."
     commit = sent([system(wording), user(f"ASSISTANT: {SUMMARY}\n# Diffs")], "docs: add Paris", tools=False)
     assert labels(sent([AGENT, user(QUESTION)], SUMMARY, tools=False), commit) == [MAIN, ("other", 1)]
+
+
+def test_labels_reach_the_api_and_the_view_when_the_title_was_indexed_earlier(tmp_path):
+    db, (first, second) = tmp_path / "t.db", timed([title(), opening()])
+    record(db, first)
+    assert [turn.purpose for turn in turntap.turns(db=db)] == ["main"]
+    [episode] = record(db, second)
+    expected = [("title", episode), MAIN]
+    assert [(turn.purpose, turn.parent_episode) for turn in turntap.turns(db=db)] == expected
+    with closing(sqlite3.connect(db)) as sql:
+        assert (
+            sql.execute("SELECT purpose, parent_episode FROM turns ORDER BY started").fetchall() == expected
+        )
