@@ -25,7 +25,8 @@ def test_a_measured_zero_is_drawn_as_a_point_and_an_unmeasured_rate_as_words():
             *episodes([(1, 1), (1, 2)], model="fair"),
         ]
     )
-    fidelity, validity = rates_chart(rows).axes
+    healthy, fidelity, validity = rates_chart(rows).axes
+    assert [each.get_text() for each in healthy.texts] == ["0%"] * 3 + ["100%"] * 3
     reasons = [f"not measured: {why}" for why in ("refused", "no answer", "tools dropped", "no tools")]
     assert [each.get_text() for each in fidelity.texts] == [*reasons, "0%", "75%"]
     assert [each.get_text() for each in validity.texts] == [*reasons, "not measured: no calls", "100%"]
