@@ -3,6 +3,7 @@
 import json
 import lzma
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,17 @@ LABELS = Path(AGENT_TRACES, "labels.jsonl").read_text().splitlines() if AGENT_TR
 @pytest.mark.parametrize("name", EPISODES)
 def test_a_short_episode_gets_its_root_cause(db, name):
     assert_as_labelled(diagnose_episode(db, EPISODES[name]), EPISODES[name]["expect"])
+
+
+def test_a_database_of_the_first_release_gains_the_new_findings(cli, db):
+    """That release wrote this file, and had each of its episodes wrong."""
+    shutil.copy(Path(__file__).with_name("released.db"), db)
+    names = [run["name"] for run in cli("runs", "--format", "json").json["runs"]]
+    assert len(names) == 6
+    for name in names:
+        assert_as_labelled(
+            cli("diagnose", name, "--format", "json").json["diagnoses"], EPISODES[name]["expect"]
+        )
 
 
 @pytest.mark.agent_traces
