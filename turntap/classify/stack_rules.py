@@ -209,6 +209,22 @@ def parse_release(version: str | None) -> tuple[int, ...] | None:
     return release if any(release) else None
 
 
+class IgnoredReasoning(NamedTuple):
+    """A field of an assistant message from which a stack does not read reasoning, on one API."""
+
+    api: str
+    field: str
+    instead: str  # the field that it reads
+    since: tuple[int, ...] = ()  # the versions of which that is known, if not of all
+    before: tuple[int, ...] = ()
+
+    def applies_to(self, api: str, version: str | None) -> bool:
+        if api != self.api or not self.before:
+            return api == self.api
+        release = parse_release(version)
+        return release is not None and self.since <= release < self.before
+
+
 @dataclass(frozen=True, kw_only=True)
 class StackProfile:
     """The part of a stack's definition that verdicts depend on."""
@@ -219,6 +235,7 @@ class StackProfile:
     refuses_unusable_tools: bool  # it never drops tools silently, but refuses those that it cannot render
     ignores_tools_on: Mapping[str, str]  # each API on which it drops `tools`, with the evidence to give
     skips_tools: Sequence[SkippedTools]
+    ignores_reasoning: Sequence[IgnoredReasoning] = ()
     kept_keywords: KeptKeywords | None  # None: a schema reaches the template whole
     ignores_limits: Sequence[str]  # fields that limit the output elsewhere, and that it never reads
     counts_cached_since: tuple[int, ...] = ()  # before this release, its `cached_tokens` is always 0

@@ -104,7 +104,7 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
     )
     verdict = decide_turn(facts)
     waits_until = deadline if is_waiting(facts) else None
-    is_same = verdict.findings == facts.findings and verdict.reason == facts.reason
+    is_same = (verdict.findings, verdict.reason, verdict.blame) == (facts.findings, facts.reason, facts.blame)
     if (
         is_same
         and len(verdict.attempt_outcomes) == 1

@@ -8,6 +8,7 @@ from turntap.classify.stack_info import JINJA_TEMPLATE, RENDERER, StackInfo
 from turntap.classify.stack_rules import (
     ErrorKind,
     Fingerprint,
+    IgnoredReasoning,
     KeptKeywords,
     KnownError,
     ReplyPart,
@@ -215,6 +216,16 @@ OLLAMA: Stack = Stack(
         filtered_within=("properties", "anyOf"),
         unless_model_ends=(":cloud", "-cloud"),
     ),
+    ignores_reasoning=[
+        IgnoredReasoning(
+            Api.CHAT, "reasoning_content", "reasoning", before=(0, 34)
+        ),  # later ones were not read
+        IgnoredReasoning(Api.CHAT, "thinking", "reasoning"),
+        *(
+            IgnoredReasoning(Api.OLLAMA_CHAT, field, "thinking")
+            for field in ("reasoning", "reasoning_content")
+        ),
+    ],
     ignores_limits=["max_completion_tokens"],  # 0.24 and 0.33
     counts_cached_since=(0, 33, 3),
     fetch_template=_fetch_template,

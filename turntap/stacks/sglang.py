@@ -2,7 +2,7 @@
 
 from turntap.classify.catalogue import Cause
 from turntap.classify.stack_info import NO_PARSER, StackInfo
-from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
+from turntap.classify.stack_rules import ErrorKind, Fingerprint, IgnoredReasoning, KnownError, ReplyPart
 from turntap.stacks.definition import Stack, TokenIdFields, restart_fixes, step
 from turntap.stacks.metadata import Ask, add_template_facts, short_text
 from turntap.stacks.parsers.sglang import SGLANG_PARSERS
@@ -51,6 +51,7 @@ SGLANG: Stack = Stack(
     ignores_tools_on={Api.OLLAMA_CHAT: "SGLang's /api/chat ignores `tools`."},
     skips_tools=[],
     kept_keywords=None,
+    ignores_reasoning=[IgnoredReasoning(Api.CHAT, "thinking", "reasoning_content")],
     ignores_limits=[],
     fetch_template=None,
     token_ids=TokenIdFields(ids="response_token_ids", text="text", since="0.5.18"),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from turntap.classify.stack_info import JINJA_TEMPLATE, StackInfo
-from turntap.classify.stack_rules import ErrorKind, Fingerprint, KnownError, ReplyPart
+from turntap.classify.stack_rules import ErrorKind, Fingerprint, IgnoredReasoning, KnownError, ReplyPart
 from turntap.stacks.definition import Stack, TokenIdFields, restart_fixes
 from turntap.stacks.metadata import Ask, add_template_facts, read_template, short_text
 from turntap.stacks.parsers.vllm import VLLM_PARSERS
@@ -75,6 +75,9 @@ VLLM: Stack = Stack(
     ignores_tools_on={},
     skips_tools=[],
     kept_keywords=None,
+    ignores_reasoning=[
+        IgnoredReasoning(Api.CHAT, "reasoning_content", "reasoning", since=(0, 16), before=(0, 22))
+    ],
     ignores_limits=[],
     drops_attribution_since=(0, 17, 2),
     fetch_template=_fetch_template,

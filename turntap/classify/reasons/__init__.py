@@ -6,8 +6,12 @@ takes the fix of the cause that it is found under.
 
 from turntap.classify.catalogue import CATALOGUE, CatalogueCode, CatalogueEntry
 from turntap.classify.reasons.context import ContextReason
+from turntap.classify.reasons.history import HistoryReason
 
-REASON_ENUMS: tuple[type[CatalogueCode], ...] = (ContextReason,)
+REASON_ENUMS: tuple[type[CatalogueCode], ...] = (
+    HistoryReason,
+    ContextReason,
+)
 REASONS = {member.value: member.entry for reasons in REASON_ENUMS for member in reasons}
 
 

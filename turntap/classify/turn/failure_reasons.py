@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from turntap.classify.history.refusals import explain_history_refusal
 from turntap.classify.turn.failures import FailedAttempt
 from turntap.classify.verdict import Explanation
 
 EXPLAINERS: tuple[Callable[[FailedAttempt], Explanation | None], ...] = (  # the first that answers decides
+    explain_history_refusal,
 )
 
 

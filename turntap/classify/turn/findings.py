@@ -5,6 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.history.call_ids import detect_reused_id
+from turntap.classify.history.gaps import detect_history_incomplete
+from turntap.classify.history.reasoning import detect_ignored_field
+from turntap.classify.history.tool_names import detect_tool_name_mangled
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.hidden_keywords import detect_schema_keyword_dropped
@@ -234,16 +238,23 @@ def _call_key(call: ToolCall) -> tuple[str, object]:
     return call.name, call.raw if call.arguments is None else call.arguments
 
 
+def _detect_history_altered(answer: Answer) -> Finding | None:
+    return detect_ignored_field(answer) or detect_reused_id(answer)
+
+
 # A turn lists its findings in this order. The one that explains most comes first.
 DETECTORS: dict[FindingCode, Callable[[Answer], Finding | None]] = {
     FindingCode.TOOLS_DROPPED: detect_tools_dropped,
     FindingCode.PROMPT_TRUNCATED: detect_prompt_truncated,
     FindingCode.SCHEMA_KEYWORD_DROPPED: detect_schema_keyword_dropped,
+    FindingCode.HISTORY_INCOMPLETE: detect_history_incomplete,
     FindingCode.CUT_BY_MAX_TOKENS: _detect_cut_by_max_tokens,
     FindingCode.OUTPUT_REPEATS: _detect_output_repeats,
     FindingCode.OUTPUT_SWALLOWED: _detect_output_swallowed,
     FindingCode.CALL_IN_REASONING: _detect_call_in_reasoning,
+    FindingCode.TOOL_NAME_MANGLED: detect_tool_name_mangled,
     FindingCode.TOOL_CHOICE_IGNORED: _detect_tool_choice_ignored,
+    FindingCode.HISTORY_ALTERED: _detect_history_altered,
     FindingCode.LOOP: _detect_loop,
     FindingCode.MARKER_LEAKED: _detect_marker_leaked,
     FindingCode.FINISH_REASON_WRONG: _detect_finish_reason_wrong,

@@ -7,7 +7,7 @@ import orjson
 
 from turntap.wire import json_values
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.request_fields import as_call_list, read_chat_history, read_reasoning
+from turntap.wire.apis.request_fields import REASONING_FIELDS, as_call_list, read_chat_history, read_reasoning
 from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece
 from turntap.wire.apis.timings import read_timings
 from turntap.wire.apis.translation import Translation
@@ -132,6 +132,10 @@ class _ChoiceMerger:
                 builder.text += filter(None, [as_text(part.get("text"))])
                 builder.reasoning += (as_text(step.get("text")) for step in as_objects(part.get("thinking")))
         if reasoning := read_reasoning(message):
+            if (
+                not builder.reasoning
+            ):  # Ollama and newer vLLM write `reasoning`, and others `reasoning_content`
+                builder.reply.stack_hints["reasoning_field"] = next(filter(message.get, REASONING_FIELDS))
             builder.reasoning.append(reasoning)
 
 

@@ -11,7 +11,8 @@ from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request
 _ROLES = {"system": "system", "assistant": "assistant", "tool": "tool"}  # any other is a user
 _ROLES |= {"developer": "system", "function": "tool"}
 _ROLES_WITH_TOOLS = ("system", "developer", "root")  # SGLang 1.0
-_REASONING_KEYS = frozenset({"reasoning_content", "reasoning", "thinking"})
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+_REASONING_KEYS = frozenset(REASONING_FIELDS)
 _IMAGE_PARTS = ("image", "image_url", "input_image", "computer_screenshot")
 GRAMMAR_FIELDS = (  # llama.cpp has the first two, SGLang the next two, and vLLM the rest
     *("grammar", "json_schema", "regex", "ebnf", "structured_outputs"),

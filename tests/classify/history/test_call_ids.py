@@ -1,0 +1,66 @@
+"""Ids that are reused or rewritten are a fault only where a model sees them, or results can be confused."""
+
+import pytest
+
+from tests.support.histories import Call, Result, Said, calling
+
+DONE = Said(text="They are the same.")
+
+
+def two_calls_with(call_id):
+    first, second = calling(Call(call_id)), calling(Call(call_id, "b.txt"))
+    return [first], [first, Result(call_id), second], [first, Result(call_id), second, Result(call_id), DONE]
+
+
+def returned_as(given, returned, reply=DONE):
+    return [calling(Call(given))], [calling(Call(returned)), Result(returned), reply]
+
+
+@pytest.mark.parametrize(
+    ("call_id", "model"),
+    [("functions.read:0", "m"), ("Zk81hGq0Lm3NbV7cXs5DaP2w", "m"), ("000000000", "Devstral-2")],
+)
+def test_a_later_call_gets_the_same_id(diagnose, api, call_id, model):
+    [found] = diagnose(api, *two_calls_with(call_id), model=model)
+    assert (found["reason"], found["blame"]) == ("call_id_reused", "stack")
+    assert call_id in found["evidence"]
+    places = {"messages": "messages[1].content[0].id", "responses": "input[1].call_id"}
+    assert found["where"] == places.get(api, "messages[1].tool_calls[0].id")
+
+
+@pytest.mark.parametrize("api", ["chat", "messages", "ollama"])
+def test_two_calls_in_a_reply_share_an_id(reasons, api):
+    assert reasons(api, [calling(Call("call_0"), Call("call_0", "b.txt"))]) == [("call_id_reused", "stack")]
+
+
+@pytest.mark.parametrize("call_id", ["call_0", ""])
+def test_a_server_may_count_from_zero_in_each_reply(reasons, api, call_id):
+    assert reasons(api, *two_calls_with(call_id)) == []
+
+
+@pytest.mark.parametrize("returned", ["functions_read_0", "toolu_01A", ""])
+def test_an_id_that_the_model_wrote_is_rewritten(diagnose, api, returned):
+    [found] = diagnose(api, *returned_as("functions.read:0", returned))
+    assert (found["reason"], found["blame"], found["guess"]) == ("call_ids_rewritten", "harness", False)
+
+
+@pytest.mark.parametrize(
+    "reply", [Said(), Said(text='<tool_call>{"name": "read", "arguments": {}}</tool_call>')]
+)
+def test_a_rewritten_id_explains_the_call_that_is_then_lost(reasons, reply):
+    assert reasons("chat", *returned_as("functions.read:0", "call_7", reply)) == [
+        ("call_ids_rewritten", "harness")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "returned", "model"),
+    [
+        ("call_8f2a91c7", "toolu_01A", "Qwen3-32B"),
+        ("call_8f2a91c7", "", "llama3.1"),
+        ("chatcmpl-tool-8f2a91c7", "a1B2c3D4e", "Mistral-Small"),
+        ("functions.read:0", "functions.read:5", "Kimi-K2"),
+    ],
+)
+def test_a_harness_may_make_its_own_ids(reasons, api, given, returned, model):
+    assert reasons(api, *returned_as(given, returned), model=model) == []
