@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from turntap.classify.catalogue import Blame, Cause, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.stack_info import NO_PARSER
 from turntap.classify.turn.problems import GRAVEST_ERROR_FIRST
 from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Finding, Outcome
@@ -13,6 +14,8 @@ _ROOTS_OF_EMPTY_REPLY = {  # the ranks of the findings that explain an empty rep
     Cause.REASONING_ONLY: (Rank.REQUEST_HIDDEN, Rank.INPUT_UNSEEN, Rank.HISTORY_ALTERED),
     Cause.CUT_BY_MAX_TOKENS: (Rank.REQUEST_HIDDEN,),
 }
+# A model copies the form of the ids that it sees, and the parser then cannot read its call.
+_FOLLOW_REWRITTEN_IDS = (Cause.OUTPUT_SWALLOWED, Cause.PARSER_MISMATCH, Outcome.MALFORMED_CALL)
 
 
 class TurnFault(NamedTuple):
@@ -34,8 +37,13 @@ class TurnFault(NamedTuple):
 def first_cause(turn: ClassifiedTurn) -> TurnFault | None:
     """Return what went wrong first, or None. The model is blamed only when nothing else explains the turn."""
     if turn.outcome not in ANSWERED:
-        return _explain_missing_answer(turn)
-    return next(iter(ranked_faults(turn).values()), None)
+        first: TurnFault | None = _explain_missing_answer(turn)
+    else:
+        first = next(iter(ranked_faults(turn).values()), None)
+    if first and first.cause in _FOLLOW_REWRITTEN_IDS:
+        rewritten = (each for each in turn.findings if each.reason == HistoryReason.CALL_IDS_REWRITTEN)
+        return next(map(as_fault, rewritten), first)
+    return first
 
 
 def ranked_faults(turn: ClassifiedTurn) -> dict[Rank, TurnFault]:

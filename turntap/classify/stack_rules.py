@@ -235,7 +235,7 @@ class StackProfile:
     refuses_unusable_tools: bool  # it never drops tools silently, but refuses those that it cannot render
     ignores_tools_on: Mapping[str, str]  # each API on which it drops `tools`, with the evidence to give
     skips_tools: Sequence[SkippedTools]
-    ignores_reasoning: Sequence[IgnoredReasoning] = ()
+    ignores_reasoning: Sequence[IgnoredReasoning]
     kept_keywords: KeptKeywords | None  # None: a schema reaches the template whole
     ignores_limits: Sequence[str]  # fields that limit the output elsewhere, and that it never reads
     counts_cached_since: tuple[int, ...] = ()  # before this release, its `cached_tokens` is always 0

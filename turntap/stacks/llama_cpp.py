@@ -8,6 +8,7 @@ from turntap.classify.stack_info import JINJA_TEMPLATE, StackInfo
 from turntap.classify.stack_rules import (
     ErrorKind,
     Fingerprint,
+    IgnoredReasoning,
     KnownError,
     ReplyPart,
     SkippedTools,
@@ -141,6 +142,9 @@ LLAMA_CPP: Stack = Stack(
         *(SkippedTools(api, ToolGroup.IN_MESSAGES) for api in (Api.CHAT, Api.MESSAGES)),
     ],
     kept_keywords=None,
+    ignores_reasoning=[  # b9222
+        IgnoredReasoning(Api.CHAT, field, "reasoning_content") for field in ("reasoning", "thinking")
+    ],
     ignores_limits=[],
     fetch_template=_fetch_template,
     rendering=Rendering(

@@ -85,3 +85,9 @@ def test_the_server_may_hold_the_call(tmp_path, field):
     written = episode("responses", [ONE], [Result(A.id), DONE])
     written["exchanges"][1]["request"][field] = "resp_1"
     assert diagnose_episode(tmp_path / "turntap.db", written) == []
+
+
+def test_a_reference_may_stand_for_the_call(tmp_path):
+    written = episode("responses", [ONE], [Result(A.id), DONE])
+    written["exchanges"][1]["request"]["input"].insert(1, {"type": "item_reference", "id": "fc_1"})
+    assert diagnose_episode(tmp_path / "turntap.db", written) == []

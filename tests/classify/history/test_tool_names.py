@@ -94,3 +94,16 @@ def test_a_call_with_its_namespace_is_not_the_server_s_fault(tmp_path):
     written = answered_with("read", "unsupported call: read")
     written["exchanges"][1]["request"]["input"][1]["namespace"] = "mcp__disk"
     assert diagnose_episode(tmp_path / "turntap.db", written) == []
+
+
+def test_a_stack_that_skips_the_namespace_gets_the_reason(diagnose):
+    [found] = diagnose("responses", [Said(text="I cannot.")], stack="llama.cpp", tools=[DISK])
+    assert (found["cause"], found["reason"]) == ("tools_dropped", "namespace_tools_unsupported")
+    assert found["where"] == "tools[0].tools[0]"
+
+
+def test_a_greeting_needs_no_skipped_tool(tmp_path):
+    tools = [{"type": "function", "name": "shell", "parameters": SCHEMA}, DISK]
+    written = episode("responses", [Said(text="Hello!")], stack="llama.cpp", tools=tools)
+    written["exchanges"][0]["request"]["input"] = "Good morning."
+    assert diagnose_episode(tmp_path / "turntap.db", written) == []

@@ -37,12 +37,12 @@ def detect_history_incomplete(answer: Answer) -> Finding | None:
 
 def _find_missing_call(sent: Request, found: Round) -> Explanation | None:
     result = found.unmatched_result()
-    if result is None or len(found.results) < len(found.calls) or not sent.tools:
+    if result is None or len(found.results) < len(found.calls) or not sent.tools or is_partial(sent):
         return None
     if found.calls:
         is_missing = all(call.id for call in found.calls)
     elif not found.replies:  # with no id, the harness may have run a tool of its own accord
-        is_missing = bool(result.call_id) and not is_partial(sent) and _follows_question(sent, result)
+        is_missing = bool(result.call_id) and _follows_question(sent, result)
     else:
         # A harness that reads calls from the text leaves them there.
         text = "".join(reply.text for reply in found.replies)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from turntap.classify.catalogue import FindingCode
-from turntap.classify.history.rounds import Round, body_entries, latest_round, repeats_a_call
+from turntap.classify.history.rounds import Round, body_entries, is_partial, latest_round, repeats_a_call
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
 from turntap.classify.verdict import Finding, Outcome
@@ -58,7 +58,7 @@ def find_reasoning_fields(request: Request, found: Round) -> list[SentReasoning]
 
 
 def has_reasoning(request: Request, found: Round) -> bool:
-    """Return whether a round holds reasoning in any form, be it encrypted or in the text."""
+    """Return whether a round holds reasoning in any form, be it encrypted, in the text or kept by the server."""
     if any(
         reply.reasoning or (reply.text and split_thinking(reply.text)[0].strip()) for reply in found.replies
     ):
@@ -67,9 +67,9 @@ def has_reasoning(request: Request, found: Round) -> bool:
         if any(map(entry.get, _OTHER_FIELDS)):
             return True
         for part in (entry, *as_objects(entry.get("content"))):
-            if part.get("type") in _BLOCK_TYPES or part.get("type") == "item_reference":
+            if part.get("type") in _BLOCK_TYPES:
                 return True
-    return False
+    return is_partial(request)
 
 
 def detect_ignored_field(answer: Answer) -> Finding | None:

@@ -10,6 +10,7 @@ from turntap.classify.catalogue import Blame, Cause, FindingCode
 from turntap.classify.history.gaps import describe_missing_call, describe_missing_result
 from turntap.classify.history.reasoning import find_reasoning_fields, has_reasoning
 from turntap.classify.history.rounds import (
+    Round,
     call_place,
     is_partial,
     latest_round,
@@ -21,7 +22,7 @@ from turntap.classify.history.tool_names import find_meant_tool
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.failures import FailedAttempt
 from turntap.classify.verdict import Explanation
-from turntap.wire.types import Request, format_path
+from turntap.wire.types import Request, ToolCall, format_path
 
 _MAX_MESSAGE = 1000
 _MAX_ODD_NAMES = 16
@@ -125,7 +126,7 @@ def _explain_reasoning(sent: Request, message: str) -> Explanation | None:
 def _explain_repeated_id(sent: Request, message: str) -> Explanation | None:
     if not _ID_REPEATED.search(message):
         return None
-    later = {}
+    later: dict[str, tuple[Round, ToolCall]] = {}
     for found in rounds_latest_first(sent):
         for call in reversed(found.calls):
             if call.id in later:

@@ -9,6 +9,7 @@ from turntap.wire.json_values import as_objects
 from turntap.wire.types import Json, JsonPath, Message, Request, ToolCall, format_path
 
 _MAX_QUOTED = 80
+_ITEMS_SEARCHED = 32
 
 
 class Round(NamedTuple):
@@ -68,8 +69,12 @@ def latest_round(request: Request) -> Round | None:
 
 
 def is_partial(request: Request) -> bool:
-    """Return whether the server holds the start of the conversation."""
-    return bool(request.previous_response_id or request.body.get("conversation"))
+    """Return whether the server holds a part of the conversation, which the request only refers to."""
+    if request.previous_response_id or request.body.get("conversation"):
+        return True
+    items = request.body.get("input")
+    latest = as_objects(items[-_ITEMS_SEARCHED:]) if type(items) is list else ()
+    return any(item.get("type") == "item_reference" for item in latest)
 
 
 def repeats_a_call(calls: Sequence[ToolCall], earlier: Sequence[ToolCall]) -> bool:
@@ -81,10 +86,12 @@ def repeats_a_call(calls: Sequence[ToolCall], earlier: Sequence[ToolCall]) -> bo
 
 def body_entries(request: Request, found: Round) -> Iterator[tuple[JsonPath, Json]]:
     """Yield the messages or input items that a round's replies were read from, each with its path."""
+    if not found.replies:
+        return
     field, first = request.message_path(found.start)[:2]
     end = found.start + len(found.replies)
     stop = request.message_path(end)[1] if end < len(request.messages) else None
-    for index, entry in enumerate(as_objects(request.body[field][first:stop]), int(first)):
+    for index, entry in enumerate(as_objects(request.body[str(field)][first:stop]), int(first)):
         yield (field, index), entry
 
 

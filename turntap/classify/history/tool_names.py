@@ -67,7 +67,7 @@ def detect_tool_name_mangled(answer: Answer) -> Finding | None:
             )
             tool = find_tool(sent.tools, found.meant)
             return Finding.new(
-                FindingCode.TOOL_NAME_MANGLED, evidence, guess=found.guess, where=tool and tool.place
+                FindingCode.TOOL_NAME_MANGLED, evidence, guess=found.guess, where=tool.place if tool else None
             )
     if any(tool.namespace for tool in sent.tools) and (latest := latest_round(sent)):
         return _detect_lost_namespace(sent, latest)

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import orjson
 
 from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.skipped_tools import IS_IN_GROUP, applies_to_version, is_hosted
 from turntap.classify.stack_info import UNKNOWN_STACK
+from turntap.classify.tool_need import may_need_tool
 from turntap.classify.turn.answer import Answer
 from turntap.classify.verdict import Finding, Outcome
 from turntap.text import counted, one_line
@@ -28,6 +30,7 @@ _MAX_NAMED_TOOLS = 3
 class _Skipped(NamedTuple):
     evidence: str
     may_explain_reply: bool
+    in_namespace: Tool | None  # the one that was needed, or may have been
 
 
 def detect_tools_dropped(answer: Answer) -> Finding | None:
@@ -39,6 +42,9 @@ def detect_tools_dropped(answer: Answer) -> Finding | None:
         return Finding.new(FindingCode.TOOLS_DROPPED, answer.profile.ignores_tools_on[answer.sent.api])
     skipped = _find_skipped_tools(answer)
     if skipped and skipped.may_explain_reply:
+        if tool := skipped.in_namespace:
+            reason = HistoryReason.NAMESPACE_TOOLS_UNSUPPORTED
+            return Finding.new(FindingCode.TOOLS_DROPPED, skipped.evidence, reason=reason, where=tool.place)
         return Finding.new(FindingCode.TOOLS_DROPPED, skipped.evidence)
     if stack.takes_tools or _output_shows_tools(answer):
         return None
@@ -69,7 +75,17 @@ def _may_have_needed(skipped: list[Tool], answer: Answer) -> bool:
         names = {call.name for call in answer.calls}
         return any(find_tool(skipped, name) or not find_tool(sent.tools, name) for name in names)
     follows_result = any(message.role == "tool" for message in sent.messages[-1:])
-    return answer.outcome is not Outcome.MALFORMED_CALL and not follows_result
+    if answer.outcome is Outcome.MALFORMED_CALL or follows_result:
+        return False
+    is_optional = answer.outcome is Outcome.NO_CALL and sent.tool_choice == "auto"
+    return not is_optional or may_need_tool(sent, answer.reply.text)
+
+
+def _find_namespace_tool(skipped: list[Tool], answer: Answer) -> Tool | None:
+    """Return the first skipped tool in a namespace, unless the request or the reply names another skipped one."""
+    names = [answer.sent.chosen_tool or "", *(call.name for call in answer.calls)]
+    named = [tool for name in names if (tool := find_tool(skipped, name))]
+    return next((tool for tool in named or skipped if tool.namespace), None)
 
 
 def _find_skipped_tools(answer: Answer) -> _Skipped | None:
@@ -93,7 +109,10 @@ def _find_skipped_tools(answer: Answer) -> _Skipped | None:
             f"request's {counted(len(sent.tools), 'tool')}: {one_line(listed, 300)}"
         )
         ending = ", and others." if len(skipped) > _MAX_NAMED_TOOLS else "."
-        return _Skipped(evidence + ending, are_all_skipped or _may_have_needed(skipped, answer))
+        was_needed = are_all_skipped or _may_have_needed(skipped, answer)
+        return _Skipped(
+            evidence + ending, was_needed, _find_namespace_tool(skipped, answer) if was_needed else None
+        )
     return None
 
 
