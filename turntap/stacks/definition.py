@@ -62,7 +62,7 @@ class Stack(StackProfile):
     identify: Callable[[Ask, str, Json], Awaitable[StackInfo | None]]
     has_unique_routes: bool  # so `identify` is worth trying where `owned_by` names no stack
     fetch_template: Callable[[Ask, str], Awaitable[ChatTemplate | None]] | None  # None: it keeps its template
-    rendering: Rendering | None = None  # how to ask for a request's prompt. None: it cannot show one
+    rendering: Rendering | None  # how to ask for a request's prompt. None: it cannot show one
     token_ids: TokenIdFields | None  # how to get swallowed output back. None: from logprobs
     raw_prompt_api: Api  # the one that takes a prompt as it is
     parser: ParserOptions | None  # None: the model or its template decides

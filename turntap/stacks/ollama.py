@@ -17,6 +17,7 @@ from turntap.classify.stack_rules import (
 )
 from turntap.stacks.definition import Situation, Stack, context_fixes, step
 from turntap.stacks.metadata import Ask, first_group, short_hash, short_text
+from turntap.stacks.rendering import Conversion, Rendering, Route
 from turntap.stacks.versions import is_before
 from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
@@ -99,6 +100,10 @@ async def _fetch_template(ask: Ask, model: str) -> ChatTemplate | None:
 async def _context_size(ask: Ask, model: str, details: Json) -> int | None:
     if stated := first_group(r"^num_ctx +(\d{1,9})\b", details.get("parameters")):
         return int(stated)
+    return await _loaded_context(ask, model)
+
+
+async def _loaded_context(ask: Ask, model: str) -> int | None:
     for loaded in as_objects((await ask("/api/ps")).get("models")):
         if loaded.get("name") in (model, f"{model}:latest"):
             return as_count(loaded.get("context_length"))
@@ -158,6 +163,29 @@ _CHECK_JINJA = step(
 _PARSER_FAULTS = (Cause.PARSER_MISMATCH, Cause.PARSER_CRASH, Cause.OUTPUT_SWALLOWED)
 _TEMPLATE_FAULTS = (Cause.TOOLS_UNSUPPORTED, FindingCode.TOOLS_DROPPED, Cause.TEMPLATE_ERROR)
 _PULL_MODEL = step("Use a name that `ollama list` shows, or fetch this one:", "ollama pull {model}")
+
+# A release that ignores the flag generates instead, so each route also limits the output to one token.
+_RENDER_ONLY, _RENDERED = {"_debug_render_only": True}, ("_debug_info", "rendered_template")
+_NATIVE_RENDER_ONLY = _RENDER_ONLY | {"options": {"num_predict": 1}}
+_EVERY_ROLE = ("system", "user", "tool")
+_RENDERING = Rendering(
+    routes={
+        Api.OLLAMA_CHAT: Route("/api/chat", _RENDERED, _NATIVE_RENDER_ONLY),
+        Api.OLLAMA_GENERATE: Route("/api/generate", _RENDERED, _NATIVE_RENDER_ONLY),
+        Api.CHAT: Route("/v1/chat/completions", _RENDERED, _RENDER_ONLY | {"max_tokens": 1}),
+    },
+    conversions={
+        Api.MESSAGES: Conversion(joined_roles=_EVERY_ROLE),
+        Api.RESPONSES: Conversion(
+            joined_roles=_EVERY_ROLE,
+            namespace_separator=".",
+            keeps_developer_role=True,
+            reasoning_field="encrypted_content",
+        ),
+    },
+    since="0.11.5",
+    loaded_context=_loaded_context,
+)
 
 OLLAMA: Stack = Stack(
     name="ollama",
@@ -229,6 +257,7 @@ OLLAMA: Stack = Stack(
     ignores_limits=["max_completion_tokens"],  # 0.24 and 0.33
     counts_cached_since=(0, 33, 3),
     fetch_template=_fetch_template,
+    rendering=_RENDERING,
     token_ids=None,
     raw_prompt_api=Api.OLLAMA_GENERATE,  # /v1/completions wraps a prompt in the model's template again
     parser=None,

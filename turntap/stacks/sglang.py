@@ -6,6 +6,7 @@ from turntap.classify.stack_rules import ErrorKind, Fingerprint, IgnoredReasonin
 from turntap.stacks.definition import Stack, TokenIdFields, restart_fixes, step
 from turntap.stacks.metadata import Ask, add_template_facts, short_text
 from turntap.stacks.parsers.sglang import SGLANG_PARSERS
+from turntap.stacks.rendering import Conversion, Rendering, Route
 from turntap.wire.json_values import as_count
 from turntap.wire.types import Api, Json
 
@@ -54,6 +55,17 @@ SGLANG: Stack = Stack(
     ignores_reasoning=[IgnoredReasoning(Api.CHAT, "thinking", "reasoning_content")],
     ignores_limits=[],
     fetch_template=None,
+    rendering=Rendering(
+        # It would refuse a limit on the output that is over its context size.
+        routes={
+            Api.CHAT: Route("/tokenize", ("tokens",), {"max_tokens": None, "max_completion_tokens": None})
+        },
+        conversions={Api.RESPONSES: Conversion(namespace_separator=".")},
+        since="0.5.12",
+        tokenize=Route("/tokenize", ("tokens",), {"add_special_tokens": False}, takes="prompt"),
+        detokenize=Route("/detokenize", ("text",), {"skip_special_tokens": False}, takes="tokens"),
+        special_tokens_field="add_special_tokens",
+    ),
     token_ids=TokenIdFields(ids="response_token_ids", text="text", since="0.5.18"),
     raw_prompt_api=Api.COMPLETIONS,
     parser=SGLANG_PARSERS,

@@ -7,6 +7,7 @@ from turntap.classify.stack_rules import ErrorKind, Fingerprint, IgnoredReasonin
 from turntap.stacks.definition import Stack, TokenIdFields, restart_fixes
 from turntap.stacks.metadata import Ask, add_template_facts, read_template, short_text
 from turntap.stacks.parsers.vllm import VLLM_PARSERS
+from turntap.stacks.rendering import Conversion, Rendering, Route
 from turntap.stacks.versions import is_before
 from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.json_values import as_count
@@ -81,6 +82,19 @@ VLLM: Stack = Stack(
     ignores_limits=[],
     drops_attribution_since=(0, 17, 2),
     fetch_template=_fetch_template,
+    rendering=Rendering(
+        routes={Api.CHAT: Route("/tokenize", ("tokens",), {})},
+        conversions={
+            Api.MESSAGES: Conversion(
+                joined_roles=("system",), edits_system=(r"^x-anthropic-billing-header:(?: \w+=[^;\s]*;)+", "")
+            ),
+            Api.RESPONSES: Conversion(namespace_separator="__"),
+        },
+        since="0.9.0",  # /tokenize ignored `tools` before
+        tokenize=Route("/tokenize", ("tokens",), {"add_special_tokens": False}, takes="prompt"),
+        detokenize=Route("/detokenize", ("prompt",), {}, takes="tokens"),
+        special_tokens_field="add_special_tokens",
+    ),
     token_ids=TokenIdFields(ids="token_ids", text="prompt", since="0.10.2"),
     raw_prompt_api=Api.COMPLETIONS,
     parser=VLLM_PARSERS,

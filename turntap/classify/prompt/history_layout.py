@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import chain
 from typing import Any
 
 from turntap.classify.prompt.words import PromptWords, Span, split_words
@@ -12,7 +13,9 @@ from turntap.wire.types import Message
 
 _MIN_DISTINCT_WORDS = 4  # fewer may match by chance, so they are looked for only between their neighbours
 _MIN_WORDS_OF_A_PART = 8
-_MAX_EDITED_WORDS = 16  # servers and templates remove switches and billing headers
+_MAX_WORDS_BETWEEN_LINES = 6
+_MAX_EDITED_WORDS = 2  # a template may remove a switch such as /no_think
+_BILLING_HEADER = "x-anthropic-billing-header:"  # a line that servers remove or edit
 
 
 class PieceKind(Enum):
@@ -35,13 +38,7 @@ class Piece:
     call: int = 0  # its position in the message
     words: list[str] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)  # of the prompt's words
-
-    @property
-    def missing_words(self) -> int:
-        """How many of its words are not in the prompt. A small edit counts as none."""
-        found = sum(end - start for start, end in self.spans)
-        missing = len(self.words) - found
-        return 0 if missing <= min(_MAX_EDITED_WORDS, found) else missing
+    missing_words: int = 0
 
 
 def split_history(messages: Sequence[Message]) -> list[Piece]:
@@ -63,6 +60,7 @@ def split_history(messages: Sequence[Message]) -> list[Piece]:
             )
     for piece in pieces:
         piece.words = split_words(piece.text)
+        piece.missing_words = len(piece.words)
     return [piece for piece in pieces if piece.words]
 
 
@@ -101,9 +99,38 @@ class HistoryPlacer:
                 self._place_lines(piece)
 
     def place_short_pieces(self) -> None:
-        for piece in self._pieces:
-            if len(piece.words) < _MIN_DISTINCT_WORDS:
+        for length in reversed(range(1, _MIN_DISTINCT_WORDS)):
+            short = [piece for piece in self._pieces if len(piece.words) == length]
+            for piece in short:
                 self._place(piece, self._window(piece))
+            for piece in short:  # a template may put a result between a call and the text that came with it
+                if not piece.spans and piece.kind is PieceKind.TEXT:
+                    self._place(piece, self._window(piece, skipping=1))
+        self._return_echoed_arguments()
+
+    def _return_echoed_arguments(self) -> None:
+        """Where a result repeats an argument and the prompt has the text once, give it to the call that is there."""
+        names = {
+            (each.message, each.call)
+            for each in self._pieces
+            if each.kind is PieceKind.CALL_NAME and each.spans
+        }
+        texts = {
+            (each.group, *each.words): each
+            for each in self._pieces
+            if each.kind is PieceKind.TEXT and each.spans
+        }
+        for piece in self._pieces:
+            is_missing = (
+                piece.kind is PieceKind.ARGUMENT and not piece.spans and (piece.message, piece.call) in names
+            )
+            if is_missing and (echo := texts.pop(((piece.group or 0) + 1, *piece.words), None)):
+                piece.spans, piece.missing_words, echo.spans, echo.missing_words = (
+                    echo.spans,
+                    0,
+                    [],
+                    len(echo.words),
+                )
 
     @property
     def extent(self) -> Span:
@@ -116,37 +143,49 @@ class HistoryPlacer:
         is_first = piece.group is None
         span = self._prompt.take(piece.words, window, first=is_first)
         if not span and "\n" in piece.text:  # some servers join a message's parts with nothing between
-            joined = split_words(piece.text.replace("\n", ""))
-            if span := self._prompt.take(joined, window, first=is_first):
-                piece.words = joined
-        piece.spans = [span] if span else []
+            span = self._prompt.take(split_words(piece.text.replace("\n", "")), window, first=is_first)
+        if span:
+            piece.spans, piece.missing_words = [span], 0
 
     def _place_lines(self, piece: Piece) -> None:
-        """Place what there is of a piece, line by line. A line's outer words may be joined to the next line's."""
-        window, spans = self._window(piece), list[Span]()
-        for line in piece.text.splitlines():
-            words = split_words(line)
-            is_long = len(words) >= _MIN_DISTINCT_WORDS
-            if not is_long and not spans:
-                continue
-            near = window if is_long else Span(window.start, min(window.end, window.start + len(words) + 2))
+        """Place what there is of a piece, line by line."""
+        window, spans, found = self._window(piece), list[Span](), 0
+        lines = [
+            split_words(line) for line in piece.text.splitlines() if not line.startswith(_BILLING_HEADER)
+        ]
+        total = sum(map(len, lines))
+        opening = next(
+            (at for at, words in enumerate(lines) if len(words) >= _MIN_DISTINCT_WORDS), len(lines)
+        )
+        # Short lines at the start could match anywhere, so they go with the first long one.
+        for words in [list(chain.from_iterable(lines[: opening + 1])), *lines[opening + 1 :]]:
+            is_loose = len(words) >= min(_MIN_DISTINCT_WORDS, total)
+            near = (
+                window
+                if is_loose
+                else Span(window.start, window.start + len(words) + _MAX_WORDS_BETWEEN_LINES)
+            )
             span = self._prompt.find(words, near, first=True)
-            if not span and is_long and (inner := self._prompt.find(words[1:-1], near, first=True)):
-                span = Span(max(inner.start - 1, near.start), min(inner.end + 1, near.end))
+            if (
+                not span and len(words) > _MIN_DISTINCT_WORDS
+            ):  # its outer words may be joined to its neighbours'
+                span = self._prompt.find(words[1:-1], near, first=True)
             if span:
                 spans.append(span)
-                window = Span(span.end, window.end)
-        if sum(end - start for start, end in spans) >= min(_MIN_WORDS_OF_A_PART, len(piece.words) * 0.75):
-            piece.spans = spans
+                window, found = Span(span.end, window.end), found + len(words)
+        if spans and found >= min(_MIN_WORDS_OF_A_PART, total - _MAX_EDITED_WORDS):
+            is_whole = total - found <= _MAX_EDITED_WORDS + len(lines) // 20  # short lines are lost at joints
+            piece.spans, piece.missing_words = spans, 0 if is_whole else total - found
             for span in spans:
                 self._prompt.take_span(span)
 
-    def _window(self, piece: Piece) -> Span:
-        """Return the words between the groups that are in place before and after the piece's own."""
+    def _window(self, piece: Piece, skipping: int = 0) -> Span:
+        """Return the words between the groups in place around the piece's own, `skipping` some on each side."""
         start, end = self._prompt.whole
         if piece.group is not None:
-            before, after = bisect_left(self._groups, piece.group), bisect_right(self._groups, piece.group)
-            start = self._extents[self._groups[before - 1]].end if before else start
+            before = bisect_left(self._groups, piece.group) - 1 - skipping
+            after = bisect_right(self._groups, piece.group) + skipping
+            start = self._extents[self._groups[before]].end if before >= 0 else start
             end = self._extents[self._groups[after]].start if after < len(self._groups) else end
         return Span(start, end)
 

@@ -66,15 +66,10 @@ def _find_first_kept(layout: PromptLayout, pieces: dict[int, list[Piece]]) -> in
     for position, message in enumerate(layout.request.messages):
         if message.role == "system" or not pieces[position]:
             continue
-        if max(pieces[position], key=_weight).spans:
+        if any(piece.missing_words * 2 < len(piece.words) for piece in pieces[position]):
             return first_kept if lacks_user_text else 0  # any template renders what the user wrote
         first_kept, lacks_user_text = position + 1, lacks_user_text or message.role == "user"
     return min(first_kept, len(layout.request.messages) - 1) if lacks_user_text else 0
-
-
-def _weight(piece: Piece) -> tuple[bool, bool, int]:
-    """Rank a message's pieces by how surely they show that it is in the prompt."""
-    return bool(piece.spans) and piece.missing_words == 0, not piece.spans, len(piece.words)
 
 
 def _lost_calls(request: Request, position: int, pieces: Sequence[Piece]) -> Iterator[LostPart]:

@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,12 +11,11 @@ from turntap.classify.prompt.words import PromptWords, Span, split_words
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json, Tool
 
-_NAME_DISTANCE = 12  # in words, from a description, to which a signature may add two for each parameter
-_DESCRIPTION_START = 12  # words that stand for a description that a template has shortened
+_CLOSE, _FAR = 3, 12  # in words, from a name to its description
 _JSON_START = re.compile(r'\{\s*"(?:name|description|parameters)"\s*:')
 _JSON_LEAD = 200  # characters that may come before a definition's name or description
 _MAX_JSON_TRIES = 4
-_MAX_NAME_TRIES = 8
+_MAX_PLACES = 32
 _NOWHERE = Span(0, 0)
 
 
@@ -37,8 +36,14 @@ def place_tools(
 ) -> list[PlacedTool]:
     """Place each tool among the words that no message has taken."""
     placed = [PlacedTool(tool) for tool in tools]
-    for each in sorted(placed, key=lambda each: -len(each.tool.description)):
-        each.head = _take_described(prompt, each.tool)
+    descriptions = sorted(
+        ((split_words(each.tool.description), each) for each in placed), key=lambda pair: -len(pair[0])
+    )
+    for words, each in descriptions:
+        each.head = _take_described(prompt, each.tool, words, _CLOSE)
+    for words, each in descriptions:  # a signature may stand between a name and its description
+        reach = _FAR + 3 * len(as_object(each.tool.parameters.get("properties")))
+        each.head = each.head or _take_described(prompt, each.tool, words, reach)
     for each in placed:
         if not each.head:
             each.head = _take_bare_name(prompt, each.tool, conversation)
@@ -55,57 +60,44 @@ def _names(tool: Tool) -> list[list[str]]:
     return [words for name in (tool.name, *tool.aliases) if (words := split_words(name))]
 
 
-def _take_described(prompt: PromptWords, tool: Tool) -> Span | None:
-    """Take a description that has the tool's name beside it. Several tools may share a description."""
-    words = split_words(tool.description)
-    reach = _NAME_DISTANCE + 2 * len(as_object(tool.parameters.get("properties")))
-    for name in _names(tool) if words else ():
-        rest = prompt.whole
-        for _ in range(_MAX_NAME_TRIES):
-            named = prompt.find(name, rest, first=True)
-            if not named:
-                break
-            after = Span(named.end, named.end + reach + len(words))
-            before = Span(max(0, named.start - _NAME_DISTANCE - len(words)), named.start)
-            described = prompt.find(words, after, first=True) or prompt.find(words, before)
-            if described:
-                prompt.take_span(named)
-                prompt.take_span(described)
-                return Span(min(named.start, described.start), max(named.end, described.end))
-            rest = Span(named.end, rest.end)
-    return _take_name_beside(prompt, tool, words, reach) or _take_name_beside(
-        prompt, tool, words[:_DESCRIPTION_START], reach
-    )
-
-
-def _take_name_beside(prompt: PromptWords, tool: Tool, words: list[str], reach: int) -> Span | None:
-    """Start from the description, for a name that is a common word."""
-    described = prompt.find(words, first=True)
-    if not described:
+def _take_described(prompt: PromptWords, tool: Tool, words: list[str], reach: int) -> Span | None:
+    """Take the place where these words of a description are nearest to the tool's name. Others may share either."""
+    pairs = []
+    for described in _places(prompt, words, prompt.whole):
+        before, after = (
+            Span(max(0, described.start - reach), described.start),
+            Span(described.end, described.end + reach),
+        )
+        for name in _names(tool):
+            if named := prompt.find(name, before):
+                pairs.append((described.start - named.end, named, described))
+            if named := prompt.find(name, after, first=True):
+                pairs.append((named.start - described.end, named, described))
+    if not pairs:
         return None
-    before, after = (
-        Span(max(0, described.start - reach), described.start),
-        Span(described.end, described.end + reach),
-    )
-    for name in _names(tool):
-        if named := prompt.take(name, before) or prompt.take(name, after, first=True):
-            prompt.take_span(described)
-            return Span(min(named.start, described.start), max(named.end, described.end))
-    return None
+    _, named, described = min(pairs)
+    prompt.take_span(named)
+    prompt.take_span(described)
+    return Span(min(named.start, described.start), max(named.end, described.end))
+
+
+def _places(prompt: PromptWords, words: list[str], within: Span) -> Iterator[Span]:
+    for _ in range(_MAX_PLACES):
+        found = prompt.find(words, within, first=True)
+        if not found:
+            return
+        yield found
+        within = Span(found.end, within.end)
 
 
 def _take_bare_name(prompt: PromptWords, tool: Tool, conversation: Span) -> Span | None:
     """Take a name that stands as a definition's does, and not as a call's or a word of a sentence."""
     for name in _names(tool):
         for rest in (Span(0, conversation.start), Span(conversation.end, prompt.whole.end)):
-            for _ in range(_MAX_NAME_TRIES):
-                named = prompt.find(name, rest, first=True)
-                if not named:
-                    break
+            for named in _places(prompt, name, rest):
                 if _is_definition(prompt, named):
                     prompt.take_span(named)
                     return named
-                rest = Span(named.end, rest.end)
     return None
 
 
@@ -133,5 +125,6 @@ def _read_definition(prompt: PromptWords, placed: PlacedTool) -> None:
             continue
         if value.get("name") in (placed.tool.name, *placed.tool.aliases) and "parameters" in value:
             placed.definition, placed.characters = value, Span(start + opening, start + end)
+            placed.has_description |= value.get("description") == placed.tool.description
             prompt.take_span(prompt.covered_by(placed.characters))
             return
