@@ -6,16 +6,19 @@ from dataclasses import dataclass
 
 from turntap.classify.catalogue import CATALOGUE, Blame, CatalogueEntry, Cause, FindingCode
 from turntap.classify.reasons import find_entry
+from turntap.classify.reasons.refusals import RefusalReason
 from turntap.classify.stack_info import JINJA_TEMPLATE, NO_PARSER, RENDERER, UNKNOWN_STACK, StackInfo
 from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.stacks.definition import FixStep, Situation, Stack, step
 from turntap.stacks.parser_choice import parser_choice
 from turntap.stacks.registry import STACKS
 from turntap.text import one_line
+from turntap.wire.apis import APIS
 from turntap.wire.dialects.table import PARSERS, TITLES
 from turntap.wire.types import Api
 
 _MIN_CONTEXT = 8192
+_REFUSALS = frozenset(RefusalReason)
 _PARSER_CAUSES = (Cause.PARSER_FLAG_MISSING, Cause.PARSER_MISMATCH)
 _MAY_ALSO_LACK_PARSER = (FindingCode.TOOLS_DROPPED, Outcome.NO_CALL)
 _RAW_AVOIDS_PARSER = (
@@ -41,6 +44,7 @@ class FixContext:
     upstream: str = ""
     channel: str = NATIVE_CHANNEL
     api: str = "chat"
+    offers_tools: bool = True
     dialect: str | None = None  # the form in which the model was seen to write calls
     tokens: int = 0  # the least that the longest prompt needs, where it did not fit
     requested_context: int | None = None  # the context size that the request itself set
@@ -96,7 +100,7 @@ def server_fixes(context: FixContext) -> list[FixStep]:
 def workarounds(context: FixContext) -> list[FixStep]:
     """Return the step that avoids the fault by switching channel, if there is one."""
     workaround = (context.entry if context.entry.fix else CATALOGUE[context.cause]).workaround
-    if workaround is None:
+    if workaround is None or not _channel_avoids_refusal(context):
         return []
     if workaround.channel == "text" and _parses_without_tools(context):
         raw = step(_RAW_AVOIDS_PARSER, serve_command(context.upstream, "raw", "FILE"))
@@ -109,6 +113,19 @@ def workarounds(context: FixContext) -> list[FixStep]:
     if context.cause == Cause.PARSER_CRASH and context.stack.name == UNKNOWN_STACK:
         steps.append(step(_RAW_IF_CRASH_STAYS, serve_command(context.upstream, "raw", "FILE")))
     return steps
+
+
+def _channel_avoids_refusal(context: FixContext) -> bool:
+    """Return False for a refused request that the text channel would leave as it is, or not cure."""
+    if context.reason not in _REFUSALS:
+        return True
+    if not context.offers_tools or context.blame in context.entry.fix_by_blame:  # it adds a system message
+        return False
+    if context.reason == RefusalReason.API_MISSING:
+        api = APIS[Api(context.api)]
+        return api.to_chat is not None and not api.ollama_native
+    # `raw`, which is advised for a built-in parser, renders the same roles and needs the same arguments.
+    return context.reason == RefusalReason.SCHEMA_KEYWORD_REFUSED or not _parses_without_tools(context)
 
 
 def _parses_without_tools(context: FixContext) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import quote
 
 from turntap.classify.catalogue import Cause
+from turntap.classify.reasons.refusals import RefusalReason
 from turntap.classify.stack_info import JINJA_TEMPLATE, StackInfo
 from turntap.classify.stack_rules import (
     ErrorKind,
@@ -170,6 +171,14 @@ LLAMA_CPP: Stack = Stack(
         Cause.PARSER_FLAG_MISSING: [step("Restart llama.cpp with:", "--jinja")],
         Cause.PARSER_MISMATCH: [_USE_OWN_TEMPLATE],
         Cause.PARSER_CRASH: [_USE_OWN_TEMPLATE],
+        RefusalReason.TRAILING_ASSISTANT_MESSAGE: [
+            step(RefusalReason.TRAILING_ASSISTANT_MESSAGE.entry.fix),
+            step("Or restart llama.cpp with:", "--no-prefill-assistant"),
+        ],
+        RefusalReason.IMAGE_IN_HISTORY: [
+            step(RefusalReason.IMAGE_IN_HISTORY.entry.fix),
+            step("If this is a vision model, restart llama.cpp with its projector:", "--mmproj FILE"),
+        ],
     },
     fixes_by_situation={
         Situation.SEVERAL_SLOTS: context_fixes(*_FOR_SEVERAL_SLOTS),

@@ -181,6 +181,7 @@ def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
         upstream=first.upstream,
         channel=first.channel,
         api=first.api,
+        offers_tools=first.offered,
         dialect=group.commonest_dialect(),
     )
     if fault.cause in _PROMPT_TOO_LONG:

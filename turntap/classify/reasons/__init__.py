@@ -7,9 +7,11 @@ takes the fix of the cause that it is found under.
 from turntap.classify.catalogue import CATALOGUE, CatalogueCode, CatalogueEntry
 from turntap.classify.reasons.context import ContextReason
 from turntap.classify.reasons.history import HistoryReason
+from turntap.classify.reasons.refusals import RefusalReason
 
 REASON_ENUMS: tuple[type[CatalogueCode], ...] = (
     HistoryReason,
+    RefusalReason,
     ContextReason,
 )
 REASONS = {member.value: member.entry for reasons in REASON_ENUMS for member in reasons}

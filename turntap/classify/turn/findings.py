@@ -9,6 +9,7 @@ from turntap.classify.history.call_ids import detect_reused_id
 from turntap.classify.history.gaps import detect_history_incomplete
 from turntap.classify.history.reasoning import detect_ignored_field
 from turntap.classify.history.tool_names import detect_tool_name_mangled
+from turntap.classify.refusals.arguments import detect_double_encoding
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.hidden_keywords import detect_schema_keyword_dropped
@@ -239,7 +240,7 @@ def _call_key(call: ToolCall) -> tuple[str, object]:
 
 
 def _detect_history_altered(answer: Answer) -> Finding | None:
-    return detect_ignored_field(answer) or detect_reused_id(answer)
+    return detect_double_encoding(answer) or detect_ignored_field(answer) or detect_reused_id(answer)
 
 
 # A turn lists its findings in this order. The one that explains most comes first.
