@@ -47,6 +47,18 @@ def test_the_keyboard_alone_leads_from_the_runs_to_a_call(page, expect, long_run
     expect(page.locator("h1 .name")).to_have_text("agent")
 
 
+def test_healthy_leads_the_rates_and_a_title_names_its_episode(page, expect, db, start_ui):
+    task = user("Plan a day in Paris.")
+    title = {"model": "m", "messages": [{"role": "system", "content": "Reply with a title."}, task]}
+    refusal = exchange(asking(task), {"error": {"message": "m does not support tools"}}, status=400)
+    _, main = record(db, exchange(title, answering("Paris")), refusal)
+    page.goto(start_ui().url)
+    page.locator("td.name a").click()
+    expect(page.locator(".rates abbr").first).to_have_text("Healthy")
+    expect(page.locator(".rates td.number b").first).to_have_text("50%")
+    expect(page.locator(".episode .facts").last).to_contain_text(f"title of {main[:10]}")
+
+
 def test_a_run_that_lost_exchanges_is_not_called_healthy(page, expect, db, start_ui):
     record(db, exchange(asking(), answering(None, tool_call())))
     assert len(stored(db)) == 1  # this also moves it from the spool into the database
