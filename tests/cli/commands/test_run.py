@@ -39,6 +39,7 @@ def test_a_command_is_recorded_and_keeps_its_arguments_and_status(run, turns):
     assert "200 ['--port', 'a b']\n" in process.output
     assert [(turn["run"], turn["outcome"]) for turn in turns()] == [("r", "no_call")]
     assert "no_call" in process.output
+    assert "\n1 turn, no calls, none failed, ended with an answer.\n" in process.output
 
 
 def test_a_signal_reaches_the_command_unless_nohup_blocks_it(run):

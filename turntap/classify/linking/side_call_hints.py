@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import islice
 
 from turntap.classify.linking import harness_marks
 from turntap.classify.linking.conversation import hash_text, strip_thinking
@@ -21,19 +21,20 @@ _NOT_A_TASK = re.compile(r"(?i)command|cmd|code|content|path|patch|^old|^new")  
 _NOTES_END = re.compile(r"</[\w-]{1,40}>\s*+(?=\S)")  # harnesses put their notes first, between tags
 _QUOTE_START = re.compile(r"\A|\n|: |>")
 _TITLE_WORD = re.compile(r"(?i)\btitle\b|\bname (?:for )?(?:this|the) (?:conversation|chat|session|thread)\b")
-_WORDING = re.compile("|".join(map(re.escape, harness_marks.WORDINGS)))
+_WORDING = re.compile("\n({})".format("|".join(map(re.escape, harness_marks.WORDINGS))))
+_MARKING_HEADERS = {*harness_marks.SESSION_HEADERS, *(name for name, _, _ in harness_marks.HEADER_MARKS)}
 
 
 @dataclass(slots=True)
 class SideCallHints:
     """What an attempt shows by itself. Its integers, but for the count, are keys of a `LinkIndex`."""
 
-    declared: Purpose | None  # by a header, or a known wording
-    session: int | None
-    parent_session: int | None
     messages: int  # how many it has
-    asks_about_history: bool  # as a request for a summary does
-    tasks_given: Sequence[int]  # its calls' arguments that a subagent could get as its task
+    declared: Purpose | None = None  # by a header, or a known wording
+    session: int | None = None
+    parent_session: int | None = None
+    asks_about_history: bool = False  # as a request for a summary does
+    tasks_given: Sequence[int] = ()  # its calls' arguments that a subagent could get as its task
     tasks: Sequence[int] = ()  # its user messages, if it opens a conversation
     questions: Sequence[int] = ()  # the same, as a request for a title would quote them
     titles: Sequence[int] = ()  # the questions that it may be asking a title for
@@ -44,27 +45,35 @@ def read_side_call_hints(
 ) -> SideCallHints:
     """Read an attempt's hints. `headers` have lower-case names, and `scope` seeds every key."""
     messages = request.messages
-    before, last = [None, None, *(each for each in messages[-4:] if each.role != "system")][-2:]
-    asked = last if last and last.role == "user" else None
-    session = _session_key(headers, harness_marks.SESSION_HEADERS, scope)
-    hints = SideCallHints(
-        _read_declared(request, asked, headers, has_history=before is not None),
-        session,
-        _session_key(headers, harness_marks.PARENT_SESSION_HEADERS, scope),
-        len(messages),
-        bool(asked and before) and (not request.tools or (before is not None and before.role == "tool")),
-        [_task_key(task, scope) for task in islice(_find_tasks(calls, messages), _MAX_KEYS)] if calls else (),
-    )
-    opening = list(takewhile(lambda message: message.role in ("system", "user"), messages))
-    is_first = len(opening) == len(messages) and not request.previous_response_id
-    questions = [_without_notes(each.text) for each in opening if each.role == "user"] if is_first else []
-    hints.tasks = [_task_key(text, scope) for text in questions[-_MAX_QUESTIONS:]]
+    latest = [message for message in messages[-4:] if message.role != "system"]
+    asked = latest[-1] if latest and latest[-1].role == "user" else None
+    has_history = len(latest) > 1
+    hints = SideCallHints(len(messages))
+    if not _MARKING_HEADERS.isdisjoint(headers):
+        marks = harness_marks.HEADER_MARKS
+        hints.declared = next(
+            (it for name, mark, it in marks if name in headers and mark in headers[name]), None
+        )
+        hints.session = _session_key(headers, harness_marks.SESSION_HEADERS, scope)
+        hints.parent_session = _session_key(headers, harness_marks.PARENT_SESSION_HEADERS, scope)
+    if calls:
+        hints.tasks_given = [
+            _task_key(task, scope) for task in islice(_find_tasks(calls, messages), _MAX_KEYS)
+        ]
+    if asked is None:  # most turns answer a tool's result
+        return hints
+
+    hints.declared = _read_wording(request, asked, has_history) or hints.declared  # a subagent compacts too
+    hints.asks_about_history = has_history and (not request.tools or latest[-2].role == "tool")
+    is_first = not request.previous_response_id and all(each.role in ("system", "user") for each in messages)
+    questions = [_without_notes(each.text) for each in latest if each.role == "user"] if is_first else []
+    hints.tasks = [_task_key(text, scope) for text in questions]
     may_be_title = is_first and hints.declared is None and _may_ask_for_title(request, reply_text)
     if may_be_title or hints.declared is Purpose.TITLE:
         quoted = islice(_find_quoted(messages, is_first), _MAX_KEYS)
-        hints.titles = [_question_key(text, session or scope) for text in quoted]
+        hints.titles = [_question_key(text, hints.session or scope) for text in quoted]
     else:
-        hints.questions = [_question_key(text, session or scope) for text in questions[-_MAX_QUESTIONS:]]
+        hints.questions = [_question_key(text, hints.session or scope) for text in questions]
     return hints
 
 
@@ -75,22 +84,14 @@ def _session_key(headers: Mapping[str, str], names: Sequence[str], scope: int) -
     return None
 
 
-def _read_declared(
-    request: Request, asked: Message | None, headers: Mapping[str, str], *, has_history: bool
-) -> Purpose | None:
-    """Return the purpose that a known wording or a header gives. A subagent too may ask for a summary."""
-    texts = [asked.text] if asked else []
-    if not request.tools:
-        texts += [message.text for message in request.messages[:1] if message.role == "system"]
-    for text in texts:
-        for line in text[:_MAX_SEARCHED].split("\n"):
-            if found := _WORDING.match(line):
-                purpose = harness_marks.WORDINGS[found[0]]
-                if not request.tools or (purpose is Purpose.COMPACTION and has_history):
-                    return purpose
-    for name, mark, purpose in harness_marks.HEADER_MARKS:
-        if headers.get(name) and mark in headers[name]:
-            return purpose
+def _read_wording(request: Request, asked: Message, has_history: bool) -> Purpose | None:
+    """Return the purpose that a known wording gives. Of the requests with tools, only a summary is a side call."""
+    first = request.messages[0]
+    for message in (asked, first) if first.role == "system" and not request.tools else (asked,):
+        if found := _WORDING.search(f"\n{message.text[:_MAX_SEARCHED]}"):
+            purpose = harness_marks.WORDINGS[found[1]]
+            if not request.tools or (purpose is Purpose.COMPACTION and has_history):
+                return purpose
     return None
 
 
@@ -130,7 +131,10 @@ def _find_quoted(messages: Sequence[Message], is_first: bool) -> Iterator[str]:
 
 
 def _without_notes(text: str) -> str:
-    return text[max((found.end() for found in _NOTES_END.finditer(text)), default=0) :].strip()
+    start = 0
+    for found in _NOTES_END.finditer(text):
+        start = found.end()
+    return text[start:].strip()
 
 
 def _first_line(text: str) -> str:

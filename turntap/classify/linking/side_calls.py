@@ -35,7 +35,7 @@ class SideCallLabeller:
         node.summarised = hints.messages if hints.asks_about_history else 0
         if previous:
             self._follow(node, previous)
-        if node.caller is None:
+        if node.caller is None and (hints.tasks or hints.declared):
             node.caller = self._find_caller()
 
         if hints.declared and hints.declared is not Purpose.SUBAGENT:
@@ -134,6 +134,8 @@ class SideCallLabeller:
         self._index.save_purpose(node)
 
     def _find_all(self, keys: Sequence[int]) -> list[TurnNode]:
+        if len(keys) == 1:
+            return self._index.find(keys[0])
         return list({node.seq: node for key in keys for node in self._index.find(key)}.values())
 
 

@@ -20,6 +20,7 @@ from turntap.render.charts.style import FAINT, GOOD, INK, MUTED, OUTCOME_COLOURS
 from turntap.text import counted
 
 _LABEL_CHARACTERS, _HEADING_CHARACTERS = 30, 105
+_SHORT_LABEL_CHARACTERS = 18  # beside three panels
 _CHARACTER_WIDTH, _LINE_HEIGHT = 0.066, 0.145
 _INDENT, _PADDING = 0.12, 0.085
 _TOP_MARGIN, _BOTTOM_MARGIN, _RIGHT_MARGIN = 0.25, 0.25, 0.62
@@ -117,6 +118,7 @@ def _annotate_row(panel: Axes, y: float, text: str, colour: str = INK) -> None:
 
 def _draw_frame(names: Sequence[RowName], titles: Sequence[str]) -> _RowFrame:
     """Draw the rows' headings and labels, and an empty panel for each title."""
+    is_crowded = len(titles) > 2
     headings, labels, spans, depth = [], [], [], 0.0
     for heading, rows in groupby(names, key=lambda name: name.heading):
         text = wrap_name(heading, _HEADING_CHARACTERS)
@@ -125,7 +127,7 @@ def _draw_frame(names: Sequence[RowName], titles: Sequence[str]) -> _RowFrame:
             depth += _LINE_HEIGHT * len(text.splitlines()) + 1.3 * _PADDING
         top = depth
         for row in rows:
-            text = wrap_name(row.label, _LABEL_CHARACTERS)
+            text = wrap_name(row.label, _SHORT_LABEL_CHARACTERS if is_crowded else _LABEL_CHARACTERS)
             row_height = _LINE_HEIGHT * max(len(text.splitlines()), 1) + _PADDING
             labels.append((depth + row_height / 2, text))
             depth += row_height
@@ -142,7 +144,7 @@ def _draw_frame(names: Sequence[RowName], titles: Sequence[str]) -> _RowFrame:
         box = (x / WIDTH, _BOTTOM_MARGIN / height, width / WIDTH, depth / height)
         panel = figure.add_axes(box, xlim=(0, 1), ylim=(depth, 0), yticks=[], frame_on=False)
         panel.set_title(title)
-        panel.set_xticks(ticks)
+        panel.set_xticks(ticks[::2] if is_crowded else ticks)
         panel.xaxis.set_major_formatter(PercentFormatter(1))
         for top, bottom in spans:  # so that no line runs through a heading
             panel.vlines(ticks, top, bottom, FAINT, linewidth=0.6, zorder=0, clip_on=False)
