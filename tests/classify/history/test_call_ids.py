@@ -38,9 +38,16 @@ def test_a_server_may_count_from_zero_in_each_reply(reasons, api, call_id):
     assert reasons(api, *two_calls_with(call_id)) == []
 
 
-@pytest.mark.parametrize("returned", ["functions_read_0", "toolu_01A", ""])
-def test_an_id_that_the_model_wrote_is_rewritten(diagnose, api, returned):
-    [found] = diagnose(api, *returned_as("functions.read:0", returned))
+@pytest.mark.parametrize(
+    ("returned", "model", "reply"),
+    [
+        ("functions_read_0", "m", DONE),
+        ("toolu_01A", "Kimi-K2", DONE),
+        ("", "m", calling(Call("functions.read:1", "b.txt"))),
+    ],
+)
+def test_an_id_that_the_model_wrote_is_rewritten(diagnose, api, returned, model, reply):
+    [found] = diagnose(api, *returned_as("functions.read:0", returned, reply), model=model)
     assert (found["reason"], found["blame"], found["guess"]) == ("call_ids_rewritten", "harness", False)
 
 

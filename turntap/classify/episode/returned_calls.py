@@ -93,7 +93,11 @@ def _find_sign(attempt: ClassifiedExchange, found: Round) -> _Sign:
         return _Sign.NONE
     if verdict.outcome in (Outcome.EMPTY, Outcome.MALFORMED_CALL, Outcome.TEXT_CALL):
         return _Sign.ID_AND_NO_ANSWER
-    return _Sign.ID_NOT_MODEL_S
+    # Most turns end here, with nothing that suggests a model which writes its own ids.
+    first = found.calls[0]
+    writes_ids = any(is_written_by_model(call.id) for call in attempt.reply.calls[:1])
+    may_be_rewritten = writes_ids or first.name in first.id or sees_ids(request.model)
+    return _Sign.ID_NOT_MODEL_S if may_be_rewritten else _Sign.NONE
 
 
 def _detect(before: CallsSummary, now: CallsSummary) -> Iterator[Finding]:
