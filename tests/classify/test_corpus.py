@@ -44,7 +44,6 @@ MORE_LABELS = {
     "ollama-model-arguments-unreadable": {"blame": "stack"},
 }
 NOT_DETECTED = {
-    "two-call-cycle": "a loop is one call repeated",
     "prompt-fills-window-then-length": "the count is too close to the floor",
     "ollama-tool-list-overflows-context": "the floor for a cut prompt leaves out the tools",
     "ollama-drops-dense-history": "the floor counts words, and compact JSON has few",

@@ -137,9 +137,10 @@ class FindingCode(CatalogueCode):
         "Make the harness look at the reply's calls, not at its finish reason. A newer server may fix it.",
         rank=Rank.COSMETIC)
     LOOP = FindingEntry(
-        "loop", Blame.MODEL, "The model repeats the same call",
+        "loop", Blame.MODEL, "The model repeats itself in a loop",
         "Make the tool's result say what to do next, and have the harness stop after a few repeats. With "
-        "tool_choice: required the model can never stop, so use auto.", rank=Rank.STUCK)
+        "tool_choice: required the model can never stop, so use auto. If the harness keeps asking for a last "
+        "call, let it accept an answer in prose. `--max-repeats 3` makes turntap end such an episode.", rank=Rank.STUCK)
     CALL_IGNORED = FindingEntry(
         "call_ignored", Blame.HARNESS, "The harness ends the episode on a call that it never ran",
         "Make the harness read calls from the text, or ask the model again when a reply has none.",
@@ -180,11 +181,16 @@ class FindingCode(CatalogueCode):
         rank=Rank.CALL_MISPLACED)
     DUPLICATE_CALLS_IN_REPLY = FindingEntry(
         "duplicate_calls_in_reply", Blame.MODEL, "The model makes one call many times in a reply",
-        "Send parallel_tool_calls: false, or make the harness run each distinct call once.", rank=Rank.STUCK)
+        "Make the harness run each distinct call once. Or send parallel_tool_calls: false "
+        "(disable_parallel_tool_use on the Messages API), which not every server obeys.", rank=Rank.STUCK)
     TOOL_KEEPS_FAILING = FindingEntry(
         "tool_keeps_failing", Blame.MODEL, "A tool fails again and again",
         "Make the tool's error say how to correct the call, and have the harness stop after a few failures. "
-        "Failing that, use a larger model.", rank=Rank.STUCK)
+        "If edits do not match the file, let the model write whole files (aider: `--edit-format whole`). "
+        "Failing that, use a larger model.", rank=Rank.STUCK,
+        fix_by_blame={Blame.UNKNOWN: (
+            "The error is about something that the tool needs, and not about the call. Run the tool by hand, "
+            "and fix what the error names.")})
     CACHE_BROKEN = FindingEntry(
         "cache_broken", Blame.HARNESS, "The server reads the whole prompt again on each turn",
         "Keep the start of the request the same from turn to turn, and add new text only at its end.",

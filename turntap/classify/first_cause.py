@@ -92,7 +92,7 @@ def _bad_call(turn: ClassifiedTurn) -> TurnFault | None:
             cause, Blame.STACK if parsed_without_tools else writer, turn.evidence, where=turn.where
         )
     if turn.outcome is Outcome.MALFORMED_CALL:
-        return TurnFault(Outcome.MALFORMED_CALL, writer, turn.evidence)
+        return TurnFault(Outcome.MALFORMED_CALL, writer, turn.evidence, turn.guess, turn.reason, turn.where)
     if _was_left_in_text(turn) and turn.blame is Blame.MODEL:
         repairs = ", ".join(dict.fromkeys(repair for call in turn.calls for repair in call.repairs))
         evidence = f"{turn.evidence} It needed repairs: {repairs}."

@@ -87,7 +87,8 @@ ToolsFile = Annotated[
 MaxBody = Annotated[int, option("MB", "Answer 413 to a turn larger than this.", min=1, max=900)]
 MaxTurns = Annotated[int | None, option("N", "End an episode after N turns.", min=1)]
 MaxRepeats = Annotated[
-    int | None, option("N", "End an episode that makes the same call more than N times.", min=1)
+    int | None,
+    option("N", "End an episode that goes round a loop more than N times, with the same results.", min=1),
 ]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Do not print a line for each turn.")]
 

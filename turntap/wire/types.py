@@ -115,6 +115,7 @@ class Message:
     call_id: str = ""  # the call that a tool message answers
     images: Sequence[str] = ()  # URLs, `data:` ones included
     reasoning: str = ""
+    is_error: bool = field(default=False, compare=False)  # the harness marks this result as a failure
     path: JsonPath = field(default=(), compare=False)  # read it through `Request.message_path`
 
 

@@ -5,15 +5,13 @@ from typing import Any
 import orjson
 
 from turntap.classify.episode.comparison import TurnComparison
+from turntap.classify.episode.progress import PROGRESS
 from turntap.classify.episode.returned_calls import RETURNED_CALLS
 from turntap.classify.episode.returned_reasoning import RETURNED_REASONING
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import REPLIED, Explanation, Finding, Outcome
 
-COMPARISONS: tuple[TurnComparison[Any], ...] = (
-    RETURNED_CALLS,
-    RETURNED_REASONING,
-)
+COMPARISONS: tuple[TurnComparison[Any], ...] = (RETURNED_CALLS, RETURNED_REASONING, PROGRESS)
 
 Summaries = list[Any]
 """One attempt's summary for each comparison, in their order."""

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.stack_rules import StackProfile
 from turntap.classify.turn.offered_tools import OfferedTools
+from turntap.classify.turn.rounds import History
 from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.wire.apis import APIS
 from turntap.wire.dialects.markers import MESSAGE_END
+from turntap.wire.dialects.quoting import is_only_quoted
 from turntap.wire.dialects.reader import TextCalls, read_text_calls, split_thinking
 from turntap.wire.types import Finish, Reply, Request, ToolCall
 
@@ -37,6 +39,12 @@ class Answer:
     call_in_thinking: bool = False
     only_reasoning: bool = False  # an empty answer has reasoning, in its field or in the text
     too_big: bool = False
+    quotes_call: bool = False  # an ordinary answer shows a call as an example
+
+    history: History = field(init=False)  # that of `sent`
+
+    def __post_init__(self) -> None:
+        self.history = History(self.sent)
 
     @property
     def tools_in_field(self) -> bool:
@@ -73,7 +81,8 @@ class Answer:
         tools = offered.schemas or offered.names_only
         ended, stop = has_ended(sent, reply), possible_stops(sent, reply)
         found = read_text_calls(text, tools, reply.reasoning, ended=ended, stop=stop)
-        if _is_formatted_answer(sent, text, found, offered):
+        self.quotes_call = is_only_quoted(text, found, sent.messages)
+        if self.quotes_call or _is_formatted_answer(sent, text, found, offered):
             self.outcome = Outcome.NO_CALL
             return
         self.calls, self.dialect, self.too_big = found.calls, found.dialect, found.too_big

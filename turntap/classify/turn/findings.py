@@ -1,8 +1,7 @@
 """Detects the findings that one exchange shows. `DETECTORS`, at the end, lists these and those of `prompt_findings`."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.history.call_ids import detect_reused_id
@@ -18,13 +17,18 @@ from turntap.classify.turn.prompt_findings import (
     detect_tools_dropped,
     detect_tools_skipped,
 )
+from turntap.classify.turn.prompted_format import detect_call_not_in_prompted_format
+from turntap.classify.turn.stop_in_reasoning import explain_stop_in_reasoning
+from turntap.classify.turn.stuck.duplicates import detect_duplicate_calls
+from turntap.classify.turn.stuck.failing_tools import detect_tool_keeps_failing
+from turntap.classify.turn.stuck.loops import detect_loop
 from turntap.classify.verdict import ATTEMPTED_CALL, Finding, Outcome
 from turntap.text import counted, one_line
 from turntap.wire.apis import APIS
 from turntap.wire.apis.request_fields import read_max_tokens
 from turntap.wire.dialects.markers import find_leaked_marker
 from turntap.wire.tools import find_tool
-from turntap.wire.types import Api, Finish, Message, Reply, Request, ToolCall
+from turntap.wire.types import Api, Finish, Reply, Request
 
 _MARKER_TOKENS = 5  # an empty answer costs its end token, and perhaps an empty thinking block
 # Pieces of UTF-8 that are shorter than real tokens: up to three letters, or any other byte.
@@ -142,6 +146,9 @@ def _detect_output_repeats(answer: Answer) -> Finding | None:
 def _detect_call_in_reasoning(answer: Answer) -> Finding | None:
     if not (answer.call_in_thinking and answer.calls):
         return None
+    if stop := explain_stop_in_reasoning(answer):
+        code = FindingCode.CALL_IN_REASONING
+        return Finding.new(code, stop.evidence, guess=stop.guess, reason=stop.reason, where=stop.where)
     evidence = "The call is in the reasoning, and no answer follows it."
     blame = Blame.STACK if answer.tools_in_field or answer.reply.reasoning else Blame.MODEL
     return Finding.new(FindingCode.CALL_IN_REASONING, evidence, blame)
@@ -200,45 +207,6 @@ def _detect_finish_reason_wrong(answer: Answer) -> Finding | None:
     return Finding.new(FindingCode.FINISH_REASON_WRONG, evidence)
 
 
-class _HistoryRound(NamedTuple):
-    message: Message  # the assistant's
-    results: list[object]  # all that came in answer to it
-
-
-def _detect_loop(answer: Answer) -> Finding | None:
-    if not answer.calls:
-        return None
-    rounds = _rounds_latest_first(answer.sent.messages)
-    last = next(rounds, None)
-    if last is None or not last.results or not _repeats(answer, last.message):
-        return None
-    before = next(rounds, None)
-    if before is None or before.results != last.results or not _repeats(answer, before.message):
-        return None
-    evidence = f"The same call of {answer.calls[0].name} was made twice just before, with the same result."
-    return Finding.new(FindingCode.LOOP, one_line(evidence))
-
-
-def _rounds_latest_first(messages: Sequence[Message]) -> Iterator[_HistoryRound]:
-    results: list[object] = []
-    for message in reversed(messages):
-        if message.role == "assistant":
-            yield _HistoryRound(message, results)
-            results = []
-        else:
-            results.append((message.text, message.images))
-
-
-def _repeats(answer: Answer, earlier: Message) -> bool:
-    if earlier.calls:
-        return list(map(_call_key, earlier.calls)) == list(map(_call_key, answer.calls))
-    return answer.outcome is Outcome.TEXT_CALL and earlier.text.strip() == answer.reply.text.strip() != ""
-
-
-def _call_key(call: ToolCall) -> tuple[str, object]:
-    return call.name, call.raw if call.arguments is None else call.arguments
-
-
 def _detect_history_altered(answer: Answer) -> Finding | None:
     return detect_double_encoding(answer) or detect_ignored_field(answer) or detect_reused_id(answer)
 
@@ -256,7 +224,10 @@ DETECTORS: dict[FindingCode, Callable[[Answer], Finding | None]] = {
     FindingCode.TOOL_NAME_MANGLED: detect_tool_name_mangled,
     FindingCode.TOOL_CHOICE_IGNORED: _detect_tool_choice_ignored,
     FindingCode.HISTORY_ALTERED: _detect_history_altered,
-    FindingCode.LOOP: _detect_loop,
+    FindingCode.CALL_NOT_IN_PROMPTED_FORMAT: detect_call_not_in_prompted_format,
+    FindingCode.DUPLICATE_CALLS_IN_REPLY: detect_duplicate_calls,
+    FindingCode.LOOP: detect_loop,
+    FindingCode.TOOL_KEEPS_FAILING: detect_tool_keeps_failing,
     FindingCode.MARKER_LEAKED: _detect_marker_leaked,
     FindingCode.FINISH_REASON_WRONG: _detect_finish_reason_wrong,
     FindingCode.MAX_TOKENS_IGNORED: _detect_max_tokens_ignored,

@@ -57,7 +57,8 @@ def _read_blocks(role: str, content: Any, index: int, changes: list[_ToolChange]
         elif kind == "tool_result":
             text, images = read_content(block.get("content"))
             call_id = as_text(block.get("tool_use_id"))
-            results.append(Message("tool", text, call_id=call_id, images=images or ()))
+            is_failure = block.get("is_error") is True
+            results.append(Message("tool", text, call_id=call_id, images=images or (), is_error=is_failure))
         elif kind == "thinking":
             reasoning.append(as_text(block.get("thinking")))
         elif kind in _BLOCKS_WITH_TOOL_CHANGES:

@@ -26,9 +26,9 @@ _WORD = re.compile(NAME)
 _LINE_END = re.compile(r"[ \t]*+(?:\n|\Z)")
 _FENCE_END = re.compile(r"`{3,}+[ \t]*+(?:\r?\n|\Z)")
 _UNFINISHED_FENCE = re.compile(r"\s*+`{0,2}\Z")
-_CALL_FENCES = ("tool_code", "tool_call", "tool_calls", "tool", "tool_use", "function_call")
+CALL_FENCES = ("tool_code", "tool_call", "tool_calls", "tool", "tool_use", "function_call")
 _DATA_FENCES = ("", "json", "jsonc", "json5", "jsonl", "xml", "text", "plaintext")
-_NOT_CODE = _CALL_FENCES + _DATA_FENCES
+_NOT_CODE = CALL_FENCES + _DATA_FENCES
 _MAX_HEAD_LENGTH = 400
 _UNFINISHED_HEAD = re.compile(rf"(?:\s*+\S{{1,{_MAX_HEAD_LENGTH}}}+){{0,3}}+\s*+")
 
@@ -225,7 +225,7 @@ def _read_fence_content(cursor: Cursor, language: str, opens_answer: bool) -> Ca
         if block and (opens_answer or any(call.name in cursor.tools for call in block.calls)):
             return _note_fence(block)
         return None
-    if language in _CALL_FENCES:
+    if language in CALL_FENCES:
         block = _read_block(cursor, "```tool_code```json", marked=True)
         return block or CallBlock(None, [], cursor.expected("a call"))
     python_list = language == "python" and cursor.text.startswith("[", cursor.pos)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from turntap.wire.dialects import blocks, markers
 from turntap.wire.dialects.blocks import CallBlock
@@ -53,6 +53,7 @@ class TextCalls:
     prose: str = ""  # the text less the calls, their markers and thinking
     in_thinking: bool = False  # the calls or the attempt came from thinking, with no answer after it
     too_big: bool = False  # a limit was passed, and `broken` says which
+    spans: Sequence[tuple[int, int]] = field(default=(), compare=False)  # where each block of calls is
 
 
 def read_text_calls(
@@ -98,7 +99,7 @@ def _scan(
     except LimitExceeded as limit:
         calls = scanner.calls or ()
         return TextCalls(calls, scanner.dialect, str(limit), prose=scanner.prose, too_big=True), ()
-    found = TextCalls(scanner.calls or (), scanner.dialect, prose=scanner.prose)
+    found = TextCalls(scanner.calls or (), scanner.dialect, prose=scanner.prose, spans=scanner.spans)
     if scanner.fault:
         found.cut, found.outside_call = scanner.fault.cut, scanner.fault.outside_call
         found.broken = f"cut off: {scanner.fault.reason}" if found.cut else scanner.fault.reason
@@ -122,6 +123,7 @@ class Scanner:
         self.text = text
         self.cursor = Cursor(text, tools, _OPENER, _CLOSER)
         self.calls: list[ToolCall] = []
+        self.spans: list[tuple[int, int]] = []
         self.dialect: str | None = None
         self.fault: BrokenText | None = None
         self.thinking: list[str] = []
@@ -177,6 +179,7 @@ class Scanner:
             end = None if self.thinking or self._opens_answer(start) else cursor.find(_THINK_CLOSE)
             cursor.pos = end.start() if end else len(self.text)
         self._drop_from_prose(start, cursor.pos)
+        self.spans.append((start, cursor.pos))
         if block.calls and not self.calls:
             self.dialect = block.dialect
         self.dialect = self.dialect or block.dialect
@@ -271,7 +274,7 @@ class Scanner:
         if self.thinking or (self.cursor.in_sentence(found.start()) and self._is_mentioned(found)):
             return
         self.thinking.append(self.text[: found.start()])
-        self.calls, self._prose, self._answer = [], [], []
+        self.calls, self.spans, self._prose, self._answer = [], [], [], []
         self.dialect = self.fault = None
         self._has_prose = False
         self._prose_from = self._answer_from = found.end()
