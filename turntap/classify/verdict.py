@@ -1,7 +1,7 @@
 """The verdict on one attempt, and its parts: an outcome, and any findings."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple, Self
 
@@ -88,6 +88,35 @@ def request_hiding_finding(findings: Iterable[Finding]) -> Finding | None:
     return next((finding for finding in findings if finding.code in HIDES_REQUEST), None)
 
 
+@dataclass(frozen=True, slots=True)
+class PromptVerdict:
+    """The findings that a turn's stored prompt shows, and those that it rules out."""
+
+    shown: Sequence[Finding]
+    ruled_out: Sequence[str]  # codes
+    only_confirms: bool  # the prompt may not be quite the turn's, so it needs the traffic to agree
+
+    def apply(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Return the findings with each guess confirmed or withdrawn, after any that only the prompt shows."""
+        shown = {finding.code: finding for finding in self.shown}
+        kept = [
+            _confirm(each, shown[each.code]) if each.guess and each.code in shown else each
+            for each in findings
+            if self.only_confirms or each.code not in self.ruled_out
+        ]
+        known = {finding.code for finding in kept}
+        return [*(each for each in self.shown if not self.only_confirms and each.code not in known), *kept]
+
+
+def _confirm(guess: Finding, proof: Finding) -> Finding:
+    if (
+        guess.code is FindingCode.PROMPT_TRUNCATED
+    ):  # its counts size the fix, and it knows who asked for the cut
+        evidence = f"{proof.evidence} {guess.evidence}"
+        return replace(guess, evidence=evidence, guess=False, where=proof.where or guess.where)
+    return proof
+
+
 @dataclass(slots=True, kw_only=True)
 class AttemptVerdict:
     """What one attempt was. Only a turn can be `retry_exhaustion` or have `call_ignored`."""
@@ -103,6 +132,7 @@ class AttemptVerdict:
     valid: bool | None = None
     dialect: str | None = None
     findings: Sequence[Finding] = ()
+    by_prompt: PromptVerdict | None = None  # already applied. It also holds for what other turns suggest
     stack: StackInfo  # the look-up's answer, or failing that what the reply gave away
     tools_sent: bool = False  # the stack got a `tools` field
     offered: bool = False  # the model was offered tools, in a field or in the prompt, and may call them

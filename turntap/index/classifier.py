@@ -1,7 +1,7 @@
 """Classifies exchanges with what the database knows of their stacks, into rows ready to store. It writes nothing."""
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Collection
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -18,13 +18,14 @@ from turntap.classify.verdict import NATIVE_CHANNEL
 from turntap.stacks.registry import STACK_RULES
 from turntap.store.database import Connection
 from turntap.store.lookups import ProbeResults, find_lookup
+from turntap.store.prompt_answers import read_answers
 from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
 
 VERDICT_COLUMNS = (  # those of `verdicts` that follow from one attempt alone
     *("outcome", "cause", "blame", "evidence", "guess", "calls", "valid", "dialect", "findings", "figures"),
     *("tools_sent", "offered", "faithful", "unrunnable", "streamed", "prompt_tokens", "output_tokens"),
-    *("reason", "place", "cached_tokens", "prefill_seconds", "decode_seconds"),
+    *("reason", "place", "by_prompt", "cached_tokens", "prefill_seconds", "decode_seconds"),
 )
 _in_column_order = itemgetter(*VERDICT_COLUMNS)  # a plain tuple is the quickest to pickle and to bind
 
@@ -64,7 +65,8 @@ ClassifierResult = ClassifiedAttempt | ClassifierError | None  # None where the 
 class Classifier:
     """Classifies the exchanges that it was made for. It keeps no connection, so another process can be sent it."""
 
-    def __init__(self, db: Connection, exchanges: Iterable[Exchange]) -> None:
+    def __init__(self, db: Connection, exchanges: Collection[Exchange]) -> None:
+        self._prompts = read_answers(db, (each.id for each in exchanges))
         self._probes = ProbeResults(db)
         lookups = (
             find_lookup(db, lookup_id) for lookup_id in {each.lookup for each in exchanges} if lookup_id
@@ -81,14 +83,14 @@ class Classifier:
             return ClassifierError(traceback.format_exc(limit=-1))
 
     def _classify(self, exchange: Exchange) -> ClassifiedAttempt | None:
-        looked_up = self._stacks.get(exchange.lookup)
-        classified = classify_exchange(exchange, STACK_RULES, looked_up)
+        looked_up, prompt = self._stacks.get(exchange.lookup), self._prompts.get(exchange.id)
+        classified = classify_exchange(exchange, STACK_RULES, looked_up, prompt)
         if classified is None:
             return None
         model = str(exchange.notes.get("model") or classified.request.model)  # as the stack was asked for it
         probed = self._probes.complete(classified.verdict.stack, exchange.upstream, model, exchange.started)
         if probed and classified.verdict.tools_sent:
-            classified = classify_exchange(exchange, STACK_RULES, probed) or classified
+            classified = classify_exchange(exchange, STACK_RULES, probed, prompt) or classified
         if exchange.arm is not None:  # no harness was there to run a replay's call
             classified.verdict.unrunnable = False
         channel = exchange.channel or NATIVE_CHANNEL
@@ -148,6 +150,7 @@ def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> dic
         "figures": metrics,
         "reason": verdict.reason,
         "place": verdict.where,
+        "by_prompt": verdict.by_prompt and orjson.dumps(verdict.by_prompt),
         "cached_tokens": reply.cached_tokens,
         "prefill_seconds": reply.prefill_seconds,
         "decode_seconds": reply.decode_seconds,

@@ -8,6 +8,7 @@ import orjson
 from turntap.store.database import IN_JSON_ARRAY, Connection, bulk_mode, set_state, transaction
 from turntap.store.exchanges import ExchangeWriter
 from turntap.store.lookups import LookupRecord, attempts_affected, find_lookup, save_lookup
+from turntap.store.prompt_answers import holds_answer, note_if_answer
 from turntap.store.records import Record, RunRecord, imported_losses, losses_by_origin
 from turntap.store.runs import delete_derived_rows, save_plan
 from turntap.text import counted, json_text, one_line
@@ -108,9 +109,10 @@ class _Importer:
         if run not in self._last_end:
             query = "SELECT coalesce(max(ended), 0) FROM exchanges WHERE run = ?"
             (self._last_end[run],) = self._db.execute(query, (run,)).fetchone()
-        if exchange.ended < self._last_end[run]:
+        if exchange.ended < self._last_end[run] and not holds_answer(exchange):  # that moves no link
             self.stale_runs.add(run)
-        self._last_end[run] = exchange.ended
+        self._last_end[run] = max(self._last_end[run], exchange.ended)
+        note_if_answer(self._db, exchange)
         self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, self._exchanges.add(exchange)))
         self.result.added += 1
         self.result.runs[exchange.run] = None

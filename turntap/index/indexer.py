@@ -18,9 +18,10 @@ from turntap.index.set_aside import retry_set_aside
 from turntap.index.spool_reader import SpoolBatch, SpoolReader, open_readers
 from turntap.index.turn_verdicts import decide_turns, find_due_turns
 from turntap.store import database, spool
-from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, read_value, set_state
+from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, read_value
 from turntap.store.exchanges import ExchangeWriter
-from turntap.store.lookups import attempts_affected, save_lookup
+from turntap.store.lookups import NEW_LOOKUP, attempts_affected, mark_new_lookup, save_lookup
+from turntap.store.prompt_answers import note_if_answer
 from turntap.store.records import Record
 from turntap.store.runs import Run, list_runs, save_plan
 from turntap.store.store import Store
@@ -32,8 +33,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-# New look-ups wait in `state`, since a recorder that outlives an upgrade must leave them to the new version.
-_NEW_LOOKUP = "new lookup "
 _DELETE_OLD_CHECKPOINTS = f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}"
 _PATIENCE_UNDER_LOCK = 2.0  # seconds for one exchange. A slower one goes to the backlog, which needs no lock.
 _REVISION_SIZE = 1000
@@ -166,7 +165,7 @@ class IndexedStore(Store):
         return find_due_turns(self._db, self.path) if self._is_our_version() else []
 
     def _new_lookups(self) -> list[str]:
-        rows = self._db.execute("SELECT value FROM state WHERE name GLOB ? || '*'", (_NEW_LOOKUP,)).fetchall()
+        rows = self._db.execute("SELECT value FROM state WHERE name GLOB ? || '*'", (NEW_LOOKUP,)).fetchall()
         return [lookup_id for (lookup_id,) in rows] if rows and self._is_our_version() else []
 
     @contextmanager
@@ -228,7 +227,7 @@ class IndexedStore(Store):
                 save_plan(self._db, run_id, run["plan"])
         for lookup in batch.lookups:
             save_lookup(self._db, lookup)
-            set_state(self._db, _NEW_LOOKUP + lookup["id"], lookup["id"])
+            mark_new_lookup(self._db, lookup["id"])
         for name, lost in batch.lost.items():
             run_id = self._exchanges.run_id(name, self._folder.stat().st_mtime)
             self._db.execute("UPDATE runs SET lost = lost + ? WHERE id = ?", (lost, run_id))
@@ -251,12 +250,14 @@ class IndexedStore(Store):
                 done += 1
         waiting = [(exchange.ended, self._exchanges.add(exchange)) for exchange in exchanges[done:]]
         self._db.executemany("INSERT INTO backlog VALUES (?, ?)", waiting)
+        for exchange in exchanges:
+            note_if_answer(self._db, exchange)
         if exchanges:
             action = f"put {len(waiting)} in the backlog" if waiting else "classified them"
             _log.debug("Read %d exchanges from the spool, and %s.", len(exchanges), action)
 
     def _apply_new_lookups(self) -> None:
-        """Classify again the attempts that were stored before their look-up, or before a probe of their server."""
+        """Classify again the attempts that were stored before their look-up, their prompt, or a probe."""
         from turntap.index.verdict_writer import VerdictWriter
         from turntap.index.worker_pool import classify_batch
 
@@ -270,5 +271,5 @@ class IndexedStore(Store):
                         writer.revise(seq, result)
                     done += len(batch.results)
                 self._db.execute("DELETE FROM awaiting WHERE lookup = ?", (lookup_id,))
-                self._db.execute("DELETE FROM state WHERE name = ?", (_NEW_LOOKUP + lookup_id,))
+                self._db.execute("DELETE FROM state WHERE name = ?", (NEW_LOOKUP + lookup_id,))
                 _log.debug("Stored look-up %s, and classified %d attempts again.", lookup_id, len(seqs))

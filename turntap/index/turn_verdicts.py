@@ -15,7 +15,7 @@ from turntap.classify.episode.detectors import TurnFacts
 from turntap.classify.episode.neighbours import decode_summaries
 from turntap.classify.episode.turn_verdict import GIVEN_UP, decide_turn, is_waiting
 from turntap.classify.packed_metrics import combine_metrics, hash_value
-from turntap.classify.verdict import Outcome
+from turntap.classify.verdict import Outcome, PromptVerdict
 from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError
 from turntap.store.spool import live_recorders
 from turntap.store.turns import decode_findings
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 _SELECT_FACTS = f"""
 SELECT l.seq, l.outcomes, l.continued, l.last, l.ended, l.gap, e.connection, c.second_reading,
        v.outcome, v.evidence, v.findings, v.unrunnable, v.prompt_tokens, v.shape, v.figures,
-       v.guess, v.blame, v.reason, v.place, v.valid,
+       v.guess, v.blame, v.reason, v.place, v.valid, v.by_prompt,
        (SELECT summaries FROM summaries WHERE seq = l.deciding) AS summaries,
        (SELECT summaries FROM links p CROSS JOIN summaries s ON s.seq = p.deciding WHERE p.seq = l.parent) AS previous,
        (SELECT summaries FROM links n CROSS JOIN summaries s ON s.seq = n.deciding
@@ -80,6 +80,11 @@ def save_error(db: Connection, seq: int, message: str) -> None:
     db.execute("INSERT OR REPLACE INTO unclassified VALUES (?, ?)", (seq, message))
 
 
+def _decode_prompt_verdict(stored: bytes) -> PromptVerdict:
+    fields = orjson.loads(stored)
+    return PromptVerdict(**fields | {"shown": decode_findings(json_text(fields["shown"]))})
+
+
 def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...]) -> None:
     deadline = row["ended"] + retry_window(row["gap"])
     facts = TurnFacts(
@@ -91,6 +96,7 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
         where=row["place"],
         valid=None if row["valid"] is None else bool(row["valid"]),
         findings=decode_findings(row["findings"]),
+        by_prompt=row["by_prompt"] and _decode_prompt_verdict(row["by_prompt"]),
         summaries=row["summaries"] and decode_summaries(row["summaries"]),
         previous=row["previous"] and decode_summaries(row["previous"]),
         following=row["following"] and decode_summaries(row["following"]),

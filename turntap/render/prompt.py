@@ -9,9 +9,11 @@ from rich.console import Console
 from rich.text import Text
 
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.first_cause import first_cause
 from turntap.classify.prompt.fill import Section, Stretch
 from turntap.classify.prompt.rendered import LostKind, LostPart
 from turntap.classify.prompt.review import PromptReview
+from turntap.classify.prompt_answer import PromptAnswer
 from turntap.render.terminal import GridRow, add_label, print_grid, print_lines, print_prose, print_warning
 from turntap.stacks.registry import STACKS
 from turntap.text import counted, one_line, printable
@@ -30,21 +32,23 @@ class _Row(NamedTuple):
     text: Text
 
 
-def prompt_record(turn: ClassifiedTurn, review: PromptReview, upstream: str, model: str) -> Json:
-    rendered, shares = review.rendered, review.shares
+def prompt_record(
+    turn: ClassifiedTurn, review: PromptReview, answer: PromptAnswer, *, is_stored: bool
+) -> Json:
+    rendered, shares = review.rendered, [] if answer.withheld else review.shares
     return {
         "turn": turn.id,
-        "upstream": upstream,
-        "model": model,
+        "upstream": answer.upstream,
+        "model": answer.model,
         "stack": rendered.stack,
         "route": rendered.route or None,
         "exact": rendered.inexact is None,
-        "prompt": rendered.text,
+        "prompt": None if answer.withheld else rendered.text,
         "lost": [asdict(part) for part in review.lost],
         "whole": review.is_whole,
         "cut": review.cut.happened,
         "cut_evidence": review.cut.evidence or None,
-        "tokens": sum(share.tokens for share in shares),
+        "tokens": rendered.tokens if answer.withheld else sum(share.tokens for share in shares),
         "tokens_estimated": review.tokens is None,
         "context_size": rendered.context_size,
         "fill": [
@@ -56,29 +60,45 @@ def prompt_record(turn: ClassifiedTurn, review: PromptReview, upstream: str, mod
             }
             for share in shares
         ],
-        "warnings": list(_warnings(turn, review)),
+        "warnings": list(_warnings(turn, review, answer)),
+        "stored": is_stored,
+        "asked": answer.asked,
+        "applies": answer.mismatch is None,
     }
 
 
 def print_prompt(
-    console: Console, turn: ClassifiedTurn, review: PromptReview, upstream: str, model: str, *, full: bool
+    console: Console, turn: ClassifiedTurn, review: PromptReview, answer: PromptAnswer, *, full: bool
 ) -> None:
     stack = STACKS.get(review.rendered.stack)
-    server = f"{stack.title if stack else 'The server'} ({upstream})"
-    print_prose(console, f"Turn {turn.id}, as {server} renders it for {model or 'its model'}", "bold")
+    server = f"{stack.title if stack else 'The server'} ({answer.upstream})"
+    print_prose(console, f"Turn {turn.id}, as {server} renders it for {answer.model or 'its model'}", "bold")
     console.print()
-    _print_beside_request(console, review, full=full)
-    console.print()
-    _print_fill(console, review)
-    console.print()
+    if not answer.withheld:
+        _print_beside_request(console, review, full=full)
+        console.print()
+        _print_fill(console, review)
+        console.print()
     _print_lost(console, review, full=full)
-    for warning in _warnings(turn, review):
+    for warning in _warnings(turn, review, answer):
         print_warning(console, warning)
+    if not answer.mismatch and (fault := first_cause(turn)):
+        console.print()
+        certainty = ", as a guess" if fault.guess else ""
+        print_prose(
+            console, f"The turn's verdict is {fault.code}{certainty} (blame: {fault.blame}). {fault.evidence}"
+        )
 
 
-def _warnings(turn: ClassifiedTurn, review: PromptReview) -> Iterator[str]:
+def _warnings(turn: ClassifiedTurn, review: PromptReview, answer: PromptAnswer) -> Iterator[str]:
     rendered, recorded_size = review.rendered, turn.stack.context_size
     size = rendered.context_size
+    if answer.withheld:
+        yield "A redacted export left the prompt's text out, and kept the list of what was lost."
+    if answer.mismatch:
+        yield f"{answer.mismatch} So this prompt does not change the turn's verdict."
+    elif answer.doubt and answer.doubt != rendered.inexact:
+        yield f"{answer.doubt} So this prompt can confirm a guess, and changes the verdict in no other way."
     if rendered.inexact:
         yield rendered.inexact
     if size and recorded_size and size != recorded_size:

@@ -8,9 +8,12 @@ from typing import Any
 import orjson
 
 from turntap.classify.stack_info import StackInfo
-from turntap.store.database import Connection, wrap_connection
+from turntap.store.database import Connection, set_state, wrap_connection
 
 PROBE_PREFIX = "probe-"  # a probe's result is stored as a look-up whose id begins with this
+ANSWER_PREFIX = "prompt-"  # before an attempt's id, it stands for the stored prompt of that attempt
+# New look-ups wait in `state`, since a recorder that outlives an upgrade must leave them to the new version.
+NEW_LOOKUP = "new lookup "
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ def save_lookup(db: Connection, fields: Mapping[str, Any]) -> None:
     """Store the fields of a `LookupRecord`, in place of any look-up with that id."""
     row = {**fields, "stack": orjson.dumps(fields["stack"]).decode()}
     wrap_connection(db).table("lookups").insert(row, replace=True)
+
+
+def mark_new_lookup(db: Connection, lookup_id: str) -> None:
+    """Have the indexer classify again the attempts that this look-up bears on."""
+    set_state(db, NEW_LOOKUP + lookup_id, lookup_id)
 
 
 def read_lookups(db: Connection, condition: str, **parameters: object) -> Iterator[LookupRecord]:
@@ -68,7 +76,10 @@ def _is_same_server(one: StackInfo, other: StackInfo) -> bool:
 def attempts_affected(db: Connection, lookup_id: str) -> list[int]:
     """Return the `seq` of each attempt whose verdict a new look-up may change."""
     query = "SELECT seq FROM awaiting WHERE lookup = ?"
-    if lookup_id.startswith(PROBE_PREFIX):
+    if lookup_id.startswith(ANSWER_PREFIX):
+        query = "SELECT seq FROM exchanges JOIN verdicts USING (seq) WHERE id = ?"
+        lookup_id = lookup_id.removeprefix(ANSWER_PREFIX)
+    elif lookup_id.startswith(PROBE_PREFIX):
         query = """SELECT seq FROM verdicts WHERE tools_sent AND setting IN (
                    SELECT s.id FROM lookups l JOIN settings s USING (upstream, model) WHERE l.id = ?
                    AND (json_extract(s.stack, '$.takes_tools') IS NULL OR s.stack LIKE '%a probe found%'))"""

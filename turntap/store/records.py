@@ -9,6 +9,7 @@ import orjson
 from turntap.store.database import Connection, DamagedRowError, get_state
 from turntap.store.exchanges import ExchangeReader
 from turntap.store.lookups import PROBE_PREFIX, LookupRecord, read_lookups
+from turntap.store.prompt_answers import ANSWER_PATH
 from turntap.store.runs import Selection
 from turntap.text import json_text
 from turntap.wire.exchange import Exchange
@@ -27,11 +28,12 @@ class RunRecord:
 
 Record = RunRecord | LookupRecord | Exchange
 
-_SELECTED = """
+_SELECTED = f"""
 FROM json_each(:selections) AS chosen JOIN runs ON runs.name = json_extract(chosen.value, '$.run')
 JOIN exchanges e ON e.run = runs.id
 WHERE json_extract(chosen.value, '$.arms') IS NULL OR (
-    SELECT s.arm FROM verdicts v JOIN settings s ON s.id = v.setting WHERE v.seq = e.seq
+    SELECT s.arm FROM verdicts v JOIN settings s ON s.id = v.setting
+    WHERE v.seq = iif(e.path = '{ANSWER_PATH}', (SELECT seq FROM exchanges WHERE id = e.source_turn), e.seq)
 ) IN (SELECT value FROM json_each(chosen.value, '$.arms'))
 """
 _SELECTED_LOOKUPS = f"""

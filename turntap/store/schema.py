@@ -54,7 +54,7 @@ CREATE TABLE verdicts (
     streamed INTEGER NOT NULL, prompt_tokens INTEGER, output_tokens INTEGER,
     outcome TEXT NOT NULL, cause TEXT, blame TEXT, guess INTEGER NOT NULL, valid INTEGER, dialect TEXT,
     tools_sent INTEGER NOT NULL, offered INTEGER NOT NULL, faithful INTEGER NOT NULL,
-    evidence TEXT NOT NULL, findings TEXT, calls TEXT, reason TEXT, place TEXT,
+    evidence TEXT NOT NULL, findings TEXT, calls TEXT, reason TEXT, place TEXT, by_prompt BLOB,
     cached_tokens INTEGER, prefill_seconds REAL, decode_seconds REAL
 );
 CREATE TABLE summaries (seq INTEGER PRIMARY KEY, summaries BLOB NOT NULL);

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.prompt_answer import PromptAnswer
 from turntap.errors import InputError, UnfinishedError
 from turntap.store import database
 from turntap.store.activity import RunActivity, read_activity
 from turntap.store.browse import PageReader
 from turntap.store.database import read_value
 from turntap.store.exchanges import ExchangeReader
+from turntap.store.prompt_answers import read_answers
 from turntap.store.records import Record, read_records
 from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection, list_runs, prune_runs
 from turntap.store.spool import live_recorders
@@ -196,6 +198,10 @@ class Store:
     def exchange(self, exchange_id: str) -> Exchange:
         seq = read_value(self._db, "SELECT seq FROM exchanges WHERE id = ?", (exchange_id,))
         return self._read_exchange(seq)
+
+    def prompt_answer(self, attempt_id: str) -> PromptAnswer | None:
+        """Return the prompt that is stored for an attempt."""
+        return read_answers(self._db, [attempt_id]).get(attempt_id)
 
     def parent_id(self, turn_id: str) -> str | None:
         """Return the id of the turn that this one continues."""

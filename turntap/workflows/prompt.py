@@ -1,15 +1,25 @@
-"""Asks a server for a recorded turn's prompt, and compares it with the request that the stack got."""
+"""Asks a server for a recorded turn's prompt, compares it with the request that the stack got, and stores it."""
 
+import time
 from dataclasses import replace
+from typing import NamedTuple
 
+from turntap.analysis.diagnosis.recorded_requests import requested_context
 from turntap.channels.errors import ChannelError
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.prompt.rendered import RenderedPrompt
 from turntap.classify.prompt.review import PromptReview, review_prompt
+from turntap.classify.prompt.token_cut import TokenCut
+from turntap.classify.prompt_answer import PromptAnswer, Serving, make_answer
 from turntap.errors import UnfinishedError
+from turntap.index.indexer import IndexedStore
 from turntap.replay.recorded_request import load_recorded_request
+from turntap.stacks.metadata_client import MetadataClient
 from turntap.stacks.prompt import count_tokens, render_prompt
+from turntap.stacks.registry import identify
 from turntap.stacks.upstream import Upstream
+from turntap.store.prompt_answers import encode_answer
+from turntap.store.recorder import Recorder, new_id
 from turntap.store.store import Store
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Request
@@ -38,10 +48,59 @@ def comparable_count(turn: ClassifiedTurn, rendered: RenderedPrompt, upstream: s
     return turn.prompt_tokens if (upstream, model) == (turn.upstream, turn.model) and len(sizes) < 2 else None
 
 
-async def review_turn(
-    turn: ClassifiedTurn, request: Request, upstream: Upstream, model: str, deadline: float
-) -> PromptReview:
-    """Ask for the prompt, and for the tokens of each of its parts where the server counts them."""
+class AskedPrompt(NamedTuple):
+    """A turn's prompt, to be shown and as it is stored."""
+
+    review: PromptReview
+    answer: PromptAnswer
+
+
+async def ask_for_prompt(
+    store: IndexedStore, turn: ClassifiedTurn, upstream: Upstream, model: str, deadline: float
+) -> AskedPrompt:
+    """Ask for a turn's prompt, store the answer, and bring the turn's verdict up to date."""
+    request = load_sent_request(store, turn.id)
     rendered = await render_prompt(upstream, request, model, deadline)
     review = review_prompt(request, rendered, comparable_count(turn, rendered, upstream.name, model))
-    return replace(review, counts=await count_tokens(upstream, rendered.stack, model, review.texts))
+    stacks = [turn.stack, await identify(MetadataClient(upstream, upstream.api_key_headers()), model)]
+    if size := requested_context(store, turn):  # it outranks what either look-up saw
+        stacks = [replace(stack, context_size=size) for stack in stacks]
+    then, now = Serving(turn.upstream, turn.model, stacks[0]), Serving(upstream.name, model, stacks[1])
+    answer = make_answer(review, then=then, now=now, counted=turn.prompt_tokens, asked=time.time())
+    _store_answer(store, turn, answer, upstream)
+    return AskedPrompt(review, answer)
+
+
+async def count_parts(review: PromptReview, upstream: Upstream, model: str) -> PromptReview:
+    """Add the tokens of each of the prompt's parts, where the server counts them."""
+    return replace(review, counts=await count_tokens(upstream, review.rendered.stack, model, review.texts))
+
+
+def load_stored_prompt(store: Store, turn: ClassifiedTurn) -> AskedPrompt | None:
+    answer = store.prompt_answer(store.deciding_exchange(turn.id).id)
+    if answer is None:
+        return None
+    counted = comparable_count(turn, answer.rendered, answer.upstream, answer.model)
+    review = review_prompt(load_sent_request(store, turn.id), answer.rendered, counted)
+    # Redaction may have changed either text since they were compared.
+    review = replace(review, lost=list(answer.lost), cut=TokenCut(answer.was_cut, answer.cut_evidence))
+    return AskedPrompt(review, answer)
+
+
+def _store_answer(
+    store: IndexedStore, turn: ClassifiedTurn, answer: PromptAnswer, upstream: Upstream
+) -> None:
+    """Warn if that fails: the prompt can still be shown."""
+    attempt = store.deciding_exchange(turn.id)
+    earlier = store.prompt_answer(attempt.id)
+    if earlier and replace(earlier, asked=answer.asked) == answer:
+        return
+    try:
+        with Recorder(store.path, store.warn) as recorder:
+            recorder.hide_credentials(upstream.api_key_headers(), "/")
+            recorder.hide_credentials(upstream.login_headers(), upstream.request_target("/"))
+            if not recorder.write_exchange(encode_answer(answer, attempt, new_id())):
+                raise UnfinishedError("Free some disk space.")
+    except UnfinishedError as error:
+        store.warn(f"The prompt was not stored. {error}")
+    store.catch_up()

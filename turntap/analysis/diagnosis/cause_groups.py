@@ -39,12 +39,13 @@ class CauseGroup:
 
     table: TurnTable
     deployment: Deployment
-    fault: TurnFault  # that of its first turn
+    fault: TurnFault  # that of its first turn, or of the first in which it is no guess
     kinds: list[tuple[ClassifiedTurn, Column]] = field(default_factory=list)  # each one's example and rows
     symptoms: Counter[str] = field(
         default_factory=Counter
     )  # the faults that follow from it, with their turns
     later_turns: int = 0  # those that show only a symptom
+    certain_row: int = -1  # where the first turn's fault is a guess and this one's is not
 
     @property
     def rows(self) -> Column:
@@ -52,7 +53,17 @@ class CauseGroup:
 
     @property
     def examples(self) -> list[ClassifiedTurn]:
-        return list(self.table.read_rows(self.rows[:_MAX_EXAMPLES]))
+        """The first few turns, after the one that `fault` is from."""
+        rows = self.rows
+        if self.certain_row in rows:
+            rows = np.r_[self.certain_row, rows[rows != self.certain_row]]
+        return list(self.table.read_rows(rows[:_MAX_EXAMPLES]))
+
+    def add(self, example: ClassifiedTurn, rows: Column, fault: TurnFault) -> None:
+        """Count in the turns of one kind. One turn in which the fault is certain settles it for the group."""
+        self.kinds.append((example, rows))
+        if self.fault.guess and not fault.guess:
+            self.fault, self.certain_row = fault, int(rows[0])
 
     def commonest_dialect(self) -> str | None:
         dialects: Counter[str] = Counter()
@@ -91,7 +102,7 @@ def group_by_cause(table: TurnTable) -> CauseGroups:
             arms_with_calls.add(arm)
         if fault:
             key = (deployment, fault.cause, fault.reason, fault.blame)
-            failed.setdefault(key, CauseGroup(table, deployment, fault)).kinds.append((turn, rows))
+            failed.setdefault(key, CauseGroup(table, deployment, fault)).add(turn, rows, fault)
         elif turn.counted:
             prose_by_arm.setdefault(arm, CauseGroup(table, deployment, _NEVER_CALLED)).kinds.append(
                 (turn, rows)

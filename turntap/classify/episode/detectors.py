@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.episode.neighbours import Summaries
-from turntap.classify.verdict import AttemptVerdict, Finding, Outcome
+from turntap.classify.verdict import AttemptVerdict, Finding, Outcome, PromptVerdict
 
 _MIN_CONTEXT = 500  # below it, equal counts of tokens come from a cache or are made up
 
@@ -26,6 +26,7 @@ class TurnFacts:
     where: str | None = None
     valid: bool | None = None
     findings: Sequence[Finding] = ()
+    by_prompt: PromptVerdict | None = None
     summaries: Summaries | None = None
     previous: Summaries | None = None  # those of the turn that it follows from
     following: Summaries | None = None  # those of the first turn that follows from it

@@ -72,8 +72,13 @@ def _find_all(turn: TurnFacts) -> list[Finding]:
     current, following = turn.summaries, turn.following
     if current is not None and turn.previous is not None:
         findings += detect_since_previous(turn.outcome, turn.previous, current)
+    proven = {finding.code for finding in turn.by_prompt.shown} if turn.by_prompt else set()
+    if turn.by_prompt:
+        findings = turn.by_prompt.apply(findings)
     if current is not None and following is not None:
-        findings = [finding for finding in findings if not is_disproved(finding, current, following)]
+        findings = [
+            each for each in findings if each.code in proven or not is_disproved(each, current, following)
+        ]
     by_code: dict[FindingCode, Finding] = {}
     for finding in findings:
         by_code.setdefault(finding.code, finding)

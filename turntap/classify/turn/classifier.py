@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode, Rank
+from turntap.classify.prompt_answer import PromptAnswer
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.stack_rules import StackRules
 from turntap.classify.turn.answer import Answer, expects_structured_calls
@@ -12,6 +13,7 @@ from turntap.classify.turn.failures import AttemptFailure, FailedAttempt, find_f
 from turntap.classify.turn.findings import detect_findings
 from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools, qualified_names
 from turntap.classify.turn.problems import gravest_problem, locate_problem
+from turntap.classify.turn.rendered_findings import judge_by_prompt
 from turntap.classify.turn.resend import note_resend
 from turntap.classify.turn.schema.budget import Doubt
 from turntap.classify.turn.validation import UNFAITHFUL, ArgumentChecker, check_calls
@@ -44,9 +46,15 @@ class ClassifiedExchange:
 
 
 def classify_exchange(
-    exchange: Exchange, stack_rules: StackRules, stack_info: StackInfo | None = None
+    exchange: Exchange,
+    stack_rules: StackRules,
+    stack_info: StackInfo | None = None,
+    prompt: PromptAnswer | None = None,
 ) -> ClassifiedExchange | None:
-    """Classify an exchange, or return None where it is not a turn. `stack_info` is the look-up's answer."""
+    """Classify an exchange, or return None where it is not a turn.
+
+    `stack_info` is the look-up's answer, and `prompt` the server's rendering of this request, if it was asked.
+    """
     parsed = parse_exchange(exchange)
     if not parsed.is_turn:
         return None
@@ -62,7 +70,7 @@ def classify_exchange(
     else:
         answer = Answer(sent, reply, stack, profile, exchange.channel)
         answer.read_content(offered)
-        verdict = _answer_verdict(answer, request, offered)
+        verdict = _answer_verdict(answer, request, offered, prompt)
     verdict.tools_sent = bool(sent.tools)
     has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
     verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
@@ -97,7 +105,9 @@ def _explained_verdict(attempt: FailedAttempt) -> AttemptVerdict:
     return verdict
 
 
-def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> AttemptVerdict:
+def _answer_verdict(
+    answer: Answer, request: Request, offered: OfferedTools, prompt: PromptAnswer | None
+) -> AttemptVerdict:
     if answer.too_big:
         failure = too_big_failure("The reply's text is past a limit of size or nesting.")
         return _failure_verdict(failure, answer.stack)
@@ -117,6 +127,9 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
     if calls and not is_whole:
         valid = False
     findings = detect_findings(answer)
+    by_prompt = judge_by_prompt(answer, findings, prompt) if prompt and not prompt.mismatch else None
+    if by_prompt:
+        findings = by_prompt.apply(findings)
     if is_native and any(finding.code is FindingCode.CUT_BY_MAX_TOKENS for finding in findings):
         is_whole = False  # servers close a cut call's JSON, so it may parse and still lack arguments
     evidence = _describe(answer)
@@ -141,6 +154,7 @@ def _answer_verdict(answer: Answer, request: Request, offered: OfferedTools) -> 
         valid=valid,
         dialect=answer.dialect,
         findings=findings,
+        by_prompt=by_prompt,
         stack=answer.stack,
         faithful=bool(calls) and is_whole and all(UNFAITHFUL.isdisjoint(call.errors) for call in calls),
         unrunnable=_is_unrunnable(answer, request),

@@ -1,6 +1,6 @@
 """Detects calls that are invalid only by schema keywords that never reached the model."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
 from turntap.classify.catalogue import FindingCode
@@ -19,7 +19,7 @@ from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.tools import find_schema_path, find_tool
 from turntap.wire.types import JsonPath, Request, Tool, format_path
 
-HiddenKeywords = Callable[[Tool], Set[JsonPath]]
+HiddenKeywords = Callable[[Tool], Container[JsonPath]]
 """Gives the paths, within a tool's schema, of the keywords that the model did not see."""
 
 _MAX_CALLS = 16
@@ -87,7 +87,7 @@ def find_hidden_rule(answer: Answer, hidden_in: HiddenKeywords) -> HiddenRule | 
 
 
 def _find_lost_keyword(
-    violation: Violation, document: SchemaDocument, hidden: Set[JsonPath]
+    violation: Violation, document: SchemaDocument, hidden: Container[JsonPath]
 ) -> JsonPath | None:
     """Return the first hidden keyword on the way to a rule: a `$ref`, one that holds the rule, or the rule."""
     for schema, keyword in (*violation.references, (violation.schema, violation.keyword)):
@@ -110,7 +110,9 @@ def _dropped_keywords(
                 yield from _dropped_keywords(member, kept, release, (*path, keyword, key))
 
 
-def _words_seen(request: Request, tool: Tool, violation: Violation, hidden: Set[JsonPath]) -> Iterator[str]:
+def _words_seen(
+    request: Request, tool: Tool, violation: Violation, hidden: Container[JsonPath]
+) -> Iterator[str]:
     """Yield the descriptions on the way to the value, and other text that names its argument."""
     schema, path = tool.parameters, JsonPath()
     for key in violation.path:

@@ -25,11 +25,13 @@ from turntap.export.redaction.bodies import (
 from turntap.export.redaction.json_tokens import hide_across_tokens
 from turntap.export.redaction.mask import Mask
 from turntap.export.redaction.mcp_credentials import find_mcp_credentials
+from turntap.export.redaction.prompt_answers import redact_answer
 from turntap.export.redaction.structure import Place
 from turntap.http.headers import Headers, without_headers
 from turntap.stacks.registry import STACK_RULES
 from turntap.store.echoes import EchoFilter
 from turntap.store.lookups import LookupRecord
+from turntap.store.prompt_answers import holds_answer
 from turntap.store.records import Record, RunRecord
 from turntap.text import counted
 from turntap.wire.encoding import decompress
@@ -53,6 +55,7 @@ class Redactor:
         self._stacks: dict[str | None, StackInfo] = {}
         self._attempts = self._withheld = 0
         self._verdict_changes: Counter[str] = Counter()
+        self._last_untouched: str | None = None  # the latest exchange, if nothing in it was hidden
 
     def apply(self, records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
@@ -62,8 +65,13 @@ class Redactor:
             elif isinstance(record, LookupRecord):
                 self._stacks[record.id] = record.stack
                 yield self._redact_lookup(record)
+            elif holds_answer(record):
+                yield self._redact_answer(record)
             else:
+                matches = self._mask.match_count
                 yield self._redact_exchange(record)
+                is_untouched = self._mask.match_count == matches and not self._mask.strip
+                self._last_untouched = record.id if is_untouched and record.request_body else None
 
     def describe(self) -> Iterator[str]:
         """Yield sentences for the user about what `apply` did."""
@@ -92,6 +100,11 @@ class Redactor:
         hide, evidence = self._mask.hide_matches, lookup.stack.takes_tools_evidence
         stack = replace(lookup.stack, takes_tools_evidence=evidence and hide(evidence))
         return replace(lookup, upstream=hide(lookup.upstream), model=hide(lookup.model), stack=stack)
+
+    def _redact_answer(self, exchange: Exchange) -> Exchange:
+        keep_text = exchange.source_turn == self._last_untouched
+        body = redact_answer(exchange, self._mask, keep_text=keep_text)
+        return replace(self._redact_exchange(replace(exchange, response_body=b"")), response_body=body)
 
     def _redact_exchange(self, exchange: Exchange) -> Exchange:
         exchange = replace(exchange)
