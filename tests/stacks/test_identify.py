@@ -240,3 +240,27 @@ def test_a_look_up_notes_slots_and_whether_the_template_is_given_out():
     assert gives_template(ollama_showing(template=jinja))
     assert gives_template(identified(VLLM | {"/tokenizer_info": as_json({"chat_template": jinja})}))
     assert not any(map(gives_template, [identified(VLLM), identified(OLLAMA), identified(SGLANG)]))
+
+
+def asked_paths(routes):
+    with ScriptedUpstream(by_route(routes)) as upstream:
+        asyncio.run(identify(MetadataClient(parse_url(upstream.url), []), "smol"))
+    return [request.path for request in upstream.requests]
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_look_up_asks_only_routes_that_neither_load_a_model_nor_fill_its_cache(server):
+    harmless = {"/v1/models", "/api/version", "/api/show", "/api/ps", "/props", "/apply-template", "/version"}
+    harmless |= {"/tokenize", "/tokenizer_info", "/server_info", "/get_server_info"}
+    assert set(asked_paths(SERVERS[server][0])) <= harmless
+
+
+def test_a_look_up_does_not_make_llama_cpp_s_router_load_a_model():
+    paths = asked_paths(LLAMA_CPP | {"/props": as_json({"role": "router", "build_info": "b9"})})
+    assert paths[2:] == ["/props?autoload=false&model=smol", "/apply-template?autoload=false"]
+
+
+def test_a_look_up_does_not_wake_a_sleeping_llama_cpp():
+    routes = LLAMA_CPP | {"/props": captured("llama.cpp/props-tools", is_sleeping=True)}
+    assert asked_paths(routes) == ["/v1/models", "/props"]
+    assert identified(routes).takes_tools is None, "So it is asked again later."
