@@ -22,7 +22,7 @@ def test_a_short_episode_gets_its_root_cause(db, name):
 def test_a_database_of_the_first_release_gains_the_new_findings(cli, db):
     """That release wrote this file, and had each of its episodes wrong."""
     shutil.copy(Path(__file__).with_name("released.db"), db)
-    names = [run["name"] for run in cli("runs", "--format", "json").json["runs"]]
+    names = [run["run"] for run in cli("runs", "--format", "json").json["runs"]]
     assert len(names) == 6
     for name in names:
         assert_as_labelled(
