@@ -43,18 +43,11 @@ MORE_LABELS = {
     "llamacpp-responses-skips-namespace-tools": {"blame": "stack"},
     "ollama-model-arguments-unreadable": {"blame": "stack"},
 }
-NOT_DETECTED = {
-    "prompt-fills-window-then-length": "the count is too close to the floor",
-    "ollama-tool-list-overflows-context": "the floor for a cut prompt leaves out the tools",
-    "ollama-drops-dense-history": "the floor counts words, and compact JSON has few",
-}
 
 
 def labelled(case):
-    reason = NOT_DETECTED.get(case["name"])
     label = case.get("expect", {}) | MORE_LABELS.get(case["name"], {})
-    marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
-    return pytest.param(case, label, id=case["name"], marks=marks)
+    return pytest.param(case, label, id=case["name"])
 
 
 @pytest.mark.parametrize(("case", "label"), [labelled(case) for case in LABELLED + MISJUDGED])

@@ -1,17 +1,14 @@
 """Packs a verdict into a few numbers, by which a million turns are counted without being read."""
 
-import re
 import struct
-from collections.abc import Sequence
 from math import nan
 from typing import Any
 
 import orjson
 from xxhash import xxh3_64_intdigest
 
-from turntap.classify.catalogue import Cause, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.verdict import AttemptVerdict, Finding
+from turntap.classify.verdict import AttemptVerdict
 
 QUANTITIES = ("latency", "first_token", "prompt_tokens", "output_tokens")
 
@@ -23,13 +20,12 @@ METRIC_COLUMNS = {
     "calls": "q",  # the same, with the arguments
     **dict(zip(QUANTITIES, "ddff", strict=True)),  # NaN for None
     "repeat": "I",
-    "tokens_named": "I",  # the largest count in the evidence that a prompt was too long
+    "context_needed": "I",  # about how many tokens the whole request and its reply take
 }
 """The metrics in the order in which they are packed, with the type codes that `struct` and numpy share."""
 
 _OPENING_BYTES = 16  # `id` and `started`, which a turn has from its first attempt
 _PACKED = struct.Struct("<" + "".join(METRIC_COLUMNS.values()))
-_TOKEN_COUNT = re.compile(r"(?<=at least )\d[\d,]{0,8}|\d[\d,]{0,8}(?= (?:\w+ )?tokens)")
 
 
 def hash_kind(verdict: AttemptVerdict) -> int:
@@ -43,7 +39,7 @@ def hash_kind(verdict: AttemptVerdict) -> int:
 
 
 def pack_metrics(verdict: AttemptVerdict | ClassifiedTurn, **facts: Any) -> bytes:
-    """Pack the metrics. `facts` are the turn's id, source_turn, repeat, started, and the QUANTITIES."""
+    """Pack the metrics. `facts` are id, source_turn, repeat, started, the QUANTITIES and any context_needed."""
     calls = verdict.calls
     whole_calls = ((call.name, call.raw if call.arguments is None else call.arguments) for call in calls)
     return _PACKED.pack(
@@ -54,22 +50,13 @@ def pack_metrics(verdict: AttemptVerdict | ClassifiedTurn, **facts: Any) -> byte
         hash_value(sorted(map(hash_value, whole_calls))) if calls else 0,
         *(nan if facts[name] is None else facts[name] for name in QUANTITIES),
         (facts["repeat"] or 0) % 2**32,
-        _tokens_named(verdict.findings, verdict.evidence if verdict.cause == Cause.CONTEXT_OVERFLOW else ""),
+        min(facts.get("context_needed") or facts["prompt_tokens"] or 0, 2**32 - 1),
     )
 
 
-def combine_metrics(first: bytes, deciding: bytes, findings: Sequence[Finding]) -> bytes:
-    """Return a turn's packed metrics, given those of its first and its deciding attempt, and its own findings."""
-    *metrics, tokens_named = _PACKED.unpack(first[:_OPENING_BYTES] + deciding[_OPENING_BYTES:])
-    return _PACKED.pack(*metrics, max(tokens_named, _tokens_named(findings)))
-
-
-def _tokens_named(findings: Sequence[Finding], overflow_evidence: str = "") -> int:
-    texts = [finding.evidence for finding in findings if finding.code is FindingCode.PROMPT_TRUNCATED]
-    if overflow_evidence:
-        texts.append(overflow_evidence)
-    counts = (int(found.replace(",", "")) for text in texts for found in _TOKEN_COUNT.findall(text))
-    return max(counts, default=0)
+def combine_metrics(first: bytes, deciding: bytes) -> bytes:
+    """Return a turn's packed metrics, given those of its first and its deciding attempt."""
+    return first[:_OPENING_BYTES] + deciding[_OPENING_BYTES:]
 
 
 def hash_value(value: object) -> int:

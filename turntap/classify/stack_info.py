@@ -22,6 +22,7 @@ class StackInfo:
     template_hash: str | None = None
     quantisation: str | None = None
     context_size: int | None = None  # for one request
+    trained_context: int | None = None  # the longest that the model was made for
     slots: int | None = None  # how many requests llama.cpp takes at once
     prompt_source: str | None = None  # JINJA_TEMPLATE or RENDERER
 
@@ -30,3 +31,8 @@ class StackInfo:
         """The numbers of its version. Empty where that is unknown, or 0.0.0 as in a build from source."""
         numbers = tuple(map(int, re.findall(r"\d{1,6}", self.version or "")[:3]))
         return numbers if any(numbers) else ()
+
+    @property
+    def lacks_context(self) -> bool:
+        """Whether a known stack did not tell its context size, as Ollama does not until the model is loaded."""
+        return self.name != UNKNOWN_STACK and self.context_size is None

@@ -18,9 +18,8 @@ from turntap.wire.types import Message, Request, Tool, ToolCall
 _MESSAGE_FLOOR, _TOOL_LIST_FLOOR, _TOOL_FLOOR, _PARAMETER_FLOOR = 3, 16, 10, 4
 _PER_MESSAGE, _PER_CALL, _PER_TOOL_LIST, _PER_TOOL = 5, 14, 80, 22
 _SAMPLES, _SAMPLE_LENGTH = 16, 192
-_SPECIAL_TOKEN = re.compile(
-    r"<[\w|/\uff5c\u2581]{2,40}>"
-)  # such as <|im_start|>, of which a raw prompt has many
+# Such as <|im_start|>, of which a raw prompt has many.
+_SPECIAL_TOKEN = re.compile(r"<[\w|/\uff5c\u2581]{2,40}>")
 
 # One bit for each kind of byte. `_count_pieces` needs _MARK to be the bit above _LETTER, and no other such pair.
 _LETTER, _MARK, _DIGIT, _IDEOGRAPH = 0x01, 0x02, 0x08, 0x20

@@ -14,6 +14,7 @@ from turntap.classify.linking.linker import LinkInput, extract_link_input
 from turntap.classify.packed_metrics import hash_kind, pack_metrics
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
+from turntap.classify.turn.context_cut import context_needed
 from turntap.classify.verdict import NATIVE_CHANNEL
 from turntap.stacks.registry import STACK_RULES
 from turntap.store.database import Connection
@@ -52,7 +53,7 @@ class ClassifiedAttempt(NamedTuple):
     summaries: bytes | None  # None where we sent it ourselves, so that it follows from no turn
     case: CaseFacts | None
     needs_deciding: bool
-    awaited_lookup: str | None  # one whose answer has not come
+    awaited_lookup: str | None  # one whose answer has not come, or may yet gain the context size
 
 
 class ClassifierError(NamedTuple):
@@ -105,7 +106,7 @@ class Classifier:
             summarise_attempt(classified) if exchange.arm is None else None,
             case,
             needs_deciding(classified.verdict, in_suite=case is not None),
-            None if looked_up else exchange.lookup,
+            None if looked_up and not looked_up.lacks_context else exchange.lookup,
         )
 
 
@@ -129,6 +130,7 @@ def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> dic
         first_token=first_byte - started if reply.streamed and first_byte is not None else None,
         prompt_tokens=reply.prompt_tokens,
         output_tokens=reply.output_tokens,
+        context_needed=context_needed(reply, classified.size, verdict.cause),
     )
     return {
         "outcome": str(verdict.outcome),  # plain strings are quicker than enums to pickle and to bind

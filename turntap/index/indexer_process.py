@@ -18,6 +18,7 @@ from subprocess import PIPE, Popen
 
 from turntap.classify.describe import format_turn_line
 from turntap.errors import InputError, TurntapError, UnfinishedError
+from turntap.index import cut_warning
 from turntap.index.live_store import LiveStore
 from turntap.log import configure_log, subprocess_environment
 from turntap.store.database import translate_errors
@@ -63,6 +64,7 @@ class _IndexerProcess:
         self._command = [sys.executable, "-P", "-m", __name__, *arguments]
         self._warn = warn
         self._printed_seq = 0
+        self._has_warned_of_cut = False
         self._stopping = threading.Event()
         self._its_stdin, self._our_end = os.pipe()  # it ends when our end closes, also when we are killed
         self._process = self._start()
@@ -102,25 +104,30 @@ class _IndexerProcess:
         with self._process as process:
             for line in process.stdout or ():
                 report = json.loads(line)
-                if isinstance(report, str):
-                    self._warn(report)
-                else:
+                if not isinstance(report, str):
                     self._printed_seq = report
+                elif not report.startswith(cut_warning.OPENING):
+                    self._warn(report)
+                elif not self._has_warned_of_cut:  # a successor finds the same turn
+                    self._has_warned_of_cut = True
+                    self._warn(report)
         return process.returncode
 
 
-def _index_until_stopped(live: LiveStore, recorder: str) -> None:
-    """Catch up until stdin closes, and once more. Print the new turns of `recorder`, if one is named."""
+def _index_until_stopped(live: LiveStore, recorder: str, *, print_turns: bool) -> None:
+    """Catch up until stdin closes, and once more. Tell of the recorder's new turns."""
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
-    stopping = False
+    cuts, stopping = cut_warning.CutWarning(recorder), False
     while True:
         store = live.catch_up(recording=not stopping)
-        if store and recorder and store.latest_seq() != live.printed_seq:
+        if store and print_turns and store.latest_seq() != live.printed_seq:
             latest = store.latest_seq()
             turns = store.recent_turns(recorder, live.printed_seq, latest)
             live.printed_seq = latest
             _report(latest)  # so that a successor prints no turn again
             _print("".join(f"{format_turn_line(turn, colour=colour)}\n" for turn in turns))
+        if store and (warning := cuts.check(store)):
+            _report(printable(warning))
         if stopping:
             return
         stopping = bool(select.select([sys.stdin], [], [], _INTERVAL)[0])
@@ -145,7 +152,7 @@ def _main(database: str, recorder: str, since: str, print_turns: str, printed: s
     live.printed_seq = int(printed)
     try:
         with closing(live), translate_errors(Path(database)):
-            _index_until_stopped(live, recorder if print_turns else "")
+            _index_until_stopped(live, recorder, print_turns=bool(print_turns))
     except TurntapError as error:
         _print(f"{error}\n")
         return error.exit_status

@@ -32,12 +32,12 @@ SELECT l.seq, l.outcomes, l.continued, l.last, l.ended, l.gap, e.connection, c.s
        (SELECT summaries FROM links n CROSS JOIN summaries s ON s.seq = n.deciding
         WHERE l.continued AND n.episode = l.episode AND n.seq > l.seq AND n.parent = l.seq
         ORDER BY n.seq LIMIT 1) AS following,
-       opening.figures AS opening_figures, json_extract(s.stack, '$.context_size') AS context_size,
+       opening.figures AS opening_figures,
        (SELECT json_group_array(DISTINCT sweep_size) FROM case_turns
         WHERE sweep_key = c.sweep_key AND r.kind = 'sweep') AS sweep_sizes
 FROM links l CROSS JOIN verdicts v ON v.seq = l.deciding CROSS JOIN verdicts opening ON opening.seq = l.seq
 CROSS JOIN exchanges e ON e.seq = l.deciding CROSS JOIN runs r ON r.id = e.run
-CROSS JOIN settings s ON s.id = v.setting LEFT JOIN case_turns c ON c.seq = l.deciding
+LEFT JOIN case_turns c ON c.seq = l.deciding
 WHERE l.seq {IN_JSON_ARRAY}
 """
 _SAVE = """INSERT OR REPLACE INTO turn_verdicts VALUES (:seq, :shape, :figures, :outcome, :provisional, :waits_until,
@@ -105,7 +105,6 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
         continued=row["continued"],
         settled=row["continued"] or _is_settled(deadline, row["connection"], recorders),
         prompt_tokens=row["prompt_tokens"],
-        context_size=row["context_size"],
         sweep_sizes=orjson.loads(row["sweep_sizes"]),
     )
     verdict = decide_turn(facts)
@@ -125,7 +124,7 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
     changes = [verdict.attempt_outcomes, verdict.provisional, verdict.reason, verdict.blame, verdict.guess]
     decided = {
         "shape": hash_value([row["shape"], changes, finding_kinds]),
-        "figures": combine_metrics(row["opening_figures"], row["figures"], verdict.findings),
+        "figures": combine_metrics(row["opening_figures"], row["figures"]),
         "outcomes": " ".join(verdict.attempt_outcomes),
         "findings": orjson.dumps(verdict.findings).decode() if verdict.findings else None,
         "waits_until": waits_until,

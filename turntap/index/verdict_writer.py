@@ -9,7 +9,12 @@ from typing import Self
 
 import orjson
 
-from turntap.classify.episode.neighbours import decode_summaries, previous_matters
+from turntap.classify.episode.neighbours import (
+    carry_forward,
+    decode_summaries,
+    encode_summaries,
+    previous_matters,
+)
 from turntap.classify.linking.link_index import MAX_CANDIDATES, TurnNode
 from turntap.classify.linking.linker import link_attempt
 from turntap.index.classifier import VERDICT_COLUMNS, ClassifiedAttempt, ClassifierError, ClassifierResult
@@ -108,8 +113,7 @@ class VerdictWriter:
         """Replace an attempt's verdict, now that more is known about its stack. That never moves a link."""
         if isinstance(result, ClassifiedAttempt):
             for (turn,) in self._db.execute(_UPDATE, (*self._column_values(result), seq)).fetchall():
-                self._save_summaries(seq, result)
-                if result.needs_deciding or self._previous_matters(turn, result):
+                if self._compare_with_previous(seq, turn, result) or result.needs_deciding:
                     self._changed.add(turn)
                 else:  # a probe can revise every turn, and most have no row in `turn_verdicts`
                     self._touched.append(turn)
@@ -123,22 +127,24 @@ class VerdictWriter:
         if attempt.awaited_lookup:
             self._db.execute("INSERT INTO awaiting VALUES (?, ?)", (attempt.awaited_lookup, seq))
         self._save_case(seq, attempt)
-        self._save_summaries(seq, attempt)
+        is_affected = self._compare_with_previous(seq, None if turn.parent is None else turn.seq, attempt)
         if turn.parent is not None:
             self._touched.append(turn.parent)
-        if retry or attempt.needs_deciding or (turn.parent and self._previous_matters(turn.seq, attempt)):
+        if retry or attempt.needs_deciding or is_affected:
             self._changed.add(turn.seq)
 
-    def _save_summaries(self, seq: int, attempt: ClassifiedAttempt) -> None:
-        if attempt.summaries is not None:
-            self._db.execute("REPLACE INTO summaries VALUES (?, ?)", (seq, attempt.summaries))
-
-    def _previous_matters(self, turn: int, attempt: ClassifiedAttempt) -> bool:
-        row = self._db.execute(_SELECT_PREVIOUS, (turn,)).fetchone()
-        if row is None or attempt.summaries is None:
+    def _compare_with_previous(self, seq: int, turn: int | None, attempt: ClassifiedAttempt) -> bool:
+        """Save the attempt's summaries. Return whether the turn before `turn` shows anything about it."""
+        stored, matters = attempt.summaries, False
+        if stored is None:
             return False
-        previous, current = decode_summaries(row[0]), decode_summaries(attempt.summaries)
-        return previous_matters(attempt.link_input.outcome, previous, current)
+        if turn is not None and (row := self._db.execute(_SELECT_PREVIOUS, (turn,)).fetchone()):
+            previous = decode_summaries(row[0])
+            current = carry_forward(previous, decode_summaries(stored))
+            stored = encode_summaries(current)
+            matters = previous_matters(attempt.link_input.outcome, previous, current)
+        self._db.execute("REPLACE INTO summaries VALUES (?, ?)", (seq, stored))
+        return matters
 
     def _save_case(self, seq: int, attempt: ClassifiedAttempt) -> None:
         if attempt.case:

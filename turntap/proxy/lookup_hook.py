@@ -44,7 +44,8 @@ class LookupHook:
 
     def __call__(self, turn: LiveTurn) -> None:
         if header(turn.headers, "content-encoding") is None:
-            turn.exchange.lookup = self._scheduler.current_id(peek_model(turn.api, turn.body), turn.headers)
+            model = peek_model(turn.api, turn.body)
+            turn.exchange.lookup = self._scheduler.current_id(model, turn.headers, turn.exchange)
             return
         turn.exchange.lookup = alias = secrets.token_hex(8)
         task = asyncio.create_task(self._attach_later(turn, alias))
@@ -62,7 +63,7 @@ class LookupHook:
     async def _attach_later(self, turn: LiveTurn, alias: str) -> None:
         loop = asyncio.get_running_loop()
         model = await loop.run_in_executor(self._thread, _unpack_model, turn.api, turn.body, turn.headers)
-        lookup_id = self._scheduler.current_id(model, turn.headers)
+        lookup_id = self._scheduler.current_id(model, turn.headers, turn.exchange)
         if not turn.exchange.ended:
             turn.exchange.lookup = lookup_id
         elif lookup_id in self._answers:

@@ -17,6 +17,7 @@ from turntap.wire.apis import APIS
 from turntap.wire.dialects.table import PARSERS, TITLES
 from turntap.wire.types import Api
 
+PROMPT_TOO_LONG = (Cause.CONTEXT_OVERFLOW, FindingCode.PROMPT_TRUNCATED)
 _MIN_CONTEXT = 8192
 _REFUSALS = frozenset(RefusalReason)
 _PARSER_CAUSES = (Cause.PARSER_FLAG_MISSING, Cause.PARSER_MISMATCH)
@@ -46,7 +47,7 @@ class FixContext:
     api: str = "chat"
     offers_tools: bool = True
     dialect: str | None = None  # the form in which the model was seen to write calls
-    tokens: int = 0  # the least that the longest prompt needs, where it did not fit
+    tokens: int = 0  # about what the run's largest request and its reply need, where a prompt did not fit
     requested_context: int | None = None  # the context size that the request itself set
 
     @property
@@ -87,6 +88,8 @@ def server_fixes(context: FixContext) -> list[FixStep]:
         return steps
 
     steps = _listed_fixes(context, stack, CATALOGUE[cause])
+    if cause in PROMPT_TOO_LONG and context.blame not in CATALOGUE[cause].fix_by_blame:
+        steps += _explain_size(context)
     if cause in _PARSER_CAUSES and context.dialect:
         steps.insert(0, _describe_dialect(context.dialect, info))
     if parser and cause in _MAY_ALSO_LACK_PARSER and info.tool_parser == NO_PARSER:
@@ -155,10 +158,7 @@ def _listed_fixes(context: FixContext, stack: Stack | None, entry: CatalogueEntr
         steps = [step(entry.fix_by_blame[context.blame])]
     else:
         steps = _stack_fixes(context, stack, entry.code) or [step(entry.fix)]
-    # A prompt's real count is well above its floor, and the reply needs room too.
-    too_short = context.requested_context or context.stack.context_size or 0
-    needed = max(_MIN_CONTEXT, 2 * context.tokens, 2 * too_short)
-    size, slots = 1 << (needed - 1).bit_length(), context.stack.slots or 1  # rounded up to a power of two
+    size, slots = _suggest_context(context), context.stack.slots or 1
     values = {
         "model": _shell_word(context.model or "MODEL"),
         "server": context.stack_title,
@@ -170,6 +170,29 @@ def _listed_fixes(context: FixContext, stack: Stack | None, entry: CatalogueEntr
         "parser": one_line(context.stack.tool_parser or ""),
     }
     return [step(*(text.format_map(values) for text in (each.words, *each.commands))) for each in steps]
+
+
+def _suggest_context(context: FixContext) -> int:
+    """Return a power of two with room for the largest request to double, or the model's own limit if that will do."""
+    too_short, trained = (
+        context.requested_context or context.stack.context_size or 0,
+        context.stack.trained_context,
+    )
+    size = 1 << (max(_MIN_CONTEXT, 2 * context.tokens, 2 * too_short) - 1).bit_length()
+    return trained if trained and max(context.tokens, too_short) < trained < size else size
+
+
+def _explain_size(context: FixContext) -> list[FixStep]:
+    size, trained = _suggest_context(context), context.stack.trained_context
+    sentences = [f"The largest request needs about {context.tokens:,} tokens."] if context.tokens else []
+    if trained and size > trained:
+        sentences.append(
+            f"The model was trained for only {trained:,}, so {size:,} may be refused, cut down or answered badly. "
+            "Send less, or use a model with a longer context."
+        )
+    elif size == trained:
+        sentences.append(f"The model was trained for {trained:,}, so its context can grow no further.")
+    return [step(" ".join(sentences))] if sentences else []
 
 
 def _stack_fixes(context: FixContext, stack: Stack | None, code: str) -> list[FixStep]:

@@ -64,6 +64,7 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
         template_hash=short_hash(props.get("chat_template")),
         quantisation=quantisation or first_group(_QUANTISATION_IN_FILE_NAME, props.get("model_path")),
         context_size=as_count(as_object(props.get("default_generation_settings")).get("n_ctx")),
+        trained_context=as_count(as_object(listing.get("meta")).get("n_ctx_train")),
         slots=as_count(props.get("total_slots")),
         prompt_source=JINJA_TEMPLATE if as_text(props.get("chat_template")) else None,
     )
@@ -146,6 +147,7 @@ LLAMA_CPP: Stack = Stack(
     ignores_reasoning=[  # b9222
         IgnoredReasoning(Api.CHAT, field, "reasoning_content") for field in ("reasoning", "thinking")
     ],
+    reads_num_ctx=False,
     ignores_limits=[],
     fetch_template=_fetch_template,
     rendering=Rendering(

@@ -40,6 +40,7 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
         prompt_source=_find_prompt_source(version, details),
         quantisation=short_text(as_object(details.get("details")).get("quantization_level")),
         context_size=await _context_size(ask, model, details) if details else None,
+        trained_context=_trained_context(details),
     )
     capabilities = details.get("capabilities")
     if not isinstance(capabilities, list):
@@ -97,9 +98,14 @@ async def _fetch_template(ask: Ask, model: str) -> ChatTemplate | None:
     return ChatTemplate(source, None, tokens, adds_bos if type(adds_bos) is bool else None)
 
 
+def _trained_context(details: Json) -> int | None:
+    settings = as_object(details.get("model_info"))
+    return as_count(settings.get(f"{as_text(settings.get('general.architecture'))}.context_length"))
+
+
 async def _context_size(ask: Ask, model: str, details: Json) -> int | None:
     if stated := first_group(r"^num_ctx +(\d{1,9})\b", details.get("parameters")):
-        return int(stated)
+        return min(int(stated), _trained_context(details) or int(stated))  # it gives no more than that
     return await _loaded_context(ask, model)
 
 
@@ -232,6 +238,7 @@ OLLAMA: Stack = Stack(
         KnownError(ErrorKind.UNSUPPORTED_FEATURE, r"missing data required for image input"),
     ],
     refuses_unusable_tools=True,
+    reads_num_ctx=True,
     ignores_tools_on={},
     skips_tools=[
         SkippedTools(Api.RESPONSES, ToolGroup.IN_NAMESPACES, before=(0, 32, 7)),

@@ -47,5 +47,6 @@ def _read_playback_field(recorded: Json) -> StackInfo:
     values["name"] = values["name"] or UNKNOWN_STACK
     values["takes_tools"] = takes_tools if isinstance(takes_tools, bool) else None
     values["context_size"] = as_count(recorded.get("context_size"))
+    values["trained_context"] = as_count(recorded.get("trained_context"))
     values["slots"] = as_count(recorded.get("slots"))
     return StackInfo(**values)

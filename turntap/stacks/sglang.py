@@ -53,6 +53,7 @@ SGLANG: Stack = Stack(
     skips_tools=[],
     kept_keywords=None,
     ignores_reasoning=[IgnoredReasoning(Api.CHAT, "thinking", "reasoning_content")],
+    reads_num_ctx=False,
     ignores_limits=[],
     fetch_template=None,
     rendering=Rendering(

@@ -23,7 +23,7 @@ from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection, li
 from turntap.store.spool import live_recorders
 from turntap.store.turns import read_turns, selection_sql
 from turntap.store.unclassified import count_unclassified, find_unclassified, unclassified_ids
-from turntap.text import one_line
+from turntap.text import json_text, one_line
 from turntap.wire.exchange import Exchange
 
 if TYPE_CHECKING:
@@ -237,6 +237,19 @@ class Store:
                    AND e.connection LIKE ? || '%' ORDER BY l.last"""
         seqs = [seq for (seq,) in self._db.execute(query, (after, until, recorder))]
         return list(read_turns(self._db, seqs).values())
+
+    def first_turn_with_reason(
+        self, recorder: str, after: int, reasons: Sequence[str]
+    ) -> ClassifiedTurn | None:
+        """Return the first turn past a `latest_seq` that the recorder forwarded, and that has one of the reasons."""
+        query = """SELECT v.turn FROM verdicts v CROSS JOIN links l ON l.seq = v.turn AND l.deciding = v.seq
+                   LEFT JOIN turn_verdicts t ON t.seq = v.turn CROSS JOIN exchanges e ON e.seq = v.seq
+                   WHERE v.seq > ? AND coalesce(v.reason, t.findings, v.findings) IS NOT NULL
+                   AND e.connection LIKE ? || '%' AND e.arm IS NULL AND EXISTS (SELECT 1 FROM json_each(?)
+                       WHERE value = v.reason OR instr(coalesce(t.findings, v.findings), '"reason":"' || value))
+                   ORDER BY v.seq LIMIT 1"""
+        seqs = [seq for (seq,) in self._db.execute(query, (after, recorder, json_text(list(reasons))))]
+        return next(iter(read_turns(self._db, seqs).values()), None) if seqs else None
 
     def _read_exchange(self, seq: int) -> Exchange:
         exchange = ExchangeReader(self._db).get(seq)

@@ -10,7 +10,7 @@ from turntap.analysis.diagnosis.cause_groups import CauseGroup, group_by_cause
 from turntap.analysis.diagnosis.recorded_requests import (
     follows_tool_result,
     is_call_missing,
-    requested_context,
+    recorded_context,
 )
 from turntap.analysis.diagnosis.symptoms import fold_symptoms
 from turntap.analysis.statistics import call_validity
@@ -21,15 +21,14 @@ from turntap.classify.describe import SHORT_ID
 from turntap.classify.turn_table import Column, TurnTable
 from turntap.classify.verdict import ANSWERED, RESENT
 from turntap.stacks.definition import FixStep
-from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
+from turntap.stacks.fixes import PROMPT_TOO_LONG, FixContext, fix_text, server_fixes, workarounds
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 from turntap.text import counted, duration
 from turntap.wire.types import Json
 
-COLUMNS = ("latency", "tokens_named")  # the metrics that `diagnose` needs its table to have
+COLUMNS = ("latency", "context_needed")  # the metrics that `diagnose` needs its table to have
 
-_PROMPT_TOO_LONG = (Cause.CONTEXT_OVERFLOW, FindingCode.PROMPT_TRUNCATED)
 _BLAME_ORDER = (Blame.STACK, Blame.HARNESS, Blame.UNKNOWN, Blame.MODEL)
 _LESSER_RANKS = (Rank.HISTORY_ALTERED, Rank.COSMETIC, Rank.SLOW)  # these alone fail no turn
 _MAX_PROSE_TURNS_READ = 20
@@ -184,10 +183,10 @@ def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
         offers_tools=first.offered,
         dialect=group.commonest_dialect(),
     )
-    if fault.cause in _PROMPT_TOO_LONG:
+    if fault.cause in PROMPT_TOO_LONG:
         [latest] = table.read_rows(rows[-1:])
-        requested = requested_context(store, latest) if store else None
-        context = replace(context, tokens=int(table["tokens_named"][rows].max()), requested_context=requested)
+        requested = recorded_context(store, latest) if store else None
+        context = replace(context, tokens=_largest_request(group), requested_context=requested)
     return Diagnosis(
         fix_context=context,
         turns=len(rows) + group.later_turns,
@@ -199,6 +198,13 @@ def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
         origin=origin,
         symptoms={str(code): turns for code, turns in group.symptoms.most_common()},
     )
+
+
+def _largest_request(group: CauseGroup) -> int:
+    """Return the context that the group's runs need on its model, whether or not that turn is in the group."""
+    settings = {(turn.run, turn.upstream, turn.model) for turn, _ in group.kinds}
+    is_alike = group.table.evaluate(lambda kind: (kind.run, kind.upstream, kind.model) in settings)
+    return int(group.table["context_needed"][is_alike].max())
 
 
 def _group_notes(group: CauseGroup, origin: str | None) -> Iterator[str]:

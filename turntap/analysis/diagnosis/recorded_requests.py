@@ -4,10 +4,9 @@ from itertools import takewhile
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.tool_need import may_need_tool
+from turntap.classify.turn.prompt_size import requested_context
 from turntap.store.database import DamagedRowError
 from turntap.store.store import Store
-from turntap.wire.apis import APIS
-from turntap.wire.json_values import as_count, as_object
 from turntap.wire.parsed_exchange import ParsedExchange, parse_exchange
 
 
@@ -31,12 +30,10 @@ def is_call_missing(store: Store, turn: ClassifiedTurn) -> bool:
     return parsed is not None and may_need_tool(parsed.request, parsed.reply.text)
 
 
-def requested_context(store: Store, turn: ClassifiedTurn) -> int | None:
+def recorded_context(store: Store, turn: ClassifiedTurn) -> int | None:
     """Return `options.num_ctx` as the server got it. Only Ollama's own API reads that."""
     parsed = read_exchange(store, turn)
-    if parsed is None or not APIS[parsed.upstream_api].ollama_native:
-        return None
-    return as_count(as_object(parsed.upstream_request.body.get("options")).get("num_ctx")) or None
+    return requested_context(parsed.upstream_request) if parsed else None
 
 
 def read_exchange(store: Store, turn: ClassifiedTurn) -> ParsedExchange | None:

@@ -20,7 +20,9 @@ class TurnComparison(Generic[Summary]):
 
     summary_type: Callable[..., Summary]  # a NamedTuple of a few numbers and short strings
     summarise: Callable[[ClassifiedExchange], Summary]
-    # Each of these two takes the summary of the previous turn, and then this turn's.
+    # Each of these three takes the summary of the previous turn, and then this turn's.
+    # This one returns the summary to store, so that what earlier turns showed can be handed on.
+    carry: Callable[[Summary, Summary], Summary] | None = None
     detect: Callable[[Summary, Summary], Iterable[Finding]] | None = None  # where the server replied
     explain: Callable[[Summary, Summary], Explanation | None] | None = None  # where it did not
     # Takes one of this turn's findings, its summary and the next turn's. True withdraws the finding.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.episode.neighbours import Summaries
+from turntap.classify.turn.context_cut import cut_finding
 from turntap.classify.verdict import AttemptVerdict, Finding, Outcome, PromptVerdict
 
 _MIN_CONTEXT = 500  # below it, equal counts of tokens come from a cache or are made up
@@ -35,7 +36,6 @@ class TurnFacts:
     continued: bool = False  # a later turn follows from it
     settled: bool = True  # it was continued, its retry window has passed, or its recorder has gone
     prompt_tokens: int | None = None
-    context_size: int | None = None
     sweep_sizes: Sequence[int] = ()  # the numbers of tools at which its question had these `prompt_tokens`
 
 
@@ -54,16 +54,10 @@ def _detect_call_ignored(turn: TurnFacts) -> Finding | None:
 def _detect_cut_tools(turn: TurnFacts) -> Finding | None:
     """Find a sweep's prompt that was cut among its tools, which one attempt's token count does not show."""
     tokens = turn.prompt_tokens or 0
-    if not turn.sweep_sizes:
+    if len(turn.sweep_sizes) < 2 or tokens < _MIN_CONTEXT:
         return None
-    if len(turn.sweep_sizes) > 1 and tokens >= _MIN_CONTEXT:  # more tools should be more tokens
-        sizes = f"both with {min(turn.sweep_sizes):,} tools and with {max(turn.sweep_sizes):,}"
-        evidence = f"The server counted {tokens:,} prompt tokens for this question, {sizes}."
-    elif turn.context_size and tokens >= turn.context_size:
-        evidence = f"The server counted {tokens:,} prompt tokens, and its context is {turn.context_size:,}."
-    else:
-        return None
-    return Finding.new(FindingCode.PROMPT_TRUNCATED, evidence, guess=True)
+    sizes = f"both with {min(turn.sweep_sizes):,} tools and with {max(turn.sweep_sizes):,}"
+    return cut_finding(f"The server counted {tokens:,} prompt tokens for this question, {sizes}.")
 
 
 DETECTORS: tuple[Callable[[TurnFacts], Finding | None], ...] = (_detect_cut_tools, _detect_call_ignored)

@@ -6,12 +6,13 @@ import orjson
 
 from turntap.classify.episode.comparison import TurnComparison
 from turntap.classify.episode.progress import PROGRESS
+from turntap.classify.episode.prompt_growth import PROMPT_GROWTH
 from turntap.classify.episode.returned_calls import RETURNED_CALLS
 from turntap.classify.episode.returned_reasoning import RETURNED_REASONING
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import REPLIED, Explanation, Finding, Outcome
 
-COMPARISONS: tuple[TurnComparison[Any], ...] = (RETURNED_CALLS, RETURNED_REASONING, PROGRESS)
+COMPARISONS: tuple[TurnComparison[Any], ...] = (PROMPT_GROWTH, RETURNED_CALLS, RETURNED_REASONING, PROGRESS)
 
 Summaries = list[Any]
 """One attempt's summary for each comparison, in their order."""
@@ -19,12 +20,22 @@ Summaries = list[Any]
 
 def summarise_attempt(attempt: ClassifiedExchange) -> bytes:
     """Return the attempt's summaries, as they are stored."""
-    return orjson.dumps([tuple(comparison.summarise(attempt)) for comparison in COMPARISONS])
+    return encode_summaries([comparison.summarise(attempt) for comparison in COMPARISONS])
 
 
 def decode_summaries(stored: bytes) -> Summaries:
     rows = zip(COMPARISONS, orjson.loads(stored), strict=True)
     return [comparison.summary_type(*values) for comparison, values in rows]
+
+
+def encode_summaries(summaries: Summaries) -> bytes:
+    return orjson.dumps(list(map(tuple, summaries)))
+
+
+def carry_forward(previous: Summaries, current: Summaries) -> Summaries:
+    """Return this turn's summaries, with what the previous turn hands on to them."""
+    rows = zip(COMPARISONS, previous, current, strict=True)
+    return [each.carry(before, now) if each.carry else now for each, before, now in rows]
 
 
 def detect_since_previous(outcome: Outcome, previous: Summaries, current: Summaries) -> list[Finding]:

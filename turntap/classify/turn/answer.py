@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.stack_rules import StackProfile
 from turntap.classify.turn.offered_tools import OfferedTools
+from turntap.classify.turn.prompt_size import PromptSize
 from turntap.classify.turn.rounds import History
 from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.wire.apis import APIS
@@ -28,6 +29,7 @@ class Answer:
     stack: StackInfo
     profile: StackProfile | None  # None: the stack is unknown
     channel: str | None
+    size: PromptSize
 
     # What `read_content` finds.
     outcome: Outcome = Outcome.NATIVE_CALL

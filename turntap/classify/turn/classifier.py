@@ -13,6 +13,7 @@ from turntap.classify.turn.failures import AttemptFailure, FailedAttempt, find_f
 from turntap.classify.turn.findings import detect_findings
 from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools, qualified_names
 from turntap.classify.turn.problems import gravest_problem, locate_problem
+from turntap.classify.turn.prompt_size import PromptSize, measure_prompt, requested_context
 from turntap.classify.turn.rendered_findings import judge_by_prompt
 from turntap.classify.turn.resend import note_resend
 from turntap.classify.turn.schema.budget import Doubt
@@ -43,6 +44,7 @@ class ClassifiedExchange:
     verdict: AttemptVerdict
     sent: Request  # as the stack got it
     channel: str | None
+    size: PromptSize  # of `sent`
 
 
 def classify_exchange(
@@ -61,21 +63,23 @@ def classify_exchange(
     request, sent, reply = parsed.request, parsed.upstream_request, parsed.reply
     stack = _resolve_stack(stack_info, stack_rules, exchange.response_headers, reply)
     offered = find_offered_tools(request, exchange.declared_tools)
-    profile = stack_rules.profiles.get(stack.name)
+    profile, size = stack_rules.profiles.get(stack.name), measure_prompt(sent)
+    if (context := requested_context(sent)) and profile and profile.reads_num_ctx:
+        stack = replace(stack, context_size=min(context, stack.trained_context or context))
     if reply.cached_tokens == 0 and not stack_rules.counts_cached_tokens(stack, sent.api):
         reply.cached_tokens = None
 
     if failure := find_failure(exchange, sent, reply, stack_rules):
         verdict = _explained_verdict(FailedAttempt(failure, exchange, sent, reply, stack, profile))
     else:
-        answer = Answer(sent, reply, stack, profile, exchange.channel)
+        answer = Answer(sent, reply, stack, profile, exchange.channel, size)
         answer.read_content(offered)
         verdict = _answer_verdict(answer, request, offered, prompt)
     verdict.tools_sent = bool(sent.tools)
     has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
     verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
     note_resend(verdict, exchange)
-    return ClassifiedExchange(request, reply, verdict, sent, exchange.channel)
+    return ClassifiedExchange(request, reply, verdict, sent, exchange.channel, size)
 
 
 def _resolve_stack(

@@ -20,6 +20,10 @@ _NOT_A_MAPPING = re.compile(
     r"|filter '?items|'items' for type|must be a (?:mapping|dict)"
 )
 _ROLE_COMPLAINT = re.compile(r"(?:unexpected|unknown|invalid) (?:message )?role\b(?!.{0,30} after )")
+MISSES_USER_MESSAGE = re.compile(
+    r"no user (?:query|message|turn)s? (?:was |were )?found|(?:not|cannot) find (?:a|any) user (?:query|message)"
+    r"|(?:contain|have|include) at least one user (?:query|message)"
+)
 _VAGUE_CAUSES = (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
 
 
@@ -43,7 +47,7 @@ def find_error_kind(sent: Request, reply: Reply, status: int | None, rules: Stac
         is_refusal = status is not None and 400 <= status < 500
         return None if is_refusal or not _invites_calls(sent) else kind
     if kind in (None, ErrorKind.HISTORY_REFUSED, ErrorKind.BAD_REQUEST):
-        if "no user query found" in message and _has_user_query(sent):
+        if MISSES_USER_MESSAGE.search(message) and _has_user_query(sent):
             return ErrorKind.PROMPT_TOO_LONG  # the server dropped that message to fit its context
         if _is_about_developer_message(message, sent):
             return ErrorKind.TEMPLATE_ERROR  # the API allows that role

@@ -1,4 +1,4 @@
-"""Detects the findings that one exchange shows. `DETECTORS`, at the end, lists these and those of `prompt_findings`."""
+"""Detects the findings that one exchange shows. `DETECTORS`, at the end, lists these and those of other modules."""
 
 import re
 from collections.abc import Callable
@@ -11,9 +11,9 @@ from turntap.classify.history.tool_names import detect_tool_name_mangled
 from turntap.classify.refusals.arguments import detect_double_encoding
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
+from turntap.classify.turn.context_cut import detect_prompt_truncated
 from turntap.classify.turn.hidden_keywords import detect_schema_keyword_dropped
 from turntap.classify.turn.prompt_findings import (
-    detect_prompt_truncated,
     detect_tools_dropped,
     detect_tools_skipped,
 )

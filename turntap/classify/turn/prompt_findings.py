@@ -1,29 +1,22 @@
-"""Detects that the model did not see the whole request: its tools were dropped, or its prompt was cut."""
+"""Detects that the server left the request's tools, or some of them, out of the prompt."""
 
 from typing import NamedTuple
 
-import orjson
-
-from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.catalogue import FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.skipped_tools import IS_IN_GROUP, applies_to_version, is_hosted
 from turntap.classify.stack_info import UNKNOWN_STACK
+from turntap.classify.token_estimate import messages_floor, tools_floor
 from turntap.classify.tool_need import may_need_tool
 from turntap.classify.turn.answer import Answer
+from turntap.classify.turn.context_cut import FLOOR_TRUST, is_usage_credible, is_window
 from turntap.classify.verdict import Finding, Outcome
 from turntap.text import counted, one_line
-from turntap.wire.dialects.reader import split_thinking
-from turntap.wire.json_values import as_object, as_text
 from turntap.wire.tools import find_tool
-from turntap.wire.types import Message, Request, Tool
+from turntap.wire.types import Request, Tool
 
-# Without the model's tokenizer there is no exact count, but there is a floor: a word takes at least one token.
-_CHARS_PER_TOKEN = 5  # real text has about 4; at fewer than this, words are not worth counting
-# The tokens that the tersest templates spend on markers and punctuation.
-_PER_MESSAGE, _PER_TOOL_LIST, _PER_TOOL, _PER_PARAMETER = 3, 16, 10, 4
+_PROMPT_OPENING = 3  # the tokens that invite the reply
 _MIN_MISSING_TOOL_TOKENS = 150  # on an unknown stack
-_MIN_MISSING_PROMPT_TOKENS = 300
-_MIN_CONTEXT_SIZE = 1000
 _MAX_NAMED_TOOLS = 3
 
 
@@ -142,83 +135,19 @@ def _is_mentioned(tool_name: str, request: Request) -> bool:
 
 def _detect_too_few_tokens_for_tools(answer: Answer) -> Finding | None:
     sent, tokens = answer.sent, answer.reply.prompt_tokens
-    if not tokens or sent.previous_response_id:
+    if not tokens or sent.previous_response_id or tokens >= answer.size.total - answer.size.tools // 4:
         return None
-    tool_characters = len(orjson.dumps([(tool.description, tool.parameters) for tool in sent.tools]))
-    tool_characters += _PER_TOOL * _CHARS_PER_TOKEN * len(sent.tools)
-    if tokens >= (_count_characters(sent) + tool_characters) / _CHARS_PER_TOKEN + _PER_TOOL_LIST:
+    if any(message.images for message in sent.messages) or not is_usage_credible(answer.reply, answer.stack):
         return None
-    if any(message.images for message in sent.messages) or not _is_usage_credible(answer):
+    for_messages, for_tools = _PROMPT_OPENING + messages_floor(sent.messages), tools_floor(sent)
+    trusted = int(for_messages * FLOOR_TRUST)
+    margin = max(_MIN_MISSING_TOOL_TOKENS, for_tools // 2) if answer.stack.name == UNKNOWN_STACK else 1
+    if tokens < trusted or trusted + for_tools - tokens < margin:
         return None
-    messages_floor, tools_floor = _PER_MESSAGE + sum(map(_message_floor, sent.messages)), _tools_floor(sent)
-    missing = messages_floor + tools_floor - tokens
-    margin = max(_MIN_MISSING_TOOL_TOKENS, tools_floor // 2) if answer.stack.name == UNKNOWN_STACK else 1
-    if tokens < messages_floor or missing < margin:
-        return None
+    if tokens > 2 * (answer.size.total - answer.size.tools) and is_window(tokens, answer.stack.context_size):
+        return None  # the tools were cut with the rest of the prompt
     evidence = (
         f"The server counted {tokens:,} prompt tokens. That fits the messages alone (at least "
-        f"{messages_floor:,}), and the tools need at least {tools_floor:,} more."
+        f"{trusted:,}), and the tools need at least {for_tools:,} more."
     )
     return Finding.new(FindingCode.TOOLS_DROPPED, evidence, guess=True)
-
-
-def detect_prompt_truncated(answer: Answer) -> Finding | None:
-    sent, tokens = answer.sent, answer.reply.prompt_tokens
-    if not tokens or _count_characters(sent) <= max(tokens * _CHARS_PER_TOKEN, _MIN_MISSING_PROMPT_TOKENS):
-        return None
-    floors = [_message_floor(message) for message in sent.messages]
-    needed = sum(floors)
-    if needed - tokens < max(_MIN_MISSING_PROMPT_TOKENS, needed // 5) or not _is_usage_credible(answer):
-        return None
-    # A server cuts to its window, or drops whole messages but keeps the last, the system's and the tools.
-    # A count below that is made up, or leaves out what was cached.
-    min_tokens = _MIN_CONTEXT_SIZE
-    if answer.stack.name != UNKNOWN_STACK:
-        system = sum(_message_floor(message) for message in sent.messages if message.role == "system")
-        min_tokens = min(floors[-1] + system + _tools_floor(sent), _MIN_CONTEXT_SIZE // 4)
-    if tokens < min_tokens:
-        return None
-    was_requested = sent.body.get("truncate_prompt_tokens") or sent.body.get("truncation") == "auto"
-    blame = Blame.HARNESS if was_requested else Blame.STACK
-    evidence = f"The server counted {tokens:,} prompt tokens, and the messages need at least {needed:,}."
-    return Finding.new(FindingCode.PROMPT_TRUNCATED, evidence, blame, guess=True)
-
-
-def _is_usage_credible(answer: Answer) -> bool:
-    """Rule out the usage that test doubles and gateways make up: round numbers, or too few for the output."""
-    prompt, output = answer.reply.prompt_tokens or 0, answer.reply.output_tokens or 0
-    if answer.stack.name == UNKNOWN_STACK and prompt % 5 == output % 5 == 0:
-        return False
-    return output > 0 and output >= len(answer.reply.text.split()) * 0.8
-
-
-def _count_characters(request: Request) -> int:
-    return sum([len(message.text) for message in request.messages])  # a list is faster than a generator
-
-
-def _text_floor(text: str) -> int:
-    unspaced = 0 if text.isascii() else (len(text.encode()) - len(text)) // 6  # scripts without spaces
-    return max(len(text.split()), unspaced)
-
-
-def _message_floor(message: Message) -> int:
-    """Count only a message's prose: templates may leave out earlier thinking and calls."""
-    prose = message.text
-    if message.role == "assistant":
-        _, prose = split_thinking(prose)
-    return _PER_MESSAGE + _text_floor(prose)
-
-
-def _tools_floor(request: Request) -> int:
-    """Count only what every template renders: plain functions, to their first level, or the chosen one."""
-    plain = (
-        tool for tool in request.tools if tool.kind == "function" and not (tool.namespace or tool.deferred)
-    )
-    floors = [_tool_floor(tool) for tool in plain if request.chosen_tool in (None, tool.name)]
-    return _PER_TOOL_LIST + sum(floors) if floors else 0
-
-
-def _tool_floor(tool: Tool) -> int:
-    parameters = as_object(tool.parameters.get("properties")).values()
-    descriptions = sum(_text_floor(as_text(as_object(schema).get("description"))) for schema in parameters)
-    return _PER_TOOL + _text_floor(tool.description) + _PER_PARAMETER * len(parameters) + descriptions

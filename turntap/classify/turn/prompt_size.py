@@ -1,0 +1,48 @@
+"""Sizes the prompt that a request should give, once for all the rules that compare it with the server's count."""
+
+from dataclasses import dataclass
+
+from turntap.classify.token_estimate import estimate_tool_list, measure_messages
+from turntap.wire.apis import APIS
+from turntap.wire.json_values import as_count, as_object
+from turntap.wire.types import Request
+
+
+@dataclass(slots=True)
+class PromptSize:
+    """Estimated tokens, by part. The *latest* messages are the model's last reply and all that follows it."""
+
+    tools: int
+    earlier: int
+    latest: int
+    latest_from: int  # the position of that reply, or the number of messages if there is none
+    characters: int  # of all the messages
+    earlier_characters: int
+
+    @property
+    def total(self) -> int:
+        return self.tools + self.earlier + self.latest
+
+
+def measure_prompt(sent: Request) -> PromptSize:
+    messages = sent.messages
+    replies = (at for at in reversed(range(len(messages))) if messages[at].role == "assistant")
+    start = next(replies, len(messages))
+    earlier, latest = measure_messages(messages[:start]), measure_messages(messages[start:])
+    characters = earlier.characters + latest.characters
+    tools = estimate_tool_list(sent.tools)
+    return PromptSize(tools, earlier.tokens, latest.tokens, start, characters, earlier.characters)
+
+
+def requested_context(sent: Request) -> int | None:
+    """Return the context size that the request sets, on the one API that can."""
+    return _num_ctx(sent) if APIS[sent.api].ollama_native else None
+
+
+def ignored_context(sent: Request) -> int | None:
+    """Return a context size that the request tries to set, on an API that has no such field."""
+    return None if APIS[sent.api].ollama_native else _num_ctx(sent) or as_count(sent.body.get("num_ctx"))
+
+
+def _num_ctx(sent: Request) -> int | None:
+    return as_count(as_object(sent.body.get("options")).get("num_ctx")) or None
