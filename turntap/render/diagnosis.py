@@ -12,6 +12,7 @@ from turntap.analysis.compare.change import MIN_EPISODES, Significance
 from turntap.analysis.diagnosis.build import Diagnoses, Diagnosis
 from turntap.analysis.diagnosis.verification import (
     ChannelResult,
+    CheckedPrompt,
     RecoveredText,
     Verification,
     VerifyConclusion,
@@ -37,6 +38,7 @@ _BLAME = {
 _SHELL_WORD = re.compile(r"""(?:--\S+ (?!-)|> )?(?:'[^']*'|"[^"]*"|\S)+""")  # a flag stays with its value
 _CHANNEL_HEADINGS = ("channel", "good>", "fixed>", "broken>", "change (95%)")
 _FAULTS_HEADING = "still wrong"
+_MAX_LISTED_LOSSES = 3
 _MAX_QUOTED_LINES, _MAX_QUOTED_CHARACTERS = 12, 1000
 
 
@@ -110,7 +112,9 @@ def _wrap_command(command: str, width: int) -> Iterator[Text]:
     yield Text(line, "cyan")
 
 
-def diagnoses_markdown(found: Diagnoses, verification: Verification | None = None) -> str:
+def diagnoses_markdown(
+    found: Diagnoses, verification: Verification | None = None, prompts: Sequence[CheckedPrompt] = ()
+) -> str:
     blocks = [] if found.diagnoses else [markdown.prose(_describe_no_diagnoses(found))]
     for each in found.diagnoses:
         blocks += [
@@ -126,7 +130,7 @@ def diagnoses_markdown(found: Diagnoses, verification: Verification | None = Non
         if found.runs > 1:
             blocks.append(f"**In runs.** {markdown.paragraph(one_line(', '.join(each.runs)))}")
         blocks.append(_fix_markdown(each.steps))
-    blocks += map(markdown.prose, found.notes)
+    blocks += map(markdown.prose, [*found.notes, *map(describe_checked_prompt, prompts)])
     return markdown.document([*blocks, _verification_markdown(verification) if verification else ""])
 
 
@@ -166,6 +170,26 @@ def _describe_context(diagnosis: Diagnosis) -> str:
 def _describe_evidence(diagnosis: Diagnosis) -> str:
     notes = ["That is a guess.", *diagnosis.notes] if diagnosis.guess else diagnosis.notes
     return " ".join([f"{diagnosis.evidence.rstrip('.')}.", *notes]) if notes else diagnosis.evidence
+
+
+def describe_checked_prompt(checked: CheckedPrompt) -> str:
+    """Say in a sentence or two what a failing turn's prompt lacks."""
+    subject, answer, lost = f"The prompt of turn {checked.turn[:SHORT_ID]}", checked.answer, checked.lost
+    if answer is None:
+        return f"{subject} was not checked. {checked.error}"
+    if answer.mismatch:
+        return f"{subject} can no longer be checked. {answer.mismatch}"
+    if not lost:
+        open_cut = " It is not known whether the server cut it afterwards." if answer.was_cut is None else ""
+        return f"{subject} was rendered with nothing lost.{open_cut}"
+    listed = ", ".join(f"{part.what} {one_line(part.where)}" for part in lost[:_MAX_LISTED_LOSSES])
+    more = f" and {len(lost) - _MAX_LISTED_LOSSES:,} more" if len(lost) > _MAX_LISTED_LOSSES else ""
+    return f"{subject} lacks: {listed}{more}. `turntap prompt {checked.turn[:SHORT_ID]}` shows it."
+
+
+def print_checked_prompts(console: Console, prompts: Sequence[CheckedPrompt]) -> None:
+    for checked in prompts:
+        print_lines(console, [Text(), *wrap_prose(describe_checked_prompt(checked), prose_width(console))])
 
 
 def print_verification(console: Console, verification: Verification) -> None:
@@ -262,6 +286,11 @@ def _describe_conclusion(verification: Verification) -> str:
         effect = f"fixes {winner.fixed:,} of {counted(winner.failing, 'turn')}"
     if winner.prose and winner.fixed == winner.good:
         effect += f" ({counted(winner.calls, 'call')}, {counted(winner.prose, 'answer')})"
+    if winner.cut:
+        caveat = (
+            f"The server cuts its prompt too, in {counted(winner.cut, 'turn')}, so raise the context first"
+        )
+        return f"The {winner.channel} channel {effect}. {caveat}. To try it:"
     if winner.change.verdict is Significance.BETTER:
         return f"Verified: the {winner.channel} channel {effect}. To use it:"
     too_few = winner.change.episodes < MIN_EPISODES

@@ -32,6 +32,7 @@ from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.text import counted, one_line
 from turntap.wire.exchange import Exchange
+from turntap.workflows.verify_prompts import check_trial_prompts
 
 DEFAULT_BUDGET = 120
 # The registry has the least intrusive first, which is how a tie is decided.
@@ -181,8 +182,9 @@ async def run_verification(
     if not store.catch_up():
         raise UnfinishedError("The replies cannot be classified until the database can be written.")
 
-    replayed = [turn for turn in store.turns([Selection(run.name)]) if turn.arm != _RECOVERY_ARM]
-    answers = {arm.channel: [turn for turn in replayed if turn.channel == arm.channel] for arm in arms}
+    for each in _read_answers(store, run.name, arms).values() if identify else ():
+        await check_trial_prompts(store, filter(sample.is_good, each), upstream, timeout)
+    answers = _read_answers(store, run.name, arms)
     control = answers.pop(arms[0].channel)
     result = Verification(
         run=run.name,
@@ -195,6 +197,11 @@ async def run_verification(
         recovered=recovered,
     )
     return replace(result, notes=list(_make_notes(plan, totals, result)))
+
+
+def _read_answers(store: Store, run: str, arms: Sequence[Arm]) -> dict[str, list[ClassifiedTurn]]:
+    replayed = [turn for turn in store.turns([Selection(run)]) if turn.arm != _RECOVERY_ARM]
+    return {arm.channel: [turn for turn in replayed if turn.channel == arm.channel] for arm in arms}
 
 
 async def _recover_swallowed(

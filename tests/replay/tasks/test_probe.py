@@ -55,7 +55,8 @@ def test_each_fault_of_a_stack_fails_the_right_checks(cli, traits, table):
         (probed,) = cli("probe", upstream.url, "--model", "m", "--no-identify", "--format", "json").json[
             "probes"
         ]
-    assert " ".join({True: "yes", False: "no", None: "?"}[probed[name]] for name in CHECKS) == table
+    answers = " ".join({True: "yes", False: "no", None: "?"}[probed[name]] for name in CHECKS)
+    assert answers == f"{table} ? ? ?"  # the last three need a rendered prompt
     assert len(upstream.requests) == 8
 
 

@@ -7,9 +7,11 @@ from enum import StrEnum
 
 from turntap.analysis.compare.change import RateChange, paired_change
 from turntap.channels.registry import get_channel
-from turntap.classify.catalogue import CATALOGUE, CallError, Cause
+from turntap.classify.catalogue import CATALOGUE, CallError, Cause, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import first_cause
+from turntap.classify.prompt.rendered import LostPart
+from turntap.classify.prompt_answer import PromptAnswer
 from turntap.classify.turn.validation import schemas_by_name
 from turntap.classify.verdict import Outcome
 from turntap.stacks.definition import FixStep
@@ -59,6 +61,7 @@ class ChannelResult:
     still_passing: int
     faults: dict[str, int]  # first causes, over all its answers
     change: RateChange | None = None  # paired with the control
+    cut: int = 0  # answers to a prompt that the server had cut
 
     @property
     def good(self) -> int:
@@ -95,6 +98,28 @@ class RecoveredText:
             "parser": self.parser,
             "reading": self.explanation,
             "fix": fix_text(self.steps),
+        }
+
+
+@dataclass(frozen=True)
+class CheckedPrompt:
+    """What the prompt of one failing turn lacks."""
+
+    turn: str  # its id
+    answer: PromptAnswer | None
+    error: str | None = None  # why there is no answer
+
+    @property
+    def lost(self) -> list[LostPart]:
+        return [part for part in self.answer.lost if not part.harmless] if self.answer else []
+
+    def record(self) -> Json:
+        applies = self.answer is not None and self.answer.mismatch is None
+        return {
+            "turn": self.turn,
+            "lost": list(map(asdict, self.lost)),
+            "applies": applies,
+            "error": self.error,
         }
 
 
@@ -178,6 +203,7 @@ def score_channel(
         passing=len(passing),
         still_passing=sum(map(sample.is_good, passing)),
         faults=dict(faults.most_common()),
+        cut=sum(any(each.code is FindingCode.PROMPT_TRUNCATED for each in turn.findings) for turn in answers),
         change=paired_change(control, answers, sample.is_good),
     )
 

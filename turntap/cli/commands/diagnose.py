@@ -1,6 +1,7 @@
 """`turntap diagnose`: explains failing turns, and with --verify tests a fix."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -11,6 +12,10 @@ from turntap.cli.event_loop import run_interruptibly
 from turntap.cli.options import option, repeatable
 from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data, print_message, progress_bar
 from turntap.errors import InputError
+
+if TYPE_CHECKING:
+    from turntap.analysis.diagnosis.build import Diagnoses
+    from turntap.analysis.diagnosis.verification import CheckedPrompt, Verification
 
 _DEFAULT_CHANNELS = [name for name, channel in CHANNELS.items() if channel.tried_by_verify]
 
@@ -41,9 +46,7 @@ def diagnose(
     Example: turntap diagnose baseline --verify
     """
     from turntap.analysis.diagnosis.build import diagnose_runs
-    from turntap.render.csv_rows import DIAGNOSIS_COLUMNS
-    from turntap.render.diagnosis import diagnoses_markdown, print_diagnoses, print_verification
-    from turntap.render.listings import NO_TURNS
+    from turntap.render.diagnosis import print_checked_prompts, print_diagnoses
 
     flags = {"model": model, "timeout": timeout, "template": template, "api_key_env": api_key_env}
     others = {"to": to, "channel": channel or None, "budget": budget, "sample": sample}
@@ -56,21 +59,29 @@ def diagnose(
     with open_database(db) as store:
         selections = [store.select(spec) for spec in runs or ()]
         found, verification = diagnose_runs(store, selections), None
-        if format_ == "table":  # at once, since a trial may take minutes
-            print_diagnoses(make_console(), found)
+        prompts = []
         if verify:
             from turntap.channels.wording import Wording
             from turntap.cli.sending import load_matrix
             from turntap.replay.plan import Arm
             from turntap.stacks.config import load_config
             from turntap.workflows.verify import DEFAULT_BUDGET, plan_verification, run_verification
+            from turntap.workflows.verify_prompts import check_failing_prompts
 
-            user_config, timeout = load_config(config), load_matrix(**flags).timeout
+            user_config, deadline = load_config(config), load_matrix(**flags).timeout
 
             def choose_arm(recorded: str) -> Arm:
                 (arm,) = load_matrix(to=to or recorded, **flags).arms(user_config)
                 return arm
 
+            if identify and not dry_run:
+                checking = check_failing_prompts(store, found.diagnoses, choose_arm, deadline)
+                prompts = run_interruptibly(checking, "Nothing was generated.")
+                found = diagnose_runs(store, selections) if prompts else found
+        if format_ == "table":  # at once, since a trial may take minutes
+            print_diagnoses(make_console(), found)
+            print_checked_prompts(make_console(), prompts)
+        if verify:
             budget, names = budget or DEFAULT_BUDGET, channel or _DEFAULT_CHANNELS
             plan = plan_verification(
                 store, selections, choose_arm, budget, channels=names, sample=sample, keep_model=model is None
@@ -85,13 +96,33 @@ def diagnose(
                 wording = Wording.from_config(user_config.wording)
                 with progress_bar(plan.requests) as advance:
                     work = run_verification(
-                        store, plan, timeout=timeout, identify=identify, wording=wording, advance=advance
+                        store, plan, timeout=deadline, identify=identify, wording=wording, advance=advance
                     )
                     verification = run_interruptibly(work, "Use a smaller --budget to finish sooner.")
+    _print_results(format_, found, prompts, verification, was_asked=verify)
+
+
+def _print_results(
+    format_: str,
+    found: "Diagnoses",
+    prompts: Sequence["CheckedPrompt"],
+    verification: "Verification | None",
+    *,
+    was_asked: bool,
+) -> None:
+    """Print what is not on the terminal yet. `was_asked` is whether --verify was given."""
+    from turntap.render.csv_rows import DIAGNOSIS_COLUMNS
+    from turntap.render.diagnosis import diagnoses_markdown, print_verification
+    from turntap.render.listings import NO_TURNS
+
     if format_ in MARKDOWN_FORMATS:
-        print(diagnoses_markdown(found, verification))
+        print(diagnoses_markdown(found, verification, prompts))
     elif format_ != "table":
-        extra = {"verification": verification and verification.record()} if verify else {}
+        extra: dict[str, object] = (
+            {"verification": verification and verification.record()} if was_asked else {}
+        )
+        if prompts:
+            extra["prompts"] = [each.record() for each in prompts]
         messages = found.notes if found.turns or found.notes else [NO_TURNS]
         print_data(format_, lambda: found.record() | extra, "diagnoses", messages, columns=DIAGNOSIS_COLUMNS)
     elif verification:

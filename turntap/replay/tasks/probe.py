@@ -1,6 +1,6 @@
 """Finds out in a few requests what a server does with tools, for `turntap probe`.
 
-Most checks rest on token counts or grammars, so that a weak model cannot make a sound stack fail them.
+Most checks rest on the prompt, token counts or grammars, so that a weak model cannot make a sound stack fail them.
 """
 
 import time
@@ -12,12 +12,14 @@ from typing import NamedTuple
 import orjson
 
 from turntap.classify.catalogue import FindingCode
+from turntap.classify.prompt.rendered import LostKind
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError, TurntapError, UnfinishedError
 from turntap.replay.plan import Arm
 from turntap.replay.sender import RecordingSender, TargetServer, check_alive
+from turntap.replay.tasks.probe_prompt import ProbePrompt, render_probe_prompt
 from turntap.stacks.registry import STACK_RULES
 from turntap.text import one_line
 from turntap.wire.apis import PATHS, read_request
@@ -162,18 +164,40 @@ class ProbeCheck(NamedTuple):
     """One row of the probe's table."""
 
     title: str
-    decide: Callable[[_Replies], CheckResult]
+    decide: Callable[[_Replies], CheckResult] | None  # None: only a rendered prompt can tell
+    needs: tuple[LostKind, ...] = ()  # what must be in that prompt. Where the server gives one, it decides.
+
+
+def _decide(check: ProbeCheck, replies: _Replies, prompt: ProbePrompt) -> CheckResult:
+    if check.decide and (not check.needs or prompt.lost is None):
+        return check.decide(replies)
+    if prompt.lost is None:
+        return CheckResult(None, "not shown", prompt.failure)
+    lost = [part for part in prompt.lost if part.what in check.needs]
+    if not lost:
+        return CheckResult(True, evidence="It is in the prompt that the server rendered.")
+    if any(part.what is LostKind.TOOL for part in lost):
+        return CheckResult(False, "dropped", "The prompt that the server rendered lacks the tool.")
+    listed = ", ".join(dict.fromkeys(part.keyword or f"the {part.what} at {part.where}" for part in lost))
+    return CheckResult(False, "dropped", f"The prompt that the server rendered lacks {listed}.")
 
 
 CHECKS: Mapping[str, ProbeCheck] = {
     "tools_accepted": ProbeCheck("tools accepted", _check_tools_accepted),
-    "tools_reach_prompt": ProbeCheck("tools reach the prompt", _check_tools_reach_prompt),
+    "tools_reach_prompt": ProbeCheck("tools reach the prompt", _check_tools_reach_prompt, (LostKind.TOOL,)),
     "native_calls": ProbeCheck("calls come back native", partial(_check_native_call, "tools")),
     "native_calls_streamed": ProbeCheck("also when streamed", partial(_check_native_call, "streamed")),
     "tool_choice_required": ProbeCheck("tool_choice: required", _check_choice_required),
     "tool_choice_none": ProbeCheck("tool_choice: none", _check_choice_none),
     "json_schema": ProbeCheck("JSON Schema output", _check_json_schema),
-    "tool_result_survives": ProbeCheck("tool results reach it", _check_result_reaches_prompt),
+    "tool_result_survives": ProbeCheck(
+        "tool results reach it", _check_result_reaches_prompt, (LostKind.RESULT,)
+    ),
+    "calls_survive": ProbeCheck("earlier calls reach it", None, (LostKind.CALL,)),
+    "reasoning_survives": ProbeCheck("reasoning reaches it", None, (LostKind.REASONING,)),
+    "schema_keywords_survive": ProbeCheck(
+        "schema keywords reach it", None, (LostKind.TOOL, LostKind.PARAMETER, LostKind.SCHEMA_KEYWORD)
+    ),
 }
 
 
@@ -235,7 +259,8 @@ async def run_probe(
         replies[name] = classified
         advance()
 
-    results = {name: check.decide(replies) for name, check in CHECKS.items()}
+    prompt = await render_probe_prompt(arm.upstream, stack, model)
+    results = {name: _decide(check, replies, prompt) for name, check in CHECKS.items()}
     stack, reach = replies["plain"].verdict.stack, results["tools_reach_prompt"]
     if results["tools_accepted"].passed and reach.passed is not None:
         evidence = f"a probe found: {reach.evidence.rstrip('.')}"
