@@ -22,7 +22,7 @@ from turntap.wire.types import Json, format_path
 _LABEL_WIDTH = 28
 _FIRST_LINES, _LAST_LINES = 4, 2  # of a long part
 _FIRST_ROWS, _LAST_ROWS = 30, 30  # of a long prompt
-_MAX_LOST = 10  # of each kind
+_MAX_LOST, _MAX_HARMLESS = 10, 2  # of each kind
 _SECTION_TITLES = {Section.SYSTEM: "system prompt", Section.TEMPLATE: "template and markup"}
 
 
@@ -116,7 +116,7 @@ def _print_beside_request(console: Console, review: PromptReview, *, full: bool)
     hidden = 0 if full else len(rows) - _FIRST_ROWS - _LAST_ROWS
     if hidden > 1:
         rows[_FIRST_ROWS:-_LAST_ROWS] = [_Row("", "", _ellipsis(counted(hidden, "more part")))]
-    labels = [one_line(f"{row.where} {row.label}", _LABEL_WIDTH) for row in rows]
+    labels = [one_line(" ".join(dict.fromkeys((row.where, row.label))), _LABEL_WIDTH) for row in rows]
     label_width = max(len("sent"), *(Text(label).cell_len for label in labels))
     width = max(20, console.width - label_width - 2)
     print_lines(console, [Text("sent".ljust(label_width + 2) + "prompt", "bold")])
@@ -228,7 +228,9 @@ def _print_lost(console: Console, review: PromptReview, *, full: bool) -> None:
 
 
 def _print_parts(console: Console, parts: Sequence[LostPart], *, full: bool) -> None:
-    for part in parts if full else parts[:_MAX_LOST]:
+    limit = _MAX_HARMLESS if parts and parts[0].harmless else _MAX_LOST
+    shown = parts if full or len(parts) <= limit + 1 else parts[:limit]
+    for part in shown:
         place = Text.assemble(f"  {part.what}  ", (printable(part.where).replace("\n", "\\n"), "blue"))
         detail = Text(one_line(part.detail, 300))
         if place.cell_len + 2 + detail.cell_len <= console.width:
@@ -236,7 +238,5 @@ def _print_parts(console: Console, parts: Sequence[LostPart], *, full: bool) -> 
         else:
             print_lines(console, [place])
             print_prose(console, detail.plain, label="    ")
-    if not full and len(parts) > _MAX_LOST:
-        print_lines(
-            console, [Text.assemble("  ", _ellipsis(f"{len(parts) - _MAX_LOST:,} more of this kind"))]
-        )
+    if len(shown) < len(parts):
+        print_lines(console, [Text.assemble("  ", _ellipsis(f"{len(parts) - limit:,} more of this kind"))])

@@ -100,6 +100,19 @@ def test_a_result_is_not_found_in_a_message_that_quotes_it():
     assert places({"messages": messages}, text) == [("result", "messages[2]")]
 
 
+def test_a_result_that_repeats_the_user_does_not_take_the_user_s_place():
+    messages = [say("user", "I am Ada Quill."), call(), say("tool", "I am Ada Quill.")]
+    assert places({"messages": messages}, chatml(messages[:2]), cuts_to_fit=True) == [
+        ("result", "messages[2]")
+    ]
+
+
+def test_a_message_is_not_dropped_to_fit_a_context_that_has_room():
+    messages = [say("user", "First"), say("assistant", "Yes"), say("user", "Second")]
+    lost = lost_of({"messages": messages}, chatml(messages[2:]), cuts_to_fit=True, context_size=4096)
+    assert [(part.where, part.to_fit) for part in lost] == [("messages[0]", False), ("messages[1]", False)]
+
+
 def test_a_call_is_not_found_in_its_tool_s_definition():
     messages = [say("user", "What is the weather in Rome?"), call(), say("tool", "21 C")]
     text = chatml([messages[0], messages[2]], [WEATHER])

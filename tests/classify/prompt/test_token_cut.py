@@ -44,6 +44,17 @@ def test_a_prompt_is_whole_only_where_the_counts_show_it(words, counted, facts, 
     assert [(part.what, part.where) for part in review.lost] == [("tokens", "messages")] * (is_whole is False)
 
 
+def test_a_kept_earlier_message_shows_that_the_prompt_fits():
+    texts = ["first " * 150, "second " * 150]
+    body = {"messages": [{"role": "user", "content": text} for text in texts]}
+    request = read_request(Api.CHAT, json.dumps(body).encode())
+    cuts = [
+        review_prompt(request, RenderedPrompt(text=text, **CUTS), None).cut
+        for text in ("".join(texts), texts[1])
+    ]
+    assert [cut.happened for cut in cuts] == [False, None]
+
+
 def test_shares_add_up_to_the_server_s_count():
     estimated = reviewed(300, 305, **CUTS)
     assert sum(share.tokens for share in estimated.shares) == 305

@@ -159,4 +159,4 @@ def test_a_dropped_message_is_shown_in_its_place(prompt):
         "messages[1] assistant  <|assistant|>An answer",
         "messages[2] user       <|user|>The last question",
     ]
-    assert "Lost to fit the context (1)" in lines
+    assert "  message  messages[0]  user: The oldest question" in lines

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from turntap.classify.prompt.history_layout import Piece, PieceKind
+from turntap.classify.prompt.history_layout import Piece
 from turntap.classify.prompt.layout import PromptLayout
 from turntap.classify.prompt.words import PromptWords, Span
 from turntap.classify.token_estimate import estimate_prompt, estimate_text
@@ -53,9 +53,8 @@ def find_stretches(layout: PromptLayout) -> list[Stretch]:
     for piece in layout.pieces:
         role, where = request.messages[piece.message].role, format_path(request.message_path(piece.message))
         section = _SECTIONS.get(role, Section.HISTORY)
-        label = role if piece.kind is PieceKind.TEXT else f"{role}'s {piece.kind.value}"
         found += (
-            Stretch(*_characters(layout.prompt, piece, span), section, where, label) for span in piece.spans
+            Stretch(*_characters(layout.prompt, piece, span), section, where, role) for span in piece.spans
         )
     stretches: list[Stretch] = []
     for each in sorted(found):

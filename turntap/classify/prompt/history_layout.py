@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import Enum, auto
 from itertools import chain
 from typing import Any
 
@@ -21,10 +21,10 @@ _BILLING_HEADER = "x-anthropic-billing-header:"  # a line that servers remove or
 class PieceKind(Enum):
     """What a piece is to its message."""
 
-    TEXT = "text"
-    REASONING = "reasoning"
-    CALL_NAME = "call"
-    ARGUMENT = "argument"
+    TEXT = auto()
+    REASONING = auto()
+    CALL_NAME = auto()
+    ARGUMENT = auto()
 
 
 @dataclass(slots=True)
@@ -36,6 +36,7 @@ class Piece:
     message: int  # its position
     group: int | None  # a template keeps the order of groups, but not the order within one. None: it may move
     call: int = 0  # its position in the message
+    is_users: bool = False
     words: list[str] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)  # of the prompt's words
     missing_words: int = 0
@@ -52,7 +53,7 @@ def split_history(messages: Sequence[Message]) -> list[Piece]:
         group, was_assistant = group + (is_assistant != was_assistant), is_assistant
         thinking, text = split_thinking(message.text) if is_assistant else ("", message.text)
         pieces.append(Piece(PieceKind.REASONING, message.reasoning or thinking, position, group))
-        pieces.append(Piece(PieceKind.TEXT, text, position, group))
+        pieces.append(Piece(PieceKind.TEXT, text, position, group, is_users=message.role == "user"))
         for index, call in enumerate(message.calls):
             pieces.append(Piece(PieceKind.CALL_NAME, call.name, position, group, index))
             pieces += (
@@ -76,12 +77,15 @@ def _texts(value: Any) -> Iterator[str]:
 class HistoryPlacer:
     """Places pieces, the longest first, since a long one may quote a short one.
 
-    Of equal pieces the latest goes first, since a server drops the oldest.
+    Of equal pieces the latest goes first, since a server drops the oldest. `users_first` overrides that.
     """
 
-    def __init__(self, prompt: PromptWords, pieces: Sequence[Piece]) -> None:
+    def __init__(self, prompt: PromptWords, pieces: Sequence[Piece], *, users_first: bool) -> None:
         self._prompt = prompt
-        self._pieces = sorted(pieces, key=lambda piece: (-len(piece.words), -piece.message, -piece.call))
+        self._pieces = sorted(
+            pieces,
+            key=lambda each: (-len(each.words), users_first and not each.is_users, -each.message, -each.call),
+        )
         self._groups: list[int] = []  # those with a long piece in place
         self._extents: dict[int, Span] = {}
 

@@ -21,8 +21,23 @@ class PromptLayout:
 
 
 def lay_out(request: Request, text: str) -> PromptLayout:
+    layout = _lay_out(request, text, users_first=False)
+    # Another message with the same words may have taken a user's place.
+    missing = {tuple(piece.words) for piece in layout.pieces if piece.is_users and not piece.spans}
+    if not any(
+        piece.spans and not piece.is_users and tuple(piece.words) in missing for piece in layout.pieces
+    ):
+        return layout
+    return min(layout, _lay_out(request, text, users_first=True), key=_count_missing)
+
+
+def _count_missing(layout: PromptLayout) -> int:
+    return sum(not piece.spans for piece in layout.pieces)
+
+
+def _lay_out(request: Request, text: str, *, users_first: bool) -> PromptLayout:
     prompt, pieces = PromptWords(text), split_history(request.messages)
-    history = HistoryPlacer(prompt, pieces)
+    history = HistoryPlacer(prompt, pieces, users_first=users_first)
     # In this order, a tool is not found in a message that names it, nor a short message in a tool's definition.
     history.place_long_pieces()
     starts = [piece.spans[0].start for piece in pieces if piece.spans]

@@ -10,8 +10,9 @@ from turntap.classify.prompt.rendered import LostKind, LostPart, RenderedPrompt
 from turntap.classify.prompt.schemas import SchemaLoss
 from turntap.classify.prompt.tool_layout import PlacedTool
 from turntap.classify.skipped_tools import is_hosted
+from turntap.classify.token_estimate import estimate_messages, estimate_prompt
 from turntap.text import json_text, one_line
-from turntap.wire.types import JsonPath, Request, Tool, format_path
+from turntap.wire.types import JsonPath, Message, Request, Tool, format_path
 
 _ANNOTATIONS = ("$schema", "$id", "$comment", "title")  # they ask nothing of a call
 _QUOTE_WIDTH = 50
@@ -40,6 +41,8 @@ def _lost_history(layout: PromptLayout, rendered: RenderedPrompt) -> Iterator[Lo
     for piece in layout.pieces:
         pieces[piece.message].append(piece)
     first_kept = _find_first_kept(layout, pieces) if rendered.cuts_to_fit else 0
+    if _would_fit(request.messages[:first_kept], rendered):
+        first_kept = 0
     last_user = max((at for at, message in enumerate(request.messages) if message.role == "user"), default=0)
     results = paths.result_paths(request)
     for position, message in enumerate(request.messages):
@@ -58,6 +61,16 @@ def _lost_history(layout: PromptLayout, rendered: RenderedPrompt) -> Iterator[Lo
                 yield LostPart(kind, where, _describe(piece, message.role))
         if message.calls:
             yield from _lost_calls(request, position, pieces[position])
+
+
+def _would_fit(dropped: Sequence[Message], rendered: RenderedPrompt) -> bool:
+    """Return whether the context has ample room for these messages, so that it is not why they are missing."""
+    if not rendered.context_size or any(message.images for message in dropped):
+        return False
+    needed = estimate_prompt(rendered.text) + estimate_messages(
+        [each for each in dropped if each.role != "system"]
+    )
+    return needed * 2 < rendered.context_size
 
 
 def _find_first_kept(layout: PromptLayout, pieces: dict[int, list[Piece]]) -> int:

@@ -42,7 +42,10 @@ class PromptReview:
 
 def review_prompt(request: Request, rendered: RenderedPrompt, counted: int | None) -> PromptReview:
     """`counted` is the turn's count of prompt tokens, if the same server and model gave it. Otherwise None."""
-    layout, cut = lay_out(request, rendered.text), find_token_cut(rendered, counted)
+    layout = lay_out(request, rendered.text)
+    kept = {piece.message for piece in layout.pieces if piece.group is not None and not piece.missing_words}
+    has_history = len(kept) > 1 and request.body.get("truncate") is not False
+    cut = find_token_cut(rendered, counted, has_history=has_history)
     lost = list_lost(layout, rendered)
     if cut.happened:
         field = next(

@@ -16,8 +16,13 @@ class TokenCut(NamedTuple):
     evidence: str
 
 
-def find_token_cut(rendered: RenderedPrompt, counted: int | None) -> TokenCut:
-    """`counted` is the turn's count of prompt tokens, if the same server and model gave it. Otherwise None."""
+def find_token_cut(rendered: RenderedPrompt, counted: int | None, *, has_history: bool = False) -> TokenCut:
+    """Judge by `counted`, the turn's count of prompt tokens, or None if another server or model gave that.
+
+    `has_history` says that the text has a message before the last, apart from the system's.
+    """
+    if rendered.cuts_to_fit and has_history and not counted:
+        return TokenCut(False, "The server keeps an earlier message only where the prompt fits.")
     return (
         _judge_by_estimates(rendered, counted) if rendered.cuts_to_fit else _compare_counts(rendered, counted)
     )
