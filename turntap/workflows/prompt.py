@@ -4,13 +4,13 @@ import time
 from dataclasses import replace
 from typing import NamedTuple
 
-from turntap.analysis.diagnosis.recorded_requests import requested_context
 from turntap.channels.errors import ChannelError
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.prompt.rendered import RenderedPrompt
 from turntap.classify.prompt.review import PromptReview, review_prompt
 from turntap.classify.prompt.token_cut import TokenCut
 from turntap.classify.prompt_answer import PromptAnswer, Serving, make_answer
+from turntap.classify.turn.prompt_size import requested_context
 from turntap.errors import UnfinishedError
 from turntap.index.indexer import IndexedStore
 from turntap.replay.recorded_request import load_recorded_request
@@ -63,7 +63,7 @@ async def ask_for_prompt(
     rendered = await render_prompt(upstream, request, model, deadline)
     review = review_prompt(request, rendered, comparable_count(turn, rendered, upstream.name, model))
     stacks = [turn.stack, await identify(MetadataClient(upstream, upstream.api_key_headers()), model)]
-    if size := requested_context(store, turn):  # it outranks what either look-up saw
+    if size := requested_context(request):  # it outranks what either look-up saw
         stacks = [replace(stack, context_size=size) for stack in stacks]
     then, now = Serving(turn.upstream, turn.model, stacks[0]), Serving(upstream.name, model, stacks[1])
     answer = make_answer(review, then=then, now=now, counted=turn.prompt_tokens, asked=time.time())
