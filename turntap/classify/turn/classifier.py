@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode, Rank
 from turntap.classify.prompt_answer import PromptAnswer
+from turntap.classify.reasons.stop_sequences import StopReason
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.stack_rules import StackRules
 from turntap.classify.turn.answer import Answer, expects_structured_calls
@@ -17,6 +18,7 @@ from turntap.classify.turn.prompt_size import PromptSize, measure_prompt, reques
 from turntap.classify.turn.rendered_findings import judge_by_prompt
 from turntap.classify.turn.resend import note_resend
 from turntap.classify.turn.schema.budget import Doubt
+from turntap.classify.turn.stop_in_reasoning import explain_stop_in_reasoning
 from turntap.classify.turn.validation import UNFAITHFUL, ArgumentChecker, check_calls
 from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, Finding, Outcome, request_hiding_finding
 from turntap.http.headers import Headers
@@ -75,6 +77,7 @@ def classify_exchange(
         answer = Answer(sent, reply, stack, profile, exchange.channel, size)
         answer.read_content(offered)
         verdict = _answer_verdict(answer, request, offered, prompt)
+        _note_stop_in_reasoning(verdict, answer)
     verdict.tools_sent = bool(sent.tools)
     has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
     verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
@@ -165,6 +168,14 @@ def _answer_verdict(
     )
 
 
+def _note_stop_in_reasoning(verdict: AttemptVerdict, answer: Answer) -> None:
+    """Give the reason to a reply that has no whole call. One that has gets it with `call_in_reasoning`."""
+    is_unexplained = verdict.cause == Cause.REASONING_ONLY or verdict.outcome is Outcome.MALFORMED_CALL
+    if is_unexplained and not verdict.findings and (found := explain_stop_in_reasoning(answer)):
+        verdict.reason, verdict.where, verdict.guess = found.reason.value, found.where, found.guess
+        verdict.blame, verdict.evidence = found.reason.entry.blame, found.added_to(_describe(answer))
+
+
 def _is_unrunnable(answer: Answer, request: Request) -> bool:
     if answer.outcome is Outcome.NATIVE_CALL:
         return any(call.arguments is None for call in answer.calls)
@@ -177,7 +188,8 @@ def _is_unrunnable(answer: Answer, request: Request) -> bool:
 def _describe(answer: Answer) -> str:
     """Write the evidence for an answer's outcome."""
     if answer.outcome is Outcome.NO_CALL:
-        return "The reply is an answer with no call."
+        quoted = " It only quotes one, as an example." if answer.quotes_call else ""
+        return f"The reply is an answer with no call.{quoted}"
     if answer.outcome is Outcome.EMPTY:
         reasoning = "reasoning but " if answer.only_reasoning else ""
         return f"The reply is whole, and has {reasoning}no answer and no call."
@@ -249,6 +261,8 @@ def _assign_blame(
 
 
 def _excuses_the_model(finding: Finding) -> bool:
+    if finding.reason == StopReason.STOP_SEQUENCE_IN_REASONING:
+        return True
     return finding.code.entry.rank is Rank.INPUT_UNSEEN or finding.code is FindingCode.TOOL_NAME_MANGLED
 
 

@@ -12,7 +12,7 @@ _MAX_PARSED_TEXT = 20_000  # characters of a reply. A longer one counts as prose
 
 
 @dataclass(slots=True)
-class Round:
+class ReplyRound:
     """One reply in the history, and the messages between it and the next."""
 
     position: int  # of the reply, among the request's messages
@@ -28,26 +28,26 @@ class History:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self._rounds: list[Round] = []
+        self._rounds: list[ReplyRound] = []
         self._unread = len(request.messages)
 
-    def latest(self, count: int) -> Sequence[Round]:
+    def latest(self, count: int) -> Sequence[ReplyRound]:
         """Return the latest rounds, latest first: at least `count`, if there are that many."""
         rounds, messages = self._rounds, self.request.messages
         position = end = self._unread
         while len(rounds) < count and position > 0 and end - position <= _MAX_RESULTS:
             position -= 1
             if messages[position].role == "assistant":
-                rounds.append(Round(position, messages[position], messages[position + 1 : end]))
+                rounds.append(ReplyRound(position, messages[position], messages[position + 1 : end]))
                 end = position
         self._unread = end if len(rounds) >= count else 0
         return rounds
 
-    def calls(self, round_: Round) -> Sequence[ToolCall]:
+    def calls(self, round_: ReplyRound) -> Sequence[ToolCall]:
         """Return a round's calls, structured or written in its text."""
         return round_.reply.calls or self.text_calls(round_).calls
 
-    def text_calls(self, round_: Round) -> TextCalls:
+    def text_calls(self, round_: ReplyRound) -> TextCalls:
         if round_.parsed is None:
             text, offered = round_.reply.text, find_offered_tools(self.request, None)
             tools = offered.schemas or offered.names_only

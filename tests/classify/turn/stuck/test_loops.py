@@ -54,6 +54,7 @@ def test_ids_times_and_comments_hide_no_loop(form):
         ("1 failed in 0.12s", "1 failed in 1.5s", True),
         ("<Job at 0x7f3a2b10> pid 311", "<Job at 0x7f3a9c48> pid 4012", True),
         ("none 0b7e1c52-93aa-4f01-8c55-0123456789ab", "none 77777777-1111-4f01-8c55-ba9876543210", True),
+        ("Use a tool (attempt 2 of 9).", "Use a tool (attempt 3 of 9).", True),
         ("3 failed in 0.12s", "2 failed in 0.12s", False),
         ("progress: 40%", "progress: 60%", False),
         ("1048576 bytes copied", "2097152 bytes copied", False),
@@ -102,6 +103,14 @@ HEALTHY = {
     "scrolling": [call("scroll", direction="down")] * 6,
     "asked again": [call("grep", "a.py", text="x"), say("In a.py.", "Fix the bug.")] * 5,
     "asked again later": [say("Hello.", "Where is x"), *[say("In a.py.", "Where is x")] * 6],
+    "a task given again": [
+        say("Hello.", "Write a function."),
+        *[say("def f(): ...", "Write a function.")] * 6,
+    ],
+    "asked again about a tool": [
+        say("Hello.", "Which is the tool?"),
+        *[say("grep", "Which is the tool?")] * 6,
+    ],
     "doubted": [say("Paris.", "Are you sure?")] * 6,
     "one answer to many questions": [say("Yes.", f"Is {n} odd") for n in range(1, 13, 2)],
     "told to go on": [say(f"Part {n}.", "Continue.") for n in range(6)],

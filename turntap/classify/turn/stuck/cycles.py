@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from turntap.classify.turn.rounds import History, Round
+from turntap.classify.turn.rounds import History, ReplyRound
 from turntap.classify.turn.stuck.purpose import are_same_calls, asks_to_wait, is_meant_to_repeat, is_polling
 from turntap.classify.turn.stuck.results import are_same_results, is_nudge, is_same_text, read_failure
 from turntap.text import one_line
@@ -17,7 +17,7 @@ _MIN_UNKNOWN_NUDGES = 4  # a person seldom types the same order so often
 class Cycle(NamedTuple):
     """Rounds that repeat at the end of a history."""
 
-    rounds: Sequence[Round]  # those of its latest pass, oldest first
+    rounds: Sequence[ReplyRound]  # those of its latest pass, oldest first
     passes: int  # whole ones: at least 2, and counted only up to a limit
     is_wait: bool
 
@@ -65,18 +65,18 @@ def _measure_repeats(history: History, skip: int, period: int, limit: int) -> in
     return length
 
 
-def is_same_round(history: History, one: Round, other: Round) -> bool:
+def is_same_round(history: History, one: ReplyRound, other: ReplyRound) -> bool:
     if one.reply.calls and other.reply.calls:
         return are_same_calls(one.reply.calls, other.reply.calls) and _got_same_results(one, other)
     # The results first, which spares most rounds the reading of their text.
     return _got_same_results(one, other) and is_same_reply(history, one, other)
 
 
-def _got_same_results(one: Round, other: Round) -> bool:
+def _got_same_results(one: ReplyRound, other: ReplyRound) -> bool:
     return (bool(one.results) or not one.reply.calls) and are_same_results(one.results, other.results)
 
 
-def is_same_reply(history: History, one: Round, other: Round) -> bool:
+def is_same_reply(history: History, one: ReplyRound, other: ReplyRound) -> bool:
     """Return whether two rounds make the same calls or, if they make none, say the same."""
     if calls := history.calls(one):
         return are_same_calls(calls, history.calls(other))
@@ -88,7 +88,7 @@ def is_same_prose(text: str, other: str) -> bool:
 
 
 def _is_asked_again(
-    history: History, round_: Round, passes: int, opening: Sequence[Message], is_first: bool
+    history: History, round_: ReplyRound, passes: int, opening: Sequence[Message], is_first: bool
 ) -> bool:
     """Return whether what follows a round's answer is a person's request, and not a harness's nudge.
 
@@ -106,7 +106,7 @@ def _is_asked_again(
     return began_cycle or not is_order or passes < _MIN_UNKNOWN_NUDGES
 
 
-def _is_wait(history: History, rounds: Sequence[Round], before: Sequence[Message]) -> bool:
+def _is_wait(history: History, rounds: Sequence[ReplyRound], before: Sequence[Message]) -> bool:
     with_calls = [(calls, each.results) for each in rounds if (calls := history.calls(each))]
     for calls, results in with_calls:
         takes_steps = any(map(is_meant_to_repeat, calls)) and not any(map(read_failure, results))

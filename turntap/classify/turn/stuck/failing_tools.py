@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.rounds import History, Round
+from turntap.classify.turn.rounds import History, ReplyRound
 from turntap.classify.turn.stuck import purpose
 from turntap.classify.turn.stuck.results import ToolFailure, read_failure, read_refused_edit, without_ids
 from turntap.classify.verdict import Finding
@@ -28,7 +28,7 @@ _NOT_THE_CALL_S_FAULT = re.compile(
     re.I,
 )
 
-_Failures = list[tuple[Round, ToolFailure]]  # latest first
+_Failures = list[tuple[ReplyRound, ToolFailure]]  # latest first
 
 
 def detect_tool_keeps_failing(answer: Answer) -> Finding | None:
@@ -94,7 +94,7 @@ def _find_failures(history: History, tried: ToolCall, skip: int = 0) -> _Failure
     return failures
 
 
-def _pair_results(history: History, round_: Round) -> Iterator[tuple[ToolCall, Message]]:
+def _pair_results(history: History, round_: ReplyRound) -> Iterator[tuple[ToolCall, Message]]:
     """Yield each call with its result: by id, or else in order. Text calls may share one message."""
     results: Sequence[Message] = [each for each in round_.results if each.role == "tool"] or round_.results
     by_id = {result.call_id: result for result in results if result.call_id}

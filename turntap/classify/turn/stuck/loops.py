@@ -4,7 +4,7 @@ import re
 
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.rounds import History, Round
+from turntap.classify.turn.rounds import History, ReplyRound
 from turntap.classify.turn.stuck.cycles import MAX_POLLS, Cycle, find_cycles, is_same_prose, name_steps
 from turntap.classify.turn.stuck.purpose import are_same_calls, has_edit_block
 from turntap.classify.turn.stuck.results import read_failure, read_refused_edit
@@ -35,7 +35,7 @@ def detect_loop(answer: Answer) -> Finding | None:
     return None if answer.calls else _detect_repeated_sentence(answer)
 
 
-def _does_again(answer: Answer, earlier: Round) -> bool:
+def _does_again(answer: Answer, earlier: ReplyRound) -> bool:
     if answer.calls:
         return are_same_calls(answer.calls, answer.history.calls(earlier))
     if has_edit_block(answer.reply.text) and any(map(read_refused_edit, earlier.results)):

@@ -22,6 +22,7 @@ _ID_OR_TIME = re.compile(
     rf"|(?:elapsed|duration|took|latency|runtime|(?:wall|exec|execution)[ _]time)\w{{0,12}}+\W{{1,4}}{_NUMBER}"
     r"|(?:(?:request|req|trace|span|chunk|call|session|run|correlation|execution)[ _-]?id|\bp(?:g|p)?id)"
     r"\W{1,4}[\w-]++"
+    r"|\b(?:attempt|retry|reminder) #?\d++"  # a harness's count of the repeats themselves
     r"|\bid\W{1,4}(?=[\w-]{0,40}\d)(?=[\w-]{0,40}[a-z])[\w-]++"
     r"|\b[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b|\b0x[\da-f]{6,}+"
     r"|\b(?=[a-f]{0,64}\d)(?=\d{0,64}[a-f])[\da-f]{6,}+\b"
@@ -75,8 +76,8 @@ _IN_PROGRESS = re.compile(
 )
 _NUDGE = re.compile(
     r"\s*+(?:\[\w[\w ]{1,20}\]|<[\w-]++>|(?:system|error|reminder|warning)\b|\Z)"
-    r"|.{0,300}?\b(?:(?:no|a|any|one|the|\w++_\w++) (?:tool|function)s?\b|(?:tool|function)[ _]call"
-    r"|continue|proceed|keep going|go on\b|invalid format|could not parse|call `?\w++_\w)",
+    r"|.{0,300}?\b(?:(?:no|a|any|one|the|\w++_\w++) tools?\b|(?:tool|function)[ _]call"
+    r"|continue|proceed|keep going|invalid format|could not parse|call `?\w++_\w)",
     re.I | re.S,
 )
 
@@ -174,4 +175,5 @@ def is_nudge(message: Message) -> bool:
     """Return whether a message reads like a harness's demand for a call or for more, and not like a question."""
     if message.role == "system":
         return True
-    return bool(_NUDGE.match(message.text, 0, _HEAD)) and not is_labelled_result(message)
+    is_question = message.text.endswith("?")
+    return bool(_NUDGE.match(message.text, 0, _HEAD)) and not (is_question or is_labelled_result(message))
