@@ -86,6 +86,8 @@ ROOTS = {
             "stack",
             False,
         ),
+        ({"minItems": 2}, "'minItems' is not permitted.", ".minItems", "stack", False),
+        ({"type": "array"}, "Invalid schema: array schema missing items.", ".type", "stack", False),
         ({"oneOf": []}, "oneOf is not permitted in tool definitions", ".oneOf", "stack", False),
         ({"not": {}}, "Unsupported JSON Schema keyword: 'not'", ".not", "stack", False),
     ],

@@ -24,7 +24,7 @@ _ABOUT_ROLES = re.compile(
 _ABOUT_OTHER_FIELDS = re.compile(r"content|_id\b|\bids?\b|reasoning|thinking|\bempty|image|chunk|arguments")
 _PAIR = re.compile(rf"{_ROLE} ?(?:message )?(?:after|cannot follow|can't follow) (?:role |an? )?{_ROLE}")
 _ABOUT_THE_END = re.compile(
-    r"prefill|\b(?:last|final|trailing) (?:\w+ )?(?:message|role|turn)|\bend(?:s| with| of)?\b"
+    r"prefill|\b(?:last|final|trailing) (?:\w+ )?(?:message|role|turn)|\bends? (?:with|in|on)\b|at the end|\bcontinue"
 )
 _ROLE_REFUSED = re.compile(
     r"(?:unexpected|unknown|invalid|unsupported|unrecogni[sz]ed) (?:\w+ )?(?:role|variant|value)|not (?:\w+ )?"
@@ -34,9 +34,14 @@ _NAMED_ROLE = re.compile(
     rf"(?:got|role|variant|value|support(?: the| an?)?):? {_ROLE}|{_ROLE} ?(?:role|message|prompt)s? (?:is |are )?not"
 )
 _ODD_ROLE = re.compile(r"""role:? ['"`](?!system|developer|user|assistant|tool)\w""")
-_NO_SYSTEM_ROLE = re.compile(r"system \w+ (?:is |are )?not supported\W*$|not support (?:the )?system \w+\W*$")
-_ALLOWED_ROLES = re.compile(r"only ([\w, ]+) roles|one of:? ([^.]+)|supported values are([^.]+)")
-_ALTERNATION = re.compile(r"alternat|consecutive|successive|in a row")
+_NO_SYSTEM_ROLE = re.compile(
+    r"(?<!multiple )system \w+ (?:is |are )?not supported\W*$|not support (?:the )?system \w+\W*$"
+)
+_ALLOWED_ROLES = re.compile(
+    r"only ([\w, ]+) roles|one of:? ([^.]+)|supported values are([^.]+)|roles? must be ([^.]+)"
+)
+_ALTERNATION = re.compile(r"alternat|consecutive|successive|in a row|two (?:user|assistant)")
+_GOT_ROLE = re.compile(rf"\bgot (?:role )?{_ROLE}")
 _ABOUT_THE_START = re.compile(r"\bfirst (?:\w+ )?(?:message|turn|role)|(?:start|begin) with")
 _ANY_ORDER = re.compile(r"\border\b|sequence|follow|preced|\bafter\b|\bbefore\b|previous|position")
 _USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -62,7 +67,8 @@ def explain_roles(attempt: FailedAttempt, complaint: Complaint) -> Explanation |
     if _ABOUT_OTHER_FIELDS.search(words):
         return None
     if pair := _PAIR.search(words):
-        return _explain_pair(entries, earlier=pair[2], later=pair[1])
+        got = _GOT_ROLE.search(words)  # as in "expected assistant after tool, got user"
+        return _explain_pair(entries, earlier=pair[2], later=(got or pair)[1])
     return next(_find_faults(entries, words), None)
 
 

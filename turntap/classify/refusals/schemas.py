@@ -16,6 +16,7 @@ from turntap.wire.tools import find_schema_path
 from turntap.wire.types import Json, JsonPath, Request, Tool, format_path
 
 _ABOUT_SCHEMAS = re.compile(
+    r"(?:any|one|all)of|(?:min|max)(?:items|length)|[a-z]properties|"
     r"schema|grammar|keyword|parameters|\$prop|parser generation|\btools?\b|regex|\$ref"
 )
 _GO_FIELD = re.compile(r"cannot unmarshal (\w+) into go struct field (\S{1,300}) of type")
@@ -159,6 +160,8 @@ def _read_named_keywords(words: str, cause: Cause) -> Iterator[_Rule]:
     )
     if is_about_schema or "parser generation" in words:
         yield _Rule(lambda each: each.is_invalid, guess=True)
+    if "missing items" in words:
+        yield _Rule(lambda each: (each.name, each.value) == ("type", "array") and "items" not in each.schema)
     if "features not supported" in words:  # vLLM
         yield _Rule(lambda each: each.name in _SELDOM_COMPILED, guess=True)
     if "parse grammar" in words:  # llama.cpp
@@ -167,6 +170,8 @@ def _read_named_keywords(words: str, cause: Cause) -> Iterator[_Rule]:
         yield _Rule(
             lambda each: each.name == "pattern" and _COMPILER_ESCAPES.search(str(each.value)), guess=True
         )
+    if re.search(r"(?:regex|patterns)\w* (?:is |are )?not", own_words) and "tool" in own_words:
+        yield _Rule(lambda each: each.name == "pattern", guess=True)
 
 
 def _is_odd_value_in(keyword: _Keyword, quoted: set[str]) -> bool:
