@@ -26,6 +26,7 @@ RELATED_FLAGS = {
     "--upstream": {"--port", "--run", "--timeout", "--channel", "--template", "--identify", "--config"},
     "--host": {"--port", "--token", "--no-token", "--allow-host"},
 }
+NOT_APPLICABLE = {"prompt": {"--template", "--identify"}}  # the server renders, and its stack must be known
 every_command = pytest.mark.parametrize("name", COMMANDS)
 
 
@@ -46,7 +47,7 @@ def test_a_shared_flag_begins_its_help_with_the_same_sentence(flag):
 
 @every_command
 def test_related_flags_come_together(name):
-    flags = set(options(COMMANDS[name]))
+    flags = set(options(COMMANDS[name])) | NOT_APPLICABLE.get(name, set())
     assert {"--db"}.union(*(rest for flag, rest in RELATED_FLAGS.items() if flag in flags)) <= flags
 
 
