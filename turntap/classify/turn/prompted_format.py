@@ -7,7 +7,7 @@ from turntap.classify.catalogue import FindingCode
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.offered_tools import MAX_PROMPT
 from turntap.classify.turn.rounds import History
-from turntap.classify.turn.stuck.results import is_labelled_result, is_nudge, read_failure
+from turntap.classify.turn.stuck.results import is_about_format, is_labelled_result, is_nudge, read_failure
 from turntap.classify.verdict import Finding, Outcome
 from turntap.text import one_line
 from turntap.wire.apis import APIS
@@ -38,10 +38,6 @@ _FORMAT_OF_GRAMMAR: dict[Grammar, str] = {
     grammars.REACT: "Action and Action Input lines",
     grammars.TOOL_TAG: _TOOL_TAG,
 }
-_COMPLAINT = re.compile(
-    r"\b(?:(?:no|did not use an?|didn't use an?) (?:valid )?(?:tool|function|action)|format|pars(?:e|ing)\b)",
-    re.I,
-)
 
 
 def detect_call_not_in_prompted_format(answer: Answer) -> Finding | None:
@@ -108,5 +104,5 @@ def was_call_run(history: History) -> bool:
 def is_complaint(message: Message) -> bool:
     if message.role not in ("user", "system"):
         return False
-    signs = (_COMPLAINT.search(message.text, 0, 200), read_failure(message))
+    signs = (is_about_format(message), read_failure(message))
     return all(signs) if is_labelled_result(message) else is_nudge(message) or any(signs)

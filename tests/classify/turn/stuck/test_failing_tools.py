@@ -53,6 +53,10 @@ def test_a_service_that_is_down_is_not_the_model_s_fault():
     assert findings("chat", edits("Error: connection refused"))[3][CODE].blame == "unknown"
 
 
+def test_a_call_that_the_harness_could_not_read_is_no_failure_of_the_tool():
+    assert findings("text", edits("Error in parsing reply {}")) == {}
+
+
 def test_aider_s_edit_blocks():
     block = "a.py\n```\n<<<<<<< SEARCH\nx\n=======\ny\n>>>>>>> REPLACE\n```"
     refused = say(block, "# 1 SEARCH/REPLACE block failed to match!\n\n## SearchReplaceNoExactMatch: ...")

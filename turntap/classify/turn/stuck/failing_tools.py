@@ -7,7 +7,13 @@ from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.rounds import History, ReplyRound
 from turntap.classify.turn.stuck import purpose
-from turntap.classify.turn.stuck.results import ToolFailure, read_failure, read_refused_edit, without_ids
+from turntap.classify.turn.stuck.results import (
+    ToolFailure,
+    is_about_format,
+    read_failure,
+    read_refused_edit,
+    without_ids,
+)
 from turntap.classify.verdict import Finding
 from turntap.text import one_line
 from turntap.wire.types import Message, ToolCall, format_path
@@ -83,7 +89,7 @@ def _find_failures(history: History, tried: ToolCall, skip: int = 0) -> _Failure
             if looks and not (tried_looks and is_same_tool):
                 continue
             failure = read_failure(result)
-            if failure is None:
+            if failure is None or is_about_format(result):  # the latter: the tool never ran
                 return failures
             if is_same_tool:
                 if not _is_misuse(call, failure) or (failures and _differ(failure, failures[0][1])):

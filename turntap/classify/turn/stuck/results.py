@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from turntap.wire.types import Message
@@ -38,8 +39,7 @@ _LEAD_IN = re.compile(
     re.I,
 )
 _EXIT_CODE = re.compile(
-    r"(?:exit(?:ed with)?[ _]?(?:code|status)|return[ _]?code|\bexit(?=[=:]))[\"'>:= ]{1,4}(-?\d{1,3})\b",
-    re.I,
+    r"(?:exit(?:ed with)?[ _]?(?:code|status)|return[ _]?code|\bexit(?=[=:]))[\"'>:= ]{1,4}(-?\d{1,3})\b"
 )
 _ERROR_WORDS = re.compile(
     r"<(?:tool_use_)?error>|\[error\]|\w{0,40}(?:error|exception)"
@@ -72,6 +72,10 @@ _IN_PROGRESS = re.compile(
     r"|provisioning|initiali[sz]ing|loading|still working|busy|not (?:yet )?(?:ready|done|finished|completed?)|not yet"
     r"|no new (?:output|messages?|events?)|(?:try again|retry) (?:later|in|after))\b"
     r"""|\b(?:done|ready|finished|completed?)["']?: ?false""",
+    re.I,
+)
+_ABOUT_FORMAT = re.compile(
+    r"\b(?:(?:no|did not use an?|didn't use an?) (?:valid )?(?:tool|function|action)|format|pars(?:e|ing)\b)",
     re.I,
 )
 _NUDGE = re.compile(
@@ -107,12 +111,13 @@ def is_same_text(text: str, other: str) -> bool:
     compared = 0
     for line, other_line in zip(text.split("\n"), other.split("\n"), strict=True):
         if line != other_line:
-            compared += len(line)
+            compared += max(len(line), len(other_line))
             if compared > _MAX_COMPARED or without_ids(line) != without_ids(other_line):
                 return False
     return not compared or len(text) > _HEAD or not _CLOCK_OR_ID_ALONE.fullmatch(without_ids(text))
 
 
+@lru_cache(maxsize=64)  # a line is compared with several others, in several turns
 def without_ids(text: str) -> str:
     return _ID_OR_TIME.sub("#", text)
 
@@ -129,15 +134,22 @@ def read_failure(result: Message) -> ToolFailure | None:
     """Return the failure that a result reports: by an exit code, by `is_error`, or in its first words."""
     text = result.text[len(_lead_in(result)) :]
     head = text[:_HEAD]
-    if code := _EXIT_CODE.search(head) or _EXIT_CODE.search(text, max(len(head), len(text) - _HEAD // 4)):
-        if int(code[1]):
-            return ToolFailure(_error_text(text), is_exit_code=True)
-        if not result.is_error:
-            return None
+    code = _find_exit_code(head + text[max(_HEAD, len(text) - _HEAD // 4) :])
+    if code:
+        return ToolFailure(_error_text(text), is_exit_code=True)
+    if code == 0 and not result.is_error:
+        return None
     has_error_field = head.startswith(("{", "[")) and _ERROR_FIELD.search(head)
     if result.is_error or has_error_field or _ERROR_WORDS.match(head):
         return ToolFailure(_error_text(text))
     return None
+
+
+def _find_exit_code(text: str) -> int | None:
+    lowered = text.lower()
+    may_have_one = "exit" in lowered or "code" in lowered  # much faster than the search
+    found = _EXIT_CODE.search(lowered) if may_have_one else None
+    return int(found[1]) if found else None
 
 
 def _lead_in(message: Message) -> str:
@@ -169,6 +181,11 @@ def is_in_progress(result: Message) -> bool:
     """Return whether a result is a short status which says that something has not finished."""
     text = _without_appended(result.text)
     return len(text) <= _MAX_STATUS and bool(_IN_PROGRESS.search(text))
+
+
+def is_about_format(message: Message) -> bool:
+    """Return whether a harness's message speaks of how a call was written, or of its lack."""
+    return message.role != "tool" and bool(_ABOUT_FORMAT.search(message.text, 0, _HEAD // 2))
 
 
 def is_nudge(message: Message) -> bool:
