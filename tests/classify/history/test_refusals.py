@@ -30,6 +30,7 @@ ID_FORM = [
     "Tool call id was id-a but must be a-z, A-Z, 0-9, with a length of 9.",
     "messages.1.content.0.tool_use.id: String should match pattern '^[a-zA-Z0-9_]+$'",
     "Invalid 'messages[1].tool_calls[0].id': string too long.",
+    "While executing For at line 3\n" * 40 + "Jinja Exception: Tool call IDs should be alphanumeric strings!",
 ]
 REPEATED_ID = [
     "messages.3.content.0: `tool_use` ids must be unique",

@@ -75,7 +75,10 @@ def explain_history_refusal(attempt: FailedAttempt) -> Explanation | None:
 
 def refusal_message(cause: str | None, error: str | None) -> str:
     """Return the start of the server's message, in lower case, unless the cause rules the history out."""
-    return error[:_MAX_MESSAGE].lower() if error and cause in _CAUSES else ""
+    if not error or cause not in _CAUSES:
+        return ""
+    # A template's own words may come after a quote of its source, which can mention anything.
+    return error.rpartition("Jinja Exception:")[2][:_MAX_MESSAGE].lower()
 
 
 def refuses_id_form(message: str) -> bool:
