@@ -19,7 +19,8 @@ FUNCTIONS = {
 VERDICT = "outcome cause blame calls valid findings evidence guess"
 RECORDS = {
     "Recording": "url openai_url run db",
-    "Call": "name arguments errors repairs",
+    "Call": "name arguments errors repairs problems",
+    "Problem": "path expected got message",
     "Verdict": VERDICT,
     "Turn": f"""{VERDICT} id run arm episode model stack stack_version channel attempts attempt_outcomes
         source_turn counted started latency prompt_tokens output_tokens purpose parent_episode cached_tokens

@@ -6,6 +6,7 @@ from itertools import product
 import pytest
 
 from turntap.classify.catalogue import CATALOGUE, Blame, CallError, Cause, FindingCode
+from turntap.classify.reasons import REASONS
 from turntap.classify.stack_info import StackInfo
 from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
 from turntap.stacks.parsers.families import MODEL_FAMILIES
@@ -37,7 +38,7 @@ def test_every_cause_has_a_fix_on_every_stack():
 def test_the_stacks_name_only_known_causes_families_and_dialects():
     assert {dialect for family in MODEL_FAMILIES for dialect in family.dialects} <= set(PARSERS)
     for stack in STACKS.values():
-        assert set(stack.fixes).union(*stack.fixes_by_situation.values()) <= CAUSES
+        assert set(stack.fixes).union(*stack.fixes_by_situation.values()) <= {*CAUSES, *REASONS}
         if stack.parser:
             assert set(stack.parser.by_model_family) <= {family.name for family in MODEL_FAMILIES}
 
