@@ -68,7 +68,10 @@ def test_a_finding_that_fails_no_turn_is_a_note(code):
 
 @pytest.mark.parametrize("code", [code for code in CATALOGUE if code not in NOTES])
 def test_every_entry_can_be_diagnosed(code):
-    [found] = diagnose([turn_showing(code)]).record()["diagnoses"]
+    turns = [
+        turn_showing(code) for _ in range(2 if code == FindingCode.CACHE_BROKEN else 1)
+    ]  # once is healthy
+    [found] = diagnose(turns).record()["diagnoses"]
     entry = CATALOGUE[code]
     assert (found["cause"], found["blame"], found["headline"]) == (code, entry.blame, entry.headline)
     assert found["fix"]

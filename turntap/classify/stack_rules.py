@@ -264,6 +264,12 @@ class StackRules:
         profile = self.profiles.get(stack.name)
         return stack.release >= profile.counts_cached_since if profile else api is not Api.RESPONSES
 
+    def drops_attribution(self, stack: StackInfo, api: Api) -> bool:
+        """Return whether the server leaves Claude Code's billing header out of the prompt."""
+        profile = self.profiles.get(stack.name) if api is Api.MESSAGES else None
+        since = profile.drops_attribution_since if profile else None
+        return since is not None and (not stack.release or stack.release >= since)
+
     def recognise(self, headers: Headers, reply: Reply) -> StackInfo:
         """Return the stack that a reply gives away, or an unknown one."""
         system_fingerprint = reply.stack_hints.get("system_fingerprint", "")[:_MAX_SYSTEM_FINGERPRINT]

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from turntap.analysis.diagnosis.cache_breaks import keep_frequent_breaks
 from turntap.analysis.diagnosis.cause_groups import CauseGroup, group_by_cause
 from turntap.analysis.diagnosis.recorded_requests import (
     follows_tool_result,
     is_call_missing,
     recorded_context,
 )
+from turntap.analysis.diagnosis.slowness import read_slowness
 from turntap.analysis.diagnosis.symptoms import fold_symptoms
 from turntap.analysis.statistics import call_validity
 from turntap.analysis.warnings import run_warnings
@@ -27,7 +29,7 @@ from turntap.store.store import Store
 from turntap.text import counted, duration
 from turntap.wire.types import Json
 
-COLUMNS = ("latency", "context_needed")  # the metrics that `diagnose` needs its table to have
+COLUMNS = ("latency", "prompt_tokens", "context_needed")  # the metrics that `diagnose` needs
 
 _BLAME_ORDER = (Blame.STACK, Blame.HARNESS, Blame.UNKNOWN, Blame.MODEL)
 _LESSER_RANKS = (Rank.HISTORY_ALTERED, Rank.COSMETIC, Rank.SLOW)  # these alone fail no turn
@@ -45,6 +47,7 @@ class Diagnosis:
     examples: Sequence[str]  # turn ids
     runs: Sequence[str]
     notes: Sequence[str] = ()
+    harness_steps: Sequence[FixStep] = ()  # settings of the harness that was recorded
     origin: str | None = None  # the turn whose broken call poisoned the history
     symptoms: Mapping[str, int] = field(
         default_factory=dict
@@ -69,7 +72,7 @@ class Diagnosis:
     @property
     def steps(self) -> list[FixStep]:
         """The fix of the fault itself, and then the channel that avoids it."""
-        return [*server_fixes(self.fix_context), *workarounds(self.fix_context)]
+        return [*self.harness_steps, *server_fixes(self.fix_context), *workarounds(self.fix_context)]
 
     def record(self) -> Json:
         return {
@@ -132,7 +135,7 @@ def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = N
     """
     groups = group_by_cause(table)
     never_called = [group for group in groups.only_prose if not store or _needed_a_call(group, store)]
-    roots = [*fold_symptoms(table, groups.failed), *never_called, *groups.slow]
+    roots = [*fold_symptoms(table, groups.failed), *never_called, *keep_frequent_breaks(table, groups.slow)]
     diagnoses = sorted((_make_diagnosis(group, store) for group in roots), key=_importance)
     notes = [warning.message for run in runs for warning in run_warnings(run)]
     notes += [*_retry_notes(table), *_finding_notes(table)]
@@ -167,7 +170,8 @@ def _needed_a_call(only_prose: CauseGroup, store: Store) -> bool:
 
 
 def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
-    table, fault, rows = group.table, group.fault, group.rows
+    table, rows = group.table, group.rows
+    fault, cost_notes, harness_steps = read_slowness(group, store)
     first, _ = group.kinds[0]
     origin = _find_broken_call(table, rows) if fault.cause == Cause.BAD_HISTORY else None
     context = FixContext(
@@ -194,7 +198,8 @@ def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
         guess=fault.guess,
         examples=[turn.id for turn in group.examples],
         runs=list(dict.fromkeys(turn.run for turn, _ in group.kinds)),
-        notes=list(_group_notes(group, origin)),
+        notes=[*_group_notes(group, origin), *cost_notes],
+        harness_steps=harness_steps,
         origin=origin,
         symptoms={str(code): turns for code, turns in group.symptoms.most_common()},
     )

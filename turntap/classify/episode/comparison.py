@@ -4,7 +4,7 @@ Attempts are classified apart, in any process, before it is known which follows 
 an attempt to a small *summary*, which is stored, and later compares two summaries. No body is read twice.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -25,5 +25,7 @@ class TurnComparison(Generic[Summary]):
     carry: Callable[[Summary, Summary], Summary] | None = None
     detect: Callable[[Summary, Summary], Iterable[Finding]] | None = None  # where the server replied
     explain: Callable[[Summary, Summary], Explanation | None] | None = None  # where it did not
+    # Takes this turn's summary, and the outcomes of all its attempts.
+    explain_retries: Callable[[Summary, Sequence[str]], Explanation | None] | None = None
     # Takes one of this turn's findings, its summary and the next turn's. True withdraws the finding.
     disproves: Callable[[Finding, Summary, Summary], bool] | None = None

@@ -1,18 +1,28 @@
 """Runs every `TurnComparison` on a turn and its neighbours. To add one, list it in `COMPARISONS`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
 from turntap.classify.episode.comparison import TurnComparison
 from turntap.classify.episode.progress import PROGRESS
+from turntap.classify.episode.prompt_cache import PROMPT_CACHE
 from turntap.classify.episode.prompt_growth import PROMPT_GROWTH
+from turntap.classify.episode.retried_prefill import RETRIED_PREFILL
 from turntap.classify.episode.returned_calls import RETURNED_CALLS
 from turntap.classify.episode.returned_reasoning import RETURNED_REASONING
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import REPLIED, Explanation, Finding, Outcome
 
-COMPARISONS: tuple[TurnComparison[Any], ...] = (PROMPT_GROWTH, RETURNED_CALLS, RETURNED_REASONING, PROGRESS)
+COMPARISONS: tuple[TurnComparison[Any], ...] = (
+    PROMPT_GROWTH,
+    RETURNED_CALLS,
+    RETURNED_REASONING,
+    PROGRESS,
+    PROMPT_CACHE,
+    RETRIED_PREFILL,
+)
 
 Summaries = list[Any]
 """One attempt's summary for each comparison, in their order."""
@@ -50,6 +60,12 @@ def explain_by_previous(outcome: Outcome, previous: Summaries, current: Summarie
         return None
     rows = zip(COMPARISONS, previous, current, strict=True)
     return next(filter(None, (each.explain(before, now) for each, before, now in rows if each.explain)), None)
+
+
+def explain_by_retries(outcomes: Sequence[str], current: Summaries) -> Explanation | None:
+    rows = zip(COMPARISONS, current, strict=True)
+    found = (each.explain_retries(now, outcomes) for each, now in rows if each.explain_retries)
+    return next(filter(None, found), None)
 
 
 def previous_matters(outcome: Outcome, previous: Summaries, current: Summaries) -> bool:

@@ -5,7 +5,12 @@ from typing import NamedTuple
 
 from turntap.classify.catalogue import Blame, Cause, FindingCode, Rank
 from turntap.classify.episode.detectors import DETECTORS, TurnFacts
-from turntap.classify.episode.neighbours import detect_since_previous, explain_by_previous, is_disproved
+from turntap.classify.episode.neighbours import (
+    detect_since_previous,
+    explain_by_previous,
+    explain_by_retries,
+    is_disproved,
+)
 from turntap.classify.verdict import ANSWERED, RESENT, Finding, Outcome
 
 GIVEN_UP = {
@@ -51,9 +56,11 @@ def decide_turn(turn: TurnFacts) -> TurnVerdict:
 
 
 def _explain_failure(turn: TurnFacts) -> TurnFacts:
-    if turn.previous is None or turn.summaries is None:
+    if turn.summaries is None:
         return turn
-    found = explain_by_previous(turn.outcome, turn.previous, turn.summaries)
+    found = explain_by_retries(turn.attempt_outcomes, turn.summaries)
+    if found is None and turn.previous is not None:
+        found = explain_by_previous(turn.outcome, turn.previous, turn.summaries)
     if found is None:
         return turn
     return replace(

@@ -8,9 +8,16 @@ from turntap.classify.catalogue import CATALOGUE, CatalogueCode, CatalogueEntry
 from turntap.classify.reasons.context import ContextReason
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.reasons.refusals import RefusalReason
+from turntap.classify.reasons.speed import SpeedReason
 from turntap.classify.reasons.stop_sequences import StopReason
 
-REASON_ENUMS: tuple[type[CatalogueCode], ...] = (HistoryReason, RefusalReason, ContextReason, StopReason)
+REASON_ENUMS: tuple[type[CatalogueCode], ...] = (
+    HistoryReason,
+    RefusalReason,
+    ContextReason,
+    StopReason,
+    SpeedReason,
+)
 REASONS = {member.value: member.entry for reasons in REASON_ENUMS for member in reasons}
 
 

@@ -47,6 +47,7 @@ class ClassifiedExchange:
     sent: Request  # as the stack got it
     channel: str | None
     size: PromptSize  # of `sent`
+    drops_attribution: bool  # the stack leaves Claude Code's billing header out of the prompt
 
 
 def classify_exchange(
@@ -82,7 +83,8 @@ def classify_exchange(
     has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
     verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
     note_resend(verdict, exchange)
-    return ClassifiedExchange(request, reply, verdict, sent, exchange.channel, size)
+    drops_attribution = stack_rules.drops_attribution(stack, sent.api)
+    return ClassifiedExchange(request, reply, verdict, sent, exchange.channel, size, drops_attribution)
 
 
 def _resolve_stack(

@@ -6,12 +6,14 @@ from turntap.classify.history.refusals import explain_history_refusal
 from turntap.classify.refusals.explain import explain_refusal
 from turntap.classify.turn.context_cut import explain_missing_user_message
 from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.slow_prefill import explain_slow_prefill
 from turntap.classify.verdict import Explanation
 
 EXPLAINERS: tuple[Callable[[FailedAttempt], Explanation | None], ...] = (  # the first that answers decides
     explain_missing_user_message,
     explain_history_refusal,
     explain_refusal,  # after it: a call or a result that is missing also puts the roles out of order
+    explain_slow_prefill,
 )
 
 

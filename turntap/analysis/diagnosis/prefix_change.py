@@ -1,0 +1,106 @@
+"""Finds the first bytes of a prompt that differ from those of the turn before."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from typing import Any, NamedTuple
+
+import orjson
+
+from turntap.classify.episode.prompt_cache import ATTRIBUTION_HEADER, encode_tool, leading_tools
+from turntap.text import json_text, one_line
+from turntap.wire.request_diff import first_difference
+from turntap.wire.types import JsonPath, Request, Tool, format_path
+
+_BEFORE_CHANGE, _AFTER_CHANGE = 28, 32  # characters that are quoted
+_MAX_NAMES = 4
+
+
+class PrefixChange(NamedTuple):
+    """The first change between two prompts."""
+
+    where: str
+    evidence: str
+    only_key_order: bool = False
+    in_attribution: bool = False  # Claude Code's billing header
+
+
+def find_prefix_change(before: Request, now: Request, *, skip_attribution: bool) -> PrefixChange | None:
+    """Compare the tools and then the messages, as the finding does."""
+    return _compare_tools(before, now) or _compare_messages(before, now, skip_attribution)
+
+
+def _compare_tools(before: Request, now: Request) -> PrefixChange | None:
+    old, new = leading_tools(before), leading_tools(now)
+    shared = _count_shared(list(map(encode_tool, old)), list(map(encode_tool, new)))
+    old, new = old[shared:], new[shared:]
+    if not old and not new:
+        return None
+    if not (old and new and old[0].name == new[0].name):
+        where = format_path(new[0].path if new else old[0].path[:-1])
+        return PrefixChange(where, f"From {where} on, the tools were {_names(old)}, and then {_names(new)}.")
+    left, right = _value_at(before, old[0].path), _value_at(now, new[0].path)
+    if old[0] == new[0]:
+        quoted = _quote(orjson.dumps(old[0].parameters).decode(), orjson.dumps(new[0].parameters).decode())
+        evidence = f"The keys in the schema of {one_line(new[0].name, 60)} change order: it {quoted}."
+        return PrefixChange(new[0].place, evidence, only_key_order=True)
+    left, right = ({key: each[key] for key in each if key != "cache_control"} for each in (left, right))
+    found = first_difference(left, right, new[0].place)
+    where = found.path if found else new[0].place
+    if found and type(found.left) is type(found.right) is str:
+        quoted = _quote(found.left, found.right)
+    else:
+        quoted = _quote(encode_tool(old[0]).decode(), encode_tool(new[0]).decode())
+    return PrefixChange(where, f"The definition of {one_line(new[0].name, 60)} {quoted}.")
+
+
+def _names(tools: Sequence[Tool]) -> str:
+    names = [one_line(tool.name, 60) for tool in tools[:_MAX_NAMES]]
+    return f"[{', '.join(names)}{', …' if len(tools) > _MAX_NAMES else ''}]"
+
+
+def _compare_messages(before: Request, now: Request, skip_attribution: bool) -> PrefixChange | None:
+    for at, (old, new) in enumerate(zip(before.messages, now.messages, strict=False)):
+        left, right = old.text, new.text
+        if skip_attribution and not at:
+            left, right = ATTRIBUTION_HEADER.sub("", left), ATTRIBUTION_HEADER.sub("", right)
+        if left == right:
+            continue
+        path = now.message_path(at)
+        where = format_path(path)
+        found = first_difference(_value_at(before, before.message_path(at)), _value_at(now, path), where)
+        if found and _is_text_change(found.left, found.right, left, right):
+            where = found.path
+        header = ATTRIBUTION_HEADER.match(right)
+        in_header = header is not None and not left.startswith(header[0])
+        return PrefixChange(where, f"{where} {_quote(left, right)}.", in_attribution=in_header)
+    return None
+
+
+def _is_text_change(left: Any, right: Any, old_text: str, new_text: str) -> bool:
+    """Tell a change in a message's text from one in an id, a marker or a part that was skipped."""
+    return type(left) is type(right) is str and left in old_text and right in new_text
+
+
+def _value_at(request: Request, path: JsonPath) -> Any:
+    with suppress(LookupError, TypeError):  # a path does not count the entries that are not objects
+        return reduce(getitem, path, request.body)  # type: ignore[arg-type]
+    return {}
+
+
+def _count_shared(before: Sequence[object], now: Sequence[object]) -> int:
+    """Count the items that both begin with."""
+    pairs = enumerate(zip(before, now, strict=False))
+    return next((at for at, (old, new) in pairs if old != new), min(len(before), len(now)))
+
+
+def _quote(before: str, now: str) -> str:
+    """Quote both texts around their first difference."""
+    at = _count_shared(before, now)
+    start, end = max(at - _BEFORE_CHANGE, 0), at + _AFTER_CHANGE
+    old, new = (
+        json_text(f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}")
+        for text in (before, now)
+    )
+    return f"was {old}, and then {new}"
