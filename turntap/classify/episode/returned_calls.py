@@ -8,13 +8,20 @@ from xxhash import xxh32_intdigest
 
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.episode.comparison import TurnComparison
-from turntap.classify.history.call_ids import is_written_by_model, sees_ids
-from turntap.classify.history.gaps import names_a_tool
-from turntap.classify.history.refusals import refusal_message, refuses_id_form
-from turntap.classify.history.rounds import Round, call_place, is_partial, latest_round, message_place, quoted
 from turntap.classify.linking.conversation import hash_calls
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.classifier import ClassifiedExchange
+from turntap.classify.turn.history.call_ids import is_written_by_model, sees_ids
+from turntap.classify.turn.history.gaps import names_a_tool
+from turntap.classify.turn.history.refusals import refusal_message, refuses_id_form
+from turntap.classify.turn.history.rounds import (
+    Round,
+    call_place,
+    is_partial,
+    latest_round,
+    message_place,
+    quoted,
+)
 from turntap.classify.verdict import NATIVE_CHANNEL, Explanation, Finding, Outcome
 from turntap.wire.types import ToolCall
 

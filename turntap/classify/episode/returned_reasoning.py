@@ -5,10 +5,15 @@ from typing import NamedTuple
 
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.episode.comparison import TurnComparison
-from turntap.classify.history.reasoning import find_reasoning_fields, has_reasoning, needs_reasoning, stumbles
-from turntap.classify.history.rounds import latest_round
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.classifier import ClassifiedExchange
+from turntap.classify.turn.history.reasoning import (
+    find_reasoning_fields,
+    has_reasoning,
+    needs_reasoning,
+    stumbles,
+)
+from turntap.classify.turn.history.rounds import latest_round
 from turntap.classify.verdict import NATIVE_CHANNEL, Finding
 from turntap.text import counted
 from turntap.wire.types import format_path

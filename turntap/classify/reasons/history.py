@@ -5,7 +5,7 @@ from turntap.classify.catalogue import CARRY_TOOLS, Blame, CatalogueCode, Catalo
 
 # fmt: off
 class HistoryReason(CatalogueCode):
-    """What became of reasoning, a call, a result or an id. `classify.history` detects these."""
+    """What became of reasoning, a call, a result or an id. `classify.turn.history` detects these."""
 
     REASONING_DROPPED = CatalogueEntry(
         "reasoning_dropped", Blame.HARNESS, "The harness drops the model's reasoning between calls",

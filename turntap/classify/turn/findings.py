@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable
 
 from turntap.classify.catalogue import Blame, FindingCode
-from turntap.classify.history.call_ids import detect_reused_id
-from turntap.classify.history.gaps import detect_history_incomplete
-from turntap.classify.history.reasoning import detect_ignored_field
-from turntap.classify.history.tool_names import detect_tool_name_mangled
 from turntap.classify.refusals.arguments import detect_double_encoding
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.context_cut import detect_prompt_truncated
 from turntap.classify.turn.hidden_keywords import detect_schema_keyword_dropped
+from turntap.classify.turn.history.call_ids import detect_reused_id
+from turntap.classify.turn.history.gaps import detect_history_incomplete
+from turntap.classify.turn.history.reasoning import detect_ignored_field
+from turntap.classify.turn.history.tool_names import detect_tool_name_mangled
 from turntap.classify.turn.prompt_findings import (
     detect_tools_dropped,
     detect_tools_skipped,

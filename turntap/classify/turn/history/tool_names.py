@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from turntap.classify.catalogue import CallError, FindingCode
-from turntap.classify.history.rounds import Round, body_entries, call_place, latest_round, quoted
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
+from turntap.classify.turn.history.rounds import Round, body_entries, call_place, latest_round, quoted
 from turntap.classify.verdict import Finding
 from turntap.wire.tools import find_tool
 from turntap.wire.types import Request, Tool

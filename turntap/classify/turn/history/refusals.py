@@ -7,9 +7,11 @@ import re
 from collections.abc import Callable
 
 from turntap.classify.catalogue import Blame, Cause, FindingCode
-from turntap.classify.history.gaps import describe_missing_call, describe_missing_result
-from turntap.classify.history.reasoning import find_reasoning_fields, has_reasoning
-from turntap.classify.history.rounds import (
+from turntap.classify.reasons.history import HistoryReason
+from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.history.gaps import describe_missing_call, describe_missing_result
+from turntap.classify.turn.history.reasoning import find_reasoning_fields, has_reasoning
+from turntap.classify.turn.history.rounds import (
     Round,
     call_place,
     is_partial,
@@ -18,9 +20,7 @@ from turntap.classify.history.rounds import (
     quoted,
     rounds_latest_first,
 )
-from turntap.classify.history.tool_names import find_meant_tool
-from turntap.classify.reasons.history import HistoryReason
-from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.history.tool_names import find_meant_tool
 from turntap.classify.verdict import Explanation
 from turntap.wire.types import Request, ToolCall, format_path
 

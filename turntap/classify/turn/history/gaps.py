@@ -3,7 +3,9 @@
 import re
 
 from turntap.classify.catalogue import FindingCode
-from turntap.classify.history.rounds import (
+from turntap.classify.reasons.history import HistoryReason
+from turntap.classify.turn.answer import Answer
+from turntap.classify.turn.history.rounds import (
     Round,
     call_place,
     is_partial,
@@ -12,8 +14,6 @@ from turntap.classify.history.rounds import (
     quoted,
     repeats_a_call,
 )
-from turntap.classify.reasons.history import HistoryReason
-from turntap.classify.turn.answer import Answer
 from turntap.classify.verdict import Explanation, Finding
 from turntap.text import counted
 from turntap.wire.types import Message, Request, ToolCall

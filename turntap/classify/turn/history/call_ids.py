@@ -7,9 +7,9 @@ counts from `call_0` in each reply is left alone.
 import re
 
 from turntap.classify.catalogue import FindingCode
-from turntap.classify.history.rounds import call_place, quoted, rounds_latest_first
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
+from turntap.classify.turn.history.rounds import call_place, quoted, rounds_latest_first
 from turntap.classify.verdict import Finding
 from turntap.wire.types import ToolCall
 

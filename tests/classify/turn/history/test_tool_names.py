@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.histories import SCHEMA, Call, Result, Said, calling, episode
 from tests.support.labelled import diagnose_episode
-from turntap.classify.history.tool_names import find_meant_tool
+from turntap.classify.turn.history.tool_names import find_meant_tool
 from turntap.wire.types import Tool
 
 TOOLS = [Tool("read"), Tool("git-log"), Tool("files.list")]
