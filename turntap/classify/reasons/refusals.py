@@ -18,7 +18,7 @@ _ARGUMENTS_BY_API = (
 
 # fmt: off
 class RefusalReason(CatalogueCode):
-    """What in a request the server refuses. `classify.refusals` detects these."""
+    """What in a request the server refuses. `classify.turn.refusals` detects these."""
 
     ROLE_ORDER_REFUSED = CatalogueEntry(
         "role_order_refused", Blame.HARNESS, "The chat template refuses the messages' roles or their order",

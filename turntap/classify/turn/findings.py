@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 
 from turntap.classify.catalogue import Blame, FindingCode
-from turntap.classify.refusals.arguments import detect_double_encoding
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.context_cut import detect_prompt_truncated
@@ -18,6 +17,7 @@ from turntap.classify.turn.prompt_findings import (
     detect_tools_skipped,
 )
 from turntap.classify.turn.prompted_format import detect_call_not_in_prompted_format
+from turntap.classify.turn.refusals.arguments import detect_double_encoding
 from turntap.classify.turn.stop_in_reasoning import explain_stop_in_reasoning
 from turntap.classify.turn.stuck.duplicates import detect_duplicate_calls
 from turntap.classify.turn.stuck.failing_tools import detect_tool_keeps_failing

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from turntap.classify.reasons.refusals import RefusalReason
-from turntap.classify.refusals.complaint import Complaint
-from turntap.classify.refusals.entries import find_entry
 from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.refusals.complaint import Complaint
+from turntap.classify.turn.refusals.entries import find_entry
 from turntap.classify.verdict import Explanation
 from turntap.text import counted
 from turntap.wire.apis.request_fields import read_content

@@ -4,9 +4,9 @@ import re
 
 from turntap.classify.catalogue import Cause
 from turntap.classify.reasons.refusals import RefusalReason
-from turntap.classify.refusals.complaint import Complaint
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.refusals.complaint import Complaint
 from turntap.classify.verdict import Explanation
 from turntap.wire.apis import PATHS
 from turntap.wire.types import Api

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from turntap.classify.catalogue import Cause, FindingCode
 from turntap.classify.reasons.refusals import RefusalReason
-from turntap.classify.refusals.complaint import Complaint
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.refusals.complaint import Complaint
 from turntap.classify.verdict import Explanation, Finding, Outcome
 from turntap.text import json_text, one_line
 from turntap.wire.apis import APIS

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection
 
 from turntap.classify.catalogue import Cause
-from turntap.classify.refusals.arguments import explain_arguments
-from turntap.classify.refusals.complaint import Complaint, read_complaint
-from turntap.classify.refusals.images import explain_image
-from turntap.classify.refusals.roles import explain_roles
-from turntap.classify.refusals.routes import explain_route
-from turntap.classify.refusals.schemas import explain_schema
 from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.refusals.arguments import explain_arguments
+from turntap.classify.turn.refusals.complaint import Complaint, read_complaint
+from turntap.classify.turn.refusals.images import explain_image
+from turntap.classify.turn.refusals.roles import explain_roles
+from turntap.classify.turn.refusals.routes import explain_route
+from turntap.classify.turn.refusals.schemas import explain_schema
 from turntap.classify.verdict import Explanation
 from turntap.wire.exchange import Ending
 

@@ -8,8 +8,8 @@ import orjson
 
 from turntap.classify.catalogue import Blame, Cause
 from turntap.classify.reasons.refusals import RefusalReason
-from turntap.classify.refusals.complaint import Complaint
 from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.refusals.complaint import Complaint
 from turntap.classify.verdict import Explanation
 from turntap.text import counted, json_text, one_line
 from turntap.wire.tools import find_schema_path
