@@ -88,8 +88,10 @@ def test_a_prompt_that_has_the_keyword_gives_the_blame_back_to_the_model(ollama,
 
 
 def test_dropped_messages_are_confirmed(ollama, send, prompt, diagnosis):
+    ollama.handler.context = None
     (turn,) = send(TOO_LONG)
     assert diagnosis() == "prompt_truncated?"
+    ollama.handler.context = 4096
     prompt(turn)
     assert diagnosis() == "prompt_truncated"
 

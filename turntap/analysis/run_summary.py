@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from turntap.analysis.diagnosis.recorded_requests import requested_context
+from turntap.analysis.diagnosis.recorded_requests import recorded_context
 from turntap.analysis.report.build import Report
 from turntap.classify.catalogue import Cause, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
@@ -50,5 +50,5 @@ def _measure_context(store: Store, turn: ClassifiedTurn | None) -> ContextUse | 
     if turn is None or not turn.prompt_tokens:
         return None
     used = turn.prompt_tokens + (turn.output_tokens or 0)
-    size = requested_context(store, turn) or turn.stack.context_size
+    size = recorded_context(store, turn) or turn.stack.context_size
     return ContextUse(used, size) if size and used <= size else None

@@ -109,9 +109,7 @@ class PromptVerdict:
 
 
 def _confirm(guess: Finding, proof: Finding) -> Finding:
-    if (
-        guess.code is FindingCode.PROMPT_TRUNCATED
-    ):  # its counts size the fix, and it knows who asked for the cut
+    if guess.code is FindingCode.PROMPT_TRUNCATED:  # the guess has the counts, and knows who asked for a cut
         evidence = f"{proof.evidence} {guess.evidence}"
         return replace(guess, evidence=evidence, guess=False, where=proof.where or guess.where)
     return proof

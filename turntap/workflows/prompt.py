@@ -62,10 +62,10 @@ async def ask_for_prompt(
     request = load_sent_request(store, turn.id)
     rendered = await render_prompt(upstream, request, model, deadline)
     review = review_prompt(request, rendered, comparable_count(turn, rendered, upstream.name, model))
-    stacks = [turn.stack, await identify(MetadataClient(upstream, upstream.api_key_headers()), model)]
-    if size := requested_context(request):  # it outranks what either look-up saw
-        stacks = [replace(stack, context_size=size) for stack in stacks]
-    then, now = Serving(turn.upstream, turn.model, stacks[0]), Serving(upstream.name, model, stacks[1])
+    stack = await identify(MetadataClient(upstream, upstream.api_key_headers()), model)
+    if requested_context(request):  # it outranks the server's own setting, now as it did then
+        stack = replace(stack, context_size=turn.stack.context_size)
+    then, now = Serving(turn.upstream, turn.model, turn.stack), Serving(upstream.name, model, stack)
     answer = make_answer(review, then=then, now=now, counted=turn.prompt_tokens, asked=time.time())
     _store_answer(store, turn, answer, upstream)
     return AskedPrompt(review, answer)
