@@ -118,10 +118,10 @@ def test_a_fault_in_the_classifier_is_counted_and_holds_nothing_up(
 ):
     original = classifier.classify_exchange
 
-    def faulty(exchange, rules, stack):
+    def faulty(exchange, rules, stack, *rest):
         if exchange.run == "bad" and (stack or not fails_on_revision):
             raise KeyError("a bug")
-        return original(exchange, rules, stack)
+        return original(exchange, rules, stack, *rest)
 
     monkeypatch.setattr(classifier, "classify_exchange", faulty)
     with recorder() as writing:

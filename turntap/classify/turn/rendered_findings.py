@@ -7,7 +7,6 @@ from turntap.classify.catalogue import FindingCode
 from turntap.classify.prompt.rendered import LostKind, LostPart
 from turntap.classify.prompt_answer import PromptAnswer
 from turntap.classify.reasons.context import ContextReason
-from turntap.classify.token_estimate import estimate_request
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.hidden_keywords import find_hidden_rule
 from turntap.classify.verdict import Finding, PromptVerdict
@@ -46,7 +45,6 @@ def _find_cut(answer: Answer, lost: Sequence[LostPart], prompt: PromptAnswer) ->
         sentences.append(f"{_SOURCE} lacks {messages}: {_list(dropped)}.")
     if prompt.was_cut:
         sentences.append(f"The server cut the prompt after it had rendered it. {prompt.cut_evidence}")
-    sentences.append(f"The whole request takes about {estimate_request(answer.sent):,} tokens.")
     reason, where = ContextReason.CONTEXT_CUT_SILENTLY, next(iter(dropped), None)
     return Finding.new(FindingCode.PROMPT_TRUNCATED, " ".join(sentences), reason=reason, where=where)
 
