@@ -86,9 +86,7 @@ class ClassifiedTurn(TurnKind):
     id: str
     episode: str
     evidence: str = ""
-    where: str | None = (
-        None  # the place in the request that `reason` is about, or the rule that a call breaks
-    )
+    where: str | None = None  # the place in the request that `reason` is about, or the broken rule
     calls: Sequence[ToolCall] = ()
     findings: Sequence[Finding] = ()
     second_reading: SecondReading | None = None

@@ -82,9 +82,8 @@ class VerdictWriter:
         self._index = SqlLinkIndex(db)
         self._setting_ids: dict[tuple[str, ...], int] = {}
         self._changed: set[int] = set()
-        self._touched: list[
-            int
-        ] = []  # continued or revised: decided again if they were before, or have findings
+        # Continued or revised. They are decided again if they were before, or have findings.
+        self._touched: list[int] = []
         self._sweep_keys: list[int] = []
 
     def __enter__(self) -> Self:

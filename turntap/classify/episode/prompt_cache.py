@@ -28,7 +28,7 @@ _MARK_LENGTH = 2
 _COMPACTED = 0.7  # a history that shrinks to less than this share was compacted
 
 
-class PromptSummary(NamedTuple):
+class CacheSummary(NamedTuple):
     """What a request's prompt begins with. Sizes are in characters, and the other numbers are short hashes."""
 
     setting: int = 0  # the model, the API and whether there are tools; 0 for a prompt too short to matter
@@ -78,10 +78,10 @@ def encode_tool(tool: Tool) -> bytes:
     return orjson.dumps((tool.name, tool.description, tool.parameters))
 
 
-def _summarise(attempt: ClassifiedExchange) -> PromptSummary:
+def _summarise(attempt: ClassifiedExchange) -> CacheSummary:
     request, reply = attempt.request, attempt.reply
     if reply.prompt_tokens and reply.prompt_tokens < MIN_TOKENS:
-        return PromptSummary()
+        return CacheSummary()
     messages = request.messages
     start = count_system_messages(messages)
     texts = [message.text for message in messages]
@@ -96,7 +96,7 @@ def _summarise(attempt: ClassifiedExchange) -> PromptSummary:
     unanswered = texts[next(replies, start) :]
     tools = list(map(encode_tool, leading_tools(request)))
     tool_hashes = list(map(xxh3_64_intdigest, tools))
-    return PromptSummary(
+    return CacheSummary(
         setting=_hash(f"{request.api} {request.model} {bool(tools)}") or 1,
         tools=hash(tuple(tool_hashes)) & 0xFFFF,
         tool_set=sum(tool_hashes) & 0xFFFF,
@@ -135,7 +135,7 @@ def _first_changed_piece(before: str, now: str) -> int | None:
     return None
 
 
-def _detect(before: PromptSummary, now: PromptSummary) -> Iterator[Finding]:
+def _detect(before: CacheSummary, now: CacheSummary) -> Iterator[Finding]:
     if not before.setting or before.setting != now.setting:
         return
     change = _find_change(before, now)
@@ -156,7 +156,7 @@ def _matters(tokens: int, whole: int) -> bool:
     return tokens >= _MANY_TOKENS or tokens >= max(MIN_TOKENS, whole // 4)
 
 
-def _find_change(before: PromptSummary, now: PromptSummary) -> _Change | None:
+def _find_change(before: CacheSummary, now: CacheSummary) -> _Change | None:
     if now.history_size < _COMPACTED * before.history_size - MIN_TOKENS * _CHARACTERS_PER_TOKEN:
         return None
     system_changed = before.system != now.system
@@ -173,7 +173,7 @@ def _find_change(before: PromptSummary, now: PromptSummary) -> _Change | None:
     return _find_rewritten_message(before, now)
 
 
-def _is_same_agent(before: PromptSummary, now: PromptSummary) -> bool:
+def _is_same_agent(before: CacheSummary, now: CacheSummary) -> bool:
     """Tell a system prompt that was edited from that of a side call or of another agent."""
     shorter, longer = sorted((before.system_size, now.system_size))
     if longer - shorter <= _FIRST_PIECE + shorter // 20 or before.system_end == now.system_end:
@@ -181,7 +181,7 @@ def _is_same_agent(before: PromptSummary, now: PromptSummary) -> bool:
     return 2 * shorter > longer and _first_changed_piece(before.system_marks, now.system_marks) is None
 
 
-def _find_rewritten_message(before: PromptSummary, now: PromptSummary) -> _Change | None:
+def _find_rewritten_message(before: CacheSummary, now: CacheSummary) -> _Change | None:
     """Find a change in the first half of the history. A later one is a note that moves along its end."""
     settled = before.answered_size
     if not settled:  # a lone message counts if it grows as a bare prompt does, or is edited in place
@@ -200,4 +200,4 @@ def _find_rewritten_message(before: PromptSummary, now: PromptSummary) -> _Chang
     return _Change("An early message differs from what the turn before sent.", after)
 
 
-PROMPT_CACHE = TurnComparison(summary_type=PromptSummary, summarise=_summarise, detect=_detect)
+PROMPT_CACHE = TurnComparison(summary_type=CacheSummary, summarise=_summarise, detect=_detect)

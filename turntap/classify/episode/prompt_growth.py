@@ -29,9 +29,7 @@ from turntap.classify.turn.context_cut import (
 from turntap.classify.verdict import Finding
 from turntap.wire.types import Message, format_path
 
-_MAX_TRIMMED = (
-    200  # characters. A harness that took out more has changed its history, and counts say nothing.
-)
+_MAX_TRIMMED = 200  # characters. With more taken out of the history, the counts say nothing.
 _MIN_MISSING, _MIN_MISSING_WHEN_FULL = 100, 40
 _MARKER_SLACK = 40  # tokens that a wordy template may spend around a call and its result
 
@@ -43,7 +41,7 @@ class _Loss(IntEnum):
     RESULTS = 3
 
 
-class PromptCount(NamedTuple):
+class GrowthSummary(NamedTuple):
     """An attempt's count, and the size of what it sent. All sizes but the characters are in tokens."""
 
     tokens: int = 0  # 0: there is no count to trust
@@ -67,11 +65,11 @@ class PromptCount(NamedTuple):
     missing: int = 0  # at least, as `_carry` finds it
 
 
-def _summarise(attempt: ClassifiedExchange) -> PromptCount:
+def _summarise(attempt: ClassifiedExchange) -> GrowthSummary:
     sent, reply, size, stack = attempt.sent, attempt.reply, attempt.size, attempt.verdict.stack
     count = reply.prompt_tokens or 0
     if not count or sent.previous_response_id or not is_usage_credible(reply, stack):
-        return PromptCount()
+        return GrowthSummary()
     new = sent.messages[size.latest_from + 1 :]
     results = [message for message in new if message.role == "tool"]
     results_floor = messages_floor(results) if results else 0
@@ -79,7 +77,7 @@ def _summarise(attempt: ClassifiedExchange) -> PromptCount:
     replies = [message for message in sent.messages if message.role == "assistant"]
     reasoning = [len(message.reasoning) for message in replies]
     is_cut = any(finding.code is FindingCode.PROMPT_TRUNCATED for finding in attempt.verdict.findings)
-    return PromptCount(
+    return GrowthSummary(
         tokens=count,
         context=usable_context(stack, count) or 0,
         least=least_credible_count(stack),
@@ -119,7 +117,7 @@ def _locate_longest_result(attempt: ClassifiedExchange) -> str:
     return format_path(attempt.sent.message_path(max(results, key=lambda at: len(messages[at].text))))
 
 
-def _carry(previous: PromptCount, current: PromptCount) -> PromptCount:
+def _carry(previous: GrowthSummary, current: GrowthSummary) -> GrowthSummary:
     """Return the summary with what its prompt is known to lack, given the turn before it."""
     trimmed = max(previous.characters - current.earlier_characters, 0)
     if not (previous.tokens and current.tokens) or previous.setting != current.setting:
@@ -135,7 +133,7 @@ def _carry(previous: PromptCount, current: PromptCount) -> PromptCount:
     return current._replace(loss=int(loss), missing=max(missing, 0)) if loss else current
 
 
-def _find_loss(previous: PromptCount, current: PromptCount, due: int, missing: int) -> _Loss:
+def _find_loss(previous: GrowthSummary, current: GrowthSummary, due: int, missing: int) -> _Loss:
     if previous.loss == _Loss.NONE:
         return _find_new_loss(previous, current, due)
     if previous.loss == _Loss.RESULTS:
@@ -145,7 +143,7 @@ def _find_loss(previous: PromptCount, current: PromptCount, due: int, missing: i
     return _Loss.CUT if is_still_too_long or missing > 0 else _Loss.NONE
 
 
-def _find_new_loss(previous: PromptCount, current: PromptCount, due: int) -> _Loss:
+def _find_new_loss(previous: GrowthSummary, current: GrowthSummary, due: int) -> _Loss:
     growth, context = current.tokens - previous.tokens, current.context
     highest = max(previous.tokens, current.tokens)
     likely_context = context or 1 << (highest - 1).bit_length()
@@ -169,7 +167,7 @@ def _find_new_loss(previous: PromptCount, current: PromptCount, due: int) -> _Lo
     return _Loss.CUT if is_cut else _Loss.NONE
 
 
-def _detect(previous: PromptCount, current: PromptCount) -> Iterator[Finding]:
+def _detect(previous: GrowthSummary, current: GrowthSummary) -> Iterator[Finding]:
     if current.loss not in (_Loss.CUT, _Loss.RESULTS):
         return
     counts = (
@@ -192,4 +190,4 @@ def _detect(previous: PromptCount, current: PromptCount) -> Iterator[Finding]:
         yield Finding.new(FindingCode.PROMPT_PART_LOST, evidence, guess=True, reason=reason, where=where)
 
 
-PROMPT_GROWTH = TurnComparison(summary_type=PromptCount, summarise=_summarise, carry=_carry, detect=_detect)
+PROMPT_GROWTH = TurnComparison(summary_type=GrowthSummary, summarise=_summarise, carry=_carry, detect=_detect)

@@ -13,15 +13,9 @@ from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.turn.history.call_ids import is_written_by_model, sees_ids
 from turntap.classify.turn.history.gaps import names_a_tool
-from turntap.classify.turn.history.refusals import refusal_message, refuses_id_form
-from turntap.classify.turn.history.rounds import (
-    Round,
-    call_place,
-    is_partial,
-    latest_round,
-    message_place,
-    quoted,
-)
+from turntap.classify.turn.history.places import call_place, message_place, quoted
+from turntap.classify.turn.refusals.history import refusal_message, refuses_id_form
+from turntap.classify.turn.rounds import Round, is_partial, latest_round
 from turntap.classify.verdict import NATIVE_CHANNEL, Explanation, Finding, Outcome
 from turntap.wire.types import ToolCall
 

@@ -13,7 +13,7 @@ from turntap.classify.turn.history.reasoning import (
     needs_reasoning,
     stumbles,
 )
-from turntap.classify.turn.history.rounds import latest_round
+from turntap.classify.turn.rounds import latest_round
 from turntap.classify.verdict import NATIVE_CHANNEL, Finding
 from turntap.text import counted
 from turntap.wire.types import format_path

@@ -123,10 +123,8 @@ class SideCallLabeller:
     def _is_title_of(self, title: TurnNode, first: TurnNode, earlier_ended: float) -> bool:
         if not self._hints.session and self._started - earlier_ended > _TITLE_WINDOW:
             return False
-        is_asked_twice = (title.history, title.setting) == (
-            first.history,
-            first.setting,
-        )  # once without tools
+        # A harness may ask one question twice, once without tools.
+        is_asked_twice = (title.history, title.setting) == (first.history, first.setting)
         return title.purpose == Purpose.TITLE or (first.had_tools and not is_asked_twice)
 
     def _relabel(self, node: TurnNode, purpose: Purpose, parent_episode: int | None) -> None:

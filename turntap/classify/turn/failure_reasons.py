@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from turntap.classify.turn.context_cut import explain_missing_user_message
 from turntap.classify.turn.failures import FailedAttempt
-from turntap.classify.turn.history.refusals import explain_history_refusal
 from turntap.classify.turn.refusals.explain import explain_refusal
+from turntap.classify.turn.refusals.history import explain_history_refusal
 from turntap.classify.turn.slow_prefill import explain_slow_prefill
 from turntap.classify.verdict import Explanation
 

@@ -12,10 +12,7 @@ from turntap.classify.turn.history.call_ids import detect_reused_id
 from turntap.classify.turn.history.gaps import detect_history_incomplete
 from turntap.classify.turn.history.reasoning import detect_ignored_field
 from turntap.classify.turn.history.tool_names import detect_tool_name_mangled
-from turntap.classify.turn.prompt_findings import (
-    detect_tools_dropped,
-    detect_tools_skipped,
-)
+from turntap.classify.turn.missing_tools import detect_tools_dropped, detect_tools_skipped
 from turntap.classify.turn.prompted_format import detect_call_not_in_prompted_format
 from turntap.classify.turn.refusals.arguments import detect_double_encoding
 from turntap.classify.turn.stop_in_reasoning import explain_stop_in_reasoning

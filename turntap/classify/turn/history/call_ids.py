@@ -9,7 +9,8 @@ import re
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.history.rounds import call_place, quoted, rounds_latest_first
+from turntap.classify.turn.history.places import call_place, quoted
+from turntap.classify.turn.rounds import rounds_latest_first
 from turntap.classify.verdict import Finding
 from turntap.wire.types import ToolCall
 

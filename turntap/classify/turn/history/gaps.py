@@ -5,21 +5,14 @@ import re
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.history.rounds import (
-    Round,
-    call_place,
-    is_partial,
-    latest_round,
-    message_place,
-    quoted,
-    repeats_a_call,
-)
+from turntap.classify.turn.history.places import call_place, message_place, quoted
+from turntap.classify.turn.rounds import Round, is_partial, latest_round, repeats_a_call
 from turntap.classify.verdict import Explanation, Finding
 from turntap.text import counted
 from turntap.wire.types import Message, Request, ToolCall
 
-_NUDGE = re.compile(r"\W*+(?:(?:please )?(?:continue|go on|proceed|keep going)\W*+)?", re.IGNORECASE)
-_MAX_NUDGE = 40
+_CONTINUE = re.compile(r"\W*+(?:(?:please )?(?:continue|go on|proceed|keep going)\W*+)?", re.IGNORECASE)
+_MAX_CONTINUE = 40
 
 
 def detect_history_incomplete(answer: Answer) -> Finding | None:
@@ -66,7 +59,9 @@ def _find_missing_result(answer: Answer, found: Round) -> Explanation | None:
     sent, unanswered = answer.sent, found.unanswered_calls()
     if not unanswered or sent.body.get("continue_final_message") is True:
         return None
-    if not all(map(_is_nudge, found.user_messages)):  # it may hold the result, or the user's refusal
+    if not all(
+        map(_only_says_continue, found.user_messages)
+    ):  # it may hold the result, or the user's refusal
         return None
     gap = describe_missing_result(sent, found, unanswered[0])
     if all(result.call_id for result in found.results):
@@ -75,9 +70,9 @@ def _find_missing_result(answer: Answer, found: Round) -> Explanation | None:
     return gap._replace(guess=True) if repeats_a_call(answer.calls, unanswered) else None
 
 
-def _is_nudge(message: Message) -> bool:
+def _only_says_continue(message: Message) -> bool:
     text = message.text
-    return len(text) <= _MAX_NUDGE and not message.images and bool(_NUDGE.fullmatch(text))
+    return len(text) <= _MAX_CONTINUE and not message.images and bool(_CONTINUE.fullmatch(text))
 
 
 def describe_missing_call(sent: Request, found: Round, result: Message) -> Explanation:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.history.rounds import Round, body_entries, is_partial, latest_round, repeats_a_call
+from turntap.classify.turn.history.places import body_entries
+from turntap.classify.turn.rounds import Round, is_partial, latest_round, repeats_a_call
 from turntap.classify.verdict import Finding, Outcome
 from turntap.wire.apis.request_fields import REASONING_FIELDS
 from turntap.wire.dialects.reader import split_thinking

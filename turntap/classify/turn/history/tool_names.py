@@ -7,7 +7,8 @@ from typing import NamedTuple
 from turntap.classify.catalogue import CallError, FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.history.rounds import Round, body_entries, call_place, latest_round, quoted
+from turntap.classify.turn.history.places import body_entries, call_place, quoted
+from turntap.classify.turn.rounds import Round, latest_round
 from turntap.classify.verdict import Finding
 from turntap.wire.tools import find_tool
 from turntap.wire.types import Request, Tool

@@ -4,7 +4,7 @@ from turntap.wire.json_values import as_object
 from turntap.wire.types import Json, Request
 
 
-def find_entry(request: Request, position: int) -> Json:
+def message_entry(request: Request, position: int) -> Json:
     """Return the object in which a message begins. It is empty for a top-level prompt."""
     field, *rest = request.message_path(position)
     entries = request.body.get(str(field))

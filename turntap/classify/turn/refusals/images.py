@@ -7,7 +7,7 @@ from typing import Any
 from turntap.classify.reasons.refusals import RefusalReason
 from turntap.classify.turn.failures import FailedAttempt
 from turntap.classify.turn.refusals.complaint import Complaint
-from turntap.classify.turn.refusals.entries import find_entry
+from turntap.classify.turn.refusals.entries import message_entry
 from turntap.classify.verdict import Explanation
 from turntap.text import counted
 from turntap.wire.apis.request_fields import read_content
@@ -35,7 +35,7 @@ def explain_image(attempt: FailedAttempt, complaint: Complaint) -> Explanation |
     results = [position for position in positions if sent.messages[position].role == "tool"]
     position = results[0] if results and _ABOUT_RESULTS.search(words) else positions[0]
     path = sent.message_path(position)
-    entry = find_entry(sent, position)
+    entry = message_entry(sent, position)
     where = format_path(next(_find_images(entry or sent.body, path if entry else ()), path))
     place = ", in a tool's result" if position in results else ""
     count = sum(len(sent.messages[each].images) for each in positions)

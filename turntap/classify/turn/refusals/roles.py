@@ -9,7 +9,7 @@ from turntap.classify.catalogue import Blame
 from turntap.classify.reasons.refusals import RefusalReason
 from turntap.classify.turn.failures import FailedAttempt
 from turntap.classify.turn.refusals.complaint import Complaint
-from turntap.classify.turn.refusals.entries import find_entry
+from turntap.classify.turn.refusals.entries import message_entry
 from turntap.classify.verdict import Explanation
 from turntap.text import one_line
 from turntap.wire.json_values import as_text
@@ -77,7 +77,7 @@ def _read_entries(request: Request) -> list[_Entry]:
     for position, message in enumerate(request.messages):
         path, role = request.message_path(position), message.role
         if role in ("system", "user"):
-            role = as_text(find_entry(request, position).get("role")) or role
+            role = as_text(message_entry(request, position).get("role")) or role
         entries.append(_Entry(role, format_path(path), bool(message.calls)))
     return entries
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from turntap.classify.turn.rounds import History, ReplyRound
-from turntap.classify.turn.stuck.purpose import are_same_calls, asks_to_wait, is_meant_to_repeat, is_polling
+from turntap.classify.turn.stuck.calls import are_same_calls, asks_to_wait, is_meant_to_repeat, is_polling
 from turntap.classify.turn.stuck.results import are_same_results, is_nudge, is_same_text, read_failure
 from turntap.text import one_line
 from turntap.wire.types import Message

@@ -8,7 +8,7 @@ import orjson
 
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.stuck.purpose import essential_arguments, is_meant_to_repeat
+from turntap.classify.turn.stuck.calls import essential_arguments, is_meant_to_repeat
 from turntap.classify.verdict import Finding
 from turntap.text import one_line
 from turntap.wire.types import Request

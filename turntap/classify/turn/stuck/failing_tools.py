@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.rounds import History, ReplyRound
-from turntap.classify.turn.stuck import purpose
+from turntap.classify.turn.stuck.calls import has_edit_block, has_writing_command, is_polling, only_looks
 from turntap.classify.turn.stuck.results import (
     ToolFailure,
     is_about_format,
@@ -41,7 +41,7 @@ def detect_tool_keeps_failing(answer: Answer) -> Finding | None:
     history = answer.history
     if len(history.latest(MIN_FAILURES)) < MIN_FAILURES:
         return None
-    if not answer.calls and purpose.has_edit_block(answer.reply.text):
+    if not answer.calls and has_edit_block(answer.reply.text):
         return _report(answer, _EDIT_BLOCK, _find_refused_edits(history))
     for call in {call.name: call for call in answer.calls[:_MAX_TOOLS]}.values():
         if finding := _report(answer, one_line(call.name), _find_failures(history, call)):
@@ -55,7 +55,7 @@ def has_recovered(history: History) -> bool:
     if len(rounds) <= MIN_FAILURES or not rounds[0].results:
         return False
     latest = rounds[0]
-    if not latest.reply.calls and purpose.has_edit_block(latest.reply.text):
+    if not latest.reply.calls and has_edit_block(latest.reply.text):
         return not any(map(read_refused_edit, latest.results))
     return any(
         len(_find_failures(history, call, skip=1)) >= MIN_FAILURES and not read_failure(result)
@@ -78,14 +78,14 @@ def _report(answer: Answer, tool: str, failures: _Failures) -> Finding | None:
 def _find_failures(history: History, tried: ToolCall, skip: int = 0) -> _Failures:
     """Return the rounds in which a tool has failed since anything last succeeded, a mere look aside."""
     failures: _Failures = []
-    tried_looks = purpose.only_looks(tried)
+    tried_looks = only_looks(tried)
     for round_ in history.latest(skip + _MAX_ROUNDS)[skip : skip + _MAX_ROUNDS]:
         pairs = list(_pair_results(history, round_))
         if not pairs:  # an answer, so what follows is a new task
             break
         latest = None
         for call, result in pairs:
-            is_same_tool, looks = call.name == tried.name, purpose.only_looks(call)
+            is_same_tool, looks = call.name == tried.name, only_looks(call)
             if looks and not (tried_looks and is_same_tool):
                 continue
             failure = read_failure(result)
@@ -110,14 +110,14 @@ def _pair_results(history: History, round_: ReplyRound) -> Iterator[tuple[ToolCa
 
 def _is_misuse(call: ToolCall, failure: ToolFailure) -> bool:
     """Return whether a failure is the tool's, and not the ordinary news of a test, a search or a wait."""
-    if purpose.is_polling([call], [Message("tool", failure.error.partition("\n")[0])]):
+    if is_polling([call], [Message("tool", failure.error.partition("\n")[0])]):
         return False
     if failure.is_exit_code and not failure.error:  # as from grep with no match
         return False
     if _ABOUT_AN_EDIT.search(failure.error.partition("\n")[0]):
         return True
     # A command that writes a file and then fails may have made a different edit each time.
-    return not (_FAILED_TEST.search(failure.error) or purpose.has_writing_command(call))
+    return not (_FAILED_TEST.search(failure.error) or has_writing_command(call))
 
 
 def _differ(failure: ToolFailure, other: ToolFailure) -> bool:
@@ -140,7 +140,7 @@ def _find_refused_edits(history: History) -> _Failures:
     refusal = None
     for round_ in history.latest(_MAX_ROUNDS)[:_MAX_ROUNDS]:
         refusal = next(filter(None, map(read_refused_edit, round_.results)), refusal)
-        if purpose.has_edit_block(round_.reply.text):
+        if has_edit_block(round_.reply.text):
             if refusal is None:
                 break
             failures.append((round_, refusal))

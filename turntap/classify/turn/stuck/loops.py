@@ -5,8 +5,8 @@ import re
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.rounds import History, ReplyRound
+from turntap.classify.turn.stuck.calls import are_same_calls, has_edit_block
 from turntap.classify.turn.stuck.cycles import MAX_POLLS, Cycle, find_cycles, is_same_prose, name_steps
-from turntap.classify.turn.stuck.purpose import are_same_calls, has_edit_block
 from turntap.classify.turn.stuck.results import read_failure, read_refused_edit
 from turntap.classify.verdict import ANSWERED, Finding
 from turntap.text import one_line

@@ -10,17 +10,10 @@ from turntap.classify.catalogue import Blame, Cause, FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.failures import FailedAttempt
 from turntap.classify.turn.history.gaps import describe_missing_call, describe_missing_result
+from turntap.classify.turn.history.places import call_place, message_place, quoted
 from turntap.classify.turn.history.reasoning import find_reasoning_fields, has_reasoning
-from turntap.classify.turn.history.rounds import (
-    Round,
-    call_place,
-    is_partial,
-    latest_round,
-    message_place,
-    quoted,
-    rounds_latest_first,
-)
 from turntap.classify.turn.history.tool_names import find_meant_tool
+from turntap.classify.turn.rounds import Round, is_partial, latest_round, rounds_latest_first
 from turntap.classify.verdict import Explanation
 from turntap.wire.types import Request, ToolCall, format_path
 
