@@ -1,5 +1,6 @@
 """Runs every `TurnComparison` on a turn and its neighbours. To add one, list it in `COMPARISONS`."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,13 @@ COMPARISONS: tuple[TurnComparison[Any], ...] = (
 Summaries = list[Any]
 """One attempt's summary for each comparison, in their order."""
 
+# What most summaries hold, which halves their size when compressed. Changing it needs a new `classify.VERSION`.
+_USUAL_TEXT = (
+    b'"input[1"messages[10]",null,false,false],[0,0,0],[,null],[0]]'
+    b'[[,0,1000,,"",0,0,0,0,0,0],[,"",0,"",0,""],[0,"",'
+)
+_WINDOW = -9  # the smallest, with no header: a larger one takes longer to set up than to use
+
 
 def summarise_attempt(attempt: ClassifiedExchange) -> bytes:
     """Return the attempt's summaries, as they are stored."""
@@ -34,12 +42,14 @@ def summarise_attempt(attempt: ClassifiedExchange) -> bytes:
 
 
 def decode_summaries(stored: bytes) -> Summaries:
-    rows = zip(COMPARISONS, orjson.loads(stored), strict=True)
+    text = zlib.decompressobj(_WINDOW, _USUAL_TEXT).decompress(stored)
+    rows = zip(COMPARISONS, orjson.loads(text), strict=True)
     return [comparison.summary_type(*values) for comparison, values in rows]
 
 
 def encode_summaries(summaries: Summaries) -> bytes:
-    return orjson.dumps(list(map(tuple, summaries)))
+    compressor = zlib.compressobj(wbits=_WINDOW, memLevel=4, zdict=_USUAL_TEXT)
+    return compressor.compress(orjson.dumps(list(map(tuple, summaries)))) + compressor.flush()
 
 
 def carry_forward(previous: Summaries, current: Summaries) -> Summaries:
