@@ -13,35 +13,43 @@ from turntap.wire.exchange import Exchange
 
 EPISODES = {episode["name"]: episode for episode in read_lines(FOLDER / "episodes.jsonl")}
 UPSTREAM = "http://127.0.0.1:8000"
+_START = 1_700_000_000
 
 
-def record_episode(db, episode):
-    """Record an episode in the form of episodes.jsonl, with the look-up that its server would give."""
+def episode_records(episode):
+    """Return the look-up that an episode's server would give, as `write_lookup` takes it, and its exchanges."""
 
     async def ask(path, body=None):
         return episode["lookups"].get(path.partition("?")[0], {})
 
     model = episode["exchanges"][0]["request"].get("model", "")
     stack, lookup = asyncio.run(identify(ask, model)), new_id()
+    exchanges = [
+        Exchange(
+            id=new_id(),
+            run=episode["name"],
+            upstream=UPSTREAM,
+            path=each["path"],
+            request_body=json.dumps(each["request"]).encode(),
+            status=each["status"],
+            response_headers=[("Content-Type", each["content_type"])],
+            response_body=each["response"].encode(),
+            started=_START + 2 * number,
+            ended=_START + 2 * number + 1,
+            lookup=lookup,
+        )
+        for number, each in enumerate(episode["exchanges"])
+    ]
+    return (lookup, UPSTREAM, model, _START, stack), exchanges
+
+
+def record_episode(db, episode):
+    """Record an episode in the form of episodes.jsonl."""
+    lookup, exchanges = episode_records(episode)
     prepare_database(db)
     with Recorder(db, print) as recorder:
-        recorder.write_lookup(lookup, UPSTREAM, model, 1_700_000_000, stack)
-        for number, each in enumerate(episode["exchanges"]):
-            started = 1_700_000_000 + 2 * number
-            exchange = Exchange(
-                id=new_id(),
-                run=episode["name"],
-                upstream=UPSTREAM,
-                path=each["path"],
-                request_body=json.dumps(each["request"]).encode(),
-                status=each["status"],
-                response_headers=[("Content-Type", each["content_type"])],
-                response_body=each["response"].encode(),
-                started=started,
-                ended=started + 1,
-                lookup=lookup,
-            )
-            assert recorder.write_exchange(exchange)
+        recorder.write_lookup(*lookup)
+        assert all(map(recorder.write_exchange, exchanges))
 
 
 def diagnoses(db):

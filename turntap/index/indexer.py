@@ -265,11 +265,15 @@ class IndexedStore(Store):
         with VerdictWriter(self._db, self.path) as writer:
             for lookup_id in self._new_lookups():
                 seqs, done = attempts_affected(self._db, lookup_id), 0
+                listed = set(seqs)
                 while done < len(seqs):
                     batch = classify_batch(self._db, seqs[done : done + _REVISION_SIZE], classify_all)
                     for seq, result in batch.results.items():
                         writer.revise(seq, result)
                     done += len(batch.results)
+                    outdated = sorted(set(writer.take_outdated()) - listed)
+                    listed.update(outdated)
+                    seqs[done:] = sorted(seqs[done:] + outdated)  # each after the turn that it follows
                 self._db.execute("DELETE FROM awaiting WHERE lookup = ?", (lookup_id,))
                 self._db.execute("DELETE FROM state WHERE name = ?", (NEW_LOOKUP + lookup_id,))
                 _log.debug("Stored look-up %s, and classified %d attempts again.", lookup_id, len(seqs))

@@ -19,7 +19,7 @@ from turntap.classify.linking.link_index import MAX_CANDIDATES, TurnNode
 from turntap.classify.linking.linker import link_attempt
 from turntap.index.classifier import VERDICT_COLUMNS, ClassifiedAttempt, ClassifierError, ClassifierResult
 from turntap.index.turn_verdicts import decide_turns, save_error
-from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError
+from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, read_value
 from turntap.text import json_text
 
 _COLUMNS = ("setting", "shape", *VERDICT_COLUMNS)
@@ -35,6 +35,10 @@ _SELECT_NEIGHBOURS = f"""SELECT seq FROM turn_verdicts WHERE seq {IN_JSON_ARRAY}
                          UNION SELECT seq FROM case_turns WHERE sweep_key {IN_JSON_ARRAY}"""
 _SELECT_PREVIOUS = """SELECT summaries FROM links l CROSS JOIN links parent ON parent.seq = l.parent
                       CROSS JOIN summaries s ON s.seq = parent.deciding WHERE l.seq = ?"""
+_SELECT_SUMMARIES = "SELECT summaries FROM summaries WHERE seq = ?"
+_SELECT_FOLLOWING = f"""SELECT deciding FROM links
+                        WHERE episode IN (SELECT episode FROM links WHERE seq {IN_JSON_ARRAY})
+                        AND seq > ? AND parent {IN_JSON_ARRAY}"""
 
 _LINK_FIELDS = [field.name for field in fields(TurnNode)]
 _link_values = attrgetter(*_LINK_FIELDS)
@@ -85,6 +89,7 @@ class VerdictWriter:
         # Continued or revised. They are decided again if they were before, or have findings.
         self._touched: list[int] = []
         self._sweep_keys: list[int] = []
+        self._resummarised: list[int] = []  # revised turns whose summaries changed
 
     def __enter__(self) -> Self:
         return self
@@ -112,13 +117,24 @@ class VerdictWriter:
         """Replace an attempt's verdict, now that more is known about its stack. That never moves a link."""
         if isinstance(result, ClassifiedAttempt):
             for (turn,) in self._db.execute(_UPDATE, (*self._column_values(result), seq)).fetchall():
+                summaries = read_value(self._db, _SELECT_SUMMARIES, (seq,))
                 if self._compare_with_previous(seq, turn, result) or result.needs_deciding:
                     self._changed.add(turn)
                 else:  # a probe can revise every turn, and most have no row in `turn_verdicts`
                     self._touched.append(turn)
+                if summaries != read_value(self._db, _SELECT_SUMMARIES, (seq,)):
+                    self._resummarised.append(turn)
                 self._save_case(seq, result)
         elif isinstance(result, ClassifierError):
             save_error(self._db, seq, result.message)
+
+    def take_outdated(self) -> list[int]:
+        """Return the attempts to revise next: each was compared with summaries that have since changed."""
+        turns, self._resummarised = self._resummarised, []
+        if not turns:
+            return []
+        rows = self._db.execute(_SELECT_FOLLOWING, (json_text(turns), min(turns), json_text(turns)))
+        return [seq for (seq,) in rows]
 
     def _link_and_insert(self, seq: int, attempt: ClassifiedAttempt) -> None:
         turn, retry, certain = link_attempt(self._index, seq, attempt.link_input)
@@ -138,9 +154,10 @@ class VerdictWriter:
         if stored is None:
             return False
         if turn is not None and (row := self._db.execute(_SELECT_PREVIOUS, (turn,)).fetchone()):
-            previous = decode_summaries(row[0])
-            current = carry_forward(previous, decode_summaries(stored))
-            stored = encode_summaries(current)
+            previous, own = decode_summaries(row[0]), decode_summaries(stored)
+            current = carry_forward(previous, own)
+            if current != own:
+                stored = encode_summaries(current)
             matters = previous_matters(attempt.link_input.outcome, previous, current)
         self._db.execute("REPLACE INTO summaries VALUES (?, ?)", (seq, stored))
         return matters
