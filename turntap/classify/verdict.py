@@ -80,7 +80,11 @@ class Explanation(NamedTuple):
 
     def added_to(self, evidence: str) -> str:
         """Return an attempt's evidence, which may end in a server's own words, followed by this one's."""
-        return f"{evidence.rstrip('. ')}. {self.evidence}" if self.evidence else evidence
+        if not self.evidence:
+            return evidence
+        start = evidence.rstrip()
+        is_sentence = start.endswith((".", "!", "?", '."'))
+        return f"{start} {self.evidence}" if is_sentence else f"{start}. {self.evidence}"
 
 
 def request_hiding_finding(findings: Iterable[Finding]) -> Finding | None:

@@ -12,9 +12,9 @@ class HistoryReason(CatalogueCode):
         "Make the harness send each reply's reasoning back with its calls, as it came, at least until the user "
         "speaks again. If it cannot, switch the model's thinking off.")
     REASONING_WRONG_FIELD = CatalogueEntry(
-        "reasoning_wrong_field", Blame.HARNESS, "The reasoning goes back in a field that the server ignores",
-        "Make the harness send the reasoning back in the field that the server reads, and not only at {where}. "
-        "On chat completions it can send both `reasoning` and `reasoning_content`.")
+        "reasoning_wrong_field", Blame.HARNESS, "The reasoning goes back in a field that the server does not read",
+        "Make the harness move the reasoning from {where} to the field that the server reads. That is usually "
+        "the one in which the server's own replies have it.")
     CALLS_MISSING_FROM_HISTORY = CatalogueEntry(
         "calls_missing_from_history", Blame.HARNESS, "The harness leaves the model's calls out of the history",
         "Make the harness send the whole reply back before its results, with its `tool_calls` (`tool_use` blocks "

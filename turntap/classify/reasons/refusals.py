@@ -22,8 +22,8 @@ class RefusalReason(CatalogueCode):
 
     ROLE_ORDER_REFUSED = CatalogueEntry(
         "role_order_refused", Blame.HARNESS, "The chat template refuses the messages' roles or their order",
-        "Make the harness change {where} as the evidence says. Or serve the model with a chat template that "
-        "takes these roles in any order.", workaround=_ORDER_MESSAGES,
+        "Change the harness as the evidence says, at {where} and in every later request. Or serve the model "
+        "with a chat template that takes these roles in any order.", workaround=_ORDER_MESSAGES,
         fix_by_blame={Blame.STACK: (
             "Make the harness put the text of {where} at the start of the first user message. Or serve the "
             "model with a chat template that takes a system message.")})
@@ -59,6 +59,7 @@ class RefusalReason(CatalogueCode):
     API_MISSING = CatalogueEntry(
         "api_missing", Blame.STACK, "The server lacks the API that the harness uses",
         "Switch the harness to chat completions (/v1/chat/completions), which every stack has. If it needs "
-        "/v1/messages or /v1/responses, update {server}: current releases of the stacks have both.",
+        "/v1/messages or /v1/responses, update {server}: current releases of the stacks have both. "
+        "Only Ollama has /api/chat and /api/generate.",
         workaround=_TRANSLATE)
 # fmt: on

@@ -130,3 +130,11 @@ def test_double_encoding_by_the_model_is_not_put_on_the_harness():
     request["messages"] += call_and_result(CHAT, TWICE, call_id="call_2")
     assert findings_when_answered(request) == []
     assert findings_when_answered(after_call(CHAT, json.dumps({"body": TEXT}))) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"), [("{", BROKEN), (json.dumps("{}"), DOUBLE), ("{}", None), ("", None), ({}, None)]
+)
+def test_a_crash_with_no_message_gives_a_guess(arguments, reason):
+    verdict = refused(CHAT, after_call(CHAT, arguments), "Internal Server Error", 500)
+    assert (verdict.reason, verdict.guess) == (reason, reason is not None)

@@ -17,6 +17,8 @@ VLLM = StackInfo(name="vllm")
         (404, ""),
         (405, "Method Not Allowed"),
         (501, "POST /v1/messages is not supported by the Rust frontend yet."),
+        (200, "Unexpected endpoint or method. (POST /v1/responses). Returning 200 anyway"),
+        (501, "<p>Message: Unsupported method ('POST').</p>"),
         (400, "The model does not support Responses API"),
     ],
 )

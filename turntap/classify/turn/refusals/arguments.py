@@ -36,6 +36,7 @@ _OTHER_SUBJECT = re.compile(
     r"schema|grammar|response_format|tool_choice|temperature|top_[pk]|tokens?\b|stream|param|\brole|image|_id\b"
     r"|\bids?\b|reasoning|thinking|content|\bmodel\b|\btools\b|\bkey\b|quota|policy|struct field|\bbody\b"
 )
+_UNHANDLED_EXCEPTION = re.compile(r"internal server error\W*")  # all that a web framework says of one
 _FAILED_RESULT = re.compile(r"error|invalid|fail", re.IGNORECASE)
 _RECENT_MESSAGES = 16
 _QUOTE_WIDTH = 60
@@ -70,9 +71,12 @@ def explain_arguments(attempt: FailedAttempt, complaint: Complaint) -> Explanati
     if not is_named and (_OTHER_SUBJECT.search(words) or not settings.isdisjoint(re.findall(r"\w+", words))):
         return None
     is_certain = is_named or bool(_CANNOT_READ.search(words))
-    if not is_certain and failure.outcome is not Outcome.REJECTION:
+    is_crash = not is_certain and failure.outcome is not Outcome.REJECTION
+    if is_crash and not _UNHANDLED_EXCEPTION.fullmatch(words):
         return None
     found = list(_find_bad_arguments(attempt.sent))
+    if is_crash:  # a validator would have caught a wrong type, and said so
+        found = [each for each in found if each.reason is not _WRONG_TYPE]
     was_empty = _NOTHING_TO_READ.search(words)
     if failure.cause is Cause.PARSER_CRASH:  # the words fit the model's own call as well
         found = [each for each in found if each.is_absent and was_empty]

@@ -19,6 +19,7 @@ _API_REFUSED = re.compile(
     rf"^(?:the |post |this )?(?:/[\w/]+|(?:\w+ ){{0,2}}(?:api|endpoint|route))(?: endpoint)? (?:is )?{_LACKS}"
     r"|(?:not support|unsupported|not implement) (?:the |this )?(?:/v1/\w+|(?:\w+ )?(?:api|endpoint|route))\b"
     r"(?! (?:key|version))|^not implemented\W*$"
+    r"|^(?:unexpected|unknown|no such) (?:endpoint|route)\b|unsupported method \W*post\b"  # LM Studio, http.server
 )
 
 
