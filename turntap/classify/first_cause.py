@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from turntap.classify.catalogue import Blame, Cause, Rank
+from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.stack_info import NO_PARSER
@@ -40,10 +40,18 @@ def first_cause(turn: ClassifiedTurn) -> TurnFault | None:
         first: TurnFault | None = _explain_missing_answer(turn)
     else:
         first = next(iter(ranked_faults(turn).values()), None)
-    if first and first.cause in _FOLLOW_REWRITTEN_IDS:
+    if first and _may_follow_rewritten_ids(turn, first):
         rewritten = (each for each in turn.findings if each.reason == HistoryReason.CALL_IDS_REWRITTEN)
         return next(map(as_fault, rewritten), first)
     return first
+
+
+def _may_follow_rewritten_ids(turn: ClassifiedTurn, fault: TurnFault) -> bool:
+    if fault.cause == CallError.HALLUCINATED_TOOL:  # a name that a parser took from an id ends in its number
+        return any(call.name[-1:].isdigit() for call in turn.calls if fault.cause in call.errors)
+    if fault.cause == FindingCode.CALL_IGNORED:
+        return _was_left_in_text(turn)
+    return fault.cause in _FOLLOW_REWRITTEN_IDS
 
 
 def ranked_faults(turn: ClassifiedTurn) -> dict[Rank, TurnFault]:

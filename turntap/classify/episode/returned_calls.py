@@ -14,12 +14,12 @@ from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.turn.history.call_ids import is_written_by_model, sees_ids
 from turntap.classify.turn.history.gaps import names_a_tool
 from turntap.classify.turn.history.places import call_place, message_place, quoted
-from turntap.classify.turn.refusals.history import refusal_message, refuses_id_form
 from turntap.classify.turn.rounds import Round, is_partial, latest_round
 from turntap.classify.verdict import NATIVE_CHANNEL, Explanation, Finding, Outcome
 from turntap.wire.types import ToolCall
 
 _MAX_ID = 80
+_MAX_CALLS = 16
 
 
 class _Sign(IntEnum):
@@ -70,7 +70,8 @@ def _summarise(attempt: ClassifiedExchange) -> CallsSummary:
     if not found.calls:
         return CallsSummary(*own, sign, message_place(request, found, (found.replies or found.results)[0]))
     first = found.calls[0]
-    place = call_place(request, found, first, of_id=True)
+    refused_at = attempt.verdict.where if sign == _Sign.ID_FORM_REFUSED else None
+    place = refused_at or call_place(request, found, first, of_id=True)
     return CallsSummary(*own, sign, place, _hash_ids(found.calls), first.id[:_MAX_ID])
 
 
@@ -88,8 +89,10 @@ def _find_sign(attempt: ClassifiedExchange, found: Round) -> _Sign:
     if verdict.reason == HistoryReason.CALL_ID_REUSED:
         return _Sign.REPEATED_ID_REFUSED
     if attempt.reply.error:
-        is_about_ids = refuses_id_form(refusal_message(verdict.cause, attempt.reply.error))
-        return _Sign.ID_FORM_REFUSED if is_about_ids else _Sign.NONE
+        is_refused = verdict.reason == HistoryReason.OWN_CALL_ID_REFUSED and any(
+            call_place(request, found, call, of_id=True) == verdict.where for call in found.calls[:_MAX_CALLS]
+        )
+        return _Sign.ID_FORM_REFUSED if is_refused else _Sign.NONE
     if is_written_by_model(found.calls[0].id):
         return _Sign.NONE
     if verdict.outcome in (Outcome.EMPTY, Outcome.MALFORMED_CALL, Outcome.TEXT_CALL):
@@ -129,16 +132,34 @@ def _explain(before: CallsSummary, now: CallsSummary) -> Explanation | None:
     if not before.ids or now.sign not in (_Sign.ID_FORM_REFUSED, _Sign.REPEATED_ID_REFUSED):
         return None
     is_own = before.ids == now.returned_ids
+    if now.sign == _Sign.ID_FORM_REFUSED:
+        if is_own:
+            return Explanation(
+                HistoryReason.OWN_CALL_ID_REFUSED, "The server gave that id itself.", now.place
+            )
+        return Explanation(HistoryReason.CALL_IDS_REWRITTEN, "The server gave another id.", now.place)
     source = "the server gave in its previous reply" if is_own else "is not the one that the server gave"
     evidence = f"{now.place} has the id {quoted(now.returned_id)}, which {source}."
-    if now.sign == _Sign.REPEATED_ID_REFUSED:
-        return Explanation(
-            HistoryReason.CALL_ID_REUSED, evidence, now.place, Blame.STACK if is_own else Blame.HARNESS
-        )
-    reason = HistoryReason.OWN_CALL_ID_REFUSED if is_own else HistoryReason.CALL_IDS_REWRITTEN
-    return Explanation(reason, evidence, now.place)
+    return Explanation(
+        HistoryReason.CALL_ID_REUSED, evidence, now.place, Blame.STACK if is_own else Blame.HARNESS
+    )
+
+
+def _carry(before: CallsSummary, now: CallsSummary) -> CallsSummary:
+    """Keep the last reply's ids through a refusal, as the next request will be refused for them too."""
+    return now._replace(ids=before.ids) if now.sign == _Sign.ID_FORM_REFUSED else now
+
+
+def _is_shown_by_refusal(finding: Finding, _: CallsSummary, after: CallsSummary) -> bool:
+    """Withdraw a reused id that the next turn is refused for, so that one fault has one diagnosis."""
+    return finding.reason == HistoryReason.CALL_ID_REUSED and after.sign == _Sign.REPEATED_ID_REFUSED
 
 
 RETURNED_CALLS = TurnComparison(
-    summary_type=CallsSummary, summarise=_summarise, detect=_detect, explain=_explain
+    summary_type=CallsSummary,
+    summarise=_summarise,
+    carry=_carry,
+    detect=_detect,
+    explain=_explain,
+    disproves=_is_shown_by_refusal,
 )

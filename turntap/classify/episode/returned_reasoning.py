@@ -16,7 +16,7 @@ from turntap.classify.turn.history.reasoning import (
 from turntap.classify.turn.rounds import latest_round
 from turntap.classify.verdict import NATIVE_CHANNEL, Finding
 from turntap.text import counted
-from turntap.wire.types import format_path
+from turntap.wire.types import Api, format_path
 
 _MIN_WORDS = 20  # fewer would be lost in a template's own tokens
 
@@ -41,7 +41,8 @@ def _summarise(attempt: ClassifiedExchange) -> ReasoningSummary:
     if attempt.channel not in (None, NATIVE_CHANNEL) or is_needed is False:
         return ReasoningSummary()
     words = len(reply.reasoning.split()) if calls else 0
-    own = words, reply.stack_hints.get("reasoning_field", ""), reply.prompt_tokens or 0, len(request.messages)
+    field = "thinking" if request.api is Api.OLLAMA_CHAT else reply.stack_hints.get("reasoning_field", "")
+    own = words, field, reply.prompt_tokens or 0, len(request.messages)
     found = latest_round(request)
     if found is None or not found.is_mid_task:
         return ReasoningSummary(*own)

@@ -11,7 +11,8 @@ from turntap.classify.episode.neighbours import (
     explain_by_retries,
     is_disproved,
 )
-from turntap.classify.verdict import ANSWERED, RESENT, Finding, Outcome
+from turntap.classify.reasons.history import HistoryReason
+from turntap.classify.verdict import ANSWERED, RESENT, Finding, Outcome, request_hiding_finding
 
 GIVEN_UP = {
     "outcome": Outcome.TIMEOUT,
@@ -59,14 +60,16 @@ def _explain_failure(turn: TurnFacts) -> TurnFacts:
     if turn.summaries is None:
         return turn
     found = explain_by_retries(turn.attempt_outcomes, turn.summaries)
+    guess = turn.guess
     if found is None and turn.previous is not None:
         found = explain_by_previous(turn.outcome, turn.previous, turn.summaries)
+        guess = False  # the previous reply shows what the attempt alone left open
     if found is None:
         return turn
     return replace(
         turn,
         evidence=found.added_to(turn.evidence),
-        guess=turn.guess or found.guess,
+        guess=guess or found.guess,
         blame=found.blame or found.reason.entry.blame,
         reason=found.reason.value,
         where=found.where,
@@ -102,6 +105,12 @@ def _reassign_blame(turn: TurnFacts, findings: list[Finding]) -> Blame | None:
         blame = next((each.blame for each in findings if each in turn.findings), None)
     if not added:
         return blame
+    is_call_lost = turn.outcome is Outcome.MALFORMED_CALL or (
+        blame is Blame.STACK and turn.outcome in (Outcome.EMPTY, Outcome.TEXT_CALL)
+    )
+    is_rewritten = any(each.reason == HistoryReason.CALL_IDS_REWRITTEN for each in added)
+    if is_call_lost and is_rewritten and not request_hiding_finding(findings):
+        return Blame.HARNESS
     first = min(added, key=lambda finding: finding.code.entry.rank)
     explains_bad_call = first.code.entry.rank < Rank.BAD_CALL
     if blame is None or (blame in (Blame.MODEL, Blame.UNKNOWN) and (explains_bad_call or not has_bad_call)):

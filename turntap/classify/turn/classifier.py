@@ -73,7 +73,7 @@ def classify_exchange(
         reply.cached_tokens = None
 
     if failure := find_failure(exchange, sent, reply, stack_rules):
-        verdict = _explained_verdict(FailedAttempt(failure, exchange, sent, reply, stack, profile))
+        verdict = _explained_verdict(FailedAttempt(failure, exchange, request, sent, reply, stack, profile))
     else:
         answer = Answer(sent, reply, stack, profile, exchange.channel, size)
         answer.read_content(offered)

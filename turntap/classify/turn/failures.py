@@ -45,6 +45,7 @@ class FailedAttempt(NamedTuple):
 
     failure: AttemptFailure
     exchange: Exchange
+    request: Request  # as the harness sent it
     sent: Request  # as the stack got it
     reply: Reply
     stack: StackInfo

@@ -1,8 +1,11 @@
 """Ids that are reused or rewritten are a fault only where a model sees them, or results can be confused."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
-from tests.support.histories import Call, Result, Said, calling
+from tests.support.histories import Call, Refusal, Result, Said, calling
 
 DONE = Said(text="They are the same.")
 
@@ -33,9 +36,26 @@ def test_two_calls_in_a_reply_share_an_id(reasons, api):
     assert reasons(api, [calling(Call("call_0"), Call("call_0", "b.txt"))]) == [("call_id_reused", "stack")]
 
 
-@pytest.mark.parametrize("call_id", ["call_0", ""])
+@pytest.mark.parametrize(
+    ("api", "call_id"), [("chat", "call_0"), ("ollama", "0"), ("chat", ""), ("messages", "")]
+)
 def test_a_server_may_count_from_zero_in_each_reply(reasons, api, call_id):
     assert reasons(api, *two_calls_with(call_id)) == []
+
+
+@pytest.mark.parametrize(
+    ("api", "call_id", "name"),
+    [
+        ("messages", "call_0", "read"),
+        ("responses", "call_0", "read"),
+        ("chat", "call_0", "git-log"),
+        ("chat", "call_8f2a91c7", "read"),
+    ],
+)
+def test_a_short_id_that_may_confuse_results_gives_a_guess(diagnose, api, call_id, name):
+    first = calling(Call(call_id))
+    [found] = diagnose(api, [first], [first, Result(call_id), calling(Call(call_id, "b.txt", name))])
+    assert (found["reason"], found["guess"]) == ("call_id_reused", True)
 
 
 @pytest.mark.parametrize(
@@ -54,10 +74,46 @@ def test_an_id_that_the_model_wrote_is_rewritten(diagnose, api, returned, model,
 @pytest.mark.parametrize(
     "reply", [Said(), Said(text='<tool_call>{"name": "read", "arguments": {}}</tool_call>')]
 )
-def test_a_rewritten_id_explains_the_call_that_is_then_lost(reasons, reply):
+def test_a_rewritten_id_explains_the_call_that_is_then_lost(reasons, reply, tmp_path):
     assert reasons("chat", *returned_as("functions.read:0", "call_7", reply)) == [
         ("call_ids_rewritten", "harness")
     ]
+    with closing(sqlite3.connect(tmp_path / "turntap.db")) as db:
+        assert set(db.execute("SELECT blame FROM turns")) == {(None,), ("harness",)}
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("read_1", "call_ids_rewritten"), ("open", "hallucinated_tool")]
+)
+def test_a_rewritten_id_explains_only_a_name_that_copies_it(reasons, name, reason):
+    turns = returned_as("functions.read:0", "read_0", calling(Call("x", name=name)))
+    assert reasons("chat", *turns)[0][0] == reason
+
+
+ID_REFUSED = Refusal("Tool call id was call_old but must be a-z, A-Z, 0-9, with a length of 9.")
+OLD, NEW = calling(Call("call_old")), calling(Call("aB3dE6gH9", "b.txt"))
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [[OLD, Result("call_old"), ID_REFUSED]],
+        [[OLD, Result("call_old"), NEW], [OLD, Result("call_old"), NEW, Result("aB3dE6gH9"), ID_REFUSED]],
+    ],
+)
+def test_who_made_a_refused_id_is_unknown_without_the_reply_that_had_it(diagnose, turns):
+    [found] = diagnose("chat", *turns)
+    assert (found["reason"], found["blame"], found["guess"]) == ("own_call_id_refused", "unknown", True)
+    assert found["where"] == "messages[1].tool_calls[0].id"
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [("call_old", ("own_call_id_refused", "stack")), ("x1", ("call_ids_rewritten", "harness"))],
+)
+def test_a_second_refusal_of_an_id_has_the_reason_of_the_first(reasons, given, expected):
+    again = [OLD, Result("call_old"), "Try again.", ID_REFUSED]
+    assert reasons("chat", *returned_as(given, "call_old", ID_REFUSED), again) == [expected]
 
 
 @pytest.mark.parametrize(

@@ -91,3 +91,11 @@ def test_a_reference_may_stand_for_the_call(tmp_path):
     written = episode("responses", [ONE], [Result(A.id), DONE])
     written["exchanges"][1]["request"]["input"].insert(1, {"type": "item_reference", "id": "fc_1"})
     assert diagnose_episode(tmp_path / "turntap.db", written) == []
+
+
+@pytest.mark.parametrize(("name", "places"), [("git-log", ["messages[1].tool_calls[0]"]), ("all_tools", [])])
+def test_a_result_that_names_its_tool_does_not_answer_another_s_call(db, name, places):
+    both = calling(Call(""), Call("", name="git-log"))
+    written = episode("ollama", [both, Result(""), Said(text="I could not read it.")])
+    written["exchanges"][0]["request"]["messages"][-1]["tool_name"] = name
+    assert [each["where"] for each in diagnose_episode(db, written)] == places

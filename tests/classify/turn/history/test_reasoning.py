@@ -1,5 +1,7 @@
 """Reasoning must get back to the model within a task, and need not once the user has spoken again."""
 
+import json
+
 import pytest
 
 from tests.support.histories import Call, Result, Said, calling, episode
@@ -99,3 +101,13 @@ def test_other_versions_of_vllm_are_not_blamed(tmp_path, version):
 def test_on_an_unknown_stack_the_token_count_shows_a_wrong_field(reasons, field, tokens, expected):
     second = [FIRST._replace(field=field), Result(A.id), DONE._replace(prompt_tokens=tokens)]
     assert reasons("chat", [FIRST._replace(prompt_tokens=203)], second) == expected
+
+
+@pytest.mark.parametrize(("count", "expected"), [(120, ["reasoning_wrong_field"]), (200, [])])
+def test_the_prompt_s_growth_shows_a_wrong_field_on_ollama_s_own_api(db, count, expected):
+    said = calling(Call("c1"), reasoning="Read the first file. " * 10)
+    back = said._replace(field="reasoning_content")
+    written = episode("ollama", [said], [back, Result("c1"), Said(text="They differ.")])
+    for exchange, tokens in zip(written["exchanges"], (100, count), strict=True):
+        exchange["response"] = json.dumps(json.loads(exchange["response"]) | {"prompt_eval_count": tokens})
+    assert [each["reason"] for each in diagnose_episode(db, written)] == expected

@@ -55,7 +55,7 @@ def test_the_harness_s_history_is_refused(reasons, api, message, history, reason
     assert reasons(api, [*history, Refusal(message)]) == [(reason, "harness")]
 
 
-@pytest.mark.parametrize("message", [*NO_REASONING, *NO_RESULT, *NO_CALL, *ID_FORM, *REPEATED_ID])
+@pytest.mark.parametrize("message", [*NO_REASONING, *NO_RESULT, *NO_CALL, *REPEATED_ID])
 def test_a_message_alone_gives_no_reason(diagnose, message):
     [found] = diagnose("chat", [*SOUND, Refusal(message)])
     assert found["reason"] == found["cause"]

@@ -107,3 +107,15 @@ def test_a_greeting_needs_no_skipped_tool(tmp_path):
     written = episode("responses", [Said(text="Hello!")], stack="llama.cpp", tools=tools)
     written["exchanges"][0]["request"]["input"] = "Good morning."
     assert diagnose_episode(tmp_path / "turntap.db", written) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("mcp__fs__read", ("namespace_tools_unsupported", "stack")),
+        ("mcp__db__read", ("hallucinated_tool", "model")),
+    ],
+)
+def test_a_name_joined_to_its_namespace_is_not_made_up(reasons, name, expected):
+    tools = [{"type": "namespace", "name": "mcp__fs__", "tools": [{"type": "function", "name": "read"}]}]
+    assert reasons("responses", [calling(Call("c1", name=name))], tools=tools) == [expected]

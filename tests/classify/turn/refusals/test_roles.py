@@ -1,5 +1,7 @@
 """A refused role or order is named only where the history has it."""
 
+import json
+
 import pytest
 
 from tests.support.refusals import CHAT, MESSAGES, OLLAMA, RESPONSES, refused, with_roles
@@ -112,4 +114,10 @@ def test_the_harness_s_request_has_no_place_for_what_a_channel_sent():
         CHAT, with_roles(CHAT, "u"), "System role not supported", channel="text", sent_body=sent
     )
     assert (verdict.reason, verdict.where) == (ORDER, None)
-    assert "as turntap rewrote it, messages[0] is a system message" in verdict.evidence
+    assert "as turntap rewrote it: messages[0] is a system message" in verdict.evidence
+
+
+def test_a_fault_that_a_channel_passed_on_has_its_place_in_the_harness_s_request():
+    sent = json.dumps(with_roles(CHAT, "suu")).encode()
+    verdict = refused(CHAT, with_roles(CHAT, "uu"), ALTERNATE, channel="hint", sent_body=sent)
+    assert (verdict.reason, verdict.where) == (ORDER, "messages[1]")

@@ -6,9 +6,11 @@ from turntap.classify.catalogue import FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.history.places import call_place, message_place, quoted
+from turntap.classify.turn.refusals.entries import message_entry
 from turntap.classify.turn.rounds import Round, is_partial, latest_round, repeats_a_call
 from turntap.classify.verdict import Explanation, Finding
 from turntap.text import counted
+from turntap.wire.json_values import as_text
 from turntap.wire.types import Message, Request, ToolCall
 
 _CONTINUE = re.compile(r"\W*+(?:(?:please )?(?:continue|go on|proceed|keep going)\W*+)?", re.IGNORECASE)
@@ -66,8 +68,20 @@ def _find_missing_result(answer: Answer, found: Round) -> Explanation | None:
     gap = describe_missing_result(sent, found, unanswered[0])
     if all(result.call_id for result in found.results):
         return gap
+    names = _named_tools(sent, found)
+    if call := next((call for call in found.calls if names and call.name not in names), None):
+        return describe_missing_result(sent, found, call)
     # One message with no id may hold several results.
     return gap._replace(guess=True) if repeats_a_call(answer.calls, unanswered) else None
+
+
+def _named_tools(sent: Request, found: Round) -> set[str]:
+    """Return the tools that a round's results name, or none unless each names one that was called."""
+    after = found.start + len(found.replies)
+    positions = (at for at in range(after, len(sent.messages)) if sent.messages[at].role == "tool")
+    entries = (message_entry(sent, at) for at in positions)
+    names = {as_text(entry.get("tool_name") or entry.get("name")) for entry in entries}
+    return names if names <= {call.name for call in found.calls} else set()
 
 
 def _only_says_continue(message: Message) -> bool:
@@ -90,7 +104,8 @@ def describe_missing_call(sent: Request, found: Round, result: Message) -> Expla
 def describe_missing_result(sent: Request, found: Round, call: ToolCall) -> Explanation:
     place = call_place(sent, found, call)
     evidence = f"The call of {quoted(call.name)} at {place} has no result"
-    evidence += f": {counted(len(found.calls), 'call')} got {len(found.results):,}." if found.results else "."
+    counts = f"{counted(len(found.calls), 'call')} got {counted(len(found.results), 'result')}"
+    evidence += f": {counts}." if found.results else "."
     earlier = (each for message in sent.messages for each in message.calls if each is not call)
     if call.id and any(each.id == call.id for each in earlier):
         evidence += (

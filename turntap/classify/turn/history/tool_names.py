@@ -62,7 +62,16 @@ def find_meant_tool(name: str, tools: Sequence[Tool]) -> MangledName | None:
 def detect_tool_name_mangled(answer: Answer) -> Finding | None:
     sent = answer.sent
     for call in answer.reply.calls[:_MAX_CALLS]:
-        if CallError.HALLUCINATED_TOOL in call.errors and (found := find_meant_tool(call.name, sent.tools)):
+        if CallError.HALLUCINATED_TOOL not in call.errors:
+            continue
+        if (member := _find_in_namespace(call.name, sent.tools)) and member.name != call.name:
+            evidence = (
+                f"The server returned the name {quoted(call.name)}, which joins the namespace "
+                f"{quoted(member.namespace)} and its tool {quoted(member.name)}. They belong in two fields."
+            )
+            reason = HistoryReason.NAMESPACE_TOOLS_UNSUPPORTED
+            return Finding.new(FindingCode.TOOL_NAME_MANGLED, evidence, reason=reason, where=member.place)
+        if found := find_meant_tool(call.name, sent.tools):
             evidence = (
                 f"The server returned the name {quoted(call.name)}, and the tool is {quoted(found.meant)}."
             )

@@ -35,7 +35,4 @@ def explain_refusal(attempt: FailedAttempt) -> Explanation | None:
         return None
     complaint = read_complaint(reply.error or "", attempt.sent)
     tried = (explain(attempt, complaint) for explain, causes in _SUBJECTS if attempt.failure.cause in causes)
-    found = next(filter(None, tried), None)
-    if found and found.where and exchange.sent_body is not None:
-        return found._replace(where=None, evidence=f"In the request as turntap rewrote it, {found.evidence}")
-    return found
+    return next(filter(None, tried), None)

@@ -18,6 +18,7 @@ from turntap.classify.verdict import Explanation
 from turntap.wire.types import Request, ToolCall, format_path
 
 _MAX_MESSAGE = 1000
+_MIN_NAMED_ID = 4  # a shorter one may be a number in the message
 _MAX_ODD_NAMES = 16
 _CAUSES = frozenset(
     {Cause.BAD_HISTORY, Cause.BAD_REQUEST, Cause.BAD_SCHEMA, Cause.TEMPLATE_ERROR, Cause.UNSUPPORTED_FEATURE}
@@ -60,13 +61,13 @@ _TOOL_TYPE = re.compile(
 
 
 def explain_history_refusal(attempt: FailedAttempt) -> Explanation | None:
-    if not (message := refusal_message(attempt.failure.cause, attempt.reply.error)):
+    if not (message := _refusal_message(attempt.failure.cause, attempt.reply.error)):
         return None
     found = (explain(attempt.sent, message) for explain in _EXPLAINERS)
     return next(filter(None, found), None)
 
 
-def refusal_message(cause: str | None, error: str | None) -> str:
+def _refusal_message(cause: str | None, error: str | None) -> str:
     """Return the start of the server's message, in lower case, unless the cause rules the history out."""
     if not error or cause not in _CAUSES:
         return ""
@@ -74,7 +75,7 @@ def refusal_message(cause: str | None, error: str | None) -> str:
     return error.rpartition("Jinja Exception:")[2][:_MAX_MESSAGE].lower()
 
 
-def refuses_id_form(message: str) -> bool:
+def _refuses_id_form(message: str) -> bool:
     return bool(_ID_FORM.search(message)) and not _ID_REPEATED.search(message)
 
 
@@ -135,13 +136,27 @@ def _explain_repeated_id(sent: Request, message: str) -> Explanation | None:
     return None
 
 
+def _explain_id_form(sent: Request, message: str) -> Explanation | None:
+    """Find the id whose form is refused. Only the previous reply can show who made it."""
+    if not _refuses_id_form(message):
+        return None
+    calls = [(found, call) for found in rounds_latest_first(sent) for call in found.calls if call.id]
+    if not calls:
+        return None
+    words = {word.rstrip(".:") for word in re.findall(r"[\w.:-]+", message) if len(word) >= _MIN_NAMED_ID}
+    found, call = next((each for each in calls if each[1].id.lower() in words), calls[0])
+    place = call_place(sent, found, call, of_id=True)
+    evidence = f"{place} has the id {quoted(call.id)}."
+    return Explanation(HistoryReason.OWN_CALL_ID_REFUSED, evidence, place, Blame.UNKNOWN, guess=True)
+
+
 def _explain_pairing(sent: Request, message: str) -> Explanation | None:
     if not _PAIRING.search(message):
         latest = latest_round(sent) if _ENDS_WITH_REPLY.search(message) else None
         if latest and latest.calls and not (latest.results or latest.user_messages):
             return describe_missing_result(sent, latest, latest.calls[0])
         return None
-    if refuses_id_form(message):
+    if _refuses_id_form(message):
         return None
     for found in rounds_latest_first(sent):
         if unanswered := found.unanswered_calls():
@@ -184,5 +199,6 @@ _EXPLAINERS: tuple[Callable[[Request, str], Explanation | None], ...] = (
     _explain_reasoning,
     _explain_repeated_id,
     _explain_name,
+    _explain_id_form,
     _explain_pairing,
 )
