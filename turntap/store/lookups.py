@@ -9,11 +9,18 @@ import orjson
 
 from turntap.classify.stack_info import StackInfo
 from turntap.store.database import Connection, set_state, wrap_connection
+from turntap.text import json_text
 
 PROBE_PREFIX = "probe-"  # a probe's result is stored as a look-up whose id begins with this
 ANSWER_PREFIX = "prompt-"  # before an attempt's id, it stands for the stored prompt of that attempt
 # New look-ups wait in `state`, since a recorder that outlives an upgrade must leave them to the new version.
 NEW_LOOKUP = "new lookup "
+# The first release fails on any other key in `lookups.stack`, so the others are kept in `state`, by the look-up's id.
+_FORMAT_1_FIELDS = (
+    *("name", "version", "tool_parser", "reasoning_parser", "takes_tools", "takes_tools_evidence"),
+    *("template_hash", "quantisation", "context_size"),
+)
+_LATER_FIELDS = "stack "
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,12 @@ class LookupRecord:
 
 def save_lookup(db: Connection, fields: Mapping[str, Any]) -> None:
     """Store the fields of a `LookupRecord`, in place of any look-up with that id."""
-    row = {**fields, "stack": orjson.dumps(fields["stack"]).decode()}
-    wrap_connection(db).table("lookups").insert(row, replace=True)
+    stack = orjson.loads(orjson.dumps(fields["stack"]))
+    first = {name: stack.pop(name) for name in _FORMAT_1_FIELDS if name in stack}
+    wrap_connection(db).table("lookups").insert({**fields, "stack": json_text(first)}, replace=True)
+    db.execute("DELETE FROM state WHERE name = ?", (_LATER_FIELDS + fields["id"],))
+    if later := {name: value for name, value in stack.items() if value is not None}:
+        set_state(db, _LATER_FIELDS + fields["id"], json_text(later))
 
 
 def mark_new_lookup(db: Connection, lookup_id: str) -> None:
@@ -39,9 +50,11 @@ def mark_new_lookup(db: Connection, lookup_id: str) -> None:
 
 
 def read_lookups(db: Connection, condition: str, **parameters: object) -> Iterator[LookupRecord]:
-    rows = db.execute(f"SELECT id, upstream, model, asked, stack FROM lookups WHERE {condition}", parameters)
-    for lookup_id, upstream, model, asked, stack in rows:
-        yield LookupRecord(lookup_id, upstream, model, asked, StackInfo(**orjson.loads(stack)))
+    query = f"""SELECT id, upstream, model, asked, stack, (SELECT value FROM state WHERE name = '{_LATER_FIELDS}' || id)
+                FROM lookups WHERE {condition}"""
+    for lookup_id, upstream, model, asked, first, later in db.execute(query, parameters):
+        stack = StackInfo(**orjson.loads(first) | orjson.loads(later or "{}"))
+        yield LookupRecord(lookup_id, upstream, model, asked, stack)
 
 
 def find_lookup(db: Connection, lookup_id: str) -> LookupRecord | None:
