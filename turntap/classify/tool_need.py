@@ -15,10 +15,23 @@ _COMMON_WORD = re.compile(
 )
 _TASK = re.compile(
     r"(?:^|[.!?,:]\s+|\b(?:please|and|then|you)\s+)(?:add|book|build|change|check|commit|convert|create|debug"
-    r"|delete|edit|fetch|find|fix|implement|install|list|look|move|open|read|refactor|remove|rename|run|save"
-    r"|search|send|show|test|update)\b"
+    r"|delete|edit|fetch|find|fix|implement|install|look|move|open|read|refactor|remove|rename|run|save"
+    r"|search|send|(?:list|show(?: me)?|test)(?= (?:the|all|my|our|what|this|it|files)\b)|update)\b"
     r"|\b(?:use|call) (?:\w+ ){0,2}(?:tool|function)s?\b|\w\.(?:py|js|ts|go|rs|c|h|java|md|txt|json|ya?ml|toml)\b",
     re.IGNORECASE | re.MULTILINE,
+)
+_LIBRARY = re.compile(r"\b(?:node|next|nuxt|vue|react|express|three|d3)\.js\b", re.IGNORECASE)  # not a file
+_SMALL_TALK = re.compile(
+    r"(?:\W*+(?:hi|hello|hey|there|good \w++|thanks|thank you|ok(?:ay)?|ping|test(?:ing)?|who are you|how are you"
+    r"|what (?:can you do|tools do you have))\b)++\W*+",
+    re.IGNORECASE,
+)
+# One sentence that asks about things in general, with no word that points at the user's own.
+_GENERAL_QUESTION = re.compile(
+    r"(?!.*\b(?:this|these|my|our|here|current|today|now|latest)\b)"
+    r"(?:how (?:do|can|would) (?:I|you|one) |what(?: is|'s) (?:an? |the difference )|(?:show|give) me an example )"
+    r"(?:[^.?!\n]|\.\w){1,200}+[.?!]?",
+    re.IGNORECASE,
 )
 _MEANT_TO_ACT = re.compile(
     r"\b(?:I(?:'ll| will)|let me) (?:\w+ )?(?:call|check|fetch|look|read|run|search|use)\b"
@@ -34,7 +47,14 @@ def may_need_tool(request: Request, reply_text: str) -> bool:
     asked = asked[-_MAX_CHARACTERS:]
     if notes := _LEADING_NOTES.match(asked):
         asked = asked[notes.end() :]
-    if _TASK.search(asked) or _MEANT_TO_ACT.search(reply_text[:_MAX_CHARACTERS]):
+    asked = _LIBRARY.sub("", asked).strip()
+    if _SMALL_TALK.fullmatch(asked):
+        return False
+    if _MEANT_TO_ACT.search(reply_text[:_MAX_CHARACTERS]):
+        return True
+    if _GENERAL_QUESTION.fullmatch(asked):
+        return False
+    if _TASK.search(asked):
         return True
     subjects = [tool.name for tool in request.tools]
     if len(subjects) <= _MAX_DESCRIBED_TOOLS:

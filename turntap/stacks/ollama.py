@@ -124,8 +124,8 @@ _ADD_TOOLS_TO_TEMPLATE = step(
     "ollama create {model}-tools -f tools.Modelfile",
 )
 _LONGER_CONTEXT_FOR_MODEL = step(
-    "Ollama's context is too short, and /v1 cannot set it: only /api/chat takes options.num_ctx. "
-    "Make a copy of the model with a longer one, and use that:",
+    "Ollama's context is too short. A request to /api/chat may set options.num_ctx, but /v1 ignores that. "
+    "For any API, make a copy of the model with a longer context, and use that:",
     r"printf 'FROM %s\nPARAMETER num_ctx {context}\n' {model} > long.Modelfile",
     "ollama create {model}-long -f long.Modelfile",
 )

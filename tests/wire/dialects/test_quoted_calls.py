@@ -20,6 +20,10 @@ NATIVE = [Message("assistant", calls=[ToolCall("shell", {})]), Message("tool", "
         (f"The log shows {TAGGED} on its third line.", True),
         (f"The request was {JSON}.", True),
         (f"{JSON} is what the parser must read.", True),
+        (f"For example:\n\n> {TAGGED}\n\nThat is all.", True),
+        (f"It looks like this:\n{TAGGED}", True),
+        (f"I will remove it like this:\n{TAGGED}", False),
+        (f"I will read example.py:\n{TAGGED}", False),
         (FENCED, False),
         (f"<think>Remove it.</think>{FENCED}", False),
         (f"I will remove it.\n{TAGGED}", False),
@@ -33,4 +37,6 @@ def test_a_call_is_quoted_by_its_place_and_the_model_s_habit(text, is_quoted):
     found = read_text_calls(text, {"shell": {}}, ended=True)
     assert found.calls
     assert is_only_quoted(text, found, NATIVE) is is_quoted
-    assert not is_only_quoted(text, found, [Message("user", "Remove a.")])
+    assert is_only_quoted(text, found, [Message("user", "What does a tool call look like?")]) is is_quoted
+    for order in ("Remove a.", "Fix the format of the call in a.py.", "[ERROR] A tool call looks like <x>."):
+        assert not is_only_quoted(text, found, [Message("user", order)])

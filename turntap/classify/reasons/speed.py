@@ -10,7 +10,7 @@ class SpeedReason(CatalogueCode):
     PROMPT_PREFIX_CHANGES = CatalogueEntry(
         "prompt_prefix_changes", Blame.HARNESS, "The start of the prompt keeps changing, which breaks the cache",
         "Keep that part of the request the same from turn to turn. Put what must change, such as a time or a "
-        "counter, at the end of the last message.")
+        "counter, at the end of the last message. If the harness trims old messages, have it trim seldom and much.")
     TOOLS_REORDERED = CatalogueEntry(
         "tools_reordered", Blame.HARNESS, "The tools keep changing order, which breaks the cache",
         "Make the harness sort its tools by name before each request.")

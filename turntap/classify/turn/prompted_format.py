@@ -59,9 +59,8 @@ def detect_call_not_in_prompted_format(answer: Answer) -> Finding | None:
     if not shown or _name_format(dialect) in shown or _was_accepted_before(answer.history, dialect):
         return None
     wanted, position = next(iter(shown.items()))
-    evidence = (
-        f"The prompt shows a call as {wanted}. The reply calls {one_line(name)} as {TITLES[dialect.name]}."
-    )
+    written = f"The reply writes its call of {one_line(name)} in another format: {TITLES[dialect.name]}."
+    evidence = f"The prompt shows a call as {wanted}. {written}"
     where = format_path(sent.message_path(position))
     is_guess = not any(map(is_complaint, sent.messages[_OPENING_MESSAGES:][-1:]))
     return Finding.new(FindingCode.CALL_NOT_IN_PROMPTED_FORMAT, evidence, guess=is_guess, where=where)

@@ -13,19 +13,43 @@ _FENCE = re.compile(r"`{3,}+([\w+#-]*+)")
 _SENTENCE_BEGUN = re.compile(r"[\w,:;(\"'“`][ \t]*+\Z")
 _SENTENCE_GOES_ON = re.compile(r"[.,;:!?)\"'”`]|[ \t]++[\w(—–-]")
 _LOWER_CASE_WORD = re.compile(r"[ \t]++[a-z]++\b")
+_CALLED_AN_EXAMPLE = re.compile(
+    r"(?:\b(?:for|an) example\b[^.\n]{0,40}|(?:^|looks? )like (?:this|so)|\be\.g\.)[:,][\s>]*+\Z", re.I | re.M
+)
+_HARNESS_NOTE = re.compile(r"\W*+(?:error|system|reminder|invalid|you did not)\b", re.IGNORECASE)
+_MAX_QUESTION = 500  # characters
+_ABOUT_CALLS = re.compile(r"(?:\b|_)call(?:s|ing)?\b|\bformat\b", re.IGNORECASE)
+_ASKS_TO_SEE = re.compile(
+    r"\b(?:looks? like|an example|(?:explain|describe|show me|what is) [^.?\n]{0,60}(?:format|syntax)\b"
+    r"|how (?:do|does|is|are|would) [^.?\n]{0,60}(?:format|writ|encod))",
+    re.IGNORECASE,
+)
 
 
 def is_only_quoted(text: str, found: TextCalls, history: Sequence[Message]) -> bool:
     """Return whether the calls `found` in a reply's text are all examples, which makes the reply an answer.
 
-    They are if the history shows that the model makes structured calls, and each stands in mid-sentence, or in a
-    code fence with prose before or after it.
+    Each must stand in mid-sentence, in a code fence with prose before or after it, or after words such as "for
+    example:". And either the model has made structured calls before, or the user asked what a call looks like.
     """
     if not (found.spans and found.prose) or found.in_thinking or found.cut or found.too_big:
         return False
-    if not all(_is_fenced(text, start) or _is_mid_sentence(text, start, end) for start, end in found.spans):
+    if not all(_is_placed_as_quote(text, start, end) for start, end in found.spans):
         return False
-    return any(message.calls for message in history[-_MAX_MESSAGES:])
+    has_called = any(message.calls for message in history[-_MAX_MESSAGES:])
+    return has_called or any(map(_asks_for_example, history[-1:]))
+
+
+def _asks_for_example(message: Message) -> bool:
+    question = message.text[-_MAX_QUESTION:]
+    if message.role != "user" or _HARNESS_NOTE.match(question):
+        return False
+    return bool(_ABOUT_CALLS.search(question) and _ASKS_TO_SEE.search(question))
+
+
+def _is_placed_as_quote(text: str, start: int, end: int) -> bool:
+    is_introduced = _CALLED_AN_EXAMPLE.search(text, max(start - _WINDOW, 0), start)
+    return bool(is_introduced) or _is_fenced(text, start) or _is_mid_sentence(text, start, end)
 
 
 def _is_fenced(text: str, start: int) -> bool:

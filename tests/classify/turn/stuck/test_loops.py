@@ -99,6 +99,11 @@ HEALTHY = {
     "paging": [call("read_file", "x", offset=100 * n) for n in range(8)],
     "a count that falls": [call("shell", f"{9 - n} left", cmd="make") for n in range(8)],
     "polling": [call("job", '{"state": "queued"}', id=7)] * 12,
+    "a pod that starts": [
+        call("shell", f"web 0/1 ContainerCreating {n}s", cmd="kubectl get po") for n in range(6)
+    ],
+    "a phase of any name": [call("job", '{"phase": "Rebalancing"}', id=7)] * 6,
+    "polling in German": [call("job", "läuft noch", id=7)] * 6,
     "sleeping": [call("shell", "", cmd="sleep 5"), call("shell", "000", cmd="curl localhost")] * 6,
     "scrolling": [call("scroll", direction="down")] * 6,
     "asked again": [call("grep", "a.py", text="x"), say("In a.py.", "Fix the bug.")] * 5,

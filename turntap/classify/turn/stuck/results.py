@@ -42,8 +42,10 @@ _EXIT_CODE = re.compile(
     r"(?:exit(?:ed with)?[ _]?(?:code|status)|return[ _]?code|\bexit(?=[=:]))[\"'>:= ]{1,4}(-?\d{1,3})\b"
 )
 _ERROR_WORDS = re.compile(
-    r"<(?:tool_use_)?error>|\[error\]|\w{0,40}(?:error|exception)"
-    r"(?::|\s*+\Z| (?:executing|calling|invoking|in|while)\b)"
+    r"<(?:tool_use_)?error>|\[error\]|❌|(?!no |0 |without )(?:[a-z]{1,20} )?[\w.]{0,60}(?:error|exception)"
+    r"(?:(?: -?\d++)?:|\s*+\Z| (?:executing|calling|invoking|in|while)\b| - [^\n]*+\Z)"
+    r"|(?-i:E(?!RROR)[A-Z]{4,12}):|HTTP\S{0,4} [45]\d\d\b|missing (?:required|argument|parameter)|failed:"
+    r"|[a-z_]{1,40} failed (?:with|-) |(?:the )?(?:arguments|parameters|input)\b[^\n.]{0,40} (?:is|are) invalid"
     r"|(?:failed|unable) to |could not |cannot |invalid |unknown (?:tool|function)|unsupported call|fatal:"
     r"|(?:the )?tool\b[^\n]{0,80}?\b(?:failed|not found|invalid)|an error occurred|traceback \(most"
     r"|\w{1,40} (?:verification )?failed[:.]|\d++ validation errors?|no replacement was performed"
@@ -67,12 +69,19 @@ _NOT_THE_ERROR = re.compile(  # the lines that a harness puts around a command's
 )
 
 _IN_PROGRESS = re.compile(
-    r"\b(?:(?<!while )running(?! \d| tests?\b)|pending|queued|waiting|processing|in[ _-]progress"
-    r"|starting|building|deploying"
-    r"|provisioning|initiali[sz]ing|loading|still working|busy|not (?:yet )?(?:ready|done|finished|completed?)|not yet"
-    r"|no new (?:output|messages?|events?)|(?:try again|retry) (?:later|in|after))\b"
-    r"""|\b(?:done|ready|finished|completed?)["']?: ?false""",
+    r"(?<![/.])(?<!while )(?<!error )\b(?:running(?! \d| tests?\b)|pending|queued|waiting|processing|in[ _-]progress"
+    r"|starting|building|deploying|(?:container)?creating|terminating|compiling|installing|syncing|rendering"
+    r"|provisioning|(?:pod)?initiali[sz]ing|(?:up|down)?loading|still \w{2,20}ing|busy|not yet"
+    r"|not (?:ready|done|finished|completed?)|no new \w++|(?:try again|retry) (?:later|in|after)"
+    r"|läuft|en cours|en curso|em andamento|in corso|выполняется)\b(?!\.\w|[/(]| =)"  # not a name in a path or code
+    r"""|\b(?:done|ready|finished|completed?)["']?: ?false"""
+    r"|(?:status|state|phase)\W{1,4}(?:(?!missing|failing|passing)[a-z]{2,20}ing|scheduled|submitted|started)\b"
+    r"|(?:进行|运行|处理|排队|等待|実行|処理)中",
     re.I,
+)
+_ENDED = r"(?:done|finished|completed?|succeeded|success|failed|cancell?ed|exited)\b"
+_FINISHED = re.compile(
+    rf"\A\W*+(?:\w++ \w++ (?:is |has )?)?{_ENDED}\W*+\Z|(?:status|state)\W{{1,4}}{_ENDED}", re.I
 )
 _ABOUT_FORMAT = re.compile(
     r"\b(?:(?:no|did not use an?|didn't use an?) (?:valid )?(?:tool|function|action)|format|pars(?:e|ing)\b)",
@@ -181,6 +190,11 @@ def is_in_progress(result: Message) -> bool:
     """Return whether a result is a short status which says that something has not finished."""
     text = _without_appended(result.text)
     return len(text) <= _MAX_STATUS and bool(_IN_PROGRESS.search(text))
+
+
+def is_finished(result: Message) -> bool:
+    """Return whether a result is a status which says that there is nothing left to wait for."""
+    return bool(_FINISHED.search(result.text[:_HEAD])) and not is_in_progress(result)
 
 
 def is_about_format(message: Message) -> bool:
