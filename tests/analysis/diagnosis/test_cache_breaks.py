@@ -182,8 +182,8 @@ BROKEN = {  # how each turn changes, and what the evidence must quote
         "keys in the schema of count change order",
     ),
     "the task": (lambda step: {"task": f"Step {step}. {TASK}"}, 'and then "Step '),
-    "old results are blanked": (lambda step: {"cleared": step - 3}, "[cleared]"),
-    "a sliding window": (lambda step: {"first": max(step - 3, 0)}, 'and then "Shelf 1 has'),
+    "old results are blanked": (lambda step: {"cleared": step - 3, "cached": 900}, "[cleared]"),
+    "a sliding window": (lambda step: {"first": max(step - 3, 0), "cached": 900}, 'and then "Shelf 1 has'),
 }
 
 
@@ -226,6 +226,8 @@ HEALTHY = {
     "compaction": lambda step: {"first": step // 4 * 4, "task": f"Summary {step // 4}"},
     "a note at the end": lambda step: {"note": f"It is 09:3{step}. {RULES}"},
     "the last but one result is blanked": lambda step: {"cleared": step - 1},
+    "old results are blanked, at no known cost": lambda step: {"cleared": step - 2},
+    "a sliding window, at no known cost": lambda step: {"first": max(step - 2, 0)},
     "a short prompt": lambda step: {"system": f"It is 09:3{step}.", "first": step},
     "the server kept its cache": lambda step: clock(step) | {"cached": Prompt(max(step - 1, 0)).tokens - 20},
     "the server lost its cache by itself": lambda step: {"cached": 1},

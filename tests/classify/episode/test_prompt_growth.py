@@ -134,6 +134,15 @@ def test_other_counts_are_healthy(db, counts, context):
     assert reasons(db, growing(chat, *counts), context) == [""] * 4
 
 
+@pytest.mark.parametrize(("words", "growth"), [(100, 24), (900, 451)], ids=["a short result", "half of one"])
+def test_less_need_be_missing_where_the_context_is_known_to_have_room(db, words, growth):
+    assert reasons(db, [chat([], 1201), chat(["word " * words], 1201 + growth)], 32768) == ["", LOST]
+
+
+def test_a_test_double_may_count_in_tens(db):
+    assert reasons(db, growing(chat, 1200, 1210, 1220)) == [""] * 3
+
+
 def test_a_harness_may_clear_old_results(db):
     cleared = chat(["[cleared]", result(1), result(2)], 3901)
     assert reasons(db, [*growing(chat, 3001, 3501, 4001), cleared], 4096) == [""] * 4

@@ -25,6 +25,7 @@ _MANY_TOKENS = 2048  # reading these again matters, however long the prompt
 _CHARACTERS_PER_TOKEN = 4
 _FIRST_PIECE = 32
 _MARK_LENGTH = 2
+_MIN_TRIMMED = 200  # characters
 _COMPACTED = 0.7  # a history that shrinks to less than this share was compacted
 
 
@@ -183,6 +184,9 @@ def _is_same_agent(before: CacheSummary, now: CacheSummary) -> bool:
 
 def _find_rewritten_message(before: CacheSummary, now: CacheSummary) -> _Change | None:
     """Find a change in the first half of the history. A later one is a note that moves along its end."""
+    is_trimmed = before.answered_size and now.answered_size < before.history_size - _MIN_TRIMMED
+    if is_trimmed and now.cached_tokens is None:
+        return None  # a harness trims on purpose, so only the server's count makes that worth a report
     settled = before.answered_size
     if not settled:  # a lone message counts if it grows as a bare prompt does, or is edited in place
         is_edited = abs(before.opening_size - now.opening_size) <= _FIRST_PIECE

@@ -31,6 +31,9 @@ from turntap.wire.types import Message, format_path
 
 _MAX_TRIMMED = 200  # characters. With more taken out of the history, the counts say nothing.
 _MIN_MISSING, _MIN_MISSING_WHEN_FULL = 100, 40
+_MIN_MISSING_WITH_ROOM = 50
+_MIN_CALL = 8  # tokens. A count that grows by less does not even hold the call.
+_SHORT_GROWTH = 0.7  # of the least growth that was due
 _MARKER_SLACK = 40  # tokens that a wordy template may spend around a call and its result
 
 
@@ -91,7 +94,7 @@ def _summarise(attempt: ClassifiedExchange) -> GrowthSummary:
         latest=size.latest + _most_thinking(replies[-1:], with_prose=False),
         new_floor=results_floor + (messages_floor(others) if others else 0),
         results_floor=results_floor,
-        results_path=_locate_longest_result(attempt) if results_floor >= _MIN_MISSING else "",
+        results_path=_locate_longest_result(attempt) if results_floor >= _MIN_MISSING_WITH_ROOM else "",
         has_new_question=int(bool(others) or not results),
         thinking=_most_thinking(replies),
         latest_thinking=_most_thinking(replies[-1:]),
@@ -137,7 +140,7 @@ def _find_loss(previous: GrowthSummary, current: GrowthSummary, due: int, missin
     if previous.loss == _Loss.NONE:
         return _find_new_loss(previous, current, due)
     if previous.loss == _Loss.RESULTS:
-        return _Loss.RESULTS if missing >= _MIN_MISSING else _Loss.NONE
+        return _Loss.RESULTS if missing >= _MIN_MISSING_WITH_ROOM else _Loss.NONE
     # What did not fit this context still does not.
     is_still_too_long = current.context == previous.context > 0 and previous.missing + due >= 0
     return _Loss.CUT if is_still_too_long or missing > 0 else _Loss.NONE
@@ -148,12 +151,15 @@ def _find_new_loss(previous: GrowthSummary, current: GrowthSummary, due: int) ->
     highest = max(previous.tokens, current.tokens)
     likely_context = context or 1 << (highest - 1).bit_length()
     is_full = highest >= NEARLY_FULL * likely_context and highest >= current.least
+    fits = previous.tokens + 2 * current.latest < NEARLY_FULL * context
+    if fits and _lacks_a_result(current, growth, due):
+        return _Loss.RESULTS
     if due - growth < (_MIN_MISSING_WHEN_FULL if is_full and context else _MIN_MISSING):
         return _Loss.NONE
-    fits = previous.tokens + 2 * current.latest < NEARLY_FULL * context
     if not fits and is_window(current.tokens, context) and current.tokens >= current.least:
         return _Loss.CUT
-    if growth == 0:  # a test double gives every request the same count
+    is_round = not context and current.tokens % 10 == previous.tokens % 10 == 0
+    if growth == 0 or is_round:  # a test double gives every request the same count, or counts in tens
         return _Loss.NONE
     all_but_results = current.latest - current.results_floor + _MARKER_SLACK
     if current.results_floor >= _MIN_MISSING and 0 < growth <= min(all_but_results, due // 3):
@@ -165,6 +171,13 @@ def _find_new_loss(previous: GrowthSummary, current: GrowthSummary, due: int) ->
     barely_grew = growth <= due // 3 or (is_full and context > 0)
     is_cut = barely_grew and not (fits or current.is_partial) and previous.tokens >= current.least
     return _Loss.CUT if is_cut else _Loss.NONE
+
+
+def _lacks_a_result(current: GrowthSummary, growth: int, due: int) -> bool:
+    """Return whether a prompt that fits its context lacks a short result, or one of several."""
+    if current.has_new_question or growth < _MIN_CALL or (current.is_partial and growth > _MARKER_SLACK):
+        return False
+    return due - growth >= _MIN_MISSING_WITH_ROOM and growth <= _SHORT_GROWTH * due
 
 
 def _detect(previous: GrowthSummary, current: GrowthSummary) -> Iterator[Finding]:

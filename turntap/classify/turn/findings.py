@@ -179,7 +179,7 @@ def _is_same_tool(name: str, other: str, request: Request) -> bool:
 
 def _detect_marker_leaked(answer: Answer) -> Finding | None:
     sent, text = answer.sent, answer.reply.text
-    if not text or answer.outcome not in (Outcome.NATIVE_CALL, Outcome.NO_CALL):
+    if not text or answer.quotes_call or answer.outcome not in (Outcome.NATIVE_CALL, Outcome.NO_CALL):
         return None
     if APIS[sent.api].plain_completion or sent.body.get("raw") is True:  # nothing parses these
         return None

@@ -17,6 +17,7 @@ ERRORS = [
     "sqlite3.OperationalError: No match for try {}",
     "HTTP 422 No match for try {}",
     "Missing required parameter. No match for try {}",
+    "Failed to create the issue. No match for try {}",
     "Failed to edit. No match for try {}",
     "apply_patch verification failed: No match for try {}",
     '{{"result": "No match for try {}", "success": false}}',
@@ -86,6 +87,7 @@ HEALTHY = {
         for error in ("no module", "bad flag", "port in use", "no config", "disk quota")
     ],
     "paging through a log": [call("read_file", f"ERROR worker {n} died\nINFO up", page=n) for n in range(6)],
+    "a few likely places": [call("read_file", "Error: file not found", path=name) for name in "abcd"],
     "no error in the field": [call("edit", '{"error": null, "ok": true}', new=str(n)) for n in range(6)],
     "success between": [*edits(ERRORS[1], 2), call("edit"), *edits(ERRORS[1], 3)],
     "gives up": [*edits(ERRORS[1], 3), say("I could not.")],

@@ -133,6 +133,42 @@ def test_a_user_may_ask_for_polling():
     assert findings("chat", [call("job", "amber", id=7)] * 8, "Poll job 7 until it is green.") == {}
 
 
+def test_a_user_may_ask_for_repeats():
+    assert findings("chat", [TESTS] * 5, "Run the tests five times.") == {}
+
+
+@every_form
+@pytest.mark.parametrize(
+    ("step", "task"),
+    [
+        (call("job", "finished", id=7), "Poll job 7 until it is done."),
+        (call("grep", "a.py", text="x"), "Fix the polling bug."),
+        (call("read_file", "for job in pending:", path="queue.py"), "Fix it."),
+        (call("shell", "layout.tsx loading.tsx", cmd="ls app"), "Fix it."),
+        (call("shell", "none", cmd="grep -r wait src"), "Fix it."),
+        (call("shell", "Error loading the config", cmd="app start"), "Fix it."),
+    ],
+    ids=str,
+)
+def test_a_loop_that_only_sounds_like_a_wait(form, step, task):
+    assert list(findings(form, [step] * 3, task)) == [2]
+    assert first_stopped(form, [step] * 5, repeats=2, task=task) == 3
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        call("move_file", "moved"),
+        call("get_api_key", "abc"),
+        call("TaskOutput", "<status>completed</status>"),
+        call("poll_job", "Error: no job with id 7"),
+    ],
+    ids=str,
+)
+def test_a_tool_s_name_excuses_no_loop(step):
+    assert first_stopped("chat", [step] * 5, repeats=2) == 3
+
+
 def test_a_list_of_things_to_do_is_not_polled():
     assert list(findings("chat", [call("todo_write", '[{"status": "in_progress"}]')] * 3)) == [2]
 
@@ -143,7 +179,9 @@ def test_a_step_that_fails_and_a_clean_tree_are_not_waited_for():
 
 
 def test_an_endless_wait_is_a_guess():
-    found = findings("chat", [call("job", "running", id=7)] * (MAX_POLLS + 1))
+    polls = [call("job", "running", id=7)] * (MAX_POLLS + 1)
+    assert first_stopped("chat", polls, repeats=2) == MAX_POLLS
+    found = findings("chat", polls)
     assert (list(found), found[MAX_POLLS]["loop"].guess) == ([MAX_POLLS], True)
 
 

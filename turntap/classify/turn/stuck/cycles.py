@@ -4,8 +4,20 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from turntap.classify.turn.rounds import History, ReplyRound
-from turntap.classify.turn.stuck.calls import are_same_calls, asks_to_wait, is_meant_to_repeat, is_polling
-from turntap.classify.turn.stuck.results import are_same_results, is_nudge, is_same_text, read_failure
+from turntap.classify.turn.stuck.calls import (
+    are_same_calls,
+    asks_to_repeat,
+    asks_to_wait,
+    is_meant_to_repeat,
+    is_polling,
+)
+from turntap.classify.turn.stuck.results import (
+    are_same_results,
+    ends_wait,
+    is_nudge,
+    is_same_text,
+    read_failure,
+)
 from turntap.text import one_line
 from turntap.wire.types import Message
 
@@ -112,4 +124,5 @@ def _is_wait(history: History, rounds: Sequence[ReplyRound], before: Sequence[Me
         takes_steps = any(map(is_meant_to_repeat, calls)) and not any(map(read_failure, results))
         if takes_steps or is_polling(calls, results):
             return True
-    return bool(with_calls) and any(map(asks_to_wait, before))
+    has_ended = all(any(map(ends_wait, results)) for _, results in with_calls)
+    return bool(with_calls) and any(asks_to_repeat(m) or (asks_to_wait(m) and not has_ended) for m in before)

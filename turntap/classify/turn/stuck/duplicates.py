@@ -34,9 +34,8 @@ def detect_duplicate_calls(answer: Answer) -> Finding | None:
         return None
     if is_meant_to_repeat(calls[keys.index(key)]) or _was_asked_for(answer.sent, copies):
         return None
-    evidence = (
-        f"The reply makes the same call of {one_line(key[0])} {copies:,} times, in {len(calls):,} calls."
-    )
+    among = f", among {len(calls):,} calls" if copies < len(calls) else ""
+    evidence = f"The reply makes the same call of {one_line(key[0])} {copies:,} times{among}."
     if not answer.sent.parallel_calls:
         evidence += " The request asked for one call at most, and the server did not hold the model to that."
     return Finding.new(FindingCode.DUPLICATE_CALLS_IN_REPLY, evidence)

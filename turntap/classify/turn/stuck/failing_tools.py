@@ -10,6 +10,7 @@ from turntap.classify.turn.stuck.calls import has_edit_block, has_writing_comman
 from turntap.classify.turn.stuck.results import (
     ToolFailure,
     is_about_format,
+    is_not_found,
     read_failure,
     read_refused_edit,
     without_ids,
@@ -23,7 +24,11 @@ _MAX_ROUNDS = 12
 _MAX_TOOLS = 4  # of one reply
 _EDIT_BLOCK = "The edit block"
 
-_FAILED_TEST = re.compile(r"assert|\bFAIL(?:ED|URES?)?\b|\b\d++ (?:tests? )?fail|\btests? failed", re.I)
+_FAILED_TEST = re.compile(
+    r"assert|(?-i:\bFAIL(?:ED|URES?)?\b)|\bfailures:|\b\d++ (?:tests? )?fail"
+    r"|\btests?\b.{0,40}fail|\bfail.{0,40}\btest",
+    re.I,
+)
 _ABOUT_AN_EDIT = re.compile(
     r"\b(?:(?:apply_)?patch|edit|to replace|replacement|old_?str(?:ing)?|sed)\b", re.I
 )
@@ -44,7 +49,10 @@ def detect_tool_keeps_failing(answer: Answer) -> Finding | None:
     if not answer.calls and has_edit_block(answer.reply.text):
         return _report(answer, _EDIT_BLOCK, _find_refused_edits(history))
     for call in {call.name: call for call in answer.calls[:_MAX_TOOLS]}.values():
-        if finding := _report(answer, one_line(call.name), _find_failures(history, call)):
+        failures = _find_failures(history, call)
+        if len(failures) == MIN_FAILURES and only_looks(call) and all(is_not_found(f) for _, f in failures):
+            continue  # to look in a few likely places is ordinary work
+        if finding := _report(answer, one_line(call.name), failures):
             return finding
     return None
 

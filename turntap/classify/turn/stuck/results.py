@@ -43,7 +43,7 @@ _EXIT_CODE = re.compile(
 )
 _ERROR_WORDS = re.compile(
     r"<(?:tool_use_)?error>|\[error\]|❌|(?!no |0 |without )(?:[a-z]{1,20} )?[\w.]{0,60}(?:error|exception)"
-    r"(?:(?: -?\d++)?:|\s*+\Z| (?:executing|calling|invoking|in|while)\b| - [^\n]*+\Z)"
+    r"(?:(?: -?\d++(?=: ))?:|\s*+\Z| (?:executing|calling|invoking|in|while)\b| - [^\n]*+\Z)"
     r"|(?-i:E(?!RROR)[A-Z]{4,12}):|HTTP\S{0,4} [45]\d\d\b|missing (?:required|argument|parameter)|failed:"
     r"|[a-z_]{1,40} failed (?:with|-) |(?:the )?(?:arguments|parameters|input)\b[^\n.]{0,40} (?:is|are) invalid"
     r"|(?:failed|unable) to |could not |cannot |invalid |unknown (?:tool|function)|unsupported call|fatal:"
@@ -79,6 +79,7 @@ _IN_PROGRESS = re.compile(
     r"|(?:进行|运行|处理|排队|等待|実行|処理)中",
     re.I,
 )
+_NO_SUCH_THING = re.compile(r"not found|no such|does not exist|ENOENT|\bno \w++ (?:with|found)\b", re.I)
 _ENDED = r"(?:done|finished|completed?|succeeded|success|failed|cancell?ed|exited)\b"
 _FINISHED = re.compile(
     rf"\A\W*+(?:\w++ \w++ (?:is |has )?)?{_ENDED}\W*+\Z|(?:status|state)\W{{1,4}}{_ENDED}", re.I
@@ -192,9 +193,15 @@ def is_in_progress(result: Message) -> bool:
     return len(text) <= _MAX_STATUS and bool(_IN_PROGRESS.search(text))
 
 
-def is_finished(result: Message) -> bool:
-    """Return whether a result is a status which says that there is nothing left to wait for."""
-    return bool(_FINISHED.search(result.text[:_HEAD])) and not is_in_progress(result)
+def ends_wait(result: Message) -> bool:
+    """Return whether a result shows that there is nothing to wait for: the job has ended, or does not exist."""
+    head = result.text[len(_lead_in(result)) :][:_HEAD].removesuffix("</tool_response>")
+    has_ended = _FINISHED.search(head) or (_NO_SUCH_THING.search(head) and read_failure(result))
+    return bool(has_ended) and not is_in_progress(result)
+
+
+def is_not_found(failure: ToolFailure) -> bool:
+    return bool(_NO_SUCH_THING.search(failure.error, 0, _HEAD))
 
 
 def is_about_format(message: Message) -> bool:
