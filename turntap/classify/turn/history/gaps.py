@@ -5,8 +5,7 @@ import re
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
-from turntap.classify.turn.history.places import call_place, message_place, quoted
-from turntap.classify.turn.refusals.entries import message_entry
+from turntap.classify.turn.history.places import call_place, message_entry, message_place, quoted
 from turntap.classify.turn.rounds import Round, is_partial, latest_round, repeats_a_call
 from turntap.classify.verdict import Explanation, Finding
 from turntap.text import counted

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from turntap.classify.turn.rounds import Round
 from turntap.text import one_line
-from turntap.wire.json_values import as_objects
+from turntap.wire.json_values import as_object, as_objects
 from turntap.wire.types import Json, JsonPath, Message, Request, ToolCall, format_path
 
 _MAX_QUOTED = 80
@@ -50,3 +50,10 @@ def _call_paths(path: JsonPath, entry: Json) -> Iterator[tuple[JsonPath, str]]:
 def quoted(text: str) -> str:
     """Return a name or an id for evidence, with any space or control character in it made visible."""
     return one_line(repr(text[:_MAX_QUOTED]))
+
+
+def message_entry(request: Request, position: int) -> Json:
+    """Return the object in which a message begins. It is empty for a top-level prompt."""
+    field, *rest = request.message_path(position)
+    entries = request.body.get(str(field))
+    return as_object(entries[int(rest[0])]) if rest and type(entries) is list else {}

@@ -6,8 +6,8 @@ from typing import Any
 
 from turntap.classify.reasons.refusals import RefusalReason
 from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.history.places import message_entry
 from turntap.classify.turn.refusals.complaint import Complaint
-from turntap.classify.turn.refusals.entries import message_entry
 from turntap.classify.verdict import Explanation
 from turntap.text import counted
 from turntap.wire.apis.request_fields import read_content

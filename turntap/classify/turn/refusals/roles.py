@@ -8,8 +8,8 @@ from typing import NamedTuple
 from turntap.classify.catalogue import Blame
 from turntap.classify.reasons.refusals import RefusalReason
 from turntap.classify.turn.failures import FailedAttempt
+from turntap.classify.turn.history.places import message_entry
 from turntap.classify.turn.refusals.complaint import Complaint
-from turntap.classify.turn.refusals.entries import message_entry
 from turntap.classify.verdict import Explanation
 from turntap.text import one_line
 from turntap.wire.json_values import as_text
