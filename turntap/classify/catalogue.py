@@ -138,7 +138,8 @@ class FindingCode(CatalogueCode):
         rank=Rank.COSMETIC)
     LOOP = FindingEntry(
         "loop", Blame.MODEL, "The model repeats itself in a loop",
-        "Make the tool's result say what to do next, and have the harness stop after a few repeats. With "
+        "First check with `turntap prompt TURN` that the model sees its results. If it does, make each "
+        "result say what to do next, and have the harness stop after a few repeats. With "
         "tool_choice: required the model can never stop, so use auto. If the harness keeps asking for a last "
         "call, let it accept an answer in prose. `--max-repeats 3` makes turntap end such an episode.", rank=Rank.STUCK)
     CALL_IGNORED = FindingEntry(

@@ -40,6 +40,11 @@ def test_an_unrelated_failure_is_not_folded():
     assert found(call("loop"), stopped("out_of_memory")) == [("out_of_memory", 1, {}), ("loop", 1, {})]
 
 
+def test_a_loop_of_prose_is_not_also_a_model_that_never_calls():
+    turns = [build.turn("no_call", findings=findings, episode="e") for findings in ([], [], ["loop"])]
+    assert found(*turns) == [("loop", 1, {})]
+
+
 def test_faults_that_failed_no_turn_come_last():
     turns = [call("cache_broken", "marker_leaked") for _ in range(3)] + [stopped("bad_request")]
     assert [reason for reason, *_ in found(*turns)] == ["bad_request", "marker_leaked", "cache_broken"]

@@ -15,6 +15,7 @@ from turntap.classify.verdict import ANSWERED, Outcome
 
 _MAX_EXAMPLES = 3
 _ONLY_PROSE = "Tools were offered, nothing shows that they were lost on the way, and every reply is prose."
+_EXPLAINS_PROSE = (FindingCode.OUTPUT_SWALLOWED, FindingCode.LOOP)  # each says more than "no call was made"
 _NEVER_CALLED = TurnFault(Outcome.NO_CALL, Blame.MODEL, _ONLY_PROSE)
 
 
@@ -92,25 +93,24 @@ def group_by_cause(table: TurnTable) -> CauseGroups:
     failed: dict[object, CauseGroup] = {}
     slow: dict[object, CauseGroup] = {}
     prose_by_arm: dict[object, CauseGroup] = {}
-    arms_with_calls = set()
+    explained_arms = set()
     for kind, rows in table.rows_by_kind():
         turn, arm = table.example(kind), (kind.run, kind.arm)
         deployment = _find_deployment(deployments[kind.upstream, kind.model], kind.stack)
         deployment.add(turn, table["latency"][rows])
         fault = first_cause(turn)
-        if turn.attempted_call or (fault and fault.cause == FindingCode.OUTPUT_SWALLOWED):
-            arms_with_calls.add(arm)
+        if turn.attempted_call or (fault and fault.cause in _EXPLAINS_PROSE):
+            explained_arms.add(arm)
         if fault:
             key = (deployment, fault.cause, fault.reason, fault.blame)
             failed.setdefault(key, CauseGroup(table, deployment, fault)).add(turn, rows, fault)
         elif turn.counted:
-            prose_by_arm.setdefault(arm, CauseGroup(table, deployment, _NEVER_CALLED)).kinds.append(
-                (turn, rows)
-            )
+            group = prose_by_arm.setdefault(arm, CauseGroup(table, deployment, _NEVER_CALLED))
+            group.kinds.append((turn, rows))
         for delay in (as_fault(each) for each in turn.findings if each.code.entry.rank is Rank.SLOW):
             key = (deployment, delay.cause, delay.reason, delay.blame)
             slow.setdefault(key, CauseGroup(table, deployment, delay)).kinds.append((turn, rows))
-    only_prose = [group for arm, group in prose_by_arm.items() if arm not in arms_with_calls]
+    only_prose = [group for arm, group in prose_by_arm.items() if arm not in explained_arms]
     return CauseGroups(list(failed.values()), only_prose, list(slow.values()))
 
 
