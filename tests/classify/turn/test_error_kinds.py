@@ -122,3 +122,12 @@ def test_a_missing_query_that_the_request_has_was_cut_by_the_server():
 def test_a_type_that_the_server_lacks_is_no_fault_of_a_schema(message, cause):
     found = verdict(message)
     assert (found.outcome, found.cause) == ("rejection", cause)
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [("Response with id 'resp_1' not found.", "unsupported_feature"), ("Not Found", "unknown_route")],
+)
+def test_a_response_that_the_server_did_not_keep_is_no_wrong_route(message, cause):
+    request = {"model": "m", "input": "Go on.", "previous_response_id": "resp_1"}
+    assert verdict(message, request, status=404, path="/v1/responses").cause == cause

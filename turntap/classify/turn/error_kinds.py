@@ -24,6 +24,7 @@ MISSES_USER_MESSAGE = re.compile(
     r"no user (?:query|message|turn)s? (?:was |were )?found|(?:not|cannot) find (?:a|any) user (?:query|message)"
     r"|(?:contain|have|include) at least one user (?:query|message)"
 )
+_UNKNOWN_RESPONSE = re.compile(r"previous.response|response with id")
 _VAGUE_CAUSES = (Cause.BAD_REQUEST, Cause.PARSER_CRASH)
 
 
@@ -41,6 +42,8 @@ def find_error_kind(sent: Request, reply: Reply, status: int | None, rules: Stac
         quotes_output = "raw=" in message or "at pos" in message
         if not quotes_output and _has_broken_call(sent):
             return ErrorKind.UNPARSABLE_HISTORY
+    if status == 404 and sent.previous_response_id and _UNKNOWN_RESPONSE.search(message):
+        return ErrorKind.UNSUPPORTED_FEATURE  # the route is there, and the server keeps no responses
     if kind is not ErrorKind.UNPARSABLE_OUTPUT and _NOT_A_MAPPING.search(message) and _has_broken_call(sent):
         return ErrorKind.UNPARSABLE_HISTORY
     if kind is ErrorKind.DECODER_ERROR:
