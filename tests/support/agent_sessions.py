@@ -3,17 +3,13 @@
 import json
 from typing import NamedTuple
 
-from tests.support.replies import answering, exchange, tool_call, user
+from tests.support import histories
+from tests.support.histories import Call, Result, Said, write_entries, write_reply, write_tool
+from tests.support.replies import exchange, user
 from turntap.classify.turn.classifier import classify_exchange
 from turntap.stacks.registry import STACK_RULES
 
-PATHS = {
-    "chat": "/v1/chat/completions",
-    "messages": "/v1/messages",
-    "responses": "/v1/responses",
-    "ollama": "/api/chat",
-    "text": "/v1/chat/completions",  # with the tools in the prompt, and the calls in the text
-}
+PATHS = histories.PATHS | {"text": histories.PATHS["chat"]}  # `text` has its tools in the prompt
 TOOLS = ("shell", "read_file", "edit", "grep", "job", "todo_write", "clock", "roll_die", "scroll")
 SCHEMA = {"type": "object", "properties": {}, "additionalProperties": True}
 DEFINITIONS = [{"name": name, "description": "A tool.", "parameters": SCHEMA} for name in TOOLS]
@@ -39,82 +35,37 @@ def say(text, then=None):
     return Step((), then, text)
 
 
-def _entries(form, step, number):
-    """Return a step's reply and what follows it, each as a list of the API's entries."""
-    calls = [(f"call_{number}_{index}", *each) for index, each in enumerate(step.calls)]
-    if form == "text" or not calls:
-        tags = [f"<tool_call>{json.dumps({'name': n, 'arguments': a})}</tool_call>" for _, n, a in calls]
-        text = "\n".join([f"Step {number}.", *tags]) if calls else step.text
-        result = f"<tool_response>\n{step.result}\n</tool_response>" if calls else step.result
-        return [{"role": "assistant", "content": text}], [] if result is None else [user(result)]
-    if form == "messages":
-        uses = [{"type": "tool_use", "id": i, "name": n, "input": a} for i, n, a in calls]
-        result = {"type": "tool_result", "content": step.result, "is_error": step.is_error}
-        return [{"role": "assistant", "content": uses}], [
-            user([result | {"tool_use_id": c[0]} for c in calls])
+def _as_history(form, step, number):
+    """Return a step's reply and what follows it, in the terms of `histories`."""
+    if step.calls and form != "text":
+        calls = [
+            Call(f"call_{number}_{at}", name=name, given=given) for at, (name, given) in enumerate(step.calls)
         ]
-    if form == "responses":
-        uses = [
-            {"type": "function_call", "call_id": i, "name": n, "arguments": json.dumps(a)}
-            for i, n, a in calls
-        ]
-        return uses, [{"type": "function_call_output", "call_id": c[0], "output": step.result} for c in calls]
-    uses = [tool_call(a if form == "ollama" else json.dumps(a), n, i) for i, n, a in calls]
-    results = [{"role": "tool", "tool_call_id": c[0], "content": step.result} for c in calls]
-    return [{"role": "assistant", "content": "", "tool_calls": uses}], results
-
-
-def _request(form, history):
-    if form == "text":
-        return {"model": "m", "messages": [{"role": "system", "content": PROMPT}, *history]}
-    if form == "messages":
-        return {
-            "model": "m",
-            "messages": history,
-            "tools": [{"name": n, "input_schema": SCHEMA} for n in TOOLS],
-        }
-    if form == "responses":
-        return {
-            "model": "m",
-            "input": history,
-            "tools": [{"type": "function", **each} for each in DEFINITIONS],
-        }
-    return {
-        "model": "m",
-        "messages": history,
-        "tools": [{"type": "function", "function": d} for d in DEFINITIONS],
-    }
-
-
-def _response(form, step, entries):
-    first = entries[0]
-    if form == "messages":
-        content = first["content"] if step.calls else [{"type": "text", "text": step.text}]
-        return {
-            "type": "message",
-            "content": content,
-            "stop_reason": "tool_use" if step.calls else "end_turn",
-        }
-    if form == "responses":
-        prose = {
-            "type": "message",
-            "role": "assistant",
-            "content": [{"type": "output_text", "text": step.text}],
-        }
-        return {"object": "response", "status": "completed", "output": entries if step.calls else [prose]}
-    if form == "ollama":
-        return {"model": "m", "message": first, "done": True, "done_reason": "stop"}
-    return answering(first["content"], *first.get("tool_calls", ()))
+        return [Said(calls), *(Result(each.id, step.result, step.is_error) for each in calls)]
+    tags = [f"<tool_call>{json.dumps({'name': n, 'arguments': a})}</tool_call>" for n, a in step.calls]
+    text = "\n".join([f"Step {number}.", *tags]) if tags else step.text
+    result = f"<tool_response>\n{step.result}\n</tool_response>" if tags else step.result
+    return [Said(text=text)] + ([] if result is None else [result])
 
 
 def session(form, steps, task="Fix the bug."):
     """Return the episode, in the form of episodes.jsonl."""
+    api = "chat" if form == "text" else form
     history, exchanges = [user(task)], []
+    request = {"model": "m"}
+    if form == "text":
+        history.insert(0, {"role": "system", "content": PROMPT})
+    else:
+        request["tools"] = [write_tool(api, name, SCHEMA) for name in TOOLS]
     for number, step in enumerate(steps):
-        reply, results = _entries(form, step, number)
-        sent = {"path": PATHS[form], "request": _request(form, history), "content_type": "application/json"}
-        exchanges.append(sent | {"status": 200, "response": json.dumps(_response(form, step, reply))})
-        history = [*history, *reply, *results]
+        reply, *results = _as_history(form, step, number)
+        sent = {
+            "path": PATHS[form],
+            "request": request | {"input" if api == "responses" else "messages": history},
+        }
+        response = json.dumps(write_reply(api, reply))
+        exchanges.append(sent | {"content_type": "application/json", "status": 200, "response": response})
+        history = history + [entry for each in (reply, *results) for entry in write_entries(api, each)]
     return {"name": "session", "lookups": {}, "exchanges": exchanges}
 
 
