@@ -6,6 +6,7 @@ likely count, and may be a quarter off: it is for sizes that are shown or sugges
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import orjson
@@ -138,16 +139,27 @@ def estimate_messages(messages: Sequence[Message]) -> int:
     return measure_messages(messages).tokens
 
 
+def encode_tool(tool: Tool) -> bytes:
+    """Return what a template shows of a tool, with its keys in their order. A `cache_control` is not part of it."""
+    return _as_json((tool.name, tool.description, tool.parameters))
+
+
 def estimate_tools(tools: Iterable[Tool]) -> int:
     """Estimate these tools as JSON, which is how most templates show them."""
-    shown = [(tool.name, tool.description, tool.parameters) for tool in tools if not tool.deferred]
-    return estimate_text(_as_json(shown)) + _PER_TOOL * len(shown) if shown else 0
+    tokens = estimate_tool_list(tools)
+    return tokens and tokens - _PER_TOOL_LIST
 
 
 def estimate_tool_list(tools: Iterable[Tool]) -> int:
     """As `estimate_tools`, with the words in which a template introduces them."""
-    tokens = estimate_tools(tools)
-    return tokens and tokens + _PER_TOOL_LIST
+    return estimate_encoded_tools(tuple(encode_tool(tool) for tool in tools if not tool.deferred))
+
+
+@lru_cache(maxsize=4)  # an agent sends the same tools in every turn
+def estimate_encoded_tools(encoded: tuple[bytes, ...]) -> int:
+    if not encoded:
+        return 0
+    return estimate_text(f"[{b','.join(encoded).decode()}]") + _PER_TOOL * len(encoded) + _PER_TOOL_LIST
 
 
 def estimate_request(request: Request) -> int:
@@ -155,11 +167,11 @@ def estimate_request(request: Request) -> int:
 
 
 def _call_text(call: ToolCall) -> str:
-    return call.raw or _as_json(call.arguments)
+    return call.raw or _as_json(call.arguments).decode()
 
 
-def _as_json(value: object) -> str:
+def _as_json(value: object) -> bytes:
     try:
-        return orjson.dumps(value).decode()
+        return orjson.dumps(value)
     except orjson.JSONEncodeError:  # nested more deeply than it writes
-        return ""
+        return b""

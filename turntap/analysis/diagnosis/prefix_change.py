@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from turntap.classify.episode.prompt_cache import ATTRIBUTION_HEADER, encode_tool, leading_tools
+from turntap.classify.episode.prompt_cache import ATTRIBUTION_HEADER, leading_tools
+from turntap.classify.token_estimate import encode_tool
 from turntap.text import json_text, one_line
 from turntap.wire.request_diff import first_difference
 from turntap.wire.types import JsonPath, Request, Tool, format_path

@@ -22,7 +22,7 @@ class ProgressSummary(NamedTuple):
 
 
 def _summarise(attempt: ClassifiedExchange) -> ProgressSummary:
-    history = History(attempt.sent)
+    history = attempt.history
     if not history.latest(1):
         return ProgressSummary(0, 0, 0)
     call_run = not attempt.sent.tools and was_call_run(history)

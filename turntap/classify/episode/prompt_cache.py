@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import orjson
 from xxhash import xxh3_64_intdigest
 
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.episode.comparison import TurnComparison
 from turntap.classify.reasons.speed import SpeedReason
+from turntap.classify.token_estimate import encode_tool
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import Finding
 from turntap.wire.types import Message, Request, Tool
@@ -74,11 +74,6 @@ def leading_tools(request: Request) -> list[Tool]:
     return [tool for tool in request.tools if not tool.in_history]
 
 
-def encode_tool(tool: Tool) -> bytes:
-    """Return what a template shows of a tool, with its keys in their order. A `cache_control` is not part of it."""
-    return orjson.dumps((tool.name, tool.description, tool.parameters))
-
-
 def _summarise(attempt: ClassifiedExchange) -> CacheSummary:
     request, reply = attempt.request, attempt.reply
     if reply.prompt_tokens and reply.prompt_tokens < MIN_TOKENS:
@@ -95,7 +90,8 @@ def _summarise(attempt: ClassifiedExchange) -> CacheSummary:
     opening = texts[start] if history else ""
     replies = (at for at in reversed(range(start, len(texts))) if messages[at].role == "assistant")
     unanswered = texts[next(replies, start) :]
-    tools = list(map(encode_tool, leading_tools(request)))
+    encoded = attempt.size.encoded_tools if request is attempt.sent else map(encode_tool, request.tools)
+    tools = [each for each, tool in zip(encoded, request.tools, strict=True) if not tool.in_history]
     tool_hashes = list(map(xxh3_64_intdigest, tools))
     return CacheSummary(
         setting=_hash(f"{request.api} {request.model} {bool(tools)}") or 1,

@@ -14,7 +14,7 @@ from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.turn.history.call_ids import is_written_by_model, sees_ids
 from turntap.classify.turn.history.gaps import names_a_tool
 from turntap.classify.turn.history.places import call_place, message_place, quoted
-from turntap.classify.turn.rounds import Round, is_partial, latest_round
+from turntap.classify.turn.rounds import Round, is_partial
 from turntap.classify.verdict import NATIVE_CHANNEL, Explanation, Finding, Outcome
 from turntap.wire.types import ToolCall
 
@@ -64,7 +64,7 @@ def _summarise(attempt: ClassifiedExchange) -> CallsSummary:
         _hash_ids(calls),
         first_id if is_written_by_model(first_id) or sees_ids(request.model) else "",
     )
-    found = latest_round(request)
+    found = attempt.request_history.latest_round
     if found is None or not (sign := _find_sign(attempt, found)):
         return CallsSummary(*own)
     if not found.calls:

@@ -13,7 +13,6 @@ from turntap.classify.turn.history.reasoning import (
     needs_reasoning,
     stumbles,
 )
-from turntap.classify.turn.rounds import latest_round
 from turntap.classify.verdict import NATIVE_CHANNEL, Finding
 from turntap.text import counted
 from turntap.wire.types import Api, format_path
@@ -43,7 +42,7 @@ def _summarise(attempt: ClassifiedExchange) -> ReasoningSummary:
     words = len(reply.reasoning.split()) if calls else 0
     field = "thinking" if request.api is Api.OLLAMA_CHAT else reply.stack_hints.get("reasoning_field", "")
     own = words, field, reply.prompt_tokens or 0, len(request.messages)
-    found = latest_round(request)
+    found = attempt.request_history.latest_round
     if found is None or not found.is_mid_task:
         return ReasoningSummary(*own)
     if not has_reasoning(request, found):

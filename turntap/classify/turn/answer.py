@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.stack_rules import StackProfile
@@ -30,6 +30,7 @@ class Answer:
     profile: StackProfile | None  # None: the stack is unknown
     channel: str | None
     size: PromptSize
+    history: History  # that of `sent`
 
     # What `read_content` finds.
     outcome: Outcome = Outcome.NATIVE_CALL
@@ -42,11 +43,6 @@ class Answer:
     only_reasoning: bool = False  # an empty answer has reasoning, in its field or in the text
     too_big: bool = False
     quotes_call: bool = False  # an ordinary answer shows a call as an example
-
-    history: History = field(init=False)  # that of `sent`
-
-    def __post_init__(self) -> None:
-        self.history = History(self.sent)
 
     @property
     def tools_in_field(self) -> bool:

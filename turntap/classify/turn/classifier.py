@@ -17,6 +17,7 @@ from turntap.classify.turn.problems import gravest_problem, locate_problem
 from turntap.classify.turn.prompt_size import PromptSize, measure_prompt, requested_context
 from turntap.classify.turn.rendered_findings import judge_by_prompt
 from turntap.classify.turn.resend import note_resend
+from turntap.classify.turn.rounds import History
 from turntap.classify.turn.schema.budget import Doubt
 from turntap.classify.turn.stop_in_reasoning import explain_stop_in_reasoning
 from turntap.classify.turn.validation import UNFAITHFUL, ArgumentChecker, check_calls
@@ -47,7 +48,13 @@ class ClassifiedExchange:
     sent: Request  # as the stack got it
     channel: str | None
     size: PromptSize  # of `sent`
+    history: History  # of `sent`
     drops_attribution: bool  # the stack leaves Claude Code's billing header out of the prompt
+
+    @property
+    def request_history(self) -> History:
+        """The history as the harness sent it."""
+        return self.history if self.request is self.sent else History(self.request)
 
 
 def classify_exchange(
@@ -66,7 +73,7 @@ def classify_exchange(
     request, sent, reply = parsed.request, parsed.upstream_request, parsed.reply
     stack = _resolve_stack(stack_info, stack_rules, exchange.response_headers, reply)
     offered = find_offered_tools(request, exchange.declared_tools)
-    profile, size = stack_rules.profiles.get(stack.name), measure_prompt(sent)
+    profile, size, history = stack_rules.profiles.get(stack.name), measure_prompt(sent), History(sent)
     if (context := requested_context(sent)) and profile and profile.reads_num_ctx:
         stack = replace(stack, context_size=min(context, stack.trained_context or context))
     if reply.cached_tokens == 0 and not stack_rules.counts_cached_tokens(stack, sent.api):
@@ -75,7 +82,7 @@ def classify_exchange(
     if failure := find_failure(exchange, sent, reply, stack_rules):
         verdict = _explained_verdict(FailedAttempt(failure, exchange, request, sent, reply, stack, profile))
     else:
-        answer = Answer(sent, reply, stack, profile, exchange.channel, size)
+        answer = Answer(sent, reply, stack, profile, exchange.channel, size, history)
         answer.read_content(offered)
         verdict = _answer_verdict(answer, request, offered, prompt)
         _note_stop_in_reasoning(verdict, answer)
@@ -84,7 +91,9 @@ def classify_exchange(
     verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
     note_resend(verdict, exchange)
     drops_attribution = stack_rules.drops_attribution(stack, sent.api)
-    return ClassifiedExchange(request, reply, verdict, sent, exchange.channel, size, drops_attribution)
+    return ClassifiedExchange(
+        request, reply, verdict, sent, exchange.channel, size, history, drops_attribution
+    )
 
 
 def _resolve_stack(

@@ -1,8 +1,9 @@
 """Sizes the prompt that a request should give, once for all the rules that compare it with the server's count."""
 
 from dataclasses import dataclass
+from itertools import compress
 
-from turntap.classify.token_estimate import estimate_tool_list, measure_messages
+from turntap.classify.token_estimate import encode_tool, estimate_encoded_tools, measure_messages
 from turntap.wire.apis import APIS
 from turntap.wire.json_values import as_count, as_object
 from turntap.wire.types import Request
@@ -18,6 +19,7 @@ class PromptSize:
     latest_from: int  # the position of that reply, or the number of messages if there is none
     characters: int  # of all the messages
     earlier_characters: int
+    encoded_tools: list[bytes]  # each of the request's, kept so that no rule serialises them again
 
     @property
     def total(self) -> int:
@@ -30,8 +32,9 @@ def measure_prompt(sent: Request) -> PromptSize:
     start = next(replies, len(messages))
     earlier, latest = measure_messages(messages[:start]), measure_messages(messages[start:])
     characters = earlier.characters + latest.characters
-    tools = estimate_tool_list(sent.tools)
-    return PromptSize(tools, earlier.tokens, latest.tokens, start, characters, earlier.characters)
+    encoded = list(map(encode_tool, sent.tools))
+    tools = estimate_encoded_tools(tuple(compress(encoded, [not tool.deferred for tool in sent.tools])))
+    return PromptSize(tools, earlier.tokens, latest.tokens, start, characters, earlier.characters, encoded)
 
 
 def requested_context(sent: Request) -> int | None:

@@ -63,12 +63,13 @@ class Round(NamedTuple):
 
 
 class History:
-    """A request's rounds, numbered from the latest, which is 0."""
+    """A request's latest rounds. All rules share one, so that each round is read once."""
 
-    __slots__ = ("_rounds", "_unread", "request")
+    __slots__ = ("_rounds", "_unread", "latest_round", "request")
 
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.latest_round = next(rounds_latest_first(request), None)
         self._rounds: list[ReplyRound] = []
         self._unread = len(request.messages)
 
@@ -115,10 +116,6 @@ def rounds_latest_first(request: Request) -> Iterator[Round]:
         if replies or results:
             calls = [call for reply in replies for call in reply.calls]
             yield Round(at, replies, calls, results[::-1], user_messages[::-1])
-
-
-def latest_round(request: Request) -> Round | None:
-    return next(rounds_latest_first(request), None)
 
 
 def is_partial(request: Request) -> bool:

@@ -6,7 +6,7 @@ from turntap.classify.catalogue import FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.history.places import call_place, message_entry, message_place, quoted
-from turntap.classify.turn.rounds import Round, is_partial, latest_round, repeats_a_call
+from turntap.classify.turn.rounds import Round, is_partial, repeats_a_call
 from turntap.classify.verdict import Explanation, Finding
 from turntap.text import counted
 from turntap.wire.json_values import as_text
@@ -18,7 +18,7 @@ _MAX_CONTINUE = 40
 
 def detect_history_incomplete(answer: Answer) -> Finding | None:
     sent = answer.sent
-    found = latest_round(sent)
+    found = answer.history.latest_round
     if found is None or len(found.calls) == len(found.results):
         return None
     gap = _find_missing_call(sent, found) or _find_missing_result(answer, found)

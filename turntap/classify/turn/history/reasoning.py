@@ -9,7 +9,7 @@ from turntap.classify.catalogue import FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.history.places import body_entries
-from turntap.classify.turn.rounds import Round, is_partial, latest_round, repeats_a_call
+from turntap.classify.turn.rounds import Round, is_partial, repeats_a_call
 from turntap.classify.verdict import Finding, Outcome
 from turntap.wire.apis.request_fields import REASONING_FIELDS
 from turntap.wire.dialects.reader import split_thinking
@@ -76,7 +76,7 @@ def has_reasoning(request: Request, found: Round) -> bool:
 def detect_ignored_field(answer: Answer) -> Finding | None:
     """Detect reasoning that is only in fields which this version of the stack is known not to read."""
     sent, profile = answer.sent, answer.profile
-    found = latest_round(sent) if profile else None
+    found = answer.history.latest_round
     if not (profile and found and found.is_mid_task and any(reply.reasoning for reply in found.replies)):
         return None
     is_needed = needs_reasoning(sent.model)

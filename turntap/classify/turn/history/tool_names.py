@@ -8,7 +8,7 @@ from turntap.classify.catalogue import CallError, FindingCode
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.history.places import body_entries, call_place, quoted
-from turntap.classify.turn.rounds import Round, latest_round
+from turntap.classify.turn.rounds import Round
 from turntap.classify.verdict import Finding
 from turntap.wire.tools import find_tool
 from turntap.wire.types import Request, Tool
@@ -79,7 +79,7 @@ def detect_tool_name_mangled(answer: Answer) -> Finding | None:
             return Finding.new(
                 FindingCode.TOOL_NAME_MANGLED, evidence, guess=found.guess, where=tool.place if tool else None
             )
-    if any(tool.namespace for tool in sent.tools) and (latest := latest_round(sent)):
+    if any(tool.namespace for tool in sent.tools) and (latest := answer.history.latest_round):
         return _detect_lost_namespace(sent, latest)
     return None
 

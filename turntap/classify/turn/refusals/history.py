@@ -13,7 +13,7 @@ from turntap.classify.turn.history.gaps import describe_missing_call, describe_m
 from turntap.classify.turn.history.places import call_place, message_place, quoted
 from turntap.classify.turn.history.reasoning import find_reasoning_fields, has_reasoning
 from turntap.classify.turn.history.tool_names import find_meant_tool
-from turntap.classify.turn.rounds import Round, is_partial, latest_round, rounds_latest_first
+from turntap.classify.turn.rounds import Round, is_partial, rounds_latest_first
 from turntap.classify.verdict import Explanation
 from turntap.wire.types import Request, ToolCall, format_path
 
@@ -152,7 +152,7 @@ def _explain_id_form(sent: Request, message: str) -> Explanation | None:
 
 def _explain_pairing(sent: Request, message: str) -> Explanation | None:
     if not _PAIRING.search(message):
-        latest = latest_round(sent) if _ENDS_WITH_REPLY.search(message) else None
+        latest = next(rounds_latest_first(sent), None) if _ENDS_WITH_REPLY.search(message) else None
         if latest and latest.calls and not (latest.results or latest.user_messages):
             return describe_missing_result(sent, latest, latest.calls[0])
         return None
