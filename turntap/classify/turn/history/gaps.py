@@ -14,6 +14,7 @@ from turntap.wire.types import Message, Request, ToolCall
 
 _CONTINUE = re.compile(r"\W*+(?:(?:please )?(?:continue|go on|proceed|keep going)\W*+)?", re.IGNORECASE)
 _MAX_CONTINUE = 40
+_MAX_SEARCHED = 20_000_000  # characters, counted once for each tool
 
 
 def detect_history_incomplete(answer: Answer) -> Finding | None:
@@ -53,7 +54,9 @@ def _follows_question(sent: Request, result: Message) -> bool:
 
 
 def names_a_tool(text: str, request: Request) -> bool:
-    return any(tool.name in text for tool in request.tools)
+    """Return whether a text has a tool's name. One that would take too long to search is taken to."""
+    is_too_long = len(text) * len(request.tools) > _MAX_SEARCHED
+    return is_too_long or any(tool.name in text for tool in request.tools)
 
 
 def _find_missing_result(answer: Answer, found: Round) -> Explanation | None:

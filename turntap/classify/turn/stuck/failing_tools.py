@@ -21,6 +21,7 @@ from turntap.wire.types import Message, ToolCall, format_path
 
 MIN_FAILURES = 3
 _MAX_ROUNDS = 12
+_MAX_CALLS = 100  # of one round. The history is not read beyond a larger one.
 _MAX_TOOLS = 4  # of one reply
 _EDIT_BLOCK = "The edit block"
 
@@ -89,7 +90,7 @@ def _find_failures(history: History, tried: ToolCall, skip: int = 0) -> _Failure
     tried_looks = only_looks(tried)
     for round_ in history.latest(skip + _MAX_ROUNDS)[skip : skip + _MAX_ROUNDS]:
         pairs = list(_pair_results(history, round_))
-        if not pairs:  # an answer, so what follows is a new task
+        if not 0 < len(pairs) <= _MAX_CALLS:  # with none it is an answer, so what follows is a new task
             break
         latest = None
         for call, result in pairs:
