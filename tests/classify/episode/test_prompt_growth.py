@@ -115,6 +115,21 @@ def test_a_count_that_barely_grows_at_a_full_context_is_a_cut(db, api):
     assert reasons(db, growing(api, 3601, 4001, 4013), 4096) == ["", "", CUT]
 
 
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize(
+    ("counts", "context", "found"),
+    [
+        ((1243, 1277, 1273, 1279), 1280, ["", "", CUT, CUT]),
+        ((1183, 1215, 1247, 1279), 1280, [""] * 4),
+        ((1243, 1277, 1273, 1279), 4096, [""] * 4),
+    ],
+    ids=["at the limit", "just fits", "with room"],
+)
+def test_a_count_that_falls_a_little_is_a_cut_only_at_the_limit(db, api, counts, context, found):
+    turns = [api(["It is sunny and warm."] * turn, count) for turn, count in enumerate(counts)]
+    assert reasons(db, turns, context) == found
+
+
 @pytest.mark.parametrize("context", [32768, None])
 @pytest.mark.parametrize("api", APIS)
 def test_a_count_that_grows_only_by_the_calls_lacks_the_results(db, api, context):

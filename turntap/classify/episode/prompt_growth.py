@@ -154,6 +154,9 @@ def _find_new_loss(previous: GrowthSummary, current: GrowthSummary, due: int) ->
     fits = previous.tokens + 2 * current.latest < NEARLY_FULL * context
     if fits and _lacks_a_result(current, growth, due):
         return _Loss.RESULTS
+    overflows = is_full and 0 < context < previous.tokens + current.latest
+    if overflows and growth < 0 < due:  # with short messages, a cut takes only a few tokens off the count
+        return _Loss.CUT
     if due - growth < (_MIN_MISSING_WHEN_FULL if is_full and context else _MIN_MISSING):
         return _Loss.NONE
     if not fits and is_window(current.tokens, context) and current.tokens >= current.least:
