@@ -81,6 +81,15 @@ def test_one_prompt_makes_the_diagnosis_of_its_group_certain(send, cli, prompt, 
     assert [turn["guess"] for turn in turns()] == [True, False]
 
 
+def test_a_guess_names_the_command_that_settles_it(send, cli, prompt):
+    (turn,) = send(BREAKS_PATTERN)
+    assert f"That is a guess. `turntap prompt {turn[:10]}` checks it." in " ".join(
+        cli("diagnose").out.split()
+    )
+    prompt(turn)
+    assert "turntap prompt" not in " ".join(cli("diagnose").out.split())
+
+
 def test_a_prompt_that_has_the_keyword_gives_the_blame_back_to_the_model(ollama, send, prompt, turns):
     ollama.handler.keeps_keywords = True
     prompt(*send(BREAKS_PATTERN))
@@ -225,6 +234,25 @@ def test_redaction_hides_the_prompt_and_invents_no_loss(
     shown = prompt(turn, "--db", "copy.db")
     assert (shown["prompt"], [(part["what"], part["where"]) for part in shown["lost"]]) == (None, lost)
     assert "left the prompt's text out" in cli("prompt", turn, "--db", "copy.db").out
+
+
+def test_a_redacted_request_is_not_rendered_in_place_of_the_real_one(send, cli, prompt, turns):
+    asked, unasked = send(TOO_LONG, asking(user("First of all:"), *TOO_LONG["messages"]))
+    lost = [part["where"] for part in prompt(asked)["lost"]]
+    cli("export", "-o", "out.jsonl", "--strip-text")
+    cli("import", "out.jsonl", "--db", "copy.db")
+    shown = prompt(asked, "--db", "copy.db")
+    assert lost and (shown["stored"], [part["where"] for part in shown["lost"]]) == (True, lost)
+    refused = cli("prompt", unasked, "--db", "copy.db")
+    assert (refused.status, refused.out) == (3, "") and "redacted export" in refused.err
+
+
+def test_a_confirmed_cut_gives_its_count_once(send, cli, prompt):
+    prompt(*send(asking(LONG)))
+    cli("export", "-o", "out.jsonl", "--strip-text")  # the counts alone then give only a guess
+    cli("import", "out.jsonl", "--db", "copy.db")
+    found = cli("diagnose", "--format", "json", "--db", "copy.db").json["diagnoses"][0]
+    assert not found["guess"] and found["evidence"].count("The server counted") == 1
 
 
 def test_redaction_keeps_the_prompt_of_a_request_with_nothing_to_hide(send, cli, prompt, tmp_path):

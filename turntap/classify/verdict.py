@@ -114,7 +114,8 @@ class PromptVerdict:
 
 def _confirm(guess: Finding, proof: Finding) -> Finding:
     if guess.code is FindingCode.PROMPT_TRUNCATED:  # the guess has the counts, and knows who asked for a cut
-        evidence = f"{proof.evidence} {guess.evidence}"
+        repeats_count = "The server counted" in proof.evidence and guess.blame is proof.blame
+        evidence = proof.evidence if repeats_count else f"{proof.evidence} {guess.evidence}"
         return replace(guess, evidence=evidence, guess=False, where=proof.where or guess.where)
     return proof
 

@@ -17,7 +17,7 @@ from turntap.analysis.diagnosis.verification import (
     Verification,
     VerifyConclusion,
 )
-from turntap.classify.catalogue import Blame
+from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.render import markdown, terminal
@@ -26,6 +26,7 @@ from turntap.render.metrics import format_counts
 from turntap.render.terminal import GridRow, print_lines, print_prose, prose_width, style_counts, wrap_prose
 from turntap.stacks.definition import FixStep
 from turntap.stacks.fixes import workarounds
+from turntap.stacks.registry import STACKS
 from turntap.text import counted, one_line, printable
 
 _FIELD_INDENT = 12
@@ -38,6 +39,12 @@ _BLAME = {
 _SHELL_WORD = re.compile(r"""(?:--\S+ (?!-)|> )?(?:'[^']*'|"[^"]*"|\S)+""")  # a flag stays with its value
 _CHANNEL_HEADINGS = ("channel", "good>", "fixed>", "broken>", "change (95%)")
 _FAULTS_HEADING = "still wrong"
+_SETTLED_BY_PROMPT = (
+    FindingCode.TOOLS_DROPPED,
+    FindingCode.PROMPT_TRUNCATED,
+    FindingCode.PROMPT_PART_LOST,
+    FindingCode.SCHEMA_KEYWORD_DROPPED,
+)
 _MAX_LISTED_LOSSES = 3
 _MAX_QUOTED_LINES, _MAX_QUOTED_CHARACTERS = 12, 1000
 
@@ -168,8 +175,14 @@ def _describe_context(diagnosis: Diagnosis) -> str:
 
 
 def _describe_evidence(diagnosis: Diagnosis) -> str:
-    notes = ["That is a guess.", *diagnosis.notes] if diagnosis.guess else diagnosis.notes
+    notes = [_describe_guess(diagnosis), *diagnosis.notes] if diagnosis.guess else diagnosis.notes
     return " ".join([f"{diagnosis.evidence.rstrip('.')}.", *notes]) if notes else diagnosis.evidence
+
+
+def _describe_guess(diagnosis: Diagnosis) -> str:
+    if diagnosis.cause in _SETTLED_BY_PROMPT and diagnosis.fix_context.stack.name in STACKS:
+        return f"That is a guess. `turntap prompt {diagnosis.examples[0][:SHORT_ID]}` checks it."
+    return "That is a guess."
 
 
 def describe_checked_prompt(checked: CheckedPrompt) -> str:

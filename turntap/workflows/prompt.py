@@ -15,7 +15,7 @@ from turntap.errors import UnfinishedError
 from turntap.index.indexer import IndexedStore
 from turntap.replay.recorded_request import load_recorded_request
 from turntap.stacks.metadata_client import MetadataClient
-from turntap.stacks.prompt import count_tokens, render_prompt
+from turntap.stacks.prompt import CannotRenderError, count_tokens, render_prompt
 from turntap.stacks.registry import identify
 from turntap.stacks.upstream import Upstream
 from turntap.store.prompt_answers import encode_answer
@@ -59,6 +59,11 @@ async def ask_for_prompt(
     store: IndexedStore, turn: ClassifiedTurn, upstream: Upstream, model: str, deadline: float
 ) -> AskedPrompt:
     """Ask for a turn's prompt, store the answer, and bring the turn's verdict up to date."""
+    if store.deciding_exchange(turn.id).notes.get("redacted"):  # its placeholders would fit any context
+        raise CannotRenderError(
+            "This turn is from a redacted export, so its request is not the one that the server got. "
+            "Ask for its prompt in the original recording."
+        )
     request = load_sent_request(store, turn.id)
     rendered = await render_prompt(upstream, request, model, deadline)
     review = review_prompt(request, rendered, comparable_count(turn, rendered, upstream.name, model))
