@@ -42,6 +42,13 @@ def test_a_command_is_recorded_and_keeps_its_arguments_and_status(run, turns):
     assert "\n1 turn, no calls, none failed, ended with an answer.\n" in process.output
 
 
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_command_that_fails_before_any_request_is_told_apart_from_one_that_goes_elsewhere(run, status):
+    process = run("sh", "-c", f"exit {status}")
+    assert process.wait() == status
+    assert ("The command failed with status" in process.output) == bool(status)
+
+
 def test_a_signal_reaches_the_command_unless_nohup_blocks_it(run):
     def nohup():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)

@@ -62,13 +62,13 @@ def run(
 
     status = run_loop(record_command())
     try:
-        _print_summary(database, settings.run)
+        _print_summary(database, settings.run, status)
     except TurntapError as error:  # a script still needs the command's own status
         print_message(str(error))
     raise Exit(status)
 
 
-def _print_summary(db: Path, name: str) -> None:
+def _print_summary(db: Path, name: str, status: int) -> None:
     from turntap.analysis.diagnosis.build import diagnose_runs
     from turntap.analysis.report.build import report_runs
     from turntap.analysis.run_summary import summarise_run
@@ -85,8 +85,9 @@ def _print_summary(db: Path, name: str) -> None:
         print_run_summary(make_console(stderr=True), summary)
         print_top_diagnosis(make_console(stderr=True), found, name)
     else:
+        failed = f"The command failed with status {status}, so read its own error first. " if status else ""
         print_message(
-            f"Run {name} has no turns. If the command sets its own base URL or run label, "
+            f"Run {name} has no turns. {failed}If the command sets its own base URL or run label, "
             "in its code or in a settings file, remove that, or point it at `turntap serve`. "
             "Some clients, such as npm's ollama and LlamaIndex's, read no variable: pass them $OLLAMA_HOST."
         )
