@@ -247,6 +247,15 @@ def test_a_redacted_request_is_not_rendered_in_place_of_the_real_one(send, cli, 
     assert (refused.status, refused.out) == (3, "") and "redacted export" in refused.err
 
 
+def test_a_cut_that_redaction_hides_is_not_called_healthy_without_a_warning(send, cli, diagnosis):
+    send(TOO_LONG)
+    assert diagnosis().startswith("prompt_truncated")
+    cli("export", "-o", "out.jsonl", "--strip-text")
+    cli("import", "out.jsonl", "--db", "copy.db")
+    found = cli("diagnose", "--format", "json", "--db", "copy.db").json
+    assert found["diagnoses"] == [] and "redacted export" in found["notes"][0]
+
+
 def test_a_confirmed_cut_gives_its_count_once(send, cli, prompt):
     prompt(*send(asking(LONG)))
     cli("export", "-o", "out.jsonl", "--strip-text")  # the counts alone then give only a guess

@@ -222,6 +222,11 @@ class Store:
         decoded = ((exchange_id, orjson.loads(notes)) for exchange_id, notes in rows)
         return {exchange_id: notes[name] for exchange_id, notes in decoded if name in notes}
 
+    def is_redacted(self, run: str) -> bool:
+        """Whether the run came from a redacted export. That marks every exchange, so the first one tells."""
+        query = f"SELECT notes FROM exchanges WHERE {IN_RUN} ORDER BY seq LIMIT 1"
+        return "redacted" in orjson.loads(read_value(self._db, query, {"run": run}) or "{}")
+
     def is_recording(self, run: str) -> bool:
         """Whether the recorder that last wrote to the run is still alive."""
         query = f"SELECT connection FROM exchanges WHERE {IN_RUN} ORDER BY seq DESC LIMIT 1"

@@ -143,6 +143,10 @@ def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = N
         notes.append(
             f"The arguments in {counted(unchecked, 'turn')} were not checked. `turntap show ID` says why."
         )
+    if store and not diagnoses and any(store.is_redacted(run.name) for run in runs):
+        notes.append(
+            "This is a redacted export, which can hide faults such as a cut prompt. Diagnose the original."
+        )
     return Diagnoses(
         diagnoses,
         turns=len(table),
