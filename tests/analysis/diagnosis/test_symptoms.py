@@ -40,6 +40,11 @@ def test_an_unrelated_failure_is_not_folded():
     assert found(call("loop"), stopped("out_of_memory")) == [("out_of_memory", 1, {}), ("loop", 1, {})]
 
 
+def test_of_two_equal_faults_the_refusal_comes_first():
+    turns = [call("cut_by_max_tokens"), stopped("context_overflow")]
+    assert [reason for reason, _, _ in found(*turns)] == ["context_overflow", "cut_by_max_tokens"]
+
+
 def test_a_loop_of_prose_is_not_also_a_model_that_never_calls():
     turns = [build.turn("no_call", findings=findings, episode="e") for findings in ([], [], ["loop"])]
     assert found(*turns) == [("loop", 1, {})]

@@ -162,7 +162,9 @@ def _importance(diagnosis: Diagnosis) -> tuple[int, ...]:
     tier = 0
     if isinstance(entry, FindingEntry) and entry.rank in _LESSER_RANKS and not diagnosis.symptoms:
         tier = entry.rank
-    return tier, -diagnosis.turns, _BLAME_ORDER.index(diagnosis.blame)
+    # In a tie, a refusal is more likely than a finding to be what stopped the harness.
+    is_finding = isinstance(entry, FindingEntry)
+    return tier, -diagnosis.turns, _BLAME_ORDER.index(diagnosis.blame), is_finding
 
 
 def _needed_a_call(only_prose: CauseGroup, store: Store) -> bool:
