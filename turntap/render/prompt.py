@@ -224,7 +224,8 @@ def _print_lost(console: Console, review: PromptReview, *, full: bool) -> None:
         nothing = "Nothing else was lost." if review.lost else "Nothing was lost."
         print_prose(console, f"{nothing} {review.cut.evidence}", "green")
     elif not harmful:
-        print_prose(console, "The rendered text lacks nothing that matters, but the model may have got less.")
+        doubt = "the model may have got less" if review.is_whole is None else "it is too long for the model"
+        print_prose(console, f"The rendered text lacks nothing that matters, but {doubt}.")
 
 
 def _print_parts(console: Console, parts: Sequence[LostPart], *, full: bool) -> None:

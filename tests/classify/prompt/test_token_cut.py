@@ -32,7 +32,6 @@ CUTS = {"cuts_to_fit": True, "context_size": 512}
         (500, 512, CUTS, False),
         (480, 258, CUTS, False),  # as newer releases cut
         (900, None, CUTS, False),
-        (900, None, {"tokens": 902, "context_size": 512}, True),  # it would be refused, not cut
         (900, 506, {"tokens": 902, "context_size": 512}, False),
         (300, 200, {"tokens": 302, "context_size": 512}, None),
         (300, 302, {"tokens": 302, "context_size": 512}, True),
@@ -42,6 +41,11 @@ def test_a_prompt_is_whole_only_where_the_counts_show_it(words, counted, facts, 
     review = reviewed(words, counted, **facts)
     assert review.is_whole is is_whole
     assert [(part.what, part.where) for part in review.lost] == [("tokens", "messages")] * (is_whole is False)
+
+
+def test_a_prompt_that_is_refused_for_its_length_loses_nothing_and_is_not_whole():
+    review = reviewed(900, None, tokens=902, context_size=512)
+    assert (review.lost, review.is_whole) == ([], False)
 
 
 def test_a_kept_earlier_message_shows_that_the_prompt_fits():

@@ -35,7 +35,8 @@ class PromptReview:
     @property
     def is_whole(self) -> bool | None:
         """Whether the model got all of the request that matters. None: a cut cannot be ruled out."""
-        if any(not part.harmless for part in self.lost):
+        tokens, size = self.rendered.tokens, self.rendered.context_size
+        if any(not part.harmless for part in self.lost) or (tokens and size and tokens > size):
             return False
         return None if self.cut.happened is None else True
 
