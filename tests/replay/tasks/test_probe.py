@@ -60,6 +60,15 @@ def test_each_fault_of_a_stack_fails_the_right_checks(cli, traits, table):
     assert len(upstream.requests) == 8
 
 
+@pytest.mark.parametrize(("finish", "cell"), [("length", "? (cut off)"), ("stop", "no (ignored)")])
+def test_prose_shows_that_a_required_call_is_ignored_only_if_it_ends_by_itself(cli, finish, cell):
+    reply = answering("Hello! How can I help you")
+    reply["choices"][0]["finish_reason"] = finish
+    with ScriptedUpstream(lambda request, peer: peer.send(response(encoded(reply)))) as upstream:
+        out = cli("probe", upstream.url, "--model", "m", "--no-identify").out
+    assert f"tool_choice: required {cell}" in " ".join(out.split())
+
+
 def test_a_probe_stays_out_of_reports_and_informs_the_verdicts_of_its_upstream(cli, db, turns):
     with server(renders=False) as upstream:
 

@@ -128,8 +128,9 @@ def _check_native_call(name: str, replies: _Replies) -> CheckResult:
 
 def _check_choice_required(replies: _Replies) -> CheckResult:
     verdict, reply = replies["required"].verdict, replies["required"].reply
-    may_be_cut_call = reply.finish == "length" and reply.text.lstrip().startswith(("[", "{"))
-    if verdict.outcome is Outcome.NO_CALL and not may_be_cut_call:
+    if verdict.outcome is Outcome.NO_CALL:
+        if reply.finish == "length":  # a server may enforce the choice, and still allow prose before the call
+            return CheckResult(None, "cut off", "A required call may have been cut off. Raise --max-tokens.")
         return CheckResult(False, "ignored", "A call was required, and the reply is prose.")
     return _check_native_call("required", replies)
 
