@@ -13,7 +13,7 @@ from turntap.index.open_store import open_store
 from turntap.wire.exchange import Ending
 
 DIGESTS = {
-    7: "d33a6ce0b25a9c9b",
+    7: "ddb2cfe426973f34",
 }
 
 
