@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from turntap.classify.prompt.paths import value_at
 from turntap.classify.prompt.rendered import RenderedPrompt
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
@@ -16,6 +15,7 @@ from turntap.stacks.rendering import Rendering, Route
 from turntap.stacks.upstream import Upstream
 from turntap.stacks.versions import is_before
 from turntap.wire.apis import APIS
+from turntap.wire.body_paths import value_at
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json, Request
 

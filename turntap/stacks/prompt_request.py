@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from turntap.classify.prompt.paths import reasoning_path, value_at
 from turntap.classify.skipped_tools import skipped_tools
 from turntap.stacks.definition import Stack
 from turntap.stacks.rendering import Conversion
 from turntap.wire.apis import APIS, PATHS
 from turntap.wire.apis.request_fields import read_content
+from turntap.wire.body_paths import reasoning_path, value_at
 from turntap.wire.json_values import as_object, as_text
 from turntap.wire.tools import chat_tool
 from turntap.wire.types import Api, Json, Message, Request, Tool

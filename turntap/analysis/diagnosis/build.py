@@ -49,9 +49,7 @@ class Diagnosis:
     notes: Sequence[str] = ()
     harness_steps: Sequence[FixStep] = ()  # settings of the harness that was recorded
     origin: str | None = None  # the turn whose broken call poisoned the history
-    symptoms: Mapping[str, int] = field(
-        default_factory=dict
-    )  # the faults that follow from it, with their turns
+    symptoms: Mapping[str, int] = field(default_factory=dict)  # what it leads to, and in how many turns
 
     @property
     def cause(self) -> str:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from turntap.classify.prompt import paths
 from turntap.classify.prompt.history_layout import Piece, PieceKind
 from turntap.classify.prompt.layout import PromptLayout, lay_out
 from turntap.classify.prompt.rendered import LostKind, LostPart, RenderedPrompt
@@ -12,6 +11,7 @@ from turntap.classify.prompt.tool_layout import PlacedTool
 from turntap.classify.skipped_tools import is_hosted
 from turntap.classify.token_estimate import estimate_messages, estimate_prompt
 from turntap.text import json_text, one_line
+from turntap.wire import body_paths
 from turntap.wire.types import JsonPath, Message, Request, Tool, format_path
 
 _ANNOTATIONS = ("$schema", "$id", "$comment", "title")  # they ask nothing of a call
@@ -44,7 +44,7 @@ def _lost_history(layout: PromptLayout, rendered: RenderedPrompt) -> Iterator[Lo
     if _would_fit(request.messages[:first_kept], rendered):
         first_kept = 0
     last_user = max((at for at, message in enumerate(request.messages) if message.role == "user"), default=0)
-    results = paths.result_paths(request)
+    results = body_paths.result_paths(request)
     for position, message in enumerate(request.messages):
         path = request.message_path(position)
         if position < first_kept and message.role != "system":
@@ -53,7 +53,10 @@ def _lost_history(layout: PromptLayout, rendered: RenderedPrompt) -> Iterator[Lo
             continue
         for piece in pieces[position]:
             if piece.missing_words and piece.kind is PieceKind.REASONING:
-                where, is_old = format_path(paths.reasoning_path(request, position)), position < last_user
+                where, is_old = (
+                    format_path(body_paths.reasoning_path(request, position)),
+                    position < last_user,
+                )
                 yield LostPart(LostKind.REASONING, where, _describe(piece, message.role), harmless=is_old)
             elif piece.missing_words and piece.kind is PieceKind.TEXT:
                 kind = LostKind.RESULT if message.role == "tool" else LostKind.MESSAGE
@@ -89,7 +92,7 @@ def _lost_calls(request: Request, position: int, pieces: Sequence[Piece]) -> Ite
     missing = [piece for piece in pieces if piece.missing_words]
     nameless = {piece.call for piece in missing if piece.kind is PieceKind.CALL_NAME}
     incomplete = {piece.call: piece for piece in missing if piece.kind is PieceKind.ARGUMENT}
-    call_paths = paths.call_paths(request, position)
+    call_paths = body_paths.call_paths(request, position)
     for index in sorted({*nameless, *incomplete}):
         name = request.messages[position].calls[index].name
         detail = name if index in nameless else _quote(f"an argument of {name}", incomplete[index].text)
@@ -113,9 +116,9 @@ def _lost_of_tool(request: Request, placed: PlacedTool, losses: Sequence[SchemaL
         yield LostPart(LostKind.TOOL, tool.place, detail, harmless=bool(excuse), tool=tool.name)
         return
     if not placed.has_description:
-        where = format_path((*paths.definition_path(request, tool), "description"))
+        where = format_path((*body_paths.definition_path(request, tool), "description"))
         yield LostPart(LostKind.DESCRIPTION, where, _quote(name, tool.description), tool=tool.name)
-    root: JsonPath | None = paths.schema_path(request, tool)
+    root: JsonPath | None = body_paths.schema_path(request, tool)
     for path, value, is_parameter in losses if root else ():
         where, last = format_path((*(root or ()), *path)), str(path[-1])
         if is_parameter:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from turntap.classify.turn.rounds import Round
 from turntap.text import one_line
+from turntap.wire.body_paths import call_paths, value_at
 from turntap.wire.json_values import as_object, as_objects
 from turntap.wire.types import Json, JsonPath, Message, Request, ToolCall, format_path
 
@@ -29,22 +30,16 @@ def message_place(request: Request, found: Round, message: Message) -> str:
 
 def call_place(request: Request, found: Round, call: ToolCall, *, of_id: bool = False) -> str:
     """Return where one of a round's calls is in the body, or where its id is."""
-    number = next(number for number, each in enumerate(found.calls) if each is call)
-    paths = [each for path, entry in body_entries(request, found) for each in _call_paths(path, entry)]
-    if len(paths) != len(found.calls):  # a rarer form, such as the legacy `function_call`
-        return format_path(request.message_path(found.start))
-    path, id_key = paths[number]
-    return format_path((*path, id_key) if of_id else path)
-
-
-def _call_paths(path: JsonPath, entry: Json) -> Iterator[tuple[JsonPath, str]]:
-    if "call_id" in entry:
-        yield path, "call_id"
-    for index, _ in enumerate(as_objects(entry.get("tool_calls"))):
-        yield (*path, "tool_calls", index), "id"
-    for index, block in enumerate(as_objects(entry.get("content"))):
-        if block.get("type") == "tool_use":
-            yield (*path, "content", index), "id"
+    position, number = next(
+        (at, number)
+        for at in range(found.start, len(request.messages))
+        for number, each in enumerate(request.messages[at].calls)
+        if each is call
+    )
+    path = call_paths(request, position)[number]
+    entry = as_object(value_at(request.body, path))
+    id_keys = [key for key in ("call_id", "id") if of_id and key in entry]
+    return format_path((*path, *id_keys[:1]))
 
 
 def quoted(text: str) -> str:
