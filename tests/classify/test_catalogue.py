@@ -39,9 +39,8 @@ def test_every_cause_and_call_error_has_a_detector():
     files += (package / "proxy").glob("*.py")  # the proxy's own refusals
     source = "".join(path.read_text() for path in files if path.name != "catalogue.py")
     names = [f"{enum.__name__}.{member.name}" for enum in (Cause, CallError) for member in enum]
-    names = [
-        name for name in names if name.partition(".")[2] not in FindingCode.__members__
-    ]  # found as findings
+    # Found as findings.
+    names = [name for name in names if name.partition(".")[2] not in FindingCode.__members__]
     assert [name for name in names if not re.search(rf"\b{name}\b", source)] == []
 
 
@@ -68,9 +67,8 @@ def test_a_finding_that_fails_no_turn_is_a_note(code):
 
 @pytest.mark.parametrize("code", [code for code in CATALOGUE if code not in NOTES])
 def test_every_entry_can_be_diagnosed(code):
-    turns = [
-        turn_showing(code) for _ in range(2 if code == FindingCode.CACHE_BROKEN else 1)
-    ]  # once is healthy
+    # Once is healthy.
+    turns = [turn_showing(code) for _ in range(2 if code == FindingCode.CACHE_BROKEN else 1)]
     [found] = diagnose(turns).record()["diagnoses"]
     entry = CATALOGUE[code]
     assert (found["cause"], found["blame"], found["headline"]) == (code, entry.blame, entry.headline)

@@ -53,9 +53,8 @@ def test_one_exchange_is_announced_in_the_singular(recorder, store, db, warnings
 def test_a_read_only_database_of_another_version_names_a_remedy_that_works(db, cli, monkeypatch):
     shutil.copy(Path(__file__).parents[1] / "store" / "formats" / "1.db", db)
     before = db.read_bytes()
-    monkeypatch.setattr(
-        os, "access", lambda path, mode: (path, mode) != (db, os.W_OK)
-    )  # root can always write
+    # Root can always write.
+    monkeypatch.setattr(os, "access", lambda path, mode: (path, mode) != (db, os.W_OK))
     refused = cli("runs", "--db", db)
     assert (refused.status, refused.out) == (3, "")
     assert "is read-only, and this version of turntap must classify it again" in refused.err

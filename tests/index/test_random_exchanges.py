@@ -62,9 +62,8 @@ def random_reply(noise):
 
 def random_tool(noise):
     schema = random_schema(noise, well_formed=noise.random() < 0.5)
-    if (
-        noise.random() < 0.5
-    ):  # a tree of alternatives, on which a validator without a limit takes exponential time
+    # A tree of alternatives, on which a validator without a limit takes exponential time.
+    if noise.random() < 0.5:
         member = {"anyOf": [{"$ref": "#"}, {"$ref": "#"}, {"$ref": "#/$defs/a"}]}
         schema |= {"type": "object", "properties": dict.fromkeys(NAMES, member)}
     return {"type": "function", "function": {"name": "f", "parameters": schema}}
@@ -113,9 +112,8 @@ def test_every_command_works_under_a_memory_cap(exchanges, db, cli, turns):
     assert len(listed) == EXCHANGES
     assert {each["valid"] for each in listed if each["calls"]} >= {True, False}
     assert turns("--db", "imported.db") == listed
-    assert (
-        cli("export", "--format", "parquet", "--output", "tables").status == 0
-    )  # pyarrow alone passes the cap
+    # Pyarrow alone passes the cap.
+    assert cli("export", "--format", "parquet", "--output", "tables").status == 0
 
 
 @pytest.mark.server

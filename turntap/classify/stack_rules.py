@@ -62,9 +62,8 @@ class ErrorKind(Enum):
         r"unexpected (?:empty grammar stack|tokens? .{0,40}(?:message header|expecting start token))",
         r"harmonyerror",
     )
-    DECODER_ERROR = _failure(
-        Cause.PARSER_CRASH
-    )  # a JSON or XML library's words, with no word of what it read
+    # A JSON or XML library's words, with no word of what it read.
+    DECODER_ERROR = _failure(Cause.PARSER_CRASH)
 
     OUT_OF_MEMORY = _failure(
         Cause.OUT_OF_MEMORY,
@@ -197,9 +196,8 @@ class KeptKeywords(NamedTuple):
 
     at_top: Mapping[str, tuple[int, ...]]
     in_arguments: Mapping[str, tuple[int, ...]]
-    filtered_within: Sequence[
-        str
-    ]  # the schemas under these are filtered too, and those under others kept whole
+    # The schemas under these are filtered too, and those under others kept whole.
+    filtered_within: Sequence[str]
     unless_model_ends: tuple[str, ...]  # another server answers for such a model
 
 

@@ -6,10 +6,11 @@ from turntap.classify.reasons.context import ContextReason
 from turntap.store.store import Store
 
 OPENING = "PROMPT CUT:"
+# Attempts. A late look-up may change a verdict that was seen before.
 _FIRST_LOOK_BACK, _LOOK_BACK = (
     5000,
     100,
-)  # attempts. A late look-up may change a verdict that was seen before.
+)
 
 
 class CutWarning:

@@ -149,9 +149,8 @@ def _prompt_rows(prompt: str, stretches: Sequence[Stretch]) -> Iterator[_Row]:
     """Split the prompt into a row for each message and tool. The template's own text is dim."""
     groups = [list(group) for _, group in groupby(stretches, lambda each: each.where)]
     starts, end = [], 0
-    for (
-        group
-    ) in groups:  # a row begins with the line of its first words, unless the last row ends on that line
+    # A row begins with the line of its first words, unless the last row ends on that line.
+    for group in groups:
         starts.append(prompt.rfind("\n", end, group[0].start) + 1 or end)
         end = group[-1].end
     if not starts or starts[0]:

@@ -80,9 +80,8 @@ def server_fixes(context: FixContext) -> list[FixStep]:
     if parser and cause in _PARSER_CAUSES:
         steps = parser.fix(context.dialect, is_off=cause == Cause.PARSER_FLAG_MISSING)
         sets_template = any(parser.options.template_flag in command for command in steps[0].commands)
-        if (
-            info.takes_tools is False and not sets_template
-        ):  # the next fault in line, which would cost another restart
+        # The next fault in line, which would cost another restart.
+        if info.takes_tools is False and not sets_template:
             advice = "Its chat template ignores `tools`, so add one that renders them:"
             steps.append(step(advice, parser.options.template_flags))
         return steps

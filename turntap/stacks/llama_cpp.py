@@ -112,9 +112,8 @@ LLAMA_CPP: Stack = Stack(
         Fingerprint(ReplyPart.SERVER_HEADER, "llama.cpp"),
         Fingerprint(ReplyPart.STACK_HINT, "timings"),
         Fingerprint(ReplyPart.ERROR, "--jinja", priority=-1),  # less telling than the other stacks' flags
-        Fingerprint(
-            ReplyPart.REPLY_ID, r"resp_(?=\w*[G-Z])[A-Za-z0-9]{32}"
-        ),  # the others' ids are numbers or hex
+        # The others' ids are numbers or hex.
+        Fingerprint(ReplyPart.REPLY_ID, r"resp_(?=\w*[G-Z])[A-Za-z0-9]{32}"),
     ],
     errors=[
         KnownError(ErrorKind.UNSUPPORTED_TYPE, r"cannot determine type of 'item'"),  # on Responses

@@ -220,9 +220,8 @@ OLLAMA: Stack = Stack(
         KnownError(ErrorKind.UNPARSABLE_OUTPUT, r"(?:missing|malformed|unterminated) atem "),
         KnownError(ErrorKind.UNSUPPORTED_TYPE, r"unknown content type:"),  # on Responses
         KnownError(ErrorKind.UNPARSABLE_HISTORY, r"invalid tool call arguments"),
-        KnownError(
-            ErrorKind.UNPARSABLE_HISTORY, r"^failed to parse function call arguments:"
-        ),  # on Responses
+        # On Responses.
+        KnownError(ErrorKind.UNPARSABLE_HISTORY, r"^failed to parse function call arguments:"),
         KnownError(ErrorKind.UNPARSABLE_HISTORY, r"tool_use block missing required"),  # on Messages
         KnownError(ErrorKind.UNPARSABLE_TOOLS, r"invalid input_schema for tool|unmarshal tool parameters"),
         # Qwen3's parsers pass on the words of Go's libraries.
@@ -252,9 +251,8 @@ OLLAMA: Stack = Stack(
         unless_model_ends=(":cloud", "-cloud"),
     ),
     ignores_reasoning=[
-        IgnoredReasoning(
-            Api.CHAT, "reasoning_content", "reasoning", before=(0, 34)
-        ),  # later ones were not read
+        # Later ones were not read.
+        IgnoredReasoning(Api.CHAT, "reasoning_content", "reasoning", before=(0, 34)),
         IgnoredReasoning(Api.CHAT, "thinking", "reasoning"),
         *(
             IgnoredReasoning(Api.OLLAMA_CHAT, field, "thinking")

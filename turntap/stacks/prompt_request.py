@@ -30,9 +30,8 @@ def write_prompt_request(request: Request, stack: Stack, version: str | None) ->
     routes = stack.rendering.routes
     if request.api in routes:
         return PromptRequest(request.api, request.body)
-    if (
-        APIS[request.api].bare_prompt and stack.raw_prompt_api in routes
-    ):  # it renders what it does not take raw
+    # It renders what it does not take raw.
+    if APIS[request.api].bare_prompt and stack.raw_prompt_api in routes:
         body = {"prompt": request.messages[-1].text, "suffix": request.body.get("suffix")}
         return PromptRequest(stack.raw_prompt_api, body)
     conversion = stack.rendering.conversions.get(request.api, Conversion())

@@ -27,9 +27,8 @@ _SECRET_VALUE = re.compile(
     r"(?<![\w-])(?:[Bb]earer +([^\s\",;=]{8,}+)(?:=++(?![\w\"])|(?!=))|((?:sk-|gsk_|hf_|xai-|nvapi-|AIza)[\w-]{20,})"
     r"|(eyJ[\w-]++\.[\w-]++\.[\w-]++)|[\w-]*api-key\.([^\s,]+))"
 )
-_SECRET_HINT = re.compile(
-    r"earer |sk[-_]|hf_|xai-|api-|AIza|eyJ"
-)  # a quicker search, which each of those passes
+# A quicker search, which each of those passes.
+_SECRET_HINT = re.compile(r"earer |sk[-_]|hf_|xai-|api-|AIza|eyJ")
 _JSON_MEMBER = re.compile(r'"([\w.-]++)"\s*+:\s*+"((?:[^"\\]|\\.)++)"')
 # Only in a URL: OAuth's grants and Azure Functions' `code`, SAML, CAS, sessions and signed links.
 _SECRET_PARAMETER = re.compile(

@@ -77,14 +77,12 @@ class DatabaseFiles:
 
     def _save_log(self) -> bool:
         has_other_log = _size(self._log) and file_id(self._log) != self.db.files.get(self._log)
-        if has_other_log and is_at(
-            self._file, self._path
-        ):  # another process has gone on, and ours is out of date
+        # Another process has gone on, and ours is out of date.
+        if has_other_log and is_at(self._file, self._path):
             return False
         try:
-            return not database.read_value(
-                self.db, "PRAGMA wal_checkpoint(TRUNCATE)"
-            )  # the first value is "busy"
+            # The first value is "busy".
+            return not database.read_value(self.db, "PRAGMA wal_checkpoint(TRUNCATE)")
         except SqliteError:
             return False
 

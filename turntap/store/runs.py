@@ -128,9 +128,8 @@ def _delete_unused_chunks(db: Connection) -> None:
     used = bytearray(read_value(db, "SELECT coalesce(max(id), 0) FROM chunks") + 1)
     for manifests in db.execute(f"SELECT {', '.join(BODY_COLUMNS)} FROM exchanges"):
         for manifest in filter(None, manifests):
-            with suppress(
-                DamagedRowError, IndexError
-            ):  # a damaged body cannot be read, with its chunks or without
+            # A damaged body cannot be read, with its chunks or without.
+            with suppress(DamagedRowError, IndexError):
                 for chunk_id in chunk_ids(manifest):
                     used[chunk_id] = 1
     unused = [row for row in db.execute("SELECT id FROM chunks") if not used[row[0]]]

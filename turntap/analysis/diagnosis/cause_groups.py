@@ -42,9 +42,8 @@ class CauseGroup:
     deployment: Deployment
     fault: TurnFault  # that of its first turn, or of the first in which it is no guess
     kinds: list[tuple[ClassifiedTurn, Column]] = field(default_factory=list)  # each one's example and rows
-    symptoms: Counter[str] = field(
-        default_factory=Counter
-    )  # the faults that follow from it, with their turns
+    # The faults that follow from it, with their turns.
+    symptoms: Counter[str] = field(default_factory=Counter)
     later_turns: int = 0  # those that show only a symptom
     certain_row: int = -1  # where the first turn's fault is a guess and this one's is not
 

@@ -59,9 +59,8 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
     tag = exchange.episode_label or session
     scope = hash_text(f"{exchange.run}\n{exchange.arm or exchange.channel or NATIVE_CHANNEL}\n{tag}")
     command_scope = hash_text(str(exchange.notes.get("command")), scope)
-    if (
-        exchange.episode_label is None and exchange.arm is None
-    ):  # only a label joins the turns of two commands
+    # Only a label joins the turns of two commands.
+    if exchange.episode_label is None and exchange.arm is None:
         scope = command_scope
     outcome = classified.verdict.outcome
     invites_retry = outcome not in ANSWERED or classified.reply.finish is Finish.LENGTH

@@ -170,9 +170,8 @@ class HistoryPlacer:
                 else Span(window.start, window.start + len(words) + _MAX_WORDS_BETWEEN_LINES)
             )
             span = self._prompt.find(words, near, first=True)
-            if (
-                not span and len(words) > _MIN_DISTINCT_WORDS
-            ):  # its outer words may be joined to its neighbours'
+            # Its outer words may be joined to its neighbours'.
+            if not span and len(words) > _MIN_DISTINCT_WORDS:
                 span = self._prompt.find(words[1:-1], near, first=True)
             if span:
                 spans.append(span)

@@ -30,9 +30,8 @@ def list_lost(layout: PromptLayout, rendered: RenderedPrompt) -> list[LostPart]:
     lost = list(_lost_history(layout, rendered))
     for placed, losses in zip(layout.tools, layout.schema_losses, strict=True):
         lost += _lost_of_tool(layout.request, placed, losses)
-    return list(
-        {(part.what, part.where): part for part in lost}.values()
-    )  # one entry may be several messages
+    # One entry may be several messages.
+    return list({(part.what, part.where): part for part in lost}.values())
 
 
 def _lost_history(layout: PromptLayout, rendered: RenderedPrompt) -> Iterator[LostPart]:

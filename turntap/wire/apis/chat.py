@@ -132,9 +132,8 @@ class _ChoiceMerger:
                 builder.text += filter(None, [as_text(part.get("text"))])
                 builder.reasoning += (as_text(step.get("text")) for step in as_objects(part.get("thinking")))
         if reasoning := read_reasoning(message):
-            if (
-                not builder.reasoning
-            ):  # Ollama and newer vLLM write `reasoning`, and others `reasoning_content`
+            # Ollama and newer vLLM write `reasoning`, and others `reasoning_content`.
+            if not builder.reasoning:
                 builder.reply.stack_hints["reasoning_field"] = next(filter(message.get, REASONING_FIELDS))
             builder.reasoning.append(reasoning)
 

@@ -92,12 +92,13 @@ def test_words_that_name_nothing_give_a_guess():
         (CHAT, "{", 500, "The server had an error while processing your request."),
         (CHAT, "{", 500, "error parsing tool call: raw='{', err=unexpected end of JSON input"),
         (CHAT, "{", 400, field_error("name")),
+        # It took the object, and the model's call broke.
         (
             CHAT,
             OBJECT,
             500,
             NOT_PARSED + "missing closing quote",
-        ),  # it took the object, and the model's call broke
+        ),
         (CHAT, "", 400, "Could not handle the request"),
         (OLLAMA, TEXT, 400, "json: cannot unmarshal array into Go struct field ChatRequest.messages.content"),
     ],

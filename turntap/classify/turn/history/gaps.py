@@ -63,9 +63,8 @@ def _find_missing_result(answer: Answer, found: Round) -> Explanation | None:
     sent, unanswered = answer.sent, found.unanswered_calls()
     if not unanswered or sent.body.get("continue_final_message") is True:
         return None
-    if not all(
-        map(_only_says_continue, found.user_messages)
-    ):  # it may hold the result, or the user's refusal
+    # It may hold the result, or the user's refusal.
+    if not all(map(_only_says_continue, found.user_messages)):
         return None
     gap = describe_missing_result(sent, found, unanswered[0])
     if all(result.call_id for result in found.results):

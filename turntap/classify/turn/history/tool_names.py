@@ -22,9 +22,8 @@ _WRAPPED = re.compile(
     re.DOTALL,
 )
 _ONLY_PARSER_DEBRIS = re.compile(rf"{_MARKER}|[<>\n]")  # a model may write the rest into a name by itself
-_HEADER_WORDS = re.compile(
-    r"(?:commentary|analysis|json){1,3}\Z"
-)  # Harmony's, with its special tokens stripped
+# Harmony's, with its special tokens stripped.
+_HEADER_WORDS = re.compile(r"(?:commentary|analysis|json){1,3}\Z")
 _NOT_ROUTED = re.compile(
     r"unsupported (?:\w+ ){0,2}call|(?:unknown|no such|unrecogni[sz]ed|invalid) (?:tool|function)\b"
     r"|\b(?:tool|function)\b.{0,100}(?:not (?:found|registered|available|exist)|unknown)",

@@ -104,9 +104,8 @@ def _explain_reasoning(sent: Request, message: str) -> Explanation | None:
             each for each in fields if re.search(rf"\b{each.field}['\"`]|[.'\"`]{each.field}\b", message)
         ]
         if not is_wanted:
-            if named and re.search(
-                "message|assistant|propert", message
-            ):  # not the request's setting of that name
+            # Not the request's setting of that name.
+            if named and re.search("message|assistant|propert", message):
                 evidence = f"The reasoning is at {named[0].place}."
                 return Explanation(HistoryReason.REASONING_WRONG_FIELD, evidence, named[0].place)
         elif (

@@ -48,13 +48,14 @@ _PLAIN_WORDS = {
     *_ANNOTATIONS[:4],
 }
 _LIMITS = ("minLength", "maxLength", "minItems", "maxItems")
+# By xgrammar.
 _SELDOM_COMPILED = (
     "multipleOf",
     "uniqueItems",
     "contains",
     "patternProperties",
     "propertyNames",
-)  # by xgrammar
+)
 
 
 class _Keyword(NamedTuple):

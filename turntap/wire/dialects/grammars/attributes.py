@@ -122,9 +122,8 @@ def _add_attribute_call(cursor: Cursor, tag: str, name: str, attributes: Json, i
             cursor.add_call(name, {})
     else:
         flat = {key: text for key, text in attributes.items() if key in keys or key not in ("id", "type")}
-        takes_none = (
-            tag == "function" and not schema.required_keys()
-        )  # `<tool name="f"/>` may be a list's item
+        # `<tool name="f"/>` may be a list's item.
+        takes_none = tag == "function" and not schema.required_keys()
         fits = name in cursor.tools and flat.keys() <= set(keys) and bool(flat or not keys or takes_none)
         if not (is_marked or fits):
             raise NotACall
