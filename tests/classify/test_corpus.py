@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support.corpus import CAPTURED, CASES, MISJUDGED, exchange_of
 from tests.support.replies import exchange, sse
 from turntap.classify.catalogue import FindingCode
+from turntap.classify.episode.neighbours import decode_summaries, summarise_attempt
 from turntap.classify.turn.classifier import classify_exchange
 from turntap.classify.verdict import ANSWERED
 from turntap.stacks.registry import STACK_RULES
@@ -115,7 +116,9 @@ def with_odd_values(value, rng):
 
 def assert_writable(recorded):
     if classified := classify_exchange(recorded, STACK_RULES):
-        assert orjson.loads(orjson.dumps(classified))["verdict"]["evidence"]
+        parts = [classified.verdict, classified.request, classified.sent, classified.reply]
+        assert orjson.loads(orjson.dumps(parts))[0]["evidence"]
+        assert decode_summaries(summarise_attempt(classified))
 
 
 @pytest.mark.parametrize("seed", range(6))

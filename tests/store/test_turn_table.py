@@ -81,7 +81,10 @@ def test_a_fault_stays_with_its_tool(recorder, store):
 
 
 def test_diagnoses_agree(mixed):
-    expected = diagnose(one_by_one(mixed), store=mixed)
+    table = one_by_one(mixed)
+    with mixed.table((), ["context_needed"]) as stored:
+        table["context_needed"][:] = stored["context_needed"]  # a turn does not carry its request's size
+    expected = diagnose(table, store=mixed)
     assert diagnose_runs(mixed) == expected
     assert len({each.cause for each in expected.diagnoses}) > 20
     assert any(each.fix_context.tokens for each in expected.diagnoses)

@@ -237,8 +237,8 @@ class StackProfile:
     kept_keywords: KeptKeywords | None  # None: a schema reaches the template whole
     ignores_limits: Sequence[str]  # fields that limit the output elsewhere, and that it never reads
     reads_num_ctx: bool  # a request on Ollama's own API sets its context size
-    counts_cached_since: tuple[int, ...] = ()  # before this release, its `cached_tokens` is always 0
-    drops_attribution_since: tuple[int, ...] | None = None  # it drops Claude Code's billing header
+    counts_cached_since: tuple[int, ...]  # before this release, its `cached_tokens` is always 0
+    drops_attribution_since: tuple[int, ...] | None  # it drops Claude Code's billing header
 
 
 class StackRules:

@@ -6,11 +6,8 @@ from turntap.classify.reasons.context import ContextReason
 from turntap.store.store import Store
 
 OPENING = "PROMPT CUT:"
-# Attempts. A late look-up may change a verdict that was seen before.
-_FIRST_LOOK_BACK, _LOOK_BACK = (
-    5000,
-    100,
-)
+# So many attempts are read again, since a late look-up may change their verdicts.
+_FIRST_LOOK_BACK, _LOOK_BACK = 5000, 100
 
 
 class CutWarning:

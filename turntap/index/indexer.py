@@ -16,7 +16,7 @@ from turntap.errors import UnfinishedError
 from turntap.index.importer import ImportResult, import_records
 from turntap.index.set_aside import retry_set_aside
 from turntap.index.spool_reader import SpoolBatch, SpoolReader, open_readers
-from turntap.index.turn_verdicts import decide_turns, find_due_turns
+from turntap.index.waiting_turns import find_due_turns
 from turntap.store import database, spool
 from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, read_value
 from turntap.store.exchanges import ExchangeWriter
@@ -111,6 +111,8 @@ class IndexedStore(Store):
         if self._due_turns():
             with self._writing():
                 due = self._due_turns()  # another process may have been first
+                from turntap.index.turn_verdicts import decide_turns
+
                 decide_turns(self._db, self.path, due)
             _log.debug("Settled %d turns that were waiting for a retry or a result.", len(due))
         self._warn_of_unclassified(count_unclassified(self._db) - unclassified)

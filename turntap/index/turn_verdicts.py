@@ -2,7 +2,6 @@
 
 import logging
 import sqlite3
-import time
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +15,7 @@ from turntap.classify.episode.neighbours import decode_summaries
 from turntap.classify.episode.turn_verdict import GIVEN_UP, decide_turn, is_waiting
 from turntap.classify.packed_metrics import combine_metrics, hash_value
 from turntap.classify.verdict import Outcome, PromptVerdict
+from turntap.index.waiting_turns import is_settled
 from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError
 from turntap.store.spool import live_recorders
 from turntap.store.turns import decode_findings
@@ -47,19 +47,6 @@ UPDATE verdicts SET (outcome, cause, blame, evidence) = (:outcome, :cause, :blam
 WHERE seq IN (SELECT :turn UNION SELECT seq FROM verdicts WHERE turn = :turn AND retry IS NOT NULL)
 AND outcome = 'cancelled' AND seq != :last
 """
-
-
-def _is_settled(waits_until: float, connection: str | None, recorders: tuple[str, ...]) -> bool:
-    """Whether a turn's harness can send no more: its retry window has passed, or its recorder has gone."""
-    return time.time() > waits_until or not (connection or "").startswith(recorders)
-
-
-def find_due_turns(db: Connection, path: Path) -> list[int]:
-    """Return the turns that were waiting for a retry or a result, and are now settled."""
-    query = "SELECT seq, waits_until, connection FROM turn_verdicts WHERE waits_until IS NOT NULL"
-    waiting = db.execute(query).fetchall()
-    recorders = live_recorders(path) if waiting else ()
-    return [seq for seq, until, connection in waiting if _is_settled(until, connection, recorders)]
 
 
 def decide_turns(db: Connection, path: Path, seqs: Iterable[int]) -> None:
@@ -103,7 +90,7 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
         attempt_outcomes=row["outcomes"].split(),
         unrunnable=row["unrunnable"],
         continued=row["continued"],
-        settled=row["continued"] or _is_settled(deadline, row["connection"], recorders),
+        settled=row["continued"] or is_settled(deadline, row["connection"], recorders),
         prompt_tokens=row["prompt_tokens"],
         sweep_sizes=orjson.loads(row["sweep_sizes"]),
     )

@@ -147,6 +147,8 @@ LLAMA_CPP: Stack = Stack(
         IgnoredReasoning(Api.CHAT, field, "reasoning_content") for field in ("reasoning", "thinking")
     ],
     reads_num_ctx=False,
+    counts_cached_since=(),
+    drops_attribution_since=None,
     ignores_limits=[],
     fetch_template=_fetch_template,
     rendering=Rendering(

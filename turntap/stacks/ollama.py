@@ -238,6 +238,7 @@ OLLAMA: Stack = Stack(
     ],
     refuses_unusable_tools=True,
     reads_num_ctx=True,
+    drops_attribution_since=None,
     ignores_tools_on={},
     skips_tools=[
         SkippedTools(Api.RESPONSES, ToolGroup.IN_NAMESPACES, before=(0, 32, 7)),

@@ -80,6 +80,7 @@ VLLM: Stack = Stack(
         IgnoredReasoning(Api.CHAT, "reasoning_content", "reasoning", since=(0, 16), before=(0, 22))
     ],
     reads_num_ctx=False,
+    counts_cached_since=(),
     ignores_limits=[],
     drops_attribution_since=(0, 17, 2),
     fetch_template=_fetch_template,

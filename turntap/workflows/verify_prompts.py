@@ -50,9 +50,12 @@ async def check_trial_prompts(
 
     It asks for the longest request first, and stops at one that fits.
     """
-    may_be_cut = [turn for turn in answers if _cuts_to_fit(turn)]
-    may_be_cut.sort(key=lambda turn: -len(store.deciding_exchange(turn.id).upstream_body))
-    for turn in may_be_cut:
+    sized = [
+        (len(store.deciding_exchange(turn.id).upstream_body), turn) for turn in filter(_cuts_to_fit, answers)
+    ]
+    for size, turn in sorted(sized, key=lambda pair: -pair[0]):
+        if _surely_fits(turn, size):
+            return
         try:
             answer = (await ask_for_prompt(store, turn, upstream, turn.model, deadline)).answer
         except TurntapError as error:
@@ -60,6 +63,12 @@ async def check_trial_prompts(
             return
         if not answer.is_cut:
             return
+
+
+def _surely_fits(turn: ClassifiedTurn, request_bytes: int) -> bool:
+    """Return whether the context had room for any part that was left out, even at a token for each byte."""
+    tokens, context = turn.prompt_tokens, turn.stack.context_size
+    return bool(tokens and context and tokens + request_bytes < context)
 
 
 def _cuts_to_fit(turn: ClassifiedTurn) -> bool:
