@@ -16,8 +16,9 @@ def test_the_model_s_own_template_drops_the_tools(sdk, llama_cpp, db, turns, cli
         for stream in (False, True):
             got = ask_weather(sdk, proxy.url, stream=stream)
             assert got.text and not got.calls
-    found = [(turn["outcome"], turn["blame"], turn["guess"]) for turn in turns()]
-    assert found == [("no_call", "stack", False)] * 2
+    assert [(turn["outcome"], turn["blame"]) for turn in turns()] == [("no_call", "stack")] * 2
+    [found] = cli("diagnose", "--format", "json").json["diagnoses"]
+    assert (found["cause"], found["turns"], found["guess"]) == ("tools_dropped", 2, False)
     assert all("/apply-template" in turn["finding_evidence"]["tools_dropped"] for turn in turns())
     (group,) = cli("report", "--format", "json").json["groups"]
     assert group["fidelity"] is None

@@ -127,7 +127,7 @@ class TargetServer:
             await asyncio.wait(unfinished, timeout=_LOOKUP_WAIT_SECONDS)
 
     async def send(self, exchange: Exchange, model: str) -> None:
-        """Send a request once, and record it. One that reached nobody is not recorded, and so stays to be sent."""
+        """Send a request once, and record it. One that reached no stack is not recorded, and so stays to be sent."""
         exchange.id, exchange.upstream = new_id(), self.upstream.name
         exchange.lookup = self._current_lookup_id(model)
         exchange.request_headers = _HEADERS + self._credentials
@@ -137,7 +137,8 @@ class TargetServer:
         await send_exchange(self._client, exchange, self._deadline)
         self._redact_reply(exchange)
         _log.debug("Sent %s to %s: %s, %s", exchange.id, exchange.upstream, exchange.status, exchange.ending)
-        if exchange.ending is Ending.UNREACHABLE:
+        is_wrong_port = exchange.ending is Ending.INVALID_HTTP and exchange.status is None
+        if exchange.ending is Ending.UNREACHABLE or is_wrong_port:
             raise DeadTargetError(exchange.fault)
         self._sink.add_exchange(exchange)
         if reason := self._streak.count(exchange, self.upstream.url):

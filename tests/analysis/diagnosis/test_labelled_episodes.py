@@ -10,8 +10,9 @@ import pytest
 
 from tests.support.labelled import EPISODES, assert_as_labelled, diagnose_episode, diagnoses
 
-AGENT_TRACES = os.environ.get("TURNTAP_AGENT_TRACES")
-LABELS = Path(AGENT_TRACES, "labels.jsonl").read_text().splitlines() if AGENT_TRACES else []
+FOLDER = os.environ.get("TURNTAP_AGENT_TRACES")
+AGENT_TRACES = FOLDER and Path(FOLDER).absolute()  # each test runs in a folder of its own
+LABELS = (AGENT_TRACES / "labels.jsonl").read_text().splitlines() if AGENT_TRACES else []
 
 
 @pytest.mark.parametrize("name", EPISODES)

@@ -269,6 +269,13 @@ def test_ten_unanswered_requests_in_a_row_end_the_replay(db, replay, upstream):
     assert "answered none of the last 10 requests" in result.err
 
 
+def test_a_port_that_speaks_no_http_is_given_up_and_its_turns_stay_to_be_sent(db, replay, upstream, turns):
+    record(db, exchange())
+    upstream.handler = lambda _, peer: peer.send(b"SSH-2.0-OpenSSH_9.2\r\n\r\n")
+    result = replay("--as", "again")
+    assert (result.status, "not valid HTTP" in result.err, turns("again")) == (3, True, [])
+
+
 def test_resends_and_dead_targets_are_logged_without_the_key(db, replay, monkeypatch, caplog):
     (turn_id,) = record_questions(db, 1)
     dead = f"http://127.0.0.1:{free_port()}"
