@@ -4,6 +4,7 @@ Usage: python -m benchmarks.classify
 """
 
 import gc
+import os
 import random
 import tempfile
 import time
@@ -84,9 +85,15 @@ def small_turns(turns: int) -> Iterator[Exchange]:
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
+    start = processor_time()
     work()
-    return time.process_time() - start
+    return processor_time() - start
+
+
+def processor_time() -> float:
+    """Count the children that have ended too, since the indexer classifies in one."""
+    children = os.times()
+    return time.process_time() + children.children_user + children.children_system
 
 
 def in_memory(exchanges: list[Exchange]) -> None:

@@ -38,17 +38,17 @@ class Cost(NamedTuple):
 
 
 def record(db: Path, nights: int) -> float:
-    """Returns the seconds of processor time that spooling, classifying and storing a turn took, in the last nights."""
+    """Return the seconds that spooling, classifying and storing a turn took, in the last nights."""
     gc.set_threshold(50_000)  # as in the indexing process
     costs = []
     with open_store(db, print, create=True) as store, Recorder(db, print) as recorder:
         _fleet.introduce(recorder)
         for _ in range(nights):
             exchanges = list(_fleet.night(NIGHT // 2))
-            start = time.process_time()
+            start = time.perf_counter()
             assert all(map(recorder.write_exchange, exchanges))
             store.catch_up()
-            costs.append((time.process_time() - start) / NIGHT)
+            costs.append((time.perf_counter() - start) / NIGHT)
         assert store.totals(RECORDING) == store.totals(REPLAY) == (_fleet.episodes, _fleet.turns)
     print(
         f"{2 * _fleet.turns:,} turns, {_fleet.episodes:,} episodes a run, {db.stat().st_size / 1e6:,.0f} MB",

@@ -154,6 +154,11 @@ def test_less_need_be_missing_where_the_context_is_known_to_have_room(db, words,
     assert reasons(db, [chat([], 1201), chat(["word " * words], 1201 + growth)], 32768) == ["", LOST]
 
 
+def test_a_gateway_may_count_a_dense_result_by_its_length(db):
+    table = "1,2," * 300
+    assert reasons(db, [chat([], 1201), chat([table], 1223 + len(table) // 4)], 32768) == ["", ""]
+
+
 def test_a_test_double_may_count_in_tens(db):
     assert reasons(db, growing(chat, 1200, 1210, 1220)) == [""] * 3
 

@@ -32,6 +32,7 @@ from turntap.wire.types import Message, format_path
 _MAX_TRIMMED = 200  # characters. With more taken out of the history, the counts say nothing.
 _MIN_MISSING, _MIN_MISSING_WHEN_FULL = 100, 40
 _MIN_MISSING_WITH_ROOM = 50
+_MOST_CHARACTERS_A_TOKEN = 5
 _MIN_CALL = 8  # tokens. A count that grows by less does not even hold the call.
 _SHORT_GROWTH = 0.7  # of the least growth that was due
 _MARKER_SLACK = 40  # tokens that a wordy template may spend around a call and its result
@@ -152,7 +153,9 @@ def _find_new_loss(previous: GrowthSummary, current: GrowthSummary, due: int) ->
     likely_context = context or 1 << (highest - 1).bit_length()
     is_full = highest >= NEARLY_FULL * likely_context and highest >= current.least
     fits = previous.tokens + 2 * current.latest < NEARLY_FULL * context
-    if fits and _lacks_a_result(current, growth, due):
+    # A gateway may estimate its count from the length, which is too low for a dense result.
+    fits_the_length = growth * _MOST_CHARACTERS_A_TOKEN >= current.characters - previous.characters
+    if fits and not fits_the_length and _lacks_a_result(current, growth, due):
         return _Loss.RESULTS
     overflows = is_full and 0 < context < previous.tokens + current.latest
     if overflows and growth < 0 < due:  # with short messages, a cut takes only a few tokens off the count
