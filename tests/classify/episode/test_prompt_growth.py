@@ -155,7 +155,7 @@ def test_less_need_be_missing_where_the_context_is_known_to_have_room(db, words,
 
 
 def test_a_gateway_may_count_a_dense_result_by_its_length(db):
-    table = "1,2," * 300
+    table = "1 " * 600
     assert reasons(db, [chat([], 1201), chat([table], 1223 + len(table) // 4)], 32768) == ["", ""]
 
 
