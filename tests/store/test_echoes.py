@@ -80,7 +80,9 @@ def test_a_reply_that_quotes_nothing_is_stored_as_sent(coding):
         assert decompress(b"".join(piece.body for piece in given[:-1]), given[-2].headers) == stream
 
 
-@pytest.mark.parametrize("sent", [gzip.compress(KEY.encode())[:-8] + bytes(8), KEY.encode()])
+@pytest.mark.parametrize(
+    "sent", [gzip.compress(KEY.encode())[:-8] + bytes(8), KEY.encode()], ids=["gzip", "plain"]
+)
 def test_a_corrupt_body_loses_its_key(sent):
     assert store([sent], "gzip")[1] == b"[redacted]"
 
