@@ -45,6 +45,12 @@ class NativeChannel(Channel):
         """They are already where they belong."""
 
 
+class RepairChannel(NativeChannel):
+    """Does as `native` does until a turn breaks. `channels.repair` then chooses the smallest change that works."""
+
+    name = "repair"
+
+
 class HintChannel(Channel):
     """Keeps the `tools` field, and repeats the tools in the system prompt."""
 
@@ -115,7 +121,15 @@ class UnknownChannel(Channel):
 
 
 # Help lists them in this order. The least intrusive come first, which is how --verify decides a tie.
-_ALL = (NativeChannel(), HintChannel(), TextChannel(), ConstrainedChannel(), ForcedChannel(), RawChannel())
+_ALL = (
+    NativeChannel(),
+    RepairChannel(),
+    HintChannel(),
+    TextChannel(),
+    ConstrainedChannel(),
+    ForcedChannel(),
+    RawChannel(),
+)
 CHANNELS: dict[str, Channel] = {channel.name: channel for channel in _ALL}
 
 if TYPE_CHECKING:

@@ -28,6 +28,10 @@ class Notes(TypedDict, total=False):
     cause: str  # why turntap refused the request: the code of a cause
     reply_truncated: bool  # the reply was too large, and only its start was kept
     resent: bool  # a reused connection closed with no answer, so turntap sent the request once more
+    live_repairs: list[str]  # what --repair did to this request and to its reply: codes of `LiveRepair`
+    repair_of: (
+        str  # the id of the failed exchange that --repair sent again as this one. The client saw only one
+    )
     response_id: str  # the id that a live channel gave the client, in place of the stack's
     model: str  # the model that a replay chose, which names its arm
     lost: Sequence[str]  # the parts of the request that its channel or translation could not carry
