@@ -47,6 +47,7 @@ class RewriteOptions:
     to_chat: bool = False  # translate any API to chat completions, on `native` too
     tools: Sequence[Tool] = ()  # for a request with no `tools` field, on any channel but `native`
     stack: StackInfo | None = None  # `raw` takes its route and its room for output from this
+    accept_quoted: bool = False  # hand over a call in mid-sentence, or in a code fence with prose around it
 
 
 @dataclass
