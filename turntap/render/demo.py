@@ -11,9 +11,10 @@ from turntap.analysis.statistics import percent
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Outcome
-from turntap.render.diagnosis import print_diagnoses, print_verification
+from turntap.render.diagnosis import print_diagnoses
 from turntap.render.report import print_report_summary
 from turntap.render.terminal import print_prose
+from turntap.render.verification import print_verification
 from turntap.text import counted, printable
 from turntap.workflows.demo.scenario import DemoStep
 

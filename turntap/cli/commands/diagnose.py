@@ -112,8 +112,9 @@ def _print_results(
 ) -> None:
     """Print what is not on the terminal yet. `was_asked` is whether --verify was given."""
     from turntap.render.csv_rows import DIAGNOSIS_COLUMNS
-    from turntap.render.diagnosis import diagnoses_markdown, print_verification
+    from turntap.render.diagnosis import diagnoses_markdown
     from turntap.render.listings import NO_TURNS
+    from turntap.render.verification import print_verification
 
     if format_ in MARKDOWN_FORMATS:
         print(diagnoses_markdown(found, verification, prompts))
