@@ -35,6 +35,8 @@ def record(
     tools: File | None = None,
     timeout: float | None = None,
     identify: bool = True,
+    repair: bool = False,
+    accept_quoted_calls: bool = False,
 ) -> Iterator[Recording]:
     """Forward to `upstream` and record, for the length of a `with` block."""
     from turntap.log import configure_log
@@ -47,11 +49,14 @@ def record(
 
     if timeout is not None and not timeout > 0:
         raise InputError(f"A timeout of {timeout} s would end every turn. Give more than 0, or None.")
+    if accept_quoted_calls and not repair:
+        raise InputError("accept_quoted_calls is for calls that turntap hands over. Add repair=True.")
     configure_log()
-    config = os.environ.get("TURNTAP_CONFIG")
+    config_file = os.environ.get("TURNTAP_CONFIG")
+    config = load_config(Path(config_file) if config_file else None)
     settings = ProxySettings(
         database=_database(db),
-        upstream=load_config(Path(config) if config else None).upstream(upstream),
+        upstream=config.upstream(upstream),
         run=fix_surrogates(run) if run else new_run_name("run"),
         timeout=timeout,
         declared_tools=read_tools_file(Path(tools)) if tools else None,
@@ -60,6 +65,16 @@ def record(
         command_id=new_id(),
     )
     settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
+    if repair:
+        from turntap.channels.caps import EpisodeCaps
+        from turntap.channels.registry import RepairChannel
+        from turntap.channels.wording import Wording
+        from turntap.proxy.channel_hooks import RewriteConfig
+
+        wording = Wording.from_config(config.wording)
+        settings.rewrite_config = RewriteConfig(
+            RepairChannel.name, wording, None, EpisodeCaps(), accept_quoted_calls
+        )
     with proxy_in_thread(settings, _warn) as url:
         yield Recording(url=url, openai_url=f"{url}/v1", run=settings.run, db=settings.database)
 

@@ -78,6 +78,16 @@ RunName = Annotated[
 ProxyTimeout = Annotated[
     float | None, option("SECONDS", "The deadline of each request. [default: none]", min=0.001, max=1e7)
 ]
+Repair = Annotated[
+    bool, Option("--repair", help="Fix broken turns as they pass, and leave healthy ones untouched.")
+]
+AcceptQuotedCalls = Annotated[
+    bool,
+    Option(
+        "--accept-quoted-calls",
+        help="With --repair or --channel, also hand over a call that the model writes amid prose.",
+    ),
+]
 ProxyChannel = Annotated[
     ChannelName | None, option("C", f"{_CHANNEL_HELP} The harness still gets native calls.")
 ]

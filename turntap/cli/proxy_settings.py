@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from turntap.channels.registry import NativeChannel, RepairChannel
+from turntap.errors import InputError
 from turntap.proxy.proxy import ProxySettings
 from turntap.proxy.tools_file import read_tools_file
 from turntap.stacks.config import load_config
@@ -24,12 +26,26 @@ def build_proxy_settings(flags: Mapping[str, Any]) -> ProxySettings:
         identify=flags["identify"],
         print_turns=not flags["quiet"],
     )
-    if flags["channel"] or flags["template"] or flags["max_turns"] or flags["max_repeats"]:
+    channel, accept_quoted = _choose_channel(flags), flags["accept_quoted_calls"]
+    if channel or flags["template"] or flags["max_turns"] or flags["max_repeats"]:
         from turntap.channels.caps import EpisodeCaps
         from turntap.channels.wording import Wording
         from turntap.proxy.channel_hooks import RewriteConfig
 
         wording = Wording.from_config(config.wording)
         caps = EpisodeCaps(flags["max_turns"], flags["max_repeats"])
-        settings.rewrite_config = RewriteConfig(flags["channel"], wording, flags["template"], caps)
+        settings.rewrite_config = RewriteConfig(channel, wording, flags["template"], caps, accept_quoted)
     return settings
+
+
+def _choose_channel(flags: Mapping[str, Any]) -> str | None:
+    channel: str | None = flags["channel"]
+    if flags["repair"]:
+        if channel not in (None, RepairChannel.name):
+            raise InputError(
+                f"--repair chooses how tools reach the model, and so does --channel {channel}. Leave one out."
+            )
+        channel = RepairChannel.name
+    if flags["accept_quoted_calls"] and channel in (None, NativeChannel.name):
+        raise InputError("--accept-quoted-calls is for calls that turntap hands over. Add --repair.")
+    return channel

@@ -39,10 +39,12 @@ class RewriteConfig:
     wording: Wording
     template: Path | None
     caps: EpisodeCaps
+    accept_quoted: bool = False
 
     async def build_hooks(self, upstream: Upstream, warn: Callable[[str], None]) -> list[Hook]:
         """Return the hooks in the order that they run. This may ask the upstream for its chat template."""
-        channel, options = get_channel(self.channel), RewriteOptions(wording=self.wording)
+        channel = get_channel(self.channel)
+        options = RewriteOptions(wording=self.wording, accept_quoted=self.accept_quoted)
         if channel.needs_template:
             options = await self._add_template(options, upstream)
         elif self.template:

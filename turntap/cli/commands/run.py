@@ -21,6 +21,8 @@ def run(
     port: options.Port = 0,
     run: options.RunName = None,
     timeout: options.ProxyTimeout = None,
+    repair: options.Repair = False,
+    accept_quoted_calls: options.AcceptQuotedCalls = False,
     channel: options.ProxyChannel = None,
     template: options.Template = None,
     max_turns: options.MaxTurns = None,

@@ -14,6 +14,8 @@ def serve(
     port: options.Port = 7878,
     run: options.RunName = None,
     timeout: options.ProxyTimeout = None,
+    repair: options.Repair = False,
+    accept_quoted_calls: options.AcceptQuotedCalls = False,
     channel: options.ProxyChannel = None,
     template: options.Template = None,
     max_turns: options.MaxTurns = None,
