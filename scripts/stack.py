@@ -7,18 +7,20 @@ MODEL is smol-SIZE, or granite-350m with --size granite.
 """
 
 import argparse
-import fcntl
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-CACHE = Path(os.environ.get("TURNTAP_STACKS") or Path.home() / ".cache/turntap/stacks").absolute()
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # for when this file is run by its path
+
+from scripts.install_cache import InstallCache, call, conda_environment
+
+CACHE = InstallCache("TURNTAP_STACKS", "stacks")
 TEMPLATES = Path(__file__).resolve().parent / "stack-templates"
 BUILDS = {"ollama": "ollama=0.24.0=cpu*", "llama.cpp": "llama.cpp=9222=cpu*"}
 CONVERTER = Path(__file__).resolve().parent / "granite_gguf.py"
@@ -30,38 +32,8 @@ CONTEXT = 4096
 THREADS = max(1, (os.cpu_count() or 1) // 2)  # threads spin on each other, so too many are far worse than few
 
 
-def installed(name: str, recipe: str, build: Callable[[Path], None]) -> Path:
-    """A folder of the cache. Its stamp is written last, so an interrupted or outdated one is built again."""
-    folder = CACHE / name
-    stamp = folder / ".recipe"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (stamp.exists() and stamp.read_text() == recipe):
-            print(f"Installing {name} into {CACHE}.", file=sys.stderr)
-            stamp.unlink(missing_ok=True)
-            if folder.exists():
-                shutil.rmtree(folder)
-            build(folder)
-            stamp.write_text(recipe)
-    return folder
-
-
-def call(*command: str | Path, env: dict[str, str] | None = None) -> str:
-    done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{done.stderr[-2000:]}\n{Path(command[0]).name} failed. Run this again to go on from here.")
-    return done.stdout
-
-
 def programs(stack: str) -> Path:
-    def build(folder: Path) -> None:
-        if not shutil.which("micromamba"):
-            sys.exit("micromamba is not on the PATH. Install it with your package manager, and try again.")
-        channel = ("--override-channels", "--channel", "conda-forge")
-        call("micromamba", "create", "--yes", "--prefix", folder, *channel, BUILDS[stack])
-
-    return installed(stack, BUILDS[stack], build) / "bin"
+    return CACHE.installed(stack, BUILDS[stack], lambda to: conda_environment(to, BUILDS[stack])) / "bin"
 
 
 def python_tools() -> Path:
@@ -71,7 +43,7 @@ def python_tools() -> Path:
         call(sys.executable, "-m", "venv", venv)
         call(venv / "bin/pip", "install", "--no-compile", *PACKAGES)
 
-    return installed("python-tools", f"{sys.version} {PACKAGES}", build) / "bin"
+    return CACHE.installed("python-tools", f"{sys.version} {PACKAGES}", build) / "bin"
 
 
 def weights(size: str) -> Path:
@@ -83,7 +55,7 @@ def weights(size: str) -> Path:
         env = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
         call(python_tools() / "hf", "download", repository, *files, "--local-dir", folder, env=env)
 
-    return installed(f"weights-{size}", f"{repository} {files}", build)
+    return CACHE.installed(f"weights-{size}", f"{repository} {files}", build)
 
 
 def model_name(size: str) -> str:
@@ -125,7 +97,7 @@ def models(size: str) -> Path:
         gguf.unlink(missing_ok=True)  # Ollama has its own copy
         gguf.symlink_to(blob)
 
-    return installed(f"models-{size}", BUILDS["ollama"] + converter + plain_file + tools_file, build)
+    return CACHE.installed(f"models-{size}", BUILDS["ollama"] + converter + plain_file + tools_file, build)
 
 
 def ollama_environment(home: Path, port: int) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The cache of scripts/stack.py. Nothing is downloaded here."""
+"""The cache of scripts/stack.py and scripts/agents.py. Nothing is downloaded here."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from scripts import stack
 
 @pytest.fixture(autouse=True)
 def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(stack, "CACHE", tmp_path / "cache")
+    monkeypatch.setattr(stack.CACHE, "root", tmp_path / "cache")
 
 
 def writing(name, *, interrupted=False):
@@ -25,15 +25,15 @@ def contents(folder):
 
 
 def test_a_finished_install_is_kept_until_its_recipe_changes():
-    stack.installed("part", "1", writing("first"))
-    assert contents(stack.installed("part", "1", writing("second"))) == ["first"]
-    assert contents(stack.installed("part", "2", writing("third"))) == ["third"]
+    stack.CACHE.installed("part", "1", writing("first"))
+    assert contents(stack.CACHE.installed("part", "1", writing("second"))) == ["first"]
+    assert contents(stack.CACHE.installed("part", "2", writing("third"))) == ["third"]
 
 
 def test_an_interrupted_install_is_begun_again():
     with pytest.raises(KeyboardInterrupt):
-        stack.installed("part", "1", writing("half", interrupted=True))
-    assert contents(stack.installed("part", "1", writing("whole"))) == ["whole"]
+        stack.CACHE.installed("part", "1", writing("half", interrupted=True))
+    assert contents(stack.CACHE.installed("part", "1", writing("whole"))) == ["whole"]
 
 
 def test_a_missing_micromamba_is_one_line(monkeypatch, tmp_path):
