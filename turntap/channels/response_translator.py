@@ -9,9 +9,11 @@ from itertools import count
 import orjson
 
 from turntap.channels.allowed_calls import find_allowed_calls
+from turntap.channels.draft import RewriteOptions
 from turntap.channels.history import format_call
 from turntap.channels.registry import Channel
 from turntap.channels.stream_filter import ToolCallStreamFilter
+from turntap.classify.live_repairs import LiveRepair
 from turntap.classify.turn.answer import has_ended, possible_stops
 from turntap.classify.turn.validation import schemas_by_name
 from turntap.http.headers import Headers, header
@@ -36,9 +38,23 @@ class ResponseTranslator:
     whole from `end`, which also settles `status`.
     """
 
-    def __init__(self, request: Request, channel: Channel, sent_api: Api, sent: bytes, serial: str) -> None:
-        """Prepare to answer `request`, which the stack got as `sent`. `serial` is unique, and goes into every id."""
-        self._request, self._sent_api, self._serial = request, sent_api, serial
+    def __init__(
+        self,
+        request: Request,
+        channel: Channel,
+        sent_api: Api,
+        sent: bytes,
+        serial: str,
+        *,
+        options: RewriteOptions | None = None,
+        correct: bool = False,
+    ) -> None:
+        """Prepare to answer `request`, which the stack got as `sent`. `serial` is unique, and goes into every id.
+
+        With `correct`, a call's name and arguments are corrected where they have just one reading.
+        """
+        self._request, self._channel, self._sent_api, self._serial = request, channel, sent_api, serial
+        self._accept_quoted, self._correct = bool(options and options.accept_quoted), correct
         self._allowed = find_allowed_calls(request, request.tools, channel.forces_call, channel.uses_envelope)
         self._schemas = schemas_by_name(request.tools)
         prompt = orjson.loads(sent).get("prompt", "") if channel.needs_template else ""
@@ -46,11 +62,16 @@ class ResponseTranslator:
         self._filter = self._new_filter()
         self._emitted: list[TextPiece] = []
         self._call_numbers = count()
+        self._has_ended = False
         writer_class = APIS[request.api].writer
         assert writer_class, "No channel rewrites a bare prompt."
         self.writer = writer_class(request, serial)
         self.reply: Reply | None = None  # as the client got it, once it is whole
         self.should_abort = False  # the client's connection is to be cut, as ours was
+        self.streaming = False
+        self.has_output = False  # the stack has sent text, reasoning or a call, and not only opening events
+        self.is_holding = False  # its latest output has not gone to the client
+        self.repairs: list[LiveRepair] = []  # what was done to the calls, once the reply is whole
 
     def begin(self, status: int, headers: Headers) -> bytes:
         self.status = status
@@ -59,11 +80,22 @@ class ResponseTranslator:
         return self.writer.start_stream() if self.streaming else b""
 
     def feed(self, data: bytes) -> bytes:
-        return self._emit(self._filter_text(self._parser.feed(data)))
+        pieces = self._parser.feed(data)
+        written = self._emit(self._filter_text(pieces))
+        self.has_output = self.has_output or bool(pieces) or self._parser.has_calls
+        if data:
+            self.is_holding = self.has_output and not written
+        return written
+
+    def keep_alive(self) -> bytes:
+        """Return an event that tells a waiting client that its stream is alive. There is none outside a stream."""
+        return self.writer.keep_alive() if self.streaming and not self._has_ended else b""
 
     def end(self, *, whole: bool) -> bytes:
         """Finish the reply. `whole` says that the stack's connection did not break."""
         reply = self._parser.finish()
+        self._has_ended, self.is_holding = True, False
+        self.has_output = self.has_output or bool(reply.text or reply.reasoning or reply.calls)
         pieces = self._filter_text(self._parser.remaining_pieces(reply))
         error = reply.error or (reply.read_error if whole else None)
         if reply.finish is Finish.ABORTED:
@@ -106,8 +138,13 @@ class ResponseTranslator:
         may_call, ended = bool(self._allowed.tools), has_ended(self._request, reply)
         read_calls, stop = may_call and not reply.calls, possible_stops(self._request, reply)
         pieces = stream.close(reply.reasoning, read_calls=read_calls, ended=ended, stop=stop)
+        found = (reply.calls or stream.calls)[: 1 if self._allowed.single else None]
+        repairs = []
+        if stream.calls and self._channel.returns_native_calls:
+            repairs.append(LiveRepair.CALL_FROM_TEXT)
+        self.repairs += [repair for repair in repairs if repair not in self.repairs]
         calls = []
-        for call in (reply.calls or stream.calls)[: 1 if self._allowed.single else None]:
+        for call in found:
             if may_call and (call.arguments is not None or self.writer.takes_broken_arguments):
                 new_id = f"{self.writer.call_prefix}{self._serial}{next(self._call_numbers):02}"
                 calls.append(replace(call, id=call.id if reply.calls and call.id else new_id))
@@ -153,6 +190,11 @@ class StreamingReplyParser:
             for event in events:
                 self._collect_extras(event)
         return text_pieces(self._reasoning.read_new(), self._text.read_new())
+
+    @property
+    def has_calls(self) -> bool:
+        """Whether the server has begun a native call."""
+        return bool(self._builder.calls)
 
     def finish(self) -> Reply:
         body = bytes(self._body)

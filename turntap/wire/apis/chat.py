@@ -241,6 +241,9 @@ class ChatWriter(ReplyWriter):
     def stream_text(self, piece: TextPiece) -> bytes:
         return self._chunk({"content": piece.text} if piece.kind is TextKind.TEXT else _reasoning(piece.text))
 
+    def keep_alive(self) -> bytes:
+        return self._chunk({"content": ""})
+
     def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         events = []
         for index, choice in enumerate([reply, *reply.other_choices]):

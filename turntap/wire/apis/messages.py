@@ -203,6 +203,13 @@ class MessagesWriter(ReplyWriter):
         name = _BLOCK_TYPES[piece.kind]
         return events + self._delta({"type": f"{name}_delta", name: piece.text})
 
+    def keep_alive(self) -> bytes:
+        """Send an empty delta. Anthropic's SDKs drop a `ping` before the program that reads the stream sees it."""
+        if self._open_kind:
+            return self.stream_text(TextPiece(self._open_kind, ""))
+        no_stop = dict.fromkeys(("stop_reason", "stop_sequence"))
+        return named_event("message_delta", delta=no_stop, usage={"output_tokens": 0})
+
     def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         events = [self._stop_open_block()]
         for call in reply.calls:

@@ -108,6 +108,9 @@ class OllamaWriter(ReplyWriter):
         reply = Reply(text=piece.text) if piece.kind is TextKind.TEXT else Reply(reasoning=piece.text)
         return _line(self._document(reply))
 
+    def keep_alive(self) -> bytes:
+        return _line(self._document(Reply()))
+
     def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         calls = _line(self._document(Reply(calls=reply.calls))) if reply.calls else b""
         return calls + _line(self.write_document(replace(reply, text="", reasoning="", calls=()), extras))

@@ -15,6 +15,7 @@ _PART_TYPES = {TextKind.TEXT: "output_text", TextKind.REASONING: "reasoning_text
 _ECHOED_FIELDS: Json = {"tools": (), "tool_choice": "auto", "parallel_tool_calls": True, "store": True}
 _ECHOED_FIELDS |= dict.fromkeys(("instructions", "previous_response_id", "max_output_tokens", "temperature"))
 _ECHOED_FIELDS |= dict.fromkeys(("top_p", "metadata", "reasoning", "text"))
+_NOT_REPEATED: Json = {"tools": (), "instructions": None, "output": ()}
 
 
 class ResponsesWriter(ReplyWriter):
@@ -53,6 +54,10 @@ class ResponsesWriter(ReplyWriter):
             events += self._part_event("content_part.added", part=_content_part(TextPiece(piece.kind, "")))
         self._open_text.append(piece.text)
         return events + self._part_event(f"{_PART_TYPES[piece.kind]}.delta", delta=piece.text, logprobs=[])
+
+    def keep_alive(self) -> bytes:
+        """Say again that the response is in progress, without the tools and instructions, which can be large."""
+        return self._event("in_progress", response=self._response("in_progress") | _NOT_REPEATED)
 
     def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         events = [self._finish_open_item(), *map(self._stream_call, reply.calls)]

@@ -60,6 +60,10 @@ class ReplyWriter(ABC):
         """Return the events for a piece of text or reasoning."""
 
     @abstractmethod
+    def keep_alive(self) -> bytes:
+        """Return an event that adds nothing to the reply. It is no SSE comment: clients' idle timers ignore those."""
+
+    @abstractmethod
     def finish_stream(self, reply: Reply, extras: Json) -> bytes:
         """Return the events for the calls and the ending. The text and reasoning have all been streamed."""
 
