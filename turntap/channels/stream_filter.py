@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from turntap.channels.envelope import ANSWER_KEY
+from turntap.classify.turn.handover import decide_handover
 from turntap.wire.apis.spec import TextKind, TextPiece
 from turntap.wire.dialects import markers
 from turntap.wire.dialects.reader import read_text_calls, split_thinking
 from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
-from turntap.wire.types import Json, ToolCall
+from turntap.wire.types import Json, Tool, ToolCall
 
 _SHORT_LENGTH = 200  # longer held text is scanned again only once it has grown by a share, to stay linear
 _GROWTH = 1.25
@@ -32,8 +33,19 @@ class ToolCallStreamFilter:
     `_state` is a method. It releases what it can from `_held`, and returns whether the state should run again.
     """
 
-    def __init__(self, tools: Mapping[str, Json], enveloped: bool, json_answer: bool, thinking: bool) -> None:
+    def __init__(
+        self,
+        tools: Mapping[str, Json],
+        enveloped: bool,
+        json_answer: bool,
+        thinking: bool,
+        *,
+        accept_quoted: bool = False,
+        offered: Sequence[Tool] | None = None,
+    ) -> None:
         """Start a reply. `json_answer`: the client wants JSON. `thinking`: the prompt ends with a think tag."""
+        self._accept_quoted, self._offered = accept_quoted, offered
+        self.calls_in_reasoning = False
         self._tools, self._enveloped, self._json_answer = tools, enveloped, json_answer
         self._state: Callable[[], bool] = self._in_thinking if thinking else self._at_start
         self._held = ""
@@ -158,8 +170,18 @@ class ToolCallStreamFilter:
         if self._reasoning and self._state != self._in_thinking and not text.strip():
             stop = ()  # the output went on after the thinking
         found = read_text_calls(text, self._tools, reasoning, ended=ended, stop=stop)
-        if any(call.arguments is None for call in found.calls) or (found.broken and not found.calls):
+        handover = decide_handover(
+            text,
+            self._tools,
+            reasoning,
+            ended=ended,
+            stop=stop,
+            accept_quoted=self._accept_quoted,
+            offered=self._offered,
+        )
+        if handover.withheld:
             return ()
+        self.calls_in_reasoning = handover.in_reasoning
         if found.prose == text.strip():
             return found.calls
         if split_thinking(text)[0]:  # what was released may show that a held think tag is only quoted

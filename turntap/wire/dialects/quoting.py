@@ -34,7 +34,7 @@ def is_only_quoted(text: str, found: TextCalls, history: Sequence[Message]) -> b
     """
     if not (found.spans and found.prose) or found.in_thinking or found.cut or found.too_big:
         return False
-    if not all(_is_placed_as_quote(text, start, end) for start, end in found.spans):
+    if not all(is_placed_as_quote(text, start, end) for start, end in found.spans):
         return False
     has_called = any(message.calls for message in history[-_MAX_MESSAGES:])
     return has_called or any(map(_asks_for_example, history[-1:]))
@@ -47,7 +47,7 @@ def _asks_for_example(message: Message) -> bool:
     return bool(_ABOUT_CALLS.search(question) and _ASKS_TO_SEE.search(question))
 
 
-def _is_placed_as_quote(text: str, start: int, end: int) -> bool:
+def is_placed_as_quote(text: str, start: int, end: int) -> bool:
     is_introduced = _CALLED_AN_EXAMPLE.search(text, max(start - _WINDOW, 0), start)
     return bool(is_introduced) or _is_fenced(text, start) or _is_mid_sentence(text, start, end)
 
