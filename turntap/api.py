@@ -168,6 +168,7 @@ def _strings(codes: Sequence[str]) -> tuple[str, ...]:
 def _public_turn(found: "ClassifiedTurn") -> Turn:
     known = found.record() | _verdict_fields(found)
     known["attempt_outcomes"] = _strings(found.attempt_outcomes)
+    known["live_repairs"] = _strings(found.live_repairs)
     return Turn(**{field.name: known[field.name] for field in fields(Turn)})
 
 

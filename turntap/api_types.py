@@ -94,6 +94,8 @@ class Turn(Verdict):
     """The time that the server says it spent on the prompt."""
     decode_seconds: float | None = None
     """The time that the server says it spent on the output."""
+    live_repairs: tuple[str, ...] = ()
+    """What `repair` changed on the way. The verdict still says what the stack returned."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,8 @@
 """Gathers the facts for the sentence that ends `turntap run`. A fact that may be untrue is left out."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turntap.analysis.diagnosis.recorded_requests import recorded_context
@@ -25,6 +27,7 @@ class RunSummary:
     unfinished: int  # turns whose end turntap did not see
     missing: int  # exchanges that were lost, or have no verdict
     context: ContextUse | None
+    live_repairs: Mapping[str, int] = field(default_factory=dict)  # as in a report's group
 
 
 def summarise_run(store: Store, report: Report) -> RunSummary:
@@ -43,6 +46,7 @@ def summarise_run(store: Store, report: Report) -> RunSummary:
         unfinished=sum(group.turns for group in groups) - sum(rate.turns for rate in rates),
         missing=run.lost + run.unclassified + run.waiting,
         context=None if did_not_fit else _measure_context(store, activity.fullest),
+        live_repairs=sum((Counter(group.live_repairs) for group in groups), Counter[str]()),
     )
 
 

@@ -5,9 +5,18 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.live_repairs import effective_channel
 from turntap.classify.purpose import Purpose
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.verdict import ANSWERED, ATTEMPTED_CALL, HIDES_REQUEST, NATIVE_CHANNEL, Finding, Outcome
+from turntap.classify.verdict import (
+    ANSWERED,
+    ATTEMPTED_CALL,
+    HIDES_REQUEST,
+    NATIVE_CHANNEL,
+    RESENT,
+    Finding,
+    Outcome,
+)
 from turntap.wire.types import Json, ToolCall
 
 
@@ -64,6 +73,20 @@ class TurnKind:
     offered: bool = False
     faithful: bool = False
 
+    live_repairs: Sequence[str] = ()
+    repair_attempts: int = 0  # how many of its attempts --repair sent, unseen by the harness
+    delivered_valid: bool | None = None  # these two as in `AttemptVerdict`
+    repairable: str | None = None
+
+    @property
+    def effective_channel(self) -> str:
+        return effective_channel(self.channel, self.live_repairs)
+
+    @property
+    def harness_attempts(self) -> int:
+        """How often the harness itself sent the request."""
+        return len(self.attempt_outcomes) - self.attempt_outcomes.count(RESENT) - self.repair_attempts
+
     @property
     def measurable(self) -> bool:
         """Whether the model was offered tools, and saw them with its whole prompt, as far as we know."""
@@ -88,6 +111,7 @@ class ClassifiedTurn(TurnKind):
     evidence: str = ""
     where: str | None = None  # the place in the request that `reason` is about, or the broken rule
     calls: Sequence[ToolCall] = ()
+    corrected_calls: Sequence[ToolCall] = ()  # what the harness got, where --repair corrected `calls`
     findings: Sequence[Finding] = ()
     second_reading: SecondReading | None = None
 
@@ -107,6 +131,10 @@ class ClassifiedTurn(TurnKind):
     cached_tokens: int | None = None  # of the prompt's
     prefill_seconds: float | None = None  # these two by the server's own clock
     decode_seconds: float | None = None
+
+    def delivered_calls(self) -> Sequence[ToolCall]:
+        """Return the calls, with any corrections that the harness got."""
+        return self.corrected_calls or self.calls
 
     def kind(self) -> TurnKind:
         """Return a copy without the fields in which the turns of its kind differ."""
@@ -145,6 +173,7 @@ class ClassifiedTurn(TurnKind):
                 finding.code.value: finding.reason or finding.code for finding in self.findings
             },
             **_pick(self, "purpose", "parent_episode"),
+            "live_repairs": list(self.live_repairs),
         }
 
 

@@ -2,7 +2,7 @@
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.purpose import Purpose
-from turntap.classify.verdict import RESENT, Outcome
+from turntap.classify.verdict import ANSWERED, RESENT, Outcome
 from turntap.text import duration, one_line
 
 OUTCOME_COLOURS = {
@@ -39,11 +39,14 @@ def describe_turn(turn: ClassifiedTurn) -> str:
         turn.cause,
         *(finding.code for finding in turn.findings),
     ]
-    resends = turn.attempt_outcomes.count(RESENT)
-    if len(turn.attempt_outcomes) - resends > 1:
+    if turn.harness_attempts > 1:
         parts.append(f"{len(turn.attempt_outcomes)} attempts" + (" so far" if turn.provisional else ""))
-    if resends:
+    if RESENT in turn.attempt_outcomes:
         parts.append("resent by turntap")
+    if turn.live_repairs:
+        parts.append(
+            f"{'repaired' if turn.outcome in ANSWERED else 'tried'}: {' + '.join(turn.live_repairs)}"
+        )
     return one_line(", ".join(dict.fromkeys(filter(None, parts))), 120)
 
 

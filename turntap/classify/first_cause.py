@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.live_repairs import CALL_HANDED_OVER, REPLY_REPAIRS
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.stack_info import NO_PARSER
 from turntap.classify.turn.problems import GRAVEST_ERROR_FIRST
@@ -16,6 +17,8 @@ _ROOTS_OF_EMPTY_REPLY = {  # the ranks of the findings that explain an empty rep
 }
 # A model copies the form of the ids that it sees, and the parser then cannot read its call.
 _FOLLOW_REWRITTEN_IDS = (Cause.OUTPUT_SWALLOWED, Cause.PARSER_MISMATCH, Outcome.MALFORMED_CALL)
+_LEFT_IN_TEXT = (Cause.PARSER_MISMATCH, Cause.PARSER_FLAG_MISSING, FindingCode.CALL_IN_REASONING)
+_GONE_WITH_VALID_CALL = (FindingCode.TOOL_NAME_MANGLED, FindingCode.MARKER_LEAKED)
 
 
 class TurnFault(NamedTuple):
@@ -55,7 +58,26 @@ def _may_follow_rewritten_ids(turn: ClassifiedTurn, fault: TurnFault) -> bool:
 
 
 def ranked_faults(turn: ClassifiedTurn) -> dict[Rank, TurnFault]:
-    """Return the first fault of each rank in an answered turn, earliest rank first."""
+    """Return the first fault of each rank that reached the harness in an answered turn, earliest rank first."""
+    return {rank: fault for rank, fault in _all_faults(turn).items() if not _was_repaired(turn, rank, fault)}
+
+
+def repaired_reply_fault(turn: ClassifiedTurn) -> TurnFault | None:
+    """Return the first fault in the reply that --repair kept from the harness."""
+    return next(
+        (fault for rank, fault in _all_faults(turn).items() if _was_repaired(turn, rank, fault)), None
+    )
+
+
+def _was_repaired(turn: ClassifiedTurn, rank: Rank, fault: TurnFault) -> bool:
+    if REPLY_REPAIRS.isdisjoint(turn.live_repairs):
+        return False
+    if fault.cause in _LEFT_IN_TEXT:
+        return not CALL_HANDED_OVER.isdisjoint(turn.live_repairs)
+    return turn.delivered_valid is True and (rank is Rank.BAD_CALL or fault.cause in _GONE_WITH_VALID_CALL)
+
+
+def _all_faults(turn: ClassifiedTurn) -> dict[Rank, TurnFault]:
     by_rank: dict[Rank, TurnFault] = {}
     for finding in turn.findings:
         rank = finding.code.entry.rank
@@ -93,7 +115,8 @@ def _bad_call(turn: ClassifiedTurn) -> TurnFault | None:
     # A stop sequence that cut the call, or may have, takes the blame off the model.
     writer = turn.blame if turn.blame in (Blame.HARNESS, Blame.UNKNOWN) else Blame.MODEL
     if turn.valid is False:
-        errors = {error for call in turn.calls for error in call.errors}
+        calls = turn.calls if turn.delivered_valid else turn.delivered_calls()  # what is still wrong counts
+        errors = {error for call in calls for error in call.errors}
         cause = next((error for error in GRAVEST_ERROR_FIRST if error in errors), Outcome.MALFORMED_CALL)
         parsed_without_tools = turn.outcome is Outcome.NATIVE_CALL and turn.blame is Blame.STACK
         return TurnFault(
@@ -110,7 +133,11 @@ def _bad_call(turn: ClassifiedTurn) -> TurnFault | None:
 
 def _was_left_in_text(turn: ClassifiedTurn) -> bool:
     expects_structured_call = turn.tools_sent and turn.offered
-    return turn.outcome is Outcome.TEXT_CALL and expects_structured_call and turn.channel == NATIVE_CHANNEL
+    return (
+        turn.outcome is Outcome.TEXT_CALL
+        and expects_structured_call
+        and turn.effective_channel == NATIVE_CHANNEL
+    )
 
 
 def as_fault(finding: Finding) -> TurnFault:

@@ -35,7 +35,8 @@ def hash_kind(verdict: AttemptVerdict) -> int:
     summary = (verdict.outcome, verdict.cause, verdict.reason, verdict.blame, verdict.guess, verdict.dialect)
     flags = (verdict.valid, verdict.tools_sent, verdict.offered, verdict.faithful, verdict.unrunnable)
     findings = [(finding.code, finding.blame, finding.guess, finding.reason) for finding in verdict.findings]
-    return hash_value((*summary, *flags, findings, faults if any(map(any, faults)) else bool(calls)))
+    repair = (verdict.live_repairs, verdict.delivered_valid, verdict.repairable)
+    return hash_value((*summary, *flags, *repair, findings, faults if any(map(any, faults)) else bool(calls)))
 
 
 def pack_metrics(verdict: AttemptVerdict | ClassifiedTurn, **facts: Any) -> bytes:

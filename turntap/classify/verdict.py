@@ -10,9 +10,10 @@ from turntap.classify.stack_info import StackInfo
 from turntap.wire.types import ToolCall
 
 NATIVE_CHANNEL = "native"
-"""The only channel that the classifier knows by name. It leaves the tools, and any call in text, as they are.
+"""The channel that leaves the tools, and any call in text, as they are.
 
-Every other channel writes the tools into the prompt, and hands a text call to the harness as a structured one.
+The others write the tools into the prompt, and hand a text call to the harness as a structured one. `repair` does
+either, as `live_repairs.effective_channel` tells.
 """
 
 
@@ -29,6 +30,13 @@ class Outcome(StrEnum):
     TIMEOUT = "timeout"
     CANCELLED = "cancelled"
     RETRY_EXHAUSTION = "retry_exhaustion"
+
+
+class Repairable(StrEnum):
+    """What it takes for `--repair` to turn a reply's calls into valid structured ones."""
+
+    YES = "yes"
+    IF_QUOTES_ACCEPTED = "if_quotes_accepted"  # they look like examples, so the user must opt in
 
 
 RESENT = "resent"
@@ -142,3 +150,9 @@ class AttemptVerdict:
     faithful: bool = False  # there are calls, none was cut off, and all parse and name an offered tool
     unrunnable: bool = False  # the client got a call in a form that harnesses silently drop
     resent: bool = False  # turntap sent the request a second time
+    live_repairs: Sequence[str] = ()
+    corrected_calls: Sequence[ToolCall] = ()  # what the harness got, where --repair corrected `calls`
+    delivered_valid: bool | None = (
+        None  # whether it got valid structured calls. None: no call, or not checked
+    )
+    repairable: str | None = None  # a `Repairable`, where --repair would make this reply's calls valid ones

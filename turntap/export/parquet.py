@@ -39,6 +39,7 @@ _SCHEMAS = {
         ("source_turn dialect evidence link api upstream tool_parser template_hash quantisation", _TEXT),
         ("purpose parent_episode", _TEXT),
         ("healthy", pa.bool_()),
+        ("live_repairs", _TEXTS),
     ),
     "calls": _schema(
         ("turn run", _TEXT), ("position", pa.int64()), ("name arguments", _TEXT), ("errors repairs", _TEXTS)

@@ -1,7 +1,7 @@
 """Classifies exchanges with what the database knows of their stacks, into rows ready to store. It writes nothing."""
 
 import traceback
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -22,11 +22,13 @@ from turntap.store.lookups import ProbeResults, find_lookup
 from turntap.store.prompt_answers import read_answers
 from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
+from turntap.wire.types import ToolCall
 
 VERDICT_COLUMNS = (  # those of `verdicts` that follow from one attempt alone
     *("outcome", "cause", "blame", "evidence", "guess", "calls", "valid", "dialect", "findings", "figures"),
     *("tools_sent", "offered", "faithful", "unrunnable", "streamed", "prompt_tokens", "output_tokens"),
     *("reason", "place", "by_prompt", "cached_tokens", "prefill_seconds", "decode_seconds"),
+    *("live_repairs", "corrected_calls", "delivered_valid", "repairable"),
 )
 _in_column_order = itemgetter(*VERDICT_COLUMNS)  # a plain tuple is the quickest to pickle and to bind
 
@@ -113,13 +115,6 @@ class Classifier:
 def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> dict[str, object]:
     verdict, reply = classified.verdict, classified.reply
     started, first_byte = exchange.started, exchange.first_byte
-    calls = [
-        {"name": call.name, "arguments": call.arguments}
-        | ({"errors": call.errors} if call.errors else {})
-        | ({"repairs": call.repairs} if call.repairs else {})
-        | ({"problems": [problem.record() for problem in call.problems]} if call.problems else {})
-        for call in verdict.calls
-    ]
     metrics = pack_metrics(
         verdict,
         id=exchange.id,
@@ -138,7 +133,7 @@ def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> dic
         "blame": verdict.blame and str(verdict.blame),
         "evidence": verdict.evidence,
         "guess": verdict.guess,
-        "calls": orjson.dumps(calls).decode() if calls else None,
+        "calls": _encode_calls(verdict.calls),
         "valid": verdict.valid,
         "dialect": verdict.dialect,
         "findings": orjson.dumps(verdict.findings).decode() if verdict.findings else None,
@@ -156,4 +151,21 @@ def _make_verdict_row(exchange: Exchange, classified: ClassifiedExchange) -> dic
         "cached_tokens": reply.cached_tokens,
         "prefill_seconds": reply.prefill_seconds,
         "decode_seconds": reply.decode_seconds,
+        "live_repairs": orjson.dumps(verdict.live_repairs).decode() if verdict.live_repairs else None,
+        "corrected_calls": _encode_calls(verdict.corrected_calls),
+        "delivered_valid": verdict.delivered_valid,
+        "repairable": verdict.repairable and str(verdict.repairable),
     }
+
+
+def _encode_calls(calls: Sequence[ToolCall]) -> str | None:
+    if not calls:
+        return None
+    records = [
+        {"name": call.name, "arguments": call.arguments}
+        | ({"errors": call.errors} if call.errors else {})
+        | ({"repairs": call.repairs} if call.repairs else {})
+        | ({"problems": [problem.record() for problem in call.problems]} if call.problems else {})
+        for call in calls
+    ]
+    return orjson.dumps(records).decode()

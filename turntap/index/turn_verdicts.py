@@ -24,7 +24,7 @@ from turntap.text import json_text
 _log = logging.getLogger(__name__)
 
 _SELECT_FACTS = f"""
-SELECT l.seq, l.outcomes, l.continued, l.last, l.ended, l.gap, e.connection, c.second_reading,
+SELECT l.seq, l.outcomes, l.repair_attempts, l.continued, l.last, l.ended, l.gap, e.connection, c.second_reading,
        v.outcome, v.evidence, v.findings, v.unrunnable, v.prompt_tokens, v.shape, v.figures,
        v.guess, v.blame, v.reason, v.place, v.valid, v.by_prompt,
        (SELECT summaries FROM summaries WHERE seq = l.deciding) AS summaries,
@@ -88,6 +88,7 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
         previous=row["previous"] and decode_summaries(row["previous"]),
         following=row["following"] and decode_summaries(row["following"]),
         attempt_outcomes=row["outcomes"].split(),
+        repair_attempts=row["repair_attempts"],
         unrunnable=row["unrunnable"],
         continued=row["continued"],
         settled=row["continued"] or is_settled(deadline, row["connection"], recorders),
@@ -110,7 +111,7 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
     finding_kinds = [tuple(FindingKind.from_finding(finding)) for finding in verdict.findings]
     changes = [verdict.attempt_outcomes, verdict.provisional, verdict.reason, verdict.blame, verdict.guess]
     decided = {
-        "shape": hash_value([row["shape"], changes, finding_kinds]),
+        "shape": hash_value([row["shape"], row["repair_attempts"], changes, finding_kinds]),
         "figures": combine_metrics(row["opening_figures"], row["figures"]),
         "outcomes": " ".join(verdict.attempt_outcomes),
         "findings": orjson.dumps(verdict.findings).decode() if verdict.findings else None,

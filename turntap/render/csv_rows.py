@@ -34,6 +34,7 @@ _GROUP: _Columns = {
     **dict.fromkeys(("provisional", "empty_in_worst_case", "unjudged"), ()),
     **dict.fromkeys(_COSTS, tuple(field.name for field in fields(Distribution))),
     "healthy": tuple(field.name for field in fields(Rate)),
+    "live_repairs": (),
 }
 _STEP: _Columns = {
     **dict.fromkeys(("arm", "description_length", "name_length", "position", "size", "requests"), ()),
@@ -63,6 +64,7 @@ GROUP_COLUMNS = list(_flatten(dict.fromkeys(_GROUP), _GROUP))
 DIAGNOSIS_COLUMNS = (
     *("cause", "blame", "turns", "headline", "evidence", "guess", "fix", "examples", "origin", "notes"),
     *("runs", "upstream", "model", "stack", "stack_version", "dialect", "reason", "where", "symptoms"),
+    "repaired",
 )
 
 

@@ -19,7 +19,6 @@ from turntap.render.fields import FIELD_INDENT, field_lines, fix_lines, fix_mark
 from turntap.render.listings import NO_TURNS
 from turntap.render.terminal import print_lines, print_prose, prose_width, wrap_prose
 from turntap.render.verification import verification_markdown
-from turntap.stacks.fixes import workarounds
 from turntap.stacks.registry import STACKS
 from turntap.text import counted, one_line
 
@@ -39,17 +38,19 @@ _MAX_LISTED_LOSSES = 3
 
 
 def print_diagnoses(console: Console, found: Diagnoses, *, limit: int | None = None) -> None:
-    """Print the first `limit` diagnoses in full, and only name the others."""
+    """Print the first `limit` diagnoses in full, and only name the others. Repaired ones are always in full."""
     width = prose_width(console)
     if not found.diagnoses:
         is_healthy = found.turns and not found.missing
         print_prose(console, _describe_no_diagnoses(found), "bold green" if is_healthy else "")
-    shown = found.diagnoses[:limit]
+    unrepaired = [each for each in found.diagnoses if not each.is_repaired]
+    named = unrepaired[len(unrepaired[:limit]) :]
+    shown = [each for each in found.diagnoses if each not in named]
     for index, diagnosis in enumerate(shown):
         if index:
             console.print()
         print_lines(console, _diagnosis_lines(diagnosis, found, width))
-    others = ", ".join(f"{each.reason} ({each.turns:,})" for each in found.diagnoses[len(shown) :])
+    others = ", ".join(f"{each.reason} ({each.turns:,})" for each in named)
     print_lines(console, field_lines("also", wrap_prose(others, width - FIELD_INDENT)))
     terminal.print_warnings(console, found.notes)
 
@@ -59,14 +60,14 @@ def print_top_diagnosis(console: Console, found: Diagnoses, run: str) -> None:
     if found.turns:
         console.print()
         print_diagnoses(console, found, limit=1)
-    can_verify = any(any(workarounds(each.fix_context)) for each in found.diagnoses)
-    if can_verify or len(found.diagnoses) > 1:
+    can_verify = any(each.workarounds for each in found.diagnoses)
+    if can_verify or sum(not each.is_repaired for each in found.diagnoses) > 1:
         command = f"turntap diagnose {shlex.quote(one_line(run))}{' --verify' if can_verify else ''}"
         print_lines(console, field_lines("next", [Text(command, "cyan")]))
 
 
 def _diagnosis_lines(diagnosis: Diagnosis, found: Diagnoses, width: int) -> Iterator[Text]:
-    headline = Text(diagnosis.headline, "bold red")
+    headline = Text(diagnosis.headline, "bold yellow" if diagnosis.is_repaired else "bold red")
     share = Text(_describe_share(diagnosis, found), "bold")
     gap = width - headline.cell_len - share.cell_len
     yield from [Text.assemble(headline, " " * gap, share)] if gap > 1 else [headline, share]
@@ -121,7 +122,8 @@ def _describe_symptoms(diagnosis: Diagnosis) -> str:
 
 
 def _describe_share(diagnosis: Diagnosis, found: Diagnoses) -> str:
-    return f"{diagnosis.turns:,} of {counted(found.turns, 'turn')}"
+    share = f"{diagnosis.turns:,} of {counted(found.turns, 'turn')}"
+    return f"repaired in {share}" if diagnosis.is_repaired else share
 
 
 def _describe_context(diagnosis: Diagnosis) -> str:

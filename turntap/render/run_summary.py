@@ -1,11 +1,14 @@
 """Says in one sentence of plain words what happened in a run."""
 
+from collections.abc import Mapping
+
 from rich.console import Console
 
 from turntap.analysis.health import is_healthy
 from turntap.analysis.run_summary import ContextUse, RunSummary
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import first_cause
+from turntap.classify.live_repairs import DESCRIPTIONS, LiveRepair
 from turntap.classify.purpose import Purpose
 from turntap.render.terminal import print_prose
 from turntap.text import counted, one_line
@@ -22,6 +25,17 @@ def print_run_summary(console: Console, summary: RunSummary) -> None:
     if summary.activity.turns:
         console.print()
         print_prose(console, describe_run(summary), "bold")
+    if summary.live_repairs:
+        print_prose(console, describe_repairs(summary.live_repairs))
+
+
+def describe_repairs(turns_by_repair: Mapping[str, int]) -> str:
+    """Return a sentence such as `turntap corrected a tool's name in 2 turns.`"""
+    done = (
+        f"{DESCRIPTIONS[LiveRepair(code)]} in {counted(turns, 'turn')}"
+        for code, turns in turns_by_repair.items()
+    )
+    return f"turntap {', and '.join(done)}."
 
 
 def describe_run(summary: RunSummary) -> str:

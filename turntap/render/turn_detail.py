@@ -10,6 +10,7 @@ from rich.text import Text
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import OUTCOME_COLOURS, SHORT_ID, describe_purpose
+from turntap.classify.live_repairs import DESCRIPTIONS, LiveRepair
 from turntap.classify.verdict import RESENT, Outcome
 from turntap.http.headers import readable_target
 from turntap.render.terminal import FAULT_STYLE, make_table, print_trimmed
@@ -74,6 +75,10 @@ def _verdict_table(turn: ClassifiedTurn) -> Table:
     ]
     rows += [("call", _format_call(call, _MAX_CHARACTERS)) for call in turn.calls]
     rows += [("finding", f"{each.code}: {_mark_guess(each.evidence, each.guess)}") for each in turn.findings]
+    rows += [
+        ("live repair", f"{code}: turntap {DESCRIPTIONS[LiveRepair(code)]}") for code in turn.live_repairs
+    ]
+    rows += [("corrected to", _format_call(call, _MAX_CHARACTERS)) for call in turn.corrected_calls]
     if turn.calls:
         words = {
             True: "yes",

@@ -55,7 +55,8 @@ CREATE TABLE verdicts (
     outcome TEXT NOT NULL, cause TEXT, blame TEXT, guess INTEGER NOT NULL, valid INTEGER, dialect TEXT,
     tools_sent INTEGER NOT NULL, offered INTEGER NOT NULL, faithful INTEGER NOT NULL,
     evidence TEXT NOT NULL, findings TEXT, calls TEXT, reason TEXT, place TEXT, by_prompt BLOB,
-    cached_tokens INTEGER, prefill_seconds REAL, decode_seconds REAL
+    cached_tokens INTEGER, prefill_seconds REAL, decode_seconds REAL,
+    live_repairs TEXT, corrected_calls TEXT, delivered_valid INTEGER, repairable TEXT
 );
 CREATE TABLE summaries (seq INTEGER PRIMARY KEY, summaries BLOB NOT NULL);
 CREATE INDEX retries_by_turn ON verdicts (turn) WHERE retry IS NOT NULL;
@@ -67,7 +68,8 @@ CREATE TABLE links (
     history INTEGER NOT NULL, setting INTEGER NOT NULL, opening INTEGER NOT NULL,
     reply_hash INTEGER NOT NULL, reply_length INTEGER NOT NULL, had_tools INTEGER NOT NULL,
     arm INTEGER NOT NULL,
-    purpose TEXT NOT NULL, parent_episode INTEGER, caller INTEGER, summarised INTEGER NOT NULL
+    purpose TEXT NOT NULL, parent_episode INTEGER, caller INTEGER, summarised INTEGER NOT NULL,
+    repair_attempts INTEGER NOT NULL
 );
 CREATE INDEX side_episodes ON links (episode, parent_episode) WHERE seq = episode AND parent_episode != episode;
 CREATE INDEX links_by_episode ON links (episode);
@@ -101,7 +103,8 @@ SELECT opening.id, r.name AS run, s.arm, root.id AS episode, s.model,
        v.offered, v.faithful, opening.source_turn, opening.started, e.ended - e.started AS latency,
        v.prompt_tokens, v.output_tokens, v.cached_tokens, v.prefill_seconds, v.decode_seconds,
        coalesce(t.reason, v.reason, v.cause) AS reason,
-       l.purpose, (SELECT id FROM exchanges WHERE seq = l.parent_episode) AS parent_episode
+       l.purpose, (SELECT id FROM exchanges WHERE seq = l.parent_episode) AS parent_episode,
+       coalesce(v.live_repairs, '[]') AS live_repairs
 FROM links l JOIN exchanges opening ON opening.seq = l.seq JOIN exchanges root ON root.seq = l.episode
 JOIN verdicts v ON v.seq = l.deciding JOIN exchanges e ON e.seq = l.deciding
 JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting LEFT JOIN turn_verdicts t ON t.seq = l.seq;

@@ -34,7 +34,8 @@ _SELECT_SEQS = """SELECT opening.seq FROM exchanges opening CROSS JOIN links l O
                   LEFT JOIN verdicts v ON v.seq = l.deciding"""
 _SELECT_ATTEMPTS = """
 WITH opening AS (SELECT seq FROM exchanges WHERE id = ?)
-SELECT seq, id, outcome, cause, evidence, retry, retry_certain FROM verdicts JOIN exchanges USING (seq)
+SELECT seq, id, outcome, cause, evidence, retry, retry_certain, blame, reason, place
+FROM verdicts JOIN exchanges USING (seq)
 WHERE seq IN (SELECT seq FROM opening UNION SELECT seq FROM verdicts WHERE turn IN opening AND retry IS NOT NULL)
 ORDER BY seq
 """
@@ -50,6 +51,9 @@ class StoredAttempt:
     evidence: str
     retry: str | None  # how it was joined to the turn; None for the first
     certain: bool
+    blame: str | None = None
+    reason: str | None = None
+    where: str | None = None
 
     def record(self) -> dict[str, object]:
         sent = self.exchange
@@ -183,8 +187,8 @@ class Store:
     def attempts(self, turn_id: str) -> list[StoredAttempt]:
         rows = self._db.execute(_SELECT_ATTEMPTS, (turn_id,)).fetchall()
         return [
-            StoredAttempt(self._read_exchange(seq), outcome, cause, evidence, retry, bool(certain))
-            for seq, _, outcome, cause, evidence, retry, certain in rows
+            StoredAttempt(self._read_exchange(seq), outcome, cause, evidence, retry, bool(certain), *fault)
+            for seq, _, outcome, cause, evidence, retry, certain, *fault in rows
         ]
 
     def attempt_ids(self, turn_id: str) -> list[str]:

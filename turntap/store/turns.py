@@ -23,11 +23,11 @@ SELECT l.seq, opening.id, r.name AS run, s.arm, root.id AS episode, s.upstream, 
        t.provisional, t.second_reading, v.cause, iif(t.seq IS NULL, v.blame, t.blame) AS blame,
        coalesce(t.reason, v.reason) AS reason, iif(t.seq IS NULL, v.place, t.place) AS "where",
        coalesce(t.guess, v.guess) AS guess, v.cached_tokens, v.prefill_seconds, v.decode_seconds,
-       v.calls, v.valid, v.dialect,
+       v.calls, v.valid, v.dialect, v.live_repairs, v.corrected_calls, v.delivered_valid, v.repairable,
        v.tools_sent, v.offered, v.faithful, l.link, l.certain AS link_certain, e.source_turn, e.repeat,
        v.streamed, opening.started, e.ended - e.started AS latency,
        iif(v.streamed, e.first_byte - e.started, NULL) AS first_token, v.prompt_tokens, v.output_tokens,
-       l.purpose, (SELECT id FROM exchanges WHERE seq = l.parent_episode) AS parent_episode
+       l.repair_attempts, l.purpose, (SELECT id FROM exchanges WHERE seq = l.parent_episode) AS parent_episode
 FROM json_each(?) AS wanted CROSS JOIN links l ON l.seq = wanted.value JOIN exchanges opening ON opening.seq = l.seq
 JOIN exchanges root ON root.seq = l.episode JOIN verdicts v ON v.seq = l.deciding
 JOIN exchanges e ON e.seq = l.deciding JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting
@@ -68,8 +68,11 @@ def _decode_turn(row: dict[str, Any]) -> ClassifiedTurn:
     row["outcome"] = _OUTCOMES[row["outcome"]]
     row["blame"] = row["blame"] and Blame(row["blame"])
     row["attempt_outcomes"] = row["attempt_outcomes"].split()
-    row["calls"] = [_decode_call(call) for call in orjson.loads(row["calls"])] if row["calls"] else ()
-    row["valid"] = None if row["valid"] is None else bool(row["valid"])
+    for name in ("calls", "corrected_calls"):
+        row[name] = [_decode_call(call) for call in orjson.loads(row[name])] if row[name] else ()
+    for name in ("valid", "delivered_valid"):
+        row[name] = None if row[name] is None else bool(row[name])
+    row["live_repairs"] = orjson.loads(row["live_repairs"]) if row["live_repairs"] else ()
     row["findings"] = decode_findings(row["findings"])
     if row["second_reading"]:
         reading = orjson.loads(row["second_reading"])

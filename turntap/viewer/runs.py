@@ -11,7 +11,6 @@ from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import describe_purpose, describe_turn
 from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.turn_table import TurnTable
-from turntap.classify.verdict import RESENT
 from turntap.errors import InputError
 from turntap.store.browse import MAX_SEQ, EpisodeSlice
 from turntap.store.database import DamagedRowError
@@ -71,7 +70,7 @@ def turn_mark_json(turn: ClassifiedTurn) -> Json:
         "outcome": turn.outcome,
         "note": describe_turn(turn),
         "flagged": bool(turn.findings) or turn.valid is False,
-        "retried": len(turn.attempt_outcomes) - turn.attempt_outcomes.count(RESENT) > 1,
+        "retried": turn.harness_attempts > 1,
     }
 
 

@@ -50,6 +50,7 @@ class Diagnosis:
     harness_steps: Sequence[FixStep] = ()  # settings of the harness that was recorded
     origin: str | None = None  # the turn whose broken call poisoned the history
     symptoms: Mapping[str, int] = field(default_factory=dict)  # what it leads to, and in how many turns
+    is_repaired: bool = False  # --repair kept it from the harness
 
     @property
     def cause(self) -> str:
@@ -70,7 +71,11 @@ class Diagnosis:
     @property
     def steps(self) -> list[FixStep]:
         """The fix of the fault itself, and then the channel that avoids it."""
-        return [*self.harness_steps, *server_fixes(self.fix_context), *workarounds(self.fix_context)]
+        return [*self.harness_steps, *server_fixes(self.fix_context), *self.workarounds]
+
+    @property
+    def workarounds(self) -> list[FixStep]:
+        return [] if self.is_repaired else workarounds(self.fix_context)
 
     def record(self) -> Json:
         return {
@@ -93,6 +98,7 @@ class Diagnosis:
             "reason": self.reason,
             "where": self.fix_context.where,
             "symptoms": dict(self.symptoms),
+            "repaired": self.is_repaired,
         }
 
 
@@ -131,10 +137,12 @@ def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = N
 
     The store supplies the few requests that must be read. Without one, the verdicts alone decide.
     """
-    groups = group_by_cause(table)
+    groups = group_by_cause(table, store)
     never_called = [group for group in groups.only_prose if not store or _needed_a_call(group, store)]
     roots = [*fold_symptoms(table, groups.failed), *never_called, *keep_frequent_breaks(table, groups.slow)]
-    diagnoses = sorted((_make_diagnosis(group, store) for group in roots), key=_importance)
+    diagnoses = sorted(
+        (_make_diagnosis(group, store) for group in (*roots, *groups.repaired)), key=_importance
+    )
     notes = [warning.message for run in runs for warning in run_warnings(run)]
     notes += [*_retry_notes(table), *_finding_notes(table)]
     if unchecked := table.count(_has_unchecked_calls):
@@ -160,6 +168,8 @@ def _importance(diagnosis: Diagnosis) -> tuple[int, ...]:
     tier = 0
     if isinstance(entry, FindingEntry) and entry.rank in _LESSER_RANKS and not diagnosis.symptoms:
         tier = entry.rank
+    elif diagnosis.is_repaired:
+        tier = 1  # after all that failed a turn
     # In a tie, a refusal is more likely than a finding to be what stopped the harness.
     is_finding = isinstance(entry, FindingEntry)
     return tier, -diagnosis.turns, _BLAME_ORDER.index(diagnosis.blame), is_finding
@@ -206,6 +216,7 @@ def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
         harness_steps=harness_steps,
         origin=origin,
         symptoms={str(code): turns for code, turns in group.symptoms.most_common()},
+        is_repaired=group.is_repaired,
     )
 
 
@@ -252,7 +263,7 @@ def _retry_notes(table: TurnTable) -> Iterator[str]:
         failed = [
             outcome for outcome in kind.attempt_outcomes if outcome not in ANSWERED and outcome != RESENT
         ]
-        if failed and kind.outcome in ANSWERED:
+        if failed and kind.outcome in ANSWERED and kind.harness_attempts > 1:
             retried += count
             for outcome in failed:
                 hidden[outcome] += count

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from turntap.analysis.diagnosis.repaired import RepairedFaults
 from turntap.channels.registry import get_channel
 from turntap.classify.catalogue import Blame, FindingCode, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
@@ -12,6 +13,7 @@ from turntap.classify.first_cause import TurnFault, as_fault, first_cause
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.turn_table import Column, TurnTable
 from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.store.store import Store
 
 _MAX_EXAMPLES = 3
 _ONLY_PROSE = "Tools were offered, nothing shows that they were lost on the way, and every reply is prose."
@@ -45,6 +47,7 @@ class CauseGroup:
     # The faults that follow from it, with their turns.
     symptoms: Counter[str] = field(default_factory=Counter)
     later_turns: int = 0  # those that show only a symptom
+    is_repaired: bool = False  # --repair kept the fault from the harness, in all of these turns
     certain_row: int = -1  # where the first turn's fault is a guess and this one's is not
 
     @property
@@ -80,19 +83,21 @@ class CauseGroup:
 
 @dataclass(frozen=True)
 class CauseGroups:
-    """A table's groups. A slow turn may have failed as well; otherwise a turn is in one group at most."""
+    """A table's groups. A slow or repaired turn may have failed as well; otherwise a turn is in one group at most."""
 
     failed: list[CauseGroup]
     only_prose: list[CauseGroup]  # one for each arm in which the model never tried a call
     slow: list[CauseGroup]
+    repaired: list[CauseGroup]
 
 
-def group_by_cause(table: TurnTable) -> CauseGroups:
+def group_by_cause(table: TurnTable, store: Store | None = None) -> CauseGroups:
     deployments: defaultdict[tuple[str, str], list[Deployment]] = defaultdict(list)
     failed: dict[object, CauseGroup] = {}
     slow: dict[object, CauseGroup] = {}
     prose_by_arm: dict[object, CauseGroup] = {}
-    explained_arms = set()
+    repaired: dict[object, CauseGroup] = {}
+    explained_arms, repaired_faults = set(), RepairedFaults(table, store)
     for kind, rows in table.rows_by_kind():
         turn, arm = table.example(kind), (kind.run, kind.arm)
         deployment = _find_deployment(deployments[kind.upstream, kind.model], kind.stack)
@@ -109,8 +114,12 @@ def group_by_cause(table: TurnTable) -> CauseGroups:
         for delay in (as_fault(each) for each in turn.findings if each.code.entry.rank is Rank.SLOW):
             key = (deployment, delay.cause, delay.reason, delay.blame)
             slow.setdefault(key, CauseGroup(table, deployment, delay)).kinds.append((turn, rows))
+        for hidden in repaired_faults.find(turn).values():
+            key = (deployment, hidden.cause, hidden.reason, hidden.blame)
+            group = repaired.setdefault(key, CauseGroup(table, deployment, hidden, is_repaired=True))
+            group.add(turn, rows, hidden)
     only_prose = [group for arm, group in prose_by_arm.items() if arm not in explained_arms]
-    return CauseGroups(list(failed.values()), only_prose, list(slow.values()))
+    return CauseGroups(list(failed.values()), only_prose, list(slow.values()), list(repaired.values()))
 
 
 def _find_deployment(at_address: list[Deployment], stack: StackInfo) -> Deployment:
@@ -126,6 +135,6 @@ def _find_deployment(at_address: list[Deployment], stack: StackInfo) -> Deployme
 
 def _count_own_dialect(turn: ClassifiedTurn, count: int) -> Counter[str]:
     """Count the turns of one kind under their calls' dialect, unless a prompt told the model how to write them."""
-    channel = get_channel(turn.channel)
+    channel = get_channel(turn.effective_channel)
     is_own = channel.uses_own_dialect and (channel.needs_template or turn.tools_sent)
     return Counter({turn.dialect: count} if is_own and turn.calls and turn.dialect else {})

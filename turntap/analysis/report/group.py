@@ -75,6 +75,7 @@ class ReportGroup:
     outcomes: dict[Outcome, int]  # all ten
     causes: dict[str, int]
     findings: dict[FindingCode, int]
+    live_repairs: dict[str, int]  # in how many answered turns --repair did each thing
 
     healthy: Rate | None
     fidelity: Rate | None
@@ -101,7 +102,7 @@ class ReportGroup:
         record = {name: getattr(self, name) for name in self.__slots__ if name != "settings"}
         for name in (*RATES, *QUANTITIES):
             record[name] = record[name] and asdict(record[name])
-        for name in ("outcomes", "causes", "findings"):
+        for name in ("outcomes", "causes", "findings", "live_repairs"):
             record[name] = {str(key): count for key, count in record[name].items()}
         return record | {"attempts_per_turn": self.attempts_per_turn, "stacks": self.stacks}
 
@@ -126,6 +127,7 @@ class GroupCounts:
         self.outcomes: Counter[Outcome] = Counter()
         self.causes: Counter[str] = Counter()
         self.findings: Counter[FindingCode] = Counter()
+        self.live_repairs: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
         self.attempts = self.provisional = self.unjudged = 0
         for turn, count in table.count_kinds(rows):
@@ -138,6 +140,8 @@ class GroupCounts:
                 self.causes[turn.cause] += count
             for code in {finding.code for finding in turn.findings}:
                 self.findings[code] += count
+            if turn.outcome in ANSWERED:
+                self.live_repairs.update(dict.fromkeys(turn.live_repairs, count))
             if not turn.offered:
                 self.left_out["no_tools"] += count
             elif not turn.counted:
@@ -201,6 +205,7 @@ def summarise_group(counts: GroupCounts, name: str, episode: str | None, tool: s
         outcomes={outcome: counts.outcomes[outcome] for outcome in Outcome},
         causes=commonest_first(counts.causes),
         findings=commonest_first(counts.findings),
+        live_repairs=commonest_first(counts.live_repairs),
         healthy=estimate_rate(counts.episode_counts("healthy")),
         fidelity=estimate_rate(counts.episode_counts("fidelity")),
         call_validity=estimate_rate(counts.episode_counts("call_validity")),

@@ -32,6 +32,7 @@ class TurnFacts:
     previous: Summaries | None = None  # those of the turn that it follows from
     following: Summaries | None = None  # those of the first turn that follows from it
     attempt_outcomes: Sequence[str]
+    repair_attempts: int = 0  # how many of them --repair sent, unseen by the harness
     unrunnable: bool = False  # the harness got a call in a form that harnesses silently drop
     continued: bool = False  # a later turn follows from it
     settled: bool = True  # it was continued, its retry window has passed, or its recorder has gone

@@ -56,7 +56,7 @@ def _hash_ids(calls: Sequence[ToolCall]) -> int:
 
 def _summarise(attempt: ClassifiedExchange) -> CallsSummary:
     request, calls = attempt.request, attempt.reply.calls
-    if attempt.channel not in (None, NATIVE_CHANNEL):
+    if attempt.channel != NATIVE_CHANNEL:
         return CallsSummary()
     first_id = calls[0].id[:_MAX_ID] if calls else ""
     own = (

@@ -37,7 +37,7 @@ class ReasoningSummary(NamedTuple):
 def _summarise(attempt: ClassifiedExchange) -> ReasoningSummary:
     request, reply, calls = attempt.request, attempt.reply, attempt.verdict.calls
     is_needed = needs_reasoning(request.model)
-    if attempt.channel not in (None, NATIVE_CHANNEL) or is_needed is False:
+    if attempt.channel != NATIVE_CHANNEL or is_needed is False:
         return ReasoningSummary()
     words = len(reply.reasoning.split()) if calls else 0
     field = "thinking" if request.api is Api.OLLAMA_CHAT else reply.stack_hints.get("reasoning_field", "")

@@ -47,7 +47,7 @@ def decide_turn(turn: TurnFacts) -> TurnVerdict:
     verdict = TurnVerdict(
         turn.outcome, turn.evidence, turn.guess, blame, turn.reason, turn.where, findings, outcomes, False
     )
-    by_harness = len(outcomes) - outcomes.count(RESENT)
+    by_harness = len(outcomes) - outcomes.count(RESENT) - turn.repair_attempts
     if by_harness > 1 and turn.outcome not in ANSWERED:
         evidence = f"All {by_harness} attempts failed. The last: {turn.evidence}"
         return verdict._replace(

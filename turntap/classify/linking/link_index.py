@@ -28,6 +28,7 @@ class KeyKind(IntEnum):
     TASK = 10
     QUESTION = 11
     TITLE = 12
+    EXCHANGE = 13
 
     def key(self, *hashes: int) -> int:
         """Mix hashes into a key of this kind that fits SQLite's signed integers."""
@@ -43,6 +44,7 @@ class Link(StrEnum):
     RETRY_HEADER = "retry_header"
     SAME_REQUEST = "same_request"
     AFTER_UNUSABLE = "after_unusable"
+    REPAIR = "repair"
 
     LABEL = "label"
     SESSION = "session"
@@ -68,6 +70,7 @@ class TurnNode:
     continued: bool = False
 
     outcomes: str = ""  # of its attempts, with spaces between
+    repair_attempts: int = 0  # how many of them --repair sent
     last: int = 0  # its last attempt
     deciding: int = 0  # the last attempt that the model answered, else the last
     gap: float = 0.0  # the wait before the last attempt

@@ -16,6 +16,7 @@ from turntap.classify.linking.link_index import (
 from turntap.classify.linking.search import ClientHints, ParentSearch, find_retried, make_retry_key
 from turntap.classify.linking.side_call_hints import SideCallHints, read_side_call_hints
 from turntap.classify.linking.side_calls import SideCallLabeller
+from turntap.classify.live_repairs import REPAIR_CHANNEL
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, RESENT, Outcome
 from turntap.wire.exchange import Ending, Exchange
@@ -50,6 +51,9 @@ class LinkInput:
     free_at: float  # the earliest moment at which the client could have sent what follows
     features: LinkFeatures | None  # None where we sent it ourselves, once, and labelled its episode
     resent: bool = False  # turntap sent the request a second time
+    own_key: int | None = None  # by which an attempt that --repair sends after this one finds it
+    repaired_key: int | None = None  # the `own_key` of the attempt before, if --repair sent this one
+    withheld: bool = False  # it did, and the harness did not get the reply
 
 
 def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> LinkInput:
@@ -66,7 +70,13 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
     invites_retry = outcome not in ANSWERED or classified.reply.finish is Finish.LENGTH
     attempt = LinkInput(scope, outcome, exchange.ended, _earliest_next_request(exchange, invites_retry), None)
     attempt.resent = bool(exchange.notes.get("resent"))
+    if exchange.channel == REPAIR_CHANNEL:
+        attempt.own_key = None if outcome is Outcome.NATIVE_CALL else _exchange_key(exchange.id, scope)
+        if "repair_of" in exchange.notes:
+            attempt.repaired_key = _exchange_key(str(exchange.notes["repair_of"]), scope)
+            attempt.withheld = bool(exchange.notes.get("withheld"))
     if exchange.arm is None:
+        calls = classified.verdict.corrected_calls or classified.verdict.calls
         arm = hash_arm(exchange.upstream, str(exchange.notes.get("model") or classified.request.model))
         conversation = HashedConversation(classified.request, scope)
         # A subagent may have a session of its own, so this scope leaves that out.
@@ -81,18 +91,20 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
             exchange.connection if exchange.ending is Ending.COMPLETE else None,
             exchange.episode_label is not None,
             command_scope,
-            conversation.hash_reply(classified.reply, classified.verdict.calls)
-            if outcome in ANSWERED
-            else None,
+            conversation.hash_reply(classified.reply, calls) if outcome in ANSWERED else None,
             read_side_call_hints(
                 classified.request,
                 classified.reply.text,
-                classified.verdict.calls,
+                calls,
                 headers,
                 hash_text(family),
             ),
         )
     return attempt
+
+
+def _exchange_key(exchange_id: str, scope: int) -> int:
+    return KeyKind.EXCHANGE.key(hash_text(exchange_id, scope))
 
 
 def _read_client_hints(
@@ -124,16 +136,19 @@ class Placement(NamedTuple):
 def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
     """Link an attempt, and file its turn in the index. Give attempts in the order in which they ended."""
     features = attempt.features
+    keys = [] if attempt.own_key is None else [attempt.own_key]
+    repaired = _find_repaired(index, attempt)
     if features is None:
-        node = TurnNode(seq, episode=seq)
+        node = repaired or TurnNode(seq, episode=seq)
         _add_attempt(node, seq, attempt)
-        index.save(node, _join_replayed(index, node, attempt.scope))
-        return Placement(node)
+        index.save(node, keys if repaired else keys + _join_replayed(index, node, attempt.scope))
+        return Placement(node, repaired and Link.REPAIR)
 
     conversation, client = features.conversation, features.client
-    keys = []
-    retried = find_retried(index, features.retry_key, conversation, client)
-    if retried:
+    if repaired:
+        node, placement = repaired, Placement(repaired, Link.REPAIR)
+        index.remove_key(features.retry_key, node)  # the harness never saw that failure
+    elif retried := find_retried(index, features.retry_key, conversation, client):
         node = retried.node
         node.gap = max(client.started - node.ended, 0.0)
         placement = Placement(node, retried.link, retried.certain)
@@ -157,6 +172,15 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
         keys.append(features.retry_key)
     index.save(node, keys)
     return placement
+
+
+def _find_repaired(index: LinkIndex, attempt: LinkInput) -> TurnNode | None:
+    """Return the turn for which --repair sent this attempt, with the attempt counted as such."""
+    found = [] if attempt.repaired_key is None else index.find(attempt.repaired_key)
+    if not found:
+        return None
+    found[0].repair_attempts += 1
+    return found[0]
 
 
 def _start_turn(index: LinkIndex, seq: int, features: LinkFeatures, parent: LinkMatch | None) -> TurnNode:
@@ -202,7 +226,8 @@ def _join_tagged(index: LinkIndex, node: TurnNode, scope: int, features: LinkFea
 
 def _add_attempt(node: TurnNode, seq: int, attempt: LinkInput) -> None:
     outcome = attempt.outcome
-    if outcome in ANSWERED or ANSWERED.isdisjoint(node.outcomes.split()):
+    may_decide = outcome in ANSWERED or ANSWERED.isdisjoint(node.outcomes.split())
+    if not node.outcomes or (may_decide and not attempt.withheld):
         node.deciding = seq
     added = f"{RESENT} {outcome}" if attempt.resent else str(outcome)
     node.outcomes = f"{node.outcomes} {added}" if node.outcomes else added

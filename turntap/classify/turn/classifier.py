@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode, Rank
+from turntap.classify.live_repairs import effective_channel, read_live_repairs
 from turntap.classify.prompt_answer import PromptAnswer
 from turntap.classify.reasons.stop_sequences import StopReason
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.stack_rules import StackRules
-from turntap.classify.turn.answer import Answer, expects_structured_calls
+from turntap.classify.turn.answer import Answer
+from turntap.classify.turn.delivery import note_delivery
 from turntap.classify.turn.failure_reasons import explain_failure
 from turntap.classify.turn.failures import AttemptFailure, FailedAttempt, find_failure, too_big_failure
 from turntap.classify.turn.findings import detect_findings
@@ -46,7 +48,7 @@ class ClassifiedExchange:
     reply: Reply  # as the stack returned it
     verdict: AttemptVerdict
     sent: Request  # as the stack got it
-    channel: str | None
+    channel: str  # the one by which the tools went, which is never `repair`
     size: PromptSize  # of `sent`
     history: History  # of `sent`
     drops_attribution: bool  # the stack leaves Claude Code's billing header out of the prompt
@@ -79,21 +81,25 @@ def classify_exchange(
     if reply.cached_tokens == 0 and not stack_rules.counts_cached_tokens(stack, sent.api):
         reply.cached_tokens = None
 
+    live_repairs = read_live_repairs(exchange.notes)
+    channel = effective_channel(exchange.channel, live_repairs)
+
     if failure := find_failure(exchange, sent, reply, stack_rules):
         verdict = _explained_verdict(FailedAttempt(failure, exchange, request, sent, reply, stack, profile))
+        verdict.live_repairs = live_repairs
     else:
-        answer = Answer(sent, reply, stack, profile, exchange.channel, size, history)
+        answer = Answer(sent, reply, stack, profile, channel, size, history)
         answer.read_content(offered)
         verdict = _answer_verdict(answer, request, offered, prompt)
+        verdict.live_repairs = live_repairs
         _note_stop_in_reasoning(verdict, answer)
+        note_delivery(verdict, answer, request)
     verdict.tools_sent = bool(sent.tools)
     has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
     verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
     note_resend(verdict, exchange)
     drops_attribution = stack_rules.drops_attribution(stack, sent.api)
-    return ClassifiedExchange(
-        request, reply, verdict, sent, exchange.channel, size, history, drops_attribution
-    )
+    return ClassifiedExchange(request, reply, verdict, sent, channel, size, history, drops_attribution)
 
 
 def _resolve_stack(
@@ -175,7 +181,6 @@ def _answer_verdict(
         by_prompt=by_prompt,
         stack=answer.stack,
         faithful=bool(calls) and is_whole and all(UNFAITHFUL.isdisjoint(call.errors) for call in calls),
-        unrunnable=_is_unrunnable(answer, request),
     )
 
 
@@ -185,15 +190,6 @@ def _note_stop_in_reasoning(verdict: AttemptVerdict, answer: Answer) -> None:
     if is_unexplained and not verdict.findings and (found := explain_stop_in_reasoning(answer)):
         verdict.reason, verdict.where, verdict.guess = found.reason.value, found.where, found.guess
         verdict.blame, verdict.evidence = found.reason.entry.blame, found.added_to(_describe(answer))
-
-
-def _is_unrunnable(answer: Answer, request: Request) -> bool:
-    if answer.outcome is Outcome.NATIVE_CALL:
-        return any(call.arguments is None for call in answer.calls)
-    if answer.outcome not in ATTEMPTED_CALL or not expects_structured_calls(request):
-        return False
-    handed_over_as_structured = answer.outcome is Outcome.TEXT_CALL and answer.via_channel
-    return not handed_over_as_structured
 
 
 def _describe(answer: Answer) -> str:

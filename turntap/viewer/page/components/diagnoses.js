@@ -48,7 +48,7 @@ function diagnosis(found, turns, open) {
       el("strong", found.headline),
       el("span.tag", blameText(found.blame)),
       el("span.muted.model.wide-only", found.model),
-      el("span.share", `${formatNumber(found.turns)} of ${counted(turns, "turn")}`),
+      el("span.share", `${found.repaired ? "repaired in " : ""}${formatNumber(found.turns)} of ${counted(turns, "turn")}`),
     ),
     definitionList([
       ["Cause", joined(found.reason, found.model, server)],

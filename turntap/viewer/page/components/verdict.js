@@ -50,6 +50,7 @@ export function settingsList(turn) {
     ["Upstream", turn.upstream],
     ["Request", joined(turn.request, turn.streamed && "streamed")],
     ["Channel", turn.channel],
+    ["Repaired", turn.live_repairs.join(", ")],
     ["Left out", turn.left_out.join(", ")],
     ["Parser", turn.tool_parser],
     ["Template", turn.template_hash],

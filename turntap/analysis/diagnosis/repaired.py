@@ -1,0 +1,71 @@
+"""Finds the faults that `--repair` kept from the harness. They are still there, so each gets a diagnosis."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from turntap.classify.catalogue import Blame, Cause, FindingCode
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.first_cause import TurnFault, repaired_reply_fault
+from turntap.classify.live_repairs import REPLY_REPAIRS, LiveRepair, read_live_repairs
+from turntap.classify.reasons.history import HistoryReason
+from turntap.classify.reasons.refusals import RefusalReason
+from turntap.classify.turn_table import TurnTable
+from turntap.classify.verdict import ANSWERED
+from turntap.store.store import Store
+
+_SEEN_EARLIER = "turntap had learned this from an earlier request, or from the server's own description."
+_USUAL_FAULTS = {  # the cause and the reason behind a repair, where the turns hold no failed request
+    LiveRepair.TOOLS_IN_PROMPT: (FindingCode.TOOLS_DROPPED, None),
+    LiveRepair.PARSER_BYPASSED: (FindingCode.OUTPUT_SWALLOWED, None),
+    LiveRepair.TRANSLATED_TO_CHAT: (FindingCode.TOOLS_DROPPED, HistoryReason.NAMESPACE_TOOLS_UNSUPPORTED),
+    LiveRepair.MESSAGES_FOLDED: (Cause.TEMPLATE_ERROR, RefusalReason.ROLE_ORDER_REFUSED),
+    LiveRepair.SCHEMA_RELAXED: (Cause.BAD_SCHEMA, RefusalReason.SCHEMA_KEYWORD_REFUSED),
+    LiveRepair.HISTORY_CALL_REPLACED: (Cause.BAD_HISTORY, RefusalReason.BROKEN_CALL_IN_HISTORY),
+}
+
+
+class RepairedFaults:
+    """Tells which faults a turn's repairs stand for.
+
+    A plan is remembered, so most repaired turns hold no failure. They take that of the turn where it was learned.
+    """
+
+    def __init__(self, table: TurnTable, store: Store | None) -> None:
+        self._learned: dict[tuple[str, str, str], TurnFault] = {}
+        for kind in table.kinds if store else ():
+            if store and kind.repair_attempts:
+                for repair, fault in _failures_before_repairs(store, table.example(kind)):
+                    self._learned.setdefault((kind.upstream, kind.model, repair), fault)
+
+    def find(self, turn: ClassifiedTurn) -> dict[str, TurnFault]:
+        """Return the faults that were repaired in this turn, by their finest code."""
+        if turn.outcome not in ANSWERED:
+            return {}
+        faults = [
+            self._learned.get((turn.upstream, turn.model, repair)) or _usual_fault(LiveRepair(repair), turn)
+            for repair in turn.live_repairs
+            if repair not in REPLY_REPAIRS
+        ]
+        return {fault.code: fault for fault in (*faults, repaired_reply_fault(turn)) if fault}
+
+
+def _failures_before_repairs(store: Store, turn: ClassifiedTurn) -> Iterator[tuple[LiveRepair, TurnFault]]:
+    """Yield each repair that a turn's extra requests added, with the failure that led to it."""
+    for failed, sent in pairwise(store.attempts(turn.id)):
+        if failed.cause and "repair_of" in sent.exchange.notes:
+            blame = Blame(failed.blame or Blame.UNKNOWN)
+            fault = TurnFault(failed.cause, blame, failed.evidence, False, failed.reason, failed.where)
+            added = set(read_live_repairs(sent.exchange.notes)) - set(
+                read_live_repairs(failed.exchange.notes)
+            )
+            yield from ((repair, fault) for repair in added)
+
+
+def _usual_fault(repair: LiveRepair, turn: ClassifiedTurn) -> TurnFault:
+    cause, reason = _USUAL_FAULTS[repair]
+    blame, stack = (reason or cause).entry.blame, turn.stack
+    if repair is LiveRepair.TOOLS_IN_PROMPT and stack.takes_tools is False:
+        return TurnFault(
+            cause, blame, f"The chat template does not take tools. {stack.takes_tools_evidence or ''}"
+        )
+    return TurnFault(cause, blame, _SEEN_EARLIER, True, reason)
