@@ -15,6 +15,7 @@ from turntap.channels.registry import Channel
 from turntap.channels.stream_filter import ToolCallStreamFilter
 from turntap.classify.live_repairs import LiveRepair
 from turntap.classify.turn.answer import has_ended, possible_stops
+from turntap.classify.turn.corrections import correct_calls
 from turntap.classify.turn.validation import schemas_by_name
 from turntap.http.headers import Headers, header
 from turntap.wire.apis import APIS, chat, ollama, read_reply
@@ -51,7 +52,8 @@ class ResponseTranslator:
     ) -> None:
         """Prepare to answer `request`, which the stack got as `sent`. `serial` is unique, and goes into every id.
 
-        With `correct`, a call's name and arguments are corrected where they have just one reading.
+        With `correct`, a call's name and arguments are corrected where they have just one reading, and text
+        that names no offered tool stays text.
         """
         self._request, self._channel, self._sent_api, self._serial = request, channel, sent_api, serial
         self._accept_quoted, self._correct = bool(options and options.accept_quoted), correct
@@ -114,7 +116,14 @@ class ResponseTranslator:
 
     def _new_filter(self) -> ToolCallStreamFilter:
         enveloped, json_answer = self._allowed.enveloped, self._request.constrained
-        return ToolCallStreamFilter(self._schemas, enveloped, json_answer, self._starts_thinking)
+        return ToolCallStreamFilter(
+            self._schemas,
+            enveloped,
+            json_answer,
+            self._starts_thinking,
+            accept_quoted=self._accept_quoted,
+            offered=self._request.tools if self._correct else None,
+        )
 
     def _filter_text(self, pieces: list[TextPiece]) -> list[TextPiece]:
         released = []
@@ -140,8 +149,13 @@ class ResponseTranslator:
         pieces = stream.close(reply.reasoning, read_calls=read_calls, ended=ended, stop=stop)
         found = (reply.calls or stream.calls)[: 1 if self._allowed.single else None]
         repairs = []
-        if stream.calls and self._channel.returns_native_calls:
+        if stream.calls and stream.calls_in_reasoning:
+            repairs.append(LiveRepair.CALL_FROM_REASONING)
+        elif stream.calls and self._channel.returns_native_calls:
             repairs.append(LiveRepair.CALL_FROM_TEXT)
+        if self._correct and may_call:
+            found, corrections = correct_calls(found, self._allowed.tools)
+            repairs += corrections
         self.repairs += [repair for repair in repairs if repair not in self.repairs]
         calls = []
         for call in found:
