@@ -1,5 +1,7 @@
 """Rewrites a client's request into the one that a channel sends."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import orjson
@@ -13,7 +15,7 @@ from turntap.wire.apis.translation import Translation, hoist_message_tools
 from turntap.wire.exchange import Notes
 from turntap.wire.json_values import as_object
 from turntap.wire.tools import read_tools
-from turntap.wire.types import Api, Request
+from turntap.wire.types import Api, Json, Request
 
 
 @dataclass
@@ -26,20 +28,44 @@ class RewrittenRequest:
     notes: Notes = field(default_factory=Notes)
 
 
+@dataclass
+class RewrittenBody:
+    """A rewritten request, before it is encoded."""
+
+    api: Api
+    body: Json  # a shallow copy: replace its values, and never edit them
+    lost: list[str]
+    notes: Notes
+
+    def encode(self, original: Request) -> RewrittenRequest:
+        """Return what to send in place of `original`."""
+        if self.api is original.api and self.body == original.body:
+            return RewrittenRequest()
+        path = None if self.api is original.api else PATHS[self.api]
+        return RewrittenRequest(path, orjson.dumps(self.body), tuple(dict.fromkeys(self.lost)), self.notes)
+
+
 def rewrite_request(request: Request, channel: Channel, options: RewriteOptions) -> RewrittenRequest:
     """Rewrite a request for a channel. Raise ChannelError if that cannot be done."""
     if request.read_error:
         if not channel.changes_requests and options.model is None and options.stream is None:
             return RewrittenRequest()
         raise ChannelError(f"{request.read_error} It cannot be rewritten.")
+    with refusing_deep_nesting():
+        return rewrite_body(request, channel, options).encode(request)
+
+
+@contextmanager
+def refusing_deep_nesting() -> Iterator[None]:
+    """Raise ChannelError for a request that is too deep to walk or to encode."""
     try:
-        return _rewrite(request, channel, options)
+        yield
     except (RecursionError, orjson.JSONEncodeError):
         raise ChannelError("The request is nested too deeply to be rewritten. Flatten its schemas.") from None
 
 
-def _rewrite(request: Request, channel: Channel, options: RewriteOptions) -> RewrittenRequest:
-    applies = _channel_applies(request, channel, options)
+def rewrite_body(request: Request, channel: Channel, options: RewriteOptions) -> RewrittenBody:
+    applies = channel_applies(request, channel, options)
     # Ollama's own route stays where it can: /v1 has no way to say `options.num_ctx`.
     needs_chat = applies and (channel.needs_template or not APIS[request.api].ollama_native)
     can_translate = APIS[request.api].to_chat is not None
@@ -55,13 +81,10 @@ def _rewrite(request: Request, channel: Channel, options: RewriteOptions) -> Rew
         draft = RequestDraft(request, options, tools, allowed, api, body, translated.lost, notes)
         channel.carry_tools(draft)
         api, body, notes = draft.api, draft.body, draft.notes
-    if api is request.api and body == request.body:
-        return RewrittenRequest()
-    path = None if api is request.api else PATHS[api]
-    return RewrittenRequest(path, orjson.dumps(body), tuple(dict.fromkeys(translated.lost)), notes)
+    return RewrittenBody(api, body, translated.lost, notes)
 
 
-def _channel_applies(request: Request, channel: Channel, options: RewriteOptions) -> bool:
+def channel_applies(request: Request, channel: Channel, options: RewriteOptions) -> bool:
     """Say whether the channel has work to do. Unless it renders the template, that takes tools or calls."""
     if not channel.changes_requests or APIS[request.api].bare_prompt or not request.messages:
         return False

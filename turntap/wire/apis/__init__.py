@@ -72,11 +72,16 @@ def read_request(api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Re
         document = make_writable(parse_json(decompress(body, headers)))
         if type(document) is not dict:
             raise UnreadableError("is not a JSON object")
-        request = Request(api=api, body=document)
-        read_settings(document, request)
-        APIS[api].read_request(document, request)
+        return read_request_body(api, document)
     except UnreadableError as error:
         return Request(api=api, read_error=f"The request {error}.", too_big=isinstance(error, TooBigError))
+
+
+def read_request_body(api: Api, body: Json) -> Request:
+    """Read a body that is parsed already. Raise UnreadableError if a call's arguments are past our limits."""
+    request = Request(api=api, body=body)
+    read_settings(body, request)
+    APIS[api].read_request(body, request)
     return request
 
 

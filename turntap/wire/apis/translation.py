@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.tools import chat_call, chat_tool, read_tools
-from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request
+from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request, Tool
 
 _COMMON_FIELDS = {"messages", "tools", "tool_choice", "parallel_tool_calls", "stream", "stream_options"}
 _CARRIED_PARTS = frozenset(
@@ -17,6 +17,11 @@ _CARRIED_PARTS = frozenset(
     | {"additional_tools", "tool_search_output", "tool_addition", "tool_removal"}
 )
 _UNSET_VALUES: tuple[object, ...] = (None, False, "", [], {}, "disabled")
+THINKING_FIELDS = frozenset({"reasoning_effort", "reasoning", "chat_template_kwargs", "think"})
+# Without any of these, a request still asks for the same thing.
+OPTIONAL_FIELDS = THINKING_FIELDS | {"stream_options", "parallel_tool_calls", "verbosity", "top_k", "min_p"}
+OPTIONAL_FIELDS |= {"prompt_cache_key", "prompt_cache_retention", "safety_identifier", "user"}
+OPTIONAL_FIELDS |= {"repeat_penalty", "repetition_penalty", "typical_p"}
 _IMAGE_TYPES = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}  # by their first bytes, in base64
 
 
@@ -117,11 +122,16 @@ def allowed_names(request: Request) -> set[str] | None:
     return {tool.name for tool in read_tools((as_object(choice.get("allowed_tools")) or choice).get("tools"))}
 
 
+def is_carried(tool: Tool) -> bool:
+    """Return whether chat can offer this tool. A built-in one has no schema to describe it by."""
+    return bool(tool.parameters) or tool.kind == "function"
+
+
 def _translate_tools(request: Request, chat: Translation) -> None:
     tools, allowed = [], allowed_names(request)
     namespaces: dict[str, str] = {}  # by the name of a tool that is carried
     for tool in request.tools:
-        if not tool.parameters and tool.kind != "function":
+        if not is_carried(tool):
             chat.lost.append(f"the built-in tool {tool.name}")
         elif allowed is not None and tool.name not in allowed:
             continue

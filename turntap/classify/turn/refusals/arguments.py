@@ -42,7 +42,9 @@ _RECENT_MESSAGES = 16
 _QUOTE_WIDTH = 60
 
 
-class _BadArguments(NamedTuple):
+class BadArguments(NamedTuple):
+    """The arguments of an earlier call that are not in the API's form."""
+
     reason: RefusalReason
     path: JsonPath
     tool: str
@@ -74,7 +76,7 @@ def explain_arguments(attempt: FailedAttempt, complaint: Complaint) -> Explanati
     is_crash = not is_certain and failure.outcome is not Outcome.REJECTION
     if is_crash and not _UNHANDLED_EXCEPTION.fullmatch(words):
         return None
-    found = list(_find_bad_arguments(attempt.sent))
+    found = list(find_bad_arguments(attempt.sent))
     if is_crash:  # a validator would have caught a wrong type, and said so
         found = [each for each in found if each.reason is not _WRONG_TYPE]
     was_empty = _NOTHING_TO_READ.search(words)
@@ -106,19 +108,24 @@ def detect_double_encoding(answer: Answer) -> Finding | None:
     # If the model wrote them so, the harness could not run the call.
     if all(_FAILED_RESULT.search(each.text[:200]) for each in latest if each.role == "tool"):
         return None
-    bad = next((each for each in _find_bad_arguments(answer.sent) if each.reason is _DOUBLE), None)
+    bad = next((each for each in find_bad_arguments(answer.sent) if each.reason is _DOUBLE), None)
     if bad is None:
         return None
     evidence = f"The model is shown its own calls in a form that no tool takes. {bad.describe()}"
     return Finding.new(FindingCode.HISTORY_ALTERED, evidence, reason=_DOUBLE, where=format_path(bad.path))
 
 
-def _find_bad_arguments(request: Request) -> Iterator[_BadArguments]:
-    takes_object = request.api is Api.MESSAGES or APIS[request.api].ollama_native
+def takes_object_arguments(api: Api) -> bool:
+    """Return whether a call's arguments are an object in this API, and not JSON text."""
+    return api is Api.MESSAGES or APIS[api].ollama_native
+
+
+def find_bad_arguments(request: Request) -> Iterator[BadArguments]:
+    takes_object = takes_object_arguments(request.api)
     for path, call, key in _find_calls(request):
         value = call.get(key)
         if reason := _judge(value, takes_object):
-            yield _BadArguments(reason, (*path, key), as_text(call.get("name")), value)
+            yield BadArguments(reason, (*path, key), as_text(call.get("name")), value)
 
 
 def _judge(value: Any, takes_object: bool) -> RefusalReason | None:

@@ -56,10 +56,14 @@ class _Entry(NamedTuple):
 
 
 def explain_roles(attempt: FailedAttempt, complaint: Complaint) -> Explanation | None:
+    return find_role_fault(attempt.sent, complaint)
+
+
+def find_role_fault(sent: Request, complaint: Complaint) -> Explanation | None:
     words = complaint.words
-    if not (_ABOUT_ROLES.search(words) and attempt.sent.messages):
+    if not (_ABOUT_ROLES.search(words) and sent.messages):
         return None
-    entries = _read_entries(attempt.sent)
+    entries = _read_entries(sent)
     last = entries[-1]
     if _ABOUT_THE_END.search(words) and last.role == "assistant":
         evidence = f"The last message, {last.where}, is the assistant's."

@@ -28,7 +28,7 @@ _QUOTED = re.compile(r"""(?<!\w)['"`]([^'"`\s]{1,200})['"`]""")
 _WORD = re.compile(r"[$\w]+")
 _MAX_KEYWORDS = 100_000
 _MAX_REPEATS = 2000  # llama.cpp's grammars repeat a rule fewer times than this
-_COMPILER_ESCAPES = re.compile(r"\\[dDwWsSbB]|\(\?")
+COMPILER_ESCAPES = re.compile(r"\\[dDwWsSbB]|\(\?")
 
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _HOLD_NAMES = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
@@ -58,7 +58,7 @@ _SELDOM_COMPILED = (
 )
 
 
-class _Keyword(NamedTuple):
+class SchemaKeyword(NamedTuple):
     """One keyword in a tool's schema. A named member that is no object, such as `true`, counts as one too."""
 
     tool: Tool
@@ -85,26 +85,45 @@ class _Keyword(NamedTuple):
         wanted = {"required": list, "enum": list, "properties": dict, "description": str, "pattern": str}
         return type(self.value) is not wanted.get(self.name, type(self.value))
 
+    @property
+    def is_large_limit(self) -> bool:
+        """Whether it limits a length to more than a grammar can count."""
+        return self.name in _LIMITS and not self.is_invalid and self.value >= _MAX_REPEATS
+
 
 class _Rule(NamedTuple):
     """Selects the keywords that a message is about."""
 
-    matches: Callable[[_Keyword], object]
+    matches: Callable[[SchemaKeyword], object]
     guess: bool = False
 
 
 def explain_schema(attempt: FailedAttempt, complaint: Complaint) -> Explanation | None:
-    sent, words = attempt.sent, complaint.whole
-    if not sent.tools or not (attempt.failure.cause is Cause.BAD_SCHEMA or _ABOUT_SCHEMAS.search(words)):
+    match = _match_rule(attempt.sent, complaint, attempt.failure.cause)
+    return _explain(match[1], attempt.sent, match[0].guess) if match else None
+
+
+def find_refused_keywords(sent: Request, complaint: Complaint, cause: Cause) -> list[SchemaKeyword]:
+    """Return the keywords that a refusal is about, also in the tools that the server had not yet come to."""
+    match = _match_rule(sent, complaint, cause)
+    return list(filter(match[0].matches, list_keywords(sent.tools))) if match else []
+
+
+def _match_rule(
+    sent: Request, complaint: Complaint, cause: Cause
+) -> tuple[_Rule, list[SchemaKeyword]] | None:
+    """Return the first rule of the message that selects keywords in the tools that it names, and those keywords."""
+    words = complaint.whole
+    if not sent.tools or not (cause is Cause.BAD_SCHEMA or _ABOUT_SCHEMAS.search(words)):
         return None
     named = _find_named_tools(sent, words)
     may_be_format = sent.constrained and not named and "tool" not in words
     if may_be_format or ("response_format" in words and not named):
         return None
-    keywords = _list_keywords(named or sent.tools)
-    for rule in _read_rules(complaint, attempt.failure.cause):
+    keywords = list_keywords(named or sent.tools)
+    for rule in _read_rules(complaint, cause):
         if found := [each for each in keywords if rule.matches(each)]:
-            return _explain(found, sent, rule.guess)
+            return rule, found
     return None
 
 
@@ -149,7 +168,7 @@ def _read_named_keywords(words: str, cause: Cause) -> Iterator[_Rule]:
     is_about_schema = cause is Cause.BAD_SCHEMA or re.search(r"schema|grammar|keyword\b(?! arg)", words)
     yield _Rule(lambda each: each.name in ("type", "pattern", "format") and _is_odd_value_in(each, quoted))
 
-    def is_named(each: _Keyword) -> bool:
+    def is_named(each: SchemaKeyword) -> bool:
         name = each.name.lower()
         if name in _PLAIN_WORDS or not (is_about_schema or name != each.name or name.startswith("$")):
             return bool(is_about_schema) and (name in quoted or f"keyword {name}" in own_words)
@@ -166,20 +185,20 @@ def _read_named_keywords(words: str, cause: Cause) -> Iterator[_Rule]:
     if "features not supported" in words:  # vLLM
         yield _Rule(lambda each: each.name in _SELDOM_COMPILED, guess=True)
     if "parse grammar" in words:  # llama.cpp
-        yield _Rule(lambda each: each.name in _LIMITS and each.value >= _MAX_REPEATS, guess=True)
+        yield _Rule(lambda each: each.is_large_limit, guess=True)
     if "parse grammar" in words or "regex" in words:
         yield _Rule(
-            lambda each: each.name == "pattern" and _COMPILER_ESCAPES.search(str(each.value)), guess=True
+            lambda each: each.name == "pattern" and COMPILER_ESCAPES.search(str(each.value)), guess=True
         )
     if re.search(r"(?:regex|patterns)\w* (?:is |are )?not", own_words) and "tool" in own_words:
         yield _Rule(lambda each: each.name == "pattern", guess=True)
 
 
-def _is_odd_value_in(keyword: _Keyword, quoted: set[str]) -> bool:
+def _is_odd_value_in(keyword: SchemaKeyword, quoted: set[str]) -> bool:
     return type(keyword.value) is str and keyword.value.lower() in quoted and keyword.value not in _TYPES
 
 
-def _is_go_field(keyword: _Keyword, kind: str, field: str) -> bool:
+def _is_go_field(keyword: SchemaKeyword, kind: str, field: str) -> bool:
     """Return whether a keyword has the name and the JSON type that Go's decoder could not read."""
     *parents, name = field.split(".")
     if keyword.name.lower() != name or not any(
@@ -193,7 +212,7 @@ def _is_go_field(keyword: _Keyword, kind: str, field: str) -> bool:
     return any(_GO_TYPES.get(type(value)) == kind for value in values)
 
 
-def _is_quoted(keyword: _Keyword, quote: str) -> bool:
+def _is_quoted(keyword: SchemaKeyword, quote: str) -> bool:
     """Return whether the schema that has this keyword is the one that a message quotes."""
     if keyword.is_member:
         return orjson.dumps(keyword.value).decode().lower() == quote
@@ -203,18 +222,20 @@ def _is_quoted(keyword: _Keyword, quote: str) -> bool:
     return len(written) == len(quote) and sorted(written) == sorted(quote)  # its keys may be in another order
 
 
-def _list_keywords(tools: Sequence[Tool]) -> list[_Keyword]:
-    found: list[_Keyword] = []
+def list_keywords(tools: Sequence[Tool]) -> list[SchemaKeyword]:
+    found: list[SchemaKeyword] = []
     waiting: list[tuple[Tool, JsonPath, Any]] = [(tool, (), tool.parameters) for tool in reversed(tools)]
     while waiting and len(found) < _MAX_KEYWORDS:
         tool, path, schema = waiting.pop()
         inner: list[tuple[JsonPath, Any]] = []
         for name, value in schema.items():
-            found.append(_Keyword(tool, (*path, name), name, value, schema))
+            found.append(SchemaKeyword(tool, (*path, name), name, value, schema))
             if name in _HOLD_NAMES and type(value) is dict:
                 members = [((*path, name, key), member) for key, member in value.items()]
                 found += (
-                    _Keyword(tool, at, name, each, schema) for at, each in members if type(each) is not dict
+                    SchemaKeyword(tool, at, name, each, schema)
+                    for at, each in members
+                    if type(each) is not dict
                 )
                 inner += members
             elif type(value) is list and name not in _HOLD_DATA:
@@ -225,7 +246,7 @@ def _list_keywords(tools: Sequence[Tool]) -> list[_Keyword]:
     return found
 
 
-def _explain(found: Sequence[_Keyword], sent: Request, guess: bool) -> Explanation:
+def _explain(found: Sequence[SchemaKeyword], sent: Request, guess: bool) -> Explanation:
     first = found[0]
     root = find_schema_path(sent.body, first.tool) or first.tool.path
     where = one_line(format_path((*root, *first.path)), 300)
