@@ -1,14 +1,13 @@
 """Works out which calls a request allows, and words the instructions that tell a model so."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from turntap.channels.errors import ChannelError
 from turntap.channels.wording import Wording, fill
 from turntap.text import one_line
 from turntap.wire.apis.translation import allowed_names
+from turntap.wire.exact_numbers import write_spaced_json
 from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.tools import SchemaReferences, chat_tool
 from turntap.wire.types import Json, Request, Tool
@@ -17,7 +16,6 @@ _SHOWN_KEYWORDS = (
     *("default", "format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
     *("multipleOf", "minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
 )
-_to_json = partial(json.dumps, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class AllowedCalls:
         """Return the text that lists the tools and says how to call them."""
         if not self.tools:
             return wording.none
-        schemas = (_to_json(chat_tool(tool)["function"]) for tool in self.tools)
+        schemas = (write_spaced_json(chat_tool(tool)["function"]) for tool in self.tools)
         outlines = ("\n".join(_ToolOutline(tool).lines()) for tool in self.tools)
         listing = fill(wording.tools, tools="\n\n".join(outlines), schemas="\n".join(schemas))
         how_to_call = wording.json_calls if self.enveloped else wording.text_calls
@@ -93,7 +91,7 @@ class _ToolOutline:
                 facts = [kind, "required" if name in required else "optional"]
                 member = self._follow_reference(member) | member
                 shown = (key for key in _SHOWN_KEYWORDS if member.get(key) is not None)
-                facts += (f"{key} {_to_json(member[key])}" for key in shown)
+                facts += (f"{key} {write_spaced_json(member[key])}" for key in shown)
                 description = as_text(member.get("description")).strip()
                 yield f"{indent}- {name} ({', '.join(facts)}): {description}".removesuffix(": ")
                 yield from self._list_fields(nested, f"{indent}  ")
@@ -108,7 +106,7 @@ class _ToolOutline:
             return f"same form as {self._described[id(schema)]}"
         values = [schema["const"]] if "const" in schema else schema.get("enum")
         if type(values) is list:
-            return " or ".join(map(_to_json, values))
+            return " or ".join(map(write_spaced_json, values))
         members = [each for key in ("anyOf", "oneOf", "allOf") for each in as_objects(schema.get(key))]
         members += filter(None, [self._follow_reference(schema)])
         items = schema.get("prefixItems") or schema.get("items")

@@ -10,6 +10,7 @@ from turntap.classify.turn.handover import decide_handover
 from turntap.wire.apis.spec import TextKind, TextPiece
 from turntap.wire.dialects import markers
 from turntap.wire.dialects.reader import read_text_calls, split_thinking
+from turntap.wire.exact_numbers import write_spaced_json
 from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
 from turntap.wire.types import Json, Tool, ToolCall
 
@@ -159,7 +160,7 @@ class ToolCallStreamFilter:
         with suppress(UnreadableError):
             envelope = as_object(make_writable(parse_json(self._held))) if self._enveloped else {}
             if ANSWER_KEY in envelope:
-                self._held = json.dumps(envelope[ANSWER_KEY], ensure_ascii=False)
+                self._held = write_spaced_json(envelope[ANSWER_KEY])
                 return True
         return False
 

@@ -12,13 +12,14 @@ from turntap.store.echoes import redact_echoes
 from turntap.text import counted, printable
 from turntap.version import __version__
 from turntap.wire.curl import curl_command
+from turntap.wire.json_values import parse_json
 from turntap.wire.types import Json
 
 _MAX_REPLY_CHARACTERS = 4000
 
 
 def _request_body(shrunk: ShrinkResult) -> Json:
-    return dict(orjson.loads(shrunk.exchange.sent_body or shrunk.exchange.request_body))
+    return dict(parse_json(shrunk.exchange.sent_body or shrunk.exchange.request_body))
 
 
 def bug_curl(shrunk: ShrinkResult) -> str:

@@ -13,6 +13,7 @@ from turntap.classify.verdict import Finding, Outcome
 from turntap.store.database import IN_JSON_ARRAY, Connection
 from turntap.store.runs import SIDE_KINDS, Selection
 from turntap.text import json_text
+from turntap.wire.json_values import parse_json
 from turntap.wire.types import CallProblem, ToolCall
 
 # Each column is named after a field of ClassifiedTurn. `e` and `v` are of the deciding attempt.
@@ -69,13 +70,13 @@ def _decode_turn(row: dict[str, Any]) -> ClassifiedTurn:
     row["blame"] = row["blame"] and Blame(row["blame"])
     row["attempt_outcomes"] = row["attempt_outcomes"].split()
     for name in ("calls", "corrected_calls"):
-        row[name] = [_decode_call(call) for call in orjson.loads(row[name])] if row[name] else ()
+        row[name] = [_decode_call(call) for call in parse_json(row[name])] if row[name] else ()
     for name in ("valid", "delivered_valid"):
         row[name] = None if row[name] is None else bool(row[name])
     row["live_repairs"] = orjson.loads(row["live_repairs"]) if row["live_repairs"] else ()
     row["findings"] = decode_findings(row["findings"])
     if row["second_reading"]:
-        reading = orjson.loads(row["second_reading"])
+        reading = parse_json(row["second_reading"])
         calls = [_decode_call(call) for call in reading["calls"]]
         row["second_reading"] = SecondReading(Outcome(reading["outcome"]), calls, reading["faithful"])
     return ClassifiedTurn(**row)

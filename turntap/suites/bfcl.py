@@ -98,7 +98,7 @@ def check_value(value: Any, accepted: list[Any], declared: Json) -> FailureTag |
     """Return how the value fails, or None if it is accepted. `declared` is the parameter's schema."""
     schema_type = _TYPES.get(str(declared.get("type")), str)
     item_type = _TYPES.get(str(declared.get("items")))
-    if schema_type is float and type(value) is int:
+    if (schema_type is float and type(value) is int) or isinstance(value, float):
         value = float(value)
     answer_type = _first_type(accepted)
     if type(value) not in (schema_type, answer_type):

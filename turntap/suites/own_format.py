@@ -211,4 +211,6 @@ def _normalised_words(text: str) -> list[str]:
 
 
 def _json_type(value: Any) -> type:
-    return float if type(value) is int else type(value)  # JSON has one type of number
+    return (
+        float if type(value) is int or isinstance(value, float) else type(value)
+    )  # JSON has one type of number

@@ -3,7 +3,6 @@
 Jinja is imported on first use, since a recorder imports this module and must start quickly.
 """
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,6 +10,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from turntap.text import one_line
+from turntap.wire.exact_numbers import write_spaced_json
 from turntap.wire.types import Json
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def _tojson(
 ) -> str:
     """Write JSON as transformers does. Jinja's own filter escapes HTML and sorts keys."""
     layout: Json = {"indent": indent, "separators": separators, "sort_keys": sort_keys}
-    return json.dumps(value, ensure_ascii=ensure_ascii, **layout)
+    return write_spaced_json(value, ensure_ascii=ensure_ascii, **layout)
 
 
 def _refuse(message: object) -> NoReturn:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 import orjson
 
-from turntap.wire.json_values import TooBigError, UnreadableError, is_dense, parse_json
+from turntap.wire.json_values import TooBigError, UnreadableError, is_dense, parse_json, parse_strict_json
 from turntap.wire.types import Json
 
 
@@ -85,7 +85,7 @@ def _parse_regular_stream(body: bytes) -> list[Event]:
     if done:
         payloads.pop()
     try:
-        events: list[Event] = orjson.loads(b"[%b]" % b",".join(payloads))
+        events: list[Event] = parse_strict_json(b"[%b]" % b",".join(payloads))
     except orjson.JSONDecodeError:
         return []
     if len(events) != len(payloads) or set(map(type, events)) != {dict}:

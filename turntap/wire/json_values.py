@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
+from turntap.wire.exact_numbers import may_hold_exact_number, read_number, write_spaced_json
 from turntap.wire.types import Json
 
 MAX_DEPTH = 240  # orjson writes 254 levels, and what we read gets wrapped in a few more
@@ -32,21 +34,30 @@ class TooBigError(UnreadableError):
 
 
 def parse_json(data: bytes | str, constant: Callable[[str], None] = lambda _: None) -> Any:
-    """Parse JSON. Strings may hold half a surrogate pair, and NaN and Infinity go to `constant`."""
+    """Parse JSON, and round no number. Strings may hold half a surrogate pair. NaN and Infinity go to `constant`."""
     if len(data) > MAX_DENSE_VALUES:
         check_density(data if isinstance(data, bytes) else data.encode(errors="replace"))
     try:
-        return orjson.loads(data)
+        return parse_strict_json(data)
     except orjson.JSONDecodeError:
         text = data if isinstance(data, str) else data.decode("utf-8-sig", "replace")
     try:  # Python servers and clients write these, and orjson refuses them
-        return json.loads(text, parse_constant=constant, parse_int=_parse_number, parse_float=_parse_number)
+        return json.loads(text, parse_constant=constant, parse_int=read_number, parse_float=read_number)
     except RecursionError:
         raise TooBigError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
         cut = error.msg.startswith("Unterminated string") or _LAST_TOKEN.fullmatch(text, error.pos)
         error_type = CutError if cut else UnreadableError
         raise error_type(f"is not JSON ({error})") from None
+
+
+def parse_strict_json(data: bytes | str) -> Any:
+    """Parse as `orjson.loads` does, and with its errors, but round no number."""
+    value = orjson.loads(data)
+    if may_hold_exact_number(data):
+        with suppress(RecursionError):  # too deep to be written again
+            return json.loads(data, parse_int=read_number, parse_float=read_number)
+    return value
 
 
 def check_density(data: bytes) -> None:
@@ -75,13 +86,6 @@ def is_dense(data: bytes) -> bool:
     return False
 
 
-def _parse_number(literal: str) -> Any:
-    try:
-        return orjson.loads(literal)
-    except orjson.JSONDecodeError:
-        return None  # past the range of a float
-
-
 def make_writable(value: Any) -> Any:
     """Return a parsed value in a form that orjson can write again. Raises TooBigError if it is too deep."""
     wrapped = value  # in extra lists, so that orjson's own limit on depth tests ours
@@ -91,9 +95,9 @@ def make_writable(value: Any) -> Any:
         orjson.dumps(wrapped)
     except orjson.JSONEncodeError:
         try:
-            wrapped = orjson.loads(fix_surrogates(json.dumps(wrapped, ensure_ascii=False)))
+            wrapped = parse_json(fix_surrogates(write_spaced_json(wrapped)))
             orjson.dumps(wrapped)
-        except (RecursionError, orjson.JSONEncodeError, orjson.JSONDecodeError):
+        except (RecursionError, orjson.JSONEncodeError, UnreadableError):
             raise TooBigError(TOO_DEEP) from None
         for _ in range(_ORJSON_DEPTH - MAX_DEPTH):
             (wrapped,) = wrapped

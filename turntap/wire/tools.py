@@ -1,6 +1,5 @@
 """Tools and structured calls: read them in any API's shape, write them in chat's, and follow a schema's `$ref`."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,7 @@ from urllib.parse import unquote
 import orjson
 
 from turntap.wire import json_values
+from turntap.wire.exact_numbers import write_spaced_json
 from turntap.wire.json_values import as_object, as_text, fix_surrogates, make_writable
 from turntap.wire.types import Json, JsonPath, Tool, ToolCall
 
@@ -154,7 +154,7 @@ def chat_call(call: ToolCall, call_id: str) -> Json:
 
 def arguments_text(call: ToolCall) -> str:
     """Write a call's arguments as JSON. Those that are no JSON object stay as they were written."""
-    return call.raw if call.arguments is None else json.dumps(call.arguments, ensure_ascii=False)
+    return call.raw if call.arguments is None else write_spaced_json(call.arguments)
 
 
 class SchemaReferences:

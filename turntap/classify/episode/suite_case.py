@@ -11,7 +11,7 @@ from turntap.classify.stack_rules import StackRules
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import ANSWERED
 from turntap.wire.exchange import Exchange
-from turntap.wire.json_values import as_count, as_object
+from turntap.wire.json_values import as_count, as_object, parse_json
 from turntap.wire.types import Json
 
 
@@ -43,7 +43,7 @@ def read_case_facts(exchange: Exchange, attempt: ClassifiedExchange, rules: Stac
 
 def classify_with_both_names(exchange: Exchange, renamed: Json, rules: StackRules) -> ClassifiedExchange:
     """Classify as if each renamed tool had been offered under the suite's name too, which a description may use."""
-    body = orjson.loads(exchange.request_body)
+    body = parse_json(exchange.request_body)
     functions = [tool["function"] for tool in body.get("tools", ())]
     functions += [each | {"name": renamed[each["name"]]} for each in functions if each["name"] in renamed]
     both = orjson.dumps(body | {"tools": [{"function": each} for each in functions]})

@@ -65,7 +65,7 @@ def _compare(sent: Any, shown: Any, path: JsonPath) -> Iterator[SchemaLoss]:
 
 
 def _words_of(value: Any) -> list[str]:
-    if type(value) is float and value.is_integer():
+    if isinstance(value, float) and value.is_integer():
         value = int(value)
     return split_words(value if type(value) is str else orjson.dumps(value).decode())
 

@@ -10,7 +10,7 @@ import orjson
 from turntap.classify.live_repairs import LiveRepair
 from turntap.classify.turn.history.tool_names import find_meant_tool
 from turntap.classify.turn.schema.allowed_types import AllowedTypes
-from turntap.wire.json_values import UnreadableError, parse_json
+from turntap.wire.json_values import UnreadableError, parse_json, parse_strict_json
 from turntap.wire.tools import arguments_text, read_call
 from turntap.wire.types import Json, JsonPath, Tool, ToolCall
 
@@ -156,9 +156,8 @@ def _unquote(text: str, node: Any, allowed: AllowedTypes) -> str | None:
 
 def _parse_strictly(text: str) -> Any:
     try:
-        orjson.loads(text)
-        return parse_json(text)
-    except (orjson.JSONDecodeError, UnreadableError):
+        return parse_strict_json(text)
+    except orjson.JSONDecodeError:
         return None
 
 

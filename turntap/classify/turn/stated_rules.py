@@ -33,7 +33,7 @@ def states_rule(text: str, violation: Violation, patterns: PatternMatcher) -> bo
         return any(has_word(text.lower(), name) for name in (wanted if type(wanted) is list else [wanted]))
     if keyword in ("enum", "const", "required"):
         return all(has_word(text, each) for each in (wanted if keyword == "enum" else [wanted]))
-    if type(wanted) not in (int, float):
+    if not (type(wanted) is int or isinstance(wanted, float)):
         return False
     if keyword in _LOWER_BOUNDS and wanted in (0, 1) and _AT_LEAST_0_OR_1.search(text.lower()):
         return True

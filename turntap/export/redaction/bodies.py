@@ -84,7 +84,7 @@ def _map_scalars(value: Any, on_text: Callable[[str], str], on_number: Callable[
         return [_map_scalars(inner, on_text, on_number) for inner in value]
     if isinstance(value, str):
         return on_text(value)
-    return on_number(value) if type(value) in (int, float) else value
+    return on_number(value) if type(value) is int or isinstance(value, float) else value
 
 
 def keys_and_strings(value: Any) -> Iterator[str]:

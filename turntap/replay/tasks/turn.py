@@ -28,7 +28,7 @@ from turntap.wire import json_values
 from turntap.wire.apis import APIS, PATHS, read_request
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
-from turntap.wire.json_values import UnreadableError, as_object, as_objects, as_text
+from turntap.wire.json_values import UnreadableError, as_object, as_objects, as_text, parse_json
 from turntap.wire.tools import read_tools
 from turntap.wire.types import Api, Json, Request
 
@@ -60,7 +60,7 @@ class ReplayTask:
         if arm.model is None and self.source.model != self.request.model:  # it was sent under another name
             arm = replace(arm, model=self.source.model)
         declared = self.exchange.declared_tools
-        tools = read_tools(orjson.loads(declared)) if declared else ()
+        tools = read_tools(parse_json(declared)) if declared else ()
         to_chat = await self._needs_chat(sender, arm)
         await sender.send(arm, self.exchange, self.request, to_chat=to_chat, tools=tools)
 
@@ -159,7 +159,7 @@ async def recover_text(target: TargetServer, source: RecordedRequest, model: str
     if lacks_ids is not False:
         ask_for_tokens["logprobs"] = True
     exchange.channel, exchange.sent_path = NativeChannel.name, PATHS[api]
-    exchange.sent_body = orjson.dumps(orjson.loads(body) | ask_for_tokens)
+    exchange.sent_body = orjson.dumps(parse_json(body) | ask_for_tokens)
     await target.send(exchange, model)
     choice = _read_first_choice(exchange)
     if not (fields and choice.get(fields.ids)):
@@ -182,7 +182,7 @@ def _join_logprobs(logprobs: Any) -> str:
 def _read_first_choice(exchange: Exchange) -> Json:
     try:
         body = decompress(exchange.response_body, exchange.response_headers)
-        reply = as_object(json_values.make_writable(json_values.parse_json(body)))
+        reply = as_object(json_values.make_writable(parse_json(body)))
     except UnreadableError:
         return {}
     return next(iter(as_objects(reply.get("choices"))), reply)  # Ollama's own API has no choices

@@ -12,7 +12,8 @@ from typing import Any
 import orjson
 
 from turntap.wire.dialects.cursor import FENCE_CLOSE, BrokenText, Cursor, LimitExceeded
-from turntap.wire.json_values import fix_surrogates
+from turntap.wire.exact_numbers import read_number
+from turntap.wire.json_values import fix_surrogates, parse_strict_json
 from turntap.wire.types import Json
 
 # Finds where shallow, well-formed JSON ends, so that orjson can read it.
@@ -21,6 +22,7 @@ _PLAIN_JSON = re.compile(reduce(lambda inner, _: rf"[\[{{](?:{_FLAT}|{inner})*+[
 
 _GAP = re.compile(r"\s*+((?:(?://|#)[^\n]*+\s*+|/\*[^*]*+\*/\s*+)++)?")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9_]*+)(\.[0-9]*+)?|(\.[0-9]++))([eE][-+]?[0-9]++)?(?![\w.])")
+_BARE_POINT = re.compile(r"(?<![0-9])(\.)|\.(?![0-9])")  # JSON needs a digit on each side
 _WORD = re.compile(r"(?:true|false|null|True|False|None)\b")
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _BARE_KEY = re.compile(r"[\w$@.-]++")
@@ -112,7 +114,7 @@ def read_value(cursor: Cursor, syntax: Syntax = Syntax.JSON) -> Any:
     cursor.skip_space()
     if plain := cursor.peek(_PLAIN_JSON):
         with suppress(orjson.JSONDecodeError):
-            value = orjson.loads(plain[0])
+            value = parse_strict_json(plain[0])
             cursor.pos = plain.end()
             return value
     return read_literal(cursor, syntax, 1)
@@ -253,10 +255,7 @@ def _read_number(cursor: Cursor) -> int | float:
     found = cursor.take(_NUMBER)
     if not found:
         raise cursor.expected("a value")
-    digits = found[0].replace("_", "")
-    if not found.lastindex and len(digits) <= 20 and -(2**63) <= int(digits) < 2**64:
-        return int(digits)
-    number = float(digits)
-    if math.isinf(number):
+    digits = _BARE_POINT.sub(lambda point: "0." if point[1] else ".0", found[0].replace("_", "").lstrip("+"))
+    if found.lastindex and math.isinf(float(digits)):
         raise BrokenText("a number is out of range")
-    return number
+    return read_number(digits)

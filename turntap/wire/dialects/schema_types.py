@@ -4,11 +4,12 @@ from typing import Any
 
 from turntap.wire.dialects.cursor import BrokenText, Cursor
 from turntap.wire.dialects.literals import Untyped, parse_nested
+from turntap.wire.exact_numbers import ExactNumber
 from turntap.wire.tools import JSON_TYPES
 from turntap.wire.types import Json
 
 _TYPE_NAMES: dict[type, str] = {type(None): "null", bool: "boolean", int: "number", float: "number"}
-_TYPE_NAMES |= {str: "string", list: "array", dict: "object"}
+_TYPE_NAMES |= {str: "string", list: "array", dict: "object", ExactNumber: "number"}
 # Whether a number is whole is for validation to say.
 _SYNONYMS = {name: "number" if kind == "integer" else kind for name, kind in JSON_TYPES.items()}
 

@@ -8,10 +8,11 @@ from fractions import Fraction
 from typing import Any
 
 from turntap.classify.turn.schema.budget import Budget
+from turntap.wire.exact_numbers import ExactNumber
 from turntap.wire.tools import JSON_TYPES
 from turntap.wire.types import Json
 
-_NUMBERS = (int, float)
+_NUMBERS = (int, float, ExactNumber)
 _TYPE_NAMES: dict[type, str] = {
     dict: "object",
     list: "array",
@@ -19,6 +20,7 @@ _TYPE_NAMES: dict[type, str] = {
     bool: "boolean",
     int: "integer",
     float: "number",
+    ExactNumber: "number",
     type(None): "null",
 }
 _COMPARED_BYTES_PER_STEP = 20
@@ -36,7 +38,7 @@ def _has_type(wanted: Any, value: Any, budget: Budget) -> bool:
         return True
     if type(value) is int:
         return "number" in types
-    return type(value) is float and "integer" in types and value.is_integer()
+    return isinstance(value, float) and "integer" in types and value.is_integer()
 
 
 def _comparable(value: Any, budget: Budget) -> object:
