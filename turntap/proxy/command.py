@@ -6,13 +6,19 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from turntap.agents.definition import Setup
 from turntap.errors import InputError
+from turntap.proxy.agent_launch import Launch
 from turntap.proxy.base_urls import command_environment
+from turntap.proxy.hooks import LiveTurn
 
 _SIGNAL_GRACE = 3.0
+_SILENCE = 20.0  # the slowest agent takes a few seconds to start
 
 
 def check_command(command: Sequence[str]) -> None:
@@ -29,8 +35,44 @@ class SignalTracker:
         return time.monotonic() < self.latest + _SIGNAL_GRACE
 
 
-async def run_command(command: Sequence[str], url: str, signals: SignalTracker) -> int:
+@contextmanager
+def temporary_setup(launch: Launch, url: str) -> Iterator[Setup]:
+    """Write the files of a command's set-up to a folder that only this user can read, and remove it afterwards."""
+    if launch.found is None:
+        yield launch.set_up(url, Path())  # which has no files
+        return
+    with TemporaryDirectory(prefix="turntap-", ignore_cleanup_errors=True) as scratch:
+        setup = launch.set_up(url, Path(scratch))
+        for path, text in setup.files.items():
+            path.write_text(text, encoding="utf-8", errors="surrogateescape")
+        yield setup
+
+
+class SilenceWatch:
+    """A hook that warns once if no turn has come some time after `start`."""
+
+    def __init__(self) -> None:
+        self._timer: asyncio.TimerHandle | None = None
+
+    def start(self, program: str, warn: Callable[[str], None]) -> None:
+        message = (
+            f"No request for a model has come in {_SILENCE:g} s. If {program} is not just slow to start, it is "
+            "waiting for input or going past turntap: check its settings for a base URL of its own."
+        )
+        self._timer = asyncio.get_running_loop().call_later(_SILENCE, warn, message)
+
+    def __call__(self, turn: LiveTurn) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+
+async def run_command(setup: Setup, url: str, signals: SignalTracker, stderr: int | None = None) -> int:
     """Run the command, pass signals on to it, and return its exit status as a shell would give it."""
+    command = setup.arguments
 
     def forward_signal(number: int) -> None:
         signals.latest = time.monotonic()
@@ -41,7 +83,9 @@ async def run_command(command: Sequence[str], url: str, signals: SignalTracker) 
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup, which the child must inherit
             asyncio.get_running_loop().add_signal_handler(number, forward_signal, number)
     try:
-        child = subprocess.Popen(command, env=command_environment(url, os.environ))
+        child = subprocess.Popen(
+            command, env=command_environment(url, os.environ) | dict(setup.variables), stderr=stderr
+        )
     except OSError as error:
         message = f"Cannot run {command[0]}: {error.strerror}. Check the command after `--`."
         raise InputError(message) from None

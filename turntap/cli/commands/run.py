@@ -1,7 +1,6 @@
 """`turntap run`: records one command, and prints a summary when it ends."""
 
-import os
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,6 @@ from typer import Argument, Context, Exit
 
 from turntap.cli import options
 from turntap.cli.database import open_database
-from turntap.cli.event_loop import run_loop
 from turntap.cli.output import make_console, print_message
 from turntap.errors import TurntapError
 
@@ -18,6 +16,13 @@ def run(
     context: Context,
     command: Annotated[list[str], Argument(metavar="COMMAND", help="The harness, with its arguments.")],
     upstream: options.Upstream = None,
+    model: Annotated[
+        str | None,
+        options.option(
+            "M", "The model, for a known agent or as $TURNTAP_MODEL. [default: the server's only one]"
+        ),
+    ] = None,
+    api_key_env: options.ApiKeyEnv = None,
     port: options.Port = 0,
     run: options.RunName = None,
     timeout: options.ProxyTimeout = None,
@@ -36,33 +41,22 @@ def run(
 ) -> None:
     """Run a command, and record its requests to the model server.
 
-    Points OPENAI_BASE_URL, ANTHROPIC_BASE_URL, OLLAMA_HOST and other clients' base URL variables at the proxy,
-    and exits with the command's status.
+    Sets up opencode, Claude Code, Codex, Qwen Code, Cline and aider. For any command, points OPENAI_BASE_URL,
+    ANTHROPIC_BASE_URL, OLLAMA_HOST and other clients' base URL variables at the proxy. Exits with the command's status.
 
-    Example: turntap run --upstream ollama -- python agent.py
+    Example: turntap run --upstream ollama --model qwen3:8b -- opencode
     """
     from turntap.cli.proxy_settings import build_proxy_settings
-    from turntap.proxy.base_urls import claude_code_warnings, correct_v1
-    from turntap.proxy.command import SignalTracker, check_command, run_command
-    from turntap.proxy.proxy import open_proxy
-    from turntap.store.recorder import new_id
+    from turntap.cli.record_command import record_command
 
     database = db.absolute()  # the working folder may be moved meanwhile
     settings = build_proxy_settings(context.params)
-    signals = SignalTracker()
-    settings.is_stopping = signals.signalled_recently
-    settings.command_id = new_id()
-    settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
-    check_command(command)
-    for warning in claude_code_warnings(command, os.environ, Path().absolute()):
-        print_message(warning)
-
-    async def record_command() -> int:
-        async with open_proxy(settings, print_message) as url:
-            print_message(f"Recording run {settings.run} in {db}, forwarding to {settings.upstream.url}.")
-            return await run_command(command, url, signals)
-
-    status = run_loop(record_command())
+    settings.upstream = replace(
+        settings.upstream,
+        model=model or settings.upstream.model,
+        api_key_env=api_key_env or settings.upstream.api_key_env,
+    )
+    status = record_command(command, settings)
     try:
         _print_summary(database, settings.run, status)
     except TurntapError as error:  # a script still needs the command's own status

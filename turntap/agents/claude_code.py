@@ -1,0 +1,152 @@
+"""Claude Code, as seen in 2.1.358. `env` in its settings outranks the shell, and `--settings` outranks those."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from turntap.agents.arguments import has_option, option_value, without_option
+from turntap.agents.config_files import (
+    merge,
+    parse_settings,
+    read_file,
+    read_json_settings,
+    text_setting,
+    without_nulls,
+)
+from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target
+from turntap.errors import InputError
+from turntap.stacks.definition import step
+from turntap.text import one_line
+from turntap.wire.json_values import as_object
+from turntap.wire.types import Json
+
+_CLOUDS = tuple(f"CLAUDE_CODE_USE_{name}" for name in ("BEDROCK", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS"))
+_MODEL_VARIABLES = (
+    "ANTHROPIC_MODEL",
+    "ANTHROPIC_SMALL_FAST_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+    *(f"ANTHROPIC_DEFAULT_{alias}_MODEL" for alias in ("HAIKU", "SONNET", "OPUS", "FABLE")),
+)
+_ALIASES = ("default", "haiku", "sonnet", "opus", "fable", "opusplan", "best")
+_CONTEXT, _OUTPUT = "CLAUDE_CODE_MAX_CONTEXT_TOKENS", "CLAUDE_CODE_MAX_OUTPUT_TOKENS"
+_MANAGED_SETTINGS = (
+    Path("/etc/claude-code/managed-settings.json"),
+    Path("/Library/Application Support/ClaudeCode/managed-settings.json"),
+)
+
+
+def _settings_files(invocation: Invocation) -> list[Path]:
+    user = invocation.path_from("CLAUDE_CONFIG_DIR", invocation.home / ".claude")
+    project = invocation.folder / ".claude"
+    return list(
+        dict.fromkeys([user / "settings.json", project / "settings.json", project / "settings.local.json"])
+    )
+
+
+def _typed_settings(invocation: Invocation) -> Json:
+    value = option_value(invocation.arguments, "--settings")
+    if value is None:
+        return {}
+    settings = parse_settings(
+        value if value.lstrip().startswith("{") else read_file(invocation.folder / value)
+    )
+    if settings is None:  # going on without them could drop a permission rule
+        raise InputError(
+            "Cannot read Claude Code's --settings. Give it a JSON object, or a file that holds one."
+        )
+    return settings
+
+
+def _effective_variables(invocation: Invocation, settings: Json) -> Json:
+    return dict(invocation.environment) | as_object(settings.get("env"))
+
+
+def _read_settings(invocation: Invocation) -> OwnSettings:
+    typed = _typed_settings(invocation)
+    settings = merge(read_json_settings(_settings_files(invocation)), typed)
+    variables = _effective_variables(invocation, settings)
+    typed_model = (
+        option_value(invocation.arguments, "--model")
+        or text_setting(typed, "env", "ANTHROPIC_MODEL")
+        or text_setting(typed, "model")
+    )
+    return OwnSettings(
+        typed_model=_unless_alias(typed_model),
+        model=_unless_alias(text_setting(variables, "ANTHROPIC_MODEL") or text_setting(settings, "model")),
+        base_url=text_setting(variables, "ANTHROPIC_BASE_URL"),
+        key=text_setting(variables, "ANTHROPIC_AUTH_TOKEN") or text_setting(variables, "ANTHROPIC_API_KEY"),
+    )
+
+
+def _unless_alias(model: str | None) -> str | None:
+    return None if model and model.partition("[")[0] in _ALIASES else model
+
+
+def _set_up(invocation: Invocation, target: Target) -> Setup:
+    own = _effective_variables(invocation, read_json_settings(_settings_files(invocation)))
+    variables = {"ANTHROPIC_BASE_URL": target.url} | dict.fromkeys(_clouds_switched_on(own), "0")
+    settings: Json = {}
+    if target.model:
+        variables |= dict.fromkeys(_MODEL_VARIABLES, target.model)
+    if target.key and target.key != _read_settings(invocation).key:
+        # A token outranks a login and needs no approval, as a new API key does. The others would be sent beside it.
+        variables |= {
+            "ANTHROPIC_AUTH_TOKEN": target.key,
+            "ANTHROPIC_API_KEY": "",
+            "CLAUDE_CODE_OAUTH_TOKEN": "",
+        }
+        settings["apiKeyHelper"] = ""
+    limits = {_CONTEXT: target.fit_context(own.get(_CONTEXT)), _OUTPUT: target.fit_output(own.get(_OUTPUT))}
+    variables |= {name: str(limit) for name, limit in without_nulls(limits).items()}
+    typed, path = _typed_settings(invocation), target.scratch / "claude-settings.json"
+    places = {"--settings": typed} | {str(each): read_json_settings([each]) for each in _MANAGED_SETTINGS}
+    return Setup(
+        arguments=["--settings", str(path), *without_option(invocation.arguments, "--settings")],
+        variables=variables,
+        files={path: json.dumps(merge(settings, {"env": variables}, typed))},
+        warnings=list(_overruling_settings(places)),
+    )
+
+
+def bypass_warnings(invocation: Invocation) -> Iterator[str]:
+    """Name each setting that takes Claude Code past the proxy where only the shell points it there."""
+    for name in _clouds_switched_on(invocation.environment):
+        yield f"{name} is set, so Claude Code may go to that cloud, unrecorded. Unset it."
+    yield from _overruling_settings(
+        {str(path): read_json_settings([path]) for path in _settings_files(invocation)}
+    )
+
+
+def _overruling_settings(places: Mapping[str, Json]) -> Iterator[str]:
+    for place, settings in places.items():
+        variables = as_object(settings.get("env"))
+        names = ["ANTHROPIC_BASE_URL"] if variables.get("ANTHROPIC_BASE_URL") else []
+        for name in [*names, *_clouds_switched_on(variables)]:
+            yield (
+                f"{one_line(place, 400)} sets {name} under `env`, which Claude Code prefers to "
+                "turntap's address. If nothing is recorded, remove it there."
+            )
+
+
+def _clouds_switched_on(variables: Mapping[str, object]) -> list[str]:
+    return [name for name in _CLOUDS if str(variables.get(name)).lower() in ("1", "true", "yes", "on")]
+
+
+CLAUDE_CODE = Agent(
+    title="Claude Code",
+    program="claude",
+    packages=("@anthropic-ai/claude-code", "claude-code"),
+    user_agents=("claude-cli/",),
+    first_request=11_800,
+    needs_model=False,
+    other_commands=("auth", "doctor", "install", "mcp", "plugin", "setup-token", "update"),
+    is_headless=lambda arguments: has_option(arguments, "-p", "--print"),
+    read_settings=_read_settings,
+    set_up=_set_up,
+    remedies={
+        Remedy.LONGER_TIMEOUT: step(
+            "Raise Claude Code's timeouts, which end a silent stream after five minutes:",
+            "export API_TIMEOUT_MS=1800000 CLAUDE_STREAM_IDLE_TIMEOUT_MS=1800000 API_FORCE_IDLE_TIMEOUT=0",
+        ),
+    },
+)

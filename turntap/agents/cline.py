@@ -1,0 +1,104 @@
+"""Cline, as seen in 3.0.76. It saves its provider and model at each start, so it gets a temporary file for them."""
+
+import json
+from collections.abc import Sequence
+
+from turntap.agents.arguments import has_option, option_value
+from turntap.agents.config_files import read_json_settings, setting, text_setting, without_nulls
+from turntap.agents.definition import Agent, Invocation, OwnSettings, Setup, Target
+from turntap.wire.json_values import as_object
+from turntap.wire.types import Json
+
+_PROVIDERS_FILE = "CLINE_PROVIDER_SETTINGS_PATH"
+_PROVIDER = "openai-compatible"
+
+
+def _own_provider(invocation: Invocation) -> Json:
+    root = option_value(invocation.arguments, "--config") or invocation.path_from(
+        "CLINE_DIR", invocation.home / ".cline"
+    )
+    data = invocation.path_from("CLINE_DATA_DIR", invocation.folder / root / "data")
+    saved = read_json_settings([invocation.path_from(_PROVIDERS_FILE, data / "settings/providers.json")])
+    name = option_value(invocation.arguments, "-P", "--provider") or text_setting(saved, "lastUsedProvider")
+    return as_object(setting(saved, "providers", name or _PROVIDER, "settings"))
+
+
+def _read_settings(invocation: Invocation) -> OwnSettings:
+    own = _own_provider(invocation)
+    return OwnSettings(
+        typed_model=option_value(invocation.arguments, "-m", "--model"),
+        model=text_setting(own, "model"),
+        base_url=text_setting(own, "baseUrl"),
+        key=text_setting(own, "apiKey") or invocation.environment.get("OPENAI_API_KEY"),
+    )
+
+
+def _set_up(invocation: Invocation, target: Target) -> Setup:
+    own = _own_provider(invocation)
+    kept = own if own.get("model") == target.model else {}
+    settings = {
+        "provider": _PROVIDER,
+        "baseUrl": f"{target.url}/v1",
+        "apiKey": target.key or "none",
+        "model": target.model,
+        "contextWindow": target.fit_context(kept.get("contextWindow")),
+        "maxTokens": target.fit_output(kept.get("maxTokens")),
+        "timeout": kept.get("timeout"),
+        "reasoning": kept.get("reasoning"),
+    }
+    entry = {
+        "settings": without_nulls(settings),
+        "updatedAt": "2000-01-01T00:00:00Z",
+        "tokenSource": "manual",
+    }
+    path = target.scratch / "providers.json"
+    warning = (
+        "With --provider, --data-dir or --zen, Cline does not use turntap's provider. Leave that option out."
+    )
+    is_elsewhere = option_value(invocation.arguments, "-P", "--provider") not in (None, _PROVIDER)
+    return Setup(
+        arguments=invocation.arguments,
+        # Its shared background process would keep the settings with which it was started.
+        variables={_PROVIDERS_FILE: str(path), "CLINE_SESSION_BACKEND_MODE": "local"},
+        files={
+            path: json.dumps({"version": 1, "lastUsedProvider": _PROVIDER, "providers": {_PROVIDER: entry}})
+        },
+        warnings=[warning]
+        if is_elsewhere or has_option(invocation.arguments, "--data-dir", "-z", "--zen")
+        else [],
+    )
+
+
+def _is_headless(arguments: Sequence[str]) -> bool:
+    """A prompt makes it headless. Cline takes only several words as one, so no option's value looks like it."""
+    if has_option(arguments, "-i", "--tui", "--id"):
+        return False
+    system_prompt = option_value(arguments, "-s", "--system")
+    return has_option(arguments, "--json", "--acp") or any(
+        " " in word and word != system_prompt for word in arguments
+    )
+
+
+CLINE = Agent(
+    title="Cline",
+    program="cline",
+    packages=(),
+    user_agents=("cline/",),
+    first_request=2_800,
+    other_commands=(
+        "auth",
+        "config",
+        "doctor",
+        "history",
+        "hub",
+        "mcp",
+        "plugin",
+        "skill",
+        "update",
+        "version",
+    ),
+    is_headless=_is_headless,
+    read_settings=_read_settings,
+    set_up=_set_up,
+    remedies={},
+)

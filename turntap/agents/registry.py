@@ -1,0 +1,75 @@
+"""Lists all agents, and finds one in a command or by its User-Agent."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from turntap.agents.aider import AIDER
+from turntap.agents.claude_code import CLAUDE_CODE
+from turntap.agents.cline import CLINE
+from turntap.agents.codex import CODEX
+from turntap.agents.definition import Agent
+from turntap.agents.opencode import OPENCODE
+from turntap.agents.qwen_code import QWEN_CODE
+
+AGENTS = (OPENCODE, CLAUDE_CODE, CODEX, QWEN_CODE, CLINE, AIDER)
+
+# Programs that start the one that they are given, with the words that may come between.
+_LAUNCHER = re.compile(
+    r"npx|npm|pnpm|pnpx|yarn|bunx?|node|uvx?|pipx|python[\d.]*|env|nice|nohup|time|timeout"
+)
+_LAUNCHER_WORD = re.compile(r"-.*|exec|x|dlx|tool|run|\w+=.*|[\d.]+[smh]?", re.DOTALL)
+_LAUNCHER_OPTIONS = (
+    "--package",
+    "-p",
+    "--from",
+    "--spec",
+    "--with",
+    "--python",
+    "--prefix",
+    "-u",
+)  # take a value
+_VERSION = re.compile(r"(?<=[^/])(?:@|==)[^/]*\Z")
+_ENTRY_FILE = re.compile(r"node_modules/((?:@[^/]+/)?[^/]+)/(?:bin/)?cli[\w-]*\.js\Z")
+
+
+class AgentCommand(NamedTuple):
+    """A command that starts a known agent."""
+
+    agent: Agent
+    launcher: Sequence[str]  # up to and including the agent's own name
+    arguments: Sequence[str]
+
+
+def find_agent(command: Sequence[str]) -> AgentCommand | None:
+    """Return the agent that a command starts: by name, by path, or through a launcher such as npx."""
+    for index, word in enumerate(command):
+        if index and command[index - 1] in _LAUNCHER_OPTIONS:
+            continue
+        if agent := _agent_named(word):
+            return AgentCommand(agent, command[: index + 1], command[index + 1 :])
+        if not (_LAUNCHER.fullmatch(word.rpartition("/")[2]) or (index and _LAUNCHER_WORD.fullmatch(word))):
+            break
+    return None
+
+
+def find_agent_in_shell(command: Sequence[str]) -> AgentCommand | None:
+    """Return the first agent that the script of `sh -c` names. Its words are split roughly, and not for running."""
+    if not (command[0].endswith("sh") and any(re.fullmatch(r"-\w*c", word) for word in command)):
+        return None
+    scripts = (part for argument in command[1:] for part in re.split(r"[;&|()\n]", argument))
+    found = (find_agent(re.sub(r"\A\s*exec ", "", script).split()) for script in scripts)
+    return next((each for each in found if each), None)
+
+
+def find_agent_by_user_agent(user_agent: str) -> Agent | None:
+    return next((agent for agent in AGENTS if user_agent.lower().startswith(agent.user_agents)), None)
+
+
+def _agent_named(word: str) -> Agent | None:
+    if re.match(r"\w+=[^=]", word):  # a variable for `env`, whose value may be an agent's path
+        return None
+    entry_file = _ENTRY_FILE.search(word)
+    name = entry_file[1] if entry_file else _VERSION.sub("", word)
+    names = {name, name.rpartition("/")[2]}
+    return next((agent for agent in AGENTS if names & {agent.program, *agent.packages}), None)
