@@ -1,0 +1,115 @@
+"""Remembers, for each model and API of one server, the plan that has worked and the repairs that have not."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, field, replace
+
+from turntap.channels.repair.plan import RepairPlan
+from turntap.wire.types import Api
+
+_MAX_MODELS = 256
+_MAX_HOPELESS = 64
+_FIRST_SPELL = 8  # turns
+_MAX_SPELL = 512
+_NO_PLAN = RepairPlan()
+
+
+def _spell(times_in_a_row: int) -> int:
+    """Return for how many turns to act on something. Once may be chance, and each further time counts for more."""
+    return min(_FIRST_SPELL << 2 * min(times_in_a_row - 2, 8), _MAX_SPELL) if times_in_a_row > 1 else 0
+
+
+@dataclass
+class _Setback:
+    times: int = 0
+    turns_to_skip: int = 0
+
+
+@dataclass
+class ModelMemory:
+    """What is known of one model on one API.
+
+    A refusal comes again for the same request, so its plan is kept. A parser fails on some outputs only, so it is
+    bypassed for a spell, and only once it has failed twice with no good call between.
+    """
+
+    plan: RepairPlan = _NO_PLAN
+    untried: RepairPlan | None = None  # for a fault that showed too late to send its turn again
+    parser_failures: int = 0
+    turns_to_bypass: int = 0
+    _setbacks: OrderedDict[RepairPlan, _Setback] = field(default_factory=OrderedDict)
+    _hopeless: OrderedDict[int, None] = field(default_factory=OrderedDict)  # hashes of requests
+
+    @property
+    def has_plan(self) -> bool:
+        return bool(self.plan or self.untried or self.turns_to_bypass)
+
+    def take_plan(self, *, has_tools: bool) -> RepairPlan:
+        """Return the plan that has worked, and count this turn against a spell of bypassing the parser."""
+        if not (has_tools and self.turns_to_bypass):
+            return self.plan
+        self.turns_to_bypass -= 1
+        return replace(self.plan, bypasses_parser=True)
+
+    def note_success(self, plan: RepairPlan, *, parser_failed: bool) -> None:
+        self.plan = _merge(self.plan, replace(plan, bypasses_parser=False))
+        if parser_failed:
+            self.parser_failures += 1
+            self.turns_to_bypass = _spell(self.parser_failures)
+
+    def may_try(self, first_step: RepairPlan, request_hash: int) -> bool:
+        """Tell whether a repair is worth an extra request, given how it has fared."""
+        if request_hash in self._hopeless:
+            return False
+        setback = self._setbacks.get(first_step)
+        if setback and setback.turns_to_skip:
+            setback.turns_to_skip -= 1
+            return False
+        return True
+
+    def note_result(self, first_step: RepairPlan, request_hash: int, *, worked: bool) -> None:
+        """Learn how a repair ended. A request that no plan helped is not tried again, as when a client retries it."""
+        setback = self._setbacks.pop(first_step, _Setback())
+        if worked:
+            return
+        self._setbacks[first_step] = _Setback(setback.times + 1, _spell(setback.times + 1))
+        self._hopeless[request_hash] = None
+        for kept in (self._setbacks, self._hopeless):
+            if len(kept) > _MAX_HOPELESS:
+                kept.popitem(last=False)
+
+
+def _merge(known: RepairPlan, new: RepairPlan) -> RepairPlan:
+    """Return a plan with the changes of both, since turns that run side by side may each learn something."""
+    return RepairPlan(**{name: value | getattr(new, name) for name, value in vars(known).items()})
+
+
+class PlanMemory:
+    """The memories of one server's models. The least recently used goes first. Threads may share it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()  # also for each `ModelMemory`
+        self._models: OrderedDict[tuple[str, Api], ModelMemory] = OrderedDict()
+
+    def of(self, model: str, api: Api) -> ModelMemory:
+        with self.lock:
+            memory = self._models.setdefault((model, api), ModelMemory())
+            self._models.move_to_end((model, api))
+            if len(self._models) > _MAX_MODELS:
+                self._models.popitem(last=False)
+            return memory
+
+    def has_plan(self, model: str, api: Api) -> bool:
+        memory = self._models.get((model, api))
+        return memory is not None and memory.has_plan
+
+    def note_parsed_call(self, model: str, api: Api) -> None:
+        """Learn that the server's own parser gave a call."""
+        if memory := self._models.get((model, api)):
+            memory.parser_failures = 0
+
+    def forget(self, model: str | None = None) -> None:
+        """Forget one model, or all. What a turn that is under way learns of it is lost too."""
+        with self.lock:
+            for key in [key for key in self._models if model in (None, key[0])]:
+                del self._models[key]
