@@ -120,7 +120,10 @@ def _messages(output):
     stop, usage = {"stop_reason": reason, "stop_sequence": None}, {"input_tokens": 11, "output_tokens": 7}
     head = {"id": "own_id", "type": "message", "role": "assistant", "model": "own_model", "usage": usage}
     events.insert(0, {"type": "message_start", "message": head | {"content": []}})
-    events += [{"type": "message_delta", "delta": stop, "usage": usage, "own_extra": 1}, {"type": "message_stop"}]
+    events += [
+        {"type": "message_delta", "delta": stop, "usage": usage, "own_extra": 1},
+        {"type": "message_stop"},
+    ]
     return head | {"content": blocks, "own_extra": 1} | stop, named_sse(*events)
 
 

@@ -43,7 +43,7 @@ def repair(api, output, stream=True, keep_alive=True):
 def test_an_sdk_gets_the_call(upstream, api, case, stream, keep_alive):
     output, text = OUTPUTS[case]
     sent = repair(api, output, stream, keep_alive)
-    headers = [("Content-Type", "text/event-stream" if stream else "application/json")]
+    headers = ["Content-Type: " + ("text/event-stream" if stream else "application/json")]
     upstream.handler = lambda _, peer: peer.send(response(sent, headers=headers))
     pieces = []
     said = sdks.Conversation(sdks.BY_PATH[PATHS[api]], upstream.url, stream).ask(pieces.append)
@@ -65,7 +65,9 @@ def test_a_responses_stream_agrees_with_itself(case):
         assert {event.get("item_id") or event["item"]["id"] for event in own} == {item["id"]}
         whole = item.get("arguments") or item["content"][0]["text"]
         assert "".join(event.get("delta", "") for event in own) == whole
-        assert [event.get("arguments") or event["text"] for event in own if {"arguments", "text"} & {*event}] == [whole]
+        assert [
+            event.get("arguments") or event["text"] for event in own if {"arguments", "text"} & {*event}
+        ] == [whole]
 
 
 @pytest.mark.parametrize("case", OUTPUTS)

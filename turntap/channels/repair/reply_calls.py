@@ -45,7 +45,9 @@ class NativeCallWatcher:
 
     def add(self, given: ReplyField, event: HeldEvent, position: int) -> None:
         if (call := self._calls.get(given.number)) is None:
-            in_namespace = [tool for tool in self._tools if given.namespace and tool.namespace == given.namespace]
+            in_namespace = [
+                tool for tool in self._tools if given.namespace and tool.namespace == given.namespace
+            ]
             call = self._calls[given.number] = _WatchedCall(in_namespace or self._tools)
         if given.kind is not FieldKind.NAME:
             self._add_arguments(call, given, event, position)

@@ -34,7 +34,9 @@ class EventQueue:
     left out: clients refuse an empty one in a history.
     """
 
-    def __init__(self, api: Api, get_request: Callable[[], Request], serial: str, accept_quoted: bool) -> None:
+    def __init__(
+        self, api: Api, get_request: Callable[[], Request], serial: str, accept_quoted: bool
+    ) -> None:
         self._spec, self._editor, self._serial = APIS[api], EDITORS[api](), serial
         self._get_request = cache(get_request)
         self._text = TextCallWatcher(self._get_request, accept_quoted)
@@ -61,7 +63,9 @@ class EventQueue:
             if type(event) is dict:
                 held.reading = self._editor.read(event)
             elif event:
-                held.reading = EventReading(EventStage.LAST if event is Signal.DONE else EventStage.UNEDITABLE)
+                held.reading = EventReading(
+                    EventStage.LAST if event is Signal.DONE else EventStage.UNEDITABLE
+                )
             self._watch(held, event)
         except Exception as error:
             self._pass_after_fault(error)
@@ -159,10 +163,8 @@ class EventQueue:
         if ending is None:
             return
         held, writer = list(self.held), self._new_writer()
-        if self._calls:
-            repairs = self._calls.correct(held, edit)
-        else:
-            repairs = self._text.hand_over(ending, self._released, edit)
+        calls, text = self._calls, self._text
+        repairs = calls.correct(held, edit) if calls else text.hand_over(ending, self._released, edit)
         if repairs:
             edit.added_calls = [
                 replace(call, id=f"{writer.call_prefix}{self._serial}{number:02}")
@@ -184,7 +186,9 @@ class EventQueue:
             return None
         if ending.finish is None:
             is_marked = has_done_mark and DONE_PAYLOAD in self._spec.last_event_marks
-            return ending if is_marked or ending.complete or (builder.recognised and not has_done_mark) else None
+            return (
+                ending if is_marked or ending.complete or (builder.recognised and not has_done_mark) else None
+            )
         return ending if has_ended(self._get_request(), ending) else None
 
     def _new_writer(self) -> ReplyWriter:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from os.path import commonprefix
 
 from turntap.channels.stream_filter import ToolCallStreamFilter
 from turntap.classify.live_repairs import LiveRepair
@@ -54,7 +53,7 @@ class TextCallWatcher:
         if self._filter or self._pieces or find_possible_call(text) is not None:
             stream = self._start_filter()
             self._note_prose(stream.feed(text))
-            held = stream.held_length
+            held = _held_length(stream)
         else:  # the first bytes need not wait for the request to be parsed
             self._has_prose, held = not text.isspace(), 0
         if words := len(text.rstrip()):
@@ -86,10 +85,12 @@ class TextCallWatcher:
     def hand_over(self, ending: Reply, first_unsent: int, edit: ReplyEdit) -> list[LiveRepair]:
         """Add to `edit` the calls, if there are any to hand over, and the text without them. Return the codes."""
         request, stream = self._get_request(), self._start_filter()
-        settled = self._length - stream.held_length
+        settled = self._length - _held_length(stream)
         reasoning, stop = fix_surrogates("".join(self._reasoning)), possible_stops(request, ending)
         rest = stream.close(reasoning, read_calls=True, ended=has_ended(request, ending), stop=stop)
-        calls, corrections = correct_calls(stream.calls[: None if request.parallel_calls else 1], request.tools)
+        calls, corrections = correct_calls(
+            stream.calls[: None if request.parallel_calls else 1], request.tools
+        )
         if not calls or not _is_allowed(calls, request):
             return []
         edit.added_calls = calls
@@ -101,9 +102,11 @@ class TextCallWatcher:
     def _replace_text(self, settled: int, rest: str, first_unsent: int, edit: ReplyEdit) -> None:
         """Put `rest` in place of all the text after its first `settled` characters."""
         old = "".join(self._pieces)
-        sent = sum(len(piece) for piece, at in zip(self._pieces, self._positions, strict=True) if at < first_unsent)
+        sent = sum(
+            len(piece) for piece, at in zip(self._pieces, self._positions, strict=True) if at < first_unsent
+        )
         if sent > settled:  # white space, which the filter holds and we do not
-            rest = rest.removeprefix(commonprefix([old[settled:sent], rest]))
+            rest = rest[min(sent - settled, len(rest) - len(rest.lstrip())) :]
         new = old[sent:settled] + rest
         unsent = FieldChange(new, new if old[:sent].strip() or new.strip() else "")
         whole: dict[int, list[str]] = {}
@@ -127,3 +130,7 @@ def _is_allowed(calls: Sequence[ToolCall], request: Request) -> bool:
     if names is None:
         return True
     return all((tool := find_tool(request.tools, call.name)) and tool.name in names for call in calls)
+
+
+def _held_length(stream: ToolCallStreamFilter) -> int:
+    return len(stream._held) + sum(map(len, stream._unscanned))

@@ -82,7 +82,9 @@ class ResponsesEditor(ReplyEditor):
             fields = _read_text(event, block, ("text" if is_whole else "delta",), is_whole)
         elif _ITEM_TYPES[subject] == "reasoning" and (delta := as_text(event.get("delta"))):
             fields = [ReplyField(FieldKind.REASONING, number, (), delta)]
-        return EventReading(EventStage.UNEDITABLE if subject == "refusal" else EventStage.BODY, fields, number)
+        return EventReading(
+            EventStage.UNEDITABLE if subject == "refusal" else EventStage.BODY, fields, number
+        )
 
     def _read_output(self, event: Json) -> list[ReplyField]:
         """Read the last event's items. Some servers give them new ids, so they are matched by their order."""
