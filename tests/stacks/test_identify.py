@@ -264,3 +264,38 @@ def test_a_look_up_does_not_wake_a_sleeping_llama_cpp():
     routes = LLAMA_CPP | {"/props": captured("llama.cpp/props-tools", is_sleeping=True)}
     assert asked_paths(routes) == ["/v1/models", "/props"]
     assert identified(routes).takes_tools is None, "So it is asked again later."
+
+
+@pytest.mark.parametrize(
+    ("template", "drops"),
+    [
+        ("{{ .Prompt }}", True),
+        ("{{- /* no .System here */ -}}[INST] {{ .Prompt }} [/INST]{{ .Response }}", True),
+        (
+            '{{ range .Messages }}{{ if eq .Role "user" }}Q{{ else if eq .Role "assistant" }}A{{ end }}{{ end }}',
+            True,
+        ),
+        ('{{ range .Messages }}{{ if eq .Role "user" }}Q{{- else -}}A{{ end }}{{ .Content }}{{ end }}', None),
+        ('{{ range .Messages }}{{ if eq .Role "tool" }}!{{ end }}{{ .Role }}: {{ .Content }}{{ end }}', None),
+        ("{{ range .Messages }}{{ .Content }}{{ end }}", None),
+        ("{{ if .System }}{{ .System }}{{ end }}{{ .Prompt }}", None),
+        ("{% for message in messages %}{{ message.content }}{% endfor %}", None),
+        ("", None),
+    ],
+)
+def test_a_go_template_that_cannot_print_the_system_message_is_known(template, drops):
+    assert identified(OLLAMA | {"/api/show": as_json({"template": template})}).drops_system is drops
+
+
+def test_a_renderer_prints_the_system_message_whatever_the_template_says():
+    shown = as_json({"template": "{{ .Prompt }}", "modelfile": "FROM x\nRENDERER qwen3-coder\n"})
+    assert identified(OLLAMA | {"/api/show": shown}).drops_system is None
+
+
+@pytest.mark.parametrize(("roles", "drops"), [(["user"], True), (["system", "user"], None)])
+def test_tokenize_shows_a_template_that_drops_the_system_message(roles, drops):
+    def tokenize(request):
+        messages = json.loads(request.body)["messages"]
+        return as_json({"tokens": [len(each["content"]) for each in messages if each["role"] in roles]})
+
+    assert identified(VLLM | {"/tokenize": tokenize}).drops_system is drops

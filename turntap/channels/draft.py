@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from turntap.channels.allowed_calls import AllowedCalls
 from turntap.channels.envelope import build_envelope_schema
 from turntap.channels.errors import ChannelError
-from turntap.channels.history import flatten_history, insert_instructions
+from turntap.channels.history import flatten_history, insert_instructions, move_system_to_user
 from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
-from turntap.stacks.registry import STACKS
+from turntap.stacks.registry import STACKS, has_built_in_parser
 from turntap.wire.apis import APIS
 from turntap.wire.apis.ollama import OLLAMA_OPTIONS
 from turntap.wire.apis.request_fields import GRAMMAR_FIELDS, read_chat_messages
@@ -32,6 +32,8 @@ NO_TEMPLATE = (
 # Without a limit, /v1/completions stops after 16 tokens. SGLang refuses one that overruns the context.
 _OUTPUT_IF_CONTEXT_UNKNOWN, _MAX_OUTPUT, _MIN_OUTPUT = 1024, 4096, 64
 _BYTES_PER_TOKEN = 2.5  # on the low side, for JSON
+_INNER_MARKERS = ("[ARGS]", "[CALL_ID]", "[THINK]", "[/THINK]", "<think>", "</think>")
+_MARKERS = tuple(dict.fromkeys([*markers.OPENERS, *markers.CLOSERS, *_INNER_MARKERS]))
 _CHAT_ONLY = {"messages", "max_completion_tokens", "logprobs", "top_logprobs", *_TOOL_FIELDS}
 _CHAT_ONLY |= {"chat_template_kwargs", "reasoning_effort"}
 
@@ -46,8 +48,10 @@ class RewriteOptions:
     template: ChatTemplate | None = None
     to_chat: bool = False  # translate any API to chat completions, on `native` too
     tools: Sequence[Tool] = ()  # for a request with no `tools` field, on any channel but `native`
-    stack: StackInfo | None = None  # `raw` takes its route and its room for output from this
+    stack: StackInfo | None = None  # the look-up: it decides the wording, its place, and the route of `raw`
     accept_quoted: bool = False  # hand over a call in mid-sentence, or in a code fence with prose around it
+    untagged: bool = False  # ask for calls with no tag, whatever the look-up says
+    system_in_user: bool = False  # put the system prompt into the first user message, whatever it says
 
 
 @dataclass
@@ -68,18 +72,25 @@ class RequestDraft:
         if self.tools is self.options.tools:
             self.body["tools"] = list(map(chat_tool, self.tools))
 
-    def add_instructions(self) -> None:
-        """Describe the tools, and how to call them, in the system prompt."""
-        instructions = self.allowed.instructions(self.options.wording)
-        self.body["messages"] = insert_instructions(as_objects(self.body.get("messages")), instructions)
+    def add_instructions(self, wording: Wording | None = None) -> None:
+        """Describe the tools, and how to call them, in the system prompt, and put that where it will be rendered."""
+        options = self.options
+        instructions = self.allowed.instructions(wording or options.wording)
+        messages = insert_instructions(as_objects(self.body.get("messages")), instructions)
+        if options.system_in_user or (options.stack and options.stack.drops_system):
+            messages = move_system_to_user(messages)
+        self.body["messages"] = messages
 
     def move_tools_to_prompt(self) -> None:
         """Leave the server nothing to do with tools: they, and earlier calls and results, become text."""
         for key in _TOOL_FIELDS:
             self.body.pop(key, None)
-        messages = as_objects(self.body.get("messages"))
-        self.body["messages"] = flatten_history(messages, self.options.wording, self.allowed)
-        self.add_instructions()
+        wording, stack = self.options.wording, self.options.stack
+        if not self.allowed.enveloped and (self.options.untagged or (stack and has_built_in_parser(stack))):
+            wording = wording.without_call_tags()
+            self.notes["wording"] = wording.hash
+        self.body["messages"] = flatten_history(as_objects(self.body.get("messages")), wording, self.allowed)
+        self.add_instructions(wording)
 
     def constrain_reply(self) -> None:
         """Hold the reply to the envelope's schema, unless no tool may be called now."""
@@ -142,7 +153,7 @@ class RequestDraft:
             # A call's markers may be special tokens. vLLM and SGLang read the first two, and llama.cpp the last.
             "skip_special_tokens": False,
             "spaces_between_special_tokens": False,
-            "preserved_tokens": [each for each in markers.OPENERS + markers.CLOSERS if each in source],
+            "preserved_tokens": [each for each in _MARKERS if each in source],
         }
 
     def _ollama_generate_body(self, prompt: str) -> Json:

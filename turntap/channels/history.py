@@ -6,7 +6,7 @@ This works on the `messages` of chat completions or Ollama's chat, so that image
 import json
 from collections import deque
 from collections.abc import Iterator
-from itertools import groupby, zip_longest
+from itertools import groupby, takewhile, zip_longest
 from typing import Any
 
 from turntap.channels.allowed_calls import AllowedCalls
@@ -29,6 +29,16 @@ def insert_instructions(entries: list[Json], instructions: str) -> list[Json]:
     if entries and read_role(entries[0]) == "system":
         return [_merge_entries([entries[0], ours]), *entries[1:]]
     return [ours, *entries]
+
+
+def move_system_to_user(entries: list[Json]) -> list[Json]:
+    """Put the opening system messages at the start of the first user message, for a template that drops them."""
+    system = list(takewhile(lambda entry: read_role(entry) == "system", entries))
+    if not system:
+        return entries
+    rest = entries[len(system) :]
+    first = rest[:1] if rest and read_role(rest[0]) == "user" else []
+    return [_merge_entries([*system, *first]) | {"role": "user"}, *rest[len(first) :]]
 
 
 def flatten_history(entries: list[Json], wording: Wording, allowed: AllowedCalls) -> list[Json]:
@@ -59,7 +69,8 @@ def _flatten_entries(entries: list[Json], wording: Wording, allowed: AllowedCall
             media = [part for part in _content_parts(entry.get("content")) if not _is_text(part)]
             content = [*_content_parts(text), *media] if media else text
             yield _drop_keys(entry, _RESULT_KEYS) | {"role": "user", "content": content}
-            if not allowed.required and (following is None or following.role == "assistant"):
+            is_last = following is None or following.role == "assistant"
+            if is_last and wording.after_results and not allowed.required:
                 yield {"role": "user", "content": wording.after_results}
         else:
             yield entry | {"role": "system" if in_system_prompt else "user"}
@@ -69,7 +80,11 @@ def _format_assistant_text(message: Message, wording: Wording, enveloped: bool) 
     if not message.calls:
         return json.dumps({ANSWER_KEY: message.text}, ensure_ascii=False) if enveloped else message.text
     form = '{"tool_calls": [{calls}]}' if enveloped else wording.calls
-    written = fill(form, calls=", ".join(map(format_call, message.calls)))
+    calls = list(map(format_call, message.calls))
+    if "{calls}" in form:
+        written = fill(form, calls=", ".join(calls))
+    else:
+        written = "\n".join(fill(form, call=call) for call in calls)
     return f"{message.text.strip()}\n{written}".lstrip()
 
 

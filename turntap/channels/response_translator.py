@@ -25,6 +25,7 @@ from turntap.wire.dialects import markers
 from turntap.wire.encoding import MAX_BODY, decompress
 from turntap.wire.events import EventDecoder
 from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, make_writable, parse_json
+from turntap.wire.tools import with_aliases
 from turntap.wire.types import Api, Finish, Json, Reply, Request, ToolCall
 
 _ENDS_IN_THINK_TAG = re.compile(rf"(?:{markers.THINK_OPEN})\s*+\Z")
@@ -58,7 +59,7 @@ class ResponseTranslator:
         self._request, self._channel, self._sent_api, self._serial = request, channel, sent_api, serial
         self._accept_quoted, self._correct = bool(options and options.accept_quoted), correct
         self._allowed = find_allowed_calls(request, request.tools, channel.forces_call, channel.uses_envelope)
-        self._schemas = schemas_by_name(request.tools)
+        self._schemas = schemas_by_name(with_aliases(request.tools))
         prompt = orjson.loads(sent).get("prompt", "") if channel.needs_template else ""
         self._starts_thinking = bool(_ENDS_IN_THINK_TAG.search(prompt[-80:]))
         self._filter = self._new_filter()
@@ -154,7 +155,7 @@ class ResponseTranslator:
         elif stream.calls and self._channel.returns_native_calls:
             repairs.append(LiveRepair.CALL_FROM_TEXT)
         if self._correct and may_call:
-            found, corrections = correct_calls(found, self._allowed.tools)
+            found, corrections = correct_calls(found, self._request.tools)
             repairs += corrections
         self.repairs += [repair for repair in repairs if repair not in self.repairs]
         calls = []

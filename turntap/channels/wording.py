@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 from functools import cached_property
 
 import orjson
@@ -12,7 +12,12 @@ from turntap.errors import InputError
 from turntap.text import one_line
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-_MUST_CONTAIN = {"tools": ("{tools}", "{schemas}"), "calls": ("{calls}",), "result": ("{result}",)}
+_MUST_CONTAIN = {"tools": ("{tools}", "{schemas}"), "calls": ("{calls}", "{call}"), "result": ("{result}",)}
+_UNTAGGED_TEXT_CALLS = (
+    "To call a tool, reply with a JSON object, strictly in this format and with no other text:\n"
+    '{"name": "tool_name", "arguments": {"argument_name": "value"}}'
+)
+_UNTAGGED_CALLS = "{call}"
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,12 @@ class Wording:
             if placeholders and not any(each in text for each in placeholders):
                 raise InputError(f"wording.{key} leaves out {' or '.join(placeholders)}. Add it.")
         return cls(**section)
+
+    def without_call_tags(self) -> "Wording":
+        """Return this wording with calls as bare JSON, which no server's parser takes. A user's own form is kept."""
+        if (self.text_calls, self.calls) != (Wording.text_calls, Wording.calls):
+            return self
+        return replace(self, text_calls=_UNTAGGED_TEXT_CALLS, calls=_UNTAGGED_CALLS)
 
     @cached_property
     def hash(self) -> str:

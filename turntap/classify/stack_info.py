@@ -19,6 +19,7 @@ class StackInfo:
     reasoning_parser: str | None = None
     takes_tools: bool | None = None  # whether the chat template puts `tools` into the prompt
     takes_tools_evidence: str | None = None  # how that is known
+    drops_system: bool | None = None  # True where the chat template is known to leave the system message out
     template_hash: str | None = None
     quantisation: str | None = None
     context_size: int | None = None  # for one request

@@ -19,6 +19,7 @@ CANARY_NAME = "turntap_canary"
 _PARAMETERS = {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]}
 _CANARY = {"name": CANARY_NAME, "description": "Sings.", "parameters": _PARAMETERS}
 _PLAIN_REQUEST = {"messages": [{"role": "user", "content": "Hello"}]}
+_SYSTEM_REQUEST = {"messages": [{"role": "system", "content": CANARY_NAME}, *_PLAIN_REQUEST["messages"]]}
 CANARY_REQUEST = _PLAIN_REQUEST | {"tools": [{"type": "function", "function": _CANARY}]}
 """A request with one tool, which shows whether a chat template renders tools."""
 
@@ -39,7 +40,11 @@ async def add_template_facts(stack: StackInfo, ask: Ask, listing: Json) -> Stack
     evidence = f"/tokenize counts {len(with_tool)} tokens for a request with a tool and {len(plain)} without"
     takes_tools = len(with_tool) > len(plain)  # not any difference: a template may print the time
     digest = short_hash(str(with_tool))
-    return replace(stack, template_hash=digest, takes_tools=takes_tools, takes_tools_evidence=evidence)
+    stack = replace(stack, template_hash=digest, takes_tools=takes_tools, takes_tools_evidence=evidence)
+    if takes_tools:
+        return stack
+    with_system = (await ask("/tokenize", model | _SYSTEM_REQUEST)).get("tokens")
+    return replace(stack, drops_system=True) if with_system == plain else stack
 
 
 def read_template(sources: Any, config: Json) -> ChatTemplate | None:

@@ -24,6 +24,9 @@ from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.types import Api, Json
 
 _JINJA_STATEMENT = re.compile(r"\{%[-+]?\s*(?:for|if|set|macro)\b")
+_GO_COMMENT = re.compile(r"\{\{-? ?/\*(?:[^*{]|\*(?!/)|\{(?!\{-? ?/\*))*+\*/ ?-?\}\}")
+_GO_ACTION = re.compile(r"\{\{-?\s*+([^{}]*[^{}\s-])")
+_ROLE_TEST = re.compile(r'\beq (?:\$\w*+)?\.Role "\w++"')
 
 
 async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
@@ -38,6 +41,7 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
         tool_parser=_find_parser(details),
         template_hash=short_hash(f"RENDERER {renderer}\n{template}" if renderer else template),
         prompt_source=_find_prompt_source(version, details),
+        drops_system=(not renderer and not _has_jinja(details) and _drops_system(template)) or None,
         quantisation=short_text(as_object(details.get("details")).get("quantization_level")),
         context_size=await _context_size(ask, model, details) if details else None,
         trained_context=_trained_context(details),
@@ -67,6 +71,18 @@ def _find_parser(details: Json) -> str | None:
 
 def _has_jinja(details: Json) -> bool:
     return bool(_JINJA_STATEMENT.search(as_text(details.get("template"))))
+
+
+def _drops_system(template: str) -> bool:
+    """Return whether a Go template cannot print a system message. A model imported with none gets {{ .Prompt }}."""
+    actions = _GO_ACTION.findall(_GO_COMMENT.sub("", template))
+    code = " ".join(actions)
+    if not actions or ".System" in code or '"system"' in code:
+        return False
+    if ".Messages" not in code:
+        return True
+    # A loop over the messages drops it only if each branch is for some other role by name.
+    return bool(_ROLE_TEST.search(code)) and "else" not in actions and ".Role" not in _ROLE_TEST.sub("", code)
 
 
 def _find_prompt_source(version: str, details: Json) -> str | None:

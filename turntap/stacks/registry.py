@@ -41,11 +41,17 @@ async def identify(ask: Ask, model: str) -> StackInfo:
     return StackInfo(context_size=as_count(own_listing.get("max_model_len")))
 
 
+def has_built_in_parser(info: StackInfo) -> bool:
+    """Return whether the model names a parser that reads its output even where the request has no tools."""
+    stack = STACKS.get(info.name)
+    return bool(stack and not stack.parser and info.tool_parser)
+
+
 def _read_playback_field(recorded: Json) -> StackInfo:
-    takes_tools = recorded.get("takes_tools")
     values: Json = {field.name: short_text(recorded.get(field.name)) for field in fields(StackInfo)}
     values["name"] = values["name"] or UNKNOWN_STACK
-    values["takes_tools"] = takes_tools if isinstance(takes_tools, bool) else None
+    for name in (field.name for field in fields(StackInfo) if field.type == bool | None):
+        values[name] = recorded[name] if isinstance(recorded.get(name), bool) else None
     values["context_size"] = as_count(recorded.get("context_size"))
     values["trained_context"] = as_count(recorded.get("trained_context"))
     values["slots"] = as_count(recorded.get("slots"))

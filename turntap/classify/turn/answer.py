@@ -14,7 +14,7 @@ from turntap.wire.apis import APIS
 from turntap.wire.dialects.markers import MESSAGE_END
 from turntap.wire.dialects.quoting import is_only_quoted
 from turntap.wire.dialects.reader import TextCalls, read_text_calls, split_thinking
-from turntap.wire.types import Finish, Reply, Request, ToolCall
+from turntap.wire.types import Finish, Reply, Request, Tool, ToolCall
 
 _END_TOKEN = re.compile(rf"{MESSAGE_END}|</s>|<\|(?:endoftext|end_of_text)\|>|<end_of_turn>")
 _JSON_START = re.compile(r"\s*+(?:```(?:json)?\s*+)?[{\[](?!TOOL_CALLS|Calling)")
@@ -31,6 +31,9 @@ class Answer:
     channel: str | None
     size: PromptSize
     history: History  # that of `sent`
+    tools_in_prompt: Sequence[
+        Tool
+    ] = ()  # those that a channel took out of their field, to describe in a message
 
     # What `read_content` finds.
     outcome: Outcome = Outcome.NATIVE_CALL

@@ -26,6 +26,7 @@ from turntap.classify.turn.validation import UNFAITHFUL, ArgumentChecker, check_
 from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, Finding, Outcome, request_hiding_finding
 from turntap.http.headers import Headers
 from turntap.text import counted, one_line
+from turntap.wire.apis import APIS
 from turntap.wire.dialects.table import TITLES
 from turntap.wire.exchange import Exchange
 from turntap.wire.parsed_exchange import parse_exchange
@@ -89,6 +90,8 @@ def classify_exchange(
         verdict.live_repairs = live_repairs
     else:
         answer = Answer(sent, reply, stack, profile, channel, size, history)
+        if not (sent.tools or APIS[sent.api].bare_prompt or request.tool_choice == "none"):
+            answer.tools_in_prompt = request.tools
         answer.read_content(offered)
         verdict = _answer_verdict(answer, request, offered, prompt)
         verdict.live_repairs = live_repairs

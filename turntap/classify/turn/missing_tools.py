@@ -10,6 +10,7 @@ from turntap.classify.token_estimate import messages_floor, tools_floor
 from turntap.classify.tool_need import may_need_tool
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.context_cut import FLOOR_TRUST, is_usage_credible, is_window
+from turntap.classify.turn.missing_instructions import detect_instructions_dropped
 from turntap.classify.verdict import Finding, Outcome
 from turntap.text import counted, one_line
 from turntap.wire.tools import find_tool
@@ -28,6 +29,8 @@ class _Skipped(NamedTuple):
 
 def detect_tools_dropped(answer: Answer) -> Finding | None:
     stack = answer.stack
+    if answer.tools_in_prompt:
+        return detect_instructions_dropped(answer)
     # Where a channel leaves the tools in their field, it has put them into the prompt as well.
     if not answer.tools_in_field or answer.via_channel:
         return None

@@ -9,6 +9,7 @@ from turntap.classify.prompt_answer import PromptAnswer
 from turntap.classify.reasons.context import ContextReason
 from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.hidden_keywords import find_hidden_rule
+from turntap.classify.turn.missing_instructions import find_instructions_not_rendered
 from turntap.classify.verdict import Finding, PromptVerdict
 from turntap.text import counted, one_line
 from turntap.wire.tools import find_schema_path
@@ -30,6 +31,9 @@ def judge_by_prompt(answer: Answer, findings: Sequence[Finding], prompt: PromptA
     if answer.tools_in_field and not answer.via_channel:  # a channel writes the tools into a message
         found = [_find_lost_tools(answer, findings, prompt.lost), *found, _find_hidden_rule(answer, lost)]
         decided.update((*_TOOL_CODES, FindingCode.SCHEMA_KEYWORD_DROPPED))
+    elif answer.tools_in_prompt:
+        found = [find_instructions_not_rendered(answer, lost), *found]
+        decided.add(FindingCode.TOOLS_DROPPED)
     shown = list(filter(None, found))
     ruled_out = sorted(decided - {finding.code for finding in shown})
     return PromptVerdict(shown, ruled_out, only_confirms=prompt.doubt is not None)
