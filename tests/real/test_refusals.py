@@ -55,8 +55,8 @@ def assert_fix_works(upstream, model, db, path, fields, reason, value):
     assert (found["reason"], found["guess"]) == (reason, False)
     assert found["where"] in found["fix"]
     assert status_of(upstream, path, replaced(fields, found["where"], value)) == 200
-    if "--channel text" in found["fix"]:
-        with serving(upstream, db, "--channel", "text") as proxy:
+    if "--repair" in found["fix"]:
+        with serving(upstream, db, "--repair") as proxy:
             assert status_of(proxy.url, path, fields) == 200
 
 

@@ -8,9 +8,10 @@ import pytest
 from turntap.classify.catalogue import CATALOGUE, Blame, CallError, Cause, FindingCode
 from turntap.classify.reasons import REASONS
 from turntap.classify.stack_info import StackInfo
-from turntap.stacks.fixes import FixContext, fix_text, server_fixes, workarounds
+from turntap.stacks.fixes import FixContext, fix_text, server_fixes
 from turntap.stacks.parsers.families import MODEL_FAMILIES
 from turntap.stacks.registry import STACKS
+from turntap.stacks.workarounds import workarounds
 from turntap.wire.dialects.table import PARSERS
 
 CAUSES = {*Cause, *FindingCode, *CallError, "malformed_call", "no_call"}
@@ -140,16 +141,17 @@ def test_ollamas_go_template_is_blamed_only_where_it_is_used(cause, facts, words
     assert ".Tool" not in text
 
 
-@pytest.mark.parametrize("channel", ["native", "text"])
-def test_the_text_channel_is_no_way_round_a_built_in_parser(channel):
+@pytest.mark.parametrize("channel", ["repair", "text"])
+def test_the_raw_channel_is_next_where_a_built_in_parser_still_swallows_calls(channel):
     text = fix("output_swallowed", "ollama", tool_parser="qwen3", channel=channel)
     assert "--channel raw --template FILE" in text
-    assert "--channel text" not in text
+    assert "--repair" not in text
 
 
-def test_the_text_channel_is_offered_where_no_parser_runs_without_tools():
-    assert "--channel text" in fix("output_swallowed", "ollama")
-    assert "--channel text" in fix("output_swallowed", "sglang", tool_parser="qwen")
+def test_repair_is_offered_first_for_any_parser():
+    assert "--repair" in fix("output_swallowed", "ollama", tool_parser="qwen3")
+    assert "--repair" in fix("output_swallowed", "sglang", tool_parser="qwen")
+    assert "--repair" not in fix("output_swallowed", "sglang", api="completions")
 
 
 def test_a_sound_template_is_not_blamed_for_tools_that_an_api_skips():
@@ -158,8 +160,7 @@ def test_a_sound_template_is_not_blamed_for_tools_that_an_api_skips():
 
 
 def test_a_crash_on_ollama_shows_a_built_in_parser_without_a_look_up():
-    assert "--channel text" not in fix("parser_crash", "ollama")
-    assert "--channel raw" in fix("parser_crash", "ollama")
-    assert "--channel raw" in fix("parser_crash", "unknown")
-    assert "--channel raw" not in fix("parser_crash", "ollama", prompt_source="jinja")
-    assert "--channel raw" not in fix("parser_crash", "vllm")
+    assert "--channel raw" in fix("parser_crash", "ollama", channel="repair")
+    assert "--channel raw" in fix("parser_crash", "unknown", channel="repair")
+    assert "--channel raw" not in fix("parser_crash", "ollama", channel="repair", prompt_source="jinja")
+    assert "--channel raw" not in fix("parser_crash", "vllm", channel="repair")

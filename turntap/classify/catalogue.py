@@ -45,7 +45,7 @@ class Rank(IntEnum):
 
 
 class Workaround(NamedTuple):
-    """A channel that avoids a fault, and the sentence that recommends it."""
+    """A channel that avoids a fault which `--repair` does not, and the sentence that recommends it."""
 
     channel: str
     advice: str
@@ -53,7 +53,6 @@ class Workaround(NamedTuple):
 
 
 CARRY_TOOLS = Workaround("text", "Or leave the server as it is, and let turntap carry the tools:")
-READ_CALLS = Workaround("text", "Or let turntap read the calls, and hand them to the harness:")
 REPEAT_TOOLS = Workaround("hint", "Or let turntap repeat the tools in the prompt:")
 CONSTRAIN = Workaround("constrained", "Or let turntap hold the model to the tools' schemas:", always=True)
 
@@ -101,7 +100,7 @@ class FindingCode(CatalogueCode):
     TOOLS_DROPPED = FindingEntry(
         "tools_dropped", Blame.STACK, "The tools never reach the model",
         "Serve the model with a chat template that renders `tools`.",
-        rank=Rank.REQUEST_HIDDEN, workaround=CARRY_TOOLS)
+        rank=Rank.REQUEST_HIDDEN)
     PROMPT_TRUNCATED = FindingEntry(
         "prompt_truncated", Blame.STACK, "The server silently cuts the prompt",
         "Raise the server's context length to {context} tokens, or send a shorter history.",
@@ -113,7 +112,7 @@ class FindingCode(CatalogueCode):
         "output_swallowed", Blame.STACK, "The server swallows what the model writes",
         "Its tool parser drops what it cannot read: either it does not fit this model, or the call was "
         "broken. `turntap diagnose --verify` gets the text back, and names the parser that it needs.",
-        rank=Rank.REPLY_ALTERED, workaround=CARRY_TOOLS)
+        rank=Rank.REPLY_ALTERED)
     CUT_BY_MAX_TOKENS = FindingEntry(
         "cut_by_max_tokens", Blame.HARNESS, "The reply is cut off by a token limit",
         "Raise max_tokens in the harness (num_predict on Ollama's own API). Thinking counts toward it.",
@@ -145,7 +144,7 @@ class FindingCode(CatalogueCode):
     CALL_IGNORED = FindingEntry(
         "call_ignored", Blame.HARNESS, "The harness ends the episode on a call that it never ran",
         "Make the harness read calls from the text, or ask the model again when a reply has none.",
-        rank=Rank.VALID_CALL_LOST, workaround=READ_CALLS)
+        rank=Rank.VALID_CALL_LOST)
     OUTPUT_REPEATS = FindingEntry(
         "output_repeats", Blame.MODEL, "The model repeats itself until the server stops it",
         "Use the sampling settings that the model's card gives, or add a presence penalty. If the repeats "
@@ -157,7 +156,7 @@ class FindingCode(CatalogueCode):
     TOOLS_SKIPPED = FindingEntry(
         "tools_skipped", Blame.STACK, "Some of the tools never reach the model",
         "The others do, so these turns count in the rates. If the model needs the missing ones, make the "
-        "harness declare each as a plain function in `tools`.", rank=Rank.NOTE, workaround=CARRY_TOOLS)
+        "harness declare each as a plain function in `tools`.", rank=Rank.NOTE)
     PROMPT_PART_LOST = FindingEntry(
         "prompt_part_lost", Blame.STACK, "The server leaves part of the conversation out of the prompt",
         "Serve the model with its current chat template. `turntap prompt TURN` shows what is lost.",
@@ -242,15 +241,14 @@ class Cause(CatalogueCode):
     # The request was refused.
     TOOLS_UNSUPPORTED = CatalogueEntry(
         "tools_unsupported", Blame.STACK, "The server refuses tools for this model",
-        "Serve the model with a chat template that takes tools, or use a model that has one.",
-        workaround=CARRY_TOOLS)
+        "Serve the model with a chat template that takes tools, or use a model that has one.")
     PARSER_FLAG_MISSING = CatalogueEntry(
         "parser_flag_missing", Blame.STACK, "The server has no tool parser switched on",
         "Restart the server with its tool parser on: `--enable-auto-tool-choice --tool-call-parser NAME` for "
-        "vLLM, `--tool-call-parser NAME` for SGLang, `--jinja` for llama.cpp.", workaround=CARRY_TOOLS)
+        "vLLM, `--tool-call-parser NAME` for SGLang, `--jinja` for llama.cpp.")
     PARSER_MISMATCH = CatalogueEntry(
         "parser_mismatch", Blame.STACK, "The server's parser does not fit the model",
-        "Switch on the server's tool parser for this model.", workaround=CARRY_TOOLS)
+        "Switch on the server's tool parser for this model.")
     TEMPLATE_ERROR = CatalogueEntry(
         "template_error", Blame.STACK, "The chat template fails on this request",
         "Serve the model with its current chat template, from the model's own repository.")
@@ -308,8 +306,7 @@ class Cause(CatalogueCode):
     # The server failed.
     PARSER_CRASH = CatalogueEntry(
         "parser_crash", Blame.STACK, "The server's parser crashes on the model's output",
-        "Update the server, and check that its parser and chat template are this model's.",
-        workaround=CARRY_TOOLS)
+        "Update the server, and check that its parser and chat template are this model's.")
     OUT_OF_MEMORY = CatalogueEntry(
         "out_of_memory", Blame.STACK, "The server ran out of memory",
         "Use a shorter context, fewer requests at once, or a smaller quantisation of the model.")

@@ -8,7 +8,7 @@ from turntap.classify.live_repairs import CALL_HANDED_OVER, REPLY_REPAIRS
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.stack_info import NO_PARSER
 from turntap.classify.turn.problems import GRAVEST_ERROR_FIRST
-from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Finding, Outcome
+from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Finding, Outcome, Repairable
 
 _ROOTS_OF_EMPTY_REPLY = {  # the ranks of the findings that explain an empty reply better than its own cause
     Cause.NO_OUTPUT: (Rank.REQUEST_HIDDEN, Rank.INPUT_UNSEEN, Rank.HISTORY_ALTERED),
@@ -17,7 +17,7 @@ _ROOTS_OF_EMPTY_REPLY = {  # the ranks of the findings that explain an empty rep
 }
 # A model copies the form of the ids that it sees, and the parser then cannot read its call.
 _FOLLOW_REWRITTEN_IDS = (Cause.OUTPUT_SWALLOWED, Cause.PARSER_MISMATCH, Outcome.MALFORMED_CALL)
-_LEFT_IN_TEXT = (Cause.PARSER_MISMATCH, Cause.PARSER_FLAG_MISSING, FindingCode.CALL_IN_REASONING)
+LEFT_IN_TEXT = (Cause.PARSER_MISMATCH, Cause.PARSER_FLAG_MISSING, FindingCode.CALL_IN_REASONING)
 _GONE_WITH_VALID_CALL = (FindingCode.TOOL_NAME_MANGLED, FindingCode.MARKER_LEAKED)
 
 
@@ -72,9 +72,11 @@ def repaired_reply_fault(turn: ClassifiedTurn) -> TurnFault | None:
 def _was_repaired(turn: ClassifiedTurn, rank: Rank, fault: TurnFault) -> bool:
     if REPLY_REPAIRS.isdisjoint(turn.live_repairs):
         return False
-    if fault.cause in _LEFT_IN_TEXT:
+    if fault.cause in LEFT_IN_TEXT:
         return not CALL_HANDED_OVER.isdisjoint(turn.live_repairs)
-    return turn.delivered_valid is True and (rank is Rank.BAD_CALL or fault.cause in _GONE_WITH_VALID_CALL)
+    return turn.delivered_valid is not False and (
+        rank is Rank.BAD_CALL or fault.cause in _GONE_WITH_VALID_CALL
+    )
 
 
 def _all_faults(turn: ClassifiedTurn) -> dict[Rank, TurnFault]:
@@ -105,6 +107,8 @@ def _explain_missing_answer(turn: ClassifiedTurn) -> TurnFault:
 
 
 def _unparsed_call(turn: ClassifiedTurn) -> TurnFault | None:
+    if turn.repairable == Repairable.IF_QUOTES_ACCEPTED and turn.effective_channel != NATIVE_CHANNEL:
+        return TurnFault(FindingCode.CALL_NOT_IN_PROMPTED_FORMAT, Blame.MODEL, turn.evidence)
     if not (_was_left_in_text(turn) and turn.blame is Blame.STACK and turn.faithful):
         return None
     cause = Cause.PARSER_FLAG_MISSING if turn.stack.tool_parser == NO_PARSER else Cause.PARSER_MISMATCH

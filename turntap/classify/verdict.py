@@ -33,9 +33,10 @@ class Outcome(StrEnum):
 
 
 class Repairable(StrEnum):
-    """What it takes for `--repair` to turn a reply's calls into valid structured ones."""
+    """What `--repair` would make of a reply whose calls did not reach the harness as valid structured ones."""
 
     YES = "yes"
+    STILL_INVALID = "still_invalid"  # it would hand them over, with their errors
     IF_QUOTES_ACCEPTED = "if_quotes_accepted"  # they look like examples, so the user must opt in
 
 
@@ -155,4 +156,4 @@ class AttemptVerdict:
     delivered_valid: bool | None = (
         None  # whether it got valid structured calls. None: no call, or not checked
     )
-    repairable: str | None = None  # a `Repairable`, where --repair would make this reply's calls valid ones
+    repairable: str | None = None  # a `Repairable`, where --repair would change this reply

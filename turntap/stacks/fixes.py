@@ -5,31 +5,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from turntap.classify.catalogue import CATALOGUE, Blame, CatalogueEntry, Cause, FindingCode
+from turntap.classify.live_repairs import REPAIR_CHANNEL
 from turntap.classify.reasons import find_entry
-from turntap.classify.reasons.refusals import RefusalReason
 from turntap.classify.stack_info import JINJA_TEMPLATE, NO_PARSER, RENDERER, UNKNOWN_STACK, StackInfo
 from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.stacks.definition import FixStep, Situation, Stack, step
 from turntap.stacks.parser_choice import parser_choice
 from turntap.stacks.registry import STACKS
 from turntap.text import one_line
-from turntap.wire.apis import APIS
 from turntap.wire.dialects.table import PARSERS, TITLES
 from turntap.wire.types import Api
 
 PROMPT_TOO_LONG = (Cause.CONTEXT_OVERFLOW, FindingCode.PROMPT_TRUNCATED)
 _MIN_CONTEXT = 8192
-_REFUSALS = frozenset(RefusalReason)
 _PARSER_CAUSES = (Cause.PARSER_FLAG_MISSING, Cause.PARSER_MISMATCH)
 _MAY_ALSO_LACK_PARSER = (FindingCode.TOOLS_DROPPED, Outcome.NO_CALL)
-_RAW_AVOIDS_PARSER = (
-    "Or let turntap read the calls. The built-in parser would see the text channel's replies too, and may lose "
-    "them. The raw channel skips it, and needs the model's Jinja template:"
-)
-_RAW_IF_CRASH_STAYS = (
-    "Some parsers, such as those built into Ollama, run even without tools. If the crash stays, the raw channel "
-    "skips them, given the model's Jinja template:"
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +35,12 @@ class FixContext:
     upstream: str = ""
     channel: str = NATIVE_CHANNEL
     api: str = "chat"
-    offers_tools: bool = True
+    tools_sent: bool = True
+    turns: int = 1
+    repairable_turns: int | None = (
+        None  # those whose calls --repair would mend. None: the fault is not in a call
+    )
+    quoted_turns: int = 0  # those whose calls it would hand over only if quotes were accepted
     dialect: str | None = None  # the form in which the model was seen to write calls
     tokens: int = 0  # about what the run's largest request and its reply need, where a prompt did not fit
     requested_context: int | None = None  # the context size that the request itself set
@@ -99,50 +94,9 @@ def server_fixes(context: FixContext) -> list[FixStep]:
     return steps
 
 
-def workarounds(context: FixContext) -> list[FixStep]:
-    """Return the step that avoids the fault by switching channel, if there is one."""
-    workaround = (context.entry if context.entry.fix else CATALOGUE[context.cause]).workaround
-    if workaround is None or not _channel_avoids_refusal(context):
-        return []
-    if workaround.channel == "text" and _parses_without_tools(context):
-        raw = step(_RAW_AVOIDS_PARSER, serve_command(context.upstream, "raw", "FILE"))
-        return [] if context.channel == "raw" else [raw]
-    if workaround.channel == context.channel:
-        return []
-    if context.channel != NATIVE_CHANNEL and not workaround.always:
-        return []
-    steps = [step(workaround.advice, serve_command(context.upstream, workaround.channel))]
-    if context.cause == Cause.PARSER_CRASH and context.stack.name == UNKNOWN_STACK:
-        steps.append(step(_RAW_IF_CRASH_STAYS, serve_command(context.upstream, "raw", "FILE")))
-    return steps
-
-
-def _channel_avoids_refusal(context: FixContext) -> bool:
-    """Return False for a refused request that the text channel would leave as it is, or not cure."""
-    if context.reason not in _REFUSALS:
-        return True
-    if not context.offers_tools or context.blame in context.entry.fix_by_blame:  # it adds a system message
-        return False
-    if context.reason == RefusalReason.API_MISSING:
-        api = APIS[Api(context.api)]
-        return api.to_chat is not None and not api.ollama_native
-    # `raw`, which is advised for a built-in parser, renders the same roles and needs the same arguments.
-    return context.reason == RefusalReason.SCHEMA_KEYWORD_REFUSED or not _parses_without_tools(context)
-
-
-def _parses_without_tools(context: FixContext) -> bool:
-    """Return whether the model has a built-in parser. A crash shows one that no look-up named."""
-    if Situation.BUILT_IN_PARSER in _find_situations(context):
-        return True
-    stack = STACKS.get(context.stack.name)
-    may_have_one = stack is not None and Situation.BUILT_IN_PARSER in stack.fixes_by_situation
-    return (
-        may_have_one and context.cause == Cause.PARSER_CRASH and context.stack.prompt_source != JINJA_TEMPLATE
-    )
-
-
 def serve_command(upstream: str, channel: str, template: str | None = None) -> str:
-    command = f"turntap serve --upstream {_shell_word(upstream or 'URL')} --channel {channel}"
+    way = "--repair" if channel == REPAIR_CHANNEL else f"--channel {channel}"
+    command = f"turntap serve --upstream {_shell_word(upstream or 'URL')} {way}"
     return f"{command} --template {_shell_word(template)}" if template else command
 
 

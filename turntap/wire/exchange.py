@@ -33,7 +33,7 @@ class Notes(TypedDict, total=False):
         str  # the id of the failed exchange that --repair sent again as this one. The client saw only one
     )
     withheld: bool  # --repair sent this as an extra request, and the client did not get its reply
-    accept_quoted: bool  # the user gave --accept-quoted-calls
+    accept_quoted: bool  # whether the user gave --accept-quoted-calls
     response_id: str  # the id that a live channel gave the client, in place of the stack's
     model: str  # the model that a replay chose, which names its arm
     lost: Sequence[str]  # the parts of the request that its channel or translation could not carry

@@ -23,7 +23,8 @@ from turntap.classify.describe import SHORT_ID
 from turntap.classify.turn_table import Column, TurnTable
 from turntap.classify.verdict import ANSWERED, RESENT
 from turntap.stacks.definition import FixStep
-from turntap.stacks.fixes import PROMPT_TOO_LONG, FixContext, fix_text, server_fixes, workarounds
+from turntap.stacks.fixes import PROMPT_TOO_LONG, FixContext, fix_text, server_fixes
+from turntap.stacks.workarounds import workarounds
 from turntap.store.runs import Run, Selection
 from turntap.store.store import Store
 from turntap.text import counted, duration
@@ -198,7 +199,10 @@ def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
         upstream=first.upstream,
         channel=first.channel,
         api=first.api,
-        offers_tools=first.offered,
+        tools_sent=first.tools_sent,
+        turns=len(rows),
+        repairable_turns=group.count_repairable() if group.is_about_calls else None,
+        quoted_turns=group.count_repairable(if_quotes_accepted=True) if group.is_about_calls else 0,
         dialect=group.commonest_dialect(),
     )
     if fault.cause in PROMPT_TOO_LONG:

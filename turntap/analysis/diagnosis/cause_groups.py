@@ -7,18 +7,20 @@ import numpy as np
 
 from turntap.analysis.diagnosis.repaired import RepairedFaults
 from turntap.channels.registry import get_channel
-from turntap.classify.catalogue import Blame, FindingCode, Rank
+from turntap.classify.catalogue import Blame, CallError, FindingCode, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.first_cause import TurnFault, as_fault, first_cause
+from turntap.classify.first_cause import LEFT_IN_TEXT, TurnFault, as_fault, first_cause
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.turn_table import Column, TurnTable
-from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.classify.verdict import ANSWERED, Outcome, Repairable
 from turntap.store.store import Store
 
 _MAX_EXAMPLES = 3
 _ONLY_PROSE = "Tools were offered, nothing shows that they were lost on the way, and every reply is prose."
 _EXPLAINS_PROSE = (FindingCode.OUTPUT_SWALLOWED, FindingCode.LOOP)  # each says more than "no call was made"
 _NEVER_CALLED = TurnFault(Outcome.NO_CALL, Blame.MODEL, _ONLY_PROSE)
+_BAD_CALLS = frozenset({*CallError, FindingCode.TOOL_NAME_MANGLED, Outcome.MALFORMED_CALL})
+_CALL_FAULTS = _BAD_CALLS | {*LEFT_IN_TEXT, FindingCode.CALL_IGNORED, FindingCode.CALL_NOT_IN_PROMPTED_FORMAT}
 
 
 @dataclass(eq=False)
@@ -67,6 +69,18 @@ class CauseGroup:
         self.kinds.append((example, rows))
         if self.fault.guess and not fault.guess:
             self.fault, self.certain_row = fault, int(rows[0])
+
+    @property
+    def is_about_calls(self) -> bool:
+        """Whether the fault is in where or how the replies' calls were written."""
+        return self.fault.cause in _CALL_FAULTS and any(turn.attempted_call for turn, _ in self.kinds)
+
+    def count_repairable(self, *, if_quotes_accepted: bool = False) -> int:
+        """Count the turns in which --repair would remove the fault."""
+        conditions = {Repairable.IF_QUOTES_ACCEPTED if if_quotes_accepted else Repairable.YES}
+        if not if_quotes_accepted and self.fault.cause not in _BAD_CALLS:
+            conditions.add(Repairable.STILL_INVALID)
+        return sum(len(rows) for turn, rows in self.kinds if turn.repairable in conditions)
 
     def commonest_dialect(self) -> str | None:
         dialects: Counter[str] = Counter()

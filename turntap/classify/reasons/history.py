@@ -41,5 +41,5 @@ class HistoryReason(CatalogueCode):
     NAMESPACE_TOOLS_UNSUPPORTED = CatalogueEntry(
         "namespace_tools_unsupported", Blame.STACK, "The server does not support tools in a namespace",
         "Make the harness declare each tool as a plain function in `tools`, or update {server} to a version "
-        "that supports namespace tools.", workaround=CARRY_TOOLS)
+        "that supports namespace tools.")
 # fmt: on

@@ -96,7 +96,7 @@ def classify_exchange(
         verdict = _answer_verdict(answer, request, offered, prompt)
         verdict.live_repairs = live_repairs
         _note_stop_in_reasoning(verdict, answer)
-        note_delivery(verdict, answer, request)
+        note_delivery(verdict, answer, request, exchange.notes)
     verdict.tools_sent = bool(sent.tools)
     has_tools = offered.schemas is not None or offered.invites_calls or verdict.outcome in ATTEMPTED_CALL
     verdict.offered = has_tools and request.tool_choice != "none" and request.read_error is None
