@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo check test test-ui lint test-mitm test-ray test-stacks test-traces test-agent-traces test-wheel constraints
+.PHONY: help demo check test test-ui lint test-mitm test-ray test-stacks test-agents test-traces test-agent-traces test-wheel constraints
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
@@ -31,6 +31,10 @@ test-stacks: $(VENV)/.test  ## tests on real Ollama and llama.cpp, which it inst
 	$(BIN)/python scripts/stack.py install
 	$(BIN)/python scripts/stack.py install --size granite
 	$(BIN)/pytest --quiet -m stacks tests/real
+
+test-agents: $(VENV)/.test  ## six real coding agents, which it installs, on a scripted server (needs micromamba)
+	$(BIN)/python scripts/agents.py
+	$(PYTEST) --dist worksteal -m agents tests/agents
 
 test-mitm: $(VENV)/mitm/.ready  ## tests on real mitmproxy, in an environment of its own (needs micromamba)
 	$(VENV)/mitm/bin/pytest --quiet -m mitm tests/proxy/test_mitm.py

@@ -9,7 +9,7 @@ MODULES = {
     str(path.relative_to(ROOT)): ast.parse(path.read_text(encoding="utf-8"))
     for path in sorted((ROOT / "turntap").rglob("*.py"))
 }
-TEST_FOLDERS_WITHOUT_A_PACKAGE = {".", "docs", "real"}
+TEST_FOLDERS_WITHOUT_A_PACKAGE = {".", "agents", "docs", "real"}
 
 
 def test_every_module_has_a_docstring():
