@@ -36,7 +36,7 @@ NATIVE = [Message("assistant", calls=[ToolCall("shell", {})]), Message("tool", "
 def test_a_call_is_quoted_by_its_place_and_the_model_s_habit(text, is_quoted):
     found = read_text_calls(text, {"shell": {}}, ended=True)
     assert found.calls
-    assert is_only_quoted(text, found, NATIVE) is is_quoted
-    assert is_only_quoted(text, found, [Message("user", "What does a tool call look like?")]) is is_quoted
+    assert is_only_quoted(found, NATIVE) is is_quoted
+    assert is_only_quoted(found, [Message("user", "What does a tool call look like?")]) is is_quoted
     for order in ("Remove a.", "Fix the format of the call in a.py.", "[ERROR] A tool call looks like <x>."):
-        assert not is_only_quoted(text, found, [Message("user", order)])
+        assert not is_only_quoted(found, [Message("user", order)])

@@ -82,7 +82,7 @@ class Answer:
         tools = offered.schemas or offered.names_only
         ended, stop = has_ended(sent, reply), possible_stops(sent, reply)
         found = read_text_calls(text, tools, reply.reasoning, ended=ended, stop=stop)
-        self.quotes_call = is_only_quoted(text, found, sent.messages)
+        self.quotes_call = is_only_quoted(found, sent.messages)
         if self.quotes_call or _is_formatted_answer(sent, text, found, offered):
             self.outcome = Outcome.NO_CALL
             return

@@ -6,7 +6,7 @@ from dataclasses import replace
 from turntap.classify.live_repairs import CALL_CORRECTED, CALL_HANDED_OVER
 from turntap.classify.turn.answer import Answer, expects_structured_calls, has_ended, possible_stops
 from turntap.classify.turn.corrections import correct_calls
-from turntap.classify.turn.handover import Handover, Withheld, decide_handover
+from turntap.classify.turn.handover import CallDecision, Withheld, decide_handover
 from turntap.classify.turn.validation import check_calls, schemas_by_name
 from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, Outcome, Repairable
 from turntap.wire.apis import APIS
@@ -52,7 +52,7 @@ def _note_text_calls(verdict: AttemptVerdict, answer: Answer, request: Request, 
         verdict.repairable = Repairable.YES if is_valid else Repairable.STILL_INVALID
 
 
-def _decide(answer: Answer, request: Request, *, accept_quoted: bool) -> Handover:
+def _decide(answer: Answer, request: Request, *, accept_quoted: bool) -> CallDecision:
     sent, reply = answer.sent, answer.reply
     return decide_handover(
         reply.text,

@@ -113,6 +113,10 @@ def find_leaked_marker(text: str) -> str | None:
     return None
 
 
+def is_unfinished_opener(text: str) -> bool:
+    return text in _UNFINISHED_OPENERS
+
+
 def find_possible_call(text: str) -> int | None:
     """Return the earliest index from which the text may be, or may yet become, a call."""
     starts = (each.start() for each in _WORD_START.finditer(text, max(0, len(text) - _MAX_OPENER_LENGTH)))

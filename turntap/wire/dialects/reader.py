@@ -41,6 +41,19 @@ _MAX_MARKER_LENGTH = max(map(len, markers.OPENERS + markers.CLOSERS))
 _MIN_OPENER_PREFIX = 6  # characters of an opener that no ordinary text ends with
 
 
+Stretch = tuple[int, int]  # a start and an end in a text
+
+
+@dataclass(slots=True)
+class CallSpan:
+    """Where one block of calls is, and what it holds."""
+
+    start: int
+    end: int
+    calls: Sequence[ToolCall]
+    is_broken: bool  # a further call in it cannot be read
+
+
 @dataclass(slots=True)
 class TextCalls:
     """The calls that a text holds, and what is left of it."""
@@ -53,7 +66,26 @@ class TextCalls:
     prose: str = ""  # the text less the calls, their markers and thinking
     in_thinking: bool = False  # the calls or the attempt came from thinking, with no answer after it
     too_big: bool = False  # a limit was passed, and `broken` says which
-    spans: Sequence[tuple[int, int]] = field(default=(), compare=False)  # where each block of calls is
+    # Where things are in `text`, which is the thinking if `in_thinking`.
+    text: str = field(default="", compare=False, repr=False)
+    spans: Sequence[CallSpan] = field(default=(), compare=False, repr=False)
+    thoughts: Sequence[Stretch] = field(default=(), compare=False, repr=False)
+    framing: Sequence[Stretch] = field(default=(), compare=False, repr=False)  # and stray closing markers
+
+    def prose_between_spans(self) -> list[str]:
+        """Return the prose before each span, and that after the last."""
+        stretches = [(*each, "") for each in self.framing] + [(*each, "\n") for each in self.thoughts]
+        gaps: list[list[str]] = [[]]
+        position = 0
+        for start, end, filler in sorted(stretches + [(span.start, span.end, "call") for span in self.spans]):
+            gaps[-1].append(self.text[position:start])
+            if filler == "call":
+                gaps.append([])
+            else:
+                gaps[-1].append(filler)
+            position = end
+        gaps[-1].append(self.text[position:])
+        return ["".join(gap) for gap in gaps]
 
 
 def read_text_calls(
@@ -91,15 +123,16 @@ def _scan(
     """Return the calls outside thinking, and each stretch of thinking."""
     text = fix_surrogates(text)
     if not _TRIGGER.search(text):
-        return TextCalls(prose=text.strip()), ()
+        return TextCalls(prose=text.strip(), text=text), ()
     scanner = Scanner(text, tools)
     scanner.cursor.ended, scanner.cursor.stop = ended, stop
     try:
         scanner.run()
     except LimitExceeded as limit:
         calls = scanner.calls or ()
-        return TextCalls(calls, scanner.dialect, str(limit), prose=scanner.prose, too_big=True), ()
-    found = TextCalls(scanner.calls or (), scanner.dialect, prose=scanner.prose, spans=scanner.spans)
+        return TextCalls(calls, scanner.dialect, str(limit), prose=scanner.prose, too_big=True, text=text), ()
+    found = TextCalls(scanner.calls or (), scanner.dialect, prose=scanner.prose, text=text)
+    found.spans, found.thoughts, found.framing = scanner.spans, scanner.thoughts, scanner.framing
     if scanner.fault:
         found.cut, found.outside_call = scanner.fault.cut, scanner.fault.outside_call
         found.broken = f"cut off: {scanner.fault.reason}" if found.cut else scanner.fault.reason
@@ -123,7 +156,9 @@ class Scanner:
         self.text = text
         self.cursor = Cursor(text, tools, _OPENER, _CLOSER)
         self.calls: list[ToolCall] = []
-        self.spans: list[tuple[int, int]] = []
+        self.spans: list[CallSpan] = []
+        self.thoughts: list[Stretch] = []
+        self.framing: list[Stretch] = []
         self.dialect: str | None = None
         self.fault: BrokenText | None = None
         self.thinking: list[str] = []
@@ -179,7 +214,8 @@ class Scanner:
             end = None if self.thinking or self._opens_answer(start) else cursor.find(_THINK_CLOSE)
             cursor.pos = end.start() if end else len(self.text)
         self._drop_from_prose(start, cursor.pos)
-        self.spans.append((start, cursor.pos))
+        is_broken = bool(block.fault and not block.fault.outside_call)
+        self.spans.append(CallSpan(start, cursor.pos, block.calls, is_broken))
         if block.calls and not self.calls:
             self.dialect = block.dialect
         self.dialect = self.dialect or block.dialect
@@ -241,6 +277,7 @@ class Scanner:
 
     def _on_framing(self, found: re.Match[str]) -> None:
         self._drop_from_prose(*found.span())
+        self.framing.append(found.span())
         if not self.calls and "to=" not in found[0]:
             self._drop_from_answer(*found.span())
 
@@ -251,6 +288,7 @@ class Scanner:
     def _on_closer(self, found: re.Match[str]) -> None:
         if self.calls or self.fault:
             self._drop_from_prose(*found.span())
+            self.framing.append(found.span())
 
     def _on_think(self, found: re.Match[str], closing: re.Pattern[str] = _THINK_CLOSE) -> None:
         if closing is _THINK_CLOSE and self.cursor.in_sentence(found.start()):
@@ -262,6 +300,7 @@ class Scanner:
         self.thinking.append(self.text[found.end() : inner_end])
         self._drop_from_prose(found.start(), self.cursor.pos)
         self._drop_from_answer(found.start(), self.cursor.pos)
+        self.thoughts.append((found.start(), self.cursor.pos))
 
     def _follows_words(self, start: int) -> bool:
         """Whether prose stands before `start` on its line."""
@@ -275,6 +314,7 @@ class Scanner:
             return
         self.thinking.append(self.text[: found.start()])
         self.calls, self.spans, self._prose, self._answer = [], [], [], []
+        self.thoughts, self.framing = [(0, found.end())], []
         self.dialect = self.fault = None
         self._has_prose = False
         self._prose_from = self._answer_from = found.end()
@@ -292,7 +332,9 @@ class Scanner:
             is_closer = after_call and tail in _CLOSER_PREFIXES[self.dialect or ""]
             if is_closer or (tail in _OPENER_PREFIXES and (after_call or len(tail) >= _MIN_OPENER_PREFIX)):
                 self._drop_from_prose(begun.start(), len(self.text))
-                if not is_closer:
+                if is_closer:
+                    self.framing.append((begun.start(), len(self.text)))
+                else:
                     self.fault = BrokenText("a marker is not finished", cut=True, outside_call=not self.fault)
                 return
 

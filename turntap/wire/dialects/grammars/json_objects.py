@@ -19,7 +19,7 @@ _CLEAR_ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "tool
 _ARGUMENT_KEYS = (*_CLEAR_ARGUMENT_KEYS, "input", "params", "kwargs")
 _ENVELOPES = ("tool_calls", "function_calls", "tool_uses", "tool_call", "function_call")
 _LOOSE_ENVELOPES = ("function", "action", "command")  # these hold data as often as a call
-_SIDE_KEYS = {"id", "type", "index", "tool_call_id", "call_id", "thought", "thoughts", "reasoning", "reason"}
+SIDE_KEYS = {"id", "type", "index", "tool_call_id", "call_id", "thought", "thoughts", "reasoning", "reason"}
 _CALL_TYPES = (None, "function", "function_call", "tool", "tool_call", "tool_use")
 
 _IS_NAME = re.compile(NAME).fullmatch
@@ -31,7 +31,7 @@ _LIKE_A_FUNCTION = re.compile(r"[a-z][_.][a-z]|^[a-z]++[A-Z]")
 _Q = "[\"']?"  # a quote, if any
 _LIST = re.compile(rf"\[|\{{\s*+{_Q}tool_calls{_Q}\s*+:\s*+\[")
 _CALL_START = re.compile(
-    rf"""\[?[\s{{]*+(?:{_Q}(?:{"|".join(sorted(_SIDE_KEYS))}){_Q}\s*+:\s*+(?:"[^"]*+"|\d++)\s*+,\s*+)*+
+    rf"""\[?[\s{{]*+(?:{_Q}(?:{"|".join(sorted(SIDE_KEYS))}){_Q}\s*+:\s*+(?:"[^"]*+"|\d++)\s*+,\s*+)*+
     (?:{_Q}(?:tool_calls?|function_call|arguments){_Q}\s*+:\s*+[\[{{]
     |(?:{_Q}function{_Q}\s*+:\s*+\{{\s*+)?{_Q}(?:{"|".join(_NAME_KEYS)}){_Q}\s*+:\s*+{_Q}(?P<name>{NAME})
      {_Q}[\s,]*+{_Q}(?:(?P<key>{"|".join(_ARGUMENT_KEYS)}){_Q}\s*+:
@@ -173,7 +173,7 @@ def _read_call(cursor: Cursor, value: Json, name_key: str, is_marked: bool) -> T
                 return call
             plain = call.arguments is not None and _is_plain_call(value, name_key, key)
             return call if plain and not _is_data(cursor, name, key, call.arguments or {}) else None
-    rest = {key: each for key, each in value.items() if key != name_key and key not in _SIDE_KEYS}
+    rest = {key: each for key, each in value.items() if key != name_key and key not in SIDE_KEYS}
     fits = _fills_tool if name_key == "name" else _fits_tool  # any record may have a `name`
     if is_marked or (value.get("type") in _CALL_TYPES and fits(cursor, name, rest)):
         return ToolCall(name, rest, repairs=("flat_arguments",) if rest else ())
@@ -196,7 +196,7 @@ def _is_data(cursor: Cursor, name: str, argument_key: str, arguments: Json) -> b
 
 def _is_plain_call(value: Json, name_key: str, argument_key: str) -> bool:
     """Whether the shape alone shows a call, the name being unknown."""
-    if not _IS_NAME(value[name_key]) or value.keys() - _SIDE_KEYS != {name_key, argument_key}:
+    if not _IS_NAME(value[name_key]) or value.keys() - SIDE_KEYS != {name_key, argument_key}:
         return False
     if value.get("type") not in _CALL_TYPES:
         return False
