@@ -10,7 +10,9 @@ from turntap.channels.allowed_calls import find_allowed_calls
 from turntap.channels.draft import RequestDraft, RewriteOptions
 from turntap.channels.errors import ChannelError
 from turntap.channels.registry import Channel
+from turntap.channels.stack_spelling import drop_thinking, spell_for_stack
 from turntap.wire.apis import APIS, PATHS
+from turntap.wire.apis.namespaces import qualify_shared_names
 from turntap.wire.apis.translation import Translation, hoist_message_tools
 from turntap.wire.exchange import Notes
 from turntap.wire.json_values import as_object
@@ -70,6 +72,8 @@ def rewrite_body(request: Request, channel: Channel, options: RewriteOptions) ->
     needs_chat = applies and (channel.needs_template or not APIS[request.api].ollama_native)
     can_translate = APIS[request.api].to_chat is not None
     api = Api.CHAT if can_translate and (needs_chat or options.to_chat) else request.api
+    if api is not request.api:
+        request = qualify_shared_names(request)
     translated = _translate(request, api, options)
     body, notes = translated.body, Notes()
     if applies:
@@ -81,6 +85,10 @@ def rewrite_body(request: Request, channel: Channel, options: RewriteOptions) ->
         draft = RequestDraft(request, options, tools, allowed, api, body, translated.lost, notes)
         channel.carry_tools(draft)
         api, body, notes = draft.api, draft.body, draft.notes
+    if api is Api.CHAT and api is not request.api:
+        spell_for_stack(Translation(body, translated.lost), request, options.stack)
+    elif applies and options.stack and options.stack.can_think is False:
+        drop_thinking(Translation(body, translated.lost))
     return RewrittenBody(api, body, translated.lost, notes)
 
 

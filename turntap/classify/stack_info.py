@@ -20,6 +20,7 @@ class StackInfo:
     takes_tools: bool | None = None  # whether the chat template puts `tools` into the prompt
     takes_tools_evidence: str | None = None  # how that is known
     drops_system: bool | None = None  # True where the chat template is known to leave the system message out
+    can_think: bool | None = None  # told by a stack that refuses to ask any other model for thinking
     template_hash: str | None = None
     quantisation: str | None = None
     context_size: int | None = None  # for one request

@@ -39,6 +39,13 @@ class TokenIdFields(NamedTuple):
     since: str  # the first release that takes it
 
 
+class ChatFields(NamedTuple):
+    """What a stack's chat completions take, where they have only OpenAI's fields and no `chat_template_kwargs`."""
+
+    unread: tuple[str, ...]  # settings that other stacks read
+    nearest_efforts: Mapping[str, str]  # for each `reasoning_effort` that it refuses
+
+
 class Situation(Enum):
     """A fact about a server or a request that calls for another fix than the stack's usual one."""
 
@@ -64,6 +71,7 @@ class Stack(StackProfile):
     fetch_template: Callable[[Ask, str], Awaitable[ChatTemplate | None]] | None  # None: it keeps its template
     rendering: Rendering | None  # how to ask for a request's prompt. None: it cannot show one
     token_ids: TokenIdFields | None  # how to get swallowed output back. None: from logprobs
+    chat_fields: ChatFields | None  # None: it reads the settings that a translation writes
     raw_prompt_api: Api  # the one that takes a prompt as it is
     parser: ParserOptions | None  # None: the model or its template decides
     # By cause, in place of the catalogue's fix. Format strings, as there. {model} is shell-quoted.

@@ -165,6 +165,7 @@ LLAMA_CPP: Stack = Stack(
         special_tokens_field="add_special",
     ),
     token_ids=None,
+    chat_fields=None,
     raw_prompt_api=Api.COMPLETIONS,
     parser=None,
     fixes={

@@ -15,7 +15,7 @@ from turntap.classify.stack_rules import (
     SkippedTools,
     ToolGroup,
 )
-from turntap.stacks.definition import Situation, Stack, context_fixes, step
+from turntap.stacks.definition import ChatFields, Situation, Stack, context_fixes, step
 from turntap.stacks.metadata import Ask, first_group, short_hash, short_text
 from turntap.stacks.rendering import Conversion, Rendering, Route
 from turntap.stacks.versions import is_before
@@ -49,9 +49,9 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
     capabilities = details.get("capabilities")
     if not isinstance(capabilities, list):
         return info
-    takes_tools = "tools" in capabilities
+    takes_tools, can_think = "tools" in capabilities, "thinking" in capabilities
     evidence = f"/api/show {'lists' if takes_tools else 'does not list'} tools among the model's capabilities"
-    return replace(info, takes_tools=takes_tools, takes_tools_evidence=evidence)
+    return replace(info, takes_tools=takes_tools, takes_tools_evidence=evidence, can_think=can_think)
 
 
 def _modelfile_value(command: str, details: Json) -> str | None:
@@ -281,6 +281,10 @@ OLLAMA: Stack = Stack(
     fetch_template=_fetch_template,
     rendering=_RENDERING,
     token_ids=None,
+    chat_fields=ChatFields(
+        unread=("top_k", "min_p", "typical_p", "repeat_penalty", "repetition_penalty", "verbosity"),
+        nearest_efforts={"minimal": "low", "xhigh": "high"},
+    ),
     raw_prompt_api=Api.OLLAMA_GENERATE,  # /v1/completions wraps a prompt in the model's template again
     parser=None,
     fixes={

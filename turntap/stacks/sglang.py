@@ -70,6 +70,7 @@ SGLANG: Stack = Stack(
         special_tokens_field="add_special_tokens",
     ),
     token_ids=TokenIdFields(ids="response_token_ids", text="text", since="0.5.18"),
+    chat_fields=None,
     raw_prompt_api=Api.COMPLETIONS,
     parser=SGLANG_PARSERS,
     fixes=restart_fixes(SGLANG_PARSERS.template_flags, "--context-length")

@@ -98,6 +98,7 @@ VLLM: Stack = Stack(
         special_tokens_field="add_special_tokens",
     ),
     token_ids=TokenIdFields(ids="token_ids", text="prompt", since="0.10.2"),
+    chat_fields=None,
     raw_prompt_api=Api.COMPLETIONS,
     parser=VLLM_PARSERS,
     fixes=restart_fixes(VLLM_PARSERS.template_flags, context_flag="--max-model-len"),

@@ -66,8 +66,9 @@ def with_aliases(tools: Sequence[Tool]) -> Sequence[Tool]:
 
 
 def find_tool(tools: Sequence[Tool], name: str) -> Tool | None:
-    """Return the tool that a call of this name means."""
-    exact = next((tool for tool in tools if tool.name == name), None)
+    """Return the tool that a call of this name means. One outside any namespace comes first."""
+    named = (tool for tool in tools if tool.name == name)
+    exact = min(named, key=lambda tool: bool(tool.namespace), default=None)
     return exact or next((tool for tool in tools if name in tool.aliases), None)
 
 

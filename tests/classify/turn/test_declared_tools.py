@@ -148,11 +148,14 @@ def test_a_qualified_name_obeys_a_named_choice():
     assert judge(body, output(call_item("get_time"))).findings[0].code == "tool_choice_ignored"
 
 
-def test_a_name_in_two_namespaces_is_carried_once_and_listed_as_lost():
+def test_a_name_in_two_namespaces_is_carried_under_each_namespace():
     request = read_request(Api.RESPONSES, encoded(responses(tools=[SKY, SKY | {"name": "sea"}])))
     chat = APIS[Api.RESPONSES].to_chat(request)
-    assert len(chat.body["tools"]) == 1
-    assert chat.lost == ["the tool get_weather at tools[1].tools[0], whose name another namespace has"]
+    assert [tool["function"]["name"] for tool in chat.body["tools"]] == [
+        "sky__get_weather",
+        "sea__get_weather",
+    ]
+    assert chat.lost == []
 
 
 @pytest.mark.parametrize("stream", [False, True])

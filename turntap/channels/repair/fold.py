@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Flag, auto
 from itertools import groupby, takewhile
 
-from turntap.channels.repair.entries import Entry, EntryFormat, entry_format
+from turntap.channels.repair.written_messages import MessageFormat, WrittenMessage, message_format
 from turntap.wire.types import Api, Json
 
 _PROMPT_TO_GO_ON = "Continue."  # where a template needs a user message, and the history has none
@@ -28,7 +28,7 @@ class Fold(Flag):
 
 def fold_messages(api: Api, body: Json, fold: Fold) -> Json | None:
     """Return the body with its messages folded, or None if they meet these demands as they are."""
-    form = entry_format(api)
+    form = message_format(api)
     entries = original = form.read(body)
     # A request that continues a stored response is not the start of its conversation.
     is_start = not body.get("previous_response_id")
@@ -44,11 +44,11 @@ def fold_messages(api: Api, body: Json, fold: Fold) -> Json | None:
 
 
 def _fold_system(
-    entries: list[Entry], form: EntryFormat, *, keeps_prompt: bool, is_start: bool
-) -> list[Entry]:
+    entries: list[WrittenMessage], form: MessageFormat, *, keeps_prompt: bool, is_start: bool
+) -> list[WrittenMessage]:
     """Join the opening system messages into one, and make each other one part of a user message."""
 
-    def is_prompt(entry: Entry) -> bool:
+    def is_prompt(entry: WrittenMessage) -> bool:
         return entry.role == "system" and form.is_text(entry) and (is_start or entry.is_top_level)
 
     prompt = list(takewhile(is_prompt, entries)) if keeps_prompt else []
@@ -61,9 +61,9 @@ def _fold_system(
     return folded
 
 
-def _results_first(entries: list[Entry]) -> Iterator[Entry]:
+def _results_first(entries: list[WrittenMessage]) -> Iterator[WrittenMessage]:
     """Move a system message that stands between a call and its result to after the results."""
-    waiting: list[Entry] = []
+    waiting: list[WrittenMessage] = []
     for entry in entries:
         if entry.role == "system":
             waiting.append(entry)
@@ -75,9 +75,9 @@ def _results_first(entries: list[Entry]) -> Iterator[Entry]:
     yield from waiting
 
 
-def _alternate(entries: list[Entry], form: EntryFormat, is_start: bool) -> list[Entry]:
+def _alternate(entries: list[WrittenMessage], form: MessageFormat, is_start: bool) -> list[WrittenMessage]:
     """Join neighbours of one role. A user's text after a result goes into that result."""
-    folded: list[Entry] = []
+    folded: list[WrittenMessage] = []
     for role, group in groupby(entries, lambda entry: entry.role):
         run, before = list(group), folded[-1].role if folded else "system"
         if before == "system" and role not in ("system", "user") and is_start:

@@ -75,10 +75,13 @@ def _find_candidates(plan: RepairPlan, classified: ClassifiedExchange) -> Iterat
 def _carry_tools(plan: RepairPlan, classified: ClassifiedExchange) -> Iterator[RepairPlan]:
     yield plan_for_stack(plan, classified.request, classified.verdict.stack)
     yield replace(plan, tools_in_prompt=True)
+    if not classified.reply.error:
+        yield replace(plan, system_in_user=True)
 
 
 def _bypass_parser(plan: RepairPlan, classified: ClassifiedExchange) -> Iterator[RepairPlan]:
     yield replace(plan, bypasses_parser=True)
+    yield replace(plan, bypasses_parser=True, constrains_reply=True)
 
 
 def _translate_api(plan: RepairPlan, classified: ClassifiedExchange) -> Iterator[RepairPlan]:
@@ -152,9 +155,10 @@ def _replace_calls(plan: RepairPlan, classified: ClassifiedExchange) -> Iterator
 
 def _after_unexplained_refusal(plan: RepairPlan, classified: ClassifiedExchange) -> Iterator[RepairPlan]:
     """Yield what is worth a request although the classifier found no reason. `diagnose` promises none of it."""
-    sent, cause, words = classified.sent, classified.verdict.cause, _read_complaint(classified).words
+    sent, cause, complaint = classified.sent, classified.verdict.cause, _read_complaint(classified)
+    words = complaint.words
     if cause in (*_VAGUE_CAUSES, *_TEMPLATE_CAUSES):
-        named = OPTIONAL_FIELDS.intersection(re.findall(r"\w+", words))
+        named = OPTIONAL_FIELDS.intersection([*re.findall(r"\w+", words), *complaint.fields])
         named |= THINKING_FIELDS if _ABOUT_THINKING.search(words) else set()
         yield replace(plan, dropped_fields=plan.dropped_fields | named.intersection(sent.body))
     if cause in _VAGUE_CAUSES and "tool" in words and "type" in words:

@@ -1,12 +1,14 @@
 """Takes the keywords that a server refuses out of the tools' schemas, and says their rules in the descriptions."""
 
-import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+import orjson
 
 from turntap.channels.repair.body_copy import BodyCopy
 from turntap.classify.turn.refusals.schemas import COMPILER_ESCAPES, SchemaKeyword, list_keywords
 from turntap.wire.body_paths import schema_path
+from turntap.wire.exact_numbers import write_spaced_json
 from turntap.wire.json_values import as_objects, as_text
 from turntap.wire.tools import JSON_TYPES, SchemaReferences
 from turntap.wire.types import Json, JsonPath, Request, Tool
@@ -16,8 +18,8 @@ _DEFINITIONS = ("$defs", "definitions")
 _NO_RULE = ("$schema", "$id", "$comment", "$anchor", "$ref", "title", "properties", *_DEFINITIONS)
 _BASIC = ("type", "description", "properties", "required", "items", "enum")  # every server takes these
 _STRUCTURE = ("$ref", "additionalProperties", "const", "default", "title", "$schema", *_UNIONS, *_DEFINITIONS)
-_MAX_ROUNDS = 8  # a schema that is written out in place may have refused keywords of its own
-_MAX_KEYWORDS_TO_GROW = 2000  # past this, a tool's references are no longer written out
+_MAX_ROUNDS = 10  # a schema that is written out in place may have refused keywords of its own
+_ROOM_FOR_REFERENCES = 20_000  # bytes for each tool, since references that are written out may multiply
 _MAX_RULE = 1000  # characters in a description
 
 
@@ -73,10 +75,10 @@ def _resolve(reference: SchemaKeyword) -> Json | None:
     return SchemaReferences(reference.tool.parameters).resolve(as_text(reference.value))
 
 
-def relax_schemas(request: Request, forms: Collection[KeywordForm]) -> Json | None:
+def relax_schemas(request: Request, forms: frozenset[KeywordForm]) -> Json | None:
     """Return the body with these forms taken out of every tool's schema, or None if no tool has one."""
     if any(form.name in _DEFINITIONS for form in forms):  # or the references to them would dangle
-        forms = {*forms, KeywordForm("$ref", "resolved")}
+        forms |= {KeywordForm("$ref", "resolved")}
     edited, is_changed = BodyCopy(request.body), False
     for tool in request.tools:
         relaxed = _relax_schema(tool, forms)
@@ -91,27 +93,28 @@ def relax_schemas(request: Request, forms: Collection[KeywordForm]) -> Json | No
     return edited.body if is_changed else None
 
 
-def _relax_schema(tool: Tool, forms: Collection[KeywordForm]) -> Json:
+def _relax_schema(tool: Tool, forms: frozenset[KeywordForm]) -> Json:
     names, schema = {form.name for form in forms}, tool.parameters
+    room = _ROOM_FOR_REFERENCES
     for rounds_left in reversed(range(_MAX_ROUNDS)):
         keywords = list_keywords([Tool(tool.name, "", schema)])
-        found = [each for each in keywords if each.name in names and keyword_forms([each]) <= set(forms)]
-        references = [each for each in found if each.name == "$ref"]
-        if references and rounds_left:  # their definitions must stay until the last is written out
-            found = references
+        found = [each for each in keywords if each.name in names and keyword_forms([each]) <= forms]
+        references = [each for each in found if each.name == "$ref" and not each.is_member]
         if not found:
             break
-        may_grow = rounds_left > 1 and len(keywords) < _MAX_KEYWORDS_TO_GROW
         edited = BodyCopy(schema)
-        for keyword in sorted(
-            found, key=lambda each: -len(each.path)
-        ):  # an outer edit may move an inner path
-            _relax_keyword(keyword, edited.open(keyword.path[:-1]), may_grow)
+        # References come first, while their definitions are still there. An outer edit may move an inner path.
+        for keyword in sorted(references or found, key=lambda each: -len(each.path)):
+            holder = edited.open(keyword.path[:-1])
+            if references:
+                room -= _write_out_reference(keyword, holder, room if rounds_left > 2 else 0)
+            else:
+                _relax_keyword(keyword, holder)
         schema = edited.body
     return schema
 
 
-def _relax_keyword(keyword: SchemaKeyword, holder: Json, may_grow: bool) -> None:
+def _relax_keyword(keyword: SchemaKeyword, holder: Json) -> None:
     """Change the object that has the keyword."""
     name = keyword.name
     if keyword.is_member:
@@ -119,13 +122,11 @@ def _relax_keyword(keyword: SchemaKeyword, holder: Json, may_grow: bool) -> None
         holder[str(keyword.path[-1])] = {"type": named_type} if named_type else {}
     elif name == "type":
         _relax_type(holder)
-    elif name == "$ref":
-        _write_out_reference(keyword, holder, may_grow)
     elif name in _UNIONS:
         _relax_union(name, holder)
     elif name == "description":
         if keyword.is_invalid:
-            holder[name] = "" if keyword.value is None else _to_json(keyword.value)
+            holder[name] = "" if keyword.value is None else write_spaced_json(keyword.value)
         elif "type" not in holder:  # some servers take a schema of any value only if it is empty
             del holder[name]
     else:
@@ -146,12 +147,15 @@ def _relax_type(schema: Json) -> None:
         schema["type"] = only
 
 
-def _write_out_reference(keyword: SchemaKeyword, schema: Json, may_grow: bool) -> None:
+def _write_out_reference(keyword: SchemaKeyword, schema: Json, room: int) -> int:
+    """Replace a reference by its target, or by just its type. Return how many bytes of room that took."""
     target = _resolve(keyword) or {}
     del schema["$ref"]
-    if not may_grow or _is_within(keyword.path, target, keyword.tool.parameters):
-        target = {key: target[key] for key in ("type", "description") if key in target}
+    is_whole = room > 0 and not _is_within(keyword.path, target, keyword.tool.parameters)
+    if not is_whole:
+        target = {"type": target["type"]} if "type" in target else {}
     schema.update(target | schema)
+    return len(orjson.dumps(target)) if is_whole else 0
 
 
 def _is_within(path: JsonPath, target: Json, root: Json) -> bool:
@@ -181,13 +185,9 @@ def _relax_union(name: str, schema: Json) -> None:
 def _move_to_description(name: str, schema: Json) -> None:
     value = schema.pop(name, None)
     if name not in _NO_RULE and value is not None:
-        written = value if name == "pattern" and type(value) is str else _to_json(value)
+        written = value if name == "pattern" and type(value) is str else write_spaced_json(value)
         _add_to_description(f"{name}: {written[:_MAX_RULE]}", schema)
 
 
 def _add_to_description(rule: str, schema: Json) -> None:
     schema["description"] = f"{as_text(schema.get('description'))} ({rule})".strip()
-
-
-def _to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

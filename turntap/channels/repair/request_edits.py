@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from turntap.channels.draft import RewriteOptions
 from turntap.channels.errors import ChannelError
-from turntap.channels.registry import Channel, NativeChannel, TextChannel
+from turntap.channels.registry import Channel, ConstrainedChannel, NativeChannel, TextChannel
 from turntap.channels.repair.fold import Fold, fold_messages
 from turntap.channels.repair.history_calls import replace_bad_arguments
 from turntap.channels.repair.relax import KeywordForm, relax_schemas
@@ -22,7 +22,7 @@ from turntap.wire.apis import APIS, read_request_body
 from turntap.wire.apis.translation import hoist_message_tools
 from turntap.wire.types import Api, Request, Tool
 
-_NATIVE, _TEXT = NativeChannel(), TextChannel()
+_NATIVE, _TEXT, _CONSTRAINED = NativeChannel(), TextChannel(), ConstrainedChannel()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,9 @@ class RepairPlan:
     """The changes that a server is known to need. Each is made only to a request that has the fault."""
 
     tools_in_prompt: bool = False
+    system_in_user: bool = False  # the template drops the system message, and with it the tools in the prompt
     bypasses_parser: bool = False
+    constrains_reply: bool = False  # the parser runs without tools, and the model writes its tag unasked
     results_as_text: bool = False  # the template has no tool role
     translated_apis: frozenset[Api] = frozenset()
     translated_tools: frozenset[tuple[Api, str]] = frozenset()  # as `tool_forms` names them
@@ -48,7 +50,7 @@ class PlannedRequest:
     """What to send under a plan, and how to treat the reply."""
 
     sent: RewrittenRequest = field(default_factory=RewrittenRequest)
-    channel: Channel = _NATIVE  # text, where the tools are in the prompt
+    channel: Channel = _NATIVE  # text or constrained, where the tools are in the prompt
     repairs: list[LiveRepair] = field(default_factory=list)  # those that changed this request
     needs_translator: bool = False  # the reply is in another API, or has its calls in text
 
@@ -90,14 +92,19 @@ def _apply_plan(original: Request, plan: RepairPlan, options: RewriteOptions) ->
         (request.api, form) in plan.translated_tools for form in tool_forms(request.tools)
     )
     to_chat = options.to_chat or request.api in plan.translated_apis or (has_dropped_tools and not why_text)
-    channel = _TEXT if why_text else _NATIVE
-    rewritten = rewrite_body(request, channel, replace(options, to_chat=to_chat))
+    channel = (_CONSTRAINED if plan.constrains_reply else _TEXT) if why_text else _NATIVE
+    options = replace(
+        options, to_chat=to_chat, untagged=plan.bypasses_parser, system_in_user=plan.system_in_user
+    )
+    rewritten = rewrite_body(request, channel, options)
     is_flattened = has_dropped_tools and not why_text and request.api is Api.CHAT
     if is_flattened:
         hoist_message_tools(request, rewritten.body)
     if (to_chat and rewritten.api is not request.api) or (is_flattened and rewritten.body != request.body):
         repairs.append(LiveRepair.TRANSLATED_TO_CHAT)
     repairs += why_text
+    if why_text and plan.system_in_user:
+        repairs.append(LiveRepair.MESSAGES_FOLDED)
 
     # Last, since translation and the text channel both write system messages.
     if plan.fold and (body := fold_messages(rewritten.api, rewritten.body, plan.fold)):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from turntap.wire.apis.namespaces import qualify_shared_names
 from turntap.wire.json_values import as_object, as_objects, as_text
 from turntap.wire.tools import chat_call, chat_tool, read_tools
 from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request, Tool
@@ -44,6 +45,7 @@ class ChatTranslator:
     lost_fields: tuple[str, ...]
 
     def __call__(self, request: Request) -> Translation:
+        request = qualify_shared_names(request)
         known = _COMMON_FIELDS.union(self.handled_fields, self.lost_fields)
         fields = {key: value for key, value in request.body.items() if value is not None}
         lost = [key for key in self.lost_fields if fields.get(key) not in _UNSET_VALUES]
@@ -129,15 +131,10 @@ def is_carried(tool: Tool) -> bool:
 
 def _translate_tools(request: Request, chat: Translation) -> None:
     tools, allowed = [], allowed_names(request)
-    namespaces: dict[str, str] = {}  # by the name of a tool that is carried
     for tool in request.tools:
         if not is_carried(tool):
             chat.lost.append(f"the built-in tool {tool.name}")
-        elif allowed is not None and tool.name not in allowed:
-            continue
-        elif namespaces.setdefault(tool.name, tool.namespace) != tool.namespace:  # chat has one name a tool
-            chat.lost.append(f"the tool {tool.name} at {tool.place}, whose name another namespace has")
-        else:
+        elif allowed is None or tool.name in allowed:
             tools.append(chat_tool(tool))
             if tool.strict:
                 tools[-1]["function"]["strict"] = True

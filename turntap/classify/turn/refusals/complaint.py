@@ -1,6 +1,7 @@
 """Reduces a server's error message to its own words, without the template's source or the echoed request."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from turntap.wire.types import Request
@@ -18,6 +19,7 @@ class Complaint(NamedTuple):
 
     words: str
     whole: str  # with any source that it quotes
+    fields: Collection[str] = ()  # those that a validator lists as wrong
 
 
 def read_complaint(message: str, sent: Request) -> Complaint:
@@ -26,15 +28,15 @@ def read_complaint(message: str, sent: Request) -> Complaint:
         text = text.replace(sent.model[:200], "model")
     text = text.lower()
     if places := _FIELD_ERROR.findall(text):
-        words = _describe_field_errors(text, places)
-        return Complaint(words, words)
+        fields = {found[1] for place in places if (found := _LAST_NAME.search(place[-40:]))}
+        words = _describe_field_errors(text, places, fields)
+        return Complaint(words, words, fields)
     text = text[:_MAX_MESSAGE]
     return Complaint(_TEMPLATE_SOURCE.sub("", text), text)
 
 
-def _describe_field_errors(text: str, places: list[str]) -> str:
+def _describe_field_errors(text: str, places: list[str], fields: set[str]) -> str:
     """Sum up Pydantic's errors. They name every role and content type that it tried, whatever was wrong."""
-    fields = {found[1] for place in places if (found := _LAST_NAME.search(place[-40:]))}
     if fields == {"role"} and (role := _FIELD_INPUT.search(text)):
         return f"unknown role {role[1]}"
     if "arguments" in fields or any("content" in place and "'input')" in place for place in places):

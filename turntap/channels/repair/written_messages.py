@@ -14,7 +14,7 @@ _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 @dataclass(frozen=True)
-class Entry:
+class WrittenMessage:
     """One message of a conversation. On Responses, the assistant's is several items: reasoning, text and calls."""
 
     role: str  # system, user, assistant or tool
@@ -22,20 +22,23 @@ class Entry:
     is_top_level: bool = False  # the system prompt, in a field of its own
 
 
-class EntryFormat:
+class MessageFormat:
     """The messages of chat completions, and of Ollama's chat. Subclasses say how another API differs."""
 
     field: ClassVar[str] = "messages"
     prompt_field: ClassVar[str] = ""  # where the system prompt is, if not among the messages
     result_field: ClassVar[str] = "content"
 
-    def read(self, body: Json) -> list[Entry]:
+    def read(self, body: Json) -> list[WrittenMessage]:
         entries = self._read_items(body.get(self.field))
         if prompt := self.prompt_field and body.get(self.prompt_field):
-            return [Entry("system", [{"role": "system", "content": prompt}], is_top_level=True), *entries]
+            return [
+                WrittenMessage("system", [{"role": "system", "content": prompt}], is_top_level=True),
+                *entries,
+            ]
         return entries
 
-    def write(self, body: Json, entries: list[Entry]) -> Json:
+    def write(self, body: Json, entries: list[WrittenMessage]) -> Json:
         """Return a copy of the body that has these messages."""
         body = {key: value for key, value in body.items() if key != self.prompt_field}
         if entries and entries[0].is_top_level:
@@ -43,30 +46,30 @@ class EntryFormat:
             entries = entries[1:]
         return body | {self.field: self._write_items(entries)}
 
-    def new(self, role: str, text: str) -> Entry:
-        return Entry(role, [{"role": role, "content": text}])
+    def new(self, role: str, text: str) -> WrittenMessage:
+        return WrittenMessage(role, [{"role": role, "content": text}])
 
-    def is_text(self, entry: Entry) -> bool:
+    def is_text(self, entry: WrittenMessage) -> bool:
         parts = (part for item in entry.items for part in self._parts(item.get("content")))
         return all(map(_is_text_part, parts)) and not any(item.get("images") for item in entry.items)
 
-    def join(self, entries: Sequence[Entry], role: str) -> Entry:
+    def join(self, entries: Sequence[WrittenMessage], role: str) -> WrittenMessage:
         """Return one message of this role, with all that these hold."""
         items = [item for entry in entries for item in entry.items]
         joined = self._join_items(items, role) if len(items) > 1 else items[0] | {"role": role}
-        return Entry(role, [joined], role == "system" and entries[0].is_top_level)
+        return WrittenMessage(role, [joined], role == "system" and entries[0].is_top_level)
 
-    def add_to_result(self, result: Entry, message: Entry) -> Entry | None:
+    def add_to_result(self, result: WrittenMessage, message: WrittenMessage) -> WrittenMessage | None:
         """Return the result with the message's text at its end, or None if a result cannot hold that message."""
         if not self.is_text(message):
             return None
         extended = self._extend_result(result.items[-1], self._parts(message.items[0].get("content")))
         return replace(result, items=[*result.items[:-1], extended]) if extended else None
 
-    def _read_items(self, items: Any) -> list[Entry]:
-        return [Entry(read_role(item), [item]) for item in as_objects(items)]
+    def _read_items(self, items: Any) -> list[WrittenMessage]:
+        return [WrittenMessage(read_role(item), [item]) for item in as_objects(items)]
 
-    def _write_items(self, entries: list[Entry]) -> list[Json]:
+    def _write_items(self, entries: list[WrittenMessage]) -> list[Json]:
         return [item for entry in entries for item in entry.items]
 
     def _write_prompt(self, content: Any) -> Any:
@@ -112,25 +115,25 @@ class EntryFormat:
         return result | {self.result_field: f"{as_text(content)}{_SEPARATOR}{_plain_text(parts)}"}
 
 
-class _MessagesFormat(EntryFormat):
+class _MessagesFormat(MessageFormat):
     """Anthropic's Messages, where results are blocks of a user message."""
 
     prompt_field = "system"
 
-    def _read_items(self, items: Any) -> list[Entry]:
+    def _read_items(self, items: Any) -> list[WrittenMessage]:
         entries = []
         for item in as_objects(items):
             blocks = self._parts(item.get("content"))
             results = [block for block in blocks if block.get("type") == "tool_result"]
             if not results:
-                entries.append(Entry(read_role(item), [item]))
+                entries.append(WrittenMessage(read_role(item), [item]))
                 continue
-            entries.append(Entry("tool", results))
+            entries.append(WrittenMessage("tool", results))
             if rest := [block for block in blocks if block.get("type") != "tool_result"]:
-                entries.append(Entry("user", [item | {"content": rest}]))
+                entries.append(WrittenMessage("user", [item | {"content": rest}]))
         return entries
 
-    def _write_items(self, entries: list[Entry]) -> list[Json]:
+    def _write_items(self, entries: list[WrittenMessage]) -> list[Json]:
         items: list[Json] = []
         follows_results = False
         for entry in entries:
@@ -147,24 +150,24 @@ class _MessagesFormat(EntryFormat):
         return parts  # they may have `cache_control`
 
 
-class _ResponsesFormat(EntryFormat):
+class _ResponsesFormat(MessageFormat):
     """OpenAI's Responses, where calls, results and reasoning are items of their own."""
 
     field, prompt_field, result_field = "input", "instructions", "output"
 
-    def new(self, role: str, text: str) -> Entry:
+    def new(self, role: str, text: str) -> WrittenMessage:
         part = {"type": "output_text", "text": text} if role == "assistant" else self._text_part(text)
-        return Entry(role, [{"type": "message", "role": role, "content": [part]}])
+        return WrittenMessage(role, [{"type": "message", "role": role, "content": [part]}])
 
-    def is_text(self, entry: Entry) -> bool:
+    def is_text(self, entry: WrittenMessage) -> bool:
         return all(map(_is_message_item, entry.items)) and super().is_text(entry)
 
-    def join(self, entries: Sequence[Entry], role: str) -> Entry:
+    def join(self, entries: Sequence[WrittenMessage], role: str) -> WrittenMessage:
         """Join the items that are messages, in the place of the first. Other items stay as they are."""
         items = [item for entry in entries for item in entry.items]
         messages = list(filter(_is_message_item, items))
         if not messages:
-            return Entry(role, items)
+            return WrittenMessage(role, items)
         joined = super().join([replace(entries[0], items=messages)], role)
         message = joined.items[0]
         if role == "assistant" and len(messages) > 1:
@@ -176,13 +179,17 @@ class _ResponsesFormat(EntryFormat):
         later = (item for item in items[first:] if not _is_message_item(item))
         return replace(joined, items=[*items[:first], message, *later])
 
-    def _read_items(self, items: Any) -> list[Entry]:
+    def _read_items(self, items: Any) -> list[WrittenMessage]:
         if type(items) is str:
-            return [Entry("user", [{"role": "user", "content": items}])]
-        entries: list[Entry] = []
+            return [WrittenMessage("user", [{"role": "user", "content": items}])]
+        entries: list[WrittenMessage] = []
         for role, group in groupby(as_objects(items), _item_role):
             run = list(group)
-            entries += [Entry(role, run)] if role == "assistant" else [Entry(role, [item]) for item in run]
+            entries += (
+                [WrittenMessage(role, run)]
+                if role == "assistant"
+                else [WrittenMessage(role, [item]) for item in run]
+            )
         return entries
 
     def _write_prompt(self, content: Any) -> Any:
@@ -198,8 +205,8 @@ class _ResponsesFormat(EntryFormat):
         return super()._extend_result(result, parts) if "output" in result else None
 
 
-def entry_format(api: Api) -> EntryFormat:
-    return {Api.MESSAGES: _MessagesFormat, Api.RESPONSES: _ResponsesFormat}.get(api, EntryFormat)()
+def message_format(api: Api) -> MessageFormat:
+    return {Api.MESSAGES: _MessagesFormat, Api.RESPONSES: _ResponsesFormat}.get(api, MessageFormat)()
 
 
 def _is_text_part(part: Json) -> bool:
