@@ -183,18 +183,18 @@ _ERRORS = {messages: anthropic.APIError, ollama_chat: ollama.ResponseError}
 class Conversation:
     """One tool is offered, and the SDK checks each reply strictly. `ask` sends the history, and adds to it."""
 
-    def __init__(self, sdk, url, stream=False):
-        self.sdk, self.url, self.stream = sdk, url, stream
+    def __init__(self, sdk, url, stream=False, model="m"):
+        self.sdk, self.url, self.stream, self.model = sdk, url, stream, model
         self.history = [user("Weather in Paris?")]
         self.error = _ERRORS.get(sdk, openai.APIError)
 
-    def ask(self, on_text=_unheard, **body):
+    def ask(self, on_text=_unheard, strict=True, **body):
         sdk = self.sdk
-        body |= _OFFERS[sdk] | {"model": "m", "stream": self.stream}
+        body |= _OFFERS[sdk] | {"model": self.model, "stream": self.stream}
         body["input" if sdk is responses else "messages"] = self.history
         if sdk is chat and self.stream:
             body["stream_options"] = {"include_usage": True}
-        strictly = {} if sdk is ollama_chat else {"_strict_response_validation": True}
+        strictly = {} if sdk is ollama_chat else {"_strict_response_validation": strict}
         said = sdk(self.url, body, on_text, **strictly)
         self.history += said.echo + said.results
         return said

@@ -55,7 +55,7 @@ class ExchangeRecorder:
         self._max_body = max_body
         self._unsaved = bytearray()
         self._taken_size = 0
-        self._may_be_whole = False
+        self._may_be_whole = self._saved = False
 
     @property
     def reply_size(self) -> int:
@@ -88,16 +88,32 @@ class ExchangeRecorder:
             self._recorder.progress(self._exchange, self._take_unsaved(len(unsaved) - _OVERLAP))
 
     def close(self, ending: Ending, fault: str | None = None, last_piece: bytes = b"") -> None:
+        """Note how the exchange ended, unless it has ended already, and save it."""
+        if not self._exchange.ended:
+            self._note_ending(ending, fault)
+            self._exchange.note_arrival(last_piece, self._exchange.ended)
+            if self._last_event_marks:
+                self._unsaved += last_piece
+        self.save()
+
+    def end_unsaved(self, ending: Ending, fault: str | None, last_piece: bytes) -> None:
+        """Note how the exchange ended. Its notes may change until `save`."""
+        self.on_body(last_piece)
+        self._note_ending(ending, fault)
+
+    def save(self) -> None:
+        if self._saved:
+            return
         if not self.begun:
             self.begin()
+        self._saved, exchange = True, self._exchange
+        self._recorder.end(exchange, self._take_unsaved(len(self._unsaved)))
+        ending, seconds = exchange.ending, exchange.ended - exchange.started
+        _log.debug("%s: ended %s with status %s after %.3f s", exchange.id, ending, exchange.status, seconds)
+
+    def _note_ending(self, ending: Ending, fault: str | None) -> None:
         exchange = self._exchange
         exchange.ended, exchange.ending, exchange.fault = time.time(), ending, fault
-        exchange.note_arrival(last_piece, exchange.ended)
-        if self._last_event_marks:
-            self._unsaved += last_piece
-        self._recorder.end(exchange, self._take_unsaved(len(self._unsaved)))
-        seconds = exchange.ended - exchange.started
-        _log.debug("%s: ended %s with status %s after %.3f s", exchange.id, ending, exchange.status, seconds)
 
     def _take_unsaved(self, size: int) -> bytes:
         """Remove `size` bytes from the buffer, and return those that fit under the limit."""

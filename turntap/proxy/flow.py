@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from turntap.classify.catalogue import Cause
 from turntap.http.access import HttpRefusal
@@ -13,13 +14,15 @@ from turntap.http.connection import TransferEnding
 from turntap.http.headers import PROXY_HEADERS, Headers, end_to_end_headers, header
 from turntap.http.server import ServerRequest
 from turntap.proxy.exchange_recorder import ExchangeRecorder, read_labels
-from turntap.proxy.hooks import Hook, LiveTurn, ReplyFilter
+from turntap.proxy.hooks import Hook, HookResult, LiveTurn, ReplyFilter
 from turntap.stacks.upstream import Upstream
 from turntap.store.recorder import Recorder, new_id
 from turntap.wire.apis import detect_api, error_body
-from turntap.wire.exchange import Ending, Exchange
+from turntap.wire.exchange import Ending, Exchange, Notes
 
 _MAX_SMALL_BODY = 64 << 10  # up to here, even a request that is no turn is sent in one piece
+
+_NOTES_OF_THE_TURN = ("command", "accept_quoted")  # which hold for each of its exchanges
 
 _log = logging.getLogger(__name__)
 
@@ -84,6 +87,10 @@ class Flow:
         self._upload = bytearray()
         self._transfer: Transfer | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._deadline = 0.0  # for all the turn's exchanges together
+        self._turn: LiveTurn | None = None
+        self._hook_task: asyncio.Task[None] | None = None
+        self._client_blocked = self._filter_blocked = self._saves_late = False
         self._recorder = ExchangeRecorder(context.recorder, self._exchange, self._api, settings.max_body)
         self._filters: list[ReplyFilter] = []
         self._downstream: ReplyFilter | ServerRequest = request  # with no filter, a reply takes no detour
@@ -114,44 +121,121 @@ class Flow:
                 self._forward(body)
 
     def on_download_blocked(self, blocked: bool) -> None:
-        if self._transfer:
-            self._transfer.pause_download(blocked)
+        self._client_blocked = blocked
+        self._pause_if_blocked()
 
     def on_disconnect(self, *, stopped: bool) -> None:
-        if self._recorder.begun:  # otherwise the request never came whole, and nothing was sent
+        if self._recorder.begun or self._turn:  # otherwise the request never came whole, and nothing was sent
             self._cancel(Ending.STOPPED if stopped else Ending.CLIENT_LEFT)
+
+    # From the filters: see `FlowControl`
+
+    def pause_reply(self, paused: bool) -> None:
+        self._filter_blocked = paused
+        self._pause_if_blocked()
+
+    def delay_saving(self) -> None:
+        self._saves_late = True
+
+    def save(self) -> None:
+        self._close(Ending.STOPPED, "turntap had no more use for this reply.")
+
+    def fail(self, error: Exception) -> None:
+        fault = f"turntap failed on this turn ({error!r}). Please report that."
+        _log.debug("%s: a hook failed", self._exchange.id, exc_info=error)
+        self._context.warn(fault)
+        self._cancel(Ending.STOPPED, fault)
+        self._request.abort()
+
+    def send_again(self, edit: Callable[[], None], why_unfinished: str) -> None:
+        turn, last = self._turn, self._exchange
+        assert turn, "Only a turn has filters."
+        self._close(Ending.STOPPED, why_unfinished)
+        notes = {name: value for name, value in last.notes.items() if name in _NOTES_OF_THE_TURN}
+        turn.exchange = Exchange(
+            id=new_id(),
+            run=last.run,
+            episode_label=last.episode_label,
+            upstream=last.upstream,
+            connection=last.connection,
+            path=last.path,
+            request_headers=last.request_headers,
+            request_body=turn.client_body,
+            channel=last.channel,
+            lookup=last.lookup,
+            declared_tools=last.declared_tools,
+            started=time.time(),
+            notes=cast(Notes, notes | {"repair_of": last.id}),
+        )
+        turn.undo_rewrite()
+        edit()  # first, so that nothing is recorded if it fails
+        self._exchange, self._filter_blocked = turn.exchange, False
+        self._recorder = ExchangeRecorder(
+            self._context.recorder, self._exchange, self._api, self._settings.max_body
+        )
+        self._send(turn.headers, turn.body)
+
+    def _pause_if_blocked(self) -> None:
+        if self._transfer:
+            self._transfer.pause_download(self._client_blocked or self._filter_blocked)
 
     # To the upstream
 
     def _forward(self, body: bytes) -> None:
         """Run the hooks on a whole request, and send it unless one refuses."""
-        headers = self._exchange.request_headers
-        if self._chunked:
-            headers = [*headers, ("Content-Length", str(len(body)))]
         if self._api:
             self._exchange.request_body = body
-        if not (self._api and self._context.hooks):
-            self._send(headers, body)
-            return
-        turn = LiveTurn(self._api, self._exchange, list(headers), body)
-        for hook in self._context.hooks:
+        if self._api and self._context.hooks:
+            self._turn = LiveTurn(self._api, self._exchange, self._headers_for(body), body, self)
+            self._run_hooks(self._turn, iter(self._context.hooks))
+        else:
+            self._send(self._headers_for(body), body)
+
+    def _headers_for(self, body: bytes) -> Headers:
+        framing = [("Content-Length", str(len(body)))] if self._chunked else []
+        return self._exchange.request_headers + framing
+
+    def _run_hooks(self, turn: LiveTurn, hooks: Iterator[Hook]) -> None:
+        for hook in hooks:
             result = hook(turn)
-            if isinstance(result, HttpRefusal):
-                self._refuse(result)
+            if not (result is None or isinstance(result, HttpRefusal | ReplyFilter)):
+                self._hook_task = asyncio.create_task(self._await_hook(turn, result, hooks))
                 return
-            if result:
-                self._filters.append(result)
+            if not self._take_result(result):
+                return
         for reply_filter in reversed(self._filters):
             reply_filter.downstream, self._downstream = self._downstream, reply_filter
         self._send(turn.headers, turn.body)
+        if not self._filters:
+            self._turn = None  # its body may be large
+
+    async def _await_hook(self, turn: LiveTurn, result: Awaitable[HookResult], rest: Iterator[Hook]) -> None:
+        try:
+            if self._take_result(await result):
+                self._run_hooks(turn, rest)
+        except Exception as error:
+            self.fail(error)
+
+    def _take_result(self, result: HookResult) -> bool:
+        """Return whether the turn goes on."""
+        if isinstance(result, HttpRefusal):
+            self._refuse(result)
+            return False
+        if result:
+            self._filters.append(result)
+        return True
 
     def _send(self, headers: Headers, body: bytes | None) -> None:
         exchange, timeout = self._exchange, self._settings.timeout
         if self._api and timeout:
-            self._timer = asyncio.get_running_loop().call_later(timeout, self._on_deadline)
+            self._deadline = self._deadline or time.monotonic() + timeout
+            left = self._deadline - time.monotonic()
+            self._timer = asyncio.get_running_loop().call_later(left, self._on_deadline)
         self._recorder.begin()  # first, so that no crash can hide a request that the server got
         method, path = exchange.method, exchange.upstream_path
         self._transfer = self._context.client.send(method, path, headers, body, self)
+        if self._client_blocked:
+            self._pause_if_blocked()
         route = path.partition("?")[0]  # a query may hold a key
         _log.debug("%s: forwarding %s %s from connection %s", exchange.id, method, route, exchange.connection)
 
@@ -176,9 +260,8 @@ class Flow:
             self._downstream.write(data)
 
     def on_end(self, data: bytes, ending: TransferEnding, fault: str | None) -> None:
-        if ending in ("complete", "upstream_cut") or self._exchange.status:
-            self._close(Ending(ending), fault, data)
-            self._downstream.finish(data, whole=ending == "complete")
+        if ending in ("complete", "upstream_cut") or self._exchange.status or self._is_extra:
+            self._finish(Ending(ending), fault, data)
             return
         self._cancel(Ending(ending), fault)
         if not self._context.upstream_down:
@@ -187,6 +270,19 @@ class Flow:
         self._request.refuse(502, ending, fault or "")
 
     # Endings
+
+    @property
+    def _is_extra(self) -> bool:
+        """Whether a filter sent this exchange. It then has an earlier reply to give, if this one never comes."""
+        return "repair_of" in self._exchange.notes
+
+    def _finish(self, ending: Ending, fault: str | None, last_piece: bytes = b"") -> None:
+        if self._saves_late:
+            self._stop_transfer()
+            self._recorder.end_unsaved(ending, fault, last_piece)
+        else:
+            self._close(ending, fault, last_piece)
+        self._downstream.finish(last_piece, whole=ending is Ending.COMPLETE)
 
     def _refuse(self, refusal: HttpRefusal) -> None:
         self._exchange.notes["cause"] = refusal.code
@@ -207,14 +303,21 @@ class Flow:
             self._request.refuse(504, "timeout", fault)
 
     def _cancel(self, ending: Ending, fault: str | None = None) -> None:
-        self._close(ending, fault)
+        if self._hook_task:
+            self._hook_task.cancel()
+        if not self._exchange.ended:
+            self._exchange.ending = ending  # for the filters, which may still add to the notes
         for reply_filter in self._filters:
             reply_filter.cancel()
+        self._close(ending, fault)
 
     def _close(self, ending: Ending, fault: str | None, last_piece: bytes = b"") -> None:
+        self._stop_transfer()
+        self._recorder.close(ending, fault, last_piece)
+
+    def _stop_transfer(self) -> None:
         if self._timer:
             self._timer.cancel()
         if self._transfer:
             self._transfer.cancel()
             self._transfer = None
-        self._recorder.close(ending, fault, last_piece)

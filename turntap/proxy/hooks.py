@@ -1,22 +1,51 @@
 """The interface of hooks, which act on turns as they pass through the proxy.
 
 Hooks run in list order on each turn's request, and the filters that they return run in that same order on its
-reply. They run on the event loop, so every other stream waits for them. The recording always holds the client's
-request and the upstream's reply as they came.
+reply. They run on the event loop, so every other stream waits for them: slow work belongs in a coroutine, and
+from there in `offload`. The recording always holds the client's request and the upstream's reply as they came.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+import orjson
 
 from turntap.http.access import HttpRefusal
-from turntap.http.headers import Headers, without_headers
+from turntap.http.headers import Headers, header, without_headers
 from turntap.http.server import ServerRequest
-from turntap.wire.apis import read_request
+from turntap.proxy.offload import run_by_size, run_in_thread
+from turntap.wire.apis import peek_model, read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.types import Api, Reply, Request
 
+T = TypeVar("T")
+
 BODY_HEADERS = ("content-length", "content-type", "content-encoding", "content-md5", "etag")
+
+
+class FlowControl(Protocol):
+    """What a filter may ask of the proxy for its turn."""
+
+    def pause_reply(self, paused: bool) -> None:
+        """Stop reading the upstream's reply, or read on."""
+
+    def delay_saving(self) -> None:
+        """Keep each exchange's record open after its reply has ended, so that its notes can still change."""
+
+    def save(self) -> None:
+        """End the exchange, and close its record. Do so before the client gets the end of the reply."""
+
+    def fail(self, error: Exception) -> None:
+        """End the turn because of a bug in a hook or a filter."""
+
+    def send_again(self, edit: Callable[[], None], why_unfinished: str) -> None:
+        """Send the client's request as a new exchange, once `edit` has had the chance to rewrite it.
+
+        The filters get its reply from `start` on, and the hooks do not run again. A reply that is still coming is
+        dropped, and recorded with `why_unfinished`.
+        """
 
 
 @dataclass
@@ -24,16 +53,57 @@ class LiveTurn:
     """A turn on its way through the proxy. `headers` and `body` are what the upstream will get."""
 
     api: Api
-    exchange: Exchange
+    exchange: Exchange  # the latest, where the turn is sent more than once
     headers: Headers
     body: bytes
-    history_restored: bool = False  # `request` has gained messages that the body only referred to
-    reply: Reply | None = None  # what the client got, where a filter composes the reply itself
+    flow: FlowControl
+    client_body: bytes = field(init=False)
+    parsed: Request | None = None  # see `request`
+    needs_history: bool = False  # `request` has gained messages that the server lacks, or has otherwise
+    reply: Reply | None = None  # what the client got, where a filter changes or composes the reply
+    _model: str | None = None
+    _parsing: asyncio.Task[Request] | None = None
 
-    @cached_property
+    def __post_init__(self) -> None:
+        self.client_body, self._client_headers = self.body, list(self.headers)
+
+    @property
     def request(self) -> Request:
-        """The client's request, parsed once for all hooks. Read it before your hook returns."""
-        return read_request(self.api, self.exchange.request_body, self.exchange.request_headers)
+        """The client's request, parsed once for all hooks. In a coroutine, use `read_request`."""
+        if self.parsed is None:
+            self.parsed = read_request(self.api, self.client_body, self.exchange.request_headers)
+        return self.parsed
+
+    @property
+    def is_compressed(self) -> bool:
+        return header(self.exchange.request_headers, "content-encoding") is not None
+
+    @property
+    def model(self) -> str:
+        """The request's model, found with no parsing where that can be done."""
+        if self._model is None:
+            needs_parse = self.parsed or self.is_compressed
+            self._model = self.request.model if needs_parse else peek_model(self.api, self.client_body)
+        return self._model
+
+    @property
+    def plain_body(self) -> bytes:
+        """The client's request, unpacked if it is compressed."""
+        return orjson.dumps(self.request.body) if self.is_compressed else self.client_body
+
+    def start_parsing(self) -> asyncio.Task[Request]:
+        """Parse the request without waiting for that. A large one is parsed in a thread."""
+        self._parsing = self._parsing or asyncio.create_task(self.run(lambda: self.request))
+        return self._parsing
+
+    async def read_request(self) -> Request:
+        return self.parsed or await asyncio.shield(self.start_parsing())
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """Do work that grows with the request. Unless that is small, a thread does it."""
+        if self.is_compressed or self.needs_history:
+            return await run_in_thread(work)
+        return await run_by_size(len(self.client_body), work)
 
     def rewrite(self, body: bytes, path: str | None = None) -> None:
         """Send this JSON body in place of the client's, and ask for a reply that is not compressed."""
@@ -42,6 +112,10 @@ class LiveTurn:
         kept = without_headers(self.headers, *BODY_HEADERS, "accept-encoding")
         framing = [("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
         self.headers = [*kept, ("Accept-Encoding", "identity"), *framing]
+
+    def undo_rewrite(self) -> None:
+        self.headers, self.body = list(self._client_headers), self.client_body
+        self.exchange.sent_path = self.exchange.sent_body = None
 
 
 class ReplyFilter:
@@ -61,9 +135,11 @@ class ReplyFilter:
         self.downstream.finish(data, whole=whole)
 
     def cancel(self) -> None:
-        """Learn that `finish` will not come. The exchange's `ending` says why."""
+        """Learn that the client will get no more. The exchange's `ending` says why, unless it had ended already."""
 
 
-Hook = Callable[[LiveTurn], HttpRefusal | ReplyFilter | None]
+HookResult = HttpRefusal | ReplyFilter | None
+Hook = Callable[[LiveTurn], HookResult | Awaitable[HookResult]]
 """Looks at a turn's request, and may rewrite it. Returns a refusal, which stops the turn and the later hooks, or
-a filter for the reply, or None. A refusal's code is the turn's cause, if the catalogue has it."""
+a filter for the reply, or None. A refusal's code is the turn's cause, if the catalogue has it. The request waits
+for a hook that is a coroutine."""

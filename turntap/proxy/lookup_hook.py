@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from turntap.classify.stack_info import StackInfo
 from turntap.http.client import Client
-from turntap.http.headers import Headers, header
+from turntap.http.headers import Headers
 from turntap.proxy.hooks import LiveTurn
 from turntap.stacks.lookups import LookupScheduler, OnLookup
 from turntap.stacks.upstream import Upstream
 from turntap.wire.apis import peek_model
 from turntap.wire.encoding import decompress
+from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import UnreadableError
 from turntap.wire.types import Api
 
@@ -43,12 +44,11 @@ class LookupHook:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def __call__(self, turn: LiveTurn) -> None:
-        if header(turn.headers, "content-encoding") is None:
-            model = peek_model(turn.api, turn.body)
-            turn.exchange.lookup = self._scheduler.current_id(model, turn.headers, turn.exchange)
+        if turn.parsed or not turn.is_compressed:
+            turn.exchange.lookup = self._scheduler.current_id(turn.model, turn.headers, turn.exchange)
             return
         turn.exchange.lookup = alias = secrets.token_hex(8)
-        task = asyncio.create_task(self._attach_later(turn, alias))
+        task = asyncio.create_task(self._attach_later(turn, turn.exchange, alias))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -60,12 +60,12 @@ class LookupHook:
         self._thread.shutdown(wait=False, cancel_futures=True)
         await self._scheduler.close()
 
-    async def _attach_later(self, turn: LiveTurn, alias: str) -> None:
+    async def _attach_later(self, turn: LiveTurn, exchange: Exchange, alias: str) -> None:
         loop = asyncio.get_running_loop()
         model = await loop.run_in_executor(self._thread, _unpack_model, turn.api, turn.body, turn.headers)
-        lookup_id = self._scheduler.current_id(model, turn.headers, turn.exchange)
-        if not turn.exchange.ended:
-            turn.exchange.lookup = lookup_id
+        lookup_id = self._scheduler.current_id(model, turn.headers, exchange)
+        if not exchange.ended:
+            exchange.lookup = lookup_id
         elif lookup_id in self._answers:
             self._on_answer(alias, *self._answers[lookup_id])
         elif lookup_id:

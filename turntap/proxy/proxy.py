@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import uvloop
 
+from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError
 from turntap.http.access import AccessPolicy
 from turntap.http.address import ANY_HOST, base_url, is_loopback
@@ -22,6 +23,7 @@ from turntap.index.indexer_process import open_recorder
 from turntap.log import stderr_has_room
 from turntap.proxy.flow import Flow, FlowSettings, ProxyContext, format_error
 from turntap.proxy.hooks import Hook
+from turntap.proxy.server_watch import ServerWatch
 
 if TYPE_CHECKING:  # a recorder that needs no channel starts sooner
     from turntap.proxy.channel_hooks import RewriteConfig
@@ -51,8 +53,9 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
     _allow_many_connections()
     warn = partial(_warn_without_blocking, warn)
     upstream, policy, client = settings.upstream, settings.access_policy, Client(settings.upstream)
-    hooks = await settings.rewrite_config.build_hooks(upstream, warn) if settings.rewrite_config else []
-    hooks += settings.hooks
+    watch = ServerWatch(upstream, client, may_ask=settings.identify)
+    config = settings.rewrite_config
+    hooks = [*(await config.build_hooks(upstream, watch, warn) if config else ()), *settings.hooks]
     server = Server(lambda request: Flow(context, request), policy, format_error, settings.is_stopping)
     # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted until we await.
     port = await server.listen(policy.host, settings.port)
@@ -66,9 +69,16 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
         if settings.identify:
             from turntap.proxy.lookup_hook import LookupHook  # imports aiohttp, before any traffic flows
 
-            lookup_hook = LookupHook(upstream, client, recorder.write_lookup)
+            def take_lookup(lookup_id: str, name: str, model: str, asked: float, stack: StackInfo) -> None:
+                recorder.write_lookup(lookup_id, name, model, asked, stack)
+                watch.take_answer(model, stack)
+
+            lookup_hook = LookupHook(upstream, client, take_lookup)
             cleanup.push_async_callback(lookup_hook.close)
             hooks.append(lookup_hook)
+        cleanup.push_async_callback(watch.close)
+        if config:
+            watch.start()
         context = ProxyContext(settings, client, recorder, hooks, warn)
         cleanup.callback(client.close)
         cleanup.push_async_callback(server.aclose)  # runs first, so that the turns it stops are recorded

@@ -64,8 +64,7 @@ class LookupScheduler:
             return None
         lookup = _ScheduledLookup(last.retry_delay * _RETRY_DELAY_GROWTH if last else _FIRST_RETRY_DELAY)
         self._latest[model] = lookup
-        credentials = [(name, value) for name, value in headers if name.lower() in _CREDENTIAL_HEADERS]
-        task = asyncio.create_task(self._ask(lookup, model, credentials, exchange))
+        task = asyncio.create_task(self._ask(lookup, model, credentials_of(headers), exchange))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return lookup.id
@@ -97,6 +96,11 @@ class LookupScheduler:
         if stack.takes_tools is None or stack.context_size is None:
             lookup.expires = time.monotonic() + lookup.retry_delay
         self._on_answer(lookup.id, self._upstream.name, model, asked, stack)
+
+
+def credentials_of(headers: Headers) -> Headers:
+    """Return the headers of a request that a look-up needs, to be let in as that request is."""
+    return [(name, value) for name, value in headers if name.lower() in _CREDENTIAL_HEADERS]
 
 
 def _is_waiting(exchange: Exchange) -> bool:
