@@ -21,6 +21,7 @@ PROGRAMS = {
     "LiteLLM": shutil.which(_PEERS / "litellm/bin/litellm"),
     "aiohttp": sys.executable,
     "turntap": sys.executable,
+    "turntap --repair": sys.executable,
 }
 BASELINE = "turntap, baseline"
 """The name of another checkout of turntap, to compare a change with."""
@@ -84,6 +85,7 @@ _ARGUMENTS: dict[str, Callable[[Path, int, int], str]] = {
     "LiteLLM": _litellm,
     "aiohttp": _aiohttp,
     "turntap": _turntap,
+    "turntap --repair": lambda *where: f"{_turntap(*where)} --repair",
 }
 
 

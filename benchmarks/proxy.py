@@ -3,6 +3,7 @@
 benchmarks/proxy_peers.sh installs the other proxies. One client sends one turn at a time on a kept connection.
 Each round takes the proxies in a new order, and a figure is the median over rounds; p99 is over all turns.
 Processor time is that of the whole process tree until it falls quiet, plus an even share of its shutdown.
+With --repair, it measures what that flag costs instead: see benchmarks/repair.py.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
-from benchmarks import traffic
+from benchmarks import repair, traffic
 from benchmarks.contenders import BASELINE, PROGRAMS, Contender, print_table, started
 from tests.support.sockets import connect
 from turntap.index.open_store import open_store
@@ -105,8 +106,8 @@ def compare(names: list[str], rounds: int, baseline: Path | None) -> None:
                     results[title, name].append(result)
                     turns[name] += len(result.latencies)
         shutdown = {name: each.stop() / turns[name] for name, each in contenders.items()}
-        if "turntap" in contenders:
-            check_recording(contenders["turntap"], turns["turntap"] + len(warm_up))
+        for name in contenders.keys() & {"turntap", "turntap --repair"}:
+            check_recording(contenders[name], turns[name] + len(warm_up))
 
     headings = ["", "processor time (range)", "median latency", "added", "first byte", "p99", "turns"]
     for title in LOADS:
@@ -124,7 +125,11 @@ def main() -> None:
     parser.add_argument(
         "--baseline", type=Path, help="another checkout of turntap, to measure in the same run"
     )
+    parser.add_argument("--repair", action="store_true", help="measure only what --repair costs")
     options = parser.parse_args()
+    if options.repair:
+        repair.measure(options.rounds)
+        return
     if options.baseline and not (options.baseline / "turntap" / "__main__.py").is_file():
         parser.error(f"{options.baseline} is not a checkout of turntap")
     for name in options.only:

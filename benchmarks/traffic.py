@@ -12,7 +12,7 @@ import secrets
 import sysconfig
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from email.utils import formatdate
 from functools import cache
@@ -26,6 +26,7 @@ from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import Message, Peer, chunk, request, response
 
 STREAMS_AT_ONCE = 1000
+PREFILL = 0.02  # seconds. No model reads an agent's request that fast
 API_KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM insists on a strong one
 
 _WORDS = [f" {word}" for word in " ".join(topics.values()).split()]
@@ -53,13 +54,17 @@ _STREAM_HEADERS = ("Content-Type: text/event-stream", "Transfer-Encoding: chunke
 _clock = itertools.count(int(time.time()), 3)  # no two replies of a real episode bear the same time
 _all_streaming = threading.Barrier(STREAMS_AT_ONCE)
 
+Handler = Callable[[Message, Peer], None]
+
 
 class Shape(NamedTuple):
     turns: int
     tools: int
     words: int  # in each reply; a stream has an event for each, and four more
     result: int  # characters in each tool result
-    manner: str  # whole; burst, an event a write; paced, with pauses; or together, waiting for other streams
+    # whole; burst, an event a write; paced, with pauses; prefill, paced and late to begin; or together, waiting for
+    # other streams
+    manner: str
     earlier: int = 0  # steps in the history before the first turn
 
 
@@ -121,7 +126,7 @@ def episode(shape: Shape, seed: int) -> Iterator[bytes]:
         latest = {"role": "tool", "tool_call_id": call["id"], "content": source_of(noise, shape.result)}
 
 
-def _reply(sent: Message, peer: Peer) -> None:
+def answer_step(sent: Message, peer: Peer) -> None:
     mark = _MARK.match(sent.body, max(sent.body.rfind(b"<step "), 0))
     if not mark:
         return peer.send(response(b"{}", "404 Not Found"))
@@ -141,9 +146,13 @@ def _reply(sent: Message, peer: Peer) -> None:
         document = {**common, "object": "chat.completion.chunk", "choices": choices, **more}
         return chunk(b"data: %b\n\n" % orjson.dumps(document))
 
-    peer.send(response(None, headers=[*_STREAM_HEADERS, date]) + event({"role": "assistant"}))
+    opening = response(None, headers=[*_STREAM_HEADERS, date]) + event({"role": "assistant"})
+    if mark[3] == b"prefill":  # the stacks send the role with the first token
+        time.sleep(PREFILL)
+        opening += event({"content": words.pop(0)})
+    peer.send(opening)
     for word in words:
-        if mark[3] == b"paced":
+        if mark[3] in (b"paced", b"prefill"):
             time.sleep(_PAUSE)
         peer.send(event({"content": word}))
     if mark[3] == b"together":
@@ -153,10 +162,10 @@ def _reply(sent: Message, peer: Peer) -> None:
     return peer.send(chunk(b"data: [DONE]\n\n") + chunk(b""))
 
 
-def _serve(ports: Any) -> None:
+def _serve(ports: Any, reply: Handler) -> None:
     def reply_and_forget(sent: Message, peer: Peer) -> None:
         server.requests.clear()
-        _reply(sent, peer)
+        reply(sent, peer)
         sent.body = b""
 
     with ScriptedUpstream(reply_and_forget) as server:
@@ -165,10 +174,10 @@ def _serve(ports: Any) -> None:
 
 
 @contextmanager
-def upstream() -> Iterator[int]:
+def upstream(reply: Handler = answer_step) -> Iterator[int]:
     """Gives the port of a server in a process of its own."""
     ports = multiprocessing.SimpleQueue()
-    process = multiprocessing.Process(target=_serve, args=(ports,))
+    process = multiprocessing.Process(target=_serve, args=(ports, reply))
     process.start()
     try:
         yield ports.get()
