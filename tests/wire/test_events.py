@@ -68,3 +68,9 @@ PARTS = [b"data: ", b"event: x", b"error:", b"\n", b"\n\n", b"\r", b'{"a":1}', b
 def test_any_sse_reads_the_same_in_pieces(parts, size):
     body = b"data: {}\n\n" + b"".join(parts)
     assert in_pieces(body, size) == read_events(body)
+
+
+@pytest.mark.parametrize("gap", [b"\n\n", b"\n\n\n", b"\r\n\r\n", b"\n\n: ping\n\n"])
+def test_a_long_stream_loses_no_event_between_its_batches(gap):
+    body = gap.join(b'data: {"at": %d, "text": "%b"}' % (at, b"x" * 5000) for at in range(200))
+    assert [event["at"] for event in read_events(body)] == list(range(200))

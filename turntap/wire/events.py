@@ -24,13 +24,21 @@ class Signal(Enum):
 Event = Json | Signal
 
 DONE_PAYLOAD = b"[DONE]"
+_BATCH_BYTES = 1 << 18  # no other thread runs during one call of the JSON parser, so each must be short
 _PLAIN_SEPARATOR = re.compile(rb"\n\n(?:event: (?!error)[\w.]+\n)?data: ")
 
 
 def read_events(body: bytes) -> list[Event]:
     """Return the events of a stream, or of a stretch of one that begins between events."""
     body = _normalise_newlines(body.removeprefix(BOM_UTF8)).strip()
-    return _parse_regular_stream(body) or list(_parse_any_stream(body))
+    events: list[Event] = []
+    start = 0
+    while start < len(body):
+        end = body.find(b"\n\n", start + _BATCH_BYTES)
+        batch = body[start:] if end < 0 else body[start:end]
+        events += _parse_regular_stream(batch) or _parse_any_stream(batch)
+        start += len(batch) + 2
+    return events
 
 
 class EventDecoder:
