@@ -14,7 +14,7 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 _PLAIN_EVENT = re.compile(rb"(?:event: (?!error)[\w.]++\n)?data: (\{[^\r\n]*+)\n\n|(\{[^\r\n]*+)\n")
 _PAYLOAD_STARTS = (b"data:", b"error:", b"{")
 _LINE_WITH_DATA = re.compile(rb"[\r\n][ \t]*+data:")
-_MAX_PLAIN_SIZE = 2**16  # a larger event is parsed within the limits on density
+_SEARCH_STEP = 2**16  # no other thread runs during one search
 
 
 class EventSplitter:
@@ -64,7 +64,7 @@ class EventSplitter:
 
     def _match_plain(self, start: int) -> tuple[int, Event] | None:
         """Read an event in the usual framing, fast."""
-        if not (found := _PLAIN_EVENT.match(self._buffer, start)) or len(found[0]) > _MAX_PLAIN_SIZE:
+        if not (found := _PLAIN_EVENT.match(self._buffer, start, start + _SEARCH_STEP)):
             return None
         try:
             event: Json = orjson.loads(found[1] or found[2])
@@ -74,7 +74,10 @@ class EventSplitter:
 
     def _read_lines(self, start: int) -> tuple[int, Event | None] | None:
         buffer = self._buffer
-        while ending := _LINE_END.search(buffer, self._searched):
+        while self._searched < len(buffer):
+            if not (ending := _LINE_END.search(buffer, self._searched, self._searched + _SEARCH_STEP)):
+                self._searched = min(self._searched + _SEARCH_STEP, len(buffer))
+                continue
             line, end = buffer[self._line_start : ending.start()], ending.end()
             is_rest_of_crlf = not line and buffer[start:end].endswith(b"\r\n") and end - self._line_start == 1
             self._line_start = self._searched = end
@@ -86,7 +89,6 @@ class EventSplitter:
                 if event and (event is not Signal.GARBLED or line.startswith(b"{")):
                     blank = _LINE_END.match(buffer, end)
                     return blank.end() if blank else end, event
-        self._searched = len(buffer)
         return None
 
 
@@ -98,7 +100,9 @@ def _read_one(raw: bytes) -> Event | None:
 def parse_payload(raw: bytes) -> Json:
     """Parse the JSON object in an event or a document. Raises ValueError."""
     payload = raw[slice(*_find_payload(raw))]
-    parsed: Json = parse_json(_LINE_WITH_DATA.sub(b"\n", payload) if b"data:" in payload else payload)
+    if b"\n" in payload or b"\r" in payload:
+        payload = _LINE_WITH_DATA.sub(b"\n", payload)
+    parsed: Json = parse_json(payload)
     return parsed
 
 
@@ -113,5 +117,6 @@ def replace_payload(raw: bytes, payload: Json) -> bytes:
 
 
 def _find_payload(raw: bytes) -> tuple[int, int]:
-    data = _LINE_WITH_DATA.search(raw) if not raw.startswith(b"data:") else None
+    starts_with_payload = raw.lstrip(BOM_UTF8 + b" \t\r\n").startswith(_PAYLOAD_STARTS)
+    data = None if starts_with_payload else _LINE_WITH_DATA.search(raw)
     return raw.index(b"{", data.end() if data else 0), raw.rindex(b"}") + 1

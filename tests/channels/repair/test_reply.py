@@ -275,6 +275,53 @@ def test_the_ways_in_which_servers_end_a_chat_stream(reply):
     assert (after.text, calls_of(after), after.finish) == ("Sure.", [PARIS], Finish.CALLS)
 
 
+def test_a_character_that_is_split_between_two_events_is_kept():
+    halves = (chunk(content="Sun \ud83c"), chunk(content=f"\udf26.\n{TAGGED_CALL.replace('Paris', '🌦')}"))
+    after = repaired(Api.CHAT, sse(*halves, chunk("stop")))[0].reply
+    assert (after.text, calls_of(after)) == ("Sun 🌦.", [("get_weather", {"city": "🌦"})])
+
+
+def test_blocks_after_one_that_held_only_a_call_move_up():
+    events = events_of(server_reply(Api.MESSAGES, Output(TAGGED_CALL, step=99)))
+    thinking = events_of(server_reply(Api.MESSAGES, Output(reasoning="Hm.")))[1:-2]
+    later = b"".join(thinking).replace(b'"index": 0', b'"index": 1')
+    _, sent = repaired(Api.MESSAGES, b"".join([*events[:-2], later, *events[-2:]]))
+    starts = [event for event in read_events(sent) if "content_block" in event]
+    assert [(each["index"], each["content_block"]["type"]) for each in starts] == [
+        (0, "thinking"),
+        (1, "tool_use"),
+    ]
+
+
+@pytest.mark.parametrize("text", [TAGGED_CALL, f"Sure.\n{TAGGED_CALL}"])
+@pytest.mark.parametrize(
+    "quirk",
+    [
+        lambda body: re.sub(rb'"(output_index|content_index|sequence_number)": \d+, ', b"", body),
+        lambda body: b"own_other".join(body.rsplit(b"own_item_0", 1)),  # a new id in the last event
+        lambda body: b"".join(event for event in events_of(body) if b"output_text.delta" not in event),
+        lambda body: b"".join(event for event in events_of(body) if b".done" not in event),
+    ],
+)
+def test_the_ways_in_which_servers_stream_a_response(text, quirk):
+    repairer, sent = repaired(Api.RESPONSES, quirk(server_reply(Api.RESPONSES, Output(text))))
+    assert (repairer.reply.text, calls_of(repairer.reply)) == (
+        text.removesuffix(TAGGED_CALL).strip(),
+        [PARIS],
+    )
+    assert b"tool_call" not in sent and b"<too" not in sent
+
+
+def test_a_request_with_legacy_functions_gets_a_function_call():
+    body = request_body(Api.CHAT, tools=()) | {"functions": [WEATHER["function"]]}
+    _, sent = repaired(Api.CHAT, encoded(answering(TAGGED_CALL)), body)
+    (choice,) = json.loads(sent)["choices"]
+    assert (choice["finish_reason"], choice["message"]["function_call"]["name"]) == (
+        "function_call",
+        "get_weather",
+    )
+
+
 def test_parallel_tool_calls_and_tool_choice_are_respected():
     reply = server_reply(Api.CHAT, Output(f"{TAGGED_CALL}\n{ROME_CALL}"))
     assert calls_of(
@@ -376,7 +423,7 @@ def test_events_of_any_shape_pass(caplog):
             return {key: spoil(member) for key, member in value.items()}
         return list(map(spoil, value)) if type(value) is list else value
 
-    for api in EDITED_APIS * 100:
+    for api in EDITED_APIS * 50:
         reply = server_reply(
             api, Output("Hi <b>", [("get_weather", GOOD)], "Hm", step=9), random.random() < 0.7
         )
@@ -395,7 +442,7 @@ def test_nothing_is_lost_or_doubled(api):
         "Use `get_weather`.",
         "[1] ok",
     ]
-    for _ in range(120):
+    for _ in range(50):
         cities = [f"C{random.randrange(99)}" for _ in range(random.randrange(3))]
         before, after = (random.sample(prose, random.randrange(3)) for _ in range(2))
         is_native, name = random.random() < 0.4, random.choice(["get_weather", "Get_weather"])

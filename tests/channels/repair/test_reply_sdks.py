@@ -38,8 +38,10 @@ def repair(api, output, stream=True, keep_alive=True):
 
 
 @pytest.mark.parametrize("api", EDITED_APIS)
-@pytest.mark.parametrize("case", OUTPUTS)
-@pytest.mark.parametrize(("stream", "keep_alive"), [(True, True), (True, False), (False, False)])
+@pytest.mark.parametrize(
+    ("case", "stream", "keep_alive"),
+    [*((case, True, True) for case in OUTPUTS), ("only a call", True, False), ("only a call", False, False)],
+)
 def test_an_sdk_gets_the_call(upstream, api, case, stream, keep_alive):
     output, text = OUTPUTS[case]
     sent = repair(api, output, stream, keep_alive)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from turntap.wire.json_values import MAX_DEPTH
 from turntap.wire.types import JsonPath
 
+_SCAN_STEP = 2**16  # no other thread runs during one search
 _STRUCTURE = re.compile(r'["{}\[\],]')
 _STRING_CONTENT = re.compile(r'(?:[^"\\]++|\\.)*+', re.DOTALL)
 
@@ -22,6 +23,10 @@ class ArgumentScanner:
 
     def feed(self, text: str) -> Iterator[JsonPath]:
         """Yield the path of each string value that begins in this piece."""
+        for start in range(0, len(text), _SCAN_STEP):
+            yield from self._scan(text[start : start + _SCAN_STEP])
+
+    def _scan(self, text: str) -> Iterator[JsonPath]:
         position, path = 0, self._path
         while position < len(text) and len(path) <= MAX_DEPTH:
             if self._in_string:
@@ -35,7 +40,7 @@ class ArgumentScanner:
                 if path and path[-1] is None:
                     self._key = []
                 else:
-                    yield tuple(step or 0 if type(step) is not str else step for step in path)
+                    yield tuple("" if step is None else step for step in path)
             elif mark in "{[":
                 path.append(None if mark == "{" else 0)
             elif path and mark == ",":

@@ -1,7 +1,7 @@
 """Watches a reply's native calls as they stream: says from which event to hold, and then what to correct."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import orjson
 
@@ -90,19 +90,22 @@ class NativeCallWatcher:
         for kind, number in self._doubts:
             call = self._calls[number]
             if kind is FieldKind.NAME:
-                if call.tool and (name := correct_name(call.name, call.tools)):
-                    name = call.tool.name if call.tool.namespace else name
-                    change = _change(call.name, name, unsent.get((kind, number)) or len(call.name))
-                    if change:
-                        change.namespace = call.tool.namespace
-                        edit.changes[kind, number] = change
-                        repairs.add(LiveRepair.NAME_CORRECTED)
+                if change := _correct_name(call, unsent.get((kind, number)) or len(call.name)):
+                    edit.changes[kind, number] = change
+                    repairs.add(LiveRepair.NAME_CORRECTED)
             elif raw := _correct_arguments(call):
                 old = "".join(call.pieces)
                 if change := _change(old, raw, len(old) if call.is_given_whole else unsent[kind, number]):
                     edit.changes[kind, number] = edit.changes[FieldKind.ARGUMENTS_OBJECT, number] = change
                     repairs.add(LiveRepair.ARGUMENT_CORRECTED)
         return [repair for repair in LiveRepair if repair in repairs]
+
+
+def _correct_name(call: _WatchedCall, unsent: int) -> FieldChange | None:
+    if not (call.tool and correct_name(call.name, call.tools)):
+        return None
+    change = _change(call.name, call.tool.name, unsent)
+    return change and replace(change, namespace=call.tool.namespace)
 
 
 def _correct_arguments(call: _WatchedCall) -> str | None:

@@ -1,6 +1,7 @@
 """What an editor must define for its API, and the part of editing that is the same in all of them."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 from turntap.wire.apis.spec import ReplyWriter
 from turntap.wire.body_paths import value_at
+from turntap.wire.json_values import as_count
 from turntap.wire.raw_events import EventSplitter, parse_payload, replace_payload
 from turntap.wire.types import Finish, Json, JsonPath, Reply, ToolCall
 
@@ -182,5 +184,11 @@ def find_closing(events: Sequence[HeldEvent]) -> int:
     return next(index for index, event in enumerate(events) if event.reading.stage in stages)
 
 
-def drop_blocks(events: Sequence[HeldEvent], blocks: set[int]) -> list[HeldEvent]:
-    return [event for event in events if event.reading.block not in blocks]
+def drop_blocks(events: Sequence[HeldEvent], blocks: set[int], index_key: str) -> list[HeldEvent]:
+    """Return the events of all other blocks, with their indexes moved up to close the gaps."""
+    kept, in_order = [event for event in events if event.reading.block not in blocks], sorted(blocks)
+    for event in kept:
+        shift = bisect_left(in_order, event.reading.block or 0)
+        if shift and (index := as_count(event.payload.get(index_key))):
+            event.set((index_key,), index - shift)
+    return kept

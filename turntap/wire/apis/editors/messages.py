@@ -91,10 +91,7 @@ class MessagesEditor(ReplyEditor):
             return events
         unsent = {event.reading.block for event in events if event.reading.stage is EventStage.OPENS_TEXT}
         dropped = emptied & unsent
-        events = drop_blocks(events, dropped)
-        for event in events:
-            if shift := sum(number < (event.reading.block or 0) for number in dropped):
-                event.set(("index",), event.payload.get("index", shift) - shift)
+        events = drop_blocks(events, dropped, "index")
         *added, ending, _ = split_written(writer.finish_stream(calls, {}))
         first_index = max(index or 0 for index in self._by_index) + 1 - len(dropped)
         for event in added:

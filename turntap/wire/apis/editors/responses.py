@@ -108,8 +108,8 @@ class ResponsesEditor(ReplyEditor):
         if kind.endswith("_call"):  # a built-in tool's, which has no name to correct
             return [] if item.get("execution") == "server" else [ReplyField(FieldKind.NAME, number, (), "")]
         if kind == "reasoning":
-            parts = as_objects(item.get("content")) or as_objects(item.get("summary"))
-            text = "".join(as_text(part.get("text")) for part in parts)
+            steps = as_objects(item.get("content")) or as_objects(item.get("summary"))
+            text = "".join(as_text(step.get("text")) for step in steps)
             return [ReplyField(FieldKind.REASONING, number, (), text, True)] if text else []
         fields, parts = [], item.get("content") if kind == "message" else None
         for index, part in enumerate(map(as_object, parts) if type(parts) is list else ()):
@@ -159,11 +159,7 @@ class ResponsesEditor(ReplyEditor):
         self, events: list[HeldEvent], emptied: set[int], calls: Reply, writer: ReplyWriter
     ) -> list[HeldEvent]:
         dropped = self._find_dropped_items(events, emptied)
-        events = drop_blocks(events, dropped)
-        for event in events:
-            shift = sum(number < (event.reading.block or 0) for number in dropped)
-            if shift and "output_index" in event.payload:
-                event.set(("output_index",), event.payload["output_index"] - shift)
+        events = drop_blocks(events, dropped, "output_index")
         position = find_closing(events)
         last, (*added, completed) = events[position], split_written(writer.finish_stream(calls, {}))
         items = zip(self._final_items, value_at(last.payload, self._output_path) or (), strict=False)
