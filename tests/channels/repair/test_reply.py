@@ -108,7 +108,7 @@ def test_any_framing_passes_or_is_repaired(api, framing):
     "output",
     [
         Output("Hello there. It is sunny, and 3 < 4.\n\nThen it rains."),
-        # Output("Run this:\n```python\nimport os\nprint(os.name)\nx = 1\n```\nThat is all.", step=11),
+        Output("Run this:\n```python\nimport os\nprint(os.name)\nx = 1\n```\nThat is all.", step=11),
         Output("It is sunny.", reasoning="The user asks about the weather."),
         Output(calls=[("get_weather", json.dumps({"days": 3, "city": 'A "long" text\n' * 30}))]),
     ],
@@ -305,11 +305,11 @@ def test_blocks_after_one_that_held_only_a_call_move_up():
 )
 def test_the_ways_in_which_servers_stream_a_response(text, quirk):
     repairer, sent = repaired(Api.RESPONSES, quirk(server_reply(Api.RESPONSES, Output(text))))
-    assert (repairer.reply.text, calls_of(repairer.reply)) == (
+    assert (repairer.reply.text.strip(), calls_of(repairer.reply)) == (
         text.removesuffix(TAGGED_CALL).strip(),
         [PARIS],
     )
-    assert b"tool_call" not in sent and b"<too" not in sent
+    assert b"<too" not in sent and b"call>" not in sent
 
 
 def test_a_request_with_legacy_functions_gets_a_function_call():

@@ -1,5 +1,6 @@
 """Watches a reply's text and reasoning as they stream: says from which event to hold, and then which calls they had."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -15,6 +16,8 @@ from turntap.wire.dialects.markers import find_possible_call
 from turntap.wire.json_values import fix_surrogates
 from turntap.wire.tools import find_tool, with_aliases
 from turntap.wire.types import Reply, Request, ToolCall
+
+_PLAIN_WORDS = re.compile(r"[\w\s,.!?'-]{0,200}")
 
 
 class TextCallWatcher:
@@ -50,10 +53,10 @@ class TextCallWatcher:
         if given.kind is FieldKind.REASONING:
             self._reasoning.append(text)
             return
-        if self._filter or self._pieces or find_possible_call(text) is not None:
+        if self._filter or self._pieces or not _is_plain_start(text):
             stream = self._start_filter()
             self._note_prose(stream.feed(text))
-            held = _held_length(stream)
+            held = stream.held_length
         else:  # the first bytes need not wait for the request to be parsed
             self._has_prose, held = not text.isspace(), 0
         if words := len(text.rstrip()):
@@ -85,7 +88,7 @@ class TextCallWatcher:
     def hand_over(self, ending: Reply, first_unsent: int, edit: ReplyEdit) -> list[LiveRepair]:
         """Add to `edit` the calls, if there are any to hand over, and the text without them. Return the codes."""
         request, stream = self._get_request(), self._start_filter()
-        settled = self._length - _held_length(stream)
+        settled = self._length - stream.held_length
         reasoning, stop = fix_surrogates("".join(self._reasoning)), possible_stops(request, ending)
         rest = stream.close(reasoning, read_calls=True, ended=has_ended(request, ending), stop=stop)
         calls, corrections = correct_calls(
@@ -120,6 +123,11 @@ class TextCallWatcher:
             edit.changes[FieldKind.TEXT, block] = FieldChange("".join(whole[block]), "".join(pieces))
 
 
+def _is_plain_start(text: str) -> bool:
+    """Return whether a first piece of text can be no part of a call, whatever the tools are."""
+    return bool(_PLAIN_WORDS.fullmatch(text)) and find_possible_call(text) is None
+
+
 def _write_inline(piece: TextPiece) -> str:
     """Write a piece as text. Thinking that the server left in the text stays there."""
     return piece.text if piece.kind is TextKind.TEXT else f"<think>{piece.text}</think>"
@@ -130,7 +138,3 @@ def _is_allowed(calls: Sequence[ToolCall], request: Request) -> bool:
     if names is None:
         return True
     return all((tool := find_tool(request.tools, call.name)) and tool.name in names for call in calls)
-
-
-def _held_length(stream: ToolCallStreamFilter) -> int:
-    return len(stream._held) + sum(map(len, stream._unscanned))
