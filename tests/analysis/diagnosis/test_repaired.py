@@ -1,0 +1,136 @@
+"""Turns that --repair changed: how they are linked and judged, and the diagnoses of the faults that it hid."""
+
+import pytest
+
+from tests.support.labelled import diagnoses
+from tests.support.recordings import record, spool
+from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call, user
+from turntap.analysis.health import is_healthy
+from turntap.index.open_store import open_store
+
+REFUSAL = {"error": {"message": "m does not support tools"}}
+IN_PROMPT = encoded(asking(user("You have a tool get_weather. What is the weather in Paris?"), tools=()))
+FENCED = 'I will look it up:\n```json\n{"name": "get_weather", "arguments": {"city": "Paris"}}\n```'
+
+
+def repaired(reply, *repairs, request=None, status=200, sent_body=None, **notes):
+    notes |= {"live_repairs": list(repairs)} if repairs else {}
+    return exchange(request, reply, status=status, channel="repair", sent_body=sent_body, notes=notes)
+
+
+def record_attempts(db, *turns):
+    """Record turns, each a list of exchanges of which --repair sent all but the first."""
+    exchanges = [each for turn in turns for each in turn]
+    for number, each in enumerate(exchanges):
+        each.id, each.run, each.upstream = f"{number:020x}", "r", "http://recorded"
+        each.started, each.ended = 1e9 + number, 1e9 + number + 0.5
+    for turn in turns:
+        for before, extra in zip(turn, turn[1:], strict=False):
+            extra.notes["repair_of"] = before.id
+    spool(db, exchanges)
+
+
+def turns_of(db):
+    with open_store(db, print) as store:
+        return list(store.turns())
+
+
+def refused_then_carried():
+    carried = repaired(answering(TAGGED_CALL), "tools_in_prompt", sent_body=IN_PROMPT)
+    return [repaired(REFUSAL, status=400), carried]
+
+
+def test_an_extra_request_is_an_attempt_of_the_same_turn(db):
+    record_attempts(db, refused_then_carried())
+    [turn] = turns_of(db)
+    assert (turn.outcome, turn.attempt_outcomes) == ("text_call", ["rejection", "text_call"])
+    assert (turn.record()["live_repairs"], turn.harness_attempts) == (["tools_in_prompt"], 1)
+    assert is_healthy(turn)
+
+
+def test_the_same_question_asked_again_is_no_retry_of_a_refusal_that_the_harness_never_saw(db):
+    record_attempts(db, refused_then_carried(), refused_then_carried()[1:])
+    assert [len(turn.attempt_outcomes) for turn in turns_of(db)] == [2, 1]
+
+
+def test_a_refusal_is_diagnosed_for_every_turn_that_its_repair_served(db):
+    record_attempts(db, refused_then_carried(), refused_then_carried()[1:])
+    [found] = diagnoses(db)
+    assert (found["cause"], found["turns"], found["repaired"]) == ("tools_unsupported", 2, True)
+    assert "does not support tools" in found["evidence"]
+    assert "--repair" not in found["fix"]
+
+
+def test_a_repair_that_failed_leaves_the_turn_with_the_failure_that_the_harness_got(db):
+    crash = repaired({"error": "boom"}, "tools_in_prompt", status=500, sent_body=IN_PROMPT, withheld=True)
+    record_attempts(db, [repaired(REFUSAL, status=400), crash])
+    [turn] = turns_of(db)
+    assert (turn.outcome, turn.cause, turn.live_repairs) == ("rejection", "tools_unsupported", ())
+    [found] = diagnoses(db)
+    assert (found["cause"], found["repaired"], "--repair" in found["fix"]) == (
+        "tools_unsupported",
+        False,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("reply", "repair", "outcome", "cause"),
+    [
+        (answering(TAGGED_CALL), "call_from_text", "text_call", "parser_mismatch"),
+        (answering("", reasoning=TAGGED_CALL), "call_from_reasoning", "text_call", "call_in_reasoning"),
+        (
+            answering(None, tool_call(name="Get_Weather")),
+            "name_corrected",
+            "native_call",
+            "hallucinated_tool",
+        ),
+        (
+            answering(None, tool_call('{"city": "Paris", "days": "3"}')),
+            "argument_corrected",
+            "native_call",
+            "wrong_arg_type",
+        ),
+    ],
+)
+def test_a_mended_reply_keeps_its_outcome_and_its_diagnosis(db, reply, repair, outcome, cause):
+    record(db, repaired(reply, repair))
+    [turn] = turns_of(db)
+    assert (turn.outcome, turn.delivered_valid, is_healthy(turn)) == (outcome, True, True)
+    assert [call.name for call in turn.delivered_calls()] == ["get_weather"]
+    assert [(each["cause"], each["repaired"]) for each in diagnoses(db)] == [(cause, True)]
+
+
+def test_a_correction_hides_no_error_that_remains(db):
+    record(db, repaired(answering(None, tool_call("{}", "Get_Weather")), "name_corrected"))
+    assert [(each["cause"], each["repaired"]) for each in diagnoses(db)] == [("missing_required_arg", False)]
+
+
+def test_a_healthy_turn_under_repair_has_no_diagnosis(db):
+    record(db, repaired(answering(None, tool_call())))
+    assert (diagnoses(db), turns_of(db)[0].record()["live_repairs"]) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        lambda: exchange(reply=answering(FENCED)),
+        lambda: repaired(answering(FENCED)),
+        lambda: repaired(answering(FENCED), "tools_in_prompt", sent_body=IN_PROMPT, accept_quoted=False),
+    ],
+)
+def test_a_call_in_a_fence_after_prose_gets_the_advice_to_opt_in(db, recorded):
+    record(db, recorded())
+    fix = diagnoses(db)[0]["fix"]
+    assert fix.count("--repair") == fix.count("--repair --accept-quoted-calls") == 1
+
+
+def test_advice_says_how_many_of_the_turns_repair_would_mend(db):
+    days = ('"3"', '"three"', '"soon"')
+    record(db, *(exchange(reply=answering(None, tool_call(f'{{"city": "A", "days": {n}}}'))) for n in days))
+    assert "mend the calls in 1 turn of these" in diagnoses(db)[0]["fix"]
+
+
+def test_notes_from_an_import_may_hold_anything(db):
+    record(db, *(repaired(answering(None, tool_call()), live_repairs=odd) for odd in (7, [[], "new_code"])))
+    assert [turn.live_repairs for turn in turns_of(db)] == [(), ()]
