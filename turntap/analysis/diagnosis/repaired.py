@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from turntap.classify.catalogue import Blame, Cause, FindingCode
+from turntap.classify.catalogue import Blame, CatalogueCode, Cause, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import TurnFault, repaired_reply_fault
 from turntap.classify.live_repairs import REPLY_REPAIRS, LiveRepair, read_live_repairs
@@ -11,10 +11,12 @@ from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.reasons.refusals import RefusalReason
 from turntap.classify.turn_table import TurnTable
 from turntap.classify.verdict import ANSWERED
+from turntap.stacks.registry import STACKS
 from turntap.store.store import Store
 
 _SEEN_EARLIER = "turntap had learned this from an earlier request, or from the server's own description."
-_USUAL_FAULTS = {  # the cause and the reason behind a repair, where the turns hold no failed request
+# The cause and the reason behind a repair, where the turns hold no failed request.
+_USUAL_FAULTS: dict[LiveRepair, tuple[CatalogueCode, CatalogueCode | None]] = {
     LiveRepair.TOOLS_IN_PROMPT: (FindingCode.TOOLS_DROPPED, None),
     LiveRepair.PARSER_BYPASSED: (FindingCode.OUTPUT_SWALLOWED, None),
     LiveRepair.TRANSLATED_TO_CHAT: (FindingCode.TOOLS_DROPPED, HistoryReason.NAMESPACE_TOOLS_UNSUPPORTED),
@@ -65,6 +67,8 @@ def _usual_fault(repair: LiveRepair, turn: ClassifiedTurn) -> TurnFault:
     cause, reason = _USUAL_FAULTS[repair]
     blame, stack = (reason or cause).entry.blame, turn.stack
     if repair is LiveRepair.TOOLS_IN_PROMPT and stack.takes_tools is False:
+        if stack.name in STACKS and STACKS[stack.name].refuses_unusable_tools:
+            cause = Cause.TOOLS_UNSUPPORTED
         return TurnFault(
             cause, blame, f"The chat template does not take tools. {stack.takes_tools_evidence or ''}"
         )
