@@ -1,5 +1,7 @@
 """Turns that --repair changed: how they are linked and judged, and the diagnoses of the faults that it hid."""
 
+import itertools
+
 import pytest
 
 from tests.support.labelled import diagnoses
@@ -25,7 +27,7 @@ def record_attempts(db, *turns):
         each.id, each.run, each.upstream = f"{number:020x}", "r", "http://recorded"
         each.started, each.ended = 1e9 + number, 1e9 + number + 0.5
     for turn in turns:
-        for before, extra in zip(turn, turn[1:], strict=False):
+        for before, extra in itertools.pairwise(turn):
             extra.notes["repair_of"] = before.id
     spool(db, exchanges)
 
