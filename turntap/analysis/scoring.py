@@ -225,7 +225,8 @@ def _fill_ast_score(score: CaseScore, case_run: CaseRun, matches: Sequence[Round
         score.evidence.append(f"still calling at the limit of {last_key.max_steps} steps")
         score.failures = score.failures or [FailureTag.EXTRA_CALL]
     if get_channel(score.turn.channel).returns_native_calls:
-        score.passed_native = score.passed and Outcome.TEXT_CALL not in (turn.outcome for turn in score.turns)
+        needed_help = any(turn.outcome is Outcome.TEXT_CALL or turn.live_repairs for turn in score.turns)
+        score.passed_native = score.passed and not needed_help
     names_right = [match.names_right for match in matches if match.names_right is not None]
     score.names_right = all(names_right) if names_right else None
     score.arguments_right = sum(match.arguments_right for match in matches)

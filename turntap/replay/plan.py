@@ -58,6 +58,7 @@ class SendPlan:
     identify: bool = True
     kind: str = "replay"  # of the run
     ray: str | None = None  # the cluster whose nodes send. None: this process does
+    max_extra_requests: int | None = None  # that `repair` may add in all, on one machine. None: no limit
 
     @property
     def upstreams(self) -> list[Upstream]:

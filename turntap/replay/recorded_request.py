@@ -83,7 +83,8 @@ def _reply_as_message(earlier: ClassifiedExchange, exchange: Exchange, following
         return Message("assistant", reply.text, reply.calls, reasoning=reply.reasoning)
     # A live channel handed the calls back under ids of its own, which the results repeat.
     ids = [message.call_id for message in following.messages if message.role == "tool"]
-    calls = [replace(call, id=call_id) for call, call_id in zip(earlier.verdict.calls, ids, strict=False)]
+    delivered = earlier.verdict.corrected_calls or earlier.verdict.calls
+    calls = [replace(call, id=call_id) for call, call_id in zip(delivered, ids, strict=False)]
     return Message("assistant", calls=calls)
 
 

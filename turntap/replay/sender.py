@@ -13,14 +13,15 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from turntap.channels.draft import RewriteOptions
-from turntap.channels.registry import get_channel
-from turntap.channels.rewriting import rewrite_request
+from turntap.channels.registry import RepairChannel, get_channel
+from turntap.channels.rewriting import RewrittenRequest, rewrite_request
 from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError, UnfinishedError
 from turntap.http.client import Client
 from turntap.index.indexer_process import open_recorder
 from turntap.replay.plan import Arm, load_template_files
+from turntap.replay.repair_loop import RepairLoop, deciding_attempts
 from turntap.stacks.lookups import LookupScheduler
 from turntap.stacks.metadata_client import MetadataClient
 from turntap.stacks.send import send_exchange
@@ -128,6 +129,11 @@ class TargetServer:
 
     async def send(self, exchange: Exchange, model: str) -> None:
         """Send a request once, and record it. One that reached no stack is not recorded, and so stays to be sent."""
+        await self.ask(exchange, model)
+        self.record([exchange])
+
+    async def ask(self, exchange: Exchange, model: str) -> None:
+        """Send a request once, and fill in its reply. Raise DeadTargetError if it reached no stack."""
         exchange.id, exchange.upstream = new_id(), self.upstream.name
         exchange.lookup = self._current_lookup_id(model)
         exchange.request_headers = _HEADERS + self._credentials
@@ -140,8 +146,12 @@ class TargetServer:
         is_wrong_port = exchange.ending is Ending.INVALID_HTTP and exchange.status is None
         if exchange.ending is Ending.UNREACHABLE or is_wrong_port:
             raise DeadTargetError(exchange.fault)
-        self._sink.add_exchange(exchange)
-        if reason := self._streak.count(exchange, self.upstream.url):
+
+    def record(self, attempts: Sequence[Exchange]) -> None:
+        """Record one turn's attempts together, so that a run that is resumed never finds half a turn."""
+        for exchange in attempts:
+            self._sink.add_exchange(exchange)
+        if reason := self._streak.count(attempts[-1], self.upstream.url):
             raise DeadTargetError(reason)
 
     def _redact_reply(self, exchange: Exchange) -> None:
@@ -162,9 +172,14 @@ class Sender:
     """Holds a target for each upstream, and the chat templates that its arms need."""
 
     def __init__(
-        self, targets: dict[Upstream, TargetServer], wording: Wording, files: Mapping[Upstream, ChatTemplate]
+        self,
+        targets: dict[Upstream, TargetServer],
+        wording: Wording,
+        files: Mapping[Upstream, ChatTemplate],
+        max_extra_requests: int | None = None,
     ) -> None:
         self.targets, self._wording, self._template_files = targets, wording, files
+        self._repairs = RepairLoop(max_extra_requests)
         self._templates: dict[tuple[Upstream, str], ChatTemplate] = {}
 
     async def aclose(self) -> None:
@@ -188,24 +203,37 @@ class Sender:
 
     async def send(
         self, arm: Arm, exchange: Exchange, parsed: Request, to_chat: bool = False, tools: Iterable[Tool] = ()
-    ) -> None:
-        """Send `exchange`, whose body is `parsed`, and fill in the reply. A ChannelError means none was sent."""
+    ) -> Exchange:
+        """Send `exchange`, whose body is `parsed`. A ChannelError means that nothing was sent.
+
+        Return it with its reply filled in. On `repair` each attempt is a copy, and the deciding one is returned.
+        """
         target, channel = self.targets[arm.upstream], get_channel(arm.channel)
-        model = arm.model or parsed.model
+        model, is_repair = arm.model or parsed.model, channel.name == RepairChannel.name
         options = RewriteOptions(arm.model, arm.stream, self._wording, to_chat=to_chat, tools=list(tools))
         if channel.needs_template:
             options.template = await self._find_template(arm, model)
+        if channel.changes_requests or is_repair or to_chat:
             options.stack = await target.stack(model)
-        sent = rewrite_request(parsed, channel, options)
-        exchange.arm = exchange.arm or arm.name(parsed.model)
-        exchange.channel, exchange.sent_body = channel.name, sent.body
-        exchange.sent_path = sent.path and path_prefix(exchange.path, parsed.api) + sent.path
-        exchange.notes |= sent.notes
-        if sent.lost:
-            exchange.notes["lost"] = sent.lost
+        exchange.arm, exchange.channel = exchange.arm or arm.name(parsed.model), channel.name
         if model != parsed.model:
             exchange.notes["model"] = model
-        await target.send(exchange, model)
+
+        async def send_attempt(attempt: Exchange, sent: RewrittenRequest) -> None:
+            attempt.sent_body = sent.body
+            attempt.sent_path = sent.path and path_prefix(attempt.path, parsed.api) + sent.path
+            attempt.notes |= sent.notes
+            if sent.lost:
+                attempt.notes["lost"] = sent.lost
+            await target.ask(attempt, model)
+
+        attempts = [exchange]
+        if is_repair:
+            attempts = await self._repairs.send(arm, exchange, parsed, options, send_attempt)
+        else:
+            await send_attempt(exchange, rewrite_request(parsed, channel, options))
+        target.record(attempts)
+        return deciding_attempts(attempts)[0]
 
     async def _find_template(self, arm: Arm, model: str) -> ChatTemplate:
         upstream, target = arm.upstream, self.targets[arm.upstream]
@@ -255,6 +283,7 @@ class SendTotals:
     """How much of a run was sent, and why the rest was not."""
 
     sent: int = 0
+    extra: int = 0  # of those, the further attempts that `repair` made
     skipped: Counter[str] = field(default_factory=Counter)  # by reason
     lost: Counter[str] = field(default_factory=Counter)  # requests, by what their translation left out
     dead: dict[str, str] = field(default_factory=dict)  # upstreams that were given up, with the reason
@@ -273,6 +302,7 @@ class RunWriter:
         if not self.recorder.write_exchange(exchange):
             raise UnfinishedError("A reply could not be recorded. Free some disk space.")
         self.totals.sent += 1
+        self.totals.extra += "repair_of" in exchange.notes
         self.totals.lost.update(exchange.notes.get("lost", ()))
 
     def add_lookup(self, lookup: FinishedLookup) -> None:

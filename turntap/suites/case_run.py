@@ -71,7 +71,11 @@ def collect_case_runs(turns: Iterable[ClassifiedTurn], notes: Mapping[str, Json]
         if turn.id not in notes:
             continue
         key, second = AnswerKey.from_note(notes[turn.id]), turn.second_reading
-        if second:
+        if turn.corrected_calls:  # on `repair`, a score is of the calls that a harness would get
+            turn = replace(
+                turn, calls=turn.corrected_calls, faithful=turn.faithful or bool(turn.delivered_valid)
+            )
+        elif second:
             turn = replace(turn, outcome=second.outcome, calls=second.calls, faithful=second.faithful)
         same_case = by_case[turn.arm, key.id, turn.repeat]
         if key.round == key.step == 0:

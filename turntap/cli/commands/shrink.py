@@ -49,7 +49,7 @@ def shrink(
     settings = sending.load_matrix(
         to=to or found.upstream,
         model=model or (None if to else found.model or None),
-        channel=found.channel,
+        channel=found.effective_channel,  # a repair would hide the failure that is to be shown
         timeout=timeout,
         template=template,
         api_key_env=api_key_env,

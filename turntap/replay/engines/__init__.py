@@ -85,7 +85,8 @@ class LocalEngine:
 
     def __init__(self, plan: SendPlan, writer: RunWriter, wording: Wording) -> None:
         targets = {each: TargetServer(each, writer, plan.timeout, plan.identify) for each in plan.upstreams}
-        self._plan, self._writer, self._sender = plan, writer, Sender(targets, wording, plan.load_templates())
+        self._plan, self._writer = plan, writer
+        self._sender = Sender(targets, wording, plan.load_templates(), plan.max_extra_requests)
         self.aclose = self._sender.aclose
 
     async def find_dead_upstreams(self, models: Sequence[str]) -> dict[str, str]:

@@ -14,6 +14,7 @@ from turntap.channels.stream_filter import extract_answer
 from turntap.errors import InputError
 from turntap.replay.engines import Job
 from turntap.replay.plan import Arm, Matrix
+from turntap.replay.repair_loop import deciding_attempts
 from turntap.replay.resumable_run import ResumableRun
 from turntap.replay.sender import Sender
 from turntap.stacks.config import Config
@@ -88,15 +89,16 @@ class BenchTask:
             if exchange is None:
                 exchange = self._new_exchange(arm, conversation.request_fields())
                 exchange.notes[ANSWER_KEY_NOTE] = orjson.loads(orjson.dumps(key))
-                await sender.send(arm, exchange, read_request(Api.CHAT, exchange.request_body))
+                exchange = await sender.send(arm, exchange, read_request(Api.CHAT, exchange.request_body))
             if not self.case.multi_turn:
                 return
             classified = classify_case_reply(key, exchange)
             answer = extract_answer(classified.reply.text, channel.uses_envelope and not channel.forces_call)
-            conversation.add_reply(key, classified.verdict.outcome, classified.verdict.calls, answer)
+            verdict = classified.verdict
+            conversation.add_reply(key, verdict.outcome, verdict.corrected_calls or verdict.calls, answer)
 
     def remainder(self, stored: Sequence[Exchange]) -> "BenchTask":
-        return replace(self, answered=[*self.answered, *stored])
+        return replace(self, answered=[*self.answered, *deciding_attempts(stored)])
 
     def _new_exchange(self, arm: Arm, fields: Json) -> Exchange:
         body = {"model": arm.model, **fields, "temperature": self.sampling.temperature}
@@ -171,7 +173,7 @@ class BenchRun(ResumableRun):
                     yield Job(arm_name, case.id, partial(self._load_task, case, repeat, begun))
 
     def _load_task(self, case: SuiteCase, repeat: int, begun: CaseRun | None) -> BenchTask:
-        answered = [self._store.exchange(turn.id) for _, turn in begun.steps] if begun else []
+        answered = [self._store.deciding_exchange(turn.id) for _, turn in begun.steps] if begun else []
         return BenchTask(self.name, case, repeat, self._sampling, self._tools, answered)
 
 

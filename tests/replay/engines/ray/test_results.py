@@ -16,9 +16,10 @@ from tests.replay.engines.ray.fleet import (
     load_exchanges,
     record_episodes,
 )
+from tests.replay.tasks.test_turn import refuses_tools
 from tests.support.pupil import reciting, right_answers
 from tests.support.recordings import record
-from tests.support.replies import exchange, user
+from tests.support.replies import asking, exchange, user
 from tests.support.sockets import response
 from turntap.suites.files import read_suite
 
@@ -43,6 +44,17 @@ def episodes(turns):
     for turn in turns:
         grouped[turn["episode"]].append((turn["arm"], turn["source_turn"], turn["repeat"]))
     return sorted(grouped.values())
+
+
+def test_a_node_repairs_a_turn_and_remembers_the_plan(db, fleet, turns):
+    record(db, *(exchange(asking(user(f"Weather in town {n}?")), episode_label="one") for n in range(3)))
+    for stack in fleet.stacks:
+        stack.handler = refuses_tools
+    fleet.run("replay", "source", "--to", fleet.url, "--no-identify", "--channel", "repair", "--as", "again")
+    assert [(turn["attempt_outcomes"], turn["live_repairs"]) for turn in turns("again")] == [
+        (["rejection", "text_call"], ["tools_in_prompt"]),
+        *[(["text_call"], ["tools_in_prompt"])] * 2,
+    ]
 
 
 def test_a_replay_gives_what_the_local_engine_gives(db, fleet, cli, turns):

@@ -53,9 +53,11 @@ class _NodeHealth:
 
     def accept_exchanges(self, node: RayNode, result: TaskResult) -> list[Exchange]:
         """Return the exchanges to store. A stack's failures are results until it is found dead, and no longer."""
-        accepted = []
+        accepted: list[Exchange] = []
         for exchange in result.exchanges:
             if node in self.dead and is_unanswered(exchange):
+                while "repair_of" in exchange.notes:  # another node is to make all of this turn's attempts
+                    exchange = accepted.pop()
                 break
             accepted.append(exchange)
             if reason := self._streaks[node].count(exchange, exchange.upstream):
