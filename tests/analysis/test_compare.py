@@ -6,9 +6,10 @@ import pytest
 
 from tests.support.analysis import compare
 from tests.support.turns import PAPER_ROW, episodes, replayed, turn
-from turntap.analysis.compare.change import paired_change
-from turntap.analysis.statistics import fidelity
+from turntap.analysis.compare.change import measure_paired, pair_turns
+from turntap.analysis.statistics import fidelity, naive
 from turntap.classify.stack_info import StackInfo
+from turntap.classify.turn_table import TurnTable
 from turntap.wire.types import ToolCall
 
 
@@ -17,6 +18,11 @@ def replays(sources, good, repeat=0):
     return [
         replayed(s, "native_call" if at < good else "no_call", repeat=repeat) for at, s in enumerate(sources)
     ]
+
+
+def paired_change(a, b, measure=naive):
+    pairing = pair_turns(TurnTable.from_turns(a), TurnTable.from_turns(b))
+    return pairing and measure_paired(pairing, measure)
 
 
 def test_a_paired_change_counts_what_was_fixed_and_what_broke():

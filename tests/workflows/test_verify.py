@@ -1,13 +1,14 @@
 """`turntap diagnose --verify`, against a scripted server that answers each channel differently."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from tests.support.captures import by_route
 from tests.support.recordings import record
-from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call, user
+from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import free_port, response
 from turntap.wire.exchange import Ending
@@ -21,6 +22,10 @@ QWEN_XML = (
     "<tool_call>\n<function=get_weather>\n<parameter=city>\nOslo\n</parameter>\n</function>\n</tool_call>"
 )
 CALL, PROSE = answering(None, tool_call()), answering("It is sunny.")
+SWALLOWED = answering("", tokens=(200, 30))
+DELETE_ALL = {"type": "function", "function": {"name": "delete_all", "description": "Delete every file"}}
+DELETING = '<tool_call>{"name": "delete_all", "arguments": {}}</tool_call>'
+OTHER_CHANNELS = ("--channel", "hint", "--channel", "text", "--channel", "constrained")  # than `repair`
 RESULT = [
     {"role": "assistant", "content": None, "tool_calls": [tool_call()]},
     {"role": "tool", "tool_call_id": "call_1", "content": "sunny"},
@@ -54,9 +59,9 @@ def upstream():
 def record_turns(db, upstream):
     """Give a function that records `count` turns, which the server refused unless `reply` says otherwise."""
 
-    def record_many(count, place="town", reply=REFUSAL, after=()):
+    def record_many(count, place="town", reply=REFUSAL, after=(), tools=(WEATHER,)):
         status = 400 if reply is REFUSAL else 200
-        asked = (asking(user(f"Weather in {place} {n}?"), *after) for n in range(count))
+        asked = (asking(user(f"Weather in {place} {n}?"), *after, tools=tools) for n in range(count))
         return record(db, *(exchange(each, reply, status=status) for each in asked), upstream=upstream.url)
 
     return record_many
@@ -88,58 +93,144 @@ def test_the_winner_is_the_channel_that_fixes_most(record_turns, upstream, cli, 
         text=lambda body: PROSE if "town 3" in body else answering(TAGGED_CALL),
         constrained=answering(ENVELOPE),
     )
-    result = cli("diagnose", "source", "--verify")
+    result = cli("diagnose", "source", "--verify", *OTHER_CHANNELS)
     assert result.err.startswith("Sending 32 requests")
     assert len(sent_bodies(upstream)) == 32
     assert result.out.partition("Sent again")[2].splitlines()[2:7] == [
         "channel        good  fixed  broken  change (95%)      still wrong",
         "unchanged    0 of 8                                   8 tools_unsupported",
-        "hint         0 of 8      0       0     0 (-32 to 32)  8 tools_unsupported",
-        "text         7 of 8      7       0   +88 (62 to 100)  1 no_call",
-        "constrained  8 of 8      8       0  +100 (35 to 100)",
+        "hint         0 of 8      0       0     0 (-45 to 45)  8 tools_unsupported",
+        "text         7 of 8      7       0   +88 (1 to 100)   1 no_call",
+        "constrained  8 of 8      8       0  +100 (10 to 100)",
     ]
     assert "Verified: the constrained channel fixes 8 of 8 turns." in result.out
+    assert "For 8 turns the recording shows no right reply" in result.out
     assert result.out.endswith(f"turntap serve --upstream {upstream.url} --channel constrained\n")
     assert max(map(len, result.out.splitlines())) <= 80
     assert [run["kind"] for run in cli("runs", "--format", "jsonl").lines] == ["recording", "verify"]
     assert len(turns()) == 8
 
 
-def test_a_channel_that_breaks_what_worked_loses(record_turns, upstream, verify):
-    record_turns(3)
-    record_turns(5, "city", CALL)
-    upstream.handler = replying(
-        native=lambda body: CALL if "city 0?" in body or "town" not in body else REFUSAL,
-        text=lambda body: answering(TAGGED_CALL) if "town" in body else PROSE,
-        constrained=lambda body: PROSE if "town 0" in body else answering(ENVELOPE),
-    )
-    verification = verify()
-    assert (verification["failing"], verification["passing"], verification["winner"]) == (3, 3, "constrained")
-    assert by_channel(verification, "fixed", "broken") == {
-        "hint": (0, 3),
-        "text": (3, 3),
-        "constrained": (2, 0),
-    }
-
-
-def test_prose_passes_after_a_tool_result_or_where_the_recorded_reply_was_prose(
-    record_turns, upstream, verify
+@pytest.mark.parametrize(
+    ("recorded", "after", "reply", "fault"),
+    [
+        (REFUSAL, RESULT, "I give up.", "gave_up"),
+        (answering(TAGGED_CALL), RESULT, "I give up.", "no_call"),
+        (answering(TAGGED_CALL), (), DELETING, "other_tool"),
+        (REFUSAL, (), DELETING, "other_tool"),
+        (answering(TAGGED_CALL), (), TAGGED_CALL.replace("Paris", "Atlantis"), "other_arguments"),
+    ],
+)
+def test_a_reply_that_does_something_else_fixes_nothing(
+    record_turns, upstream, verify, recorded, after, reply, fault
 ):
-    record_turns(1)
-    record_turns(2, "port", after=RESULT)
-    record_turns(1, "bay", CALL, after=RESULT)
-    record_turns(1, "cove", PROSE)
+    record_turns(8, reply=recorded, after=after, tools=[WEATHER, DELETE_ALL])
+    upstream.handler = replying(native=recorded, text=answering(reply))
+    verification = verify("--channel", "text")
+    assert verification["conclusion"] == "nothing_helps"
+    assert by_channel(verification, "fixed", "faults") == {"text": (0, {fault: 8})}
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ("Nothing doing.", "cannot tell whether the unchecked answers"),
+        ("It is sunny.", "nothing shows that the model saw"),
+    ],
+)
+def test_answers_alone_prove_nothing(record_turns, upstream, cli, reply, words):
+    record_turns(8, after=RESULT)
+    upstream.handler = replying(text=answering(reply))
+    shown = " ".join(cli("diagnose", "--verify", "--channel", "text").out.split())
+    assert (words in shown, "Verified" in shown) == (True, False)
+
+
+def test_the_sample_is_weighted_back_to_the_run(record_turns, upstream, cli):
+    record_turns(10)
+    record_turns(490, "city", CALL)
     upstream.handler = replying(
-        native=lambda body: PROSE if "bay" in body or "cove" in body else REFUSAL,
-        text=lambda body: answering(TAGGED_CALL) if "town" in body else PROSE,
-        constrained=PROSE,
+        native=lambda body: REFUSAL if "town" in body else CALL,
+        text=lambda body: PROSE if re.search(r"city \d*[05]\?", body) else answering(TAGGED_CALL),
     )
-    verification = verify("--channel", "constrained", "--channel", "text")
-    assert by_channel(verification, "calls", "prose", "broken") == {
-        "constrained": (0, 2, 0),
-        "text": (1, 2, 0),
+    shown = " ".join(cli("diagnose", "--verify", "--channel", "text", "--sample", 10).out.split())
+    assert re.search(r"No channel helped: the text channel fixes 10 turns and breaks [123], ", shown)
+    assert re.search(r"the whole run from about 98% good to [789]\d%", shown)
+
+
+def test_a_likely_gain_is_proven_by_the_budget_that_it_suggests(record_turns, upstream, cli, verify):
+    record_turns(7)
+    record_turns(33, "city", CALL)
+    upstream.handler = replying(
+        native=lambda body: REFUSAL if "town" in body else CALL, text=answering(TAGGED_CALL)
+    )
+    shown = " ".join(cli("diagnose", "--verify", "--channel", "text", "--budget", 28).out.split())
+    assert "Not proven: the text channel fixes 7 turns and breaks none." in shown
+    flags = re.search("breaks in the 26 passing turns not sent. .* verify again with `(.*?)`", shown)[1]
+    assert verify(*flags.split())["conclusion"] == "channel_helps"
+
+
+def test_the_best_channel_gets_the_rest_of_the_budget(record_turns, upstream, verify):
+    record_turns(20)
+    record_turns(80, "city", CALL)
+    upstream.handler = replying(
+        native=lambda body: REFUSAL if "town" in body else CALL, text=PROSE, constrained=answering(ENVELOPE)
+    )
+    verification = verify(*OTHER_CHANNELS)
+    assert (verification["winner"], verification["requests"], len(sent_bodies(upstream))) == (
+        "constrained",
+        120,
+        120,
+    )
+    assert by_channel(verification, "failing", "passing") == {
+        "hint": (7, 8),
+        "text": (7, 8),
+        "constrained": (10, 35),
     }
-    assert verify("--channel", "constrained")["conclusion"] == "nothing_helps"  # prose alone does not win
+    change = verification["channels"][2]["change"]
+    assert (change["a"], change["b"], change["verdict"]) == (0.8, 1.0, "better")
+
+
+def test_a_server_that_recovers_by_itself_is_not_a_channels_gain(record_turns, upstream, verify):
+    record_turns(12)
+    failing, working = replying(), replying(native=CALL, text=answering(TAGGED_CALL))
+    upstream.handler = lambda *both: (working if len(sent_bodies(upstream)) > 12 else failing)(*both)
+    verification = verify("--channel", "text")
+    assert (verification["conclusion"], verification["control"]["good"]) == ("nothing_helps", 6)
+
+
+def test_a_turn_that_a_channel_cannot_carry_counts_against_it(record_turns, upstream, verify):
+    record_turns(2)
+    record_turns(1, "city", CALL)
+    Path("t.jinja").write_text(
+        "{{ tools }}{% if 'city' in messages[0].content %}{{ raise_exception('No.') }}{% endif %}"
+    )
+    completion = {"choices": [{"index": 0, "text": TAGGED_CALL, "finish_reason": "stop"}]}
+    chat = replying(native=lambda body: REFUSAL if "town" in body else CALL)
+    upstream.handler = lambda sent, peer: (
+        chat(sent, peer) if sent.path == CHAT else peer.send(response(encoded(completion)))
+    )
+    verification = verify("--channel", "raw", "--template", "t.jinja", "--no-identify")
+    assert by_channel(verification, "fixed", "broken", "faults") == {"raw": (2, 1, {"not_sent": 1})}
+
+
+def test_repair_is_tried_and_wins_a_tie(record_turns, upstream, cli):
+    record_turns(10)
+    result = cli("diagnose", "--verify")
+    assert "Verified: --repair fixes 10 of 10 turns." in result.out
+    assert result.out.endswith(f"turntap serve --upstream {upstream.url} --repair\n")
+    assert len(sent_bodies(upstream)) == 5 * 10 + 1  # the refusal is remembered
+
+
+def test_the_extra_requests_of_repair_stay_within_the_budget(record_turns, upstream, verify):
+    """A parser that fails on every other output is never bypassed for long, so each failure costs a request."""
+    record_turns(12, reply=SWALLOWED)
+    upstream.handler = replying(
+        native=lambda body: SWALLOWED if re.search(r"town \d*[02468]\?", body) else CALL,
+        text=answering(TAGGED_CALL),
+    )
+    verification = verify("--channel", "repair", "--budget", 28, "--no-identify")
+    assert verification["requests"] == len(sent_bodies(upstream)) == 28
+    assert any("used every request" in note for note in verification["notes"])
 
 
 def test_a_fixed_server_needs_no_channel(record_turns, upstream, cli):
@@ -163,7 +254,7 @@ def test_the_fix_stands_when_the_control_passes_only_for_lack_of_a_timeout(db, u
 def test_few_episodes_prove_nothing_and_no_help_is_reported(record_turns, upstream, cli):
     record_turns(2)
     printed = cli("diagnose", "--verify").out
-    assert "Proof takes 6 episodes" in printed
+    assert "proof takes 6 episodes" in " ".join(printed.split())
     assert "Verified" not in printed
     upstream.handler = replying()
     assert "No channel helped" in cli("diagnose", "--verify").out
@@ -175,24 +266,6 @@ def test_a_second_fault_behind_the_first_is_named(record_turns, upstream, cli):
     cut = response(encoded(answering("Let me", finish="length")))
     upstream.handler = lambda sent, peer: refusing(sent, peer) if b'"tools":' in sent.body else peer.send(cut)
     assert "for another reason, cut_by_max_tokens" in " ".join(cli("diagnose", "--verify").out.split())
-
-
-@pytest.mark.parametrize(
-    ("failing", "passing", "flags", "expected"),
-    [
-        (20, 0, ["--budget", 43], (10, 0)),
-        (20, 20, ["--budget", 43], (5, 5)),
-        (20, 2, ["--budget", 43], (8, 2)),
-        (3, 20, [], (3, 3)),
-        (20, 20, ["--sample", 2], (2, 2)),
-    ],
-)
-def test_the_budget_bounds_the_requests(record_turns, upstream, verify, failing, passing, flags, expected):
-    record_turns(failing)
-    record_turns(passing, "city", CALL)
-    verification = verify(*flags)
-    assert (verification["failing"], verification["passing"]) == expected
-    assert verification["requests"] == len(sent_bodies(upstream)) == 4 * sum(expected)
 
 
 def test_a_budget_that_covers_every_failing_turn_sends_exactly_those(record_turns, upstream, cli, turns):
@@ -240,14 +313,14 @@ def test_nothing_is_sent_on_a_dry_run_or_for_a_healthy_run(record_turns, upstrea
     assert healthy.json == {"diagnoses": [], "verification": None}
     assert "nothing to verify" in healthy.err
     record_turns(2)
-    assert cli("diagnose", "--verify", "--dry-run").err.startswith("Would send 16 requests")
+    assert cli("diagnose", "--verify", "--dry-run").err.startswith("Would send 20 requests")
     assert upstream.requests == []
 
 
 @pytest.mark.parametrize(
     ("flags", "status", "words"),
     [
-        (["--verify", "--budget", 3], 2, "The smallest trial takes 4 requests"),
+        (["--verify", "--budget", 3], 2, "The smallest trial takes 8 requests"),
         (["--verify", "--format", "csv"], 2, "Use json"),
         (["--model", "other"], 2, "Add --verify"),
         (["--verify", "--channel", "forced"], 2, "proves nothing"),
@@ -267,18 +340,18 @@ def test_another_upstream_and_a_key_may_be_named(db, upstream, cli, verify, monk
     gone = cli("diagnose", "--verify")
     assert (gone.status, "--to" in gone.err) == (3, True)
     monkeypatch.setenv("KEY", "secret")
-    assert verify("--to", upstream.url, "--api-key-env", "KEY")["winner"] == "text"
+    assert verify("--to", upstream.url, "--api-key-env", "KEY", "--channel", "text")["candidate"] == "text"
     assert all(b"Bearer secret" in request.head for request in upstream.requests)
 
 
 def test_a_recorded_name_is_looked_up_in_the_config(db, upstream, verify, tmp_path):
-    record(db, exchange(asking(), REFUSAL, status=400), upstream="lab")
+    record(db, *(exchange(asking(user(f"Town {n}?")), REFUSAL, status=400) for n in range(6)), upstream="lab")
     (tmp_path / "turntap.toml").write_text(f'[upstreams.lab]\nurl = "{upstream.url}"')
-    assert verify()["command"] == "turntap serve --upstream lab --channel text"
+    assert verify("--channel", "text")["command"] == "turntap serve --upstream lab --channel text"
 
 
 def test_raw_is_tried_only_with_a_template(record_turns, upstream, verify, tmp_path):
-    record_turns(2)
+    record_turns(8)
     (tmp_path / "my tools.jinja").write_text("{{ tools | tojson }}{{ messages[0].content }}")
     completion = {"choices": [{"index": 0, "text": TAGGED_CALL, "finish_reason": "stop"}]}
     refusal = response(encoded(REFUSAL), "400 Bad Request")
@@ -290,7 +363,7 @@ def test_raw_is_tried_only_with_a_template(record_turns, upstream, verify, tmp_p
 def test_a_model_that_never_calls_is_tried_too(record_turns, upstream, verify):
     record_turns(2, reply=PROSE)
     upstream.handler = replying(native=PROSE, hint=CALL)
-    assert verify()["winner"] == "hint"
+    assert verify()["candidate"] == "hint"
 
 
 def swallowing(owner, text):

@@ -50,12 +50,26 @@ def test_a_channel_whose_prompt_is_cut_is_not_verified(ollama, db, cli, cut):
     assert ("Verified" in shown, "cuts its prompt too, in 1 turn" in shown) == (not cut, bool(cut))
 
 
+@pytest.mark.parametrize("sees_tools", [True, False])
+def test_valid_calls_from_a_prompt_without_the_tools_are_not_verified(ollama, db, cli, sees_tools):
+    """A grammar forces a valid call even from a model whose template drops the instructions."""
+    envelope = '{"tool_calls": [{"name": "get_weather", "arguments": {"city": "Paris"}}]}'
+    record_sent(db, ollama, *questions(8))
+    ollama.handler = RenderingOllama(
+        lambda body: answering(TAGGED_CALL if "tools" in body else envelope),
+        counts_tokens=False,
+        leaves_out=() if sees_tools else ("system",),
+    )
+    found = cli("diagnose", "--verify", "--channel", "constrained", "--format", "json").json["verification"]
+    assert (found["conclusion"] == "channel_helps", found["channels"][0]["saw_tools"]) == (sees_tools,) * 2
+
+
 def test_a_server_that_gives_no_prompt_is_still_tried(ollama, db, cli):
     ollama.handler.version = "0.9.0"
     record_sent(db, ollama, *questions(2))
     found = cli("diagnose", "--verify", "--channel", "text", "--format", "json").json
     (prompt,) = found["prompts"]
-    assert "cannot show a prompt" in prompt["error"] and found["verification"]["winner"] == "text"
+    assert "cannot show a prompt" in prompt["error"] and found["verification"]["candidate"] == "text"
 
 
 @pytest.mark.parametrize(

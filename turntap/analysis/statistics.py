@@ -56,6 +56,7 @@ class IntervalMethod(StrEnum):
     BOOTSTRAP = "bootstrap"
     WILSON = "wilson"  # where all episodes are equal, so that a bootstrap would give no width
     MOVER = "mover"  # two independent intervals, combined
+    BAYESIAN_BOOTSTRAP = "bayesian_bootstrap"  # for --verify, whose samples are small and weighted
 
 
 class Interval(NamedTuple):

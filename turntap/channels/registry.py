@@ -49,6 +49,7 @@ class RepairChannel(NativeChannel):
     """Does as `native` does until a turn breaks. `channels.repair` then chooses the smallest change that works."""
 
     name = "repair"
+    tried_by_verify = True
 
 
 class HintChannel(Channel):

@@ -62,6 +62,17 @@ def may_need_tool(request: Request, reply_text: str) -> bool:
     return not _stems(asked).isdisjoint(_stems(" ".join(subjects)))
 
 
+def find_unrelated_tools(request: Request, asked: str) -> set[str]:
+    """Return the tools that share no word with a question that names another. With many tools, words show nothing."""
+    stems = _stems(asked[-_MAX_CHARACTERS:])
+    if len(request.tools) > _MAX_DESCRIBED_TOOLS or all(
+        stems.isdisjoint(_stems(t.name)) for t in request.tools
+    ):
+        return set()
+    subjects = {tool.name: f"{tool.name} {tool.description[:_MAX_CHARACTERS]}" for tool in request.tools}
+    return {name for name, subject in subjects.items() if stems.isdisjoint(_stems(subject))}
+
+
 def _stems(text: str) -> set[str]:
     words = {word.lower() for word in _WORD.findall(text)}
     return {word.removesuffix("s")[:_STEM_LENGTH] for word in words if not _COMMON_WORD.fullmatch(word)}

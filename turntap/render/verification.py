@@ -6,13 +6,16 @@ from textwrap import wrap
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.compare.change import MIN_EPISODES, Significance
+from turntap.analysis.compare.change import MIN_EPISODES
+from turntap.analysis.diagnosis.channel_choice import NOT_SENT, ChannelResult
+from turntap.analysis.diagnosis.expected_reply import Grade
 from turntap.analysis.diagnosis.verification import (
-    ChannelResult,
     RecoveredText,
     Verification,
     VerifyConclusion,
 )
+from turntap.analysis.statistics import percent
+from turntap.channels.registry import RepairChannel
 from turntap.classify.describe import SHORT_ID
 from turntap.render import markdown, terminal
 from turntap.render.fields import FIELD_INDENT, field_lines, fix_lines, fix_markdown, wrap_command
@@ -31,7 +34,9 @@ def print_verification(console: Console, verification: Verification) -> None:
     for result in (verification.control, *verification.channels):
         label, *cells = _result_cells(result, verification)
         style = "bold green" if result is verification.winner else ""
-        rows.append(GridRow(label, [Text(cell, style) for cell in cells], style_counts(result.faults)))
+        rows.append(
+            GridRow(label, [Text(cell, style) for cell in cells], style_counts(_list_problems(result)))
+        )
     print_lines(console, [Text(_describe_sample(verification), "bold"), Text()])
     faults_heading = _FAULTS_HEADING if any(row.items for row in rows) else ""
     terminal.print_grid(console, _CHANNEL_HEADINGS, rows, faults_heading)
@@ -40,8 +45,8 @@ def print_verification(console: Console, verification: Verification) -> None:
         print_lines(console, [Text(), *_recovered_lines(recovered, width - FIELD_INDENT)])
     terminal.print_warnings(console, verification.notes)
     print_lines(console, [Text(), *wrap_prose(_describe_conclusion(verification), width, "bold")])
-    if verification.command:
-        print_lines(console, wrap_command(verification.command, width))
+    if command := verification.command(verification.winner or verification.candidate):
+        print_lines(console, wrap_command(command, width))
 
 
 def _recovered_lines(recovered: RecoveredText, width: int) -> Iterator[Text]:
@@ -59,7 +64,9 @@ def _recovered_lines(recovered: RecoveredText, width: int) -> Iterator[Text]:
 
 def verification_markdown(verification: Verification) -> str:
     results = (verification.control, *verification.channels)
-    rows = [[*_result_cells(result, verification), format_counts(result.faults)] for result in results]
+    rows = [
+        [*_result_cells(result, verification), format_counts(_list_problems(result))] for result in results
+    ]
     blocks = [
         markdown.heading(2, _describe_sample(verification)),
         markdown.table([*_CHANNEL_HEADINGS, _FAULTS_HEADING], rows),
@@ -68,8 +75,13 @@ def verification_markdown(verification: Verification) -> str:
     for each in verification.recovered:
         blocks += [markdown.paragraph(_introduce_recovered(each)), markdown.code_block(each.text.strip())]
         blocks += [markdown.paragraph(each.explanation), fix_markdown(each.steps)]
-    blocks += map(markdown.paragraph, [*verification.notes, _describe_conclusion(verification)])
-    return markdown.document([*blocks, markdown.code_block(verification.command or "")])
+    blocks += map(markdown.prose, [*verification.notes, _describe_conclusion(verification)])
+    command = verification.command(verification.winner or verification.candidate)
+    return markdown.document([*blocks, markdown.code_block(command or "")])
+
+
+def _list_problems(result: ChannelResult) -> dict[str, int]:
+    return result.faults | ({Grade.UNCHECKED.value: result.unchecked} if result.unchecked else {})
 
 
 def _result_cells(result: ChannelResult, verification: Verification) -> list[str]:
@@ -77,7 +89,7 @@ def _result_cells(result: ChannelResult, verification: Verification) -> list[str
     change = result.change
     if result is verification.control:
         return ["unchanged", good, "", "", ""]
-    if change is None:
+    if change is None or result.faults.get(NOT_SENT) == result.failing + result.passing:
         return [result.channel, "not sent", "", "", ""]
     points, low, high = (round(share * 100) for share in (change.change, change.ci_low, change.ci_high))
     signed = f"{points:+}" if points else "0"
@@ -85,17 +97,28 @@ def _result_cells(result: ChannelResult, verification: Verification) -> list[str
 
 
 def _describe_sample(verification: Verification) -> str:
-    sample = verification.sample
-    passing = f" and {len(sample.passing):,} passing" if sample.passing else ""
-    return f"Sent again: {counted(len(sample.failing), 'failing turn')}{passing}"
+    passing = f" and {verification.passing:,} passing" if verification.passing else ""
+    return f"Sent again: {counted(verification.failing, 'failing turn')}{passing}"
 
 
 def _describe_scoring(verification: Verification) -> str:
-    good = "Good means a valid call."
-    if verification.sample.may_be_prose:
-        turns = counted(len(verification.sample.may_be_prose), "turn")
-        good += f" Prose is good too in the {turns} that followed a tool's result or first got prose."
-    return f"{good} The change is in points, against the same turns sent unchanged."
+    """Say what was checked, and what was not."""
+    calls, answers = verification.with_recorded_call, verification.with_recorded_answer
+    unknown, turns = len(verification.trial.turns) - calls - answers, sum(verification.trial.size)
+    sentences = []
+    if calls:
+        good = "a valid call of the recorded tool, with the same short arguments"
+        sentences.append(f"In {counted(calls, 'turn')}, good means {good}.")
+    if answers:
+        good = "an answer that shares words with the recorded one, or with a tool's result"
+        sentences.append(f"In {counted(answers, 'turn')}, good means {good}.")
+    if unknown:
+        good = "a valid call is good, and so is an answer that uses a tool's result"
+        sentences.append(f"For {counted(unknown, 'turn')} the recording shows no right reply, so {good}.")
+    sentences.append("Not checked: whether the task gets done.")
+    return " ".join(
+        [*sentences, f"The change is in points, for the run's {counted(turns, 'turn')} with tools."]
+    )
 
 
 def _introduce_recovered(recovered: RecoveredText) -> str:
@@ -104,28 +127,53 @@ def _introduce_recovered(recovered: RecoveredText) -> str:
 
 def _describe_conclusion(verification: Verification) -> str:
     if verification.conclusion is VerifyConclusion.CONTROL_PASSES:
-        return "The control passes now: sent unchanged, every failing turn was good. No channel is needed."
-    winner = verification.winner
-    if winner is None or winner.change is None:
-        if not verification.next_fault:
-            return "No channel helped. Fix the cause itself, as described above."
+        return "The control passes now: sent unchanged, no failing turn failed again. No channel is needed."
+    if winner := verification.winner:
+        return f"Verified: {_describe_effect(winner)}. To use it:"
+    if candidate := verification.candidate:
+        return (
+            f"Not proven: {_describe_effect(candidate)}. {_explain_doubt(candidate, verification)} To try it:"
+        )
+    leader = verification.find_result(verification.trial.leader)
+    if leader and leader.change:
+        rates = f"from about {percent(leader.change.a)} good to {percent(leader.change.b)}"
+        return f"No channel helped: {_describe_effect(leader)}, which would take the whole run {rates}."
+    if verification.next_fault:
         return (
             f"No channel helped yet: with them, most turns fail for another reason, {verification.next_fault}. "
             f"`turntap diagnose {one_line(verification.run)}` has its fix."
         )
-    if winner.passing or winner.broken:
-        effect = f"fixes {counted(winner.fixed, 'turn')} and breaks {winner.broken or 'none'}"
-    else:
-        effect = f"fixes {winner.fixed:,} of {counted(winner.failing, 'turn')}"
-    if winner.prose and winner.fixed == winner.good:
-        effect += f" ({counted(winner.calls, 'call')}, {counted(winner.prose, 'answer')})"
-    if winner.cut:
-        caveat = (
-            f"The server cuts its prompt too, in {counted(winner.cut, 'turn')}, so raise the context first"
+    if any(each.unchecked for each in verification.channels):
+        return (
+            "No channel was shown to help. The recording cannot tell whether the unchecked answers are right: "
+            f"`turntap turns {one_line(verification.run)}` lists them."
         )
-        return f"The {winner.channel} channel {effect}. {caveat}. To try it:"
-    if winner.change.verdict is Significance.BETTER:
-        return f"Verified: the {winner.channel} channel {effect}. To use it:"
-    too_few = winner.change.episodes < MIN_EPISODES
-    caveat = f"Proof takes {MIN_EPISODES} episodes or more" if too_few else "That could still be chance"
-    return f"The {winner.channel} channel {effect}. {caveat}. To try it:"
+    return "No channel helped. Fix the cause itself, as described above."
+
+
+def _describe_effect(result: ChannelResult) -> str:
+    if result.passing or result.broken:
+        effect = f"fixes {counted(result.fixed, 'turn')} and breaks {result.broken or 'none'}"
+    else:
+        effect = f"fixes {result.fixed:,} of {counted(result.failing, 'turn')}"
+    if result.prose and result.fixed == result.good:
+        effect += f" ({counted(result.calls, 'call')}, {counted(result.prose, 'answer')})"
+    subject = "--repair" if result.channel == RepairChannel.name else f"the {result.channel} channel"
+    return f"{subject} {effect}"
+
+
+def _explain_doubt(candidate: ChannelResult, verification: Verification) -> str:
+    """Say why a gain is not proven, and how to get more evidence."""
+    if candidate.cut:
+        return f"The server cuts its prompt too, in {counted(candidate.cut, 'turn')}, so raise the context first."
+    if not candidate.saw_tools:
+        return "It made no call, so nothing shows that the model saw the tools. Record a task that needs one."
+    if verification.next_budget is None:
+        return (
+            f"That could be chance: proof takes {MIN_EPISODES} episodes with a fix at the least, and often 10. "
+            "Record more tasks, and verify again."
+        )
+    unsent = verification.trial.size.passing - candidate.passing
+    risk = f", or be outweighed by breaks in the {counted(unsent, 'passing turn')} not sent" if unsent else ""
+    flags = f"--channel {candidate.channel} --budget {verification.next_budget}"
+    return f"That could be chance{risk}. For more evidence, verify again with `{flags}`."

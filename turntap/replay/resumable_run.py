@@ -11,7 +11,7 @@ import orjson
 
 from turntap.channels.wording import Wording
 from turntap.errors import InputError
-from turntap.replay.engines import Engine, Job, LocalEngine
+from turntap.replay.engines import Engine, Job, JobSource, LocalEngine
 from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.sender import DeadTargetError, RunWriter, SendTotals, open_run_writer
 from turntap.store.recorder import new_run_name
@@ -45,6 +45,10 @@ class ResumableRun(ABC):
     def _list_jobs(self, arm: Arm) -> Iterator[Job]:
         """Yield the jobs of this arm that the run does not yet hold."""
 
+    def _list_batches(self) -> Iterator[tuple[Arm, JobSource]]:
+        """Yield the jobs in the order in which to send them: one arm after another."""
+        return ((arm, partial(self._list_jobs, arm)) for arm in self._send_plan.arms)
+
     def count_pending(self) -> Counter[str]:
         """Count the jobs still to do, by arm. Each repeat counts."""
         return Counter(job.arm for arm in self._send_plan.arms for job in self._list_jobs(arm))
@@ -75,10 +79,10 @@ class ResumableRun(ABC):
     async def _send_arms(self, engine: Engine, writer: RunWriter) -> None:
         plan = self._send_plan
         writer.recorder.start_run(self.name, plan.kind, self._record)
-        for arm in plan.arms:
+        for arm, jobs in self._list_batches():
             if arm.upstream.name not in self.result.dead:
                 try:
-                    await engine.run_jobs(arm, partial(self._list_jobs, arm))
+                    await engine.run_jobs(arm, jobs)
                 except DeadTargetError as error:
                     self._give_up(arm.upstream.name, str(error))
         if not self.result.dead:  # the longer record no longer equals a new command's, so it is not resumed

@@ -1,10 +1,14 @@
 """Asks for prompts on behalf of `diagnose --verify`: those of failing turns first, and those of its trials after."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 
 from turntap.analysis.diagnosis.build import Diagnosis
+from turntap.analysis.diagnosis.recorded_requests import read_exchange
 from turntap.analysis.diagnosis.verification import CheckedPrompt
+from turntap.channels.registry import get_channel
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.turn.prompt_size import measure_prompt
 from turntap.classify.verdict import REPLIED
 from turntap.errors import TurntapError
 from turntap.index.indexer import IndexedStore
@@ -14,6 +18,7 @@ from turntap.stacks.upstream import Upstream
 from turntap.workflows.prompt import ask_for_prompt
 
 _MAX_PROMPTS = 3
+_WHOLE_SHARE = 0.75  # of a prompt's estimated tokens: a lower count may mean that a part is missing
 
 
 async def check_failing_prompts(
@@ -63,6 +68,23 @@ async def check_trial_prompts(
             return
         if not answer.is_cut:
             return
+
+
+async def check_tools_arrived(
+    store: IndexedStore, answers: Sequence[ClassifiedTurn], upstream: Upstream, deadline: float
+) -> None:
+    """Ask for one of a channel's prompts, unless a token count shows that the tools are in it.
+
+    Valid calls do not show that: a grammar forces them, and a model copies them from the history.
+    """
+    rewritten = (turn for turn in answers if get_channel(turn.effective_channel).changes_requests)
+    turn = next((turn for turn in rewritten if turn.stack.name in STACKS), None)
+    parsed = read_exchange(store, turn) if turn else None
+    if turn is None or parsed is None:
+        return
+    if (turn.prompt_tokens or 0) < _WHOLE_SHARE * measure_prompt(parsed.upstream_request).total:
+        with suppress(TurntapError):  # a server that shows no prompt leaves it to the counts and the replies
+            await ask_for_prompt(store, turn, upstream, turn.model, deadline)
 
 
 def _surely_fits(turn: ClassifiedTurn, request_bytes: int) -> bool:

@@ -1,6 +1,5 @@
 """Pairing the turns of two sides, and measuring the change in a rate and whether it is significant."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from math import hypot
@@ -10,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from turntap.analysis import statistics
-from turntap.analysis.statistics import IntervalMethod, Measure, episode_rates, naive
-from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.analysis.statistics import IntervalMethod, Measure, episode_rates
 from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable, expand_sizes, start_offsets
 
 MIN_EPISODES = 6
@@ -25,8 +23,6 @@ _RELATIONS = {
     "a_replays_b": ("source", "id"),
 }
 _TOLERANCE = 1e-9
-_Turns = Iterable[ClassifiedTurn]
-_TurnMeasure = Callable[[ClassifiedTurn], bool | None]
 
 
 class Significance(StrEnum):
@@ -123,15 +119,6 @@ def _find_answers(table: TurnTable, column: str, questions: Column) -> PairedTur
     question = np.minimum(np.searchsorted(questions, ids), len(questions) - 1)
     is_answer = questions[question] == ids
     return PairedTurns(table, rows[is_answer], question[is_answer])
-
-
-def paired_change(a: _Turns, b: _Turns, measure: _TurnMeasure = naive) -> RateChange | None:
-    """Pair two lists of turns, and measure the change from A to B. Return None if no turn counts in both."""
-    # Each turn is a kind of its own in these tables, so `measure` may read all of it.
-    tables = TurnTable.from_turns(a), TurnTable.from_turns(b)
-    results = {id(kind): measure(table.example(kind)) for table in tables for kind in table.kinds}
-    pairing = pair_turns(*tables)
-    return pairing and measure_paired(pairing, lambda kind: results[id(kind)])
 
 
 def measure_paired(pairing: Pairing, measure: Measure) -> RateChange | None:

@@ -1,15 +1,17 @@
 """The result of `diagnose --verify`: how each channel did against an unchanged control, and any recovered text."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
-from turntap.analysis.compare.change import RateChange, paired_change
+from turntap.analysis.compare.change import MIN_EPISODES
+from turntap.analysis.diagnosis.channel_choice import NOT_SENT, ChannelResult, Trial
+from turntap.analysis.diagnosis.expected_reply import Grade
+from turntap.analysis.diagnosis.sample_size import budget_for_proof
 from turntap.channels.registry import get_channel
-from turntap.classify.catalogue import CATALOGUE, CallError, Cause, FindingCode
+from turntap.classify.catalogue import CATALOGUE, CallError, Cause
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.first_cause import first_cause
 from turntap.classify.prompt.rendered import LostPart
 from turntap.classify.prompt_answer import PromptAnswer
 from turntap.classify.turn.validation import schemas_by_name
@@ -26,57 +28,10 @@ from turntap.wire.types import Json, Tool
 class VerifyConclusion(StrEnum):
     """What a verification showed."""
 
-    CHANNEL_HELPS = "channel_helps"
+    CHANNEL_HELPS = "channel_helps"  # a gain for the whole run is proven
+    UNPROVEN = "unproven"  # a channel seems to gain
     CONTROL_PASSES = "control_passes"
     NOTHING_HELPS = "nothing_helps"
-
-
-@dataclass(frozen=True)
-class VerificationSample:
-    """The ids of the recorded turns that were sent again."""
-
-    failing: Collection[str]
-    passing: Collection[str]
-    may_be_prose: Collection[str]  # of either: those for which an answer with no call may be right
-
-    def find_fault(self, answer: ClassifiedTurn) -> str | None:
-        """Return the cause for which an answer to one of these turns is not good, if there is one."""
-        if fault := first_cause(answer):
-            return fault.cause
-        return None if answer.calls or answer.source_turn in self.may_be_prose else Outcome.NO_CALL
-
-    def is_good(self, answer: ClassifiedTurn) -> bool:
-        return self.find_fault(answer) is None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ChannelResult:
-    """How the sample fared on one channel. The fields are JSON keys."""
-
-    channel: str
-    failing: int  # failing turns that were sent
-    calls: int  # of those, the ones that now have a valid call
-    prose: int  # and the ones that now have prose, where that may be right
-    passing: int
-    still_passing: int
-    faults: dict[str, int]  # first causes, over all its answers
-    change: RateChange | None = None  # paired with the control
-    cut: int = 0  # answers to a prompt that the server had cut
-
-    @property
-    def good(self) -> int:
-        return self.calls + self.prose
-
-    @property
-    def fixed(self) -> int:
-        return (self.change.fixed or 0) if self.change else 0
-
-    @property
-    def broken(self) -> int:
-        return (self.change.broken or 0) if self.change else 0
-
-    def record(self) -> Json:
-        return asdict(self) | {"good": self.good, "fixed": self.fixed, "broken": self.broken}
 
 
 @dataclass(frozen=True)
@@ -130,82 +85,100 @@ class Verification:
     run: str  # the one that holds its exchanges
     upstream: str
     requests: int
-    sample: VerificationSample
+    trial: Trial
     control: ChannelResult
     channels: Sequence[ChannelResult]
+    with_recorded_call: int  # sampled turns for which the recording names a tool
+    with_recorded_answer: int
     template: str | None = None  # the file that `raw` rendered
     recovered: Sequence[RecoveredText] = ()
     notes: list[str] = field(default_factory=list)
 
     @property
+    def failing(self) -> int:
+        return sum(turn.failed for turn in self.trial.turns.values())
+
+    @property
+    def passing(self) -> int:
+        return len(self.trial.turns) - self.failing
+
+    @property
     def conclusion(self) -> VerifyConclusion:
         if self.winner:
             return VerifyConclusion.CHANNEL_HELPS
-        if self.control.good == self.control.failing > 0:
+        grades = {reply.grade for turn, reply in self.trial.control.items() if self.trial.turns[turn].failed}
+        if Grade.GOOD in grades and grades <= {Grade.GOOD, Grade.UNCHECKED}:
             return VerifyConclusion.CONTROL_PASSES
-        return VerifyConclusion.NOTHING_HELPS
+        return VerifyConclusion.UNPROVEN if self.trial.candidate else VerifyConclusion.NOTHING_HELPS
 
     @property
     def winner(self) -> ChannelResult | None:
-        """The best channel: by net gain, then by calls, then the first tried. Prose alone never wins."""
-        needs_calls = any(turn not in self.sample.may_be_prose for turn in self.sample.failing)
-        eligible = [each for each in self.channels if each.calls or not needs_calls]
-        helpful = [each for each in eligible if each.fixed > each.broken and each.good > self.control.good]
-        return max(helpful, key=lambda each: (each.fixed - each.broken, each.calls), default=None)
+        """The best channel whose gain is proven."""
+        return self.find_result(self.trial.winner)
 
     @property
-    def command(self) -> str | None:
-        """The command that serves through the winning channel."""
-        winner = self.winner
-        if winner is None:
+    def candidate(self) -> ChannelResult | None:
+        """The best channel, where none has a proven gain and this one seems to gain."""
+        return (
+            self.find_result(self.trial.candidate) if self.conclusion is VerifyConclusion.UNPROVEN else None
+        )
+
+    def find_result(self, channel: str | None) -> ChannelResult | None:
+        return next((each for each in self.channels if each.channel == channel), None)
+
+    def command(self, result: ChannelResult | None) -> str | None:
+        """Return the command that serves through a channel."""
+        if result is None:
             return None
-        template = self.template if get_channel(winner.channel).needs_template else None
-        return serve_command(self.upstream, winner.channel, template)
+        template = self.template if get_channel(result.channel).needs_template else None
+        return serve_command(self.upstream, result.channel, template)
+
+    @property
+    def next_budget(self) -> int | None:
+        """A budget that may prove the candidate's gain, or None if that takes a longer recording."""
+        candidate, size = self.candidate, self.trial.size
+        if candidate is None or candidate.change is None:
+            return None
+        sent = candidate.failing + candidate.passing
+        if sent == sum(size) or size.failing < MIN_EPISODES or self._has_too_few_episodes:
+            return None
+        return budget_for_proof(size, sent, candidate.change.change, candidate.channel)
+
+    @property
+    def _has_too_few_episodes(self) -> bool:
+        """Whether the sample has every failing turn, and they are in too few episodes for any proof."""
+        episodes = {turn.episode for turn in self.trial.turns.values() if turn.failed}
+        return self.failing == self.trial.size.failing and len(episodes) < MIN_EPISODES
 
     @property
     def next_fault(self) -> str | None:
         """A cause that the control did not have, and that most of the channels' failures do."""
         faults = sum((Counter(each.faults) for each in self.channels), Counter[str]())
         most = (cause for cause, count in faults.items() if 2 * count > faults.total())
-        return next((cause for cause in most if cause not in (*self.control.faults, Outcome.NO_CALL)), None)
+        undiagnosed = (*self.control.faults, *Outcome, NOT_SENT, *Grade)
+        return next((cause for cause in most if cause not in undiagnosed), None)
 
     def record(self) -> Json:
         return {
             "run": self.run,
             "upstream": self.upstream,
             "requests": self.requests,
-            "failing": len(self.sample.failing),
-            "passing": len(self.sample.passing),
+            "failing": self.failing,
+            "passing": self.passing,
             "conclusion": self.conclusion,
             "winner": self.winner and self.winner.channel,
-            "command": self.command,
+            "command": self.command(self.winner),
             "control": self.control.record(),
             "channels": [each.record() for each in self.channels],
             "recovered": [each.record() for each in self.recovered],
             "notes": self.notes,
+            "candidate": self.candidate and self.candidate.channel,
+            "next_budget": self.next_budget,
+            "failing_in_run": self.trial.size.failing,
+            "passing_in_run": self.trial.size.passing,
+            "with_recorded_call": self.with_recorded_call,
+            "with_recorded_answer": self.with_recorded_answer,
         }
-
-
-def score_channel(
-    channel: str, answers: list[ClassifiedTurn], sample: VerificationSample, control: list[ClassifiedTurn]
-) -> ChannelResult:
-    """Count one channel's good answers, and pair them with the control's."""
-    failing = [answer for answer in answers if answer.source_turn in sample.failing]
-    passing = [answer for answer in answers if answer.source_turn in sample.passing]
-    good = list(filter(sample.is_good, failing))
-    calls = sum(bool(answer.calls) for answer in good)
-    faults = Counter(str(cause) for cause in map(sample.find_fault, answers) if cause)
-    return ChannelResult(
-        channel=channel,
-        failing=len(failing),
-        calls=calls,
-        prose=len(good) - calls,
-        passing=len(passing),
-        still_passing=sum(map(sample.is_good, passing)),
-        faults=dict(faults.most_common()),
-        cut=sum(any(each.code is FindingCode.PROMPT_TRUNCATED for each in turn.findings) for turn in answers),
-        change=paired_change(control, answers, sample.is_good),
-    )
 
 
 def explain_recovered_text(turn: ClassifiedTurn, tools: Sequence[Tool], text: str) -> RecoveredText:

@@ -65,7 +65,8 @@ def diagnose(
             from turntap.cli.sending import load_matrix
             from turntap.replay.plan import Arm
             from turntap.stacks.config import load_config
-            from turntap.workflows.verify import DEFAULT_BUDGET, plan_verification, run_verification
+            from turntap.workflows.verify import run_verification
+            from turntap.workflows.verify_plan import DEFAULT_BUDGET, plan_verification
             from turntap.workflows.verify_prompts import check_failing_prompts
 
             user_config, deadline = load_config(config), load_matrix(**flags).timeout

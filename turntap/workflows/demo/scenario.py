@@ -32,7 +32,8 @@ from turntap.wire.exchange import Exchange
 from turntap.wire.exchange_json import exchange_from_json
 from turntap.wire.tools import chat_tool
 from turntap.wire.types import Api, Json, Tool
-from turntap.workflows.verify import plan_verification, run_verification
+from turntap.workflows.verify import run_verification
+from turntap.workflows.verify_plan import plan_verification
 
 RECORDING = files(__package__) / "recording.jsonl"
 MODEL = "smol-1.7b"
