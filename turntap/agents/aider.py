@@ -10,6 +10,8 @@ from turntap.agents.definition import Agent, Invocation, OwnSettings, Setup, Tar
 
 # LiteLLM's names for the servers that turntap forwards to. Any other prefix is part of the model's name.
 _PREFIX = re.compile(r"\A(?:openai|ollama|ollama_chat|hosted_vllm|lm_studio|llamafile)/")
+_SET_ENV = re.compile(r"^set-env:(.*(?:\n[ \t-].*)*)", re.MULTILINE)
+_ASSIGNMENT = re.compile(r"\b(\w+)=([^\n,\]\"'#]*)")
 
 
 def _folders(invocation: Invocation) -> list[Path]:
@@ -72,12 +74,23 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
         path = target.scratch / "aider-models.json"
         files[path], options["--model-metadata-file"] = _describe_model(invocation, target, model), str(path)
     added = [word for pair in options.items() for word in pair]
+    added += _outrank_set_env(invocation, variables)
     warning = "aider was given a base URL of its own, so it goes past turntap. Leave out --openai-api-base."
     return Setup(
         arguments=with_options(without_option(invocation.arguments, *options), *added),
         files=files,
         warnings=[warning] if typed_url else [],
     )
+
+
+def _outrank_set_env(invocation: Invocation, ours: dict[str, str]) -> list[str]:
+    """Return `--set-env` options in place of a config file's, if that sets a base URL: it outranks .env files."""
+    texts = (read_file(folder / ".aider.conf.yml") for folder in _folders(invocation))
+    blocks = [block for text in texts for block in _SET_ENV.findall(text)]
+    own = {name: value.strip() for name, value in _ASSIGNMENT.findall(blocks[-1])} if blocks else {}
+    if has_option(invocation.arguments, "--set-env") or not own.keys() & ours.keys():
+        return []
+    return [f"--set-env={name}={ours.get(name, value)}" for name, value in own.items()]
 
 
 def _describe_model(invocation: Invocation, target: Target, model: str) -> str:

@@ -1,6 +1,7 @@
 """Claude Code, as seen in 2.1.358. `env` in its settings outranks the shell, and `--settings` outranks those."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from turntap.agents.config_files import (
     read_file,
     read_json_settings,
     text_setting,
-    without_nulls,
 )
 from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target
 from turntap.errors import InputError
@@ -29,6 +29,17 @@ _MODEL_VARIABLES = (
 )
 _ALIASES = ("default", "haiku", "sonnet", "opus", "fable", "opusplan", "best")
 _CONTEXT, _OUTPUT = "CLAUDE_CODE_MAX_CONTEXT_TOKENS", "CLAUDE_CODE_MAX_OUTPUT_TOKENS"
+# It compacts when this much is left beside the output limit, and gives up if it must compact every few turns.
+_KEPT_FREE = 13_000
+_MIN_BEFORE_COMPACTING = 23_000  # about twice its first request
+_COMPACTS_LATE = (
+    "In so short a context Claude Code would compact its history without end, so it will wait until the server "
+    "refuses a request. A server that cuts prompts never does. For long sessions, serve 49,152 tokens or more."
+)
+_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
+_CREDENTIAL_HEADER = re.compile(
+    r"^[^:\n]*(?:auth|key|token|secret|cookie).*\n?", re.IGNORECASE | re.MULTILINE
+)
 _MANAGED_SETTINGS = (
     Path("/etc/claude-code/managed-settings.json"),
     Path("/Library/Application Support/ClaudeCode/managed-settings.json"),
@@ -88,6 +99,9 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
     settings: Json = {}
     if target.model:
         variables |= dict.fromkeys(_MODEL_VARIABLES, target.model)
+        variables["CLAUDE_CODE_SUBAGENT_MODEL_FORCE"] = "1"  # also where a subagent's own file names a model
+    if target.context_size:  # or it may rewrite `opus` to `opus[1m]` in the user's settings
+        variables["CLAUDE_CODE_DISABLE_1M_CONTEXT"] = "1"
     if target.key and target.key != _read_settings(invocation).key:
         # A token outranks a login and needs no approval, as a new API key does. The others would be sent beside it.
         variables |= {
@@ -95,16 +109,21 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
             "ANTHROPIC_API_KEY": "",
             "CLAUDE_CODE_OAUTH_TOKEN": "",
         }
+        variables[_HEADERS] = _CREDENTIAL_HEADER.sub("", text_setting(own, _HEADERS) or "").strip()
         settings["apiKeyHelper"] = ""
-    limits = {_CONTEXT: target.fit_context(own.get(_CONTEXT)), _OUTPUT: target.fit_output(own.get(_OUTPUT))}
-    variables |= {name: str(limit) for name, limit in without_nulls(limits).items()}
+    context, output = target.fit_context(own.get(_CONTEXT)), target.fit_output(own.get(_OUTPUT))
+    variables |= {name: str(size) for name, size in {_CONTEXT: context, _OUTPUT: output}.items() if size}
+    warnings = []
+    if context and output and context - output - _KEPT_FREE < _MIN_BEFORE_COMPACTING:
+        variables["CLAUDE_CODE_DISABLE_UNKNOWN_MODEL_WINDOW_ENFORCEMENT"] = "1"
+        warnings.append(_COMPACTS_LATE)
     typed, path = _typed_settings(invocation), target.scratch / "claude-settings.json"
     places = {"--settings": typed} | {str(each): read_json_settings([each]) for each in _MANAGED_SETTINGS}
     return Setup(
         arguments=["--settings", str(path), *without_option(invocation.arguments, "--settings")],
         variables=variables,
         files={path: json.dumps(merge(settings, {"env": variables}, typed))},
-        warnings=list(_overruling_settings(places)),
+        warnings=[*warnings, *_overruling_settings(places)],
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 from turntap.agents.arguments import has_option, option_value
 from turntap.agents.config_files import read_json_settings, setting, text_setting, without_nulls
@@ -13,12 +14,15 @@ _PROVIDERS_FILE = "CLINE_PROVIDER_SETTINGS_PATH"
 _PROVIDER = "openai-compatible"
 
 
+def _providers_file(invocation: Invocation) -> Path:
+    default_root = invocation.path_from("CLINE_DIR", invocation.home / ".cline")
+    root = invocation.folder / (option_value(invocation.arguments, "--config") or default_root)
+    data = invocation.path_from("CLINE_DATA_DIR", root / "data")
+    return invocation.path_from(_PROVIDERS_FILE, data / "settings/providers.json")
+
+
 def _own_provider(invocation: Invocation) -> Json:
-    root = option_value(invocation.arguments, "--config") or invocation.path_from(
-        "CLINE_DIR", invocation.home / ".cline"
-    )
-    data = invocation.path_from("CLINE_DATA_DIR", invocation.folder / root / "data")
-    saved = read_json_settings([invocation.path_from(_PROVIDERS_FILE, data / "settings/providers.json")])
+    saved = read_json_settings([_providers_file(invocation)])
     name = option_value(invocation.arguments, "-P", "--provider") or text_setting(saved, "lastUsedProvider")
     return as_object(setting(saved, "providers", name or _PROVIDER, "settings"))
 
@@ -41,8 +45,9 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
         "baseUrl": f"{target.url}/v1",
         "apiKey": target.key or "none",
         "model": target.model,
-        "contextWindow": target.fit_context(kept.get("contextWindow")),
-        "maxTokens": target.fit_output(kept.get("maxTokens")),
+        "contextWindow": target.fit_context(
+            kept.get("contextWindow")
+        ),  # it fits the output limit to this itself
         "timeout": kept.get("timeout"),
         "reasoning": kept.get("reasoning"),
     }
@@ -51,21 +56,18 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
         "updatedAt": "2000-01-01T00:00:00Z",
         "tokenSource": "manual",
     }
-    path = target.scratch / "providers.json"
+    providers = {"version": 1, "lastUsedProvider": _PROVIDER, "providers": {_PROVIDER: entry}}
+    path, arguments = target.scratch / "providers.json", invocation.arguments
     warning = (
         "With --provider, --data-dir or --zen, Cline does not use turntap's provider. Leave that option out."
     )
-    is_elsewhere = option_value(invocation.arguments, "-P", "--provider") not in (None, _PROVIDER)
+    is_elsewhere = option_value(arguments, "-P", "--provider") not in (None, _PROVIDER)
     return Setup(
-        arguments=invocation.arguments,
+        arguments=arguments,
         # Its shared background process would keep the settings with which it was started.
         variables={_PROVIDERS_FILE: str(path), "CLINE_SESSION_BACKEND_MODE": "local"},
-        files={
-            path: json.dumps({"version": 1, "lastUsedProvider": _PROVIDER, "providers": {_PROVIDER: entry}})
-        },
-        warnings=[warning]
-        if is_elsewhere or has_option(invocation.arguments, "--data-dir", "-z", "--zen")
-        else [],
+        files={path: json.dumps(providers)},
+        warnings=[warning] if is_elsewhere or has_option(arguments, "--data-dir", "-z", "--zen") else [],
     )
 
 

@@ -75,8 +75,8 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
     entry = {"id": target.model, "baseUrl": url, "envKey": KEY_VARIABLE, "generationConfig": generation}
     ours = {
         "security": {"auth": {"selectedType": "openai"}},
-        "model": {"name": target.model},
-        "fastModel": target.model,
+        "model": {"name": target.model, "baseUrl": url},
+        **dict.fromkeys(("fastModel", "compactionModel"), ""),  # empty: the main model
         "modelProviders": {"openai": [entry]},
     }
     path = target.scratch / "qwen-settings.json"
