@@ -25,6 +25,8 @@ _FENCE = re.compile(r"`{3,}+([\w+#-]*+)")
 _LATE_NAME = re.compile(
     r'[\[{\s]++"(?:thoughts?|reason(?:ing)?|args|parameters|input)"'
 )  # may precede the name
+_CALL_WORDS = ("tool", "func", "action", "call", "arg", "param", "input", "thought", "reason", "to=", "✿")
+_DATA = re.compile(r"[\[{][^<`~]{0,80}(?<=[\s,:])")
 _TOOL_PREFIXES = ("", "functions.", "default_api.", "function")
 
 
@@ -34,6 +36,8 @@ class ProseScanner:
     def __init__(self, schemas: Mapping[str, Json], accept_quoted: bool) -> None:
         self._schemas, self._accept_quoted = schemas, accept_quoted
         self._names = {(prefix + name).lower() for name in schemas for prefix in _TOOL_PREFIXES}
+        words = [*_CALL_WORDS, *(re.escape(name.lower()) for name in schemas)]
+        self._call_word = re.compile("|".join(words))
         self._fences = FenceTracker()
         self._context = ""  # the last prose, back to the end of any code
         self._has_words = False
@@ -62,11 +66,18 @@ class ProseScanner:
         fence = self._fences.open_fence
         if fence.startswith("`") or (fence and self._has_words and not self._accept_quoted):
             return line_end
-        lead = "" if self._context[-1:] in "\n.!?" else ","  # tells the search that no line starts here
+        if self._has_words and (data := _DATA.match(text)) and self._is_plain_data(text):
+            return data.end()
+        before = self._context.rstrip(" \t")
+        lead = "" if before[-1:] in "\n.!?" else "," + " " * (before != self._context)  # no line starts here
         start = markers.find_possible_call(lead + text[: line_end + _LOOKAHEAD])
         if start is None or start > len(lead):
             return line_end if start is None else min(start - len(lead), line_end)
         return self._skip_by_start(text) or self._skip_by_reading(text)
+
+    def _is_plain_data(self, text: str) -> bool:
+        """Return whether enough has come with no word that a call needs. It spares long JSON most searches."""
+        return len(text) >= _LOOKAHEAD and not self._call_word.search(text[:_LOOKAHEAD].lower())
 
     def _skip_by_start(self, text: str) -> int:
         """Return how much to skip where the first few characters rule a call out, and otherwise 0."""

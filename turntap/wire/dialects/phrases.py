@@ -13,7 +13,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 _INTENT = _any_of(
     r"\b(?:let me|let['’]s|let us|(?:I|we)(?:['’]ll| will| shall| must| should| (?:\w+ )?(?:need|have|want) to))\b",
-    r"\bI(?:['’]m| am) \w+ing\b|\bI(?:['’]d| would) like to\b|^\W*+(?:\w+, )?(?:now|next|first|then)\b",
+    r"\bI(?:['’]m| am) \w+ing\b|\bI(?:['’]d| would) like to\b|\bI need\b",
+    r"^\W*+(?:\w+, )?(?:now|next|first|then)(?:,? (?:I|we|for|to|\w+ing)\b|(?: the)?(?: \w++)?\W*+\Z)",
     r"^\W*+(?:call|check|runn|read|list|search|look|fix|edit|creat|updat|fetch|execut|us)ing\b",
     "我先|让我|我来|我将|我需要",
 )
@@ -22,27 +23,36 @@ _NOT_TO_RUN = _any_of(
     r"\b(?:do not|don['’]t|never|won['’]t|will not|should not|shouldn['’]t|not going to|not to|without)"
     r" (?:actually )?(?:run|execut|call|invok)\w* (?:it|this|that|these|them|the following)\b(?! \w)",
     r"\b(?:if|once|after|when) you (?:confirm|approve|agree|allow|say|want|like|wish)",
-    r"\b(?:show|give|explain|illustrate|demonstrate)\b.{0,40}\b(?:example|syntax|format|(?:what|how) an? )",
+    r"\b(?:(?:show|give) you|explain|illustrate|demonstrate)\b.{0,40}\b(?:example|syntax|format|(?:what|how) an? )",
+    r"\b(?:show|give) an example|\b(?:I['’]ll|I will|let me) quote\b|\blike (?:this one|these)\W*+\Z",
     r"(?:\bfor (?:example|instance)|\be\.g\.)\W*+\Z|^\W*+(?:for (?:example|instance)|as an example)\b",
     r"\b(?:hypothetical|for (?:reference|illustration))",
     r"\b(?:zum beispiel|par exemple|por ejemplo|por exemplo|ad esempio|например)\b|例如|比如|示例|例えば|예를 들",
 )
 _EXAMPLE = _any_of(
-    r"^\W*+(?:examples?|sample|usage)\b|\b(?:here(?: is|['’]s)|this is|below is|that is|that['’]s)\b.{0,30}\bexample",
+    r"^\W*+(?:examples?|sample|usage)(?: \w++){0,2}\W*+\Z",
+    r"\b(?:here(?: is|['’]s)|this is|below is|that is|that['’]s)\b.{0,30}\bexample",
     r"\blooks? (?:something )?like(?: this| so| the following)?\W*+\Z|^\W*+like (?:this|so)\b|\bexamples?\W*:",
-    r"\b(?:I|you|it|one|call|model|we)(?: would|['’]d| could| might)\b(?! like)",
+    r"\b(?:(?:I|you|it|that|one|call|model|we)(?: would|['’]d| could| might)\b(?! like| not).*:|such as|something like)"
+    r"\W*+\Z",
 )
 _HEDGE = _any_of(r"\b(?:maybe|perhaps|something like|draft|option)\b")
-_POINTS_AHEAD = _any_of(r"[:：][*_ ]*+\Z|\b(?:below|following|as follows|here(?: is|['’]s| are))\b")
+_POINTS_AHEAD = _any_of(r"[:：][*_ ]*+\Z|\b(?:below|following|as follows|here(?: is|['’]s| are))\b|^#")
+_UNFINISHED = re.compile(r"\b(?:is|are|be|was|as|like|with|writes?|contains|says|shows)\Z")
+_CALLS_IN_GENERAL = (
+    r"\b(?:an? (?:\w++ )?call|(?:tool|function) calls|(?:the|a) (?:model|assistant|user|parser))\b"
+)
+_DISCUSSES = _any_of(_CALLS_IN_GENERAL)
 _PRESENTS = _any_of(
     r"\b(?:format|syntax|shape|form|structure|template|schema|fixture|sample|example|snippet|transcript|log)s?\b",
-    r"\b(?:output|input|response|reply|payload|string|text|docs|readme)\b|\byou(?:r)?\b",
-    r"\b(?:contain|expect|emit|write|send|say|show|return|produce|print|read|use|accept)s\b",
+    r"\b(?:output|input|response|reply|payload|string|text|docs|readme)\b|\byou\b|\blike (?:this|so)\b",
+    _CALLS_IN_GENERAL,
+    r"\b(?:contain|expect|emit|write|send|say|show|produce|print|accept)s\b",
     r"\b(?:ran|sent|wrote|said|made|was|were|used|called|emitted|returned|produced|received|found|got|tried)\b",
 )
 _DISOWNS = _any_of(
     r"\A\W*+(?:that|this|the above|these|it)(?: is|['’]s| was| are)\b.{0,30}"
-    r"\b(?:example|format|syntax|illustration|looks? like|(?:what|how) (?:an?|the) \w*+ ?call)",
+    r"\b(?:example|format|syntax|illustration|looks? like|(?:what|how) (?:an?|the) \w*+ ?call|call (?:that )?I (?:made|ran|used))",
     r"\b(?:shall|should|may|can) I (?:run|execute|go ahead|proceed|do (?:it|this|that))\b",
     r"\b(?:want|like) me to (?:run|execute|go ahead|proceed)\b",
     r"\b(?:do not|don['’]t|never|won['’]t|have not|haven['’]t|did not|didn['’]t) (?:actually )?"
@@ -59,6 +69,8 @@ class Introduction:
         self._last = sentences[-1].strip()
         self.states_intent = bool(_INTENT.search(self._last))
         self.points_ahead = bool(_POINTS_AHEAD.search(self._last))
+        self.discusses_calls = bool(_DISCUSSES.search(self._last))
+        self.breaks_off = not self.states_intent and bool(_UNFINISHED.search(self._last))
         is_continued = self.points_ahead and not self.states_intent
         self._sentences = sentences[-2:] if is_continued else [self._last]
 

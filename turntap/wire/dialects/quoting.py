@@ -27,6 +27,7 @@ _ENCLOSING = re.compile(
 _SENTENCE_END = re.compile(r"""(?<!\be\.g)(?<!\bi\.e)[.!?…。！？>][*_]*+(?:[)"”][*_]*+ )?[ \t]*+\Z""")
 _LIST_NUMBER = re.compile(r"[ \t]*+\d++\.[ \t]*+")
 _SENTENCE_GOES_ON = re.compile(r"""[.,;:!?)"'”`。，]|[ \t]*+(?:[(|—–-]|([^\W\d_]))""")
+_LOWER_CASE_WORDS = re.compile(r"\s++[a-z]++ \w")
 _HARNESS_NOTE = re.compile(r"\W*+(?:error|system|reminder|invalid|you did not)\b", re.IGNORECASE)
 _MAX_QUESTION = 500  # characters
 _ABOUT_CALLS = re.compile(r"(?:\b|_)call(?:s|ing)?\b|\bformat\b", re.IGNORECASE)
@@ -112,6 +113,8 @@ def _judge_words(before: str, after: str, is_marked: bool, previous: Quote | Non
     introduction = Introduction(before)
     if introduction.names_an_example or disowns_call(after):
         return Quote.EXAMPLE
+    if introduction.breaks_off or (before.rstrip()[-1:].isalpha() and _LOWER_CASE_WORDS.match(after)):
+        return Quote.DOUBT  # a sentence runs over the line's end
     line = before[-_WINDOW:].rpartition("\n")[2]
     if is_in_sentence(line):
         is_announced = introduction.states_intent and line.rstrip("* \t").endswith((":", "："))
@@ -122,8 +125,9 @@ def _judge_words(before: str, after: str, is_marked: bool, previous: Quote | Non
         return None
     if previous:  # "or", "And in XML:"
         return Quote.EXAMPLE if previous is Quote.EXAMPLE else Quote.DOUBT
-    signs = introduction.points_ahead + (not is_marked) + (has_words(before) and has_words(after))
-    return Quote.DOUBT if introduction.presents or signs >= 2 else None
+    is_amid_prose = has_words(before) and has_words(after)
+    signs = (introduction.points_ahead, introduction.discusses_calls, not is_marked, is_amid_prose)
+    return Quote.DOUBT if introduction.presents or sum(signs) > 1 else None
 
 
 class _Enclosures:
