@@ -191,6 +191,7 @@ EXAMPLES = [
     f"The parser expects this input:\n{TAGGED}",
     f"The log shows that the model sent:\n\n{TAGGED}",
     f"Your test fixture contains:\n{XML}",
+    f"Normally I would run this.\n{RM}",
     f"Earlier I ran:\n{TAGGED}",
     f"If you wanted to list them, you would write:\n{TAGGED}",
     f"You can do it yourself with:\n{TOOL_TAG}",

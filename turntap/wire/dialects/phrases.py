@@ -33,8 +33,8 @@ _EXAMPLE = _any_of(
     r"^\W*+(?:examples?|sample|usage)(?: \w++){0,2}\W*+\Z",
     r"\b(?:here(?: is|['’]s)|this is|below is|that is|that['’]s)\b.{0,30}\bexample",
     r"\blooks? (?:something )?like(?: this| so| the following)?\W*+\Z|^\W*+like (?:this|so)\b|\bexamples?\W*:",
-    r"\b(?:(?:I|you|it|that|one|call|model|we)(?: would|['’]d| could| might)\b(?! like| not).*:|such as|something like)"
-    r"\W*+\Z",
+    r"\b(?:I|you|it|that|one|call|model|we)(?: would|['’]d| could| might)\b(?! like| not).*:\W*+\Z",
+    r"\b(?:I|you)(?: would|['’]d)\b(?! like)|\b(?:such as|something like)\W*+\Z",
 )
 _HEDGE = _any_of(r"\b(?:maybe|perhaps|something like|draft|option)\b")
 _POINTS_AHEAD = _any_of(r"[:：][*_ ]*+\Z|\b(?:below|following|as follows|here(?: is|['’]s| are))\b|^#")
