@@ -99,8 +99,8 @@ def test_json_that_a_response_format_asked_for_is_an_answer(form):
     "text",
     [
         OPEN_CALL,
-        f"<think>Perhaps:\n{OPEN_CALL}",
-        f"<think>Perhaps:\n{OPEN_CALL}</think>",
+        f"<think>I need it.\n{OPEN_CALL}",
+        f"<think>I need it.\n{OPEN_CALL}</think>",
         f"` marks, and a `<think>` tag.\n\n{OPEN_CALL}",
         OPEN_LIST,
         OPEN_CALL[:-15],

@@ -52,7 +52,8 @@ _PRESENTS = _any_of(
 )
 _DISOWNS = _any_of(
     r"\A\W*+(?:that|this|the above|these|it)(?: is|['’]s| was| are)\b.{0,30}"
-    r"\b(?:example|format|syntax|illustration|looks? like|(?:what|how) (?:an?|the) \w*+ ?call|call (?:that )?I (?:made|ran|used))",
+    r"\b(?:example|format|syntax|illustration|looks? like|(?:what|how) (?:an?|the) \w*+ ?call"
+    r"|call (?:that )?I (?:made|ran|used))",
     r"\b(?:shall|should|may|can) I (?:run|execute|go ahead|proceed|do (?:it|this|that))\b",
     r"\b(?:want|like) me to (?:run|execute|go ahead|proceed)\b",
     r"\b(?:do not|don['’]t|never|won['’]t|have not|haven['’]t|did not|didn['’]t) (?:actually )?"
