@@ -6,7 +6,8 @@ from pathlib import Path
 
 from turntap.agents.arguments import has_option, option_value, with_options, without_option
 from turntap.agents.config_files import merge, read_file, read_json_settings, without_nulls
-from turntap.agents.definition import Agent, Invocation, OwnSettings, Setup, Target
+from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target, at_least
+from turntap.stacks.definition import step
 
 # LiteLLM's names for the servers that turntap forwards to. Any other prefix is part of the model's name.
 _PREFIX = re.compile(r"\A(?:openai|ollama|ollama_chat|hosted_vllm|lm_studio|llamafile)/")
@@ -110,10 +111,17 @@ AIDER = Agent(
     program="aider",
     packages=("aider-chat",),
     user_agents=(),
+    prompt_openings=("Act as an expert software developer.\n", "Act as an expert code analyst.\n"),
+    model_setting="--model, or `model` in .aider.conf.yml",
+    compacting_context=at_least(0),
     first_request=2_400,
     other_commands=(),
     is_headless=lambda arguments: has_option(arguments, "-m", "--msg", "--message", "-f", "--message-file"),
     read_settings=_read_settings,
     set_up=_set_up,
-    remedies={},
+    remedies={
+        Remedy.LONGER_TIMEOUT: step(
+            "Raise aider's timeout, which is ten minutes, with this option:", "--timeout 1800"
+        ),
+    },
 )

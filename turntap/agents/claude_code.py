@@ -13,7 +13,7 @@ from turntap.agents.config_files import (
     read_json_settings,
     text_setting,
 )
-from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target
+from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target, at_least
 from turntap.errors import InputError
 from turntap.stacks.definition import step
 from turntap.text import one_line
@@ -29,9 +29,8 @@ _MODEL_VARIABLES = (
 )
 _ALIASES = ("default", "haiku", "sonnet", "opus", "fable", "opusplan", "best")
 _CONTEXT, _OUTPUT = "CLAUDE_CODE_MAX_CONTEXT_TOKENS", "CLAUDE_CODE_MAX_OUTPUT_TOKENS"
-# It compacts when this much is left beside the output limit, and gives up if it must compact every few turns.
-_KEPT_FREE = 13_000
-_MIN_BEFORE_COMPACTING = 23_000  # about twice its first request
+# It compacts when 13,000 tokens are left beside the output limit, and gives up if that happens every few turns.
+_compacting_context = at_least(49_152)
 _COMPACTS_LATE = (
     "In so short a context Claude Code would compact its history without end, so it will wait until the server "
     "refuses a request. A server that cuts prompts never does. For long sessions, serve 49,152 tokens or more."
@@ -114,7 +113,7 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
     context, output = target.fit_context(own.get(_CONTEXT)), target.fit_output(own.get(_OUTPUT))
     variables |= {name: str(size) for name, size in {_CONTEXT: context, _OUTPUT: output}.items() if size}
     warnings = []
-    if context and output and context - output - _KEPT_FREE < _MIN_BEFORE_COMPACTING:
+    if context and not _compacting_context(context):
         variables["CLAUDE_CODE_DISABLE_UNKNOWN_MODEL_WINDOW_ENFORCEMENT"] = "1"
         warnings.append(_COMPACTS_LATE)
     typed, path = _typed_settings(invocation), target.scratch / "claude-settings.json"
@@ -156,6 +155,8 @@ CLAUDE_CODE = Agent(
     program="claude",
     packages=("@anthropic-ai/claude-code", "claude-code"),
     user_agents=("claude-cli/",),
+    model_setting="ANTHROPIC_MODEL, and for small tasks and subagents from ANTHROPIC_DEFAULT_HAIKU_MODEL and the like",
+    compacting_context=_compacting_context,
     first_request=11_800,
     needs_model=False,
     other_commands=("auth", "doctor", "install", "mcp", "plugin", "setup-token", "update"),
@@ -163,9 +164,18 @@ CLAUDE_CODE = Agent(
     read_settings=_read_settings,
     set_up=_set_up,
     remedies={
+        Remedy.TELL_CONTEXT: step(
+            "Tell Claude Code the context size, so that it compacts its history in time:",
+            f"export {_CONTEXT}={{context}} {_OUTPUT}={{output}}",
+        ),
+        Remedy.MORE_OUTPUT: step("Raise Claude Code's output limit:", f"export {_OUTPUT}={{output}}"),
         Remedy.LONGER_TIMEOUT: step(
             "Raise Claude Code's timeouts, which end a silent stream after five minutes:",
             "export API_TIMEOUT_MS=1800000 CLAUDE_STREAM_IDLE_TIMEOUT_MS=1800000 API_FORCE_IDLE_TIMEOUT=0",
+        ),
+        Remedy.NO_IMAGES: step(
+            "Start a new conversation, and keep Claude Code from reading images with this option:",
+            "--disallowedTools 'Read(*.png),Read(*.jpg),Read(*.jpeg),Read(*.gif),Read(*.webp)'",
         ),
     },
 )

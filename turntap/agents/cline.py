@@ -6,12 +6,14 @@ from pathlib import Path
 
 from turntap.agents.arguments import has_option, option_value
 from turntap.agents.config_files import read_json_settings, setting, text_setting, without_nulls
-from turntap.agents.definition import Agent, Invocation, OwnSettings, Setup, Target
+from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target, at_least
+from turntap.stacks.definition import step
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json
 
 _PROVIDERS_FILE = "CLINE_PROVIDER_SETTINGS_PATH"
 _PROVIDER = "openai-compatible"
+_compacting_context = at_least(8192)
 
 
 def _providers_file(invocation: Invocation) -> Path:
@@ -40,14 +42,13 @@ def _read_settings(invocation: Invocation) -> OwnSettings:
 def _set_up(invocation: Invocation, target: Target) -> Setup:
     own = _own_provider(invocation)
     kept = own if own.get("model") == target.model else {}
+    context = target.fit_context(kept.get("contextWindow"))
     settings = {
         "provider": _PROVIDER,
         "baseUrl": f"{target.url}/v1",
         "apiKey": target.key or "none",
         "model": target.model,
-        "contextWindow": target.fit_context(
-            kept.get("contextWindow")
-        ),  # it fits the output limit to this itself
+        "contextWindow": context and _compacting_context(context),  # it fits its output limit to this
         "timeout": kept.get("timeout"),
         "reasoning": kept.get("reasoning"),
     }
@@ -86,6 +87,9 @@ CLINE = Agent(
     program="cline",
     packages=(),
     user_agents=("cline/",),
+    prompt_openings=("You are Cline",),
+    model_setting="what `cline auth` saved",
+    compacting_context=_compacting_context,
     first_request=2_800,
     other_commands=(
         "auth",
@@ -102,5 +106,11 @@ CLINE = Agent(
     is_headless=_is_headless,
     read_settings=_read_settings,
     set_up=_set_up,
-    remedies={},
+    remedies={
+        Remedy.TELL_CONTEXT: step(
+            "Tell Cline the context size, so that it compacts its history in time. Add this to the provider's "
+            "`settings` in ~/.cline/data/settings/providers.json:",
+            '"contextWindow": {context}',
+        ),
+    },
 )

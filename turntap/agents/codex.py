@@ -14,11 +14,13 @@ from turntap.agents.definition import (
     Remedy,
     Setup,
     Target,
+    at_least,
 )
 from turntap.stacks.definition import step
 from turntap.wire.types import Json
 
 _KEPT_PROVIDER_SETTINGS = ("stream_idle_timeout_ms", "stream_max_retries", "request_max_retries")
+_compacting_context = at_least(10_240)
 
 
 def _read_config(invocation: Invocation) -> Json:
@@ -53,11 +55,12 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
     config, arguments = _read_config(invocation), invocation.arguments
     provider = {"name": PROVIDER, "base_url": f"{target.url}/v1", "env_key": KEY_VARIABLE}
     provider |= {key: setting(config, *_own_provider(config), key) for key in _KEPT_PROVIDER_SETTINGS}
+    context = target.fit_context(config.get("model_context_window"))
     overrides = {
         "model": target.model,
         "review_model": target.model,
         "model_provider": PROVIDER,
-        "model_context_window": target.fit_context(config.get("model_context_window")),
+        "model_context_window": context and _compacting_context(context),
         **{f"model_providers.{PROVIDER}.{key}": value for key, value in provider.items()},
     }
     ours = [
@@ -79,6 +82,8 @@ CODEX = Agent(
     program="codex",
     packages=("@openai/codex", "codex.js"),
     user_agents=("codex",),
+    model_setting="`model` in ~/.codex/config.toml",
+    compacting_context=_compacting_context,
     first_request=7_800,
     other_commands=(
         "completion",
@@ -96,8 +101,19 @@ CODEX = Agent(
     read_settings=_read_settings,
     set_up=_set_up,
     remedies={
+        Remedy.TELL_CONTEXT: step(
+            "Tell Codex the context size, so that it compacts its history in time. Put this at the top of "
+            "~/.codex/config.toml:",
+            "model_context_window = {context}",
+        ),
         Remedy.LONGER_TIMEOUT: step(
-            "Set `stream_idle_timeout_ms = 1800000` for the provider in ~/.codex/config.toml."
+            "Raise Codex's limit on a silent stream, which is five minutes, with this option. If Codex uses a "
+            f"provider of your own, put its name in place of `{PROVIDER}`:",
+            f"-c model_providers.{PROVIDER}.stream_idle_timeout_ms=1800000",
+        ),
+        Remedy.NO_IMAGES: step(
+            "Start a new conversation, and keep Codex from reading images with this option:",
+            "-c features.view_image=false",
         ),
     },
 )

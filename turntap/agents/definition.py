@@ -13,7 +13,7 @@ PROVIDER = "turntap"
 KEY_VARIABLE = "TURNTAP_API_KEY"
 """Carries the key to an agent that can be told a variable's name. Other users can read a command's arguments."""
 
-_MAX_OUTPUT = 32_000
+MAX_OUTPUT = 32_000  # the agents' own default
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,11 @@ class Target:
         limit = _as_size(own)
         if self.context_size is None or (limit and limit <= self.context_size // 2):
             return limit
-        return min(self.context_size // 4, _MAX_OUTPUT)
+        return default_output(self.context_size)
+
+
+def default_output(context_size: int) -> int:
+    return min(context_size // 4, MAX_OUTPUT)
 
 
 def _as_size(value: object) -> int | None:
@@ -83,12 +87,15 @@ class Setup:
 class Remedy(Enum):
     """A change to an agent's settings that removes some fault."""
 
-    TELL_CONTEXT = auto()  # may use {context}
-    MORE_OUTPUT = auto()  # may use {output}
-    LESS_OUTPUT = auto()  # may use {output}
+    TELL_CONTEXT = auto()  # may use {context} and {output}
+    MORE_OUTPUT = auto()  # likewise
     LONGER_TIMEOUT = auto()
     NO_IMAGES = auto()
-    NO_THINKING = auto()
+
+
+def at_least(minimum: int) -> Callable[[int], int | None]:
+    """Return an `Agent.compacting_context` that takes any size from `minimum` up."""
+    return lambda size: size if size >= minimum else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,10 +106,15 @@ class Agent:
     program: str
     packages: tuple[str, ...]  # its other names, as given to npx or uvx
     user_agents: tuple[str, ...]  # how its User-Agent begins, in lower case
+    prompt_openings: tuple[str, ...] = ()  # how its system prompt begins, where that header is only its SDK's
+    model_setting: str  # where it takes its model's name from
     first_request: int  # tokens, with no rules or MCP servers, by Granite 4's tokenizer
+    # Given the true context size, returns one with which the agent compacts its history in time, and not after
+    # every turn. None: there is no such size.
+    compacting_context: Callable[[int], int | None]
     needs_model: bool = True  # False: it can start without being told one
     other_commands: tuple[str, ...]  # subcommands that ask no model, and so are started as typed
     is_headless: Callable[[Sequence[str]], bool]  # given its arguments
     read_settings: Callable[[Invocation], OwnSettings]
     set_up: Callable[[Invocation, Target], Setup]
-    remedies: Mapping[Remedy, FixStep]  # format strings, which may use {model}
+    remedies: Mapping[Remedy, FixStep]  # their commands are format strings, in which {model} is a JSON string

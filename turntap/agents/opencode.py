@@ -24,6 +24,7 @@ from turntap.agents.definition import (
     Remedy,
     Setup,
     Target,
+    at_least,
 )
 from turntap.errors import InputError
 from turntap.stacks.definition import step
@@ -35,6 +36,14 @@ _MODEL_FLAGS = ("-m", "--model")
 _SERVERS = ("serve", "web", "acp")  # these take no --model
 _KEPT_PROVIDER_OPTIONS = ("timeout", "chunkTimeout", "headerTimeout")
 _NAMES_MODEL = re.compile(r"\A---\s*\n(?:(?!---).*\n)*?model:")
+_compacting_context = at_least(12_288)
+_IN_CONFIG = (
+    f"Add this to opencode.json. If it uses a provider of your own, put that name in place of `{PROVIDER}`:"
+)
+_LIMITS = (
+    '"provider": {{"turntap": {{"models": {{{model}: '
+    '{{"limit": {{"context": {context}, "output": {output}}}}}}}}}}}'
+)
 
 
 def _config_folders(invocation: Invocation) -> Iterator[Path]:
@@ -79,7 +88,8 @@ def _read_settings(invocation: Invocation) -> OwnSettings:
 def _describe_provider(config: Json, target: Target) -> Json:
     """Return our provider. It keeps the timeouts and the model's settings from one of the user's with that model."""
     providers = (as_object(each) for each in as_object(config.get("provider")).values())
-    own = merge(*(each for each in providers if target.model in as_object(each.get("models"))))
+    alike = (each for each in providers if target.model in as_object(each.get("models")))
+    own = merge(*alike, as_object(setting(config, "provider", PROVIDER)))
     model = {
         key: value
         for key, value in as_object(setting(own, "models", target.model)).items()
@@ -118,6 +128,8 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
         "provider": {PROVIDER: _describe_provider(config, target)},
         "agent": {name: {"model": model} for name in _with_own_model(invocation, config, "agent")},
     }
+    if target.context_size and not _compacting_context(target.context_size):
+        ours["compaction"] = {"auto": False}
     arguments = invocation.arguments
     if has_option(arguments, *_MODEL_FLAGS) or not arguments or arguments[0] not in _SERVERS:
         arguments = with_options(without_option(arguments, *_MODEL_FLAGS), "--model", model)
@@ -135,6 +147,8 @@ OPENCODE = Agent(
     program="opencode",
     packages=("opencode-ai",),
     user_agents=("opencode/",),
+    model_setting="`model` and `small_model` in opencode.json",
+    compacting_context=_compacting_context,
     first_request=7_000,
     other_commands=(
         *(
@@ -156,8 +170,17 @@ OPENCODE = Agent(
     read_settings=_read_settings,
     set_up=_set_up,
     remedies={
+        Remedy.TELL_CONTEXT: step(
+            f"Tell opencode the context size, so that it compacts its history in time. {_IN_CONFIG}", _LIMITS
+        ),
+        Remedy.MORE_OUTPUT: step(f"Raise opencode's output limit. {_IN_CONFIG}", _LIMITS),
         Remedy.LONGER_TIMEOUT: step(
-            "Raise `timeout` and `chunkTimeout`, in ms, in the provider's `options` in opencode.json."
+            f"Raise opencode's timeouts. {_IN_CONFIG}",
+            '"provider": {{"turntap": {{"options": '
+            '{{"timeout": 1800000, "headerTimeout": 1800000, "chunkTimeout": 1800000}}}}}}',
+        ),
+        Remedy.NO_IMAGES: step(
+            'Start a new conversation, and remove "image" from the model\'s `modalities` in opencode.json.'
         ),
     },
 )

@@ -17,6 +17,16 @@ _SYSTEM_FOLDER = Path(
     "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
 )
 _OUTPUT = "QWEN_CODE_MAX_OUTPUT_TOKENS"
+_IN_SETTINGS = "Add this to ~/.qwen/settings.json, or to the model's own entry if `modelProviders` has one:"
+_KEPT_FREE = 33_000
+_MIN_BEFORE_COMPACTING = 24_000
+
+
+def _compacting_context(size: int) -> int | None:
+    """It compacts with `_KEPT_FREE` tokens left, and so at 8,000 of 40,960. Up to that size it compacts at 85%."""
+    if size < _MIN_BEFORE_COMPACTING:
+        return None
+    return size if size - _KEPT_FREE >= _MIN_BEFORE_COMPACTING else min(size, _KEPT_FREE)
 
 
 def _system_file(invocation: Invocation) -> Path:
@@ -60,8 +70,9 @@ def _describe_generation(invocation: Invocation, target: Target) -> Json:
     output = target.fit_output(
         invocation.environment.get(_OUTPUT) or setting(own, "samplingParams", "max_tokens")
     )
+    context = target.fit_context(own.get("contextWindowSize"))
     limits = {
-        "contextWindowSize": target.fit_context(own.get("contextWindowSize")),
+        "contextWindowSize": context and _compacting_context(context),
         "samplingParams": output and {"max_tokens": output},
     }
     return merge(own, without_nulls(limits))
@@ -116,15 +127,26 @@ QWEN_CODE = Agent(
     program="qwen",
     packages=("@qwen-code/qwen-code",),
     user_agents=("qwencode/",),
+    model_setting="OPENAI_MODEL, or `model.name` in ~/.qwen/settings.json",
+    compacting_context=_compacting_context,
     first_request=17_600,
     other_commands=("auth", "extensions", "hooks", "mcp", "sessions", "update"),
     is_headless=_is_headless,
     read_settings=_read_settings,
     set_up=_set_up,
     remedies={
+        Remedy.TELL_CONTEXT: step(
+            f"Tell Qwen Code the context size, so that it compacts its history in time. {_IN_SETTINGS}",
+            '"model": {{"generationConfig": {{"contextWindowSize": {context}}}}}',
+        ),
+        Remedy.MORE_OUTPUT: step("Raise Qwen Code's output limit:", f"export {_OUTPUT}={{output}}"),
         Remedy.LONGER_TIMEOUT: step(
-            "Raise `generationConfig.timeout`, in ms, for the model in ~/.qwen/settings.json, and the idle limit:",
-            "export QWEN_STREAM_IDLE_TIMEOUT_MS=1800000",
+            "Raise Qwen Code's timeouts:",
+            "export QWEN_CODE_API_TIMEOUT_MS=1800000 QWEN_STREAM_IDLE_TIMEOUT_MS=1800000",
+        ),
+        Remedy.NO_IMAGES: step(
+            f"Start a new conversation, and tell Qwen Code that the model takes no images. {_IN_SETTINGS}",
+            '"model": {{"generationConfig": {{"modalities": {{"image": false}}}}}}',
         ),
     },
 )

@@ -1,4 +1,4 @@
-"""Lists all agents, and finds one in a command or by its User-Agent."""
+"""Lists all agents, and finds one in a command or from its request."""
 
 import re
 from collections.abc import Sequence
@@ -62,8 +62,11 @@ def find_agent_in_shell(command: Sequence[str]) -> AgentCommand | None:
     return next((each for each in found if each), None)
 
 
-def find_agent_by_user_agent(user_agent: str) -> Agent | None:
-    return next((agent for agent in AGENTS if user_agent.lower().startswith(agent.user_agents)), None)
+def find_sender(user_agent: str, system_prompt: str) -> Agent | None:
+    """Return the agent that sent a request."""
+    by_header = (agent for agent in AGENTS if user_agent.lower().startswith(agent.user_agents))
+    by_prompt = (agent for agent in AGENTS if system_prompt.startswith(agent.prompt_openings))
+    return next(by_header, None) or next(by_prompt, None)
 
 
 def _agent_named(word: str) -> Agent | None:

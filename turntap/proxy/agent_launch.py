@@ -21,6 +21,7 @@ from turntap.text import one_line
 
 PLACEHOLDER_KEY = "turntap"
 _MAX_MODELS_SHOWN = 20
+_ROOM_TO_WORK = 1.25  # for a reply and a tool's result
 _NOT_ASKED = ServedModels([], StackInfo(), refused_key=False)
 
 
@@ -167,14 +168,14 @@ def _describe_models(names: Sequence[str], upstream: Upstream) -> str:
 
 
 def small_context_warnings(agent: Agent, model: str, stack: StackInfo) -> list[str]:
-    """Return a warning with its fix, if the agent's first request cannot fit."""
-    if stack.context_size is None or stack.context_size >= agent.first_request:
+    """Return a warning with its fix, if the agent's first request leaves little or none of the context."""
+    if stack.context_size is None or stack.context_size >= agent.first_request * _ROOM_TO_WORK:
         return []
     context = FixContext(
         cause=Cause.CONTEXT_OVERFLOW, blame=Blame.STACK, stack=stack, model=model, tokens=agent.first_request
     )
     problem = (
         f"CONTEXT TOO SMALL: {model} has a context of {stack.context_size:,} tokens, and {agent.title}'s first "
-        f"request takes about {agent.first_request:,}. The server will cut it or refuse it."
+        f"request takes about {agent.first_request:,}. The server will cut or refuse what does not fit."
     )
     return [f"{problem}\n{fix_text(server_fixes(context))}"]

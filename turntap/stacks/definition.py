@@ -73,6 +73,7 @@ class Stack(StackProfile):
     token_ids: TokenIdFields | None  # how to get swallowed output back. None: from logprobs
     chat_fields: ChatFields | None  # None: it reads the settings that a translation writes
     raw_prompt_api: Api  # the one that takes a prompt as it is
+    load_route: str | None  # loads a model, given only its name. None: its context size is known without that
     parser: ParserOptions | None  # None: the model or its template decides
     # By cause, in place of the catalogue's fix. Format strings, as there. {model} is shell-quoted.
     fixes: Mapping[str, Sequence[FixStep]]

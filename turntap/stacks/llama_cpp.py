@@ -167,6 +167,7 @@ LLAMA_CPP: Stack = Stack(
     token_ids=None,
     chat_fields=None,
     raw_prompt_api=Api.COMPLETIONS,
+    load_route=None,
     parser=None,
     fixes={
         **restart_fixes(_TEMPLATE_FLAGS, context_flag="--ctx-size"),

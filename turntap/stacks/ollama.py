@@ -286,6 +286,7 @@ OLLAMA: Stack = Stack(
         nearest_efforts={"minimal": "low", "xhigh": "high"},
     ),
     raw_prompt_api=Api.OLLAMA_GENERATE,  # /v1/completions wraps a prompt in the model's template again
+    load_route="/api/generate",
     parser=None,
     fixes={
         Cause.TOOLS_UNSUPPORTED: [_ADD_TOOLS_TO_TEMPLATE],

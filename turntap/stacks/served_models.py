@@ -36,12 +36,7 @@ async def identify_loaded(
     from turntap.stacks.metadata_client import MetadataClient
 
     info = await identify(MetadataClient(upstream, credentials), model)
-    rendering = STACKS[info.name].rendering if info.name in STACKS else None
-    route = (
-        rendering.routes[STACKS[info.name].raw_prompt_api].path
-        if rendering and rendering.loaded_context
-        else None
-    )
+    route = STACKS[info.name].load_route if info.name in STACKS else None
     if route is None or info.takes_tools is None:  # the latter: it does not have the model
         return info
     if info.lacks_context:

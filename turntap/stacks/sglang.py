@@ -72,6 +72,7 @@ SGLANG: Stack = Stack(
     token_ids=TokenIdFields(ids="response_token_ids", text="text", since="0.5.18"),
     chat_fields=None,
     raw_prompt_api=Api.COMPLETIONS,
+    load_route=None,
     parser=SGLANG_PARSERS,
     fixes=restart_fixes(SGLANG_PARSERS.template_flags, "--context-length")
     | {Cause.UNKNOWN_MODEL: [step(_AVOID_COLON)]},

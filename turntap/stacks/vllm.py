@@ -100,6 +100,7 @@ VLLM: Stack = Stack(
     token_ids=TokenIdFields(ids="token_ids", text="prompt", since="0.10.2"),
     chat_fields=None,
     raw_prompt_api=Api.COMPLETIONS,
+    load_route=None,
     parser=VLLM_PARSERS,
     fixes=restart_fixes(VLLM_PARSERS.template_flags, context_flag="--max-model-len"),
     fixes_by_situation={},

@@ -8,9 +8,11 @@ import numpy as np
 
 from turntap.analysis.diagnosis.cache_breaks import keep_frequent_breaks
 from turntap.analysis.diagnosis.cause_groups import CauseGroup, group_by_cause
+from turntap.analysis.diagnosis.harness_fixes import depends_on_harness, harness_fixes
 from turntap.analysis.diagnosis.recorded_requests import (
     follows_tool_result,
     is_call_missing,
+    read_exchange,
     recorded_context,
 )
 from turntap.analysis.diagnosis.slowness import read_slowness
@@ -209,6 +211,9 @@ def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
         [latest] = table.read_rows(rows[-1:])
         requested = recorded_context(store, latest) if store else None
         context = replace(context, tokens=_largest_request(group), requested_context=requested)
+    if depends_on_harness(context):
+        example = read_exchange(store, group.examples[0]) if store else None
+        harness_steps = [*harness_steps, *harness_fixes(context, example)]
     return Diagnosis(
         fix_context=context,
         turns=len(rows) + group.later_turns,

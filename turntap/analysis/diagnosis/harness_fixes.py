@@ -1,7 +1,17 @@
 """The fixes that are settings of a known harness."""
 
-from turntap.classify.catalogue import Cause
+import shlex
+
+from turntap.agents.definition import MAX_OUTPUT, Agent, Remedy, default_output
+from turntap.agents.registry import find_sender
+from turntap.classify.catalogue import Blame, Cause
+from turntap.classify.reasons.refusals import RefusalReason
+from turntap.classify.reasons.speed import SpeedReason
+from turntap.http.headers import header
 from turntap.stacks.definition import FixStep, step
+from turntap.stacks.fixes import PROMPT_TOO_LONG, FixContext
+from turntap.text import json_text, one_line
+from turntap.wire.parsed_exchange import ParsedExchange
 
 NO_ATTRIBUTION = step(
     "That is Claude Code's attribution header. Switch it off, here or under `env` in ~/.claude/settings.json:",
@@ -11,24 +21,81 @@ STABLE_KEYS = step("Make the harness write each schema's keys in a fixed order, 
 
 _SDK_TIMEOUT = "Raise the client's timeout, as with `{}(timeout=1800)`, or the harness's setting for it."
 _TIMEOUT_BY_USER_AGENT = {  # by how the header begins, in lower case
-    "claude-cli/": step(
-        "Raise Claude Code's timeouts, which end a silent stream after five minutes:",
-        "export API_TIMEOUT_MS=1800000 CLAUDE_STREAM_IDLE_TIMEOUT_MS=1800000 API_FORCE_IDLE_TIMEOUT=0",
-    ),
-    "codex": step("Set `stream_idle_timeout_ms = 1800000` for the provider in ~/.codex/config.toml."),
-    "opencode/": step(
-        "Raise `timeout` and `chunkTimeout`, in ms, in the provider's `options` in opencode.json."
-    ),
-    "qwencode/": step(
-        "Raise `generationConfig.timeout`, in ms, for the model in ~/.qwen/settings.json, and the idle limit:",
-        "export QWEN_STREAM_IDLE_TIMEOUT_MS=1800000",
-    ),
     **dict.fromkeys(("openai/python", "asyncopenai/python"), step(_SDK_TIMEOUT.format("OpenAI"))),
     **dict.fromkeys(("anthropic/python", "asyncanthropic/python"), step(_SDK_TIMEOUT.format("Anthropic"))),
 }
+_CAUSES = (
+    *PROMPT_TOO_LONG,
+    Cause.CLIENT_TIMEOUT,
+    Cause.CUT_BY_MAX_TOKENS,
+    Cause.UNAUTHORIZED,
+    Cause.UNKNOWN_MODEL,
+)
+_UNKNOWN_SIZE = "CONTEXT_SIZE"
 
 
-def longer_timeout(cause: str, user_agent: str) -> FixStep:
+def depends_on_harness(context: FixContext) -> bool:
+    """Return whether `harness_fixes` may have a step, and so whether a request is worth reading."""
+    return context.cause in _CAUSES or context.reason in (
+        SpeedReason.SLOW_PREFILL,
+        RefusalReason.IMAGE_IN_HISTORY,
+    )
+
+
+def harness_fixes(context: FixContext, example: ParsedExchange | None) -> list[FixStep]:
+    """Return the steps that name the settings of whichever harness sent the example."""
+    user_agent = (header(example.exchange.request_headers, "user-agent") if example else None) or ""
+    prompt = "".join(message.text for message in example.request.messages[:1]) if example else ""
+    agent = find_sender(user_agent, prompt)
+    steps = _agent_fixes(agent, context, example) if agent and example else []
+    if not steps and context.reason == SpeedReason.SLOW_PREFILL:
+        return [_longer_timeout(context.cause, user_agent)]
+    return steps
+
+
+def _agent_fixes(agent: Agent, context: FixContext, example: ParsedExchange) -> list[FixStep]:
+    cause, size, limit = context.cause, context.stack.context_size, example.request.max_tokens
+    if cause == Cause.UNKNOWN_MODEL:
+        words = f"{agent.title} takes the name from {agent.model_setting}. Give it one that the server has:"
+        return [step(words, _run_command(agent, context, "--model", "MODEL"))]
+    if cause == Cause.UNAUTHORIZED:
+        words = f"Export the server's key, and name its variable, so that {agent.title} sends that one:"
+        return [step(words, _run_command(agent, context, "--model", context.model, "--api-key-env", "NAME"))]
+    if cause == Cause.CLIENT_TIMEOUT:
+        return _fill(agent, Remedy.LONGER_TIMEOUT, context)
+    if context.reason == RefusalReason.IMAGE_IN_HISTORY:
+        return _fill(agent, Remedy.NO_IMAGES, context)
+    if cause == Cause.CUT_BY_MAX_TOKENS and context.blame == Blame.HARNESS and limit:
+        output = min(2 * limit, MAX_OUTPUT, size // 2 if size else MAX_OUTPUT)
+        return _fill(agent, Remedy.MORE_OUTPUT, context, size, output) if output > limit else []
+    if cause in PROMPT_TOO_LONG and size is None:
+        return _fill(agent, Remedy.TELL_CONTEXT, context, None, 8192)
+    if cause in PROMPT_TOO_LONG and size and "command" not in example.exchange.notes:  # or `run` has told it
+        told = agent.compacting_context(size)
+        return _fill(agent, Remedy.TELL_CONTEXT, context, told, default_output(size)) if told else []
+    return []
+
+
+def _fill(
+    agent: Agent, remedy: Remedy, context: FixContext, size: int | None = None, output: int = 0
+) -> list[FixStep]:
+    if remedy not in agent.remedies:
+        return []
+    values = {
+        "model": json_text(one_line(context.model, 400)),
+        "context": size or _UNKNOWN_SIZE,
+        "output": output,
+    }
+    words, commands = agent.remedies[remedy]
+    return [step(words, *(command.format_map(values) for command in commands))]
+
+
+def _run_command(agent: Agent, context: FixContext, *flags: str) -> str:
+    words = ["turntap", "run", "--upstream", context.upstream or "URL", *flags, "--", agent.program]
+    return shlex.join(one_line(word, 400) for word in words)
+
+
+def _longer_timeout(cause: str, user_agent: str) -> FixStep:
     """Return the step that makes whoever stopped waiting wait longer."""
     if cause == Cause.DEADLINE:
         return step("Raise turntap's --timeout.")

@@ -1,16 +1,13 @@
-"""Adds to a diagnosis about speed what only the recorded requests show: what changed, the cost, and the harness."""
+"""Adds to a diagnosis about speed what only the recorded requests show: what changed, and the cost."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from turntap.analysis.diagnosis.cache_breaks import describe_cost, read_first_change
 from turntap.analysis.diagnosis.cause_groups import CauseGroup
-from turntap.analysis.diagnosis.harness_fixes import NO_ATTRIBUTION, STABLE_KEYS, longer_timeout
-from turntap.analysis.diagnosis.recorded_requests import read_exchange
+from turntap.analysis.diagnosis.harness_fixes import NO_ATTRIBUTION, STABLE_KEYS
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.first_cause import TurnFault, as_fault
-from turntap.classify.reasons.speed import SpeedReason
-from turntap.http.headers import header
 from turntap.stacks.definition import FixStep
 from turntap.store.store import Store
 
@@ -26,10 +23,6 @@ class SlownessDetails(NamedTuple):
 def read_slowness(group: CauseGroup, store: Store | None) -> SlownessDetails:
     """Return the details. A fault of any other subject is returned as it is."""
     fault = group.fault
-    if fault.reason == SpeedReason.SLOW_PREFILL:
-        parsed = read_exchange(store, group.examples[0]) if store else None
-        user_agent = parsed and header(parsed.exchange.request_headers, "user-agent")
-        return SlownessDetails(fault, harness_steps=[longer_timeout(fault.cause, user_agent or "")])
     if fault.cause == FindingCode.CACHE_BROKEN and store:
         return _read_broken_cache(group, store)
     return SlownessDetails(fault)
