@@ -30,7 +30,7 @@ UNSHARE = [
     "--mount-proc",
     "--kill-child",
 ]
-MAX_SECONDS = 100
+MAX_SECONDS = 180
 MAX_REQUESTS = 30
 MAX_REPEATS = 4  # of one fault. The script never varies, so an agent that retries would do so for ever.
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1

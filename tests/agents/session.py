@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.agents.faults import Scenario
+from tests.agents.faults import SHOWN_BY_LOOK_UP, Scenario
 from tests.agents.isolated import Ran, run_isolated
 from tests.agents.model import QUOTED_FILE
 from tests.agents.prompt import APIS, read_prompt
@@ -36,9 +36,10 @@ class Session:
 
     @property
     def faults_met(self):
-        """The faults that happened, and those that the agent's own requests would have met unrepaired."""
+        """The faults that happened, and those that only a look-up kept the agent's requests from meeting."""
         stack = ScriptedStack(self.scenario)
         avoided = {fault for each in self.exchanges for fault in stack.faults_met_by(_from_agent(each))}
+        avoided &= SHOWN_BY_LOOK_UP
         return {fault for fault in self.scenario.faults if self.ran.played[fault] or fault in avoided}
 
     @property

@@ -61,7 +61,7 @@ class ScriptedStack:
             messages = [replace(message, calls=[]) for message in prompt.messages]
             return replace(prompt, messages=messages, tools=[]), Fault.TOOLS_DROPPED
         plain = [tool for tool in prompt.tools if not tool.namespace]
-        if self.has(Fault.NAMESPACES_DROPPED) and prompt.api == RESPONSES and plain != prompt.tools:
+        if self.name == LLAMA_CPP and prompt.api == RESPONSES and plain != prompt.tools:
             return replace(prompt, tools=plain), Fault.NAMESPACES_DROPPED
         return prompt, None
 

@@ -32,7 +32,7 @@ CASES += [
 def test_an_agent_fixes_the_test_under_a_fault(finished, agent, scenario):
     session = finished(agent, scenario, "--repair")
     needed = {fault.value.repair for fault in scenario.faults}
-    assert needed <= session.repairs
+    assert needed <= session.repairs <= needed | {"translated_to_chat"}
     if not needed & {"tools_in_prompt", "parser_bypassed"}:  # the smallest fix keeps the tools native
         assert json.loads(session.ran.received[-1]).get("tools")
 
