@@ -1,8 +1,10 @@
 """Moves work on large bodies to a thread, so that the event loop keeps other streams flowing."""
 
 import asyncio
+import gc
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -12,6 +14,8 @@ T = TypeVar("T")
 MAX_INLINE = 64 << 10  # up to here, work on a body takes a few milliseconds at most
 # The loop waits this long for the GIL in each of its callbacks while a thread works. Python's default is 5 ms.
 _SWITCH_INTERVAL = 0.0002
+_FULL_COLLECTION_THRESHOLD = 2000  # partial collections before a full one. Python's default is 10
+_IDLE_TIME = 1.0
 _THREADS = ThreadPoolExecutor(4, "turntap-work")  # so that one large body does not hold up the next
 
 
@@ -21,32 +25,49 @@ async def run_by_size(size: int, work: Callable[[], T]) -> T:
 
 
 async def run_in_thread(work: Callable[[], T]) -> T:
-    def run() -> T:
-        with _QUICK_SWITCHING:
-            return work()
+    _SHORT_PAUSES.begin()
+    future = _THREADS.submit(work)
+    future.add_done_callback(lambda _: _SHORT_PAUSES.end())
+    return await asyncio.wrap_future(future)
 
-    return await asyncio.get_running_loop().run_in_executor(_THREADS, run)
 
+class _ShortPauses:
+    """Sets the interpreter to switch threads quickly, and to put off full garbage collections.
 
-class _QuickSwitching:
-    """Shortens the interpreter's switch interval only while work runs, since `record()` is in the user's process."""
+    A full collection walks every held event of a long stream, and stops all threads meanwhile. The settings are
+    restored soon after the last work, since `record()` runs in the user's process.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running = 0
+        self._last_end = 0.0
+        self._is_set = False
 
-    def __enter__(self) -> None:
+    def begin(self) -> None:
         with self._lock:
             self._running += 1
-            if self._running == 1:
-                self._usual = sys.getswitchinterval()
-                sys.setswitchinterval(min(self._usual, _SWITCH_INTERVAL))
+            if self._is_set:
+                return
+            self._is_set, self._interval, self._thresholds = True, sys.getswitchinterval(), gc.get_threshold()
+            sys.setswitchinterval(min(self._interval, _SWITCH_INTERVAL))
+            gc.set_threshold(*self._thresholds[:2], _FULL_COLLECTION_THRESHOLD)
+        threading.Thread(target=self._restore_when_idle, name="turntap-idle", daemon=True).start()
 
-    def __exit__(self, *_: object) -> None:
+    def end(self) -> None:
         with self._lock:
             self._running -= 1
-            if not self._running:
-                sys.setswitchinterval(self._usual)
+            self._last_end = time.monotonic()
+
+    def _restore_when_idle(self) -> None:
+        while True:
+            time.sleep(_IDLE_TIME)
+            with self._lock:
+                if not self._running and time.monotonic() - self._last_end >= _IDLE_TIME:
+                    self._is_set = False
+                    sys.setswitchinterval(self._interval)
+                    gc.set_threshold(*self._thresholds)
+                    return
 
 
-_QUICK_SWITCHING = _QuickSwitching()
+_SHORT_PAUSES = _ShortPauses()

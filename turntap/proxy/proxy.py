@@ -1,8 +1,10 @@
 """Sets the proxy up from its settings, and takes it down with nothing lost."""
 
 import asyncio
+import gc
 import resource
 import signal
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager, suppress
@@ -84,6 +86,8 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
         cleanup.push_async_callback(server.aclose)  # runs first, so that the turns it stops are recorded
         if settings.identify:
             await _warn_if_upstream_down(context)
+        if config and threading.current_thread() is threading.main_thread():  # so not under `record()`
+            gc.freeze()  # or each full collection would walk all that was imported, while streams wait
         yield base_url(policy.host, port)
 
 

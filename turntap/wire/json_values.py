@@ -71,8 +71,8 @@ def is_dense(data: bytes) -> bool:
     if len(data) <= MAX_DENSE_VALUES:
         return False
     limit = max(MAX_DENSE_VALUES, len(data) // _MIN_BYTES_PER_VALUE)
-    marks = data.translate(None, _ALL_BUT_VALUE_MARKS)
-    if len(marks) <= limit:
+    steps = (data[start : start + _COUNTING_STEP] for start in range(0, len(data), _COUNTING_STEP))
+    if sum(len(step.translate(None, _ALL_BUT_VALUE_MARKS)) for step in steps) <= limit:
         return False
     # A text may be full of commas too, as a CSV file is. So count again, outside the strings.
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")

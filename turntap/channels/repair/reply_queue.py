@@ -173,7 +173,9 @@ class EventQueue:
             self._ready.append(self._editor.apply(edit, held, writer))
             self.repairs, self.held_size = repairs, 0
             self._released += len(held)
-            self.held.clear()
+            held.clear()
+            while self.held:  # no other thread would run while they were all freed at once
+                self.held.pop()
 
     def _read_ending(self, has_done_mark: bool) -> Reply | None:
         """Return what the closing events say, or None if the model may not have finished."""

@@ -34,6 +34,7 @@ _PATH_ENDINGS = tuple((spec.path.removeprefix("/v1"), spec.api) for spec in _SPE
 _MESSAGE_STORES = ("threads", "conversations")  # POST /threads/ID/messages asks nothing of a model
 _MODEL_FIELD = re.compile(rb'"model"\s*:\s*"([^"]{0,256})')
 _MAX_ERROR_TEXT = 4000
+_FREED_AT_ONCE = 2048
 
 
 def detect_api(method: str, path: str) -> Api | None:
@@ -149,3 +150,6 @@ def _read_stream(spec: ApiSpec, body: bytes, builder: ReplyBuilder) -> None:
         reply.complete = True
     if Signal.GARBLED in signals and Signal.GARBLED in events[:-1]:  # the last may just be cut short
         reply.read_error = "The reply holds an event that is not JSON."
+    objects.clear()
+    while events:  # no other thread runs while a list is freed
+        del events[-_FREED_AT_ONCE:]

@@ -17,7 +17,10 @@ from turntap.wire.json_values import fix_surrogates, parse_strict_json
 from turntap.wire.types import Json
 
 # Finds where shallow, well-formed JSON ends, so that orjson can read it.
-_FLAT = r'"(?:[^"\\]++|\\.)*+"|[\s,:0-9.+Eaeflnrstu-]++'
+# It goes from quote to quote, which is several times quicker than stopping at each escape. A quote after more than
+# 16 backslashes ends a string too soon: orjson then refuses the text, and it is read token by token.
+_ESCAPED_QUOTE = "|".join(rf'(?<=[^\\]\\{{{count}}})"' for count in range(1, 16, 2))
+_FLAT = rf'"[^"]*+(?:(?<=\\)(?:{_ESCAPED_QUOTE})[^"]*+)*+"|[\s,:0-9.+Eaeflnrstu-]++'
 _PLAIN_JSON = re.compile(reduce(lambda inner, _: rf"[\[{{](?:{_FLAT}|{inner})*+[\]}}]", range(8), "(?!)"))
 
 _GAP = re.compile(r"\s*+((?:(?://|#)[^\n]*+\s*+|/\*[^*]*+\*/\s*+)++)?")
