@@ -13,7 +13,7 @@ import turntap
 from tests.support import replies, sdks
 from tests.support.replies import TAGGED_CALL, answering, asking, encoded, sse, tool_call, user
 from tests.support.sdks import Conversation
-from tests.support.servers import ScriptedUpstream, stored
+from tests.support.servers import ScriptedUpstream, listening, stored
 from tests.support.sockets import PATIENCE, STREAM_HEAD, ask, chunk, connect, request, response, wait_for
 from turntap.channels.repair.reply import ReplyRepairer
 from turntap.proxy import editing_filter, repair_hook
@@ -363,3 +363,45 @@ def test_a_bug_in_repair_lets_the_turn_pass(live, monkeypatch, owner, name, answ
     live.upstream.handler = lambda _, peer: peer.send(answer)
     got = live.post()
     assert got.head + got.body == answer
+
+
+def test_a_count_of_tokens_is_left_to_the_server_and_spoils_no_plan(live):
+    client, live.upstream.handler = live.conversation(sdks.messages), failing_with_tools(NO_TOOLS)
+    client.ask()
+    got = ask(live.port, request(encoded({"model": "x", "messages": []}), "/v1/messages/count_tokens"))
+    assert got.head + got.body == NO_ROUTE
+    live.upstream.requests.clear()
+    assert (client.ask().text, len(live.upstream.requests)) == ("It is fine.", 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--repair", "--channel", "text"], "Leave one out"), (["--accept-quoted-calls"], "Add --repair")],
+)
+def test_flags_that_do_not_fit_together_are_refused(cli, flags, message):
+    result = cli("serve", *flags)
+    assert (result.status, message in " ".join(result.err.split())) == (2, True)
+
+
+def test_a_quoted_call_is_handed_over_only_if_the_user_opts_in(live, db):
+    quoted = f"I will look with {TAGGED_CALL} and then tell you."
+    live.upstream.handler = lambda asked, peer: say(asked, peer, quoted)
+    assert live.conversation(sdks.chat).ask(strict=False).text == quoted
+    with turntap.record(
+        live.upstream.url, db=db, identify=False, repair=True, accept_quoted_calls=True
+    ) as opted:
+        assert Conversation(sdks.chat, opted.url).ask(strict=False).calls == [PARIS]
+    assert stored(db)[0].notes["accept_quoted"] is True
+
+
+def test_playback_behind_repair_gives_the_harness_what_it_got(live, db, tmp_path):
+    def converse(url, database):
+        with turntap.record(url, run="r", db=database, identify=False, repair=True) as recording:
+            client = Conversation(sdks.messages, recording.url, stream=True)
+            return client.ask().calls, client.ask().text
+
+    live.upstream.handler = failing_with_tools(NO_TOOLS)
+    assert converse(live.upstream.url, db) == ([PARIS], "It is fine.")
+    with listening("playback", "r", "--port", 0, "--db", db) as played:
+        played.wait_for_output("turntap run --repair --upstream")
+        assert converse(played.url, tmp_path / "again.db") == ([PARIS], "It is fine.")

@@ -98,7 +98,7 @@ class _ChannelHook:
         if APIS[turn.api].writer is None:
             return None
         request = await turn.read_request()
-        stack = self.options.stack
+        stack = self.options.stack or self.server.stack(request.model)
         if stack is None and request.tools:  # it decides the wording, and where the instructions go
             stack = await self.server.current_stack(request.model, turn.headers)
         # The stack cannot continue a response that it never made, so a restored history goes as a chat.

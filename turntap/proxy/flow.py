@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -186,7 +187,8 @@ class Flow:
         if self._api:
             self._exchange.request_body = body
         if self._api and self._context.hooks:
-            self._turn = LiveTurn(self._api, self._exchange, self._headers_for(body), body, self)
+            control = weakref.proxy(self)  # a cycle would keep the bodies until a full garbage collection
+            self._turn = LiveTurn(self._api, self._exchange, self._headers_for(body), body, control)
             self._run_hooks(self._turn, iter(self._context.hooks))
         else:
             self._send(self._headers_for(body), body)

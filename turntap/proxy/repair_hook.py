@@ -212,7 +212,7 @@ class _RepairFilter(EditingFilter):
 
     async def _plan_for_lookup(self) -> PlannedRequest | None:
         attempts, stack = await self._get_attempts(), self._seen_stack
-        return stack and await self.turn.run(partial(attempts.after_lookup, stack))
+        return await self.turn.run(partial(attempts.after_lookup, stack)) if stack else None
 
     async def _get_attempts(self) -> TurnAttempts:
         await self.turn.read_request()
@@ -236,7 +236,7 @@ class _RepairFilter(EditingFilter):
         def decide() -> PlannedRequest | None:
             exchange = replace(turn.exchange, request_body=turn.client_body, response_body=bytes(editor.body))
             classified = classify_exchange(exchange, STACK_RULES, stack)
-            return classified and attempts.after(classified, may_send=may_send)
+            return attempts.after(classified, may_send=may_send) if classified else None
 
         return await run_in_thread(decide)
 

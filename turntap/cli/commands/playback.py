@@ -37,13 +37,19 @@ def playback(
         async with open_playback(index, access, port, print_message, paced=pace) as url:
             size = counted(len(index), "exchange")
             print_message(f"Listening at {url} and playing back {size} of {', '.join(runs)}.")
+            if was_repaired:
+                print_message(
+                    "These are the server's own replies, from before --repair changed them. To give the harness "
+                    f"what it got then, use `turntap run --repair --upstream {url} -- COMMAND`."
+                )
             await stop.wait()
 
     with open_database(db) as store:
-        turn_ids, stacks = [], {}
+        turn_ids, stacks, was_repaired = [], {}, False
         for turn in store.turns([store.select(run) for run in runs]):
             turn_ids.append(turn.id)
             stacks[turn.model] = turn.stack
+            was_repaired = was_repaired or bool(turn.live_repairs)
         exchange_ids = (attempt for turn_id in turn_ids for attempt in store.attempt_ids(turn_id))
         index = PlaybackIndex(exchange_ids, store.exchange, stacks)
         for message in index.damaged[:10]:
