@@ -118,6 +118,12 @@ def test_the_winner_is_the_channel_that_fixes_most(record_turns, upstream, cli, 
         (answering(TAGGED_CALL), RESULT, "I give up.", "no_call"),
         (answering(TAGGED_CALL), (), DELETING, "other_tool"),
         (REFUSAL, (), DELETING, "other_tool"),
+        (
+            REFUSAL,
+            (),
+            f"One could write {' '.join(TAGGED_CALL.split())} here, for example.",
+            "call_not_in_prompted_format",
+        ),
         (answering(TAGGED_CALL), (), TAGGED_CALL.replace("Paris", "Atlantis"), "other_arguments"),
     ],
 )

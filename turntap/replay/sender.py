@@ -216,6 +216,10 @@ class Sender:
         if channel.changes_requests or is_repair or to_chat:
             options.stack = await target.stack(model)
         exchange.arm, exchange.channel = exchange.arm or arm.name(parsed.model), channel.name
+        if (
+            channel.changes_requests or is_repair
+        ):  # so that a quoted call is judged as the proxy would leave it
+            exchange.notes["accept_quoted"] = options.accept_quoted
         if model != parsed.model:
             exchange.notes["model"] = model
 

@@ -12,7 +12,7 @@ from turntap.analysis.diagnosis.expected_reply import ExpectedReply, Grade, expe
 from turntap.analysis.diagnosis.recorded_requests import follows_tool_result, read_exchange
 from turntap.analysis.diagnosis.verification import RecoveredText, Verification
 from turntap.channels.errors import ChannelError
-from turntap.channels.registry import get_channel
+from turntap.channels.registry import RepairChannel, get_channel
 from turntap.channels.stream_filter import extract_answer
 from turntap.channels.wording import Wording
 from turntap.classify.catalogue import Cause, FindingCode
@@ -112,7 +112,12 @@ class _Verifier:
             # A request that a channel cannot carry would fail in use too.
             self._replies[arm.channel] |= dict.fromkeys(comparable, GradedReply(NOT_SENT)) | graded
         channels = {name: dict(replies) for name, replies in self._replies.items()}
-        return Trial(self._plan.size, self._turns, channels.pop(arms[0].channel), channels)
+        control = channels.pop(arms[0].channel)
+        if arms[0].channel == RepairChannel.name and self.totals.extra >= self._plan.extra_requests:
+            # The budget cut the control's repairs short, so a passing turn that failed there shows nothing.
+            lost = (turn for turn, reply in control.items() if reply.grade != Grade.GOOD)
+            control |= {turn: GradedReply(Grade.UNCHECKED) for turn in lost if not self._turns[turn].failed}
+        return Trial(self._plan.size, self._turns, control, channels)
 
     async def _send(self, arms: Sequence[Arm], ids: tuple[str, ...]) -> None:
         replay = ReplayPlan(
