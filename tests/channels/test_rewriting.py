@@ -70,7 +70,11 @@ def test_settings_images_and_extras_stay(channel):
     assert "get_weather: Get the weather forecast" in body["messages"][0]["content"]
     assert body["messages"][1:] == [question]
     assert ("tools" in body) == (channel == "hint")
-    assert (result.path, result.lost, result.notes) == (None, (), {"wording": DEFAULT_WORDING.hash})
+    assert (result.path, result.lost, result.notes) == (
+        None,
+        (),
+        {"wording": DEFAULT_WORDING.hash, "accept_quoted": False},
+    )
 
 
 @pytest.mark.parametrize("channel", WITHOUT_TOOLS_FIELD)

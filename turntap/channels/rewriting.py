@@ -85,6 +85,7 @@ def rewrite_body(request: Request, channel: Channel, options: RewriteOptions) ->
         draft = RequestDraft(request, options, tools, allowed, api, body, translated.lost, notes)
         channel.carry_tools(draft)
         api, body, notes = draft.api, draft.body, draft.notes
+        notes["accept_quoted"] = options.accept_quoted
     if api is Api.CHAT and api is not request.api:
         spell_for_stack(Translation(body, translated.lost), request, options.stack)
     elif applies and options.stack and options.stack.can_think is False:

@@ -7,7 +7,7 @@ from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.reasons.refusals import RefusalReason
 
 
-class Remedy(Enum):
+class RequestRemedy(Enum):
     """A kind of change to a request. `channels.repair.plan` works out the details."""
 
     CARRY_TOOLS = auto()
@@ -19,30 +19,30 @@ class Remedy(Enum):
     REPLACE_CALLS = auto()
 
 
-_BY_REASON: dict[str, Remedy] = {
-    RefusalReason.API_MISSING: Remedy.TRANSLATE_API,
-    HistoryReason.NAMESPACE_TOOLS_UNSUPPORTED: Remedy.TRANSLATE_TOOLS,
-    RefusalReason.ROLE_ORDER_REFUSED: Remedy.FOLD_MESSAGES,
-    RefusalReason.DEVELOPER_ROLE_REFUSED: Remedy.FOLD_MESSAGES,
-    RefusalReason.TRAILING_ASSISTANT_MESSAGE: Remedy.FOLD_MESSAGES,
-    RefusalReason.SCHEMA_KEYWORD_REFUSED: Remedy.RELAX_SCHEMA,
-    RefusalReason.BROKEN_CALL_IN_HISTORY: Remedy.REPLACE_CALLS,
-    RefusalReason.HISTORY_ARGUMENTS_WRONG_TYPE: Remedy.REPLACE_CALLS,
-    RefusalReason.HISTORY_ARGUMENTS_DOUBLE_ENCODED: Remedy.REPLACE_CALLS,
+_BY_REASON: dict[str, RequestRemedy] = {
+    RefusalReason.API_MISSING: RequestRemedy.TRANSLATE_API,
+    HistoryReason.NAMESPACE_TOOLS_UNSUPPORTED: RequestRemedy.TRANSLATE_TOOLS,
+    RefusalReason.ROLE_ORDER_REFUSED: RequestRemedy.FOLD_MESSAGES,
+    RefusalReason.DEVELOPER_ROLE_REFUSED: RequestRemedy.FOLD_MESSAGES,
+    RefusalReason.TRAILING_ASSISTANT_MESSAGE: RequestRemedy.FOLD_MESSAGES,
+    RefusalReason.SCHEMA_KEYWORD_REFUSED: RequestRemedy.RELAX_SCHEMA,
+    RefusalReason.BROKEN_CALL_IN_HISTORY: RequestRemedy.REPLACE_CALLS,
+    RefusalReason.HISTORY_ARGUMENTS_WRONG_TYPE: RequestRemedy.REPLACE_CALLS,
+    RefusalReason.HISTORY_ARGUMENTS_DOUBLE_ENCODED: RequestRemedy.REPLACE_CALLS,
 }
-_BY_CAUSE: dict[str, Remedy] = {  # each needs a request with tools
-    Cause.TOOLS_UNSUPPORTED: Remedy.CARRY_TOOLS,
-    Cause.PARSER_FLAG_MISSING: Remedy.CARRY_TOOLS,
-    FindingCode.TOOLS_DROPPED: Remedy.CARRY_TOOLS,
-    FindingCode.TOOLS_SKIPPED: Remedy.TRANSLATE_TOOLS,
-    Cause.PARSER_MISMATCH: Remedy.BYPASS_PARSER,
-    Cause.PARSER_CRASH: Remedy.BYPASS_PARSER,
-    Cause.OUTPUT_SWALLOWED: Remedy.BYPASS_PARSER,
-    Cause.BAD_SCHEMA: Remedy.RELAX_SCHEMA,
+_BY_CAUSE: dict[str, RequestRemedy] = {  # each needs a request with tools
+    Cause.TOOLS_UNSUPPORTED: RequestRemedy.CARRY_TOOLS,
+    Cause.PARSER_FLAG_MISSING: RequestRemedy.CARRY_TOOLS,
+    FindingCode.TOOLS_DROPPED: RequestRemedy.CARRY_TOOLS,
+    FindingCode.TOOLS_SKIPPED: RequestRemedy.TRANSLATE_TOOLS,
+    Cause.PARSER_MISMATCH: RequestRemedy.BYPASS_PARSER,
+    Cause.PARSER_CRASH: RequestRemedy.BYPASS_PARSER,
+    Cause.OUTPUT_SWALLOWED: RequestRemedy.BYPASS_PARSER,
+    Cause.BAD_SCHEMA: RequestRemedy.RELAX_SCHEMA,
 }
 
 
-def find_remedy(code: str | None, reason: str | None, *, has_tools: bool) -> Remedy | None:
+def find_remedy(code: str | None, reason: str | None, *, has_tools: bool) -> RequestRemedy | None:
     """Return the change that gets a request past a cause or a finding, or None if no change does.
 
     A reason is more exact than its code, so it alone decides. `has_tools` says that the request had a `tools` field.

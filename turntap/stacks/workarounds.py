@@ -2,7 +2,7 @@
 
 from turntap.classify.catalogue import CATALOGUE, Cause, FindingCode
 from turntap.classify.live_repairs import REPAIR_CHANNEL
-from turntap.classify.remedies import Remedy, find_remedy
+from turntap.classify.remedies import RequestRemedy, find_remedy
 from turntap.classify.stack_info import JINJA_TEMPLATE
 from turntap.classify.verdict import NATIVE_CHANNEL
 from turntap.stacks.definition import FixStep, Situation, step
@@ -13,13 +13,13 @@ from turntap.wire.apis import APIS
 from turntap.wire.types import Api
 
 _WHAT_REPAIR_DOES = {
-    Remedy.CARRY_TOOLS: "carry the tools",
-    Remedy.BYPASS_PARSER: "go round the parser",
-    Remedy.TRANSLATE_API: "translate each request to chat completions",
-    Remedy.TRANSLATE_TOOLS: "send the tools as plain functions",
-    Remedy.FOLD_MESSAGES: "fold the messages into roles that the template takes",
-    Remedy.RELAX_SCHEMA: "relax the schema",
-    Remedy.REPLACE_CALLS: "mend the calls in the history",
+    RequestRemedy.CARRY_TOOLS: "carry the tools",
+    RequestRemedy.BYPASS_PARSER: "go round the parser",
+    RequestRemedy.TRANSLATE_API: "translate each request to chat completions",
+    RequestRemedy.TRANSLATE_TOOLS: "send the tools as plain functions",
+    RequestRemedy.FOLD_MESSAGES: "fold the messages into roles that the template takes",
+    RequestRemedy.RELAX_SCHEMA: "relax the schema",
+    RequestRemedy.REPLACE_CALLS: "mend the calls in the history",
 }
 _OPT_IN = (
     "The call stands in a sentence or a code fence, as an example would, so turntap leaves it as text. If this "

@@ -10,7 +10,7 @@ from turntap.channels.repair.relax import keyword_forms, suspect_forms
 from turntap.channels.repair.request_edits import PlannedRequest, RepairPlan, rewrite_for_plan, tool_forms
 from turntap.classify.catalogue import Blame, Cause, FindingCode
 from turntap.classify.reasons.refusals import RefusalReason
-from turntap.classify.remedies import Remedy, find_remedy
+from turntap.classify.remedies import RequestRemedy, find_remedy
 from turntap.classify.skipped_tools import skipped_tools
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange
@@ -171,12 +171,12 @@ def _read_complaint(classified: ClassifiedExchange) -> Complaint:
     return read_complaint(classified.reply.error or "", classified.sent)
 
 
-_STEPS: dict[Remedy, Callable[[RepairPlan, ClassifiedExchange], Iterator[RepairPlan]]] = {
-    Remedy.CARRY_TOOLS: _carry_tools,
-    Remedy.BYPASS_PARSER: _bypass_parser,
-    Remedy.TRANSLATE_API: _translate_api,
-    Remedy.TRANSLATE_TOOLS: _translate_tools,
-    Remedy.FOLD_MESSAGES: _fold_messages,
-    Remedy.RELAX_SCHEMA: _relax_schemas,
-    Remedy.REPLACE_CALLS: _replace_calls,
+_STEPS: dict[RequestRemedy, Callable[[RepairPlan, ClassifiedExchange], Iterator[RepairPlan]]] = {
+    RequestRemedy.CARRY_TOOLS: _carry_tools,
+    RequestRemedy.BYPASS_PARSER: _bypass_parser,
+    RequestRemedy.TRANSLATE_API: _translate_api,
+    RequestRemedy.TRANSLATE_TOOLS: _translate_tools,
+    RequestRemedy.FOLD_MESSAGES: _fold_messages,
+    RequestRemedy.RELAX_SCHEMA: _relax_schemas,
+    RequestRemedy.REPLACE_CALLS: _replace_calls,
 }
