@@ -90,6 +90,13 @@ ROOTS = {
         ({"type": "array"}, "Invalid schema: array schema missing items.", ".type", "stack", False),
         ({"oneOf": []}, "oneOf is not permitted in tool definitions", ".oneOf", "stack", False),
         ({"not": {}}, "Unsupported JSON Schema keyword: 'not'", ".not", "stack", False),
+        (
+            {"additionalProperties": False},
+            "Unknown name \"additionalProperties\" at 'tools[0].function_declarations[1].parameters'",
+            ".additionalProperties",
+            "stack",
+            False,
+        ),
     ],
 )
 def test_the_keyword_is_found(path, schema, message, place, blame, guess):

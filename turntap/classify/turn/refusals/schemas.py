@@ -23,7 +23,8 @@ _GO_FIELD = re.compile(r"cannot unmarshal (\w+) into go struct field (\S{1,300})
 _GO_TYPES = {dict: "object", list: "array", str: "string", bool: "bool", int: "number", float: "number"}
 _SCHEMA_PLACE = re.compile(r"on (?:schema|instance)((?:\[[^\[\]]{1,100}\])+):")
 _PLACE_STEP = re.compile(r"\['?([^\[\]']+)")
-_TOOL_NUMBER = re.compile(r"\btools?[ .\[](\d{1,4})\b")
+# Google's API, and gateways that pass on its words, put every function in the first of its tools.
+_TOOL_NUMBER = re.compile(r"\btools?(?:\[0\]\.function_?declarations)?[ .\[](\d{1,4})\b")
 _QUOTED = re.compile(r"""(?<!\w)['"`]([^'"`\s]{1,200})['"`]""")
 _WORD = re.compile(r"[$\w]+")
 _MAX_KEYWORDS = 100_000
