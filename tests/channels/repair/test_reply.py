@@ -1,5 +1,6 @@
 """`ReplyRepairer`: what passes unchanged, when it passes, and what a repaired reply holds."""
 
+import gc
 import gzip
 import json
 import re
@@ -394,6 +395,17 @@ def test_a_keep_alive_releases_the_start_of_a_block_that_has_no_text_yet(api):
     assert (repairer.is_holding, repairer.keep_alive()) == (False, b"")
 
 
+def test_held_events_give_the_garbage_collector_no_work():
+    events = events_of(server_reply(Api.CHAT, Output(TAGGED_CALL.replace("Paris", "x" * 4000))))[:-3]
+    repairer = start_repairer(Api.CHAT)
+    repairer.feed(b"".join(events[:20]))
+    gc.collect(1)
+    before = len(gc.get_objects())
+    assert repairer.feed(b"".join(events[20:])) == b""
+    gc.collect(1)
+    assert len(gc.get_objects()) - before < len(events) / 2
+
+
 @streamed_or_not
 def test_held_bytes_are_bounded(monkeypatch, stream):
     monkeypatch.setattr(reply_module, "MAX_HELD_BYTES", 5000)
@@ -411,6 +423,18 @@ def test_a_bug_in_repair_lets_the_reply_pass(monkeypatch, caplog, stream, step):
     monkeypatch.setattr(reply_queue.TextCallWatcher, step, lambda *_: 1 / 0)
     assert_untouched(Api.CHAT, server_reply(Api.CHAT, Output(TAGGED_CALL), stream))
     assert "ZeroDivisionError" in caplog.text
+
+
+def test_each_dialect_is_handed_over_however_it_is_streamed():
+    for number, example in enumerate(corpus.DIALECT_EXAMPLES[::3]):
+        api, names = EDITED_APIS[number % 4], [call["name"] for call in example["calls"]]
+        body = request_body(api, [function(name, {}) for name in set(names)])
+        whole, streamed = (
+            repaired(api, server_reply(api, Output(example["text"], step=3), stream), body)[0].reply
+            for stream in (False, True)
+        )
+        assert [call.name for call in whole.calls] == names, example["text"]
+        assert (streamed.text.split(), calls_of(streamed)) == (whole.text.split(), calls_of(whole))
 
 
 def test_events_of_any_shape_pass(caplog):

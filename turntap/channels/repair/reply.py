@@ -79,7 +79,7 @@ class ReplyRepairer:
             return data
         for raw, event in self._splitter.feed(data):
             queue.add(raw, event)
-        if (queue.is_over and queue.has_output) or queue.held_size + len(self._splitter) > MAX_HELD_BYTES:
+        if (queue.is_over and queue.has_output) or queue.held.size + len(self._splitter) > MAX_HELD_BYTES:
             queue.give_up()
             self._passes_unread = True
             return self._keep(queue.take_ready()) + self._splitter.take_rest()

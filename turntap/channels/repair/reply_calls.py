@@ -13,7 +13,8 @@ from turntap.classify.turn.corrections import (
     find_called_tool,
     may_correct_string,
 )
-from turntap.wire.apis.editors.base import FieldChange, FieldKind, HeldEvent, ReplyEdit, ReplyField
+from turntap.wire.apis.editors.base import FieldChange, ReplyEdit
+from turntap.wire.apis.editors.held import FieldKind, HeldEvent, HeldEvents, ReplyField
 from turntap.wire.body_paths import value_at
 from turntap.wire.json_values import make_writable
 from turntap.wire.tools import read_call
@@ -80,7 +81,7 @@ class NativeCallWatcher:
         if call.scanner.is_closed and not was_closed and key in self._doubts and not _correct_arguments(call):
             del self._doubts[key]
 
-    def correct(self, held: Sequence[HeldEvent], edit: ReplyEdit) -> list[LiveRepair]:
+    def correct(self, held: HeldEvents, edit: ReplyEdit) -> list[LiveRepair]:
         """Add to `edit` each correction that the held events can still carry, and return their codes."""
         unsent: dict[tuple[FieldKind, int], int] = {}  # in characters
         for event in held:

@@ -1,9 +1,7 @@
 """Decides which events of a reply can go out now, and edits those that are still held when it ends."""
 
 import logging
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -13,7 +11,8 @@ from turntap.classify.live_repairs import LiveRepair
 from turntap.classify.turn.answer import expects_structured_calls, has_ended
 from turntap.wire.apis import APIS
 from turntap.wire.apis.editors import EDITORS
-from turntap.wire.apis.editors.base import EventReading, EventStage, FieldKind, HeldEvent, ReplyEdit
+from turntap.wire.apis.editors.base import ReplyEdit
+from turntap.wire.apis.editors.held import EventReading, EventStage, FieldKind, HeldEvent, HeldEvents
 from turntap.wire.apis.reply_builder import ReplyBuilder
 from turntap.wire.apis.spec import ReplyWriter
 from turntap.wire.events import DONE_PAYLOAD, Event, Signal
@@ -22,7 +21,6 @@ from turntap.wire.types import Api, Finish, Json, Reply, Request
 _MAX_EMPTY_EVENTS = 4  # that wait with the start of a block of text
 _TEXT_KINDS = (FieldKind.TEXT, FieldKind.REASONING)
 _ENDING_STAGES = (EventStage.CLOSING, EventStage.LAST)
-_NOTHING = EventReading()
 
 _log = logging.getLogger(__name__)
 
@@ -48,25 +46,18 @@ class EventQueue:
         self._block_starts: dict[int, int] = {}  # by the position of each event that one waits for
         self._closing_position: int | None = None
         self._closing: list[Json] = []
-        self.held: deque[HeldEvent] = deque()
-        self.held_size = 0  # in bytes
+        self.held = HeldEvents()
         self.has_output = False
         self.is_over = False  # nothing more is held or edited
         self.repairs: list[LiveRepair] = []
 
     def add(self, raw: bytes, event: Event | None) -> None:
         """Take the next piece of the stream, or a whole document."""
-        held = HeldEvent(raw, _NOTHING, is_json=type(event) is dict)
+        held = HeldEvent(raw, self._read(event), is_json=type(event) is dict)
+        position = self._released + len(self.held)
         self.held.append(held)
-        self.held_size += len(raw)
         try:
-            if type(event) is dict:
-                held.reading = self._editor.read(event)
-            elif event:
-                held.reading = EventReading(
-                    EventStage.LAST if event is Signal.DONE else EventStage.UNEDITABLE
-                )
-            self._watch(held, event)
+            self._watch(held, event, position)
         except Exception as error:
             self._pass_after_fault(error)
         self._release(self._find_first_held())
@@ -74,8 +65,10 @@ class EventQueue:
     def end(self) -> None:
         """Take the end of a body that came whole. Some streams stop at the finish reason."""
         if self._closing and not self.is_over:
-            with self._passing_on_faults():
+            try:
                 self._repair(has_done_mark=False)
+            except Exception as error:
+                self._pass_after_fault(error)
         self.give_up()
 
     def give_up(self) -> None:
@@ -93,13 +86,24 @@ class EventQueue:
             self._block_start = None
             self._release(self._find_first_held())
         if self.held and not self._ready:
-            with self._passing_on_faults():
-                self._ready.append(self._editor.keep_alive(self.held[0], self._new_writer()))
+            try:
+                self._ready.append(self._editor.keep_alive(next(iter(self.held)), self._new_writer()))
+            except Exception as error:
+                self._pass_after_fault(error)
         return self.take_ready()
 
-    def _watch(self, held: HeldEvent, event: Event | None) -> None:
-        stage, fields, _ = held.reading
-        position, has_words = self._released + len(self.held) - 1, False
+    def _read(self, event: Event | None) -> EventReading:
+        if type(event) is dict:
+            try:
+                return self._editor.read(event)
+            except Exception as error:
+                self._pass_after_fault(error)
+        if event is None:
+            return EventReading()
+        return EventReading(EventStage.LAST if event is Signal.DONE else EventStage.UNEDITABLE)
+
+    def _watch(self, held: HeldEvent, event: Event | None, position: int) -> None:
+        (stage, fields, _), has_words = held.reading, False
         for each in fields:
             has_words = has_words or each.kind not in _TEXT_KINDS or not each.value.isspace()
         self.has_output |= has_words
@@ -152,9 +156,7 @@ class EventQueue:
 
     def _release(self, until: int) -> None:
         while self._released < until:
-            raw = self.held.popleft().raw
-            self._ready.append(raw)
-            self.held_size -= len(raw)
+            self._ready.append(self.held.take_first())
             self._released += 1
 
     def _repair(self, has_done_mark: bool) -> None:
@@ -162,7 +164,7 @@ class EventQueue:
         ending, edit = self._read_ending(has_done_mark), ReplyEdit()
         if ending is None:
             return
-        held, writer = list(self.held), self._new_writer()
+        held, writer = self.held, self._new_writer()
         calls, text = self._calls, self._text
         repairs = calls.correct(held, edit) if calls else text.hand_over(ending, self._released, edit)
         if repairs:
@@ -171,11 +173,10 @@ class EventQueue:
                 for number, call in enumerate(edit.added_calls)
             ]
             self._ready.append(self._editor.apply(edit, held, writer))
-            self.repairs, self.held_size = repairs, 0
+            self.repairs = repairs
             self._released += len(held)
-            held.clear()
-            while self.held:  # no other thread would run while they were all freed at once
-                self.held.pop()
+            while held:  # no other thread would run while they were all freed at once
+                held.take_first()
 
     def _read_ending(self, has_done_mark: bool) -> Reply | None:
         """Return what the closing events say, or None if the model may not have finished."""
@@ -196,13 +197,6 @@ class EventQueue:
     def _new_writer(self) -> ReplyWriter:
         assert self._spec.writer, "An API with an editor has a writer."
         return self._spec.writer(self._get_request(), self._serial)
-
-    @contextmanager
-    def _passing_on_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._pass_after_fault(error)
 
     def _pass_after_fault(self, error: Exception) -> None:
         _log.warning("A reply was passed on unchanged, since repairing it raised %s.", type(error).__name__)

@@ -9,7 +9,8 @@ from turntap.classify.live_repairs import LiveRepair
 from turntap.classify.turn.answer import has_ended, possible_stops
 from turntap.classify.turn.corrections import correct_calls
 from turntap.classify.turn.validation import schemas_by_name
-from turntap.wire.apis.editors.base import FieldChange, FieldKind, ReplyEdit, ReplyField
+from turntap.wire.apis.editors.base import FieldChange, ReplyEdit
+from turntap.wire.apis.editors.held import FieldKind, ReplyField
 from turntap.wire.apis.spec import TextKind, TextPiece
 from turntap.wire.apis.translation import allowed_names
 from turntap.wire.dialects.markers import find_possible_call

@@ -1,6 +1,6 @@
 """Editors that change the text or the calls of a server's own reply, and keep all the rest of it.
 
-`base` says what an editor does. Each other module knows the events of one API.
+`base` says what an editor does, and `held` what it works on. Each other module knows the events of one API.
 """
 
 from collections.abc import Mapping

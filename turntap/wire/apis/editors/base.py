@@ -2,84 +2,22 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import Any, NamedTuple
 
+from turntap.wire.apis.editors.held import (
+    EventReading,
+    EventStage,
+    FieldKind,
+    HeldEvent,
+    HeldEvents,
+    ReplyField,
+)
 from turntap.wire.apis.spec import ReplyWriter
-from turntap.wire.body_paths import value_at
 from turntap.wire.json_values import as_count
-from turntap.wire.raw_events import EventSplitter, parse_payload, replace_payload
+from turntap.wire.raw_events import EventSplitter, parse_payload
 from turntap.wire.types import Finish, Json, JsonPath, Reply, ToolCall
-
-
-class FieldKind(Enum):
-    """What a field of an event carries."""
-
-    TEXT = auto()
-    REASONING = auto()
-    NAME = auto()
-    ARGUMENTS = auto()  # as JSON text
-    ARGUMENTS_OBJECT = auto()  # as a JSON value
-
-
-class ReplyField(NamedTuple):
-    """A place in an event where the model's output is."""
-
-    kind: FieldKind
-    number: int  # of the call, or of the block of text
-    path: JsonPath
-    value: Any
-    whole: bool = False  # it is all of the value, and may repeat what earlier events gave in pieces
-    namespace: str = ""  # beside a name
-
-
-class EventStage(Enum):
-    """Where in a reply an event stands."""
-
-    BODY = auto()
-    OPENS_TEXT = auto()  # starts a block of text
-    CLOSING = auto()  # gives the finish reason, so no call can follow it
-    LAST = auto()  # ends the reply; a whole document is one such event
-    UNEDITABLE = auto()  # an error, a second choice, or a shape that the editor does not know
-
-
-class EventReading(NamedTuple):
-    """What an editor finds in one event."""
-
-    stage: EventStage = EventStage.BODY
-    fields: Sequence[ReplyField] = ()
-    block: int | None = None  # the number of the block or item that the event is about
-
-
-class HeldEvent:
-    """An event that the client has not got yet."""
-
-    __slots__ = ("_payload", "is_changed", "is_json", "raw", "reading")
-
-    def __init__(self, raw: bytes, reading: EventReading, is_json: bool = True) -> None:
-        self.raw, self.reading, self.is_json = raw, reading, is_json
-        self.is_changed = False
-        self._payload: Json | None = None
-
-    @property
-    def payload(self) -> Json:
-        """The event's JSON, to read. It is empty for a comment or the like."""
-        if self._payload is None:
-            self._payload = parse_payload(self.raw) if self.is_json else {}
-        return self._payload
-
-    def set(self, path: JsonPath, value: Any) -> None:
-        holder = value_at(self.payload, path[:-1])
-        if holder.get(path[-1], self) != value:
-            holder[path[-1]], self.is_changed = value, True
-
-    def write(self) -> bytes:
-        return replace_payload(self.raw, self.payload) if self.is_changed else self.raw
-
-    def forget_payload(self) -> None:
-        self._payload = None
 
 
 @dataclass(slots=True)
@@ -131,12 +69,13 @@ class ReplyEditor(ABC):
     def _set_name(self, event: HeldEvent, path: JsonPath, name: str, namespace: str) -> None:
         event.set(path, name)
 
-    def _renumber(self, before: Sequence[HeldEvent], after: Sequence[HeldEvent]) -> None:  # noqa: B027
+    def _renumber(self, before: HeldEvents, after: Iterable[HeldEvent]) -> Iterable[HeldEvent]:
         """Count the edited events anew, in an API that numbers them."""
+        return after
 
-    def apply(self, edit: ReplyEdit, held: Sequence[HeldEvent], writer: ReplyWriter) -> bytes:
-        """Return the rest of the reply, edited. No event's `raw` changes, so a failure loses nothing."""
-        events = list(self._change_fields(edit, held))
+    def apply(self, edit: ReplyEdit, held: HeldEvents, writer: ReplyWriter) -> bytes:
+        """Return the rest of the reply, edited. `held` does not change, so a failure loses nothing."""
+        events: Iterable[HeldEvent] = self._change_fields(edit, held)
         if edit.added_calls:
             emptied = {
                 number
@@ -144,24 +83,22 @@ class ReplyEditor(ABC):
                 if kind is FieldKind.TEXT and not change.whole
             }
             calls = Reply(calls=edit.added_calls, finish=Finish.CALLS)
-            events = self._add_calls(events, emptied, calls, writer)
-        self._renumber(held, events)
-        return b"".join(event.write() for event in events)
+            events = self._add_calls(list(events), emptied, calls, writer)
+        return b"".join(event.write() for event in self._renumber(held, events))
 
-    def _change_fields(self, edit: ReplyEdit, held: Sequence[HeldEvent]) -> Iterator[HeldEvent]:
-        last_pieces = {each[:2]: each for event in held for each in event.reading.fields if not each.whole}
+    def _change_fields(self, edit: ReplyEdit, held: HeldEvents) -> Iterator[HeldEvent]:
+        pieces_left = Counter(each[:2] for event in held for each in event.reading.fields if not each.whole)
         is_dropped = False
         for event in held:
             for each in event.reading.fields:
                 if change := edit.changes.get(each[:2]):
-                    is_last = each is last_pieces.get(each[:2])
+                    pieces_left[each[:2]] -= not each.whole
+                    is_last = not pieces_left[each[:2]]
                     value = change.whole if each.whole else change.take(each.value, is_last)
                     self._change_field(event, each, value, change.namespace)
             if event.raw.strip():  # a blank line goes with the event before it
                 is_dropped = event.is_changed and self._is_empty_delta(event)
-            if is_dropped:
-                event.forget_payload()
-            else:
+            if not is_dropped:
                 yield event
 
     def _change_field(self, event: HeldEvent, place: ReplyField, value: str, namespace: str) -> None:

@@ -2,15 +2,8 @@
 
 from dataclasses import dataclass
 
-from turntap.wire.apis.editors.base import (
-    EventReading,
-    EventStage,
-    FieldKind,
-    HeldEvent,
-    ReplyEditor,
-    ReplyField,
-    find_closing,
-)
+from turntap.wire.apis.editors.base import ReplyEditor, find_closing
+from turntap.wire.apis.editors.held import EventReading, EventStage, FieldKind, HeldEvent, ReplyField
 from turntap.wire.apis.reply_builder import is_error
 from turntap.wire.apis.request_fields import read_reasoning
 from turntap.wire.apis.spec import ReplyWriter

@@ -1,16 +1,7 @@
 """Edits a reply in Anthropic's Messages, whole or streamed."""
 
-from turntap.wire.apis.editors.base import (
-    EventReading,
-    EventStage,
-    FieldKind,
-    HeldEvent,
-    ReplyEditor,
-    ReplyField,
-    drop_blocks,
-    find_closing,
-    split_written,
-)
+from turntap.wire.apis.editors.base import ReplyEditor, drop_blocks, find_closing, split_written
+from turntap.wire.apis.editors.held import EventReading, EventStage, FieldKind, HeldEvent, ReplyField
 from turntap.wire.apis.reply_builder import is_error
 from turntap.wire.apis.spec import ReplyWriter
 from turntap.wire.events import named_event

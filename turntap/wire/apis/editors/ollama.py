@@ -1,14 +1,7 @@
 """Edits a reply of Ollama's /api/chat, whole or streamed."""
 
-from turntap.wire.apis.editors.base import (
-    EventReading,
-    EventStage,
-    FieldKind,
-    HeldEvent,
-    ReplyEditor,
-    ReplyField,
-    find_closing,
-)
+from turntap.wire.apis.editors.base import ReplyEditor, find_closing
+from turntap.wire.apis.editors.held import EventReading, EventStage, FieldKind, HeldEvent, ReplyField
 from turntap.wire.apis.reply_builder import is_error
 from turntap.wire.apis.spec import ReplyWriter
 from turntap.wire.json_values import as_object, as_text

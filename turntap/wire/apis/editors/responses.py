@@ -1,18 +1,16 @@
 """Edits a reply in OpenAI's Responses, whole or streamed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from turntap.wire.apis.editors.base import (
+from turntap.wire.apis.editors.base import ReplyEditor, drop_blocks, find_closing, split_written
+from turntap.wire.apis.editors.held import (
     EventReading,
     EventStage,
     FieldKind,
     HeldEvent,
-    ReplyEditor,
+    HeldEvents,
     ReplyField,
-    drop_blocks,
-    find_closing,
-    split_written,
 )
 from turntap.wire.apis.reply_builder import is_error
 from turntap.wire.apis.spec import ReplyWriter
@@ -180,11 +178,13 @@ class ResponsesEditor(ReplyEditor):
         sent = set(self._numbers.values()) - unsent
         return {item for item, _ in self._text_blocks} - with_text - sent
 
-    def _renumber(self, before: Sequence[HeldEvent], after: Sequence[HeldEvent]) -> None:
-        first = next(event.payload for event in before if event.is_json)
-        if (start := as_count(first.get("sequence_number"))) is not None:
-            for number, event in enumerate((event for event in after if event.is_json), start):
+    def _renumber(self, before: HeldEvents, after: Iterable[HeldEvent]) -> Iterable[HeldEvent]:
+        number = as_count(next(event.payload for event in before if event.is_json).get("sequence_number"))
+        for event in after:
+            if number is not None and event.is_json:
                 event.set(("sequence_number",), number)
+                number += 1
+            yield event
 
 
 def _read_type(item: Json) -> str:
