@@ -5,14 +5,14 @@
 
 from collections.abc import Mapping
 
-from turntap.wire.apis.editors.base import ReplyEditor
+from turntap.wire.apis.editors.base import ApiEditor
 from turntap.wire.apis.editors.chat import ChatEditor
 from turntap.wire.apis.editors.messages import MessagesEditor
 from turntap.wire.apis.editors.ollama import OllamaEditor
 from turntap.wire.apis.editors.responses import ResponsesEditor
 from turntap.wire.types import Api
 
-EDITORS: Mapping[Api, type[ReplyEditor]] = {
+EDITORS: Mapping[Api, type[ApiEditor]] = {
     Api.CHAT: ChatEditor,
     Api.MESSAGES: MessagesEditor,
     Api.RESPONSES: ResponsesEditor,

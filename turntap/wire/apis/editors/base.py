@@ -45,7 +45,7 @@ class ReplyEdit:
     added_calls: Sequence[ToolCall] = ()
 
 
-class ReplyEditor(ABC):
+class ApiEditor(ABC):
     """Finds the model's output in the events of one reply, and edits those events that are still held."""
 
     @abstractmethod

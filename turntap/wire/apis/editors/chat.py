@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from turntap.wire.apis.editors.base import ReplyEditor, find_closing
+from turntap.wire.apis.editors.base import ApiEditor, find_closing
 from turntap.wire.apis.editors.held import EventReading, EventStage, FieldKind, HeldEvent, ReplyField
 from turntap.wire.apis.reply_builder import is_error
 from turntap.wire.apis.request_fields import read_reasoning
@@ -34,7 +34,7 @@ class _StreamedCall:
         return bool(self.last_piece) and (name != self.name or (opens and self.last_piece.endswith("}")))
 
 
-class ChatEditor(ReplyEditor):
+class ChatEditor(ApiEditor):
     """Edits the first choice. A reply with more of them is left alone."""
 
     def __init__(self) -> None:

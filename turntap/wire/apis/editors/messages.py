@@ -1,6 +1,6 @@
 """Edits a reply in Anthropic's Messages, whole or streamed."""
 
-from turntap.wire.apis.editors.base import ReplyEditor, drop_blocks, find_closing, split_written
+from turntap.wire.apis.editors.base import ApiEditor, drop_blocks, find_closing, split_written
 from turntap.wire.apis.editors.held import EventReading, EventStage, FieldKind, HeldEvent, ReplyField
 from turntap.wire.apis.reply_builder import is_error
 from turntap.wire.apis.spec import ReplyWriter
@@ -12,7 +12,7 @@ _DELTA_FIELDS = {"text": FieldKind.TEXT, "thinking": FieldKind.REASONING, "parti
 _STAGES = {"message_delta": EventStage.CLOSING, "message_stop": EventStage.LAST}
 
 
-class MessagesEditor(ReplyEditor):
+class MessagesEditor(ApiEditor):
     """Edits content blocks. They are numbered here in the order in which they start."""
 
     def __init__(self) -> None:

@@ -1,6 +1,6 @@
 """Edits a reply of Ollama's /api/chat, whole or streamed."""
 
-from turntap.wire.apis.editors.base import ReplyEditor, find_closing
+from turntap.wire.apis.editors.base import ApiEditor, find_closing
 from turntap.wire.apis.editors.held import EventReading, EventStage, FieldKind, HeldEvent, ReplyField
 from turntap.wire.apis.reply_builder import is_error
 from turntap.wire.apis.spec import ReplyWriter
@@ -11,7 +11,7 @@ from turntap.wire.types import Json, JsonPath, Reply
 _HEAD_FIELDS = ("model", "created_at")
 
 
-class OllamaEditor(ReplyEditor):
+class OllamaEditor(ApiEditor):
     """Edits lines that each hold a piece of one message. A call comes whole, in one line."""
 
     def __init__(self) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from turntap.wire.apis.editors.base import ReplyEditor, drop_blocks, find_closing, split_written
+from turntap.wire.apis.editors.base import ApiEditor, drop_blocks, find_closing, split_written
 from turntap.wire.apis.editors.held import (
     EventReading,
     EventStage,
@@ -31,7 +31,7 @@ _ITEM_TYPES = {  # by the middle of an event's type, for one that does not carry
 }
 
 
-class ResponsesEditor(ReplyEditor):
+class ResponsesEditor(ApiEditor):
     """Edits output items, which are numbered here in the order in which they appear.
 
     A stream says everything up to four times: in deltas, in two kinds of `done` event, and in its last event.
