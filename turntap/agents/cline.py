@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from turntap.agents.arguments import has_option, option_value
+from turntap.agents.arguments import has_option, option_value, option_values
 from turntap.agents.config_files import read_json_settings, setting, text_setting, without_nulls
 from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target, at_least
 from turntap.stacks.definition import step
@@ -73,12 +73,12 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
 
 
 def _is_headless(arguments: Sequence[str]) -> bool:
-    """A prompt makes it headless. Cline takes only several words as one, so no option's value looks like it."""
+    """A prompt makes it headless. A prompt of one word is missed, which only holds turntap's lines back."""
     if has_option(arguments, "-i", "--tui", "--id"):
         return False
-    system_prompt = option_value(arguments, "-s", "--system")
+    values = option_values(arguments, "-s", "--system", "-c", "--cwd", "--config", "--hooks-dir")
     return has_option(arguments, "--json", "--acp") or any(
-        " " in word and word != system_prompt for word in arguments
+        " " in word and word not in values for word in arguments
     )
 
 

@@ -62,6 +62,11 @@ def find_agent_in_shell(command: Sequence[str]) -> AgentCommand | None:
     return next((each for each in found if each), None)
 
 
+def is_mentioned(agent: Agent, command: Sequence[str]) -> bool:
+    """Return whether any word of a command names the agent, as when a launcher that we do not know starts it."""
+    return any(_agent_named(word) is agent for argument in command for word in argument.split())
+
+
 def find_sender(user_agent: str, system_prompt: str) -> Agent | None:
     """Return the agent that sent a request."""
     by_header = (agent for agent in AGENTS if user_agent.lower().startswith(agent.user_agents))

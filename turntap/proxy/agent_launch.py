@@ -8,7 +8,7 @@ from pathlib import Path
 from turntap.agents.arguments import has_option
 from turntap.agents.claude_code import CLAUDE_CODE, bypass_warnings
 from turntap.agents.definition import Agent, Invocation, OwnSettings, Setup, Target
-from turntap.agents.registry import AgentCommand, find_agent, find_agent_in_shell
+from turntap.agents.registry import AgentCommand, find_agent, find_agent_in_shell, is_mentioned
 from turntap.classify.catalogue import Blame, Cause
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.errors import InputError
@@ -114,7 +114,7 @@ def _asks_model(found: AgentCommand) -> bool:
 
 def _plan_as_typed(command: Sequence[str], invocation: Invocation, upstream: Upstream) -> Launch:
     found, warnings = find_agent_in_shell(command), []
-    if found and found.agent is CLAUDE_CODE:
+    if is_mentioned(CLAUDE_CODE, command):
         warnings += bypass_warnings(invocation)
     if found and upstream.model and "TURNTAP_MODEL" not in " ".join(command):
         warnings.append(
