@@ -122,6 +122,10 @@ class Transfer:
             self._stale_until, self._connection = 0.0, None
             self._connecting = asyncio.create_task(self._connect())
 
+    @property
+    def is_connecting(self) -> bool:
+        return self._connecting is not None
+
     def resend(self) -> None:
         _log.debug("the reused connection was stale: resending on a new one")
         self._resending = True

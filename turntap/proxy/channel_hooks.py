@@ -8,7 +8,7 @@ from pathlib import Path
 from turntap.channels.caps import EpisodeCaps
 from turntap.channels.draft import NO_TEMPLATE, RewriteOptions
 from turntap.channels.errors import ChannelError
-from turntap.channels.registry import Channel, RepairChannel, get_channel
+from turntap.channels.registry import Channel, NativeChannel, RepairChannel, get_channel
 from turntap.channels.rewriting import rewrite_request
 from turntap.channels.wording import Wording
 from turntap.classify.catalogue import Cause
@@ -62,8 +62,8 @@ class RewriteConfig:
 
     def _label_channel(self, turn: LiveTurn) -> None:
         turn.exchange.channel = self.channel  # first, so that a refused turn has it too
-        if self.accept_quoted:
-            turn.exchange.notes["accept_quoted"] = True
+        if self.channel not in (None, NativeChannel.name):
+            turn.exchange.notes["accept_quoted"] = self.accept_quoted
 
     async def _enforce_caps(self, turn: LiveTurn) -> HttpRefusal | None:
         reached = await turn.run(lambda: self.caps.find_reached_cap(turn.request))

@@ -1,23 +1,25 @@
 """The base of the filters that edit a reply in a coroutine: in order, with back-pressure and keep-alives."""
 
 import asyncio
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 
 from turntap.http.headers import Headers
-from turntap.proxy.hooks import LiveTurn, ReplyFilter
-from turntap.proxy.offload import run_by_size
+from turntap.proxy.hooks import MAX_PARSED_INLINE, LiveTurn, ReplyFilter
+from turntap.proxy.offload import MAX_INLINE, run_by_size
 from turntap.proxy.reply_editors import Head, ReplyEditor
 
 MAX_HOLD = 15.0  # seconds for which the head of a stream with no output may be kept from the client
 KEEP_ALIVE_INTERVAL = 3.0
 _TICK = 0.5
 _MAX_QUEUED = 256 << 10
-_MAX_PARSED_INLINE = 256 << 10
-_MAX_UNSLICED = 8 << 10
-_FIRST_SLICE = 2 << 10  # holds the first output, which need not wait for the rest of a long read
+_INLINE_PIECE = 16 << 10
+_QUICKLY_READ = 16 << 10
+_OPENING = 8 << 10  # how far to go event by event, in search of the first output
+_EVENT_END = re.compile(rb"\}[\r\n]+")
 
 
 class EditingFilter(ReplyFilter, ABC):
@@ -130,15 +132,37 @@ class EditingFilter(ReplyFilter, ABC):
             self.downstream.start(*head)
 
     async def _feed(self, editor: ReplyEditor) -> None:
-        is_opening = not editor.size and len(self._queue) > _MAX_UNSLICED
-        data = bytes(self._queue[: _FIRST_SLICE if is_opening else _MAX_QUEUED])
-        del self._queue[: len(data)]
-        if self._paused and len(self._queue) < _MAX_QUEUED:
-            self._set_paused(False)
-        if len(self.turn.client_body) > _MAX_PARSED_INLINE and not editor.is_error:
-            await self.turn.read_request()  # or the editor would parse it here
+        """Give the editor the next piece of the queue."""
+        if len(self.turn.client_body) > MAX_PARSED_INLINE and not editor.is_error:
+            await self.turn.read_request()  # or the editor would parse it on the event loop
+        if self._should_hurry(editor):
+            while not editor.has_output and (
+                event := _EVENT_END.search(self._queue, 0, _OPENING - editor.size)
+            ):
+                editor.feed(self._take(event.end()))
+            if editor.has_output or not self._queue:
+                return
+        data = self._take(_INLINE_PIECE if editor.size < MAX_INLINE else _MAX_QUEUED)
         # Any piece may be the one that has all the held output parsed.
         await run_by_size(editor.size + len(data), partial(editor.feed, data))
+
+    def _should_hurry(self, editor: ReplyEditor) -> bool:
+        """Tell whether to send the first output before reading on.
+
+        A reply that has come whole is read to its end first, where that is quick or may find a failure to repair.
+        """
+        if self.released or editor.has_output or editor.is_error:
+            return False
+        if self.whole is None:
+            return True
+        return len(self._queue) + len(self.turn.client_body) > _QUICKLY_READ and b'"error"' not in self._queue
+
+    def _take(self, size: int) -> bytes:
+        data = bytes(self._queue[:size])
+        del self._queue[:size]
+        if self._paused and len(self._queue) < _MAX_QUEUED:
+            self._set_paused(False)
+        return data
 
     def _set_paused(self, paused: bool) -> None:
         self._paused = paused

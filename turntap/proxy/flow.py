@@ -131,6 +131,9 @@ class Flow:
 
     # From the filters: see `FlowControl`
 
+    def has_sent(self) -> bool:
+        return self._transfer is not None and not self._transfer.is_connecting
+
     def pause_reply(self, paused: bool) -> None:
         self._filter_blocked = paused
         self._pause_if_blocked()

@@ -22,11 +22,15 @@ from turntap.wire.types import Api, Reply, Request
 
 T = TypeVar("T")
 
+MAX_PARSED_INLINE = 256 << 10  # a request is parsed at about 100 MB a second
 BODY_HEADERS = ("content-length", "content-type", "content-encoding", "content-md5", "etag")
 
 
 class FlowControl(Protocol):
     """What a filter may ask of the proxy for its turn."""
+
+    def has_sent(self) -> bool:
+        """Tell whether the request has been given to a connection."""
 
     def pause_reply(self, paused: bool) -> None:
         """Stop reading the upstream's reply, or read on."""
@@ -93,8 +97,13 @@ class LiveTurn:
 
     def start_parsing(self) -> asyncio.Task[Request]:
         """Parse the request without waiting for that. A large one is parsed in a thread."""
-        self._parsing = self._parsing or asyncio.create_task(self.run(lambda: self.request))
+        self._parsing = self._parsing or asyncio.create_task(self._parse())
         return self._parsing
+
+    async def _parse(self) -> Request:
+        if self.is_compressed or len(self.client_body) > MAX_PARSED_INLINE:
+            return await run_in_thread(lambda: self.request)
+        return self.request
 
     async def read_request(self) -> Request:
         return self.parsed or await asyncio.shield(self.start_parsing())

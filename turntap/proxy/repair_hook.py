@@ -25,7 +25,7 @@ from turntap.proxy.server_watch import ServerWatch
 from turntap.stacks.registry import STACK_RULES
 from turntap.wire.apis import APIS, detect_api, read_reply
 
-_PARSE_DELAY = 0.002  # by then the request has gone out, and the model has yet to answer
+_CONNECT_TIME = 0.005  # by then a new connection has taken the request, and the model has yet to answer
 _DROPPED = "turntap dropped this reply, since the look-up showed that the model had not been given its tools."
 
 _log = logging.getLogger(__name__)
@@ -118,9 +118,9 @@ class _RepairFilter(EditingFilter):
         self._first: ReplyEditor | None = None  # the first reply, once another attempt has taken its place
         self._apply(planned or PlannedRequest())
         super().__init__(turn)
-        self._parse_timer = self._loop.call_later(_PARSE_DELAY, self._parse_early)
 
     async def relay(self) -> None:
+        self._parse_early()
         try:
             while await self._run_attempt():
                 pass
@@ -133,7 +133,6 @@ class _RepairFilter(EditingFilter):
 
     def cancel(self) -> None:
         super().cancel()
-        self._parse_timer.cancel()
         if self.released:  # a client may leave at the last event, or at an error event
             self._hook.in_background(self._learn())
 
@@ -148,7 +147,6 @@ class _RepairFilter(EditingFilter):
             if planned := await self._guarded(self._plan_for_lookup()):
                 self._send_again(planned)
             return True
-        self._parse_timer.cancel()
         self.note_repairs(editor)
         was_released = self.released
         if not was_released and (planned := await self._guarded(self._judge(may_send=True))):
@@ -200,8 +198,10 @@ class _RepairFilter(EditingFilter):
 
     def _parse_early(self) -> None:
         """Parse the request while the model reads it, so that the first output does not wait for that."""
-        if not self.turn.parsed and signs.may_offer_tools(self.turn.client_body):
+        if self.turn.flow.has_sent():
             self.turn.start_parsing()
+        else:
+            self._loop.call_later(_CONNECT_TIME, self.turn.start_parsing)
 
     def _lookup_has_news(self) -> bool:
         turn, stack = self.turn, self._hook.server.stack(self.turn.model)
