@@ -11,7 +11,8 @@ import turntap
 
 DOCS = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
 FUNCTIONS = {
-    "record": "(upstream=None, *, run=None, db=None, tools=None, timeout=None, identify=True)",
+    "record": "(upstream=None, *, run=None, db=None, tools=None, timeout=None, identify=True, "
+    "repair=False, accept_quoted_calls=False)",
     "judge": "(request, reply, *, status=200, path='/v1/chat/completions')",
     "turns": "(*runs, db=None)",
     "report": "(*runs, by=(), db=None)",

@@ -19,7 +19,7 @@ from turntap.proxy.editing_filter import EditingFilter
 from turntap.proxy.hooks import Hook, HookResult, LiveTurn
 from turntap.proxy.previous_responses import PreviousResponses
 from turntap.proxy.repair_hook import RepairHook
-from turntap.proxy.reply_editors import ReplyEditor
+from turntap.proxy.reply_adapters import ReplyAdapter
 from turntap.proxy.server_watch import ServerWatch
 from turntap.stacks.registry import identify
 from turntap.stacks.template import fetch_template, load_template
@@ -116,10 +116,10 @@ class _ChannelHook:
 class _TranslatingFilter(EditingFilter):
     """Turns the stack's reply into the one that the client asked for."""
 
-    def __init__(self, turn: LiveTurn, editor: ReplyEditor) -> None:
+    def __init__(self, turn: LiveTurn, adapter: ReplyAdapter) -> None:
         super().__init__(turn)
-        self._editor = editor
+        self._adapter = adapter
 
     async def relay(self) -> None:
-        await self.pump(self._editor)
-        self.deliver(self._editor)
+        await self.pump(self._adapter)
+        self.deliver(self._adapter)

@@ -9,7 +9,7 @@ from turntap.channels.response_translator import ResponseTranslator
 from turntap.channels.rewriting import RewrittenRequest
 from turntap.http.headers import header
 from turntap.proxy.hooks import LiveTurn
-from turntap.proxy.reply_editors import TranslatingEditor
+from turntap.proxy.reply_adapters import TranslatorAdapter
 from turntap.text import one_line
 from turntap.wire.apis import APIS, detect_api, path_prefix
 
@@ -37,8 +37,8 @@ class TurnRewriter:
 
     def translate_reply(
         self, turn: LiveTurn, channel: Channel, options: RewriteOptions, *, correct: bool = False
-    ) -> TranslatingEditor:
-        """Return the editor that gives the reply to a rewritten request the shape that the client asked for."""
+    ) -> TranslatorAdapter:
+        """Return the adapter that gives the reply to a rewritten request the shape that the client asked for."""
         request, exchange = turn.request, turn.exchange
         sent_api = detect_api("POST", exchange.upstream_path) or turn.api
         translator = ResponseTranslator(
@@ -47,7 +47,7 @@ class TurnRewriter:
         if APIS[turn.api].stores_responses:
             exchange.notes["response_id"] = translator.writer.id
         self._note_lost(turn, [name for name in ("logprobs", "top_logprobs") if request.body.get(name)])
-        return TranslatingEditor(translator, same_api=sent_api is turn.api)
+        return TranslatorAdapter(translator, same_api=sent_api is turn.api)
 
     def _note_lost(self, turn: LiveTurn, lost: list[str]) -> None:
         if not lost:

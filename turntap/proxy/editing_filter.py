@@ -10,7 +10,7 @@ from functools import partial
 from turntap.http.headers import Headers
 from turntap.proxy.hooks import MAX_PARSED_INLINE, LiveTurn, ReplyFilter
 from turntap.proxy.offload import MAX_INLINE, run_by_size
-from turntap.proxy.reply_editors import Head, ReplyEditor
+from turntap.proxy.reply_adapters import Head, ReplyAdapter
 
 MAX_HOLD = 15.0  # seconds for which the head of a stream with no output may be kept from the client
 KEEP_ALIVE_INTERVAL = 3.0
@@ -74,9 +74,9 @@ class EditingFilter(ReplyFilter, ABC):
     # To the client
 
     async def pump(
-        self, editor: ReplyEditor, *, hold: bool = False, should_stop: Callable[[], bool] = lambda: False
+        self, adapter: ReplyAdapter, *, hold: bool = False, should_stop: Callable[[], bool] = lambda: False
     ) -> bool:
-        """Feed the reply to the editor, and stream what comes out. The last of it stays for `deliver`.
+        """Feed the reply to the adapter, and stream what comes out. The last of it stays for `deliver`.
 
         With `hold`, nothing goes out before the first output. Return False if `should_stop` said so before that.
         """
@@ -85,45 +85,45 @@ class EditingFilter(ReplyFilter, ABC):
         while True:
             if not self.released and self.whole is None and should_stop():
                 return False
-            if self.head and not editor.head:
-                editor.begin(self.head)
+            if self.head and not adapter.head:
+                adapter.begin(self.head)
             if self._queue:
                 server_is_alive = True
-                await self._feed(editor)
-            if self.whole is not None and not self._queue and (editor.head or not self.head):
-                await run_by_size(editor.size, partial(editor.end, whole=self.whole))
+                await self._feed(adapter)
+            if self.whole is not None and not self._queue and (adapter.head or not self.head):
+                await run_by_size(adapter.size, partial(adapter.end, whole=self.whole))
                 return True
             now = time.monotonic()
             waited = now - self._head_time
-            if editor.head and not self.released and (editor.has_output or waited >= MAX_HOLD or not hold):
+            if adapter.head and not self.released and (adapter.has_output or waited >= MAX_HOLD or not hold):
                 if should_stop():
                     return False
-                self._release(editor.early_head(waited))
+                self._release(adapter.early_head(waited))
             if self.released:
-                data = editor.take_output()
+                data = adapter.take_output()
                 # A server that has fallen silent must look so to the client, whose idle timer is its only guard.
                 if not data and server_is_alive and now - last_sent >= KEEP_ALIVE_INTERVAL:
-                    data = editor.keep_alive()
+                    data = adapter.keep_alive()
                 if data:
                     last_sent, server_is_alive = now, False
-                self._send(editor, data)
+                self._send(adapter, data)
             await self._wait()
 
-    def deliver(self, editor: ReplyEditor) -> None:
+    def deliver(self, adapter: ReplyAdapter) -> None:
         """Give the client the rest of a reply that has ended."""
-        data = editor.take_output()
+        data = adapter.take_output()
         if not self.released:
-            self._release(editor.final_head(data))
-        self.turn.reply = editor.reply
-        self.downstream.finish(data, whole=editor.is_whole)
+            self._release(adapter.final_head(data))
+        self.turn.reply = adapter.reply
+        self.downstream.finish(data, whole=adapter.is_whole)
 
-    def _send(self, editor: ReplyEditor, data: bytes) -> None:
-        if editor.repairs:
-            self.note_repairs(editor)
-        if data or not editor.is_error:  # an error's head waits for its message
+    def _send(self, adapter: ReplyAdapter, data: bytes) -> None:
+        if adapter.repairs:
+            self.note_repairs(adapter)
+        if data or not adapter.is_error:  # an error's head waits for its message
             self.downstream.write(data)
 
-    def note_repairs(self, editor: ReplyEditor) -> None:
+    def note_repairs(self, adapter: ReplyAdapter) -> None:
         """Learn that bytes of a repaired reply are about to go out."""
 
     def _release(self, head: Head | None) -> None:
@@ -131,27 +131,27 @@ class EditingFilter(ReplyFilter, ABC):
             self.released = True
             self.downstream.start(*head)
 
-    async def _feed(self, editor: ReplyEditor) -> None:
-        """Give the editor the next piece of the queue."""
-        if len(self.turn.client_body) > MAX_PARSED_INLINE and not editor.is_error:
-            await self.turn.read_request()  # or the editor would parse it on the event loop
-        if self._should_hurry(editor):
-            while not editor.has_output and (
-                event := _EVENT_END.search(self._queue, 0, _OPENING - editor.size)
+    async def _feed(self, adapter: ReplyAdapter) -> None:
+        """Give the adapter the next piece of the queue."""
+        if len(self.turn.client_body) > MAX_PARSED_INLINE and not adapter.is_error:
+            await self.turn.read_request()  # or the adapter would parse it on the event loop
+        if self._should_hurry(adapter):
+            while not adapter.has_output and (
+                event := _EVENT_END.search(self._queue, 0, _OPENING - adapter.size)
             ):
-                editor.feed(self._take(event.end()))
-            if editor.has_output or not self._queue:
+                adapter.feed(self._take(event.end()))
+            if adapter.has_output or not self._queue:
                 return
-        data = self._take(_INLINE_PIECE if editor.size < MAX_INLINE else _MAX_QUEUED)
+        data = self._take(_INLINE_PIECE if adapter.size < MAX_INLINE else _MAX_QUEUED)
         # Any piece may be the one that has all the held output parsed.
-        await run_by_size(editor.size + len(data), partial(editor.feed, data))
+        await run_by_size(adapter.size + len(data), partial(adapter.feed, data))
 
-    def _should_hurry(self, editor: ReplyEditor) -> bool:
+    def _should_hurry(self, adapter: ReplyAdapter) -> bool:
         """Tell whether to send the first output before reading on.
 
         A reply that has come whole is read to its end first, where that is quick or may find a failure to repair.
         """
-        if self.released or editor.has_output or editor.is_error:
+        if self.released or adapter.has_output or adapter.is_error:
             return False
         if self.whole is None:
             return True

@@ -20,7 +20,7 @@ from turntap.proxy.channel_rewrite import TurnRewriter
 from turntap.proxy.editing_filter import EditingFilter
 from turntap.proxy.hooks import LiveTurn, ReplyFilter
 from turntap.proxy.offload import run_by_size, run_in_thread
-from turntap.proxy.reply_editors import RepairingEditor, ReplyEditor
+from turntap.proxy.reply_adapters import RepairerAdapter, ReplyAdapter
 from turntap.proxy.server_watch import ServerWatch
 from turntap.stacks.registry import STACK_RULES
 from turntap.wire.apis import APIS, detect_api, read_reply
@@ -115,7 +115,7 @@ class _RepairFilter(EditingFilter):
     ) -> None:
         self.turn, self._hook, self._attempts = turn, hook, attempts
         self._seen_stack = hook.server.stack(turn.model)
-        self._first: ReplyEditor | None = None  # the first reply, once another attempt has taken its place
+        self._first: ReplyAdapter | None = None  # the first reply, once another attempt has taken its place
         self._apply(planned or PlannedRequest())
         super().__init__(turn)
 
@@ -136,34 +136,34 @@ class _RepairFilter(EditingFilter):
         if self.released:  # a client may leave at the last event, or at an error event
             self._hook.in_background(self._learn())
 
-    def note_repairs(self, editor: ReplyEditor) -> None:
-        if repairs := [*self._request_repairs, *editor.repairs]:
+    def note_repairs(self, adapter: ReplyAdapter) -> None:
+        if repairs := [*self._request_repairs, *adapter.repairs]:
             self.turn.exchange.notes["live_repairs"] = [each.value for each in dict.fromkeys(repairs)]
 
     async def _run_attempt(self) -> bool:
         """Take one reply. Return whether the turn was sent again."""
-        editor = self._editor
-        if not await self.pump(editor, hold=True, should_stop=self._lookup_has_news):
+        adapter = self._adapter
+        if not await self.pump(adapter, hold=True, should_stop=self._lookup_has_news):
             if planned := await self._guarded(self._plan_for_lookup()):
                 self._send_again(planned)
             return True
-        self.note_repairs(editor)
+        self.note_repairs(adapter)
         was_released = self.released
         if not was_released and (planned := await self._guarded(self._judge(may_send=True))):
-            self._first = self._first or editor
+            self._first = self._first or adapter
             self._send_again(planned)
             return True
         if (
             self._first
             and not was_released
-            and (not editor.head or (self._attempts and self._attempts.gave_up))
+            and (not adapter.head or (self._attempts and self._attempts.gave_up))
         ):
             self._give_first_reply(self._first)
             return False
         self.turn.flow.save()
         if was_released:
             self._hook.in_background(self._learn())
-        self.deliver(editor)
+        self.deliver(adapter)
         return False
 
     def _apply(self, planned: PlannedRequest) -> None:
@@ -171,29 +171,29 @@ class _RepairFilter(EditingFilter):
         turn, hook = self.turn, self._hook
         hook.rewriter.rewrite(turn, planned.sent)
         self._request_repairs: list[LiveRepair] = planned.repairs
-        self._editor: ReplyEditor
+        self._adapter: ReplyAdapter
         if planned.needs_translator:
             options = replace(hook.options, stack=hook.server.stack(turn.model))
-            self._editor = hook.rewriter.translate_reply(turn, planned.channel, options, correct=True)
+            self._adapter = hook.rewriter.translate_reply(turn, planned.channel, options, correct=True)
         else:
             repairer = ReplyRepairer(
                 turn.api, lambda: turn.request, turn.exchange.id, accept_quoted=hook.options.accept_quoted
             )
-            self._editor = RepairingEditor(repairer, hook.report_bug)
-        self.note_repairs(self._editor)
+            self._adapter = RepairerAdapter(repairer, hook.report_bug)
+        self.note_repairs(self._adapter)
 
     def _send_again(self, planned: PlannedRequest) -> None:
         self._mark_withheld()
         self.expect_reply()
         self.turn.flow.send_again(partial(self._apply, planned), _DROPPED)
 
-    def _give_first_reply(self, first: ReplyEditor) -> None:
+    def _give_first_reply(self, first: ReplyAdapter) -> None:
         self._mark_withheld()
         self.turn.flow.save()
         self.deliver(first)
 
     def _mark_withheld(self) -> None:
-        if self._first and self._first is not self._editor:
+        if self._first and self._first is not self._adapter:
             self.turn.exchange.notes["withheld"] = True
 
     def _parse_early(self) -> None:
@@ -224,9 +224,9 @@ class _RepairFilter(EditingFilter):
 
     async def _judge(self, *, may_send: bool) -> PlannedRequest | None:
         """Classify the attempt, unless it is plainly healthy, and return the request that should follow it."""
-        turn, hook, editor = self.turn, self._hook, self._editor
+        turn, hook, adapter = self.turn, self._hook, self._adapter
         is_trying = self._attempts is not None and self._attempts.is_trying
-        if not is_trying and not await self._may_be_broken(editor):
+        if not is_trying and not await self._may_be_broken(adapter):
             return None
         if not may_send:
             hook.hold_turns_of(turn.model)
@@ -234,21 +234,23 @@ class _RepairFilter(EditingFilter):
         attempts = await self._get_attempts()
 
         def decide() -> PlannedRequest | None:
-            exchange = replace(turn.exchange, request_body=turn.client_body, response_body=bytes(editor.body))
+            exchange = replace(
+                turn.exchange, request_body=turn.client_body, response_body=bytes(adapter.body)
+            )
             classified = classify_exchange(exchange, STACK_RULES, stack)
             return attempts.after(classified, may_send=may_send) if classified else None
 
         return await run_in_thread(decide)
 
-    async def _may_be_broken(self, editor: ReplyEditor) -> bool:
-        turn, head = self.turn, editor.head
+    async def _may_be_broken(self, adapter: ReplyAdapter) -> bool:
+        turn, head = self.turn, adapter.head
         if head is None or signs.is_beyond_repair(head.status):
             return False
-        if (editor.reply and editor.reply.calls) or editor.repairs:
+        if (adapter.reply and adapter.reply.calls) or adapter.repairs:
             return False
         api = detect_api("POST", turn.exchange.upstream_path) or turn.api
-        read = partial(read_reply, api, bytes(editor.body), head.headers, head.status)
-        reply = await run_by_size(editor.size, read)
+        read = partial(read_reply, api, bytes(adapter.body), head.headers, head.status)
+        reply = await run_by_size(adapter.size, read)
         if reply.calls and not reply.error:
             self._hook.memory.note_parsed_call(turn.model, turn.api)
         body = turn.exchange.sent_body or turn.plain_body

@@ -24,7 +24,7 @@ class Head(NamedTuple):
     headers: Headers
 
 
-class ReplyEditor(ABC):
+class ReplyAdapter(ABC):
     """Turns one reply of the upstream into the client's. `feed` and `end` may run in a thread, one at a time."""
 
     def __init__(self) -> None:
@@ -76,7 +76,7 @@ class ReplyEditor(ABC):
         """Return the head for a reply that goes out in one piece, or None if the client is to get none."""
 
 
-class TranslatingEditor(ReplyEditor):
+class TranslatorAdapter(ReplyAdapter):
     """Writes the reply anew, in the client's API. An error that has the client's shape already passes as it is."""
 
     def __init__(self, translator: ResponseTranslator, *, same_api: bool) -> None:
@@ -132,7 +132,7 @@ class TranslatingEditor(ReplyEditor):
         return Head(status, reason_phrase(status), headers + framing)
 
 
-class RepairingEditor(ReplyEditor):
+class RepairerAdapter(ReplyAdapter):
     """Passes the reply on as it is, unless a call in it needs mending. If the repairer has a bug, the rest passes."""
 
     def __init__(self, repairer: ReplyRepairer, on_bug: Callable[[Exception], None]) -> None:
