@@ -1,5 +1,6 @@
 """`turntap diagnose --verify`, against a scripted server that answers each channel differently."""
 
+import itertools
 import json
 import re
 from pathlib import Path
@@ -154,13 +155,14 @@ def test_answers_alone_prove_nothing(record_turns, upstream, cli, reply, words):
 def test_the_sample_is_weighted_back_to_the_run(record_turns, upstream, cli):
     record_turns(10)
     record_turns(490, "city", CALL)
+    passing = itertools.count()
     upstream.handler = replying(
         native=lambda body: REFUSAL if "town" in body else CALL,
-        text=lambda body: PROSE if re.search(r"city \d*[05]\?", body) else answering(TAGGED_CALL),
+        text=lambda body: PROSE if "in city" in body and next(passing) % 5 == 0 else answering(TAGGED_CALL),
     )
-    shown = " ".join(cli("diagnose", "--verify", "--channel", "text", "--sample", 10).out.split())
-    assert re.search(r"No channel helped: the text channel fixes 10 turns and breaks [123], ", shown)
-    assert re.search(r"the whole run from about 98% good to [789]\d%", shown)
+    shown = " ".join(cli("diagnose", "--verify", "--channel", "text", "--sample", 12).out.split())
+    assert "No channel helped: the text channel fixes 10 turns and breaks 2, " in shown
+    assert "the whole run from about 98% good to 80%" in shown
 
 
 def test_a_likely_gain_is_proven_by_the_budget_that_it_suggests(record_turns, upstream, cli, verify):

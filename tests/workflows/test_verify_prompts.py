@@ -58,6 +58,7 @@ def test_valid_calls_from_a_prompt_without_the_tools_are_not_verified(ollama, db
     ollama.handler = RenderingOllama(
         lambda body: answering(TAGGED_CALL if "tools" in body else envelope),
         counts_tokens=False,
+        template="{{ .System }}{{ .Tools }}",  # so that the look-up does not show the loss
         leaves_out=() if sees_tools else ("system",),
     )
     found = cli("diagnose", "--verify", "--channel", "constrained", "--format", "json").json["verification"]
