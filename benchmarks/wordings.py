@@ -1,133 +1,121 @@
-"""Compare wordings for the text channel on a real model.
+"""Compare wordings for the text channel on a real model, by tasks of up to two calls.
 
-Usage: python benchmarks/wordings.py http://127.0.0.1:8080 MODEL [WORDING...]
+Usage: python benchmarks/wordings.py http://127.0.0.1:8080 MODEL [WORDING...] [--tasks held-out]
 
-A case passes when the reply holds exactly the expected calls or, where none is expected, prose with the
-expected word in it. Every case offers the same tools, so that the server can reuse the prompt's start.
+A task is completed when the model makes each call that it needs, once and no other, and then answers with the
+expected word. Requests and replies go through the channel's own code. `native` sends the `tools` field, for reference.
 """
 
+import argparse
 import json
 import sys
+from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 from urllib.request import Request, urlopen
 
+from wording_tasks import TASK_SETS
+
 from turntap.channels.draft import RewriteOptions
-from turntap.channels.registry import TextChannel
+from turntap.channels.registry import CHANNELS
+from turntap.channels.response_translator import ResponseTranslator
 from turntap.channels.rewriting import rewrite_request
 from turntap.channels.wording import Wording
 from turntap.wire.apis import read_reply, read_request
-from turntap.wire.dialects.reader import read_text_calls
+from turntap.wire.tools import chat_call
 from turntap.wire.types import Api
 
-OURS = Wording()
+LIST = Wording(
+    tools="You have access to the following tools:\n<tools>\n{tools}\n</tools>",
+    text_calls="To use tools, reply with a JSON list of calls, strictly in this format and with no other text:\n"
+    '<tool_call>[{"name": "tool_name", "arguments": {"argument_name": "value"}}]</tool_call>',
+    text_answer="If no tool is needed, answer in plain words.",
+    calls="<tool_call>[{calls}]</tool_call>",
+    result="<tool_response>\n{result}\n</tool_response>",
+)
+ASKS_FOR_ANSWER = replace(
+    LIST,
+    result="The tool {name} returned:\n{result}",
+    after_results="If that is enough, tell me the answer in plain words.",
+)
 WORDINGS = {
-    "ours": OURS,
-    "next_step": replace(
-        OURS,
-        after_results="If a step of my request is still left, call its tool. "
-        "If not, tell me the answer in plain words.",
-    ),
-    "schemas": replace(OURS, tools=OURS.tools.replace("{tools}", "{schemas}")),
-    "untagged": replace(
-        OURS,
-        tools="You answer by calling functions. These are your tools:\n\n{tools}",
-        text_calls="If a tool fits the request, reply with the call and no other text, in exactly this form:\n"
-        '<tool_call>[{"name": "tool_name", "arguments": {"argument_name": "value"}}]</tool_call>',
-        text_answer="If no tool fits, answer in plain words.",
-    ),
+    "native": None,
+    "default": RewriteOptions(),
+    "one_call": RewriteOptions(one_call=True),
+    "untagged": RewriteOptions(untagged=True),
+    "list": RewriteOptions(wording=LIST),
+    "asks_for_answer": RewriteOptions(wording=ASKS_FOR_ANSWER),
 }
 
 
-def tool(name, description, required, **properties):
-    parameters = {"type": "object", "properties": properties, "required": required}
-    return {
-        "type": "function",
-        "function": {"name": name, "description": description, "parameters": parameters},
-    }
+def post(url, body):
+    with urlopen(Request(f"{url}/v1/chat/completions", body, {"Content-Type": "application/json"})) as got:
+        return got.read()
 
 
-TOOLS = [
-    tool(
-        "get_weather",
-        "Get the current weather in a city.",
-        ["city"],
-        city={"type": "string", "description": "The city's name"},
-    ),
-    tool(
-        "convert",
-        "Convert money between currencies.",
-        ["amount", "to"],
-        amount={"type": "number", "description": "The sum in US dollars"},
-        to={"type": "string", "enum": ["EUR", "JPY"]},
-    ),
-    tool("read_file", "Read a text file.", ["path"], path={"type": "string"}),
-]
+def reply_to(url, body, wording):
+    """Return the reply as a harness would get it."""
+    encoded = json.dumps(body).encode()
+    if wording is None:
+        return read_reply(Api.CHAT, post(url, encoded))
+    request, channel = read_request(Api.CHAT, encoded), CHANNELS["text"]
+    sent = rewrite_request(request, channel, wording).body
+    translator = ResponseTranslator(request, channel, Api.CHAT, sent, str(len(body["messages"])))
+    translator.begin(200, [])
+    translator.feed(post(url, sent))
+    translator.end(whole=True)
+    return translator.reply
 
 
-def asks(question):
-    return [{"role": "user", "content": question}]
+def play(url, task_set, wording, settings, task):
+    """Return whether the model completes the task."""
+    messages = [{"role": "system", "content": task_set.system}] if task_set.system else []
+    messages.append({"role": "user", "content": task.question})
+    left = {identify(step): step.result for step in task.steps}
+    while (reply := reply_to(url, settings | {"messages": messages, "tools": task_set.tools}, wording)).calls:
+        calls = [chat_call(call, f"call_{len(messages)}_{at}") for at, call in enumerate(reply.calls)]
+        messages.append({"role": "assistant", "content": reply.text, "tool_calls": calls})
+        for call, written in zip(map(identify, reply.calls), calls, strict=True):
+            if call not in left:
+                return fail(task, f"called {call}")
+            messages.append({"role": "tool", "tool_call_id": written["id"], "content": left.pop(call)})
+    is_answer = task.word.lower() in reply.text.lower() and '"arguments"' not in reply.text
+    return (is_answer and not left) or fail(task, f"with {len(left)} calls left, answered {reply.text!r}")
 
 
-def after(question, name, arguments, result):
-    call = {"id": "1", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
-    answer = {"role": "tool", "tool_call_id": "1", "content": result}
-    return [*asks(question), {"role": "assistant", "tool_calls": [call]}, answer]
+def fail(task, why):
+    print(f"  {task.question[:30]}: {why}", file=sys.stderr, flush=True)
+    return False
 
 
-OSLO, LIMA = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Lima"})
-EUROS, NOTES = ("convert", {"amount": 40, "to": "EUR"}), ("read_file", {"path": "notes.txt"})
-CASES = [
-    (asks("What is the weather in Oslo?"), [OSLO]),
-    (after("What is the weather in Oslo?", *OSLO, '{"celsius": 7, "sky": "rain"}'), "7"),
-    (asks("How much is 40 dollars in euros?"), [EUROS]),
-    (after("How much is 40 dollars in euros?", *EUROS, "36.8"), "36.8"),
-    (asks("Show me what is in notes.txt"), [NOTES]),
-    (after("Show me what is in notes.txt", *NOTES, "Buy oat milk."), "oat milk"),
-    (asks("Do I need an umbrella in Lima today?"), [LIMA]),
-    (asks("Get the weather in Oslo and in Lima."), [OSLO, LIMA]),
-    (asks("Change $15 to yen."), [("convert", {"amount": 15, "to": "JPY"})]),
-    (
-        after("Read notes.txt, then get the weather in the city that it names.", *NOTES, "Next stop: Lima"),
-        [LIMA],
-    ),
-    (asks("Who wrote Hamlet?"), "Shakespeare"),
-]
+def identify(call):
+    return f"{call.name}({json.dumps(call.arguments, sort_keys=True).lower()})"
 
 
-def reply_to(url, model, wording, messages):
-    body = {"model": model, "messages": messages, "tools": TOOLS, "temperature": 0, "max_tokens": 64}
-    sent = rewrite_request(
-        read_request(Api.CHAT, json.dumps(body).encode()), TextChannel(), RewriteOptions(wording=wording)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("url")
+    parser.add_argument("model")
+    parser.add_argument("wordings", nargs="*", metavar="WORDING", help=f"of: {', '.join(WORDINGS)}")
+    parser.add_argument("--native-model", metavar="MODEL", help="for `native`, where MODEL refuses tools")
+    parser.add_argument("--tasks", choices=TASK_SETS, default="choosing")
+    parser.add_argument(
+        "--samples", type=int, metavar="N", help="play each task N times, at the server's temperature"
     )
-    with urlopen(
-        Request(f"{url}/v1/chat/completions", sent.body, {"Content-Type": "application/json"})
-    ) as got:
-        return read_reply(Api.CHAT, got.read())
-
-
-def passes(text, expected):
-    found = read_text_calls(
-        text, {each["function"]["name"]: each["function"]["parameters"] for each in TOOLS}
-    )
-    if isinstance(expected, str):
-        return not (found.calls or found.broken) and expected in found.prose
-    return [(call.name, call.arguments) for call in found.calls] == expected
-
-
-def main(url, model, *names):
-    for name in names or WORDINGS:
-        calls, answers, tokens = [], [], None
-        for messages, expected in CASES:
-            reply = reply_to(url, model, WORDINGS[name], messages)
-            passed, tokens = passes(reply.text, expected), tokens or reply.prompt_tokens
-            (answers if isinstance(expected, str) else calls).append(passed)
-            print(f"  {'pass' if passed else 'FAIL'} {reply.text!r}", file=sys.stderr, flush=True)
-        print(
-            f"{name}: calls {sum(calls)}/{len(calls)}, answers {sum(answers)}/{len(answers)}, "
-            f"{tokens} prompt tokens",
-            flush=True,
-        )
+    options = parser.parse_args()
+    if unknown := set(options.wordings) - set(WORDINGS):
+        parser.error(f"there is no wording {min(unknown)}. Use one of: {', '.join(WORDINGS)}.")
+    task_set = TASK_SETS[options.tasks]
+    samplings = [{"seed": seed + 1} for seed in range(options.samples or 0)] or [{"temperature": 0}]
+    for name in options.wordings or WORDINGS:
+        model = options.model if WORDINGS[name] else options.native_model or options.model
+        by_calls = defaultdict(list)
+        for task, sampling in product(task_set.tasks, samplings):
+            settings = {"model": model, "max_tokens": 60} | sampling
+            by_calls[len(task.steps)].append(play(options.url, task_set, WORDINGS[name], settings, task))
+        scores = (f"{calls} calls {sum(each)}/{len(each)}" for calls, each in by_calls.items())
+        print(f"{name}: {', '.join(scores)}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

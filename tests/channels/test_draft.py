@@ -5,9 +5,13 @@ import json
 import pytest
 
 from tests.support.channels import AFTER_A_CALL, rewritten, sent
-from tests.support.replies import asking, user
+from tests.support.replies import answering, asking, exchange, user
 from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
+from turntap.classify.turn.classifier import classify_exchange
+from turntap.stacks.registry import STACK_RULES
+from turntap.wire.dialects.markers import BETWEEN_CALLS
+from turntap.wire.types import Api
 
 DROPPING = StackInfo(name="ollama", drops_system=True)
 WITH_PARSER = StackInfo(name="ollama", tool_parser="qwen3-coder")
@@ -60,3 +64,34 @@ def test_a_user_s_own_form_of_calls_is_kept(form, written):
     assert messages[2]["content"] == written.replace(
         "CALL", '{"name": "get_weather", "arguments": {"city": "Paris"}}'
     )
+
+
+def test_one_call_adds_a_stop_sequence_to_the_request_s_own():
+    assert sent(asking(stop="END"), "text", one_call=True)["stop"] == ["END", BETWEEN_CALLS]
+    body = asking(options={"num_ctx": 512})
+    options = sent(body, "text", Api.OLLAMA_CHAT, one_call=True)["options"]
+    assert options == {"num_ctx": 512, "stop": [BETWEEN_CALLS]}
+
+
+@pytest.mark.parametrize(
+    ("body", "options"),
+    [
+        (asking(), {"stack": StackInfo(name="ollama", has_own_stops=True)}),
+        (asking(), {"untagged": True}),
+        (asking(stop=list("abcd")), {}),
+        (asking(tool_choice="none"), {}),
+    ],
+)
+def test_no_stop_sequence_is_added_where_it_would_harm_or_not_help(body, options):
+    assert sent(body, "text", one_call=True, **options).get("stop") == body.get("stop")
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [('<tool_call>\n{"name": "get_weather", "arguments": {"city": "Paris"}}\n', "text_call"), ("", "empty")],
+)
+def test_that_stop_sequence_is_never_said_to_have_cut_the_reply(text, outcome):
+    sent_body = rewritten(asking(), "text", one_call=True).body
+    turn = exchange(asking(), answering(text), sent_body=sent_body, channel="text")
+    verdict = classify_exchange(turn, STACK_RULES).verdict
+    assert verdict.outcome == outcome and "stop sequence" not in verdict.evidence

@@ -67,7 +67,7 @@ def test_settings_images_and_extras_stay(channel):
     body = json.loads(result.body)
     assert body | settings == body
     assert body["messages"][0]["content"].startswith("Be brief.\n\n")
-    assert "get_weather: Get the weather forecast" in body["messages"][0]["content"]
+    assert "Get the weather forecast" in body["messages"][0]["content"]
     assert body["messages"][1:] == [question]
     assert ("tools" in body) == (channel == "hint")
     assert (result.path, result.lost, result.notes) == (
@@ -100,17 +100,18 @@ def test_history_becomes_alternating_text(channel):
         ("clock", {}),
     ]
     assert (found.prose, '"tool_calls"' in assistant["content"]) == ("Looking.", channel != "text")
-    noon, sunny, image, hurry = results["content"]
-    assert "clock" in noon["text"] and "Noon {name}" in noon["text"]
-    assert "get_weather" in sunny["text"] and "Sunny" in sunny["text"]
+    sunny, image, noon, hurry = results["content"]  # in the order of the calls
+    assert "Sunny" in sunny["text"] and "Noon {name}" in noon["text"]
     assert (image, hurry["text"], results.keys()) == (IMAGE, "Hurry.", {"role", "content"})
 
 
-def test_results_invite_an_answer_where_one_is_allowed():
-    assert sent(AFTER_A_CALL, "text")["messages"][-1]["content"].endswith(
-        f"Sunny\n\n{DEFAULT_WORDING.after_results}"
+def test_only_a_user_s_own_sentence_follows_the_results_and_only_where_an_answer_is_allowed():
+    assert sent(AFTER_A_CALL, "text")["messages"][-1]["content"].endswith("Sunny\n</tool_response>")
+    own = replace(DEFAULT_WORDING, result="{name}: {result}", after_results="Go on.")
+    assert (
+        sent(AFTER_A_CALL, "text", wording=own)["messages"][-1]["content"] == "get_weather: Sunny\n\nGo on."
     )
-    assert sent(AFTER_A_CALL, "forced")["messages"][-1]["content"].endswith("Sunny")
+    assert sent(AFTER_A_CALL, "forced", wording=own)["messages"][-1]["content"] == "get_weather: Sunny"
 
 
 def test_constrained_puts_earlier_answers_in_the_envelope():
@@ -124,7 +125,9 @@ def test_an_ollama_chat_request_keeps_its_route_and_options():
     history = user("Hi") | {"images": ["AA"]}, user("Weather?") | {"images": ["BB"]}
     history += {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "Sunny"}
     body = asking(*history, options={"num_ctx": 9})
-    result = rewritten(body, "forced", Api.OLLAMA_CHAT)
+    result = rewritten(
+        body, "forced", Api.OLLAMA_CHAT, wording=replace(DEFAULT_WORDING, result="{name}: {result}")
+    )
     new = json.loads(result.body)
     assert (result.path, new["options"], list(new["format"]["properties"])) == (
         None,
@@ -159,7 +162,7 @@ def test_tool_choice_is_honoured(channel):
 
 def test_declared_tools_are_used_only_if_the_request_has_none():
     declared = [Tool("search", "Look it up")]
-    assert "search: Look it up" in system_prompt(asking(tools=()), "text", tools=declared)
+    assert "Look it up" in system_prompt(asking(tools=()), "text", tools=declared)
     assert sent(asking(tools=()), "hint", tools=declared)["tools"][0]["function"]["name"] == "search"
     assert "search" not in system_prompt(asking(), "text", tools=declared)
 
@@ -259,7 +262,9 @@ def test_unreadable_unresolved_and_too_deep_requests_are_refused():
         rewritten(asking(input="Hi", previous_response_id="resp_1"), "text", Api.RESPONSES)
     chain = {f"d{at}": {"properties": {"x": {"$ref": f"#/$defs/d{at + 1}"}}} for at in range(3000)}
     with pytest.raises(ChannelError, match="nested too deeply"):
-        rewritten(asking(tools=[function("f", {"$ref": "#/$defs/d0", "$defs": chain})]), "text")
+        rewritten(
+            asking(tools=[function("f", {"$ref": "#/$defs/d0", "$defs": chain})]), "text", untagged=True
+        )
 
 
 @pytest.mark.parametrize("channel", WITHOUT_TOOLS_FIELD)

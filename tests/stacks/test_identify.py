@@ -191,7 +191,7 @@ def test_a_playback_is_taken_for_the_server_that_it_recorded():
     stack = replace(
         identified(OLLAMA), tool_parser="harmony", reasoning_parser="qwen3", slots=4, prompt_source="renderer"
     )
-    stack = replace(stack, drops_system=True)
+    stack = replace(stack, drops_system=True, has_own_stops=True)
     assert None not in asdict(stack).values()
     assert identified(playback_of(asdict(stack))) == stack
 

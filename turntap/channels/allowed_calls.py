@@ -33,7 +33,10 @@ class AllowedCalls:
             return wording.none
         schemas = (write_spaced_json(chat_tool(tool)["function"]) for tool in self.tools)
         outlines = ("\n".join(_ToolOutline(tool).lines()) for tool in self.tools)
-        listing = fill(wording.tools, tools="\n\n".join(outlines), schemas="\n".join(schemas))
+        definitions = (write_spaced_json(chat_tool(tool)) for tool in self.tools)
+        forms = {"tools": ("\n\n", outlines), "schemas": ("\n", schemas), "definitions": ("\n", definitions)}
+        used = {key: gap.join(each) for key, (gap, each) in forms.items() if f"{{{key}}}" in wording.tools}
+        listing = fill(wording.tools, **used)
         how_to_call = wording.json_calls if self.enveloped else wording.text_calls
         how_to_answer = wording.json_answer if self.enveloped else wording.text_answer
         steps = _join_lines(how_to_call, "" if self.required else how_to_answer, self.rules(wording))
@@ -64,7 +67,7 @@ def _join_lines(*lines: str) -> str:
 
 
 class _ToolOutline:
-    """Describes a tool as an outline. Shown JSON Schema, small models copy `type` and `properties` into their calls.
+    """Describes a tool as an outline, which is shorter than its JSON Schema.
 
     It lists an object's fields once, however often it is referred to, so the outline stays linear.
     """

@@ -34,6 +34,7 @@ _OUTPUT_IF_CONTEXT_UNKNOWN, _MAX_OUTPUT, _MIN_OUTPUT = 1024, 4096, 64
 _BYTES_PER_TOKEN = 2.5  # on the low side, for JSON
 _INNER_MARKERS = ("[ARGS]", "[CALL_ID]", "[THINK]", "[/THINK]", "<think>", "</think>")
 _MARKERS = tuple(dict.fromkeys([*markers.OPENERS, *markers.CLOSERS, *_INNER_MARKERS]))
+_MAX_STOPS = 4  # as OpenAI's API has it
 _CHAT_ONLY = {"messages", "max_completion_tokens", "logprobs", "top_logprobs", *_TOOL_FIELDS}
 _CHAT_ONLY |= {"chat_template_kwargs", "reasoning_effort"}
 
@@ -50,6 +51,7 @@ class RewriteOptions:
     tools: Sequence[Tool] = ()  # for a request with no `tools` field, on any channel but `native`
     stack: StackInfo | None = None  # the look-up: it decides the wording, its place, and the route of `raw`
     accept_quoted: bool = False  # hand over a call in mid-sentence, or in a code fence with prose around it
+    one_call: bool = False  # with the tools in the prompt, stop the model before it begins a second call
     untagged: bool = False  # ask for calls with no tag, whatever the look-up says
     system_in_user: bool = False  # put the system prompt into the first user message, whatever it says
 
@@ -91,6 +93,20 @@ class RequestDraft:
             self.notes["wording"] = wording.hash
         self.body["messages"] = flatten_history(as_objects(self.body.get("messages")), wording, self.allowed)
         self.add_instructions(wording)
+        if self.options.one_call and self.allowed.tools and not self.allowed.enveloped:
+            self._stop_before_second_call(wording)
+
+    def _stop_before_second_call(self, wording: Wording) -> None:
+        """A small model writes all of a task's calls at once, and makes up the results that the later ones need."""
+        if markers.BETWEEN_CALLS not in f"{wording.calls}\n{wording.calls}":
+            return
+        stack, stop = self.options.stack, [*self.original.stop, markers.BETWEEN_CALLS]
+        if len(stop) > _MAX_STOPS or (stack and stack.has_own_stops):
+            return
+        if APIS[self.api].ollama_native:
+            self.body["options"] = as_object(self.body.get("options")) | {"stop": stop}
+        else:
+            self.body["stop"] = stop
 
     def constrain_reply(self) -> None:
         """Hold the reply to the envelope's schema, unless no tool may be called now."""

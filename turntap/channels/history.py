@@ -43,8 +43,21 @@ def move_system_to_user(entries: list[Json]) -> list[Json]:
 
 def flatten_history(entries: list[Json], wording: Wording, allowed: AllowedCalls) -> list[Json]:
     """Return at most one system message, and then user and assistant in turn, as the strictest templates demand."""
-    plain = _flatten_entries(entries, wording, allowed)
+    plain = _flatten_entries(list(_in_order_of_calls(entries)), wording, allowed)
     return [_merge_entries(list(run)) for _, run in groupby(plain, key=lambda entry: entry["role"])]
+
+
+def _in_order_of_calls(entries: list[Json]) -> Iterator[Json]:
+    """Sort each run of results as their calls were made. Once the ids are gone, only the order pairs them."""
+    places: dict[str, int] = {}
+    pairs = zip(entries, read_chat_messages(entries), strict=True)
+    for are_results, grouped in groupby(pairs, key=lambda pair: pair[1].role == "tool"):
+        run = list(grouped)
+        if not are_results:
+            places = {call.id: at for at, call in enumerate(run[-1][1].calls) if call.id}
+        elif all(message.call_id in places for _, message in run):
+            run.sort(key=lambda pair: places[pair[1].call_id])
+        yield from (entry for entry, _ in run)
 
 
 def _flatten_entries(entries: list[Json], wording: Wording, allowed: AllowedCalls) -> Iterator[Json]:

@@ -12,24 +12,37 @@ from turntap.errors import InputError
 from turntap.text import one_line
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-_MUST_CONTAIN = {"tools": ("{tools}", "{schemas}"), "calls": ("{calls}", "{call}"), "result": ("{result}",)}
-_UNTAGGED_TEXT_CALLS = (
-    "To call a tool, reply with a JSON object, strictly in this format and with no other text:\n"
-    '{"name": "tool_name", "arguments": {"argument_name": "value"}}'
-)
-_UNTAGGED_CALLS = "{call}"
+_MUST_CONTAIN = {
+    "tools": ("{tools}", "{schemas}", "{definitions}"),
+    "calls": ("{calls}", "{call}"),
+    "result": ("{result}",),
+}
+# A model that is trained on <tool_call> writes it unasked after <tools>, so that tag goes too.
+_UNTAGGED = {
+    "tools": "You answer by calling functions. These are your functions:\n\n{tools}",
+    "text_calls": (
+        "To call a function, reply with a JSON list of calls, strictly in this format and with no other text:\n"
+        '{"tool_calls": [{"name": "function_name", "arguments": {"argument_name": "value"}}]}'
+    ),
+    "text_answer": "If no function is needed, answer in plain words.",
+    "calls": '{"tool_calls": [{calls}]}',
+}
 
 
 @dataclass(frozen=True)
 class Wording:
     """The sentences, named as in the config's `[wording]`. benchmarks/wordings.py compares them with others."""
 
-    tools: str = "You have access to the following tools:\n<tools>\n{tools}\n</tools>"
-    text_calls: str = (
-        "To use tools, reply with a JSON list of calls, strictly in this format and with no other text:\n"
-        '<tool_call>[{"name": "tool_name", "arguments": {"argument_name": "value"}}]</tool_call>'
+    tools: str = (
+        "You are a helpful assistant with access to tools. Their function signatures are within <tools></tools> "
+        "tags:\n<tools>\n{definitions}\n</tools>"
     )
-    text_answer: str = "If no tool is needed, answer in plain words."
+    text_calls: str = (
+        "For each call, return a JSON object with the function's name and arguments within "
+        '<tool_call></tool_call> tags:\n<tool_call>\n{"name": <function-name>, "arguments": <args-json-object>}\n'
+        "</tool_call>"
+    )
+    text_answer: str = ""
     json_calls: str = (
         "To use tools, reply with a JSON list of calls, strictly in this format and with no other text:\n"
         '{"tool_calls": [{"name": "tool_name", "arguments": {"argument_name": "value"}}]}'
@@ -38,9 +51,9 @@ class Wording:
     required: str = "You must call a tool now."
     single: str = "Make at most one call in each reply."
     none: str = "Do not call any tool now. Answer in plain words."
-    calls: str = "<tool_call>[{calls}]</tool_call>"
-    result: str = "The tool {name} returned:\n{result}"
-    after_results: str = "If that is enough, tell me the answer in plain words."
+    calls: str = "<tool_call>\n{call}\n</tool_call>"
+    result: str = "\n<tool_response>\n{result}\n</tool_response>"  # Granite needs even the first line break
+    after_results: str = ""  # a small model takes any sentence here for a new request, and drops the task
 
     @classmethod
     def from_config(cls, section: Mapping[str, str]) -> "Wording":
@@ -58,7 +71,8 @@ class Wording:
         """Return this wording with calls as bare JSON, which no server's parser takes. A user's own form is kept."""
         if (self.text_calls, self.calls) != (Wording.text_calls, Wording.calls):
             return self
-        return replace(self, text_calls=_UNTAGGED_TEXT_CALLS, calls=_UNTAGGED_CALLS)
+        unset = {key: text for key, text in _UNTAGGED.items() if getattr(self, key) == getattr(Wording, key)}
+        return replace(self, **unset)
 
     @cached_property
     def hash(self) -> str:

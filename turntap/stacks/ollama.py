@@ -42,6 +42,7 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
         template_hash=short_hash(f"RENDERER {renderer}\n{template}" if renderer else template),
         prompt_source=_find_prompt_source(version, details),
         drops_system=(not renderer and not _has_jinja(details) and _drops_system(template)) or None,
+        has_own_stops=bool(first_group(r"^(stop) ", details.get("parameters"))) or None,
         quantisation=short_text(as_object(details.get("details")).get("quantization_level")),
         context_size=await _context_size(ask, model, details) if details else None,
         trained_context=_trained_context(details),

@@ -7,6 +7,7 @@ from dataclasses import fields
 
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.stack_rules import StackRules
+from turntap.stacks.definition import Situation
 from turntap.stacks.llama_cpp import LLAMA_CPP
 from turntap.stacks.metadata import Ask, short_text
 from turntap.stacks.ollama import OLLAMA
@@ -45,6 +46,12 @@ def has_built_in_parser(info: StackInfo) -> bool:
     """Return whether the model names a parser that reads its output even where the request has no tools."""
     stack = STACKS.get(info.name)
     return bool(stack and not stack.parser and info.tool_parser)
+
+
+def may_have_built_in_parser(info: StackInfo | None) -> bool:
+    """Return False only for a stack whose parsers are known to run only where the request has tools."""
+    stack = STACKS.get(info.name) if info else None
+    return stack is None or Situation.BUILT_IN_PARSER in stack.fixes_by_situation
 
 
 def _read_playback_field(recorded: Json) -> StackInfo:

@@ -18,6 +18,7 @@ from turntap.channels.rewriting import (
 )
 from turntap.classify.live_repairs import LiveRepair
 from turntap.classify.reasons.refusals import RefusalReason
+from turntap.stacks.registry import may_have_built_in_parser
 from turntap.wire.apis import APIS, read_request_body
 from turntap.wire.apis.translation import hoist_message_tools
 from turntap.wire.types import Api, Request, Tool
@@ -93,8 +94,11 @@ def _apply_plan(original: Request, plan: RepairPlan, options: RewriteOptions) ->
     )
     to_chat = options.to_chat or request.api in plan.translated_apis or (has_dropped_tools and not why_text)
     channel = (_CONSTRAINED if plan.constrains_reply else _TEXT) if why_text else _NATIVE
+    untagged = plan.bypasses_parser and may_have_built_in_parser(
+        options.stack
+    )  # models do better with the tag
     options = replace(
-        options, to_chat=to_chat, untagged=plan.bypasses_parser, system_in_user=plan.system_in_user
+        options, to_chat=to_chat, one_call=True, untagged=untagged, system_in_user=plan.system_in_user
     )
     rewritten = rewrite_body(request, channel, options)
     is_flattened = has_dropped_tools and not why_text and request.api is Api.CHAT

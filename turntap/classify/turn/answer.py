@@ -11,7 +11,7 @@ from turntap.classify.turn.prompt_size import PromptSize
 from turntap.classify.turn.rounds import History
 from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.wire.apis import APIS
-from turntap.wire.dialects.markers import MESSAGE_END
+from turntap.wire.dialects.markers import BETWEEN_CALLS, MESSAGE_END
 from turntap.wire.dialects.quoting import is_only_quoted
 from turntap.wire.dialects.reader import TextCalls, read_text_calls, split_thinking
 from turntap.wire.types import Finish, Reply, Request, Tool, ToolCall
@@ -111,9 +111,9 @@ def possible_stops(request: Request, reply: Reply) -> Sequence[str]:
     """Return the request's stop sequences that may have ended the output: just one, if the server names it."""
     if not has_ended(request, reply):
         return ()
-    return (
-        [reply.stop_sequence] if reply.stop_sequence and reply.stop_sequence in request.stop else request.stop
-    )
+    is_named = reply.stop_sequence and reply.stop_sequence in request.stop
+    named = (stop for stop in request.stop if not is_named or stop == reply.stop_sequence)
+    return [stop for stop in named if stop != BETWEEN_CALLS]  # that one follows a whole call, and cuts none
 
 
 def expects_structured_calls(request: Request) -> bool:

@@ -56,6 +56,9 @@ def _alternatives(patterns: Iterable[str]) -> str:
 # A look-ahead for the start of a marker. Put before a long list of markers, it spares a search most tries.
 MARKER_AHEAD = r"(?=<[^<>]{4}|\[[A-Z]|\]<\])"
 
+# The stop sequence that turntap adds to get one call a reply. No JSON string can hold it, as it has a line break.
+BETWEEN_CALLS = "</tool_call>\n<tool_call>"
+
 OPENERS = _list_markers(row.openers for row in DIALECTS)
 CLOSERS = _list_markers(row.closers for row in DIALECTS)
 _LIST_AHEAD = r"(?=\s*+\[\s*+(?:\{|\Z))"  # a plain word opens a call only before a list of objects
