@@ -9,10 +9,12 @@ from rich.console import Console
 from turntap.analysis.report.group import ReportGroup
 from turntap.analysis.statistics import percent
 from turntap.classify.catalogue import FindingCode
+from turntap.classify.live_repairs import REPAIR_CHANNEL
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Outcome
 from turntap.render.diagnosis import print_diagnoses
 from turntap.render.report import print_report_summary
+from turntap.render.run_summary import describe_repairs
 from turntap.render.terminal import print_prose
 from turntap.render.verification import print_verification
 from turntap.text import counted, printable
@@ -32,6 +34,8 @@ def print_step(console: Console, number: int, step: DemoStep) -> None:
         print_report_summary(console, step.report)
         console.print()
         print_prose(console, " ".join(line for group in step.report.groups for line in _explain_group(group)))
+    if step.summary and step.summary.live_repairs:
+        print_prose(console, describe_repairs(step.summary.live_repairs), "bold")
     if step.diagnoses:
         print_diagnoses(console, step.diagnoses)
     if step.verification:
@@ -60,7 +64,8 @@ def _explain_group(group: ReportGroup) -> Iterator[str]:
         naive = percent(group.naive.episode_mean)
         yield f"A naive score says {naive}. The model never saw the tools, so turntap says: not measured."
     elif group.fidelity and group.call_validity:
+        way = "With --repair" if group.channel == REPAIR_CHANNEL else f"On the {group.channel} channel"
         yield (
-            f"On the {group.channel} channel the model called an offered tool in {group.fidelity.successes} of "
+            f"{way} the model called an offered tool in {group.fidelity.successes} of "
             f"{counted(group.fidelity.turns, 'turn')}, and {group.call_validity.successes} of those calls were valid."
         )

@@ -1,4 +1,4 @@
-"""The demo's steps: record a small harness, replay its turns, and diagnose them.
+"""The demo's steps: record a small harness with and without repair, replay its turns, and diagnose them.
 
 They work on any two servers. `serve_recording` plays back the real ones that scripts/record_demo.py recorded.
 """
@@ -13,12 +13,16 @@ import orjson
 from turntap.analysis.diagnosis.build import Diagnoses, diagnose_runs
 from turntap.analysis.diagnosis.verification import Verification
 from turntap.analysis.report.build import Report, report_runs
-from turntap.channels.registry import ConstrainedChannel, NativeChannel, TextChannel
+from turntap.analysis.run_summary import RunSummary, summarise_run
+from turntap.channels.caps import EpisodeCaps
+from turntap.channels.registry import ConstrainedChannel, NativeChannel, RepairChannel
+from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import UnfinishedError
 from turntap.http.access import AccessPolicy
 from turntap.http.client import Client
 from turntap.index.indexer import IndexedStore
+from turntap.proxy.channel_hooks import RewriteConfig
 from turntap.proxy.playback import PlaybackIndex, open_playback
 from turntap.proxy.proxy import ProxySettings, open_proxy
 from turntap.replay.plan import Arm, ReplayPlan
@@ -74,6 +78,7 @@ class DemoStep:
     title: str
     command: str  # how to do the same on one's own traffic
     report: Report | None = None
+    summary: RunSummary | None = None
     diagnoses: Diagnoses | None = None
     verification: Verification | None = None
 
@@ -86,7 +91,7 @@ async def run_demo(store: IndexedStore, ollama: Upstream, llama_cpp: Upstream) -
         number += 1
         name = f"demo{number}"
     source = Selection(name)
-    native, text = NativeChannel.name, TextChannel.name
+    native, repair = NativeChannel.name, RepairChannel.name
 
     async def replay(title: str, upstream: Upstream, *channels: str) -> DemoStep:
         plan = ReplayPlan(source=source, arms=tuple(Arm(upstream, channel) for channel in channels))
@@ -99,16 +104,28 @@ async def run_demo(store: IndexedStore, ollama: Upstream, llama_cpp: Upstream) -
         command = f"turntap replay {name} --to {upstream.name}{flags}"
         return DemoStep(title, command, report_runs(store, [Selection(run.name)]))
 
-    settings = ProxySettings(database=store.path, upstream=ollama, run=name, print_turns=False)
-    async with open_proxy(settings, store.warn) as url:
-        await _run_harness(url)
-    store.catch_up()
+    async def record(run: str, config: RewriteConfig | None) -> Report:
+        settings = ProxySettings(
+            database=store.path, upstream=ollama, run=run, print_turns=False, rewrite_config=config
+        )
+        async with open_proxy(settings, store.warn) as url:
+            await _run_harness(url)
+        store.catch_up()
+        return report_runs(store, [Selection(run)])
+
     title = f"An agent tries {counted(len(TASKS), 'task')} on Ollama, through the proxy."
-    command = f"turntap run --upstream ollama --run {name} -- python agent.py"
-    yield DemoStep(title, command, report_runs(store, [source]))
-    yield await replay("The same requests, with the tools moved into the prompt.", ollama, text)
-    yield await replay("The same requests and weights, on llama.cpp.", llama_cpp, native, text)
-    channels = (text, ConstrainedChannel.name)
+    yield DemoStep(
+        title, f"turntap run --upstream ollama --run {name} -- python agent.py", await record(name, None)
+    )
+    repaired = await record(f"{name}-repaired", RewriteConfig(repair, Wording(), None, EpisodeCaps()))
+    yield DemoStep(
+        "The same agent and server, with --repair.",
+        f"turntap run --upstream ollama --run {name}-repaired --repair -- python agent.py",
+        repaired,
+        summarise_run(store, repaired),
+    )
+    yield await replay("The same requests and weights, on llama.cpp.", llama_cpp, native, repair)
+    channels = (repair, ConstrainedChannel.name)
     plan = plan_verification(store, [source], lambda _: Arm(ollama, native), channels=channels)
     yield DemoStep(
         "Whose fault was it, and what fixes it?",
