@@ -19,7 +19,7 @@ from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, AttemptVerdict, Outcome
 from turntap.wire.types import Request
 
-MAX_EXTRA_REQUESTS = 3
+MAX_EXTRA_REQUESTS = 4
 
 # These say nothing against the plan. A client acts on the first kind, by compacting or waiting, so it gets them.
 _FOR_THE_CLIENT = (

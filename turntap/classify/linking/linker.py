@@ -142,7 +142,7 @@ def link_attempt(index: LinkIndex, seq: int, attempt: LinkInput) -> Placement:
         node = repaired or TurnNode(seq, episode=seq)
         _add_attempt(node, seq, attempt)
         index.save(node, keys if repaired else keys + _join_replayed(index, node, attempt.scope))
-        return Placement(node, repaired and Link.REPAIR)
+        return Placement(node, Link.REPAIR if repaired else None)
 
     conversation, client = features.conversation, features.client
     if repaired:

@@ -13,6 +13,7 @@ from turntap.wire.apis import APIS
 from turntap.wire.exchange import Notes
 from turntap.wire.types import Request, ToolCall
 
+_STAY_TEXT = (Withheld.BROKEN, Withheld.DRAFT, Withheld.EXAMPLE)  # a channel does hand over an unknown tool
 _LEFT_AS_TEXT = (
     " It stands in a sentence or a code fence, as an example would, so turntap does not hand it over."
 )
@@ -46,7 +47,7 @@ def _note_text_calls(verdict: AttemptVerdict, answer: Answer, request: Request, 
         verdict.unrunnable, verdict.repairable = True, Repairable.IF_QUOTES_ACCEPTED
         verdict.evidence += _LEFT_AS_TEXT if answer.via_channel else ""
     elif answer.via_channel:
-        verdict.unrunnable = verdict.unrunnable or handover.withheld in (Withheld.BROKEN, Withheld.DRAFT)
+        verdict.unrunnable = verdict.unrunnable or handover.withheld in _STAY_TEXT
     elif handover.calls:
         is_valid = verdict.valid is not False or _correct(handover.calls, request)[1]
         verdict.repairable = Repairable.YES if is_valid else Repairable.STILL_INVALID
