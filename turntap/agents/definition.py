@@ -112,6 +112,7 @@ class Agent:
     # Given the true context size, returns one with which the agent compacts its history in time, and not after
     # every turn. None: there is no such size.
     compacting_context: Callable[[int], int | None]
+    output_margin: int = 0  # it lowers its output limit to keep this much of the context free
     needs_model: bool = True  # False: it can start without being told one
     other_commands: tuple[str, ...]  # subcommands that ask no model, and so are started as typed
     is_headless: Callable[[Sequence[str]], bool]  # given its arguments

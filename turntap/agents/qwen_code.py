@@ -130,6 +130,7 @@ QWEN_CODE = Agent(
     model_setting="OPENAI_MODEL, or `model.name` in ~/.qwen/settings.json",
     compacting_context=_compacting_context,
     first_request=17_600,
+    output_margin=10_000,
     other_commands=("auth", "extensions", "hooks", "mcp", "sessions", "update"),
     is_headless=_is_headless,
     read_settings=_read_settings,
@@ -141,8 +142,8 @@ QWEN_CODE = Agent(
         ),
         Remedy.MORE_OUTPUT: step("Raise Qwen Code's output limit:", f"export {_OUTPUT}={{output}}"),
         Remedy.LONGER_TIMEOUT: step(
-            "Raise Qwen Code's timeouts:",
-            "export QWEN_CODE_API_TIMEOUT_MS=1800000 QWEN_STREAM_IDLE_TIMEOUT_MS=1800000",
+            f"Raise Qwen Code's timeouts, which end a wait of two minutes. {_IN_SETTINGS}",
+            '"model": {{"generationConfig": {{"timeout": 1800000, "streamIdleTimeoutMs": 1800000}}}}',
         ),
         Remedy.NO_IMAGES: step(
             f"Start a new conversation, and tell Qwen Code that the model takes no images. {_IN_SETTINGS}",

@@ -49,3 +49,4 @@ def test_no_setting_is_named_where_it_would_not_help():
     assert fix(Cause.CONTEXT_OVERFLOW, "claude-cli/2", 8192) == ""
     assert fix(Cause.CONTEXT_OVERFLOW, "claude-cli/2", notes={"command": "1"}) == ""
     assert fix(Cause.CUT_BY_MAX_TOKENS, "claude-cli/2", 8192, max_tokens=4096) == ""
+    assert fix(Cause.CUT_BY_MAX_TOKENS, "QwenCode/0", 12288, max_tokens=4000) == ""

@@ -86,7 +86,7 @@ def test_another_wait_keeps_its_own_cause(db, attempts):
         ("claude-cli/2.1.358 (external, sdk-cli)", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"),
         ("codex_exec/0.177.3", "stream_idle_timeout_ms"),
         ("opencode/1.19.5 ai-sdk/provider-utils/4.0.23", "chunkTimeout"),
-        ("QwenCode/0.24.4 (linux; x64)", "QWEN_CODE_API_TIMEOUT_MS"),
+        ("QwenCode/0.24.4 (linux; x64)", "streamIdleTimeoutMs"),
         ("AsyncOpenAI/Python 2.20.0", "OpenAI(timeout="),
         ("curl/8", "the harness's timeout"),
     ],
