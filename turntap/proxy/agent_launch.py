@@ -81,7 +81,7 @@ async def plan_launch(
     credentials: Headers = [("Authorization", f"Bearer {key}")] if key and key.isprintable() else []
     if served.refused_key and not named_key and credentials:
         served = await list_models(upstream, credentials)
-    warnings = []
+    warnings: list[str] = []
     if served.refused_key:
         warnings.append(f"{upstream.name} wants a key. Export it, and name its variable with --api-key-env.")
     model = own.typed_model or upstream.model or choose_model(own.model, served.names)
@@ -113,7 +113,8 @@ def _asks_model(found: AgentCommand) -> bool:
 
 
 def _plan_as_typed(command: Sequence[str], invocation: Invocation, upstream: Upstream) -> Launch:
-    found, warnings = find_agent_in_shell(command), []
+    found = find_agent_in_shell(command)
+    warnings: list[str] = []
     if is_mentioned(CLAUDE_CODE, command):
         warnings += bypass_warnings(invocation)
     if found and upstream.model and "TURNTAP_MODEL" not in " ".join(command):

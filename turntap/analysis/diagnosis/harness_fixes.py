@@ -68,8 +68,8 @@ def _agent_fixes(agent: Agent, context: FixContext, example: ParsedExchange) -> 
     if cause == Cause.CUT_BY_MAX_TOKENS and context.blame == Blame.HARNESS and limit:
         output = min(2 * limit, MAX_OUTPUT)
         if size:
-            told = agent.compacting_context(size) or size
-            output = min(output, size // 2, told - (example.reply.prompt_tokens or 0) - agent.output_margin)
+            window = agent.compacting_context(size) or size
+            output = min(output, size // 2, window - (example.reply.prompt_tokens or 0) - agent.output_margin)
         return _fill(agent, Remedy.MORE_OUTPUT, context, size, output) if output > limit else []
     if cause in PROMPT_TOO_LONG and size is None:
         return _fill(agent, Remedy.TELL_CONTEXT, context, None, 8192)
