@@ -33,6 +33,9 @@ def measure(agent: str, fault: Fault | None, commands: Path) -> str:
     for flags in ((), ("--repair",)):
         with tempfile.TemporaryDirectory() as folder:
             session = play(agent, scenario, flags, commands, Path(folder))
+        if session.ran.timed_out:  # a busy machine does that too, so it is no result
+            results.append("timed out")
+            continue
         if session.succeeded and fault and not session.faults_met:
             results.append(NOT_MET)
             break

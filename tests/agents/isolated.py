@@ -41,6 +41,7 @@ class Ran:
     status: int | None  # None: it was stopped, since it got nowhere
     played: Counter
     received: list[bytes]
+    timed_out: bool
 
 
 def check_namespaces():
@@ -74,8 +75,7 @@ def run_isolated(scenario, arguments, folder, environment, log):
     return Ran(*pickle.loads(done.stdout))
 
 
-def _wait(process, server):
-    deadline = time.monotonic() + MAX_SECONDS
+def _wait(process, server, deadline):
     while time.monotonic() < deadline:
         with suppress(subprocess.TimeoutExpired):
             return process.wait(0.2)
@@ -95,8 +95,10 @@ def main():
     server = ScriptedServer(scenario)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     command = [sys.executable, "-P", "-m", "turntap", "run", "--upstream", server.url, *arguments]
-    status = _wait(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr), server)
-    pickle.dump((status, server.stack.played, server.received), sys.stdout.buffer)
+    deadline = time.monotonic() + MAX_SECONDS
+    status = _wait(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr), server, deadline)
+    timed_out = status is None and time.monotonic() >= deadline
+    pickle.dump((status, server.stack.played, server.received, timed_out), sys.stdout.buffer)
 
 
 if __name__ == "__main__":
