@@ -28,7 +28,11 @@ SHELLS = {
     "run_commands": ("commands", None),
 }
 _REPORT = re.compile(r"\d+ of \d+ failed \(([\w: ]*)\)")
-_EXAMPLE = re.compile(r'(?m)^(.*?)\{"name": "[\w<> ]+", "arguments": \{"[\w<> ]+": "[\w<> ]+"\}\}(.*)$')
+# A call with placeholders, and what stands around it: the rest of its line, and a tag on the line before and after.
+_EXAMPLE = re.compile(
+    r'(?m)^((?:<\w+>\n)?.*?)\{"name": (?:"\w+"|<[\w-]+>), '
+    r'"arguments": (?:\{"\w+": "\w+"\}|<[\w-]+>)\}(.*(?:\n</\w+>$)?)'
+)
 
 
 @dataclass

@@ -47,6 +47,12 @@ def test_the_model_writes_a_call_as_the_prompt_shows_and_a_built_in_parser_takes
     assert written("call", Fault.CALL_SWALLOWED).startswith('<call>{"name": "bash"')
 
 
+def test_an_example_may_have_placeholders_and_its_tags_on_lines_of_their_own():
+    example = '<call>\n{"name": <name>, "arguments": <object>}\n</call>\nBe brief.'
+    text = reply(("system", LISTED + example), ASKED, tools=()).text
+    assert (text[:22], text[-9:]) == ('<call>\n{"name": "bash"', "}\n</call>")
+
+
 @pytest.mark.parametrize(
     ("fault", "role"),
     [(Fault.LATE_SYSTEM, "system"), (Fault.DEVELOPER_ROLE, "developer"), (Fault.ROLE_ORDER, "user")],
