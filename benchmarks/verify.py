@@ -14,10 +14,15 @@ from turntap.analysis.diagnosis.channel_choice import GradedReply, SampledTurn, 
 from turntap.analysis.diagnosis.expected_reply import Grade
 from turntap.analysis.diagnosis.run_gain import RunSize
 from turntap.analysis.diagnosis.sample_size import extra_request_allowance, size_samples
+from turntap.classify.live_repairs import LiveRepair
 from turntap.workflows.verify_plan import DEFAULT_BUDGET
 
 CHANNELS = ("repair", "hint", "text", "constrained")
-_REPLIES = {True: GradedReply(Grade.GOOD, has_call=True, is_repaired=True), False: GradedReply("no_call")}
+_UNCHANGED = {True: GradedReply(Grade.GOOD, has_call=True), False: GradedReply("no_call")}
+_REWRITTEN = {
+    good: reply._replace(repairs=[LiveRepair.TOOLS_IN_PROMPT]) for good, reply in _UNCHANGED.items()
+}
+_HANDED_OVER = _UNCHANGED[True]._replace(repairs=[LiveRepair.CALL_FROM_TEXT])
 
 
 class SimulatedRun(NamedTuple):
@@ -26,6 +31,7 @@ class SimulatedRun(NamedTuple):
     episodes: list[int]
     control: Callable[[], list[bool]]
     channel: Callable[[], list[bool]]
+    calls_in_text: bool = False  # every fault is one, so `repair` fixes it with no change to the request
 
 
 Scenario = Callable[[Random], SimulatedRun]
@@ -72,6 +78,10 @@ def steady(lengths: list[int], failing: int, fixes: float, breaks: float | None 
     return make
 
 
+def left_in_text(scenario: Scenario) -> Scenario:
+    return lambda random: scenario(random)._replace(calls_in_text=True)
+
+
 _UNEVEN = [1, 1, 1, 1, 2, 2, 3, 3, 5, 8, 13, 40]
 NO_GAIN = {
     "12 turns, each good 30% of the time": noise([1] * 12, 0.3),
@@ -95,6 +105,8 @@ GAIN = {
     "fixes all 20 failing of 100 turns": steady([1] * 100, 20, 1, 0),
     "fixes all 10 failing of 20 episodes of 8 turns": steady([8] * 20, 10, 1, 0),
     "fixes all 10 failing of 100 turns": steady([1] * 100, 10, 1, 0),
+    "`repair` hands over the same 10 calls of 100 turns": left_in_text(steady([1] * 100, 10, 0, 0)),
+    "`repair` hands over a random 30% of 100 turns": left_in_text(noise([1] * 100, 0.7)),
 }
 
 
@@ -114,16 +126,19 @@ def is_verified(
         failing[: n.failing] + passing[: n.passing] for n in size_samples(size, requests, len(channels) + 1)
     )
     control = run.control()
-    replies = {name: run.channel() if name in channels[-helping:] else run.control() for name in channels}
+    drawn = {name: run.channel() if name in channels[-helping:] else run.control() for name in channels}
+    replies = {name: [_REWRITTEN[each] for each in good] for name, good in drawn.items()}
+    if run.calls_in_text:
+        replies[channels[0]] = [_UNCHANGED[True] if good else _HANDED_OVER for good in run.control()]
 
     def judge(leader: str | None) -> Trial:
         sample = whole if leader else first
         turns = {str(at): SampledTurn(str(run.episodes[at]), not recorded[at]) for at in sample}
         by_channel = {
-            name: {str(at): _REPLIES[good[at]] for at in (whole if name == leader else first)}
-            for name, good in replies.items()
+            name: {str(at): graded[at] for at in (whole if name == leader else first)}
+            for name, graded in replies.items()
         }
-        return Trial(size, turns, {str(at): _REPLIES[control[at]] for at in sample}, by_channel)
+        return Trial(size, turns, {str(at): _UNCHANGED[control[at]] for at in sample}, by_channel)
 
     trial = judge(None)
     return (judge(trial.leader) if trial.leader and whole != first else trial).winner is not None
@@ -141,7 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2000, help="simulated runs for each cell")
     runs = parser.parse_args().runs
-    settings = [(CHANNELS, DEFAULT_BUDGET), (("text",), DEFAULT_BUDGET), (CHANNELS, 600)]
+    settings = [(CHANNELS, DEFAULT_BUDGET), (CHANNELS[:1], DEFAULT_BUDGET), (CHANNELS, 600)]
     for title, scenarios in (("no true gain", NO_GAIN), ("a true gain", GAIN)):
         print(f"\n| {title} | default | one `--channel` | `--budget 600` |\n|---|--:|--:|--:|")
         for name, scenario in scenarios.items():

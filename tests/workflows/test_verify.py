@@ -141,7 +141,7 @@ def test_a_reply_that_does_something_else_fixes_nothing(
 @pytest.mark.parametrize(
     ("reply", "words"),
     [
-        ("Nothing doing.", "cannot tell whether the unchecked answers"),
+        ("Nothing doing.", "cannot tell whether the unchecked replies"),
         ("It is sunny.", "nothing shows that the model saw"),
     ],
 )
@@ -150,6 +150,46 @@ def test_answers_alone_prove_nothing(record_turns, upstream, cli, reply, words):
     upstream.handler = replying(text=answering(reply))
     shown = " ".join(cli("diagnose", "--verify", "--channel", "text").out.split())
     assert (words in shown, "Verified" in shown) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("question", "more_tools"), [("Will it rain in Paris all day", 0), ("Weather in", 6)]
+)
+@pytest.mark.parametrize(("reply", "fixed"), [(DELETING, 0), (TAGGED_CALL, 8)])
+def test_after_a_refusal_a_call_must_fit_the_question(
+    db, upstream, verify, question, more_tools, reply, fixed
+):
+    others = [{"type": "function", "function": {"name": f"other_{n}"}} for n in range(more_tools)]
+    asked = (asking(user(f"{question} {n}?"), tools=[WEATHER, DELETE_ALL, *others]) for n in range(8))
+    record(db, *(exchange(each, REFUSAL, status=400) for each in asked), upstream=upstream.url)
+    upstream.handler = replying(text=answering(reply))
+    assert by_channel(verify("--channel", "text"), "fixed", "unchecked") == {"text": (fixed, 8 - fixed)}
+
+
+def test_a_rare_call_left_in_text_is_verified_by_default(record_turns, upstream, verify):
+    record_turns(10, reply=answering(TAGGED_CALL))
+    record_turns(90, "city", CALL)
+    upstream.handler = replying(native=lambda body: answering(TAGGED_CALL) if "town" in body else CALL)
+    verification = verify()
+    change = verification["channels"][0]["change"]
+    assert (verification["winner"], change["a"], change["b"], change["ci_low"] > 0) == (
+        "repair",
+        0.9,
+        1,
+        True,
+    )
+
+
+def test_no_budget_is_suggested_for_one_long_episode(db, upstream, cli):
+    exchanges = [exchange(asking(user(f"Weather in town {n}?")), REFUSAL, status=400) for n in range(12)]
+    for each in exchanges:
+        each.episode_label = "session"
+    record(db, *exchanges, upstream=upstream.url)
+    shown = " ".join(cli("diagnose", "--verify", "--channel", "text", "--budget", 16).out.split())
+    assert (
+        "Not proven: the text channel fixes 8 of 8 turns. The failing turns come from just 1 episode" in shown
+    )
+    assert "verify again with" not in shown
 
 
 def test_the_sample_is_weighted_back_to_the_run(record_turns, upstream, cli):
@@ -241,6 +281,11 @@ def test_the_extra_requests_of_repair_stay_within_the_budget(record_turns, upstr
     assert any("used every request" in note for note in verification["notes"])
 
 
+def test_a_budget_with_no_room_for_repair_tries_the_other_channels(record_turns, verify):
+    record_turns(2)
+    assert list(by_channel(verify("--budget", 4))) == ["hint", "text", "constrained"]
+
+
 def test_a_fixed_server_needs_no_channel(record_turns, upstream, cli):
     record_turns(2)
     upstream.handler = replying(native=CALL, text=answering(TAGGED_CALL))
@@ -328,7 +373,7 @@ def test_nothing_is_sent_on_a_dry_run_or_for_a_healthy_run(record_turns, upstrea
 @pytest.mark.parametrize(
     ("flags", "status", "words"),
     [
-        (["--verify", "--budget", 3], 2, "The smallest trial takes 8 requests"),
+        (["--verify", "--budget", 3], 2, "The smallest trial takes 4 requests"),
         (["--verify", "--format", "csv"], 2, "Use json"),
         (["--model", "other"], 2, "Add --verify"),
         (["--verify", "--channel", "forced"], 2, "proves nothing"),

@@ -10,7 +10,7 @@ _STEM_LENGTH = 5
 _LEADING_NOTES = re.compile(r"(?s).*</[\w-]+>\s*(?=\S)")
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}|[^\W\d_a-zA-Z]{2,}")
 _COMMON_WORD = re.compile(
-    "about|and|any|are|can|current|for|from|get|given?|has|help|how|list|make|new|not|one|returns?|set|tell|that"
+    "about|all|and|any|are|can|current|for|from|get|given?|has|help|how|list|make|new|not|one|returns?|set|tell|that"
     "|the|this|tool|user?|what|when|which|who|will|with|work|write|your?"
 )
 _TASK = re.compile(
@@ -59,20 +59,21 @@ def may_need_tool(request: Request, reply_text: str) -> bool:
     subjects = [tool.name for tool in request.tools]
     if len(subjects) <= _MAX_DESCRIBED_TOOLS:
         subjects += [tool.description.partition(".")[0][:_MAX_CHARACTERS] for tool in request.tools]
-    return not _stems(asked).isdisjoint(_stems(" ".join(subjects)))
+    return not word_stems(asked).isdisjoint(word_stems(" ".join(subjects)))
 
 
 def find_unrelated_tools(request: Request, asked: str) -> set[str]:
     """Return the tools that share no word with a question that names another. With many tools, words show nothing."""
-    stems = _stems(asked[-_MAX_CHARACTERS:])
+    stems = word_stems(asked[-_MAX_CHARACTERS:])
     if len(request.tools) > _MAX_DESCRIBED_TOOLS or all(
-        stems.isdisjoint(_stems(t.name)) for t in request.tools
+        stems.isdisjoint(word_stems(t.name)) for t in request.tools
     ):
         return set()
     subjects = {tool.name: f"{tool.name} {tool.description[:_MAX_CHARACTERS]}" for tool in request.tools}
-    return {name for name, subject in subjects.items() if stems.isdisjoint(_stems(subject))}
+    return {name for name, subject in subjects.items() if stems.isdisjoint(word_stems(subject))}
 
 
-def _stems(text: str) -> set[str]:
+def word_stems(text: str) -> set[str]:
+    """Return the first letters of each word that may name a subject, also inside names such as getWeather."""
     words = {word.lower() for word in _WORD.findall(text)}
     return {word.removesuffix("s")[:_STEM_LENGTH] for word in words if not _COMMON_WORD.fullmatch(word)}

@@ -113,8 +113,14 @@ def _describe_scoring(verification: Verification) -> str:
         good = "an answer that shares words with the recorded one, or with a tool's result"
         sentences.append(f"In {counted(answers, 'turn')}, good means {good}.")
     if unknown:
-        good = "a valid call is good, and so is an answer that uses a tool's result"
+        good = (
+            "good means a valid call that fits the question's words, or an answer that uses a tool's result"
+        )
         sentences.append(f"For {counted(unknown, 'turn')} the recording shows no right reply, so {good}.")
+    if verification.trial.repairs_only_replies:
+        sentences.append(
+            "repair changed no request, so its replies are compared with what the server gave it."
+        )
     sentences.append("Not checked: whether the task gets done.")
     return " ".join(
         [*sentences, f"The change is in points, for the run's {counted(turns, 'turn')} with tools."]
@@ -145,7 +151,7 @@ def _describe_conclusion(verification: Verification) -> str:
         )
     if any(each.unchecked for each in verification.channels):
         return (
-            "No channel was shown to help. The recording cannot tell whether the unchecked answers are right: "
+            "No channel was shown to help. The recording cannot tell whether the unchecked replies are right: "
             f"`turntap turns {one_line(verification.run)}` lists them."
         )
     return "No channel helped. Fix the cause itself, as described above."
@@ -168,12 +174,20 @@ def _explain_doubt(candidate: ChannelResult, verification: Verification) -> str:
         return f"The server cuts its prompt too, in {counted(candidate.cut, 'turn')}, so raise the context first."
     if not candidate.saw_tools:
         return "It made no call, so nothing shows that the model saw the tools. Record a task that needs one."
+    episodes = verification.failing_episodes
+    if episodes < min(MIN_EPISODES, verification.trial.size.failing):
+        return (
+            f"The failing turns come from just {counted(episodes, 'episode')}, so this may not hold for other tasks. "
+            f"Proof takes {MIN_EPISODES} episodes with a fix at the least, whatever the --budget. "
+            "Record more tasks in this run, and verify again."
+        )
     if verification.next_budget is None:
         return (
             f"That could be chance: proof takes {MIN_EPISODES} episodes with a fix at the least, and often 10. "
             "Record more tasks, and verify again."
         )
-    unsent = verification.trial.size.passing - candidate.passing
+    is_harmless = candidate.channel == RepairChannel.name and verification.trial.repairs_only_replies
+    unsent = 0 if is_harmless else verification.trial.size.passing - candidate.passing
     risk = f", or be outweighed by breaks in the {counted(unsent, 'passing turn')} not sent" if unsent else ""
     flags = f"--channel {candidate.channel} --budget {verification.next_budget}"
     return f"That could be chance{risk}. For more evidence, verify again with `{flags}`."

@@ -18,7 +18,7 @@ from turntap.channels.wording import Wording
 from turntap.classify.catalogue import Cause, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import first_cause
-from turntap.classify.verdict import Outcome
+from turntap.classify.verdict import NATIVE_CHANNEL, Outcome
 from turntap.errors import UnfinishedError
 from turntap.index.indexer import IndexedStore
 from turntap.replay.plan import Arm, ReplayPlan
@@ -63,6 +63,7 @@ async def run_verification(
         trial=trial,
         control=trial.result(plan.arms[0].channel),
         channels=list(map(trial.result, trial.channels)),
+        failing_episodes=plan.failing_episodes,
         with_recorded_call=sum(bool(each.calls) for each in expected),
         with_recorded_answer=sum(each.answer is not None for each in expected),
         template=str(plan.upstream.template) if plan.upstream.template else None,
@@ -117,7 +118,7 @@ class _Verifier:
             # The budget cut the control's repairs short, so a passing turn that failed there shows nothing.
             lost = (turn for turn, reply in control.items() if reply.grade != Grade.GOOD)
             control |= {turn: GradedReply(Grade.UNCHECKED) for turn in lost if not self._turns[turn].failed}
-        return Trial(self._plan.size, self._turns, control, channels)
+        return Trial(self._plan.size, self._turns, control, channels, arms[0].channel == NATIVE_CHANNEL)
 
     async def _send(self, arms: Sequence[Arm], ids: tuple[str, ...]) -> None:
         replay = ReplayPlan(
@@ -156,7 +157,7 @@ class _Verifier:
             is_cut=is_cut,
             lacks_tools=not is_cut
             and any(each.code in hide_tools and not each.guess for each in turn.findings),
-            is_repaired=bool(turn.live_repairs),
+            repairs=turn.live_repairs,
         )
 
     async def recover_swallowed(self) -> list[RecoveredText]:

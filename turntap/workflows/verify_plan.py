@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from turntap.analysis.diagnosis.build import diagnose_runs
 from turntap.analysis.diagnosis.run_gain import RunSize
 from turntap.analysis.diagnosis.sample_size import extra_request_allowance, size_samples
-from turntap.channels.registry import CHANNELS, get_channel
+from turntap.channels.registry import CHANNELS, RepairChannel, get_channel
 from turntap.channels.repair.attempts import MAX_EXTRA_REQUESTS
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
@@ -35,6 +35,7 @@ class VerificationPlan:
 
     source: Selection  # one arm
     size: RunSize  # of that arm
+    failing_episodes: int
     arms: Sequence[Arm]  # the control, then the channels
     failing: Sequence[ClassifiedTurn]  # these two go through every arm
     passing: Sequence[ClassifiedTurn]
@@ -112,6 +113,11 @@ def plan_verification(
     size = RunSize(failures[source], passes[source])
     allowance = extra_request_allowance(budget, [arm.channel for arm in arms])
     first, whole = size_samples(size, budget - len(swallowed) - allowance, len(arms), sample)
+    if not first.failing and tuple(channels) == DEFAULT_CHANNELS:  # `repair` needs room for extra requests
+        others = [name for name in channels if name != RepairChannel.name]
+        return plan_verification(
+            store, selections, destination, budget, channels=others, sample=sample, keep_model=keep_model
+        )
     if not first.failing:
         count = len(arms) * (2 if size.passing else 1) + len(swallowed) + allowance
         raise InputError(f"The smallest trial takes {count} requests. Raise --budget, or name one --channel.")
@@ -120,6 +126,7 @@ def plan_verification(
     plan = VerificationPlan(
         source=source,
         size=size,
+        failing_episodes=len({turn.episode for turn in turns(failing=True)}),
         arms=arms,
         failing=failing,
         passing=passing,

@@ -49,6 +49,12 @@ def test_more_channels_take_more_evidence_and_the_interval_agrees(fixed, channel
     assert (change.verdict == "better", change.ci_low > 0, change.ci_high) == (proven, proven, 1)
 
 
+@pytest.mark.parametrize("episodes", [3, 8])
+def test_where_nothing_worked_a_long_episode_counts_as_much_as_a_short_one(episodes):
+    pairs = [TurnPair(str(max(at, 0)), *FIXED) for at in range(-40, episodes)]
+    assert RunGain(pairs, RunSize(len(pairs), 0)).p_value() == pytest.approx(0.5**episodes, rel=0.01)
+
+
 @pytest.mark.parametrize("name", list(NO_GAIN)[1::2])
 def test_false_alarms_are_rare(name):
     assert verified_share(NO_GAIN[name], 120) <= 0.025
@@ -63,7 +69,7 @@ def trial(turns, *, repaired=True, **fixed):
     """Every turn was refused, and each channel fixes the first so many."""
 
     def replies(count):
-        good = GradedReply("good", has_call=True, is_repaired=repaired)
+        good = GradedReply("good", has_call=True, repairs=["tools_in_prompt"] * repaired)
         return {str(at): good if at < count else GradedReply("tools_unsupported") for at in range(turns)}
 
     sample = {str(at): SampledTurn(str(at), True) for at in range(turns)}
@@ -88,6 +94,37 @@ def test_repair_wins_if_it_is_proven_and_not_shown_to_be_worse(fixed, winner):
 
 def test_repair_gets_no_credit_where_it_changed_nothing():
     assert trial(20, repaired=False, repair=20).candidate is None
+
+
+@pytest.mark.parametrize(
+    ("repairs", "is_control_native", "winner"),
+    [
+        (["call_from_text"], True, "repair"),
+        (["call_from_text"], False, None),
+        (["call_from_text", "parser_bypassed"], True, None),
+    ],
+)
+def test_passing_turns_need_no_proof_only_if_repair_sent_them_as_the_control_did(
+    repairs, is_control_native, winner
+):
+    good, bad = GradedReply("good", has_call=True), GradedReply("text_call")
+    sample = {str(at): SampledTurn(str(at), at < 10) for at in range(20)}
+    control = {at: bad if turn.failed else good for at, turn in sample.items()}
+    repaired = {at: good._replace(repairs=repairs) if turn.failed else good for at, turn in sample.items()}
+    assert Trial(RunSize(10, 490), sample, control, {"repair": repaired}, is_control_native).winner == winner
+
+
+def test_repair_that_changes_no_request_answers_only_for_the_replies_that_it_changed():
+    good, bad, repairs = GradedReply("good", has_call=True), GradedReply("other_tool"), ["call_from_text"]
+    sample = {at: SampledTurn(at, True) for at in ("lucky", "unlucky", "fixed", "wrong")}
+    control = {"lucky": bad, "unlucky": good, "fixed": good, "wrong": good}
+    repaired = {"fixed": good._replace(repairs=repairs), "wrong": bad._replace(repairs=repairs)}
+    trial = Trial(RunSize(4, 0), sample, control, {"repair": {"lucky": good, "unlucky": bad, **repaired}})
+    assert (trial.result("repair").fixed, trial.result("repair").broken) == (1, 1)
+
+
+def test_a_run_that_fails_throughout_has_a_second_round_too():
+    assert size_samples(RunSize(80, 0), 110, 5) == ((11, 0), (38, 0))
 
 
 def test_samples_fit_the_requests_and_the_run():

@@ -10,6 +10,7 @@ from turntap.analysis.compare.change import RateChange
 from turntap.analysis.diagnosis.expected_reply import Grade
 from turntap.analysis.diagnosis.run_gain import FALSE_ALARM_RATE, RunGain, RunSize, TurnPair
 from turntap.channels.registry import RepairChannel
+from turntap.classify.live_repairs import REPLY_REPAIRS
 from turntap.wire.types import Json
 
 NOT_SENT = "not_sent"  # the grade of a turn that a channel cannot carry
@@ -30,7 +31,7 @@ class GradedReply(NamedTuple):
     has_call: bool = False
     is_cut: bool = False  # the server cut the prompt
     lacks_tools: bool = False  # the server is known to have left the tools out of the prompt
-    is_repaired: bool = False
+    repairs: Collection[str] = ()  # its `live_repairs`
 
 
 GradedReplies = Mapping[str, GradedReply]  # by the id of the recorded turn
@@ -76,11 +77,22 @@ class Trial:
     turns: Mapping[str, SampledTurn]  # by id
     control: GradedReplies
     channels: Mapping[str, GradedReplies]
+    is_control_native: bool = True
+
+    @cached_property
+    def repairs_only_replies(self) -> bool:
+        """Whether `repair` sent each request just as the control did."""
+        replies = self.channels.get(RepairChannel.name, {}).values()
+        repairs = {repair for reply in replies for repair in reply.repairs}
+        all_sent = all(reply.grade != NOT_SENT for reply in replies)
+        return self.is_control_native and all_sent and set() < repairs <= REPLY_REPAIRS
 
     @cached_property
     def gains(self) -> dict[str, RunGain]:
         """The gain of each channel that can be compared with the control."""
         gains = {name: self._compare(self.control, replies) for name, replies in self.channels.items()}
+        if self.repairs_only_replies and (pairs := self._pair_with_unrepaired()):
+            gains[RepairChannel.name] = RunGain(pairs, self.size, is_harmless=True)
         return {name: gain for name, gain in gains.items() if gain}
 
     @cached_property
@@ -134,7 +146,7 @@ class Trial:
         replies = self.channels[name]
         if any(reply.lacks_tools for reply in replies.values()):
             return False
-        if name == RepairChannel.name and not any(reply.is_repaired for reply in replies.values()):
+        if name == RepairChannel.name and not any(reply.repairs for reply in replies.values()):
             return False  # it sent what the control sent, so any difference is chance
         return any(pair.failed and pair.after > pair.before for pair in self._pair(self.control, replies))
 
@@ -157,6 +169,17 @@ class Trial:
             # An unchecked reply may have been right, so it can be broken, and cannot be fixed.
             was_good = old == Grade.GOOD or (old == Grade.UNCHECKED and new != Grade.UNCHECKED)
             pairs.append(TurnPair(*self.turns[turn], before=was_good, after=new == Grade.GOOD))
+        return pairs
+
+    def _pair_with_unrepaired(self) -> Sequence[TurnPair]:
+        """Pair each reply of `repair` with itself as the server gave it. A second generation would only add chance."""
+        pairs = []
+        for turn, reply in self.channels[RepairChannel.name].items():
+            before = after = reply.grade == Grade.GOOD
+            if reply.repairs:
+                # Only a faulty reply is repaired. Still, to hand over a wrong call counts as a break.
+                before = not after and turn in self.control and self.control[turn].grade == Grade.GOOD
+            pairs.append(TurnPair(*self.turns[turn], before=before, after=after))
         return pairs
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from turntap.classify.catalogue import CallError, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import first_cause, ranked_faults
-from turntap.classify.tool_need import find_unrelated_tools, may_need_tool
+from turntap.classify.tool_need import find_unrelated_tools, may_need_tool, word_stems
 from turntap.classify.turn.corrections import correct_name
 from turntap.classify.verdict import Outcome
 from turntap.wire.tools import find_tool
@@ -27,7 +27,8 @@ _COMMON_WORD = re.compile(
     "|its|just|let|more|need|not|now|please|sorry|that|the|then|there|they|this|was|were|what|will|with|would|your?"
 )
 _GIVES_UP = re.compile(
-    r"\bgiv(?:e|ing) up\b|\bI(?:'m| am)? (?:\w+ )?(?:can ?not|can't|won't|will not|refuse|unable|not able"
+    r"\bgiv(?:e|ing) up\b|\bno idea\b|\bbeyond me\b"
+    r"|\bI(?:'m| am)? (?:\w+ )?(?:can ?not|can't|won't|will not|refuse|unable|not able"
     r"|(?:do not|don't) (?:know|have (?:\w+ ){0,2}(?:access|tools?|ability|way)))\b|\bas an AI\b",
     re.IGNORECASE,
 )
@@ -37,7 +38,7 @@ class Grade(StrEnum):
     """How a reply with no fault of its own compares with the recording. The values appear in JSON."""
 
     GOOD = "good"
-    UNCHECKED = "unchecked"  # prose that may be right, though nothing in the recording shows it
+    UNCHECKED = "unchecked"  # a reply that may be right, though nothing in the recording shows it
     OTHER_TOOL = "other_tool"
     OTHER_ARGUMENTS = "other_arguments"
     UNWANTED_CALL = "unwanted_call"
@@ -53,6 +54,8 @@ class ExpectedReply:
     answer: str | None = None  # the recorded prose, where the turn was right to answer
     answer_words: Collection[str] = field(default=frozenset(), repr=False)  # a good answer uses one of them
     unrelated_tools: Collection[str] = ()
+    unmentioned_tools: Collection[str] = ()  # a call of one needs an argument that shares a word with `asked`
+    asked: Collection[str] = field(default=frozenset(), repr=False)
 
     def grade(self, turn: ClassifiedTurn, prose: str) -> str:
         """Return a `Grade`, or the cause of the turn's own fault. `prose` is the text that a harness would get."""
@@ -74,7 +77,11 @@ class ExpectedReply:
         if self.answer is not None:
             return Grade.UNWANTED_CALL
         if not self.calls:
-            return Grade.OTHER_TOOL if call.name in self.unrelated_tools else Grade.GOOD
+            if call.name in self.unrelated_tools:
+                return Grade.OTHER_TOOL
+            values = " ".join(map(str, (call.arguments or {}).values()))
+            is_baseless = call.name in self.unmentioned_tools and _subjects(values).isdisjoint(self.asked)
+            return Grade.UNCHECKED if is_baseless else Grade.GOOD
         recorded, given = (
             [arguments for name, arguments in self.calls if name == call.name],
             call.arguments or {},
@@ -99,18 +106,30 @@ def expect_reply(
     answer = reply_text if _answered_rightly(turn, reply_text, failed) else None
     sources = [answer or "", *(message.text for message in latest if follows_result)]
     # Whoever gives up may repeat the question, so its words show nothing.
-    words = {word for text in sources for word in _words(text) if not _COMMON_WORD.fullmatch(word)} - _words(
-        question
-    )
+    words = set[str]().union(*map(_subjects, sources)) - _words(question)
     if answer is not None:
         return ExpectedReply(answer=answer, answer_words=words)
     is_due = turn.attempted_call or request.tool_choice == "required"
+    asked = [text[-_MAX_CHARACTERS:] for text in (question, *sources)]
     return ExpectedReply(
         calls=[(request.chosen_tool, {})] if request.chosen_tool else (),
         needs_call=is_due or (not follows_result and may_need_tool(request, "")),
         answer_words=words,
         unrelated_tools=() if earlier is not request.messages else find_unrelated_tools(request, question),
+        unmentioned_tools=_find_unmentioned_tools(request, asked),
+        asked=set[str]().union(*map(_subjects, asked)),
     )
+
+
+def _find_unmentioned_tools(request: Request, asked: Sequence[str]) -> set[str]:
+    """Return the tools whose name and description share no word with these texts. A lone tool is no wrong choice."""
+    stems = {stem for stem in word_stems(" ".join(asked)) if not _COMMON_WORD.fullmatch(stem)}
+    return {
+        tool.name
+        for tool in request.tools
+        if len(request.tools) > 1
+        and stems.isdisjoint(word_stems(f"{tool.name} {tool.description[:_MAX_CHARACTERS]}"))
+    }
 
 
 def _answered_rightly(turn: ClassifiedTurn, text: str, failed: bool) -> bool:
@@ -163,6 +182,10 @@ def _are_alike(recorded: object, given: object) -> bool:
 
 def _gives_up(text: str) -> bool:
     return _GIVES_UP.search(text.strip()[:_OPENING].replace("\u2019", "'")) is not None
+
+
+def _subjects(text: str) -> set[str]:
+    return {word for word in _words(text) if not _COMMON_WORD.fullmatch(word)}
 
 
 def _words(text: str) -> set[str]:

@@ -8,6 +8,7 @@ episode and equal weights, it is the exact sign test. benchmarks/verify.py measu
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from statistics import fmean
 from typing import NamedTuple
 
@@ -40,12 +41,15 @@ class TurnPair(NamedTuple):
 
 
 class RunGain:
-    """The change in the share of a run's turns that are good."""
+    """The change in the share of a run's turns that are good.
 
-    def __init__(self, pairs: Sequence[TurnPair], size: RunSize) -> None:
+    `is_harmless` says that good replies are known to pass unchanged, so the sample need not show that.
+    """
+
+    def __init__(self, pairs: Sequence[TurnPair], size: RunSize, *, is_harmless: bool = False) -> None:
         sampled = Counter(pair.failed for pair in pairs)
         recorded = {True: size.failing, False: size.passing}
-        self._pairs = pairs
+        self._pairs, self._is_harmless = pairs, is_harmless
         self._weights = [recorded[pair.failed] / sampled[pair.failed] for pair in pairs]
         self._unsampled = sum(count for failed, count in recorded.items() if not sampled[failed])
         self._sizes = self._sum_by_episode([True] * len(pairs))
@@ -92,17 +96,17 @@ class RunGain:
             (each.before or not each.failed) if sign > 0 else (each.failed or not each.before)
             for each in self._pairs
         ]
-        stakes, moved = self._sum_by_episode(at_stake), np.abs(self._changes)
-        sizes = [
+        moved = np.abs(self._changes)
+        moved = moved[moved > _TOLERANCE] if moved.max() > _TOLERANCE else self._sizes
+        if not any(at_stake) or (sign > 0 and self._is_harmless):
+            return max(self._unsampled, _typical_size(moved))
+        stakes = self._sum_by_episode(at_stake)
+        return max(
             self._unsampled,
-            fmean(moved[moved > _TOLERANCE] if moved.max() > _TOLERANCE else self._sizes),
-        ]
-        if any(at_stake):
-            sizes.append(float((stakes**2).sum() / stakes.sum()))  # the episode of a turn picked at random
-            sizes.append(
-                max(weight for weight, counts in zip(self._weights, at_stake, strict=True) if counts)
-            )
-        return max(sizes)
+            fmean(moved),
+            float((stakes**2).sum() / stakes.sum()),  # the episode of a turn picked at random
+            *compress(self._weights, at_stake),
+        )
 
     def _lower_bound(self, sign: int, level: float) -> float:
         """Return the largest share that `sign` times the change is shown to exceed."""
@@ -115,6 +119,15 @@ class RunGain:
                 (middle, high) if _chance_of_no_gain(changes - middle * sizes) <= level else (low, middle)
             )
         return low
+
+
+def _typical_size(changes: NDArray[np.float64]) -> float:
+    """Return the size of loss against which gains of these sizes are exactly as convincing as equal ones."""
+    low, high = float(changes.min()), float(changes.mean())
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if np.log2(1 + changes / middle).mean() > 1 else (low, middle)
+    return high
 
 
 def _chance_of_no_gain(changes: NDArray[np.float64]) -> float:

@@ -21,15 +21,17 @@ def size_samples(
 ) -> tuple[RunSize, RunSize]:
     """Return the sample for every arm, and the sample, which includes it, for the control and the best channel.
 
-    Showing that passing turns stay good takes many of them. So where the requests do not cover the run, half are
-    spent on one channel. `failing` sets the number of failing turns, with at most as many passing ones.
+    It takes many turns to reach the short episodes, and to show that passing turns stay good. So where the requests
+    do not cover the run, half are spent on one channel.
+    `failing` sets the number of failing turns, with at most as many passing ones.
     """
     turns = max(requests, 0) // arms
     if failing is not None:
         asked = RunSize(min(run.failing, failing), min(run.passing, run.failing, failing))
         return (sample := _split(asked, turns)), sample
     first = _split(run, turns // 2)
-    if turns >= sum(run) or arms == 2 or min(first) < 2:
+    is_too_small = any(drawn < min(2, recorded) for drawn, recorded in zip(first, run, strict=True))
+    if turns >= sum(run) or arms == 2 or is_too_small:
         return (sample := _split(run, turns)), sample
     return first, _split(run, sum(first) + (requests - sum(first) * arms) // 2)
 

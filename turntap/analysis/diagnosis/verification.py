@@ -88,6 +88,7 @@ class Verification:
     trial: Trial
     control: ChannelResult
     channels: Sequence[ChannelResult]
+    failing_episodes: int  # of the whole run
     with_recorded_call: int  # sampled turns for which the recording names a tool
     with_recorded_answer: int
     template: str | None = None  # the file that `raw` rendered
@@ -135,20 +136,14 @@ class Verification:
 
     @property
     def next_budget(self) -> int | None:
-        """A budget that may prove the candidate's gain, or None if that takes a longer recording."""
+        """A budget that may prove the candidate's gain, or None if more requests would not."""
         candidate, size = self.candidate, self.trial.size
-        if candidate is None or candidate.change is None:
+        if candidate is None or candidate.change is None or candidate.cut or not candidate.saw_tools:
             return None
         sent = candidate.failing + candidate.passing
-        if sent == sum(size) or size.failing < MIN_EPISODES or self._has_too_few_episodes:
+        if sent == sum(size) or self.failing_episodes < MIN_EPISODES:
             return None
         return budget_for_proof(size, sent, candidate.change.change, candidate.channel)
-
-    @property
-    def _has_too_few_episodes(self) -> bool:
-        """Whether the sample has every failing turn, and they are in too few episodes for any proof."""
-        episodes = {turn.episode for turn in self.trial.turns.values() if turn.failed}
-        return self.failing == self.trial.size.failing and len(episodes) < MIN_EPISODES
 
     @property
     def next_fault(self) -> str | None:
