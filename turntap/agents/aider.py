@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turntap.agents.arguments import has_option, option_value, with_options, without_option
 from turntap.agents.config_files import merge, read_file, read_json_settings, without_nulls
-from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target, at_least
+from turntap.agents.definition import Agent, Invocation, OwnSettings, SettingFix, Setup, Target, at_least
 from turntap.stacks.definition import step
 
 # LiteLLM's names for the servers that turntap forwards to. Any other prefix is part of the model's name.
@@ -57,21 +57,20 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
     typed = option_value(invocation.arguments, "--model")
     model = typed if typed and _PREFIX.match(typed) else f"openai/{target.model}"
     typed_url = option_value(invocation.arguments, "--openai-api-base")
-    url = typed_url or f"{target.url}/v1"
+    url = typed_url or target.openai_url
     variables = {
         **dict.fromkeys(("OPENAI_BASE_URL", "AIDER_OPENAI_API_BASE", "HOSTED_VLLM_API_BASE"), url),
         **dict.fromkeys(("LM_STUDIO_API_BASE", "LLAMAFILE_API_BASE"), url),
         **dict.fromkeys(("AIDER_WEAK_MODEL", "AIDER_EDITOR_MODEL"), model),
         "OLLAMA_API_BASE": target.url,
-        "AIDER_OPENAI_API_KEY": target.key or "none",
+        "AIDER_OPENAI_API_KEY": target.required_key,
     }
     lines = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in variables.items()]
     own_lines = read_file(invocation.folder / (_option(invocation, "env-file") or ""))
     files = {target.scratch / "aider.env": "\n".join([own_lines, *lines, ""])}
     options = {"--model": model, "--env-file": str(target.scratch / "aider.env")}
-    if target.context_size and not model.startswith(
-        "ollama"
-    ):  # on Ollama's own API, aider sets the size itself
+    # On Ollama's own API, aider sets the size itself.
+    if target.context_size and not model.startswith("ollama"):
         path = target.scratch / "aider-models.json"
         files[path], options["--model-metadata-file"] = _describe_model(invocation, target, model), str(path)
     added = [word for pair in options.items() for word in pair]
@@ -119,8 +118,8 @@ AIDER = Agent(
     is_headless=lambda arguments: has_option(arguments, "-m", "--msg", "--message", "-f", "--message-file"),
     read_settings=_read_settings,
     set_up=_set_up,
-    remedies={
-        Remedy.LONGER_TIMEOUT: step(
+    fixes={
+        SettingFix.LONGER_TIMEOUT: step(
             "Raise aider's timeout, which is ten minutes, with this option:", "--timeout 1800"
         ),
     },

@@ -13,7 +13,7 @@ from turntap.agents.config_files import (
     read_json_settings,
     text_setting,
 )
-from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target, at_least
+from turntap.agents.definition import Agent, Invocation, OwnSettings, SettingFix, Setup, Target, at_least
 from turntap.errors import InputError
 from turntap.stacks.definition import step
 from turntap.text import one_line
@@ -42,6 +42,10 @@ _CREDENTIAL_HEADER = re.compile(
 _MANAGED_SETTINGS = (
     Path("/etc/claude-code/managed-settings.json"),
     Path("/Library/Application Support/ClaudeCode/managed-settings.json"),
+)
+NO_ATTRIBUTION = step(
+    "That is Claude Code's attribution header. Switch it off, here or under `env` in ~/.claude/settings.json:",
+    "export CLAUDE_CODE_ATTRIBUTION_HEADER=0",
 )
 
 
@@ -163,17 +167,18 @@ CLAUDE_CODE = Agent(
     is_headless=lambda arguments: has_option(arguments, "-p", "--print"),
     read_settings=_read_settings,
     set_up=_set_up,
-    remedies={
-        Remedy.TELL_CONTEXT: step(
+    bypass_warnings=bypass_warnings,
+    fixes={
+        SettingFix.TELL_CONTEXT: step(
             "Tell Claude Code the context size, so that it compacts its history in time:",
             f"export {_CONTEXT}={{context}} {_OUTPUT}={{output}}",
         ),
-        Remedy.MORE_OUTPUT: step("Raise Claude Code's output limit:", f"export {_OUTPUT}={{output}}"),
-        Remedy.LONGER_TIMEOUT: step(
+        SettingFix.MORE_OUTPUT: step("Raise Claude Code's output limit:", f"export {_OUTPUT}={{output}}"),
+        SettingFix.LONGER_TIMEOUT: step(
             "Raise Claude Code's timeouts, which end a silent stream after five minutes:",
             "export API_TIMEOUT_MS=1800000 CLAUDE_STREAM_IDLE_TIMEOUT_MS=1800000 API_FORCE_IDLE_TIMEOUT=0",
         ),
-        Remedy.NO_IMAGES: step(
+        SettingFix.NO_IMAGES: step(
             "Start a new conversation, and keep Claude Code from reading images with this option:",
             "--disallowedTools 'Read(*.png),Read(*.jpg),Read(*.jpeg),Read(*.gif),Read(*.webp)'",
         ),

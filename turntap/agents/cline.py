@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turntap.agents.arguments import has_option, option_value, option_values
 from turntap.agents.config_files import read_json_settings, setting, text_setting, without_nulls
-from turntap.agents.definition import Agent, Invocation, OwnSettings, Remedy, Setup, Target, at_least
+from turntap.agents.definition import Agent, Invocation, OwnSettings, SettingFix, Setup, Target, at_least
 from turntap.stacks.definition import step
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json
@@ -45,8 +45,8 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
     context = target.fit_context(kept.get("contextWindow"))
     settings = {
         "provider": _PROVIDER,
-        "baseUrl": f"{target.url}/v1",
-        "apiKey": target.key or "none",
+        "baseUrl": target.openai_url,
+        "apiKey": target.required_key,
         "model": target.model,
         "contextWindow": context and _compacting_context(context),  # it fits its output limit to this
         "timeout": kept.get("timeout"),
@@ -73,7 +73,7 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
 
 
 def _is_headless(arguments: Sequence[str]) -> bool:
-    """A prompt makes it headless. A prompt of one word is missed, which only holds turntap's lines back."""
+    """Tell whether it was given a prompt. One of a single word is missed, which only delays turntap's output."""
     if has_option(arguments, "-i", "--tui", "--id"):
         return False
     values = option_values(arguments, "-s", "--system", "-c", "--cwd", "--config", "--hooks-dir")
@@ -106,8 +106,8 @@ CLINE = Agent(
     is_headless=_is_headless,
     read_settings=_read_settings,
     set_up=_set_up,
-    remedies={
-        Remedy.TELL_CONTEXT: step(
+    fixes={
+        SettingFix.TELL_CONTEXT: step(
             "Tell Cline the context size, so that it compacts its history in time. Add this to the provider's "
             "`settings` in ~/.cline/data/settings/providers.json:",
             '"contextWindow": {context}',

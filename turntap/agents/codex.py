@@ -11,7 +11,7 @@ from turntap.agents.definition import (
     Agent,
     Invocation,
     OwnSettings,
-    Remedy,
+    SettingFix,
     Setup,
     Target,
     at_least,
@@ -53,7 +53,7 @@ def _read_settings(invocation: Invocation) -> OwnSettings:
 
 def _set_up(invocation: Invocation, target: Target) -> Setup:
     config, arguments = _read_config(invocation), invocation.arguments
-    provider = {"name": PROVIDER, "base_url": f"{target.url}/v1", "env_key": KEY_VARIABLE}
+    provider = {"name": PROVIDER, "base_url": target.openai_url, "env_key": KEY_VARIABLE}
     provider |= {key: setting(config, *_own_provider(config), key) for key in _KEPT_PROVIDER_SETTINGS}
     context = target.fit_context(config.get("model_context_window"))
     overrides = {
@@ -72,7 +72,7 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
     warning = "Codex was given a provider of its own, so it may go past turntap. Leave out --oss and model_provider."
     return Setup(
         arguments=with_options(without_option(arguments, "-c", "--config"), *flags),
-        variables={KEY_VARIABLE: target.key or "none"},
+        variables={KEY_VARIABLE: target.required_key},
         warnings=[warning] if is_elsewhere or has_option(arguments, "--oss") else [],
     )
 
@@ -100,18 +100,18 @@ CODEX = Agent(
     is_headless=lambda arguments: bool({"exec", "e", "review", "app-server"} & set(arguments)),
     read_settings=_read_settings,
     set_up=_set_up,
-    remedies={
-        Remedy.TELL_CONTEXT: step(
+    fixes={
+        SettingFix.TELL_CONTEXT: step(
             "Tell Codex the context size, so that it compacts its history in time. Put this at the top of "
             "~/.codex/config.toml:",
             "model_context_window = {context}",
         ),
-        Remedy.LONGER_TIMEOUT: step(
+        SettingFix.LONGER_TIMEOUT: step(
             "Raise Codex's limit on a silent stream, which is five minutes, with this option. If Codex uses a "
             f"provider of your own, put its name in place of `{PROVIDER}`:",
             f"-c model_providers.{PROVIDER}.stream_idle_timeout_ms=1800000",
         ),
-        Remedy.NO_IMAGES: step(
+        SettingFix.NO_IMAGES: step(
             "Start a new conversation, and keep Codex from reading images with this option:",
             "-c features.view_image=false",
         ),

@@ -1,6 +1,6 @@
 """The type of an agent's definition, and of what it is given and returns when it is set up."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -53,12 +53,21 @@ class Target:
     context_size: int | None  # only as the server told it
     scratch: Path  # a private folder, which lasts as long as the run
 
+    @property
+    def openai_url(self) -> str:
+        return f"{self.url}/v1"
+
+    @property
+    def required_key(self) -> str:
+        """The key, or a placeholder for an agent that does not start without one."""
+        return self.key or "none"
+
     def fit_context(self, own: object = None) -> int | None:
         """Return the context size to tell: the server's, or the user's own setting if that is smaller."""
         return min((size for size in (self.context_size, _as_size(own)) if size), default=None)
 
     def fit_output(self, own: object = None) -> int | None:
-        """Return the output limit: the user's own if it leaves half the context, or else a quarter of that."""
+        """Return the output limit: the user's own if it leaves half the context, or else `default_output`."""
         limit = _as_size(own)
         if self.context_size is None or (limit and limit <= self.context_size // 2):
             return limit
@@ -84,7 +93,7 @@ class Setup:
     warnings: Sequence[str] = ()
 
 
-class Remedy(Enum):
+class SettingFix(Enum):
     """A change to an agent's settings that removes some fault."""
 
     TELL_CONTEXT = auto()  # may use {context} and {output}
@@ -118,4 +127,6 @@ class Agent:
     is_headless: Callable[[Sequence[str]], bool]  # given its arguments
     read_settings: Callable[[Invocation], OwnSettings]
     set_up: Callable[[Invocation, Target], Setup]
-    remedies: Mapping[Remedy, FixStep]  # their commands are format strings, in which {model} is a JSON string
+    # For when it is started as typed: names each setting that outranks the shell's base URL variables.
+    bypass_warnings: Callable[[Invocation], Iterable[str]] = lambda invocation: ()
+    fixes: Mapping[SettingFix, FixStep]  # their commands are format strings. {model} is a JSON string

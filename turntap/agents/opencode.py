@@ -21,7 +21,7 @@ from turntap.agents.definition import (
     Agent,
     Invocation,
     OwnSettings,
-    Remedy,
+    SettingFix,
     Setup,
     Target,
     at_least,
@@ -103,17 +103,17 @@ def _describe_provider(config: Json, target: Target) -> Json:
     options = without_nulls({key: setting(own, "options", key) for key in _KEPT_PROVIDER_OPTIONS})
     return {
         "npm": "@ai-sdk/openai-compatible",
-        "options": options | {"baseURL": f"{target.url}/v1", "apiKey": f"{{env:{KEY_VARIABLE}}}"},
+        "options": options | {"baseURL": target.openai_url, "apiKey": f"{{env:{KEY_VARIABLE}}}"},
         "models": {target.model: model},
     }
 
 
-def _with_own_model(invocation: Invocation, config: Json, kind: str) -> list[str]:
-    """Return the names of the user's agents or commands that choose a model, in JSON or in Markdown."""
-    names = [name for name in as_object(config.get(kind)) if setting(config, kind, name, "model")]
+def _agents_with_own_model(invocation: Invocation, config: Json) -> list[str]:
+    """Return the names of the user's agents that choose a model, in JSON or in Markdown."""
+    names = [name for name in as_object(config.get("agent")) if setting(config, "agent", name, "model")]
     for folder in _config_folders(invocation):
         if folder != invocation.folder and folder not in invocation.folder.parents:
-            for root in (folder / kind, folder / f"{kind}s"):
+            for root in (folder / "agent", folder / "agents"):
                 files = (path for path in root.rglob("*.md") if _NAMES_MODEL.match(read_file(path)))
                 names += [str(path.relative_to(root).with_suffix("")) for path in files]
     return names
@@ -126,7 +126,7 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
         "small_model": model,
         "enabled_providers": [PROVIDER],  # or a session or the model picker could lead past the proxy
         "provider": {PROVIDER: _describe_provider(config, target)},
-        "agent": {name: {"model": model} for name in _with_own_model(invocation, config, "agent")},
+        "agent": {name: {"model": model} for name in _agents_with_own_model(invocation, config)},
     }
     if target.context_size and not _compacting_context(target.context_size):
         ours["compaction"] = {"auto": False}
@@ -137,7 +137,7 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
         arguments=arguments,
         variables={
             _CONTENT: json.dumps(merge(_inline_config(invocation), ours)),
-            KEY_VARIABLE: target.key or "none",
+            KEY_VARIABLE: target.required_key,
         },
     )
 
@@ -151,35 +151,23 @@ OPENCODE = Agent(
     compacting_context=_compacting_context,
     first_request=7_000,
     other_commands=(
-        *(
-            "agent",
-            "attach",
-            "auth",
-            "completion",
-            "db",
-            "debug",
-            "export",
-            "github",
-            "import",
-            "mcp",
-            "models",
-        ),
-        *("plugin", "providers", "session", "stats", "uninstall", "upgrade"),
+        *("agent", "attach", "auth", "completion", "db", "debug", "export", "github", "import", "mcp"),
+        *("models", "plugin", "providers", "session", "stats", "uninstall", "upgrade"),
     ),
     is_headless=lambda arguments: bool({"run", *_SERVERS} & set(arguments)),
     read_settings=_read_settings,
     set_up=_set_up,
-    remedies={
-        Remedy.TELL_CONTEXT: step(
+    fixes={
+        SettingFix.TELL_CONTEXT: step(
             f"Tell opencode the context size, so that it compacts its history in time. {_IN_CONFIG}", _LIMITS
         ),
-        Remedy.MORE_OUTPUT: step(f"Raise opencode's output limit. {_IN_CONFIG}", _LIMITS),
-        Remedy.LONGER_TIMEOUT: step(
+        SettingFix.MORE_OUTPUT: step(f"Raise opencode's output limit. {_IN_CONFIG}", _LIMITS),
+        SettingFix.LONGER_TIMEOUT: step(
             f"Raise opencode's timeouts. {_IN_CONFIG}",
             '"provider": {{"turntap": {{"options": '
             '{{"timeout": 1800000, "headerTimeout": 1800000, "chunkTimeout": 1800000}}}}}}',
         ),
-        Remedy.NO_IMAGES: step(
+        SettingFix.NO_IMAGES: step(
             'Start a new conversation, and remove "image" from the model\'s `modalities` in opencode.json.'
         ),
     },

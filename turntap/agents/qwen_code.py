@@ -7,7 +7,7 @@ from pathlib import Path
 
 from turntap.agents.arguments import has_option, option_value, with_options
 from turntap.agents.config_files import merge, read_json_settings, setting, text_setting, without_nulls
-from turntap.agents.definition import KEY_VARIABLE, Agent, Invocation, OwnSettings, Remedy, Setup, Target
+from turntap.agents.definition import KEY_VARIABLE, Agent, Invocation, OwnSettings, SettingFix, Setup, Target
 from turntap.stacks.definition import step
 from turntap.wire.json_values import as_object, as_objects
 from turntap.wire.types import Json
@@ -23,7 +23,10 @@ _MIN_BEFORE_COMPACTING = 24_000
 
 
 def _compacting_context(size: int) -> int | None:
-    """It compacts with `_KEPT_FREE` tokens left, and so at 8,000 of 40,960. Up to that size it compacts at 85%."""
+    """Return the context size to tell Qwen Code, so that it does not compact too early.
+
+    Told up to `_KEPT_FREE` tokens, it compacts at 85%. Told more, it keeps that many free: at 8,000 of 40,960.
+    """
     if size < _MIN_BEFORE_COMPACTING:
         return None
     return size if size - _KEPT_FREE >= _MIN_BEFORE_COMPACTING else min(size, _KEPT_FREE)
@@ -80,8 +83,8 @@ def _describe_generation(invocation: Invocation, target: Target) -> Json:
 
 def _set_up(invocation: Invocation, target: Target) -> Setup:
     arguments, system_file = invocation.arguments, _system_file(invocation)
-    url = option_value(arguments, "--openai-base-url") or f"{target.url}/v1"
-    key = option_value(arguments, "--openai-api-key") or target.key or "none"
+    url = option_value(arguments, "--openai-base-url") or target.openai_url
+    key = option_value(arguments, "--openai-api-key") or target.required_key
     generation = _describe_generation(invocation, target)
     entry = {"id": target.model, "baseUrl": url, "envKey": KEY_VARIABLE, "generationConfig": generation}
     ours = {
@@ -92,16 +95,12 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
     }
     path = target.scratch / "qwen-settings.json"
     warning = "Qwen Code was given an endpoint of its own, so it may go past turntap. Leave out that option."
-    is_elsewhere = has_option(arguments, "--openai-base-url") or option_value(
-        arguments, "--auth-type"
-    ) not in (
-        None,
-        "openai",
-    )
+    is_other_api = option_value(arguments, "--auth-type") not in (None, "openai")
+    is_elsewhere = is_other_api or has_option(arguments, "--openai-base-url")
+    if not has_option(arguments, "--auth-type"):
+        arguments = with_options(arguments, "--auth-type=openai")
     return Setup(
-        arguments=arguments
-        if has_option(arguments, "--auth-type")
-        else with_options(arguments, "--auth-type=openai"),
+        arguments=arguments,
         variables={
             _SYSTEM: str(path),
             _DEFAULTS: str(invocation.path_from(_DEFAULTS, system_file.with_name("system-defaults.json"))),
@@ -135,17 +134,17 @@ QWEN_CODE = Agent(
     is_headless=_is_headless,
     read_settings=_read_settings,
     set_up=_set_up,
-    remedies={
-        Remedy.TELL_CONTEXT: step(
+    fixes={
+        SettingFix.TELL_CONTEXT: step(
             f"Tell Qwen Code the context size, so that it compacts its history in time. {_IN_SETTINGS}",
             '"model": {{"generationConfig": {{"contextWindowSize": {context}}}}}',
         ),
-        Remedy.MORE_OUTPUT: step("Raise Qwen Code's output limit:", f"export {_OUTPUT}={{output}}"),
-        Remedy.LONGER_TIMEOUT: step(
+        SettingFix.MORE_OUTPUT: step("Raise Qwen Code's output limit:", f"export {_OUTPUT}={{output}}"),
+        SettingFix.LONGER_TIMEOUT: step(
             f"Raise Qwen Code's timeouts, which end a wait of two minutes. {_IN_SETTINGS}",
             '"model": {{"generationConfig": {{"timeout": 1800000, "streamIdleTimeoutMs": 1800000}}}}',
         ),
-        Remedy.NO_IMAGES: step(
+        SettingFix.NO_IMAGES: step(
             f"Start a new conversation, and tell Qwen Code that the model takes no images. {_IN_SETTINGS}",
             '"model": {{"generationConfig": {{"modalities": {{"image": false}}}}}}',
         ),

@@ -19,16 +19,7 @@ _LAUNCHER = re.compile(
     r"npx|npm|pnpm|pnpx|yarn|bunx?|node|uvx?|pipx|python[\d.]*|env|nice|nohup|time|timeout"
 )
 _LAUNCHER_WORD = re.compile(r"-.*|exec|x|dlx|tool|run|\w+=.*|[\d.]+[smh]?", re.DOTALL)
-_LAUNCHER_OPTIONS = (
-    "--package",
-    "-p",
-    "--from",
-    "--spec",
-    "--with",
-    "--python",
-    "--prefix",
-    "-u",
-)  # take a value
+_OPTIONS_WITH_VALUE = ("--package", "-p", "--from", "--spec", "--with", "--python", "--prefix", "-u")
 _VERSION = re.compile(r"(?<=[^/])(?:@|==)[^/]*\Z")
 _ENTRY_FILE = re.compile(r"node_modules/((?:@[^/]+/)?[^/]+)/(?:bin/)?cli[\w-]*\.js\Z")
 
@@ -44,7 +35,7 @@ class AgentCommand(NamedTuple):
 def find_agent(command: Sequence[str]) -> AgentCommand | None:
     """Return the agent that a command starts: by name, by path, or through a launcher such as npx."""
     for index, word in enumerate(command):
-        if index and command[index - 1] in _LAUNCHER_OPTIONS:
+        if index and command[index - 1] in _OPTIONS_WITH_VALUE:
             continue
         if agent := _agent_named(word):
             return AgentCommand(agent, command[: index + 1], command[index + 1 :])
@@ -62,9 +53,10 @@ def find_agent_in_shell(command: Sequence[str]) -> AgentCommand | None:
     return next((each for each in found if each), None)
 
 
-def is_mentioned(agent: Agent, command: Sequence[str]) -> bool:
-    """Return whether any word of a command names the agent, as when a launcher that we do not know starts it."""
-    return any(_agent_named(word) is agent for argument in command for word in argument.split())
+def find_mentioned(command: Sequence[str]) -> list[Agent]:
+    """Return the agents that any word of a command names, as when a launcher that we do not know starts one."""
+    named = [_agent_named(word) for argument in command for word in argument.split()]
+    return [agent for agent in AGENTS if agent in named]
 
 
 def find_sender(user_agent: str, system_prompt: str) -> Agent | None:

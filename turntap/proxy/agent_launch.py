@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from turntap.agents.arguments import has_option
-from turntap.agents.claude_code import CLAUDE_CODE, bypass_warnings
 from turntap.agents.definition import Agent, Invocation, OwnSettings, Setup, Target
-from turntap.agents.registry import AgentCommand, find_agent, find_agent_in_shell, is_mentioned
+from turntap.agents.registry import AgentCommand, find_agent, find_agent_in_shell, find_mentioned
 from turntap.classify.catalogue import Blame, Cause
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.errors import InputError
@@ -48,9 +47,8 @@ class Launch:
         )
         setup = self.found.agent.set_up(self.invocation, target)
         launcher = list(self.found.launcher)
-        if (
-            launcher[0].rpartition("/")[2] == "npm" and "--" not in launcher
-        ):  # or it takes our options as its own
+        # Without `--`, npm takes our options as its own.
+        if launcher[0].rpartition("/")[2] == "npm" and "--" not in launcher:
             launcher.insert(-1, "--")
         return Setup(
             arguments=[*launcher, *setup.arguments],
@@ -114,9 +112,7 @@ def _asks_model(found: AgentCommand) -> bool:
 
 def _plan_as_typed(command: Sequence[str], invocation: Invocation, upstream: Upstream) -> Launch:
     found = find_agent_in_shell(command)
-    warnings: list[str] = []
-    if is_mentioned(CLAUDE_CODE, command):
-        warnings += bypass_warnings(invocation)
+    warnings = [warning for agent in find_mentioned(command) for warning in agent.bypass_warnings(invocation)]
     if found and upstream.model and "TURNTAP_MODEL" not in " ".join(command):
         warnings.append(
             f"turntap cannot set {found.agent.title} up inside a shell's command. "

@@ -2,7 +2,7 @@
 
 import shlex
 
-from turntap.agents.definition import MAX_OUTPUT, Agent, Remedy, default_output
+from turntap.agents.definition import MAX_OUTPUT, Agent, SettingFix, default_output
 from turntap.agents.registry import find_sender
 from turntap.classify.catalogue import Blame, Cause
 from turntap.classify.reasons.refusals import RefusalReason
@@ -13,10 +13,6 @@ from turntap.stacks.fixes import PROMPT_TOO_LONG, FixContext
 from turntap.text import json_text, one_line
 from turntap.wire.parsed_exchange import ParsedExchange
 
-NO_ATTRIBUTION = step(
-    "That is Claude Code's attribution header. Switch it off, here or under `env` in ~/.claude/settings.json:",
-    "export CLAUDE_CODE_ATTRIBUTION_HEADER=0",
-)
 STABLE_KEYS = step("Make the harness write each schema's keys in a fixed order, as `sort_keys=True` does.")
 
 _SDK_TIMEOUT = "Raise the client's timeout, as with `{}(timeout=1800)`, or the harness's setting for it."
@@ -62,34 +58,34 @@ def _agent_fixes(agent: Agent, context: FixContext, example: ParsedExchange) -> 
         words = f"Export the server's key, and name its variable, so that {agent.title} sends that one:"
         return [step(words, _run_command(agent, context, "--model", context.model, "--api-key-env", "NAME"))]
     if cause == Cause.CLIENT_TIMEOUT:
-        return _fill(agent, Remedy.LONGER_TIMEOUT, context)
+        return _fill(agent, SettingFix.LONGER_TIMEOUT, context)
     if context.reason == RefusalReason.IMAGE_IN_HISTORY:
-        return _fill(agent, Remedy.NO_IMAGES, context)
+        return _fill(agent, SettingFix.NO_IMAGES, context)
     if cause == Cause.CUT_BY_MAX_TOKENS and context.blame == Blame.HARNESS and limit:
         output = min(2 * limit, MAX_OUTPUT)
         if size:
             window = agent.compacting_context(size) or size
             output = min(output, size // 2, window - (example.reply.prompt_tokens or 0) - agent.output_margin)
-        return _fill(agent, Remedy.MORE_OUTPUT, context, size, output) if output > limit else []
+        return _fill(agent, SettingFix.MORE_OUTPUT, context, size, output) if output > limit else []
     if cause in PROMPT_TOO_LONG and size is None:
-        return _fill(agent, Remedy.TELL_CONTEXT, context, None, 8192)
+        return _fill(agent, SettingFix.TELL_CONTEXT, context, None, 8192)
     if cause in PROMPT_TOO_LONG and size and "command" not in example.exchange.notes:  # or `run` has told it
         told = agent.compacting_context(size)
-        return _fill(agent, Remedy.TELL_CONTEXT, context, told, default_output(size)) if told else []
+        return _fill(agent, SettingFix.TELL_CONTEXT, context, told, default_output(size)) if told else []
     return []
 
 
 def _fill(
-    agent: Agent, remedy: Remedy, context: FixContext, size: int | None = None, output: int = 0
+    agent: Agent, fix: SettingFix, context: FixContext, size: int | None = None, output: int = 0
 ) -> list[FixStep]:
-    if remedy not in agent.remedies:
+    if fix not in agent.fixes:
         return []
     values = {
         "model": json_text(one_line(context.model, 400)),
         "context": size or _UNKNOWN_SIZE,
         "output": output,
     }
-    words, commands = agent.remedies[remedy]
+    words, commands = agent.fixes[fix]
     return [step(words, *(command.format_map(values) for command in commands))]
 
 

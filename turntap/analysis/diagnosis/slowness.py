@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from turntap.agents.claude_code import NO_ATTRIBUTION
 from turntap.analysis.diagnosis.cache_breaks import describe_cost, read_first_change
 from turntap.analysis.diagnosis.cause_groups import CauseGroup
-from turntap.analysis.diagnosis.harness_fixes import NO_ATTRIBUTION, STABLE_KEYS
+from turntap.analysis.diagnosis.harness_fixes import STABLE_KEYS
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.first_cause import TurnFault, as_fault
 from turntap.stacks.definition import FixStep
