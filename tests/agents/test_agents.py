@@ -1,4 +1,4 @@
-"""Real coding agents behind `turntap run`, on a scripted stack that fails in each way that `--repair` mends."""
+"""Real coding agents behind `turntap run`, on a scripted stack that fails in each way that `--repair` fixes."""
 
 import json
 

@@ -21,9 +21,7 @@ class StackInfo:
     takes_tools_evidence: str | None = None  # how that is known
     drops_system: bool | None = None  # True where the chat template is known to leave the system message out
     can_think: bool | None = None  # told by a stack that refuses to ask any other model for thinking
-    has_own_stops: bool | None = (
-        None  # True where the model sets stop sequences that a request's would replace
-    )
+    has_own_stops: bool | None = None  # True where a request's stop sequences would replace the model's
     template_hash: str | None = None
     quantisation: str | None = None
     context_size: int | None = None  # for one request

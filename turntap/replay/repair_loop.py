@@ -29,9 +29,7 @@ class RepairLoop:
 
     def __init__(self, max_extra_requests: int | None = None) -> None:
         self._memories = defaultdict[Arm, PlanMemory](PlanMemory)
-        self._stacks: dict[
-            tuple[Arm, str], StackInfo | None
-        ] = {}  # what served each model when it was last asked
+        self._stacks: dict[tuple[Arm, str], StackInfo | None] = {}  # each model's latest look-up
         self._extra_left = max_extra_requests
 
     async def send(

@@ -216,9 +216,8 @@ class Sender:
         if channel.changes_requests or is_repair or to_chat:
             options.stack = await target.stack(model)
         exchange.arm, exchange.channel = exchange.arm or arm.name(parsed.model), channel.name
-        if (
-            channel.changes_requests or is_repair
-        ):  # so that a quoted call is judged as the proxy would leave it
+        # The verdict on a quoted call depends on this note, as it does in the proxy.
+        if channel.changes_requests or is_repair:
             exchange.notes["accept_quoted"] = options.accept_quoted
         if model != parsed.model:
             exchange.notes["model"] = model

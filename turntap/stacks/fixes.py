@@ -37,9 +37,7 @@ class FixContext:
     api: str = "chat"
     tools_sent: bool = True
     turns: int = 1
-    repairable_turns: int | None = (
-        None  # those whose calls --repair would mend. None: the fault is not in a call
-    )
+    repairable_turns: int | None = None  # those whose calls --repair would fix. None: no call is at fault
     quoted_turns: int = 0  # those whose calls it would hand over only if quotes were accepted
     dialect: str | None = None  # the form in which the model was seen to write calls
     tokens: int = 0  # about what the run's largest request and its reply need, where a prompt did not fit

@@ -211,6 +211,5 @@ def _normalised_words(text: str) -> list[str]:
 
 
 def _json_type(value: Any) -> type:
-    return (
-        float if type(value) is int or isinstance(value, float) else type(value)
-    )  # JSON has one type of number
+    """Return a value's type in JSON, which has one type of number."""
+    return float if type(value) is int or isinstance(value, float) else type(value)

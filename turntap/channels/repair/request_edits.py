@@ -94,9 +94,8 @@ def _apply_plan(original: Request, plan: RepairPlan, options: RewriteOptions) ->
     )
     to_chat = options.to_chat or request.api in plan.translated_apis or (has_dropped_tools and not why_text)
     channel = (_CONSTRAINED if plan.constrains_reply else _TEXT) if why_text else _NATIVE
-    untagged = plan.bypasses_parser and may_have_built_in_parser(
-        options.stack
-    )  # models do better with the tag
+    # Models do better with the call's tag, so it is left out only where a parser would still take the call.
+    untagged = plan.bypasses_parser and may_have_built_in_parser(options.stack)
     options = replace(
         options, to_chat=to_chat, one_call=True, untagged=untagged, system_in_user=plan.system_in_user
     )

@@ -31,9 +31,7 @@ class Answer:
     channel: str | None
     size: PromptSize
     history: History  # that of `sent`
-    tools_in_prompt: Sequence[
-        Tool
-    ] = ()  # those that a channel took out of their field, to describe in a message
+    tools_in_prompt: Sequence[Tool] = ()  # those that a channel moved from their field to a message
 
     # What `read_content` finds.
     outcome: Outcome = Outcome.NATIVE_CALL

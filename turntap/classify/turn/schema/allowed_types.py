@@ -27,9 +27,8 @@ class AllowedTypes:
     def __init__(self, root: Json, *, in_every_branch: bool = False) -> None:
         self._references = SchemaReferences(root)
         self._joining_keyword = "allOf" if in_every_branch else "anyOf"
-        self._types: dict[
-            int, tuple[Json, frozenset[str]]
-        ] = {}  # the node is kept, so that its id stays its own
+        # By a node's id. The node is kept, so that no other object gets that id.
+        self._types: dict[int, tuple[Json, frozenset[str]]] = {}
 
     def types(self, node: Any) -> frozenset[str]:
         """Return the types that a value may have. `number` comes with `integer`."""
