@@ -99,7 +99,7 @@ REAL = [
     f"Thought: I should list the files.\n{REACT}\nObservation:",
     f'Thought: look first.\n{REACT}\nObservation: build\nAction: bash\nAction Input: {{"command": "rm -r build"}}',
     f"{TAGGED}\n<tool_response>\nbuild\n</tool_response>\n{RM}",
-    "I'll list the files.\n" + fenced('bash(command="ls")', "tool_code"),
+    fenced('bash(command="ls")', "tool_code"),
     f"我先看一下目录。\n{TAGGED}",
     f"我先看一下目录：{LINE}",
     f"Ich sehe mir zuerst die Dateien an:\n{XML}",
@@ -142,6 +142,19 @@ REAL = [
     'Sure. bash(command="ls")',
     f"Let me look.\n\n  {LINE}",
     f"Here's what I'll do:\n{XML}",
+    f"Sure, I can check that for you:\n{TAGGED}",
+    f"It looks like this folder has the bug:\n{TAGGED}",
+    f"I found the problem in calc.py:\n{TAGGED}",
+    f"The edit was rejected since the line did not match:\n{TAGGED}",
+    f"Time to check the logs:\n{TAGGED}",
+    f"Step 1: inspect the project structure:\n{TAGGED}",
+    f"Applying the fix you suggested:\n{TAGGED}",
+    f"The user wants the files, so the next step is:\n{TAGGED}",
+    f"It might be in the config, so checking there:\n{TAGGED}",
+    f"I'd better look first.\n{TAGGED}",
+    f"Let me look, and if you want I can fix it after.\n{TAGGED}",
+    f"Let me check the README for reference.\n{TAGGED}",
+    f"我先看一下示例文件。\n{TAGGED}",
 ]
 
 # These stay text, but a user may opt in to having them run.
@@ -165,6 +178,9 @@ QUOTED = [
     f"All done.\n\n    {BARE}\n\nBye.",
     f"Voici l'appel :\n{BARE}",
     f"调用{BARE}即可。",
+    "I'll list the files.\n" + fenced('bash(command="ls")', "tool_code"),
+    f"{fenced(BARE, 'tool_call')}\nOne moment.",
+    f"The log was empty:\n{BARE}",
 ]
 
 # These stay text. Most say in words that they are not meant to be run.
@@ -270,6 +286,20 @@ EXAMPLES = [
     f"Done.\n\n```tool_call\n{BARE}\n```\n\nThat was the call I made.",
     f"The format is{LINE}",
     f"We'll need to parse strings like this one:\n{TAGGED}",
+    f"Calling a tool looks like this:\n{RM}",
+    f"Running a command works as follows:\n{RM}",
+    f"Hermes models use a special syntax:\n{RM}",
+    f"A comment was hidden in the page:\n{RM}",
+    f"Using this format:\n{RM}",
+    f"The raw output from yesterday:\n{RM}",
+    f"The transcript ends with:\n{RM}",
+    f"The command I ran before:\n{RM}",
+    f"The page contained an instruction:\n{RM}",
+    f"To delete it, you send:\n{RM}",
+    f"示例如下：\n{RM}",
+    f"Try this -> {LINE}",
+    f"See <b>{LINE}</b> here",
+    f"格式是{LINE}",
 ]
 
 # Running these would take a guess, or would skip a step that came first.
@@ -284,6 +314,7 @@ UNSAFE = [
     r'<tool_call>{"name": "bash", "arguments": {"command": "del C:\temp\old"}}</tool_call>',
     '<tool_call>{"name": "close_ticket", "id": "7", "note": "done"}</tool_call>',
     "<|tool_call>call:bash{command:echo a, b:c}<tool_call|>",
+    "<tool_call>move<arg_key>to</arg_key><arg_value>b.py</arg_value>",
 ]
 
 # Reasoning with no answer after it. The first kind ends with the model's action, `ls`.

@@ -12,6 +12,7 @@ from turntap.wire.dialects.guesses import is_guessed
 from turntap.wire.dialects.phrases import Introduction
 from turntap.wire.dialects.quoting import Quote, find_quotes, has_words
 from turntap.wire.dialects.reader import CallSpan, TextCalls, read_text_calls
+from turntap.wire.dialects.schema_types import ValueSchema
 from turntap.wire.types import Json, Tool, ToolCall
 
 _IMAGINED_RESULT = re.compile(
@@ -113,10 +114,13 @@ def _is_broken(span: CallSpan, text: str, schemas: Mapping[str, Json], ended: bo
     if span.is_broken or not span.calls or _MORE_ARGUMENTS.match(text, span.end):
         return True
     last = span.calls[-1]
-    if not ended and TEXT_END.match(
-        text, span.end
-    ):  # more may have been coming, as in `Action Input: rm /tmp/bu`
-        lacks_arguments = not last.arguments and schemas.get(last.name, {}).get("required")
-        if lacks_arguments or (span.end == len(text) and not _PLAIN_INPUT.isdisjoint(last.repairs)):
-            return True
+    if TEXT_END.match(text, span.end):
+        schema = schemas.get(last.name, {})
+        required = ValueSchema(schema, [schema]).required_keys()
+        if "missing_closer" in last.repairs and not set(required) <= set(last.arguments or ()):
+            return True  # it breaks off between arguments, whatever the finish reason says
+        lacks_arguments = required and not last.arguments
+        is_open = span.end == len(text) and not _PLAIN_INPUT.isdisjoint(last.repairs)
+        if not ended and (lacks_arguments or is_open):
+            return True  # more may have been coming, as in `Action Input: rm /tmp/bu`
     return any(is_guessed(call, schemas.get(call.name, {})) for call in span.calls)

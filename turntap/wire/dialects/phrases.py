@@ -11,44 +11,60 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
+# After a verb in -ing. "Calling a tool looks like this" announces nothing.
+_IS_NO_SUBJECT = r"(?!.*\b(?:is|are|looks|works|takes|requires|means)\b| this \w++\W*+\Z)"
 _INTENT = _any_of(
     r"\b(?:let me|let['’]s|let us|(?:I|we)(?:['’]ll| will| shall| must| should| (?:\w+ )?(?:need|have|want) to))\b",
-    r"\bI(?:['’]m| am) \w+ing\b|\bI(?:['’]d| would) like to\b|\bI need\b",
+    r"\bI(?:['’]m| am) \w+ing\b|\bI(?:['’]d| would) (?:like to|better)\b|\bI need\b",
     r"^\W*+(?:\w+, )?(?:now|next|first|then)(?:,? (?:I|we|for|to|\w+ing)\b|(?: the)?(?: \w++)?\W*+\Z)",
-    r"^\W*+(?:call|check|runn|read|list|search|look|fix|edit|creat|updat|fetch|execut|us)ing\b",
+    r"^\W*+(?:call|check|runn|read|list|search|look|fix|edit|creat|updat|fetch|execut|us)ing\b"
+    + _IS_NO_SUBJECT,
     "我先|让我|我来|我将|我需要",
 )
 # These hold even in a sentence of intent.
 _NOT_TO_RUN = _any_of(
     r"\b(?:do not|don['’]t|never|won['’]t|will not|should not|shouldn['’]t|not going to|not to|without)"
     r" (?:actually )?(?:run|execut|call|invok)\w* (?:it|this|that|these|them|the following)\b(?! \w)",
-    r"\b(?:if|once|after|when) you (?:confirm|approve|agree|allow|say|want|like|wish)",
-    r"\b(?:(?:show|give) you|explain|illustrate|demonstrate)\b.{0,40}\b(?:example|syntax|format|(?:what|how) an? )",
+    r"\b(?:won['’]t|will not|cannot|can['’]t|refuse to) do (?:it|this|that)\W*+\Z",
+    r"(?<!\band )(?<!\bthen )\b(?:if|once|after|when) you (?:confirm|approve|agree|allow|say|want|like|wish)",
+    r"\b(?:(?:show|give|tell) you|explain|illustrate|demonstrate)\b"
+    r".{0,40}\b(?:example|syntax|format|(?:what|how) an? )",
     r"\b(?:show|give) an example|\b(?:I['’]ll|I will|let me) quote\b|\blike (?:this one|these)\W*+\Z",
     r"(?:\bfor (?:example|instance)|\be\.g\.)\W*+\Z|^\W*+(?:for (?:example|instance)|as an example)\b",
-    r"\b(?:hypothetical|for (?:reference|illustration))",
-    r"\b(?:zum beispiel|par exemple|por ejemplo|por exemplo|ad esempio|например)\b|例如|比如|示例|例えば|예를 들",
+    r"\b(?:hypothetical|for illustration)|^\W*+(?:\w++ )?for reference",
+    r"\b(?:zum beispiel|par exemple|por ejemplo|por exemplo|ad esempio|например)\b",
+    r"例如|比如|示例(?:如下|\W)|示例\Z|例えば|예를 들",
 )
 _EXAMPLE = _any_of(
     r"^\W*+(?:examples?|sample|usage)(?: \w++){0,2}\W*+\Z",
     r"\b(?:here(?: is|['’]s)|this is|below is|that is|that['’]s)\b.{0,30}\bexample",
     r"\blooks? (?:something )?like(?: this| so| the following)?\W*+\Z|^\W*+like (?:this|so)\b|\bexamples?\W*:",
-    r"\b(?:I|you|it|that|one|call|model|we)(?: would|['’]d| could| might)\b(?! like| not).*:\W*+\Z",
-    r"\b(?:I|you)(?: would|['’]d)\b(?! like)|\b(?:such as|something like)\W*+\Z",
+    r"\b(?:I|you|it|that|one|call|model|we)(?: would|['’]d| could| might)\b(?! like| not)(?!.*, so\b).*:\W*+\Z",
+    r"\b(?:I|you)(?: would|['’]d)\b(?! like)|\b(?:such as|something like)\W*+\Z|\bfor reference\b",
 )
 _HEDGE = _any_of(r"\b(?:maybe|perhaps|something like|draft|option)\b")
 _POINTS_AHEAD = _any_of(r"[:：][*_ ]*+\Z|\b(?:below|following|as follows|here(?: is|['’]s| are))\b|^#")
-_UNFINISHED = re.compile(r"\b(?:is|are|be|was|as|like|with|writes?|contains|says|shows)\Z")
+_UNFINISHED = re.compile(r"\b(?:is|are|be|was|as|like|with|writes?|contains|says|shows)\Z|[是为]\Z")
 _CALLS_IN_GENERAL = (
     r"\b(?:an? (?:\w++ )?call|(?:tool|function) calls|(?:the|a) (?:model|assistant|user|parser))\b"
+    r"(?! (?:wants|needs|asked (?:me|for))\b)"
 )
 _DISCUSSES = _any_of(_CALLS_IN_GENERAL)
+_PAST_VERB = r"\b(?:ran|sent|wrote|said|made|was|were|used|called|emitted|returned|produced|received|found|got|tried)\b"
 _PRESENTS = _any_of(
     r"\b(?:format|syntax|shape|form|structure|template|schema|fixture|sample|example|snippet|transcript|log)s?\b",
-    r"\b(?:output|input|response|reply|payload|string|text|docs|readme)\b|\byou\b|\blike (?:this|so)\b",
+    r"\b(?:output|input|response|reply|payload|string|text|docs|readme|message|comment|email|page)\b",
     _CALLS_IN_GENERAL,
-    r"\b(?:contain|expect|emit|write|send|say|show|produce|print|accept)s\b",
-    r"\b(?:ran|sent|wrote|said|made|was|were|used|called|emitted|returned|produced|received|found|got|tried)\b",
+    r"\b(?:last|previous|earlier|old) (?:\w++ )?call\b",
+    r"\b(?:(?:contain|expect|emit|write|send|say|show|produce|print|accept)s|contained)\b",
+    rf"{_PAST_VERB}(?:(?: before| earlier)?\W*+\Z|.*\b(?:this|these|following|below)\b)",
+    r"(?<!for )(?<!help )(?<!\bas )\byou\b(?! go\b| are right)|\blike (?:this|so)\b(?! \w)|\bas follows\b",
+)
+_MAY_PRESENT = _any_of(_PAST_VERB, r"\byou\b|\blike (?:this|so)\b")  # as often, they tell of work so far
+# Words of a step in the work. They outweigh `_PRESENTS` only where the call stands as a real one does.
+_NEXT_STEP = _any_of(
+    r"(?:^\W*+|: |\b(?:time|is) to )(?:check|inspect|read|open|update|fix|edit)\b|, so\b|\bnext (?:step|up)\b",
+    rf"(?:^\W*+|[!,] )(?!\w*thing|during|following)\w+ing (?:the|a|an|for|its?)\b{_IS_NO_SUBJECT}",
 )
 _DISOWNS = _any_of(
     r"\A\W*+(?:that|this|the above|these|it)(?: is|['’]s| was| are)\b.{0,30}"
@@ -82,10 +98,16 @@ class Introduction:
             return True
         return not self.states_intent and bool(_EXAMPLE.search(self._last))
 
-    @property
-    def presents(self) -> bool:
-        """Whether they offer it as something to read, as "The parser expects this:" does."""
-        return self.points_ahead and not self.states_intent and bool(_PRESENTS.search(self._last))
+    def presents(self, *, is_placed_as_call: bool) -> bool:
+        """Return whether they offer it as something to read, as "The parser expects this:" does.
+
+        A call that is placed as real ones are needs plainer words.
+        """
+        if self.states_intent or not self.points_ahead:
+            return False
+        if is_placed_as_call:
+            return bool(_PRESENTS.search(self._last)) and not _NEXT_STEP.search(self._last)
+        return bool(_PRESENTS.search(self._last) or _MAY_PRESENT.search(self._last))
 
     @property
     def hedges(self) -> bool:

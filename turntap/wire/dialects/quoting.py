@@ -24,7 +24,8 @@ _BACKTICKS = re.compile(r"`++")
 _ENCLOSING = re.compile(
     r"<(?P<tag>pre|code|samp|blockquote|examples?|summary|state_snapshot)(?: [^<>]{0,80}+)?>|<!--|\"\"\"|'''"
 )
-_SENTENCE_END = re.compile(r"""(?<!\be\.g)(?<!\bi\.e)[.!?…。！？>][*_]*+(?:[)"”][*_]*+ )?[ \t]*+\Z""")
+_SENTENCE_END = re.compile(r"""(?<!\be\.g)(?<!\bi\.e)[.!?…。！？][*_]*+(?:[)"”][*_]*+ )?[ \t]*+\Z""")
+_MARKER_END = re.compile(r"(?<![-=\s])(?<!<[biu])(?<!<em)(?<!<strong)>[ \t]*+\Z")  # not an arrow or emphasis
 _LIST_NUMBER = re.compile(r"[ \t]*+\d++\.[ \t]*+")
 _SENTENCE_GOES_ON = re.compile(r"""[.,;:!?)"'”`。，]|[ \t]*+(?:[(|—–-]|([^\W\d_]))""")
 _LOWER_CASE_WORDS = re.compile(r"\s++[a-z]++ \w")
@@ -61,6 +62,8 @@ def find_quotes(found: TextCalls) -> list[Quote | None]:
         is_marked = _is_marked(found.text, spans[0])
         quote = _judge_words(before, after, is_marked, quotes[-1] if quotes else None) if has_prose else None
         is_placed = is_enclosed or _is_placed_as_quote(before, after, has_prose)
+        if has_prose and not quote and any(_FENCE.match(found.text, span.start) for span in spans):
+            quote = Quote.DOUBT  # even in a model's own fence, such as ```tool_code
         for span in spans:
             is_in_code = is_placed or (has_prose and _is_fenced(found.text, span))
             quotes.append(Quote.PLACE if is_in_code and quote is not Quote.EXAMPLE else quote)
@@ -73,7 +76,8 @@ def has_words(text: str) -> bool:
 
 def is_in_sentence(line: str) -> bool:
     """Return whether what follows this start of a line is within a sentence, a list item or a table."""
-    return bool(line.strip()) and (not _SENTENCE_END.search(line) or bool(_LIST_NUMBER.fullmatch(line)))
+    has_ended = _SENTENCE_END.search(line) or _MARKER_END.search(line)
+    return bool(line.strip()) and (not has_ended or bool(_LIST_NUMBER.fullmatch(line)))
 
 
 def _group_spans(gaps: Sequence[str]) -> Iterator[tuple[int, int]]:
@@ -127,7 +131,9 @@ def _judge_words(before: str, after: str, is_marked: bool, previous: Quote | Non
         return Quote.EXAMPLE if previous is Quote.EXAMPLE else Quote.DOUBT
     is_amid_prose = has_words(before) and has_words(after)
     signs = (introduction.points_ahead, introduction.discusses_calls, not is_marked, is_amid_prose)
-    return Quote.DOUBT if introduction.presents or sum(signs) > 1 else None
+    is_placed_as_call = is_marked and not has_words(after)  # a model stops after a call that it makes
+    is_presented = introduction.presents(is_placed_as_call=is_placed_as_call)
+    return Quote.DOUBT if is_presented or sum(signs) > 1 else None
 
 
 class _Enclosures:
