@@ -42,6 +42,7 @@ class Repairable(StrEnum):
 
 RESENT = "resent"
 """Among a turn's attempt outcomes, a send that got no answer and that turntap repeated. The harness never saw it."""
+SUPERSEDED = "superseded"  # while linking: cancelled by --repair, which sent another request in its place
 
 ATTEMPTED_CALL = frozenset({Outcome.NATIVE_CALL, Outcome.TEXT_CALL, Outcome.MALFORMED_CALL})
 ANSWERED = ATTEMPTED_CALL | {Outcome.NO_CALL}

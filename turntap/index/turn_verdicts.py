@@ -45,7 +45,7 @@ _SAVE = """INSERT OR REPLACE INTO turn_verdicts VALUES (:seq, :shape, :figures, 
 _MARK_GIVEN_UP = """
 UPDATE verdicts SET (outcome, cause, blame, evidence) = (:outcome, :cause, :blame, :evidence)
 WHERE seq IN (SELECT :turn UNION SELECT seq FROM verdicts WHERE turn = :turn AND retry IS NOT NULL)
-AND outcome = 'cancelled' AND seq != :last
+AND outcome = 'cancelled' AND seq != :last AND NOT (:repair_attempts AND cause = 'recorder_stopped')
 """
 
 
@@ -107,7 +107,8 @@ def _decide_and_save(db: Connection, row: sqlite3.Row, recorders: tuple[str, ...
         db.execute("DELETE FROM turn_verdicts WHERE seq = ?", (row["seq"],))
         return
     if verdict.attempt_outcomes != facts.attempt_outcomes:
-        db.execute(_MARK_GIVEN_UP, GIVEN_UP | {"turn": row["seq"], "last": row["last"]})
+        turn = {"turn": row["seq"], "last": row["last"], "repair_attempts": row["repair_attempts"]}
+        db.execute(_MARK_GIVEN_UP, GIVEN_UP | turn)
     finding_kinds = [tuple(FindingKind.from_finding(finding)) for finding in verdict.findings]
     changes = [verdict.attempt_outcomes, verdict.provisional, verdict.reason, verdict.blame, verdict.guess]
     decided = {

@@ -9,6 +9,7 @@ from tests.support.recordings import record, spool
 from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call, user
 from turntap.analysis.health import is_healthy
 from turntap.index.open_store import open_store
+from turntap.wire.exchange import Ending
 
 REFUSAL = {"error": {"message": "m does not support tools"}}
 IN_PROMPT = encoded(asking(user("You have a tool get_weather. What is the weather in Paris?"), tools=()))
@@ -136,3 +137,31 @@ def test_advice_says_how_many_of_the_turns_repair_would_mend(db):
 def test_notes_from_an_import_may_hold_anything(db):
     record(db, *(repaired(answering(None, tool_call()), live_repairs=odd) for odd in (7, [[], "new_code"])))
     assert [turn.live_repairs for turn in turns_of(db)] == [(), ()]
+
+
+def test_an_attempt_that_repair_cancelled_is_no_timeout_of_the_harness(db):
+    dropped = repaired(b"")
+    dropped.status, dropped.ending = None, Ending.STOPPED
+    record_attempts(db, [dropped, refused_then_carried()[1]])
+    assert turns_of(db)[0].attempt_outcomes == ["cancelled", "text_call"]
+    assert [(each["cause"], each["repaired"]) for each in diagnoses(db)] == [("tools_dropped", True)]
+
+
+def test_a_repair_stands_for_the_fault_that_an_earlier_turn_met(db):
+    crash = repaired({"error": {"message": "error parsing tool call: raw='{', err=EOF"}}, status=500)
+    bypassed = repaired(
+        answering(TAGGED_CALL), "parser_bypassed", request=asking(user("And Paris?")), sent_body=IN_PROMPT
+    )
+    record_attempts(db, [crash], [bypassed])
+    assert [(each["cause"], each["repaired"]) for each in diagnoses(db)] == [
+        ("parser_crash", False),
+        ("parser_crash", True),
+    ]
+
+
+def test_a_translation_that_only_restores_a_history_is_no_fault_of_the_server(db):
+    request = {"model": "m", "input": "And then?", "previous_response_id": "resp_1"}
+    restored = repaired(answering("Sunny."), "translated_to_chat", request=request, sent_body=IN_PROMPT)
+    restored.path, restored.sent_path = "/v1/responses", restored.path
+    record(db, restored)
+    assert (turns_of(db)[0].outcome, diagnoses(db)) == ("no_call", [])

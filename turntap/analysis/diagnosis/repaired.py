@@ -5,14 +5,17 @@ from itertools import pairwise
 
 from turntap.classify.catalogue import Blame, CatalogueCode, Cause, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.first_cause import TurnFault, repaired_reply_fault
-from turntap.classify.live_repairs import REPLY_REPAIRS, LiveRepair, read_live_repairs
+from turntap.classify.first_cause import TurnFault, first_cause, repaired_reply_fault
+from turntap.classify.live_repairs import REPAIR_CHANNEL, REPLY_REPAIRS, LiveRepair, read_live_repairs
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.reasons.refusals import RefusalReason
+from turntap.classify.remedies import RequestRemedy, find_remedy
+from turntap.classify.skipped_tools import skipped_tools
 from turntap.classify.turn_table import TurnTable
 from turntap.classify.verdict import ANSWERED
 from turntap.stacks.registry import STACKS
 from turntap.store.store import Store
+from turntap.wire.parsed_exchange import parse_exchange
 
 _SEEN_EARLIER = "turntap had learned this from an earlier request, or from the server's own description."
 # The cause and the reason behind a repair, where the turns hold no failed request.
@@ -24,6 +27,16 @@ _USUAL_FAULTS: dict[LiveRepair, tuple[CatalogueCode, CatalogueCode | None]] = {
     LiveRepair.SCHEMA_RELAXED: (Cause.BAD_SCHEMA, RefusalReason.SCHEMA_KEYWORD_REFUSED),
     LiveRepair.HISTORY_CALL_REPLACED: (Cause.BAD_HISTORY, RefusalReason.BROKEN_CALL_IN_HISTORY),
 }
+_REPAIR_FOR = {
+    RequestRemedy.CARRY_TOOLS: LiveRepair.TOOLS_IN_PROMPT,
+    RequestRemedy.BYPASS_PARSER: LiveRepair.PARSER_BYPASSED,
+    RequestRemedy.TRANSLATE_API: LiveRepair.TRANSLATED_TO_CHAT,
+    RequestRemedy.TRANSLATE_TOOLS: LiveRepair.TRANSLATED_TO_CHAT,
+    RequestRemedy.FOLD_MESSAGES: LiveRepair.MESSAGES_FOLDED,
+    RequestRemedy.RELAX_SCHEMA: LiveRepair.SCHEMA_RELAXED,
+    RequestRemedy.REPLACE_CALLS: LiveRepair.HISTORY_CALL_REPLACED,
+}
+_NO_FAULT_SHOWN = (Cause.RECORDER_STOPPED, Cause.NO_OUTPUT)
 
 
 class RepairedFaults:
@@ -33,28 +46,51 @@ class RepairedFaults:
     """
 
     def __init__(self, table: TurnTable, store: Store | None) -> None:
+        self._store = store
         self._learned: dict[tuple[str, str, str], TurnFault] = {}
         for kind in table.kinds if store else ():
             if store and kind.repair_attempts:
                 for repair, fault in _failures_before_repairs(store, table.example(kind)):
                     self._learned.setdefault((kind.upstream, kind.model, repair), fault)
+        # A fault that showed after the first output reached the harness, and the turn after it got the repair.
+        for kind in table.kinds:
+            late = first_cause(table.example(kind)) if kind.channel == REPAIR_CHANNEL else None
+            if late and (remedy := find_remedy(late.cause, late.reason, has_tools=True)):
+                self._learned.setdefault((kind.upstream, kind.model, _REPAIR_FOR[remedy]), late)
 
     def find(self, turn: ClassifiedTurn) -> dict[str, TurnFault]:
         """Return the faults that were repaired in this turn, by their finest code."""
         if turn.outcome not in ANSWERED:
             return {}
         faults = [
-            self._learned.get((turn.upstream, turn.model, repair)) or _usual_fault(LiveRepair(repair), turn)
+            self._learned.get((turn.upstream, turn.model, repair))
+            or self._guess_fault(LiveRepair(repair), turn)
             for repair in turn.live_repairs
             if repair not in REPLY_REPAIRS
         ]
         return {fault.code: fault for fault in (*faults, repaired_reply_fault(turn)) if fault}
 
+    def _guess_fault(self, repair: LiveRepair, turn: ClassifiedTurn) -> TurnFault | None:
+        if repair is not LiveRepair.TRANSLATED_TO_CHAT or not self._store:
+            return _usual_fault(repair, turn)
+        request = parse_exchange(self._store.deciding_exchange(turn.id)).request
+        if any(tool.namespace for tool in request.tools):
+            return _usual_fault(repair, turn)
+        if request.previous_response_id:  # the server lacks the response only because turntap changed it
+            return None
+        profile = STACKS.get(turn.stack.name)
+        if profile and (
+            request.api in profile.ignores_tools_on or skipped_tools(profile, turn.stack.version, request)
+        ):
+            return TurnFault(FindingCode.TOOLS_DROPPED, Blame.STACK, _SEEN_EARLIER, True)
+        return None
+
 
 def _failures_before_repairs(store: Store, turn: ClassifiedTurn) -> Iterator[tuple[LiveRepair, TurnFault]]:
     """Yield each repair that a turn's extra requests added, with the failure that led to it."""
     for failed, sent in pairwise(store.attempts(turn.id)):
-        if failed.cause and "repair_of" in sent.exchange.notes:
+        # An attempt that turntap itself cancelled shows no fault, and nor does a reply that is only empty.
+        if failed.cause and failed.cause not in _NO_FAULT_SHOWN and "repair_of" in sent.exchange.notes:
             blame = Blame(failed.blame or Blame.UNKNOWN)
             fault = TurnFault(failed.cause, blame, failed.evidence, False, failed.reason, failed.where)
             added = set(read_live_repairs(sent.exchange.notes)) - set(

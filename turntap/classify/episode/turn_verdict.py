@@ -12,7 +12,7 @@ from turntap.classify.episode.neighbours import (
     is_disproved,
 )
 from turntap.classify.reasons.history import HistoryReason
-from turntap.classify.verdict import ANSWERED, RESENT, Finding, Outcome, request_hiding_finding
+from turntap.classify.verdict import ANSWERED, RESENT, SUPERSEDED, Finding, Outcome, request_hiding_finding
 
 GIVEN_UP = {
     "outcome": Outcome.TIMEOUT,
@@ -21,6 +21,7 @@ GIVEN_UP = {
     "evidence": "The client hung up and then retried.",
 }
 """What a cancelled attempt turns out to be, once it is retried. Such an attempt never decides its turn."""
+_ONCE_RETRIED: dict[str, str] = {Outcome.CANCELLED: GIVEN_UP["outcome"], SUPERSEDED: Outcome.CANCELLED}
 _BLAMING_RANKS = frozenset(rank for rank in Rank if rank.is_fault) - {Rank.VALID_CALL_LOST}
 
 
@@ -42,7 +43,7 @@ def decide_turn(turn: TurnFacts) -> TurnVerdict:
     turn = _explain_failure(turn)
     findings = _find_all(turn)
     *retried, last = turn.attempt_outcomes
-    outcomes = [*(GIVEN_UP["outcome"] if each == Outcome.CANCELLED else each for each in retried), last]
+    outcomes = [*(_ONCE_RETRIED.get(each, each) for each in retried), last]
     blame = _reassign_blame(turn, findings)
     verdict = TurnVerdict(
         turn.outcome, turn.evidence, turn.guess, blame, turn.reason, turn.where, findings, outcomes, False

@@ -18,7 +18,7 @@ from turntap.classify.linking.side_call_hints import SideCallHints, read_side_ca
 from turntap.classify.linking.side_calls import SideCallLabeller
 from turntap.classify.live_repairs import REPAIR_CHANNEL
 from turntap.classify.turn.classifier import ClassifiedExchange
-from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, RESENT, Outcome
+from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, RESENT, SUPERSEDED, Outcome
 from turntap.wire.exchange import Ending, Exchange
 from turntap.wire.types import Finish
 
@@ -179,8 +179,11 @@ def _find_repaired(index: LinkIndex, attempt: LinkInput) -> TurnNode | None:
     found = [] if attempt.repaired_key is None else index.find(attempt.repaired_key)
     if not found:
         return None
-    found[0].repair_attempts += 1
-    return found[0]
+    node = found[0]
+    node.repair_attempts += 1
+    if node.outcomes.endswith(Outcome.CANCELLED):
+        node.outcomes = node.outcomes.removesuffix(Outcome.CANCELLED) + SUPERSEDED
+    return node
 
 
 def _start_turn(index: LinkIndex, seq: int, features: LinkFeatures, parent: LinkMatch | None) -> TurnNode:
