@@ -207,8 +207,9 @@ def test_first_requests_side_by_side_all_work(live):
         STREAM_HEAD
         + chunk(sse(ROLE, replies.chunk("stop") | {"usage": {"completion_tokens": 40}}))
         + chunk(b""),
+        STREAM_HEAD + chunk(sse(ROLE, replies.chunk("stop"))) + chunk(b""),
     ],
-    ids=["status", "event", "swallowed"],
+    ids=["status", "event", "swallowed", "swallowed and not counted"],
 )
 def test_a_parser_s_failure_is_bypassed_and_once_is_not_remembered(live, failure):
     live.upstream.handler = failing_with_tools(failure)

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +18,7 @@ from turntap.channels.caps import EpisodeCaps
 from turntap.channels.wording import Wording
 from turntap.classify.stack_info import StackInfo
 from turntap.http import client
-from turntap.proxy import server_watch
+from turntap.proxy import repair_hook, server_watch
 from turntap.proxy.channel_hooks import RewriteConfig
 from turntap.proxy.proxy import ProxySettings, proxy_in_thread
 from turntap.stacks import lookups
@@ -104,6 +106,60 @@ def test_a_late_look_up_has_the_turn_sent_again_before_its_first_byte(server, db
         assert has_call(post(stream=True))
     dropped, used = stored(db)
     assert (dropped.ending, used.notes["repair_of"]) == ("stopped", dropped.id)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_prose_that_outruns_the_first_look_up_waits_for_it(server, db, monkeypatch, stream):
+    def apologise(asked, peer):
+        server.upstream.handler = server.answer
+        opening = STREAM_HEAD + chunk(sse(delta(content="Sorry, I cannot do that."), done=False))
+        peer.send(opening if stream else response(encoded(answering("Sorry, I cannot do that."))))
+        time.sleep(0.1)
+        server.may_answer_lookup.set()
+
+    monkeypatch.setattr(repair_hook, "_FIRST_LOOKUP_TIME", PATIENCE)
+    server.stack, server.upstream.handler = DROPS_TOOLS, apologise
+    server.may_answer_lookup.clear()
+    with repairing(server, db) as post:
+        assert has_call(post(stream=stream))
+
+
+def test_a_pause_is_no_restart_while_the_server_still_listens(server, db, monkeypatch):
+    now = [time.monotonic()]
+    monkeypatch.setattr(client, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(server_watch, "PROBE_INTERVAL", 0.005)
+    server.with_tools, peers = REFUSAL, server.upstream.peers
+    with repairing(server, db, identify=False) as post:
+        assert has_call(post())
+        assert has_call(post())
+        now[0] += 5
+        for peer in list(peers):  # as uvicorn does with an idle connection
+            peer.shut()
+        for _ in range(5):
+            wait_for(lambda seen=len(peers): len(peers) > seen + 1)  # noqa: B008
+            now[0] += 1
+        assert has_call(post())
+    assert server.tools_sent() == [True, False, False, False]
+
+
+def test_a_server_that_was_down_may_have_new_flags_that_its_look_up_does_not_show(server, db, monkeypatch):
+    healthy, server.with_tools, refused = server.with_tools, REFUSAL, threading.Event()
+
+    async def refuse(*_):
+        refused.set()
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr(server_watch, "PROBE_INTERVAL", 0.005)
+    with repairing(server, db) as post:
+        assert has_call(post())
+        assert has_call(post())
+        with monkeypatch.context() as down:
+            down.setattr(client, "open_transport", refuse)
+            server.upstream.hang_up()
+            assert refused.wait(PATIENCE)
+        server.with_tools = healthy
+        assert has_call(post())
+    assert server.tools_sent() == [True, False, False, True]
 
 
 def test_a_healthy_turn_does_not_wait_for_the_look_up(server, db, monkeypatch):

@@ -11,6 +11,7 @@ import logging
 import math
 import ssl
 import time
+from contextlib import suppress
 
 from turntap.http.address import ServerAddress
 from turntap.http.connection import ClientConnection, ReplyReceiver, TransferEnding
@@ -36,6 +37,8 @@ class Client:
         self._host = ("Host", address.authority)
         self._open: set[ClientConnection] = set()
         self._idle_since: dict[ClientConnection, float] = {}
+        self.failed_connections = 0
+        self._is_probed = False
         self._generation = 0
         self._restart_possible_at = math.inf
 
@@ -61,6 +64,17 @@ class Client:
             self._restart_possible_at = math.inf
         return self._generation
 
+    async def probe(self) -> None:
+        """Check that the server still listens, with a connection that carries nothing.
+
+        Called every second, this keeps the generation from growing where a server only closes idle connections.
+        """
+        self._is_probed = True
+        if not self._open:
+            self.generation()
+            with suppress(OSError):
+                (await self.connect()).retire()
+
     def close(self) -> None:
         for connection in list(self._open):
             connection.transport.abort()
@@ -73,6 +87,7 @@ class Client:
         except OSError as error:
             _log.debug("connection to %s failed: %r", address.url, error)
             self._restart_possible_at = 0.0
+            self.failed_connections += 1
             raise
         _log.debug("connection to %s opened, %d now open", address.url, len(self._open))
         return connection
@@ -95,8 +110,10 @@ class Client:
 
     def forget(self, connection: ClientConnection, *, expected: bool) -> None:
         self._open.discard(connection)
-        self._idle_since.pop(connection, None)
-        self._restart_possible_at = time.monotonic() + (_MIN_RESTART_TIME if expected else 0.0)
+        now = time.monotonic()
+        has_timed_out = now - self._idle_since.pop(connection, now) >= _MAX_IDLE
+        expected = expected or (has_timed_out and self._is_probed)
+        self._restart_possible_at = now + (_MIN_RESTART_TIME if expected else 0.0)
         _log.debug("connection to %s %s", self.address.url, "closed" if expected else "dropped")
 
 

@@ -96,6 +96,7 @@ class EditingFilter(ReplyFilter, ABC):
             now = time.monotonic()
             waited = now - self._head_time
             if adapter.head and not self.released and (adapter.has_output or waited >= MAX_HOLD or not hold):
+                await self.before_first_output(adapter)
                 if should_stop():
                     return False
                 self._release(adapter.early_head(waited))
@@ -122,6 +123,9 @@ class EditingFilter(ReplyFilter, ABC):
             self.note_repairs(adapter)
         if data or not adapter.is_error:  # an error's head waits for its message
             self.downstream.write(data)
+
+    async def before_first_output(self, adapter: ReplyAdapter) -> None:
+        """Wait for anything that may still lead to this reply being replaced."""
 
     def note_repairs(self, adapter: ReplyAdapter) -> None:
         """Learn that bytes of a repaired reply are about to go out."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
 from functools import partial
@@ -26,6 +27,8 @@ from turntap.stacks.registry import STACK_RULES
 from turntap.wire.apis import APIS, detect_api, read_reply
 
 _CONNECT_TIME = 0.005  # by then a new connection has taken the request, and the model has yet to answer
+_FIRST_LOOKUP_TIME = 0.5  # from the request's start, so a real model's first output seldom has to wait
+_LOOKUP_POLL = 0.005
 _DROPPED = "turntap dropped this reply, since the look-up showed that the model had not been given its tools."
 
 _log = logging.getLogger(__name__)
@@ -73,6 +76,10 @@ class RepairHook:
             self._learning[task] = model
             task.add_done_callback(self._learning.pop)
 
+    def watch_if_learned(self, turn: LiveTurn) -> None:
+        if self.memory.has_plan(turn.model, turn.api):
+            self.server.watch_for_restart()
+
     def report_bug(self, error: Exception) -> None:
         _log.debug("--repair failed", exc_info=error)
         if not self._has_reported_bug:
@@ -92,6 +99,7 @@ class RepairHook:
         if not (turn.needs_history or self._may_have_plan(turn)):
             return _RepairFilter(self, turn)
         await self.server.current_stack(turn.model, turn.headers)
+        self.watch_if_learned(turn)
         attempts = self.new_attempts(turn)
         try:
             return _RepairFilter(self, turn, attempts, await turn.run(attempts.first))
@@ -116,6 +124,7 @@ class _RepairFilter(EditingFilter):
         self.turn, self._hook, self._attempts = turn, hook, attempts
         self._seen_stack = hook.server.stack(turn.model)
         self._first: ReplyAdapter | None = None  # the first reply, once another attempt has taken its place
+        self._lookup_deadline = time.monotonic() + _FIRST_LOOKUP_TIME
         self._apply(planned or PlannedRequest())
         super().__init__(turn)
 
@@ -135,6 +144,15 @@ class _RepairFilter(EditingFilter):
         super().cancel()
         if self.released:  # a client may leave at the last event, or at an error event
             self._hook.in_background(self._learn())
+
+    async def before_first_output(self, adapter: ReplyAdapter) -> None:
+        """Wait briefly for a model's first look-up, which may show that this reply was written without the tools."""
+        turn, server = self.turn, self._hook.server
+        if not server.awaits_first_answer(turn.model) or adapter.is_error:
+            return
+        if signs.may_offer_tools(turn.plain_body) and not signs.may_hold_native_call(adapter.body):
+            while server.awaits_first_answer(turn.model) and time.monotonic() < self._lookup_deadline:
+                await asyncio.sleep(_LOOKUP_POLL)
 
     def note_repairs(self, adapter: ReplyAdapter) -> None:
         if repairs := [*self._request_repairs, *adapter.repairs]:
@@ -240,7 +258,9 @@ class _RepairFilter(EditingFilter):
             classified = classify_exchange(exchange, STACK_RULES, stack)
             return attempts.after(classified, may_send=may_send) if classified else None
 
-        return await run_in_thread(decide)
+        planned = await run_in_thread(decide)
+        hook.watch_if_learned(turn)
+        return planned
 
     async def _may_be_broken(self, adapter: ReplyAdapter) -> bool:
         turn, head = self.turn, adapter.head
@@ -248,6 +268,7 @@ class _RepairFilter(EditingFilter):
             return False
         if (adapter.reply and adapter.reply.calls) or adapter.repairs:
             return False
+        await self.before_first_output(adapter)
         api = detect_api("POST", turn.exchange.upstream_path) or turn.api
         read = partial(read_reply, api, bytes(adapter.body), head.headers, head.status)
         reply = await run_by_size(adapter.size, read)

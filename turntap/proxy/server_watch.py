@@ -16,6 +16,7 @@ from turntap.stacks.upstream import Upstream
 MAX_AGE = 10.0  # seconds. `ollama create` can replace a model with no restart
 MAX_UNCONFIRMED = 900.0  # for a server whose look-up would not show a change
 PATIENCE = 2.0
+PROBE_INTERVAL = 0.5
 _MAX_MODELS = 256
 
 
@@ -23,6 +24,7 @@ _MAX_MODELS = 256
 class _WatchedModel:
     generation: int  # the client's, when this was last known to hold
     confirmed: float
+    failed_connections: int  # the client's, when the server was last known to have stayed up
     stack: StackInfo | None = None
     asking: asyncio.Task[None] | None = None
     asked: float = 0.0
@@ -35,6 +37,8 @@ class ServerWatch:
         self.on_change: Callable[[str], None] = lambda model: None
         self._upstream, self._client, self._may_ask = upstream, client, may_ask
         self._models: dict[str, _WatchedModel] = {}
+        self._probing: asyncio.Task[None] | None = None
+        self._probe_until = 0.0
 
     def start(self) -> None:
         """Look up the model that the user named, so that its first request need not wait or fail."""
@@ -44,6 +48,7 @@ class ServerWatch:
 
     async def close(self) -> None:
         tasks = [watched.asking for watched in self._models.values() if watched.asking]
+        tasks += [self._probing] if self._probing else []
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -52,6 +57,15 @@ class ServerWatch:
         """Return at once the latest answer, however old."""
         watched = self._models.get(model)
         return watched.stack if watched else None
+
+    def awaits_first_answer(self, model: str) -> bool:
+        return self._may_ask and self.stack(model) is None
+
+    def watch_for_restart(self) -> None:
+        """Probe the server for a while, so that a pause between turns is not taken for a restart, nor the reverse."""
+        self._probe_until = time.monotonic() + MAX_UNCONFIRMED
+        if self._probing is None or self._probing.done():
+            self._probing = asyncio.create_task(self._probe())
 
     def take_answer(self, model: str, stack: StackInfo) -> None:
         watched = self._watch(model)
@@ -70,6 +84,10 @@ class ServerWatch:
         If the server is not known to be as it was, `on_change` is called first.
         """
         watched = self._watch(model)
+        if watched.failed_connections != self._client.failed_connections:
+            # It was down. A look-up does not show every flag that it may have been given since.
+            watched.failed_connections = self._client.failed_connections
+            self.on_change(model)
         is_old = time.monotonic() - watched.confirmed > MAX_AGE and _shows_changes(watched.stack)
         if self._may_ask and (not watched.stack or is_old or watched.generation != self._client.generation()):
             task = self._ask(model, headers)
@@ -77,6 +95,12 @@ class ServerWatch:
                 await asyncio.wait([task], timeout=left)
         self._forget_if_unconfirmed(model)
         return watched.stack
+
+    async def _probe(self) -> None:
+        failed = self._client.failed_connections
+        while time.monotonic() < self._probe_until and self._client.failed_connections == failed:
+            await self._client.probe()
+            await asyncio.sleep(PROBE_INTERVAL)
 
     def _forget_if_unconfirmed(self, model: str) -> None:
         watched, generation, now = self._watch(model), self._client.generation(), time.monotonic()
@@ -91,7 +115,10 @@ class ServerWatch:
                 if asking := self._models.pop(oldest).asking:
                     asking.cancel()
                 self.on_change(oldest)
-            self._models[model] = _WatchedModel(self._client.generation(), time.monotonic())
+            client = self._client
+            self._models[model] = _WatchedModel(
+                client.generation(), time.monotonic(), client.failed_connections
+            )
         return self._models[model]
 
     def _ask(self, model: str, headers: Headers) -> asyncio.Task[None]:

@@ -126,6 +126,7 @@ class TurnAttempts:
         """Tell whether an answer shows that its plan was needed. Where the fault may be chance, only a call does."""
         findings = (finding for each in self._faults for finding in each.findings)
         was_guess = any(each.code is FindingCode.TOOLS_DROPPED and each.guess for each in findings)
+        was_guess = was_guess or any(each.cause == Cause.NO_OUTPUT for each in self._faults)
         if was_guess or (
             not self._faults and self._plan.tools_in_prompt and not self._proven.tools_in_prompt
         ):

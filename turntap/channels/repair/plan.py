@@ -70,6 +70,18 @@ def _find_candidates(plan: RepairPlan, classified: ClassifiedExchange) -> Iterat
             yield from _STEPS[remedy](plan, classified)
     if classified.reply.error and not verdict.reason:
         yield from _after_unexplained_refusal(plan, classified)
+    if _may_be_swallowed(classified):
+        yield replace(plan, bypasses_parser=True)
+
+
+def _may_be_swallowed(classified: ClassifiedExchange) -> bool:
+    """Tell whether an empty reply lacks the count of tokens that would show a lost call, as most streams do."""
+    return (
+        classified.verdict.cause == Cause.NO_OUTPUT
+        and classified.reply.output_tokens is None
+        and bool(classified.sent.tools)
+        and classified.sent.tool_choice != "none"
+    )
 
 
 def _carry_tools(plan: RepairPlan, classified: ClassifiedExchange) -> Iterator[RepairPlan]:

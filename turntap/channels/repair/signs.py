@@ -1,16 +1,23 @@
 """Quick signs that a turn may need a plan. They spare a healthy turn the parsing and classifying of its request."""
 
+import re
+
 from turntap.classify.stack_info import StackInfo
 from turntap.stacks.registry import STACKS
 from turntap.wire.types import Api, Reply
 
 _BEYOND_REPAIR = (401, 403, 408, 429)
 _UNUSUAL_TOOLS = (b'"namespace"', b'"custom"', b'"additional_tools"')
+_NATIVE_CALL = re.compile(rb'"tool_calls": ?\[\s*\{|"type": ?"(?:tool_use|function_call)"')
 _MAX_BYTES_PER_TOKEN = 5  # of a request whose tools reached the prompt
 
 
 def may_offer_tools(body: bytes) -> bool:
     return b'"tools"' in body or b'"functions"' in body
+
+
+def may_hold_native_call(reply_body: bytes | bytearray) -> bool:
+    return _NATIVE_CALL.search(reply_body) is not None
 
 
 def stack_may_drop_tools(stack: StackInfo | None, api: Api, body: bytes) -> bool:
@@ -38,6 +45,6 @@ def may_be_broken(reply: Reply, body: bytes, stack: StackInfo | None) -> bool:
     if not text or text.startswith('"') or "</think" in text[-32:]:  # no answer, or what is left of a call
         return True
     if stack and stack.takes_tools is not None:
-        return False
+        return not stack.takes_tools
     is_short = (reply.prompt_tokens or len(body)) * _MAX_BYTES_PER_TOKEN < len(body)
     return is_short or any(word in body for word in _UNUSUAL_TOOLS)
