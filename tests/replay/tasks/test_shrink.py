@@ -6,10 +6,12 @@ import subprocess
 
 import pytest
 
+import turntap
 from tests.support.recordings import record
-from tests.support.replies import WEATHER, answering, asking, encoded, exchange, tool_call, user
+from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream
-from tests.support.sockets import response
+from tests.support.sockets import ask, request, response
+from turntap.stacks.upstream import parse_url
 
 pytestmark = pytest.mark.server
 
@@ -66,6 +68,22 @@ def shrink(db, cli):
         return cli("shrink", turn, "--no-identify", *flags)
 
     return run
+
+
+def test_a_repaired_turn_is_shrunk_to_the_failure_that_the_repair_hid(db, cli):
+    with failing_server("pattern") as upstream:
+        with turntap.record(upstream.url, db=db, identify=False, repair=True) as recording:
+            otherwise = upstream.handler
+            call = response(encoded(answering(TAGGED_CALL)))
+            upstream.handler = lambda asked, peer: (
+                otherwise(asked, peer) if "tools" in json.loads(asked.body) else peer.send(call)
+            )
+            for city in ("Paris", "Rome", "Oslo"):
+                body = asking(user(f"Which weather pattern has {city}?"))
+                ask(parse_url(recording.url).port, request(encoded(body)))
+        first, _, learned = turntap.turns(db=db)
+        assert "error parsing tool call" in cli("shrink", first.id, "--no-identify").out
+        assert "repaired before it could fail" in cli("shrink", learned.id, "--no-identify").err
 
 
 def test_the_one_guilty_tool_is_found_among_40_in_30_messages(shrink):

@@ -38,18 +38,18 @@ def shrink(
     from turntap.cli import sending
     from turntap.render.bug_report import bug_curl, bug_markdown, bug_record
     from turntap.replay.sender import open_sender
-    from turntap.replay.tasks.shrink.shrinker import Shrinker, ShrinkResult
+    from turntap.replay.tasks.shrink.shrinker import Shrinker, ShrinkResult, find_failure
     from turntap.stacks.config import load_config
     from turntap.store.recorder import new_run_name
 
     with open_database(db) as store:
         found = store.turn(turn)
-        recorded = store.deciding_exchange(found.id)
+        recorded, channel = find_failure(store, found)
     user_config = load_config(config)
     settings = sending.load_matrix(
         to=to or found.upstream,
         model=model or (None if to else found.model or None),
-        channel=found.effective_channel,  # a repair would hide the failure that is to be shown
+        channel=channel,
         timeout=timeout,
         template=template,
         api_key_env=api_key_env,
@@ -57,7 +57,7 @@ def shrink(
     [arm] = settings.arms(user_config)
     run, wording = new_run_name("shrink"), Wording.from_config(user_config.wording)
     shrinker = Shrinker(found, recorded, arm, keep_tools=keep_tool or (), budget=budget, trials=trials)
-    if found.outcome == Outcome.NO_CALL and found.offered and not keep_tool:
+    if shrinker.outcome is Outcome.NO_CALL and found.offered and not keep_tool:
         problem = "This turn has no tool call, so shrink needs to know which tool to keep."
         print_message(f"{problem} Pass --keep-tool NAME.")
 

@@ -8,14 +8,17 @@ from difflib import SequenceMatcher
 import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.first_cause import first_cause
+from turntap.classify.live_repairs import REPLY_REPAIRS
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
-from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Outcome
 from turntap.errors import InputError, UnfinishedError
 from turntap.http.headers import escape_target
 from turntap.replay.plan import Arm
 from turntap.replay.sender import DeadTargetError, Sender
 from turntap.replay.tasks.shrink.reducer import Reducer
 from turntap.stacks.registry import STACK_RULES
+from turntap.store.store import Store
 from turntap.text import one_line
 from turntap.wire.apis import read_request
 from turntap.wire.exchange import Exchange
@@ -43,6 +46,22 @@ class ShrinkResult:
 
 class _OverBudgetError(Exception):
     pass
+
+
+def find_failure(store: Store, turn: ClassifiedTurn) -> tuple[Exchange, str]:
+    """Return the attempt to shrink, and a channel that repeats it. `repair` would hide the failure.
+
+    Where --repair got round a fault by changing the request, that is the attempt which met the fault.
+    """
+    if REPLY_REPAIRS.issuperset(turn.live_repairs) or first_cause(turn):
+        return store.deciding_exchange(turn.id), turn.effective_channel
+    for attempt in store.attempts(turn.id)[:-1]:
+        if attempt.exchange.sent_body is None and attempt.outcome != Outcome.CANCELLED:
+            return attempt.exchange, NATIVE_CHANNEL
+    raise InputError(
+        "That turn was repaired before it could fail, so it has no failure to shrink. "
+        "Choose the turn in which the server failed, or record one without --repair."
+    )
 
 
 def is_same_failure(original: ClassifiedExchange, new: ClassifiedExchange) -> bool:
@@ -77,7 +96,7 @@ class Shrinker:
         original = classify_exchange(self.recorded, STACK_RULES, self.turn.stack)
         assert original is not None
         _check_shrinkable(original, self.keep_tools)
-        self._original, self._sent = original, 0
+        self._original, self._sent, self.outcome = original, 0, original.verdict.outcome
         body = original.request.body
         self._body = body | {"model": self.arm.model} if self.arm.model else body
         temperature = body.get("temperature", as_object(body.get("options")).get("temperature"))
