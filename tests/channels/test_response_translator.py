@@ -106,18 +106,18 @@ def test_a_reply_that_is_not_streamed_has_no_keep_alive():
 
 
 @pytest.mark.parametrize(
-    ("delta", "has_output", "is_holding"),
+    ("delta", "has_output", "is_written"),
     [
         ({"role": "assistant", "content": ""}, False, False),
-        ({"content": "Hello there."}, True, False),
-        ({"content": "<tool_call>{"}, True, True),
-        ({"tool_calls": [tool_call("{")]}, True, True),
+        ({"content": "Hello there."}, True, True),
+        ({"content": "<tool_call>{"}, True, False),
+        ({"tool_calls": [tool_call("{")]}, True, False),
     ],
 )
-def test_it_says_whether_output_has_come_and_is_held(delta, has_output, is_holding):
+def test_it_says_whether_output_has_come_and_is_held(delta, has_output, is_written):
     translator, _ = started()
-    translator.feed(sse(chunk(**delta), done=False))
-    assert (translator.has_output, translator.is_holding) == (has_output, is_holding)
+    written = translator.feed(sse(chunk(**delta), done=False))
+    assert (translator.has_output, bool(written)) == (has_output, is_written)
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,6 @@ class ResponseTranslator:
         self.should_abort = False  # the client's connection is to be cut, as ours was
         self.streaming = False
         self.has_output = False  # the stack has sent text, reasoning or a call, and not only opening events
-        self.is_holding = False  # its latest output has not gone to the client
         self.repairs: list[LiveRepair] = []  # what was done to the calls, once the reply is whole
 
     def begin(self, status: int, headers: Headers) -> bytes:
@@ -86,8 +85,6 @@ class ResponseTranslator:
         pieces = self._parser.feed(data)
         written = self._emit(self._filter_text(pieces))
         self.has_output = self.has_output or bool(pieces) or self._parser.has_calls
-        if data:
-            self.is_holding = self.has_output and not written
         return written
 
     def keep_alive(self) -> bytes:
@@ -97,7 +94,7 @@ class ResponseTranslator:
     def end(self, *, whole: bool) -> bytes:
         """Finish the reply. `whole` says that the stack's connection did not break."""
         reply = self._parser.finish()
-        self._has_ended, self.is_holding = True, False
+        self._has_ended = True
         self.has_output = self.has_output or bool(reply.text or reply.reasoning or reply.calls)
         pieces = self._filter_text(self._parser.remaining_pieces(reply))
         error = reply.error or (reply.read_error if whole else None)

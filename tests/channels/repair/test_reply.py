@@ -52,6 +52,13 @@ def calls_of(reply):
     return [(call.name, call.arguments) for call in reply.calls]
 
 
+def read_repaired(api, reply, body=None, **options):
+    """Return a reply that must need a repair, as its client reads it."""
+    repairer, sent = repaired(api, reply, body, **options)
+    assert repairer.changed
+    return read_reply(api, sent)
+
+
 def events_of(body):
     return re.findall(rb".*?\n\n" if b"data:" in body else rb".*?\n", body, re.DOTALL)
 
@@ -59,7 +66,7 @@ def events_of(body):
 def assert_untouched(api, reply, body=None, **options):
     repairer, sent = repaired(api, reply, body, Random(1), **options)
     assert sent == reply
-    assert (repairer.changed, repairer.repairs, repairer.reply) == (False, [], None)
+    assert (repairer.changed, repairer.repairs) == (False, [])
 
 
 def test_a_real_reply_changes_only_if_it_holds_a_call_to_repair():
@@ -75,11 +82,8 @@ def test_a_real_reply_changes_only_if_it_holds_a_call_to_repair():
             assert sent == body, case["name"]
             continue
         changed += 1
-        tools, before, after = (
-            read_request(api, exchange.request_body).tools,
-            read_reply(api, body),
-            repairer.reply,
-        )
+        tools = read_request(api, exchange.request_body).tools
+        before, after = read_reply(api, body), read_reply(api, sent)
         schemas = {tool.name: tool.parameters for tool in tools}
         found = before.calls or read_text_calls(before.text, schemas, before.reasoning, ended=True).calls
         meant, corrections = correct_calls(found, tools)
@@ -87,7 +91,7 @@ def test_a_real_reply_changes_only_if_it_holds_a_call_to_repair():
         assert calls_of(after) == [(call.name, call.arguments) for call in meant], case["name"]
         kept = ("id", "model", "reasoning", "prompt_tokens", "output_tokens", "decode_seconds", "read_error")
         assert [getattr(after, key) for key in kept] == [getattr(before, key) for key in kept], case["name"]
-        assert after.complete and after == read_reply(api, sent), case["name"]
+        assert after.complete, case["name"]
     assert changed >= 30
 
 
@@ -172,7 +176,7 @@ def test_a_broken_reply_is_repaired_in_place(api, stream, output, text, calls, r
     assert (reply.model, reply.prompt_tokens, reply.output_tokens) == ("own_model", 11, 7)
     assert reply.reasoning == output.reasoning
     assert b"own_extra" in sent
-    assert (repairer.reply, repairer.streaming) == (reply, stream)
+    assert (repairer.changed, repairer.streaming) == (True, stream)
 
 
 @each_api
@@ -259,8 +263,8 @@ def test_the_ways_in_which_servers_stream_a_call(pieces, count):
     for number in range(count):
         chunks += [chunk(tool_calls=[entries[0] | {"id": f"c{number}"}])]
         chunks += [chunk(tool_calls=[entry]) for entry in entries[1:]]
-    repairer, _ = repaired(Api.CHAT, sse(*chunks, chunk("tool_calls")))
-    assert calls_of(repairer.reply) == [("get_weather", json.loads(GOOD))] * count
+    after = read_repaired(Api.CHAT, sse(*chunks, chunk("tool_calls")))
+    assert calls_of(after) == [("get_weather", json.loads(GOOD))] * count
 
 
 @pytest.mark.parametrize(
@@ -272,13 +276,13 @@ def test_the_ways_in_which_servers_stream_a_call(pieces, count):
     ],
 )
 def test_the_ways_in_which_servers_end_a_chat_stream(reply):
-    after = repaired(Api.CHAT, reply)[0].reply
+    after = read_repaired(Api.CHAT, reply)
     assert (after.text, calls_of(after), after.finish) == ("Sure.", [PARIS], Finish.CALLS)
 
 
 def test_a_character_that_is_split_between_two_events_is_kept():
     halves = (chunk(content="Sun \ud83c"), chunk(content=f"\udf26.\n{TAGGED_CALL.replace('Paris', '🌦')}"))
-    after = repaired(Api.CHAT, sse(*halves, chunk("stop")))[0].reply
+    after = read_repaired(Api.CHAT, sse(*halves, chunk("stop")))
     assert (after.text, calls_of(after)) == ("Sun 🌦.", [("get_weather", {"city": "🌦"})])
 
 
@@ -305,11 +309,9 @@ def test_blocks_after_one_that_held_only_a_call_move_up():
     ],
 )
 def test_the_ways_in_which_servers_stream_a_response(text, quirk):
-    repairer, sent = repaired(Api.RESPONSES, quirk(server_reply(Api.RESPONSES, Output(text))))
-    assert (repairer.reply.text.strip(), calls_of(repairer.reply)) == (
-        text.removesuffix(TAGGED_CALL).strip(),
-        [PARIS],
-    )
+    _, sent = repaired(Api.RESPONSES, quirk(server_reply(Api.RESPONSES, Output(text))))
+    after = read_reply(Api.RESPONSES, sent)
+    assert (after.text.strip(), calls_of(after)) == (text.removesuffix(TAGGED_CALL).strip(), [PARIS])
     assert b"<too" not in sent and b"call>" not in sent
 
 
@@ -325,9 +327,9 @@ def test_a_request_with_legacy_functions_gets_a_function_call():
 
 def test_parallel_tool_calls_and_tool_choice_are_respected():
     reply = server_reply(Api.CHAT, Output(f"{TAGGED_CALL}\n{ROME_CALL}"))
-    assert calls_of(
-        repaired(Api.CHAT, reply, request_body(Api.CHAT, parallel_tool_calls=False))[0].reply
-    ) == [PARIS]
+    assert calls_of(read_repaired(Api.CHAT, reply, request_body(Api.CHAT, parallel_tool_calls=False))) == [
+        PARIS
+    ]
     other = function("other", {})
     assert_untouched(Api.CHAT, reply, request_body(Api.CHAT, (WEATHER, other), tool_choice=other))
     assert repaired(Api.CHAT, reply, request_body(Api.CHAT, (WEATHER, other), tool_choice=WEATHER))[0].changed
@@ -336,7 +338,7 @@ def test_parallel_tool_calls_and_tool_choice_are_respected():
 def test_a_quoted_call_is_handed_over_only_on_request():
     reply = server_reply(Api.CHAT, Output(f"I will call it:\n```xml\n{TAGGED_CALL}\n```\nOne moment."))
     assert_untouched(Api.CHAT, reply)
-    assert calls_of(repaired(Api.CHAT, reply, accept_quoted=True)[0].reply) == [PARIS]
+    assert calls_of(read_repaired(Api.CHAT, reply, accept_quoted=True)) == [PARIS]
 
 
 @each_api
@@ -430,7 +432,7 @@ def test_each_dialect_is_handed_over_however_it_is_streamed():
         api, names = EDITED_APIS[number % 4], [call["name"] for call in example["calls"]]
         body = request_body(api, [function(name, {}) for name in set(names)])
         whole, streamed = (
-            repaired(api, server_reply(api, Output(example["text"], step=3), stream), body)[0].reply
+            read_repaired(api, server_reply(api, Output(example["text"], step=3), stream), body)
             for stream in (False, True)
         )
         assert [call.name for call in whole.calls] == names, example["text"]

@@ -3,17 +3,16 @@
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 
 from turntap.channels.repair.reply_queue import EventQueue
 from turntap.classify.live_repairs import LiveRepair
 from turntap.http.headers import Headers
-from turntap.wire.apis import APIS, read_reply
+from turntap.wire.apis import APIS
 from turntap.wire.apis.editors import EDITORS
-from turntap.wire.encoding import MAX_BODY, Decompressor, content_codings, decompress
+from turntap.wire.encoding import Decompressor, content_codings, decompress
 from turntap.wire.json_values import UnreadableError, parse_json
 from turntap.wire.raw_events import EventSplitter
-from turntap.wire.types import Api, Reply, Request
+from turntap.wire.types import Api, Request
 
 MAX_HELD_BYTES = 32 * 2**20
 
@@ -33,7 +32,6 @@ class ReplyRepairer:
         self._queue = EventQueue(api, get_request, serial, accept_quoted) if api in EDITORS else None
         self._splitter = EventSplitter()
         self._body = bytearray()  # what has come, until it turns out to be a stream
-        self._sent = bytearray()
         self._passes_unread = False
         self.streaming = False
 
@@ -58,15 +56,6 @@ class ReplyRepairer:
     def changed(self) -> bool:
         return bool(self.repairs)
 
-    @property
-    def reply(self) -> Reply | None:
-        """The reply as the client got it, if it was changed. It is parsed on first use."""
-        return self._changed_reply if self.changed else None
-
-    @cached_property
-    def _changed_reply(self) -> Reply:
-        return read_reply(self._api, bytes(self._sent))
-
     def feed(self, data: bytes) -> bytes:
         if not self.streaming:
             self._body += data
@@ -82,8 +71,8 @@ class ReplyRepairer:
         if (queue.is_over and queue.has_output) or queue.held.size + len(self._splitter) > MAX_HELD_BYTES:
             queue.give_up()
             self._passes_unread = True
-            return self._keep(queue.take_ready()) + self._splitter.take_rest()
-        return self._keep(queue.take_ready())
+            return queue.take_ready() + self._splitter.take_rest()
+        return queue.take_ready()
 
     def end(self, *, whole: bool) -> bytes:
         """Finish the reply. `whole` says that the stack's connection did not break."""
@@ -93,16 +82,16 @@ class ReplyRepairer:
         if not self.streaming:
             if whole:
                 self._add_document(body, queue)
-            return self._keep(queue.take_ready()) if self.changed else body
+            return queue.take_ready() if self.changed else body
         queue.add(*self._splitter.close())
         if whole:
             queue.end()
         queue.give_up()
-        return self._keep(queue.take_ready())
+        return queue.take_ready()
 
     def keep_alive(self) -> bytes:
         """Return bytes that show the client that the stream is alive. There are none unless `is_holding`."""
-        return self._keep(self._queue.keep_alive()) if self._queue and self.is_holding else b""
+        return self._queue.keep_alive() if self._queue and self.is_holding else b""
 
     def _add_document(self, body: bytes, queue: EventQueue) -> None:
         with suppress(UnreadableError):
@@ -110,12 +99,6 @@ class ReplyRepairer:
             if type(document := parse_json(plain)) is dict:
                 queue.add(plain, document)
         queue.give_up()
-
-    def _keep(self, data: bytes) -> bytes:
-        """Keep what goes to the client, for `reply`."""
-        if len(self._sent) <= MAX_BODY:
-            self._sent += data
-        return data
 
 
 class _StreamDetector:
