@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Flag, auto
 from itertools import groupby, takewhile
 
-from turntap.channels.repair.written_messages import MessageFormat, WrittenMessage, message_format
+from turntap.wire.apis.written_messages import MessageFormat, WrittenMessage, message_format
 from turntap.wire.types import Api, Json
 
 _PROMPT_TO_GO_ON = "Continue."  # where a template needs a user message, and the history has none
