@@ -1,6 +1,6 @@
 """The things that `--repair` can do to a turn."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 
 from turntap.classify.verdict import NATIVE_CHANNEL
@@ -21,9 +21,7 @@ class LiveRepair(StrEnum):
 
     # To the request.
     TOOLS_IN_PROMPT = "tools_in_prompt"  # the server refuses or drops `tools`
-    PARSER_BYPASSED = (
-        "parser_bypassed"  # the tools go in the prompt too, since the server's parser loses calls
-    )
+    PARSER_BYPASSED = "parser_bypassed"  # the parser loses calls, so the tools go in the prompt
     TRANSLATED_TO_CHAT = "translated_to_chat"
     MESSAGES_FOLDED = "messages_folded"
     SCHEMA_RELAXED = "schema_relaxed"
@@ -48,6 +46,12 @@ DESCRIPTIONS = {
     LiveRepair.SCHEMA_RELAXED: "relaxed a schema",
     LiveRepair.HISTORY_CALL_REPLACED: "replaced a broken call in the history",
 }
+
+
+def note_live_repairs(notes: Notes, repairs: Iterable[LiveRepair]) -> None:
+    """List each of these repairs once in an exchange's notes. With none, the notes stay as they are."""
+    if codes := [each.value for each in dict.fromkeys(repairs)]:
+        notes["live_repairs"] = codes
 
 
 def read_live_repairs(notes: Notes) -> tuple[LiveRepair, ...]:

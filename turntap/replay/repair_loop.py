@@ -12,7 +12,7 @@ from turntap.channels.repair.plan import PlannedRequest
 from turntap.channels.repair.reply import ReplyRepairer
 from turntap.channels.response_translator import ResponseTranslator
 from turntap.channels.rewriting import RewrittenRequest
-from turntap.classify.live_repairs import LiveRepair
+from turntap.classify.live_repairs import LiveRepair, note_live_repairs
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import classify_exchange
 from turntap.replay.plan import Arm
@@ -92,7 +92,9 @@ def _note_repairs(
     ]
     has_streamed = False
     if exchange.status is not None:
-        editor: ReplyRepairer | ResponseTranslator = ReplyRepairer(request.api, lambda: request, exchange.id)
+        editor: ReplyRepairer | ResponseTranslator = ReplyRepairer(
+            request.api, lambda: request, exchange.id, accept_quoted=options.accept_quoted
+        )
         if planned.needs_translator:
             api, body = detect_api("POST", exchange.upstream_path) or request.api, exchange.upstream_body
             editor = ResponseTranslator(
@@ -102,6 +104,5 @@ def _note_repairs(
         has_streamed = bool(editor.feed(exchange.response_body)) and editor.has_output
         editor.end(whole=exchange.ending is Ending.COMPLETE)
         repairs += editor.repairs
-    if repairs:
-        exchange.notes["live_repairs"] = [each.value for each in dict.fromkeys(repairs)]
+    note_live_repairs(exchange.notes, repairs)
     return has_streamed

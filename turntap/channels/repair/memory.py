@@ -8,19 +8,21 @@ from turntap.channels.repair.plan import RepairPlan
 from turntap.wire.types import Api
 
 _MAX_MODELS = 256
-_MAX_HOPELESS = 64
-_FIRST_SPELL = 8  # turns
-_MAX_SPELL = 512
+_MAX_FAILURES_KEPT = 64
+_FIRST_BACKOFF = 8  # turns
+_MAX_BACKOFF = 512
 _NO_PLAN = RepairPlan()
 
 
-def _spell(times_in_a_row: int) -> int:
-    """Return for how many turns to act on something. Once may be chance, and each further time counts for more."""
-    return min(_FIRST_SPELL << 2 * min(times_in_a_row - 2, 8), _MAX_SPELL) if times_in_a_row > 1 else 0
+def _backoff_turns(times_in_a_row: int) -> int:
+    """Return for how many turns to avoid what keeps failing: 0 after one failure, then 8, 32, 128 and 512."""
+    if times_in_a_row < 2:  # once may be chance
+        return 0
+    return min(_FIRST_BACKOFF << 2 * min(times_in_a_row - 2, 8), _MAX_BACKOFF)
 
 
 @dataclass
-class _Setback:
+class _FailedRepair:
     times: int = 0
     turns_to_skip: int = 0
 
@@ -30,22 +32,22 @@ class ModelMemory:
     """What is known of one model on one API.
 
     A refusal comes again for the same request, so its plan is kept. A parser fails on some outputs only, so it is
-    bypassed for a spell, and only once it has failed twice with no good call between.
+    bypassed for some turns, and only once it has failed twice with no good call between.
     """
 
     plan: RepairPlan = _NO_PLAN
     untried: RepairPlan | None = None  # for a fault that showed too late to send its turn again
     parser_failures: int = 0
     turns_to_bypass: int = 0
-    _setbacks: OrderedDict[RepairPlan, _Setback] = field(default_factory=OrderedDict)
-    _hopeless: OrderedDict[int, None] = field(default_factory=OrderedDict)  # hashes of requests
+    _failed_repairs: OrderedDict[RepairPlan, _FailedRepair] = field(default_factory=OrderedDict)
+    _failed_requests: OrderedDict[int, None] = field(default_factory=OrderedDict)  # hashes of requests
 
     @property
     def has_plan(self) -> bool:
         return bool(self.plan or self.untried or self.turns_to_bypass)
 
     def take_plan(self, *, has_tools: bool) -> RepairPlan:
-        """Return the plan that has worked, and count this turn against a spell of bypassing the parser."""
+        """Return the plan that has worked, and count this turn against `turns_to_bypass`."""
         if not (has_tools and self.turns_to_bypass):
             return self.plan
         self.turns_to_bypass -= 1
@@ -55,27 +57,27 @@ class ModelMemory:
         self.plan = _merge(self.plan, replace(plan, bypasses_parser=False))
         if parser_failed:
             self.parser_failures += 1
-            self.turns_to_bypass = _spell(self.parser_failures)
+            self.turns_to_bypass = _backoff_turns(self.parser_failures)
 
     def may_try(self, first_step: RepairPlan, request_hash: int) -> bool:
         """Tell whether a repair is worth an extra request, given how it has fared."""
-        if request_hash in self._hopeless:
+        if request_hash in self._failed_requests:
             return False
-        setback = self._setbacks.get(first_step)
-        if setback and setback.turns_to_skip:
-            setback.turns_to_skip -= 1
+        failed = self._failed_repairs.get(first_step)
+        if failed and failed.turns_to_skip:
+            failed.turns_to_skip -= 1
             return False
         return True
 
     def note_result(self, first_step: RepairPlan, request_hash: int, *, worked: bool) -> None:
         """Learn how a repair ended. A request that no plan helped is not tried again, as when a client retries it."""
-        setback = self._setbacks.pop(first_step, _Setback())
+        failed = self._failed_repairs.pop(first_step, _FailedRepair())
         if worked:
             return
-        self._setbacks[first_step] = _Setback(setback.times + 1, _spell(setback.times + 1))
-        self._hopeless[request_hash] = None
-        for kept in (self._setbacks, self._hopeless):
-            if len(kept) > _MAX_HOPELESS:
+        self._failed_repairs[first_step] = _FailedRepair(failed.times + 1, _backoff_turns(failed.times + 1))
+        self._failed_requests[request_hash] = None
+        for kept in (self._failed_repairs, self._failed_requests):
+            if len(kept) > _MAX_FAILURES_KEPT:
                 kept.popitem(last=False)
 
 

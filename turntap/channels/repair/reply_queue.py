@@ -189,9 +189,8 @@ class EventQueue:
             return None
         if ending.finish is None:
             is_marked = has_done_mark and DONE_PAYLOAD in self._spec.last_event_marks
-            return (
-                ending if is_marked or ending.complete or (builder.recognised and not has_done_mark) else None
-            )
+            is_whole = is_marked or ending.complete or (builder.recognised and not has_done_mark)
+            return ending if is_whole else None
         return ending if has_ended(self._get_request(), ending) else None
 
     def _new_writer(self) -> ReplyWriter:
