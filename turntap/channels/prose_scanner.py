@@ -22,9 +22,8 @@ _CUE = re.compile(rf"\**+(?:{markers.CUE})|to=|call:")
 _TAG = re.compile(rf"<(/?{NAME})(?:\s?/?>|\s)")
 _NAME = re.compile(rf"\[?\s*+({NAME})(?![\w./-]*+\Z)|([\w./-]++)\Z")
 _FENCE = re.compile(r"`{3,}+([\w+#-]*+)")
-_LATE_NAME = re.compile(
-    r'[\[{\s]++"(?:thoughts?|reason(?:ing)?|args|parameters|input)"'
-)  # may precede the name
+# Keys that may come before the name in a call.
+_LATE_NAME = re.compile(r'[\[{\s]++"(?:thoughts?|reason(?:ing)?|args|parameters|input)"')
 _CALL_WORDS = ("tool", "func", "action", "call", "arg", "param", "input", "thought", "reason", "to=", "✿")
 _DATA = re.compile(r"[\[{][^<`~]{0,80}(?<=[\s,:])")
 _TOOL_PREFIXES = ("", "functions.", "default_api.", "function")

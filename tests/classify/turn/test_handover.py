@@ -5,7 +5,7 @@ import pytest
 from tests.support import handover_cases as cases
 from tests.support.corpus import DIALECT_EXAMPLES
 from tests.support.replies import WEATHER
-from turntap.classify.turn.handover import Withheld, decide_handover
+from turntap.classify.turn.handover import WhyText, decide_handover
 
 WEATHER_SCHEMAS = {"get_weather": WEATHER["function"]["parameters"]}
 LS = [{"command": "ls"}]
@@ -14,7 +14,7 @@ LS = [{"command": "ls"}]
 def decide(text, reasoning="", **options):
     options = {"ended": True, "offered": cases.TOOLS} | options
     decision = decide_handover(text, cases.SCHEMAS, reasoning, **options)
-    return [call.arguments for call in decision.calls], decision.withheld
+    return [call.arguments for call in decision.calls], decision.why_text
 
 
 @pytest.mark.parametrize("text", cases.REAL)
@@ -24,25 +24,25 @@ def test_a_real_call_is_handed_over(text):
 
 @pytest.mark.parametrize("text", cases.QUOTED)
 def test_a_call_placed_as_a_quote_needs_the_opt_in(text):
-    assert decide(text) == ([], Withheld.QUOTED)
+    assert decide(text) == ([], WhyText.QUOTED)
     assert decide(text, accept_quoted=True)[0][:1] == LS
 
 
 @pytest.mark.parametrize("text", cases.EXAMPLES)
 def test_an_example_stays_text(text):
-    calls, withheld = decide(text)
+    calls, why_text = decide(text)
     assert not calls
-    assert bool(decide(text, accept_quoted=True)[0]) == (withheld is Withheld.QUOTED)
+    assert bool(decide(text, accept_quoted=True)[0]) == (why_text is WhyText.QUOTED)
 
 
 def test_the_opt_in_does_not_cover_what_the_model_says_not_to_run():
     text = f"Do not run it:\n\n{cases.fenced(cases.BARE)}"
-    assert decide(text, accept_quoted=True) == ([], Withheld.EXAMPLE)
+    assert decide(text, accept_quoted=True) == ([], WhyText.EXAMPLE)
 
 
 @pytest.mark.parametrize("text", cases.UNSAFE)
 def test_a_cut_or_guessed_call_stays_text(text):
-    assert decide(text) == decide(text, accept_quoted=True) == ([], Withheld.BROKEN)
+    assert decide(text) == decide(text, accept_quoted=True) == ([], WhyText.BROKEN)
 
 
 @pytest.mark.parametrize(
@@ -61,17 +61,17 @@ def test_a_slip_with_one_reading_is_forgiven(written, command):
 def test_a_call_that_ends_the_reasoning_is_the_action(reasoning):
     assert decide("", reasoning) == decide(f"<think>{reasoning}</think>") == (LS, None)
     assert decide("It is done.", reasoning) == ([], None)
-    assert decide("", reasoning, ended=False) == ([], Withheld.DRAFT)
+    assert decide("", reasoning, ended=False) == ([], WhyText.DRAFT)
 
 
 @pytest.mark.parametrize("reasoning", cases.DRAFTS)
 def test_a_draft_in_reasoning_is_never_run(reasoning):
-    assert decide("", reasoning) == decide("", reasoning, accept_quoted=True) == ([], Withheld.DRAFT)
+    assert decide("", reasoning) == decide("", reasoning, accept_quoted=True) == ([], WhyText.DRAFT)
 
 
 def test_an_unknown_tool_stays_text_only_where_the_tools_are_given():
     text = cases.tagged(name="shell")
-    assert (decide(text), decide(text, offered=None)) == (([], Withheld.UNKNOWN_TOOL), (LS, None))
+    assert (decide(text), decide(text, offered=None)) == (([], WhyText.UNKNOWN_TOOL), (LS, None))
 
 
 def test_a_name_in_the_wrong_case_still_gives_values_their_types():

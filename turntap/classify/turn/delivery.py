@@ -6,14 +6,14 @@ from dataclasses import replace
 from turntap.classify.live_repairs import CALL_CORRECTED, CALL_HANDED_OVER
 from turntap.classify.turn.answer import Answer, expects_structured_calls, has_ended, possible_stops
 from turntap.classify.turn.corrections import correct_calls
-from turntap.classify.turn.handover import CallDecision, Withheld, decide_handover
+from turntap.classify.turn.handover import HandoverDecision, WhyText, decide_handover
 from turntap.classify.turn.validation import check_calls, schemas_by_name
 from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, Outcome, Repairable
 from turntap.wire.apis import APIS
 from turntap.wire.exchange import Notes
 from turntap.wire.types import Request, ToolCall
 
-_STAY_TEXT = (Withheld.BROKEN, Withheld.DRAFT, Withheld.EXAMPLE)  # a channel does hand over an unknown tool
+_STAY_TEXT = (WhyText.BROKEN, WhyText.DRAFT, WhyText.EXAMPLE)  # a channel does hand over an unknown tool
 _LEFT_AS_TEXT = (
     " It stands in a sentence or a code fence, as an example would, so turntap does not hand it over."
 )
@@ -43,17 +43,17 @@ def _note_text_calls(verdict: AttemptVerdict, answer: Answer, request: Request, 
     if APIS[request.api].writer is None or (answer.via_channel and "accept_quoted" not in notes):
         return
     handover = _decide(answer, request, accept_quoted=bool(notes.get("accept_quoted")))
-    if handover.withheld is Withheld.QUOTED:
+    if handover.why_text is WhyText.QUOTED:
         verdict.unrunnable, verdict.repairable = True, Repairable.IF_QUOTES_ACCEPTED
         verdict.evidence += _LEFT_AS_TEXT if answer.via_channel else ""
     elif answer.via_channel:
-        verdict.unrunnable = verdict.unrunnable or handover.withheld in _STAY_TEXT
+        verdict.unrunnable = verdict.unrunnable or handover.why_text in _STAY_TEXT
     elif handover.calls:
         is_valid = verdict.valid is not False or _correct(handover.calls, request)[1]
         verdict.repairable = Repairable.YES if is_valid else Repairable.STILL_INVALID
 
 
-def _decide(answer: Answer, request: Request, *, accept_quoted: bool) -> CallDecision:
+def _decide(answer: Answer, request: Request, *, accept_quoted: bool) -> HandoverDecision:
     sent, reply = answer.sent, answer.reply
     return decide_handover(
         reply.text,

@@ -11,7 +11,8 @@ from turntap.wire.dialects.cursor import TEXT_END
 from turntap.wire.dialects.guesses import is_guessed
 from turntap.wire.dialects.phrases import Introduction
 from turntap.wire.dialects.quoting import Quote, find_quotes, has_words
-from turntap.wire.dialects.reader import CallSpan, TextCalls, read_text_calls
+from turntap.wire.dialects.reader import TextCalls, read_text_calls
+from turntap.wire.dialects.scanner import CallSpan
 from turntap.wire.dialects.schema_types import ValueSchema
 from turntap.wire.types import Json, Tool, ToolCall
 
@@ -23,7 +24,7 @@ _PLAIN_INPUT = frozenset({"positional_arguments", "keyword_arguments"})
 _MAX_NAMES = 50
 
 
-class Withheld(StrEnum):
+class WhyText(StrEnum):
     """Why what reads as a call stays text."""
 
     QUOTED = "quoted"  # it is placed as a quote, and `accept_quoted` would hand it over
@@ -34,12 +35,12 @@ class Withheld(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class CallDecision:
+class HandoverDecision:
     """The calls to run, or why there are none. With neither, the text holds no call."""
 
     found: TextCalls = field(repr=False)
     spans: Sequence[CallSpan] = ()  # those of `found` that are handed over
-    withheld: Withheld | None = None
+    why_text: WhyText | None = None
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -60,7 +61,7 @@ def decide_handover(
     stop: Sequence[str] = (),
     accept_quoted: bool = False,
     offered: Sequence[Tool] | None = None,
-) -> CallDecision:
+) -> HandoverDecision:
     """Decide for a whole reply that has no structured call. The history plays no part.
 
     `ended` and `stop` are as for `read_text_calls`. With `offered`, a call must name one of those tools, apart
@@ -69,37 +70,36 @@ def decide_handover(
     read = partial(read_text_calls, text, reasoning=reasoning, ended=ended, stop=stop)
     found = read(schemas)
     if offered is not None:
-        names = list(dict.fromkeys(call.name for call in found.calls if call.name not in schemas))[
-            :_MAX_NAMES
-        ]
+        unknown = dict.fromkeys(call.name for call in found.calls if call.name not in schemas)
+        names = list(unknown)[:_MAX_NAMES]
         if meant := {name: tool.parameters for name in names if (tool := find_called_tool(name, offered))}:
             schemas = {**schemas, **meant}
             found = read(schemas)  # values that are written as text take their type from the schema
     if found.too_big or not found.spans:
-        return CallDecision(found, withheld=Withheld.BROKEN if found.broken else None)
+        return HandoverDecision(found, why_text=WhyText.BROKEN if found.broken else None)
 
     gaps, quotes = found.prose_between_spans(), find_quotes(found)
     first = _find_action(gaps, ended) if found.in_thinking else 0
     made = [index for index in range(first, len(quotes)) if not quotes[index]]
     if found.in_thinking and not made:
-        return CallDecision(found, withheld=Withheld.DRAFT)
+        return HandoverDecision(found, why_text=WhyText.DRAFT)
     meant_indexes = made or [index for index, quote in enumerate(quotes) if quote is not Quote.EXAMPLE]
 
-    spans, withheld = [], Withheld.EXAMPLE
+    spans, why_text = [], WhyText.EXAMPLE
     for index in meant_indexes:  # a later call may depend on an earlier one, so none is skipped
         span = found.spans[index]
         if _is_broken(span, found.text, schemas, ended):
-            withheld = Withheld.BROKEN
+            why_text = WhyText.BROKEN
             break
         if offered is not None and not all(call.name in schemas for call in span.calls):
-            withheld = Withheld.UNKNOWN_TOOL
+            why_text = WhyText.UNKNOWN_TOOL
             break
         spans.append(span)
         if _IMAGINED_RESULT.match(gaps[index + 1]):
             break
     if spans and (made or accept_quoted):
-        return CallDecision(found, spans)
-    return CallDecision(found, withheld=Withheld.QUOTED if spans else withheld)
+        return HandoverDecision(found, spans)
+    return HandoverDecision(found, why_text=WhyText.QUOTED if spans else why_text)
 
 
 def _find_action(gaps: Sequence[str], ended: bool) -> int:

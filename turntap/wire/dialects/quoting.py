@@ -8,7 +8,8 @@ from turntap.wire.dialects.blocks import CALL_FENCES
 from turntap.wire.dialects.cursor import NAME
 from turntap.wire.dialects.fences import FenceTracker
 from turntap.wire.dialects.phrases import Introduction, disowns_call
-from turntap.wire.dialects.reader import CallSpan, TextCalls
+from turntap.wire.dialects.reader import TextCalls
+from turntap.wire.dialects.scanner import CallSpan
 from turntap.wire.types import Message
 
 _WINDOW = 400  # characters on each side of a call

@@ -9,8 +9,6 @@ from turntap.wire.dialects.scanner import TRIGGER, CallSpan, Scanner, Stretch
 from turntap.wire.json_values import fix_surrogates
 from turntap.wire.types import Json, ToolCall
 
-__all__ = ["CallSpan", "TextCalls", "read_text_calls", "split_thinking"]
-
 
 @dataclass(slots=True)
 class TextCalls:
