@@ -154,7 +154,5 @@ class AttemptVerdict:
     resent: bool = False  # turntap sent the request a second time
     live_repairs: Sequence[str] = ()
     corrected_calls: Sequence[ToolCall] = ()  # what the harness got, where --repair corrected `calls`
-    delivered_valid: bool | None = (
-        None  # whether it got valid structured calls. None: no call, or not checked
-    )
+    delivered_valid: bool | None = None  # whether it got valid structured calls. None: no call was checked
     repairable: str | None = None  # a `Repairable`, where --repair would change this reply

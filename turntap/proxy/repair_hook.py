@@ -10,12 +10,12 @@ from typing import Any
 
 from turntap.channels.draft import RewriteOptions
 from turntap.channels.errors import ChannelError
-from turntap.channels.repair import signs
+from turntap.channels.repair import quick_checks
 from turntap.channels.repair.attempts import TurnAttempts
 from turntap.channels.repair.memory import PlanMemory
 from turntap.channels.repair.plan import PlannedRequest
 from turntap.channels.repair.reply import ReplyRepairer
-from turntap.classify.live_repairs import LiveRepair
+from turntap.classify.live_repairs import LiveRepair, note_live_repairs
 from turntap.classify.turn.classifier import classify_exchange
 from turntap.proxy.channel_rewrite import TurnRewriter
 from turntap.proxy.editing_filter import EditingFilter
@@ -88,7 +88,7 @@ class RepairHook:
 
     def _may_have_plan(self, turn: LiveTurn) -> bool:
         stack = self.server.stack(turn.model)
-        return self.memory.has_plan(turn.model, turn.api) or signs.stack_may_drop_tools(
+        return self.memory.has_plan(turn.model, turn.api) or quick_checks.stack_may_drop_tools(
             stack, turn.api, turn.plain_body
         )
 
@@ -150,13 +150,14 @@ class _RepairFilter(EditingFilter):
         turn, server = self.turn, self._hook.server
         if not server.awaits_first_answer(turn.model) or adapter.is_error:
             return
-        if signs.may_offer_tools(turn.plain_body) and not signs.may_hold_native_call(adapter.body):
+        if quick_checks.may_offer_tools(turn.plain_body) and not quick_checks.may_hold_native_call(
+            adapter.body
+        ):
             while server.awaits_first_answer(turn.model) and time.monotonic() < self._lookup_deadline:
                 await asyncio.sleep(_LOOKUP_POLL)
 
     def note_repairs(self, adapter: ReplyAdapter) -> None:
-        if repairs := [*self._request_repairs, *adapter.repairs]:
-            self.turn.exchange.notes["live_repairs"] = [each.value for each in dict.fromkeys(repairs)]
+        note_live_repairs(self.turn.exchange.notes, [*self._request_repairs, *adapter.repairs])
 
     async def _run_attempt(self) -> bool:
         """Take one reply. Return whether the turn was sent again."""
@@ -226,7 +227,7 @@ class _RepairFilter(EditingFilter):
         if stack is self._seen_stack or (self.head and self.head.status >= 300):
             return False
         self._seen_stack = stack
-        return signs.stack_may_drop_tools(stack, turn.api, turn.plain_body)
+        return quick_checks.stack_may_drop_tools(stack, turn.api, turn.plain_body)
 
     async def _plan_for_lookup(self) -> PlannedRequest | None:
         attempts, stack = await self._get_attempts(), self._seen_stack
@@ -264,7 +265,7 @@ class _RepairFilter(EditingFilter):
 
     async def _may_be_broken(self, adapter: ReplyAdapter) -> bool:
         turn, head = self.turn, adapter.head
-        if head is None or signs.is_beyond_repair(head.status):
+        if head is None or quick_checks.is_beyond_repair(head.status):
             return False
         if (adapter.reply and adapter.reply.calls) or adapter.repairs:
             return False
@@ -275,7 +276,7 @@ class _RepairFilter(EditingFilter):
         if reply.calls and not reply.error:
             self._hook.memory.note_parsed_call(turn.model, turn.api)
         body = turn.exchange.sent_body or turn.plain_body
-        return signs.may_be_broken(reply, body, self._hook.server.stack(turn.model))
+        return quick_checks.may_be_broken(reply, body, self._hook.server.stack(turn.model))
 
     async def _guarded(self, decision: Awaitable[PlannedRequest | None]) -> PlannedRequest | None:
         try:

@@ -15,7 +15,7 @@ from turntap.wire.encoding import MAX_BODY
 from turntap.wire.types import Reply
 
 _STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
-_PATIENCE_FOR_LENGTH = 0.25
+_MAX_WAIT_FOR_LENGTH = 0.25  # seconds
 
 
 class Head(NamedTuple):
@@ -133,7 +133,7 @@ class TranslatorAdapter(ReplyAdapter):
 
 
 class RepairerAdapter(ReplyAdapter):
-    """Passes the reply on as it is, unless a call in it needs mending. If the repairer has a bug, the rest passes."""
+    """Passes the reply on as it is, unless a call in it needs fixing. If the repairer has a bug, the rest passes."""
 
     def __init__(self, repairer: ReplyRepairer, on_bug: Callable[[Exception], None]) -> None:
         super().__init__()
@@ -183,7 +183,7 @@ class RepairerAdapter(ReplyAdapter):
         if header(headers, "content-length") is None:
             return self.head
         # The server has all of such a stream already, so it should cost no time to wait and learn our own length.
-        is_slow = waited > _PATIENCE_FOR_LENGTH
+        is_slow = waited > _MAX_WAIT_FOR_LENGTH
         return self.head._replace(headers=without_headers(headers, "content-length")) if is_slow else None
 
     def final_head(self, body: bytes) -> Head | None:

@@ -2,7 +2,7 @@
 
 from turntap.classify.catalogue import CATALOGUE, Cause, FindingCode
 from turntap.classify.live_repairs import REPAIR_CHANNEL
-from turntap.classify.remedies import RequestRemedy, find_remedy
+from turntap.classify.repair_steps import RepairStep, find_repair_step
 from turntap.classify.stack_info import JINJA_TEMPLATE
 from turntap.classify.verdict import NATIVE_CHANNEL
 from turntap.stacks.definition import FixStep, Situation, step
@@ -13,13 +13,13 @@ from turntap.wire.apis import APIS
 from turntap.wire.types import Api
 
 _WHAT_REPAIR_DOES = {
-    RequestRemedy.CARRY_TOOLS: "carry the tools",
-    RequestRemedy.BYPASS_PARSER: "go round the parser",
-    RequestRemedy.TRANSLATE_API: "translate each request to chat completions",
-    RequestRemedy.TRANSLATE_TOOLS: "send the tools as plain functions",
-    RequestRemedy.FOLD_MESSAGES: "fold the messages into roles that the template takes",
-    RequestRemedy.RELAX_SCHEMA: "relax the schema",
-    RequestRemedy.REPLACE_CALLS: "mend the calls in the history",
+    RepairStep.CARRY_TOOLS: "carry the tools",
+    RepairStep.BYPASS_PARSER: "go round the parser",
+    RepairStep.TRANSLATE_API: "translate each request to chat completions",
+    RepairStep.TRANSLATE_TOOLS: "send the tools as plain functions",
+    RepairStep.FOLD_MESSAGES: "fold the messages into roles that the template takes",
+    RepairStep.RELAX_SCHEMA: "relax the schema",
+    RepairStep.REPLACE_CALLS: "fix the calls in the history",
 }
 _OPT_IN = (
     "The call stands in a sentence or a code fence, as an example would, so turntap leaves it as text. If this "
@@ -47,12 +47,11 @@ def _repair_steps(context: FixContext) -> list[FixStep]:
     if context.repairable_turns is not None:
         if not context.repairable_turns:
             return []
-        is_all = context.repairable_turns == context.turns
-        action = "mend the calls" + (
-            "" if is_all else f" in {counted(context.repairable_turns, 'turn')} of these"
-        )
-    elif remedy := find_remedy(context.cause, context.reason, has_tools=context.tools_sent):
-        action = _WHAT_REPAIR_DOES[remedy]
+        action = "fix the calls"
+        if context.repairable_turns != context.turns:
+            action += f" in {counted(context.repairable_turns, 'turn')} of these"
+    elif repair_step := find_repair_step(context.cause, context.reason, has_tools=context.tools_sent):
+        action = _WHAT_REPAIR_DOES[repair_step]
     else:
         return []
     advice = f"Or let turntap {action}. Add --repair to `turntap run`, or use:"

@@ -96,7 +96,7 @@ def test_a_repair_that_failed_leaves_the_turn_with_the_failure_that_the_harness_
         ),
     ],
 )
-def test_a_mended_reply_keeps_its_outcome_and_its_diagnosis(db, reply, repair, outcome, cause):
+def test_a_repaired_reply_keeps_its_outcome_and_its_diagnosis(db, reply, repair, outcome, cause):
     record(db, repaired(reply, repair))
     [turn] = turns_of(db)
     assert (turn.outcome, turn.delivered_valid, is_healthy(turn)) == (outcome, True, True)
@@ -128,10 +128,10 @@ def test_a_call_in_a_fence_after_prose_gets_the_advice_to_opt_in(db, recorded):
     assert fix.count("--repair") == fix.count("--repair --accept-quoted-calls") == 1
 
 
-def test_advice_says_how_many_of_the_turns_repair_would_mend(db):
+def test_advice_says_how_many_of_the_turns_repair_would_fix(db):
     days = ('"3"', '"three"', '"soon"')
     record(db, *(exchange(reply=answering(None, tool_call(f'{{"city": "A", "days": {n}}}'))) for n in days))
-    assert "mend the calls in 1 turn of these" in diagnoses(db)[0]["fix"]
+    assert "fix the calls in 1 turn of these" in diagnoses(db)[0]["fix"]
 
 
 def test_notes_from_an_import_may_hold_anything(db):

@@ -9,7 +9,7 @@ from turntap.classify.first_cause import TurnFault, first_cause, repaired_reply_
 from turntap.classify.live_repairs import REPAIR_CHANNEL, REPLY_REPAIRS, LiveRepair, read_live_repairs
 from turntap.classify.reasons.history import HistoryReason
 from turntap.classify.reasons.refusals import RefusalReason
-from turntap.classify.remedies import RequestRemedy, find_remedy
+from turntap.classify.repair_steps import RepairStep, find_repair_step
 from turntap.classify.skipped_tools import skipped_tools
 from turntap.classify.turn_table import TurnTable
 from turntap.classify.verdict import ANSWERED
@@ -28,13 +28,13 @@ _USUAL_FAULTS: dict[LiveRepair, tuple[CatalogueCode, CatalogueCode | None]] = {
     LiveRepair.HISTORY_CALL_REPLACED: (Cause.BAD_HISTORY, RefusalReason.BROKEN_CALL_IN_HISTORY),
 }
 _REPAIR_FOR = {
-    RequestRemedy.CARRY_TOOLS: LiveRepair.TOOLS_IN_PROMPT,
-    RequestRemedy.BYPASS_PARSER: LiveRepair.PARSER_BYPASSED,
-    RequestRemedy.TRANSLATE_API: LiveRepair.TRANSLATED_TO_CHAT,
-    RequestRemedy.TRANSLATE_TOOLS: LiveRepair.TRANSLATED_TO_CHAT,
-    RequestRemedy.FOLD_MESSAGES: LiveRepair.MESSAGES_FOLDED,
-    RequestRemedy.RELAX_SCHEMA: LiveRepair.SCHEMA_RELAXED,
-    RequestRemedy.REPLACE_CALLS: LiveRepair.HISTORY_CALL_REPLACED,
+    RepairStep.CARRY_TOOLS: LiveRepair.TOOLS_IN_PROMPT,
+    RepairStep.BYPASS_PARSER: LiveRepair.PARSER_BYPASSED,
+    RepairStep.TRANSLATE_API: LiveRepair.TRANSLATED_TO_CHAT,
+    RepairStep.TRANSLATE_TOOLS: LiveRepair.TRANSLATED_TO_CHAT,
+    RepairStep.FOLD_MESSAGES: LiveRepair.MESSAGES_FOLDED,
+    RepairStep.RELAX_SCHEMA: LiveRepair.SCHEMA_RELAXED,
+    RepairStep.REPLACE_CALLS: LiveRepair.HISTORY_CALL_REPLACED,
 }
 _NO_FAULT_SHOWN = (Cause.RECORDER_STOPPED, Cause.NO_OUTPUT)
 
@@ -55,8 +55,8 @@ class RepairedFaults:
         # A fault that showed after the first output reached the harness, and the turn after it got the repair.
         for kind in table.kinds:
             late = first_cause(table.example(kind)) if kind.channel == REPAIR_CHANNEL else None
-            if late and (remedy := find_remedy(late.cause, late.reason, has_tools=True)):
-                self._learned.setdefault((kind.upstream, kind.model, _REPAIR_FOR[remedy]), late)
+            if late and (step := find_repair_step(late.cause, late.reason, has_tools=True)):
+                self._learned.setdefault((kind.upstream, kind.model, _REPAIR_FOR[step]), late)
 
     def find(self, turn: ClassifiedTurn) -> dict[str, TurnFault]:
         """Return the faults that were repaired in this turn, by their finest code."""
@@ -93,10 +93,10 @@ def _failures_before_repairs(store: Store, turn: ClassifiedTurn) -> Iterator[tup
         if failed.cause and failed.cause not in _NO_FAULT_SHOWN and "repair_of" in sent.exchange.notes:
             blame = Blame(failed.blame or Blame.UNKNOWN)
             fault = TurnFault(failed.cause, blame, failed.evidence, False, failed.reason, failed.where)
-            added = set(read_live_repairs(sent.exchange.notes)) - set(
-                read_live_repairs(failed.exchange.notes)
+            earlier = read_live_repairs(failed.exchange.notes)
+            yield from (
+                (repair, fault) for repair in read_live_repairs(sent.exchange.notes) if repair not in earlier
             )
-            yield from ((repair, fault) for repair in added)
 
 
 def _usual_fault(repair: LiveRepair, turn: ClassifiedTurn) -> TurnFault:

@@ -21,11 +21,12 @@ from turntap.wire.types import Request
 
 MAX_EXTRA_REQUESTS = 4
 
-# These say nothing against the plan. A client acts on the first kind, by compacting or waiting, so it gets them.
+# Not the plan's fault. A client acts on these, as by compacting or waiting, so it must get them.
 _FOR_THE_CLIENT = (
     *(Cause.CONTEXT_OVERFLOW, Cause.BODY_TOO_LARGE, Cause.OVERLOADED, Cause.MODEL_LOADING),
     *(Cause.UNAUTHORIZED, Cause.UNKNOWN_MODEL, Cause.OUT_OF_MEMORY),
 )
+# These do not count against the plan either.
 _INTERRUPTIONS = (
     *(Cause.UNREACHABLE, Cause.DEADLINE, Cause.SERVER_TIMEOUT),
     *(Cause.CLIENT_LEFT, Cause.CLIENT_TIMEOUT, Cause.RECORDER_STOPPED),

@@ -10,7 +10,7 @@ from turntap.channels.repair.relax import keyword_forms, suspect_forms
 from turntap.channels.repair.request_edits import PlannedRequest, RepairPlan, rewrite_for_plan, tool_forms
 from turntap.classify.catalogue import Blame, Cause, FindingCode
 from turntap.classify.reasons.refusals import RefusalReason
-from turntap.classify.remedies import RequestRemedy, find_remedy
+from turntap.classify.repair_steps import RepairStep, find_repair_step
 from turntap.classify.skipped_tools import skipped_tools
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange
@@ -66,8 +66,10 @@ def _find_candidates(plan: RepairPlan, classified: ClassifiedExchange) -> Iterat
     faults = [(verdict.cause, verdict.reason), *((each.code, each.reason) for each in verdict.findings)]
     for code, reason in faults:
         # The model got on without the skipped tools, so its reply stands.
-        if code != FindingCode.TOOLS_SKIPPED and (remedy := find_remedy(code, reason, has_tools=has_tools)):
-            yield from _STEPS[remedy](plan, classified)
+        if code != FindingCode.TOOLS_SKIPPED and (
+            step := find_repair_step(code, reason, has_tools=has_tools)
+        ):
+            yield from _STEPS[step](plan, classified)
     if classified.reply.error and not verdict.reason:
         yield from _after_unexplained_refusal(plan, classified)
     if _may_be_swallowed(classified):
@@ -183,12 +185,12 @@ def _read_complaint(classified: ClassifiedExchange) -> Complaint:
     return read_complaint(classified.reply.error or "", classified.sent)
 
 
-_STEPS: dict[RequestRemedy, Callable[[RepairPlan, ClassifiedExchange], Iterator[RepairPlan]]] = {
-    RequestRemedy.CARRY_TOOLS: _carry_tools,
-    RequestRemedy.BYPASS_PARSER: _bypass_parser,
-    RequestRemedy.TRANSLATE_API: _translate_api,
-    RequestRemedy.TRANSLATE_TOOLS: _translate_tools,
-    RequestRemedy.FOLD_MESSAGES: _fold_messages,
-    RequestRemedy.RELAX_SCHEMA: _relax_schemas,
-    RequestRemedy.REPLACE_CALLS: _replace_calls,
+_STEPS: dict[RepairStep, Callable[[RepairPlan, ClassifiedExchange], Iterator[RepairPlan]]] = {
+    RepairStep.CARRY_TOOLS: _carry_tools,
+    RepairStep.BYPASS_PARSER: _bypass_parser,
+    RepairStep.TRANSLATE_API: _translate_api,
+    RepairStep.TRANSLATE_TOOLS: _translate_tools,
+    RepairStep.FOLD_MESSAGES: _fold_messages,
+    RepairStep.RELAX_SCHEMA: _relax_schemas,
+    RepairStep.REPLACE_CALLS: _replace_calls,
 }

@@ -1,4 +1,4 @@
-"""Quick signs that a turn may need a plan. They spare a healthy turn the parsing and classifying of its request."""
+"""Tells cheaply whether a turn may need a plan, so that a healthy one is neither parsed nor classified."""
 
 import re
 
