@@ -88,9 +88,11 @@ class RequestDraft:
         for key in _TOOL_FIELDS:
             self.body.pop(key, None)
         wording, stack = self.options.wording, self.options.stack
-        if not self.allowed.enveloped and (self.options.untagged or (stack and has_built_in_parser(stack))):
+        if self.allowed.enveloped:
+            wording = wording.for_envelope()
+        elif self.options.untagged or (stack and has_built_in_parser(stack)):
             wording = wording.without_call_tags()
-            self.notes["wording"] = wording.hash
+        self.notes["wording"] = wording.hash
         self.body["messages"] = flatten_history(as_objects(self.body.get("messages")), wording, self.allowed)
         self.add_instructions(wording)
         if self.options.one_call and self.allowed.tools and not self.allowed.enveloped:

@@ -27,6 +27,11 @@ _UNTAGGED = {
     "text_answer": "If no function is needed, answer in plain words.",
     "calls": '{"tool_calls": [{calls}]}',
 }
+# With the listing that it was trained on, Granite means to write <tool_call>, and the schema then makes it answer.
+_ENVELOPED = {
+    "tools": "You have access to the following tools:\n<tools>\n{tools}\n</tools>",
+    "result": "The tool {name} returned:\n{result}",
+}
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,15 @@ class Wording:
         """Return this wording with calls as bare JSON, which no server's parser takes. A user's own form is kept."""
         if (self.text_calls, self.calls) != (Wording.text_calls, Wording.calls):
             return self
-        unset = {key: text for key, text in _UNTAGGED.items() if getattr(self, key) == getattr(Wording, key)}
+        return self._with_defaults(_UNTAGGED)
+
+    def for_envelope(self) -> "Wording":
+        """Return this wording for a reply that is held to the JSON envelope."""
+        return self._with_defaults(_ENVELOPED)
+
+    def _with_defaults(self, defaults: Mapping[str, str]) -> "Wording":
+        """Return this wording with other defaults for the sentences that the user has not set."""
+        unset = {key: text for key, text in defaults.items() if getattr(self, key) == getattr(Wording, key)}
         return replace(self, **unset)
 
     @cached_property

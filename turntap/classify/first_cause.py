@@ -112,7 +112,10 @@ def _unparsed_call(turn: ClassifiedTurn) -> TurnFault | None:
     if not (_was_left_in_text(turn) and turn.blame is Blame.STACK and turn.faithful):
         return None
     cause = Cause.PARSER_FLAG_MISSING if turn.stack.tool_parser == NO_PARSER else Cause.PARSER_MISMATCH
-    return TurnFault(cause, Blame.STACK, f"{turn.evidence} The server returned no structured call.")
+    may_be_example = turn.repairable == Repairable.IF_QUOTES_ACCEPTED
+    return TurnFault(
+        cause, Blame.STACK, f"{turn.evidence} The server returned no structured call.", may_be_example
+    )
 
 
 def _bad_call(turn: ClassifiedTurn) -> TurnFault | None:

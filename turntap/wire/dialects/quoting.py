@@ -163,15 +163,16 @@ class _Enclosures:
 def is_only_quoted(found: TextCalls, history: Sequence[Message]) -> bool:
     """Return whether the calls `found` in a reply's text are all examples, which makes the reply an answer.
 
-    A verdict needs more than a doubt. And either the model has made structured calls before, or the user asked
-    what a call looks like.
+    A verdict needs more than a doubt. Unless the words say so, either the model has made structured calls before,
+    or the user asked what a call looks like.
     """
     if not (found.spans and found.prose) or found.in_thinking or found.cut or found.too_big:
         return False
     has_called = any(message.calls for message in history[-_MAX_MESSAGES:])
-    if not (has_called or any(map(_asks_for_example, history[-1:]))):
-        return False
-    return all(quote in (Quote.EXAMPLE, Quote.PLACE) for quote in find_quotes(found))
+    trusts_place = has_called or any(map(_asks_for_example, history[-1:]))
+    return all(
+        quote is Quote.EXAMPLE or (trusts_place and quote is Quote.PLACE) for quote in find_quotes(found)
+    )
 
 
 def _asks_for_example(message: Message) -> bool:
