@@ -25,7 +25,7 @@ RECORDS = {
     "Verdict": VERDICT,
     "Turn": f"""{VERDICT} id run arm episode model stack stack_version channel attempts attempt_outcomes
         source_turn counted started latency prompt_tokens output_tokens purpose parent_episode cached_tokens
-        prefill_seconds decode_seconds""",
+        prefill_seconds decode_seconds live_repairs""",
     "Group": """name run arm model stack stack_version channel episode tool episodes turns outcomes causes
         findings fidelity fidelity_ci_low fidelity_ci_high fidelity_pooled fidelity_worst_case call_validity
         call_validity_ci_low call_validity_ci_high call_validity_pooled call_validity_worst_case healthy
