@@ -41,6 +41,10 @@ def showcase(tmp_path_factory):
         replies = [(answering(None, tool_call(), tokens=(90, 20)), 200), (REFUSAL, 400)]
         asked = (exchange(asking(user(f"Weather {n}?")), reply, status=n) for reply, n in replies)
         called, refused = record(db, *asked, upstream=upstream.url)
+        refusals = (
+            exchange(asking(user(f"Weather in Paris on day {n}?")), REFUSAL, status=400) for n in range(8)
+        )
+        record(db, *refusals, run="refusals", upstream=upstream.url)
         record(db, exchange(reply=answering("It is", finish="length")), run="cut")
         run("replay", "source", *to, "--channel", "constrained", "--repeat", 2, "--as", "again")
         for name, channel in (("good", "constrained"), ("refused", "native")):
@@ -52,6 +56,7 @@ def showcase(tmp_path_factory):
             "report": ["source", "again", "cut"],
             "diagnose": ["source"],
             "diagnose --verify": ["source", "--channel", "constrained", "--no-identify"],
+            "diagnose refusals": ["--verify", "--channel", "repair", "--no-identify"],
             "compare": ["source", "again"],
             "score": ["good"],
             "gate": ["refused", "--reference", "good", "--manifest", manifest],

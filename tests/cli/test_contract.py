@@ -21,6 +21,7 @@ KEYED_BY_CODE = {
     "faults",
     "failures",
     "repairs",
+    "live_repairs",
     "unanswered",
     "differences",
 }
