@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.labelled import diagnoses
 from tests.support.recordings import record, spool
-from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, tool_call, user
+from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, encoded, exchange, tool_call, user
 from turntap.analysis.health import is_healthy
 from turntap.index.open_store import open_store
 from turntap.wire.exchange import Ending
@@ -165,3 +165,26 @@ def test_a_translation_that_only_restores_a_history_is_no_fault_of_the_server(db
     restored.path, restored.sent_path = "/v1/responses", restored.path
     record(db, restored)
     assert (turns_of(db)[0].outcome, diagnoses(db)) == ("no_call", [])
+
+
+def test_tools_that_a_stack_is_known_to_drop_are_named_without_a_guess(db):
+    tools = [{"type": "namespace", "name": "weather", "tools": [{"type": "function", **WEATHER["function"]}]}]
+    notes = {"live_repairs": ["translated_to_chat"]}
+    translated = exchange(
+        {"model": "m", "input": "What is the weather in Paris?", "tools": tools},
+        answering(None, tool_call()),
+        path="/v1/responses",
+        channel="repair",
+        sent_path="/v1/chat/completions",
+        sent_body=encoded(asking()),
+        response_headers=[("Server", "llama.cpp")],
+        notes=notes,
+    )
+    record(db, translated)
+    [found] = diagnoses(db)
+    assert (found["reason"], found["guess"], found["repaired"]) == (
+        "namespace_tools_unsupported",
+        False,
+        True,
+    )
+    assert "get_weather" in found["evidence"]

@@ -15,7 +15,9 @@ from turntap.classify.turn_table import TurnTable
 from turntap.classify.verdict import ANSWERED
 from turntap.stacks.registry import STACKS
 from turntap.store.store import Store
+from turntap.text import one_line
 from turntap.wire.parsed_exchange import parse_exchange
+from turntap.wire.types import Request
 
 _SEEN_EARLIER = "turntap had learned this from an earlier request, or from the server's own description."
 # The cause and the reason behind a repair, where the turns hold no failed request.
@@ -73,17 +75,24 @@ class RepairedFaults:
     def _guess_fault(self, repair: LiveRepair, turn: ClassifiedTurn) -> TurnFault | None:
         if repair is not LiveRepair.TRANSLATED_TO_CHAT or not self._store:
             return _usual_fault(repair, turn)
-        request = parse_exchange(self._store.deciding_exchange(turn.id)).request
-        if any(tool.namespace for tool in request.tools):
-            return _usual_fault(repair, turn)
-        if request.previous_response_id:  # the server lacks the response only because turntap changed it
-            return None
-        profile = STACKS.get(turn.stack.name)
-        if profile and (
-            request.api in profile.ignores_tools_on or skipped_tools(profile, turn.stack.version, request)
-        ):
-            return TurnFault(FindingCode.TOOLS_DROPPED, Blame.STACK, _SEEN_EARLIER, True)
-        return None
+        return _explain_translation(parse_exchange(self._store.deciding_exchange(turn.id)).request, turn)
+
+
+def _explain_translation(request: Request, turn: ClassifiedTurn) -> TurnFault | None:
+    """Return why a request was translated although none was refused, or None if the server is not at fault."""
+    profile = STACKS.get(turn.stack.name)
+    if profile and request.api in profile.ignores_tools_on:
+        return TurnFault(FindingCode.TOOLS_DROPPED, Blame.STACK, profile.ignores_tools_on[request.api])
+    if profile and (skipped := skipped_tools(profile, turn.stack.version, request)):
+        names = one_line(", ".join(tool.name for tool in skipped), 200)
+        evidence = f"On this API {profile.title} is known to leave out tools declared as these are: {names}."
+        reason = (
+            HistoryReason.NAMESPACE_TOOLS_UNSUPPORTED if any(tool.namespace for tool in skipped) else None
+        )
+        return TurnFault(FindingCode.TOOLS_SKIPPED, Blame.STACK, evidence, False, reason)
+    # Otherwise it may only continue a response that turntap changed, and that the server therefore lacks.
+    has_namespaces = any(tool.namespace for tool in request.tools)
+    return _usual_fault(LiveRepair.TRANSLATED_TO_CHAT, turn) if has_namespaces else None
 
 
 def _failures_before_repairs(store: Store, turn: ClassifiedTurn) -> Iterator[tuple[LiveRepair, TurnFault]]:
