@@ -16,6 +16,7 @@ from tests.support.sdks import Conversation
 from tests.support.servers import ScriptedUpstream, listening, stored
 from tests.support.sockets import PATIENCE, STREAM_HEAD, ask, chunk, connect, request, response, wait_for
 from turntap.channels.repair.reply import ReplyRepairer
+from turntap.index.open_store import open_store
 from turntap.proxy import editing_filter, repair_hook
 from turntap.stacks.upstream import parse_url
 
@@ -168,6 +169,17 @@ def test_a_changed_body_gets_its_own_length(live, body):
     assert b"<tool_call>" not in got.body
     assert got.body.rstrip().endswith((b"}", b"[DONE]"))
     assert got.header("content-length") == str(len(got.body))
+
+
+@pytest.mark.parametrize("second_reply", [response(encoded(answering(TAGGED_CALL))), NO_ROUTE])
+def test_a_turn_that_is_sent_again_is_announced_only_after_its_last_attempt(live, second_reply):
+    live.upstream.handler = lambda asked, peer: peer.send(NO_TOOLS if has_tools(asked) else second_reply)
+    live.post()
+    refused, _ = live.exchanges(2)
+    with open_store(live.recording.db, print) as store:
+        last = store.latest_seq()
+        assert store.recent_turns("", last - 2, last - 1) == []
+        assert [turn.id for turn in store.recent_turns("", last - 1, last)] == [refused.id]
 
 
 @pytest.mark.parametrize("sdk", [sdks.chat, sdks.responses, sdks.messages])

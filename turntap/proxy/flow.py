@@ -154,6 +154,7 @@ class Flow:
     def send_again(self, edit: Callable[[], None], why_unfinished: str) -> None:
         turn, last = self._turn, self._exchange
         assert turn, "Only a turn has filters."
+        last.notes["sent_again"] = True
         self._close(Ending.STOPPED, why_unfinished)
         notes = {name: value for name, value in last.notes.items() if name in _NOTES_OF_THE_TURN}
         turn.exchange = Exchange(

@@ -240,9 +240,13 @@ class Store:
         return read_value(self._db, "SELECT max(seq) FROM verdicts") or 0
 
     def recent_turns(self, recorder: str, after: int, until: int) -> list[ClassifiedTurn]:
-        """Return the turns to which the recorder added an attempt between two values of `latest_seq`."""
+        """Return the turns to which the recorder added an attempt between two values of `latest_seq`.
+
+        A turn that --repair is sending again is left out. It comes with its last attempt.
+        """
         query = """SELECT l.seq FROM links l JOIN exchanges e ON e.seq = l.deciding
-                   WHERE l.seq IN (SELECT turn FROM verdicts WHERE seq > ? AND seq <= ?)
+                   WHERE l.seq IN (SELECT turn FROM verdicts JOIN exchanges a USING (seq)
+                       WHERE seq > ? AND seq <= ? AND json_extract(a.notes, '$.sent_again') IS NULL)
                    AND e.connection LIKE ? || '%' ORDER BY l.last"""
         seqs = [seq for (seq,) in self._db.execute(query, (after, until, recorder))]
         return list(read_turns(self._db, seqs).values())

@@ -30,6 +30,7 @@ class Notes(TypedDict, total=False):
     resent: bool  # a reused connection closed with no answer, so turntap sent the request once more
     live_repairs: list[str]  # what --repair did to this request and to its reply: codes of `LiveRepair`
     repair_of: str  # the id of the failed exchange that --repair sent again as this one
+    sent_again: bool  # --repair follows this attempt with another, so its turn is not over
     withheld: bool  # --repair sent this as an extra request, and the client did not get its reply
     accept_quoted: bool  # whether the user gave --accept-quoted-calls
     response_id: str  # the id that a live channel gave the client, in place of the stack's
