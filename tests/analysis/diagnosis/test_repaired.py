@@ -12,6 +12,7 @@ from turntap.index.open_store import open_store
 from turntap.wire.exchange import Ending
 
 REFUSAL = {"error": {"message": "m does not support tools"}}
+CRASH = {"error": {"message": "error parsing tool call: raw='{', err=EOF"}}
 IN_PROMPT = encoded(asking(user("You have a tool get_weather. What is the weather in Paris?"), tools=()))
 FENCED = 'I will look it up:\n```json\n{"name": "get_weather", "arguments": {"city": "Paris"}}\n```'
 
@@ -41,6 +42,11 @@ def turns_of(db):
 def refused_then_carried():
     carried = repaired(answering(TAGGED_CALL), "tools_in_prompt", sent_body=IN_PROMPT)
     return [repaired(REFUSAL, status=400), carried]
+
+
+def bypassed():
+    request = asking(user("And Paris?"))
+    return repaired(answering(TAGGED_CALL), "parser_bypassed", request=request, sent_body=IN_PROMPT)
 
 
 def test_an_extra_request_is_an_attempt_of_the_same_turn(db):
@@ -148,15 +154,25 @@ def test_an_attempt_that_repair_cancelled_is_no_timeout_of_the_harness(db):
 
 
 def test_a_repair_stands_for_the_fault_that_an_earlier_turn_met(db):
-    crash = repaired({"error": {"message": "error parsing tool call: raw='{', err=EOF"}}, status=500)
-    bypassed = repaired(
-        answering(TAGGED_CALL), "parser_bypassed", request=asking(user("And Paris?")), sent_body=IN_PROMPT
-    )
-    record_attempts(db, [crash], [bypassed])
+    record_attempts(db, [repaired(CRASH, status=500)], [bypassed()])
     assert [(each["cause"], each["repaired"]) for each in diagnoses(db)] == [
         ("parser_crash", False),
         ("parser_crash", True),
     ]
+
+
+def test_a_late_crash_that_the_next_turn_got_past_needs_no_other_channel(db):
+    record_attempts(db, [repaired(CRASH, status=500)], [bypassed()])
+    late = diagnoses(db)[0]
+    assert "--channel raw" not in late["fix"]
+    assert "bypassed the parser in later turns" in late["notes"][0]
+
+
+def test_a_crash_despite_the_bypass_still_gets_the_raw_channel(db):
+    again = repaired(CRASH, "parser_bypassed", status=500, sent_body=IN_PROMPT, withheld=True)
+    record_attempts(db, [repaired(CRASH, status=500), again], [bypassed()])
+    crash = diagnoses(db)[0]
+    assert ("--channel raw" in crash["fix"], crash["notes"]) == (True, [])
 
 
 def test_a_translation_that_only_restores_a_history_is_no_fault_of_the_server(db):

@@ -54,6 +54,7 @@ class Diagnosis:
     origin: str | None = None  # the turn whose broken call poisoned the history
     symptoms: Mapping[str, int] = field(default_factory=dict)  # what it leads to, and in how many turns
     is_repaired: bool = False  # --repair kept it from the harness
+    is_repaired_later: bool = False  # --repair got later turns past it, so no other channel is needed
 
     @property
     def cause(self) -> str:
@@ -78,7 +79,7 @@ class Diagnosis:
 
     @property
     def workarounds(self) -> list[FixStep]:
-        return [] if self.is_repaired else workarounds(self.fix_context)
+        return [] if self.is_repaired or self.is_repaired_later else workarounds(self.fix_context)
 
     def record(self) -> Json:
         return {
@@ -226,6 +227,7 @@ def _make_diagnosis(group: CauseGroup, store: Store | None) -> Diagnosis:
         origin=origin,
         symptoms={str(code): turns for code, turns in group.symptoms.most_common()},
         is_repaired=group.is_repaired,
+        is_repaired_later=group.is_repaired_later,
     )
 
 
@@ -240,6 +242,8 @@ def _group_notes(group: CauseGroup, origin: str | None) -> Iterator[str]:
     if origin:
         poisons = "which poisons every later request that repeats it"
         yield f"Turn {origin[:SHORT_ID]} made a call with broken arguments, {poisons}."
+    if group.is_repaired_later:
+        yield "--repair cannot ask again once output has reached the harness. It bypassed the parser in later turns."
     code = FindingCode.CALL_IGNORED
     ignored = sum(len(rows) for turn, rows in group.kinds if any(f.code is code for f in turn.findings))
     if ignored and group.fault.cause != code:

@@ -10,6 +10,7 @@ from turntap.channels.registry import get_channel
 from turntap.classify.catalogue import Blame, CallError, FindingCode, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import LEFT_IN_TEXT, TurnFault, as_fault, first_cause
+from turntap.classify.live_repairs import REPAIR_CHANNEL, LiveRepair
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.turn_table import Column, TurnTable
 from turntap.classify.verdict import ANSWERED, Outcome, Repairable
@@ -50,6 +51,7 @@ class CauseGroup:
     symptoms: Counter[str] = field(default_factory=Counter)
     later_turns: int = 0  # those that show only a symptom
     is_repaired: bool = False  # --repair kept the fault from the harness, in all of these turns
+    is_repaired_later: bool = False  # --repair could not send these turns again, and got later ones past it
     certain_row: int = -1  # where the first turn's fault is a guess and this one's is not
 
     @property
@@ -132,8 +134,24 @@ def group_by_cause(table: TurnTable, store: Store | None = None) -> CauseGroups:
             key = (deployment, hidden.cause, hidden.reason, hidden.blame)
             group = repaired.setdefault(key, CauseGroup(table, deployment, hidden, is_repaired=True))
             group.add(turn, rows, hidden)
+    for key, group in failed.items():
+        group.is_repaired_later = key in repaired and _was_only_too_late(group, repaired[key])
     only_prose = [group for arm, group in prose_by_arm.items() if arm not in explained_arms]
     return CauseGroups(list(failed.values()), only_prose, list(slow.values()), list(repaired.values()))
+
+
+def _was_only_too_late(failed: CauseGroup, repaired: CauseGroup) -> bool:
+    """Tell whether no failed turn had its parser bypassed, and a later turn in which it was got an answer."""
+    bypass = LiveRepair.PARSER_BYPASSED
+    if any(
+        turn.channel != REPAIR_CHANNEL
+        or turn.harness_attempts < len(turn.attempt_outcomes)
+        or bypass in turn.live_repairs
+        for turn, _ in failed.kinds
+    ):
+        return False
+    first_failed = failed.rows[0]
+    return any(bypass in turn.live_repairs and rows[-1] > first_failed for turn, rows in repaired.kinds)
 
 
 def _find_deployment(at_address: list[Deployment], stack: StackInfo) -> Deployment:
