@@ -65,7 +65,11 @@ def _channel_steps(context: FixContext) -> list[FixStep]:
     workaround = (context.entry if context.entry.fix else CATALOGUE[context.cause]).workaround
     if workaround is None or workaround.channel == context.channel:
         return []
-    if context.channel not in (NATIVE_CHANNEL, REPAIR_CHANNEL) and not workaround.always:
+    # Where --repair put the tools in the prompt, a channel that sends `tools` would meet the fault again.
+    is_native = context.channel == NATIVE_CHANNEL or (
+        context.channel == REPAIR_CHANNEL and context.tools_sent
+    )
+    if not is_native and not workaround.always:
         return []
     return [step(workaround.advice, serve_command(context.upstream, workaround.channel))]
 

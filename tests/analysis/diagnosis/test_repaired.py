@@ -175,6 +175,14 @@ def test_a_crash_despite_the_bypass_still_gets_the_raw_channel(db):
     assert ("--channel raw" in crash["fix"], crash["notes"]) == (True, [])
 
 
+@pytest.mark.parametrize("in_prompt", [False, True])
+def test_the_hint_channel_is_advised_only_where_the_server_takes_tools(db, in_prompt):
+    repairs, sent_body = (["tools_in_prompt"], IN_PROMPT) if in_prompt else ([], None)
+    record(db, repaired(answering("I cannot look up the weather."), *repairs, sent_body=sent_body))
+    [prose] = [each for each in diagnoses(db) if each["cause"] == "no_call"]
+    assert ("--channel hint" in prose["fix"]) is not in_prompt
+
+
 def test_a_translation_that_only_restores_a_history_is_no_fault_of_the_server(db):
     request = {"model": "m", "input": "And then?", "previous_response_id": "resp_1"}
     restored = repaired(answering("Sunny."), "translated_to_chat", request=request, sent_body=IN_PROMPT)
