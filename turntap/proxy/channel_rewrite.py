@@ -7,6 +7,7 @@ from turntap.channels.draft import RewriteOptions
 from turntap.channels.registry import Channel
 from turntap.channels.response_translator import ResponseTranslator
 from turntap.channels.rewriting import RewrittenRequest
+from turntap.classify.live_repairs import REPAIR_CHANNEL
 from turntap.http.headers import header
 from turntap.proxy.hooks import LiveTurn
 from turntap.proxy.reply_adapters import TranslatorAdapter
@@ -22,7 +23,7 @@ class TurnRewriter:
 
     name: str
     warn: Callable[[str], None]
-    _warnings_given: set[str] = field(default_factory=set)
+    _warned_of: set[str] = field(default_factory=set)
 
     def rewrite(self, turn: LiveTurn, sent: RewrittenRequest) -> None:
         """Have the upstream get `sent` in place of the client's request."""
@@ -53,7 +54,13 @@ class TurnRewriter:
         if not lost:
             return
         turn.exchange.notes["lost"] = [*turn.exchange.notes.get("lost", ()), *lost]
-        message = f"The {self.name} channel cannot carry: {one_line(', '.join(lost))}."
-        if message not in self._warnings_given and len(self._warnings_given) < _MAX_WARNINGS:
-            self._warnings_given.add(message)
-            self.warn(message)
+        new = [each for each in dict.fromkeys(lost) if each not in self._warned_of]
+        if new and len(self._warned_of) < _MAX_WARNINGS:
+            self._warned_of.update(new[:_MAX_WARNINGS])
+            self.warn(
+                f"turntap rewrites the request for {self._reason}, and sends it without: {one_line(', '.join(new))}."
+            )
+
+    @property
+    def _reason(self) -> str:
+        return "--repair" if self.name == REPAIR_CHANNEL else f"the {self.name} channel"
