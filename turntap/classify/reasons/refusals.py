@@ -14,7 +14,7 @@ class RefusalReason(CatalogueCode):
 
     ROLE_ORDER_REFUSED = CatalogueEntry(
         "role_order_refused", Blame.HARNESS, "The chat template refuses the messages' roles or their order",
-        "Change the harness as the evidence says, at {where} and in every later request. Or serve the model "
+        "In every turn, make the harness send {where} as the evidence says. Or serve the model "
         "with a chat template that takes these roles in any order.",
         fix_by_blame={Blame.STACK: (
             "Make the harness put the text of {where} at the start of the first user message. Or serve the "
