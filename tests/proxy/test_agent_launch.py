@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 from dataclasses import replace
 
 import pytest
@@ -51,9 +52,9 @@ def ollama():
 
 @pytest.fixture
 def plan(ollama, tmp_path):
-    def plan(*command, model=None, **variables):
+    def plan(*command, model=None, upstream=None, **variables):
         upstream, environment = (
-            replace(parse_url(ollama.url), model=model),
+            replace(upstream or parse_url(ollama.url), model=model),
             {"HOME": str(tmp_path)} | variables,
         )
         return asyncio.run(plan_launch(command, environment, upstream, identify=True, tell=print))
@@ -77,6 +78,28 @@ def test_without_a_model_the_servers_are_listed(plan):
         plan("codex")
     assert "a:1b, b:8b" in plan("claude").warnings[0]
     assert plan("codex", "login").found is None
+
+
+@pytest.mark.server
+def test_a_server_that_is_down_is_named_as_the_problem_and_not_the_missing_model(plan):
+    assert plan("claude").connect_problem == ""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        upstream = parse_url(f"http://127.0.0.1:{unused.getsockname()[1]}")
+        with pytest.raises(InputError, match=r"^Nothing is listening at"):
+            plan("codex", upstream=upstream)
+        assert plan("codex", model="m", upstream=upstream).connect_problem.startswith("Nothing is listening")
+
+
+@pytest.mark.server
+def test_a_flag_of_turntap_among_an_agents_arguments_is_refused(plan):
+    with pytest.raises(InputError, match=r"--repair is a flag of turntap.*before `-- claude`"):
+        plan("claude", "-p", "Fix it", "--repair")
+    with pytest.raises(InputError, match=r"--upstream is a flag of turntap.*before `-- npx`"):
+        plan("npx", "opencode-ai", "--upstream=vllm")
+    assert plan("claude", "-p", "Explain --repair").found
+    assert plan("claude", "-p", "--", "--repair").found
+    assert plan("python", "agent.py", "--repair").warnings == []
 
 
 @pytest.mark.server

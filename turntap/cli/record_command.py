@@ -29,11 +29,14 @@ def record_command(command: list[str], settings: ProxySettings) -> int:
     settings.command_id = new_id()
     settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
     shares_screen = launch.is_interactive and os.isatty(1) and os.isatty(2)
-    for line in (line for warning in launch.warnings for line in warning.splitlines()):
+    warnings = list(launch.warnings)
+    if shares_screen and launch.connect_problem:  # the proxy says so too, but the interface covers it at once
+        warnings.append(launch.connect_problem)
+    for line in (line for warning in warnings for line in warning.splitlines()):
         print_message(line)
     if shares_screen:
         settings.print_turns = False
-        if launch.warnings:
+        if warnings:
             print_message(f"Starting in {_TIME_TO_READ:g} s. Ctrl-C stops.")
             time.sleep(_TIME_TO_READ)
     with hold_stderr() if shares_screen else nullcontext() as held:
@@ -67,13 +70,10 @@ async def _record(launch: Launch, settings: ProxySettings, held: HeldStderr | No
 def _describe(launch: Launch) -> list[str]:
     if launch.found is None or not launch.model:
         return []
-    size = launch.context_size
-    context = (
-        f"a context of {size:,} tokens"
-        if size
-        else "its own idea of the context size, which the server did not tell"
-    )
-    return [f"{launch.found.agent.title} uses {launch.model}, with {context}."]
+    uses = f"{launch.found.agent.title} uses {launch.model}"
+    if launch.context_size:
+        return [f"{uses}, with a context of {launch.context_size:,} tokens."]
+    return [f"{uses}. turntap does not know the context size, so the agent keeps its own setting."]
 
 
 def _warn_if_room(message: str) -> None:

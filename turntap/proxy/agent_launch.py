@@ -21,6 +21,8 @@ from turntap.text import one_line
 PLACEHOLDER_KEY = "turntap"
 _MAX_MODELS_SHOWN = 20
 _ROOM_TO_WORK = 1.25  # for a reply and a tool's result
+# Flags of `turntap run` that no known agent has.
+_OWN_FLAGS = ("--repair", "--accept-quoted-calls", "--upstream", "--api-key-env", "--no-identify")
 _NOT_ASKED = ServedModels([], StackInfo(), refused_key=False)
 
 
@@ -36,6 +38,7 @@ class Launch:
     context_size: int | None = None
     is_interactive: bool = False  # it is an agent that would open its interface on a terminal
     warnings: Sequence[str] = ()  # each may have several lines
+    connect_problem: str = ""  # why the server could not be reached
 
     def set_up(self, url: str, scratch: Path) -> Setup:
         """Return the set-up for the proxy at `url`. Its `arguments` are the whole command."""
@@ -70,6 +73,7 @@ async def plan_launch(
     found = find_agent(command)
     if found is None or not _asks_model(found):
         return _plan_as_typed(command, Invocation((), environment, Path.cwd()), upstream)
+    _check_no_own_flag(found)
     assignments = dict(word.split("=", 1) for word in found.launcher if re.match(r"\w+=[^=]", word))
     agent, invocation = found.agent, Invocation(found.arguments, {**environment, **assignments}, Path.cwd())
     own = agent.read_settings(invocation)
@@ -84,7 +88,9 @@ async def plan_launch(
         warnings.append(f"{upstream.name} wants a key. Export it, and name its variable with --api-key-env.")
     model = own.typed_model or upstream.model or choose_model(own.model, served.names)
     if not model:
-        problem = f"Name a model with --model. {_describe_models(served.names, upstream)}"
+        problem = f"Name one with --model. {_describe_models(served.names, upstream)}"
+        if agent.needs_model and served.connect_problem:
+            raise InputError(served.connect_problem)
         if agent.needs_model:
             raise InputError(" ".join([*warnings, f"{agent.title} needs a model.", problem]))
         if served.names:
@@ -102,7 +108,17 @@ async def plan_launch(
         context_size=stack.context_size,
         is_interactive=not agent.is_headless(found.arguments),
         warnings=warnings,
+        connect_problem=served.connect_problem,
     )
+
+
+def _check_no_own_flag(found: AgentCommand) -> None:
+    for flag in _OWN_FLAGS:
+        if has_option(found.arguments, flag):
+            raise InputError(
+                f"{flag} is a flag of turntap, but here it would go to {found.agent.title}. "
+                f"Move it before `-- {found.launcher[0]}`."
+            )
 
 
 def _asks_model(found: AgentCommand) -> bool:
@@ -158,7 +174,7 @@ def _is_listed(model: str, served: Sequence[str]) -> bool:
 
 def _describe_models(names: Sequence[str], upstream: Upstream) -> str:
     if not names:
-        return f"{upstream.url} lists none: is the server running?"
+        return f"{upstream.url} lists no models."
     listed = ", ".join(one_line(name, 120) for name in names[:_MAX_MODELS_SHOWN])
     more = len(names) - _MAX_MODELS_SHOWN
     return f"The server has: {listed}{f', and {more} more' if more > 0 else ''}."

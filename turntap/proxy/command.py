@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from turntap.agents.definition import Setup
+from turntap.agents.registry import find_agent
 from turntap.errors import InputError
 from turntap.proxy.agent_launch import Launch
 from turntap.proxy.base_urls import command_environment
@@ -22,8 +23,16 @@ _SILENCE = 20.0  # the slowest agent takes a few seconds to start
 
 
 def check_command(command: Sequence[str]) -> None:
-    if shutil.which(command[0]) is None:
-        raise InputError(f"Cannot run {command[0]}: there is no such program. Check the command after `--`.")
+    if shutil.which(command[0]):
+        return
+    words = command[0].split()
+    if len(words) > 1 and shutil.which(words[0]):
+        remedy = "Leave out the quotes around the whole command."
+    elif "/" not in command[0] and (found := find_agent(command[:1])):
+        remedy = f"Install {found.agent.title}, or add its folder to PATH."
+    else:
+        remedy = "Check the command after `--`."
+    raise InputError(f"Cannot run {command[0]}: there is no such program. {remedy}")
 
 
 class SignalTracker:

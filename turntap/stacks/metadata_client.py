@@ -55,6 +55,7 @@ class MetadataClient:
         self.unresponsive = False  # once the server has not answered, asking again would only waste time
         self.refusal: tuple[int, str] | None = None  # the status and message of the last call, if not a 200
         self.refused_key = False  # some call got a 401 or a 403
+        self.connect_problem = ""  # why no connection could be made, and what to do
 
     async def __call__(self, path: str, body: Json | None = None) -> Json:
         """Return the JSON object that came with a 200, or else an empty one."""
@@ -66,6 +67,8 @@ class MetadataClient:
                 return await self._fetch(connector, path, body)
         except (aiohttp.ClientError, OSError, ValueError, UnreadableError) as error:
             self.unresponsive = isinstance(error, _NO_HTTP_ANSWER)
+            if isinstance(error, aiohttp.ClientConnectorError):
+                self.connect_problem = self._address.explain_connect_error(error.os_error)
             # Only the type, since aiohttp's messages quote the query.
             _log.debug("%s%s failed: %s", self._address.url, path.partition("?")[0], type(error).__name__)
             return {}

@@ -18,6 +18,7 @@ class ServedModels(NamedTuple):
     names: list[str]
     stack: StackInfo  # as for no model in particular
     refused_key: bool
+    connect_problem: str = ""
 
 
 async def list_models(upstream: Upstream, credentials: Headers) -> ServedModels:
@@ -26,7 +27,7 @@ async def list_models(upstream: Upstream, credentials: Headers) -> ServedModels:
     ask = MetadataClient(upstream, credentials)
     names = [as_text(entry.get("id")) for entry in as_objects((await ask("/v1/models")).get("data"))]
     stack = await identify(ask, "")  # also because some stacks list their models without asking for the key
-    return ServedModels([name for name in names if name], stack, ask.refused_key)
+    return ServedModels([name for name in names if name], stack, ask.refused_key, ask.connect_problem)
 
 
 async def identify_loaded(

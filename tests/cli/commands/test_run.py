@@ -1,5 +1,6 @@
 """`turntap run`."""
 
+import shutil
 import signal
 import sys
 
@@ -42,11 +43,34 @@ def test_a_command_is_recorded_and_keeps_its_arguments_and_status(run, turns):
     assert "\n1 turn, no calls, none failed, ended with an answer.\n" in process.output
 
 
-@pytest.mark.parametrize("status", [0, 1])
+@pytest.mark.parametrize("status", [0, 1, 130])
 def test_a_command_that_fails_before_any_request_is_told_apart_from_one_that_goes_elsewhere(run, status):
     process = run("sh", "-c", f"exit {status}")
     assert process.wait() == status
-    assert ("The command failed with status" in process.output) == bool(status)
+    assert ("The command failed with status" in process.output) == (status == 1)  # 130 is Ctrl-C
+
+
+def test_a_known_agent_that_sends_nothing_gets_no_advice_about_base_urls(run, tmp_path):
+    agent = tmp_path / "claude"
+    agent.symlink_to(shutil.which("true"))
+    process = run(str(agent), "--version")
+    assert process.wait() == 0
+    assert process.output.endswith("Run r has no turns. No request for a model came from Claude Code.\n")
+
+
+@pytest.mark.parametrize(
+    ("program", "remedy"),
+    [
+        ("claude", "Install Claude Code, or add its folder to PATH."),
+        (f"{sys.executable} agent.py", "Leave out the quotes around the whole command."),
+        ("./claude", "Check the command after `--`."),
+        ("", "Check the command after `--`."),
+    ],
+    ids=["agent", "quoted", "path", "empty"],
+)
+def test_a_missing_program_gets_the_remedy_that_fits(cli, monkeypatch, tmp_path, program, remedy):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert cli("run", "--", program).err.endswith(f"{remedy}\n")
 
 
 def test_a_signal_reaches_the_command_unless_nohup_blocks_it(run):

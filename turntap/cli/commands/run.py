@@ -1,5 +1,6 @@
 """`turntap run`: records one command, and prints a summary when it ends."""
 
+import signal
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -58,13 +59,13 @@ def run(
     )
     status = record_command(command, settings)
     try:
-        _print_summary(database, settings.run, status)
+        _print_summary(database, settings.run, command, status)
     except TurntapError as error:  # a script still needs the command's own status
         print_message(str(error))
     raise Exit(status)
 
 
-def _print_summary(db: Path, name: str, status: int) -> None:
+def _print_summary(db: Path, name: str, command: list[str], status: int) -> None:
     from turntap.analysis.diagnosis.build import diagnose_runs
     from turntap.analysis.report.build import report_runs
     from turntap.analysis.run_summary import summarise_run
@@ -81,9 +82,18 @@ def _print_summary(db: Path, name: str, status: int) -> None:
         print_run_summary(make_console(stderr=True), summary)
         print_top_diagnosis(make_console(stderr=True), found, name)
     else:
-        failed = f"The command failed with status {status}, so read its own error first. " if status else ""
-        print_message(
-            f"Run {name} has no turns. {failed}If the command sets its own base URL or run label, "
-            "in its code or in a settings file, remove that, or point it at `turntap serve`. "
-            "Some clients, such as npm's ollama and LlamaIndex's, read no variable: pass them $OLLAMA_HOST."
-        )
+        print_message(f"Run {name} has no turns. {_explain_no_turns(command, status)}")
+
+
+def _explain_no_turns(command: list[str], status: int) -> str:
+    from turntap.agents.registry import find_agent
+
+    has_failed = status not in (0, 128 + signal.SIGINT)
+    failed = f"The command failed with status {status}, so read its own error first. " if has_failed else ""
+    if found := find_agent(command):  # turntap has set its base URL
+        return f"{failed}No request for a model came from {found.agent.title}."
+    return (
+        f"{failed}If the command sets its own base URL or run label, "
+        "in its code or in a settings file, remove that, or point it at `turntap serve`. "
+        "Some clients, such as npm's ollama and LlamaIndex's, read no variable: pass them $OLLAMA_HOST."
+    )
