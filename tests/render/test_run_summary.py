@@ -10,7 +10,7 @@ from turntap.analysis.report.build import report_runs
 from turntap.analysis.run_summary import summarise_run
 from turntap.classify.stack_info import StackInfo
 from turntap.index.open_store import open_store
-from turntap.render.run_summary import describe_run
+from turntap.render.run_summary import describe_repairs, describe_run
 from turntap.store.recorder import Recorder, new_id
 from turntap.store.runs import Selection
 from turntap.store.store import prepare_database
@@ -104,3 +104,10 @@ def test_the_context_is_left_out_once_a_request_did_not_fit(db):
     first = exchange(asking(TASK), answering(None, CALL) | {"usage": {"prompt_tokens": 200}})
     found = summary(db, first, refused("This model's maximum context length is 4096 tokens."), context=4096)
     assert found == "2 turns, 1 call, 1 failed turn, ended on a failed turn (context_overflow)."
+
+
+@pytest.mark.parametrize(("count", "ands"), [(1, 0), (2, 1), (3, 1)])
+def test_repairs_are_listed_with_one_and(count, ands):
+    codes = ["messages_folded", "translated_to_chat", "call_from_text"][:count]
+    sentence = describe_repairs(dict.fromkeys(codes, 2))
+    assert (sentence.count(" in 2 turns"), sentence.count(", and ")) == (count, ands)

@@ -1,6 +1,7 @@
 """Shows diagnoses with their evidence and fixes, in the terminal and in Markdown."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
@@ -50,7 +51,10 @@ def print_diagnoses(console: Console, found: Diagnoses, *, limit: int | None = N
         if index:
             console.print()
         print_lines(console, _diagnosis_lines(diagnosis, found, width))
-    others = ", ".join(f"{each.reason} ({each.turns:,})" for each in named)
+    turns_by_reason: Counter[str] = Counter()  # a reason has a diagnosis for each model and server
+    for each in named:
+        turns_by_reason[each.reason] += each.turns
+    others = ", ".join(f"{reason} ({turns:,})" for reason, turns in turns_by_reason.items())
     print_lines(console, field_lines("also", wrap_prose(others, width - FIELD_INDENT)))
     terminal.print_warnings(console, found.notes)
 

@@ -31,11 +31,11 @@ def print_run_summary(console: Console, summary: RunSummary) -> None:
 
 def describe_repairs(turns_by_repair: Mapping[str, int]) -> str:
     """Return a sentence such as `turntap corrected a tool's name in 2 turns.`"""
-    done = (
+    *earlier, last = (
         f"{DESCRIPTIONS[LiveRepair(code)]} in {counted(turns, 'turn')}"
         for code, turns in turns_by_repair.items()
     )
-    return f"turntap {', and '.join(done)}."
+    return f"turntap {', '.join([*earlier, f'and {last}' if earlier else last])}."
 
 
 def describe_run(summary: RunSummary) -> str:

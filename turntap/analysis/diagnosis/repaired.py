@@ -85,7 +85,7 @@ def _explain_translation(request: Request, turn: ClassifiedTurn) -> TurnFault | 
         return TurnFault(FindingCode.TOOLS_DROPPED, Blame.STACK, profile.ignores_tools_on[request.api])
     if profile and (skipped := skipped_tools(profile, turn.stack.version, request)):
         names = one_line(", ".join(tool.name for tool in skipped), 200)
-        evidence = f"On this API {profile.title} is known to leave out tools declared as these are: {names}."
+        evidence = f"On this API, {profile.title} is known to leave out these tools: {names}."
         reason = (
             HistoryReason.NAMESPACE_TOOLS_UNSUPPORTED if any(tool.namespace for tool in skipped) else None
         )
