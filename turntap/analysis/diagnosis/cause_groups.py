@@ -134,8 +134,8 @@ def group_by_cause(table: TurnTable, store: Store | None = None) -> CauseGroups:
             key = (deployment, hidden.cause, hidden.reason, hidden.blame)
             group = repaired.setdefault(key, CauseGroup(table, deployment, hidden, is_repaired=True))
             group.add(turn, rows, hidden)
-    for key, group in failed.items():
-        group.is_repaired_later = key in repaired and _was_only_too_late(group, repaired[key])
+    for shared in failed.keys() & repaired.keys():
+        failed[shared].is_repaired_later = _was_only_too_late(failed[shared], repaired[shared])
     only_prose = [group for arm, group in prose_by_arm.items() if arm not in explained_arms]
     return CauseGroups(list(failed.values()), only_prose, list(slow.values()), list(repaired.values()))
 
