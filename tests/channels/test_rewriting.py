@@ -70,11 +70,9 @@ def test_settings_images_and_extras_stay(channel):
     assert "Get the weather forecast" in body["messages"][0]["content"]
     assert body["messages"][1:] == [question]
     assert ("tools" in body) == (channel == "hint")
-    assert (result.path, result.lost, result.notes) == (
-        None,
-        (),
-        {"wording": DEFAULT_WORDING.hash, "accept_quoted": False},
-    )
+    wording = DEFAULT_WORDING.for_envelope() if channel in ("constrained", "forced") else DEFAULT_WORDING
+    assert (result.path, result.lost) == (None, ())
+    assert result.notes == {"wording": wording.hash, "accept_quoted": False}
 
 
 @pytest.mark.parametrize("channel", WITHOUT_TOOLS_FIELD)

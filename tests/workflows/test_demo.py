@@ -21,11 +21,12 @@ def test_the_demo_prints_the_rates_of_its_own_runs(cli, db):
     for group in (refused, dropped):
         assert (group["fidelity"], group["naive"]["pooled"]) == (None, 0)
     for stack in ("ollama", "llama.cpp"):
-        fidelity = groups[f"{stack}/smol-1.7b/text"]["fidelity"]
+        fidelity = groups[f"{stack}/smol-1.7b/repair"]["fidelity"]
         assert fidelity["pooled"] > 0.5
         assert f"in {fidelity['successes']} of {fidelity['turns']} turns" in printed
     assert "are a recording of real ollama" in printed
-    assert re.search(r"tools_unsupported.*turntap serve .*--channel (text|constrained)", printed)
+    assert f"turntap carried the tools in the prompt in {len(TASKS)} turns" in printed
+    assert re.search(r"tools_unsupported.*Verified: --repair .*turntap serve .*--repair", printed)
 
 
 @pytest.mark.server

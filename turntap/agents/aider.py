@@ -70,7 +70,7 @@ def _set_up(invocation: Invocation, target: Target) -> Setup:
     files = {target.scratch / "aider.env": "\n".join([own_lines, *lines, ""])}
     options = {"--model": model, "--env-file": str(target.scratch / "aider.env")}
     # On Ollama's own API, aider sets the size itself.
-    if target.context_size and not model.startswith("ollama"):
+    if target.context_size and not model.startswith(("ollama/", "ollama_chat/")):
         path = target.scratch / "aider-models.json"
         files[path], options["--model-metadata-file"] = _describe_model(invocation, target, model), str(path)
     added = [word for pair in options.items() for word in pair]

@@ -64,11 +64,13 @@ CASES = [
     (AFTER_RESULT, REFUSAL, answering("It is 14 °C."), "good"),
     (AFTER_RESULT, REFUSAL, answering("Sorry, I can\u2019t tell if there is drizzle."), "gave_up"),
     (AFTER_RESULT, REFUSAL, answering("Das geht leider nicht."), "unchecked"),
-    (AFTER_RESULT, REFUSAL, SAVING, "good"),
+    (AFTER_RESULT, REFUSAL, calling("save_note", text="Drizzle in Lyon"), "good"),
+    (AFTER_RESULT, REFUSAL, SAVING, "unchecked"),
     (ASKED, REFUSAL, PARIS, "good"),
     (ASKED, REFUSAL, SAVING, "other_tool"),
     (ASKED, REFUSAL, answering("It is sunny."), "no_call"),
-    ([user("Do I need an umbrella?")], REFUSAL, PARIS, "good"),
+    ([user("Do I need an umbrella in Paris?")], REFUSAL, PARIS, "good"),
+    ([user("Do I need an umbrella?")], REFUSAL, PARIS, "unchecked"),
     ([user("Hello")], REFUSAL, answering("Hi."), "unchecked"),
 ]
 

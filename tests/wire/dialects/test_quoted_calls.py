@@ -21,7 +21,6 @@ NATIVE = [Message("assistant", calls=[ToolCall("shell", {})]), Message("tool", "
         (f"The request was {JSON}.", True),
         (f"{JSON} is what the parser must read.", True),
         (f"For example:\n\n> {TAGGED}\n\nThat is all.", True),
-        (f"It looks like this:\n{TAGGED}", True),
         (f"I will remove it like this:\n{TAGGED}", False),
         (f"I will read example.py:\n{TAGGED}", False),
         (FENCED, False),
@@ -40,3 +39,9 @@ def test_a_call_is_quoted_by_its_place_and_the_model_s_habit(text, is_quoted):
     assert is_only_quoted(found, [Message("user", "What does a tool call look like?")]) is is_quoted
     for order in ("Remove a.", "Fix the format of the call in a.py.", "[ERROR] A tool call looks like <x>."):
         assert not is_only_quoted(found, [Message("user", order)])
+
+
+def test_a_call_that_the_reply_names_an_example_is_quoted_whatever_came_before():
+    found = read_text_calls(f"It looks like this:\n{TAGGED}", {"shell": {}}, ended=True)
+    assert is_only_quoted(found, NATIVE)
+    assert is_only_quoted(found, [Message("user", "Remove a.")])
