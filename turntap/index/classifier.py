@@ -12,6 +12,7 @@ from turntap.classify.episode.neighbours import summarise_attempt
 from turntap.classify.episode.suite_case import CaseFacts, read_case_facts
 from turntap.classify.linking.linker import LinkInput, extract_link_input
 from turntap.classify.packed_metrics import hash_kind, pack_metrics
+from turntap.classify.plays import read_play_note
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.turn.context_cut import context_needed
@@ -97,7 +98,8 @@ class Classifier:
         if exchange.arm is not None:  # no harness was there to run a replay's call
             classified.verdict.unrunnable = False
         channel = exchange.channel or NATIVE_CHANNEL
-        arm = exchange.arm or arm_name(exchange.upstream, model, channel)
+        play = read_play_note(exchange)
+        arm = exchange.arm or (play["arm"] if play else arm_name(exchange.upstream, model, channel))
         api, stack = str(classified.request.api), orjson.dumps(classified.verdict.stack).decode()
         case = read_case_facts(exchange, classified, STACK_RULES)
         return ClassifiedAttempt(

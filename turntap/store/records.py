@@ -31,10 +31,10 @@ Record = RunRecord | LookupRecord | Exchange
 _SELECTED = f"""
 FROM json_each(:selections) AS chosen JOIN runs ON runs.name = json_extract(chosen.value, '$.run')
 JOIN exchanges e ON e.run = runs.id
-WHERE json_extract(chosen.value, '$.arms') IS NULL OR (
+WHERE json_extract(chosen.value, '$.arms') IS NULL OR coalesce((
     SELECT s.arm FROM verdicts v JOIN settings s ON s.id = v.setting
     WHERE v.seq = iif(e.path = '{ANSWER_PATH}', (SELECT seq FROM exchanges WHERE id = e.source_turn), e.seq)
-) IN (SELECT value FROM json_each(chosen.value, '$.arms'))
+), json_extract(e.notes, '$.play.arm')) IN (SELECT value FROM json_each(chosen.value, '$.arms'))
 """
 _SELECTED_LOOKUPS = f"""
 id IN (SELECT e.lookup {_SELECTED})

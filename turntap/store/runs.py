@@ -26,6 +26,7 @@ from turntap.store.unclassified import find_unclassified
 from turntap.text import json_text
 
 SIDE_KINDS = ("probe", "shrink", "verify")  # such runs are left out wherever no run is named
+STUDY_KIND = "study"
 IN_RUN = "run = (SELECT id FROM runs WHERE name = :run)"
 _FILE_SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 _DELETE_UNUSED_HEADERS = """DELETE FROM headers WHERE id NOT IN (
@@ -38,7 +39,7 @@ class Run:
     """A run, with its counts of exchanges."""
 
     name: str
-    kind: str  # recording, replay, bench, sweep, or one of SIDE_KINDS
+    kind: str  # recording, replay, bench, sweep, study, or one of SIDE_KINDS
     created: float
     plan: dict[str, Any] | None
     exchanges: int
@@ -54,6 +55,9 @@ class Selection:
 
     run: str
     arms: tuple[str, ...] | None = None
+
+    def includes(self, run: str, arm: str) -> bool:
+        return run == self.run and (self.arms is None or arm in self.arms)
 
     def __str__(self) -> str:
         return f"{self.run}:{self.arms[0]}" if self.arms and len(self.arms) == 1 else self.run

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.plays import TaskResult
 from turntap.classify.prompt_answer import PromptAnswer
 from turntap.errors import InputError, UnfinishedError
 from turntap.store import database
@@ -21,6 +22,7 @@ from turntap.store.prompt_answers import read_answers
 from turntap.store.records import Record, read_records
 from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection, list_runs, prune_runs
 from turntap.store.spool import live_recorders
+from turntap.store.task_results import read_results
 from turntap.store.turns import read_turns, selection_sql
 from turntap.store.unclassified import count_unclassified, find_unclassified, unclassified_ids
 from turntap.text import json_text, one_line
@@ -113,7 +115,15 @@ class Store:
 
     def arms(self, run: str) -> list[str]:
         query = f"SELECT arm FROM settings WHERE {IN_RUN} GROUP BY arm ORDER BY min(id)"
-        return [arm for (arm,) in self._db.execute(query, {"run": run})]
+        with_turns = [arm for (arm,) in self._db.execute(query, {"run": run})]
+        played = (result.arm for result in self.task_results([Selection(run)], with_output=False))
+        return list(dict.fromkeys([*with_turns, *played]))
+
+    def task_results(
+        self, selections: Sequence[Selection] = (), *, with_output: bool = True
+    ) -> list[TaskResult]:
+        """Return the results of the selected studies' finished plays, in the order in which those began."""
+        return read_results(self._db, selections, with_output=with_output)
 
     def totals(self, run: str) -> RunTotals:
         query = f"""SELECT count(*) FILTER (WHERE episode = seq), count(*)

@@ -22,6 +22,14 @@ class Ending(StrEnum):
     REFUSED = "refused"  # turntap answered by itself, and nothing was forwarded
 
 
+class PlayNote(TypedDict):
+    """Which play of a study an exchange belongs to. See `turntap.classify.plays`."""
+
+    id: str
+    arm: str
+    task: str  # its short name
+
+
 class Notes(TypedDict, total=False):
     """Facts about an exchange that its bytes cannot tell. The keys are stored, and an import may bring others."""
 
@@ -41,6 +49,8 @@ class Notes(TypedDict, total=False):
     template: str | None  # the hash of the chat template that the raw channel rendered
     wording: str  # the hash of the wording of a channel's instructions
     case: dict[str, Any]  # the answer key of a suite's case
+    play: PlayNote
+    task_result: dict[str, Any]  # a play's exit status and ending, in the exchange that holds its result
     redacted: bool  # an export masked its content
 
 

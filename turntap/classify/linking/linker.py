@@ -17,6 +17,7 @@ from turntap.classify.linking.search import ClientHints, ParentSearch, find_retr
 from turntap.classify.linking.side_call_hints import SideCallHints, read_side_call_hints
 from turntap.classify.linking.side_calls import SideCallLabeller
 from turntap.classify.live_repairs import REPAIR_CHANNEL
+from turntap.classify.plays import read_play_note
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, RESENT, SUPERSEDED, Outcome
 from turntap.wire.exchange import Ending, Exchange
@@ -60,7 +61,10 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
     """Extract all that linking needs. That depends on no other attempt, so a worker can do it."""
     headers = {name.lower(): value for name, value in exchange.request_headers}
     session = next((headers[name] for name in _SESSION_HEADERS if name in headers), None)
-    tag = exchange.episode_label or session
+    # Every arm of a study has the same labels, and so has a play that is started again.
+    play = read_play_note(exchange)
+    label = play["id"] if play else exchange.episode_label
+    tag = label or session
     scope = hash_text(f"{exchange.run}\n{exchange.arm or exchange.channel or NATIVE_CHANNEL}\n{tag}")
     command_scope = hash_text(str(exchange.notes.get("command")), scope)
     # Only a label joins the turns of two commands.
@@ -80,9 +84,7 @@ def extract_link_input(exchange: Exchange, classified: ClassifiedExchange) -> Li
         arm = hash_arm(exchange.upstream, str(exchange.notes.get("model") or classified.request.model))
         conversation = HashedConversation(classified.request, scope)
         # A subagent may have a session of its own, so this scope leaves that out.
-        family = (
-            f"{exchange.run}\n{exchange.channel}\n{exchange.episode_label}\n{exchange.notes.get('command')}"
-        )
+        family = f"{exchange.run}\n{exchange.channel}\n{label}\n{exchange.notes.get('command')}"
         attempt.features = LinkFeatures(
             conversation,
             _read_client_hints(exchange, headers, arm, in_session=tag is not None),

@@ -1,0 +1,96 @@
+"""A study's plays and their results. A *play* is one start of the harness, for one arm, task and repeat.
+
+How a turn names its task: `Play.mark` gives each exchange of a play its episode label, its repeat, and the note
+`play`, which holds the play's id, its arm and the task's name. It leaves `Exchange.arm` unset, since that means
+"turntap sent this itself", and a study's turns are linked and judged as a live harness's are.
+
+A play that was interrupted has no `TaskResult`. It is played again under a new id. Its turns can still be listed
+and shown, and `Store.table` leaves them out, so they are in no rate.
+"""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from turntap.wire.exchange import Exchange, PlayNote
+
+_PLAIN_NAME = re.compile(r"\w[\w./-]{0,39}")
+_WORD = re.compile(r"\w+")
+_SHORT_NAME_LENGTH = 24
+
+
+class PlayEnding(StrEnum):
+    """How a play's episode ended. Whether its task succeeded is another matter."""
+
+    ANSWERED = "answered"  # the model's last reply was an answer
+    CAPPED = "capped"  # one of turntap's caps stopped it
+    REFUSED = "refused"  # the server refused the last request, or failed on it
+    TIMED_OUT = "timed_out"  # the study's time limit stopped it
+    ABANDONED = "abandoned"  # the harness crashed or gave up, before the model had answered
+    NO_REQUEST = "no_request"  # the harness ended without sending a turn
+
+
+def task_name(task: str) -> str:
+    """Return a task's short name: the task itself if it is a plain word, or else its first words and a hash."""
+    if _PLAIN_NAME.fullmatch(task):
+        return task
+    start = "-".join(_WORD.findall(task[:200].lower()))[:_SHORT_NAME_LENGTH].rstrip("-")
+    return f"{start or 'task'}-{hashlib.sha256(task.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def play_label(task: str, repeat: int) -> str:
+    """Return the episode label of a play. It is the same on every arm."""
+    return f"{task_name(task)}#{repeat}"
+
+
+@dataclass(frozen=True)
+class Play:
+    """One start of the harness. Its id is new each time, also when an interrupted play is started again."""
+
+    id: str
+    arm: str
+    task: str  # as the harness gets it
+    repeat: int
+
+    def mark(self, exchange: Exchange) -> None:
+        """Label an exchange as this play's, whatever labels the harness gave it."""
+        exchange.episode_label, exchange.repeat = play_label(self.task, self.repeat), self.repeat
+        exchange.notes["play"] = PlayNote(id=self.id, arm=self.arm, task=task_name(self.task))
+
+
+def read_play_note(exchange: Exchange) -> PlayNote | None:
+    """Return the note `play`, or None if there is none, or an edited export has spoilt it."""
+    note: object = exchange.notes.get("play")
+    if isinstance(note, dict) and all(isinstance(note.get(key), str) for key in PlayNote.__annotations__):
+        return exchange.notes["play"]
+    return None
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    """How a play ended."""
+
+    run: str
+    arm: str
+    upstream: str
+    model: str
+    channel: str
+    task: str  # as the harness got it
+    repeat: int
+    episode_label: str
+    exit_status: int | None  # None: turntap stopped the harness
+    ending: PlayEnding
+    started: float
+    ended: float
+    output: str = ""  # what the harness printed
+    play: str = ""  # the `Play.id` that its turns carry
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the harness exited with 0. One that does so only on being stopped has not succeeded."""
+        return self.exit_status == 0 and self.ending != PlayEnding.TIMED_OUT
+
+    @property
+    def task_name(self) -> str:
+        return task_name(self.task)
