@@ -32,7 +32,7 @@ else:
         """The API is loaded at its first use, since every command imports this module."""
         if name not in __all__:
             raise AttributeError(f"module 'turntap' has no attribute '{name}'")
-        return getattr(import_module("turntap.api"), name)
+        return getattr(import_module("turntap.api_types" if name[0].isupper() else "turntap.api"), name)
 
     def __dir__():
         return [*__all__, "__version__"]

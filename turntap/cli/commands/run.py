@@ -47,8 +47,8 @@ def run(
 
     Example: turntap run --upstream ollama --model qwen3:8b -- opencode
     """
-    from turntap.cli.proxy_settings import build_proxy_settings
     from turntap.cli.record_command import record_command
+    from turntap.proxy.flag_settings import build_proxy_settings
 
     database = db.absolute()  # the working folder may be moved meanwhile
     settings = build_proxy_settings(context.params)

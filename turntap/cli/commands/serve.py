@@ -34,8 +34,8 @@ def serve(
 
     Example: turntap serve --upstream ollama --run baseline
     """
-    from turntap.cli.proxy_settings import build_proxy_settings
     from turntap.http.access import AccessPolicy
+    from turntap.proxy.flag_settings import build_proxy_settings
     from turntap.proxy.proxy import catch_stop_signals, open_proxy
 
     settings = build_proxy_settings(context.params)

@@ -1,17 +1,13 @@
-"""The public Python API: record, judge, turns and report. Each function imports only what it needs."""
+"""`judge`, `turns` and `report`: the verdict on one exchange, on recorded turns, and their rates."""
 
 import json
-import logging
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import fields
-from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from turntap.analysis import GroupBy
-from turntap.api_types import Call, Group, Problem, Recording, Turn, Verdict
+from turntap.api.arguments import File, database_path, warn
+from turntap.api_types import Call, Group, Problem, Turn, Verdict
 from turntap.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,63 +16,8 @@ if TYPE_CHECKING:
     from turntap.classify.verdict import AttemptVerdict
 
 Body = bytes | str | Mapping[str, Any]
-File = str | os.PathLike[str]
 
 _RATE_PARTS = ("ci_low", "ci_high", "pooled", "worst_case")
-_warn = logging.getLogger("turntap").warning
-
-
-@contextmanager
-def record(
-    upstream: str | None = None,
-    *,
-    run: str | None = None,
-    db: File | None = None,
-    tools: File | None = None,
-    timeout: float | None = None,
-    identify: bool = True,
-    repair: bool = False,
-    accept_quoted_calls: bool = False,
-) -> Iterator[Recording]:
-    """Forward to `upstream` and record, for the length of a `with` block."""
-    from turntap.log import configure_log
-    from turntap.proxy.base_urls import correct_v1
-    from turntap.proxy.proxy import ProxySettings, proxy_in_thread
-    from turntap.proxy.tools_file import read_tools_file
-    from turntap.stacks.config import load_config
-    from turntap.store.recorder import new_id, new_run_name
-    from turntap.wire.json_values import fix_surrogates
-
-    if timeout is not None and not timeout > 0:
-        raise InputError(f"A timeout of {timeout} s would end every turn. Give more than 0, or None.")
-    if accept_quoted_calls and not repair:
-        raise InputError("accept_quoted_calls is for calls that turntap hands over. Add repair=True.")
-    configure_log()
-    config_file = os.environ.get("TURNTAP_CONFIG")
-    config = load_config(Path(config_file) if config_file else None)
-    settings = ProxySettings(
-        database=_database(db),
-        upstream=config.upstream(upstream),
-        run=fix_surrogates(run) if run else new_run_name("run"),
-        timeout=timeout,
-        declared_tools=read_tools_file(Path(tools)) if tools else None,
-        identify=identify,
-        print_turns=False,
-        command_id=new_id(),
-    )
-    settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
-    if repair:
-        from turntap.channels.caps import EpisodeCaps
-        from turntap.channels.registry import RepairChannel
-        from turntap.channels.wording import Wording
-        from turntap.proxy.channel_hooks import RewriteConfig
-
-        wording = Wording.from_config(config.wording)
-        settings.rewrite_config = RewriteConfig(
-            RepairChannel.name, wording, None, EpisodeCaps(), accept_quoted_calls
-        )
-    with proxy_in_thread(settings, _warn) as url:
-        yield Recording(url=url, openai_url=f"{url}/v1", run=settings.run, db=settings.database)
 
 
 def judge(request: Body, reply: Body, *, status: int = 200, path: str = "/v1/chat/completions") -> Verdict:
@@ -100,10 +41,10 @@ def turns(*runs: str, db: File | None = None) -> Iterator[Turn]:
     from turntap.analysis.warnings import unclassified_warning
     from turntap.index.open_store import open_store
 
-    with open_store(_database(db), _warn) as store:
+    with open_store(database_path(db), warn) as store:
         selections = [store.select(spec) for spec in runs]
         for run in store.runs_with_unclassified(selections):
-            _warn(unclassified_warning(run).message)
+            warn(unclassified_warning(run).message)
         yield from map(_public_turn, store.turns(selections))
 
 
@@ -116,15 +57,11 @@ def report(*runs: str, by: str | Sequence[str] = (), db: File | None = None) -> 
         grouping = [GroupBy(each) for each in ([by] if isinstance(by, str) else by)]
     except ValueError:
         raise InputError(f"A report cannot be grouped by {by}. Choose among {', '.join(GroupBy)}.") from None
-    with open_store(_database(db), _warn) as store:
+    with open_store(database_path(db), warn) as store:
         result = report_runs(store, [store.select(spec) for spec in runs], grouping)
     for warning in result.warnings:
-        _warn(warning.message)
+        warn(warning.message)
     return list(map(_public_group, result.groups))
-
-
-def _database(db: File | None) -> Path:
-    return Path(db or os.environ.get("TURNTAP_DB") or "turntap.db").absolute()
 
 
 def _encode(body: Body) -> bytes:

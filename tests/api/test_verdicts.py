@@ -20,7 +20,7 @@ from tests.support.turns import recorded
 
 pytestmark = pytest.mark.server
 
-DOCS = Path(__file__).parents[1] / "docs" / "python.md"
+DOCS = Path(__file__).parents[2] / "docs" / "python.md"
 
 
 @pytest.fixture

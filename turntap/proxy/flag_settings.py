@@ -1,4 +1,4 @@
-"""Turns the flags of `run` and `serve` into the proxy's settings."""
+"""Turns the flags of `run` and `serve`, or the arguments of `record()`, into the proxy's settings."""
 
 from collections.abc import Mapping
 from typing import Any

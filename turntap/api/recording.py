@@ -1,0 +1,98 @@
+"""`record`: runs the proxy of `turntap serve` inside the caller's process."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from turntap.api.arguments import (
+    File,
+    as_list,
+    check_choice,
+    check_count,
+    config_path,
+    database_path,
+    optional_path,
+    warn,
+)
+from turntap.api_types import Recording
+from turntap.errors import InputError
+
+
+@contextmanager
+def record(
+    upstream: str | None = None,
+    *,
+    run: str | None = None,
+    db: File | None = None,
+    tools: File | None = None,
+    timeout: float | None = None,
+    identify: bool = True,
+    repair: bool = False,
+    accept_quoted_calls: bool = False,
+    channel: str | None = None,
+    template: File | None = None,
+    max_turns: int | None = None,
+    max_repeats: int | None = None,
+    max_body: int = 128,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    token: str | None = None,
+    no_token: bool = False,
+    allow_host: str | Sequence[str] = (),
+    quiet: bool = True,
+    config: File | None = None,
+) -> Iterator[Recording]:
+    """Forward to `upstream` and record, for the length of a `with` block.
+
+    Each argument means the same as the flag of `turntap serve`. By default the port is a free one, and no line is
+    printed for a turn.
+    """
+    from turntap.channels.registry import CHANNELS
+    from turntap.http.access import AccessPolicy
+    from turntap.http.address import is_loopback
+    from turntap.log import configure_log
+    from turntap.proxy.base_urls import correct_v1
+    from turntap.proxy.flag_settings import build_proxy_settings
+    from turntap.proxy.proxy import proxy_in_thread
+    from turntap.store.recorder import new_id
+
+    if timeout is not None and not timeout > 0:
+        raise InputError(f"A timeout of {timeout} s would end every turn. Give more than 0, or None.")
+    if accept_quoted_calls and not repair and channel in (None, "native"):
+        raise InputError("accept_quoted_calls is for calls that turntap hands over. Add repair=True.")
+    check_choice("channel", channel, CHANNELS)
+    check_count("max_turns", max_turns, 1)
+    check_count("max_repeats", max_repeats, 1)
+    check_count("max_body", max_body, 1, 900)
+    check_count("port", port, 0, 65535)
+    if token is None and not is_loopback(
+        host
+    ):  # on loopback, a token that was set for `serve` must not apply
+        token = os.environ.get("TURNTAP_TOKEN")
+    configure_log()
+    settings = build_proxy_settings(
+        {
+            "upstream": upstream,
+            "run": run,
+            "db": database_path(db),
+            "tools": optional_path(tools),
+            "timeout": timeout,
+            "identify": identify,
+            "repair": repair,
+            "accept_quoted_calls": accept_quoted_calls,
+            "channel": channel,
+            "template": optional_path(template),
+            "max_turns": max_turns,
+            "max_repeats": max_repeats,
+            "max_body": max_body,
+            "port": port,
+            "quiet": quiet,
+            "config": config_path(config),
+        }
+    )
+    settings.access_policy = AccessPolicy(host, token, no_token, tuple(as_list(allow_host)))
+    settings.command_id = new_id()
+    settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
+    with proxy_in_thread(settings, warn) as url:
+        yield Recording(url=url, openai_url=f"{url}/v1", run=settings.run, db=settings.database)
