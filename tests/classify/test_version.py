@@ -15,6 +15,7 @@ from turntap.wire.exchange import Ending
 DIGESTS = {
     7: "ddb2cfe426973f34",
     8: "fb2bf9d6d96517c0",
+    9: "ae4451096fa7ff19",
 }
 
 

@@ -4,5 +4,5 @@
 `episode` then decides all that needs more than one attempt. `turntap.index` runs the three and stores the result.
 """
 
-VERSION = 8
+VERSION = 9
 """Raise this with any change that can alter a verdict, a link or their tables: everything is then classified again."""

@@ -108,6 +108,8 @@ class ClassifiedTurn(TurnKind):
 
     id: str
     episode: str
+    episode_label: str | None = None  # the harness's, a case's id, or a play's. A replay has its source's.
+    play: str | None = None  # its id, in a study
     evidence: str = ""
     where: str | None = None  # the place in the request that `reason` is about, or the broken rule
     calls: Sequence[ToolCall] = ()
@@ -174,6 +176,7 @@ class ClassifiedTurn(TurnKind):
             },
             **_pick(self, "purpose", "parent_episode"),
             "live_repairs": list(self.live_repairs),
+            **_pick(self, "episode_label", "play"),
         }
 
 
@@ -187,7 +190,9 @@ class TurnFilter:
 
     outcomes: tuple[Outcome, ...] = ()
     findings: tuple[FindingCode, ...] = ()
-    episodes: tuple[str, ...] = ()  # ids, or their starts
+    episodes: tuple[
+        str, ...
+    ] = ()  # ids, or their starts. `Store.resolve_episodes` puts ids in place of labels.
 
     def accepts(self, turn: ClassifiedTurn) -> bool:
         return (

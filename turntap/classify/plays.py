@@ -12,6 +12,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from turntap.wire.exchange import Exchange, PlayNote
 
@@ -67,6 +68,15 @@ def read_play_note(exchange: Exchange) -> PlayNote | None:
     return None
 
 
+class UnfinishedPlays(NamedTuple):
+    """The plays of one arm that have turns and no result: they were interrupted, or are still running."""
+
+    run: str
+    arm: str
+    plays: int
+    turns: int
+
+
 @dataclass(frozen=True)
 class TaskResult:
     """How a play ended."""
@@ -93,4 +103,5 @@ class TaskResult:
 
     @property
     def task_name(self) -> str:
-        return task_name(self.task)
+        """The task's short name, as the label has it. A redacted export may have replaced it."""
+        return self.episode_label.rpartition("#")[0] or task_name(self.task)

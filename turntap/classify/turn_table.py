@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 
 from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
 from turntap.classify.packed_metrics import METRIC_COLUMNS, QUANTITIES, pack_metrics
+from turntap.classify.plays import TaskResult, UnfinishedPlays
 
 Column = NDArray[Any]
 TurnLoader = Callable[[Sequence[int]], Sequence[ClassifiedTurn]]
+
+NO_PLAY = -1
 
 _READ_BATCH = 200
 _ALL = slice(None)
@@ -31,6 +34,8 @@ class TurnTable:
         self._examples = {id(kind): turn for kind, turn in zip(self.kinds, examples, strict=True)}
         self._columns = columns
         self._read = read
+        self.plays: Sequence[TaskResult] = ()  # of the selected studies. One may have no row.
+        self.unfinished: Sequence[UnfinishedPlays] = ()
 
     @classmethod
     def from_turns(cls, turns: Iterable[ClassifiedTurn]) -> Self:
@@ -63,6 +68,11 @@ class TurnTable:
     def families(self) -> Column | None:
         """Each row's episode, with side calls in their parent's. None where the table has no such calls."""
         return self._columns.get("family")
+
+    @property
+    def play_numbers(self) -> Column:
+        """Each row's index in `plays`, or NO_PLAY."""
+        return self._columns.get("play", np.broadcast_to(NO_PLAY, len(self)))
 
     def example(self, kind: TurnKind) -> ClassifiedTurn:
         """Return the first turn of one of this table's kinds. Its calls' arguments may have been emptied."""
@@ -99,12 +109,16 @@ class TurnTable:
         rows, within = expand_sizes(sizes[self["kind"]])
         columns = {name: column[rows] for name, column in self._columns.items()}
         columns["kind"] = start_offsets(sizes)[columns["kind"]] + within
-        return type(self)([turn for turns in parts for turn in turns], columns, self._read)
+        return self._share_plays(type(self)([turn for turns in parts for turn in turns], columns, self._read))
 
     def split_by_tools_called(self) -> Self:
         """Split the kinds, so that a kind's turns all call its example's tools. Needs the column `tools`."""
         kind = combine_labels(self["kind"], self["tools"])
-        return self.from_columns(self._columns | {"kind": kind}, self._read)
+        return self._share_plays(self.from_columns(self._columns | {"kind": kind}, self._read))
+
+    def _share_plays(self, other: Self) -> Self:
+        other.plays, other.unfinished = self.plays, self.unfinished
+        return other
 
 
 class EpisodeGroups:

@@ -18,6 +18,7 @@ from turntap.wire.types import Json
 RUN_COLUMNS = ("run", "kind", "created", "episodes", "turns", "exchanges", "lost", "arms")
 _RUN_LINE_START = "{:<11}  {:<9}  {:>8}  {:>9}  "
 NO_TURNS = "The recording is empty: it has no turns. Record some with `turntap run` or `turntap serve`."
+_MAX_LABEL = 60
 _TURN_HEADINGS = f"{'episode':<12}{'turn':<12}{'outcome':<18}latency  model, calls and faults"
 
 
@@ -64,13 +65,18 @@ def print_turns(console: Console, turns: Iterable[ClassifiedTurn]) -> None:
 
     last_title = None
     for turn in turns:
-        # A replay's arms follow one another, whereas a harness may switch models at every turn.
-        title = turn.run if turn.source_turn is None else f"{turn.run}:{turn.arm}"
+        # The arms of a replay or a study follow one another, whereas a harness may switch models at every turn.
+        title = f"{turn.run}:{turn.arm}" if turn.source_turn or turn.play else turn.run
         if title != last_title:
             gap = "" if last_title is None else "\n"
             print(f"{gap}run {styled(one_line(title), 'blue')}\n{styled(_TURN_HEADINGS, 'bold')}")
             last_title = title
-        sys.stdout.write(f"{turn.episode[:SHORT_ID]}  {format_turn_line(turn, colour=colour)}\n")
+        label = (
+            f"  {styled(f'[{one_line(turn.episode_label, _MAX_LABEL)}]', 'dim')}"
+            if turn.episode_label
+            else ""
+        )
+        sys.stdout.write(f"{turn.episode[:SHORT_ID]}  {format_turn_line(turn, colour=colour)}{label}\n")
 
 
 def turns_markdown(turns: Iterable[ClassifiedTurn]) -> Iterator[str]:
@@ -79,5 +85,5 @@ def turns_markdown(turns: Iterable[ClassifiedTurn]) -> Iterator[str]:
 
 
 def _turn_cells(turn: ClassifiedTurn) -> list[str]:
-    ids = [turn.episode[:SHORT_ID], turn.id[:SHORT_ID]]
+    ids = [f"{turn.episode[:SHORT_ID]} {turn.episode_label or ''}", turn.id[:SHORT_ID]]
     return [f"{turn.run}:{turn.arm}", *ids, turn.outcome, duration(turn.latency), describe_turn(turn)]

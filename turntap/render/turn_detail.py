@@ -105,6 +105,7 @@ def _setting_table(turn: ClassifiedTurn, exchange: Exchange) -> Table:
     rows = [
         ("arm", one_line(f"{turn.run}:{turn.arm}")),
         ("episode", f"{turn.episode[:SHORT_ID]} ({link})"),
+        ("label", turn.episode_label and one_line(turn.episode_label)),
         ("purpose", describe_purpose(turn) or turn.purpose),
         ("replays", turn.source_turn and turn.source_turn[:SHORT_ID]),
         (

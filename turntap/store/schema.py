@@ -39,10 +39,17 @@ CREATE TABLE state (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE backlog (ended REAL, seq INTEGER, PRIMARY KEY (ended, seq)) WITHOUT ROWID;
 """
 
+# A replay is labelled with the id of its source's episode, so it shows that episode's label.
+EPISODE_LABEL = """iif(root.source_turn IS NULL, root.episode_label, (SELECT source.episode_label FROM exchanges source
+    WHERE source.id = root.episode_label AND source.source_turn IS NULL))"""
+PLAY_ID = (
+    "iif(r.kind = 'study' AND json_valid(opening.notes), json_extract(opening.notes, '$.play.id'), NULL)"
+)
+
 # In `verdicts` and `turn_verdicts`, `shape` numbers the turn's kind, and `figures` holds its packed metrics.
 # `place` is a verdict's `where`. `summaries` holds what `classify.episode.neighbours` compares.
 # `turn_verdicts` has a row only for a turn that differs from its deciding attempt, or may yet.
-DERIVED_SCHEMA = """
+DERIVED_SCHEMA = f"""
 CREATE TABLE settings (
     id INTEGER PRIMARY KEY, run INTEGER NOT NULL, arm TEXT NOT NULL, upstream TEXT NOT NULL, model TEXT NOT NULL,
     channel TEXT NOT NULL, api TEXT NOT NULL, stack TEXT NOT NULL,
@@ -104,10 +111,20 @@ SELECT opening.id, r.name AS run, s.arm, root.id AS episode, s.model,
        v.prompt_tokens, v.output_tokens, v.cached_tokens, v.prefill_seconds, v.decode_seconds,
        coalesce(t.reason, v.reason, v.cause) AS reason,
        l.purpose, (SELECT id FROM exchanges WHERE seq = l.parent_episode) AS parent_episode,
-       coalesce(v.live_repairs, '[]') AS live_repairs
+       coalesce(v.live_repairs, '[]') AS live_repairs, {EPISODE_LABEL} AS episode_label, {PLAY_ID} AS play
 FROM links l JOIN exchanges opening ON opening.seq = l.seq JOIN exchanges root ON root.seq = l.episode
 JOIN verdicts v ON v.seq = l.deciding JOIN exchanges e ON e.seq = l.deciding
 JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting LEFT JOIN turn_verdicts t ON t.seq = l.seq;
+
+CREATE VIEW plays AS
+SELECT json_extract(notes, '$.play.id') AS id, r.name AS run, arm, json_extract(notes, '$.play.task') AS task,
+       repeat, episode_label, json_extract(notes, '$.task_result.exit_status') AS exit_status,
+       json_extract(notes, '$.task_result.ending') AS ending,
+       json_extract(notes, '$.task_result.exit_status') IS 0
+           AND json_extract(notes, '$.task_result.ending') != 'timed_out' AS succeeded,
+       started, ended - started AS seconds
+FROM runs r CROSS JOIN exchanges e ON e.run = r.id
+WHERE r.kind = 'study' AND path = '/turntap/task' AND arm IS NOT NULL;
 """
 
 MIGRATIONS: tuple[Callable[["Database"], object], ...] = (lambda db: db.executescript(_FORMAT_1),)
@@ -123,4 +140,4 @@ DERIVED_TABLES_BY_SEQ = (
     "unclassified",
 )
 DERIVED_TABLES = (*DERIVED_TABLES_BY_SEQ, "settings", "link_keys")
-VIEWS = ("attempts", "turns")
+VIEWS = ("attempts", "turns", "plays")

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
 from turntap.classify.plays import TaskResult
 from turntap.classify.prompt_answer import PromptAnswer
 from turntap.errors import InputError, UnfinishedError
@@ -23,7 +23,7 @@ from turntap.store.records import Record, read_records
 from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection, list_runs, prune_runs
 from turntap.store.spool import live_recorders
 from turntap.store.task_results import read_results
-from turntap.store.turns import read_turns, selection_sql
+from turntap.store.turns import find_labelled, read_turns, selection_sql
 from turntap.store.unclassified import count_unclassified, find_unclassified, unclassified_ids
 from turntap.text import json_text, one_line
 from turntap.wire.exchange import Exchange
@@ -162,16 +162,34 @@ class Store:
 
     @contextmanager
     def table(
-        self, selections: Sequence[Selection], metrics: Iterable[str] = (), *, join_replays: bool = False
+        self,
+        selections: Sequence[Selection],
+        metrics: Iterable[str] = (),
+        *,
+        join_replays: bool = False,
+        keep_unfinished: bool = False,
     ) -> "Iterator[TurnTable]":
         """Read the turns for counting. Each of the `metrics` takes memory, so ask only for those needed.
 
-        With `join_replays`, an episode and its replays on every arm count as one, as do all runs of a case.
+        With `join_replays`, an episode and its replays on every arm count as one, as do all runs of a case,
+        and all plays of a task. The turns of a study's unfinished plays are left out, unless `keep_unfinished`.
         """
         from turntap.store.turn_table import read_table  # it loads numpy, which a recorder does not need
 
         with self.snapshot():
-            yield read_table(self._db, selections, metrics, join_replays)
+            yield read_table(self._db, selections, metrics, join_replays, keep_unfinished)
+
+    def resolve_episodes(self, selections: Sequence[Selection], wanted: TurnFilter) -> TurnFilter:
+        """Return the filter with the ids of the selected episodes that it names by label, or by a study's task.
+
+        A name that is some episode's label is never also read as the start of an id.
+        """
+        if not wanted.episodes:
+            return wanted
+        ids = find_labelled(self._db, selections, wanted.episodes)
+        return replace(
+            wanted, episodes=tuple(each for name in wanted.episodes for each in ids[name] or [name])
+        )
 
     def turn(self, prefix: str) -> ClassifiedTurn:
         """Return a turn, given the id of any of its attempts, or the start of one."""

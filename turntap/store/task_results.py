@@ -78,10 +78,15 @@ def decode_result(exchange: Exchange) -> TaskResult | None:
     )
 
 
+def select_studies(db: Connection, selections: Sequence[Selection]) -> list[Selection]:
+    """Return the selections that are of studies. No selection means every study."""
+    studies = [name for (name,) in db.execute("SELECT name FROM runs WHERE kind = ?", (STUDY_KIND,))]
+    return [each for each in selections or map(Selection, studies) if each.run in studies]
+
+
 def read_results(db: Connection, selections: Sequence[Selection], *, with_output: bool) -> list[TaskResult]:
     """Return the selected results, in the order in which their plays began. No selection means every study."""
-    studies = [name for (name,) in db.execute("SELECT name FROM runs WHERE kind = ?", (STUDY_KIND,))]
-    chosen = [each for each in selections or map(Selection, studies) if each.run in studies]
+    chosen = select_studies(db, selections)
     rows = db.execute(_SELECT, (with_output, json_text(list({each.run for each in chosen})))).fetchall()
     bodies, results = BodyReader(db), []
     for run, notes, task, output, *values in rows:

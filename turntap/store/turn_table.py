@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.classify.turn_table import Column, TurnTable, unpack_metrics
+from turntap.classify.plays import TaskResult, UnfinishedPlays
+from turntap.classify.turn_table import NO_PLAY, Column, TurnTable, unpack_metrics
 from turntap.store.database import Connection
+from turntap.store.play_numbers import number_plays
 from turntap.store.runs import Selection
+from turntap.store.task_results import read_results
 from turntap.store.turns import read_turns, selection_sql
 from turntap.text import json_text
 
@@ -30,7 +33,11 @@ _SELECT_SIDE_EPISODES = (
 
 
 def read_table(
-    db: Connection, selections: Sequence[Selection], metrics: Iterable[str], join_replays: bool
+    db: Connection,
+    selections: Sequence[Selection],
+    metrics: Iterable[str],
+    join_replays: bool,
+    keep_unfinished: bool = False,
 ) -> TurnTable:
     """Read the selected turns. Call it, and use the table, within one snapshot."""
     where, parameters = selection_sql(db, selections)
@@ -41,12 +48,28 @@ def read_table(
     # Each column is popped as it is copied, so that only one is ever held twice.
     columns = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
     order = np.lexsort((columns["seq"], columns.pop("started")))
+    results, unfinished = read_results(db, selections, with_output=False), list[UnfinishedPlays]()
+    if (found := number_plays(db, selections, results, columns["episode"])) is not None:
+        columns["play"], is_unfinished, unfinished = found
+        order = order if keep_unfinished else order[~is_unfinished[order]]
     ordered = {name: columns.pop(name)[order] for name in list(columns)}
     if (families := _find_families(db, ordered["episode"])) is not None:
         ordered["family"] = _source_episodes(db, families) if join_replays else families
     if join_replays:
         ordered["episode"] = _source_episodes(db, ordered["episode"])
-    return TurnTable.from_columns(ordered, partial(_load_turns, db))
+        if "play" in ordered and results:
+            _join_by_task(ordered, results)
+    table = TurnTable.from_columns(ordered, partial(_load_turns, db))
+    table.plays, table.unfinished = results, unfinished
+    return table
+
+
+def _join_by_task(columns: dict[str, Column], results: Sequence[TaskResult]) -> None:
+    """Give all the plays of a task one episode, whose number no other episode has."""
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    tasks = np.array([numbers[result.task] for result in results])[columns["play"]]
+    for name in columns.keys() & {"episode", "family"}:
+        columns[name] = np.where(columns["play"] == NO_PLAY, columns[name] + len(numbers), tasks)
 
 
 def _make_columns(rows: list[Any], metrics: Iterable[str]) -> dict[str, Column]:

@@ -12,12 +12,13 @@ from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Finding, Outcome
 from turntap.store.database import IN_JSON_ARRAY, Connection
 from turntap.store.runs import SIDE_KINDS, Selection
+from turntap.store.schema import EPISODE_LABEL, PLAY_ID
 from turntap.text import json_text
 from turntap.wire.json_values import parse_json
 from turntap.wire.types import CallProblem, ToolCall
 
 # Each column is named after a field of ClassifiedTurn. `e` and `v` are of the deciding attempt.
-_SELECT = """
+_SELECT = f"""
 SELECT l.seq, opening.id, r.name AS run, s.arm, root.id AS episode, s.upstream, s.model, s.stack, s.channel, s.api,
        coalesce(t.outcome, v.outcome) AS outcome, coalesce(t.evidence, v.evidence) AS evidence,
        iif(t.seq IS NULL, v.findings, t.findings) AS findings, coalesce(t.outcomes, l.outcomes) AS attempt_outcomes,
@@ -28,7 +29,8 @@ SELECT l.seq, opening.id, r.name AS run, s.arm, root.id AS episode, s.upstream, 
        v.tools_sent, v.offered, v.faithful, l.link, l.certain AS link_certain, e.source_turn, e.repeat,
        v.streamed, opening.started, e.ended - e.started AS latency,
        iif(v.streamed, e.first_byte - e.started, NULL) AS first_token, v.prompt_tokens, v.output_tokens,
-       l.repair_attempts, l.purpose, (SELECT id FROM exchanges WHERE seq = l.parent_episode) AS parent_episode
+       l.repair_attempts, l.purpose, (SELECT id FROM exchanges WHERE seq = l.parent_episode) AS parent_episode,
+       {EPISODE_LABEL} AS episode_label, {PLAY_ID} AS play
 FROM json_each(?) AS wanted CROSS JOIN links l ON l.seq = wanted.value JOIN exchanges opening ON opening.seq = l.seq
 JOIN exchanges root ON root.seq = l.episode JOIN verdicts v ON v.seq = l.deciding
 JOIN exchanges e ON e.seq = l.deciding JOIN runs r ON r.id = opening.run JOIN settings s ON s.id = v.setting
@@ -53,6 +55,21 @@ def selection_sql(db: Connection, selections: Sequence[Selection]) -> tuple[str,
     found = db.execute(query, (json_text(runs),))
     settings = [setting for setting, run, arm in found if run in whole_runs or arm in arms[run]]
     return f"{where} AND v.setting {IN_JSON_ARRAY}", [json_text(runs), json_text(settings)]
+
+
+def find_labelled(
+    db: Connection, selections: Sequence[Selection], names: Sequence[str]
+) -> dict[str, list[str]]:
+    """Return, for each name, the ids of the episodes in the selected runs that have it as their label or task."""
+    where, parameters = selection_sql(db, [Selection(each.run) for each in selections])
+    query = f"""SELECT root.id, {EPISODE_LABEL}, {PLAY_ID} FROM exchanges opening CROSS JOIN links l USING (seq)
+                JOIN exchanges root ON root.seq = opening.seq JOIN runs r ON r.id = opening.run
+                {where} AND l.episode = l.seq AND opening.episode_label IS NOT NULL"""
+    found: dict[str, list[str]] = {name: [] for name in names}
+    for episode, label, play in db.execute(query, parameters):
+        for name in found.keys() & {label, play and label.rpartition("#")[0]}:
+            found[name].append(episode)
+    return found
 
 
 def read_turns(db: Connection, seqs: Sequence[int]) -> dict[int, ClassifiedTurn]:

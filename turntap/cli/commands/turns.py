@@ -31,7 +31,7 @@ def turns(
         incomplete = store.runs_with_unclassified(selections)
         for run in incomplete:
             print_message(unclassified_warning(run).message)
-        matching = filter(wanted.accepts, store.turns(selections))
+        matching = filter(store.resolve_episodes(selections, wanted).accepts, store.turns(selections))
         first = next(matching, None)
         chosen = chain([first] if first else [], matching)
         if format_ == "table":
@@ -45,7 +45,9 @@ def turns(
                 id="", run="", arm="", episode="", stack=StackInfo(), outcome=Outcome.EMPTY
             )
             print_records((turn.record() for turn in chosen), format_, "turns", list(blank.record()))
-    if first is None and (outcome or finding or episode):
+    if first is None and episode and not (outcome or finding):
+        print_message("No episode has that label or id. `turntap report --by episode` lists them.")
+    elif first is None and (outcome or finding):
         print_message("No turn matches. `turntap report` lists the outcomes and findings that occur.")
     elif first is None and not incomplete:
         print_message(NO_TURNS)

@@ -99,7 +99,9 @@ class ReplayRun(ResumableRun):
         """List the turns in a file, so that neither memory nor a read lock is held for the whole run."""
         self._turn_file = tempfile.TemporaryFile()
         self.turn_count = 0
-        for turn in self.plan.choose_turns(self._store.turns([self.plan.source])):
+        source_run = [self.plan.source]
+        plan = replace(self.plan, turn_filter=self._store.resolve_episodes(source_run, self.plan.turn_filter))
+        for turn in plan.choose_turns(self._store.turns(source_run)):
             source = _SourceTurn(turn.id, turn.episode, turn.model, turn.stack.name)
             self._turn_file.write(orjson.dumps(source._asdict()) + b"\n")
             self.turn_count += 1
