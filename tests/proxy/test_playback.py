@@ -111,3 +111,20 @@ def test_pace_spreads_the_events_over_the_recorded_time(playback):
         pieces = list(iter(peer.read_chunk, b""))
     assert (b"".join(pieces), len(pieces)) == (STREAM, 4)
     assert time.monotonic() - sent >= 0.49  # a floor, which a slow machine cannot break
+
+
+def test_an_export_is_played_without_a_database_and_without_the_ignored_fields(playback, cli, db):
+    assert cli("export", "--db", playback.db, "--output", "saved.jsonl").status == 0
+    with listening("playback", "saved.jsonl", "--ignore", "seed", "--port", 0) as server:
+        assert ask(server.port, request(encoded(about("streamed", stream=True, seed=7)))).body == STREAM
+        miss = ask(server.port, request(encoded(about("flaky", seed=7, top_p=1))))
+    assert (miss.status, b"differs at top_p" in miss.body) == (404, True)
+    assert not db.exists()
+    assert "no run named sauce" in cli("playback", "saved.jsonl", "sauce").err
+    assert "Cannot read lost.jsonl" in cli("playback", "lost.jsonl").err
+
+
+def test_a_run_wins_over_a_file_of_its_name(playback, tmp_path):
+    (tmp_path / "source").write_text("not an export")
+    with listening("playback", "source", "--port", 0, "--db", playback.db) as server:
+        assert ask(server.port, request(encoded(about("flaky")))).status == 500

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from os.path import commonprefix
 from typing import Any
 
@@ -17,6 +17,7 @@ from turntap.http.access import AccessPolicy
 from turntap.http.address import base_url
 from turntap.http.headers import end_to_end_headers, header, without_headers
 from turntap.http.server import RequestHandler, Server, ServerRequest, reason_phrase
+from turntap.proxy.base_urls import correct_v1
 from turntap.proxy.exchange_recorder import read_labels
 from turntap.proxy.flow import format_error
 from turntap.stacks.registry import PLAYBACK_FIELD
@@ -25,6 +26,7 @@ from turntap.text import counted, json_text, one_line
 from turntap.wire import request_diff
 from turntap.wire.apis import PATHS, detect_api, read_reply, read_request
 from turntap.wire.exchange import Ending, Exchange
+from turntap.wire.ignored_fields import IgnoredFields
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Api, Request
 
@@ -43,8 +45,16 @@ class PlaybackIndex:
     """Finds the exchange that answers a request, by the hash of what the stack got. It holds only ids."""
 
     def __init__(
-        self, ids: Iterable[str], load: Callable[[str], Exchange], stacks: Mapping[str, StackInfo]
+        self,
+        ids: Iterable[str],
+        load: Callable[[str], Exchange],
+        stacks: Mapping[str, StackInfo],
+        *,
+        ignored: IgnoredFields | None = None,
+        play_once: bool = False,
     ) -> None:
+        self._ignored = ignored or IgnoredFields()
+        self._play_once = play_once  # a request that has used up its answers is a miss
         self.stacks = stacks  # by model
         self._load = load  # fetches an exchange when it is played
         self._ids_by_hash: dict[int, list[str]] = {}
@@ -57,24 +67,34 @@ class PlaybackIndex:
                 self.damaged.append(str(error))
                 continue
             if exchange.ending is not Ending.REFUSED:
-                request = parse_exchange(exchange).upstream_request
-                key = request_diff.hash_request(request, exchange.upstream_body)
+                key = self._hash(parse_exchange(exchange).upstream_request, exchange.upstream_body)
                 self._ids_by_hash.setdefault(key, []).append(exchange.id)
 
     def __len__(self) -> int:
         return sum(map(len, self._ids_by_hash.values()))
 
+    @property
+    def played(self) -> int:
+        """How many requests were answered."""
+        return self._times_played.total()
+
     def next_answer(self, request: Request, body: bytes) -> Exchange | None:
         """Return the request's recorded answers in order, one a call, and then from the first again."""
-        key = request_diff.hash_request(request, body)
+        key = self._hash(request, body)
         ids = self._ids_by_hash.get(key)
-        if not ids:
+        if not ids or (self._play_once and self._times_played[key] == len(ids)):
             return None
         self._times_played[key] += 1
         return self._load(ids[(self._times_played[key] - 1) % len(ids)])
 
-    def explain_miss(self, request: Request) -> str:
+    def explain_miss(self, request: Request, raw_body: bytes) -> str:
         """Name the nearest recorded request, and the first place where this one differs from it."""
+        if not self._ids_by_hash:
+            return "This request is not in the recording, which has no turns."
+        if ids := self._ids_by_hash.get(self._hash(request, raw_body)):
+            times = counted(len(ids), "time")
+            return f"This request was recorded {times}, as {ids[0][:SHORT_ID]}, and has now come once more."
+        request = self._without_ignored(request)
         features = request_diff.request_features(request)
 
         def similarity(exchange_id: str) -> tuple[bool, float, int]:
@@ -99,7 +119,13 @@ class PlaybackIndex:
         return f"{opening} first differs at {one_line(difference.path)}: it has {was}, and this has {now}."
 
     def _load_request(self, exchange_id: str) -> Request:
-        return parse_exchange(self._load(exchange_id)).upstream_request
+        return self._without_ignored(parse_exchange(self._load(exchange_id)).upstream_request)
+
+    def _without_ignored(self, request: Request) -> Request:
+        return replace(request, body=self._ignored.remove_from(request.body))
+
+    def _hash(self, request: Request, raw_body: bytes) -> int:
+        return request_diff.hash_request(self._without_ignored(request), raw_body)
 
 
 def _common_prefix_length(left: str, right: str) -> int:
@@ -115,18 +141,29 @@ def _excerpts(*values: Any) -> list[str]:
 
 @asynccontextmanager
 async def open_playback(
-    index: PlaybackIndex, policy: AccessPolicy, port: int, warn: Callable[[str], None], *, paced: bool = False
+    index: PlaybackIndex,
+    policy: AccessPolicy,
+    port: int,
+    warn: Callable[[str], None],
+    *,
+    paced: bool = False,
+    on_other_route: Callable[[str, str], None] = lambda method, route: None,
 ) -> AsyncIterator[str]:
-    """Serve the recording for the length of the block. Yield the base URL."""
+    """Serve the recording for the length of the block. Yield the base URL.
+
+    `warn` is told of each turn that gets no recorded answer, and `on_other_route` of each request that cannot have one.
+    """
 
     def accept(request: ServerRequest) -> RequestHandler | None:
-        path = read_labels(request.target, []).path
+        path = correct_v1(read_labels(request.target, []).path, "")
         if api := detect_api(request.method, path):
             request.send_100_continue()
             return _PlaybackHandler(request, api, index, warn, paced)
-        if path.partition("?")[0].endswith("/models"):
+        route = path.partition("?")[0]
+        if lists_models(route):
             request.answer(200, [("Content-Type", "application/json")], _list_models(index))
         else:
+            on_other_route(request.method, route)
             request.refuse(404, "not_recorded", "Playback serves only turns and the list of models.")
         return None
 
@@ -134,6 +171,11 @@ async def open_playback(
     port = await server.listen(policy.host, port)
     async with aclosing(server):
         yield base_url(policy.host, port)
+
+
+def lists_models(route: str) -> bool:
+    """Whether playback answers this route with the list of the recorded models."""
+    return route.endswith("/models")
 
 
 def _list_models(index: PlaybackIndex) -> bytes:
@@ -160,6 +202,7 @@ class _PlaybackHandler:
         self.body += data
         if len(self.body) > _MAX_BODY:
             message = f"The request is over playback's limit of {_MAX_BODY >> 20} MB."
+            self.warn(message)
             self.request.refuse(413, "body_too_large", message)
         elif last:
             try:
@@ -173,7 +216,7 @@ class _PlaybackHandler:
         if recorded := self.index.next_answer(parsed, body):
             self.task = asyncio.create_task(self._play(recorded))
         else:
-            message = self.index.explain_miss(parsed)
+            message = self.index.explain_miss(parsed, body)
             self.warn(message)
             self.request.refuse(404, "not_recorded", message)
 

@@ -1,6 +1,11 @@
 """`turntap playback`: answers requests from a recording."""
 
-from typing import Annotated
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,12 +16,27 @@ from turntap.cli.output import print_message
 from turntap.errors import InputError
 from turntap.text import counted
 
+if TYPE_CHECKING:
+    from turntap.store.runs import Selection
+    from turntap.store.store import Store
+
+_FILE_SUFFIXES = (".jsonl", ".har")
+
 
 def playback(
-    runs: Annotated[list[str], Argument(metavar="RUN", help="RUN or RUN:ARM.")],
+    runs: Annotated[
+        list[str],
+        Argument(
+            metavar="RUN",
+            help="RUN, RUN:ARM, or a file that `import` reads. Beside a file, a run is one of the file's.",
+        ),
+    ],
     host: options.Host = "127.0.0.1",
     port: options.Port = 7881,
     pace: Annotated[bool, Option("--pace", help="Take as long as the recorded server did.")] = False,
+    ignore: Annotated[
+        list[str] | None, options.repeatable("FIELD", "Match requests without this field, such as seed.")
+    ] = None,
     token: options.Token = None,
     no_token: options.NoToken = False,
     allow_host: options.AllowedHosts = None,
@@ -29,7 +49,9 @@ def playback(
     from turntap.http.access import AccessPolicy
     from turntap.proxy.playback import PlaybackIndex, open_playback
     from turntap.proxy.proxy import catch_stop_signals
+    from turntap.wire.ignored_fields import IgnoredFields
 
+    ignored = IgnoredFields(ignore or ())
     access = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
 
     async def until_stopped(index: PlaybackIndex) -> None:
@@ -44,16 +66,50 @@ def playback(
                 )
             await stop.wait()
 
-    with open_database(db) as store:
+    with _open_source(runs, db) as (store, selections):
         turn_ids, stacks, was_repaired = [], {}, False
-        for turn in store.turns([store.select(run) for run in runs]):
+        for turn in store.turns(selections):
             turn_ids.append(turn.id)
             stacks[turn.model] = turn.stack
             was_repaired = was_repaired or bool(turn.live_repairs)
         exchange_ids = (attempt for turn_id in turn_ids for attempt in store.attempt_ids(turn_id))
-        index = PlaybackIndex(exchange_ids, store.exchange, stacks)
+        index = PlaybackIndex(exchange_ids, store.exchange, stacks, ignored=ignored)
         for message in index.damaged[:10]:
             print_message(message)
         if not index:
             raise InputError(f"{', '.join(runs)} has no turns to play back. See `turntap runs`.")
         run_loop(until_stopped(index))
+
+
+@contextmanager
+def _open_source(names: Sequence[str], db: Path) -> Iterator[tuple["Store", list["Selection"]]]:
+    """Open the database, or a temporary one with the files among `names`. A run wins over a file of its name."""
+    from turntap.export.file_import import read_file
+    from turntap.store.runs import Selection
+
+    files = [name for name in names if _may_be_file(name)]
+    if db.exists() or not files:
+        with open_database(db) as store:
+            files = [name for name in files if not _is_run(store, name)]
+            if not files:
+                yield store, [store.select(name) for name in names]
+                return
+    with open_database(None, create=True) as store:
+        store.import_records(
+            chain.from_iterable(read_file(Path(file), None, print_message) for file in files)
+        )
+        chosen = [store.select(name) for name in names if name not in files]
+        yield store, chosen or [Selection(run.name) for run in store.runs()]
+
+
+def _may_be_file(name: str) -> bool:
+    exists = os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112  # Path raises on a long name
+    return exists or name.lower().endswith(_FILE_SUFFIXES)
+
+
+def _is_run(store: "Store", name: str) -> bool:
+    try:
+        store.select(name)
+    except InputError:
+        return False
+    return True
