@@ -1,6 +1,8 @@
 """A recording proxy that says what became of each tool call, and whose fault a failure is.
 
 What `__all__` lists is the Python API. Every module below this one is internal.
+
+PYTEST_DONT_REWRITE: or pytest, which loads our plugin, would warn a program that has imported turntap already.
 """
 
 from importlib import import_module
@@ -11,6 +13,7 @@ from turntap.version import __version__ as __version__
 
 __all__ = [
     "Call",
+    "FixtureRecording",
     "Group",
     "Problem",
     "Recording",
@@ -25,7 +28,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from turntap.api import judge, record, report, turns
-    from turntap.api_types import Call, Group, Problem, Recording, Turn, Verdict
+    from turntap.api_types import Call, FixtureRecording, Group, Problem, Recording, Turn, Verdict
 else:
 
     def __getattr__(name):

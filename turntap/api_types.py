@@ -25,6 +25,19 @@ class Recording:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FixtureRecording:
+    """What the pytest fixture `turntap_recording` gives a test."""
+
+    url: str
+    """The base URL for Anthropic and Ollama clients."""
+    openai_url: str
+    """The base URL for OpenAI clients, which ends in /v1."""
+    file: Path
+    playing: bool
+    """Whether the replies come from `file`, and not from a server."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Problem:
     """One thing that makes a call invalid."""
 
