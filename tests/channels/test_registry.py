@@ -20,10 +20,10 @@ def test_every_channel_class_is_registered_under_a_name_of_its_own():
     classes = {
         each for each in vars(registry).values() if inspect.isclass(each) and issubclass(each, Channel)
     }
-    assert classes - {Channel, UnknownChannel} == set(map(type, CHANNELS.values()))
+    assert classes - {Channel, UnknownChannel} == set(map(type, registry.BENCH_CHANNELS.values()))
 
 
-@pytest.mark.parametrize("name", [*CHANNELS, "from-a-later-version"])
+@pytest.mark.parametrize("name", [*registry.BENCH_CHANNELS, "from-a-later-version"])
 def test_a_channel_states_every_trait(name):
     traits = inspect.get_annotations(Channel)
     assert {trait: type(getattr(get_channel(name), trait, None)) for trait in traits} == traits

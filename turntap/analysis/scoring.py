@@ -1,6 +1,7 @@
 """Scoring a run of a suite: whether each call was the right one, and the rates of each arm and category.
 
 The *AST score* matches calls against the answer key. The *executable score* runs them on the user's provider.
+One of BFCL's multi-turn cases has no AST score: in its place stands the verdict of BFCL's simulators.
 """
 
 from collections import Counter, defaultdict
@@ -9,24 +10,29 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
 from turntap.analysis.statistics import EpisodeCounts, Rate, estimate_rate
-from turntap.channels.registry import get_channel
+from turntap.channels.registry import BfclPromptChannel, get_channel
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.verdict import ANSWERED, Outcome, request_hiding_finding
 from turntap.errors import InputError
 from turntap.store.database import DamagedRowError
 from turntap.store.runs import Selection
 from turntap.store.store import Store
-from turntap.suites import execution
+from turntap.suites import bfcl_package, execution
 from turntap.suites.answer_key import ANSWER_KEY_NOTE
-from turntap.suites.case import FailureTag, PlannedCase, combined_hash, read_planned_cases
+from turntap.suites.bfcl_prompt import is_call_list
+from turntap.suites.case import FailureTag, PlannedCase, Scenario, combined_hash, read_planned_cases
 from turntap.suites.case_run import CaseRun, collect_case_runs
 from turntap.suites.matching import RoundMatch, match_round
 from turntap.suites.provider import Provider
+from turntap.suites.simulation import check_rounds
 from turntap.text import one_line
-from turntap.wire.apis import read_request
+from turntap.wire.apis import read_reply, read_request
 from turntap.wire.types import Api, Json, Tool
 
 ALL_CATEGORIES = None  # the category of the group that holds all of an arm's cases
+NOT_SIMULATED = (
+    "not_simulated"  # as `unanswered`: the model answered, but the case's simulators cannot be run
+)
 
 _GAP_MEANINGS = {
     "catalog_or_provider": (
@@ -58,7 +64,7 @@ class CaseScore:
     turns: Sequence[ClassifiedTurn]
 
     passed: bool | None = None  # None: the model did not answer
-    unanswered: str | None = None  # why not: an outcome, a finding, or `unfinished`
+    unanswered: str | None = None  # why not: an outcome, a finding, `unfinished` or NOT_SIMULATED
     failures: Sequence[FailureTag] = ()
     evidence: Sequence[str] = ()
     passed_native: bool | None = None  # with no call recovered from text
@@ -68,6 +74,7 @@ class CaseScore:
     repairs: list[str] = field(default_factory=list)
     passed_executable: bool | None = None  # None: there was no provider
     execution_failure: execution.ExecutionFailure | None = None
+    asked_again: Sequence[str] = ()  # why there was no answer, for each request that --ask-again replaced
 
     @property
     def outcome(self) -> Outcome:
@@ -97,6 +104,7 @@ class CaseScore:
             "turns": len(self.turns),
             "labels": self.labels,
             "suite": self.suite,
+            "asked_again": list(self.asked_again),
         }
 
 
@@ -124,6 +132,7 @@ class ScoreGroup:
     executable_score: Rate | None
     failures: dict[str, int]  # case scores, by tag
     repairs: dict[str, int]
+    asked_again: dict[str, int] = field(default_factory=dict)  # requests, by why they first had no answer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,11 +170,16 @@ def score_run(store: Store, selection: Selection, provider: Provider | None = No
         name = one_line(str(selection))
         raise InputError(f"Run {name} has no expected calls to score. Make such a run with `turntap bench`.")
     suite = combined_hash([*(case.digest for case in planned), *(each.key.digest for each in case_runs)])
-    rows = [score_case_run(case_run, suite, provider) for case_run in case_runs]
+    redacted = store.notes(selection.run, "redacted")
+    rows = []
+    for case_run in _in_planned_order(case_runs, planned):
+        row = score_case_run(case_run, suite, provider, redacted=case_run.last.id in redacted)
+        if row.passed is not None and row.turn.channel == BfclPromptChannel.name:
+            row.passed_native = row.passed and _has_only_call_lists(store, row.turns)
+        rows.append(row)
     scored = {(row.arm, row.case) for row in rows}
     selected = (case for case in planned if selection.arms is None or case.arm in selection.arms)
     missing = [case for case in selected if (case.arm, case.id) not in scored]
-    redacted = store.notes(selection.run, "redacted")
     return RunScores(
         run=selection.run,
         suite=suite,
@@ -177,7 +191,9 @@ def score_run(store: Store, selection: Selection, provider: Provider | None = No
     )
 
 
-def score_case_run(case_run: CaseRun, suite: str, provider: Provider | None = None) -> CaseScore:
+def score_case_run(
+    case_run: CaseRun, suite: str, provider: Provider | None = None, *, redacted: bool = False
+) -> CaseScore:
     """Match the calls against the answer key, and run them too if there is a provider."""
     key = case_run.key
     score = CaseScore(
@@ -189,16 +205,24 @@ def score_case_run(case_run: CaseRun, suite: str, provider: Provider | None = No
         suite=suite,
         turn=case_run.last,
         turns=[turn for _, turn in case_run.steps],
+        asked_again=[_explain_unanswered(turn)[0] for turn in case_run.replaced],
     )
     turn = case_run.unanswered
     if turn:
-        finding = request_hiding_finding(turn.findings)
-        if finding and turn.outcome in ANSWERED:
-            return replace(score, turn=turn, unanswered=finding.code, evidence=[finding.evidence])
-        return replace(score, turn=turn, unanswered=turn.outcome, evidence=[turn.evidence])
+        reason, evidence = _explain_unanswered(turn)
+        return replace(score, turn=turn, unanswered=reason, evidence=[evidence])
     if not case_run.finished:
         evidence = "The run was stopped in the middle of this case."
         return replace(score, unanswered="unfinished", evidence=[evidence])
+    if key.scenario:
+        if redacted:
+            evidence = "The export masked the simulators' state. Score the original run."
+            return replace(score, unanswered=NOT_SIMULATED, evidence=[evidence])
+        try:
+            _fill_simulated_score(score, case_run, key.scenario)
+        except bfcl_package.BfclPackageError as error:
+            return replace(score, unanswered=NOT_SIMULATED, evidence=[str(error)])
+        return score
 
     matches = []
     for number, expected in enumerate(key.expected):
@@ -211,6 +235,26 @@ def score_case_run(case_run: CaseRun, suite: str, provider: Provider | None = No
     return score
 
 
+def _explain_unanswered(turn: ClassifiedTurn) -> tuple[str, str]:
+    """Return the code and the evidence for why a turn says nothing about the model."""
+    finding = request_hiding_finding(turn.findings)
+    if finding and turn.outcome in ANSWERED:
+        return finding.code, finding.evidence
+    return turn.outcome, turn.evidence
+
+
+def _fill_simulated_score(score: CaseScore, case_run: CaseRun, scenario: Scenario) -> None:
+    expected, (last_key, _) = case_run.key.expected, case_run.steps[-1]
+    made = [case_run.round_calls(number) for number in range(last_key.round + 1)]
+    failure = check_rounds(scenario, expected, made)
+    if failure:
+        score.failures = [failure.mismatch.tag]
+        score.evidence = [f"turn {failure.round + 1}: {failure.mismatch.evidence}"]
+    score.turn = case_run.round_turns(failure.round if failure else 0)[0]
+    score.passed = not failure and len(made) == len(expected)
+    _fill_delivery(score, case_run)
+
+
 def _fill_ast_score(score: CaseScore, case_run: CaseRun, matches: Sequence[RoundMatch]) -> None:
     # A later round builds on the earlier ones, so only the first to go wrong is reported.
     deciding = next((number for number, match in enumerate(matches) if match.mismatches), 0)
@@ -219,20 +263,49 @@ def _fill_ast_score(score: CaseScore, case_run: CaseRun, matches: Sequence[Round
     score.failures = list(dict.fromkeys(mismatch.tag for mismatch in mismatches))
     prefix = f"turn {deciding + 1}: " if len(matches) > 1 else ""
     score.evidence = [prefix + mismatch.evidence for mismatch in mismatches]
-    last_key, last_turn = case_run.steps[-1]
+    last_key, _ = case_run.steps[-1]
     score.passed = not mismatches and last_key.round == len(matches) - 1
-    if last_key.max_steps > 1 and last_turn.calls and not score.passed:
-        score.evidence.append(f"still calling at the limit of {last_key.max_steps} steps")
-        score.failures = score.failures or [FailureTag.EXTRA_CALL]
-    if get_channel(score.turn.channel).returns_native_calls:
-        needed_help = any(turn.outcome is Outcome.TEXT_CALL or turn.live_repairs for turn in score.turns)
-        score.passed_native = score.passed and not needed_help
     names_right = [match.names_right for match in matches if match.names_right is not None]
     score.names_right = all(names_right) if names_right else None
     score.arguments_right = sum(match.arguments_right for match in matches)
     score.arguments_checked = sum(match.arguments_checked for match in matches)
+    _fill_delivery(score, case_run)
+
+
+def _fill_delivery(score: CaseScore, case_run: CaseRun) -> None:
+    """Add how the calls came: whether they ever stopped, whether they were native, and what was forgiven."""
+    last_key, last_turn = case_run.steps[-1]
+    if last_key.max_steps > 1 and last_key.calls_to_run(last_turn.calls) and not score.passed:
+        score.evidence = [*score.evidence, f"still calling at the limit of {last_key.max_steps} steps"]
+        score.failures = score.failures or [FailureTag.EXTRA_CALL]
+    if get_channel(score.turn.channel).returns_native_calls:
+        needed_help = any(turn.outcome is Outcome.TEXT_CALL or turn.live_repairs for turn in score.turns)
+        score.passed_native = score.passed and not needed_help
     calls = (call for turn in score.turns for call in turn.calls)
     score.repairs = list(dict.fromkeys(repair for call in calls for repair in call.repairs))
+
+
+def _has_only_call_lists(store: Store, turns: Iterable[ClassifiedTurn]) -> bool:
+    """Whether every reply with calls has the one form that BFCL's Prompt mode reads."""
+    for turn in turns:
+        if turn.calls:
+            try:
+                exchange = store.deciding_exchange(turn.id)
+            except DamagedRowError as error:
+                store.warn(str(error))
+                return False
+            if not is_call_list(read_reply(Api.CHAT, exchange.response_body, exchange.response_headers).text):
+                return False
+    return True
+
+
+def _in_planned_order(case_runs: Sequence[CaseRun], planned: Sequence[PlannedCase]) -> list[CaseRun]:
+    """Sort each arm's cases as the suite lists them, which is not the order in which they are sent."""
+    arms = {arm: place for place, arm in enumerate(dict.fromkeys(each.last.arm for each in case_runs))}
+    places = {(case.arm, case.id): place for place, case in enumerate(planned)}
+    return sorted(
+        case_runs, key=lambda r: (arms[r.last.arm], places.get((r.last.arm, r.key.id), len(places)))
+    )
 
 
 def find_gaps(scores: Iterable[CaseScore]) -> list[ScoreGap]:
@@ -289,6 +362,7 @@ def _summarise(arm: str, category: str | None, rows: Sequence[CaseScore], missin
         executable_score=pass_rate(lambda row: row.passed_executable),
         failures=_count_names(tag for row in rows for tag in row.failures),
         repairs=_count_names(repair for row in rows for repair in row.repairs),
+        asked_again=_count_names(reason for row in rows for reason in row.asked_again),
     )
 
 
@@ -298,7 +372,7 @@ def _count_names(names: Iterable[str]) -> dict[str, int]:
 
 def _advertised_tools(store: Store, case_runs: Iterable[CaseRun]) -> Iterator[Tool]:
     """Yield the tools that each distinct case offered, under the suite's names for them."""
-    for case_run in {each.key.digest: each for each in case_runs}.values():
+    for case_run in {each.key.digest: each for each in case_runs if not each.key.scenario}.values():
         try:
             body = store.exchange(case_run.last.id).request_body
         except DamagedRowError as error:

@@ -54,6 +54,9 @@ class RewriteOptions:
     one_call: bool = False  # with the tools in the prompt, stop the model before it begins a second call
     untagged: bool = False  # ask for calls with no tag, whatever the look-up says
     system_in_user: bool = False  # put the system prompt into the first user message, whatever it says
+    prompt_messages: Sequence[Json] | None = (
+        None  # for `bfcl-prompt`: the conversation, with its tools as text
+    )
 
 
 @dataclass
@@ -97,6 +100,13 @@ class RequestDraft:
         self.add_instructions(wording)
         if self.options.one_call and self.allowed.tools and not self.allowed.enveloped:
             self._stop_before_second_call(wording)
+
+    def replace_messages(self, messages: Sequence[Json]) -> None:
+        """Send these messages, which already hold the tools, in place of the request's."""
+        for key in _TOOL_FIELDS:
+            self.body.pop(key, None)
+        self.body["messages"] = list(messages)
+        self.notes.pop("wording", None)
 
     def _stop_before_second_call(self, wording: Wording) -> None:
         """A small model writes all of a task's calls at once, and makes up the results that the later ones need."""

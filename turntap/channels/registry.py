@@ -107,6 +107,20 @@ class RawChannel(Channel):
         draft.render_template()
 
 
+class BfclPromptChannel(Channel):
+    """Sends a suite's case as BFCL's Prompt mode does. Only `bench` has it, which writes the messages."""
+
+    name = "bfcl-prompt"
+    changes_requests = True
+    needs_template = returns_native_calls = uses_own_dialect = False
+    uses_envelope = forces_call = tried_by_verify = False
+
+    def carry_tools(self, draft: "RequestDraft") -> None:
+        if draft.options.prompt_messages is None:
+            raise ChannelError(f"The {self.name} channel is only for `turntap bench`. Use the text channel.")
+        draft.replace_messages(draft.options.prompt_messages)
+
+
 class UnknownChannel(Channel):
     """Stands in for a channel that a stored turn names and this version lacks."""
 
@@ -132,17 +146,20 @@ _ALL = (
     RawChannel(),
 )
 CHANNELS: dict[str, Channel] = {channel.name: channel for channel in _ALL}
+BENCH_CHANNELS = CHANNELS | {BfclPromptChannel.name: BfclPromptChannel()}
 
 if TYPE_CHECKING:
     ChannelName = str
+    BenchChannelName = str
 else:  # the type of a flag or a setting: from an enum, typer and pydantic check and complete the names
     ChannelName = StrEnum("ChannelName", {name: name for name in CHANNELS})
+    BenchChannelName = StrEnum("BenchChannelName", {name: name for name in BENCH_CHANNELS})
 
 
 def get_channel(name: str | None) -> Channel:
     """Return the channel of this name. None, as in an exchange that was only forwarded, means native."""
     name = name or NativeChannel.name
-    return CHANNELS.get(name) or UnknownChannel(name)
+    return BENCH_CHANNELS.get(name) or UnknownChannel(name)
 
 
 if TYPE_CHECKING:  # --help lists the channels, and must not wait for the code that rewrites requests

@@ -33,7 +33,7 @@ from turntap.text import one_line
 from turntap.wire.apis import path_prefix
 from turntap.wire.chat_template import ChatTemplate
 from turntap.wire.exchange import Ending, Exchange
-from turntap.wire.types import Request, Tool
+from turntap.wire.types import Json, Request, Tool
 
 _log = logging.getLogger(__name__)
 
@@ -202,7 +202,13 @@ class Sender:
         return dead
 
     async def send(
-        self, arm: Arm, exchange: Exchange, parsed: Request, to_chat: bool = False, tools: Iterable[Tool] = ()
+        self,
+        arm: Arm,
+        exchange: Exchange,
+        parsed: Request,
+        to_chat: bool = False,
+        tools: Iterable[Tool] = (),
+        prompt_messages: Sequence[Json] | None = None,
     ) -> Exchange:
         """Send `exchange`, whose body is `parsed`. A ChannelError means that nothing was sent.
 
@@ -211,6 +217,7 @@ class Sender:
         target, channel = self.targets[arm.upstream], get_channel(arm.channel)
         model, is_repair = arm.model or parsed.model, channel.name == RepairChannel.name
         options = RewriteOptions(arm.model, arm.stream, self._wording, to_chat=to_chat, tools=list(tools))
+        options.prompt_messages = prompt_messages
         if channel.needs_template:
             options.template = await self._find_template(arm, model)
         if channel.changes_requests or is_repair or to_chat:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Final, Self
 
-from turntap.suites.case import ExpectedCall, MatchRules, SuiteCase
+import orjson
+
+from turntap.suites.case import ExpectedCall, MatchRules, Scenario, SuiteCase
 from turntap.wire.json_values import as_object
 from turntap.wire.types import Json, ToolCall
 
@@ -29,12 +31,14 @@ class AnswerKey:
     max_steps: int  # in a round
     round: int = 0  # from 0, as is `step`
     step: int = 0
+    scenario: Scenario | None = None
+    asked_again: bool = field(default=False, compare=False)  # this request replaces one that got no answer
 
     @classmethod
     def from_case(cls, case: SuiteCase, max_steps: int) -> Self:
         """Make the key of the case's first request."""
         expected = [each.expected for each in case.rounds]
-        names = {call.name for calls in expected for call in calls or ()}
+        names = () if case.scenario else {call.name for calls in expected for call in calls or ()}
         return cls(
             id=case.id,
             category=case.category,
@@ -46,21 +50,36 @@ class AnswerKey:
             signatures={tool.name: signature(tool.parameters) for tool in case.tools if tool.name in names},
             renamed=_rename_illegal_tools(tool.name for tool in case.tools),
             max_steps=max_steps if case.multi_turn else 1,
+            scenario=case.scenario,
         )
 
     @classmethod
     def from_note(cls, note: Json) -> Self:
         expected = [calls and [ExpectedCall(**call) for call in calls] for calls in note["expected"]]
         typed: Json = {"expected": expected, "rules": MatchRules(note["rules"])}
+        if note.get("scenario"):
+            typed["scenario"] = Scenario(**note["scenario"])
         return cls(**note | typed)
+
+    def as_note(self) -> Json:
+        """Return the JSON to store. It leaves out unused fields that an older turntap would not know."""
+        note: Json = orjson.loads(orjson.dumps(self))
+        return {
+            name: value for name, value in note.items() if value or name not in ("scenario", "asked_again")
+        }
+
+    def calls_to_run(self, calls: Sequence[ToolCall]) -> Sequence[ToolCall]:
+        """Return a reply's calls that get a result. BFCL runs none, and ends the round, if one cannot be read."""
+        return () if self.scenario and any(call.arguments is None for call in calls) else calls
 
     def next_request_key(self, *, answered: bool, called: bool) -> Self | None:
         """Return the key of the next request, or None if the case ends with this one."""
         if not answered:
             return None
-        if called:
-            return replace(self, step=self.step + 1) if self.step + 1 < self.max_steps else None
-        return replace(self, round=self.round + 1, step=0) if self.round + 1 < len(self.expected) else None
+        number, step = (self.round, self.step + 1) if called else (self.round + 1, 0)
+        if number >= len(self.expected) or step >= self.max_steps:
+            return None
+        return replace(self, round=number, step=step, asked_again=False)
 
     def restore_tool_name(self, call: ToolCall) -> ToolCall:
         """Return the call under the suite's name for its tool."""

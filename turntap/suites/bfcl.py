@@ -14,14 +14,14 @@ from turntap.suites.case import CaseError, ExpectedCall, FailureTag, MatchRules,
 from turntap.suites.own_format import ONE_OF, OPTIONAL
 from turntap.text import one_line
 from turntap.wire.json_values import as_object
-from turntap.wire.types import Json
+from turntap.wire.types import Json, Tool
 
 ANSWERS_FOLDER = "possible_answer"
 
 _FILE_NAME = re.compile(r"BFCL_v\d+_(.+)")
-# Their arguments need another language's parser, or their calls need BFCL's own simulators.
+# Their arguments need another language's parser, or their calls need the network or the disk.
 _UNSCORED_CATEGORY = re.compile(
-    r"(?:simple_)?java|multi_turn|memory|web_search|format_sensitivity|exec_|rest$|sql$|chatable"
+    r"(?:simple_)?java|memory|web_search|format_sensitivity|exec_|rest$|sql$|chatable"
 )
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 _JSON_TYPE_NAMES = {"dict": "object", "float": "number", "tuple": "array"} | {name: name for name in _TYPES}
@@ -44,6 +44,22 @@ def is_scored(category: str) -> bool:
     return not _UNSCORED_CATEGORY.match(category)
 
 
+def is_multi_turn(category: str) -> bool:
+    return category.startswith("multi_turn")
+
+
+def in_group(category: str, group: str) -> bool:
+    """Whether a category belongs to one of the leaderboard's groups, which --category also takes."""
+    if is_multi_turn(category):
+        return group == "multi_turn"
+    return group in ("single_turn", "live" if category.startswith("live_") else "non_live")
+
+
+def read_tools(written: Any) -> list[Tool]:
+    tools = case.read_case_tools(written)
+    return [replace(tool, parameters=json_schema({"type": "dict"} | tool.parameters)) for tool in tools]
+
+
 def read_case(question: Json, load_answers: Callable[[], dict[str, list[ExpectedCall]]]) -> SuiteCase:
     """Make a case of a question, and of its answer if its category has answers. Raise CaseError if they are bad."""
     category, turns = question_category(question), question["question"]
@@ -52,8 +68,7 @@ def read_case(question: Json, load_answers: Callable[[], dict[str, list[Expected
         raise CaseError(f"No entry in {ANSWERS_FOLDER}/ has its id. Add its answer there.")
     if not (type(turns) is list and len(turns) == 1):
         raise CaseError("`question` is not a list of one turn. Write it as [[message, ...]].")
-    written = case.read_case_tools(question.get("function"))
-    tools = [replace(tool, parameters=json_schema({"type": "dict"} | tool.parameters)) for tool in written]
+    tools = read_tools(question.get("function"))
     for call in answer or ():
         if all(tool.name != call.name for tool in tools):
             name = one_line(call.name)
@@ -65,6 +80,7 @@ def read_case(question: Json, load_answers: Callable[[], dict[str, list[Expected
         tools=tools,
         expected=[] if "irrelevance" in category else answer,
         rules=MatchRules.BFCL,
+        written_tools=question["function"],
     )
 
 

@@ -41,6 +41,8 @@ class FailureTag(StrEnum):
     MISSING_CALL = "missing_call"
     EXTRA_CALL = "extra_call"
     UNWANTED_CALL = "unwanted_call"
+    WRONG_STATE = "wrong_state"  # these two on simulators
+    WRONG_RESULT = "wrong_result"
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,15 @@ class CaseRound:
     expected: Sequence[ExpectedCall] | None  # in any order. Empty: no call. None: any call
 
 
+@dataclass(frozen=True)
+class Scenario:
+    """The simulators on which one of BFCL's multi-turn cases runs. The field names are stored."""
+
+    simulators: Sequence[str]
+    initial_state: Json  # by simulator
+    long_context: bool  # the simulators pad their state and their results
+
+
 @dataclass(frozen=True, kw_only=True)
 class SuiteCase:
     """A question with its tools and its answer. `messages` and `expected` are those of its first round."""
@@ -74,6 +85,9 @@ class SuiteCase:
     later_rounds: Sequence[CaseRound] = ()
     labels: Json = field(default_factory=dict)  # kept with the exchange, and given back with the score
     variant: str = ""  # ends the arm's name, so that one run can hold a case in several forms
+    scenario: Scenario | None = None  # with one, a case is decided by running its calls, not by matching them
+    withheld_tools: dict[str, int] = field(default_factory=dict)  # the round from which each is offered
+    written_tools: Sequence[Json] = ()  # as BFCL ships them, which is how its Prompt mode shows them
 
     @property
     def rounds(self) -> list[CaseRound]:
@@ -86,6 +100,8 @@ class SuiteCase:
             {key: getattr(tool, key) for key in ("name", "description", "parameters")} for tool in self.tools
         ]
         content = [self.id, self.category, self.variant, self.rules, self.multi_turn, tools, self.rounds]
+        if self.scenario:
+            content += [self.scenario, self.withheld_tools]
         return _short_hash(orjson.dumps(content))
 
 
@@ -133,6 +149,17 @@ def choose_cases(
         ranks[case.id] = drawn[case.category]
     kept = set(sorted(ranks, key=ranks.__getitem__)[:sample])
     return [case for case in chosen if case.id in kept]
+
+
+def interleave(cases: Iterable[SuiteCase]) -> list[SuiteCase]:
+    """Take a case from each category in turn, so that a run that stops early has some of each."""
+    taken: Counter[str] = Counter()
+
+    def rank(case: SuiteCase) -> int:
+        taken[case.category] += 1
+        return taken[case.category]
+
+    return sorted(cases, key=rank)
 
 
 def read_case_tools(written: Any, catalogue: Sequence[Tool] = ()) -> list[Tool]:

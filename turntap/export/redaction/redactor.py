@@ -41,7 +41,7 @@ from turntap.wire.tools import read_tools
 from turntap.wire.types import Reply
 
 _CALLS_IN_TEXT = (Outcome.TEXT_CALL, Outcome.MALFORMED_CALL)
-_PRIVATE_NOTES = ("arguments", "result", "labels", "default")  # in a case's answer key
+_PRIVATE_NOTES = ("arguments", "result", "labels", "default", "initial_state")  # in a case's answer key
 # In notes and plans, where we read them back.
 _OWN_WORDS = ("cause", "rules", "channel", "stream", "api", "only", "live_repairs", "repair_of")
 _PLACEHOLDER_IN_NAME = re.compile(r"\[redacted (\d+)\]")

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from turntap.channels.registry import get_channel
+from turntap.channels.registry import BfclPromptChannel, get_channel
 from turntap.channels.stream_filter import extract_answer
 from turntap.errors import InputError
 from turntap.replay.engines import Job
@@ -20,8 +20,10 @@ from turntap.replay.sender import Sender
 from turntap.stacks.config import Config
 from turntap.store.runs import Selection
 from turntap.store.store import Store
+from turntap.suites import bfcl_multi_turn
 from turntap.suites.answer_key import ANSWER_KEY_NOTE
-from turntap.suites.case import SuiteCase, merge_plans, plan_cases, variant_arm
+from turntap.suites.bfcl_package import load_prompt_sentences
+from turntap.suites.case import SuiteCase, interleave, merge_plans, plan_cases, variant_arm
 from turntap.suites.case_run import CaseRun, classify_case_reply, collect_case_runs
 from turntap.suites.conversation import CaseConversation
 from turntap.suites.provider import Provider, load_provider
@@ -30,14 +32,23 @@ from turntap.wire.apis import PATHS, read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.types import Api, Json
 
+_MAX_STEPS = 8
+
 
 @dataclass(frozen=True, kw_only=True)
 class SamplingOptions:
-    """How every case of a run is asked. The fields are stored in the run's plan."""
+    """How every case of a run is asked."""
 
     temperature: float = 0.0
     max_tokens: int | None = None
-    max_steps: int = 8  # in one round of a multi-turn case
+    max_steps: int | None = None  # in one round of a multi-turn case. None: the default for its kind
+
+    def step_limit(self, *, simulated: bool) -> int:
+        return self.max_steps or (bfcl_multi_turn.MAX_STEPS if simulated else _MAX_STEPS)
+
+    def record(self) -> Json:
+        """Return what the run's plan keeps of these."""
+        return asdict(self) | {"max_steps": self.step_limit(simulated=False)}
 
 
 class PicklableProvider:
@@ -79,26 +90,34 @@ class BenchTask:
     sampling: SamplingOptions
     tools: PicklableProvider | None
     answered: Sequence[Exchange]  # a case that was interrupted goes on from the replies that it already has
+    asks_again: bool = False  # the request after those was sent before, and got no answer
 
     async def run(self, sender: Sender, arm: Arm) -> None:
         provider = self.tools.provider if self.tools else None
-        conversation = CaseConversation(self.case, self.sampling.max_steps, provider)
-        channel, answered = get_channel(arm.channel), iter(self.answered)
+        sentences = load_prompt_sentences() if arm.channel == BfclPromptChannel.name else None
+        max_steps = self.sampling.step_limit(simulated=self.case.scenario is not None)
+        conversation = CaseConversation(self.case, max_steps, provider, sentences)
+        channel, answered, asks_again = get_channel(arm.channel), iter(self.answered), self.asks_again
         while key := conversation.key:
             exchange = next(answered, None)
             if exchange is None:
                 exchange = self._new_exchange(arm, conversation.request_fields())
-                exchange.notes[ANSWER_KEY_NOTE] = orjson.loads(orjson.dumps(key))
-                exchange = await sender.send(arm, exchange, read_request(Api.CHAT, exchange.request_body))
+                exchange.notes[ANSWER_KEY_NOTE] = replace(key, asked_again=asks_again).as_note()
+                request, asks_again = read_request(Api.CHAT, exchange.request_body), False
+                exchange = await sender.send(
+                    arm, exchange, request, prompt_messages=conversation.prompt_messages
+                )
             if not self.case.multi_turn:
                 return
             classified = classify_case_reply(key, exchange)
-            answer = extract_answer(classified.reply.text, channel.uses_envelope and not channel.forces_call)
-            verdict = classified.verdict
+            verdict, answer = classified.verdict, classified.reply.text
+            if not sentences:  # Prompt mode gives a reply back as it was written
+                answer = extract_answer(answer, channel.uses_envelope and not channel.forces_call)
             conversation.add_reply(key, verdict.outcome, verdict.corrected_calls or verdict.calls, answer)
 
     def remainder(self, stored: Sequence[Exchange]) -> "BenchTask":
-        return replace(self, answered=[*self.answered, *deciding_attempts(stored)])
+        answered = [*self.answered, *deciding_attempts(stored)]
+        return replace(self, answered=answered, asks_again=self.asks_again and not stored)
 
     def _new_exchange(self, arm: Arm, fields: Json) -> Exchange:
         body = {"model": arm.model, **fields, "temperature": self.sampling.temperature}
@@ -118,7 +137,8 @@ class BenchRun(ResumableRun):
     """The run of a bench or a sweep. A case's `variant` ends its arm's name.
 
     Of the matrix it takes the arms, `repeat`, `concurrency`, `timeout` and `ray`: the caller chooses the cases.
-    `extra_plan` is added to the run's stored plan.
+    `extra_plan` is added to the run's stored plan. With `ask_again`, a resumed run also sends the requests that got
+    no answer.
     """
 
     def __init__(
@@ -134,13 +154,26 @@ class BenchRun(ResumableRun):
         identify: bool = True,
         kind: str = "bench",
         extra_plan: Json | None = None,
+        ask_again: bool = False,
     ) -> None:
         self._cases, self._sampling, self._tools = list(cases), sampling or SamplingOptions(), tool_provider
         arms = arms_with_models(matrix, config)
+        if any(arm.channel == BfclPromptChannel.name for arm in arms):
+            load_prompt_sentences()  # fails now, and not after the other arms
         record = plan_cases((arm.name("") for arm in arms), self._cases) | (extra_plan or {})
         provider = self._tools.provider.name if self._tools else None
-        record |= {"repeat": matrix.repeat, "asking": asdict(self._sampling), "provider": provider}
+        record |= {"repeat": matrix.repeat, "asking": self._sampling.record(), "provider": provider}
+        if any(case.scenario for case in self._cases):
+            record["simulated_steps"] = self._sampling.step_limit(simulated=True)
+        if kind == "bench":  # a sweep has its own order, which lets a server reuse its cache
+            self._cases = interleave(self._cases)
+        self._asks_again = ask_again
         super().__init__(store, matrix.send_plan(arms, kind, identify), record, name)
+        if ask_again and not self.resumed:
+            advice = "Name it with --as, or leave out --ask-again."
+            raise InputError(
+                f"--ask-again needs a run that exists{f', and {one_line(name)} does not' if name else ''}. {advice}"
+            )
         self._begun: dict[tuple[str, str, int | None], CaseRun] = {}  # by arm, case and repeat
         if self.resumed:
             self._resume()
@@ -150,7 +183,8 @@ class BenchRun(ResumableRun):
         earlier, name, store = self._earlier_record, one_line(self.name), self._store
         if not earlier or "cases" not in earlier:
             raise InputError(f"Run {name} was not made from a suite. Give --as another name.")
-        if any(earlier[setting] != self._record[setting] for setting in ("asking", "provider")):
+        settings = {"asking", "provider", "simulated_steps"} & earlier.keys() & self._record.keys()
+        if any(earlier[setting] != self._record[setting] for setting in settings):
             raise InputError(
                 f"Run {name} has another temperature, limit or provider. Give the same, or give --as another name."
             )
@@ -160,6 +194,8 @@ class BenchRun(ResumableRun):
                 shown = one_line(case.id)
                 raise InputError(f"Case {shown} has changed since run {name} began. Give --as another name.")
         self._record |= merge_plans(earlier, self._record)
+        if "simulated_steps" in earlier:
+            self._record["simulated_steps"] = earlier["simulated_steps"]
         turns, notes = store.turns([Selection(self.name)]), store.notes(self.name, ANSWER_KEY_NOTE)
         for begun in collect_case_runs(turns, notes):
             self._begun[begun.last.arm, begun.key.id, begun.last.repeat] = begun
@@ -169,12 +205,17 @@ class BenchRun(ResumableRun):
             arm_name = variant_arm(arm.name(""), case.variant)
             for repeat in range(1, self._send_plan.repeat + 1):
                 begun = self._begun.get((arm_name, case.id, repeat))
-                if not (begun and begun.finished):
+                if not (begun and begun.finished) or (self._asks_again and begun.unanswered):
                     yield Job(arm_name, case.id, partial(self._load_task, case, repeat, begun))
 
     def _load_task(self, case: SuiteCase, repeat: int, begun: CaseRun | None) -> BenchTask:
-        answered = [self._store.deciding_exchange(turn.id) for _, turn in begun.steps] if begun else []
-        return BenchTask(self.name, case, repeat, self._sampling, self._tools, answered)
+        turns, asks_again = [turn for _, turn in begun.steps] if begun else [], False
+        if (
+            begun and self._asks_again and begun.unanswered
+        ):  # the model gets no second try at what it answered
+            turns, asks_again = begun.answered_turns, True
+        answered = [self._store.deciding_exchange(turn.id) for turn in turns]
+        return BenchTask(self.name, case, repeat, self._sampling, self._tools, answered, asks_again)
 
 
 def arms_with_models(matrix: Matrix, config: Config) -> tuple[Arm, ...]:
