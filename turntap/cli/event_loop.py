@@ -22,12 +22,13 @@ def run_loop(work: Coroutine[Any, Any, T]) -> T:
 
 
 def run_interruptibly(work: Coroutine[Any, Any, T], advice: str) -> T:
-    """Run `work`. SIGINT or SIGTERM cancels it, so that it closes its recording, and the user gets `advice`."""
+    """Run `work`. SIGINT, SIGTERM or SIGHUP cancels it, so that it closes its recording. The user gets `advice`."""
     import asyncio
 
     async def cancellable() -> T:
         task = asyncio.ensure_future(work)
-        for number in (signal.SIGINT, signal.SIGTERM):
+        under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        for number in (signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,))):
             asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
         return await task
 

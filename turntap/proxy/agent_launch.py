@@ -68,14 +68,15 @@ async def plan_launch(
     *,
     identify: bool,
     tell: Callable[[str], None],
+    folder: Path | None = None,
 ) -> Launch:
-    """Return how to start a command. Only for a known agent is the server asked anything."""
-    found = find_agent(command)
+    """Return how to start a command, here or in `folder`. Only for a known agent is the server asked anything."""
+    found, folder = find_agent(command), folder or Path.cwd()
     if found is None or not _asks_model(found):
-        return _plan_as_typed(command, Invocation((), environment, Path.cwd()), upstream)
+        return _plan_as_typed(command, Invocation((), environment, folder), upstream)
     _check_no_own_flag(found)
     assignments = dict(word.split("=", 1) for word in found.launcher if re.match(r"\w+=[^=]", word))
-    agent, invocation = found.agent, Invocation(found.arguments, {**environment, **assignments}, Path.cwd())
+    agent, invocation = found.agent, Invocation(found.arguments, {**environment, **assignments}, folder)
     own = agent.read_settings(invocation)
     named_key = upstream.api_key_headers()
     served = await list_models(upstream, named_key) if identify else _NOT_ASKED
@@ -96,7 +97,7 @@ async def plan_launch(
         if served.names:
             warnings.append(f"{agent.title} will ask for its default model. {problem}")
     stack = await identify_loaded(upstream, credentials, model, tell) if identify and model else served.stack
-    if model and served.names and not _is_listed(model, served.names) and stack.context_size is None:
+    if model and served.names and not is_listed(model, served.names) and stack.context_size is None:
         warnings.append(f"{upstream.name} does not list {model}. {_describe_models(served.names, upstream)}")
     warnings += small_context_warnings(agent, model, stack)
     return Launch(
@@ -163,12 +164,12 @@ def _is_same_server(url: str, upstream: Upstream) -> bool:
 
 def choose_model(configured: str | None, served: Sequence[str]) -> str:
     """Return the agent's own model unless the server lacks it, or else the server's only one, or else nothing."""
-    if configured and (not served or _is_listed(configured, served)):
+    if configured and (not served or is_listed(configured, served)):
         return configured
     return served[0] if len(served) == 1 else ""
 
 
-def _is_listed(model: str, served: Sequence[str]) -> bool:
+def is_listed(model: str, served: Sequence[str]) -> bool:
     return model in served or f"{model}:latest" in served
 
 

@@ -23,7 +23,7 @@ from turntap.wire.exchange import Ending, Exchange, Notes
 
 _MAX_SMALL_BODY = 64 << 10  # up to here, even a request that is no turn is sent in one piece
 
-_NOTES_OF_THE_TURN = ("command", "accept_quoted")  # which hold for each of its exchanges
+_NOTES_OF_THE_TURN = ("command", "accept_quoted", "model")  # which hold for each of its exchanges
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class FlowSettings:
     declared_tools: bytes | None = None
     command_id: str | None = None  # set where the proxy lives for one command alone
     correct_path: Callable[[str], str] | None = None  # for clients that misread a base URL that we set
+    label: Callable[[Exchange], None] | None = None  # sees each new exchange, and may change its labels
 
 
 @dataclass
@@ -83,6 +84,8 @@ class Flow:
         )
         if settings.command_id:
             self._exchange.notes["command"] = settings.command_id
+        if settings.label:
+            settings.label(self._exchange)
         length = header(request.headers, "content-length")
         self._chunked = length is None and header(request.headers, "transfer-encoding") is not None
         self._upload = bytearray()
@@ -172,6 +175,8 @@ class Flow:
             started=time.time(),
             notes=cast(Notes, notes | {"repair_of": last.id}),
         )
+        if self._settings.label:
+            self._settings.label(turn.exchange)
         turn.undo_rewrite()
         edit()  # first, so that nothing is recorded if it fails
         self._exchange, self._filter_blocked = turn.exchange, False

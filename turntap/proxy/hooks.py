@@ -66,6 +66,7 @@ class LiveTurn:
     needs_history: bool = False  # `request` has gained messages that the server lacks, or has otherwise
     reply: Reply | None = None  # what the client got, where a filter changes or composes the reply
     _model: str | None = None
+    _substitute: bytes | None = None
     _parsing: asyncio.Task[Request] | None = None
 
     def __post_init__(self) -> None:
@@ -125,6 +126,13 @@ class LiveTurn:
     def undo_rewrite(self) -> None:
         self.headers, self.body = list(self._client_headers), self.client_body
         self.exchange.sent_path = self.exchange.sent_body = None
+        if self._substitute is not None:
+            self.rewrite(self._substitute)
+
+    def substitute(self, request: Request, body: bytes) -> None:
+        """Send this request, and have the later hooks take it for the client's. `undo_rewrite` returns to it."""
+        self.parsed, self._model, self._substitute = request, request.model, body
+        self.rewrite(body)
 
 
 class ReplyFilter:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import resource
+import secrets
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -26,6 +27,7 @@ from turntap.log import stderr_has_room
 from turntap.proxy.flow import Flow, FlowSettings, ProxyContext, format_error
 from turntap.proxy.hooks import Hook
 from turntap.proxy.server_watch import ServerWatch
+from turntap.store.recorder import Recorder
 
 if TYPE_CHECKING:  # a recorder that needs no channel starts sooner
     from turntap.proxy.channel_hooks import RewriteConfig
@@ -44,8 +46,10 @@ class ProxySettings(FlowSettings):
     identify: bool = True
     print_turns: bool = True
     rewrite_config: "RewriteConfig | None" = None  # a channel, or caps
+    first_hooks: Sequence[Hook] = ()  # they run before all others
     hooks: Sequence[Hook] = ()  # they run after those of the channel and the caps, and before the look-up
     is_stopping: Callable[[], bool] = lambda: False  # a client that leaves meanwhile has not timed out
+    recorder: Recorder | None = None  # the caller's own, where several proxies write one run
 
 
 @asynccontextmanager
@@ -57,14 +61,16 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
     upstream, policy, client = settings.upstream, settings.access_policy, Client(settings.upstream)
     watch = ServerWatch(upstream, client, may_ask=settings.identify)
     config = settings.rewrite_config
-    hooks = [*(await config.build_hooks(upstream, watch, warn) if config else ()), *settings.hooks]
+    channel_hooks = await config.build_hooks(upstream, watch, warn) if config else ()
+    hooks = [*settings.first_hooks, *channel_hooks, *settings.hooks]
     server = Server(lambda request: Flow(context, request), policy, format_error, settings.is_stopping)
     # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted until we await.
     port = await server.listen(policy.host, settings.port)
     async with aclosing(server), AsyncExitStack() as cleanup:
-        recording = open_recorder(settings.database, warn, print_turns=settings.print_turns)
-        recorder = cleanup.enter_context(recording)
-        server.name = recorder.name
+        recorder = settings.recorder or cleanup.enter_context(
+            open_recorder(settings.database, warn, print_turns=settings.print_turns)
+        )
+        server.name = f"{recorder.name}.{secrets.token_hex(4)}" if settings.recorder else recorder.name
         recorder.hide_credentials(upstream.login_headers(), upstream.request_target("/"))
         if settings.keep_empty_run:
             recorder.start_run(settings.run)
@@ -86,7 +92,8 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
         cleanup.push_async_callback(server.aclose)  # runs first, so that the turns it stops are recorded
         if settings.identify:
             await _warn_if_upstream_down(context)
-        if config and threading.current_thread() is threading.main_thread():  # so not under `record()`
+        # Under `record()` or a study, the process goes on after this proxy.
+        if config and not settings.recorder and threading.current_thread() is threading.main_thread():
             gc.freeze()  # or each full collection would walk all that was imported, while streams wait
         yield base_url(policy.host, port)
 
