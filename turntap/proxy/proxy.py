@@ -6,15 +6,19 @@ import resource
 import secrets
 import signal
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    closing,
+    suppress,
+)
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import uvloop
 
 from turntap.classify.stack_info import StackInfo
 from turntap.errors import InputError
@@ -26,6 +30,7 @@ from turntap.index.indexer_process import open_recorder
 from turntap.log import stderr_has_room
 from turntap.proxy.flow import Flow, FlowSettings, ProxyContext, format_error
 from turntap.proxy.hooks import Hook
+from turntap.proxy.loop_thread import serve_in_thread
 from turntap.proxy.server_watch import ServerWatch
 from turntap.store.recorder import Recorder
 
@@ -98,26 +103,9 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
         yield base_url(policy.host, port)
 
 
-@contextmanager
-def proxy_in_thread(settings: ProxySettings, warn: Callable[[str], None]) -> Iterator[str]:
+def proxy_in_thread(settings: ProxySettings, warn: Callable[[str], None]) -> AbstractContextManager[str]:
     """Run `open_proxy` in a thread with its own event loop, so that the caller may block, or run a loop too."""
-    url: Future[str] = Future()
-    stop: Future[str] = Future()
-
-    async def serve() -> str:
-        async with open_proxy(settings, warn) as proxy_url:
-            url.set_result(proxy_url)
-            return await asyncio.wrap_future(stop)
-
-    with ThreadPoolExecutor(1, "turntap") as thread:
-        served = thread.submit(lambda: uvloop.run(serve()))
-        try:
-            wait([url, served], return_when=FIRST_COMPLETED)
-            if url.done():
-                yield url.result()
-        finally:
-            stop.set_result("")
-            served.result()  # raises what kept it from starting
+    return serve_in_thread(open_proxy(settings, warn))
 
 
 def catch_stop_signals() -> asyncio.Event:
