@@ -1,18 +1,18 @@
 """The rates: what each counts, its mean over episodes, and the 95% interval of that mean.
 
-The turns of one episode are not independent, so each episode gives one rate, and intervals resample episodes.
+The turns of one episode are not independent, so each episode gives one rate, and intervals are over episodes.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from math import sqrt
+from functools import lru_cache
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
+from turntap.analysis import bootstrap, gaffke
+from turntap.analysis.interval_choice import IntervalChoice, chosen_interval
 from turntap.classify.classified_turn import TurnKind
 from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable
 from turntap.classify.verdict import ANSWERED
@@ -21,12 +21,7 @@ T = TypeVar("T")
 
 NOT_MEASURED = "not measured"
 
-DRAWS = 10_000  # resamples in a bootstrap
-SEED = 0
-_Z_95 = 1.959963984540054
-_MAX_CELLS_IN_MEMORY = 100_000
-_MIN_COMMON_COUNT = 8  # a cell of a multinomial draw costs about as much as this many picks
-_MAX_UNPOOLED_RARE_VALUES = 50
+_TAIL = 0.025  # the chance that a 95% interval may miss on each side
 
 Measure = Callable[[TurnKind], bool | None]  # whether a turn succeeds, or None where it does not count
 
@@ -53,6 +48,7 @@ MEASURES: dict[str, Measure] = {"fidelity": fidelity, "call_validity": call_vali
 
 
 class IntervalMethod(StrEnum):
+    GAFFKE = "gaffke"
     BOOTSTRAP = "bootstrap"
     WILSON = "wilson"  # where all episodes are equal, so that a bootstrap would give no width
     MOVER = "mover"  # two independent intervals, combined
@@ -127,54 +123,34 @@ def episode_rates(table: TurnTable, measure: Measure, rows: Column | None = None
 def rate_interval(rates: Iterable[float]) -> Interval:
     """Return the interval of the mean of the episodes' rates."""
     counts = Counter(rates)
+    if chosen_interval() is IntervalChoice.GAFFKE:
+        return _gaffke_interval(frozenset(counts.items()), lowest=0)
     if len(counts) > 1:
-        return _bootstrap(counts)
+        return Interval(*bootstrap.percentile_interval(counts), IntervalMethod.BOOTSTRAP)
     [(rate, episodes)] = counts.items()
-    weight = _Z_95**2 / episodes
-    margin = sqrt(weight * rate * (1 - rate) + weight**2 / 4)
-    # At 0 and at 1, rounding would leave the rate just outside.
-    low = (rate + weight / 2 - margin) / (1 + weight) if rate > 0 else 0.0
-    high = (rate + weight / 2 + margin) / (1 + weight) if rate < 1 else 1.0
-    return Interval(low, high, IntervalMethod.WILSON)
+    return Interval(*bootstrap.wilson_interval(rate, episodes), IntervalMethod.WILSON)
 
 
 def change_interval(changes: Iterable[float]) -> Interval:
     """Return the interval of the mean of the episodes' changes in a rate, each from -1 to 1."""
     counts = Counter(round(change, 12) for change in changes)  # 0.3 - 0.2 is the same change as 0.1
+    if chosen_interval() is IntervalChoice.GAFFKE:
+        return _gaffke_interval(frozenset(counts.items()), lowest=-1)
     if len(counts) > 1:
-        return _bootstrap(counts)
-    # Wilson's bound on the share of episodes that are unlike all those seen, put at either extreme.
+        return Interval(*bootstrap.percentile_interval(counts), IntervalMethod.BOOTSTRAP)
     [(change, episodes)] = counts.items()
-    unseen = _Z_95**2 / (episodes + _Z_95**2)
-    return Interval(change - unseen * (1 + change), change + unseen * (1 - change), IntervalMethod.WILSON)
+    return Interval(*bootstrap.wilson_change_interval(change, episodes), IntervalMethod.WILSON)
 
 
-def _bootstrap(counts: Counter[float]) -> Interval:
-    """Return the percentile interval of the mean, given how many episodes have each value.
-
-    A resample is a multinomial draw over the distinct values, so the episodes' order and number cost nothing.
-    Where many values are rare, they are pooled in the last cell of that draw, and each pick from it is a second draw.
-    """
-    rare = sorted(value for value, count in counts.items() if count < _MIN_COMMON_COUNT)
-    pooled = rare if len(rare) > _MAX_UNPOOLED_RARE_VALUES else []
-    pool = np.array([value for value in pooled for _ in range(counts[value])])
-    values = sorted(counts.keys() - set(pooled))
-    cells = [counts[value] for value in values]
-    if pooled:
-        cells.append(len(pool))
-    episodes = counts.total()
-    random = np.random.default_rng(SEED)
-    batch_size = max(1, _MAX_CELLS_IN_MEMORY // (len(values) + len(pool)))
-    sums = []
-    for done in range(0, DRAWS, batch_size):
-        drawn = random.multinomial(episodes, np.array(cells) / episodes, size=min(batch_size, DRAWS - done))
-        sums.append((drawn[:, : len(values)] * values).sum(axis=1))
-        if pooled:
-            ends = np.cumsum(drawn[:, -1])
-            running_sum = np.concatenate([[0], pool[random.integers(len(pool), size=ends[-1])].cumsum()])
-            sums[-1] += np.diff(running_sum[ends], prepend=0)
-    low, high = np.quantile(np.concatenate(sums) / episodes, [0.025, 0.975])
-    return Interval(float(low), float(high), IntervalMethod.BOOTSTRAP)
+@lru_cache(maxsize=256)  # small groups, such as those of a report by tool, are often alike
+def _gaffke_interval(counts: frozenset[tuple[float, int]], lowest: float) -> Interval:
+    """Return Gaffke's interval, given how many episodes have each value from `lowest` to 1."""
+    above, below = Counter[float](), Counter[float]()
+    for value, count in counts:
+        above[value - lowest] += count
+        below[1 - value] += count
+    low, high = lowest + gaffke.lower_bound(above, _TAIL), 1 - gaffke.lower_bound(below, _TAIL)
+    return Interval(round(low, 10), round(high, 10), IntervalMethod.GAFFKE)
 
 
 def commonest_first(counts: Counter[T]) -> dict[T, int]:

@@ -6,9 +6,10 @@ from itertools import groupby
 from rich.console import Console
 from rich.text import Text
 
+from turntap.analysis.bootstrap import DRAWS, SEED
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import Distribution, ReportGroup, TurnSetting, name_stacks
-from turntap.analysis.statistics import DRAWS, NOT_MEASURED, SEED, IntervalMethod, Rate, percent
+from turntap.analysis.statistics import NOT_MEASURED, IntervalMethod, Rate, percent
 from turntap.analysis.warnings import ReportWarning
 from turntap.classify.describe import OUTCOME_COLOURS
 from turntap.classify.verdict import Outcome
@@ -253,6 +254,11 @@ def _describe_methods(report: Report) -> Iterator[str]:
     yield "Rates are means over episodes, with repeats averaged inside each; pooled rates are over turns."
     rates = (rate for group in groups for rate in (group.healthy, group.fidelity, group.call_validity))
     methods = {rate.method for rate in rates if rate}
+    if IntervalMethod.GAFFKE in methods:
+        yield (
+            "Intervals are Gaffke's 95% bounds over episodes: a Bayesian bootstrap with one added episode at 0% for "
+            "the lower bound and at 100% for the upper. Where each episode is 0% or 100%, they are Clopper-Pearson's."
+        )
     if IntervalMethod.BOOTSTRAP in methods:
         yield f"Intervals are 95% percentile bootstraps over episodes ({DRAWS:,} draws, seed {SEED})."
     if IntervalMethod.WILSON in methods:

@@ -1,19 +1,22 @@
 """Pairing the turns of two sides, and measuring the change in a rate and whether it is significant."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from math import hypot
-from statistics import fmean
+from math import hypot, sqrt
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
 
 from turntap.analysis import statistics
+from turntap.analysis.compare.chance import Floats, sign_flip_p_value, uneven_repeats_p_value
+from turntap.analysis.interval_choice import IntervalChoice, using_interval
 from turntap.analysis.statistics import IntervalMethod, Measure, episode_rates
 from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable, expand_sizes, start_offsets
 
 MIN_EPISODES = 6
-"""With fewer, even a change the same way in every one fails a sign test at 5%, whatever a bootstrap says."""
+"""With fewer, even a change the same way in every one fails a sign test at 5%."""
 
 
 # For each way in which two sides can be related: the column that names the question in A, and the one in B.
@@ -23,6 +26,7 @@ _RELATIONS = {
     "a_replays_b": ("source", "id"),
 }
 _TOLERANCE = 1e-9
+_FALSE_ALARM_RATE = 0.05
 
 
 class Significance(StrEnum):
@@ -30,7 +34,7 @@ class Significance(StrEnum):
 
     BETTER = "better"
     WORSE = "worse"
-    NOISE = "noise"  # no larger than the difference between one side's own repeats
+    NOISE = "noise"  # within two standard errors of one side's own repeats
     UNCLEAR = "unclear"
 
 
@@ -51,6 +55,7 @@ class RateChange:
     fixed: int | None = None  # source turns that do better in B, with repeats averaged
     broken: int | None = None
     noise_floor: float | None = None  # the furthest that a side's rate moves between its repeats
+    p_value: float | None = None  # two-sided, for "both sides are the same setup"
 
 
 @dataclass(frozen=True)
@@ -134,43 +139,101 @@ def measure_paired(pairing: Pairing, measure: Measure) -> RateChange | None:
     before = np.bincount(a.question, a_successes) / a.repeats
     after = np.bincount(b.question, b_successes) / b.repeats
     episodes = EpisodeGroups(a["episode"][start_offsets(a.repeats)])
-    a_rates, b_rates = episodes.means(before).tolist(), episodes.means(after).tolist()
-    changes = np.subtract(b_rates, a_rates).tolist()
+    _, episode, sizes = np.unique(
+        a["episode"][start_offsets(a.repeats)], return_inverse=True, return_counts=True
+    )
+    change = _measure_change(
+        episodes.means(before),
+        episodes.means(after),
+        uneven_repeats_p_value((before, after), (a.repeats, b.repeats), 1 / sizes[episode]),
+        (_rates_by_repeat(a, a_successes), _rates_by_repeat(b, b_successes)),
+    )
+    return replace(
+        change,
+        turns=len(before),
+        left_out=pairing.questions - len(before),
+        fixed=int((after > before).sum()),
+        broken=int((after < before).sum()),
+    )
+
+
+def paired_change(
+    a_rates: Sequence[float],
+    b_rates: Sequence[float],
+    *,
+    repeats: tuple[Sequence[int], Sequence[int]] | None = None,
+    rates_by_repeat: tuple[Sequence[float], Sequence[float]] = ((), ()),
+) -> RateChange:
+    """Measure the change between two aligned lists of rates, one rate for each episode, case or task.
+
+    `repeats` says how many repeats each rate averages. Give it if the sides may differ in that, or the verdict can
+    be a false alarm. `rates_by_repeat` is each side's overall rate in each of its repeats, for the noise floor.
+    """
+    if len(a_rates) != len(b_rates) or not len(a_rates):
+        raise ValueError("A paired change needs two lists of one length, and at least one pair.")
+    a, b = np.array(a_rates, dtype=float), np.array(b_rates, dtype=float)
+    uneven_p_value = 0.0
+    if repeats:
+        counts = np.array(repeats[0], dtype=float), np.array(repeats[1], dtype=float)
+        uneven_p_value = uneven_repeats_p_value((a, b), counts, np.ones(len(a)))
+    return replace(
+        _measure_change(a, b, uneven_p_value, rates_by_repeat),
+        turns=len(a),
+        left_out=0,
+        fixed=int((b > a + _TOLERANCE).sum()),
+        broken=int((b < a - _TOLERANCE).sum()),
+    )
+
+
+def _measure_change(
+    a: Floats, b: Floats, uneven_p_value: float, rates_by_repeat: Iterable[Sequence[float]]
+) -> RateChange:
+    """Measure the change between the episodes' rates, and give its verdict.
+
+    The interval is about all episodes like these, so it allows for a kind that was not met, and repeats cannot
+    narrow it much. The verdict is about these episodes, so it also has a test that does gain from repeats.
+    """
+    changes = (b - a).tolist()
     change = round(fmean(changes), 12) + 0.0  # not -0.0
     interval = statistics.change_interval(changes)
-    ranges = (_range_over_repeats(a, a_successes), _range_over_repeats(b, b_successes))
-    noise_floor = max((each for each in ranges if each is not None), default=None)
-    if noise_floor and abs(change) < noise_floor + _TOLERANCE:
+    with using_interval(IntervalChoice.GAFFKE):  # the verdict does not depend on which interval is shown
+        strict = interval if interval.method is IntervalMethod.GAFFKE else statistics.change_interval(changes)
+    p_value = max(sign_flip_p_value(b - a), uneven_p_value)
+    repeated = [rates for rates in rates_by_repeat if len(rates) > 1]
+    # Two standard errors of a side's rate. Unlike the range of its repeats, this shrinks as repeats are added.
+    noise = max((2 * stdev(rates) / sqrt(len(rates)) for rates in repeated), default=0)
+    if noise > _TOLERANCE and abs(change) < noise + _TOLERANCE:
         verdict = Significance.NOISE
+    elif p_value <= _FALSE_ALARM_RATE or _excludes_zero(strict.low, strict.high):
+        verdict = _direction(change)
     else:
-        verdict = _significance(interval.low, interval.high, sum(abs(each) > _TOLERANCE for each in changes))
+        verdict = Significance.UNCLEAR
     return RateChange(
-        a=fmean(a_rates),
-        b=fmean(b_rates),
+        a=fmean(a.tolist()),
+        b=fmean(b.tolist()),
         change=change,
         ci_low=interval.low,
         ci_high=interval.high,
         method=interval.method,
         verdict=verdict,
         episodes=len(changes),
-        turns=len(before),
-        left_out=pairing.questions - len(before),
-        fixed=int((after > before).sum()),
-        broken=int((after < before).sum()),
-        noise_floor=noise_floor,
+        noise_floor=max((max(rates) - min(rates) for rates in repeated), default=None),
+        p_value=p_value,
     )
 
 
 def measure_unpaired(a: TurnTable, b: TurnTable, measure: Measure) -> RateChange | None:
-    """Measure the change between independent sides, by Newcombe's way of combining their own intervals."""
+    """Measure the change between independent sides. Return None if no turn counts on one of them."""
     a_rates, b_rates = episode_rates(a, measure), episode_rates(b, measure)
-    if not (a_rates and b_rates):
-        return None
+    return unpaired_change(a_rates, b_rates) if a_rates and b_rates else None
+
+
+def unpaired_change(a_rates: Sequence[float], b_rates: Sequence[float]) -> RateChange:
+    """Measure the change between two independent lists of rates, one rate for each episode, case or task."""
     before, after = fmean(a_rates), fmean(b_rates)
-    a_interval, b_interval = statistics.rate_interval(a_rates), statistics.rate_interval(b_rates)
-    low = after - before - hypot(after - b_interval.low, a_interval.high - before)
-    high = after - before + hypot(b_interval.high - after, before - a_interval.low)
-    episodes = min(len(a_rates), len(b_rates))
+    low, high = _unpaired_interval(a_rates, b_rates)
+    with using_interval(IntervalChoice.GAFFKE):
+        is_shown = _excludes_zero(*_unpaired_interval(a_rates, b_rates))
     return RateChange(
         a=before,
         b=after,
@@ -178,24 +241,52 @@ def measure_unpaired(a: TurnTable, b: TurnTable, measure: Measure) -> RateChange
         ci_low=low,
         ci_high=high,
         method=IntervalMethod.MOVER,
-        verdict=_significance(low, high, episodes),
-        episodes=episodes,
+        verdict=_direction(after - before) if is_shown else Significance.UNCLEAR,
+        episodes=min(len(a_rates), len(b_rates)),
     )
 
 
-def _range_over_repeats(side: PairedTurns, successes: Column) -> float | None:
-    """Return how far one side's rate moves between its repeats, or None if it has only one."""
+def _unpaired_interval(a_rates: Sequence[float], b_rates: Sequence[float]) -> tuple[float, float]:
+    """Combine the sides' own intervals, in Newcombe's way."""
+    before, after = fmean(a_rates), fmean(b_rates)
+    a, b = statistics.rate_interval(a_rates), statistics.rate_interval(b_rates)
+    return (
+        after - before - hypot(after - b.low, a.high - before),
+        after - before + hypot(b.high - after, before - a.low),
+    )
+
+
+def explain_verdict(change: RateChange) -> str | None:
+    """Say why the verdict and the interval seem to disagree. Return None if they agree."""
+    is_shown = change.verdict in (Significance.BETTER, Significance.WORSE)
+    if is_shown == _excludes_zero(change.ci_low, change.ci_high):
+        return None
+    if is_shown:
+        return (
+            f"B is {change.verdict} on these episodes by more than chance. "
+            "The interval includes zero because other episodes could differ."
+        )
+    if change.verdict is Significance.NOISE:
+        return "The interval excludes zero, but a side's rate moves as much between its own repeats."
+    return (
+        "The interval excludes zero, but a bootstrap is too narrow here, and chance could give this change."
+    )
+
+
+def _rates_by_repeat(side: PairedTurns, successes: Column) -> list[float]:
+    """Return one side's rate in each of its repeats, or nothing if it has only one."""
     max_repeats = int(side.repeats.max())
     if max_repeats < 2:
-        return None
+        return []
     # Only questions with every repeat: a replay stopped midway would show a different set of turns as noise.
     firsts = start_offsets(side.repeats)[side.repeats == max_repeats]
     episode, repeats = side["episode"], (firsts + repeat for repeat in range(max_repeats))
-    rates = [fmean(EpisodeGroups(episode[turns]).means(successes[turns])) for turns in repeats]
-    return max(rates) - min(rates)
+    return [fmean(EpisodeGroups(episode[turns]).means(successes[turns])) for turns in repeats]
 
 
-def _significance(low: float, high: float, episodes: int) -> Significance:
-    if episodes < MIN_EPISODES or (low < _TOLERANCE and high > -_TOLERANCE):
-        return Significance.UNCLEAR
-    return Significance.BETTER if low > 0 else Significance.WORSE
+def _excludes_zero(low: float, high: float) -> bool:
+    return low > _TOLERANCE or high < -_TOLERANCE
+
+
+def _direction(change: float) -> Significance:
+    return Significance.BETTER if change > 0 else Significance.WORSE
