@@ -43,7 +43,7 @@ def test_there_is_no_paired_change_without_a_turn_that_counts_on_both_sides():
     assert paired_change(a, episodes(PAPER_ROW)) is None
 
 
-@pytest.mark.parametrize(("good", "interval"), [(0, (-0.3244, 0.3244)), (8, (0.3512, 1))])
+@pytest.mark.parametrize(("good", "interval"), [(0, (-0.3694, 0.3694)), (8, (0.2612, 1))])
 def test_the_same_change_in_every_episode_has_an_interval_with_width(good, interval):
     a = episodes([(0, 1)] * 8)
     change = paired_change(a, replays(a, good))
@@ -123,7 +123,7 @@ def test_a_replay_of_a_replay_pairs_with_it():
 def test_unrelated_runs_are_compared_as_groups():
     comparison = compare(episodes([(0, 1)] * 10), episodes([(1, 1)] * 10))
     change = comparison.changes["fidelity"]
-    assert (change.ci_low, change.ci_high) == pytest.approx((0.6075, 1), abs=0.0001)
+    assert (change.ci_low, change.ci_high) == pytest.approx((0.5637, 1), abs=0.0001)
     assert (comparison.pairing, change.method, change.verdict, change.fixed) == (
         None,
         "mover",

@@ -8,6 +8,7 @@ import pytest
 from tests.support.analysis import build_report
 from tests.support.turns import OLLAMA, PAPER_ROW, episodes, replayed, turn
 from turntap.analysis import GroupBy
+from turntap.analysis.interval_choice import using_interval
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Outcome
 from turntap.store.runs import Run
@@ -26,7 +27,8 @@ def warning_details(turns, **options):
 
 
 def test_fidelity_reproduces_a_row_of_the_paper():
-    rate = only_group(iter(episodes(PAPER_ROW))).fidelity
+    with using_interval("bootstrap"):
+        rate = only_group(iter(episodes(PAPER_ROW))).fidelity
     assert (rate.episode_mean, rate.pooled) == pytest.approx((0.344, 0.852), abs=0.0005)
     assert (rate.ci_low, rate.ci_high) == pytest.approx((0.094, 0.594), abs=0.04)
     assert (rate.turns, rate.episodes, rate.method) == (54, 8, "bootstrap")

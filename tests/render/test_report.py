@@ -7,6 +7,7 @@ from rich.console import Console
 
 from tests.support.analysis import build_report
 from tests.support.turns import PAPER_ROW, episodes, turn
+from turntap.analysis.interval_choice import using_interval
 from turntap.classify.stack_info import StackInfo
 from turntap.render.report import print_report, print_report_summary, report_markdown
 from turntap.store.runs import Run
@@ -50,6 +51,14 @@ def test_markdown_ends_with_the_methods():
     methods = report_markdown(build_report(turns)).split("\n\n")[-1]
     for words in ("sglang 0.5.9", "parser qwen25", "channel native", "2 turns that the model did not answer"):
         assert words in methods
-    for words in ("bootstrap", "Wilson", "worst case"):
+    for words in ("Gaffke", "worst case"):
         assert words in methods
-    assert "unknown stack" not in methods
+    for words in ("unknown stack", "Wilson", "percentile"):
+        assert words not in methods
+    with using_interval("bootstrap"):
+        methods = report_markdown(build_report(turns)).split("\n\n")[-1]
+    assert ["percentile bootstrap" in methods, "Wilson" in methods, "Gaffke" in methods] == [
+        True,
+        True,
+        False,
+    ]

@@ -44,10 +44,10 @@ def test_a_run_keeps_its_goal_for_later_tables_and_charts(sweep, cli):
 
 def test_a_models_limit_is_found_and_printed_again_in_every_format(sweep, upstream, cli):
     upstream.handler = oracle(lambda _, tools: "right" if len(tools) < 12 else "wrong")
-    first = sweep("--sizes", "5:15:5", "--sample", 12, "--as", "s")
+    first = sweep("--sizes", "5:15:5", "--sample", 13, "--as", "s")
     assert "Holds up to 10 tools (interval 10–14).\nAt 15 tools the model was the limit" in first.out
     assert max(map(len, first.out.splitlines())) <= 80
-    assert (cli("sweep", "s").out, len(upstream.requests)) == (first.out, 36)
+    assert (cli("sweep", "s").out, len(upstream.requests)) == (first.out, 39)
     [curve] = cli("sweep", "s", "--format", "json").json["curves"]
     assert [
         (step["size"], step["calls"]["pooled"], step["right_tool"]["pooled"], step["prompt_tokens"]["median"])
@@ -59,7 +59,7 @@ def test_a_models_limit_is_found_and_printed_again_in_every_format(sweep, upstre
         ("1.0", "10"),
         ("0.0", "10"),
     ]
-    assert "| 15 | 0% (0–24) | 100% (76–100) | 0% (0–24) |" in cli("sweep", "s", "--format", "markdown").out
+    assert "| 15 | 0% (0–25) | 100% (75–100) | 0% (0–25) |" in cli("sweep", "s", "--format", "markdown").out
 
 
 def test_an_overflow_is_blamed_on_the_context_window_and_leaves_the_model_unmeasured(sweep, upstream):
