@@ -109,6 +109,10 @@ class Turn(Verdict):
     """The time that the server says it spent on the output."""
     live_repairs: tuple[str, ...] = ()
     """What `repair` changed on the way. The verdict still says what the stack returned."""
+    episode_label: str | None = None
+    """The label that the harness gave its episode, a case's id, or a study's `TASK#REPEAT`."""
+    play: str | None = None
+    """The id of its play, in a study."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,3 +150,16 @@ class Group:
     healthy_ci_high: float | None
     healthy_pooled: float | None
     healthy_worst_case: float | None
+    episode_label: str | None = None
+    """Set when grouping by episode, if that has one."""
+    task: str | None = None
+    """Its short name. Set when grouping a study by task."""
+    task_success: float | None = None
+    """The share of a study's plays that succeeded, as a mean over tasks. Outside a study, the rest are None too."""
+    task_success_ci_low: float | None = None
+    task_success_ci_high: float | None = None
+    task_success_pooled: float | None = None
+    endings: dict[str, int] | None = None
+    """How many plays ended in each way."""
+    failed_plays: dict[str, int] | None = None
+    """The failed plays, by whose fault their turns show: `stack`, `other`, `model` or `none_seen`."""

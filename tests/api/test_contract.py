@@ -27,11 +27,12 @@ RECORDS = {
     "Verdict": VERDICT,
     "Turn": f"""{VERDICT} id run arm episode model stack stack_version channel attempts attempt_outcomes
         source_turn counted started latency prompt_tokens output_tokens purpose parent_episode cached_tokens
-        prefill_seconds decode_seconds live_repairs""",
+        prefill_seconds decode_seconds live_repairs episode_label play""",
     "Group": """name run arm model stack stack_version channel episode tool episodes turns outcomes causes
         findings fidelity fidelity_ci_low fidelity_ci_high fidelity_pooled fidelity_worst_case call_validity
         call_validity_ci_low call_validity_ci_high call_validity_pooled call_validity_worst_case healthy
-        healthy_ci_low healthy_ci_high healthy_pooled healthy_worst_case""",
+        healthy_ci_low healthy_ci_high healthy_pooled healthy_worst_case episode_label task task_success
+        task_success_ci_low task_success_ci_high task_success_pooled endings failed_plays""",
 }
 
 
@@ -52,6 +53,6 @@ def test_the_records_have_their_documented_fields(name, expected):
     assert [field.name for field in found] == expected.split()
     assert all(field.kw_only for field in found)
     documented = re.findall(r"`(\w+)`", DOCS.partition("## Records")[2])
-    assert {re.sub(r"^(healthy|fidelity|call_validity)_", "_", field.name) for field in found} <= set(
-        documented
-    )
+    assert {
+        re.sub(r"^(healthy|fidelity|call_validity|task_success)_", "_", field.name) for field in found
+    } <= set(documented)

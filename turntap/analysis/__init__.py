@@ -15,3 +15,4 @@ class GroupBy(StrEnum):
     CHANNEL = "channel"
     EPISODE = "episode"
     TOOL = "tool"
+    TASK = "task"

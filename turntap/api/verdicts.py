@@ -49,7 +49,7 @@ def turns(*runs: str, db: File | None = None) -> Iterator[Turn]:
 
 
 def report(*runs: str, by: str | Sequence[str] = (), db: File | None = None) -> list[Group]:
-    """Return outcomes and rates for each run and arm, or `by` model, stack, channel, episode or tool."""
+    """Return outcomes and rates for each run and arm, or `by` model, stack, channel, episode, tool or task."""
     from turntap.analysis.report.build import report_runs
     from turntap.index.open_store import open_store
 
@@ -111,7 +111,7 @@ def _public_turn(found: "ClassifiedTurn") -> Turn:
 
 def _public_group(found: "ReportGroup") -> Group:
     known = found.record()
-    for name in ("healthy", "fidelity", "call_validity"):
+    for name in ("healthy", "fidelity", "call_validity", "task_success"):
         rate = known[name]
         known[name] = rate and rate["episode_mean"]
         known |= {f"{name}_{part}": rate and rate[part] for part in _RATE_PARTS}

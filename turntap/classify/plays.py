@@ -12,9 +12,14 @@ import hashlib
 import re
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turntap.wire.exchange import Exchange, PlayNote
+
+RESULT_FIELDS = (
+    *("run", "arm", "upstream", "model", "channel", "task", "task_name", "repeat", "episode_label", "play"),
+    *("succeeded", "exit_status", "ending", "started", "ended", "output"),
+)
 
 _PLAIN_NAME = re.compile(r"\w[\w./-]{0,39}")
 _WORD = re.compile(r"\w+")
@@ -105,3 +110,12 @@ class TaskResult:
     def task_name(self) -> str:
         """The task's short name, as the label has it. A redacted export may have replaced it."""
         return self.episode_label.rpartition("#")[0] or task_name(self.task)
+
+    @property
+    def names(self) -> set[str]:
+        """What a user may call the play by."""
+        return {self.episode_label, self.task_name, self.task, self.play}
+
+    def record(self) -> dict[str, Any]:
+        """Return the public fields, as `plays` prints them."""
+        return {name: getattr(self, name) for name in RESULT_FIELDS} | {"ending": str(self.ending)}

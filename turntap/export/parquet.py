@@ -1,4 +1,4 @@
-"""Export turns, calls and runs as typed Parquet tables. Each table has a folder for each run."""
+"""Export turns, calls, runs and a study's plays as typed Parquet tables. Each table has a folder for each run."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 from turntap.analysis.health import is_healthy
 from turntap.analysis.statistics import MEASURES
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.store.runs import Run, Selection
+from turntap.classify.plays import TaskResult
+from turntap.store.runs import STUDY_KIND, Run, Selection
 from turntap.store.store import Store
 from turntap.text import json_text
 from turntap.wire.types import Json
@@ -40,6 +41,13 @@ _SCHEMAS = {
         ("purpose parent_episode", _TEXT),
         ("healthy", pa.bool_()),
         ("live_repairs", _TEXTS),
+        ("episode_label play", _TEXT),
+    ),
+    "plays": _schema(
+        ("play run arm upstream model channel task task_name episode_label ending output", _TEXT),
+        ("repeat exit_status", pa.int64()),
+        ("succeeded", pa.bool_()),
+        ("started ended", _TIMESTAMP),
     ),
     "calls": _schema(
         ("turn run", _TEXT), ("position", pa.int64()), ("name arguments", _TEXT), ("errors repairs", _TEXTS)
@@ -53,11 +61,12 @@ def write_parquet(store: Store, selections: Sequence[Selection], folder: Path) -
     written = 0
     for run in store.selected_runs(selections):
         selected = [selection for selection in selections if selection.run == run.name]
-        written += _write_run(run, store.turns(selected or [Selection(run.name)]), folder)
+        selected = selected or [Selection(run.name)]
+        written += _write_run(run, store.turns(selected), store.task_results(selected), folder)
     return written
 
 
-def _write_run(run: Run, turns: Iterator[ClassifiedTurn], folder: Path) -> int:
+def _write_run(run: Run, turns: Iterator[ClassifiedTurn], plays: Sequence[TaskResult], folder: Path) -> int:
     writers: dict[str, pq.ParquetWriter] = {}
     written = 0
 
@@ -66,12 +75,16 @@ def _write_run(run: Run, turns: Iterator[ClassifiedTurn], folder: Path) -> int:
 
     with ExitStack() as files:
         for table, schema in _SCHEMAS.items():
+            if table == "plays" and run.kind != STUDY_KIND:
+                continue
             partition = folder / table / _partition_name(run.name)
             partition.mkdir(parents=True)
             file = files.enter_context((partition / "part-0.parquet").open("wb"))
             writers[table] = files.enter_context(pq.ParquetWriter(file, schema, compression="zstd"))
         plan = run.plan and json_text(run.plan)
         write("runs", [vars(run) | {"run": run.name, "plan": plan, "created": round(run.created * 1e6)}])
+        if run.kind == STUDY_KIND:
+            write("plays", map(_play_row, plays))
         while batch := list(islice(turns, BATCH_SIZE)):
             write("turns", map(_turn_row, batch))
             write("calls", (row for turn in batch for row in _call_rows(turn)))
@@ -88,6 +101,10 @@ def _partition_name(run: str) -> str:
 def _turn_row(turn: ClassifiedTurn) -> Json:
     measured = {name: measure(turn) for name, measure in MEASURES.items()} | {"healthy": is_healthy(turn)}
     return turn.record() | measured | {"calls": len(turn.calls), "started": round(turn.started * 1e6)}
+
+
+def _play_row(result: TaskResult) -> Json:
+    return result.record() | {"started": round(result.started * 1e6), "ended": round(result.ended * 1e6)}
 
 
 def _call_rows(turn: ClassifiedTurn) -> Iterator[Json]:

@@ -10,9 +10,11 @@ from turntap.analysis.compare.change import RateChange
 from turntap.analysis.compare.comparison import RunComparison
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import LEFT_OUT_REASONS, Distribution
+from turntap.analysis.report.plays import PlayFault
 from turntap.analysis.statistics import Rate
 from turntap.analysis.sweep_curves import SweepResult
 from turntap.classify.catalogue import FindingCode
+from turntap.classify.plays import PlayEnding
 from turntap.classify.verdict import Outcome
 from turntap.wire.types import Json
 
@@ -34,7 +36,10 @@ _GROUP: _Columns = {
     **dict.fromkeys(("provisional", "empty_in_worst_case", "unjudged"), ()),
     **dict.fromkeys(_COSTS, tuple(field.name for field in fields(Distribution))),
     "healthy": tuple(field.name for field in fields(Rate)),
-    "live_repairs": (),
+    **dict.fromkeys(("live_repairs", "episode_label", "task"), ()),
+    "task_success": tuple(field.name for field in fields(Rate)),
+    "endings": list(PlayEnding),
+    "failed_plays": list(PlayFault),
 }
 _STEP: _Columns = {
     **dict.fromkeys(("arm", "description_length", "name_length", "position", "size", "requests"), ()),

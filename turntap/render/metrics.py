@@ -7,6 +7,7 @@ from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import LEFT_OUT_REASONS, ReportGroup
 from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
 from turntap.render.listings import NO_TURNS
+from turntap.store.runs import STUDY_KIND
 from turntap.text import counted, duration, one_line
 
 RATE_LABELS = {"fidelity": "fidelity", "call_validity": "validity", "naive": "naive"}
@@ -35,7 +36,7 @@ def format_counts(counts: Mapping[Any, int]) -> str:
 def cost_cells(group: ReportGroup) -> list[str]:
     """Return the cells that go under COST_HEADINGS."""
     return [
-        f"{group.attempts_per_turn:.2f}",
+        f"{group.attempts_per_turn:.2f}" if group.turns else "-",
         duration(group.latency.median) if group.latency else "-",
         duration(group.latency.p95) if group.latency else "-",
         duration(group.first_token.median) if group.first_token else "-",
@@ -56,5 +57,7 @@ def explain_empty_report(report: Report) -> str:
     if len(report.runs) != 1:
         return NO_TURNS
     [run] = report.runs
+    if run.kind == STUDY_KIND:
+        return f"Study {one_line(run.name)} has no finished play yet. Run its command again to resume it."
     others = f", only {counted(run.exchanges, 'other exchange')}" if run.exchanges else ""
     return f"Run {one_line(run.name)} has no turns{others}."

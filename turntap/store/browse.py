@@ -8,6 +8,7 @@ from typing import NamedTuple
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.database import IN_JSON_ARRAY, Connection
 from turntap.store.runs import IN_RUN
+from turntap.store.schema import EPISODE_LABEL
 from turntap.store.spool import live_recorders
 from turntap.store.turns import read_turns
 from turntap.text import json_text
@@ -27,6 +28,7 @@ WHERE e.{IN_RUN} AND e.seq < :before AND :model IN ('', s.model) AND :arm IN (''
 AND :outcome IN ('', coalesce(t.outcome, v.outcome))
 AND (:finding = '' OR instr(coalesce(t.findings, v.findings), '"code":' || json_quote(:finding)))
 AND (:tool = '' OR EXISTS (SELECT 1 FROM json_each(v.calls) WHERE json_extract(value, '$.name') = :tool))
+AND (:episode = '' OR EXISTS (SELECT 1 FROM exchanges root WHERE seq = l.episode AND :episode = {EPISODE_LABEL}))
 ORDER BY e.seq DESC LIMIT {_BATCH_SIZE}
 """
 
@@ -40,13 +42,13 @@ class TurnSearch:
     model: str = ""
     arm: str = ""
     tool: str = ""  # one that the turn calls
+    episode: str = ""  # its label
 
 
 class EpisodeSlice(NamedTuple):
     """Some consecutive turns of an episode."""
 
     first_seq: int  # the `seq` of the episode's first turn
-    label: str | None
     turns: list[ClassifiedTurn]
     earlier: int  # how many of the episode's turns come before these
     total: int
@@ -84,20 +86,19 @@ class PageReader:
 
     def episodes(self, run: str, before: int, limit: int, length: int) -> list[EpisodeSlice]:
         """Return the episodes that begin before this `seq`, newest first, each with its last `length` turns."""
-        query = f"""SELECT seq, episode_label FROM exchanges CROSS JOIN links USING (seq)
+        query = f"""SELECT seq FROM exchanges CROSS JOIN links USING (seq)
                     WHERE {IN_RUN} AND seq < :before AND episode = seq ORDER BY seq DESC LIMIT :limit"""
-        labels = dict(self._db.execute(query, {"run": run, "before": before, "limit": limit}))
-        by_root = self._turn_seqs(list(labels)).items()
-        return [self._slice(root, labels[root], seqs, len(seqs) - length, length) for root, seqs in by_root]
+        roots = [seq for (seq,) in self._db.execute(query, {"run": run, "before": before, "limit": limit})]
+        by_root = self._turn_seqs(roots).items()
+        return [self._slice(root, seqs, len(seqs) - length, length) for root, seqs in by_root]
 
     def surrounding_turns(self, turn_id: str, length: int) -> EpisodeSlice:
         """Return `length` turns of an episode, with this one in the middle."""
-        query = """SELECT l.seq, root.seq, root.episode_label FROM exchanges e JOIN links l USING (seq)
-                   JOIN exchanges root ON root.seq = l.episode WHERE e.id = ?"""
-        seq, root, label = self._db.execute(query, (turn_id,)).fetchone()
+        query = "SELECT seq, episode FROM exchanges JOIN links USING (seq) WHERE id = ?"
+        seq, root = self._db.execute(query, (turn_id,)).fetchone()
         seqs = self._turn_seqs([root])[root]
         start = min(seqs.index(seq) - length // 2, len(seqs) - length)
-        return self._slice(root, label, seqs, start, length)
+        return self._slice(root, seqs, start, length)
 
     def replays(self, turn_id: str, start: int, limit: int) -> tuple[list[ClassifiedTurn], int]:
         """Return a page of the turns that replay this one, and the number of them all."""
@@ -115,7 +116,7 @@ class PageReader:
             by_episode[root].append(seq)
         return by_episode
 
-    def _slice(self, root: int, label: str | None, seqs: list[int], start: int, length: int) -> EpisodeSlice:
+    def _slice(self, root: int, seqs: list[int], start: int, length: int) -> EpisodeSlice:
         start = max(start, 0)
         turns = read_turns(self._db, seqs[start : start + length])
-        return EpisodeSlice(root, label, list(turns.values()), start, len(seqs))
+        return EpisodeSlice(root, list(turns.values()), start, len(seqs))

@@ -10,6 +10,7 @@ from turntap.analysis.statistics import Rate, percent
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import describe_purpose, describe_turn
 from turntap.classify.packed_metrics import QUANTITIES
+from turntap.classify.plays import TaskResult
 from turntap.classify.turn_table import TurnTable
 from turntap.errors import InputError
 from turntap.store.browse import MAX_SEQ, EpisodeSlice
@@ -42,9 +43,10 @@ def list_episodes(store: Store, query: QueryParams) -> Json:
     require_run(store, run)
     found = store.browse.episodes(run, query.number("before", MAX_SEQ), EPISODES_PER_PAGE + 1, STRIP_LENGTH)
     page = found[:EPISODES_PER_PAGE]
+    results = {each.play: each for each in store.task_results([Selection(run)], with_output=False)}
     return {
         "live": store.is_recording(run),
-        "episodes": [_episode_json(store, episode) for episode in page],
+        "episodes": [_episode_json(store, each) | _result_json(results.get(each.turns[0].play or "")) for each in page],
         "next": page[-1].first_seq if len(found) > len(page) else None,
     }
 
@@ -76,7 +78,7 @@ def turn_mark_json(turn: ClassifiedTurn) -> Json:
 
 def _episode_json(store: Store, episode: EpisodeSlice) -> Json:
     latest = episode.turns[-1]
-    label = None if latest.source_turn else episode.label  # a replay's label is only an id
+    label = latest.episode_label
     first = store.turn(latest.episode)
     # An episode may open with a title request, and go on as the main one.
     is_side = first.purpose == latest.purpose or first.parent_episode not in (None, first.episode)
@@ -99,6 +101,10 @@ def _episode_json(store: Store, episode: EpisodeSlice) -> Json:
     }
 
 
+def _result_json(result: TaskResult | None) -> Json:
+    return {"result": result and {"succeeded": result.succeeded, "ending": result.ending}}
+
+
 class SummaryCache:
     """Keeps each run's summary until the run changes, since making one takes a pass over every turn."""
 
@@ -118,10 +124,13 @@ class SummaryCache:
 
 def _summarise(store: Store, run: str) -> Json:
     selections = [Selection(run)]
-    with store.table(selections, (*QUANTITIES, *COLUMNS, "tools")) as table:
+    with store.table(selections, (*QUANTITIES, *COLUMNS, "tools"), keep_unfinished=True) as table:
         found = diagnose_table(store, table, selections)
-        report = build_report(table)
+        report = None if table.unfinished else build_report(table)
         counts = _count_filter_values(table)
+    if report is None:  # the rates leave unfinished plays out, and the rest of the page does not
+        with store.table(selections, QUANTITIES) as finished:
+            report = build_report(finished)
     return {
         "turns": len(table),
         "episodes": int(table["episode"].max(initial=-1)) + 1,
@@ -156,7 +165,8 @@ def _group_json(group: ReportGroup) -> Json:
         "episodes": group.episodes,
         "turns": group.turns,
         "outcomes": list(group.outcomes.items()),
-        **{name: _rate_json(getattr(group, name)) for name in RATES},
+        **{name: _rate_json(getattr(group, name)) for name in (*RATES, "task_success")},
+        "endings": [[ending, count] for ending, count in (group.endings or {}).items() if count],
     }
 
 

@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turntap.analysis.health import is_healthy
+from turntap.analysis.report.plays import PlayFault, ReportedPlay, count_endings, count_failures
 from turntap.analysis.statistics import MEASURES, Rate, call_validity, commonest_first, estimate_rate
+from turntap.analysis.task_success import estimate_task_rate, task_success
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.classified_turn import TurnKind
 from turntap.classify.packed_metrics import QUANTITIES
+from turntap.classify.plays import PlayEnding
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
-from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable
+from turntap.classify.turn_table import NO_PLAY, Column, EpisodeGroups, TurnTable
 from turntap.classify.verdict import ANSWERED, Outcome
 
 LEFT_OUT_REASONS = {
@@ -42,6 +45,19 @@ class TurnSetting(NamedTuple):
     channel: str
     stack: StackInfo
 
+    @classmethod
+    def of(cls, turn: TurnKind) -> "TurnSetting":
+        return cls(turn.run, turn.arm, turn.model, turn.channel, turn.stack)
+
+
+class GroupKey(NamedTuple):
+    """What a group's turns share, where the report is grouped by it."""
+
+    episode: str | None = None
+    episode_label: str | None = None
+    tool: str | None = None
+    task: str | None = None
+
 
 @dataclass(frozen=True, slots=True)
 class Distribution:
@@ -66,9 +82,11 @@ class ReportGroup:
     channel: str | None
     episode: str | None  # set when grouping by episode
     tool: str | None  # set when grouping by tool, except for the turns with no call
+    episode_label: str | None  # set when grouping by episode, if that has one
+    task: str | None  # its short name, set when grouping a study by task
     settings: Sequence[TurnSetting]
 
-    episodes: int
+    episodes: int  # in a study, its plays
     turns: int
     attempts: int
     provisional: int
@@ -90,20 +108,25 @@ class ReportGroup:
     prompt_tokens: Distribution | None
     output_tokens: Distribution | None
 
+    plays: Sequence[ReportedPlay]  # only a study has any, and without them the next three are None
+    task_success: Rate | None
+    endings: dict[PlayEnding, int] | None
+    failed_plays: dict[PlayFault, int] | None
+
     @property
     def attempts_per_turn(self) -> float:
-        return self.attempts / self.turns
+        return self.attempts / self.turns if self.turns else 0.0
 
     @property
     def stacks(self) -> list[str]:
         return name_stacks(setting.stack for setting in self.settings)
 
     def record(self) -> dict[str, Any]:
-        record = {name: getattr(self, name) for name in self.__slots__ if name != "settings"}
-        for name in (*RATES, *QUANTITIES):
+        record = {name: getattr(self, name) for name in self.__slots__ if name not in ("settings", "plays")}
+        for name in (*RATES, "task_success", *QUANTITIES):
             record[name] = record[name] and asdict(record[name])
-        for name in ("outcomes", "causes", "findings", "live_repairs"):
-            record[name] = {str(key): count for key, count in record[name].items()}
+        for name in ("outcomes", "causes", "findings", "live_repairs", "endings", "failed_plays"):
+            record[name] = record[name] and {str(key): count for key, count in record[name].items()}
         return record | {"attempts_per_turn": self.attempts_per_turn, "stacks": self.stacks}
 
 
@@ -116,13 +139,17 @@ def turn_flags(table: TurnTable) -> Column:
             row += [bool(success), success is not None]
         return row
 
-    return table.evaluate(flags)
+    return table.evaluate(flags).reshape(len(table), 2 * len(RATES) + 2)  # also with no row
 
 
 class GroupCounts:
-    """The counts of one group's rows, in all and for each episode. `flags` is the table's `turn_flags`."""
+    """The counts of one group's rows, in all and for each episode. `flags` is the table's `turn_flags`.
+
+    A study's play counts as one episode, however many its harness began.
+    """
 
     def __init__(self, table: TurnTable, flags: Column, rows: Column) -> None:
+        self.plays: list[ReportedPlay] = []
         self.settings: Counter[TurnSetting] = Counter()
         self.outcomes: Counter[Outcome] = Counter()
         self.causes: Counter[str] = Counter()
@@ -131,7 +158,7 @@ class GroupCounts:
         self.left_out: Counter[str] = Counter()
         self.attempts = self.provisional = self.unjudged = 0
         for turn, count in table.count_kinds(rows):
-            self.settings[TurnSetting(turn.run, turn.arm, turn.model, turn.channel, turn.stack)] += count
+            self.settings[TurnSetting.of(turn)] += count
             self.outcomes[turn.outcome] += count
             self.attempts += count * len(turn.attempt_outcomes)
             if turn.provisional:
@@ -151,16 +178,30 @@ class GroupCounts:
 
         self._table = table
         self._answered_rows = rows[flags[rows, _ANSWERED_COLUMN]]
-        episodes = EpisodeGroups(table["episode"][rows])
+        episodes = EpisodeGroups(episodes_or_plays(table, table["episode"], rows))
         self._first_rows = rows[episodes.firsts]
         self._episode_sums = episodes.counts(flags[rows])
         # A title would otherwise weigh as much as the whole session that it names.
-        families = table.families
-        self._family_sums = (
-            self._episode_sums if families is None else EpisodeGroups(families[rows]).counts(flags[rows])
-        )
+        self._family_sums, self._first_family_rows = self._episode_sums, self._first_rows
+        if table.families is not None:
+            families = EpisodeGroups(episodes_or_plays(table, table.families, rows))
+            self._family_sums, self._first_family_rows = families.counts(flags[rows]), rows[families.firsts]
         self.episodes = len(episodes)
         self.empty = int(self._episode_sums[:, _EMPTY_COLUMN].sum())
+
+    def add_play_without_turns(self, play: ReportedPlay, setting: TurnSetting) -> None:
+        self.plays.append(play)
+        self.settings[setting] += 0
+        self.episodes += 1
+
+    def rate(self, measure: str) -> Rate | None:
+        """Return a rate over the group's episodes. In a study, it is over the tasks."""
+        if not self.plays:
+            return estimate_rate(self.episode_counts(measure))
+        rows = self._first_family_rows if measure == "healthy" else self._first_rows
+        plays, numbers = self._table.plays, self._table.play_numbers[rows].tolist()
+        tasks = (index if number == NO_PLAY else plays[number].task for index, number in enumerate(numbers))
+        return estimate_task_rate(self.episode_counts(measure), tasks)
 
     def episode_counts(self, measure: str) -> Iterator[tuple[int, int, int]]:
         """Yield each episode's `EpisodeCounts` in a rate, as plain tuples: a million named ones take too long."""
@@ -182,7 +223,15 @@ class GroupCounts:
         return Distribution(median(values), values[ceil(0.95 * len(values)) - 1], fsum(values), len(values))
 
 
-def summarise_group(counts: GroupCounts, name: str, episode: str | None, tool: str | None) -> ReportGroup:
+def episodes_or_plays(table: TurnTable, episode: Column, rows: Column | slice) -> Column:
+    """Return the rows' episode numbers, with one number for all the turns of a play."""
+    if not table.plays:
+        return episode[rows]
+    plays = table.play_numbers[rows]
+    return np.where(plays == NO_PLAY, episode[rows] + len(table.plays), plays)
+
+
+def summarise_group(counts: GroupCounts, name: str, key: GroupKey) -> ReportGroup:
     """Turn a group's counts into its metrics."""
     settings = list(counts.settings)
     known = [setting.stack for setting in settings if setting.stack.name != UNKNOWN_STACK]
@@ -195,8 +244,10 @@ def summarise_group(counts: GroupCounts, name: str, episode: str | None, tool: s
         stack=stack,
         stack_version=stack and _only_value(each.stack.version for each in settings if each.stack.version),
         channel=_only_value(setting.channel for setting in settings),
-        episode=episode,
-        tool=tool,
+        episode=key.episode,
+        episode_label=key.episode_label,
+        tool=key.tool,
+        task=key.task,
         settings=settings,
         episodes=counts.episodes,
         turns=counts.outcomes.total(),
@@ -206,13 +257,17 @@ def summarise_group(counts: GroupCounts, name: str, episode: str | None, tool: s
         causes=commonest_first(counts.causes),
         findings=commonest_first(counts.findings),
         live_repairs=commonest_first(counts.live_repairs),
-        healthy=estimate_rate(counts.episode_counts("healthy")),
-        fidelity=estimate_rate(counts.episode_counts("fidelity")),
-        call_validity=estimate_rate(counts.episode_counts("call_validity")),
-        naive=estimate_rate(counts.episode_counts("naive")),
+        healthy=counts.rate("healthy"),
+        fidelity=counts.rate("fidelity"),
+        call_validity=counts.rate("call_validity"),
+        naive=counts.rate("naive"),
         left_out={reason: counts.left_out[reason] for reason in LEFT_OUT_REASONS},
         empty_in_worst_case=counts.empty,
         unjudged=counts.unjudged,
+        plays=counts.plays,
+        task_success=task_success(play.result for play in counts.plays) if counts.plays else None,
+        endings=count_endings(counts.plays) if counts.plays else None,
+        failed_plays=count_failures(counts.plays) if counts.plays else None,
         **{quantity: counts.distribution(quantity) for quantity in QUANTITIES},
     )
 

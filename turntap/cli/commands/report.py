@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from turntap.render.charts.data import ChartData, DrawnCharts
 
 ImageFormat = Literal["svg", "png", "pdf"]
-ReportFormat = Literal[options.StandardFormat, "html", ImageFormat]
+ReportFormat = Literal[options.StandardFormat, "latex", "html", ImageFormat]
 _IMAGE_FORMATS = get_args(ImageFormat)
 _OUTPUT_HELP = "A file for html, or a folder for charts. [default: stdout]"
 
@@ -48,7 +48,7 @@ def report(
     _check_output(format_, output, db)
     with open_database(db) as store:
         selections = [store.select(spec) for spec in runs or ()]
-        if format_ in get_args(options.StandardFormat):
+        if format_ in (*get_args(options.StandardFormat), "latex"):
             _print_report(report_runs(store, selections, by or ()), format_)
             return
         from turntap.analysis.diagnosis.build import diagnose_runs
@@ -75,11 +75,16 @@ def _print_report(result: "Report", format_: str) -> None:
     from turntap.render.csv_rows import GROUP_COLUMNS, group_rows
     from turntap.render.metrics import explain_empty_report
     from turntap.render.report import print_report, report_markdown
+    from turntap.render.report_latex import report_latex
 
     if format_ == "table":
         print_report(make_console(), result)
     elif format_ in MARKDOWN_FORMATS:
         print(report_markdown(result))
+    elif format_ == "latex":
+        print(report_latex(result))
+        for headline in dict.fromkeys(each.headline for each in result.warnings):
+            print_message(headline)  # as a comment, it is easily missed
     else:
         messages = [warning.message for warning in result.warnings]
         if not result.groups:

@@ -25,6 +25,7 @@ from turntap.export.redaction.bodies import (
 from turntap.export.redaction.json_tokens import hide_across_tokens
 from turntap.export.redaction.mask import Mask
 from turntap.export.redaction.mcp_credentials import find_mcp_credentials
+from turntap.export.redaction.plays import PlayRedactor
 from turntap.export.redaction.prompt_answers import redact_answer
 from turntap.export.redaction.structure import Place
 from turntap.http.headers import Headers, without_headers
@@ -33,6 +34,7 @@ from turntap.store.echoes import EchoFilter
 from turntap.store.lookups import LookupRecord
 from turntap.store.prompt_answers import holds_answer
 from turntap.store.records import Record, RunRecord
+from turntap.store.task_results import holds_result
 from turntap.text import counted
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange, Notes
@@ -52,6 +54,7 @@ class Redactor:
 
     def __init__(self, mask: Mask) -> None:
         self._mask = mask
+        self._plays = PlayRedactor(mask)
         self._stacks: dict[str | None, StackInfo] = {}
         self._attempts = self._withheld = 0
         self._verdict_changes: Counter[str] = Counter()
@@ -61,15 +64,19 @@ class Redactor:
         for record in records:
             if isinstance(record, RunRecord):
                 name = self._mask.hide_matches(record.name)
-                yield replace(record, name=name, plan=self._redact_own_fields(record.plan))
+                plan = self._plays.redact_plan(record)
+                yield replace(record, name=name, plan=self._redact_own_fields(plan))
             elif isinstance(record, LookupRecord):
                 self._stacks[record.id] = record.stack
                 yield self._redact_lookup(record)
             elif holds_answer(record):
                 yield self._redact_answer(record)
+            elif holds_result(record):
+                without_text = replace(record, request_body=b"", response_body=b"")
+                yield self._plays.redact(record, self._redact_exchange(without_text))
             else:
                 matches = self._mask.match_count
-                yield self._redact_exchange(record)
+                yield self._plays.redact(record, self._redact_exchange(record))
                 is_untouched = self._mask.match_count == matches and not self._mask.strip
                 self._last_untouched = record.id if is_untouched and record.request_body else None
 

@@ -14,7 +14,7 @@ from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import ReportGroup
 from turntap.analysis.scoring import RunScores, ScoreGroup
 from turntap.render.charts.data import ChartData, ChartImage, DrawnCharts
-from turntap.render.charts.row_charts import RowName, outcomes_chart, rates_chart, scores_chart
+from turntap.render.charts.row_charts import RowName, outcomes_chart, rates_chart, scores_chart, tasks_chart
 from turntap.render.charts.style import MATPLOTLIB_SETTINGS
 from turntap.render.charts.sweep_chart import sweep_chart
 from turntap.render.scores import category_label
@@ -53,8 +53,10 @@ def _save_chart(draw: Callable[[], Figure], name: str, image_format: str) -> byt
 
 def _plan_charts(data: ChartData) -> dict[str, list[tuple[int, Callable[[], Figure]]]]:
     """Return, for each kind of chart, the part of the data that each chart shows and how to draw it."""
-    group_pages = _paginate(_group_rows(data.report))
+    groups = _group_rows(data.report)
+    group_pages, task_pages = _paginate(groups), _paginate([row for row in groups if row[1].plays])
     return {
+        "tasks": [(0, partial(tasks_chart, page)) for page in task_pages],
         "rates": [(0, partial(rates_chart, page)) for page in group_pages],
         "outcomes": [(0, partial(outcomes_chart, page)) for page in group_pages],
         "scores": [

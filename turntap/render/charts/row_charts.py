@@ -49,6 +49,14 @@ def rates_chart(rows: Sequence[tuple[RowName, ReportGroup]]) -> Figure:
     return _interval_chart([name for name, _ in rows], columns)
 
 
+def tasks_chart(rows: Sequence[tuple[RowName, ReportGroup]]) -> Figure:
+    columns = {
+        "Task success": [group.task_success or "no play" for _, group in rows],
+        "Healthy": [group.healthy or "no reply seen" for _, group in rows],
+    }
+    return _interval_chart([name for name, _ in rows], columns)
+
+
 def scores_chart(rows: Sequence[tuple[RowName, ScoreGroup]]) -> Figure:
     cells = [group.score or ("no answer" if group.unanswered else "not sent") for _, group in rows]
     return _interval_chart([name for name, _ in rows], {"Cases passed": cells})
@@ -85,6 +93,8 @@ def _contrasting_ink(background: str) -> str:
 
 
 def _explain_missing_rate(group: ReportGroup) -> str:
+    if not group.turns:
+        return "no request"
     if group.fidelity:
         return "not checked" if group.unjudged else "no calls"
     reason = max(group.left_out, key=group.left_out.__getitem__)

@@ -14,7 +14,7 @@ from turntap.channels.errors import ChannelError
 from turntap.channels.wording import Wording
 from turntap.replay.engines import Engine, Job, JobSource, Task, group_by_episode, run_concurrently
 from turntap.replay.engines.ray.dispatcher import RayDispatcher, RayNode, join_cluster, list_stack_nodes
-from turntap.replay.engines.ray.node import NodeReport, NodeSetup, SendOrder, TaskResult, pack, unpack
+from turntap.replay.engines.ray.node import NodeReport, NodeResult, NodeSetup, SendOrder, pack, unpack
 from turntap.replay.plan import Arm, SendPlan
 from turntap.replay.sender import DeadTargetError, FailureStreak, RunWriter, is_unanswered
 from turntap.wire.exchange import Exchange
@@ -51,7 +51,7 @@ class _NodeHealth:
             for node, reason in new.items():
                 self._warn(f"Going on without node {node.name}: {reason}")
 
-    def accept_exchanges(self, node: RayNode, result: TaskResult) -> list[Exchange]:
+    def accept_exchanges(self, node: RayNode, result: NodeResult) -> list[Exchange]:
         """Return the exchanges to store. A stack's failures are results until it is found dead, and no longer."""
         accepted: list[Exchange] = []
         for exchange in result.exchanges:

@@ -50,7 +50,7 @@ class SendOrder(NamedTuple):
 
 
 @dataclass
-class TaskResult:
+class NodeResult:
     """What became of one task."""
 
     exchanges: list[Exchange] = field(default_factory=list)
@@ -61,7 +61,7 @@ class TaskResult:
 class NodeReport(NamedTuple):
     """A node's answer to a `SendOrder`."""
 
-    results: list[TaskResult]
+    results: list[NodeResult]
     lookups: list[FinishedLookup]
 
 
@@ -104,7 +104,7 @@ class NodeSender:
             keys = local.login_headers() + local.api_key_headers()
             self._echoes.add_credentials(keys, local.request_target("/"))
         self._sender = Sender(targets, setup.wording, setup.templates)
-        self._result = TaskResult()  # of the task under way
+        self._result = NodeResult()  # of the task under way
         self._lookups: dict[str, FinishedLookup] = {}
 
     async def answer(self, order: CheckOrder | SendOrder) -> dict[str, str] | NodeReport:
@@ -112,7 +112,7 @@ class NodeSender:
             return await self._sender.find_dead_upstreams(self._plan.arms, order.models)
         results = []
         for task in order.tasks:
-            self._result = TaskResult()
+            self._result = NodeResult()
             results.append(self._result)
             try:
                 await task.run(self._sender, order.arm)

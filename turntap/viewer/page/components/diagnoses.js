@@ -12,6 +12,7 @@ const RATES = [
   ["fidelity", "Fidelity", "Turns whose calls parse and name an offered tool, of those answered"],
   ["call_validity", "Validity", "Turns whose calls fit their schemas, of those that attempt a call"],
 ];
+const TASK_SUCCESS = ["task_success", "Task success", "Plays in which the harness exited with 0"];
 const MAX_UNFOLDED = 4;
 
 export function diagnoses(summary) {
@@ -63,26 +64,28 @@ function diagnosis(found, turns, open) {
 
 export function rates(summary, run) {
   if (!summary.groups.length) return null;
-  const headings = RATES.map(([, name, title]) => [el("abbr", { title }, name), "number"]);
+  const isStudy = summary.groups.some((group) => group.task_success);
+  const shown = isStudy ? [TASK_SUCCESS, ...RATES] : RATES;
+  const headings = shown.map(([, name, title]) => [el("abbr", { title }, name), "number"]);
   const rows = summary.groups.map((group) =>
     el(
       "tr",
       el(
         "td.arm",
         el("a", { href: href("run", { run, arm: group.arm }), title: group.arm }, joined(group.model, group.channel)),
-        el("span.muted", group.stacks.join(", ")),
+        el("span.muted", joined(group.stacks.join(", "), group.endings.map(([name, count]) => `${count} ${name}`).join(", "))),
       ),
       el("td.bar-cell.wide-only", outcomeBar(group.outcomes)),
       el("td.number.wide-only", formatNumber(group.episodes)),
       el("td.number.wide-only", formatNumber(group.turns)),
-      RATES.map(([key]) => el("td.number", rate(group[key], key !== "naive"))),
+      shown.map(([key]) => el("td.number", rate(group[key], key !== "naive"))),
     ),
   );
   const counts = [["Outcomes", "wide-only"], ["Episodes", "number.wide-only"], ["Turns", "number.wide-only"]];
   const warnings = Map.groupBy(summary.cautions, (warning) => warning.headline);
   return el(
     "section",
-    el("h2", "Rates", el("span.muted", "means over episodes, with 95% intervals")),
+    el("h2", "Rates", el("span.muted", `means over ${isStudy ? "tasks" : "episodes"}, with 95% intervals`)),
     el("div.card", table("rates", [["Arm"], ...counts, ...headings], rows)),
     [...warnings].map(([headline, group]) =>
       el("p.note", { title: group.map((each) => each.particulars).join("\n") }, headline),

@@ -7,7 +7,7 @@ import { sortOutcomes, swatch } from "./outcomes.js";
 
 const MENUS = ["finding", "model", "tool"];
 
-export const isFiltered = (params) => ["q", "outcome", "arm", ...MENUS].some((name) => params[name]);
+export const isFiltered = (params) => ["q", "outcome", "arm", "episode", ...MENUS].some((name) => params[name]);
 
 export function filters(params) {
   const linkWith = (changed) => href("run", { ...params, before: null, ...changed });
@@ -40,8 +40,8 @@ export function filters(params) {
 
   setCounts({});
   const clear = isFiltered(params) && el("a.button", { href: href("run", { run: params.run }) }, "Clear");
-  const arm = params.arm && el("span.tag", params.arm);
-  return { node: el("div.filters", el("div.controls", search, menus, arm, clear), legend), setCounts };
+  const tags = [params.arm, params.episode].map((value) => value && el("span.tag", value));
+  return { node: el("div.filters", el("div.controls", search, menus, tags, clear), legend), setCounts };
 }
 
 function fillMenu(menu, counts, chosen) {

@@ -27,7 +27,7 @@ export function runView({ params, signal, setBreadcrumbs }) {
 
   function drawEpisodes(found) {
     setChildren(live, found.live && liveTag());
-    const rows = found.episodes.map(episodeRow);
+    const rows = found.episodes.map((episode) => episodeRow(episode, run));
     return [rows.length ? el("div.card", rows) : el("p.empty", "No episodes yet."), pager("run", params, "before", found.next)];
   }
 
@@ -58,14 +58,16 @@ export function runView({ params, signal, setBreadcrumbs }) {
   };
 }
 
-function episodeRow(episode) {
-  const facts = joined(episode.side_call, episode.label, episode.model, episode.channel !== "native" && episode.channel);
+function episodeRow(episode, run) {
+  const result = episode.result && `${episode.result.succeeded ? "succeeded" : "failed"} (${episode.result.ending})`;
+  const facts = joined(episode.side_call, result, episode.model, episode.channel !== "native" && episode.channel);
+  const label = episode.label && el("a", { href: href("run", { run, episode: episode.label }), tabindex: -1 }, episode.label);
   return el(
     episode.total > 20 ? "div.episode.long" : "div.episode",
     { "data-row": "" },
     episodeStrip(episode),
     el("a.task", { href: href("turn", { id: episode.id }), tabindex: -1 }, episode.task || shortId(episode.id)),
-    el("span.facts.muted", facts),
+    el("span.facts.muted", label && [label, " · "], facts),
     el("span.number.muted.wide-only", counted(episode.total, "turn")),
     el("span.number.muted.wide-only", formatTime(episode.started)),
   );
