@@ -17,7 +17,7 @@ from turntap.version import __version__
 # In the order of the help. Each is the function of that name, in the module of that name in `commands`.
 COMMAND_NAMES = (
     *("demo", "run", "serve", "mitm"),
-    *("runs", "turns", "show", "prompt", "ui", "report", "diagnose", "replay", "compare"),
+    *("runs", "turns", "plays", "show", "prompt", "ui", "report", "diagnose", "replay", "compare"),
     *("bench", "score", "suite", "gate", "sweep", "probe", "shrink", "playback"),
     *("export", "import", "merge", "prune"),
 )

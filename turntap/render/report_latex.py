@@ -5,7 +5,12 @@ from turntap.analysis.study_table import StudyTables, arrange_report
 from turntap.render import latex, metrics
 from turntap.render.study_table import study_latex
 
-_RATES = {"task_success": "task success", "healthy": "healthy", "fidelity": "fidelity", "call_validity": "validity"}
+_RATES = {
+    "task_success": "task success",
+    "healthy": "healthy",
+    "fidelity": "fidelity",
+    "call_validity": "validity",
+}
 
 
 def report_latex(report: Report) -> str:
@@ -15,12 +20,18 @@ def report_latex(report: Report) -> str:
         has_plays = any(group.plays for group in others)
         names = [name for name in _RATES if has_plays or name != "task_success"]
         rows = [
-            [group.name, f"{group.episodes:,}", *(metrics.format_rate(getattr(group, name)) for name in names)]
+            [
+                group.name,
+                f"{group.episodes:,}",
+                *(metrics.format_rate(getattr(group, name)) for name in names),
+            ]
             for group in others
         ]
         unit = "episodes, or over a study's tasks" if has_plays else "episodes"
         caption = f"Rates are means over {unit}, with repeats averaged inside each, and 95% intervals."
-        blocks.append(latex.table(caption, ["group", "episodes>", *(f"{_RATES[name]}>" for name in names)], [rows]))
+        blocks.append(
+            latex.table(caption, ["group", "episodes>", *(f"{_RATES[name]}>" for name in names)], [rows])
+        )
     if not report.groups:
         blocks.append(latex.comment(metrics.explain_empty_report(report)))
     return "\n\n".join(blocks)

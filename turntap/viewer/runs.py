@@ -46,7 +46,9 @@ def list_episodes(store: Store, query: QueryParams) -> Json:
     results = {each.play: each for each in store.task_results([Selection(run)], with_output=False)}
     return {
         "live": store.is_recording(run),
-        "episodes": [_episode_json(store, each) | _result_json(results.get(each.turns[0].play or "")) for each in page],
+        "episodes": [
+            _episode_json(store, each) | _result_json(results.get(each.turns[0].play or "")) for each in page
+        ],
         "next": page[-1].first_seq if len(found) > len(page) else None,
     }
 
