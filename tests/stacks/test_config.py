@@ -40,7 +40,7 @@ def test_a_template_is_found_beside_its_config():
             "unknown key upstreams.a.zzz. Use one of: url, model,",
         ),
         ("[upstreams.a]", "upstreams.a.url is missing. Add it."),
-        ("[upstreams.a]\nurl = 8080", "upstreams.a.url is wrong: Input should be a valid string."),
+        ("[upstreams.a]\nurl = 8080", "upstreams.a.url is wrong: give text in quotes."),
         ('[upstreams.a]\nurl = "http://me:hush/@box"', "upstreams.a.url is wrong: it should look like"),
         ('[upstreams.llama.cpp]\nurl = "box:1"', 'Write [upstreams."llama.cpp"].'),
         ("[upstreams.a]\nurl = box", "is not valid TOML"),

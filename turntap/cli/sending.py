@@ -1,56 +1,54 @@
 """The steps shared by the commands that send requests: load the settings, run the job, and report its gaps."""
 
-from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from typer import Context
 
 from turntap.channels.wording import Wording
 from turntap.cli.event_loop import run_interruptibly
 from turntap.cli.output import make_console, print_message, progress_bar
 from turntap.cli.usage import require_extra
-from turntap.errors import InputError, UnfinishedError
+from turntap.errors import UnfinishedError
+from turntap.log import configure_log
 from turntap.render.terminal import make_table, print_trimmed
+from turntap.replay.matrix_file import SettingsT, load_settings
 from turntap.replay.plan import Matrix
 from turntap.replay.resumable_run import ResumableRun
 from turntap.replay.sender import SendTotals
-from turntap.stacks.config import SectionT, load_toml_file
 from turntap.text import counted, one_line
+from turntap.wire.json_values import fix_surrogates
 
 _HOW_TO_RESUME = "Run the same command to resume."
 
 
-def load_matrix(file: Path | None = None, /, **flags: Any) -> Matrix:
-    return load_settings(Matrix, file, flags)
+def load_matrix(**flags: Any) -> Matrix:
+    """Return the settings of a command that takes no --matrix file. A flag that is None was not given."""
+    given = {key: value for key, value in flags.items() if key in Matrix.model_fields and value is not None}
+    return load_settings(Matrix, None, given)
 
 
-def load_settings(schema: type[SectionT], file: Path | None, flags: Mapping[str, Any]) -> SectionT:
-    """Read settings from a --matrix file, whose paths are relative to it, and override them with flags.
-
-    `flags` may be all of a command's parameters: each key of `schema` takes the flag of the same name.
-    """
-    values = load_toml_file(schema, file).model_dump() if file else {}
-    for key, value in values.items():
-        if file and isinstance(value, Path) and (key, str(value)) != ("suite", "starter"):
-            values[key] = file.parent / value.expanduser()
-    try:
-        settings = schema.model_validate(values | given_flags(schema, flags))
-    except ValidationError as error:
-        first = error.errors()[0]
-        flag, problem = str(first["loc"][0]).replace("_", "-"), first["msg"].removeprefix("Value error, ")
-        raise InputError(f"--{flag} is wrong: {problem}.") from None
+def command_settings(schema: type[SettingsT], context: Context) -> SettingsT:
+    """Return a command's settings: from its flags, or else its --matrix file, the environment or the defaults."""
+    flags = given_flags(context)
+    file = flags.pop("matrix", None)
+    settings = load_settings(schema, file and Path(file), flags, given_flags(context, "ENVIRONMENT"))
+    if settings.verbose:
+        configure_log(verbose=True)
     if getattr(settings, "ray", None):
         with require_extra("ray", "ray"):
             import_module("turntap.replay.engines.ray.driver")
     return settings
 
 
-def given_flags(schema: type[SectionT], flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the flags that the user gave and that `schema` has a key for."""
-    known = {key: flags.get(key) for key in schema.model_fields}
-    return {key: value for key, value in known.items() if value is not False and value not in (None, [], ())}
+def given_flags(context: Context, source: str = "COMMANDLINE") -> dict[str, Any]:
+    """Return the values of the parameters that came from `source`, each under the name of its setting."""
+    return {
+        name.rstrip("_"): fix_surrogates(value) if name == "name" else value
+        for name, value in context.params.items()
+        if getattr(context.get_parameter_source(name), "name", None) == source and value not in (None, ())
+    }
 
 
 def announce_job(job: ResumableRun, verb: str, size: str) -> None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from turntap.errors import InputError
 from turntap.files import read_toml
+from turntap.stacks.mistakes import describe_value_mistake
 from turntap.stacks.registry import DEFAULT_STACK, STACKS
 from turntap.stacks.upstream import Upstream, parse_url
 from turntap.text import one_line
@@ -84,16 +85,17 @@ def load_toml_file(kind: type[SectionT], path: Path) -> SectionT:
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is what to report.
         mistake = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        raise InputError(f"{path}: {_explain_mistake(kind, mistake)}") from None
+        raise InputError(f"{path}: {explain_mistake(kind, mistake)}") from None
 
 
-def _explain_mistake(kind: type[TomlSection], mistake: Mapping[str, Any]) -> str:
+def explain_mistake(kind: type[TomlSection], mistake: Mapping[str, Any]) -> str:
+    """Word one of pydantic's errors in a file of this kind: the key, and the remedy."""
     problem, location = mistake["type"], mistake["loc"]
     where = one_line(".".join(map(str, location)))
     if problem == "missing":
         return f"{where} is missing. Add it."
     if problem != "extra_forbidden":
-        return f"{where} is wrong: {mistake['msg'].removeprefix('Value error, ')}. Correct it."
+        return f"{where} is wrong: {describe_value_mistake(mistake)}."
     if len(location) == 3 and location[0] == "upstreams" and isinstance(mistake["input"], dict):
         name = one_line(".".join(location[1:]))
         return f'a name with a dot needs quotes. Write [upstreams."{name}"].'

@@ -125,7 +125,7 @@ def test_the_example_file_plans_a_sweep(cli, db):
         (["--sizes", "600"], "only 501 tools"),
         (["--sizes", "1:500", "--repeat", 1000], "limits are"),
         (["--name-length", "65"], "--name-length is wrong"),
-        (["--position", "top"], "'middle'"),
+        (["--position", "top"], "first, middle or last"),
         (["--hold", "0.8"], "percentage"),
         (["--distractors", "gone.json"], "Cannot read"),
         (["earlier"], "prints an existing sweep"),

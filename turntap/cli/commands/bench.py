@@ -15,8 +15,8 @@ from turntap.text import counted, one_line
 def bench(
     context: Context,
     suite: Annotated[
-        str, Argument(metavar="SUITE", help="`starter`, a suite's file, or a BFCL file or folder.")
-    ],
+        str | None, Argument(metavar="SUITE", help="`starter`, a suite's file, or a BFCL file or folder.")
+    ] = None,
     to: options.Targets = None,
     model: options.Models = None,
     channel: options.Channels = None,
@@ -54,37 +54,34 @@ def bench(
     from turntap.cli import sending
     from turntap.render.scores import print_score_summary
     from turntap.replay.tasks.bench import BenchRun, PicklableProvider, SamplingOptions, arms_with_models
-    from turntap.stacks.config import load_config
+    from turntap.replay.tasks.bench_settings import BenchSettings
     from turntap.suites.case import choose_cases
     from turntap.suites.files import read_suite
-    from turntap.wire.json_values import fix_surrogates
 
-    settings = sending.load_matrix(matrix, **context.params)
-    if settings.outcome or settings.finding or settings.episode:
-        advice = "Use --category to select cases."
-        raise InputError(f"{matrix} has turn filters, which apply only to replay. {advice}")
-    if not 0 <= temperature <= 100:
-        raise InputError("--temperature is wrong: give a number from 0 to 100.")
-    user_config = load_config(config)
+    settings = sending.command_settings(BenchSettings, context)  # from here on, read flags only from this
+    if settings.suite is None:
+        raise InputError("No suite is named. Give SUITE, such as `starter`, or `suite` in the --matrix file.")
+    db, dry_run, user_config = settings.db, settings.dry_run, settings.load_config()
     arms_with_models(settings, user_config)  # refuses a missing --to or --model before a database is made
     wording = Wording.from_config(user_config.wording)
-    parsed = read_suite(suite)
-    cases = choose_cases(parsed.cases, category or (), settings.sample, settings.seed)
-    if parsed.skipped and not category:
+    parsed = read_suite(settings.suite)
+    cases = choose_cases(parsed.cases, settings.category, settings.sample, settings.seed)
+    if parsed.skipped and not settings.category:
         print_message(f"Skipping what turntap cannot score: {one_line(', '.join(parsed.skipped), 400)}.")
-    tools = PicklableProvider(provider) if provider else None
-    sampling = SamplingOptions(temperature=temperature, max_tokens=max_tokens, max_steps=max_steps)
-    name = name and fix_surrogates(name)
+    tools = PicklableProvider(settings.provider) if settings.provider else None
+    sampling = SamplingOptions(
+        temperature=settings.temperature, max_tokens=settings.max_tokens, max_steps=settings.max_steps
+    )
     with open_database(None if dry_run and not db.exists() else db, create=True) as store:
         job = BenchRun(
             store,
             cases,
             settings,
             user_config,
-            name,
+            settings.name,
             sampling=sampling,
             tool_provider=tools,
-            identify=identify,
+            identify=settings.identify,
         )
         pending = job.count_pending()
         size = counted(len(cases), "case")

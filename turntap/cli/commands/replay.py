@@ -2,18 +2,19 @@
 
 from typing import Annotated
 
-from typer import Context
+from typer import Argument, Context
 
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.options import option
 from turntap.cli.output import make_console
+from turntap.errors import InputError
 from turntap.text import counted
 
 
 def replay(
     context: Context,
-    run: options.Run,
+    run: Annotated[str | None, Argument(metavar="RUN", help="A run, or RUN:ARM for one of its arms.")] = None,
     to: options.Targets = None,
     channel: options.Channels = None,
     model: options.Models = None,
@@ -48,19 +49,22 @@ def replay(
     from turntap.channels.wording import Wording
     from turntap.cli import sending
     from turntap.render.report import print_report_summary
+    from turntap.replay.plan import ReplaySettings
     from turntap.replay.tasks.turn import ReplayRun
-    from turntap.stacks.config import load_config
-    from turntap.wire.json_values import fix_surrogates
 
-    settings = sending.load_matrix(matrix, **context.params)
-    user_config = load_config(config)
+    settings = sending.command_settings(ReplaySettings, context)
+    if settings.run is None:
+        raise InputError(
+            "No run is named. Give RUN, or `run` in the --matrix file. `turntap runs` lists them."
+        )
+    db, dry_run, user_config = settings.db, settings.dry_run, settings.load_config()
     wording = Wording.from_config(user_config.wording)
     with open_database(db) as store:
-        source = store.select(run)
+        source = store.select(settings.run)
         for incomplete in store.runs_with_unclassified([source]):
             store.warn(unclassified_warning(incomplete).message)
-        plan = settings.plan(source, user_config, identify=identify)
-        with ReplayRun(store, plan, name and fix_surrogates(name)) as job:
+        plan = settings.plan(source, user_config, identify=settings.identify)
+        with ReplayRun(store, plan, settings.name) as job:
             pending = job.count_pending()
             size = f"{counted(pending.total(), 'request')} for {counted(job.turn_count, 'turn')}"
             sending.announce_job(job, "Would send" if dry_run else "Sending", size)

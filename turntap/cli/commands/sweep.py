@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from turntap.store.store import Store
 
 _Axis = list[str] | None
+_FOR_PRINTING = {"run", "hold", "format", "db", "config", "matrix", "identify", "dry_run"}
 
 
 def sweep(
@@ -40,7 +41,7 @@ def sweep(
     position: Annotated[
         _Axis, option("P,...", "Where the right tool goes: first, middle or last. [default: random]")
     ] = None,
-    suite: Annotated[Path | None, option("FILE", "Your own cases, as for bench.")] = None,
+    suite: Annotated[str | None, option("FILE", "Your own cases, as for bench.")] = None,
     distractors: Annotated[
         Path | None, option("FILE", "Your own tools, to offer beside the right ones.")
     ] = None,
@@ -77,20 +78,18 @@ def sweep(
     from turntap.proxy.tools_file import read_tools_file
     from turntap.replay.tasks.bench import BenchRun, SamplingOptions, arms_with_models
     from turntap.replay.tasks.sweep.catalogues import SweepSettings, expand_cases, select_sweep_cases
-    from turntap.stacks.config import load_config
-    from turntap.wire.json_values import fix_surrogates
     from turntap.wire.tools import read_tools
 
-    if hold is not None and not 1 < hold < 100:
-        raise InputError("--hold is wrong: give a percentage above 1 and below 100, such as 75.")
-    if run is not None:
-        if sending.given_flags(SweepSettings, context.params) or matrix or name:
+    settings = sending.command_settings(SweepSettings, context)
+    db, dry_run, hold, format_ = settings.db, settings.dry_run, settings.hold, settings.format
+    if settings.run is not None:
+        if sending.given_flags(context).keys() - _FOR_PRINTING:
             raise InputError("`sweep RUN` prints an existing sweep. To start one, use `sweep --as NAME`.")
         with open_database(db) as store:
-            _print_sweep(store, run, hold, format_)
+            _print_sweep(store, settings.run, hold, format_)
             return
 
-    settings, user_config = sending.load_settings(SweepSettings, matrix, context.params), load_config(config)
+    user_config = settings.load_config()
     arms_with_models(settings, user_config)  # refuses a missing --to or --model before a database is made
     wording = Wording.from_config(user_config.wording)
     chosen = select_sweep_cases(settings, print_message)
@@ -102,9 +101,9 @@ def sweep(
             cases,
             settings.model_copy(update={"repeat": 1}),  # each draw is a case of its own
             user_config,
-            name and fix_surrogates(name),
+            settings.name,
             sampling=SamplingOptions(temperature=settings.temperature, max_tokens=settings.max_tokens),
-            identify=identify,
+            identify=settings.identify,
             kind="sweep",
             extra_plan={"reuse_prefix": settings.reuse_prefix, "hold": hold and hold / 100},
         )

@@ -7,12 +7,12 @@ from enum import StrEnum
 from itertools import product
 from pathlib import Path
 from random import Random
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from turntap.errors import InputError
-from turntap.replay.plan import Matrix
+from turntap.replay.tasks.bench_settings import SuiteSettings
 from turntap.replay.tasks.sweep.distractors import Distractor, generate_distractors, pad_tool, topic_words
 from turntap.suites.case import SuiteCase, choose_cases
 from turntap.suites.files import read_suite
@@ -61,26 +61,26 @@ _Size = Annotated[int, Field(ge=1, le=MAX_TOOLS)]
 _NameLength = Annotated[int, Field(le=64)]  # OpenAI's limit
 
 
-class SweepSettings(Matrix):
+class SweepSettings(SuiteSettings):
     """The keys of a sweep's file, each a flag. A length of 0 leaves the text as it is written."""
 
+    run: str | None = None  # an earlier sweep to print
     sizes: Annotated[tuple[_Size, ...], _NOT_EMPTY, _NUMBERS] = tuple(range(5, 46, 5))
     description_length: Annotated[tuple[Annotated[int, Field(le=2000)], ...], _NOT_EMPTY, _NUMBERS] = (0,)
     name_length: Annotated[tuple[_NameLength, ...], _NOT_EMPTY, _NUMBERS] = (0,)
     position: Annotated[tuple[ToolPosition, ...], _NOT_EMPTY, _ITEMS] = (ToolPosition.RANDOM,)
     repeat: int = Field(default=3, ge=1, le=1000)
     reuse_prefix: bool = False
-    suite: Path | None = None
     distractors: Path | None = None
-    max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
-    temperature: float = Field(default=0.0, ge=0, le=100)
+    hold: float | None = None
+    format: Literal["table", "markdown", "md", "json", "jsonl", "csv"] = "table"
 
-    @field_validator("outcome", "finding", "episode")
+    @field_validator("hold")
     @classmethod
-    def _refuse_turn_filters(cls, chosen: tuple[str, ...]) -> tuple[str, ...]:
-        if chosen:
-            raise ValueError("it filters recorded turns, so it applies only to replay")
-        return chosen
+    def _check_hold(cls, hold: float | None) -> float | None:
+        if hold is not None and not 1 < hold < 100:
+            raise ValueError("give a percentage above 1 and below 100, such as 75")
+        return hold
 
 
 class _CaseDraw(NamedTuple):
@@ -104,7 +104,7 @@ class _CurveAxes(NamedTuple):
 def select_sweep_cases(sweep: SweepSettings, warn: Callable[[str], None]) -> list[SuiteCase]:
     """Return the suite's single-turn cases that have a right tool, or a sample of them."""
     path = sweep.suite or BUILT_IN_CASES
-    cases = read_suite("starter" if str(path) == "starter" else path).cases
+    cases = read_suite(path).cases
     usable = [case for case in cases if case.expected and not case.multi_turn]
     if not usable:
         raise InputError(f"{path} has no single-turn case that expects a call. Name a suite that has.")
