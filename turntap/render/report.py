@@ -1,20 +1,24 @@
-"""Shows a report and its warnings: in the terminal, in full or as a summary, and as Markdown for a paper."""
+"""Shows a report: in the terminal, in full or as a summary, and as Markdown for a paper."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from dataclasses import replace
 
 from rich.console import Console
 from rich.text import Text
 
+from turntap.analysis import GroupBy
 from turntap.analysis.bootstrap import DRAWS, SEED
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import Distribution, ReportGroup, TurnSetting, name_stacks
 from turntap.analysis.statistics import NOT_MEASURED, IntervalMethod, Rate, percent
-from turntap.analysis.warnings import ReportWarning
+from turntap.analysis.study_table import StudyTables, arrange_report
 from turntap.classify.describe import OUTCOME_COLOURS
 from turntap.classify.verdict import Outcome
 from turntap.render import markdown, metrics
-from turntap.render.terminal import GridRow, print_grid, print_prose, print_warning, style_counts
+from turntap.render.study_table import print_study_tables, study_markdown
+from turntap.render.terminal import GridRow, print_grid, print_prose, style_counts
+from turntap.render.warnings import print_report_warnings as print_report_warnings
+from turntap.render.warnings import warnings_markdown as warnings_markdown
 from turntap.text import counted, duration, one_line
 from turntap.version import __version__
 
@@ -26,7 +30,6 @@ healthy   turns in which nothing went wrong, whoever's fault
 fidelity  turns whose calls parse and name an offered tool, of those answered
 validity  turns whose calls fit their schemas, of those that attempt a call
 naive     fidelity, with serving failures counted against the model"""
-_MAX_WARNING_LINES = 4
 _PAPER_RATES = (
     *("healthy (95% interval)>", "naive>", "fidelity (95% interval)>", "pooled>"),
     *("call validity (95% interval)>", "pooled>"),
@@ -39,12 +42,19 @@ _DEFINITIONS = (
     "share of turns whose calls all satisfy their JSON Schema, among those of them that attempted a call. "
     "The naive rate is fidelity over every turn that offered tools, with serving failures as zeros."
 )
+_ABOUT_STUDIES = (
+    "A play is one run of the harness on one task, and task success is the share of plays that exited with "
+    "status 0. In a study each play gives one rate, and a task's plays are averaged. Means and intervals are then "
+    "over tasks, which take the place of episodes; pooled rates are over turns."
+)
 
 
 def print_report(console: Console, report: Report) -> None:
     if not report.groups:
         print_prose(console, metrics.explain_empty_report(report))
     else:
+        if any(group.plays for group in report.groups):
+            _print_task_success(console, report)
         if len(report.groups) == 1:
             _print_one_group(console, report.groups[0])
         else:
@@ -69,6 +79,30 @@ def print_report_summary(console: Console, report: Report) -> None:
     print_report_warnings(console, warnings, [group.name for group in report.groups])
 
 
+def _print_task_success(console: Console, report: Report) -> None:
+    """Print the studies' tables, or a row for each group where the report is regrouped."""
+
+    def cells(group: ReportGroup) -> list[str | Text]:
+        return [_interval_cell(group.task_success), f"{len(group.plays):,}"]
+
+    if report.by:
+        played = replace(report, groups=[group for group in report.groups if group.plays])
+        rows = _group_rows(played, cells, lambda group: list(map(Text, _describe_endings(group))))
+        print_grid(console, ("Tasks", "task success", "plays>"), rows, "ended")
+    else:
+        print_study_tables(console, StudyTables(arrange_report(report)))
+    console.print()
+
+
+def _describe_endings(group: ReportGroup) -> list[str]:
+    return [f"{count:,} {ending}" for ending, count in (group.endings or {}).items() if count]
+
+
+def _name_units(groups: Sequence[ReportGroup]) -> str:
+    """Return what the groups' rates are means over."""
+    return " or ".join(sorted({"tasks" if group.plays else "episodes" for group in groups}))
+
+
 def _print_several_groups(console: Console, report: Report) -> None:
     def rate_cells(group: ReportGroup) -> list[str | Text]:
         pooled = percent(group.fidelity.pooled) if group.fidelity else "-"
@@ -79,7 +113,8 @@ def _print_several_groups(console: Console, report: Report) -> None:
 
     headings = ("Rates", "healthy", "naive>", "fidelity", "pooled>", "validity")
     print_grid(console, headings, _group_rows(report, rate_cells))
-    console.print("Means over episodes, with 95% intervals. Pooled is fidelity over turns.", style="dim")
+    units = _name_units(report.groups)
+    console.print(f"Means over {units}, with 95% intervals. Pooled is fidelity over turns.", style="dim")
     console.print()
     print_grid(console, ("Outcomes", "episodes>", "turns>"), list(_outcome_rows(report)))
     console.print()
@@ -111,7 +146,7 @@ def _group_rows(
     rows = []
     for group in report.groups:
         run = f"{group.run}:" if several_runs else ""
-        if group.episode:
+        if GroupBy.EPISODE in report.by:
             section, label = f"{run}{group.arm}", group.name.removesuffix(f" {group.arm}")
         elif report.by:
             section, label = "", group.name
@@ -143,9 +178,10 @@ def _print_one_group(console: Console, group: ReportGroup) -> None:
         if count:
             bar = Text("━" * max(1, round(count / group.turns * _BAR_WIDTH)), OUTCOME_COLOURS[outcome])
             outcomes.append(GridRow(outcome, [f"{count:,}", percent(count / group.turns), bar]))
-    print_grid(console, ("Outcomes", "turns>", "share>", ""), outcomes)
-    console.print()
-    headings = ["per episode>", "95% interval", "pooled>", "turns>"]
+    if outcomes:
+        print_grid(console, ("Outcomes", "turns>", "share>", ""), outcomes)
+        console.print()
+    headings = ["per task>" if group.plays else "per episode>", "95% interval", "pooled>", "turns>"]
     if group.empty_in_worst_case:
         headings.append("worst case>")
     rates = [
@@ -158,7 +194,7 @@ def _print_one_group(console: Console, group: ReportGroup) -> None:
         "left out": [Text(phrase) for phrase in metrics.describe_omitted_turns([group])],
         "causes": style_counts(group.causes),
         "findings": style_counts(group.findings),
-        "attempts": [Text(f"{group.attempts_per_turn:.2f} per turn")],
+        "attempts": [Text(f"{group.attempts_per_turn:.2f} per turn")] if group.turns else [],
         "latency": _time_items(group.latency),
         "first token": _time_items(group.first_token),
         "prompt": _token_items(group.prompt_tokens),
@@ -194,6 +230,7 @@ def report_markdown(report: Report) -> str:
         return markdown.document([markdown.prose(metrics.explain_empty_report(report)), warnings])
     costs = ([group.name, *metrics.cost_cells(group)] for group in groups)
     blocks = [
+        *_tasks_markdown(report),
         markdown.heading(2, "Rates"),
         markdown.table(("group", "episodes>", "turns>", *_PAPER_RATES), map(_markdown_rate_row, groups)),
         warnings,
@@ -206,6 +243,25 @@ def report_markdown(report: Report) -> str:
         markdown.paragraph(*_describe_methods(report)),
     ]
     return markdown.document(blocks)
+
+
+def _tasks_markdown(report: Report) -> Iterator[str]:
+    played = [group for group in report.groups if group.plays]
+    if played:
+        yield markdown.heading(2, "Tasks")
+    if played and report.by:
+        rows = (
+            [
+                each.name,
+                _markdown_mean(each.task_success),
+                f"{len(each.plays):,}",
+                ", ".join(_describe_endings(each)),
+            ]
+            for each in played
+        )
+        yield markdown.table(("group", "task success (95% interval)>", "plays>", "ended"), rows)
+    elif played:
+        yield study_markdown(StudyTables(arrange_report(report)))
 
 
 def _markdown_rate_row(group: ReportGroup) -> list[str]:
@@ -251,8 +307,12 @@ def _describe_methods(report: Report) -> Iterator[str]:
     missing = sum(run.lost + run.unclassified + run.waiting for run in report.runs)
     if missing:
         yield f"The results omit {counted(missing, 'exchange')} that could not be recorded or classified."
-    yield "Rates are means over episodes, with repeats averaged inside each; pooled rates are over turns."
-    rates = (rate for group in groups for rate in (group.healthy, group.fidelity, group.call_validity))
+    if not all(group.plays for group in groups):
+        yield "Rates are means over episodes, with repeats averaged inside each; pooled rates are over turns."
+    if any(group.plays for group in groups):
+        yield _ABOUT_STUDIES
+    names = ("task_success", "healthy", "fidelity", "call_validity")
+    rates = (getattr(group, name) for group in groups for name in names)
     methods = {rate.method for rate in rates if rate}
     if IntervalMethod.GAFFKE in methods:
         yield (
@@ -288,40 +348,3 @@ def _describe_server(setting: TurnSetting) -> str:
     ]
     [stack_name] = name_stacks([stack])
     return f"The model {setting.model or '(unnamed)'} ran on {stack_name} ({', '.join(filter(None, facts))})"
-
-
-def print_report_warnings(
-    console: Console, warnings: Sequence[ReportWarning], subjects: Sequence[str] = ()
-) -> None:
-    if warnings:
-        console.print()
-    for warning, lines in _group_by_code(warnings, subjects):
-        hidden = len(lines) - _MAX_WARNING_LINES
-        if hidden > 1 and not warning.blocking:
-            lines = [*lines[:_MAX_WARNING_LINES], f"and {hidden:,} more, listed by --format json"]
-        print_warning(console, warning.headline, lines, loud=warning.blocking)
-
-
-def warnings_markdown(warnings: Sequence[ReportWarning], subjects: Sequence[str] = ()) -> str:
-    return "\n".join(
-        f"- **{markdown.paragraph(warning.headline)}** {markdown.paragraph('; '.join(lines))}".rstrip()
-        for warning, lines in _group_by_code(warnings, subjects)
-    )
-
-
-def _group_by_code(
-    warnings: Sequence[ReportWarning], subjects: Sequence[str]
-) -> Iterator[tuple[ReportWarning, list[str]]]:
-    """Yield the first warning of each code, with a line for each subject that has one.
-
-    `subjects` names all the groups on show, so that a detail that holds for every one of them is not repeated.
-    """
-    for code, (first, *others) in groupby(warnings, key=lambda warning: warning.code):
-        detailed = [warning for warning in (first, *others) if warning.detail]
-        details = {warning.detail for warning in detailed}
-        if code == "few_episodes" and len(detailed) > 1:  # common, and the table shows which
-            yield first, [f"{len(detailed):,} of the {len(subjects):,} groups"]
-        elif len(details) == 1 and {warning.subject for warning in detailed} == set(subjects):
-            yield first, [("every group: " if len(subjects) > 1 else "") + details.pop()]
-        else:
-            yield first, [warning.subject_and_detail for warning in detailed]

@@ -12,11 +12,16 @@ from turntap.analysis.report.plays import PlayFault
 from turntap.analysis.study_table import StudyTable, StudyTables
 from turntap.classify.plays import PlayEnding
 from turntap.render import latex, markdown, metrics
-from turntap.render.report import print_report_warnings, warnings_markdown
 from turntap.render.terminal import GridRow, print_grid, print_prose
+from turntap.render.warnings import print_report_warnings, warnings_markdown
 from turntap.text import counted, one_line
 
-_RATES = {"task success": "task_success", "healthy turns": "healthy", "fidelity": "fidelity"}
+_RATES = {
+    "task success": "task_success",
+    "healthy turns": "healthy",
+    "fidelity": "fidelity",
+    "call validity": "call_validity",
+}
 _FAILURES = {
     PlayFault.STACK: "failed: server fault",
     PlayFault.OTHER: "failed: other fault",
@@ -28,8 +33,9 @@ _LABEL_WIDTH, _COLUMN_WIDTH = 23, 16
 _ABOUT_RATES = "Rates are means over tasks, with repeats averaged inside each, and 95% intervals."
 _ABOUT_ROWS = (
     "Task success is the share of plays in which the harness exited with 0. A turn is healthy if nothing went "
-    "wrong in it. Fidelity is the share of the model's replies that hold a usable call, and is not measured where "
-    "the model never saw the tools."
+    "wrong in it. Fidelity is the share of replies that call an offered tool, so a closing answer counts against "
+    "it. Call validity is the share of calling replies that fit their schemas. Neither is measured where the "
+    "model never saw the tools."
 )
 _ABOUT_FAULTS = (
     "A failed play is counted by the faults in its turns, the server's first. No fault seen does not prove that "
