@@ -37,16 +37,13 @@ def uneven_repeats_p_value(
     """Return the chance of a total change this large, if each question's repeats were dealt to the sides at random.
 
     Signs mislead where one side has fewer repeats: a single try usually misses a rare failure that twenty tries show.
-    This is the Cochran-Mantel-Haenszel test, which allows for that. It is 0 if no question has uneven repeats.
+    This is the Cochran-Mantel-Haenszel test, which allows for that.
     """
     (a, b), (a_repeats, b_repeats) = rates, repeats
-    uneven = a_repeats != b_repeats
-    if not uneven.any():
-        return 0.0
     total = a_repeats + b_repeats
     pooled = (a * a_repeats + b * b_repeats) / total
     dealt = pooled * (1 - pooled) * total / (total - 1) * (1 / a_repeats + 1 / b_repeats)
-    variances = np.where(uneven, dealt, (b - a) ** 2)
+    variances = np.where(a_repeats != b_repeats, dealt, (b - a) ** 2)
     return _normal_p_value(float((weights * (b - a)).sum()), float((weights**2 * variances).sum()))
 
 

@@ -8,6 +8,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from turntap.analysis import statistics
 from turntap.analysis.compare.chance import Floats, sign_flip_p_value, uneven_repeats_p_value
@@ -138,46 +139,42 @@ def measure_paired(pairing: Pairing, measure: Measure) -> RateChange | None:
     a_successes, b_successes = a.table.evaluate(measure)[a.rows], b.table.evaluate(measure)[b.rows]
     before = np.bincount(a.question, a_successes) / a.repeats
     after = np.bincount(b.question, b_successes) / b.repeats
-    episodes = EpisodeGroups(a["episode"][start_offsets(a.repeats)])
-    _, episode, sizes = np.unique(
-        a["episode"][start_offsets(a.repeats)], return_inverse=True, return_counts=True
+    change = paired_change(
+        before,
+        after,
+        episodes=a["episode"][start_offsets(a.repeats)],
+        repeats=(a.repeats, b.repeats),
+        rates_by_repeat=(_rates_by_repeat(a, a_successes), _rates_by_repeat(b, b_successes)),
     )
-    change = _measure_change(
-        episodes.means(before),
-        episodes.means(after),
-        uneven_repeats_p_value((before, after), (a.repeats, b.repeats), 1 / sizes[episode]),
-        (_rates_by_repeat(a, a_successes), _rates_by_repeat(b, b_successes)),
-    )
-    return replace(
-        change,
-        turns=len(before),
-        left_out=pairing.questions - len(before),
-        fixed=int((after > before).sum()),
-        broken=int((after < before).sum()),
-    )
+    return replace(change, left_out=pairing.questions - len(before))
 
 
 def paired_change(
-    a_rates: Sequence[float],
-    b_rates: Sequence[float],
+    a_rates: ArrayLike,
+    b_rates: ArrayLike,
     *,
-    repeats: tuple[Sequence[int], Sequence[int]] | None = None,
+    episodes: ArrayLike | None = None,
+    repeats: tuple[ArrayLike, ArrayLike] | None = None,
     rates_by_repeat: tuple[Sequence[float], Sequence[float]] = ((), ()),
 ) -> RateChange:
-    """Measure the change between two aligned lists of rates, one rate for each episode, case or task.
+    """Measure the change between two aligned lists of rates, one rate for each turn, case or task.
 
-    `repeats` says how many repeats each rate averages. Give it if the sides may differ in that, or the verdict can
-    be a false alarm. `rates_by_repeat` is each side's overall rate in each of its repeats, for the noise floor.
+    `episodes` numbers the episode of each pair; by default each is its own. `repeats` says how many repeats each
+    rate averages. Give it if the sides may differ in that, or the verdict can be a false alarm. `rates_by_repeat`
+    is each side's overall rate in each of its repeats, for the noise floor.
     """
-    if len(a_rates) != len(b_rates) or not len(a_rates):
+    a, b = np.asarray(a_rates, dtype=float), np.asarray(b_rates, dtype=float)
+    if len(a) != len(b) or not len(a):
         raise ValueError("A paired change needs two lists of one length, and at least one pair.")
-    a, b = np.array(a_rates, dtype=float), np.array(b_rates, dtype=float)
+    episode = np.arange(len(a)) if episodes is None else np.asarray(episodes)
     uneven_p_value = 0.0
-    if repeats:
-        counts = np.array(repeats[0], dtype=float), np.array(repeats[1], dtype=float)
-        uneven_p_value = uneven_repeats_p_value((a, b), counts, np.ones(len(a)))
+    if repeats and not np.array_equal(*repeats):
+        _, number, sizes = np.unique(episode, return_inverse=True, return_counts=True)
+        counts = np.asarray(repeats[0], dtype=float), np.asarray(repeats[1], dtype=float)
+        uneven_p_value = uneven_repeats_p_value((a, b), counts, 1 / sizes[number])
+    groups = EpisodeGroups(episode)
     return replace(
-        _measure_change(a, b, uneven_p_value, rates_by_repeat),
+        _measure_change(groups.means(a), groups.means(b), uneven_p_value, rates_by_repeat),
         turns=len(a),
         left_out=0,
         fixed=int((b > a + _TOLERANCE).sum()),
