@@ -104,7 +104,9 @@ def main() -> None:
             held, width = measure(samples, truth, IntervalChoice.GAFFKE)
             bootstrap_held, bootstrap_width = measure(samples, truth, IntervalChoice.BOOTSTRAP)
             cells.append(f"{held:.1%} ({bootstrap_held:.0%})")
-        print(f"| {name} | {' | '.join(cells)} | {width * 100:.1f} ({bootstrap_width * 100:.1f}) |", flush=True)
+        print(
+            f"| {name} | {' | '.join(cells)} | {width * 100:.1f} ({bootstrap_width * 100:.1f}) |", flush=True
+        )
 
 
 if __name__ == "__main__":

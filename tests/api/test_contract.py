@@ -16,7 +16,7 @@ FUNCTIONS = {
     "max_body=128, host='127.0.0.1', port=0, token=None, no_token=False, allow_host=(), quiet=True, config=None)",
     "judge": "(request, reply, *, status=200, path='/v1/chat/completions')",
     "turns": "(*runs, db=None)",
-    "report": "(*runs, by=(), db=None)",
+    "report": "(*runs, by=(), interval=None, db=None)",
 }
 VERDICT = "outcome cause blame calls valid findings evidence guess"
 RECORDS = {

@@ -20,6 +20,11 @@ def chosen_interval() -> IntervalChoice:
     return _chosen.get()
 
 
+def name_intervals() -> str:
+    """Name the intervals in use, for a caption."""
+    return f"95% {'Gaffke' if chosen_interval() is IntervalChoice.GAFFKE else 'bootstrap'} intervals"
+
+
 @contextmanager
 def using_interval(method: str | None) -> Iterator[None]:
     """Compute the intervals inside this block by the named method. None keeps the method in use."""

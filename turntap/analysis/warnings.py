@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
+from turntap.analysis.interval_choice import IntervalChoice, chosen_interval
 from turntap.store.runs import Run
 from turntap.text import counted
 
@@ -24,13 +25,14 @@ HEADLINES = {
     "unjudged_calls": "Unchecked calls are left out of validity. If their tools are unknown, record with --tools.",
     "pooled_differs": "Pooled and per-episode rates are far apart.",
     "mixed_versions": "Stack versions are mixed in one group.",
-    "few_episodes": f"With fewer than {FEW_EPISODES} episodes, intervals are often too narrow.",
+    "few_episodes": f"With fewer than {FEW_EPISODES} episodes, intervals are wide.",
     "by_tool": "A tool's rates cover only the turns that called it.",
     "unmatched": "Arms with no namesake on the other side were not compared.",
     "unpaired": "Neither side replays the other, so the tasks may differ as well.",
 }
 """The warnings of reports, comparisons and sweeps, by code, the most severe first. The gate words its own."""
 
+_NARROW_BOOTSTRAP = f"With fewer than {FEW_EPISODES} episodes, bootstrap intervals are often too narrow."
 _BLOCKING_CODES = ("lost", "unclassified", "waiting", "provisional")
 
 
@@ -56,7 +58,8 @@ class ReportWarning:
     def from_code(cls, code: str, subject: str = "", detail: str = "") -> Self:
         """Make one of the warnings in `HEADLINES`."""
         verdict = GateVerdict.TOO_LITTLE_DATA if code in _BLOCKING_CODES else GateVerdict.PASS
-        return cls(code, HEADLINES[code], subject, detail, verdict)
+        is_narrow = code == "few_episodes" and chosen_interval() is IntervalChoice.BOOTSTRAP
+        return cls(code, _NARROW_BOOTSTRAP if is_narrow else HEADLINES[code], subject, detail, verdict)
 
     @property
     def blocking(self) -> bool:

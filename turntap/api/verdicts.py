@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from turntap.analysis import GroupBy
+from turntap.analysis.interval_choice import using_interval
 from turntap.api.arguments import File, database_path, warn
 from turntap.api_types import Call, Group, Problem, Turn, Verdict
 from turntap.errors import InputError
@@ -48,8 +49,13 @@ def turns(*runs: str, db: File | None = None) -> Iterator[Turn]:
         yield from map(_public_turn, store.turns(selections))
 
 
-def report(*runs: str, by: str | Sequence[str] = (), db: File | None = None) -> list[Group]:
-    """Return outcomes and rates for each run and arm, or `by` model, stack, channel, episode, tool or task."""
+def report(
+    *runs: str, by: str | Sequence[str] = (), interval: str | None = None, db: File | None = None
+) -> list[Group]:
+    """Return outcomes and rates for each run and arm, or `by` model, stack, channel, episode, tool or task.
+
+    `interval` is the method of the 95% intervals: `gaffke`, the default, or `bootstrap`.
+    """
     from turntap.analysis.report.build import report_runs
     from turntap.index.open_store import open_store
 
@@ -57,7 +63,7 @@ def report(*runs: str, by: str | Sequence[str] = (), db: File | None = None) -> 
         grouping = [GroupBy(each) for each in ([by] if isinstance(by, str) else by)]
     except ValueError:
         raise InputError(f"A report cannot be grouped by {by}. Choose among {', '.join(GroupBy)}.") from None
-    with open_store(database_path(db), warn) as store:
+    with using_interval(interval), open_store(database_path(db), warn) as store:
         result = report_runs(store, [store.select(spec) for spec in runs], grouping)
     for warning in result.warnings:
         warn(warning.message)

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+from turntap.analysis.interval_choice import IntervalChoice, using_interval
 from turntap.channels.registry import CHANNELS, ChannelName
 from turntap.classify.catalogue import FindingCode
 from turntap.classify.verdict import Outcome
@@ -37,6 +38,12 @@ def repeatable(metavar: str, help: str, default: str = "") -> Any:
     return option(metavar, f"{help} May be repeated.{default_note}")
 
 
+def _use_interval(context: Context, method: IntervalChoice | None) -> IntervalChoice | None:
+    """Make the method hold until the command ends, so that the command need not pass it on."""
+    context.with_resource(using_interval(method))
+    return method
+
+
 # For any command.
 Db = Annotated[Path, Option("--db", envvar="TURNTAP_DB", metavar="FILE", help="The database of recordings.")]
 ConfigFile = Annotated[
@@ -45,6 +52,14 @@ ConfigFile = Annotated[
 ]
 Format = Annotated[StandardFormat, format_option(StandardFormat)]
 Full = Annotated[bool, Option("--full", help="Show everything, with nothing shortened.")]
+Interval = Annotated[
+    IntervalChoice | None,
+    option(
+        "gaffke|bootstrap",
+        "The method of the 95% intervals. bootstrap is too narrow with few episodes. [default: gaffke]",
+        callback=_use_interval,
+    ),
+]
 
 # Choosing what was recorded.
 Run = Annotated[str, Argument(metavar="RUN", help="A run, or RUN:ARM for one of its arms.")]

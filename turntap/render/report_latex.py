@@ -1,5 +1,6 @@
 """Writes a report's rates as LaTeX: a study's tables of model by channel, and a row for each other group."""
 
+from turntap.analysis.interval_choice import name_intervals
 from turntap.analysis.report.build import Report
 from turntap.analysis.study_table import StudyTables, arrange_report
 from turntap.render import latex, metrics
@@ -28,7 +29,7 @@ def report_latex(report: Report) -> str:
             for group in others
         ]
         unit = "episodes, or over a study's tasks" if has_plays else "episodes"
-        caption = f"Rates are means over {unit}, with repeats averaged inside each, and 95% intervals."
+        caption = f"Rates are means over {unit}, with repeats averaged inside each, and {name_intervals()}."
         blocks.append(
             latex.table(caption, ["group", "episodes>", *(f"{_RATES[name]}>" for name in names)], [rows])
         )

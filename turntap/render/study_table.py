@@ -7,6 +7,7 @@ from itertools import groupby
 from rich.console import Console
 from rich.text import Text
 
+from turntap.analysis.interval_choice import name_intervals
 from turntap.analysis.report.group import ReportGroup
 from turntap.analysis.report.plays import PlayFault
 from turntap.analysis.study_table import StudyTable, StudyTables
@@ -30,7 +31,6 @@ _FAILURES = {
 }
 _NOT_PLAYED = "not played"
 _LABEL_WIDTH, _COLUMN_WIDTH = 23, 16
-_ABOUT_RATES = "Rates are means over tasks, with repeats averaged inside each, and 95% intervals."
 _ABOUT_ROWS = (
     "Task success is the share of plays in which the harness exited with 0. A turn is healthy if nothing went "
     "wrong in it. Fidelity is the share of replies that call an offered tool, so a closing answer counts against "
@@ -98,8 +98,12 @@ def print_study_tables(console: Console, study: StudyTables) -> None:
             print_grid(console, ["", *(f"{one_line(channel)}>" for channel in channels)], rows)
             console.print()
     if study.tables:
-        print_prose(console, f"{_ABOUT_RATES} {_ABOUT_ROWS} {_ABOUT_FAULTS}", "dim")
+        print_prose(console, f"{_about_rates()} {_ABOUT_ROWS} {_ABOUT_FAULTS}", "dim")
     print_report_warnings(console, study.warnings, _group_names(study.tables))
+
+
+def _about_rates() -> str:
+    return f"Rates are means over tasks, with repeats averaged inside each, and {name_intervals()}."
 
 
 def _sections(table: StudyTable, digits: int) -> Iterator[list[list[str]]]:
@@ -119,7 +123,7 @@ def study_markdown(study: StudyTables) -> str:
         blocks.append(markdown.heading(3, f"{_title(table, study.tables)}, {counted(table.tasks, 'task')}"))
         blocks.append(markdown.table(_headings(table), (row for rows in _sections(table, 1) for row in rows)))
     if study.tables:
-        blocks.append(markdown.paragraph(_ABOUT_RATES, _ABOUT_ROWS, _ABOUT_FAULTS))
+        blocks.append(markdown.paragraph(_about_rates(), _ABOUT_ROWS, _ABOUT_FAULTS))
     return markdown.document([*blocks, warnings_markdown(study.warnings, _group_names(study.tables))])
 
 
@@ -133,6 +137,6 @@ def study_latex(study: StudyTables) -> str:
     for index, table in enumerate(study.tables):
         subject = f"Task success by model and channel on {_title(table, study.tables)}"
         notes = "" if index else f" {_ABOUT_ROWS} {_ABOUT_FAULTS}"
-        caption = f"{subject}, over {counted(table.tasks, 'task')}. {_ABOUT_RATES}{notes}"
+        caption = f"{subject}, over {counted(table.tasks, 'task')}. {_about_rates()}{notes}"
         blocks.append(latex.table(caption, _headings(table), _sections(table, 0)))
     return "\n\n".join(blocks)

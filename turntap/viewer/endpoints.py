@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from turntap.analysis.interval_choice import chosen_interval, using_interval
 from turntap.index.open_store import open_store
 from turntap.stacks.config import Config
 from turntap.store.store import Store, read_store
@@ -44,6 +45,7 @@ class Endpoints:
         self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
         self._writer = ThreadPoolExecutor(1)  # a connection belongs to the thread that made it
         self._cleanup = ExitStack()
+        self._interval = chosen_interval()  # the pools' threads do not inherit it
 
     def __enter__(self) -> Self:
         opening = self._writer.submit(lambda: self._cleanup.enter_context(open_store(self._path, self._warn)))
@@ -64,7 +66,7 @@ class Endpoints:
         return await loop.run_in_executor(pool, self._read, self._readers[name], query)
 
     def _read(self, endpoint: Endpoint, query: QueryParams) -> Json | bytes:
-        with read_store(self._path, self._warn) as store:
+        with read_store(self._path, self._warn) as store, using_interval(self._interval):
             return endpoint(store, query)
 
     def _get_version(self) -> Json:

@@ -13,6 +13,7 @@ def compare(
     a: Annotated[str, Argument(metavar="A", help="The baseline: RUN or RUN:ARM.")],
     b: Annotated[str, Argument(metavar="B", help="RUN or RUN:ARM. Each of its arms is compared with A.")],
     format_: options.Format = "table",
+    interval: options.Interval = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
     """Show what changed from run A to run B.

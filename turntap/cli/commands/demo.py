@@ -5,11 +5,12 @@ from typing import Annotated
 
 from turntap.cli.database import open_database
 from turntap.cli.event_loop import run_interruptibly
-from turntap.cli.options import option
+from turntap.cli.options import Interval, option
 from turntap.cli.output import make_console
 
 
 def demo(
+    interval: Interval = None,
     db: Annotated[
         Path | None, option("FILE", "Keep the runs here. [default: keep nothing]", envvar="TURNTAP_DB")
     ] = None,

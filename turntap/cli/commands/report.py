@@ -35,6 +35,7 @@ def report(
         ReportFormat, options.format_option(ReportFormat, "html is a page; the last three are charts.")
     ] = "table",
     output: Annotated[Path | None, Option("--output", "-o", metavar="PATH", help=_OUTPUT_HELP)] = None,
+    interval: options.Interval = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
     """Report the outcomes, rates and costs of each run and arm.

@@ -37,6 +37,7 @@ def run(
     max_body: options.MaxBody = options.DEFAULT_MAX_BODY_MB,
     identify: options.Identify = True,
     quiet: options.Quiet = False,
+    interval: options.Interval = None,
     config: options.ConfigFile = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:

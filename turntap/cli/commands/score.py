@@ -14,6 +14,7 @@ def score(
     provider: options.Provider = None,
     full: options.Full = False,
     format_: options.Format = "table",
+    interval: options.Interval = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
     """Score a run of `bench`: which calls were right, by case and by category.

@@ -12,6 +12,7 @@ def ui(
     token: options.Token = None,
     no_token: options.NoToken = False,
     allow_host: options.AllowedHosts = None,
+    interval: options.Interval = None,
     config: options.ConfigFile = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
