@@ -52,6 +52,7 @@ class ArmSettings(TomlSection):
     api_key_env: str | None = None
     dry_run: bool = False
     identify: bool = True
+    interval: Literal["gaffke", "bootstrap"] | None = None
     verbose: bool = False
     config: Path | None = None
     db: Path = Path("turntap.db")

@@ -42,6 +42,7 @@ def bench(
     matrix: options.MatrixFile = None,
     dry_run: options.DryRun = False,
     identify: options.Identify = True,
+    interval: options.Interval = None,
     config: options.ConfigFile = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
