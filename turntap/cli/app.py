@@ -17,7 +17,7 @@ from turntap.version import __version__
 # In the order of the help. Each is the function of that name, in the module of that name in `commands`.
 COMMAND_NAMES = (
     *("demo", "run", "serve", "mitm"),
-    *("runs", "turns", "plays", "show", "prompt", "ui", "report", "diagnose", "replay", "compare"),
+    *("runs", "turns", "plays", "show", "prompt", "ui", "report", "diagnose", "replay", "study", "compare"),
     *("bench", "score", "suite", "gate", "sweep", "probe", "shrink", "playback"),
     *("export", "import", "merge", "prune"),
 )
@@ -40,7 +40,7 @@ def _add_command(name: str) -> None:
     identifier = f"{name}_" if iskeyword(name) else name
     function = getattr(import_module(f"turntap.cli.commands.{identifier}"), identifier)
     summary, _, _ = (function.__doc__ or "").partition("\n")  # or Typer would cut it short
-    settings = {"allow_interspersed_args": name != "run"}  # flags after run's COMMAND belong to it
+    settings = {"allow_interspersed_args": name not in ("run", "study")}  # flags after COMMAND are its own
     app.command(name, cls=TurntapCommand, short_help=summary, context_settings=settings)(function)
 
 
