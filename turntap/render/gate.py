@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.gate.decision import BUDGET_HEADLINES, DecisionRow, GateDecision
+from turntap.analysis.gate.decision import GATE_HEADLINES, DecisionRow, GateDecision
 from turntap.analysis.statistics import percent
 from turntap.analysis.warnings import GateVerdict
 from turntap.render import markdown
@@ -14,7 +14,12 @@ from turntap.render.metrics import format_points
 from turntap.render.terminal import GridRow, print_grid, print_prose, print_warnings
 from turntap.text import counted, one_line
 
-_STYLES = {GateVerdict.PASS: "green", GateVerdict.FAIL: "red", GateVerdict.TOO_LITTLE_DATA: "yellow"}
+_STYLES = {
+    GateVerdict.PASS: "green",
+    GateVerdict.FAIL: "red",
+    GateVerdict.TOO_LITTLE_DATA: "yellow",
+    None: "dim",
+}
 _MAX_CASES_NAMED = 5
 _NONCHARACTERS = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}  # all that XML forbids and `one_line` lets through
 
@@ -23,9 +28,10 @@ def print_decision(console: Console, decision: GateDecision) -> None:
     for role, setting in _describe_sides(decision).items():
         print_prose(console, setting, label=Text(f"{role}  ", "dim"))
     console.print()
+    bounded = _has_bounds(decision)
     rows = [
-        GridRow(row.name, [*_cells(row), Text(_label(row.verdict), _STYLES[row.verdict])])
-        for row in decision.rows
+        GridRow(row.name, [*_cells(row, bounded), Text(_label(row.verdict), _STYLES[row.verdict])])
+        for row in (*decision.rows, *decision.unchecked)
     ]
     print_grid(console, _headings(decision), rows)
     reasons = list(_list_reasons(decision))
@@ -48,7 +54,11 @@ def decision_messages(decision: GateDecision) -> Iterator[str]:
 
 
 def decision_markdown(decision: GateDecision) -> str:
-    rows = ([row.name, *_cells(row), _label(row.verdict)] for row in decision.rows)
+    bounded = _has_bounds(decision)
+    rows = (
+        [row.name, *_cells(row, bounded), _label(row.verdict)]
+        for row in (*decision.rows, *decision.unchecked)
+    )
     sides = _describe_sides(decision)
     blocks = [
         markdown.heading(2, f"Gate: {_label(decision.verdict)}"),
@@ -83,37 +93,55 @@ def decision_junit(decision: GateDecision) -> str:
     return str(ElementTree.tostring(root, "us-ascii", xml_declaration=True), "ascii")
 
 
-def _add_test_case(suite: ElementTree.Element, name: str, verdict: GateVerdict, message: str) -> None:
+def _add_test_case(suite: ElementTree.Element, name: str, verdict: GateVerdict | None, message: str) -> None:
     case = ElementTree.SubElement(suite, "testcase", classname="turntap.gate", name=_xml_text(name))
     if verdict is not GateVerdict.PASS:
         tag = "failure" if verdict is GateVerdict.FAIL else "error"
-        ElementTree.SubElement(case, tag, type=verdict, message=_xml_text(message)).text = _xml_text(message)
+        ElementTree.SubElement(case, tag, type=str(verdict), message=_xml_text(message)).text = _xml_text(
+            message
+        )
 
 
 def _xml_text(text: str) -> str:
     return one_line(text, 2000).translate(_NONCHARACTERS)
 
 
-def _label(verdict: GateVerdict) -> str:
-    return verdict.replace("_", " ")
+def _label(verdict: GateVerdict | None) -> str:
+    return verdict.replace("_", " ") if verdict else "not checked"
 
 
 def _describe_sides(decision: GateDecision) -> dict[str, str]:
     sides = {"candidate": decision.candidate, "reference": decision.reference}
-    return {role: f"{side.run}: {side.setting}" for role, side in sides.items()}
+    return {role: f"{side.run}: {side.setting}" for role, side in sides.items() if side}
 
 
 def _headings(decision: GateDecision) -> list[str]:
-    first = "category" if decision.candidate.suite else "rate"
-    return [first, f"{decision.candidate.unit}s>", "before>", "now>", "change>", "budget>", "verdict"]
+    side = decision.candidate
+    first = "measure" if not side.rows else "category" if side.suite else "rate"
+    floor = ["floor>"] if _has_bounds(decision) else []
+    return [first, f"{side.unit}s>", "before>", "now>", "change>", "budget>", *floor, "verdict"]
 
 
-def _cells(row: DecisionRow) -> list[str]:
+def _has_bounds(decision: GateDecision) -> bool:
+    return any(row.floor is not None or row.ceiling is not None for row in decision.rows)
+
+
+def _cells(row: DecisionRow, bounded: bool) -> list[str]:
+    values, change = (row.reference, row.candidate), row.change_points
+    if row.unit == "tools":
+        shown = [None if each is None else f"{each:g} tools" for each in values]
+        shown.append(None if change is None else f"{change:+g}" if change else "0")
+    else:
+        shown = [None if each is None else percent(each, 1) for each in values]
+        shown.append(None if change is None else format_points(change))
+    bound = (
+        f"{row.floor:g}" if row.floor is not None else "-" if row.ceiling is None else f"max {row.ceiling:g}"
+    )
     return [
         "-" if row.size is None else f"{row.size:,}",
-        *("-" if rate is None else percent(rate, 1) for rate in (row.reference, row.candidate)),
-        "-" if row.change_points is None else format_points(row.change_points),
+        *(cell or "-" for cell in shown),
         "-" if row.budget_points is None else f"{row.budget_points:g}",
+        *([bound] if bounded else []),
     ]
 
 
@@ -137,9 +165,9 @@ def _list_reasons(decision: GateDecision) -> Iterator[tuple[GateVerdict, str]]:
 
 
 def _list_warnings(decision: GateDecision) -> Iterator[str]:
-    """Yield a sentence for each kind of warning about the budgets."""
-    for code in BUDGET_HEADLINES:
-        warnings = [warning for warning in decision.warnings if warning.code == code]
+    """Yield a sentence for each kind of warning that does not block."""
+    for code in GATE_HEADLINES:
+        warnings = [warning for warning in decision.warnings if warning.code == code and not warning.blocking]
         if warnings:
             rows = ", ".join(f"{one_line(warning.subject, 60)} ({warning.detail})" for warning in warnings)
             yield f"{warnings[0].headline}: {rows}."
@@ -147,12 +175,15 @@ def _list_warnings(decision: GateDecision) -> Iterator[str]:
 
 def _summarise(decision: GateDecision) -> str:
     verdicts = [row.verdict for row in decision.rows]
+    bounded = _has_bounds(decision)
     words = {
-        GateVerdict.FAIL: "over budget",
+        GateVerdict.FAIL: "failed" if bounded else "over budget",
         GateVerdict.TOO_LITTLE_DATA: "not judged",
-        GateVerdict.PASS: "within budget",
+        GateVerdict.PASS: "passed" if bounded else "within budget",
     }
     parts = [f"{verdicts.count(each):,} {words[each]}" for each in GateVerdict if each in verdicts]
     if decision.blocking_warnings:
         parts.append(f"and {counted(len(decision.blocking_warnings), 'other reason')} not to ship")
-    return f"Of {counted(len(verdicts), 'row')}: {', '.join(parts)}."
+    summary = f"Of {counted(len(verdicts), 'row')}: {', '.join(parts)}."
+    worse = [one_line(row.name, 60) for row in decision.unchecked if decision.loss(row) > 0]
+    return f"{summary} Worse, and not checked: {', '.join(worse)}." if worse else summary

@@ -142,7 +142,7 @@ def test_an_edited_suite_makes_the_reference_stale(bench, gate):
 def test_the_suggested_manifest_allows_the_noise_that_it_saw(bench, gate, cli):
     bench("second", model(timer="prose", music="prose"))
     Path("gate.toml").write_text(cli("gate", "second", "--reference", "first", "--suggest").out)
-    assert tomllib.loads(Path("gate.toml").read_text())["noise"] == {"lonely": 0, "simple": 50}
+    assert tomllib.loads(Path("gate.toml").read_text())["noise"] == {"lonely": 0, "simple": 50, "score": 40}
     assert gate("second").status == 0
 
 

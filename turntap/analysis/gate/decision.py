@@ -1,4 +1,4 @@
-"""Deciding a gate: every row must stay within its budget, and what is unknown does not ship."""
+"""Deciding a gate: every row must stay within its budget and above its floor, and what is unknown does not ship."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -6,31 +6,46 @@ from difflib import get_close_matches
 from typing import Any
 
 from turntap.analysis.gate.manifest import TOLERANCE, Manifest, round_up
-from turntap.analysis.gate.summary import GateSummary, blocking_warning
+from turntap.analysis.gate.summary import GateSummary, RowName, SummaryRow, blocking_warning, measure_name
 from turntap.analysis.warnings import GateVerdict, ReportWarning
 from turntap.text import counted, one_line
 
-BUDGET_HEADLINES = {
+GATE_HEADLINES = {
+    "not_checked": "Not checked, since the manifest has no budget or floor for it",
+    "not_executed": "No call was executed, so give --provider",
+    "catalog_drift": "The tools that the model was shown differ from the provider's",
+    "other_source": "The two sides replay different recordings, so the tasks may differ as well",
+    "other_repeats": "The two sides have different numbers of repeats, so their noise differs",
     "below_noise": "Tighter than the noise, so an unchanged setting may fail",
     "below_one_case": "Tighter than one {unit}, so a single miss can fail",
     "cannot_fail": "So wide that nothing can fail",
+    "floor_as_share": "A floor is a percentage, and this one is almost 0%",
 }
-"""The warnings about a row's budget, by code. They never block."""
+"""The warnings that never block, by code."""
+
+_LOOP_HINT = (
+    "A closing answer lowers fidelity, and healthy rose by {:g} points. "
+    "If a loop has ended, budget healthy and tool_use instead."
+)
+_MAX_DRIFT_NAMED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class DecisionRow:
-    """The verdict on one row, with the rates behind it."""
+    """The verdict on one row, with the values behind it."""
 
     name: str
-    verdict: GateVerdict
+    verdict: GateVerdict | None  # None where the manifest does not check it
     reason: str  # blank where it passes
-    size: int | None  # the candidate's cases or episodes
-    reference: float | None
+    size: int | None  # the candidate's units
+    reference: float | None  # these two are shares, or numbers of tools
     candidate: float | None
     budget_points: float | None
     change_points: float | None = None
     broken_cases: Sequence[str] = ()  # those that do worse in the candidate
+    floor: float | None = None
+    ceiling: float | None = None
+    unit: str = "points"  # of the budget, change, floor and ceiling; or "tools"
 
 
 @dataclass(frozen=True)
@@ -38,9 +53,10 @@ class GateDecision:
     """What `turntap gate` shows."""
 
     candidate: GateSummary
-    reference: GateSummary
+    reference: GateSummary | None
     rows: Sequence[DecisionRow]
-    warnings: Sequence[ReportWarning]  # the blocking ones, and then those about budgets
+    unchecked: Sequence[DecisionRow]  # measured, and not in the manifest
+    warnings: Sequence[ReportWarning]  # the blocking ones first
 
     @property
     def blocking_warnings(self) -> list[ReportWarning]:
@@ -50,108 +66,290 @@ class GateDecision:
     def verdict(self) -> GateVerdict:
         """The most severe verdict of any row or warning."""
         verdicts = {row.verdict for row in self.rows} | {warning.verdict for warning in self.warnings}
-        return min(verdicts, key=list(GateVerdict).index)
+        return next(verdict for verdict in GateVerdict if verdict in verdicts)
+
+    def loss(self, row: DecisionRow) -> float:
+        """Return by how much the row is worse than in the reference. A gain is negative."""
+        return (row.change_points or 0) * (1 if self.candidate.lower_is_better(row.name) else -1)
 
     def record(self) -> dict[str, Any]:
         blocking = self.blocking_warnings
         return {
             "verdict": self.verdict,
             "candidate": self.candidate.model_dump(include={"run", "setting", "suite"}),
-            "reference": self.reference.model_dump(include={"run", "setting", "suite"}),
+            "reference": self.reference and self.reference.model_dump(include={"run", "setting", "suite"}),
             "rows": [asdict(row) for row in self.rows],
+            "unchecked": [asdict(row) for row in self.unchecked],
             "doubts": [{"code": w.code, "message": w.message, "verdict": w.verdict} for w in blocking],
             "warnings": [warning.record() for warning in self.warnings if not warning.blocking],
         }
 
 
-def decide(candidate: GateSummary, reference: GateSummary, manifest: Manifest) -> GateDecision:
-    """Check every row that either side or the manifest has."""
-    names = dict.fromkeys([*reference.rows, *candidate.rows, *manifest.budgets])
-    rows = [_decide_row(name, candidate, reference, manifest) for name in names]
-    warnings = [*_blockers(candidate, reference, manifest), *_budget_warnings(reference, manifest)]
-    return GateDecision(candidate, reference, rows, warnings)
+def decide(candidate: GateSummary, reference: GateSummary | None, manifest: Manifest) -> GateDecision:
+    """Check the rows that the manifest names, and those that it should. Without a reference, budgets cannot pass."""
+    sides = [reference, candidate] if reference else [candidate]
+    known = list(dict.fromkeys(name for side in sides for name in side.all_rows))
+    checked = {*manifest.named_rows, *_required_rows(sides, manifest)}
+    names = dict.fromkeys([*known, *manifest.named_rows])
+    rows = [_decide_row(name, candidate, reference, manifest) for name in names if name in checked]
+    unchecked = [
+        _describe_row(name, candidate, reference, manifest)
+        for name, row in candidate.all_rows.items()
+        if name not in checked and row.value is not None and not _is_covered(name, checked, candidate)
+    ]
+    warnings = [*_blockers(candidate, reference, manifest), *_cautions(candidate, reference, manifest)]
+    warnings += [_warn("not_checked", row.name, _describe_change(row)) for row in unchecked]
+    return GateDecision(candidate, reference, rows, unchecked, warnings)
 
 
-def _decide_row(name: str, candidate: GateSummary, reference: GateSummary, manifest: Manifest) -> DecisionRow:
-    new, old, budget = candidate.rows.get(name), reference.rows.get(name), manifest.budgets.get(name)
+def _required_rows(sides: Sequence[GateSummary], manifest: Manifest) -> Iterator[str]:
+    """Yield the rows without which the manifest is incomplete.
+
+    Only a manifest that names a measure may leave out `rows`, and then it takes all the categories or none.
+    """
+    for side in sides:
+        measures = {measure_name(name, side.rows) for name in RowName} - set(side.rows)
+        measures -= {measure_name(name, side.rows) for name in (RowName.FIDELITY, RowName.SERVING_FAILURES)}
+        # A floor on one category does not ask for the others.
+        if any(map(side.is_category, manifest.budgets)) or (
+            manifest.budgets and measures.isdisjoint(manifest.named_rows)
+        ):
+            yield from side.rows
+    if (
+        sides[-1].drift is not None
+    ):  # --provider was given, so a pass would be read as a pass of the executed calls
+        yield measure_name(RowName.EXECUTABLE_SCORE, sides[-1].rows)
+
+
+def _is_covered(name: str, checked: set[str], candidate: GateSummary) -> bool:
+    """Whether a checked row says what this one would."""
+    if candidate.is_category(name):
+        return False
+    if name == measure_name(RowName.SCORE, candidate.rows):
+        return checked.issuperset(candidate.rows)
+    alternatives = {RowName.FIDELITY, RowName.TOOL_USE}
+    return name in alternatives and not checked.isdisjoint(alternatives)
+
+
+def _describe_row(
+    name: str, candidate: GateSummary, reference: GateSummary | None, manifest: Manifest
+) -> DecisionRow:
+    """Return the row with no verdict."""
+    new, old = candidate.all_rows.get(name), reference.all_rows.get(name) if reference else None
     row = DecisionRow(
         name=name,
-        verdict=GateVerdict.TOO_LITTLE_DATA,
-        reason=_why_undecidable(name, candidate, reference, manifest),
+        verdict=None,
+        reason="",
         size=new.size if new else None,
-        reference=old.rate if old else None,
-        candidate=new.rate if new else None,
-        budget_points=budget,
+        reference=old.value if old else None,
+        candidate=new.value if new else None,
+        budget_points=manifest.budgets.get(name),
+        floor=manifest.floors.get(name),
+        ceiling=manifest.ceilings.get(name),
+        unit="tools" if any(each and each.sweep for each in (new, old)) else "points",
     )
-    if row.reason or not (new and old) or new.rate is None or old.rate is None or budget is None:
+    if not (reference and new and old) or new.value is None or old.value is None:
         return row
-    change = round(100 * (new.rate - old.rate), 9) + 0.0  # not -0.0
-    broken = [case for case, share in new.missed.items() if share < old.missed.get(case, 1)]
-    row = replace(row, verdict=GateVerdict.PASS, change_points=change, broken_cases=broken)
-    loss = change if candidate.lower_is_better(name) else -change
+    if _why_incomparable(name, candidate, reference, manifest) or _find_gap(name, candidate, manifest):
+        return row
+    change = round(new.scale * (new.value - old.value), 9) + 0.0  # not -0.0
+    same_units = old.histogram is None and (candidate.suite or candidate.source == reference.source)
+    broken = [unit for unit, share in new.missed.items() if same_units and share < old.missed.get(unit, 1)]
+    left_out = set(old.left_out)
+    return replace(row, change_points=change, broken_cases=[unit for unit in broken if unit not in left_out])
+
+
+def _decide_row(
+    name: str, candidate: GateSummary, reference: GateSummary | None, manifest: Manifest
+) -> DecisionRow:
+    row = _describe_row(name, candidate, reference, manifest)
+    doubt = _why_undecidable(row, candidate, reference, manifest)
+    if doubt:
+        return replace(
+            row, verdict=GateVerdict.TOO_LITTLE_DATA, reason=doubt, change_points=None, broken_cases=()
+        )
+    failure = _why_out_of_bounds(row, candidate.all_rows[name])
+    if row.budget_points is not None:
+        doubt = _why_incomparable(name, candidate, reference, manifest)
+        if reference and not doubt:
+            failure = " ".join(filter(None, (_why_over_budget(row, candidate, reference), failure)))
+    verdict = GateVerdict.FAIL if failure else GateVerdict.TOO_LITTLE_DATA if doubt else GateVerdict.PASS
+    return replace(row, verdict=verdict, reason=failure or doubt)
+
+
+def _why_over_budget(row: DecisionRow, candidate: GateSummary, reference: GateSummary) -> str:
+    new, old, budget = candidate.all_rows[row.name], reference.all_rows[row.name], row.budget_points or 0
+    loss = (row.change_points or 0) * (1 if candidate.lower_is_better(row.name) else -1)
     if loss > budget + TOLERANCE:
-        reason = f"{round_up(loss):g} points worse, and the budget is {budget:g}."
-        return replace(row, verdict=GateVerdict.FAIL, reason=reason)
+        reason = f"{round_up(loss):g} {row.unit} worse, and the budget is {budget:g}."
+        before, now = (side.measures.get(RowName.HEALTHY) for side in (reference, candidate))
+        if row.name == RowName.FIDELITY and before and now and (now.rate or 0) > (before.rate or 0):
+            reason += " " + _LOOP_HINT.format(round(100 * ((now.rate or 0) - (before.rate or 0)), 1))
+        return reason
     # A harness gets only native calls, so a parser that broke must not hide behind those read from text.
     if new.native_rate is not None and old.native_rate is not None:
         loss = 100 * (old.native_rate - new.native_rate)
         if loss > budget + TOLERANCE:
-            reason = f"{round_up(loss):g} points worse in native calls: the stack leaves right ones in text."
-            return replace(row, verdict=GateVerdict.FAIL, reason=reason)
-    return row
+            return f"{round_up(loss):g} points worse in native calls: the stack leaves right ones in text."
+    return ""
 
 
-def _why_undecidable(name: str, candidate: GateSummary, reference: GateSummary, manifest: Manifest) -> str:
-    """Say why the row cannot be decided. Return "" if it can."""
-    if name not in candidate.rows and name not in reference.rows:
-        close = get_close_matches(name, candidate.rows.keys() - manifest.budgets.keys(), n=1)
-        return "Only the manifest has it." + (f" Did you mean {one_line(close[0], 60)}?" if close else "")
-    for role, side in (("candidate", candidate), ("reference", reference)):
-        row = side.rows.get(name)
-        if row is None:
-            return f"The {role} does not have it."
-        if row.unanswered:
-            return f"The {role} left {counted(row.unanswered, 'case')} unanswered."
-        if row.rate is None:
-            return f"No turn of the {role} counts toward it."
-        if row.size < manifest.min_cases:
-            return f"The {role} has {counted(row.size, side.unit)}, and min_cases is {manifest.min_cases:,}."
-    if name not in manifest.budgets:
-        return "The manifest has no budget for it."
-    return "" if candidate.suite == reference.suite else "The two sides ran different cases."
+def _why_out_of_bounds(row: DecisionRow, new: SummaryRow) -> str:
+    value, unit = new.scale * (new.value or 0), " tools" if new.sweep else "%"
+    if row.ceiling is not None and value > row.ceiling + TOLERANCE:
+        return f"{round_up(value):g}{unit} is above the ceiling of {row.ceiling:g}."
+    if row.floor is None:
+        return ""
+    if value < row.floor - TOLERANCE:
+        return f"{_round_down(value):g}{unit} is below the floor of {row.floor:g}."
+    if new.native_rate is not None and 100 * new.native_rate < row.floor - TOLERANCE:
+        problem = (
+            f"{_round_down(100 * new.native_rate):g}% in native calls is below the floor of {row.floor:g}"
+        )
+        return f"{problem}: the stack leaves right ones in text."
+    return ""
 
 
-def _blockers(candidate: GateSummary, reference: GateSummary, manifest: Manifest) -> Iterator[ReportWarning]:
+def _round_down(points: float) -> float:
+    return abs(round_up(-points))
+
+
+def _why_undecidable(
+    row: DecisionRow, candidate: GateSummary, reference: GateSummary | None, manifest: Manifest
+) -> str:
+    """Say why neither a budget nor a floor can decide the row. Return "" if one can."""
+    name = row.name
+    if name not in candidate.all_rows:
+        if name == measure_name(RowName.EXECUTABLE_SCORE, candidate.rows) and candidate.kind == "bench":
+            return "No call was executed. Give --provider."
+        if not (reference and name in reference.all_rows):
+            close = get_close_matches(name, candidate.all_rows.keys() - set(manifest.named_rows), n=1)
+            return "Only the manifest has it." + (f" Did you mean {one_line(close[0], 60)}?" if close else "")
+    if gap := _find_gap(name, candidate, manifest):
+        return gap
+    if name not in manifest.named_rows:
+        return (
+            reference and _find_gap(name, reference, manifest, "reference")
+        ) or "The manifest has no budget for it."
+    if candidate.lower_is_better(name) and row.floor is not None:
+        return "Lower is better here, so a floor means nothing. Move it to [ceilings]."
+    if not candidate.lower_is_better(name) and row.ceiling is not None:
+        return "Higher is better here, so a ceiling means nothing. Move it to [floors]."
+    return ""
+
+
+def _find_gap(name: str, side: GateSummary, manifest: Manifest, role: str = "candidate") -> str:
+    """Say what one side lacks for the row. Return "" if nothing."""
+    row = side.all_rows.get(name)
+    if row is None:
+        is_newer = role == "reference" and name in set(RowName) and side.turntap_reference == 1
+        needs_provider = role == "reference" and name == RowName.EXECUTABLE_SCORE
+        advice = (
+            " Save it again, with --provider." if needs_provider else " Save it again." if is_newer else ""
+        )
+        return f"The {role} does not have it.{advice}"
+    if row.unanswered:
+        state = "unfinished" if side.kind == "study" else "unanswered"
+        return f"The {role} left {counted(row.unanswered, side.unit)} {state}."
+    if row.value is None:
+        return f"No turn of the {role} counts toward it."
+    if row.size < manifest.min_cases:
+        return f"The {role} has {counted(row.size, side.unit)}, and min_cases is {manifest.min_cases:,}."
+    return ""
+
+
+def _why_incomparable(
+    name: str, candidate: GateSummary, reference: GateSummary | None, manifest: Manifest
+) -> str:
+    """Say why the candidate's row cannot be compared with the reference's. Return "" if it can."""
+    if reference is None:
+        return "Its budget needs a reference."
+    if gap := _find_gap(name, reference, manifest, "reference"):
+        return gap
+    if candidate.suite != reference.suite:
+        return f"The two sides ran different {'tasks' if candidate.kind == 'study' else 'cases'}."
+    new, old = candidate.all_rows[name].sweep, reference.all_rows[name].sweep
+    rules = [sweep.rule if sweep else "no sweep" for sweep in (new, old)]
+    if rules[0] != rules[1]:
+        return f"The candidate's limit rests on {rules[0]}, and the reference's on {one_line(rules[1])}."
+    return ""
+
+
+def _describe_change(row: DecisionRow) -> str:
+    if row.change_points is None:
+        return f"{row.candidate:g} tools" if row.unit == "tools" else f"now {100 * (row.candidate or 0):.3g}%"
+    return f"{round(row.change_points, 1):+g} {row.unit}" if row.change_points else "unchanged"
+
+
+def _blockers(
+    candidate: GateSummary, reference: GateSummary | None, manifest: Manifest
+) -> Iterator[ReportWarning]:
     for warning in candidate.doubts:
         yield replace(warning, headline=f"In the candidate: {warning.message}")
-    for warning in reference.doubts:  # never a fail, since it says nothing against the candidate
-        yield blocking_warning(warning.code, f"In the reference: {warning.message}")
     ran = f"The candidate ran {_name_suite(candidate.suite)}"
-    if candidate.suite != reference.suite:
-        fix = "Run the same cases on both sides, and make the reference again after editing a suite."
-        problem = f"{ran}, and the reference {_name_suite(reference.suite)}."
-        yield blocking_warning("other_suite", f"{problem} {fix}")
+    if reference:
+        for warning in reference.doubts:  # never a fail, since it says nothing against the candidate
+            yield blocking_warning(warning.code, f"In the reference: {warning.message}")
+        if candidate.suite != reference.suite:
+            fix = "Run the same cases on both sides, and make the reference again after editing a suite."
+            problem = f"{ran}, and the reference {_name_suite(reference.suite)}."
+            yield blocking_warning("other_suite", f"{problem} {fix}")
     if manifest.suite_hash not in (None, candidate.suite):
         problem = f"{ran}, and the manifest is for {_name_suite(manifest.suite_hash)}."
         yield blocking_warning("stale_manifest", f"{problem} Review its budgets, then update its suite_hash.")
+    new_drift = _new_drift(candidate, reference)
+    if new_drift:
+        named = "; ".join(one_line(each, 120) for each in new_drift[:_MAX_DRIFT_NAMED])
+        more = (
+            f"; and {len(new_drift) - _MAX_DRIFT_NAMED:,} more" if len(new_drift) > _MAX_DRIFT_NAMED else ""
+        )
+        message = f"{GATE_HEADLINES['catalog_drift']}: {named}{more}. Bring them into line."
+        yield ReportWarning("catalog_drift", message, verdict=GateVerdict.FAIL)
+
+
+def _new_drift(candidate: GateSummary, reference: GateSummary | None) -> list[str]:
+    """Return the candidate's drift, except what was accepted by making it the reference."""
+    accepted = set(reference.drift or ()) if reference else set()
+    return [each for each in candidate.drift or () if each not in accepted]
 
 
 def _name_suite(digest: str | None) -> str:
     return f"suite {one_line(digest, 20)}" if digest else "no suite"
 
 
+def _warn(code: str, subject: str, detail: str, unit: str = "") -> ReportWarning:
+    return ReportWarning(code, GATE_HEADLINES[code].format(unit=unit), subject, detail)
+
+
+def _cautions(
+    candidate: GateSummary, reference: GateSummary | None, manifest: Manifest
+) -> Iterator[ReportWarning]:
+    if candidate.provider and candidate.drift is None:
+        yield _warn("not_executed", RowName.EXECUTABLE_SCORE.value, f"the run used {candidate.provider}")
+    for name, floor in manifest.floors.items():
+        if 0 < floor <= 1 and name != RowName.TOOL_LIMIT:
+            yield _warn("floor_as_share", name, f"for {100 * floor:g}%, write {100 * floor:g}")
+    if reference is None:
+        return
+    if candidate.drift and not _new_drift(candidate, reference):
+        yield _warn("catalog_drift", counted(len(candidate.drift), "tool"), "as in the reference")
+    if candidate.source and reference.source not in (None, candidate.source):
+        yield _warn("other_source", candidate.run, f"against {reference.run}")
+    if reference.turntap_reference > 1 and candidate.repeats != reference.repeats:
+        yield _warn("other_repeats", candidate.run, f"{candidate.repeats:,} against {reference.repeats:,}")
+    yield from _budget_warnings(reference, manifest)
+
+
 def _budget_warnings(reference: GateSummary, manifest: Manifest) -> Iterator[ReportWarning]:
     for name, budget in manifest.budgets.items():
-        row, noise = reference.rows.get(name), manifest.noise.get(name, 0)
-        if row is None or row.rate is None or not row.size:
+        row, noise = reference.all_rows.get(name), manifest.noise.get(name, 0)
+        if row is None or row.value is None or not row.size:
             continue
-        max_loss = 100 * (1 - row.rate if reference.lower_is_better(name) else row.rate)
+        max_loss, one_miss = reference.most_to_lose(name), 100 / (row.size * reference.repeats)
         if budget + TOLERANCE >= max_loss:
-            code, detail = "cannot_fail", f"only {round(max_loss, 1):g} to lose"
+            if name not in manifest.floors | manifest.ceilings:
+                yield _warn("cannot_fail", name, f"only {round(max_loss, 1):g} to lose")
         elif budget + TOLERANCE < noise:
-            code, detail = "below_noise", f"noise {noise:g}"
-        elif budget + TOLERANCE < 100 / row.size:
-            code, detail = "below_one_case", f"needs {round_up(100 / row.size):g}"
-        else:
-            continue
-        yield ReportWarning(code, BUDGET_HEADLINES[code].format(unit=reference.unit), name, detail)
+            yield _warn("below_noise", name, f"noise {noise:g}")
+        elif budget + TOLERANCE < one_miss and not row.sweep:
+            yield _warn("below_one_case", name, f"needs {round_up(one_miss):g}", reference.unit)

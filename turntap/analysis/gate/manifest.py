@@ -1,61 +1,52 @@
-"""The gate's manifest, which gives each row a budget, and how to suggest one from two runs of one setting."""
+"""The gate's manifest, which gives rows their budgets, floors and ceilings."""
 
-import re
 from math import ceil
+from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from turntap.analysis.gate.summary import GateSummary, SummaryRow
+from turntap.analysis.gate.summary import RowName
 from turntap.errors import InputError
-from turntap.stacks.config import TomlSection
-from turntap.text import counted, json_text, one_line
+from turntap.stacks.config import TomlSection, load_toml_file
+from turntap.text import one_line
 
 TOLERANCE = 1e-6  # in points, for floating-point error
 
-Points = Annotated[float, Field(ge=0, le=100, strict=True)]
+Amount = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
 
 
 class Manifest(TomlSection):
-    """The TOML file of --manifest. Budgets and noise are in percentage points, by row."""
+    """The TOML file of --manifest. Its numbers are by row: percentage points, or tools for `tool_limit`."""
 
-    budgets: dict[str, Points] = Field(min_length=1)
-    noise: dict[str, Points] = Field(default_factory=dict)
+    budgets: dict[str, Amount] = Field(default_factory=dict)
+    floors: dict[str, Amount] = Field(default_factory=dict)
+    ceilings: dict[str, Amount] = Field(default_factory=dict)
+    noise: dict[str, Amount] = Field(default_factory=dict)
     min_cases: int = Field(default=1, ge=1, strict=True)
     suite_hash: str | None = None
+
+    @property
+    def named_rows(self) -> list[str]:
+        """The rows that it checks."""
+        return list(self.budgets | self.floors | self.ceilings)
+
+    @field_validator("budgets", "floors", "ceilings", "noise")
+    @classmethod
+    def _check_percentages(cls, amounts: dict[str, float]) -> dict[str, float]:
+        for name, amount in amounts.items():
+            if amount > 100 and name != RowName.TOOL_LIMIT:
+                raise ValueError(f"{one_line(name, 60)} is above 100, and is in percentage points")
+        return amounts
+
+
+def load_manifest(path: Path) -> Manifest:
+    manifest = load_toml_file(Manifest, path)
+    if not manifest.named_rows:
+        raise InputError(f"{path}: budgets is wrong: it names no row, and nor does floors. Add a row.")
+    return manifest
 
 
 def round_up(points: float) -> float:
     """Round up to a tenth. Rounded down, the budget for one case in three would not allow one case in three."""
     return ceil((points - TOLERANCE) * 10) / 10
-
-
-def suggest_manifest(first: GateSummary, second: GateSummary) -> str:
-    """Write a manifest in which each budget is the noise between the two runs, and at least one case."""
-    first.check_complete()
-    second.check_complete()
-    if first.suite != second.suite:
-        problem = f"{one_line(first.run)} and {one_line(second.run)} are not runs of one suite"
-        raise InputError(f"{problem}, so their difference is not noise. Run the same suite twice.")
-    budgets, noises = [], []
-    for name, row in first.rows.items():
-        if name not in second.rows:
-            raise InputError(f"{one_line(second.run)} has no {one_line(name)}. Run the same suite twice.")
-        noise, size = _noise_points(row, second.rows[name]), min(row.size, second.rows[name].size)
-        key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else json_text(name)
-        budgets.append(f"{key} = {round_up(max(noise, 100 / size)):g}  # {counted(size, first.unit)}")
-        noises.append(f"{key} = {round_up(noise):g}")
-    lines = [f"# From {one_line(first.run)} and {one_line(second.run)}."]
-    if first.suite:
-        lines.append(f"suite_hash = {json_text(first.suite)}")
-    lines += ["", f"# The points that each row may lose: its noise, or one {first.unit} if that is more."]
-    lines += ["[budgets]", *budgets]
-    lines += ["", "# How far the two runs differ. The gate warns of a budget below this.", "[noise]", *noises]
-    return "\n".join(lines)
-
-
-def _noise_points(a: SummaryRow, b: SummaryRow) -> float:
-    """Return how far two runs differ. Cases that flip opposite ways cancel by luck, so each way is counted alone."""
-    changes = [b.missed.get(case, 1) - a.missed.get(case, 1) for case in a.missed | b.missed]
-    gained, lost = sum(each for each in changes if each > 0), -sum(each for each in changes if each < 0)
-    return 100 * max(max(gained, lost) / a.size, abs((a.rate or 0) - (b.rate or 0)))

@@ -1,32 +1,40 @@
-"""What the gate needs to know of a run: how it is computed from the store, and the reference file that keeps it."""
+"""What the gate needs to know of a run, and the reference file that keeps it."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable
+from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
-from statistics import fmean
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from turntap.analysis.report.group import name_stacks
-from turntap.analysis.scoring import CaseScore, RunScores, score_run
-from turntap.analysis.statistics import Measure, episode_rates, fidelity
 from turntap.analysis.warnings import GateVerdict, ReportWarning
-from turntap.classify.catalogue import FindingCode
-from turntap.classify.classified_turn import TurnKind
-from turntap.classify.turn_table import TurnTable
-from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.errors import InputError
 from turntap.files import read_json_values
 from turntap.stacks.config import TomlSection
-from turntap.store.runs import Run, Selection
-from turntap.store.store import Store
-from turntap.suites.case import read_planned_cases
-from turntap.text import counted, json_text, one_line
-
-_MAX_ARMS_NAMED = 6
+from turntap.text import json_text, one_line
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0)]
+
+
+class RowName(StrEnum):
+    """The rows that are not a suite's categories."""
+
+    FIDELITY = "fidelity"
+    SERVING_FAILURES = "serving_failures"
+    HEALTHY = "healthy"
+    CALL_VALIDITY = "call_validity"
+    TOOL_USE = "tool_use"
+    TASK_SUCCESS = "task_success"
+    SCORE = "score"
+    EXECUTABLE_SCORE = "executable_score"
+    TOOL_LIMIT = "tool_limit"
+
+
+def measure_name(name: str, categories: Collection[str]) -> str:
+    """Return the name of a measure's row. A category that is called `score` keeps that name."""
+    return measure_name(f"overall_{name}", categories) if name in categories else str(name)
 
 
 def blocking_warning(code: str, message: str) -> ReportWarning:
@@ -41,41 +49,129 @@ def _read_stored_warning(stored: Any) -> Any:
     return {"headline" if key == "message" else key: value for key, value in stored.items()}
 
 
+class SizeCounts(TomlSection):
+    """How the requests of one size of a sweep went."""
+
+    size: Count
+    requests: Count
+    served: Count
+    right: Count
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if not self.right <= self.served <= self.requests:
+            raise ValueError("it has more right answers than served requests, or more of those than requests")
+        return self
+
+
+class SweepSummary(TomlSection):
+    """One curve of a sweep."""
+
+    limit: Count
+    hold: Share
+    judged_by: str  # what makes an answer right
+    sizes: tuple[SizeCounts, ...] = Field(min_length=1)
+
+    @property
+    def rule(self) -> str:
+        return f"{self.judged_by} in {100 * self.hold:g}% of requests"
+
+
 class SummaryRow(TomlSection):
     """One run's result in one row."""
 
-    rate: Share | None  # None where nothing was measured
+    rate: Share | None  # None where nothing was measured, and for a sweep
     native_rate: Share | None = None  # with calls left in text as failures, where the channel expects none
-    size: int = Field(ge=0)  # the cases or episodes behind the rate
-    unanswered: int = Field(default=0, ge=0)  # cases that lack an answer in some repeat
-    missed: dict[str, Share] = Field(default_factory=dict)  # cases below 100%, with the share that passed
+    size: Count  # the units behind the rate
+    unanswered: Count = 0  # units that lack an answer in some repeat
+    missed: dict[str, Share] = Field(default_factory=dict)  # units below 100%, with the share that went well
+    missed_native: dict[str, Share] | None = None  # the same for `native_rate`, where that differs
+    left_out: tuple[str, ...] = ()  # units in which no turn counts
+    # In place of `missed`, where another run cannot have the same units: how many have each percentage.
+    histogram: dict[Annotated[int, Field(ge=0, le=100)], Count] | None = None
+    sweep: SweepSummary | None = None
+
+    @property
+    def value(self) -> float | None:
+        """The rate, or a sweep's limit."""
+        return self.sweep.limit if self.sweep else self.rate
+
+    @property
+    def scale(self) -> int:
+        """What `value` is multiplied by, to be in the unit of a manifest: points, or tools."""
+        return 1 if self.sweep else 100
 
 
 class GateSummary(TomlSection):
     """One side of a gate. Its fields are the keys of a reference file."""
 
-    turntap_reference: Literal[1]  # the version of the file's format
+    turntap_reference: Literal[1, 2]  # the version of the file's format. 1 has no field after `doubts`
     run: str
     setting: str  # the model, stack and channel
-    suite: str | None  # its hash; None for a recording
-    rows: dict[str, SummaryRow]
+    suite: str | None  # the hash of its cases or tasks; None for a recording or a replay
+    rows: dict[str, SummaryRow]  # the categories, or else `fidelity` and `serving_failures`
     doubts: tuple[Annotated[ReportWarning, BeforeValidator(_read_stored_warning)], ...] = ()  # all blocking
+    kind: str | None = None  # the run's
+    measures: dict[str, SummaryRow] = Field(default_factory=dict)  # the rows that a manifest may leave out
+    repeats: int = Field(default=1, ge=1)
+    source: str | None = None  # for a replay, the hash of the episodes that it replays
+    provider: str | None = None  # the one that the run was made with
+    drift: tuple[str, ...] | None = (
+        None  # how the advertised tools differ from a provider's; None: not checked
+    )
+
+    @cached_property
+    def all_rows(self) -> dict[str, SummaryRow]:
+        """Every row. A suite's `score` follows from its categories, so a file does not hold it."""
+        if not (self.suite and self.rows):
+            return self.rows | self.measures
+        overall = {measure_name(RowName.SCORE, self.rows): combine_rows(self.rows.values())}
+        return self.rows | overall | self.measures
 
     @property
     def unit(self) -> str:
         """What a row's `size` counts."""
-        return "case" if self.suite else "episode"
+        return "task" if self.kind == "study" else "case" if self.suite else "episode"
+
+    def is_category(self, row: str) -> bool:
+        return self.suite is not None and row in self.rows
 
     def lower_is_better(self, row: str) -> bool:
-        return self.suite is None and row == "serving_failures"
+        return row == RowName.SERVING_FAILURES and not self.is_category(row)
+
+    def most_to_lose(self, name: str) -> float:
+        """Return how far the row is from its worst, in points or tools."""
+        row = self.all_rows[name]
+        value = row.value or 0
+        return row.scale * (1 - value if self.lower_is_better(name) else value)
 
     def check_complete(self) -> None:
         """Raise InputError if the run has gaps, since nothing could ever pass with it as the reference."""
-        partial = [name for name, row in self.rows.items() if row.rate is None or row.unanswered]
+        partial = [name for name, row in self.rows.items() if row.value is None or row.unanswered]
+        partial += [name for name, row in self.measures.items() if row.unanswered]
         gaps = [warning.message for warning in self.doubts]
         gaps += [f"Its {one_line(name, 60)} is not measured in full." for name in partial]
         if gaps:
             raise InputError(f"{one_line(self.run)} cannot be a reference. {gaps[0]}")
+
+
+def combine_rows(rows: Collection[SummaryRow]) -> SummaryRow:
+    """Return the row of all the cases of these categories."""
+
+    def mean(rates: Iterable[float | None]) -> float | None:
+        sized = [(row.size, rate) for row, rate in zip(rows, rates, strict=True) if rate is not None]
+        total = sum(size for size, _ in sized)
+        return min(1, sum(size * rate for size, rate in sized) / total) if total else None
+
+    missed_native = {case: share for row in rows for case, share in (row.missed_native or row.missed).items()}
+    return SummaryRow(
+        rate=mean(row.rate for row in rows),
+        native_rate=mean(row.native_rate for row in rows),
+        size=sum(row.size for row in rows),
+        unanswered=sum(row.unanswered for row in rows),
+        missed={case: share for row in rows for case, share in row.missed.items()},
+        missed_native=missed_native if any(row.missed_native for row in rows) else None,
+    )
 
 
 def write_reference(summary: GateSummary, path: Path) -> None:
@@ -96,103 +192,3 @@ def read_reference(path: Path) -> GateSummary:
         where = one_line(".".join(map(str, mistake["loc"]))) or "top level"
         problem = f"{path} is not a reference file ({where}: {mistake['msg']})."
         raise InputError(f"{problem} Write one with `turntap gate RUN --save-reference FILE`.") from None
-
-
-def summarise_run(store: Store, selection: Selection) -> GateSummary:
-    """Summarise one arm of a run: by category if it ran a suite, and otherwise by its two rates."""
-    with store.table([selection]) as table:
-        [run] = store.selected_runs([selection])
-        # An arm that was planned and never reached is an arm all the same.
-        planned_arms = [case.arm for case in read_planned_cases(run.plan)]
-        _check_one_arm(selection, list(dict.fromkeys([*store.arms(run.name), *planned_arms])))
-        doubts = tuple(_blocking_warnings(run, table))
-        if planned_arms and run.plan:
-            scores = score_run(store, selection)
-            suite, rows = scores.suite, _category_rows(scores, run.plan["repeat"])
-            if scores.redacted:
-                message = "It is from a redacted export, so its scores may be wrong. Use the original run."
-                doubts += (blocking_warning("redacted", message),)
-        else:
-            measures = {"fidelity": fidelity, "serving_failures": _is_serving_failure}
-            suite, rows = None, {name: _rate_row(table, measure) for name, measure in measures.items()}
-    models = dict.fromkeys(kind.model for kind in table.kinds)
-    channels = dict.fromkeys(kind.channel for kind in table.kinds)
-    setting = ", ".join([*models, *name_stacks(kind.stack for kind in table.kinds), *channels])
-    return GateSummary(
-        turntap_reference=1, run=run.name, setting=setting, suite=suite, rows=rows, doubts=doubts
-    )
-
-
-def _check_one_arm(selection: Selection, arms: Sequence[str]) -> None:
-    run, selected = selection.run, selection.arms or arms
-    if len(selected) > 1:
-        names = [one_line(f"{run}:{_short_arm_name(arm, arms)}") for arm in selected[:_MAX_ARMS_NAMED]]
-        problem = f"A gate takes one arm, and {len(selected):,} of {one_line(run)} match."
-        ending = ", …" if len(selected) > len(names) else "."
-        raise InputError(f"{problem} Name one as RUN:ARM: {', '.join(names)}{ending}")
-
-
-def _short_arm_name(arm: str, arms: Sequence[str]) -> str:
-    """Drop the parts of the name that all arms share, if the rest still selects this arm alone."""
-    all_parts = [set(each.split("/")) for each in arms]
-    own_parts = [part for part in arm.split("/") if not all(part in parts for parts in all_parts)]
-    return "/".join(own_parts) if sum(parts.issuperset(own_parts) for parts in all_parts) == 1 else arm
-
-
-def _category_rows(scores: RunScores, planned_repeats: int) -> dict[str, SummaryRow]:
-    # The plan holds only the latest command's repeats, and merged runs may hold one repeat twice.
-    repeats = {*range(1, planned_repeats + 1), *(score.repeat for score in scores.case_scores)}
-    categories: defaultdict[str, dict[str, list[CaseScore]]] = defaultdict(dict)
-    for score in scores.case_scores:
-        categories[score.category].setdefault(score.case, []).append(score)
-    rows = {}
-    for group in scores.groups:
-        if group.category is None:
-            continue
-        pass_shares = {}  # of the cases that were answered in every repeat
-        for case, case_scores in categories[group.category].items():
-            passes = [score.passed for score in case_scores]
-            if {score.repeat for score in case_scores} == repeats and None not in passes:
-                pass_shares[case] = passes.count(True) / len(passes)
-        rows[group.category] = SummaryRow(
-            rate=group.score.episode_mean if group.score else None,
-            native_rate=group.native_score.episode_mean if group.native_score else None,
-            size=group.cases,
-            unanswered=group.cases - len(pass_shares),
-            missed={case: share for case, share in pass_shares.items() if share < 1},
-        )
-    return rows
-
-
-def _is_serving_failure(turn: TurnKind) -> bool | None:
-    """Whether the server gave no answer, or hid part of the request. A client that leaves does not count."""
-    if turn.outcome is Outcome.CANCELLED:
-        return None
-    return turn.outcome not in ANSWERED or (turn.offered and not turn.measurable)
-
-
-def _rate_row(table: TurnTable, measure: Measure) -> SummaryRow:
-    rates = episode_rates(table, measure)
-    return SummaryRow(rate=fmean(rates) if rates else None, size=len(rates))
-
-
-def _blocking_warnings(run: Run, table: TurnTable) -> Iterator[ReportWarning]:
-    dropped = table.count(lambda turn: any(each.code is FindingCode.TOOLS_DROPPED for each in turn.findings))
-    if dropped:
-        turns = counted(dropped, "turn")
-        message = f"The model never saw the tools in {turns}. `turntap diagnose` has the fix."
-        yield ReportWarning(FindingCode.TOOLS_DROPPED.value, message, verdict=GateVerdict.FAIL)
-    provisional = table.count(lambda turn: turn.provisional)
-    replay_plan = run.plan if run.kind == "replay" and run.plan else {}
-    skipped = replay_plan.get("skipped")
-    for code, number, noun, message in (
-        ("lost", run.lost, "exchange", "{} could not be written. Run it again."),
-        ("unclassified", run.unclassified, "exchange", "{} could not be read. Run it again."),
-        ("waiting", run.waiting, "exchange", "{} still wait to be classified. Try again when they are."),
-        ("provisional", provisional, "turn", "A retry may still change {}. Wait until the recording ends."),
-        ("skipped", skipped, "request", "The replay skipped {}, which its channel could not carry."),
-    ):
-        if number:
-            yield blocking_warning(code, message.format(counted(number, noun)))
-    if replay_plan and not replay_plan.get("finished"):
-        yield blocking_warning("unfinished", "The replay was not finished. The same command goes on with it.")

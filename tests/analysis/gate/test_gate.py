@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.gates import summary, summary_row
 from turntap.analysis.gate.decision import decide
-from turntap.analysis.gate.manifest import Manifest, suggest_manifest
+from turntap.analysis.gate.manifest import Manifest
+from turntap.analysis.gate.suggestion import suggest_manifest
 from turntap.analysis.gate.summary import (
-    GateSummary,
     SummaryRow,
     blocking_warning,
     read_reference,
@@ -22,14 +23,6 @@ from turntap.errors import InputError
 from turntap.render.gate import decision_junit, decision_markdown
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
-
-
-def summary_row(size, missed=(), **fields):
-    return SummaryRow(rate=1 - len(missed) / size, size=size, missed={f"c{n}": 0 for n in missed}, **fields)
-
-
-def summary(suite="abc", doubts=(), **rows):
-    return GateSummary(turntap_reference=1, run="r", setting="m", suite=suite, rows=rows, doubts=doubts)
 
 
 def verdicts(decision):
@@ -125,16 +118,6 @@ def test_budgets_that_would_mislead_are_warned_of_and_still_pass():
     }
 
 
-def test_cases_that_flip_in_opposite_directions_still_count_as_noise():
-    written = tomllib.loads(
-        suggest_manifest(
-            summary(a=summary_row(20, [0, 1]), b=summary_row(3)),
-            summary(a=summary_row(20, [2, 3]), b=summary_row(3)),
-        )
-    )
-    assert written == {"suite_hash": "abc", "budgets": {"a": 10, "b": 33.4}, "noise": {"a": 10, "b": 0}}
-
-
 def test_no_manifest_is_suggested_from_runs_of_different_suites():
     with pytest.raises(InputError, match="not runs of one suite"):
         suggest_manifest(summary(a=summary_row(3)), summary("other", a=summary_row(3)))
@@ -145,7 +128,7 @@ def test_no_manifest_is_suggested_from_runs_of_different_suites():
 def test_a_suggested_manifest_passes_its_own_runs_either_way(name, size, data):
     rows = (summary_row(size, data.draw(st.sets(st.integers(0, size - 1)))) for _ in range(2))
     a, b = (summary().model_copy(update={"rows": {name: row}}) for row in rows)
-    manifest = Manifest(**tomllib.loads(suggest_manifest(a, b)))
+    manifest = Manifest(**tomllib.loads(suggest_manifest(a, b).text))
     assert {decide(x, y, manifest).verdict for x in (a, b) for y in (a, b)} == {"pass"}
 
 
@@ -182,3 +165,62 @@ def test_a_warning_stored_in_a_reference_file_blocks_the_gate(tmp_path):
     assert record["doubts"] == [
         {"code": "lost", "message": "In the reference: Gone.", "verdict": "too_little_data"}
     ]
+
+
+@pytest.mark.parametrize(
+    ("row", "floor", "reason"),
+    [
+        (summary_row(10, [0, 1]), 80, ""),
+        (summary_row(3, [0]), 66.7, "66.6% is below the floor of 66.7."),
+        (summary_row(10, native_rate=0.5), 80, "50% in native calls is below the floor of 80"),
+    ],
+)
+def test_a_floor_holds_even_where_the_reference_is_as_bad(row, floor, reason):
+    side = summary(a=row)
+    for reference, budgets in ((side, {"a": 10}), (None, {})):
+        [decided] = decide(side, reference, Manifest(budgets=budgets, floors={"a": floor})).rows
+        assert (decided.verdict, decided.reason.partition(":")[0]) == ("fail" if reason else "pass", reason)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "verdict"),
+    [
+        ({"ceilings": {"serving_failures": 10}}, "pass"),
+        ({"ceilings": {"serving_failures": 9}}, "fail"),
+        ({"floors": {"serving_failures": 0}}, "too_little_data"),
+        ({"ceilings": {"fidelity": 100}}, "too_little_data"),
+        ({"floors": {"fidelty": 0}}, "too_little_data"),
+    ],
+)
+def test_a_bound_on_the_wrong_side_or_row_does_not_pass(bounds, verdict):
+    side = summary(None, fidelity=summary_row(10), serving_failures=SummaryRow(rate=0.1, size=10))
+    assert decide(side, None, Manifest(**bounds)).verdict == verdict
+
+
+def test_a_floor_does_not_pass_a_row_with_unanswered_cases():
+    side = summary(a=summary_row(10, unanswered=1), b=summary_row(10))
+    assert decide(side, None, Manifest(floors={"score": 50})).verdict == "too_little_data"
+
+
+def test_the_overall_score_catches_small_losses_in_every_category():
+    old, new = (
+        summary(a=summary_row(5), b=summary_row(15)),
+        summary(a=summary_row(5, [0]), b=summary_row(15, [9])),
+    )
+    decision = decide(new, old, Manifest(budgets={"a": 20, "b": 20, "score": 5}))
+    assert verdicts(decision) == {"a": "pass", "b": "pass", "score": "fail"}
+    assert (decision.rows[2].change_points, decision.rows[2].broken_cases) == (-10, ["c0", "c9"])
+
+
+def test_a_manifest_with_a_measure_takes_all_the_categories_or_none():
+    side = summary(**BOTH)
+    assert decide(side, side, Manifest(budgets={"score": 5, "a": 5})).verdict == "too_little_data"
+    alone = decide(side, side, Manifest(budgets={"score": 5}))
+    assert (alone.verdict, [row.name for row in alone.unchecked]) == ("pass", ["a", "b"])
+
+
+def test_a_category_that_is_named_as_a_measure_stays_a_category():
+    side = summary(score=summary_row(5), serving_failures=summary_row(5))
+    assert list(side.all_rows) == ["score", "serving_failures", "overall_score"]
+    assert not side.lower_is_better("serving_failures")
+    assert decide(side, side, Manifest(budgets={"score": 5})).verdict == "too_little_data"

@@ -1,0 +1,274 @@
+"""`turntap gate` on validity, loops, executed calls, sweeps and studies, and with the files of the first release."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.support.oracle import oracle
+from tests.support.recordings import record, spool
+from tests.support.replies import answering, asking, encoded, exchange, tool_call, user
+from tests.support.servers import ScriptedUpstream
+from tests.support.sockets import response
+from tests.support.studies import calls, play, store_study
+from tests.support.turns import recorded
+from turntap.replay.tasks.sweep.catalogues import BUILT_IN_CASES
+
+RELEASED = Path(__file__).parents[2] / "analysis/gate/formats"
+"""Files that the first release wrote with --save-reference and --suggest."""
+INVALID = answering(None, tool_call('{"city": 7}'))
+
+
+@pytest.fixture
+def gate(cli):
+    """Returns the gate's JSON, with its exit status and each row's verdict."""
+
+    def run(candidate, *flags, reference="first", manifest="gate.toml"):
+        against = ["--reference", reference] if reference else []
+        result = cli("gate", candidate, *against, "--manifest", manifest, "--format", "json", *flags)
+        assert result.status < 2, result.err
+        verdicts = {row["name"]: row["verdict"] for row in result.json["rows"]}
+        failed = {name for name, verdict in verdicts.items() if verdict == "fail"}
+        return result.json | {"status": result.status, "verdicts": verdicts, "failed": failed}
+
+    return run
+
+
+@pytest.fixture
+def suggest(cli):
+    """Saves `first` as first.json, writes gate.toml from it and `again`, and returns the budgets."""
+
+    def run(*flags, first="first"):
+        assert cli("gate", first, "--save-reference", "first.json", *flags).status == 0
+        result = cli("gate", "again", "--reference", "first.json", "--suggest", *flags)
+        assert result.status == 0, result.err
+        Path("gate.toml").write_text(result.out)
+        return tomllib.loads(result.out)["budgets"]
+
+    return run
+
+
+@pytest.fixture
+def send(cli):
+    """Runs a command that sends requests, against a scripted server."""
+    with ScriptedUpstream() as upstream:
+
+        def run(name, handler, *words):
+            upstream.handler = handler
+            result = cli(*words, "--to", upstream.url, "--model", "m", "--no-identify", "--as", name)
+            assert result.status == 0, result.err
+
+        yield run
+
+
+def always(reply):
+    return lambda _, peer: peer.send(response(encoded(reply)))
+
+
+def agent(db, run, repeats, answers):
+    """Record 8 episodes that make one call `repeats` times."""
+    turns = []
+    for episode in range(8):
+        messages = [user(f"Weather in Oslo on day {episode}?")]
+        for step in range(repeats + answers):
+            call = tool_call() | {"id": f"call-{episode}-{step}"}
+            reply = answering(None, call) if step < repeats else answering("It is sunny.")
+            turns.append(exchange(asking(*messages), reply, episode_label=f"e{episode}"))
+            messages += [
+                reply["choices"][0]["message"],
+                {"role": "tool", "tool_call_id": call["id"], "content": "Sun"},
+            ]
+    record(db, *turns, run=run)
+
+
+def test_a_loop_fails_and_its_repair_passes(db, suggest, gate):
+    for run, repeats, answers in (("first", 1, 1), ("again", 1, 1), ("looping", 12, 0), ("chatty", 0, 1)):
+        agent(db, run, repeats, answers)
+    assert list(suggest()) == ["serving_failures", "healthy", "call_validity", "tool_use"]
+    assert gate("again")["status"] == 0
+    assert gate("looping")["failed"] == {"healthy"}
+    assert gate("first", reference="looping")["status"] == 0
+    assert gate("chatty")["failed"] == {"tool_use"}
+
+    Path("gate.toml").write_text("[budgets]\nfidelity = 5\nserving_failures = 5\n")
+    assert "If a loop has ended, budget healthy" in gate("first", reference="looping")["rows"][0]["reason"]
+
+
+@pytest.mark.server
+def test_a_replay_whose_calls_became_invalid_fails_and_names_its_episodes(db, send, suggest, gate, cli):
+    agent(db, "source", 1, 0)
+    valid = answering(None, tool_call())
+    for name, reply in (("first", valid), ("again", valid), ("invalid", INVALID)):
+        send(name, always(reply), "replay", "source", "--repeat", 2)
+    assert list(suggest()) == ["fidelity", "serving_failures", "healthy", "call_validity"]
+    assert gate("again", reference="first.json")["status"] == 0
+    decision = gate("invalid", reference="first.json")
+    assert decision["failed"] == {"healthy", "call_validity"}
+    broken = decision["rows"][-1]["broken_cases"]
+    assert (len(broken), cli("show", broken[0]).status) == (8, 0)
+
+    agent(db, "elsewhere", 1, 0)
+    send("other", always(valid), "replay", "elsewhere")
+    assert [each["code"] for each in gate("other")["warnings"]] == ["other_source", "other_repeats"]
+
+
+def test_a_released_manifest_decides_as_it_did_and_says_what_it_leaves_unchecked(db, gate, cli):
+    runs = {"first": None, "invalid": INVALID, "chatty": answering("Sun.")}
+    spool(
+        db,
+        [recorded(run=run, episode=f"e{n}", reply=reply) for run, reply in runs.items() for n in range(10)],
+    )
+    files = {"reference": RELEASED / "recording-1.json", "manifest": RELEASED / "recording-1.toml"}
+    assert gate("chatty", **files)["failed"] == {"fidelity"}
+    decision = gate("invalid", **files)
+    assert (decision["status"], decision["verdicts"]) == (0, {"fidelity": "pass", "serving_failures": "pass"})
+    assert [(each["code"], each["subject"], each["detail"]) for each in decision["warnings"]] == [
+        ("not_checked", "healthy", "now 0%"),
+        ("not_checked", "call_validity", "now 0%"),
+    ]
+    printed = cli("gate", "invalid", "--reference", "first", "--manifest", files["manifest"]).out
+    assert " ".join(printed.split()).endswith("Worse, and not checked: healthy, call_validity.")
+
+    Path("gate.toml").write_text("[budgets]\nhealthy = 5\n")
+    assert gate("first", reference=files["reference"])["rows"][0]["reason"].endswith("Save it again.")
+    Path("gate.toml").write_text("[budgets]\nhealthy = 5\n[floors]\nhealthy = 50\n")
+    assert gate("invalid", reference=files["reference"])["failed"] == {"healthy"}
+    suggested = cli("gate", "first", "--reference", files["reference"], "--suggest")
+    assert list(tomllib.loads(suggested.out)["budgets"]) == ["fidelity", "serving_failures"]
+    assert "The reference lacks healthy, call_validity, tool_use" in suggested.err
+
+
+@pytest.mark.server
+def test_a_released_reference_of_a_suite_still_fits_it(send, gate):
+    files = {"reference": RELEASED / "suite-1.json", "manifest": RELEASED / "suite-1.toml"}
+    for name, answer in (("same", "right"), ("worse", "prose")):
+        send(name, oracle(lambda *_, answer=answer: answer, lambda _: 701), "bench", BUILT_IN_CASES)
+    same = gate("same", **files)
+    assert (same["status"], same["warnings"], same["unchecked"]) == (0, [], [])
+    assert gate("worse", **files)["verdict"] == "fail"
+
+
+PROVIDER = """
+def weather(**more):
+    properties = {"city": {"type": "string"}, **more}
+    return [{"name": "get_weather", "parameters": {"type": "object", "properties": properties, "required": ["city"]}}]
+
+class Good:
+    tools = weather()
+    def simulate(self, call):
+        return call["arguments"]["city"]
+
+class Wider(Good):
+    tools = weather(unit={"type": "string"})
+
+class Renamed(Good):
+    tools = [weather()[0] | {"name": "forecast"}]
+"""
+
+
+@pytest.mark.server
+def test_calls_that_no_longer_run_fail(send, suggest, gate):
+    Path("weather.py").write_text(PROVIDER)
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    expect = [{"name": "get_weather", "arguments": {"city": "Oslo"}}]
+    cases = [{"id": f"c{n}", "prompt": f"Day {n}?", "expect": expect} for n in range(8)]
+    Path("suite.json").write_text(
+        json.dumps([{"tools": [{"name": "get_weather", "parameters": parameters}]}, *cases])
+    )
+    good, wider, renamed = (("--provider", f"weather.py:{name}") for name in ("Good", "Wider", "Renamed"))
+    for name, city in (("first", "Oslo"), ("again", "Oslo"), ("lower", "oslo")):
+        send(
+            name, always(answering(None, tool_call(json.dumps({"city": city})))), "bench", "suite.json", *good
+        )
+    assert list(suggest(*good)) == ["simple", "executable_score"]
+    assert gate("again", *good, reference="first.json")["status"] == 0
+    assert gate("lower", *good, reference="first.json")["failed"] == {"executable_score"}
+
+    # Against a run, both sides score 0% with this provider, so no budget can fail.
+    for reference, failed in (("first", set()), ("first.json", {"executable_score"})):
+        drifted = gate("again", *renamed, reference=reference)
+        codes = {each["code"] for each in drifted["doubts"] if each["verdict"] == "fail"}
+        assert (drifted["verdict"], drifted["failed"], "catalog_or_provider" in codes) == (
+            "fail",
+            failed,
+            True,
+        )
+    assert [each["code"] for each in gate("again", *wider, reference="first.json")["doubts"]] == [
+        "catalog_drift"
+    ]
+    accepted = gate("again", *wider)
+    assert (accepted["status"], [each["code"] for each in accepted["warnings"]]) == (0, ["catalog_drift"])
+
+    assert gate("again")["rows"][1]["reason"] == "No call was executed. Give --provider."
+    Path("gate.toml").write_text("[budgets]\nsimple = 25\n")
+    assert [each["code"] for each in gate("lower")["warnings"]] == ["not_executed"]
+    assert gate("lower", *good)["verdicts"]["executable_score"] == "too_little_data"
+
+
+@pytest.mark.server
+def test_a_sweep_is_gated_on_its_limit(send, suggest, gate, cli):
+    def sweep(name, limit, *flags):
+        model = oracle(lambda _, tools: "right" if len(tools) <= limit else "wrong")
+        send(name, model, "sweep", "--sizes", "2,4,8", "--sample", 8, "--repeat", 1, *flags)
+
+    for name, limit in (("first", 4), ("again", 4), ("worse", 2)):
+        sweep(name, limit)
+    assert suggest() == {"tool_limit": 0}
+    assert gate("again", reference="first.json")["status"] == 0
+    [row] = gate("worse", reference="first.json")["rows"]
+    assert (row["reason"], row["candidate"], row["unit"]) == (
+        "2 tools worse, and the budget is 0.",
+        2,
+        "tools",
+    )
+
+    sweep("lenient", 4, "--hold", 50)
+    assert "in 50% of requests" in gate("lenient")["rows"][0]["reason"]
+    sweep("two", 4, "--position", "first", "--position", "last")
+    Path("gate.toml").write_text("[floors]\ntool_limit = 150\n")
+    assert cli("gate", "two", "--manifest", "gate.toml").err.endswith("RUN:ARM: two:first, two:last.\n")
+    assert "4 tools is below the floor of 150." in cli("gate", "two:last", "--manifest", "gate.toml").out
+
+
+def test_a_study_is_gated_on_task_success_and_a_missing_play_does_not_pass(db, suggest, gate):
+    def study(run, failing=0, tasks=8, skipped=None):
+        cells = [(task, repeat) for task in range(tasks) for repeat in (1, 2) if (task, repeat) != skipped]
+        return [play(f"t{task}", repeat, calls(), int(task < failing), run=run) for task, repeat in cells]
+
+    runs = [
+        study("first"),
+        study("again"),
+        study("worse", 6),
+        study("cut", skipped=(3, 2)),
+        study("few", tasks=7),
+    ]
+    store_study(db, *(each for plays in runs for each in plays))
+    assert list(suggest()) == ["task_success", "serving_failures", "healthy", "call_validity", "tool_use"]
+    assert gate("again", reference="first.json")["status"] == 0
+    worse = gate("worse", reference="first.json")
+    assert (worse["failed"], worse["rows"][0]["change_points"]) == ({"task_success"}, -75)
+    assert worse["rows"][0]["broken_cases"] == [f"t{n}" for n in range(6)]
+    assert {row["reason"] for row in gate("cut")["rows"]} == {"The candidate left 1 task unfinished."}
+    assert {row["reason"] for row in gate("few")["rows"]} == {"The two sides ran different tasks."}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--reference", "first", "--suggest", "--false-alarms", "1"], "at most 1% of"),
+        (["--reference", "first", "--suggest", "--false-alarms", "0.5%"], "at most 0.5% of"),
+        *(
+            (["--reference", "first", "--suggest", "--false-alarms", wrong], "Write it as 5% or 0.5%")
+            for wrong in ("0.1", "0", "nan", "90", "five")
+        ),
+        (["--manifest", "gate.toml", "--false-alarms", "5"], "Add --suggest"),
+        (["--manifest", "gate.toml"], "--reference is missing"),
+        (["--suggest"], "--reference is missing"),
+    ],
+)
+def test_the_rate_of_false_alarms_is_a_percentage_and_budgets_need_a_reference(db, cli, flags, message):
+    spool(db, [recorded(run="first")])
+    Path("gate.toml").write_text("[budgets]\nhealthy = 5\n")
+    result = cli("gate", "first", *flags)
+    assert (result.status, message in result.out + result.err) == (0 if "at most" in message else 2, True)
