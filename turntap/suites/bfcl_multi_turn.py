@@ -17,6 +17,7 @@ from turntap.suites.case import (
     SuiteCase,
     read_case_messages,
 )
+from turntap.suites.simulation import Simulators
 from turntap.text import one_line
 from turntap.wire.types import Json
 
@@ -41,6 +42,10 @@ def read_case(
         )
     scenario = _read_scenario(question, category)
     simulators = [bfcl_package.load_simulator(name) for name in scenario.simulators]
+    try:
+        Simulators(scenario)  # so that a bad state fails now, not hours into a run
+    except bfcl_package.BfclPackageError as error:
+        raise CaseError(str(error)) from None
     docs = [doc for simulator in simulators for doc in load_docs(simulator.docs_file)]
     withheld = _read_withheld(question.get("missed_function") or {}, len(turns))
     more_tools = [{"role": "user", "content": bfcl_package.more_tools_message()}]

@@ -2,26 +2,36 @@
 
 from typing import Annotated
 
-from typer import Argument, Context
+from typer import Argument, Context, Option
 
+from turntap.channels.registry import BENCH_CHANNELS, BenchChannelName
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.options import option, repeatable
 from turntap.cli.output import make_console, print_message
 from turntap.errors import InputError
-from turntap.text import counted, one_line
+from turntap.text import counted
+
+_CHANNEL_HELP = f"How tools reach the model: {', '.join(BENCH_CHANNELS)}."
+_CATEGORY_HELP = "Only this category, or BFCL's single_turn, multi_turn, live or non_live."
+_STEPS_HELP = "The most replies to one turn of a multi-turn case: 8 unless given, or 21 for BFCL's."
 
 
 def bench(
     context: Context,
     suite: Annotated[
-        str | None, Argument(metavar="SUITE", help="`starter`, a suite's file, or a BFCL file or folder.")
+        str | None,
+        Argument(
+            metavar="SUITE",
+            help="`starter`, a suite's file, a BFCL file or folder, or `bfcl-eval` for that package's.",
+        ),
     ] = None,
     to: options.Targets = None,
     model: options.Models = None,
-    channel: options.Channels = None,
+    channel: Annotated[list[BenchChannelName] | None, repeatable("C", _CHANNEL_HELP, "native")] = None,
     name: options.NewRunName = None,
-    category: Annotated[list[str] | None, repeatable("NAME", "Only this category.")] = None,
+    category: Annotated[list[str] | None, repeatable("NAME", _CATEGORY_HELP)] = None,
+    case: Annotated[list[str] | None, repeatable("ID", "Only this case, and any of --category.")] = None,
     sample: Annotated[int | None, option("N", "Only N cases, drawn evenly from the categories.")] = None,
     seed: options.Seed = None,
     max_tokens: Annotated[
@@ -29,9 +39,10 @@ def bench(
     ] = None,
     temperature: Annotated[float, option("T", "The sampling temperature.")] = 0.0,
     provider: options.Provider = None,
-    max_steps: Annotated[
-        int, option("N", "The most replies to one turn of a multi-turn case.", min=2, max=1000)
-    ] = 8,
+    max_steps: Annotated[int | None, option("N", _STEPS_HELP, min=2, max=1000)] = None,
+    ask_again: Annotated[
+        bool, Option("--ask-again", help="When resuming, also send the requests that got no answer.")
+    ] = False,
     repeat: options.Repeat = None,
     concurrency: options.Concurrency = None,
     stream: options.Streams = None,
@@ -56,8 +67,7 @@ def bench(
     from turntap.render.scores import print_score_summary
     from turntap.replay.tasks.bench import BenchRun, PicklableProvider, SamplingOptions, arms_with_models
     from turntap.replay.tasks.bench_settings import BenchSettings
-    from turntap.suites.case import choose_cases
-    from turntap.suites.files import read_suite
+    from turntap.suites.files import load_cases
 
     settings = sending.command_settings(BenchSettings, context)  # from here on, read flags only from this
     if settings.suite is None:
@@ -65,10 +75,10 @@ def bench(
     db, dry_run, user_config = settings.db, settings.dry_run, settings.load_config()
     arms_with_models(settings, user_config)  # refuses a missing --to or --model before a database is made
     wording = Wording.from_config(user_config.wording)
-    parsed = read_suite(settings.suite)
-    cases = choose_cases(parsed.cases, settings.category, settings.sample, settings.seed)
-    if parsed.skipped and not settings.category:
-        print_message(f"Skipping what turntap cannot score: {one_line(', '.join(parsed.skipped), 400)}.")
+    chosen = load_cases(settings.suite, settings.category, settings.case, settings.sample, settings.seed)
+    cases = chosen.cases
+    if chosen.skipped:
+        print_message(chosen.describe_skipped())
     tools = PicklableProvider(settings.provider) if settings.provider else None
     sampling = SamplingOptions(
         temperature=settings.temperature, max_tokens=settings.max_tokens, max_steps=settings.max_steps
@@ -83,6 +93,7 @@ def bench(
             sampling=sampling,
             tool_provider=tools,
             identify=settings.identify,
+            ask_again=settings.ask_again,
         )
         pending = job.count_pending()
         size = counted(len(cases), "case")

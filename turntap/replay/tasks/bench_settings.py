@@ -5,14 +5,16 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator
 
+from turntap.channels.registry import BenchChannelName
 from turntap.replay.matrix import ONE_OR_MORE, resolve_path
 from turntap.replay.plan import Matrix
+from turntap.suites import bfcl_package
 
 
 class SuiteSettings(Matrix):
     """What `bench` and `sweep` share: a suite, how to ask its cases, and what executes the calls."""
 
-    suite: str | None = None  # `starter`, or a path
+    suite: str | None = None  # `starter`, `bfcl-eval`, or a path
     provider: str | None = None
     max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
     temperature: float = Field(default=0.0, ge=0, le=100)
@@ -26,7 +28,7 @@ class SuiteSettings(Matrix):
 
     def resolve_paths(self, folder: Path, keys: set[str]) -> Self:
         paths = {}
-        if "suite" in keys and self.suite and self.suite != "starter":
+        if "suite" in keys and self.suite and self.suite not in ("starter", bfcl_package.NAME):
             path = resolve_path(self.suite, folder)
             paths["suite"] = "./starter" if path == Path("starter") else str(path)
         module, _, name = (self.provider or "").rpartition(":")
@@ -39,4 +41,7 @@ class BenchSettings(SuiteSettings):
     """The keys of a bench's file, each a flag."""
 
     category: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
-    max_steps: int = Field(default=8, ge=2, le=1000)
+    case: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
+    channel: Annotated[tuple[BenchChannelName, ...], ONE_OR_MORE] = ()
+    max_steps: int | None = Field(default=None, ge=2, le=1000)
+    ask_again: bool = False
