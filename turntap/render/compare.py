@@ -1,19 +1,21 @@
 """Shows what changed from one run to another, in the terminal and in Markdown, from the same tables."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.compare.change import RateChange, Significance
+from turntap.analysis.compare.change import RateChange, Significance, explain_verdict
 from turntap.analysis.compare.comparison import Comparison, RunComparison
+from turntap.analysis.compare.items import ITEM_RATES
 from turntap.analysis.statistics import NOT_MEASURED, percent
 from turntap.classify.verdict import Outcome
 from turntap.render import markdown
 from turntap.render.metrics import RATE_LABELS, format_points
-from turntap.render.report import print_report_warnings, warnings_markdown
 from turntap.render.terminal import GridRow, print_grid, print_prose, style_name
+from turntap.render.warnings import print_report_warnings, warnings_markdown
 from turntap.text import counted, one_line
 
 _PAIRINGS = {
@@ -21,6 +23,15 @@ _PAIRINGS = {
     "a_replays_b": "A replays B",
     "same_source": "Both replay one source",
 }
+_LABELS = {
+    "task_success": "task success",
+    "score": "score",
+    "native_score": "native score",
+    "executable_score": "executable",
+    "healthy": "healthy",
+    **RATE_LABELS,
+}
+_MAX_OVERVIEW_RATES = 4
 _VERDICT_STYLES = {Significance.BETTER: "bold green", Significance.WORSE: "bold red"}
 
 
@@ -50,6 +61,8 @@ def print_comparisons(console: Console, result: RunComparison) -> None:
         if comparison.differences:
             console.print()
             _print_differences(console, comparison)
+        if note := _describe_sampling_read(comparison):
+            print_prose(console, note, "dim")
         print_report_warnings(console, comparison.warnings)
         if several:
             console.print()
@@ -69,6 +82,7 @@ def comparisons_markdown(result: RunComparison) -> str:
             blocks.append(markdown.paragraph(*table.notes))
         if comparison.differences:
             blocks.append(markdown.table(("What differs", "A", "B"), _list_differences(comparison)))
+        blocks.append(markdown.paragraph(_describe_sampling_read(comparison)))
         blocks.append(warnings_markdown(comparison.warnings))
     return markdown.document(blocks)
 
@@ -76,11 +90,27 @@ def comparisons_markdown(result: RunComparison) -> str:
 def _print_overview(console: Console, comparisons: Sequence[Comparison]) -> None:
     """Print a line for each comparison. This comes last, so that it stays on the screen."""
     b_is_shared = len({comparison.b.name for comparison in comparisons}) == 1
+    names = _list_rates(comparisons)[:_MAX_OVERVIEW_RATES]
     rows = []
     for comparison in comparisons:
         section, _, label = (comparison.a if b_is_shared else comparison.b).name.rpartition("/")
-        rows.append(GridRow(label, list(map(_overview_cell, comparison.changes.values())), section=section))
-    print_grid(console, ("Change, A to B", *RATE_LABELS.values()), rows)
+        rows.append(
+            GridRow(label, [_overview_cell(comparison.changes[name]) for name in names], section=section)
+        )
+    print_grid(console, ("Change, A to B", *(_LABELS[name] for name in names)), rows)
+
+
+def _list_rates(comparisons: Sequence[Comparison]) -> list[str]:
+    """Return the rates to show. A score or task success is shown only if some side has it."""
+    sides = [side for comparison in comparisons for side in (comparison.a, comparison.b)]
+    has_cases = any(comparison.unit == "case" for comparison in comparisons)
+    return [
+        name
+        for name in _LABELS
+        if name not in ITEM_RATES
+        or any(side.rates[name] is not None for side in sides)
+        or (name == "score" and has_cases)
+    ]
 
 
 def _overview_cell(change: RateChange | None) -> Text:
@@ -104,15 +134,31 @@ def _print_differences(console: Console, comparison: Comparison) -> None:
 
 def _list_differences(comparison: Comparison) -> Iterator[_Difference]:
     for key, (a, b) in comparison.differences.items():
-        name = key.replace("_", " ").removeprefix("median ")
+        # A sampling setting keeps the spelling that users write.
+        name = key if key in comparison.a.sampling else key.replace("_", " ").removeprefix("median ")
         yield _Difference(name, a or "not reported", b or "not reported")
+
+
+def _describe_sampling_read(comparison: Comparison) -> str:
+    """Say so if the sampling settings come from only some of the turns."""
+    parts = [
+        f"{side.sampling_turns:,} of {letter}'s {counted(side.turns, 'turn')}"
+        for letter, side in zip("AB", (comparison.a, comparison.b), strict=True)
+        if side.sampling_turns < side.turns
+    ]
+    return f"Sampling settings were read from {' and '.join(parts)}." if parts else ""
 
 
 def _describe_scope(comparison: Comparison) -> str:
     a, b = comparison.a, comparison.b
     if comparison.pairing is None:
-        size_a, size_b = (f"{counted(s.turns, 'turn')} in {counted(s.episodes, 'episode')}" for s in (a, b))
+        size_a, size_b = (
+            f"{counted(s.turns, 'turn')} in {counted(s.episodes, comparison.unit)}" for s in (a, b)
+        )
         return f"Compared as groups: A has {size_a}, and B {size_b}."
+    if comparison.paired_cases or comparison.paired_tasks:
+        paired = _count_paired(comparison)
+        return f"Paired by {comparison.unit}: {paired}, with {counted(a.turns, 'turn')} in A and {b.turns:,} in B."
     paired = f"{counted(comparison.paired_turns, 'turn')} paired, in {counted(a.episodes, 'episode')}"
     scope = f"{_PAIRINGS[comparison.pairing]}: {paired}."
     unpaired = [f"{side.unpaired:,} in {letter}" for letter, side in (("A", a), ("B", b)) if side.unpaired]
@@ -121,17 +167,25 @@ def _describe_scope(comparison: Comparison) -> str:
 
 def _build_tables(comparison: Comparison) -> Iterator[_ComparisonTable]:
     yield _rates_table(comparison)
-    yield _transitions_table(comparison) if comparison.pairing else _outcomes_table(comparison)
+    if comparison.transitions:
+        yield _transitions_table(comparison)
+    if not comparison.transitions or comparison.has_later_turns:
+        yield _outcomes_table(comparison)
     if comparison.a.noise or comparison.b.noise:
         yield _noise_table(comparison)
+
+
+def _count_paired(comparison: Comparison) -> str:
+    items = comparison.paired_cases or comparison.paired_tasks
+    return counted(items, comparison.unit) if items else counted(comparison.paired_turns, "turn")
 
 
 def _rates_table(comparison: Comparison) -> _ComparisonTable:
     headings = ["Rates", "A>", "B>", "change>", "95% interval", "verdict"]
     if comparison.pairing:
         headings += ["fixed>", "broken>"]
-    rows, notes = [], ["Means over episodes; changes are in points."]
-    for name, label in RATE_LABELS.items():
+    names, rows = _list_rates([comparison]), []
+    for name in names:
         change = comparison.changes[name]
         if change is None:
             rates = (side.rates[name] for side in (comparison.a, comparison.b))
@@ -139,12 +193,42 @@ def _rates_table(comparison: Comparison) -> _ComparisonTable:
             cells += ["-", Text(NOT_MEASURED, "dim"), "", "", ""]
         else:
             cells = _change_cells(change)
-        rows.append([label, *cells][: len(headings)])
-        left_out = change.left_out if change else comparison.paired_turns
+        rows.append([_LABELS[name], *cells][: len(headings)])
+    notes = [f"Means over {comparison.unit}s; changes are in points."]
+    return _ComparisonTable(
+        headings, rows, [*notes, *_note_left_out(comparison, names), *_note_verdicts(comparison)]
+    )
+
+
+def _note_left_out(comparison: Comparison, names: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence for the rates that leave out the same number of turns, cases or tasks."""
+    items = comparison.paired_cases or comparison.paired_tasks
+    by_number = defaultdict(list)
+    for name in names:
+        change = comparison.changes[name]
+        if name == "native_score" and change is None:
+            yield "A native score needs answers on a channel that returns native calls."
+        elif items or name not in ITEM_RATES:
+            by_number[change.left_out if change else items or comparison.paired_turns].append(_LABELS[name])
+    for left_out, labels in by_number.items():
         if left_out:
-            number = f"{left_out:,} of {counted(comparison.paired_turns, 'turn')}"
-            notes.append(f"{label.capitalize()} leaves out {number}, which did not count on both sides.")
-    return _ComparisonTable(headings, rows, notes)
+            subject = f"{_join_labels(labels)} {'leave' if len(labels) > 1 else 'leaves'}"
+            yield f"{subject} out {left_out:,} of {_count_paired(comparison)}, which did not count on both sides."
+
+
+def _note_verdicts(comparison: Comparison) -> Iterator[str]:
+    """Explain each verdict that seems to disagree with its interval."""
+    by_reason = defaultdict(list)
+    for name, change in comparison.changes.items():
+        if change and (reason := explain_verdict(change)):
+            by_reason[reason.replace("episodes", f"{comparison.unit}s")].append(_LABELS[name])
+    for reason, labels in by_reason.items():
+        yield f"{_join_labels(labels)}: {reason}"
+
+
+def _join_labels(labels: Sequence[str]) -> str:
+    *others, last = labels
+    return (f"{', '.join(others)} and {last}" if others else last).capitalize()
 
 
 def _change_cells(change: RateChange) -> list[str | Text]:
@@ -164,7 +248,7 @@ def _transitions_table(comparison: Comparison) -> _ComparisonTable:
         [style_name(a), Text("the same", "dim") if a is b else style_name(b), f"{count:,}"]
         for (a, b), count in comparison.transitions.items()
     ]
-    notes = []
+    notes = ["These are the first turn of each case."] if comparison.has_later_turns else []
     agreement = comparison.agreement
     if agreement:
         pairs = agreement.both_called
@@ -191,11 +275,11 @@ def _noise_table(comparison: Comparison) -> _ComparisonTable:
         if noise
     ]
     floors = [
-        f"{RATE_LABELS[name]} {change.noise_floor * 100:.1f}"
+        f"{_LABELS[name]} {change.noise_floor * 100:.1f}"
         for name, change in comparison.changes.items()
         if change and change.noise_floor is not None
     ]
-    notes = [f"Points moved between repeats: {', '.join(floors)}.", "A change no larger than that is noise."]
+    notes = [f"Points moved between repeats: {', '.join(floors)}.", "More repeats can show smaller changes."]
     headings = ("Noise", "repeats>", "outcome differs>", "outcome or calls differ>")
     return _ComparisonTable(headings, rows, notes if floors else ())
 

@@ -12,22 +12,26 @@ from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data
 def compare(
     a: Annotated[str, Argument(metavar="A", help="The baseline: RUN or RUN:ARM.")],
     b: Annotated[str, Argument(metavar="B", help="RUN or RUN:ARM. Each of its arms is compared with A.")],
+    provider: options.Provider = None,
     format_: options.Format = "table",
     interval: options.Interval = None,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
     """Show what changed from run A to run B.
 
-    If one replays the other, or both replay the same run, they are compared turn by turn.
+    If one replays the other, or both replay the same run, they are compared turn by turn. Two benches are
+    compared case by case, with their scores, and two studies task by task, with their task success.
 
     Example: turntap compare channels:native channels:text
     """
     from turntap.analysis.compare.comparison import compare_runs
     from turntap.render.compare import comparisons_markdown, print_comparisons
     from turntap.render.csv_rows import comparison_rows
+    from turntap.suites.provider import load_provider
 
+    tools = load_provider(provider) if provider else None
     with open_database(db) as store:
-        result = compare_runs(store, store.select(a), store.select(b))
+        result = compare_runs(store, store.select(a), store.select(b), tools)
     if format_ == "table":
         print_comparisons(make_console(), result)
     elif format_ in MARKDOWN_FORMATS:
