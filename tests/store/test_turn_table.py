@@ -95,7 +95,8 @@ def test_comparisons_agree(mixed):
     found = compare_runs(mixed, a, Selection(REPLAY)).comparisons
     arms = [Selection(REPLAY, (arm,)) for arm in mixed.arms(REPLAY)]
     assert found == [
-        compare_tables(one_by_one(mixed, a), one_by_one(mixed, b), (str(a), str(b)), store=mixed) for b in arms
+        compare_tables(one_by_one(mixed, a), one_by_one(mixed, b), (str(a), str(b)), store=mixed)
+        for b in arms
     ]
     assert all(each.b.noise.outcome and each.agreement.same_tools for each in found)
 

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from turntap.analysis.diagnosis.build import Diagnoses, Diagnosis
+from turntap.analysis.diagnosis.failed_task_words import FailedTaskWords, word_failed_tasks
 from turntap.analysis.diagnosis.verification import (
     CheckedPrompt,
     Verification,
@@ -18,7 +19,7 @@ from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.render import markdown, terminal
 from turntap.render.fields import FIELD_INDENT, field_lines, fix_lines, fix_markdown
 from turntap.render.listings import NO_TURNS
-from turntap.render.terminal import print_lines, print_prose, prose_width, wrap_prose
+from turntap.render.terminal import GridRow, print_lines, print_prose, prose_width, wrap_prose
 from turntap.render.verification import verification_markdown
 from turntap.stacks.registry import STACKS
 from turntap.text import counted, one_line
@@ -41,8 +42,11 @@ _MAX_LISTED_LOSSES = 3
 def print_diagnoses(console: Console, found: Diagnoses, *, limit: int | None = None) -> None:
     """Print the first `limit` diagnoses in full, and only name the others. Repaired ones are always in full."""
     width = prose_width(console)
+    if failed_tasks := word_failed_tasks(found):
+        _print_failed_tasks(console, failed_tasks)
+        console.print()
     if not found.diagnoses:
-        is_healthy = found.turns and not found.missing
+        is_healthy = found.turns and not found.missing and not found.tasks
         print_prose(console, _describe_no_diagnoses(found), "bold green" if is_healthy else "")
     unrepaired = [each for each in found.diagnoses if not each.is_repaired]
     named = unrepaired[len(unrepaired[:limit]) :]
@@ -61,13 +65,33 @@ def print_diagnoses(console: Console, found: Diagnoses, *, limit: int | None = N
 
 def print_top_diagnosis(console: Console, found: Diagnoses, run: str) -> None:
     """Print the last lines of a recording: its main diagnosis, and the command to run next."""
-    if found.turns:
+    if found.turns or found.tasks:
         console.print()
         print_diagnoses(console, found, limit=1)
     can_verify = any(each.workarounds for each in found.diagnoses)
     if can_verify or sum(not each.is_repaired for each in found.diagnoses) > 1:
         command = f"turntap diagnose {shlex.quote(one_line(run))}{' --verify' if can_verify else ''}"
         print_lines(console, field_lines("next", [Text(command, "cyan")]))
+
+
+def _print_failed_tasks(console: Console, words: FailedTaskWords) -> None:
+    print_prose(console, words.headline, "bold red")
+    rows = []
+    for arm in words.arms:
+        section, _, label = arm.name.rpartition("/")
+        rows.append(
+            GridRow(label, [arm.share], [Text(each, terminal.FAULT_STYLE) for each in arm.evidence], section)
+        )
+    terminal.print_grid(console, ("", ""), rows)
+    for sentence in words.advice:
+        print_prose(console, sentence, "dim")
+    print_lines(console, field_lines("output", [Text(words.command, "cyan")]))
+
+
+def _failed_tasks_markdown(words: FailedTaskWords) -> list[str]:
+    rows = ([arm.name, arm.share, ", ".join(arm.evidence)] for arm in words.arms)
+    table = markdown.table(("Arm", "failed>", "what turntap saw"), rows)
+    return [markdown.heading(2, words.headline), table, *map(markdown.prose, words.all_advice)]
 
 
 def _diagnosis_lines(diagnosis: Diagnosis, found: Diagnoses, width: int) -> Iterator[Text]:
@@ -92,7 +116,10 @@ def _diagnosis_lines(diagnosis: Diagnosis, found: Diagnoses, width: int) -> Iter
 def diagnoses_markdown(
     found: Diagnoses, verification: Verification | None = None, prompts: Sequence[CheckedPrompt] = ()
 ) -> str:
-    blocks = [] if found.diagnoses else [markdown.prose(_describe_no_diagnoses(found))]
+    failed_tasks = word_failed_tasks(found)
+    blocks = _failed_tasks_markdown(failed_tasks) if failed_tasks else []
+    if not found.diagnoses:
+        blocks.append(markdown.prose(_describe_no_diagnoses(found)))
     for each in found.diagnoses:
         blocks += [
             markdown.heading(2, each.headline),
@@ -113,11 +140,13 @@ def diagnoses_markdown(
 
 def _describe_no_diagnoses(found: Diagnoses) -> str:
     if not found.turns:
-        return "There are no turns to diagnose." if found.notes else NO_TURNS
+        return "There are no turns to diagnose." if found.notes or found.plays else NO_TURNS
     if found.missing:
         unknown = f"{counted(found.missing, 'exchange')} could not be checked"
         return f"{unknown}. No fault was found in the rest: {counted(found.turns, 'turn')}."
     untested = " The model called no tool, and no request clearly needed one." if found.only_prose else ""
+    if found.tasks:
+        return f"No fault was found in {counted(found.turns, 'turn')}.{untested}"
     return f"Found nothing wrong in {counted(found.turns, 'turn')}.{untested}"
 
 

@@ -41,7 +41,7 @@ def report_html(data: ChartData, found: Diagnoses, charts: DrawnCharts) -> str:
         version=__version__,
         diagnosis=_to_html(diagnoses_markdown(replace(found, diagnoses=first))),
         folded=len(rest),
-        rest=_to_html(diagnoses_markdown(replace(found, diagnoses=rest, notes=()))),
+        rest=_to_html(diagnoses_markdown(replace(found, diagnoses=rest, notes=(), tasks=()))),
         notes=charts.notes,
         sections=list(_build_sections(data, charts.images)),
     )

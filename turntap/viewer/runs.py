@@ -4,6 +4,7 @@ import threading
 from collections import Counter, defaultdict
 
 from turntap.analysis.diagnosis.build import COLUMNS, diagnose_table
+from turntap.analysis.diagnosis.failed_task_words import word_failed_tasks
 from turntap.analysis.report.build import build_report
 from turntap.analysis.report.group import RATES, ReportGroup
 from turntap.analysis.statistics import Rate, percent
@@ -133,11 +134,14 @@ def _summarise(store: Store, run: str) -> Json:
     if report is None:  # the rates leave unfinished plays out, and the rest of the page does not
         with store.table(selections, QUANTITIES) as finished:
             report = build_report(finished)
+    failed_tasks = word_failed_tasks(found)
     return {
         "turns": len(table),
         "episodes": int(table["episode"].max(initial=-1)) + 1,
         "counts": {name: each.most_common(_MAX_MENU_ITEMS) for name, each in counts.items()},
         "diagnoses": [d.record() | {"steps": [step._asdict() for step in d.steps]} for d in found.diagnoses],
+        "failed_tasks": failed_tasks
+        and {**failed_tasks._asdict(), "arms": [arm._asdict() for arm in failed_tasks.arms]},
         "notes": found.notes,
         "missing": found.missing,
         "groups": [_group_json(group) for group in report.groups],

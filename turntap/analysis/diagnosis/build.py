@@ -8,6 +8,7 @@ import numpy as np
 
 from turntap.analysis.diagnosis.cache_breaks import keep_frequent_breaks
 from turntap.analysis.diagnosis.cause_groups import CauseGroup, group_by_cause
+from turntap.analysis.diagnosis.failed_tasks import FailedPlays, find_failed_plays
 from turntap.analysis.diagnosis.harness_fixes import depends_on_harness, harness_fixes
 from turntap.analysis.diagnosis.recorded_requests import (
     follows_tool_result,
@@ -116,10 +117,14 @@ class Diagnoses:
     notes: Sequence[str] = ()  # worth knowing, and no turn's first cause
     missing: int = 0  # exchanges that were lost, or have no verdict
     only_prose: bool = False  # an arm made no call, and nothing shows that it needed one
+    plays: int = 0  # of a study, those that finished
+    tasks: Sequence[FailedPlays] = ()  # the arms in which a task failed, which may have no diagnosis
 
     def record(self) -> Json:
         """Return the JSON. For a healthy run it is `{"diagnoses": []}` and no more."""
         record: Json = {"diagnoses": [diagnosis.record() for diagnosis in self.diagnoses]}
+        if self.tasks:
+            record["tasks"] = [arm.record() for arm in self.tasks]
         if self.notes:
             record["notes"] = list(self.notes)
         return record if self.turns else record | {"empty": True}
@@ -127,7 +132,8 @@ class Diagnoses:
 
 def diagnose_runs(store: Store, selections: Sequence[Selection] = ()) -> Diagnoses:
     """Diagnose the selected runs. With no selection, that is every run but the side runs."""
-    with store.table(selections, COLUMNS) as table:
+    # A play is left unfinished when its server dies, and its turns show that.
+    with store.table(selections, COLUMNS, keep_unfinished=True) as table:
         return diagnose_table(store, table, selections)
 
 
@@ -149,6 +155,10 @@ def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = N
     )
     notes = [warning.message for run in runs for warning in run_warnings(run)]
     notes += [*_retry_notes(table), *_finding_notes(table)]
+    if unfinished := sum(arm.plays for arm in table.unfinished):
+        notes.append(
+            f"{counted(unfinished, 'play')} did not finish, so whether the task succeeded is not known."
+        )
     if unchecked := table.count(_has_unchecked_calls):
         notes.append(
             f"The arguments in {counted(unchecked, 'turn')} were not checked. `turntap show ID` says why."
@@ -164,6 +174,8 @@ def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = N
         notes=notes,
         missing=sum(run.lost + run.unclassified + run.waiting for run in runs),
         only_prose=len(never_called) < len(groups.only_prose),
+        plays=len(table.plays),
+        tasks=find_failed_plays(table, never_called, runs),
     )
 
 

@@ -112,6 +112,7 @@ def _print_results(
     was_asked: bool,
 ) -> None:
     """Print what is not on the terminal yet. `was_asked` is whether --verify was given."""
+    from turntap.analysis.diagnosis.failed_task_words import word_failed_tasks
     from turntap.render.csv_rows import DIAGNOSIS_COLUMNS
     from turntap.render.diagnosis import diagnoses_markdown
     from turntap.render.listings import NO_TURNS
@@ -125,7 +126,10 @@ def _print_results(
         )
         if prompts:
             extra["prompts"] = [each.record() for each in prompts]
-        messages = found.notes if found.turns or found.notes else [NO_TURNS]
+        failed_tasks = word_failed_tasks(found)
+        messages = [*(failed_tasks.sentences() if failed_tasks else ()), *found.notes]
+        if not (messages or found.turns):
+            messages = [NO_TURNS]
         print_data(format_, lambda: found.record() | extra, "diagnoses", messages, columns=DIAGNOSIS_COLUMNS)
     elif verification:
         print_verification(make_console(), verification)

@@ -22,12 +22,27 @@ export function diagnoses(summary) {
   return el(
     "section",
     el("h2", "Diagnoses"),
+    summary.failed_tasks && el("div.card", failedTasks(summary.failed_tasks)),
     el("div.card", all.length ? [all, folded.length > 0 && rest] : el("p.clear", noDiagnosis(summary))),
     summary.notes.map((note) => el("p.note", note)),
   );
 }
 
-function noDiagnosis({ turns, missing }) {
+function failedTasks({ headline, arms, advice, command }) {
+  return el(
+    "details.diagnosis",
+    { open: true, "data-name": "failed tasks" },
+    el("summary", el("strong", headline)),
+    definitionList([
+      ["Failed", arms.map(({ name, share, evidence }) => el("p", `${name}: ${share} (${evidence.join(", ")})`))],
+      ["Note", advice.join(" ")],
+      ["Output", el("div.command", el("pre", command), copyButton("Copy", () => command))],
+    ]),
+  );
+}
+
+function noDiagnosis({ turns, missing, failed_tasks: failed }) {
+  if (failed && !missing) return turns ? `No fault was found in ${counted(turns, "turn")}.` : "No turns.";
   if (!missing) return turns ? `Found nothing wrong in ${counted(turns, "turn")}.` : "No turns yet.";
   const rest = turns ? ` No fault was found in the rest: ${counted(turns, "turn")}.` : "";
   return `${counted(missing, "exchange")} could not be checked.${rest}`;

@@ -44,7 +44,7 @@ export function runsView({ params, signal, setBreadcrumbs }) {
       const summary = await getJson("summary", { run }, signal);
       const [first, ...others] = summary.diagnoses;
       const whenComplete = summary.turns ? "Nothing wrong" : "No turns";
-      const noDiagnosis = el("span.muted", summary.missing ? "Not all checked" : whenComplete);
+      const noDiagnosis = summary.failed_tasks?.headline ?? el("span.muted", summary.missing ? "Not all checked" : whenComplete);
       setChildren(verdict, first ? [first.headline, others.length > 0 && el("span.muted", ` and ${others.length} more`)] : noDiagnosis);
       setChildren(outcomes, outcomeBar(summary.counts.outcome));
       setChildren(turns, formatNumber(summary.turns));
