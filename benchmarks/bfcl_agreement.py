@@ -12,16 +12,22 @@ import copy
 import random
 from collections import Counter, defaultdict
 
+import orjson
 from bfcl_eval import utils
 from bfcl_eval.constants.default_prompts import DEFAULT_USER_PROMPT_FOR_ADDITIONAL_FUNCTION_PROMPTING
 from bfcl_eval.eval_checker.multi_turn_eval import multi_turn_utils
 from bfcl_eval.eval_checker.multi_turn_eval.multi_turn_checker import multi_turn_checker
 from bfcl_eval.model_handler import utils as handling
 
+from turntap.channels.registry import BfclPromptChannel
 from turntap.suites import bfcl_package
-from turntap.suites.bfcl_prompt import PromptHistory, python_call
+from turntap.suites.bfcl_prompt import PromptHistory, is_call_list, python_call
+from turntap.suites.case_run import classify_case_reply
+from turntap.suites.conversation import CaseConversation
 from turntap.suites.files import load_cases
+from turntap.suites.matching import reference_call
 from turntap.suites.simulation import Simulators, check_rounds
+from turntap.wire.exchange import Exchange
 from turntap.wire.types import ToolCall
 
 # Each mutation changes `turns` in place, at one call: turns[turn][at].
@@ -141,6 +147,39 @@ def has_equal_prompt(case, entry, sentences):
     return all(ours == theirs for ours, theirs in pairs)
 
 
+def is_read_alike(case, sentences):
+    """Whether a right reply in Prompt mode gives the same calls, as a bare list, without brackets and in backticks."""
+    conversation = CaseConversation(case, 1, None, sentences)
+    key, request = conversation.key, {"model": "m", **conversation.request_fields()}
+    if case.scenario:
+        calls = [
+            call for turn in reference_turns(case) for call in turn if call.name not in case.withheld_tools
+        ]
+    else:
+        calls = [reference_call(key, call, None) for call in case.expected]
+    if not calls:
+        return True
+    listed = ", ".join(map(python_call, calls))
+    for text in (f"[{listed}]", listed, f"```\n[{listed}]\n```"):
+        reply = {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}
+        exchange = Exchange(
+            path="/v1/chat/completions",
+            channel=BfclPromptChannel.name,
+            request_body=orjson.dumps(request),
+            sent_body=orjson.dumps({"model": "m", "messages": conversation.prompt_messages}),
+            status=200,
+            response_body=orjson.dumps(reply),
+        )
+        ours = [{call.name: call.arguments} for call in classify_case_reply(key, exchange).verdict.calls]
+        try:
+            theirs = handling.default_decode_ast_prompting(text)
+        except SyntaxError:  # a parameter is named by a keyword of Python
+            theirs = None
+        if theirs != (ours if is_call_list(text) else None):
+            return False
+    return True
+
+
 def reference_turns(case):
     return [[ToolCall(call.name, call.arguments) for call in each.expected] for each in case.rounds]
 
@@ -171,6 +210,11 @@ def main():
     sentences = bfcl_package.load_prompt_sentences()
     differing = [case.id for case in cases if not has_equal_prompt(case, entries[case.id], sentences)]
     print(f"Prompt mode's messages differ in {len(differing)} of {len(cases):,} cases. {differing[:20]}")
+    with_calls = [case for case in cases if case.expected or case.scenario]
+    differing = [case.id for case in with_calls if not is_read_alike(case, sentences)]
+    print(
+        f"A right reply is read differently in {len(differing)} of {len(with_calls):,} cases. {differing[:20]}"
+    )
     differing = [c.id for c in multi_turn if not has_equal_results(c, entries[c.id], reference_turns(c))]
     print(
         f"The reference calls' results differ in {len(differing)} of {len(multi_turn)} cases. {differing[:20]}"
