@@ -1,6 +1,6 @@
 """Loading and running a provider: the user's object with `tools`, `simulate(call)` and, if it has effects, `state`.
 
-Only the provider that the command line names is imported, never anything that a suite or a database names.
+Only the provider that the command line or a matrix file names is imported, never one that a suite or a database names.
 """
 
 import copy
