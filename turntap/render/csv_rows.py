@@ -8,6 +8,7 @@ from dataclasses import fields
 
 from turntap.analysis.compare.change import RateChange
 from turntap.analysis.compare.comparison import RunComparison
+from turntap.analysis.compare.items import ITEM_RATES
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import LEFT_OUT_REASONS, Distribution
 from turntap.analysis.report.plays import PlayFault
@@ -51,7 +52,8 @@ _STEP: _Columns = {
 _COMPARISON: _Columns = {
     **dict.fromkeys(("a", "b"), ("name", "episodes", "turns")),
     **dict.fromkeys(("pairing", "paired_turns"), ()),
-    **dict.fromkeys(_RATES, tuple(field.name for field in fields(RateChange))),
+    **dict.fromkeys((*_RATES, "healthy", *ITEM_RATES), tuple(field.name for field in fields(RateChange))),
+    **dict.fromkeys(("paired_cases", "paired_tasks", "differences"), ()),
 }
 
 

@@ -1,5 +1,6 @@
 """Comparing two runs of a suite, case by case."""
 
+import csv
 import json
 
 import pytest
@@ -83,6 +84,8 @@ def test_valid_calls_with_wrong_arguments_are_a_worse_score_in_every_format(cli,
         assert ("-50.0" in line, "worse" in line, "Paired by case: 16 cases" in out) == (True, True, True)
         assert ("task success" in out, "executable" in out) == (False, False)
     assert max(map(len, table.splitlines())) <= 80
+    [row] = csv.DictReader(cli("compare", "good", "half", "--format", "csv").out.splitlines())
+    assert values(row, "score_change", "score_verdict", "task_success_change") == ("-0.5", "worse", "")
 
 
 def test_a_call_left_in_text_costs_the_native_score_and_health_and_not_the_score(cli, bench):
@@ -101,6 +104,11 @@ def test_an_unanswered_case_is_left_out_of_the_score_and_that_is_said(cli, bench
     assert warnings(found)["unanswered"] == ("B", "10 of 16 cases (10 rejection)")
     assert "out 10 of 16 cases" in " ".join(cli("compare", "good", "refusing").out.split())
     assert "10 rejection" in cli("compare", "good", "refusing", "--format", "csv").err
+
+    bench("refusing", lambda number: RIGHT, "--ask-again")
+    again = compared(cli, "good", "refusing")
+    assert (again["score"]["left_out"], again["healthy"]["broken"]) == (0, 10)
+    assert (warnings(again)["asked_again"], "unanswered" in warnings(again)) == (("B", "10 requests"), False)
 
 
 def test_with_no_answer_on_either_side_the_score_is_shown_as_not_measured(cli, bench):
