@@ -1,12 +1,12 @@
 """Reading from a sweep's run how many tools a model on a stack can take.
 
 A *curve* is one arm of the matrix at one value of each axis. Its *steps* are the sizes of the catalogue, and its
-*limit* is the largest size that holds.
+*limit* is the largest size that holds. Its *judge* says which replies count as right.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from itertools import accumulate
 from math import sqrt
@@ -16,11 +16,14 @@ from typing import Any, NamedTuple
 
 from turntap.analysis.scoring import CaseScore, score_run
 from turntap.analysis.statistics import EpisodeCounts, Rate, commonest_first, estimate_rate
+from turntap.analysis.sweep_execution import UnpaddingProvider, had_right_effect, reference_failed
 from turntap.analysis.warnings import ReportWarning, run_warnings
 from turntap.classify.catalogue import Cause, FindingCode
 from turntap.errors import InputError
 from turntap.store.runs import Selection
 from turntap.store.store import Store
+from turntap.suites.judge import Judge as Judge
+from turntap.suites.provider import Provider
 from turntap.text import one_line
 
 _DEFAULT_HOLD = 0.75
@@ -35,9 +38,11 @@ class SweepRequest(NamedTuple):
     draw: int
     failure: str | None  # the cause, finding or outcome that kept the model from a fair answer
     called: bool
-    right: bool
+    right: bool  # the tool
     latency: float
     prompt_tokens: int | None
+    right_arguments: bool | None = None  # and the tool
+    executed: bool | None = None  # None: there is no provider, or the expected call does not run on it
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +66,13 @@ class SweepStep:
     right_tool: Rate | None
     latency: Median | None
     prompt_tokens: Median | None
+    right_arguments: Rate | None
+    executed: Rate | None
+
+    def rate(self, judge: Judge) -> Rate | None:
+        """Return the share of the served requests that this judge counts as right."""
+        rates = {Judge.TOOL: self.right_tool, Judge.ARGUMENTS: self.right_arguments}
+        return rates.get(judge, self.executed)
 
 
 class LimitCause(StrEnum):
@@ -69,6 +81,7 @@ class LimitCause(StrEnum):
     MODEL = "model"
     CONTEXT_WINDOW = "context_window"
     STACK = "stack"
+    PROVIDER = "provider"  # no expected call runs on it, so execution was not measured
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,7 +107,9 @@ class Curve:
     cases: int
     draws: int
     steps: list[SweepStep]
-    limit: ToolLimit
+    limit: ToolLimit  # by the judge
+    judge: Judge = Judge.TOOL
+    limits: dict[Judge, ToolLimit] = field(default_factory=dict)  # by each judge that could be applied
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +118,9 @@ class SweepResult:
 
     run: str
     hold: float
+    judge: Judge
+    needs_provider: bool  # the judge should be execution, and is arguments for lack of a provider
+    failed_references: dict[str, str]  # why the expected call does not run on the provider, by case
     reuse_prefix: bool
     unsent: int  # requests that were planned, and that the run does not hold
     curves: list[Curve]
@@ -112,13 +130,23 @@ class SweepResult:
         return asdict(self) | {"warnings": [warning.record() for warning in self.warnings]}
 
 
-def read_sweep(store: Store, selection: Selection, hold: float | None = None) -> SweepResult:
-    """Read a sweep. `hold` is the share that a size must reach, from 0 to 1, and by default the run's own."""
+def read_sweep(
+    store: Store,
+    selection: Selection,
+    hold: float | None = None,
+    judge: Judge | None = None,
+    provider: Provider | None = None,
+) -> SweepResult:
+    """Read a sweep. `hold` is the share that a size must reach, from 0 to 1. It and `judge` default to the run's."""
     [run] = store.selected_runs([selection])
     if run.kind != "sweep":
         raise InputError(f"Run {one_line(run.name)} is not a sweep. `turntap runs` lists each run's kind.")
     hold = hold or (run.plan or {}).get("hold") or _DEFAULT_HOLD
-    scores = score_run(store, selection)
+    judge = judge or Judge.of_plan(run.plan)
+    needs_provider = judge is Judge.EXECUTION and provider is None
+    if needs_provider:
+        judge = Judge.ARGUMENTS
+    scores = score_run(store, selection, provider and UnpaddingProvider(provider))
     by_curve = defaultdict(list)
     for row in scores.case_scores:
         point = row.labels.get("sweep")
@@ -129,18 +157,30 @@ def read_sweep(store: Store, selection: Selection, hold: float | None = None) ->
     return SweepResult(
         run=run.name,
         hold=hold,
+        judge=judge,
+        needs_provider=needs_provider,
+        failed_references={
+            row.case: row.execution_failure.evidence
+            for row in scores.case_scores
+            if row.execution_failure and reference_failed(row)
+        },
         reuse_prefix=bool(run.plan and run.plan.get("reuse_prefix")),
         unsent=len(scores.missing),
-        curves=[_build_curve(arm, rows, hold) for (arm, *_), rows in by_curve.items()],
+        curves=[_build_curve(arm, rows, hold, judge, provider) for (arm, *_), rows in by_curve.items()],
         warnings=list(run_warnings(run)),
     )
 
 
-def _build_curve(arm: str, rows: list[CaseScore], hold: float) -> Curve:
-    point, requests = rows[0].labels["sweep"], [_read_request(row) for row in rows]
+def _build_curve(
+    arm: str, rows: list[CaseScore], hold: float, judge: Judge, provider: Provider | None
+) -> Curve:
+    point, requests = rows[0].labels["sweep"], [_read_request(row, provider) for row in rows]
     lengths = {"descriptions": point["description_length"], "names": point["name_length"]}
     axes = [f"{what} {length:,}" for what, length in lengths.items() if length]
     steps = build_steps(requests)
+    limits = {
+        each: find_limit(steps, hold, each) for each in Judge if provider or each is not Judge.EXECUTION
+    }
     return Curve(
         name=", ".join([arm, *axes, f"position {point['position']}"]),
         arm=arm,
@@ -150,11 +190,13 @@ def _build_curve(arm: str, rows: list[CaseScore], hold: float) -> Curve:
         cases=len({request.case for request in requests}),
         draws=len({request.draw for request in requests}),
         steps=steps,
-        limit=find_limit(steps, hold),
+        limit=limits[judge],
+        judge=judge,
+        limits=limits,
     )
 
 
-def _read_request(row: CaseScore) -> SweepRequest:
+def _read_request(row: CaseScore, provider: Provider | None) -> SweepRequest:
     point, turn = row.labels["sweep"], row.turn
     return SweepRequest(
         size=point["size"],
@@ -165,6 +207,8 @@ def _read_request(row: CaseScore) -> SweepRequest:
         right=bool(row.names_right),
         latency=turn.latency,
         prompt_tokens=turn.prompt_tokens,
+        right_arguments=row.passed,
+        executed=had_right_effect(row, provider) if provider else None,
     )
 
 
@@ -184,6 +228,8 @@ def _build_step(size: int, requests: list[SweepRequest]) -> SweepStep:
         right_tool=_rate(served, lambda request: request.right),
         latency=_median(served, lambda request: request.latency),
         prompt_tokens=_median(served, lambda request: request.prompt_tokens),
+        right_arguments=_rate(served, lambda request: request.right_arguments),
+        executed=_rate(served, lambda request: request.executed),
     )
 
 
@@ -199,7 +245,7 @@ def _by_case(
     return list(cases.values())
 
 
-def _rate(requests: list[SweepRequest], happened: Callable[[SweepRequest], bool]) -> Rate | None:
+def _rate(requests: list[SweepRequest], happened: Callable[[SweepRequest], bool | None]) -> Rate | None:
     return estimate_rate(EpisodeCounts(int(sum(each)), len(each)) for each in _by_case(requests, happened))
 
 
@@ -212,20 +258,22 @@ def _median(requests: list[SweepRequest], value: Callable[[SweepRequest], float 
     return Median(median(values), values[outside], values[-1 - outside])
 
 
-def find_limit(steps: Sequence[SweepStep], hold: float) -> ToolLimit:
-    """Find the limit. A size holds when `hold` of its requests are served, and `hold` of those choose rightly."""
+def find_limit(steps: Sequence[SweepStep], hold: float, judge: Judge = Judge.TOOL) -> ToolLimit:
+    """Find the limit. A size holds when `hold` of its requests are served, and `hold` of those are right."""
     failures = [step.serving_failures or _UNMEASURED for step in steps]
-    right_tool = [step.right_tool or _UNMEASURED for step in steps]
+    right = [step.rate(judge) or _UNMEASURED for step in steps]
     served = _steps_held((1 - rate.episode_mean for rate in failures), hold)
-    held = min(served, _steps_held((rate.episode_mean for rate in right_tool), hold))
-    at_worst = [1 - rate.ci_high for rate in failures], [rate.ci_low for rate in right_tool]
-    at_best = [1 - rate.ci_low for rate in failures], [rate.ci_high for rate in right_tool]
+    held = min(served, _steps_held((rate.episode_mean for rate in right), hold))
+    at_worst = [1 - rate.ci_high for rate in failures], [rate.ci_low for rate in right]
+    at_best = [1 - rate.ci_low for rate in failures], [rate.ci_high for rate in right]
     low = min(_steps_held(rates, hold) for rates in at_worst)
     high = min(_steps_held(rates, hold) for rates in at_best)
     sizes = [0, *(step.size for step in steps)]
     cause = None
     if held < len(steps):
         cause = _serving_failure_cause(steps[held], held) if served == held else LimitCause.MODEL
+        if cause is LimitCause.MODEL and steps[held].right_tool and not steps[held].rate(judge):
+            cause = LimitCause.PROVIDER
     return ToolLimit(
         size=sizes[held],
         ci_low=sizes[low],

@@ -48,6 +48,8 @@ _STEP: _Columns = {
     **dict.fromkeys(("latency", "prompt_tokens"), ("median", *_INTERVAL)),
     "failures": (),
     "limit": ("size", *_INTERVAL, "gave_out", "gave_out_at"),
+    **dict.fromkeys(("right_arguments", "executed"), ("episode_mean", *_INTERVAL)),
+    "judge": (),
 }
 _COMPARISON: _Columns = {
     **dict.fromkeys(("a", "b"), ("name", "episodes", "turns")),

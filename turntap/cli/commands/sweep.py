@@ -14,10 +14,25 @@ from turntap.errors import InputError
 from turntap.text import counted
 
 if TYPE_CHECKING:
+    from turntap.replay.tasks.sweep.catalogues import SweepSettings
     from turntap.store.store import Store
+    from turntap.suites.provider import Provider
+    from turntap.wire.types import Json
 
 _Axis = list[str] | None
-_FOR_PRINTING = {"run", "hold", "format", "db", "config", "matrix", "identify", "dry_run"}
+_FOR_PRINTING = {
+    "run",
+    "hold",
+    "judge",
+    "provider",
+    "interval",
+    "format",
+    "db",
+    "config",
+    "matrix",
+    "identify",
+    "dry_run",
+}
 
 
 def sweep(
@@ -56,12 +71,22 @@ def sweep(
     hold: Annotated[
         float | None, option("PERCENT", "A size holds if its rates reach this. [default: the run's, or 75]")
     ] = None,
+    judge: Annotated[
+        str | None,
+        option(
+            "tool|arguments|execution",
+            "What a reply must get right. [default: the run's, or arguments; execution with --provider]",
+        ),
+    ] = None,
+    provider: options.Provider = None,
     max_tokens: Annotated[int | None, option("N", "The most tokens in each reply.")] = None,
     temperature: Annotated[float | None, option("T", "The sampling temperature. [default: 0]")] = None,
     concurrency: options.Concurrency = None,
+    stream: options.Streams = None,
     timeout: options.Timeout = None,
     template: options.Template = None,
     api_key_env: options.ApiKeyEnv = None,
+    ray: options.Ray = None,
     matrix: options.MatrixFile = None,
     dry_run: options.DryRun = False,
     format_: options.Format = "table",
@@ -77,22 +102,34 @@ def sweep(
     from turntap.cli import sending
     from turntap.proxy.tools_file import read_tools_file
     from turntap.replay.tasks.bench import BenchRun, SamplingOptions, arms_with_models
-    from turntap.replay.tasks.sweep.catalogues import SweepSettings, expand_cases, select_sweep_cases
+    from turntap.replay.tasks.sweep.catalogues import (
+        SweepSettings,
+        check_provider,
+        expand_cases,
+        select_sweep_cases,
+    )
+    from turntap.suites.judge import Judge
+    from turntap.suites.provider import load_provider
     from turntap.wire.tools import read_tools
 
     settings = sending.command_settings(SweepSettings, context)
-    db, dry_run, hold, format_ = settings.db, settings.dry_run, settings.hold, settings.format
+    db, dry_run = settings.db, settings.dry_run
+    if settings.judge is Judge.EXECUTION and not settings.provider:
+        raise InputError("--judge execution needs tools that run the calls. Name them with --provider.")
+    tools = load_provider(settings.provider) if settings.provider else None
     if settings.run is not None:
         if sending.given_flags(context).keys() - _FOR_PRINTING:
             raise InputError("`sweep RUN` prints an existing sweep. To start one, use `sweep --as NAME`.")
         with open_database(db) as store:
-            _print_sweep(store, settings.run, hold, format_)
+            _print_sweep(store, settings.run, settings, tools)
             return
 
     user_config = settings.load_config()
     arms_with_models(settings, user_config)  # refuses a missing --to or --model before a database is made
     wording = Wording.from_config(user_config.wording)
     chosen = select_sweep_cases(settings, print_message)
+    if tools:
+        check_provider(chosen, tools)
     own_tools = read_tools(json.loads(read_tools_file(settings.distractors))) if settings.distractors else ()
     cases = expand_cases(chosen, settings, own_tools)
     with open_database(None if dry_run and not db.exists() else db, create=True) as store:
@@ -105,7 +142,7 @@ def sweep(
             sampling=SamplingOptions(temperature=settings.temperature, max_tokens=settings.max_tokens),
             identify=settings.identify,
             kind="sweep",
-            extra_plan={"reuse_prefix": settings.reuse_prefix, "hold": hold and hold / 100},
+            extra_plan=_plan_rules(store, settings),
         )
         total = job.count_pending().total()
         scope = f"{counted(len(chosen), 'case')} at {counted(len(settings.sizes), 'size')}"
@@ -116,16 +153,29 @@ def sweep(
         worth_showing = sending.run_job(job, total, wording)
     if worth_showing:
         with open_database(db) as store:  # again, since the file may have been moved meanwhile
-            _print_sweep(store, job.name, hold, format_)
+            _print_sweep(store, job.name, settings, tools)
     sending.report_gaps(job.result)
 
 
-def _print_sweep(store: "Store", run: str, hold: float | None, format_: str) -> None:
+def _plan_rules(store: "Store", settings: "SweepSettings") -> "Json":
+    """Return what a sweep stores about how to read it. One that is resumed keeps what is not given again."""
+    from turntap.suites.judge import Judge
+
+    earlier = next((run.plan for run in store.runs() if run.name == settings.name), None)
+    return {
+        "reuse_prefix": settings.reuse_prefix,
+        "hold": settings.hold / 100 if settings.hold else (earlier or {}).get("hold"),
+        "judge": settings.chosen_judge or (Judge.of_plan(earlier) if earlier else Judge.ARGUMENTS),
+    }
+
+
+def _print_sweep(store: "Store", run: str, settings: "SweepSettings", provider: "Provider | None") -> None:
     from turntap.analysis.sweep_curves import read_sweep
     from turntap.render.csv_rows import step_rows
     from turntap.render.sweep import curves_markdown, print_curves, sweep_warnings
 
-    result = read_sweep(store, store.select(run), hold and hold / 100)
+    hold, format_ = settings.hold and settings.hold / 100, settings.format
+    result = read_sweep(store, store.select(run), hold, settings.chosen_judge, provider)
     if format_ == "table":
         print_curves(make_console(), result)
     elif format_ in MARKDOWN_FORMATS:

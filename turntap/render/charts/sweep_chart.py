@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
-from turntap.analysis.sweep_curves import Curve, Median
+from turntap.analysis.sweep_curves import Curve, Judge, Median
 from turntap.render.charts.style import BAD, GOOD, MUTED, STRIPE, WIDTH, wrap_name
 
 _HEIGHT = 2.5  # inches
+_RIGHT = {Judge.TOOL: "right tool", Judge.ARGUMENTS: "right arguments", Judge.EXECUTION: "executed"}
 _Estimates = Sequence[Rate | Median | None]
 
 
@@ -21,9 +22,9 @@ def sweep_chart(curve: Curve, hold: float) -> Figure:
     grid = {"left": 0.055, "right": 0.995, "top": 0.87, "bottom": 0.19, "wspace": 0.26}
     rates, latency, tokens = figure.subplots(1, 3, width_ratios=(2, 1, 1), gridspec_kw=grid)
     figure.text(0, 0.995, wrap_name(curve.name, 105), va="bottom", color=MUTED)
-    steps, sizes = curve.steps, [step.size for step in curve.steps]
+    judge, steps, sizes = curve.judge, curve.steps, [step.size for step in curve.steps]
 
-    _plot(rates, sizes, [step.right_tool for step in steps], GOOD, "o", "right tool, of those served")
+    _plot(rates, sizes, [step.rate(judge) for step in steps], GOOD, "o", f"{_RIGHT[judge]}, of those served")
     rates.axhline(hold, color=MUTED, linewidth=0.8, linestyle=(0, (4, 3)), label=f"goal of {percent(hold)}")
     _plot(rates, sizes, [step.serving_failures for step in steps], BAD, "x", "not served")
     rates.set(title="Share of requests, with 95% intervals", ylim=(0, 1), yticks=[0, 0.25, 0.5, 0.75, 1])
@@ -47,7 +48,7 @@ def sweep_chart(curve: Curve, hold: float) -> Figure:
         max_ticks = 10 if panel is rates else 5
         panel.xaxis.set_major_locator(MaxNLocator(max_ticks, steps=[1, 2, 5, 10], integer=True))
         panel.grid(axis="y")
-        _shade_unmeasured(panel, edges, [step.right_tool is None for step in steps])
+        _shade_unmeasured(panel, edges, [step.rate(judge) is None for step in steps])
     handles, labels = rates.get_legend_handles_labels()
     keys = dict(zip(labels, handles, strict=True))
     figure.legend(keys.values(), keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4)

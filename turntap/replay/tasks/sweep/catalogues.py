@@ -16,6 +16,8 @@ from turntap.replay.tasks.bench_settings import SuiteSettings
 from turntap.replay.tasks.sweep.distractors import Distractor, generate_distractors, pad_tool, topic_words
 from turntap.suites.case import SuiteCase, choose_cases
 from turntap.suites.files import read_suite
+from turntap.suites.judge import Judge
+from turntap.suites.provider import Provider
 from turntap.text import counted, one_line
 from turntap.wire.types import Tool
 
@@ -73,7 +75,13 @@ class SweepSettings(SuiteSettings):
     reuse_prefix: bool = False
     distractors: Path | None = None
     hold: float | None = None
+    judge: Judge | None = None
     format: Literal["table", "markdown", "md", "json", "jsonl", "csv"] = "table"
+
+    @property
+    def chosen_judge(self) -> Judge | None:
+        """The judge that was asked for, by name or by giving a provider."""
+        return self.judge or (Judge.EXECUTION if self.provider else None)
 
     @field_validator("hold")
     @classmethod
@@ -111,6 +119,14 @@ def select_sweep_cases(sweep: SweepSettings, warn: Callable[[str], None]) -> lis
     if len(usable) < len(cases):
         warn(f"Leaving out {counted(len(cases) - len(usable), 'case')} with several turns or no right tool.")
     return choose_cases(usable, (), sweep.sample, sweep.seed)
+
+
+def check_provider(cases: Sequence[SuiteCase], provider: Provider) -> None:
+    """Refuse a provider that has none of the right tools, before anything is sent."""
+    if not any(call.name in provider.schemas for case in cases for call in case.expected or ()):
+        raise InputError(
+            f"The provider {provider.name} has none of these cases' tools. Give its own --suite."
+        )
 
 
 def expand_cases(
