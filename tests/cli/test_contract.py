@@ -11,9 +11,10 @@ from turntap.cli.app import app
 
 PINNED = Path(__file__).parent / "contract"
 KINDS = {str: "text", int: "number", float: "number", bool: "bool", list: "list", dict: "object"}
-KEYED_BY_DATA = {"arguments", "request", "labels"}
+KEYED_BY_DATA = {"arguments", "request", "labels", "failed_references"}
 KEYED_BY_CODE = {
     "causes",
+    "limits",
     "findings",
     "finding_evidence",
     "finding_reasons",

@@ -109,7 +109,7 @@ class Curve:
     steps: list[SweepStep]
     limit: ToolLimit  # by the judge
     judge: Judge = Judge.TOOL
-    limits: dict[Judge, ToolLimit] = field(default_factory=dict)  # by each judge that could be applied
+    limits: dict[str, ToolLimit] = field(default_factory=dict)  # by each judge that could be applied
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,7 +179,7 @@ def _build_curve(
     axes = [f"{what} {length:,}" for what, length in lengths.items() if length]
     steps = build_steps(requests)
     limits = {
-        each: find_limit(steps, hold, each) for each in Judge if provider or each is not Judge.EXECUTION
+        each.value: find_limit(steps, hold, each) for each in Judge if provider or each is not Judge.EXECUTION
     }
     return Curve(
         name=", ".join([arm, *axes, f"position {point['position']}"]),

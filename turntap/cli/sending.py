@@ -6,6 +6,7 @@ from typing import Any
 
 from typer import Context
 
+from turntap.analysis.interval_choice import using_interval
 from turntap.channels.wording import Wording
 from turntap.cli.event_loop import run_interruptibly
 from turntap.cli.output import make_console, print_message, progress_bar
@@ -34,6 +35,7 @@ def command_settings(schema: type[SettingsT], context: Context) -> SettingsT:
     flags = given_flags(context)
     file = flags.pop("matrix", None)
     settings = load_settings(schema, file and Path(file), flags, given_flags(context, "ENVIRONMENT"))
+    context.with_resource(using_interval(settings.interval))
     if settings.verbose:
         configure_log(verbose=True)
     if getattr(settings, "ray", None):

@@ -154,7 +154,7 @@ def _explain_limit(curve: Curve, sweep: SweepResult) -> Iterator[str]:
     for judge, other in curve.limits.items():
         if other.size != limit.size and other.gave_out is not LimitCause.PROVIDER:
             holds = f"it holds up to {counted(other.size, 'tool')}" if other.size else "no size holds"
-            yield f"Judged by {judge.phrase}, {holds} (--judge {judge})."
+            yield f"Judged by {Judge(judge).phrase}, {holds} (--judge {judge})."
     if limit.gave_out is LimitCause.MODEL and not limit.size:
         yield "Even the smallest size fails, so the number of tools may not be the cause. `turntap score` says why."
     failures = sum((Counter(step.failures) for step in curve.steps), Counter())
@@ -163,10 +163,12 @@ def _explain_limit(curve: Curve, sweep: SweepResult) -> Iterator[str]:
 
 
 def _describe_method(sweep: SweepResult) -> str:
+    is_few = any(step.calls and step.calls.episodes < 6 for curve in sweep.curves for step in curve.steps)
+    range_note = " A median of fewer than 6 cases has no 95% interval, only a range." if is_few else ""
     share = f"{sweep.hold * 100:g}%"
     return (
         f"A size holds when {share} of its requests are served, and {share} of those {_RULES[sweep.judge]}. "
-        "In brackets: 95% intervals. Latency and prompt tokens are medians."
+        f"In brackets: 95% intervals. Latency and prompt tokens are medians.{range_note}"
     )
 
 

@@ -58,6 +58,10 @@ def _read_keys(schema: type[ArmSettings], file: Path) -> dict[str, Any]:
             field, value = field.removeprefix("no_"), not value
         if field == "matrix":
             raise InputError(f"{file}: one matrix file cannot name another. Copy that file's keys into it.")
+        if field not in schema.model_fields and isinstance(value, dict) and not word.startswith("upstream"):
+            raise InputError(
+                f"{file}: unknown table [{one_line(key)}]. Remove that line, and put its keys at the top."
+            )
         if field not in schema.model_fields:
             raise InputError(f"{file}: unknown key {one_line(key)}. {_suggest_key(schema, word)}")
         if field in values:
@@ -68,6 +72,8 @@ def _read_keys(schema: type[ArmSettings], file: Path) -> dict[str, Any]:
             raise InputError(
                 f"{file}: {key} is wrong: it takes no fraction. If that is a name, put it in quotes."
             )
+        if _has_nul(value):
+            raise InputError(f"{file}: {key} is wrong: it holds a NUL character. Remove it.")
         values[field], written[field] = value, key
     return values
 
@@ -82,6 +88,12 @@ def _is_number(schema: type[ArmSettings], field: str) -> bool:
 
 def _has_fraction(value: Any) -> bool:
     return any(isinstance(each, float) for each in (value if isinstance(value, list) else [value]))
+
+
+def _has_nul(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_nul, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and "\0" in value
 
 
 def _suggest_key(schema: type[ArmSettings], word: str) -> str:

@@ -90,6 +90,7 @@ def sweep(
     matrix: options.MatrixFile = None,
     dry_run: options.DryRun = False,
     format_: options.Format = "table",
+    interval: options.Interval = None,
     identify: options.Identify = True,
     config: options.ConfigFile = None,
     db: options.Db = options.DEFAULT_DB,
