@@ -107,8 +107,8 @@ def test_execution_accepts_another_way_to_the_same_effect(sweep, upstream, cli, 
     limits = {judge: limit["size"] for judge, limit in curve["limits"].items()}
     assert (curve["limit"]["size"], limits) == (2, {"tool": 4, "arguments": 0, "execution": 2})
     assert "| executed |" in cli("sweep", "s", *LAMPS, "--format", "markdown").out
-    without = cli("sweep", "s", "--format", "json")
-    assert (without.json["judge"], "needs --provider" in without.err) == ("arguments", True)
+    without = " ".join(cli("sweep", "s").out.split())
+    assert ("No size holds" in without, "needs --provider" in without) == (True, True)
 
 
 @pytest.mark.parametrize("mistake", [{"name": "light"}, {"also_distractor": True}])
@@ -122,7 +122,7 @@ def test_a_broken_provider_is_not_the_models_fault(sweep):
     result = sweep("--provider", "lamps.py:Broken", "--format", "json")
     [curve] = result.json["curves"]
     assert (curve["limit"]["gave_out"], rates(curve, "executed")) == ("provider", [None, None])
-    assert "no power" in result.err
+    assert "no power" in result.json["failed_references"]["a"]
 
 
 @pytest.mark.parametrize(
