@@ -20,8 +20,16 @@ COMMANDS = typer.main.get_command(app).commands
 WITH_FILES = [name for name, command in COMMANDS.items() if any(p.name == "matrix" for p in command.params)]
 # A value that is not the default, for each parameter that does not take 7.
 VALUES = {
-    "channel": "text", "stream": "on", "api": "chat", "position": "last", "judge": "tool", "ray": "auto",
-    "outcome": "empty", "finding": "tools_dropped", "format_": "md", "interval": "bootstrap",
+    "channel": "text",
+    "stream": "on",
+    "api": "chat",
+    "position": "last",
+    "judge": "tool",
+    "ray": "auto",
+    "outcome": "empty",
+    "finding": "tools_dropped",
+    "format_": "md",
+    "interval": "bootstrap",
     "command": "agent",
 }
 
