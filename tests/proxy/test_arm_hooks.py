@@ -72,6 +72,14 @@ def test_only_a_channel_hands_over_a_call_in_text(through, channel, calls):
     assert len(json.loads(answer.body)["choices"][0]["message"].get("tool_calls") or []) == calls
 
 
+@pytest.mark.parametrize("api", [Api.CHAT, Api.RESPONSES])
+def test_arguments_reach_the_harness_as_the_server_wrote_them(through, api):
+    written = ['{"city":"Oslo" }', '{"city": "Os']
+    served = server_reply(api, Output(calls=[("get_weather", each) for each in written]))
+    _, answer = through(request_body(api), served, api=api, stream=True)
+    assert [call.raw for call in read_reply(api, answer.body).calls] == written
+
+
 def test_a_request_that_already_fits_the_arm_passes_byte_for_byte(through):
     body, served = request_body(Api.CHAT), server_reply(Api.CHAT, Output("Hi"), stream=False)
     sent, answer = through(body, served, model="m", stream=False)

@@ -102,7 +102,10 @@ class _ModeFilter(ReplyFilter):
         """Return the reply's content type and its body."""
         writer = self._writer
         writer.id = reply.id or writer.id  # a later request may name it
-        if not writer.takes_broken_arguments:
+        if writer.takes_broken_arguments:  # a writer then copies their text, and does not write it anew
+            calls = [replace(call, arguments=None) if call.raw else call for call in reply.calls]
+            reply = replace(reply, calls=calls)
+        else:
             broken = "".join(format_call(call) for call in reply.calls if call.arguments is None)
             calls = [call for call in reply.calls if call.arguments is not None]
             reply = replace(reply, text=reply.text + broken, calls=calls)
