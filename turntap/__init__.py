@@ -12,30 +12,69 @@ from turntap.errors import TurntapError
 from turntap.version import __version__ as __version__
 
 __all__ = [
+    "ArmComparison",
     "Call",
+    "CaseResult",
+    "CategoryScore",
+    "CauseDiagnosis",
+    "ChannelTrial",
+    "DiagnoseResult",
     "FixtureRecording",
     "Group",
     "Problem",
+    "RateDifference",
     "Recording",
+    "ScoreResult",
+    "TaskFailures",
     "Turn",
     "TurntapError",
     "Verdict",
+    "VerifyResult",
+    "bench",
+    "compare",
+    "diagnose",
     "judge",
     "record",
     "report",
+    "score",
     "turns",
 ]
 
 if TYPE_CHECKING:
-    from turntap.api import judge, record, report, turns
-    from turntap.api_types import Call, FixtureRecording, Group, Problem, Recording, Turn, Verdict
+    from turntap.api import (
+        ArmComparison,
+        Call,
+        CaseResult,
+        CategoryScore,
+        CauseDiagnosis,
+        ChannelTrial,
+        DiagnoseResult,
+        FixtureRecording,
+        Group,
+        Problem,
+        RateDifference,
+        Recording,
+        ScoreResult,
+        TaskFailures,
+        Turn,
+        Verdict,
+        VerifyResult,
+        bench,
+        compare,
+        diagnose,
+        judge,
+        record,
+        report,
+        score,
+        turns,
+    )
 else:
 
     def __getattr__(name):
         """The API is loaded at its first use, since every command imports this module."""
         if name not in __all__:
             raise AttributeError(f"module 'turntap' has no attribute '{name}'")
-        return getattr(import_module("turntap.api_types" if name[0].isupper() else "turntap.api"), name)
+        return getattr(import_module("turntap.api"), name)
 
     def __dir__():
         return [*__all__, "__version__"]

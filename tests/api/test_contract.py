@@ -17,6 +17,19 @@ FUNCTIONS = {
     "judge": "(request, reply, *, status=200, path='/v1/chat/completions')",
     "turns": "(*runs, db=None)",
     "report": "(*runs, by=(), interval=None, db=None)",
+    "diagnose": (
+        "(*runs, verify=False, to=None, model=None, channel=(), budget=None, sample=None, timeout=None, "
+        "template=None, api_key_env=None, identify=True, config=None, db=None)"
+    ),
+    "bench": (
+        "(suite=None, *, to=None, model=None, channel=None, name=None, category=None, case=None, "
+        "sample=None, seed=None, max_tokens=None, temperature=None, provider=None, max_steps=None, "
+        "repeat=None, ask_again=None, concurrency=None, stream=None, timeout=None, template=None, "
+        "api_key_env=None, ray=None, matrix=None, identify=None, interval=None, progress=None, "
+        "config=None, db=None)"
+    ),
+    "score": ("(run, *, provider=None, interval=None, db=None)"),
+    "compare": ("(a, b, *, provider=None, interval=None, db=None)"),
 }
 VERDICT = "outcome cause blame calls valid findings evidence guess"
 RECORDS = {
@@ -33,6 +46,33 @@ RECORDS = {
         call_validity_ci_low call_validity_ci_high call_validity_pooled call_validity_worst_case healthy
         healthy_ci_low healthy_ci_high healthy_pooled healthy_worst_case episode_label task task_success
         task_success_ci_low task_success_ci_high task_success_pooled endings failed_plays""",
+    "DiagnoseResult": ("nothing_wrong diagnoses turns missing tasks notes verification"),
+    "CauseDiagnosis": (
+        "cause reason blame turns headline evidence guess fix examples origin where symptoms repaired "
+        "notes runs upstream model stack stack_version dialect"
+    ),
+    "TaskFailures": ("run arm plays failed evidence examples"),
+    "VerifyResult": ("run requests conclusion winner command candidate next_budget control channels notes"),
+    "ChannelTrial": ("channel failing good passing still_passing unchecked faults change"),
+    "ScoreResult": ("run suite arms categories cases warnings"),
+    "CategoryScore": (
+        "arm category cases missing unanswered asked_again failures score score_ci_low score_ci_high "
+        "native_score native_score_ci_low native_score_ci_high executable_score executable_score_ci_low "
+        "executable_score_ci_high name_match name_match_ci_low name_match_ci_high argument_match "
+        "argument_match_ci_low argument_match_ci_high"
+    ),
+    "CaseResult": (
+        "case category arm repeat outcome passed unanswered asked_again failures evidence passed_native "
+        "passed_executable executable_failure executable_evidence repairs turn turns labels"
+    ),
+    "ArmComparison": (
+        "a b pairing paired_turns paired_cases paired_tasks task_success score native_score "
+        "executable_score healthy fidelity call_validity naive a_rates b_rates transitions differences "
+        "warnings"
+    ),
+    "RateDifference": (
+        "a b change ci_low ci_high method verdict note p_value episodes fixed broken left_out"
+    ),
 }
 
 
@@ -54,5 +94,5 @@ def test_the_records_have_their_documented_fields(name, expected):
     assert all(field.kw_only for field in found)
     documented = re.findall(r"`(\w+)`", DOCS.partition("## Records")[2])
     assert {
-        re.sub(r"^(healthy|fidelity|call_validity|task_success)_", "_", field.name) for field in found
+        re.sub(r"^\w+?(?=_(ci_low|ci_high|pooled|worst_case)$)", "", field.name) for field in found
     } <= set(documented)

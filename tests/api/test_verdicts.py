@@ -81,7 +81,7 @@ def test_a_report_is_the_commands(cli, db):
     assert frame.fidelity[0] == first["fidelity"]["episode_mean"] == 0.75
     assert frame.fidelity_ci_low[0] == first["fidelity"]["ci_low"]
     assert turntap.report("r", by="model")[1].fidelity is None
-    assert set(frame) - {"outcomes", "findings"} <= set(
+    assert set(frame) - {"outcomes", "findings", "endings", "failed_plays"} <= set(
         pandas.read_csv(io.StringIO(cli("report", "--format", "csv").out))
     )
     assert {group.tool for group in turntap.report(by="tool")} == {"get_weather", None}

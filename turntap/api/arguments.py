@@ -4,8 +4,12 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turntap.errors import InputError
+
+if TYPE_CHECKING:
+    from turntap.suites.provider import Provider
 
 File = str | os.PathLike[str]
 
@@ -22,6 +26,17 @@ def config_path(config: File | None) -> Path | None:
 
 def optional_path(file: File | None) -> Path | None:
     return Path(file) if file else None
+
+
+def load_tools(provider: object) -> "Provider | None":
+    """Return the provider that a string names, as for --provider, or one made of a class, a function or an object."""
+    from turntap.suites.provider import Provider, load_provider
+
+    if provider is None:
+        return None
+    if isinstance(provider, str):
+        return load_provider(provider)
+    return Provider(getattr(provider, "__name__", type(provider).__name__), provider)
 
 
 def as_list(values: str | Sequence[str] | None) -> list[str]:

@@ -11,14 +11,14 @@ from turntap.channels.wording import Wording
 from turntap.cli.event_loop import run_interruptibly
 from turntap.cli.output import make_console, print_message, progress_bar
 from turntap.cli.usage import require_extra
-from turntap.errors import UnfinishedError
 from turntap.log import configure_log
 from turntap.render.terminal import make_table, print_trimmed
+from turntap.replay import gaps
 from turntap.replay.matrix_file import SettingsT, load_settings
 from turntap.replay.plan import Matrix
 from turntap.replay.resumable_run import ResumableRun
 from turntap.replay.sender import SendTotals
-from turntap.text import counted, one_line
+from turntap.text import one_line
 from turntap.wire.json_values import fix_surrogates
 
 _HOW_TO_RESUME = "Run the same command to resume."
@@ -75,13 +75,4 @@ def run_job(job: ResumableRun, total: int, wording: Wording) -> bool:
 
 def report_gaps(result: SendTotals) -> None:
     """Say what a job lost or skipped. Raise if a server stopped answering, or if nothing could be sent."""
-    if result.lost:
-        lost = ", ".join(f"{one_line(what, 60)} ({count:,})" for what, count in result.lost.most_common(20))
-        print_message(f"Lost in translation, with the number of requests: {lost}.")
-    for reason, count in result.skipped.most_common(10):
-        print_message(f"Skipped {counted(count, 'request')}: {reason}")
-    if result.dead:
-        reasons = " ".join(result.dead.values())
-        raise UnfinishedError(f"{reasons} {_HOW_TO_RESUME}" if result.sent else reasons)
-    if result.skipped and not result.sent:
-        raise UnfinishedError("Nothing could be sent. Fix the cause above, or try another --channel.")
+    gaps.report_gaps(result, print_message, _HOW_TO_RESUME)

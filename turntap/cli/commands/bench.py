@@ -9,7 +9,6 @@ from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.options import option, repeatable
 from turntap.cli.output import make_console, print_message
-from turntap.errors import InputError
 from turntap.text import counted
 
 _CHANNEL_HELP = f"How tools reach the model: {', '.join(BENCH_CHANNELS)}."
@@ -62,39 +61,17 @@ def bench(
     Example: turntap bench starter --to ollama --model qwen3:8b --channel native --channel text
     """
     from turntap.analysis.scoring import score_run
-    from turntap.channels.wording import Wording
     from turntap.cli import sending
     from turntap.render.scores import print_score_summary
-    from turntap.replay.tasks.bench import BenchRun, PicklableProvider, SamplingOptions, arms_with_models
     from turntap.replay.tasks.bench_settings import BenchSettings
-    from turntap.suites.files import load_cases
+    from turntap.workflows.bench import prepare_bench
 
     settings = sending.command_settings(BenchSettings, context)  # from here on, read flags only from this
-    if settings.suite is None:
-        raise InputError("No suite is named. Give SUITE, such as `starter`, or `suite` in the --matrix file.")
-    db, dry_run, user_config = settings.db, settings.dry_run, settings.load_config()
-    arms_with_models(settings, user_config)  # refuses a missing --to or --model before a database is made
-    wording = Wording.from_config(user_config.wording)
-    chosen = load_cases(settings.suite, settings.category, settings.case, settings.sample, settings.seed)
-    cases = chosen.cases
-    if chosen.skipped:
-        print_message(chosen.describe_skipped())
-    tools = PicklableProvider(settings.provider) if settings.provider else None
-    sampling = SamplingOptions(
-        temperature=settings.temperature, max_tokens=settings.max_tokens, max_steps=settings.max_steps
-    )
+    db, dry_run = settings.db, settings.dry_run
+    setup = prepare_bench(settings, print_message)
+    cases = setup.cases
     with open_database(None if dry_run and not db.exists() else db, create=True) as store:
-        job = BenchRun(
-            store,
-            cases,
-            settings,
-            user_config,
-            settings.name,
-            sampling=sampling,
-            tool_provider=tools,
-            identify=settings.identify,
-            ask_again=settings.ask_again,
-        )
+        job = setup.new_run(store)
         pending = job.count_pending()
         size = counted(len(cases), "case")
         if pending.total() != len(cases):
@@ -103,9 +80,9 @@ def bench(
         if dry_run:
             sending.print_pending(pending, "questions")
             return
-        worth_showing = sending.run_job(job, pending.total(), wording)
+        worth_showing = sending.run_job(job, pending.total(), setup.wording)
     if worth_showing:
         with open_database(db) as store:  # again, since the file may have been moved meanwhile
-            scores = score_run(store, store.select(job.name), tools.provider if tools else None)
+            scores = score_run(store, store.select(job.name), setup.provider)
             print_score_summary(make_console(stderr=True), scores)
     sending.report_gaps(job.result)

@@ -61,32 +61,17 @@ def diagnose(
         found, verification = diagnose_runs(store, selections), None
         prompts = []
         if verify:
-            from turntap.channels.wording import Wording
-            from turntap.cli.sending import load_matrix
-            from turntap.replay.plan import Arm
-            from turntap.stacks.config import load_config
-            from turntap.workflows.verify import run_verification
-            from turntap.workflows.verify_plan import DEFAULT_BUDGET, plan_verification
-            from turntap.workflows.verify_prompts import check_failing_prompts
+            from turntap.workflows.verify_steps import VerifySteps
 
-            user_config, deadline = load_config(config), load_matrix(**flags).timeout
-
-            def choose_arm(recorded: str) -> Arm:
-                (arm,) = load_matrix(to=to or recorded, **flags).arms(user_config)
-                return arm
-
+            steps = VerifySteps(store, selections, flags | {"to": to or None}, config, identify=identify)
             if identify and not dry_run:
-                checking = check_failing_prompts(store, found.diagnoses, choose_arm, deadline)
-                prompts = run_interruptibly(checking, "Nothing was generated.")
+                prompts = run_interruptibly(steps.check_prompts(found), "Nothing was generated.")
                 found = diagnose_runs(store, selections) if prompts else found
         if format_ == "table":  # at once, since a trial may take minutes
             print_diagnoses(make_console(), found)
             print_checked_prompts(make_console(), prompts)
         if verify:
-            budget, names = budget or DEFAULT_BUDGET, channel or _DEFAULT_CHANNELS
-            plan = plan_verification(
-                store, selections, choose_arm, budget, channels=names, sample=sample, keep_model=model is None
-            )
+            plan = steps.plan(channel or (), budget, sample)
             if format_ == "table":
                 make_console().print()
             if plan is None:
@@ -94,11 +79,8 @@ def diagnose(
             else:
                 print_message(f"{'Would send' if dry_run else 'Sending'} {plan.describe()}")
             if plan is not None and not dry_run:
-                wording = Wording.from_config(user_config.wording)
                 with progress_bar(plan.requests) as advance:
-                    work = run_verification(
-                        store, plan, timeout=deadline, identify=identify, wording=wording, advance=advance
-                    )
+                    work = steps.send(plan, advance)
                     verification = run_interruptibly(work, "Use a smaller --budget to finish sooner.")
     _print_results(format_, found, prompts, verification, was_asked=verify)
 
