@@ -11,6 +11,7 @@ from tests.support.recordings import record
 from tests.support.replies import answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import response
+from tests.support.studies import calls, play, refusal, store_study
 from turntap.cli.app import app
 
 REFUSAL = {"error": {"message": "m does not support tools"}}
@@ -46,6 +47,7 @@ def showcase(tmp_path_factory):
         )
         record(db, *refusals, run="refusals", upstream=upstream.url)
         record(db, exchange(reply=answering("It is", finish="length")), run="cut")
+        store_study(db, play("a", 1, calls(), output="done"), play("b", 1, refusal(), 1, "refused"))
         run("replay", "source", *to, "--channel", "constrained", "--repeat", 2, "--as", "again")
         for name, channel in (("good", "constrained"), ("refused", "native")):
             run("bench", "starter", *to, "--channel", channel, "--sample", 7, "--as", name)
@@ -53,7 +55,8 @@ def showcase(tmp_path_factory):
             "runs": [],
             "turns": ["source", "again", "cut"],
             "show": [called],
-            "report": ["source", "again", "cut"],
+            "plays": ["paper", "--full"],
+            "report": ["source", "again", "cut", "paper"],
             "diagnose": ["source"],
             "diagnose --verify": ["source", "--channel", "constrained", "--no-identify"],
             "diagnose refusals": ["--verify", "--channel", "repair", "--no-identify"],

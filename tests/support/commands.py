@@ -5,7 +5,7 @@ import typer
 from turntap.cli.app import app
 
 COMMANDS = typer.main.get_command(app).commands
-LISTING = ["runs", "turns", "report", "diagnose", "compare", "score", "gate", "sweep", "probe"]
+LISTING = ["runs", "turns", "plays", "report", "diagnose", "compare", "score", "gate", "sweep", "probe"]
 """The commands that take all the usual formats."""
 
 

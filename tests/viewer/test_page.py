@@ -11,6 +11,7 @@ from tests.support import sockets
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream, serving, stored
+from tests.support.studies import calls, play, store_study
 from tests.viewer.client import turn_ids
 
 pytestmark = [pytest.mark.browser, pytest.mark.server]
@@ -217,3 +218,15 @@ def test_the_list_of_keys_opens_in_the_middle_of_the_window(page, expect, long_r
     assert box["y"] + box["height"] / 2 == pytest.approx(window["height"] / 2, abs=10)
     page.keyboard.press("Escape")
     expect(keys).to_be_hidden()
+
+
+def test_a_study_shows_task_success_and_a_label_leads_to_its_turns(page, expect, db, start_ui):
+    silent = play("sum", 1, (), 1, "no_request", arm="one/m/text")
+    store_study(db, play("sum", 1, calls(2)), play("sum", 2, calls(3), 1), silent)
+    page.goto(f"{start_ui().url}#/run?run=paper")
+    expect(page.locator("table.rates")).to_contain_text("Task success")
+    expect(page.locator("table.rates tbody tr").first).to_contain_text("50%")
+    expect(page.locator("table.rates tbody tr").last).to_contain_text("1 no_request")
+    expect(page.locator(".episode .facts").first).to_contain_text("sum#2 · failed (answered)")
+    page.get_by_role("link", name="sum#2").click()
+    expect(page.locator("a.match")).to_have_count(3)

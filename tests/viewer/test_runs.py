@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, chunk, encoded, exchange, sse, user
+from tests.support.studies import calls, play, refusal, store_study
 from tests.support.turns import recorded
 from tests.viewer.client import get_json
 from tests.viewer.long_episode import long_episode
@@ -109,3 +110,13 @@ def test_a_search_stops_at_each_limit_and_goes_on_from_there(db, monkeypatch, li
         second = search.find_turns(store, QueryParams(f"run=source&q=city&before={first['next']}"))
     assert [[turn["id"] for turn in page["turns"]] for page in (first, second)] == [ids[1:], ids[:1]]
     assert second["next"] is None
+
+
+def test_a_studys_summary_has_task_success_and_keeps_unfinished_plays_out_of_its_rates(db, store):
+    store_study(db, play("a", 1, refusal(), ending=None), play("a", 1, calls()), play("b", 1, calls(), 1))
+    store.catch_up()
+    summary = SummaryCache().get(store, QueryParams("run=paper"))
+    [group] = summary["groups"]
+    assert (group["task_success"]["mean"], group["healthy"]["mean"]) == ("50%", "100%")
+    assert (group["endings"], summary["turns"]) == ([["answered", 2]], 3)
+    assert "tools_unsupported" in [each["cause"] for each in summary["diagnoses"]]

@@ -17,8 +17,7 @@ from turntap.classify.verdict import Outcome
 from turntap.render import markdown, metrics
 from turntap.render.study_table import print_study_tables, study_markdown
 from turntap.render.terminal import GridRow, print_grid, print_prose, style_counts
-from turntap.render.warnings import print_report_warnings as print_report_warnings
-from turntap.render.warnings import warnings_markdown as warnings_markdown
+from turntap.render.warnings import print_report_warnings, warnings_markdown
 from turntap.text import counted, duration, one_line
 from turntap.version import __version__
 
