@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the true value, by simulation: python benchmarks/coverage.py
 
-An episode has 1 to 8 turns, and its own chance of success. A dead episode fails in every turn.
+An episode has 1 to 8 turns, or 40 if it is long, and its own chance of success. A dead episode fails in every turn.
 """
 
 import argparse
@@ -35,13 +35,13 @@ def healthy_or_dead(dead: float) -> Chances:
     return lambda episodes: HEALTHY * (random.random(episodes) >= dead)
 
 
-def play(chances: np.ndarray, turns: np.ndarray | None = None) -> np.ndarray:
+def play(chances: np.ndarray, turns: np.ndarray | int | None = None) -> np.ndarray:
     turns = random.integers(1, 9, len(chances)) if turns is None else turns
     return random.binomial(turns, chances) / turns
 
 
-def rate(chances: Chances, episodes: int) -> Sample:
-    rates = play(chances(episodes)).tolist()
+def rate(chances: Chances, episodes: int, turns: int | None = None) -> Sample:
+    rates = play(chances(episodes), turns).tolist()
     return lambda: rate_interval(rates)[:2]
 
 
@@ -69,6 +69,7 @@ CASES: dict[str, tuple[float, Callable[[int], Sample]]] = {
     **{f"rate {mean}": (mean, partial(rate, varied(mean))) for mean in (0.5, 0.8, 0.95)},
     "rate 0.7, episodes pass or fail whole": (0.7, partial(rate, whole(0.7))),
     "healthy, 1 episode in 10 dead": (HEALTHY * 0.9, partial(rate, healthy_or_dead(0.1))),
+    "the same, long episodes": (HEALTHY * 0.9, partial(rate, healthy_or_dead(0.1), turns=40)),
     "healthy, 1 in 30 dead": (HEALTHY * 29 / 30, partial(rate, healthy_or_dead(1 / 30))),
     "paired change 0": (0, partial(paired, varied(0.5), lambda chances: chances, 1)),
     "paired change 0.2": (0.2, partial(paired, varied(0.5), lambda chances: 0.4 + 0.6 * chances, 1)),
