@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.gate.decision import GATE_HEADLINES, DecisionRow, GateDecision
+from turntap.analysis.gate.decision import DecisionRow, GateDecision
+from turntap.analysis.gate.warnings import GATE_HEADLINES
 from turntap.analysis.statistics import percent
 from turntap.analysis.warnings import GateVerdict
 from turntap.render import markdown

@@ -55,6 +55,14 @@ def test_repeats_narrow_the_budget_only_if_they_are_seen_to_vary():
     assert budget(varied, varied, repeats=10) < budget(steady, steady, repeats=10) == budget(steady, steady)
 
 
+def test_an_episode_with_some_bad_turns_does_not_show_that_its_repeats_vary():
+    row = SummaryRow(rate=0.99, size=20, missed={"e0": 0.8})
+    once, often = (
+        summary(None, fidelity=row).model_copy(update={"source": "s", "repeats": n}) for n in (1, 10)
+    )
+    assert suggest_manifest(often, often).manifest == suggest_manifest(once, once).manifest
+
+
 def test_calls_that_are_sometimes_left_in_text_count_as_noise():
     def parsed(cases):
         return summary_row(100, native_rate=0.8, missed_native={f"c{n}": 0 for n in cases})

@@ -1,5 +1,6 @@
 """`turntap gate` on validity, loops, executed calls, sweeps and studies, and with the files of the first release."""
 
+import itertools
 import json
 import tomllib
 from pathlib import Path
@@ -108,6 +109,11 @@ def test_a_replay_whose_calls_became_invalid_fails_and_names_its_episodes(db, se
     broken = decision["rows"][-1]["broken_cases"]
     assert (len(broken), cli("show", broken[0]).status) == (8, 0)
 
+    replies = itertools.cycle([valid, answering("Sun.")])
+    send("half", lambda *sent: always(next(replies))(*sent), "replay", "source", "--repeat", 2)
+    Path("floor.toml").write_text("[floors]\ntool_use = 51\n")
+    assert gate("half", reference=None, manifest="floor.toml")["rows"][0]["candidate"] == 0.5
+
     agent(db, "elsewhere", 1, 0)
     send("other", always(valid), "replay", "elsewhere")
     assert [each["code"] for each in gate("other")["warnings"]] == ["other_source", "other_repeats"]
@@ -167,8 +173,7 @@ class Renamed(Good):
 """
 
 
-@pytest.mark.server
-def test_calls_that_no_longer_run_fail(send, suggest, gate):
+def write_weather_suite():
     Path("weather.py").write_text(PROVIDER)
     parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     expect = [{"name": "get_weather", "arguments": {"city": "Oslo"}}]
@@ -176,6 +181,11 @@ def test_calls_that_no_longer_run_fail(send, suggest, gate):
     Path("suite.json").write_text(
         json.dumps([{"tools": [{"name": "get_weather", "parameters": parameters}]}, *cases])
     )
+
+
+@pytest.mark.server
+def test_calls_that_no_longer_run_fail(send, suggest, gate):
+    write_weather_suite()
     good, wider, renamed = (("--provider", f"weather.py:{name}") for name in ("Good", "Wider", "Renamed"))
     for name, city in (("first", "Oslo"), ("again", "Oslo"), ("lower", "oslo")):
         send(
@@ -272,3 +282,16 @@ def test_the_rate_of_false_alarms_is_a_percentage_and_budgets_need_a_reference(d
     Path("gate.toml").write_text("[budgets]\nhealthy = 5\n")
     result = cli("gate", "first", *flags)
     assert (result.status, message in result.out + result.err) == (0 if "at most" in message else 2, True)
+
+
+@pytest.mark.server
+def test_a_sweep_that_rests_on_execution_does_not_pass_without_it(send, gate, cli):
+    write_weather_suite()
+    good, renamed = (("--provider", f"weather.py:{name}") for name in ("Good", "Renamed"))
+    flags = ("sweep", "--suite", "suite.json", "--sizes", "2,3", "--sample", 2, "--repeat", 1)
+    for name, city in (("first", "Oslo"), ("lower", "oslo")):
+        send(name, always(answering(None, tool_call(json.dumps({"city": city})))), *flags, *good)
+    Path("gate.toml").write_text("[budgets]\ntool_limit = 0\n")
+    assert (gate("first", *good)["status"], gate("lower", *good)["failed"]) == (0, {"tool_limit"})
+    assert gate("lower")["verdict"] == "too_little_data"
+    assert gate("first", *renamed)["verdict"] == "fail"

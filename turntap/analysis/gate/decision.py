@@ -6,28 +6,15 @@ from difflib import get_close_matches
 from typing import Any
 
 from turntap.analysis.gate.manifest import TOLERANCE, Manifest, round_up
-from turntap.analysis.gate.summary import GateSummary, RowName, SummaryRow, blocking_warning, measure_name
+from turntap.analysis.gate.summary import GateRow, GateSummary, SummaryRow, measure_name
+from turntap.analysis.gate.warnings import gate_warning, list_warnings
 from turntap.analysis.warnings import GateVerdict, ReportWarning
 from turntap.text import counted, one_line
-
-GATE_HEADLINES = {
-    "not_checked": "Not checked, since the manifest has no budget or floor for it",
-    "not_executed": "No call was executed, so give --provider",
-    "catalog_drift": "The tools that the model was shown differ from the provider's",
-    "other_source": "The two sides replay different recordings, so the tasks may differ as well",
-    "other_repeats": "The two sides have different numbers of repeats, so their noise differs",
-    "below_noise": "Tighter than the noise, so an unchanged setting may fail",
-    "below_one_case": "Tighter than one {unit}, so a single miss can fail",
-    "cannot_fail": "So wide that nothing can fail",
-    "floor_as_share": "A floor is a percentage, and this one is almost 0%",
-}
-"""The warnings that never block, by code."""
 
 _LOOP_HINT = (
     "A closing answer lowers fidelity, and healthy rose by {:g} points. "
     "If a loop has ended, budget healthy and tool_use instead."
 )
-_MAX_DRIFT_NAMED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,37 +84,34 @@ def decide(candidate: GateSummary, reference: GateSummary | None, manifest: Mani
         for name, row in candidate.all_rows.items()
         if name not in checked and row.value is not None and not _is_covered(name, checked, candidate)
     ]
-    warnings = [*_blockers(candidate, reference, manifest), *_cautions(candidate, reference, manifest)]
-    warnings += [_warn("not_checked", row.name, _describe_change(row)) for row in unchecked]
+    warnings = list_warnings(candidate, reference, manifest)
+    warnings += [gate_warning("not_checked", row.name, _describe_change(row)) for row in unchecked]
     return GateDecision(candidate, reference, rows, unchecked, warnings)
 
 
 def _required_rows(sides: Sequence[GateSummary], manifest: Manifest) -> Iterator[str]:
     """Yield the rows without which the manifest is incomplete.
 
-    Only a manifest that names a measure may leave out `rows`, and then it takes all the categories or none.
+    One with budgets may leave out a side's `rows` only if it names a measure, and budgets no category.
     """
+    optional = set(GateRow) - {GateRow.FIDELITY, GateRow.SERVING_FAILURES}
+    named = set(manifest.named_rows)
     for side in sides:
-        measures = {measure_name(name, side.rows) for name in RowName} - set(side.rows)
-        measures -= {measure_name(name, side.rows) for name in (RowName.FIDELITY, RowName.SERVING_FAILURES)}
-        # A floor on one category does not ask for the others.
-        if any(map(side.is_category, manifest.budgets)) or (
-            manifest.budgets and measures.isdisjoint(manifest.named_rows)
-        ):
+        names_measure = any(measure_name(name, side.rows) in named for name in optional)
+        if any(map(side.is_category, manifest.budgets)) or (manifest.budgets and not names_measure):
             yield from side.rows
-    if (
-        sides[-1].drift is not None
-    ):  # --provider was given, so a pass would be read as a pass of the executed calls
-        yield measure_name(RowName.EXECUTABLE_SCORE, sides[-1].rows)
+    # With --provider, a pass would be read as a pass of the executed calls.
+    if sides[-1].drift is not None:
+        yield measure_name(GateRow.EXECUTABLE_SCORE, sides[-1].rows)
 
 
 def _is_covered(name: str, checked: set[str], candidate: GateSummary) -> bool:
     """Whether a checked row says what this one would."""
     if candidate.is_category(name):
         return False
-    if name == measure_name(RowName.SCORE, candidate.rows):
+    if name == measure_name(GateRow.SCORE, candidate.rows):
         return checked.issuperset(candidate.rows)
-    alternatives = {RowName.FIDELITY, RowName.TOOL_USE}
+    alternatives = {GateRow.FIDELITY, GateRow.TOOL_USE}
     return name in alternatives and not checked.isdisjoint(alternatives)
 
 
@@ -182,8 +166,8 @@ def _why_over_budget(row: DecisionRow, candidate: GateSummary, reference: GateSu
     loss = (row.change_points or 0) * (1 if candidate.lower_is_better(row.name) else -1)
     if loss > budget + TOLERANCE:
         reason = f"{round_up(loss):g} {row.unit} worse, and the budget is {budget:g}."
-        before, now = (side.measures.get(RowName.HEALTHY) for side in (reference, candidate))
-        if row.name == RowName.FIDELITY and before and now and (now.rate or 0) > (before.rate or 0):
+        before, now = (side.measures.get(GateRow.HEALTHY) for side in (reference, candidate))
+        if row.name == GateRow.FIDELITY and before and now and (now.rate or 0) > (before.rate or 0):
             reason += " " + _LOOP_HINT.format(round(100 * ((now.rate or 0) - (before.rate or 0)), 1))
         return reason
     # A harness gets only native calls, so a parser that broke must not hide behind those read from text.
@@ -220,7 +204,7 @@ def _why_undecidable(
     """Say why neither a budget nor a floor can decide the row. Return "" if one can."""
     name = row.name
     if name not in candidate.all_rows:
-        if name == measure_name(RowName.EXECUTABLE_SCORE, candidate.rows) and candidate.kind == "bench":
+        if name == measure_name(GateRow.EXECUTABLE_SCORE, candidate.rows) and candidate.kind == "bench":
             return "No call was executed. Give --provider."
         if not (reference and name in reference.all_rows):
             close = get_close_matches(name, candidate.all_rows.keys() - set(manifest.named_rows), n=1)
@@ -242,8 +226,8 @@ def _find_gap(name: str, side: GateSummary, manifest: Manifest, role: str = "can
     """Say what one side lacks for the row. Return "" if nothing."""
     row = side.all_rows.get(name)
     if row is None:
-        is_newer = role == "reference" and name in set(RowName) and side.turntap_reference == 1
-        needs_provider = role == "reference" and name == RowName.EXECUTABLE_SCORE
+        is_newer = role == "reference" and name in set(GateRow) and side.turntap_reference == 1
+        needs_provider = role == "reference" and name == GateRow.EXECUTABLE_SCORE
         advice = (
             " Save it again, with --provider." if needs_provider else " Save it again." if is_newer else ""
         )
@@ -279,77 +263,3 @@ def _describe_change(row: DecisionRow) -> str:
     if row.change_points is None:
         return f"{row.candidate:g} tools" if row.unit == "tools" else f"now {100 * (row.candidate or 0):.3g}%"
     return f"{round(row.change_points, 1):+g} {row.unit}" if row.change_points else "unchanged"
-
-
-def _blockers(
-    candidate: GateSummary, reference: GateSummary | None, manifest: Manifest
-) -> Iterator[ReportWarning]:
-    for warning in candidate.doubts:
-        yield replace(warning, headline=f"In the candidate: {warning.message}")
-    ran = f"The candidate ran {_name_suite(candidate.suite)}"
-    if reference:
-        for warning in reference.doubts:  # never a fail, since it says nothing against the candidate
-            yield blocking_warning(warning.code, f"In the reference: {warning.message}")
-        if candidate.suite != reference.suite:
-            fix = "Run the same cases on both sides, and make the reference again after editing a suite."
-            problem = f"{ran}, and the reference {_name_suite(reference.suite)}."
-            yield blocking_warning("other_suite", f"{problem} {fix}")
-    if manifest.suite_hash not in (None, candidate.suite):
-        problem = f"{ran}, and the manifest is for {_name_suite(manifest.suite_hash)}."
-        yield blocking_warning("stale_manifest", f"{problem} Review its budgets, then update its suite_hash.")
-    new_drift = _new_drift(candidate, reference)
-    if new_drift:
-        named = "; ".join(one_line(each, 120) for each in new_drift[:_MAX_DRIFT_NAMED])
-        more = (
-            f"; and {len(new_drift) - _MAX_DRIFT_NAMED:,} more" if len(new_drift) > _MAX_DRIFT_NAMED else ""
-        )
-        message = f"{GATE_HEADLINES['catalog_drift']}: {named}{more}. Bring them into line."
-        yield ReportWarning("catalog_drift", message, verdict=GateVerdict.FAIL)
-
-
-def _new_drift(candidate: GateSummary, reference: GateSummary | None) -> list[str]:
-    """Return the candidate's drift, except what was accepted by making it the reference."""
-    accepted = set(reference.drift or ()) if reference else set()
-    return [each for each in candidate.drift or () if each not in accepted]
-
-
-def _name_suite(digest: str | None) -> str:
-    return f"suite {one_line(digest, 20)}" if digest else "no suite"
-
-
-def _warn(code: str, subject: str, detail: str, unit: str = "") -> ReportWarning:
-    return ReportWarning(code, GATE_HEADLINES[code].format(unit=unit), subject, detail)
-
-
-def _cautions(
-    candidate: GateSummary, reference: GateSummary | None, manifest: Manifest
-) -> Iterator[ReportWarning]:
-    if candidate.provider and candidate.drift is None:
-        yield _warn("not_executed", RowName.EXECUTABLE_SCORE.value, f"the run used {candidate.provider}")
-    for name, floor in manifest.floors.items():
-        if 0 < floor <= 1 and name != RowName.TOOL_LIMIT:
-            yield _warn("floor_as_share", name, f"for {100 * floor:g}%, write {100 * floor:g}")
-    if reference is None:
-        return
-    if candidate.drift and not _new_drift(candidate, reference):
-        yield _warn("catalog_drift", counted(len(candidate.drift), "tool"), "as in the reference")
-    if candidate.source and reference.source not in (None, candidate.source):
-        yield _warn("other_source", candidate.run, f"against {reference.run}")
-    if reference.turntap_reference > 1 and candidate.repeats != reference.repeats:
-        yield _warn("other_repeats", candidate.run, f"{candidate.repeats:,} against {reference.repeats:,}")
-    yield from _budget_warnings(reference, manifest)
-
-
-def _budget_warnings(reference: GateSummary, manifest: Manifest) -> Iterator[ReportWarning]:
-    for name, budget in manifest.budgets.items():
-        row, noise = reference.all_rows.get(name), manifest.noise.get(name, 0)
-        if row is None or row.value is None or not row.size:
-            continue
-        max_loss, one_miss = reference.most_to_lose(name), 100 / (row.size * reference.repeats)
-        if budget + TOLERANCE >= max_loss:
-            if name not in manifest.floors | manifest.ceilings:
-                yield _warn("cannot_fail", name, f"only {round(max_loss, 1):g} to lose")
-        elif budget + TOLERANCE < noise:
-            yield _warn("below_noise", name, f"noise {noise:g}")
-        elif budget + TOLERANCE < one_miss and not row.sweep:
-            yield _warn("below_one_case", name, f"needs {round_up(one_miss):g}", reference.unit)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from turntap.analysis.gate.summary import RowName
+from turntap.analysis.gate.summary import GateRow
 from turntap.errors import InputError
 from turntap.stacks.config import TomlSection, load_toml_file
 from turntap.text import one_line
@@ -35,7 +35,7 @@ class Manifest(TomlSection):
     @classmethod
     def _check_percentages(cls, amounts: dict[str, float]) -> dict[str, float]:
         for name, amount in amounts.items():
-            if amount > 100 and name != RowName.TOOL_LIMIT:
+            if amount > 100 and name != GateRow.TOOL_LIMIT:
                 raise ValueError(f"{one_line(name, 60)} is above 100, and is in percentage points")
         return amounts
 

@@ -7,7 +7,7 @@ from math import ceil
 
 from turntap.analysis.gate import noise
 from turntap.analysis.gate.manifest import TOLERANCE, Manifest, round_up
-from turntap.analysis.gate.summary import GateSummary, RowName, SummaryRow, measure_name
+from turntap.analysis.gate.summary import GateRow, GateSummary, SummaryRow, measure_name
 from turntap.errors import InputError
 from turntap.text import counted, json_text, one_line
 
@@ -57,7 +57,7 @@ def _check_alike(first: GateSummary, second: GateSummary) -> None:
         raise InputError(f"{problem}, so their difference is not noise. Run the same suite twice.")
     for name in first.rows.keys() - second.rows.keys():
         raise InputError(f"{one_line(second.run)} has no {one_line(name)}. Run the same suite twice.")
-    one, other = (side.measures.get(RowName.TOOL_LIMIT) for side in (first, second))
+    one, other = (side.measures.get(GateRow.TOOL_LIMIT) for side in (first, second))
     if (one or other) and _sweep_plan(one) != _sweep_plan(other):
         raise InputError(f"{runs} are not sweeps with the same sizes and rule. Run the same sweep twice.")
 
@@ -77,10 +77,10 @@ def _choose_rows(first: GateSummary, second: GateSummary) -> list[str]:
         raise InputError(f"{one_line(first.run)} and {one_line(second.run)} have no measured row in common.")
     if first.is_category(names[0]):  # the score of a suite's only category needs no second row
         return names if len(first.rows) > 1 else [n for n in names if n != measure_name("score", first.rows)]
-    if RowName.TOOL_USE not in names:
+    if GateRow.TOOL_USE not in names:
         return names
     # An agent that loops has the highest fidelity, so that row is fair only where both sides had the same turns.
-    unfit = RowName.TOOL_USE if first.kind == second.kind == "replay" else RowName.FIDELITY
+    unfit = GateRow.TOOL_USE if first.kind == second.kind == "replay" else GateRow.FIDELITY
     return [name for name in names if name != unfit]
 
 
@@ -92,7 +92,7 @@ def _predict(name: str, first: GateSummary, second: GateSummary, draws: int) -> 
     for native in (False, True) if _differs_natively(one) or _differs_natively(other) else (False,):
         own = _find_noise(name, first, second, native=native)
         if first.is_category(name):
-            suite = _find_noise(measure_name(RowName.SCORE, first.rows), first, second, native=native)
+            suite = _find_noise(measure_name(GateRow.SCORE, first.rows), first, second, native=native)
             checks.append(noise.predict_category_losses(own, suite, draws))
         else:
             checks.append(noise.predict_losses(own, own.units, draws))
@@ -114,7 +114,10 @@ def _find_noise(name: str, first: GateSummary, second: GateSummary, *, native: b
     if not paired:
         return noise.unpaired_noise(*rows)
     # Repeats make a unit steadier only if they are drawn apart, which identical repeats do not show.
-    varied = any(0 < share < 1 for row in rows for share in row.missed.values())
+    # Nor does a rate of turns, which may be a fraction in every repeat.
+    all_or_nothing = first.kind == "study" and name in (GateRow.TASK_SUCCESS, GateRow.TOOL_USE)
+    all_or_nothing |= bool(first.suite and first.rows)
+    varied = all_or_nothing and any(0 < share < 1 for row in rows for share in row.missed.values())
     return noise.paired_noise(rows[0], rows[1], min(first.repeats, second.repeats) if varied else 1)
 
 
@@ -153,7 +156,7 @@ def _write_toml(
     lines += [f"# {message}" for message in messages]
     if manifest.suite_hash:
         lines.append(f"suite_hash = {json_text(manifest.suite_hash)}")
-    unit = "tools" if RowName.TOOL_LIMIT in first.measures else "points"
+    unit = "tools" if GateRow.TOOL_LIMIT in first.measures else "points"
     lines += ["", f"# The {unit} that each row may lose.", "[budgets]"]
     for name, budget in manifest.budgets.items():
         size = counted(min(side.all_rows[name].size for side in (first, second)), first.unit)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from turntap.analysis.gate.summary import (
+    GateRow,
     GateSummary,
-    RowName,
     SizeCounts,
     SummaryRow,
     SweepSummary,
@@ -33,12 +33,13 @@ from turntap.errors import InputError
 from turntap.store.runs import STUDY_KIND, Run, Selection
 from turntap.store.store import Store
 from turntap.suites.case import combined_hash, read_planned_cases
+from turntap.suites.judge import Judge
 from turntap.suites.provider import Provider
 from turntap.text import counted, one_line
 
 _MAX_ARMS_NAMED = 6
 _MAX_PAIRED_EPISODES = 5000  # a reference file lists them by name
-_REQUIRED_RATES = (RowName.FIDELITY.value, RowName.SERVING_FAILURES.value)
+_REQUIRED_RATES = (GateRow.FIDELITY.value, GateRow.SERVING_FAILURES.value)
 
 _Fields = dict[str, Any]  # some of `GateSummary`'s
 
@@ -131,7 +132,7 @@ def _summarise_suite(scores: RunScores, plan: dict[str, Any]) -> _Fields:
         executed.append(SummaryRow(rate=rate, size=row.size, unanswered=row.unanswered, missed=failed))
     fields = {"suite": scores.suite, "rows": rows, "repeats": len(repeats), "provider": plan.get("provider")}
     if scores.drift is not None:
-        fields["measures"] = {measure_name(RowName.EXECUTABLE_SCORE, rows): combine_rows(executed)}
+        fields["measures"] = {measure_name(GateRow.EXECUTABLE_SCORE, rows): combine_rows(executed)}
         # A suite need not offer every tool, so one that was never advertised is no fault.
         drift = (each for each in scores.drift if each.kind != "not_advertised")
         fields["drift"] = tuple(f"{each.tool}: {each.evidence}" for each in drift)
@@ -153,32 +154,45 @@ def _score_doubts(scores: RunScores) -> Iterator[ReportWarning]:
     if scores.redacted:
         message = "It is from a redacted export, so its scores may be wrong. Use the original run."
         yield blocking_warning("redacted", message)
-    # One provider scores both sides, so a reference run would lose as much, and no budget would show it.
     for gap in find_gaps(scores.case_scores):
         if gap.code == "catalog_or_provider":
-            cases = counted(len(gap.cases), "case")
-            message = f"In {cases}, even the expected call does not run. `turntap score --provider` says why."
-            yield ReportWarning(gap.code, message, verdict=GateVerdict.FAIL)
+            yield _reference_failure(len(gap.cases), "score")
+
+
+def _reference_failure(cases: int, command: str) -> ReportWarning:
+    """Make the warning that right calls do not run. A reference run would lose as much, so no budget shows it."""
+    problem = f"In {counted(cases, 'case')}, even the expected call does not run."
+    message = f"{problem} `turntap {command} RUN --provider` says why."
+    return ReportWarning("catalog_or_provider", message, verdict=GateVerdict.FAIL)
 
 
 def _summarise_sweep(store: Store, selection: Selection, provider: Provider | None) -> _Fields:
-    sweep, scores = read_sweep(store, selection), score_run(store, selection)
+    sweep, scores = read_sweep(store, selection, provider=provider), score_run(store, selection)
+    if provider and sweep.judge is not Judge.EXECUTION:
+        problem = f"The limit of {one_line(sweep.run)} rests on {sweep.judge.phrase}, not on execution."
+        raise InputError(f"{problem} Leave --provider out, or make the sweep with it.")
     doubts = list(_score_doubts(scores))
     if sweep.unsent or not sweep.curves:
         message = f"The sweep lacks {counted(sweep.unsent, 'request')}. The same command goes on with it."
         doubts.append(blocking_warning("unfinished", message))
+    if sweep.needs_provider:
+        doubts.append(
+            blocking_warning("not_executed", "The sweep's limit rests on execution. Give --provider.")
+        )
+    if sweep.failed_references:
+        doubts.append(_reference_failure(len(sweep.failed_references), "sweep"))
     row = SummaryRow(rate=None, size=0)
     for curve in sweep.curves:
         sizes = []
         for step in curve.steps:
-            right = step.right_tool
+            right = step.rate(sweep.judge)
             served, successes = (right.turns, right.successes) if right else (0, 0)
             sizes.append(SizeCounts(size=step.size, requests=step.requests, served=served, right=successes))
         limit = SweepSummary(
-            limit=curve.limit.size, hold=sweep.hold, judged_by="the right tool", sizes=tuple(sizes)
+            limit=curve.limit.size, hold=sweep.hold, judged_by=sweep.judge.phrase, sizes=tuple(sizes)
         )
         row = SummaryRow(rate=None, size=curve.cases, sweep=limit)
-    return {"suite": scores.suite, "rows": {}, "measures": {RowName.TOOL_LIMIT.value: row}, "doubts": doubts}
+    return {"suite": scores.suite, "rows": {}, "measures": {GateRow.TOOL_LIMIT.value: row}, "doubts": doubts}
 
 
 def _summarise_study(table: TurnTable, plan: dict[str, Any]) -> _Fields:
@@ -196,7 +210,7 @@ def _summarise_study(table: TurnTable, plan: dict[str, Any]) -> _Fields:
     tasks = np.array([numbers[play.task_name] for play in table.plays], int)
     plays = table.play_numbers
     units = np.append(tasks, NO_UNIT)[np.where(plays == NO_PLAY, len(tasks), plays)]
-    rows = {RowName.TASK_SUCCESS.value: success} | summarise_turns(table, units, list(played), plays)
+    rows = {GateRow.TASK_SUCCESS.value: success} | summarise_turns(table, units, list(played), plays)
     gaps = {"unanswered": sum(done != repeats for done in played.values())}  # which leave one in every rate
     measures = {name: row.model_copy(update=gaps) for name, row in rows.items()}
     return {"suite": combined_hash(played), "rows": {}, "measures": measures, "repeats": len(repeats)}

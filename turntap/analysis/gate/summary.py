@@ -18,7 +18,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
 
 
-class RowName(StrEnum):
+class GateRow(StrEnum):
     """The rows that are not a suite's categories."""
 
     FIDELITY = "fidelity"
@@ -125,7 +125,7 @@ class GateSummary(TomlSection):
         """Every row. A suite's `score` follows from its categories, so a file does not hold it."""
         if not (self.suite and self.rows):
             return self.rows | self.measures
-        overall = {measure_name(RowName.SCORE, self.rows): combine_rows(self.rows.values())}
+        overall = {measure_name(GateRow.SCORE, self.rows): combine_rows(self.rows.values())}
         return self.rows | overall | self.measures
 
     @property
@@ -137,7 +137,7 @@ class GateSummary(TomlSection):
         return self.suite is not None and row in self.rows
 
     def lower_is_better(self, row: str) -> bool:
-        return row == RowName.SERVING_FAILURES and not self.is_category(row)
+        return row == GateRow.SERVING_FAILURES and not self.is_category(row)
 
     def most_to_lose(self, name: str) -> float:
         """Return how far the row is from its worst, in points or tools."""

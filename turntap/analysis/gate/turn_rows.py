@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from turntap.analysis.gate.summary import RowName, SummaryRow
+from turntap.analysis.gate.summary import GateRow, SummaryRow
 from turntap.analysis.health import is_healthy
 from turntap.analysis.statistics import Measure, call_validity, fidelity
 from turntap.classify.classified_turn import TurnKind
-from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable
+from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable, combine_labels
 from turntap.classify.verdict import ANSWERED, Outcome
 
 NO_UNIT = -1  # of a turn that is left out
@@ -33,12 +33,13 @@ def summarise_turns(
     episodes = table["episode"] if plays is None else plays
     # A title would otherwise weigh as much as the whole session that it names.
     families = table.families if plays is None and table.families is not None else episodes
-    measures: dict[RowName, tuple[Measure, Column]] = {
-        RowName.FIDELITY: (fidelity, episodes),
-        RowName.SERVING_FAILURES: (_is_serving_failure, episodes),
-        RowName.HEALTHY: (lambda turn: is_healthy(table.example(turn)), families),
-        RowName.CALL_VALIDITY: (call_validity, episodes),
-        RowName.TOOL_USE: (fidelity, families),
+    measures: dict[GateRow, tuple[Measure, Column]] = {
+        GateRow.FIDELITY: (fidelity, episodes),
+        GateRow.SERVING_FAILURES: (_is_serving_failure, episodes),
+        GateRow.HEALTHY: (lambda turn: is_healthy(table.example(turn)), families),
+        GateRow.CALL_VALIDITY: (call_validity, episodes),
+        # The repeats of a replayed episode are one episode, and a call in one of them says nothing of the others.
+        GateRow.TOOL_USE: (fidelity, combine_labels(families, table["repeat"])),
     }
     rows = {}
     for name, (measure, groups) in measures.items():
@@ -49,9 +50,9 @@ def summarise_turns(
             continue
         grouped = EpisodeGroups(groups[counted])
         rates = grouped.means(results[counted])
-        if name is RowName.TOOL_USE:
+        if name is GateRow.TOOL_USE:
             rates = np.ceil(rates)
-        shares = 1 - rates if name is RowName.SERVING_FAILURES else rates
+        shares = 1 - rates if name is GateRow.SERVING_FAILURES else rates
         if units is None:
             histogram = dict(sorted(Counter(np.rint(100 * shares).astype(int).tolist()).items()))
             rows[name.value] = SummaryRow(rate=float(rates.mean()), size=len(rates), histogram=histogram)
