@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from turntap.analysis import statistics
 from turntap.analysis.compare.chance import Floats, sign_flip_p_value, uneven_repeats_p_value
 from turntap.analysis.interval_choice import IntervalChoice, using_interval
-from turntap.analysis.statistics import IntervalMethod, Measure, episode_rates
+from turntap.analysis.statistics import IntervalMethod, Measure
 from turntap.classify.turn_table import Column, EpisodeGroups, TurnTable, expand_sizes, start_offsets
 
 MIN_EPISODES = 6
@@ -217,12 +217,6 @@ def _measure_change(
         noise_floor=max((max(rates) - min(rates) for rates in repeated), default=None),
         p_value=p_value,
     )
-
-
-def measure_unpaired(a: TurnTable, b: TurnTable, measure: Measure) -> RateChange | None:
-    """Measure the change between independent sides. Return None if no turn counts on one of them."""
-    a_rates, b_rates = episode_rates(a, measure), episode_rates(b, measure)
-    return unpaired_change(a_rates, b_rates) if a_rates and b_rates else None
 
 
 def unpaired_change(a_rates: Sequence[float], b_rates: Sequence[float]) -> RateChange:
