@@ -11,6 +11,7 @@ from tests.support.recordings import record, spool
 from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, user
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import response
+from tests.support.studies import calls, play, store_study
 from tests.support.turns import recorded
 from turntap.cli.commands.diagnose import diagnose
 
@@ -29,6 +30,14 @@ def test_nothing_is_wrong_only_with_turns_and_no_fault(db, store):
     record(db, exchange(asking(), REFUSAL, status=400))
     assert not turntap.diagnose().nothing_wrong
     assert turntap.diagnose("r", verify=True).verification is None
+
+
+def test_failed_tasks_are_not_nothing_wrong(db):
+    store_study(db, play("a", turns=calls(), status=1), play("b", turns=calls()))
+    found = turntap.diagnose("paper")
+    (arm,) = found.tasks
+    assert (found.nothing_wrong, found.diagnoses) == (False, ())
+    assert (arm.plays, arm.failed, arm.evidence["no_fault_seen"]) == (2, 1, 1)
 
 
 @pytest.mark.server

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from turntap.api import record
 from turntap.api.arguments import warn
@@ -71,11 +72,9 @@ class RecordingSession:
 
     @contextmanager
     def serve(self) -> Iterator[str]:
-        arguments = self._settings.record_arguments
+        arguments: dict[str, Any] = {"identify": False, **self._settings.record_arguments}
         with ExitStack() as proxies:
-            url = proxies.enter_context(
-                record(run=self._run, db=self.db, **{"identify": False} | arguments)
-            ).url
+            url = proxies.enter_context(record(run=self._run, db=self.db, **arguments)).url
             if arguments.keys() - {"upstream", "config", "identify", "quiet"}:
                 # A second proxy records what the client got from the first, so playback needs no channel or cap.
                 self._client_db = self.db.with_name("client.db")
