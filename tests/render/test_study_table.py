@@ -69,6 +69,12 @@ def test_csv_and_python_have_the_same_figures(cli, study):
     assert text.task_success_ci_low < 0.5 < text.task_success_ci_high
 
 
+def test_the_table_itself_shows_an_arm_that_lacks_a_task(cli, db, study):
+    assert "tasks played" not in cli("report", "--format", "latex").out
+    store_study(db, play("c", 1, calls(), arm="one/m/text"))
+    assert "tasks played & 2 of 3 & 3 of 3" in cli("report", "--format", "latex").out
+
+
 def test_many_channels_fit_a_narrow_terminal(cli, db):
     channels = ("native", "text", "hint", "raw", "constrained", "repair")
     store_study(db, *(play("a", 1, calls(), arm=f"one/m/{channel}") for channel in channels))

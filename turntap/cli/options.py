@@ -74,7 +74,9 @@ Outcomes = Annotated[
 Findings = Annotated[
     list[FindingCode] | None, repeatable("NAME", f"Only turns with this finding: {', '.join(FindingCode)}.")
 ]
-Episodes = Annotated[list[str] | None, repeatable("ID", "Only this episode: its id, or the start of it.")]
+Episodes = Annotated[
+    list[str] | None, repeatable("ID", "Only this episode: its label, or the start of its id.")
+]
 
 # Listening on a port.
 Port = Annotated[int, option("N", "The port to listen on; 0 picks a free one.", min=0, max=65535)]

@@ -58,12 +58,18 @@ def _model_rows(table: StudyTable, model: str, channels: Sequence[str], digits: 
 
     for label, name in _RATES.items():
         yield row(label, partial(rate, name), _NOT_PLAYED if name == "task_success" else "-")
+    if any(_count_tasks(group) < table.tasks for group in groups if group):
+        yield row("tasks played", lambda group: f"{_count_tasks(group):,} of {table.tasks:,}")
     yield row("plays", lambda group: f"{len(group.plays):,}")
     endings = {ending: f"ended: {ending.replace('_', ' ')}" for ending in PlayEnding}
     for key, label in (endings | _FAILURES).items():
         cells = row(label, partial(count, key))
         if set(cells[1:]) - {"0", "-"}:
             yield cells
+
+
+def _count_tasks(group: ReportGroup) -> int:
+    return len({play.result.task for play in group.plays})
 
 
 def _title(table: StudyTable, tables: Sequence[StudyTable]) -> str:
