@@ -9,6 +9,13 @@ from typing import Any
 from turntap.errors import InputError
 
 _NOT_SPACE = re.compile(r"\S")
+_TOML_SLIPS = {  # by a pattern of the line that could not be read
+    "\u00a0": "That line has a no-break space. Type a plain one.",
+    "[\u2018\u2019\u201c\u201d]": "That line has curly quotes. Type straight ones.",
+    r"^```": "Remove the ``` lines.",
+    r"= *(True|False) *$": "Write true or false in lower case.",
+    r"^[\w -]+= *(?!true|false)[A-Za-z]": "Put text in quotes.",
+}
 
 
 def read_text(path: Path) -> str:
@@ -21,10 +28,19 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+        raise InputError(f"{path} is not valid TOML: {error}. {_toml_remedy(text, str(error))}") from None
+
+
+def _toml_remedy(text: str, error: str) -> str:
+    found = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
+    return next(
+        (remedy for slip, remedy in _TOML_SLIPS.items() if re.search(slip, line)), "Correct that line."
+    )
 
 
 def read_json_values(path: Path) -> list[Any]:

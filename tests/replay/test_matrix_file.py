@@ -150,6 +150,22 @@ def test_a_mistake_is_named_in_plain_words(schema, text, message):
     assert message in str(refused.value)
 
 
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ('to =\u00a0"a"', "no-break space"),
+        ("to = \u201ca\u201d", "curly quotes"),
+        ("```toml", "Remove the ``` lines"),
+        ("stream = True", "lower case"),
+        ("to = ollama", "in quotes"),
+        ("stream = true false", "Correct that line"),
+    ],
+)
+def test_a_common_slip_in_toml_is_named(line, remedy):
+    with pytest.raises(InputError, match=f"line 2.*{remedy}"):
+        load(f"# caf\u00e9\u00a0\r\n{line}\r\n")
+
+
 @pytest.mark.server
 def test_a_file_alone_runs_a_bench_and_its_settings_reach_the_server(cli):
     Path("q.jsonl").write_text(BUILT_IN_CASES.read_text().splitlines()[0])
