@@ -22,8 +22,11 @@ export function diagnoses(summary) {
   return el(
     "section",
     el("h2", "Diagnoses"),
-    summary.failed_tasks && el("div.card", failedTasks(summary.failed_tasks)),
-    el("div.card", all.length ? [all, folded.length > 0 && rest] : el("p.clear", noDiagnosis(summary))),
+    el(
+      "div.card",
+      summary.failed_tasks && failedTasks(summary.failed_tasks),
+      all.length ? [all, folded.length > 0 && rest] : el("p.clear", noDiagnosis(summary)),
+    ),
     summary.notes.map((note) => el("p.note", note)),
   );
 }
