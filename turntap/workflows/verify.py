@@ -9,8 +9,9 @@ from dataclasses import replace
 from turntap.analysis.diagnosis import verification
 from turntap.analysis.diagnosis.channel_choice import NOT_SENT, GradedReply, SampledTurn, Trial
 from turntap.analysis.diagnosis.expected_reply import ExpectedReply, Grade, expect_reply
-from turntap.analysis.diagnosis.recorded_requests import follows_tool_result, read_exchange
+from turntap.analysis.diagnosis.recorded_requests import follows_tool_result
 from turntap.analysis.diagnosis.verification import RecoveredText, Verification
+from turntap.analysis.stored_exchange import read_exchange
 from turntap.channels.errors import ChannelError
 from turntap.channels.registry import RepairChannel, get_channel
 from turntap.channels.stream_filter import extract_answer

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from turntap.analysis.diagnosis.build import Diagnosis
-from turntap.analysis.diagnosis.recorded_requests import read_exchange
 from turntap.analysis.diagnosis.verification import CheckedPrompt
+from turntap.analysis.stored_exchange import read_exchange
 from turntap.channels.registry import get_channel
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.turn.prompt_size import measure_prompt

@@ -7,7 +7,8 @@ import pytest
 from tests.support.recordings import record
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, exchange, tool_call, user
 from turntap.analysis.diagnosis.expected_reply import expect_reply
-from turntap.analysis.diagnosis.recorded_requests import follows_tool_result, read_exchange
+from turntap.analysis.diagnosis.recorded_requests import follows_tool_result
+from turntap.analysis.stored_exchange import read_exchange
 from turntap.classify.first_cause import first_cause
 from turntap.index.open_store import open_store
 

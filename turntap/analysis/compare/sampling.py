@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from turntap.analysis.diagnosis.recorded_requests import read_exchange
+from turntap.analysis.stored_exchange import read_exchange
 from turntap.classify.turn_table import Column, TurnTable
 from turntap.store.store import Store
 from turntap.text import json_text, one_line

@@ -13,12 +13,12 @@ from turntap.analysis.diagnosis.harness_fixes import depends_on_harness, harness
 from turntap.analysis.diagnosis.recorded_requests import (
     follows_tool_result,
     is_call_missing,
-    read_exchange,
     recorded_context,
 )
 from turntap.analysis.diagnosis.slowness import read_slowness
 from turntap.analysis.diagnosis.symptoms import fold_symptoms
 from turntap.analysis.statistics import call_validity
+from turntap.analysis.stored_exchange import read_exchange
 from turntap.analysis.warnings import run_warnings
 from turntap.classify.catalogue import CATALOGUE, Blame, Cause, FindingCode, FindingEntry, Rank
 from turntap.classify.classified_turn import TurnKind

@@ -7,7 +7,7 @@ import numpy as np
 
 from turntap.analysis.diagnosis.cause_groups import CauseGroup
 from turntap.analysis.diagnosis.prefix_change import PrefixChange, find_prefix_change
-from turntap.analysis.diagnosis.recorded_requests import read_exchange
+from turntap.analysis.stored_exchange import read_exchange
 from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
 from turntap.classify.episode.prompt_cache import MIN_TOKENS
 from turntap.classify.turn_table import Column, TurnTable

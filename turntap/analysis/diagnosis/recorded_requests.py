@@ -2,12 +2,11 @@
 
 from itertools import takewhile
 
+from turntap.analysis.stored_exchange import read_exchange
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.tool_need import may_need_tool
 from turntap.classify.turn.prompt_size import requested_context
-from turntap.store.database import DamagedRowError
 from turntap.store.store import Store
-from turntap.wire.parsed_exchange import ParsedExchange, parse_exchange
 
 
 def follows_tool_result(store: Store, turn: ClassifiedTurn) -> bool:
@@ -34,11 +33,3 @@ def recorded_context(store: Store, turn: ClassifiedTurn) -> int | None:
     """Return `options.num_ctx` as the server got it. Only Ollama's own API reads that."""
     parsed = read_exchange(store, turn)
     return requested_context(parsed.upstream_request) if parsed else None
-
-
-def read_exchange(store: Store, turn: ClassifiedTurn) -> ParsedExchange | None:
-    try:
-        return parse_exchange(store.deciding_exchange(turn.id))
-    except DamagedRowError as error:  # one damaged body must not stop a diagnosis
-        store.warn(str(error))
-        return None
