@@ -86,10 +86,10 @@ def check_rounds(
             return RoundFailure(number, Mismatch(FailureTag.MISSING_CALL, evidence))
         difference = model.find_difference(reference)
         tag = FailureTag.WRONG_STATE if difference else FailureTag.WRONG_RESULT
-        if evidence := difference or _find_missing_result(right, results):
+        if problem := difference or _find_missing_result(right, results):
             errors = (f"{name} gave {text}" for name, text in given if text.startswith((_ERROR, '{"error"')))
             error = one_line(next(errors, ""), 160)
-            return RoundFailure(number, Mismatch(tag, f"{evidence}; {error}" if error else evidence))
+            return RoundFailure(number, Mismatch(tag, f"{problem}; {error}" if error else problem))
     return None
 
 
