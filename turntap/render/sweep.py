@@ -141,7 +141,9 @@ def _describe_limit(curve: Curve) -> str:
 def _explain_limit(curve: Curve, sweep: SweepResult) -> Iterator[str]:
     limit = curve.limit
     step = next((step for step in curve.steps if step.size == limit.gave_out_at), None)
-    if step is None:
+    if step is None and sweep.unsent:
+        yield "No limit was reached so far, but the sweep is unfinished."
+    elif step is None:
         yield "No limit was reached. Try larger --sizes to find it."
     elif limit.gave_out is LimitCause.PROVIDER:
         yield f"At {counted(step.size, 'tool')} no expected call runs on the provider, so the model was not judged."

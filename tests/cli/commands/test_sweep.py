@@ -90,6 +90,7 @@ def test_a_stopped_sweep_says_so_and_resumes_where_it_stopped(sweep, upstream):
     upstream.handler = oracle(lambda *_: next(answers, ("503 Service Unavailable", "Down")))
     stopped = sweep("--sizes", "5,10")
     assert (stopped.status, "25 requests unsent" in stopped.out) == (3, True)
+    assert "Try larger --sizes" not in stopped.out
     upstream.handler = oracle()
     resumed = sweep("--sizes", "5,10", "--format", "json")
     assert (resumed.status, resumed.json["unsent"], len(upstream.requests)) == (0, 0, 40)
