@@ -207,7 +207,7 @@ def _note_left_out(comparison: Comparison, names: Sequence[str]) -> Iterator[str
     for name in names:
         change = comparison.changes[name]
         if name == "native_score" and change is None:
-            yield "A native score needs answers on a channel that returns native calls."
+            yield "A native score needs a suite's answers, on a channel that returns native calls."
         elif items or name not in ITEM_RATES:
             by_number[change.left_out if change else items or comparison.paired_turns].append(_LABELS[name])
     for left_out, labels in by_number.items():

@@ -163,7 +163,7 @@ def compare_tables(
     unit = a_items.noun if a_items and b_items and a_items.noun == b_items.noun else "episode"
     warnings = [
         *warn_of_items(a_items, b_items, shared),
-        *warn_of_sides(a_side, b_side, changes.values(), unit),
+        *warn_of_sides(a_side, b_side, changes, unit),
     ]
     if paired.relation is None:
         warnings.append(ReportWarning.from_code("unpaired"))

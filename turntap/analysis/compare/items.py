@@ -57,6 +57,7 @@ class ArmItems:
     missing: int = 0  # planned cases with no turn
     is_redacted: bool = False
     drifted_tools: Sequence[str] = ()
+    unused_provider: str | None = None  # the run was made with it, and the comparison has none
 
     def name_rows(self, table: TurnTable) -> Iterator[str | None]:
         """Yield the item of each turn of the arm's table, or None for a turn that belongs to none."""
@@ -75,6 +76,8 @@ def read_items(
     names = tuple(arms)
     if run.kind in SUITE_KINDS:
         by_arm = _read_cases(store, run.name, names, provider)
+        for items in by_arm.values():
+            items.unused_provider = None if provider else (run.plan or {}).get("provider")
     elif run.kind == STUDY_KIND:
         by_arm = _read_tasks(table, run.name, names)
     else:

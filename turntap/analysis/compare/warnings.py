@@ -1,8 +1,8 @@
 """The warnings of one comparison: what it left out, and what besides the setup may explain a change."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from turntap.analysis.compare.change import RateChange
+from turntap.analysis.compare.change import RateChange, Significance
 from turntap.analysis.compare.items import ArmItems
 from turntap.analysis.compare.sampling import NOT_SET
 from turntap.analysis.compare.side import ComparisonSide
@@ -19,6 +19,8 @@ _HEADLINES = {
     "one_sided": "What was run on one side only is left out.",
     "not_run": "A run is unfinished. Give its command again to resume it.",
     "changed_cases": "Some paired cases differ in their question, tools, answer or step limit.",
+    "not_executed": "No call was executed, so a change in the executable score is not shown. Give --provider.",
+    "more_calls": "Fidelity and naive count any answer in prose as a miss, even a right one. Trust the other rates.",
     "catalog_drift": "The provider's tools differ from those offered, so a low executable score may be its fault.",
     "default_sampling": "Both sides leave the temperature to the server, and their defaults may differ. Set it.",
 }
@@ -27,9 +29,12 @@ _HAVE_OWN_DEFAULTS = ("stack", "model", "api")  # each may bring its own tempera
 
 
 def warn_of_sides(
-    a: ComparisonSide, b: ComparisonSide, changes: Iterable[RateChange | None], noun: str
+    a: ComparisonSide, b: ComparisonSide, changes: Mapping[str, RateChange | None], noun: str
 ) -> Iterator[ReportWarning]:
-    """Warn of empty turns, unknown sampling and small samples. `noun` is what the rates are means over."""
+    """Warn of empty turns, unknown sampling, misleading fidelity and small samples.
+
+    `noun` is what the rates are means over.
+    """
     for letter, side in (("A", a), ("B", b)):
         if side.outcomes[Outcome.EMPTY]:
             empty = counted(side.outcomes[Outcome.EMPTY], "empty turn")
@@ -38,9 +43,24 @@ def warn_of_sides(
     is_default = [NOT_SET in (side.sampling["temperature"] or NOT_SET) for side in (a, b) if side.sampling]
     if is_default == [True, True] and any(a.setting[name] != b.setting[name] for name in _HAVE_OWN_DEFAULTS):
         yield _warn("default_sampling")
-    fewest = min((each.episodes for each in changes if each), default=FEW_EPISODES)
+    yield from _warn_of_fidelity(changes)
+    fewest = min((each.episodes for each in changes.values() if each), default=FEW_EPISODES)
     if fewest < FEW_EPISODES:
         yield ReportWarning.from_code("few_episodes", detail=f"a change rests on {counted(fewest, noun)}")
+
+
+def _warn_of_fidelity(changes: Mapping[str, RateChange | None]) -> Iterator[ReportWarning]:
+    """Warn where fidelity moves against a better measure, as it does when a loop ends or a needless call is dropped."""
+    shown = (Significance.BETTER, Significance.WORSE)
+    verdicts = {name: each.verdict for name, each in changes.items() if each and each.verdict in shown}
+    if "fidelity" not in verdicts:
+        return
+    for name in ("task_success", "score", "healthy"):
+        if name in verdicts and verdicts[name] is not verdicts["fidelity"]:
+            yield _warn(
+                "more_calls", detail=f"fidelity is {verdicts['fidelity']}, and {name} is {verdicts[name]}"
+            )
+            return
 
 
 def warn_of_items(a: ArmItems | None, b: ArmItems | None, paired: set[str]) -> list[ReportWarning]:
@@ -73,6 +93,8 @@ def _list_gaps(items: ArmItems, paired: set[str]) -> Iterator[tuple[str, str]]:
         yield "one_sided", f"{counted(len(others), items.noun)}: {_name_some(others)}"
     if items.missing:
         yield "not_run", f"{counted(items.missing, 'case')} not asked"
+    if items.unused_provider:
+        yield "not_executed", f"the run used {one_line(items.unused_provider, 60)}"
     if items.drifted_tools:
         yield "catalog_drift", _name_some(items.drifted_tools)
 
