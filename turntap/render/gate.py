@@ -128,22 +128,28 @@ def _has_bounds(decision: GateDecision) -> bool:
 
 
 def _cells(row: DecisionRow, bounded: bool) -> list[str]:
-    values, change = (row.reference, row.candidate), row.change_points
-    if row.unit == "tools":
-        shown = [None if each is None else f"{each:g} tools" for each in values]
-        shown.append(None if change is None else f"{change:+g}" if change else "0")
-    else:
-        shown = [None if each is None else percent(each, 1) for each in values]
-        shown.append(None if change is None else format_points(change))
-    bound = (
-        f"{row.floor:g}" if row.floor is not None else "-" if row.ceiling is None else f"max {row.ceiling:g}"
-    )
     return [
         "-" if row.size is None else f"{row.size:,}",
-        *(cell or "-" for cell in shown),
+        _format_value(row, row.reference),
+        _format_value(row, row.candidate),
+        _format_change(row),
         "-" if row.budget_points is None else f"{row.budget_points:g}",
-        *([bound] if bounded else []),
+        *([_format_bound(row)] if bounded else []),
     ]
+
+
+def _format_change(row: DecisionRow) -> str:
+    if row.change_points is None:
+        return "-"
+    if row.unit == "tools":
+        return f"{row.change_points:+g}" if row.change_points else "0"
+    return format_points(row.change_points)
+
+
+def _format_bound(row: DecisionRow) -> str:
+    if row.floor is not None:
+        return f"{row.floor:g}"
+    return "-" if row.ceiling is None else f"max {row.ceiling:g}"
 
 
 def _explain_row(row: DecisionRow) -> str:
@@ -185,6 +191,34 @@ def _summarise(decision: GateDecision) -> str:
     parts = [f"{verdicts.count(each):,} {words[each]}" for each in GateVerdict if each in verdicts]
     if decision.blocking_warnings:
         parts.append(f"and {counted(len(decision.blocking_warnings), 'other reason')} not to ship")
-    summary = f"Of {counted(len(verdicts), 'row')}: {', '.join(parts)}."
-    worse = [one_line(row.name, 60) for row in decision.unchecked if decision.loss(row) > 0]
-    return f"{summary} Worse, and not checked: {', '.join(worse)}." if worse else summary
+    return " ".join([f"Of {counted(len(verdicts), 'row')}: {', '.join(parts)}.", *list_omissions(decision)])
+
+
+def list_omissions(decision: GateDecision) -> Iterator[str]:
+    """Yield what the verdict leaves out and might be wrong: rows that are or may be worse, and execution."""
+    side = decision.candidate
+    worse = [row for row in decision.unchecked if side.loss(row.name, row.change_points) > 0]
+    if worse:
+        yield f"Worse, and not checked: {_name_with_values(worse)}."
+    # Without the reference's value, any row that is not perfect may be worse.
+    unknown = [
+        row
+        for row in decision.unchecked
+        if decision.reference
+        and row.reference is None
+        and row.candidate != (0 if side.lower_is_better(row.name) else 1)
+    ]
+    if unknown:
+        yield f"Not in the reference, and not checked: {_name_with_values(unknown)}."
+    if any(warning.code == "not_executed" and not warning.blocking for warning in decision.warnings):
+        yield "No call was executed."
+
+
+def _name_with_values(rows: list[DecisionRow]) -> str:
+    return ", ".join(f"{one_line(row.name, 60)} (now {_format_value(row, row.candidate)})" for row in rows)
+
+
+def _format_value(row: DecisionRow, value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:g} tools" if row.unit == "tools" else percent(value, 1)

@@ -156,6 +156,14 @@ def test_a_reference_file_is_written_back_as_it_was_read(tmp_path):
     assert (tmp_path / "new.json").read_text() == json.dumps(stored, indent=2) + "\n"
 
 
+def test_an_impossible_count_in_a_reference_file_is_refused(tmp_path):
+    stored = summary(a=summary_row(2)).model_dump()
+    stored["rows"]["a"]["size"] = 10**400
+    (tmp_path / "huge.json").write_text(json.dumps(stored))
+    with pytest.raises(InputError, match=r"not a reference file \(rows\.a\.size"):
+        read_reference(tmp_path / "huge.json")
+
+
 def test_a_warning_stored_in_a_reference_file_blocks_the_gate(tmp_path):
     current = summary(a=summary_row(2))
     stored = current.model_dump() | {"doubts": [{"code": "lost", "message": "Gone."}]}

@@ -22,8 +22,19 @@ from turntap.suites.files import read_suite
 CONFIGS = Path(__file__).parents[3] / "configs"
 
 
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    """Where the database with the run `first` is kept, so that the run is sent only once."""
+    return tmp_path_factory.mktemp("gate") / "first.db"
+
+
+def copy_database(source, target):
+    with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(target)) as copy:
+        original.backup(copy)
+
+
 @pytest.fixture
-def bench(cli):
+def bench(cli, db, first_run):
     """Runs a suite whose first case is a category of its own. Its run `first` is the reference."""
     cases = [json.loads(line) for line in BUILT_IN_CASES.read_text().splitlines()[:5]]
     cases[0]["category"] = "lonely"
@@ -38,7 +49,11 @@ def bench(cli):
             where = ["--to", upstream.url, "--model", "m", "--no-identify"]
             return cli("bench", "suite.json", *where, "--as", name, *flags)
 
-        assert run("first", model()).status == 0
+        if first_run.exists():
+            copy_database(first_run, db)
+        else:
+            assert run("first", model()).status == 0
+            copy_database(db, first_run)
         yield run
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -38,11 +39,11 @@ def gate(cli):
 
 @pytest.fixture
 def suggest(cli):
-    """Saves `first` as first.json, writes gate.toml from it and `again`, and returns the budgets."""
+    """Saves `first` as first.json, writes gate.toml from it and `second`, and returns the budgets."""
 
-    def run(*flags, first="first"):
-        assert cli("gate", first, "--save-reference", "first.json", *flags).status == 0
-        result = cli("gate", "again", "--reference", "first.json", "--suggest", *flags)
+    def run(*flags, second="first"):
+        assert cli("gate", "first", "--save-reference", "first.json", *flags).status == 0
+        result = cli("gate", second, "--reference", "first.json", "--suggest", *flags)
         assert result.status == 0, result.err
         Path("gate.toml").write_text(result.out)
         return tomllib.loads(result.out)["budgets"]
@@ -67,10 +68,10 @@ def always(reply):
     return lambda _, peer: peer.send(response(encoded(reply)))
 
 
-def agent(db, run, repeats, answers):
-    """Record 8 episodes that make one call `repeats` times."""
+def agent(db, run, repeats, answers, episodes=8):
+    """Record episodes that make one call `repeats` times."""
     turns = []
-    for episode in range(8):
+    for episode in range(episodes):
         messages = [user(f"Weather in Oslo on day {episode}?")]
         for step in range(repeats + answers):
             call = tool_call() | {"id": f"call-{episode}-{step}"}
@@ -86,7 +87,7 @@ def agent(db, run, repeats, answers):
 def test_a_loop_fails_and_its_repair_passes(db, suggest, gate):
     for run, repeats, answers in (("first", 1, 1), ("again", 1, 1), ("looping", 12, 0), ("chatty", 0, 1)):
         agent(db, run, repeats, answers)
-    assert list(suggest()) == ["serving_failures", "healthy", "call_validity", "tool_use"]
+    assert list(suggest(second="again")) == ["serving_failures", "healthy", "call_validity", "tool_use"]
     assert gate("again")["status"] == 0
     assert gate("looping")["failed"] == {"healthy"}
     assert gate("first", reference="looping")["status"] == 0
@@ -100,23 +101,37 @@ def test_a_loop_fails_and_its_repair_passes(db, suggest, gate):
 def test_a_replay_whose_calls_became_invalid_fails_and_names_its_episodes(db, send, suggest, gate, cli):
     agent(db, "source", 1, 0)
     valid = answering(None, tool_call())
-    for name, reply in (("first", valid), ("again", valid), ("invalid", INVALID)):
-        send(name, always(reply), "replay", "source", "--repeat", 2)
+    for name, reply in (("first", valid), ("invalid", INVALID)):
+        send(name, always(reply), "replay", "source")
     assert list(suggest()) == ["fidelity", "serving_failures", "healthy", "call_validity"]
-    assert gate("again", reference="first.json")["status"] == 0
+    assert gate("first", reference="first.json")["status"] == 0
     decision = gate("invalid", reference="first.json")
     assert decision["failed"] == {"healthy", "call_validity"}
     broken = decision["rows"][-1]["broken_cases"]
     assert (len(broken), cli("show", broken[0]).status) == (8, 0)
 
     replies = itertools.cycle([valid, answering("Sun.")])
-    send("half", lambda *sent: always(next(replies))(*sent), "replay", "source", "--repeat", 2)
+    agent(db, "elsewhere", 1, 0, episodes=2)
+    send("half", lambda *sent: always(next(replies))(*sent), "replay", "elsewhere", "--repeat", 2)
     Path("floor.toml").write_text("[floors]\ntool_use = 51\n")
     assert gate("half", reference=None, manifest="floor.toml")["rows"][0]["candidate"] == 0.5
+    assert [each["code"] for each in gate("half")["warnings"]] == ["other_source", "other_repeats"]
 
-    agent(db, "elsewhere", 1, 0)
-    send("other", always(valid), "replay", "elsewhere")
-    assert [each["code"] for each in gate("other")["warnings"]] == ["other_source", "other_repeats"]
+
+@pytest.mark.server
+def test_a_replay_that_ends_a_loop_passes_and_compare_says_why_fidelity_fell(db, send, suggest, gate, cli):
+    def finishing(request, peer):
+        has_result = json.loads(request.body)["messages"][-1]["role"] == "tool"
+        always(answering("Sun.") if has_result else answering(None, tool_call()))(request, peer)
+
+    agent(db, "source", 4, 0, episodes=6)
+    send("first", always(answering(None, tool_call())), "replay", "source")
+    send("repaired", finishing, "replay", "source")
+    assert "fidelity" not in suggest()
+    assert gate("repaired", reference="first.json")["status"] == 0
+    [compared] = cli("compare", "first", "repaired", "--format", "json").json["comparisons"]
+    details = {each["code"]: each["detail"] for each in compared["warnings"]}
+    assert details["more_calls"] == "fidelity is worse, and healthy is better"
 
 
 def test_a_released_manifest_decides_as_it_did_and_says_what_it_leaves_unchecked(db, gate, cli):
@@ -134,14 +149,20 @@ def test_a_released_manifest_decides_as_it_did_and_says_what_it_leaves_unchecked
         ("not_checked", "call_validity", "now 0%"),
     ]
     printed = cli("gate", "invalid", "--reference", "first", "--manifest", files["manifest"]).out
-    assert " ".join(printed.split()).endswith("Worse, and not checked: healthy, call_validity.")
+    omitted = "and not checked: healthy (now 0.0%), call_validity (now 0.0%)."
+    assert " ".join(printed.split()).endswith(f"Worse, {omitted}")
+    flags = ("--reference", files["reference"], "--manifest", files["manifest"], "--format", "junit")
+    assert cli("gate", "invalid", *flags).err == f"Not in the reference, {omitted}\n"
+    assert cli("gate", "first", *flags).err == ""
 
     Path("gate.toml").write_text("[budgets]\nhealthy = 5\n")
     assert gate("first", reference=files["reference"])["rows"][0]["reason"].endswith("Save it again.")
     Path("gate.toml").write_text("[budgets]\nhealthy = 5\n[floors]\nhealthy = 50\n")
     assert gate("invalid", reference=files["reference"])["failed"] == {"healthy"}
     suggested = cli("gate", "first", "--reference", files["reference"], "--suggest")
-    assert list(tomllib.loads(suggested.out)["budgets"]) == ["fidelity", "serving_failures"]
+    Path("gate.toml").write_text(suggested.out)
+    failed = {run: gate(run, reference=files["reference"])["failed"] for run in runs}
+    assert failed == {"first": set(), "invalid": {"healthy", "call_validity"}, "chatty": {"tool_use"}}
     assert "The reference lacks healthy, call_validity, tool_use" in suggested.err
 
 
@@ -184,33 +205,38 @@ def write_weather_suite():
 
 
 @pytest.mark.server
-def test_calls_that_no_longer_run_fail(send, suggest, gate):
+def test_calls_that_no_longer_run_fail(send, suggest, gate, cli):
     write_weather_suite()
     good, wider, renamed = (("--provider", f"weather.py:{name}") for name in ("Good", "Wider", "Renamed"))
-    for name, city in (("first", "Oslo"), ("again", "Oslo"), ("lower", "oslo")):
+    for name, city in (("first", "Oslo"), ("lower", "oslo")):
         send(
             name, always(answering(None, tool_call(json.dumps({"city": city})))), "bench", "suite.json", *good
         )
     assert list(suggest(*good)) == ["simple", "executable_score"]
-    assert gate("again", *good, reference="first.json")["status"] == 0
+    assert gate("first", *good, reference="first.json")["status"] == 0
     assert gate("lower", *good, reference="first.json")["failed"] == {"executable_score"}
 
     # Against a run, both sides score 0% with this provider, so no budget can fail.
     for reference, failed in (("first", set()), ("first.json", {"executable_score"})):
-        drifted = gate("again", *renamed, reference=reference)
+        drifted = gate("first", *renamed, reference=reference)
         codes = {each["code"] for each in drifted["doubts"] if each["verdict"] == "fail"}
         assert (drifted["verdict"], drifted["failed"], "catalog_or_provider" in codes) == (
             "fail",
             failed,
             True,
         )
-    assert [each["code"] for each in gate("again", *wider, reference="first.json")["doubts"]] == [
+    assert [each["code"] for each in gate("first", *wider, reference="first.json")["doubts"]] == [
         "catalog_drift"
     ]
-    accepted = gate("again", *wider)
+    accepted = gate("first", *wider)
     assert (accepted["status"], [each["code"] for each in accepted["warnings"]]) == (0, ["catalog_drift"])
+    assert [each["code"] for each in gate("lower", *wider, reference="lower")["doubts"]] == ["catalog_drift"]
 
-    assert gate("again")["rows"][1]["reason"] == "No call was executed. Give --provider."
+    # A user who never gives the gate --provider is told to, and gets no pass.
+    assert list(suggest()) == ["simple", "executable_score"]
+    assert gate("lower")["rows"][1]["reason"] == "No call was executed. Give --provider."
+    for flags, warned in (((), True), (good, False)):
+        assert ("No call was executed" in cli("compare", "first", "lower", *flags).out) is warned
     Path("gate.toml").write_text("[budgets]\nsimple = 25\n")
     assert [each["code"] for each in gate("lower")["warnings"]] == ["not_executed"]
     assert gate("lower", *good)["verdicts"]["executable_score"] == "too_little_data"
@@ -220,12 +246,12 @@ def test_calls_that_no_longer_run_fail(send, suggest, gate):
 def test_a_sweep_is_gated_on_its_limit(send, suggest, gate, cli):
     def sweep(name, limit, *flags):
         model = oracle(lambda _, tools: "right" if len(tools) <= limit else "wrong")
-        send(name, model, "sweep", "--sizes", "2,4,8", "--sample", 8, "--repeat", 1, *flags)
+        send(name, model, "sweep", "--sizes", "2,4,8", "--repeat", 1, *flags)
 
-    for name, limit in (("first", 4), ("again", 4), ("worse", 2)):
-        sweep(name, limit)
+    for name, limit in (("first", 4), ("worse", 2)):
+        sweep(name, limit, "--sample", 8)
     assert suggest() == {"tool_limit": 0}
-    assert gate("again", reference="first.json")["status"] == 0
+    assert gate("first", reference="first.json")["status"] == 0
     [row] = gate("worse", reference="first.json")["rows"]
     assert (row["reason"], row["candidate"], row["unit"]) == (
         "2 tools worse, and the budget is 0.",
@@ -233,9 +259,9 @@ def test_a_sweep_is_gated_on_its_limit(send, suggest, gate, cli):
         "tools",
     )
 
-    sweep("lenient", 4, "--hold", 50)
-    assert "in 50% of requests" in gate("lenient")["rows"][0]["reason"]
-    sweep("two", 4, "--position", "first", "--position", "last")
+    Path("lenient.json").write_text(re.sub(r'"hold": [\d.]+', '"hold": 0.5', Path("first.json").read_text()))
+    assert "in 50% of requests" in gate("first", reference="lenient.json")["rows"][0]["reason"]
+    sweep("two", 4, "--sample", 2, "--position", "first", "--position", "last")
     Path("gate.toml").write_text("[floors]\ntool_limit = 150\n")
     assert cli("gate", "two", "--manifest", "gate.toml").err.endswith("RUN:ARM: two:first, two:last.\n")
     assert "4 tools is below the floor of 150." in cli("gate", "two:last", "--manifest", "gate.toml").out
@@ -254,7 +280,13 @@ def test_a_study_is_gated_on_task_success_and_a_missing_play_does_not_pass(db, s
         study("few", tasks=7),
     ]
     store_study(db, *(each for plays in runs for each in plays))
-    assert list(suggest()) == ["task_success", "serving_failures", "healthy", "call_validity", "tool_use"]
+    assert list(suggest(second="again")) == [
+        "task_success",
+        "serving_failures",
+        "healthy",
+        "call_validity",
+        "tool_use",
+    ]
     assert gate("again", reference="first.json")["status"] == 0
     worse = gate("worse", reference="first.json")
     assert (worse["failed"], worse["rows"][0]["change_points"]) == ({"task_success"}, -75)

@@ -55,10 +55,6 @@ class GateDecision:
         verdicts = {row.verdict for row in self.rows} | {warning.verdict for warning in self.warnings}
         return next(verdict for verdict in GateVerdict if verdict in verdicts)
 
-    def loss(self, row: DecisionRow) -> float:
-        """Return by how much the row is worse than in the reference. A gain is negative."""
-        return (row.change_points or 0) * (1 if self.candidate.lower_is_better(row.name) else -1)
-
     def record(self) -> dict[str, Any]:
         blocking = self.blocking_warnings
         return {
@@ -76,7 +72,7 @@ def decide(candidate: GateSummary, reference: GateSummary | None, manifest: Mani
     """Check the rows that the manifest names, and those that it should. Without a reference, budgets cannot pass."""
     sides = [reference, candidate] if reference else [candidate]
     known = list(dict.fromkeys(name for side in sides for name in side.all_rows))
-    checked = {*manifest.named_rows, *_required_rows(sides, manifest)}
+    checked = {*manifest.named_rows, *_required_rows(candidate, reference, manifest)}
     names = dict.fromkeys([*known, *manifest.named_rows])
     rows = [_decide_row(name, candidate, reference, manifest) for name in names if name in checked]
     unchecked = [
@@ -89,20 +85,28 @@ def decide(candidate: GateSummary, reference: GateSummary | None, manifest: Mani
     return GateDecision(candidate, reference, rows, unchecked, warnings)
 
 
-def _required_rows(sides: Sequence[GateSummary], manifest: Manifest) -> Iterator[str]:
-    """Yield the rows without which the manifest is incomplete.
-
-    One with budgets may leave out a side's `rows` only if it names a measure, and budgets no category.
-    """
-    optional = set(GateRow) - {GateRow.FIDELITY, GateRow.SERVING_FAILURES}
-    named = set(manifest.named_rows)
-    for side in sides:
-        names_measure = any(measure_name(name, side.rows) in named for name in optional)
-        if any(map(side.is_category, manifest.budgets)) or (manifest.budgets and not names_measure):
+def _required_rows(
+    candidate: GateSummary, reference: GateSummary | None, manifest: Manifest
+) -> Iterator[str]:
+    """Yield the rows without which the manifest is incomplete."""
+    for side in filter(None, (reference, candidate)):
+        if _needs_every_row(side, manifest):
             yield from side.rows
     # With --provider, a pass would be read as a pass of the executed calls.
-    if sides[-1].drift is not None:
-        yield measure_name(GateRow.EXECUTABLE_SCORE, sides[-1].rows)
+    if candidate.drift is not None:
+        yield candidate.executable_row
+
+
+def _needs_every_row(side: GateSummary, manifest: Manifest) -> bool:
+    """Whether the manifest must name all the side's categories, or both `fidelity` and `serving_failures`.
+
+    It must if it gives one category a budget, or if it has budgets and names no measure besides those two.
+    """
+    if any(map(side.is_category, manifest.budgets)):
+        return True
+    others = set(GateRow) - {GateRow.FIDELITY, GateRow.SERVING_FAILURES}
+    names_another = any(measure_name(name, side.rows) in manifest.named_rows for name in others)
+    return bool(manifest.budgets) and not names_another
 
 
 def _is_covered(name: str, checked: set[str], candidate: GateSummary) -> bool:
@@ -163,7 +167,7 @@ def _decide_row(
 
 def _why_over_budget(row: DecisionRow, candidate: GateSummary, reference: GateSummary) -> str:
     new, old, budget = candidate.all_rows[row.name], reference.all_rows[row.name], row.budget_points or 0
-    loss = (row.change_points or 0) * (1 if candidate.lower_is_better(row.name) else -1)
+    loss = candidate.loss(row.name, row.change_points)
     if loss > budget + TOLERANCE:
         reason = f"{round_up(loss):g} {row.unit} worse, and the budget is {budget:g}."
         before, now = (side.measures.get(GateRow.HEALTHY) for side in (reference, candidate))
@@ -204,7 +208,7 @@ def _why_undecidable(
     """Say why neither a budget nor a floor can decide the row. Return "" if one can."""
     name = row.name
     if name not in candidate.all_rows:
-        if name == measure_name(GateRow.EXECUTABLE_SCORE, candidate.rows) and candidate.kind == "bench":
+        if name == candidate.executable_row and candidate.kind == "bench":
             return "No call was executed. Give --provider."
         if not (reference and name in reference.all_rows):
             close = get_close_matches(name, candidate.all_rows.keys() - set(manifest.named_rows), n=1)

@@ -15,6 +15,10 @@ DEFAULT_FALSE_ALARMS = 0.05
 _AIM = 0.8  # of the rate asked for: the noise of a small row is only roughly known
 _MIN_DRAWS = 6000
 _DRAWS_PAST_BUDGETS = 300  # enough for the error of the draws to be well within that margin
+_NOT_EXECUTED = (
+    "A provider was used, so the gate will need --provider, and the executable score's budget is a guess. "
+    "Give --provider here and to --save-reference, or delete that budget."
+)
 
 
 @dataclass(frozen=True)
@@ -31,21 +35,54 @@ def suggest_manifest(
 ) -> Suggestion:
     """Find budgets under which a third run of the same setting fails with a chance of at most `false_alarms`."""
     _check_alike(first, second)
-    names = _choose_rows(first, second)
+    # A reference file of format 1 lacks most rates of turns. The second run alone gives those a floor.
+    lacking = {} if first.suite else {n: row for n, row in second.measures.items() if n not in first.measures}
+    if lacking:
+        first = GateSummary.model_validate(first.model_dump() | {"measures": first.measures | lacking})
+    budgets = _find_budgets(_choose_rows(first, second), first, second, false_alarms)
+    messages = list(_list_caveats(budgets, first, second))
+    noises = {name: _difference(name, first, second) for name in budgets if name not in lacking}
+    floors = {name: _floor(second, name, budgets.pop(name)) for name in lacking if name in budgets}
+    if floors:
+        messages.append(
+            f"The reference lacks {_name_all(list(floors))}. Save it again to get budgets, not floors."
+        )
+    if _lacks_execution(first, second):
+        # Without the row, a gate that is not given --provider would pass calls that no longer run.
+        score = measure_name(GateRow.SCORE, first.rows)
+        budgets[first.executable_row] = budgets.get(score, max(budgets.values()))
+        messages.append(_NOT_EXECUTED)
+    manifest = Manifest(budgets=budgets, floors=floors, noise=noises, suite_hash=first.suite)
+    return Suggestion(manifest, _write_toml(manifest, first, second, false_alarms, messages), messages)
+
+
+def _find_budgets(
+    names: list[str], first: GateSummary, second: GateSummary, false_alarms: float
+) -> dict[str, float]:
+    """Return what each row may lose: as much as chance allows, and at least one miss and the difference seen."""
     draws = max(_MIN_DRAWS, ceil(_DRAWS_PAST_BUDGETS / false_alarms))
     # The categories together get as much of the rate as one measure does, since each of them sees little.
     weights = (1 / len(first.rows) if first.is_category(name) else 1 for name in names)
     losses = (_predict(name, first, second, draws) for name in names)
     by_chance = noise.share_false_alarms(zip(losses, weights, strict=True), _AIM * false_alarms)
-    budgets, noises = {}, {}
+    budgets = {}
     for name, budget in zip(names, by_chance, strict=True):
         one, other = first.all_rows[name], second.all_rows[name]
-        noises[name] = round_up(_difference(one, other))
         one_miss = 0 if one.sweep else 100 / (min(one.size, other.size) * min(first.repeats, second.repeats))
-        budgets[name] = round_up(max(budget, noises[name], one_miss))
-    manifest = Manifest(budgets=budgets, noise=noises, suite_hash=first.suite)
-    messages = list(_list_caveats(manifest, first, second))
-    return Suggestion(manifest, _write_toml(manifest, first, second, false_alarms, messages), messages)
+        budgets[name] = round_up(max(budget, _difference(name, first, second), one_miss))
+    return budgets
+
+
+def _floor(side: GateSummary, name: str, budget: float) -> float:
+    """Return the row's percentage less its budget, rounded down to a tenth."""
+    return max(0, -round_up(budget - side.most_to_lose(name)))
+
+
+def _lacks_execution(first: GateSummary, second: GateSummary) -> bool:
+    """Whether a side was run or gated with a provider, and yet one has no executable score."""
+    sides = (first, second)
+    has_provider = any(side.provider or side.drift is not None for side in sides)
+    return bool(first.rows) and has_provider and any(side.drift is None for side in sides)
 
 
 def _check_alike(first: GateSummary, second: GateSummary) -> None:
@@ -79,8 +116,9 @@ def _choose_rows(first: GateSummary, second: GateSummary) -> list[str]:
         return names if len(first.rows) > 1 else [n for n in names if n != measure_name("score", first.rows)]
     if GateRow.TOOL_USE not in names:
         return names
-    # An agent that loops has the highest fidelity, so that row is fair only where both sides had the same turns.
-    unfit = GateRow.TOOL_USE if first.kind == second.kind == "replay" else GateRow.FIDELITY
+    # A loop raises fidelity, so that row is fair only where both sides had the same turns, and neither looped.
+    are_replays = second.kind == "replay" and first.kind in ("replay", None)  # format 1 has no kind
+    unfit = GateRow.TOOL_USE if are_replays and not (first.loops or second.loops) else GateRow.FIDELITY
     return [name for name in names if name != unfit]
 
 
@@ -121,23 +159,21 @@ def _find_noise(name: str, first: GateSummary, second: GateSummary, *, native: b
     return noise.paired_noise(rows[0], rows[1], min(first.repeats, second.repeats) if varied else 1)
 
 
-def _difference(one: SummaryRow, other: SummaryRow) -> float:
+def _difference(name: str, first: GateSummary, second: GateSummary) -> float:
+    one, other = first.all_rows[name], second.all_rows[name]
     pairs = [(one.value, other.value), (one.native_rate, other.native_rate)]
-    return one.scale * max(abs(a - b) for a, b in pairs if a is not None and b is not None)
+    return round_up(one.scale * max(abs(a - b) for a, b in pairs if a is not None and b is not None))
 
 
-def _list_caveats(manifest: Manifest, first: GateSummary, second: GateSummary) -> Iterator[str]:
+def _list_caveats(budgets: dict[str, float], first: GateSummary, second: GateSummary) -> Iterator[str]:
     if first == second:
         yield "Both sides seem to be one run, which shows no noise. The rate holds only for two runs."
     elif first.setting != second.setting:
         yield "The two runs differ in model, stack or channel. That counts as noise, and widens the budgets."
-    wide = [name for name, each in manifest.budgets.items() if each + TOLERANCE >= first.most_to_lose(name)]
+    wide = [name for name, each in budgets.items() if each + TOLERANCE >= first.most_to_lose(name)]
     if wide:
-        rows = "No row can" if len(wide) == len(manifest.budgets) else f"{_name_all(wide)} cannot"
+        rows = "No row can" if len(wide) == len(budgets) else f"{_name_all(wide)} cannot"
         yield f"{rows} fail within these budgets. Add {first.unit}s or repeats, raise --false-alarms, or set floors."
-    missing = [name for name in _measured_rows(second) if name not in first.all_rows]
-    if missing:
-        yield f"The reference lacks {_name_all(missing)}. Save it again to get a budget there."
 
 
 def _name_all(names: list[str]) -> str:
@@ -159,8 +195,11 @@ def _write_toml(
     unit = "tools" if GateRow.TOOL_LIMIT in first.measures else "points"
     lines += ["", f"# The {unit} that each row may lose.", "[budgets]"]
     for name, budget in manifest.budgets.items():
-        size = counted(min(side.all_rows[name].size for side in (first, second)), first.unit)
-        lines.append(f"{key(name)} = {budget:g}  # {size}")
+        size = min((side.all_rows[name].size for side in (first, second) if name in side.all_rows), default=0)
+        lines.append(f"{key(name)} = {budget:g}  # {counted(size, first.unit) if size else 'not measured'}")
+    if manifest.floors:
+        lines += ["", "# The lowest percentages that pass.", "[floors]"]
+        lines += [f"{key(name)} = {floor:g}" for name, floor in manifest.floors.items()]
     lines += ["", "# How far the two runs differ. The gate warns of a budget below this.", "[noise]"]
     lines += [f"{key(name)} = {amount:g}" for name, amount in manifest.noise.items()]
     return "\n".join(lines)

@@ -220,7 +220,8 @@ def _summarise_recording(table: TurnTable) -> _Fields:
     units, names = _source_episodes(table)
     measures = summarise_turns(table, units, names)
     rows = {name: measures.pop(name) for name in _REQUIRED_RATES}
-    fields: _Fields = {"suite": None, "rows": rows, "measures": measures}
+    loops = _count_turns_with(FindingCode.LOOP, table)
+    fields: _Fields = {"suite": None, "rows": rows, "measures": measures, "loops": loops}
     if units is not None:
         fields |= {"source": combined_hash(names), "repeats": len(np.unique(table["repeat"]))}
     return fields
@@ -239,8 +240,12 @@ def _source_episodes(table: TurnTable) -> tuple[Column | None, list[str]]:
     return units[episodes], [(turn.source_turn or "")[:SHORT_ID] for turn in table.read_rows(chosen[firsts])]
 
 
+def _count_turns_with(code: FindingCode, table: TurnTable) -> int:
+    return table.count(lambda turn: any(each.code is code for each in turn.findings))
+
+
 def _dropped_tools(table: TurnTable) -> Iterator[ReportWarning]:
-    dropped = table.count(lambda turn: any(each.code is FindingCode.TOOLS_DROPPED for each in turn.findings))
+    dropped = _count_turns_with(FindingCode.TOOLS_DROPPED, table)
     if dropped:
         turns = counted(dropped, "turn")
         message = f"The model never saw the tools in {turns}. `turntap diagnose` has the fix."

@@ -15,7 +15,7 @@ from turntap.stacks.config import TomlSection
 from turntap.text import json_text, one_line
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=0, le=10**12)]
 
 
 class GateRow(StrEnum):
@@ -113,12 +113,12 @@ class GateSummary(TomlSection):
     doubts: tuple[Annotated[ReportWarning, BeforeValidator(_read_stored_warning)], ...] = ()  # all blocking
     kind: str | None = None  # the run's
     measures: dict[str, SummaryRow] = Field(default_factory=dict)  # the rows that a manifest may leave out
-    repeats: int = Field(default=1, ge=1)
+    repeats: int = Field(default=1, ge=1, le=10**12)
+    loops: Count = 0  # turns in which the model repeats itself
     source: str | None = None  # for a replay, the hash of the episodes that it replays
     provider: str | None = None  # the one that the run was made with
-    drift: tuple[str, ...] | None = (
-        None  # how the advertised tools differ from a provider's; None: not checked
-    )
+    # How the advertised tools differ from a provider's. None: the calls were not executed.
+    drift: tuple[str, ...] | None = None
 
     @cached_property
     def all_rows(self) -> dict[str, SummaryRow]:
@@ -133,11 +133,20 @@ class GateSummary(TomlSection):
         """What a row's `size` counts."""
         return "task" if self.kind == "study" else "case" if self.suite else "episode"
 
+    @property
+    def executable_row(self) -> str:
+        """The name of the executable score's row, whether or not it was measured."""
+        return measure_name(GateRow.EXECUTABLE_SCORE, self.rows)
+
     def is_category(self, row: str) -> bool:
         return self.suite is not None and row in self.rows
 
     def lower_is_better(self, row: str) -> bool:
         return row == GateRow.SERVING_FAILURES and not self.is_category(row)
+
+    def loss(self, row: str, change: float | None) -> float:
+        """Return by how much this change makes the row worse. A gain is negative."""
+        return (change or 0) * (1 if self.lower_is_better(row) else -1)
 
     def most_to_lose(self, name: str) -> float:
         """Return how far the row is from its worst, in points or tools."""

@@ -58,8 +58,12 @@ def _blockers(
 
 
 def _new_drift(candidate: GateSummary, reference: GateSummary | None) -> list[str]:
-    """Return the candidate's drift, except what was accepted by making it the reference."""
-    accepted = set(reference.drift or ()) if reference else set()
+    """Return the candidate's drift, except what was accepted by making it the reference.
+
+    None is accepted where no call works: a reference run meets the same provider, so no budget would show that.
+    """
+    executed = candidate.measures.get(candidate.executable_row)
+    accepted = set(reference.drift or ()) if reference and not (executed and executed.rate == 0) else set()
     return [each for each in candidate.drift or () if each not in accepted]
 
 

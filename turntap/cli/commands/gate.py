@@ -14,6 +14,7 @@ from turntap.errors import InputError
 from turntap.text import counted, one_line
 
 if TYPE_CHECKING:
+    from turntap.analysis.gate.decision import GateDecision
     from turntap.analysis.gate.summary import GateSummary
     from turntap.store.store import Store
     from turntap.suites.provider import Provider
@@ -52,7 +53,6 @@ def gate(
     from turntap.analysis.gate.summarise import summarise_run
     from turntap.analysis.gate.summary import write_reference
     from turntap.analysis.warnings import GateVerdict
-    from turntap.render.gate import decision_junit, decision_markdown, decision_messages, print_decision
     from turntap.suites.provider import load_provider
 
     _check_usage(reference, manifest, save_reference, suggest)
@@ -63,12 +63,11 @@ def gate(
     tools = load_provider(provider) if provider else None
     with open_database(db) as store:
         new = summarise_run(store, store.select(candidate), tools)
-        if new.provider and not tools and not limits:
-            print_message(
-                f"This leaves out the executable score. To keep it, add --provider {one_line(new.provider)}."
-            )
         if save_reference:
             write_reference(new, save_reference)
+            if new.provider and not tools:
+                flag = f"--provider FILE.py:{one_line(new.provider)}"
+                print_message(f"This leaves out the executable score. To keep it, add {flag}.")
             print_message(f"Wrote {counted(len(new.all_rows), 'row')} of {new.run} to {save_reference}.")
             return
         old = _load_reference(store, reference, candidate, tools) if reference else None
@@ -80,15 +79,27 @@ def gate(
             print_message(message)
         return
     decision = decide(new, old, limits)
-    if format_ == "junit":
-        print(decision_junit(decision))
-    elif format_ == "table":
-        print_decision(make_console(), decision)
-    elif format_ in MARKDOWN_FORMATS:
-        print(decision_markdown(decision))
-    else:
-        print_data(format_, decision.record, "rows", decision_messages(decision))
+    _print_in_format(decision, format_)
     raise Exit(0 if decision.verdict is GateVerdict.PASS else 1)
+
+
+def _print_in_format(decision: "GateDecision", format_: GateFormat) -> None:
+    from turntap.render import gate as render
+
+    if format_ == "junit":
+        print(render.decision_junit(decision))
+    elif format_ == "table":
+        render.print_decision(make_console(), decision)
+    elif format_ in MARKDOWN_FORMATS:
+        print(render.decision_markdown(decision))
+    else:
+        print_data(format_, decision.record, "rows", render.decision_messages(decision))
+    if format_ in (
+        "json",
+        "junit",
+    ):  # the others have these in their summary. Nobody reads a passing job's files
+        for omission in render.list_omissions(decision):
+            print_message(omission)
 
 
 def _load_reference(store: "Store", spec: str, candidate: str, tools: "Provider | None") -> "GateSummary":
