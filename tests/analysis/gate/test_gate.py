@@ -118,6 +118,19 @@ def test_budgets_that_would_mislead_are_warned_of_and_still_pass():
     }
 
 
+@pytest.mark.parametrize(("floor", "codes"), [(0, ["cannot_fail"]), (50, [])])
+def test_a_floor_of_zero_does_not_hide_that_nothing_can_fail(floor, codes):
+    side = summary(a=summary_row(4))
+    decision = decide(side, side, Manifest(budgets={"a": 100}, floors={"a": floor}))
+    assert [each.code for each in decision.warnings] == codes
+
+
+def test_saving_again_is_not_advised_for_a_row_of_another_kind_of_run():
+    recording = summary(None, fidelity=summary_row(4))
+    rows = decide(recording, summary(a=summary_row(4)), Manifest(budgets={"fidelity": 5})).rows
+    assert rows[-1].reason == "The reference does not have it."
+
+
 def test_no_manifest_is_suggested_from_runs_of_different_suites():
     with pytest.raises(InputError, match="not runs of one suite"):
         suggest_manifest(summary(a=summary_row(3)), summary("other", a=summary_row(3)))

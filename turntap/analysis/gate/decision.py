@@ -230,11 +230,7 @@ def _find_gap(name: str, side: GateSummary, manifest: Manifest, role: str = "can
     """Say what one side lacks for the row. Return "" if nothing."""
     row = side.all_rows.get(name)
     if row is None:
-        is_newer = role == "reference" and name in set(GateRow) and side.turntap_reference == 1
-        needs_provider = role == "reference" and name == GateRow.EXECUTABLE_SCORE
-        advice = (
-            " Save it again, with --provider." if needs_provider else " Save it again." if is_newer else ""
-        )
+        advice = _advise_saving(name, side) if role == "reference" else ""
         return f"The {role} does not have it.{advice}"
     if row.unanswered:
         state = "unfinished" if side.kind == "study" else "unanswered"
@@ -244,6 +240,16 @@ def _find_gap(name: str, side: GateSummary, manifest: Manifest, role: str = "can
     if row.size < manifest.min_cases:
         return f"The {role} has {counted(row.size, side.unit)}, and min_cases is {manifest.min_cases:,}."
     return ""
+
+
+def _advise_saving(name: str, reference: GateSummary) -> str:
+    """Say how to get a row that the reference lacks. Return "" if saving it again would not add the row."""
+    if reference.suite:
+        return (
+            " Save it again, with --provider." if name == reference.executable_row and reference.rows else ""
+        )
+    is_newer = name in (GateRow.HEALTHY, GateRow.CALL_VALIDITY, GateRow.TOOL_USE)
+    return " Save it again." if is_newer and reference.turntap_reference == 1 else ""
 
 
 def _why_incomparable(

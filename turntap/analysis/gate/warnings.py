@@ -106,7 +106,7 @@ def _budget_warnings(reference: GateSummary, manifest: Manifest) -> Iterator[Rep
             continue
         max_loss, one_miss = reference.most_to_lose(name), 100 / (row.size * reference.repeats)
         if budget + TOLERANCE >= max_loss:
-            if name not in manifest.floors | manifest.ceilings:
+            if not manifest.floors.get(name) and manifest.ceilings.get(name, 100) == 100:
                 yield gate_warning("cannot_fail", name, f"only {round(max_loss, 1):g} to lose")
         elif budget + TOLERANCE < noise:
             yield gate_warning("below_noise", name, f"noise {noise:g}")
