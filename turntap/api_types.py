@@ -162,4 +162,4 @@ class Group:
     endings: dict[str, int] | None = None
     """How many plays ended in each way."""
     failed_plays: dict[str, int] | None = None
-    """The failed plays, by whose fault their turns show: `stack`, `other`, `model` or `none_seen`."""
+    """The failed plays, by fault: `stack`, `other`, `model`, `turn_cap`, `timed_out`, `no_request`, `none_seen`."""

@@ -89,8 +89,14 @@ def test_a_failed_play_is_counted_by_the_faults_in_its_turns(db):
         play("recovered", 1, refusal() + calls(), 0),
     )
     [group] = report(db).groups
-    assert nonzero(group.failed_plays) == {"stack": 2, "model": 1, "none_seen": 2}
+    assert nonzero(group.failed_plays) == {"stack": 2, "model": 1, "none_seen": 1, "timed_out": 1}
     assert nonzero(group.endings) == {"answered": 3, "refused": 2, "timed_out": 1}
+
+
+def test_many_repeats_of_few_tasks_are_said_to_be_few_tasks(db):
+    store_study(db, *(play(task, repeat, calls()) for task in "ab" for repeat in range(1, 17)))
+    [warning] = report(db).warnings
+    assert warning.headline == "With fewer than 30 tasks, intervals are wide."
 
 
 def test_an_interrupted_play_is_in_no_rate_and_is_said_to_be_missing(db):

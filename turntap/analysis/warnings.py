@@ -25,14 +25,14 @@ HEADLINES = {
     "unjudged_calls": "Unchecked calls are left out of validity. If their tools are unknown, record with --tools.",
     "pooled_differs": "Pooled and per-episode rates are far apart.",
     "mixed_versions": "Stack versions are mixed in one group.",
-    "few_episodes": f"With fewer than {FEW_EPISODES} episodes, intervals are wide.",
+    "few_episodes": f"With fewer than {FEW_EPISODES} {{unit}}s, intervals are wide.",
     "by_tool": "A tool's rates cover only the turns that called it.",
     "unmatched": "Arms with no namesake on the other side were not compared.",
     "unpaired": "Neither side replays the other, so the tasks may differ as well.",
 }
 """The warnings of reports, comparisons and sweeps, by code, the most severe first. The gate words its own."""
 
-_NARROW_BOOTSTRAP = f"With fewer than {FEW_EPISODES} episodes, bootstrap intervals are often too narrow."
+_NARROW_BOOTSTRAP = f"With fewer than {FEW_EPISODES} {{unit}}s, bootstrap intervals are often too narrow."
 _BLOCKING_CODES = ("lost", "unclassified", "waiting", "provisional")
 
 
@@ -55,11 +55,12 @@ class ReportWarning:
     verdict: GateVerdict = GateVerdict.PASS  # the best that a gate can decide with this warning
 
     @classmethod
-    def from_code(cls, code: str, subject: str = "", detail: str = "") -> Self:
-        """Make one of the warnings in `HEADLINES`."""
+    def from_code(cls, code: str, subject: str = "", detail: str = "", *, unit: str = "episode") -> Self:
+        """Make one of the warnings in `HEADLINES`. `unit` is what the rates are means over, such as a task."""
         verdict = GateVerdict.TOO_LITTLE_DATA if code in _BLOCKING_CODES else GateVerdict.PASS
         is_narrow = code == "few_episodes" and chosen_interval() is IntervalChoice.BOOTSTRAP
-        return cls(code, _NARROW_BOOTSTRAP if is_narrow else HEADLINES[code], subject, detail, verdict)
+        headline = (_NARROW_BOOTSTRAP if is_narrow else HEADLINES[code]).format(unit=unit)
+        return cls(code, headline, subject, detail, verdict)
 
     @property
     def blocking(self) -> bool:

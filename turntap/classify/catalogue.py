@@ -359,7 +359,7 @@ class Cause(CatalogueCode):
         "If nobody stopped it, raise the harness's time limit, or lower max_tokens.")
     RECORDER_STOPPED = CatalogueEntry(
         "recorder_stopped", Blame.UNKNOWN, "turntap was stopped during the reply",
-        "Let the harness finish before you stop turntap.")
+        "Let the harness finish before you stop turntap. A study also stops it at --time-limit.")
     NOT_CAPTURED = CatalogueEntry(
         "not_captured", Blame.UNKNOWN, "The capture lacks the reply",
         "Save it with content: set store_streamed_bodies in mitmproxy. Or record with `turntap run`.")

@@ -10,7 +10,7 @@ from turntap.render import markdown
 from turntap.render.terminal import GridRow, print_grid
 from turntap.text import duration, one_line, printable
 
-_HEADINGS = ("play", "task", "exit status>", "ended", "time>")
+_HEADINGS = ("play", "result", "exit status>", "ended", "time>")
 
 
 def _cells(result: TaskResult) -> list[str]:

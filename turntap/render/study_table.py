@@ -23,19 +23,23 @@ _RATES = {
     "fidelity": "fidelity",
     "call validity": "call_validity",
 }
+_ENDINGS = {ending: f"ended: {ending.replace('_', ' ')}" for ending in PlayEnding}
 _FAILURES = {
     PlayFault.STACK: "failed: server fault",
     PlayFault.OTHER: "failed: other fault",
     PlayFault.MODEL: "failed: model fault",
+    PlayFault.TURN_CAP: "failed: turn cap",
+    PlayFault.TIMED_OUT: "failed: timed out",
+    PlayFault.NO_REQUEST: "failed: no request",
     PlayFault.NONE_SEEN: "failed: no fault seen",
 }
 _NOT_PLAYED = "not played"
 _LABEL_WIDTH, _COLUMN_WIDTH = 23, 16
 _ABOUT_ROWS = (
-    "Task success is the share of plays in which the harness exited with 0. A turn is healthy if nothing went "
-    "wrong in it. Fidelity is the share of replies that call an offered tool, so a closing answer counts against "
-    "it. Call validity is the share of calling replies that fit their schemas. Neither is measured where the "
-    "model never saw the tools."
+    "A play is one start of the harness. It succeeds if the harness, or the study's check if it has one, exits "
+    "with 0 in time. A turn is healthy if nothing went wrong in it. Fidelity is the share of replies that call "
+    "an offered tool, so a closing answer counts against it. Call validity is the share of calling replies that "
+    "fit their schemas. Neither is measured where the model never saw the tools."
 )
 _ABOUT_FAULTS = (
     "A failed play is counted by the faults in its turns, the server's first. No fault seen does not prove that "
@@ -53,19 +57,17 @@ def _model_rows(table: StudyTable, model: str, channels: Sequence[str], digits: 
     def rate(name: str, group: ReportGroup) -> str:
         return metrics.format_rate(getattr(group, name), digits)
 
-    def count(key: PlayEnding | PlayFault, group: ReportGroup) -> str:
-        return f"{((group.endings or {}) | (group.failed_plays or {}))[key]:,}"
+    def count(name: str, key: str, group: ReportGroup) -> str:
+        return f"{getattr(group, name)[key]:,}"
 
     for label, name in _RATES.items():
         yield row(label, partial(rate, name), _NOT_PLAYED if name == "task_success" else "-")
     if any(_count_tasks(group) < table.tasks for group in groups if group):
         yield row("tasks played", lambda group: f"{_count_tasks(group):,} of {table.tasks:,}")
     yield row("plays", lambda group: f"{len(group.plays):,}")
-    endings = {ending: f"ended: {ending.replace('_', ' ')}" for ending in PlayEnding}
-    for key, label in (endings | _FAILURES).items():
-        cells = row(label, partial(count, key))
-        if set(cells[1:]) - {"0", "-"}:
-            yield cells
+    counts = [row(label, partial(count, "endings", key)) for key, label in _ENDINGS.items()]
+    counts += [row(label, partial(count, "failed_plays", key)) for key, label in _FAILURES.items()]
+    yield from (cells for cells in counts if set(cells[1:]) - {"0", "-"})
 
 
 def _count_tasks(group: ReportGroup) -> int:

@@ -66,7 +66,8 @@ def test_a_failed_play_is_counted_once_by_what_its_own_turns_show(cli, db, turns
     assert evidence(cli) == {"one/m/native": {expected: 1}}
     [group] = cli("report", "--format", "json").json["groups"]
     coarse = {"serving_fault": "stack", "model_fault": "model", "other_fault": "other"}
-    assert group["failed_plays"][coarse.get(expected, "none_seen")] == 1
+    coarse |= dict.fromkeys(("no_fault_seen", "not_checked"), "none_seen")
+    assert group["failed_plays"][coarse.get(expected, expected)] == 1
 
 
 def test_plays_of_an_arm_that_never_calls_a_tool_are_not_said_to_show_nothing(cli, db):

@@ -54,6 +54,9 @@ def test_each_way_for_an_episode_to_end_is_told_apart(study, db, turns):
         "hang": ("timed_out", False),
     }
     assert "6/6" in result.err
+    counts = dict(re.findall(r"((?:ended|failed): [a-z ]+?) +(\d+)", result.out))
+    assert (counts["ended: timed out"], counts["failed: turn cap"]) == ("1", "1")
+    assert "failed: model fault" not in counts  # two turns are too few to show a loop
     assert {turn["run"] for turn in turns()} == {"s"}  # whatever the harness's own label says
     assert {each.model for each in stored_results(db)} == {"own"}
 
@@ -249,3 +252,14 @@ def test_the_example_succeeds_only_with_the_right_calls_and_answer(cli, upstream
     )
     assert "granite-350m" in result.out
     assert re.search(r"task.success \| 50\b", result.out)
+
+
+@pytest.mark.parametrize(("argument", "warns"), [("--task={task}", True), ("{task}", False)])
+def test_a_placeholder_that_is_not_replaced_is_pointed_out(study, argument, warns):
+    result = study("--task", "a", "--dry-run", command=["echo", argument])
+    assert (result.status, "is not replaced" in result.err) == (0, warns)
+
+
+def test_a_studys_file_given_as_the_command_is_sent_to_matrix(cli):
+    result = cli("study", CONFIGS / "study.toml")
+    assert (result.status, "--matrix" in result.err) == (2, True)

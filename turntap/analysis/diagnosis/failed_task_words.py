@@ -13,6 +13,7 @@ _WORDS = {
     PlayEvidence.SUSPECTED_SERVING_FAULT: "with a suspected serving fault",
     PlayEvidence.OTHER_FAULT: "with a harness or unknown fault",
     PlayEvidence.MODEL_FAULT: "with a fault of the model",
+    PlayEvidence.TURN_CAP: "reached the turn cap",
     PlayEvidence.TIMED_OUT: "timed out",
     PlayEvidence.NO_REQUEST: "sent no request",
     PlayEvidence.NOT_CHECKED: "not fully checked",
@@ -21,9 +22,11 @@ _WORDS = {
 }
 _ADVICE = {
     PlayEvidence.NO_FAULT_SEEN: (
-        "No fault seen is not proof that the model is at fault: a template, a sampling setting or the task's own "
-        "check can fail a task and leave no sign. To tell, compare the same model on another stack or channel."
+        "No fault seen is not proof that the model is at fault: a template, a sampling setting, a bug in the "
+        "harness or the task's own check can fail a task and leave no sign. To tell, read the harness's output, and "
+        "compare the same model on another stack or channel."
     ),
+    PlayEvidence.TURN_CAP: "A play that reached the cap with no other fault may only need a higher --max-turns.",
     PlayEvidence.TIMED_OUT: "A play that timed out may only need a faster server, or a longer time limit.",
     PlayEvidence.NO_REQUEST: "A play that sent no request failed in the harness, or did not use the base URL.",
 }

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-import numpy as np
-
 from turntap.analysis.diagnosis.cause_groups import CauseGroup
 from turntap.analysis.health import is_healthy
 from turntap.analysis.report.plays import PlayFault, TablePlays
 from turntap.classify.catalogue import Blame
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import first_cause
-from turntap.classify.plays import PlayEnding, TaskResult
+from turntap.classify.plays import TaskResult
 from turntap.classify.turn_table import TurnTable
 from turntap.store.runs import Run
 from turntap.wire.types import Json
@@ -28,6 +26,7 @@ class PlayEvidence(StrEnum):
     SUSPECTED_SERVING_FAULT = "suspected_serving_fault"
     OTHER_FAULT = "other_fault"
     MODEL_FAULT = "model_fault"
+    TURN_CAP = "turn_cap"
     # In the rest, no turn has a fault.
     TIMED_OUT = "timed_out"
     NO_REQUEST = "no_request"
@@ -40,9 +39,11 @@ _BY_FAULT = {
     PlayFault.STACK: PlayEvidence.SUSPECTED_SERVING_FAULT,  # unless one is certain
     PlayFault.OTHER: PlayEvidence.OTHER_FAULT,
     PlayFault.MODEL: PlayEvidence.MODEL_FAULT,
+    PlayFault.TURN_CAP: PlayEvidence.TURN_CAP,
+    PlayFault.TIMED_OUT: PlayEvidence.TIMED_OUT,
+    PlayFault.NO_REQUEST: PlayEvidence.NO_REQUEST,
     PlayFault.NONE_SEEN: PlayEvidence.NO_FAULT_SEEN,
 }
-_BY_ENDING = {PlayEnding.TIMED_OUT: PlayEvidence.TIMED_OUT, PlayEnding.NO_REQUEST: PlayEvidence.NO_REQUEST}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +78,7 @@ def find_failed_plays(
     """Return the arms that have a failed play. `never_called` are the groups of turns that lack a needed call."""
     if all(play.succeeded for play in table.plays):
         return []
-    faults = {each.result: each.fault for each in TablePlays(table).of_rows(np.arange(len(table)))}
+    with_turns = set(table.play_numbers.tolist())
     is_certain = table.evaluate(lambda kind: _is_certain_serving_fault(table.example(kind)))
     is_unseen = table.evaluate(lambda kind: is_healthy(table.example(kind)) is None)
     plays_with = {
@@ -89,16 +90,14 @@ def find_failed_plays(
     }
     incomplete = {run.name for run in runs if run.lost or run.unclassified or run.waiting}
     failed: defaultdict[tuple[str, str], list[tuple[TaskResult, PlayEvidence]]] = defaultdict(list)
-    for number, play in enumerate(table.plays):
+    for number, (play, fault) in enumerate(TablePlays(table)):
         if play.succeeded:
             continue
         found = {evidence for evidence, numbers in plays_with.items() if number in numbers}
-        if faults.get(play) is not PlayFault.STACK:  # as after a hang-up that the study itself caused
+        if fault is not PlayFault.STACK:  # as after a hang-up that the study itself caused
             found.discard(PlayEvidence.SERVING_FAULT)
-        found.add(_BY_FAULT[faults[play]] if play in faults else PlayEvidence.NOT_CHECKED)
-        if play.ending in _BY_ENDING:
-            found.add(_BY_ENDING[play.ending])
-        if play.run in incomplete:
+        found.add(_BY_FAULT[fault])
+        if play.run in incomplete or number not in with_turns:
             found.add(PlayEvidence.NOT_CHECKED)
         failed[play.run, play.arm].append((play, next(each for each in PlayEvidence if each in found)))
     totals = Counter((play.run, play.arm) for play in table.plays)

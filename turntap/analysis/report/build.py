@@ -82,8 +82,9 @@ def build_report(table: TurnTable, runs: Sequence[Run] = (), by: Sequence[GroupB
     warnings += play_warnings(table)
     for group, counts in _group_by_values(table, by) if by else _group_by_arm(table):
         groups.append(group)
+        unit = "task" if group.plays else "episode"
         for code, detail in _problems(group, counts):
-            warnings.append(ReportWarning.from_code(code, group.name, detail))
+            warnings.append(ReportWarning.from_code(code, group.name, detail, unit=unit))
     if groups and GroupBy.TOOL in by:
         warnings.append(ReportWarning.from_code("by_tool"))
     return Report(groups, sort_by_severity(warnings), runs, by)

@@ -28,12 +28,17 @@ class PlayFault(StrEnum):
     STACK = "stack"
     OTHER = "other"  # the harness's, or it is not known whose
     MODEL = "model"
+    TURN_CAP = "turn_cap"  # and nothing else went wrong, so the cap may just be too low
+    # In the rest, no turn has a fault.
+    TIMED_OUT = "timed_out"
+    NO_REQUEST = "no_request"
     NONE_SEEN = "none_seen"
 
 
 _HANG_UPS = (Cause.CLIENT_LEFT, Cause.CLIENT_TIMEOUT)
 _FAULTS = list(PlayFault)
 _FAULT_BY_BLAME = {Blame.STACK: PlayFault.STACK, Blame.MODEL: PlayFault.MODEL}
+_FAULT_BY_ENDING = {PlayEnding.TIMED_OUT: PlayFault.TIMED_OUT, PlayEnding.NO_REQUEST: PlayFault.NO_REQUEST}
 
 
 class ReportedPlay(NamedTuple):
@@ -46,7 +51,8 @@ class TablePlays:
 
     def __init__(self, table: TurnTable) -> None:
         self._table = table
-        faults = np.full(len(table.plays), _FAULTS.index(PlayFault.NONE_SEEN))
+        by_ending = (_FAULT_BY_ENDING.get(each.ending, PlayFault.NONE_SEEN) for each in table.plays)
+        faults = np.array([_FAULTS.index(fault) for fault in by_ending], int)
         if table.plays:
             # A harness that turntap stops hangs up, which is no fault of its own.
             was_stopped = np.array([each.exit_status is None for each in table.plays])[table.play_numbers]
@@ -55,6 +61,9 @@ class TablePlays:
             by_row = table.evaluate(lambda kind: _FAULTS.index(_find_fault(table.example(kind))), int)
             np.minimum.at(faults, table.play_numbers[played], by_row[played])
         self._plays = list(map(ReportedPlay, table.plays, map(_FAULTS.__getitem__, faults)))
+
+    def __iter__(self) -> Iterator[ReportedPlay]:
+        return iter(self._plays)
 
     def of_rows(self, rows: Column) -> list[ReportedPlay]:
         numbers = np.unique(self._table.play_numbers[rows]).tolist() if self._plays else []
@@ -94,6 +103,8 @@ def _find_fault(turn: ClassifiedTurn) -> PlayFault:
     cause = first_cause(turn)
     if cause is None or is_healthy(turn) is None:
         return PlayFault.NONE_SEEN
+    if cause.code == Cause.TURN_CAP:
+        return PlayFault.TURN_CAP
     return _FAULT_BY_BLAME.get(cause.blame, PlayFault.OTHER)
 
 

@@ -47,6 +47,8 @@ class StudyPlan:
         command, config = settings.command, settings.load_config()
         if not command:
             raise InputError("No harness is named. Give its command after `--`, as in `-- python agent.py`.")
+        if command[0].endswith(".toml"):
+            raise InputError(f"{one_line(command[0])} is not a command. Give a study's file with --matrix.")
         check_command([str(settings.folder / command[0])] if "/" in command[0] else command)
         arms, tasks = settings.arms(config), settings.list_tasks()
         _check_arms(arms, settings)

@@ -27,7 +27,7 @@ from turntap.wire.json_values import as_objects
 from turntap.wire.types import Json
 from turntap.workflows.study.lock import try_lock_study
 from turntap.workflows.study.plan import StudyPlan, name_arm, short_hash
-from turntap.workflows.study.player import NotServedError, Player, last_line
+from turntap.workflows.study.player import TASK_PLACEHOLDER, NotServedError, Player, last_line
 
 _MAX_NOT_SERVED = 3  # plays in a row, before their arm is given up
 
@@ -65,8 +65,17 @@ class Study:
             if plan.settings.identify:
                 served[upstream] = (await list_models(upstream, upstream.api_key_headers())).names
         self.arms = tuple(dict.fromkeys(self._settle_model(arm, served[arm.upstream]) for arm in plan.arms))
-        found = find_agent(plan.settings.command)
-        if found and not plan.settings.check:
+        self._warn_of_command()
+
+    def _warn_of_command(self) -> None:
+        settings = self._plan.settings
+        if any(TASK_PLACEHOLDER in word and word != TASK_PLACEHOLDER for word in settings.command):
+            self._warn(
+                f"{TASK_PLACEHOLDER} is not replaced inside a longer argument. Make it an argument of its own, "
+                "or have the command read $TURNTAP_TASK."
+            )
+        found = find_agent(settings.command)
+        if found and not settings.check:
             self._warn(
                 f"{found.agent.title} exits with 0 whether or not it solved the task, and that counts as success. "
                 "Give --check a command that tests its work."

@@ -12,7 +12,7 @@ const RATES = [
   ["fidelity", "Fidelity", "Turns whose calls parse and name an offered tool, of those answered"],
   ["call_validity", "Validity", "Turns whose calls fit their schemas, of those that attempt a call"],
 ];
-const TASK_SUCCESS = ["task_success", "Task success", "Plays in which the harness exited with 0"];
+const TASK_SUCCESS = ["task_success", "Task success", "Plays in which the harness, or its check, exited with 0"];
 const MAX_UNFOLDED = 4;
 
 export function diagnoses(summary) {
