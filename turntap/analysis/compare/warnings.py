@@ -46,7 +46,8 @@ def warn_of_sides(
     yield from _warn_of_fidelity(changes)
     fewest = min((each.episodes for each in changes.values() if each), default=FEW_EPISODES)
     if fewest < FEW_EPISODES:
-        yield ReportWarning.from_code("few_episodes", detail=f"a change rests on {counted(fewest, noun)}")
+        detail = f"a change rests on {counted(fewest, noun)}"
+        yield ReportWarning.from_code("few_episodes", detail=detail, unit=noun)
 
 
 def _warn_of_fidelity(changes: Mapping[str, RateChange | None]) -> Iterator[ReportWarning]:
