@@ -85,6 +85,8 @@ def test_a_report_is_the_commands(cli, db):
         pandas.read_csv(io.StringIO(cli("report", "--format", "csv").out))
     )
     assert {group.tool for group in turntap.report(by="tool")} == {"get_weather", None}
+    with pytest.raises(turntap.TurntapError, match="list is no run's name"):
+        turntap.report(["a", "b"])
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,7 @@ def test_a_report_is_the_commands(cli, db):
     [
         lambda: turntap.report(by="colour"),
         lambda: list(turntap.turns(db="none.db")),
+        lambda: turntap.report(db=5),
         lambda: turntap.judge({}, {}, path="/v1/models"),
         lambda: turntap.judge(asking(), object()),
     ],

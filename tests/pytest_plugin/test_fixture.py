@@ -68,6 +68,9 @@ def test_channel():
 def test_bypassing():
     if not CHANGED:
         post(hello())
+
+def test_always_bypassing():
+    pass
 """
 UNSAVED = """
 import os
@@ -176,17 +179,19 @@ def recordings(folder):
 
 def test_a_suite_is_recorded_and_then_played_back(suite, cli):
     files = recordings(suite)
-    assert len(files) == 4
+    assert len(files) == 5
     assert all(Path(name).parent.name == "test_agent" for name in files)
     assert not any(private in "".join(files.values()) for private in (KEY, "org-private", "base64"))
     assert cli("import", suite / "recordings/test_agent/test_sdks.jsonl").status == 0
     outcomes = run_pytest(suite, "--turntap-record=none")
-    assert (outcomes.status, len(outcomes.passed)) == (0, 4)
+    assert (outcomes.status, len(outcomes.passed)) == (0, 5)
     assert recordings(suite) == files
 
     (suite / "recordings/test_agent/test_sdks.jsonl").unlink()
     workers = ["-p", "xdist.plugin", "--numprocesses=1"]
-    problems = run_pytest(suite, "--turntap-record=none", *workers, CHANGED="1").problems
+    strict = "-Werror::pytest.PytestWarning"
+    problems = run_pytest(suite, "--turntap-record=none", strict, *workers, CHANGED="1").problems
+    assert "no request for a model" in problems["test_always_bypassing"]
     assert 'messages[0].content: it has "Hi", and this has "Bye"' in problems["test_errors[../a b]"]
     assert "recorded 1 time" in problems["test_channel"]
     assert "none of its recorded requests" in problems["test_bypassing"]

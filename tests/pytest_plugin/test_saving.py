@@ -1,5 +1,7 @@
 """A test's file: its name, what is kept out of it, and reading it as a checkout or an editor leaves it."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.replies import answering, asking, exchange, user
@@ -40,6 +42,8 @@ def test_file_names_are_legal_and_distinct():
     [
         (asking(user(f"My key is {KEY}.")), {"ACME_API_KEY": KEY}, "messages[0].content"),
         (asking(tools=[MCP_TOOL]), {}, "tools[0].authorization"),
+        (asking(api_key=KEY), {}, "api_key"),
+        (asking(extra_headers={"x-api-key": KEY}), {}, "extra_headers.x-api-key"),
     ],
 )
 def test_a_credential_in_a_body_is_refused_and_the_advice_works(tmp_path, body, variables, path):
@@ -52,11 +56,19 @@ def test_a_credential_in_a_body_is_refused_and_the_advice_works(tmp_path, body, 
     assert KEY not in save(file, body, reply=f"You said {KEY}", ignore=[path], **variables)
 
 
+def test_a_variables_key_is_redacted_in_the_url_and_in_a_replys_header(tmp_path):
+    recorded = exchange(asking(), answering("Hi"), id="1", run="r")
+    recorded = replace(recorded, path=f"{recorded.path}?as={KEY}", response_headers=[("X-Caller", KEY)])
+    save_recording(tmp_path / "a.jsonl", [recorded], IgnoredFields(), {"ACME_TOKEN": KEY})
+    assert (tmp_path / "a.jsonl").read_text().count("[redacted]") == 2
+
+
 def test_a_placeholder_or_a_path_is_no_credential(tmp_path):
     text = "ollama runs in /home/someone/project"
-    assert text in save(
-        tmp_path / "a.jsonl", asking(user(text)), OPENAI_API_KEY="ollama", PWD="/home/someone/project"
+    body = asking(
+        user(text), api_key="none", eos_token="<|end_of_text|>", prompt_cache_key="a-long-session-name"
     )
+    assert text in save(tmp_path / "a.jsonl", body, OPENAI_API_KEY="ollama", PWD="/home/someone/project")
 
 
 def test_a_file_with_a_bom_and_crlf_is_read(tmp_path):

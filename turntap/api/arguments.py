@@ -2,13 +2,15 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turntap.errors import InputError
 
 if TYPE_CHECKING:
+    from turntap.store.runs import Selection
+    from turntap.store.store import Store
     from turntap.suites.provider import Provider
 
 File = str | os.PathLike[str]
@@ -17,7 +19,7 @@ warn = logging.getLogger("turntap").warning
 
 
 def database_path(db: File | None) -> Path:
-    return Path(db or os.environ.get("TURNTAP_DB") or "turntap.db").absolute()
+    return as_path(db or os.environ.get("TURNTAP_DB") or "turntap.db").absolute()
 
 
 def config_path(config: File | None) -> Path | None:
@@ -25,7 +27,24 @@ def config_path(config: File | None) -> Path | None:
 
 
 def optional_path(file: File | None) -> Path | None:
-    return Path(file) if file else None
+    return as_path(file) if file else None
+
+
+def as_path(file: object) -> Path:
+    if not isinstance(file, str | os.PathLike):
+        raise InputError(f"This {type(file).__name__} is no file's name. Give a string or a Path.")
+    return Path(file)
+
+
+def select_runs(store: "Store", *runs: object) -> list["Selection"]:
+    """Return what each RUN or RUN:ARM names."""
+    selections = []
+    for run in runs:
+        if not isinstance(run, str):
+            advice = "Give each name as a string of its own, such as a result's `run`."
+            raise InputError(f"This {type(run).__name__} is no run's name. {advice}")
+        selections.append(store.select(run))
+    return selections
 
 
 def load_tools(provider: object) -> "Provider | None":
@@ -39,9 +58,29 @@ def load_tools(provider: object) -> "Provider | None":
     return Provider(getattr(provider, "__name__", type(provider).__name__), provider)
 
 
-def as_list(values: str | Sequence[str] | None) -> list[str]:
+def as_list(name: str, values: object) -> list[str]:
     """Return the values of a flag that may be repeated. A string is one value."""
-    return [values] if isinstance(values, str) else list(values or ())
+    if values is None:
+        return []
+    items = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    if not all(isinstance(item, str) for item in items):
+        raise InputError(f"{name} is {values!r}. Give a string, or a list of strings.")
+    return list(map(str, items))
+
+
+def check_strings(**values: object) -> None:
+    """Raise InputError unless each value is None or a string."""
+    for name, value in values.items():
+        if not isinstance(value, str | None):
+            raise InputError(f"{name} cannot be of type {type(value).__name__}. Give a string.")
+
+
+def check_timeout(seconds: object) -> None:
+    """Raise InputError unless the value is None, or a number above 0."""
+    if not isinstance(seconds, int | float | None):
+        raise InputError(f"timeout is {seconds!r}. Give a number of seconds, or None.")
+    if seconds is not None and not seconds > 0:
+        raise InputError(f"A timeout of {seconds} s would end every turn. Give more than 0, or None.")
 
 
 def check_count(name: str, value: object, low: int, high: int | None = None) -> None:

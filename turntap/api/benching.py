@@ -1,11 +1,10 @@
 """`bench`: sends a suite's cases to a model, and scores the replies."""
 
-import os
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from itertools import count
 
-from turntap.api.arguments import File, config_path, database_path, load_tools, optional_path, warn
+from turntap.api.arguments import File, as_path, config_path, database_path, load_tools, optional_path, warn
 from turntap.api.scoring import ScoreResult, public_scores
 from turntap.errors import InputError
 
@@ -62,8 +61,8 @@ def bench(
     is_object = not isinstance(provider, str | None)
     for key in ("matrix", "progress", *(["provider"] if is_object else [])):
         flags.pop(key, None)
-    if suite is not None:
-        flags["suite"] = os.fspath(suite)
+    if not isinstance(suite, str | None):
+        flags["suite"] = str(as_path(suite))
     fallbacks = {"db": database_path(None), "config": config_path(None)}
     settings = load_settings(BenchSettings, optional_path(matrix), flags, fallbacks)
     if settings.dry_run:
@@ -78,9 +77,8 @@ def bench(
     database = settings.db.absolute()
 
     async def send() -> str:
-        with open_store(
-            database, warn, create=True
-        ) as store:  # here, since a connection is bound to its thread
+        # Opened here, since a connection is bound to its thread.
+        with open_store(database, warn, create=True) as store:
             job = setup.new_run(store)
             total, done = job.count_pending().total(), count(1)
             result = await job.run(setup.wording, lambda: progress(next(done), total) if progress else None)

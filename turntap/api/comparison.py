@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from turntap.api.arguments import File, database_path, load_tools, warn
+from turntap.api.arguments import File, database_path, load_tools, select_runs, warn
 from turntap.api.records import public_record
 
 if TYPE_CHECKING:
@@ -71,7 +71,8 @@ def compare(
     from turntap.index.open_store import open_store
 
     with using_interval(interval), open_store(database_path(db), warn) as store:
-        result = compare_runs(store, store.select(a), store.select(b), load_tools(provider))
+        baseline, changed = select_runs(store, a, b)
+        result = compare_runs(store, baseline, changed, load_tools(provider))
     shared = [warning.message for warning in result.warnings]
     comparisons = [_public_comparison(each, shared) for each in result.comparisons]
     for message in dict.fromkeys(message for each in comparisons for message in each.warnings):

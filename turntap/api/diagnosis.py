@@ -9,9 +9,11 @@ from turntap.api.arguments import (
     as_list,
     check_choice,
     check_count,
+    check_timeout,
     config_path,
     database_path,
     optional_path,
+    select_runs,
     warn,
 )
 from turntap.api.comparison import RateDifference, public_difference
@@ -159,25 +161,26 @@ def diagnose(
         if given := next((name for name, value in (flags | others).items() if value is not None), None):
             raise InputError(f"{given} applies only to resent turns. Add verify=True.")
         with open_store(database_path(db), warn) as store:
-            return _public_result(diagnose_runs(store, [store.select(spec) for spec in runs]), None)
+            return _public_result(diagnose_runs(store, select_runs(store, *runs)), None)
 
     from turntap.channels.registry import CHANNELS
     from turntap.proxy.loop_thread import run_in_thread
     from turntap.workflows.verify_steps import VerifySteps
 
+    check_timeout(timeout)
     check_count("budget", budget, 1)
     check_count("sample", sample, 1)
-    for name in as_list(channel):
+    for name in as_list("channel", channel):
         check_choice("channel", name, CHANNELS)
 
     async def send() -> DiagnoseResult:
         with open_store(database_path(db), warn) as store:
-            selections = [store.select(spec) for spec in runs]
+            selections = select_runs(store, *runs)
             steps = VerifySteps(store, selections, flags, config_path(config), identify=identify)
             found = diagnose_runs(store, selections)
             if identify and await steps.check_prompts(found):
                 found = diagnose_runs(store, selections)
-            plan = steps.plan(as_list(channel), budget, sample)
+            plan = steps.plan(as_list("channel", channel), budget, sample)
             return _public_result(found, await steps.send(plan) if plan else None)
 
     return run_in_thread(send())

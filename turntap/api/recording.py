@@ -10,6 +10,8 @@ from turntap.api.arguments import (
     as_list,
     check_choice,
     check_count,
+    check_strings,
+    check_timeout,
     config_path,
     database_path,
     optional_path,
@@ -57,8 +59,8 @@ def record(
     from turntap.proxy.proxy import proxy_in_thread
     from turntap.store.recorder import new_id
 
-    if timeout is not None and not timeout > 0:
-        raise InputError(f"A timeout of {timeout} s would end every turn. Give more than 0, or None.")
+    check_strings(upstream=upstream, run=run, host=host, token=token)
+    check_timeout(timeout)
     if accept_quoted_calls and not repair and channel in (None, "native"):
         raise InputError("accept_quoted_calls is for calls that turntap hands over. Add repair=True.")
     check_choice("channel", channel, CHANNELS)
@@ -66,9 +68,8 @@ def record(
     check_count("max_repeats", max_repeats, 1)
     check_count("max_body", max_body, 1, 900)
     check_count("port", port, 0, 65535)
-    if token is None and not is_loopback(
-        host
-    ):  # on loopback, a token that was set for `serve` must not apply
+    # On loopback, a token that was set for `serve` must not apply.
+    if token is None and not is_loopback(host):
         token = os.environ.get("TURNTAP_TOKEN")
     configure_log()
     settings = build_proxy_settings(
@@ -91,7 +92,7 @@ def record(
             "config": config_path(config),
         }
     )
-    settings.access_policy = AccessPolicy(host, token, no_token, tuple(as_list(allow_host)))
+    settings.access_policy = AccessPolicy(host, token, no_token, tuple(as_list("allow_host", allow_host)))
     settings.command_id = new_id()
     settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
     with proxy_in_thread(settings, warn) as url:

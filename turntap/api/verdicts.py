@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from turntap.analysis import GroupBy
 from turntap.analysis.interval_choice import using_interval
-from turntap.api.arguments import File, database_path, warn
+from turntap.api.arguments import File, database_path, select_runs, warn
 from turntap.api_types import Call, Group, Problem, Turn, Verdict
 from turntap.errors import InputError
 
@@ -43,7 +43,7 @@ def turns(*runs: str, db: File | None = None) -> Iterator[Turn]:
     from turntap.index.open_store import open_store
 
     with open_store(database_path(db), warn) as store:
-        selections = [store.select(spec) for spec in runs]
+        selections = select_runs(store, *runs)
         for run in store.runs_with_unclassified(selections):
             warn(unclassified_warning(run).message)
         yield from map(_public_turn, store.turns(selections))
@@ -64,7 +64,7 @@ def report(
     except ValueError:
         raise InputError(f"A report cannot be grouped by {by}. Choose among {', '.join(GroupBy)}.") from None
     with using_interval(interval), open_store(database_path(db), warn) as store:
-        result = report_runs(store, [store.select(spec) for spec in runs], grouping)
+        result = report_runs(store, select_runs(store, *runs), grouping)
     for warning in result.warnings:
         warn(warning.message)
     return list(map(_public_group, result.groups))

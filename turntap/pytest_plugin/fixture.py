@@ -36,9 +36,8 @@ _SERVED = pytest.StashKey[_ServedTest]()
 def open_fixture(request: pytest.FixtureRequest) -> Iterator[FixtureRecording]:
     """Serve the test for the length of the block, with the clients' variables set."""
     plugins = request.config.pluginmanager
-    if not plugins.has_plugin(
-        _REPORTER
-    ):  # only now, so that a suite without the fixture runs no hook of ours
+    # Registered only now, so that a suite without the fixture runs no hook of ours.
+    if not plugins.has_plugin(_REPORTER):
         plugins.register(_Reporter(), _REPORTER)
     with ExitStack() as cleanup:
         try:
@@ -102,6 +101,8 @@ def _check_playback(served: _ServedTest, session: PlaybackSession, report: pytes
         where = f"The recording is {served.settings.file}. {RECORD_AGAIN}"
         advice = "If a field changes on every run, name it in @pytest.mark.turntap(ignore=[...])."
         _fail(report, "\n".join([*shown, where, advice]))
+    elif report.when == "teardown" and served.as_expected and session.is_empty:
+        _warn_of_no_request(report)
 
 
 def _check_recording(served: _ServedTest, session: RecordingSession, report: pytest.TestReport) -> None:
@@ -115,10 +116,16 @@ def _check_recording(served: _ServedTest, session: RecordingSession, report: pyt
         return
     try:
         if not session.save():
-            message = f"{report.nodeid} sent turntap no request for a model. {USE_THE_FIXTURE}"
-            warnings.warn(pytest.PytestWarning(message), stacklevel=1)
+            _warn_of_no_request(report)
     except TurntapError as error:
         _fail(report, f"The recording was not saved. {error}")
+
+
+def _warn_of_no_request(report: pytest.TestReport) -> None:
+    """Warn on every run, since a client that bypasses the fixture reaches a real server each time."""
+    message = f"{report.nodeid} sent turntap no request for a model. {USE_THE_FIXTURE}"
+    try:
+        warnings.warn(pytest.PytestWarning(message), stacklevel=1)
     except pytest.PytestWarning as error:  # under filterwarnings = error
         _fail(report, str(error))
 

@@ -20,11 +20,18 @@ from turntap.wire.apis import detect_api, read_request
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
 from turntap.wire.ignored_fields import IgnoredFields
-from turntap.wire.json_values import UnreadableError
+from turntap.wire.json_values import UnreadableError, as_object
 from turntap.wire.request_diff import first_difference
+from turntap.wire.types import Api, Json
 
 _KEPT_REQUEST_HEADERS = ("content-type", "content-encoding")  # others may name the user or the machine
 _SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|ACCESS_KEY|SECRET_KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+# Gateways such as LiteLLM take a key in the body. A name such as eos_token is no credential.
+_SECRET_FIELD = re.compile(
+    r"(api[-_]?key|(access|secret)[-_]key|(access|auth|session)[-_]token|secret|password|authorization)$",
+    re.IGNORECASE,
+)
+_HEADER_FIELDS = ("headers", "extra_headers")
 _MIN_SECRET_LENGTH = 12  # placeholders such as "ollama" are ordinary words in a prompt
 
 
@@ -33,7 +40,7 @@ def save_recording(
 ) -> None:
     """Write the file. Raise InputError, and leave it as it was, if a request's body holds a credential."""
     secrets = {
-        value.encode(errors="replace").decode("latin-1"): f"the value of {name}"
+        _as_bytes(value): f"the value of {name}"
         for name, value in environment.items()
         if _SECRET_VARIABLE.search(name) and len(value) >= _MIN_SECRET_LENGTH
     }
@@ -47,31 +54,54 @@ def save_recording(
 
 
 def _clean(exchange: Exchange, secrets: Mapping[str, str], ignored: IgnoredFields) -> Exchange:
-    """Return the exchange with plain bodies, which a diff can show, and with no credential in them."""
+    """Return the exchange with plain bodies, which a diff can show, and with no credential in it."""
     headers = [each for each in exchange.request_headers if each[0].lower() in _KEPT_REQUEST_HEADERS]
-    api = detect_api(exchange.method, exchange.path)
-    if api is None:  # it has no bodies
-        return replace(exchange, request_headers=headers)
     headers, request = _decompressed(headers, exchange.request_body)
+    if api := detect_api(exchange.method, exchange.path):  # no other request's body is stored
+        secrets = {**_secrets_in_body(read_request(api, request).body), **secrets}
+        request = _without_secrets(api, request, secrets, ignored)
+    reply_headers, reply = _decompressed(exchange.response_headers, exchange.response_body)
+    return replace(
+        exchange,
+        path=_redact_text(exchange.path, secrets),
+        request_headers=headers,
+        request_body=request,
+        response_headers=[(name, _redact_text(value, secrets)) for name, value in reply_headers],
+        response_body=redact_echoes(reply, secrets),
+    )
+
+
+def _secrets_in_body(body: Json) -> dict[str, str]:
+    """Return the credentials that a body shows by their place, each with words for it."""
+    found = dict.fromkeys(find_mcp_credentials(body, Place.REQUEST), "the credential of an MCP server")
+    for fields in (body, *(as_object(body.get(name)) for name in _HEADER_FIELDS)):
+        for name, value in fields.items():
+            if _SECRET_FIELD.search(name) and type(value) is str and len(value) >= _MIN_SECRET_LENGTH:
+                found[value] = f"a credential in its field {one_line(name)}"
+    return {_as_bytes(secret): words for secret, words in found.items()}
+
+
+def _without_secrets(api: Api, request: bytes, secrets: Mapping[str, str], ignored: IgnoredFields) -> bytes:
+    """Leave the ignored fields out of a body that holds a secret. Raise InputError if it still holds one."""
     body = read_request(api, request).body
-    for credential in find_mcp_credentials(body, Place.REQUEST):
-        secrets = {**secrets, credential.encode().decode("latin-1"): "the credential of an MCP server"}
-    if _first_secret(request, secrets):
-        request = orjson.dumps(ignored.remove_from(body)) if body else request
+    if body and _first_secret(request, secrets):
+        request = orjson.dumps(ignored.remove_from(body))
     if secret := _first_secret(request, secrets):
         masked = read_request(api, redact_echoes(request, [secret])).body
         place = first_difference(read_request(api, request).body, masked)
         path = one_line(place.path) if place else ""
         advice = f", or keep it out of the file with ignore=[{path!r}]" if path else ""
         raise InputError(f"A request holds {secrets[secret]}. Do not send it{advice}.")
-    reply_headers, reply = _decompressed(exchange.response_headers, exchange.response_body)
-    return replace(
-        exchange,
-        request_headers=headers,
-        request_body=request,
-        response_headers=reply_headers,
-        response_body=redact_echoes(reply, secrets),
-    )
+    return request
+
+
+def _as_bytes(secret: str) -> str:
+    """Return the text with a character for each byte of its UTF-8, as `redact_echoes` takes it."""
+    return secret.encode(errors="replace").decode("latin-1")
+
+
+def _redact_text(text: str, secrets: Iterable[str]) -> str:
+    return redact_echoes(text.encode("latin-1", "replace"), secrets).decode("latin-1")
 
 
 def _first_secret(data: bytes, secrets: Iterable[str]) -> str | None:

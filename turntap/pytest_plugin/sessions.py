@@ -52,9 +52,13 @@ class PlaybackSession:
             yield url
 
     @property
+    def is_empty(self) -> bool:
+        return len(self._index) == 0
+
+    @property
     def is_unused(self) -> bool:
         """Whether there are turns to play, and the test has asked for none."""
-        return len(self._index) > 0 and not self._index.played
+        return not (self.is_empty or self._index.played)
 
     def _check_route(self, method: str, route: str) -> None:
         if route not in self._excused:

@@ -41,7 +41,7 @@ def read_settings(item: pytest.Item) -> FixtureSettings:
         if len(marker.args) > 1:
             raise InputError("The marker turntap takes one upstream. Give the other settings by name.")
         arguments |= dict(zip(["upstream"], marker.args, strict=False)) | dict(marker.kwargs)
-        ignore += map(str, as_list(arguments.pop("ignore", ())))
+        ignore += as_list("ignore", arguments.pop("ignore", ()))
     known = [name for name in inspect.signature(record).parameters if name not in _CHOSEN_BY_THE_FIXTURE]
     if unknown := next((name for name in arguments if name not in known), None):
         raise InputError(
