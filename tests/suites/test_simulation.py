@@ -176,6 +176,7 @@ def test_instances_share_nothing(cases):
         ("len", {}, "name 'len' is not defined"),
         ("read_ticket", {"number": "1 + 1"}, "Error during execution: '1 + 1'"),
         ("power", {"base": 9, "exponent": 10**12}, "too large for power to simulate"),
+        ("power", {"base": 10**2000, "exponent": 99_999}, "too large for power to simulate"),
     ],
 )
 def test_a_call_reaches_only_public_methods_and_its_text_stays_text(cases, name, arguments, result):

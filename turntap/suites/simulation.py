@@ -15,13 +15,12 @@ from typing import Any, NamedTuple
 from turntap.suites.bfcl_package import BfclPackageError, load_simulator
 from turntap.suites.case import ExpectedCall, FailureTag, Scenario
 from turntap.suites.matching import Mismatch
+from turntap.suites.simulation_limits import refuse_endless_work
 from turntap.text import one_line
 from turntap.wire.exact_numbers import write_spaced_json
 from turntap.wire.types import Json, ToolCall
 
 _ERROR = "Error during execution: "  # as BFCL reports an exception to the model
-# The math simulator would work for hours on larger values, and cannot be interrupted.
-_LARGEST = {"exponent": 100_000, "precision": 10_000, "decimal_places": 10_000}
 
 
 class Simulators:
@@ -41,10 +40,9 @@ class Simulators:
         if name not in self._methods:
             return f"{_ERROR}name {name!r} is not defined"
         try:
-            plain = json.loads(
-                write_spaced_json(arguments)
-            )  # a copy, since a simulator may keep and change it
-            _refuse_endless_work(name, plain)
+            # A copy, since a simulator may keep and change it.
+            plain = json.loads(write_spaced_json(arguments))
+            refuse_endless_work(name, plain, getattr(self._instances.get("GorillaFileSystem"), "root", None))
             with decimal.localcontext():  # one of them sets the precision for the whole thread
                 return _as_text(self._methods[name](**plain))
         except Exception as error:
@@ -106,12 +104,6 @@ def _start(name: str, scenario: Scenario) -> Any:
         raise BfclPackageError(
             f"{name} cannot load the case ({problem}). Check its initial_config."
         ) from None
-
-
-def _refuse_endless_work(tool: str, arguments: Json) -> None:
-    for name, value in arguments.items():
-        if type(value) in (int, float) and abs(value) > _LARGEST.get(name, float("inf")):
-            raise ValueError(f"{name} is above {_LARGEST[name]}, too large for {tool} to simulate")
 
 
 def _as_text(result: Any) -> str:
