@@ -1,6 +1,8 @@
 """Formats text for people, and makes a user's or a model's text safe and short enough to show."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import orjson
 
@@ -47,3 +49,7 @@ def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
+
+
+def format_counts(counts: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count:,} {one_line(name)}" for name, count in counts.items())

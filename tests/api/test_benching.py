@@ -13,7 +13,7 @@ import pytest
 
 import turntap
 from tests.support.pupil import reciting, right_answers
-from tests.support.replies import answering, encoded
+from tests.support.replies import answering, encoded, tool_call
 from tests.support.servers import ScriptedUpstream
 from tests.support.sockets import free_port, response
 from turntap.cli.commands.bench import bench
@@ -45,6 +45,22 @@ def upstream():
         yield server
 
 
+@pytest.mark.parametrize(
+    ("reply", "warning"),
+    [
+        (answering("Let me see", finish="length"), "Replies were cut off"),
+        (answering("I will do it.", finish="tool_calls"), "than its score. 1 finish_reason_wrong."),
+        (answering(None, tool_call("other", {}), finish="stop"), None),
+        (answering("No."), None),
+    ],
+)
+def test_a_miss_that_may_be_the_stacks_is_warned_of(reply, warning):
+    with ScriptedUpstream(lambda request, peer: peer.send(response(encoded(reply)))) as server:
+        result = turntap.bench(SUITE, to=server.url, model="m", case=CASES[0].id, identify=False)
+    assert result.arms[0].score == 0
+    assert [warning in each for each in result.warnings] == ([True] if warning else [])
+
+
 def test_every_flag_of_the_command_is_an_argument():
     flags, arguments = (set(inspect.signature(each).parameters) for each in (bench, turntap.bench))
     assert flags - arguments == {"context", "dry_run"}
@@ -70,7 +86,7 @@ def test_a_bench_in_a_running_loop_is_scored_and_compared_as_the_commands_do(ups
     assert (right.score, right.executable_score, right.cases) == (1, 1, len(CASES))
     assert mute.score < 0.5
     assert (absent.score, absent.unanswered) == (None, {"rejection": len(CASES)})
-    assert "unanswered" in result.warnings[0]
+    assert "gave no answer to some cases" in result.warnings[0]
     assert steps[-1] == (3 * len(CASES), 3 * len(CASES))
 
     spec = f"{CONFIGS / 'home.py'}:Home"

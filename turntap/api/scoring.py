@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from turntap.api.arguments import File, database_path, load_tools, warn
+from turntap.api.arguments import File, database_path, load_tools, select_runs, warn
 from turntap.api.records import public_record
 
 if TYPE_CHECKING:
@@ -91,20 +91,17 @@ def score(
     from turntap.index.open_store import open_store
 
     with using_interval(interval), open_store(database_path(db), warn) as store:
-        return public_scores(score_run(store, store.select(run), load_tools(provider)))
+        [selection] = select_runs(store, run)
+        return public_scores(score_run(store, selection, load_tools(provider)))
 
 
 def public_scores(scores: "RunScores") -> ScoreResult:
     """Return the scores as the API gives them, and log their warnings."""
-    from turntap.text import counted
+    from turntap.analysis.score_warnings import find_score_warnings
 
     known = scores.record()
     groups = list(map(_public_category, known["groups"]))
-    warnings = [f"catalog_drift: {drift.tool}: {drift.evidence}." for drift in scores.drift or ()]
-    if scores.missing:
-        warnings.append(f"The run has no turn for {counted(len(scores.missing), 'case')}.")
-    if unanswered := sum(row.passed is None for row in scores.case_scores):
-        warnings.append(f"The scores leave out {counted(unanswered, 'unanswered case')}.")
+    warnings = [warning.message for warning in find_score_warnings(scores)]
     if scores.redacted:
         warnings.append("This run is a redacted export, so its scores may be wrong. Score the original run.")
     for message in warnings:

@@ -1,7 +1,6 @@
 """Formats rates, counts and costs, in the same way for the terminal and for Markdown."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import LEFT_OUT_REASONS, ReportGroup
@@ -27,10 +26,6 @@ def format_rate(rate: Rate | None, digits: int = 0) -> str:
 
 def format_points(change: float) -> str:
     return f"{change:+.1f}" if abs(change) >= 0.05 else "0.0"
-
-
-def format_counts(counts: Mapping[Any, int]) -> str:
-    return ", ".join(f"{count:,} {one_line(name)}" for name, count in counts.items())
 
 
 def cost_cells(group: ReportGroup) -> list[str]:

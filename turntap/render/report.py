@@ -18,7 +18,7 @@ from turntap.render import markdown, metrics
 from turntap.render.study_table import print_study_tables, study_markdown
 from turntap.render.terminal import GridRow, print_grid, print_prose, style_counts
 from turntap.render.warnings import print_report_warnings, warnings_markdown
-from turntap.text import counted, duration, one_line
+from turntap.text import counted, duration, format_counts, one_line
 from turntap.version import __version__
 
 _BAR_WIDTH = 30
@@ -285,7 +285,7 @@ def _outcomes_markdown(groups: Sequence[ReportGroup]) -> str:
     rows = []
     for group in groups:
         counts = [f"{group.outcomes[outcome]:,}" for outcome in seen]
-        causes, findings = metrics.format_counts(group.causes), metrics.format_counts(group.findings)
+        causes, findings = format_counts(group.causes), format_counts(group.findings)
         rows.append([group.name, *counts, causes, findings])
     return markdown.table(("group", *(f"{outcome}>" for outcome in seen), "causes", "findings"), rows)
 

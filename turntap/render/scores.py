@@ -1,28 +1,23 @@
 """Shows a suite's scores and its missed cases, in the terminal and in Markdown."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
 
+from turntap.analysis.score_warnings import find_score_warnings, find_simulator_warnings
 from turntap.analysis.scoring import (
     ALL_CATEGORIES,
-    NOT_SIMULATED,
     CaseScore,
     RunScores,
     ScoreGroup,
-    find_gaps,
 )
 from turntap.analysis.statistics import Rate, percent
-from turntap.channels.registry import BfclPromptChannel
-from turntap.classify.catalogue import FindingCode
 from turntap.classify.describe import SHORT_ID
 from turntap.render import markdown
-from turntap.render.metrics import format_counts, format_rate
+from turntap.render.metrics import format_rate
 from turntap.render.terminal import FAULT_STYLE, GridRow, print_grid, print_prose, print_warning, style_counts
-from turntap.suites import bfcl_package
 from turntap.text import counted, one_line
 
 _LEGEND = (
@@ -30,13 +25,6 @@ _LEGEND = (
     "Tool and args show how often the tool and its arguments were right."
 )
 _MAX_MISSES = 10  # without --full
-_MAX_CASES_NAMED = 5
-
-
-class _ScoreWarning(NamedTuple):
-    headline: str
-    lines: Sequence[str]
-    loud: bool = False
 
 
 def print_score_summary(console: Console, scores: RunScores) -> None:
@@ -74,7 +62,7 @@ def scores_markdown(scores: RunScores, *, full: bool) -> str:
         rows = ([row.arm, row.case, _miss_tags(row), _miss_evidence(row)] for row in misses)
         table = markdown.table(["arm", "case", "failures", "evidence"], rows)
         blocks += [markdown.heading(2, "Misses"), table, markdown.paragraph(more)]
-    for warning in _find_warnings(scores):
+    for warning in find_score_warnings(scores):
         items = "\n".join(f"- {markdown.prose(line)}" for line in warning.lines)
         blocks += [markdown.heading(2, warning.headline), items]
     return markdown.document(blocks)
@@ -85,7 +73,7 @@ def score_messages(scores: RunScores) -> Iterator[str]:
     yield from (f"catalog_drift: {drift.tool}: {drift.evidence}." for drift in scores.drift or ())
     if scores.missing:
         yield f"The run has no turn for {counted(len(scores.missing), 'case')}. --format json lists them."
-    yield from (f"{each.headline}. {' '.join(each.lines)}" for each in _find_simulator_warnings(scores))
+    yield from (each.message for each in find_simulator_warnings(scores))
 
 
 def category_label(group: ScoreGroup) -> str:
@@ -121,7 +109,7 @@ def _print_misses(console: Console, scores: RunScores, full: bool) -> None:
 
 
 def _print_warnings(console: Console, scores: RunScores) -> None:
-    for index, warning in enumerate(_find_warnings(scores)):
+    for index, warning in enumerate(find_score_warnings(scores)):
         if index == 0:
             console.print()
         print_warning(console, warning.headline, warning.lines, loud=warning.loud)
@@ -176,78 +164,3 @@ def _miss_tags(row: CaseScore) -> str:
 def _miss_evidence(row: CaseScore) -> str:
     failure = row.execution_failure
     return failure.evidence if failure and not row.failures else "; ".join(row.evidence)
-
-
-def _find_warnings(scores: RunScores) -> Iterator[_ScoreWarning]:
-    totals = _arm_totals(scores)
-
-    def arm_lines(texts: dict[str, str]) -> list[str]:
-        return [f"{arm}: {text}" if len(totals) > 1 else text for arm, text in texts.items() if text]
-
-    unanswered = arm_lines({group.arm: _describe_unanswered(group) for group in totals})
-    if unanswered:
-        again = f"The same `bench` command with `--as {scores.run} --ask-again` sends them again."
-        lines = [*unanswered, f"`turntap diagnose {scores.run}` says why.", again]
-        headline = "The model gave no answer to some cases, so they are not scored"
-        yield _ScoreWarning(headline, lines, loud=True)
-    yield from _find_simulator_warnings(scores)
-    asked_again = arm_lines({group.arm: format_counts(group.asked_again) for group in totals})
-    if asked_again:
-        yield _ScoreWarning("Some requests got no answer at first, and were asked again", asked_again)
-    unsent = arm_lines({group.arm: counted(group.missing, "case") for group in totals if group.missing})
-    if unsent:
-        lines = [*unsent, "Run the same `bench` command again to send them."]
-        yield _ScoreWarning("Some cases were never sent", lines, loud=True)
-    prompted = {row.arm for row in scores.case_scores if row.turn.channel == BfclPromptChannel.name}
-    gaps = {group.arm: _describe_calls_in_text(group) for group in totals}
-    other_forms = arm_lines({arm: text for arm, text in gaps.items() if arm in prompted})
-    if other_forms:
-        headline = "The model wrote right calls in a form that BFCL's Prompt mode does not read"
-        yield _ScoreWarning(headline, [*other_forms, "Set the native figure beside the leaderboard's."])
-    in_text = arm_lines({arm: text for arm, text in gaps.items() if arm not in prompted})
-    if in_text:
-        headline = "The stack left right calls in the text, where a harness would miss them"
-        yield _ScoreWarning(headline, in_text)
-    cut = sum(row.passed is False and _was_cut(row) for row in scores.case_scores)
-    if cut:
-        lines = [f"{cut:,} of the cases that did not pass. Raise --max-tokens."]
-        yield _ScoreWarning("Replies were cut off", lines)
-    if scores.drift:
-        lines = [f"{each.tool}: {each.evidence}" for each in scores.drift]
-        yield _ScoreWarning("catalog_drift", lines, loud=True)
-    for gap in find_gaps(scores.case_scores):
-        named = ", ".join(gap.cases[:_MAX_CASES_NAMED]) + (", …" if len(gap.cases) > _MAX_CASES_NAMED else "")
-        headline = f"The two scores differ on {counted(len(gap.cases), 'case')}: {gap.code}"
-        yield _ScoreWarning(headline, [gap.meaning, named])
-
-
-def _find_simulator_warnings(scores: RunScores) -> Iterator[_ScoreWarning]:
-    rows = [row for row in scores.case_scores if row.unanswered == NOT_SIMULATED]
-    if rows:
-        reasons = list(dict.fromkeys(row.evidence[0] for row in rows))[:_MAX_CASES_NAMED]
-        cases = counted(len({row.case for row in rows}), "multi-turn case")
-        yield _ScoreWarning(f"{cases} cannot be scored without BFCL's simulators", reasons, loud=True)
-    decided = (row for row in scores.case_scores if row.passed is not None)
-    versions = {one_line(str(version)) for row in decided if (version := row.labels.get(bfcl_package.NAME))}
-    installed = versions and bfcl_package.installed_version()
-    if installed and versions != {installed}:
-        lines = [
-            f"The run used {', '.join(sorted(versions))}, and {installed} is installed. Install the run's."
-        ]
-        yield _ScoreWarning(
-            f"Another version of {bfcl_package.NAME} scored the multi-turn cases", lines, loud=True
-        )
-
-
-def _describe_unanswered(group: ScoreGroup) -> str:
-    return format_counts({why: count for why, count in group.unanswered.items() if why != NOT_SIMULATED})
-
-
-def _was_cut(row: CaseScore) -> bool:
-    return any(each.code is FindingCode.CUT_BY_MAX_TOKENS for turn in row.turns for each in turn.findings)
-
-
-def _describe_calls_in_text(group: ScoreGroup) -> str:
-    if not (group.score and group.native_score) or group.score.successes == group.native_score.successes:
-        return ""
-    return f"{_format_mean(group.native_score)} native, {_format_mean(group.score)} with them recovered"

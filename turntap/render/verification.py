@@ -19,9 +19,8 @@ from turntap.channels.registry import RepairChannel
 from turntap.classify.describe import SHORT_ID
 from turntap.render import markdown, terminal
 from turntap.render.fields import FIELD_INDENT, field_lines, fix_lines, fix_markdown, wrap_command
-from turntap.render.metrics import format_counts
 from turntap.render.terminal import GridRow, print_lines, prose_width, style_counts, wrap_prose
-from turntap.text import counted, one_line, printable
+from turntap.text import counted, format_counts, one_line, printable
 
 _CHANNEL_HEADINGS = ("channel", "good>", "fixed>", "broken>", "change (95%)")
 _FAULTS_HEADING = "still wrong"
