@@ -54,11 +54,13 @@ def upstream():
         (answering("No."), None),
     ],
 )
-def test_a_miss_that_may_be_the_stacks_is_warned_of(reply, warning):
+def test_a_miss_that_may_be_the_stacks_is_warned_of(reply, warning, cli):
     with ScriptedUpstream(lambda request, peer: peer.send(response(encoded(reply)))) as server:
         result = turntap.bench(SUITE, to=server.url, model="m", case=CASES[0].id, identify=False)
     assert result.arms[0].score == 0
     assert [warning in each for each in result.warnings] == ([True] if warning else [])
+    beside_csv = " ".join(cli("score", result.run, "--format", "csv").err.split())
+    assert warning in beside_csv if warning else not beside_csv
 
 
 def test_every_flag_of_the_command_is_an_argument():

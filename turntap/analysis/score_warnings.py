@@ -46,7 +46,7 @@ def find_score_warnings(scores: RunScores) -> Iterator[ScoreWarning]:
         lines = [*unanswered, f"`turntap diagnose {scores.run}` says why.", again]
         headline = "The model gave no answer to some cases, so they are not scored"
         yield ScoreWarning(headline, lines, loud=True)
-    yield from find_simulator_warnings(scores)
+    yield from _find_simulator_warnings(scores)
     asked_again = arm_lines({group.arm: format_counts(group.asked_again) for group in totals})
     if asked_again:
         yield ScoreWarning("Some requests got no answer at first, and were asked again", asked_again)
@@ -83,7 +83,7 @@ def find_score_warnings(scores: RunScores) -> Iterator[ScoreWarning]:
         yield ScoreWarning(headline, [gap.meaning, named])
 
 
-def find_simulator_warnings(scores: RunScores) -> Iterator[ScoreWarning]:
+def _find_simulator_warnings(scores: RunScores) -> Iterator[ScoreWarning]:
     rows = [row for row in scores.case_scores if row.unanswered == NOT_SIMULATED]
     if rows:
         reasons = list(dict.fromkeys(row.evidence[0] for row in rows))[:_MAX_CASES_NAMED]

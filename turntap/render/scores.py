@@ -1,12 +1,11 @@
 """Shows a suite's scores and its missed cases, in the terminal and in Markdown."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.score_warnings import find_score_warnings, find_simulator_warnings
+from turntap.analysis.score_warnings import find_score_warnings
 from turntap.analysis.scoring import (
     ALL_CATEGORIES,
     CaseScore,
@@ -18,7 +17,7 @@ from turntap.classify.describe import SHORT_ID
 from turntap.render import markdown
 from turntap.render.metrics import format_rate
 from turntap.render.terminal import FAULT_STYLE, GridRow, print_grid, print_prose, print_warning, style_counts
-from turntap.text import counted, one_line
+from turntap.text import one_line
 
 _LEGEND = (
     "Means over cases, with 95% intervals. Native leaves out calls recovered from text. "
@@ -66,14 +65,6 @@ def scores_markdown(scores: RunScores, *, full: bool) -> str:
         items = "\n".join(f"- {markdown.prose(line)}" for line in warning.lines)
         blocks += [markdown.heading(2, warning.headline), items]
     return markdown.document(blocks)
-
-
-def score_messages(scores: RunScores) -> Iterator[str]:
-    """Yield the warnings that go to stderr beside CSV or JSON Lines."""
-    yield from (f"catalog_drift: {drift.tool}: {drift.evidence}." for drift in scores.drift or ())
-    if scores.missing:
-        yield f"The run has no turn for {counted(len(scores.missing), 'case')}. --format json lists them."
-    yield from (each.message for each in find_simulator_warnings(scores))
 
 
 def category_label(group: ScoreGroup) -> str:

@@ -21,8 +21,9 @@ def score(
 
     Example: turntap score nightly --format jsonl
     """
+    from turntap.analysis.score_warnings import find_score_warnings
     from turntap.analysis.scoring import score_run
-    from turntap.render.scores import print_scores, score_messages, scores_markdown
+    from turntap.render.scores import print_scores, scores_markdown
     from turntap.suites.provider import load_provider
 
     tools = load_provider(provider) if provider else None
@@ -35,4 +36,4 @@ def score(
     elif format_ in MARKDOWN_FORMATS:
         print(scores_markdown(scores, full=full))
     else:
-        print_data(format_, scores.record, "cases", score_messages(scores))
+        print_data(format_, scores.record, "cases", (each.message for each in find_score_warnings(scores)))
