@@ -35,7 +35,7 @@ COMPLETIONS = [
     ("turntap rep", ["report", "replay"]),
     ("turntap report --fo", ["--format"]),
     ("turntap report --format p", ["png", "pdf"]),
-    ("turntap report nightly --by ", ["model", "stack", "channel", "episode", "tool"]),
+    ("turntap report nightly --by ", ["model", "stack", "channel", "episode", "tool", "task"]),
 ]
 
 

@@ -272,10 +272,13 @@ def test_repair_is_tried_and_wins_a_tie(record_turns, upstream, cli):
 def test_the_extra_requests_of_repair_stay_within_the_budget(record_turns, upstream, verify):
     """A parser that fails on every other output is never bypassed for long, so each failure costs a request."""
     record_turns(12, reply=SWALLOWED)
-    upstream.handler = replying(
-        native=lambda body: SWALLOWED if re.search(r"town \d*[02468]\?", body) else CALL,
-        text=answering(TAGGED_CALL),
-    )
+    places = {}  # by order of arrival, since random ids decide which turns are in the sample
+
+    def swallow_every_other(body):
+        town = re.search(r"town \d+", body)[0]
+        return CALL if places.setdefault(town, len(places)) % 2 else SWALLOWED
+
+    upstream.handler = replying(native=swallow_every_other, text=answering(TAGGED_CALL))
     verification = verify("--channel", "repair", "--budget", 28, "--no-identify")
     assert verification["requests"] == len(sent_bodies(upstream)) == 28
     assert any("used every request" in note for note in verification["notes"])
