@@ -1,13 +1,19 @@
 """Fixtures that start `turntap ui`, and a browser to look at it."""
 
+import lzma
+import os
 import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from tests.support.recordings import record
 from tests.support.servers import listening
 from tests.viewer.long_episode import long_episode
+
+_FOLDER = os.environ.get("TURNTAP_AGENT_TRACES")
+AGENT_TRACES = _FOLDER and Path(_FOLDER).absolute()  # each test runs in a folder of its own
 
 
 @pytest.fixture(scope="session")
@@ -21,8 +27,34 @@ def long_run(tmp_path_factory):
 
 @pytest.fixture
 def start_ui(db):
+    """`start_ui(*flags)` serves the test's database, and `start_ui(db=path)` any other."""
     with ExitStack() as stack:
-        yield lambda *flags: stack.enter_context(listening("ui", "--port", 0, "--db", db, *flags))
+        yield lambda *flags, db=db: stack.enter_context(listening("ui", "--port", 0, "--db", db, *flags))
+
+
+@pytest.fixture
+def import_recording(cli, db, tmp_path):
+    """`import_recording("claude-healthy")` adds a real agent's recording to the database, and returns its run."""
+    if not AGENT_TRACES:
+        pytest.skip("needs a folder of real agents' recordings in TURNTAP_AGENT_TRACES")
+
+    def runs():
+        return {each["run"] for each in cli("runs", "--db", db, "--format", "json").json["runs"]}
+
+    def import_one(name):
+        export, earlier = tmp_path / f"{name}.jsonl", runs() if db.exists() else set()
+        export.write_bytes(lzma.decompress(Path(AGENT_TRACES, f"{name}.jsonl.xz").read_bytes()))
+        cli("import", export, "--db", db)
+        return min(runs() - earlier)
+
+    return import_one
+
+
+@pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    return expect
 
 
 @pytest.fixture(scope="module")

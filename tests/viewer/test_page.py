@@ -18,13 +18,6 @@ pytestmark = [pytest.mark.browser, pytest.mark.server]
 TABS = ("conversation", "tools", "changes", "raw", "replays")
 
 
-@pytest.fixture
-def expect():
-    from playwright.sync_api import expect
-
-    return expect
-
-
 def test_the_keyboard_alone_leads_from_the_runs_to_a_call(page, expect, long_run):
     page.goto(long_run.url)
     expect(page.locator("td.verdict")).to_contain_text("parser")
