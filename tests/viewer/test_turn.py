@@ -9,7 +9,7 @@ from tests.support.recordings import record
 from tests.support.replies import answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream
 from tests.viewer.client import fetch, get_json, turn_ids
-from turntap.viewer.turn import compare_requests
+from turntap.viewer.changes import compare_requests
 from turntap.wire.apis import read_request
 from turntap.wire.types import Api
 
@@ -48,8 +48,8 @@ def test_arguments_and_bytes_are_shown_as_written(db, start_ui):
     )
     ui = start_ui()
     exact, broken = get_json(ui, "turn", id=good)["calls"]
-    assert "9007199254740993" in exact["arguments"]
-    assert (broken["arguments"], broken["errors"]) == ('{"city": ', ["unparseable_arguments"])
+    assert exact["fields"][1]["text"] == "9007199254740993"
+    assert (broken["raw"], broken["errors"]) == ('{"city": ', ["unparseable_arguments"])
     assert fetch(ui, f"/api/body?id={junk}&part=response").body == b"\x00\xfe"
     assert [part["text"] for part in get_json(ui, "raw", id=junk)["parts"]] == ["\\xff{", "\\x00\\xfe"]
     assert "Download its bytes" in get_json(ui, "curl", 400, id=junk)["error"]["message"]

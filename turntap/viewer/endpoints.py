@@ -12,7 +12,7 @@ from turntap.analysis.interval_choice import chosen_interval, using_interval
 from turntap.index.open_store import open_store
 from turntap.stacks.config import Config
 from turntap.store.store import Store, read_store
-from turntap.viewer import runs, search, turn
+from turntap.viewer import changes, curl, runs, search, turn
 from turntap.viewer.query import QueryParams
 from turntap.viewer.runs import SummaryCache
 from turntap.wire.types import Json
@@ -27,7 +27,7 @@ _QUICK_ENDPOINTS: dict[str, Endpoint] = {
     "turn": turn.get_verdict,
     "conversation": turn.get_conversation,
     "tools": turn.get_tools,
-    "changes": turn.get_changes,
+    "changes": changes.get_changes,
     "raw": turn.get_raw,
     "body": turn.get_body,
     "replays": turn.get_replays,
@@ -40,7 +40,7 @@ class Endpoints:
 
     def __init__(self, path: Path, config: Config, warn: Callable[[str], None]) -> None:
         self._path, self._warn = path, warn
-        self._readers: dict[str, Endpoint] = {**_QUICK_ENDPOINTS, "curl": partial(turn.get_curl, config)}
+        self._readers: dict[str, Endpoint] = {**_QUICK_ENDPOINTS, "curl": partial(curl.get_curl, config)}
         self._readers["summary"] = SummaryCache().get
         self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
         self._writer = ThreadPoolExecutor(1)  # a connection belongs to the thread that made it

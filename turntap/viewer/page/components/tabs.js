@@ -4,9 +4,11 @@ import { request } from "../api.js";
 import { definitionList, el, showMoreButton } from "../dom.js";
 import { counted, formatDuration, joined, shortId } from "../format.js";
 import { href } from "../routes.js";
+import { changes } from "./changes_tab.js";
 import { pager, turnLink } from "./controls.js";
-import { foldedText, message, reply } from "./messages.js";
+import { message, reply } from "./messages.js";
 import { outcomeLabel } from "./outcomes.js";
+import { foldedText } from "./text.js";
 import { evidence, verdictTags } from "./verdict.js";
 
 const [SHOWN_FIRST, SHOWN_LAST] = [2, 3]; // a long conversation hides the messages between these
@@ -15,10 +17,10 @@ const emptyNote = (text) => el("p.empty", text);
 
 function conversation({ unread, messages, reply: answer }) {
   const middle = messages.slice(SHOWN_FIRST, -SHOWN_LAST);
-  const shown = middle.length < 3 ? messages.map(message) : [
-    messages.slice(0, SHOWN_FIRST).map(message),
-    showMoreButton(`Show ${counted(middle.length, "more message")}`, () => middle.map(message)),
-    messages.slice(-SHOWN_LAST).map(message),
+  const shown = middle.length < 3 ? messages.map((each) => message(each)) : [
+    messages.slice(0, SHOWN_FIRST).map((each) => message(each)),
+    showMoreButton(`Show ${counted(middle.length, "more message")}`, () => middle.map((each) => message(each))),
+    messages.slice(-SHOWN_LAST).map((each) => message(each)),
   ];
   return [unread && el("p.problem", unread), el("div.card.messages", shown, reply(answer))];
 }
@@ -35,22 +37,6 @@ function tools({ tools: offered, choice }) {
     ),
   );
   return [el("p.lead", joined(`${counted(offered.length, "tool")} offered`, `tool_choice: ${choice}`)), el("div.card", rows)];
-}
-
-function changes({ since, unread, changes: found, more }) {
-  if (!since) return emptyNote("This is the first request of its episode.");
-  const link = el("a", { href: href("turn", since) }, since.attempt ? `attempt ${since.attempt}` : `turn ${shortId(since.id)}`);
-  if (unread) return el("p.problem", unread);
-  if (!found.length) return emptyNote(["The same request as ", link, "."]);
-  const rows = found.map(({ path, before, after }) =>
-    el(
-      "div.change",
-      el("header", el("b", path), el("span.muted", (before === null && "added") || (after === null && "removed") || "changed")),
-      before !== null && foldedText(before || "(empty)", "pre.before"),
-      after !== null && foldedText(after || "(empty)", "pre.after"),
-    ),
-  );
-  return [el("p.lead", "Since ", link, more && `: the first ${found.length} changes`), el("div.card", rows)];
 }
 
 function raw({ id, parts }, params) {
@@ -92,4 +78,11 @@ function replays({ source, replays: found, next }, params) {
   ];
 }
 
-export const TABS = new Map(Object.entries({ conversation, tools, changes, raw, replays }));
+// `draw` takes `(data, params)`. A tab with `when` is listed only if `when(turn)`. The keys 1 to 9 open them in this order.
+export const TABS = new Map([
+  ["conversation", { draw: conversation }],
+  ["tools", { draw: tools }],
+  ["changes", { draw: changes }],
+  ["raw", { draw: raw }],
+  ["replays", { draw: replays }],
+]);

@@ -1,7 +1,7 @@
 // The view of one turn: its position in the episode, its verdict, and one tab of detail.
 
 import { getJson } from "../api.js";
-import { copyButton } from "../components/controls.js";
+import { curlButton } from "../components/curl.js";
 import { callCard } from "../components/messages.js";
 import { episodeStrip, outcomeLabel } from "../components/outcomes.js";
 import { TABS } from "../components/tabs.js";
@@ -15,7 +15,7 @@ export function turnView({ params, signal, setBreadcrumbs }) {
   const { id } = params;
   const tab = TABS.has(params.tab) ? params.tab : "conversation";
   const [tabs, aside] = [el("nav.tabs"), el("aside")];
-  const panel = region(() => getJson(tab, params, signal), (found) => TABS.get(tab)(found, params));
+  const panel = region(() => getJson(tab, params, signal), (found) => TABS.get(tab).draw(found, params));
   let fullId, loading;
 
   function drawEpisode(episode) {
@@ -31,7 +31,8 @@ export function turnView({ params, signal, setBreadcrumbs }) {
   function drawVerdict(turn) {
     fullId = turn.id;
     setBreadcrumbs([turn.run, href("run", { run: turn.run })], [`Turn ${shortId(turn.id)}`, href("turn", { id })]);
-    const links = [...TABS.keys()].map((name, index) => {
+    const listed = [...TABS].filter(([name, { when }]) => name === tab || !when || when(turn));
+    const links = listed.map(([name], index) => {
       const to = href("turn", { id, tab: index > 0 && name, attempt: params.attempt });
       const count = name === "replays" && turn.replays > 0 && el("span.muted", formatNumber(turn.replays));
       return el("a", { href: to, "aria-current": name === tab && "page", "data-key": index + 1 }, name, count);
@@ -39,12 +40,11 @@ export function turnView({ params, signal, setBreadcrumbs }) {
     setChildren(tabs, links);
     setChildren(aside, attemptTimeline(turn, params), settingsList(turn));
     loading = panel.refresh(); // a new attempt or replay shows in the verdict first
-    const curl = copyButton("Copy as curl", async () => (await getJson("curl", params)).command, { "data-key": "c" });
     return el(
       "div.turn-verdict",
-      el("header", el("h1", outcomeLabel(turn.outcome)), verdictTags(turn), curl),
+      el("header", el("h1", outcomeLabel(turn.outcome)), verdictTags(turn), curlButton(params)),
       evidence(turn),
-      turn.calls.map(callCard),
+      turn.calls.map((call) => callCard(call)),
     );
   }
 

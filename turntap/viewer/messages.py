@@ -1,0 +1,146 @@
+"""Describes messages, results and replies for the page. `components/messages.js` draws them."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from turntap.text import one_line
+from turntap.viewer.calls import call_json, fields_json, has_lines, summarise_arguments
+from turntap.viewer.shown_text import MAX_TEXT, clip, message_text
+from turntap.wire.body_paths import value_at
+from turntap.wire.exchange import Exchange
+from turntap.wire.json_values import (
+    UnreadableError,
+    as_object,
+    as_objects,
+    as_text,
+    make_writable,
+    parse_json,
+)
+from turntap.wire.parsed_exchange import parse_exchange
+from turntap.wire.types import Json, Message, Reply, Request, ToolCall
+
+_ROLE_ALIASES = ("developer", "function")  # the parser reads these as system and tool
+_ATTACHMENT_KINDS = {  # by a part's `type`
+    **dict.fromkeys(("file", "input_file", "container_upload"), "file"),
+    **dict.fromkeys(("audio", "audio_url", "input_audio"), "audio"),
+    **dict.fromkeys(("video", "video_url", "input_video"), "video"),
+}
+_PARSED_PARTS = (
+    *("", "text", "input_text", "output_text", "reasoning_text", "refusal", "thinking", "tool_use"),
+    *("tool_result", "image", "image_url", "input_image", "computer_screenshot"),
+)
+_MAX_ATTACHMENTS = 50
+
+
+def messages_json(request: Request, positions: Iterable[int], limit: int = MAX_TEXT) -> list[Json]:
+    """Describe the request's messages at these positions. A result has the call that it `answers`."""
+    answered = match_results(request.messages)
+    return [_message_json(request, each, answered.get(each), limit) for each in positions]
+
+
+def match_results(messages: Sequence[Message]) -> dict[int, ToolCall]:
+    """Return the call that each result answers, by the result's position.
+
+    Results with one id, or with none, take the calls of the latest reply in order.
+    """
+    answered: dict[int, ToolCall] = {}
+    by_id: dict[str, deque[ToolCall]] = {}
+    for position, message in enumerate(messages):
+        if message.calls:
+            latest: dict[str, deque[ToolCall]] = defaultdict(deque)
+            for call in message.calls:
+                latest[call.id].append(call)
+            by_id |= latest
+            by_id[""] = deque(message.calls)
+        elif message.role == "tool" and (waiting := by_id.get(message.call_id)):
+            is_repeatable = message.call_id and len(waiting) == 1
+            answered[position] = waiting[0] if is_repeatable else waiting.popleft()
+    return answered
+
+
+def reply_json(exchange: Exchange, verdict_calls: Sequence[ToolCall] = (), limit: int = MAX_TEXT) -> Json:
+    """Describe an exchange's reply. `verdict_calls` are those of this same attempt's verdict."""
+    reply = parse_any_reply(exchange)
+    return {
+        "reasoning": message_text(reply.reasoning, limit),
+        "text": message_text(reply.text, limit),
+        "calls": [call_json(call, limit) for call in _as_written(verdict_calls, reply.calls) or reply.calls],
+        "error": clip(reply.error or (exchange.status and reply.read_error) or "", limit),
+        "fault": exchange.fault and clip(exchange.fault, limit),
+        "status": exchange.status,
+        "finish": reply.finish,
+        "other_choices": [message_text(other.text, limit) for other in reply.other_choices],
+    }
+
+
+def parse_any_reply(exchange: Exchange) -> Reply:
+    """Parse the reply even if it has no status, since a capture may hold only its body."""
+    return parse_exchange(replace(exchange, status=exchange.status or 200)).reply
+
+
+def _as_written(verdict_calls: Sequence[ToolCall], written: Sequence[ToolCall]) -> list[ToolCall]:
+    """Give a verdict's calls, which know their errors, the ids and the text that they have in the reply."""
+    by_name: dict[str, deque[ToolCall]] = defaultdict(deque)
+    for call in written:
+        by_name[call.name].append(call)
+    originals = (by_name[call.name].popleft() if by_name[call.name] else call for call in verdict_calls)
+    return [replace(call, id=was.id, raw=was.raw) for call, was in zip(verdict_calls, originals, strict=True)]
+
+
+def _message_json(request: Request, position: int, answered: ToolCall | None, limit: int) -> Json:
+    message = request.messages[position]
+    entry = as_object(value_at(request.body, request.message_path(position)))
+    role = as_text(entry.get("role"))
+    parts = [
+        part for part in _parts(request, position, entry) if as_text(part.get("type")) not in _PARSED_PARTS
+    ]
+    record = {
+        "role": role if role in _ROLE_ALIASES else message.role,
+        "text": message_text(message.text, limit),
+        "reasoning": message_text(message.reasoning, limit),
+        "calls": [call_json(call, limit) for call in message.calls],
+        "images": len(message.images),
+        "attachments": [_describe_attachment(part) for part in parts[:_MAX_ATTACHMENTS]],
+    }
+    if message.role != "tool":
+        return record
+    return record | {
+        "call_id": one_line(message.call_id, 80),
+        "is_error": message.is_error,
+        "answers": answered and {"name": one_line(answered.name), "summary": summarise_arguments(answered)},
+        "fields": _result_fields(message.text, limit),
+    }
+
+
+def _parts(request: Request, position: int, entry: Json) -> Iterator[Json]:
+    """Yield a message's content parts. Of the messages that one entry holds, the last gets the entry's own."""
+    message, parts = request.messages[position], as_objects(entry.get("content") or entry.get("output"))
+    for part in parts if message.role == "tool" else ():
+        if part.get("type") == "tool_result" and as_text(part.get("tool_use_id")) == message.call_id:
+            yield from as_objects(part.get("content"))
+    is_last = position + 1 == len(request.messages)
+    if is_last or request.message_path(position + 1) != request.message_path(position):
+        yield from parts
+
+
+def _describe_attachment(part: Json) -> str:
+    """Return a label such as `document: report.pdf, application/pdf`."""
+    kind = as_text(part.get("type"))
+    fields = as_object(part.get("source")) | as_object(part.get(kind)) | part
+    names = ("title", "filename", "name", "tool_name", "file_id", "url", "file_url", "media_type", "format")
+    details = [text for name in names if (text := as_text(fields.get(name))) and not text.startswith("data:")]
+    return one_line(": ".join(filter(None, [_ATTACHMENT_KINDS.get(kind, kind), ", ".join(details)])), 120)
+
+
+def _result_fields(text: str, limit: int) -> list[Json] | None:
+    """Return the fields of a result that wraps a log or a file in a JSON object."""
+    value: Any = None
+    if text.startswith("{") and "\\n" in text:
+        with suppress(UnreadableError):
+            value = make_writable(parse_json(text))
+    if type(value) is not dict or not has_lines(value):
+        return None
+    return fields_json(value, limit=limit, show_text=message_text)
