@@ -37,7 +37,7 @@ def test_the_keyboard_alone_leads_from_the_runs_to_a_call(page, expect, long_run
     page.keyboard.press("c")
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     assert "http://127.0.0.1:11434/v1/chat/completions" in page.evaluate("navigator.clipboard.readText()")
-    page.keyboard.press("u")
+    page.keyboard.type("uu")  # up to the episode, and on to its run
     expect(page.locator("h1 .name")).to_have_text("agent")
 
 

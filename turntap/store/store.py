@@ -12,6 +12,7 @@ import orjson
 from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
 from turntap.classify.plays import TaskResult
 from turntap.classify.prompt_answer import PromptAnswer
+from turntap.classify.verdict import Finding
 from turntap.errors import InputError, UnfinishedError
 from turntap.store import database
 from turntap.store.activity import RunActivity, read_activity
@@ -23,10 +24,11 @@ from turntap.store.records import Record, read_records
 from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection, list_runs, prune_runs
 from turntap.store.spool import live_recorders
 from turntap.store.task_results import read_results
-from turntap.store.turns import find_labelled, read_turns, selection_sql
+from turntap.store.turns import decode_calls, decode_findings, find_labelled, read_turns, selection_sql
 from turntap.store.unclassified import count_unclassified, find_unclassified, unclassified_ids
 from turntap.text import json_text, one_line
 from turntap.wire.exchange import Exchange
+from turntap.wire.types import ToolCall
 
 if TYPE_CHECKING:
     from turntap.classify.turn_table import TurnTable
@@ -36,7 +38,7 @@ _SELECT_SEQS = """SELECT opening.seq FROM exchanges opening CROSS JOIN links l O
                   LEFT JOIN verdicts v ON v.seq = l.deciding"""
 _SELECT_ATTEMPTS = """
 WITH opening AS (SELECT seq FROM exchanges WHERE id = ?)
-SELECT seq, id, outcome, cause, evidence, retry, retry_certain, blame, reason, place
+SELECT seq, id, outcome, cause, evidence, retry, retry_certain, calls, findings, guess, blame, reason, place
 FROM verdicts JOIN exchanges USING (seq)
 WHERE seq IN (SELECT seq FROM opening UNION SELECT seq FROM verdicts WHERE turn IN opening AND retry IS NOT NULL)
 ORDER BY seq
@@ -53,6 +55,9 @@ class StoredAttempt:
     evidence: str
     retry: str | None  # how it was joined to the turn; None for the first
     certain: bool
+    calls: Sequence[ToolCall]
+    findings: Sequence[Finding]
+    guess: bool
     blame: str | None = None
     reason: str | None = None
     where: str | None = None
@@ -215,8 +220,19 @@ class Store:
     def attempts(self, turn_id: str) -> list[StoredAttempt]:
         rows = self._db.execute(_SELECT_ATTEMPTS, (turn_id,)).fetchall()
         return [
-            StoredAttempt(self._read_exchange(seq), outcome, cause, evidence, retry, bool(certain), *fault)
-            for seq, _, outcome, cause, evidence, retry, certain, *fault in rows
+            StoredAttempt(
+                self._read_exchange(seq),
+                outcome,
+                cause,
+                evidence,
+                retry,
+                bool(certain),
+                decode_calls(calls),
+                decode_findings(findings),
+                bool(guess),
+                *fault,
+            )
+            for seq, _, outcome, cause, evidence, retry, certain, calls, findings, guess, *fault in rows
         ]
 
     def attempt_ids(self, turn_id: str) -> list[str]:

@@ -87,7 +87,7 @@ def _decode_turn(row: dict[str, Any]) -> ClassifiedTurn:
     row["blame"] = row["blame"] and Blame(row["blame"])
     row["attempt_outcomes"] = row["attempt_outcomes"].split()
     for name in ("calls", "corrected_calls"):
-        row[name] = [_decode_call(call) for call in parse_json(row[name])] if row[name] else ()
+        row[name] = decode_calls(row[name])
     for name in ("valid", "delivered_valid"):
         row[name] = None if row[name] is None else bool(row[name])
     row["live_repairs"] = orjson.loads(row["live_repairs"]) if row["live_repairs"] else ()
@@ -97,6 +97,10 @@ def _decode_turn(row: dict[str, Any]) -> ClassifiedTurn:
         calls = [_decode_call(call) for call in reading["calls"]]
         row["second_reading"] = SecondReading(Outcome(reading["outcome"]), calls, reading["faithful"])
     return ClassifiedTurn(**row)
+
+
+def decode_calls(encoded: str | None) -> Sequence[ToolCall]:
+    return [_decode_call(call) for call in parse_json(encoded)] if encoded else ()
 
 
 def _decode_call(fields: dict[str, Any]) -> ToolCall:

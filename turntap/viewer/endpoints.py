@@ -12,7 +12,7 @@ from turntap.analysis.interval_choice import chosen_interval, using_interval
 from turntap.index.open_store import open_store
 from turntap.stacks.config import Config
 from turntap.store.store import Store, read_store
-from turntap.viewer import changes, curl, runs, search, turn
+from turntap.viewer import changes, curl, replays, runs, search, turn
 from turntap.viewer.query import QueryParams
 from turntap.viewer.runs import SummaryCache
 from turntap.wire.types import Json
@@ -30,7 +30,7 @@ _QUICK_ENDPOINTS: dict[str, Endpoint] = {
     "changes": changes.get_changes,
     "raw": turn.get_raw,
     "body": turn.get_body,
-    "replays": turn.get_replays,
+    "replays": replays.get_replays,
 }
 ENDPOINT_NAMES = frozenset({*_QUICK_ENDPOINTS, "curl", "summary", "version"})
 

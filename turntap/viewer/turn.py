@@ -3,24 +3,26 @@
 Each takes the turn's `id`. Most take `attempt`, a number from 1, and otherwise use the deciding attempt.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.turn.offered_tools import find_offered_tools, read_declared_tools
 from turntap.errors import InputError
 from turntap.http.headers import Headers, readable_target
-from turntap.store.store import Store
+from turntap.store.store import Store, StoredAttempt
 from turntap.text import counted, json_text, one_line, printable
 from turntap.viewer.messages import messages_json, reply_json
 from turntap.viewer.messages import parse_any_reply as parse_any_reply
 from turntap.viewer.query import QueryParams
+from turntap.viewer.schema_parts import find_schema_parts
 from turntap.viewer.shown_text import clip
 from turntap.wire.encoding import decompress
 from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import UnreadableError
 from turntap.wire.parsed_exchange import parse_exchange
-from turntap.wire.types import Json, Tool
+from turntap.wire.types import Json, Message, Request, Tool, ToolCall
 
-REPLAYS_PER_PAGE = 11
 _MAX_RAW_TEXT = 200_000  # characters
 
 
@@ -31,14 +33,17 @@ class _RawMessage(NamedTuple):
 
 
 def get_verdict(store: Store, query: QueryParams) -> Json:
-    turn = store.turn(query.required("id"))
-    deciding = store.deciding_exchange(turn.id)
+    """Return the turn's verdict. For an `attempt` that did not decide it, `shown` is that attempt's own."""
+    turn, exchange = load_attempt(store, query)
+    deciding, stored = store.deciding_exchange(turn.id), store.attempts(turn.id)
     attempts = [
         each.record() | {"first_byte": each.exchange.first_byte, "deciding": each.exchange.id == deciding.id}
-        for each in store.attempts(turn.id)
+        for each in stored
     ]
+    shown = None if exchange.id == deciding.id else next(a for a in stored if a.exchange.id == exchange.id)
     _, replay_count = store.browse.replays(turn.source_turn or turn.id, 0, 0)
     return verdict_json(turn, deciding) | {
+        "shown": shown and _judgement_json(shown, exchange),
         "attempts": attempts,
         "request": one_line(f"{deciding.method} {readable_target(deciding.path)}"),
         "left_out": deciding.notes.get("lost", ()),
@@ -47,19 +52,30 @@ def get_verdict(store: Store, query: QueryParams) -> Json:
 
 
 def get_conversation(store: Store, query: QueryParams) -> Json:
+    """Return the messages and the reply. Those from `first_new` on came after the model last spoke."""
     turn, exchange = load_attempt(store, query)
     request = parse_exchange(exchange).request
-    is_deciding = exchange.id == store.deciding_exchange(turn.id).id
-    reply = reply_json(exchange, turn.calls if is_deciding else ())
-    messages = messages_json(request, range(len(request.messages)))
-    return {"unread": request.read_error, "messages": messages, "reply": reply}
+    return {
+        "unread": request.read_error,
+        "messages": messages_json(request, range(len(request.messages))),
+        "first_new": _first_new(request.messages),
+        "reply": reply_json(exchange, _attempt_calls(store, turn, exchange)),
+    }
 
 
 def get_tools(store: Store, query: QueryParams) -> Json:
+    """Return the offered tools, with those that the attempt called first, and the `source` that offers them."""
     turn, exchange = load_attempt(store, query)
-    request, called = parse_exchange(exchange).request, {call.name for call in turn.calls}
-    tools = [_tool_json(tool) | {"called": tool.name in called} for tool in request.tools]
-    return {"tools": tools, "choice": one_line(request.chosen_tool or request.tool_choice)}
+    request, called = (
+        parse_exchange(exchange).request,
+        {call.name for call in _attempt_calls(store, turn, exchange)},
+    )
+    source, offered = _offered_tools(request, exchange.declared_tools)
+    tools = [
+        _tool_json(tool) | {"called": not called.isdisjoint((tool.name, *tool.aliases))} for tool in offered
+    ]
+    tools.sort(key=lambda tool: not tool["called"])
+    return {"tools": tools, "source": source, "choice": one_line(request.chosen_tool or request.tool_choice)}
 
 
 def get_raw(store: Store, query: QueryParams) -> Json:
@@ -77,20 +93,6 @@ def get_body(store: Store, query: QueryParams) -> bytes:
     return parts[part].body
 
 
-def get_replays(store: Store, query: QueryParams) -> Json:
-    """Return a page of the turn's replays, and their source, which is None if its run was pruned."""
-    turn, start = store.turn(query.required("id")), query.number("start")
-    source_id = turn.source_turn or turn.id
-    replays, total = store.browse.replays(source_id, start, REPLAYS_PER_PAGE)
-    source = store.turn(source_id) if store.browse.has_exchange(source_id) else None
-    end = start + REPLAYS_PER_PAGE
-    return {
-        "source": source and verdict_json(source, store.deciding_exchange(source.id)),
-        "replays": [verdict_json(replay, store.deciding_exchange(replay.id)) for replay in replays],
-        "next": end if end < total else None,
-    }
-
-
 def load_attempt(store: Store, query: QueryParams) -> tuple[ClassifiedTurn, Exchange]:
     turn, number = store.turn(query.required("id")), query.number("attempt")
     ids = store.attempt_ids(turn.id)
@@ -100,13 +102,53 @@ def load_attempt(store: Store, query: QueryParams) -> tuple[ClassifiedTurn, Exch
 
 
 def verdict_json(turn: ClassifiedTurn, deciding: Exchange) -> Json:
+    return turn.record() | _judgement_json(turn, deciding)
+
+
+def _judgement_json(verdict: ClassifiedTurn | StoredAttempt, exchange: Exchange) -> Json:
+    """Describe what a turn's verdict and an attempt's have in common."""
+    reply = reply_json(exchange, verdict.calls)
+    for call, parts in zip(reply["calls"], find_schema_parts(exchange, verdict.calls), strict=False):
+        for problem, part in zip(call["problems"], parts, strict=True):
+            problem["schema"] = part
     findings = [
         {"code": each.code, "blame": each.blame, "evidence": clip(each.evidence), "guess": each.guess}
-        for each in turn.findings
+        for each in verdict.findings
     ]
-    reply = reply_json(deciding, turn.calls)
-    verdict = {"evidence": clip(turn.evidence), "guess": turn.guess, "findings": findings}
-    return turn.record() | verdict | {"calls": reply["calls"], "reply": reply}
+    return {
+        "outcome": verdict.outcome,
+        "cause": verdict.cause,
+        "blame": verdict.blame,
+        "evidence": clip(verdict.evidence),
+        "guess": verdict.guess,
+        "findings": findings,
+        "calls": reply["calls"],
+        "reply": reply,
+    }
+
+
+def _attempt_calls(store: Store, turn: ClassifiedTurn, exchange: Exchange) -> Sequence[ToolCall]:
+    if len(turn.attempt_outcomes) == 1:
+        return turn.calls
+    return next(each.calls for each in store.attempts(turn.id) if each.exchange.id == exchange.id)
+
+
+def _first_new(messages: Sequence[Message]) -> int:
+    """Return the position after the last reply, or with none, after the system prompt."""
+    earlier = [message.role for message in messages[:-1]]  # a last assistant message is a prefill, and so new
+    if "assistant" in earlier:
+        return len(earlier) - earlier[::-1].index("assistant")
+    return next((position for position, role in enumerate(earlier) if role != "system"), len(earlier))
+
+
+def _offered_tools(request: Request, declared: bytes | None) -> tuple[str, Sequence[Tool]]:
+    """Return where the tools come from, and those against which calls were checked."""
+    if request.tools:
+        return "request", request.tools
+    if declared and (from_file := read_declared_tools(declared)):
+        return "file", from_file
+    schemas = find_offered_tools(request, None).schemas or {}
+    return "prompt", [Tool(name, parameters=schema) for name, schema in schemas.items()]
 
 
 def _tool_json(tool: Tool) -> Json:

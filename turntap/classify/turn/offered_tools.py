@@ -86,12 +86,17 @@ def qualified_names(reply: Reply, tools: Sequence[Tool]) -> Sequence[str]:
     return names
 
 
+def read_declared_tools(declared: bytes) -> Sequence[Tool]:
+    """Return the tools in the bytes of a --tools file, or none if they cannot be read."""
+    try:
+        return read_tools(make_writable(parse_json(declared)))
+    except UnreadableError:
+        return []
+
+
 @lru_cache(maxsize=16)
 def _read_declared(declared: bytes) -> Schemas:
-    try:
-        return schemas_by_name(with_aliases(read_tools(make_writable(parse_json(declared)))))
-    except UnreadableError:
-        return {}
+    return schemas_by_name(with_aliases(read_declared_tools(declared)))
 
 
 @lru_cache(maxsize=64)

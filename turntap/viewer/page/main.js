@@ -3,7 +3,7 @@
 import { events, getJson } from "./api.js";
 import { isFiltered } from "./components/filters.js";
 import { el, setChildren } from "./dom.js";
-import { handleKey } from "./keyboard.js";
+import { dropHeldKeys, handleKey, holdKeys, holdKeysOnLink, releaseKeys } from "./keyboard.js";
 import { currentRoute, href } from "./routes.js";
 import { runView } from "./views/run.js";
 import { runsView } from "./views/runs.js";
@@ -29,6 +29,7 @@ async function showView() {
   const { signal } = (pending = new AbortController());
   const { view: name, params } = currentRoute();
   locked = false;
+  holdKeys();
   const next = (VIEWS.get(name) ?? runsView)({ params, signal, setBreadcrumbs });
   view = next;
   await next.open(); // the old view stays until there is something to put in its place
@@ -40,11 +41,14 @@ async function showView() {
   if (subject !== shownSubject) scrollTo(0, 0);
   else if (params.before || params.start) main.querySelector(".paged")?.scrollIntoView();
   shownSubject = subject;
+  releaseKeys();
 }
 
 function askForToken() {
   if (locked) return;
   locked = true;
+  dropHeldKeys();
+  releaseKeys();
   pending?.abort();
   setChildren(main, tokenView(showView)).querySelector("input").focus();
 }
@@ -75,5 +79,7 @@ root.dataset.theme = localStorage.getItem("theme") ?? "";
 document.querySelector("#theme").addEventListener("click", switchTheme);
 events.addEventListener("locked", askForToken);
 addEventListener("keydown", handleKey);
+addEventListener("click", holdKeysOnLink);
+addEventListener("pointerdown", dropHeldKeys);
 addEventListener("hashchange", showView);
 showView().then(poll);

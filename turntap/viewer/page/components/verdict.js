@@ -1,10 +1,14 @@
 // Draws a turn's verdict, the timeline of its attempts, and its settings.
 
-import { definitionList, el } from "../dom.js";
-import { blameText, evidenceText, formatDuration, formatNumber, formatTime, joined } from "../format.js";
+import { definitionList, el, showMoreButton } from "../dom.js";
+import { blameText, counted, evidenceText, formatDuration, formatNumber, formatTime, joined } from "../format.js";
 import { href } from "../routes.js";
 import { turnLink } from "./controls.js";
+import { callCard, callLine } from "./messages.js";
 import { outcomeLabel } from "./outcomes.js";
+import { foldedText } from "./text.js";
+
+const [DIGEST_CALLS, DIGEST_LINES] = [5, 4];
 
 export function verdictTags(turn) {
   return [
@@ -19,6 +23,24 @@ export function evidence(turn) {
     el("p.finding", el("span.tag.warn", each.code), " ", evidenceText(each), " ", el("span.muted", `(${blameText(each.blame)})`)),
   );
   return [el("p.evidence", evidenceText(turn)), findings];
+}
+
+/** Draws the gist of a reply: an invalid call in full, any other on one line, or else a few lines of its text. */
+export function replyDigest({ calls, text }) {
+  if (!calls.length) return foldedText(text, "div.text.answer", DIGEST_LINES);
+  const invalid = calls.filter((call) => call.problems.length);
+  const ordered = [...invalid, ...calls.filter((call) => !call.problems.length)];
+  const draw = (call) => (call.problems.length ? callCard(call, { lines: DIGEST_LINES }) : callLine(call));
+  const rest = ordered.slice(DIGEST_CALLS);
+  return [ordered.slice(0, DIGEST_CALLS).map(draw), rest.length > 0 && showMoreButton(`Show ${counted(rest.length, "more call")}`, () => rest.map(draw))];
+}
+
+const decidingNumber = (turn) => turn.attempts.findIndex((each) => each.deciding) + 1;
+
+/** Says that the attempt on screen is not the one that gave the turn its verdict. */
+export function otherAttemptNote(turn, params) {
+  const link = el("a", { href: href("turn", { ...params, attempt: null }) }, `attempt ${decidingNumber(turn)}`);
+  return el("p.other-attempt", el("b", `Attempt ${Number(params.attempt)} of ${turn.attempts.length}.`), ` The turn’s verdict, ${turn.outcome}, is that of `, link, ".");
 }
 
 /** Draws a bar for each attempt, which is pale until its first byte came. */
@@ -68,5 +90,5 @@ export function settingsList(turn) {
     ["Replay of", turn.source_turn && turnLink(turn.source_turn)],
     ["In the rates", turn.counted ? "yes" : "no"],
   ];
-  return el("section", el("h2", "Setting"), definitionList(rows));
+  return el("section", el("h2", "Setting", turn.shown && el("span.muted", `of attempt ${decidingNumber(turn)}`)), definitionList(rows));
 }

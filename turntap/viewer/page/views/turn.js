@@ -2,10 +2,9 @@
 
 import { getJson } from "../api.js";
 import { curlButton } from "../components/curl.js";
-import { callCard } from "../components/messages.js";
 import { episodeStrip, outcomeLabel } from "../components/outcomes.js";
 import { TABS } from "../components/tabs.js";
-import { attemptTimeline, evidence, settingsList, verdictTags } from "../components/verdict.js";
+import { attemptTimeline, evidence, otherAttemptNote, replyDigest, settingsList, verdictTags } from "../components/verdict.js";
 import { el, setChildren } from "../dom.js";
 import { formatNumber, joined, shortId } from "../format.js";
 import { region } from "../region.js";
@@ -30,7 +29,8 @@ export function turnView({ params, signal, setBreadcrumbs }) {
 
   function drawVerdict(turn) {
     fullId = turn.id;
-    setBreadcrumbs([turn.run, href("run", { run: turn.run })], [`Turn ${shortId(turn.id)}`, href("turn", { id })]);
+    const episodePage = ["Episode", href("episode", { id: turn.id })];
+    setBreadcrumbs([turn.run, href("run", { run: turn.run })], episodePage, [`Turn ${shortId(turn.id)}`, href("turn", { id })]);
     const listed = [...TABS].filter(([name, { when }]) => name === tab || !when || when(turn));
     const links = listed.map(([name], index) => {
       const to = href("turn", { id, tab: index > 0 && name, attempt: params.attempt });
@@ -40,15 +40,17 @@ export function turnView({ params, signal, setBreadcrumbs }) {
     setChildren(tabs, links);
     setChildren(aside, attemptTimeline(turn, params), settingsList(turn));
     loading = panel.refresh(); // a new attempt or replay shows in the verdict first
+    const shown = turn.shown ?? turn;
     return el(
       "div.turn-verdict",
-      el("header", el("h1", outcomeLabel(turn.outcome)), verdictTags(turn), curlButton(params)),
-      evidence(turn),
-      turn.calls.map((call) => callCard(call)),
+      turn.shown && otherAttemptNote(turn, params),
+      el("header", el("h1", outcomeLabel(shown.outcome)), verdictTags(shown), curlButton(params)),
+      evidence(shown),
+      replyDigest(shown.reply),
     );
   }
 
-  const verdict = region(() => getJson("turn", { id }, signal), drawVerdict);
+  const verdict = region(() => getJson("turn", { id, attempt: params.attempt }, signal), drawVerdict);
   const episode = region(() => getJson("episode", { id }, signal), drawEpisode);
   async function refresh() {
     await verdict.refresh();
