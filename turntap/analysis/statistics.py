@@ -167,3 +167,17 @@ def percent(share: float, digits: int = 0) -> str:
     if shown == 100 and share < 1 - 1e-9:
         return f">{100 - step}%"
     return f"{shown:.{digits}f}%"
+
+
+def format_interval(rate: Rate, digits: int = 0) -> str:
+    step = 10**-digits  # rounding never closes an interval at either end of the scale
+    return f"{min(rate.ci_low * 100, 100 - step):.{digits}f}–{max(rate.ci_high * 100, step):.{digits}f}"
+
+
+def format_rate(rate: Rate | None, digits: int = 0) -> str:
+    """Return a rate's mean with its interval, such as `34% (12–56)`."""
+    return f"{percent(rate.episode_mean, digits)} ({format_interval(rate, digits)})" if rate else NOT_MEASURED
+
+
+def format_points(change: float) -> str:
+    return f"{change:+.1f}" if abs(change) >= 0.05 else "0.0"

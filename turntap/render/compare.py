@@ -1,36 +1,29 @@
 """Shows what changed from one run to another, in the terminal and in Markdown, from the same tables."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.compare.change import RateChange, Significance, explain_verdict
+from turntap.analysis.compare.change import RateChange, Significance
 from turntap.analysis.compare.comparison import Comparison, RunComparison
-from turntap.analysis.compare.items import ITEM_RATES
+from turntap.analysis.compare.words import (
+    COMPARED_LABELS,
+    as_points,
+    describe_sampling_read,
+    describe_scope,
+    list_differences,
+    list_rates,
+    note_rates,
+)
 from turntap.analysis.statistics import NOT_MEASURED, percent
 from turntap.classify.verdict import Outcome
 from turntap.render import markdown
-from turntap.render.metrics import RATE_LABELS, format_points
 from turntap.render.terminal import GridRow, print_grid, print_prose, style_name
 from turntap.render.warnings import print_report_warnings, warnings_markdown
 from turntap.text import counted, one_line
 
-_PAIRINGS = {
-    "b_replays_a": "B replays A",
-    "a_replays_b": "A replays B",
-    "same_source": "Both replay one source",
-}
-_LABELS = {
-    "task_success": "task success",
-    "score": "score",
-    "native_score": "native score",
-    "executable_score": "executable",
-    "healthy": "healthy",
-    **RATE_LABELS,
-}
 _MAX_OVERVIEW_RATES = 4
 _VERDICT_STYLES = {Significance.BETTER: "bold green", Significance.WORSE: "bold red"}
 
@@ -41,18 +34,12 @@ class _ComparisonTable(NamedTuple):
     notes: Sequence[str] = ()
 
 
-class _Difference(NamedTuple):
-    name: str
-    a: str
-    b: str
-
-
 def print_comparisons(console: Console, result: RunComparison) -> None:
     several = len(result.comparisons) > 1
     for comparison in result.comparisons:
         for letter, side in zip("AB", (comparison.a, comparison.b), strict=True):
             console.print(Text.assemble((f"{letter}  ", "bold"), (one_line(side.name, 400), "blue")))
-        print_prose(console, _describe_scope(comparison))
+        print_prose(console, describe_scope(comparison))
         for table in _build_tables(comparison):
             console.print()
             print_grid(console, table.headings, [GridRow(label, cells) for label, *cells in table.rows])
@@ -61,7 +48,7 @@ def print_comparisons(console: Console, result: RunComparison) -> None:
         if comparison.differences:
             console.print()
             _print_differences(console, comparison)
-        if note := _describe_sampling_read(comparison):
+        if note := describe_sampling_read(comparison):
             print_prose(console, note, "dim")
         print_report_warnings(console, comparison.warnings)
         if several:
@@ -76,13 +63,13 @@ def comparisons_markdown(result: RunComparison) -> str:
     blocks = [warnings_markdown(result.warnings)]
     for comparison in result.comparisons:
         blocks.append(markdown.heading(2, f"{comparison.a.name} (A) and {comparison.b.name} (B)"))
-        blocks.append(markdown.paragraph(_describe_scope(comparison)))
+        blocks.append(markdown.paragraph(describe_scope(comparison)))
         for table in _build_tables(comparison):
             blocks.append(markdown.table(table.headings, ([str(cell) for cell in row] for row in table.rows)))
             blocks.append(markdown.paragraph(*table.notes))
         if comparison.differences:
-            blocks.append(markdown.table(("What differs", "A", "B"), _list_differences(comparison)))
-        blocks.append(markdown.paragraph(_describe_sampling_read(comparison)))
+            blocks.append(markdown.table(("What differs", "A", "B"), list_differences(comparison)))
+        blocks.append(markdown.paragraph(describe_sampling_read(comparison)))
         blocks.append(warnings_markdown(comparison.warnings))
     return markdown.document(blocks)
 
@@ -90,37 +77,24 @@ def comparisons_markdown(result: RunComparison) -> str:
 def _print_overview(console: Console, comparisons: Sequence[Comparison]) -> None:
     """Print a line for each comparison. This comes last, so that it stays on the screen."""
     b_is_shared = len({comparison.b.name for comparison in comparisons}) == 1
-    names = _list_rates(comparisons)[:_MAX_OVERVIEW_RATES]
+    names = list_rates(comparisons)[:_MAX_OVERVIEW_RATES]
     rows = []
     for comparison in comparisons:
         section, _, label = (comparison.a if b_is_shared else comparison.b).name.rpartition("/")
         rows.append(
             GridRow(label, [_overview_cell(comparison.changes[name]) for name in names], section=section)
         )
-    print_grid(console, ("Change, A to B", *(_LABELS[name] for name in names)), rows)
-
-
-def _list_rates(comparisons: Sequence[Comparison]) -> list[str]:
-    """Return the rates to show. A score or task success is shown only if some side has it."""
-    sides = [side for comparison in comparisons for side in (comparison.a, comparison.b)]
-    has_cases = any(comparison.unit == "case" for comparison in comparisons)
-    return [
-        name
-        for name in _LABELS
-        if name not in ITEM_RATES
-        or any(side.rates[name] is not None for side in sides)
-        or (name == "score" and has_cases)
-    ]
+    print_grid(console, ("Change, A to B", *(COMPARED_LABELS[name] for name in names)), rows)
 
 
 def _overview_cell(change: RateChange | None) -> Text:
     if change is None:
         return Text(NOT_MEASURED, "dim")
-    return Text(f"{_as_points(change.change):>6} {change.verdict}", _VERDICT_STYLES.get(change.verdict, ""))
+    return Text(f"{as_points(change.change):>6} {change.verdict}", _VERDICT_STYLES.get(change.verdict, ""))
 
 
 def _print_differences(console: Console, comparison: Comparison) -> None:
-    differences = list(_list_differences(comparison))
+    differences = list(list_differences(comparison))
     room = console.width - max(len(each.name) for each in differences) - 6
     rows = []
     for each in differences:
@@ -130,39 +104,6 @@ def _print_differences(console: Console, comparison: Comparison) -> None:
         else:
             rows += [GridRow(each.name, items=[before]), GridRow("", items=[after])]
     print_grid(console, ("What differs",), rows, "A → B")
-
-
-def _list_differences(comparison: Comparison) -> Iterator[_Difference]:
-    for key, (a, b) in comparison.differences.items():
-        # A sampling setting keeps the spelling that users write.
-        name = key if key in comparison.a.sampling else key.replace("_", " ").removeprefix("median ")
-        yield _Difference(name, a or "not reported", b or "not reported")
-
-
-def _describe_sampling_read(comparison: Comparison) -> str:
-    """Say so if the sampling settings come from only some of the turns."""
-    parts = [
-        f"{side.sampling_turns:,} of {letter}'s {counted(side.turns, 'turn')}"
-        for letter, side in zip("AB", (comparison.a, comparison.b), strict=True)
-        if side.sampling_turns < side.turns
-    ]
-    return f"Sampling settings were read from {' and '.join(parts)}." if parts else ""
-
-
-def _describe_scope(comparison: Comparison) -> str:
-    a, b = comparison.a, comparison.b
-    if comparison.pairing is None:
-        size_a, size_b = (
-            f"{counted(s.turns, 'turn')} in {counted(s.episodes, comparison.unit)}" for s in (a, b)
-        )
-        return f"Compared as groups: A has {size_a}, and B {size_b}."
-    if comparison.paired_cases or comparison.paired_tasks:
-        paired = _count_paired(comparison)
-        return f"Paired by {comparison.unit}: {paired}, with {counted(a.turns, 'turn')} in A and {b.turns:,} in B."
-    paired = f"{counted(comparison.paired_turns, 'turn')} paired, in {counted(a.episodes, 'episode')}"
-    scope = f"{_PAIRINGS[comparison.pairing]}: {paired}."
-    unpaired = [f"{side.unpaired:,} in {letter}" for letter, side in (("A", a), ("B", b)) if side.unpaired]
-    return f"{scope} Unpaired: {' and '.join(unpaired)}." if unpaired else scope
 
 
 def _build_tables(comparison: Comparison) -> Iterator[_ComparisonTable]:
@@ -175,16 +116,11 @@ def _build_tables(comparison: Comparison) -> Iterator[_ComparisonTable]:
         yield _noise_table(comparison)
 
 
-def _count_paired(comparison: Comparison) -> str:
-    items = comparison.paired_cases or comparison.paired_tasks
-    return counted(items, comparison.unit) if items else counted(comparison.paired_turns, "turn")
-
-
 def _rates_table(comparison: Comparison) -> _ComparisonTable:
     headings = ["Rates", "A>", "B>", "change>", "95% interval", "verdict"]
     if comparison.pairing:
         headings += ["fixed>", "broken>"]
-    names, rows = _list_rates([comparison]), []
+    names, rows = list_rates([comparison]), []
     for name in names:
         change = comparison.changes[name]
         if change is None:
@@ -193,50 +129,16 @@ def _rates_table(comparison: Comparison) -> _ComparisonTable:
             cells += ["-", Text(NOT_MEASURED, "dim"), "", "", ""]
         else:
             cells = _change_cells(change)
-        rows.append([_LABELS[name], *cells][: len(headings)])
-    notes = [f"Means over {comparison.unit}s; changes are in points."]
-    return _ComparisonTable(
-        headings, rows, [*notes, *_note_left_out(comparison, names), *_note_verdicts(comparison)]
-    )
-
-
-def _note_left_out(comparison: Comparison, names: Sequence[str]) -> Iterator[str]:
-    """Yield a sentence for the rates that leave out the same number of turns, cases or tasks."""
-    items = comparison.paired_cases or comparison.paired_tasks
-    by_number = defaultdict(list)
-    for name in names:
-        change = comparison.changes[name]
-        if name == "native_score" and change is None:
-            yield "A native score needs a suite's answers, on a channel that returns native calls."
-        elif items or name not in ITEM_RATES:
-            by_number[change.left_out if change else items or comparison.paired_turns].append(_LABELS[name])
-    for left_out, labels in by_number.items():
-        if left_out:
-            subject = f"{_join_labels(labels)} {'leave' if len(labels) > 1 else 'leaves'}"
-            yield f"{subject} out {left_out:,} of {_count_paired(comparison)}, which did not count on both sides."
-
-
-def _note_verdicts(comparison: Comparison) -> Iterator[str]:
-    """Explain each verdict that seems to disagree with its interval."""
-    by_reason = defaultdict(list)
-    for name, change in comparison.changes.items():
-        if change and (reason := explain_verdict(change)):
-            by_reason[reason.replace("episodes", f"{comparison.unit}s")].append(_LABELS[name])
-    for reason, labels in by_reason.items():
-        yield f"{_join_labels(labels)}: {reason}"
-
-
-def _join_labels(labels: Sequence[str]) -> str:
-    *others, last = labels
-    return (f"{', '.join(others)} and {last}" if others else last).capitalize()
+        rows.append([COMPARED_LABELS[name], *cells][: len(headings)])
+    return _ComparisonTable(headings, rows, note_rates(comparison))
 
 
 def _change_cells(change: RateChange) -> list[str | Text]:
     return [
         percent(change.a),
         percent(change.b),
-        Text(_as_points(change.change), "bold"),
-        f"{_as_points(change.ci_low)} to {_as_points(change.ci_high)}",
+        Text(as_points(change.change), "bold"),
+        f"{as_points(change.ci_low)} to {as_points(change.ci_high)}",
         Text(change.verdict, _VERDICT_STYLES.get(change.verdict, "")),
         f"{change.fixed or 0:,}",
         f"{change.broken or 0:,}",
@@ -275,14 +177,10 @@ def _noise_table(comparison: Comparison) -> _ComparisonTable:
         if noise
     ]
     floors = [
-        f"{_LABELS[name]} {change.noise_floor * 100:.1f}"
+        f"{COMPARED_LABELS[name]} {change.noise_floor * 100:.1f}"
         for name, change in comparison.changes.items()
         if change and change.noise_floor is not None
     ]
     notes = [f"Points moved between repeats: {', '.join(floors)}.", "More repeats can show smaller changes."]
     headings = ("Noise", "repeats>", "outcome differs>", "outcome or calls differ>")
     return _ComparisonTable(headings, rows, notes if floors else ())
-
-
-def _as_points(change: float) -> str:
-    return format_points(change * 100)

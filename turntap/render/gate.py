@@ -8,10 +8,9 @@ from rich.text import Text
 
 from turntap.analysis.gate.decision import DecisionRow, GateDecision
 from turntap.analysis.gate.warnings import GATE_HEADLINES
-from turntap.analysis.statistics import percent
+from turntap.analysis.statistics import format_points, percent
 from turntap.analysis.warnings import GateVerdict
 from turntap.render import markdown
-from turntap.render.metrics import format_points
 from turntap.render.terminal import GridRow, print_grid, print_prose, print_warnings
 from turntap.text import counted, one_line
 

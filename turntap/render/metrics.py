@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import LEFT_OUT_REASONS, ReportGroup
-from turntap.analysis.statistics import NOT_MEASURED, Rate, percent
 from turntap.render.listings import NO_TURNS
 from turntap.store.runs import STUDY_KIND
 from turntap.text import counted, duration, one_line
@@ -12,20 +11,6 @@ from turntap.text import counted, duration, one_line
 RATE_LABELS = {"fidelity": "fidelity", "call_validity": "validity", "naive": "naive"}
 COST_HEADINGS = ("attempts>", "latency>", "p95>", "first token>", "prompt>", "output>")
 COST_NOTE = "Attempts are per turn. Times and tokens are medians over answered turns."
-
-
-def format_interval(rate: Rate, digits: int = 0) -> str:
-    step = 10**-digits  # rounding never closes an interval at either end of the scale
-    return f"{min(rate.ci_low * 100, 100 - step):.{digits}f}–{max(rate.ci_high * 100, step):.{digits}f}"
-
-
-def format_rate(rate: Rate | None, digits: int = 0) -> str:
-    """Return a rate's mean with its interval, such as `34% (12–56)`."""
-    return f"{percent(rate.episode_mean, digits)} ({format_interval(rate, digits)})" if rate else NOT_MEASURED
-
-
-def format_points(change: float) -> str:
-    return f"{change:+.1f}" if abs(change) >= 0.05 else "0.0"
 
 
 def cost_cells(group: ReportGroup) -> list[str]:

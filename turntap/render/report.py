@@ -10,7 +10,14 @@ from turntap.analysis import GroupBy
 from turntap.analysis.bootstrap import DRAWS, SEED
 from turntap.analysis.report.build import Report
 from turntap.analysis.report.group import Distribution, ReportGroup, TurnSetting, name_stacks
-from turntap.analysis.statistics import NOT_MEASURED, IntervalMethod, Rate, percent
+from turntap.analysis.statistics import (
+    NOT_MEASURED,
+    IntervalMethod,
+    Rate,
+    format_interval,
+    format_rate,
+    percent,
+)
 from turntap.analysis.study_table import StudyTables, arrange_report
 from turntap.classify.describe import OUTCOME_COLOURS
 from turntap.classify.verdict import Outcome
@@ -159,7 +166,7 @@ def _group_rows(
 def _interval_cell(rate: Rate | None) -> Text:
     if rate is None:
         return _NOT_MEASURED
-    mean, interval = percent(rate.episode_mean), metrics.format_interval(rate)
+    mean, interval = percent(rate.episode_mean), format_interval(rate)
     return Text.assemble((f"{mean:>4}", "bold"), (f" ({interval})", "dim"))
 
 
@@ -207,7 +214,7 @@ def _full_rate_cells(rate: Rate | None) -> list[str | Text]:
         return [_NOT_MEASURED, "", "", "", ""]
     return [
         Text(percent(rate.episode_mean), "bold"),
-        f"{metrics.format_interval(rate)}%" + (" (Wilson)" if rate.method is IntervalMethod.WILSON else ""),
+        f"{format_interval(rate)}%" + (" (Wilson)" if rate.method is IntervalMethod.WILSON else ""),
         percent(rate.pooled),
         f"{rate.successes:,} of {rate.turns:,}",
         percent(rate.worst_case),
@@ -272,7 +279,7 @@ def _markdown_rate_row(group: ReportGroup) -> list[str]:
 
 
 def _markdown_mean(rate: Rate | None) -> str:
-    mean = metrics.format_rate(rate, 1)
+    mean = format_rate(rate, 1)
     if rate and rate.method is IntervalMethod.WILSON:
         mean += " †"
     if rate and rate.worst_case != rate.episode_mean:

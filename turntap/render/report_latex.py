@@ -2,6 +2,7 @@
 
 from turntap.analysis.interval_choice import name_intervals
 from turntap.analysis.report.build import Report
+from turntap.analysis.statistics import format_rate
 from turntap.analysis.study_table import StudyTables, arrange_report
 from turntap.render import latex, metrics
 from turntap.render.study_table import study_latex
@@ -24,7 +25,7 @@ def report_latex(report: Report) -> str:
             [
                 group.name,
                 f"{group.episodes:,}",
-                *(metrics.format_rate(getattr(group, name)) for name in names),
+                *(format_rate(getattr(group, name)) for name in names),
             ]
             for group in others
         ]

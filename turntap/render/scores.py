@@ -12,10 +12,9 @@ from turntap.analysis.scoring import (
     RunScores,
     ScoreGroup,
 )
-from turntap.analysis.statistics import Rate, percent
+from turntap.analysis.statistics import Rate, format_rate, percent
 from turntap.classify.describe import SHORT_ID
 from turntap.render import markdown
-from turntap.render.metrics import format_rate
 from turntap.render.terminal import FAULT_STYLE, GridRow, print_grid, print_prose, print_warning, style_counts
 from turntap.text import one_line
 

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from turntap.analysis.statistics import Rate, percent
+from turntap.analysis.statistics import Rate, format_interval, format_rate, percent
 from turntap.analysis.sweep_curves import Curve, Judge, LimitCause, Median, SweepResult, SweepStep
 from turntap.render import markdown
-from turntap.render.metrics import format_interval, format_rate
 from turntap.render.terminal import GridRow, print_grid, print_prose, print_warnings
 from turntap.text import counted, format_counts, one_line
 

@@ -21,9 +21,10 @@ from turntap.store.database import read_value
 from turntap.store.exchanges import ExchangeReader
 from turntap.store.prompt_answers import read_answers
 from turntap.store.records import Record, read_records
+from turntap.store.replays import ReplayReader
 from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection, list_runs, prune_runs
 from turntap.store.spool import live_recorders
-from turntap.store.task_results import read_results
+from turntap.store.task_results import PlayTurns, find_play_turns, read_output, read_results
 from turntap.store.turns import decode_calls, decode_findings, find_labelled, read_turns, selection_sql
 from turntap.store.unclassified import count_unclassified, find_unclassified, unclassified_ids
 from turntap.text import json_text, one_line
@@ -90,10 +91,15 @@ class Store:
         self.path = path
         self.warn = warn
         self.browse = PageReader(db, path)
+        self.replays = ReplayReader(db)
         self._db = db
 
     def runs(self) -> list[Run]:
         return list_runs(self._db, {})
+
+    def run_kind(self, run: str) -> str | None:
+        kind: str | None = read_value(self._db, "SELECT kind FROM runs WHERE name = ?", (run,))
+        return kind
 
     def selected_runs(self, selections: Sequence[Selection]) -> list[Run]:
         named = {selection.run for selection in selections}
@@ -129,6 +135,13 @@ class Store:
     ) -> list[TaskResult]:
         """Return the results of the selected studies' finished plays, in the order in which those began."""
         return read_results(self._db, selections, with_output=with_output)
+
+    def play_output(self, run: str, play: str) -> str | None:
+        """Return what the harness printed in a play, or None if that has no result."""
+        return read_output(self._db, run, play)
+
+    def play_turns(self, run: str) -> dict[str, PlayTurns]:
+        return find_play_turns(self._db, run)
 
     def totals(self, run: str) -> RunTotals:
         query = f"""SELECT count(*) FILTER (WHERE episode = seq), count(*)

@@ -6,14 +6,15 @@ The exchange's request is the task, its reply is the harness's output, and its n
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from turntap.classify.plays import Play, PlayEnding, TaskResult, read_play_note
 from turntap.store.bodies import BodyReader
-from turntap.store.database import IN_JSON_ARRAY, Connection, DamagedRowError
+from turntap.store.database import IN_JSON_ARRAY, Connection, DamagedRowError, read_value
 from turntap.store.runs import STUDY_KIND, Selection
+from turntap.store.schema import PLAY_ID
 from turntap.text import json_text
 from turntap.wire.exchange import Exchange
 
@@ -23,6 +24,16 @@ _COLUMNS = ("upstream", "channel", "episode_label", "repeat", "started", "ended"
 _SELECT = f"""SELECT r.name, notes, request_body, iif(?, response_body, NULL), {", ".join(_COLUMNS)}
               FROM runs r CROSS JOIN exchanges e ON e.run = r.id
               WHERE r.name {IN_JSON_ARRAY} AND path = '{RESULT_PATH}' ORDER BY started, seq"""
+_SELECT_OUTPUT = f"""SELECT response_body FROM runs r CROSS JOIN exchanges opening ON opening.run = r.id
+                     WHERE r.name = ? AND path = '{RESULT_PATH}' AND {PLAY_ID} = ?"""
+_SELECT_EPISODES = f"""SELECT {PLAY_ID}, opening.id, (SELECT count(*) FROM links WHERE episode = l.seq) AS turns
+                       FROM runs r CROSS JOIN exchanges opening ON opening.run = r.id CROSS JOIN links l USING (seq)
+                       WHERE r.name = ? AND l.episode = l.seq ORDER BY turns DESC, l.seq"""
+
+
+class PlayTurns(NamedTuple):
+    episode: str  # the id of its longest one
+    turns: int  # in all of them
 
 
 def holds_result(exchange: Exchange) -> bool:
@@ -100,3 +111,17 @@ def read_results(db: Connection, selections: Sequence[Selection], *, with_output
             if result and any(each.includes(run, result.arm) for each in chosen):
                 results.append(result)
     return results
+
+
+def read_output(db: Connection, run: str, play: str) -> str | None:
+    body = read_value(db, _SELECT_OUTPUT, (run, play))
+    return None if body is None else BodyReader(db).get(body).decode(errors="replace")
+
+
+def find_play_turns(db: Connection, run: str) -> dict[str, PlayTurns]:
+    """Return the turns of each play that has any, by its id."""
+    found: dict[str, PlayTurns] = {}
+    for play, episode, turns in db.execute(_SELECT_EPISODES, (run,)):
+        earlier = found.get(play, PlayTurns(episode, 0))
+        found[play] = PlayTurns(earlier.episode, earlier.turns + turns)
+    return found

@@ -1,22 +1,21 @@
-"""The endpoint for a turn's Replays tab."""
+"""Relates a replayed turn to others: the turn that was first recorded, and the turn before it."""
 
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.store import Store
-from turntap.viewer.query import QueryParams
-from turntap.viewer.turn import verdict_json
-from turntap.wire.types import Json
-
-REPLAYS_PER_PAGE = 11
 
 
-def get_replays(store: Store, query: QueryParams) -> Json:
-    """Return a page of the turn's replays, and their source, which is None if its run was pruned."""
-    turn, start = store.turn(query.required("id")), query.number("start")
-    source_id = turn.source_turn or turn.id
-    replays, total = store.browse.replays(source_id, start, REPLAYS_PER_PAGE)
-    source = store.turn(source_id) if store.browse.has_exchange(source_id) else None
-    end = start + REPLAYS_PER_PAGE
-    return {
-        "source": source and verdict_json(source, store.deciding_exchange(source.id)),
-        "replays": [verdict_json(replay, store.deciding_exchange(replay.id)) for replay in replays],
-        "next": end if end < total else None,
-    }
+def original_id(store: Store, turn: ClassifiedTurn) -> str:
+    """Return the turn that this one replays, through any number of replays, or else its own id."""
+    return [turn.id, *store.replays.sources(turn.id)][-1]
+
+
+def previous_turn_id(store: Store, turn: ClassifiedTurn) -> str | None:
+    """Return the turn whose request came before this one's. Return None only for an episode's first request.
+
+    A replayed turn continues none, so its source's parent stands in, as this arm replayed it if it did.
+    """
+    chain = [turn.id, *store.replays.sources(turn.id)]
+    previous = store.parent_id(chain.pop())
+    for replay in reversed(chain):
+        previous = previous and (store.replays.sibling(replay, previous) or previous)
+    return previous or store.replays.earlier_in_episode(turn.id)

@@ -31,7 +31,7 @@ def compare_by_turn(a: TurnTable, b: TurnTable, pairing: Pairing) -> dict[str, C
     rates = {}
     for name in TURN_RATES:
         a_table, b_table = (_join_side_calls(each) if name == "healthy" else each for each in (a, b))
-        measure = _get_measure(name, a_table, b_table)
+        measure = get_measure(name, a_table, b_table)
         paired = pairing._replace(a=replace(pairing.a, table=a_table), b=replace(pairing.b, table=b_table))
         a_rates = episode_rates(a_table, measure, pairing.a.rows)
         b_rates = episode_rates(b_table, measure, pairing.b.rows)
@@ -66,16 +66,16 @@ def _list_rates(side: TurnTable | ItemSide, name: str) -> list[float]:
     if name in ITEM_RATES:
         return []
     table = _join_side_calls(side) if name == "healthy" else side
-    return episode_rates(table, _get_measure(name, table))
+    return episode_rates(table, get_measure(name, table))
 
 
 def _observe(side: ItemSide, name: str) -> Observations:
     if name in ITEM_RATES:
         return side.observe_results(name)
-    return side.observe_turns(_get_measure(name, side.table))
+    return side.observe_turns(get_measure(name, side.table))
 
 
-def _get_measure(name: str, *tables: TurnTable) -> Measure:
+def get_measure(name: str, *tables: TurnTable) -> Measure:
     """Return a rate's measure of these tables' kinds. `healthy` needs the tables, since a kind says too little."""
     if name != "healthy":
         return MEASURES[name]
