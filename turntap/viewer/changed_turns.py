@@ -42,7 +42,7 @@ def read_source_comparison(store: Store, run: str, source: str) -> SourceCompari
 
 
 def changed_turns(store: Store, run: str, wanted: str = "") -> ChangedTurns:
-    """`wanted` is the filter: blank, `fixed` or `broken`, and perhaps a rate other than healthy, as in `fixed:naive`."""
+    """`wanted` is the filter: blank, `fixed` or `broken`. It may name a rate, as in `fixed:naive`."""
     change, _, rate = wanted.partition(":")
     if change not in ("", *TurnChange) or rate not in ("", *TURN_RATES):
         raise InputError(f"`change` is {one_line(wanted, 40)} in this address. Give fixed or broken.")

@@ -88,8 +88,9 @@ def outcomes_chart(rows: Sequence[tuple[RowName, ReportGroup]]) -> Figure:
 
 
 def _contrasting_ink(background: str) -> str:
+    """Never INK, which a page's dark theme replaces while the bar keeps its colour."""
     red, green, blue = to_rgb(background)
-    return INK if 0.3 * red + 0.59 * green + 0.11 * blue > 0.55 else "white"
+    return "black" if 0.3 * red + 0.59 * green + 0.11 * blue > 0.55 else "white"
 
 
 def _explain_missing_rate(group: ReportGroup) -> str:
