@@ -18,14 +18,16 @@ from turntap.errors import InputError
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.store.task_results import PlayTurns
-from turntap.text import one_line, printable
+from turntap.text import one_line
 from turntap.viewer.paging import page_start
 from turntap.viewer.query import QueryParams
 from turntap.viewer.run_cache import RunCache
 from turntap.viewer.runs import require_run
+from turntap.viewer.shown_text import clip, message_text
 from turntap.wire.types import Json
 
 PLAYS_PER_PAGE = 100
+_MAX_OUTPUT = 300_000  # characters: more than a study stores
 _ABOUT_PLAYS = ("missing_plays", "uneven_tasks", "no_request", "unfinished_plays")  # the rates show the rest
 
 
@@ -73,8 +75,10 @@ def get_play(store: Store, query: QueryParams) -> Json:
     result = next((each for each in results if each.play == play), None)
     if result is None:
         raise InputError(f"This study has no finished play {one_line(play, 40)}. Choose one from its list.")
-    output = (store.play_output(run, play) or "").replace("\r\n", "\n").rstrip("\n")
-    return {"task": printable(result.task), "output": printable(output)}
+    return {
+        "task": clip(result.task),
+        "output": message_text(store.play_output(run, play) or "", _MAX_OUTPUT),
+    }
 
 
 def _read_study(store: Store, run: str) -> _ReadStudy:

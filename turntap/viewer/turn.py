@@ -12,6 +12,7 @@ from turntap.errors import InputError
 from turntap.http.headers import Headers, readable_target
 from turntap.store.store import Store, StoredAttempt
 from turntap.text import counted, json_text, one_line, printable
+from turntap.viewer.lineage import original_id
 from turntap.viewer.messages import messages_json, reply_json
 from turntap.viewer.messages import parse_any_reply as parse_any_reply
 from turntap.viewer.query import QueryParams
@@ -41,13 +42,12 @@ def get_verdict(store: Store, query: QueryParams) -> Json:
         for each in stored
     ]
     shown = None if exchange.id == deciding.id else next(a for a in stored if a.exchange.id == exchange.id)
-    _, replay_count = store.browse.replays(turn.source_turn or turn.id, 0, 0)
     return verdict_json(turn, deciding) | {
         "shown": shown and _judgement_json(shown, exchange),
         "attempts": attempts,
         "request": one_line(f"{deciding.method} {readable_target(deciding.path)}"),
         "left_out": deciding.notes.get("lost", ()),
-        "replays": replay_count,
+        "replays": len(store.replays.descendants(original_id(store, turn))),
     }
 
 

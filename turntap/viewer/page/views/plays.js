@@ -2,6 +2,7 @@
 
 import { getJson } from "../api.js";
 import { pager } from "../components/controls.js";
+import { foldedText } from "../components/text.js";
 import { definitionList, el } from "../dom.js";
 import { counted, formatDuration, formatNumber, joined } from "../format.js";
 import { region } from "../region.js";
@@ -50,7 +51,7 @@ export function playsView({ params, signal, setBreadcrumbs }) {
 
 function drawOutput({ task, output }) {
   return definitionList([
-    ["Task", el("pre", task)],
-    ["Output", output ? el("pre.play-output", { tabindex: 0 }, output) : el("span.muted", "The harness printed nothing.")],
+    ["Task", foldedText(task, "pre")],
+    ["Output", output ? el("div.play-output", foldedText(output, "pre")) : el("span.muted", "The harness printed nothing.")],
   ]);
 }
