@@ -6,7 +6,12 @@ from tests.support.replies import answering, asking, encoded, exchange, tool_cal
 
 MARKUP = "<img class=injected src=x onerror=alert(1)>"
 SYSTEM = "You are a careful coding agent.\n" + "Read a file before you change it.\n" * 300
-PATCH = "*** Begin Patch\n*** Update File: tax.py\n@@ def total(lines):\n-    return round(net)\n+    return net\n*** End Patch"
+PATCH = """*** Begin Patch
+*** Update File: tax.py
+@@ def total(lines):
+-    return round(net)
++    return net
+*** End Patch"""
 _PASSED = (f"tests/test_tax.py::test_{number} \x1b[32mPASSED\x1b[0m\n" for number in range(3000))
 LOG = f"{''.join(_PASSED)}\x1b[1;31m1 failed {MARKUP}\x1b[0m"
 _EDIT = {
