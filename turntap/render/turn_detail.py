@@ -17,6 +17,7 @@ from turntap.render.terminal import FAULT_STYLE, make_table, print_trimmed
 from turntap.store.store import StoredAttempt
 from turntap.text import counted, duration, json_text, one_line, printable
 from turntap.wire.exchange import Exchange
+from turntap.wire.message_labels import attachment_labels, written_role
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Message, Reply, Request, ToolCall
 
@@ -134,16 +135,22 @@ def _conversation_table(request: Request, full: bool) -> Table:
     hidden = range(0) if full else range(2, len(request.messages) - _MAX_MESSAGES + 2)
     for index, message in enumerate(request.messages):
         if index not in hidden:
-            rows.append((message.role, _format_message(message, limit)))
+            rows.append(
+                (
+                    written_role(request, index),
+                    _format_message(message, attachment_labels(request, index), limit),
+                )
+            )
         elif index == hidden.start:
             rows.append(("", f"… {counted(len(hidden), 'more message')}; --full shows all"))
     return _field_table(rows)
 
 
-def _format_message(message: Message, limit: int | None) -> str:
-    images = f"[{counted(len(message.images), 'image')}]" if message.images else ""
+def _format_message(message: Message, attachments: Sequence[str], limit: int | None) -> str:
+    images = [counted(len(message.images), "image")] if message.images else []
+    labels = [f"[{label}]" for label in (*images, *attachments)]
     calls = [_format_call(call, limit) for call in message.calls]
-    return "\n".join(filter(None, [_shorten(message.text.strip(), limit), images, *calls])) or "(empty)"
+    return "\n".join(filter(None, [_shorten(message.text.strip(), limit), *labels, *calls])) or "(empty)"
 
 
 def _reply_table(turn: ClassifiedTurn, reply: Reply, exchange: Exchange, full: bool) -> Table:

@@ -1,7 +1,7 @@
 """Describes messages, results and replies for the page. `components/messages.js` draws them."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,30 +9,15 @@ from typing import Any
 from turntap.text import one_line
 from turntap.viewer.calls import call_json, fields_json, has_lines, summarise_arguments
 from turntap.viewer.shown_text import MAX_TEXT, clip, message_text
-from turntap.wire.body_paths import value_at
 from turntap.wire.exchange import Exchange
 from turntap.wire.json_values import (
     UnreadableError,
-    as_object,
-    as_objects,
-    as_text,
     make_writable,
     parse_json,
 )
+from turntap.wire.message_labels import attachment_labels, written_role
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Json, Message, Reply, Request, ToolCall
-
-_ROLE_ALIASES = ("developer", "function")  # the parser reads these as system and tool
-_ATTACHMENT_KINDS = {  # by a part's `type`
-    **dict.fromkeys(("file", "input_file", "container_upload"), "file"),
-    **dict.fromkeys(("audio", "audio_url", "input_audio"), "audio"),
-    **dict.fromkeys(("video", "video_url", "input_video"), "video"),
-}
-_PARSED_PARTS = (
-    *("", "text", "input_text", "output_text", "reasoning_text", "refusal", "thinking", "tool_use"),
-    *("tool_result", "image", "image_url", "input_image", "computer_screenshot"),
-)
-_MAX_ATTACHMENTS = 50
 
 
 def messages_json(request: Request, positions: Iterable[int], limit: int = MAX_TEXT) -> list[Json]:
@@ -92,18 +77,13 @@ def _as_written(verdict_calls: Sequence[ToolCall], written: Sequence[ToolCall]) 
 
 def _message_json(request: Request, position: int, answered: ToolCall | None, limit: int) -> Json:
     message = request.messages[position]
-    entry = as_object(value_at(request.body, request.message_path(position)))
-    role = as_text(entry.get("role"))
-    parts = [
-        part for part in _parts(request, position, entry) if as_text(part.get("type")) not in _PARSED_PARTS
-    ]
     record = {
-        "role": role if role in _ROLE_ALIASES else message.role,
+        "role": written_role(request, position),
         "text": message_text(message.text, limit),
         "reasoning": message_text(message.reasoning, limit),
         "calls": [call_json(call, limit) for call in message.calls],
         "images": len(message.images),
-        "attachments": [_describe_attachment(part) for part in parts[:_MAX_ATTACHMENTS]],
+        "attachments": attachment_labels(request, position),
     }
     if message.role != "tool":
         return record
@@ -113,26 +93,6 @@ def _message_json(request: Request, position: int, answered: ToolCall | None, li
         "answers": answered and {"name": one_line(answered.name), "summary": summarise_arguments(answered)},
         "fields": _result_fields(message.text, limit),
     }
-
-
-def _parts(request: Request, position: int, entry: Json) -> Iterator[Json]:
-    """Yield a message's content parts. Of the messages that one entry holds, the last gets the entry's own."""
-    message, parts = request.messages[position], as_objects(entry.get("content") or entry.get("output"))
-    for part in parts if message.role == "tool" else ():
-        if part.get("type") == "tool_result" and as_text(part.get("tool_use_id")) == message.call_id:
-            yield from as_objects(part.get("content"))
-    is_last = position + 1 == len(request.messages)
-    if is_last or request.message_path(position + 1) != request.message_path(position):
-        yield from parts
-
-
-def _describe_attachment(part: Json) -> str:
-    """Return a label such as `document: report.pdf, application/pdf`."""
-    kind = as_text(part.get("type"))
-    fields = as_object(part.get("source")) | as_object(part.get(kind)) | part
-    names = ("title", "filename", "name", "tool_name", "file_id", "url", "file_url", "media_type", "format")
-    details = [text for name in names if (text := as_text(fields.get(name))) and not text.startswith("data:")]
-    return one_line(": ".join(filter(None, [_ATTACHMENT_KINDS.get(kind, kind), ", ".join(details)])), 120)
 
 
 def _result_fields(text: str, limit: int) -> list[Json] | None:

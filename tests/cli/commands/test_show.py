@@ -30,3 +30,11 @@ def test_conflicting_or_impossible_flags_are_refused(db, cli, flags):
     (turn,) = record(db, exchange(reply=answering("Hi")))
     result = cli("show", turn, *flags.split())
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+
+
+def test_a_developer_message_and_a_file_are_named(db, cli):
+    file = user([{"type": "file", "file": {"filename": "a.pdf"}}])
+    (turn,) = record(
+        db, exchange(asking({"role": "developer", "content": "Be brief."}, file), answering("Hi"))
+    )
+    assert "developer Be brief. user [file: a.pdf]" in " ".join(cli("show", turn).out.split())
