@@ -1,17 +1,18 @@
 """Writes a shrunk request as a bug report for a stack's maintainers: Markdown, JSON or a curl command."""
 
 import re
+from dataclasses import replace
 
 import orjson
 
 from turntap.classify.turn.classifier import ClassifiedExchange
+from turntap.export.curl import curl_command
 from turntap.render import markdown
 from turntap.replay.tasks.shrink.shrinker import ShrinkResult
 from turntap.store.credentials import could_be_word, find_passwords, find_secrets
 from turntap.store.echoes import redact_echoes
 from turntap.text import counted, printable
 from turntap.version import __version__
-from turntap.wire.curl import curl_command
 from turntap.wire.json_values import parse_json
 from turntap.wire.types import Json
 
@@ -23,7 +24,7 @@ def _request_body(shrunk: ShrinkResult) -> Json:
 
 
 def bug_curl(shrunk: ShrinkResult) -> str:
-    return curl_command(shrunk.url, _request_body(shrunk), needs_key=shrunk.needs_key)
+    return curl_command(shrunk.exchange, shrunk.upstream)
 
 
 def bug_record(shrunk: ShrinkResult) -> Json:
@@ -58,12 +59,16 @@ def bug_markdown(shrunk: ShrinkResult) -> str:
         reply = reply[:_MAX_REPLY_CHARACTERS] + "…"
     failure = f"{verdict.outcome} ({verdict.cause})" if verdict.cause else verdict.outcome
     status = f"status {exchange.status}" if exchange.status else "no reply"
+    keys = find_secrets(exchange.request_headers, "")
+    keys += [each for each in find_passwords(exchange.request_headers) if not could_be_word(each)]
+    # The command splits a long body into lines, and a key that is split would not be found.
+    keyless = replace(exchange, sent_body=redact_echoes(exchange.upstream_body, keys))
     blocks = [
         markdown.heading(1, f"{failure} on {server}"),
         markdown.paragraph(verdict.evidence, *(finding.evidence for finding in verdict.findings)),
         markdown.table(["setting", "value"], ([name, str(value)] for name, value in facts.items() if value)),
         markdown.heading(2, "To reproduce"),
-        _fenced_block("sh", bug_curl(shrunk)),
+        _fenced_block("sh", curl_command(keyless, shrunk.upstream)),
         markdown.heading(2, f"What came back ({status})"),
         _fenced_block("", printable(reply)),
         markdown.paragraph(
@@ -73,8 +78,6 @@ def bug_markdown(shrunk: ShrinkResult) -> str:
             f"{shrunk.stop_reason} A smaller one may fail too." if shrunk.stop_reason else "",
         ),
     ]
-    keys = find_secrets(exchange.request_headers, "")
-    keys += [each for each in find_passwords(exchange.request_headers) if not could_be_word(each)]
     redacted = redact_echoes(markdown.document(blocks).encode(), keys)
     return redacted.decode()
 

@@ -1,6 +1,6 @@
 """Shows a prompt beside its request, with what fills the context and what was lost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import groupby
 from typing import NamedTuple
@@ -8,16 +8,17 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
+from turntap.analysis.prompt_outline import PromptRow, outline_prompt, prompt_warnings
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import first_cause
-from turntap.classify.prompt.fill import Section, Stretch
+from turntap.classify.prompt.fill import Section
 from turntap.classify.prompt.rendered import LostKind, LostPart
 from turntap.classify.prompt.review import PromptReview
 from turntap.classify.prompt_answer import PromptAnswer
 from turntap.render.terminal import GridRow, add_label, print_grid, print_lines, print_prose, print_warning
 from turntap.stacks.registry import STACKS
 from turntap.text import counted, one_line, printable
-from turntap.wire.types import Json, format_path
+from turntap.wire.types import Json
 
 _LABEL_WIDTH = 28
 _FIRST_LINES, _LAST_LINES = 4, 2  # of a long part
@@ -60,7 +61,7 @@ def prompt_record(
             }
             for share in shares
         ],
-        "warnings": list(_warnings(turn, review, answer)),
+        "warnings": list(prompt_warnings(turn, review, answer)),
         "stored": is_stored,
         "asked": answer.asked,
         "applies": answer.mismatch is None,
@@ -80,7 +81,7 @@ def print_prompt(
         _print_fill(console, review)
         console.print()
     _print_lost(console, review, full=full)
-    for warning in _warnings(turn, review, answer):
+    for warning in prompt_warnings(turn, review, answer):
         print_warning(console, warning)
     if not answer.mismatch and (fault := first_cause(turn)):
         console.print()
@@ -90,29 +91,8 @@ def print_prompt(
         )
 
 
-def _warnings(turn: ClassifiedTurn, review: PromptReview, answer: PromptAnswer) -> Iterator[str]:
-    rendered, recorded_size = review.rendered, turn.stack.context_size
-    size = rendered.context_size
-    if answer.withheld:
-        yield "A redacted export left the prompt's text out, and kept the list of what was lost."
-    if answer.mismatch:
-        yield f"{answer.mismatch} So this prompt does not change the turn's verdict."
-    elif answer.doubt and answer.doubt != rendered.inexact:
-        yield f"{answer.doubt} So this prompt can confirm a guess, and changes the verdict in no other way."
-    if rendered.inexact:
-        yield rendered.inexact
-    if size and recorded_size and size != recorded_size:
-        yield f"The context had {recorded_size:,} tokens when this turn was recorded, and here it has {size:,}."
-    if size and rendered.tokens and rendered.tokens > size and not review.cut.happened:
-        yield f"This prompt does not fit the context: it has {rendered.tokens - size:,} tokens too many."
-    if review.cut.happened is None:
-        yield f"It is not known whether the server cut this prompt after rendering it. {review.cut.evidence}"
-    if any(message.images for message in review.request.messages):
-        yield "The request has images. Whether they reach the model is not checked."
-
-
 def _print_beside_request(console: Console, review: PromptReview, *, full: bool) -> None:
-    rows = _add_lost_rows(list(_prompt_rows(review.rendered.text, review.stretches)), review)
+    rows = [_Row(row.where, row.label, _row_text(row)) for row in outline_prompt(review)]
     hidden = 0 if full else len(rows) - _FIRST_ROWS - _LAST_ROWS
     if hidden > 1:
         rows[_FIRST_ROWS:-_LAST_ROWS] = [_Row("", "", _ellipsis(counted(hidden, "more part")))]
@@ -145,42 +125,10 @@ def _fold(console: Console, text: Text, width: int, *, full: bool) -> list[Text]
     return [*first, _ellipsis(f"{len(text):,} characters in all"), *last]
 
 
-def _prompt_rows(prompt: str, stretches: Sequence[Stretch]) -> Iterator[_Row]:
-    """Split the prompt into a row for each message and tool. The template's own text is dim."""
-    groups = [list(group) for _, group in groupby(stretches, lambda each: each.where)]
-    starts, end = [], 0
-    # A row begins with the line of its first words, unless the last row ends on that line.
-    for group in groups:
-        starts.append(prompt.rfind("\n", end, group[0].start) + 1 or end)
-        end = group[-1].end
-    if not starts or starts[0]:
-        yield _Row("", "", Text(printable(prompt[: starts[0] if starts else None].removesuffix("\n")), "dim"))
-    for group, start, end in zip(groups, starts, [*starts[1:], len(prompt)], strict=False):
-        text = Text()
-        for each in group:
-            text.append(printable(prompt[start : each.start]), "dim")
-            text.append(printable(prompt[each.start : each.end]))
-            start = each.end
-        text.append(printable(prompt[start:end].removesuffix("\n")), "dim")
-        yield _Row(group[0].where, group[0].label, text)
-
-
-def _add_lost_rows(rows: list[_Row], review: PromptReview) -> list[_Row]:
-    """Put each message that has no row, and is lost, before the row of the next message."""
-    request, shown = review.request, {row.where for row in rows}
-    lost = {part.where.partition(".")[0] for part in review.lost if not part.harmless}
-    before: dict[str, list[_Row]] = {}
-    waiting: list[_Row] = []
-    for position, message in enumerate(request.messages):
-        where = format_path(request.message_path(position))
-        if where in shown:
-            if waiting and message.role != "system":
-                before.setdefault(where, []).extend(waiting)
-                waiting = []
-        elif where in lost:
-            sent = message.text or ", ".join(call.name for call in message.calls)
-            waiting.append(_Row(where, message.role, Text(f"LOST: {one_line(sent, 70)}", "red")))
-    return [*(each for row in rows for each in (*before.pop(row.where, ()), row)), *waiting]
+def _row_text(row: PromptRow) -> Text:
+    if row.is_lost:
+        return Text(f"LOST: {one_line(row.spans[0].text, 70)}", "red")
+    return Text.assemble(*((printable(span.text), "dim" if span.is_template else "") for span in row.spans))
 
 
 def _print_fill(console: Console, review: PromptReview) -> None:

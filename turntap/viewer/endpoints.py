@@ -12,7 +12,7 @@ from turntap.analysis.interval_choice import chosen_interval, using_interval
 from turntap.index.open_store import open_store
 from turntap.stacks.config import Config
 from turntap.store.store import Store, read_store
-from turntap.viewer import changes, curl, replays, runs, search, turn
+from turntap.viewer import cache, changes, curl, prompt, repair, replays, runs, search, turn
 from turntap.viewer.query import QueryParams
 from turntap.viewer.runs import SummaryCache
 from turntap.wire.types import Json
@@ -28,6 +28,9 @@ _QUICK_ENDPOINTS: dict[str, Endpoint] = {
     "conversation": turn.get_conversation,
     "tools": turn.get_tools,
     "changes": changes.get_changes,
+    "prompt": prompt.get_prompt,
+    "cache": cache.get_cache,
+    "repair": repair.get_repair,
     "raw": turn.get_raw,
     "body": turn.get_body,
     "replays": replays.get_replays,

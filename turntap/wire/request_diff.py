@@ -1,5 +1,6 @@
 """Compare requests: whether two are the same, how alike they are, and where they first differ."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -37,6 +38,12 @@ def request_features(request: Request) -> frozenset[int]:
         for name, value in comparable_body(request).items()
         for item in (value if isinstance(value, list) else [value])
     )
+
+
+def count_shared(before: Sequence[object], now: Sequence[object]) -> int:
+    """Count the items that both begin with."""
+    pairs = enumerate(zip(before, now, strict=False))
+    return next((at for at, (old, new) in pairs if old != new), min(len(before), len(now)))
 
 
 def first_difference(left: Any, right: Any, path: str = "") -> RequestDifference | None:

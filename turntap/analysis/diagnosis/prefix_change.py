@@ -11,7 +11,7 @@ import orjson
 from turntap.classify.episode.prompt_cache import ATTRIBUTION_HEADER, leading_tools
 from turntap.classify.token_estimate import encode_tool
 from turntap.text import json_text, one_line
-from turntap.wire.request_diff import first_difference
+from turntap.wire.request_diff import count_shared, first_difference
 from turntap.wire.types import JsonPath, Request, Tool, format_path
 
 _BEFORE_CHANGE, _AFTER_CHANGE = 28, 32  # characters that are quoted
@@ -23,6 +23,7 @@ class PrefixChange(NamedTuple):
 
     where: str
     evidence: str
+    texts: tuple[str, str]  # the part that changed, before and now
     only_key_order: bool = False
     in_attribution: bool = False  # Claude Code's billing header
 
@@ -34,31 +35,36 @@ def find_prefix_change(before: Request, now: Request, *, skip_attribution: bool)
 
 def _compare_tools(before: Request, now: Request) -> PrefixChange | None:
     old, new = leading_tools(before), leading_tools(now)
-    shared = _count_shared(list(map(encode_tool, old)), list(map(encode_tool, new)))
+    shared = count_shared(list(map(encode_tool, old)), list(map(encode_tool, new)))
     old, new = old[shared:], new[shared:]
     if not old and not new:
         return None
     if not (old and new and old[0].name == new[0].name):
         where = format_path(new[0].path if new else old[0].path[:-1])
-        return PrefixChange(where, f"From {where} on, the tools were {_names(old)}, and then {_names(new)}.")
+        evidence = f"From {where} on, the tools were {_names(old)}, and then {_names(new)}."
+        return PrefixChange(where, evidence, (_name_lines(old), _name_lines(new)))
     left, right = _value_at(before, old[0].path), _value_at(now, new[0].path)
     if old[0] == new[0]:
-        quoted = _quote(orjson.dumps(old[0].parameters).decode(), orjson.dumps(new[0].parameters).decode())
-        evidence = f"The keys in the schema of {one_line(new[0].name, 60)} change order: it {quoted}."
-        return PrefixChange(new[0].place, evidence, only_key_order=True)
+        texts = orjson.dumps(old[0].parameters).decode(), orjson.dumps(new[0].parameters).decode()
+        evidence = f"The keys in the schema of {one_line(new[0].name, 60)} change order: it {_quote(*texts)}."
+        return PrefixChange(new[0].place, evidence, texts, only_key_order=True)
     left, right = ({key: each[key] for key in each if key != "cache_control"} for each in (left, right))
     found = first_difference(left, right, new[0].place)
     where = found.path if found else new[0].place
     if found and type(found.left) is type(found.right) is str:
-        quoted = _quote(found.left, found.right)
+        texts = found.left, found.right
     else:
-        quoted = _quote(encode_tool(old[0]).decode(), encode_tool(new[0]).decode())
-    return PrefixChange(where, f"The definition of {one_line(new[0].name, 60)} {quoted}.")
+        texts = encode_tool(old[0]).decode(), encode_tool(new[0]).decode()
+    return PrefixChange(where, f"The definition of {one_line(new[0].name, 60)} {_quote(*texts)}.", texts)
 
 
 def _names(tools: Sequence[Tool]) -> str:
     names = [one_line(tool.name, 60) for tool in tools[:_MAX_NAMES]]
     return f"[{', '.join(names)}{', …' if len(tools) > _MAX_NAMES else ''}]"
+
+
+def _name_lines(tools: Sequence[Tool]) -> str:
+    return "\n".join(tool.name for tool in tools)
 
 
 def _compare_messages(before: Request, now: Request, skip_attribution: bool) -> PrefixChange | None:
@@ -75,7 +81,7 @@ def _compare_messages(before: Request, now: Request, skip_attribution: bool) -> 
             where = found.path
         header = ATTRIBUTION_HEADER.match(right)
         in_header = header is not None and not left.startswith(header[0])
-        return PrefixChange(where, f"{where} {_quote(left, right)}.", in_attribution=in_header)
+        return PrefixChange(where, f"{where} {_quote(left, right)}.", (left, right), in_attribution=in_header)
     return None
 
 
@@ -90,15 +96,9 @@ def _value_at(request: Request, path: JsonPath) -> Any:
     return {}
 
 
-def _count_shared(before: Sequence[object], now: Sequence[object]) -> int:
-    """Count the items that both begin with."""
-    pairs = enumerate(zip(before, now, strict=False))
-    return next((at for at, (old, new) in pairs if old != new), min(len(before), len(now)))
-
-
 def _quote(before: str, now: str) -> str:
     """Quote both texts around their first difference."""
-    at = _count_shared(before, now)
+    at = count_shared(before, now)
     start, end = max(at - _BEFORE_CHANGE, 0), at + _AFTER_CHANGE
     old, new = (
         json_text(f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}")

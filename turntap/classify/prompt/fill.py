@@ -1,5 +1,6 @@
 """Splits a prompt into what fills the context: the system prompt, each tool, the history and the results."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
@@ -7,8 +8,14 @@ from typing import NamedTuple
 from turntap.classify.prompt.history_layout import Piece
 from turntap.classify.prompt.layout import PromptLayout
 from turntap.classify.prompt.words import PromptWords, Span
-from turntap.classify.token_estimate import estimate_prompt, estimate_text
-from turntap.wire.types import format_path
+from turntap.classify.token_estimate import (
+    estimate_messages,
+    estimate_prompt,
+    estimate_text,
+    estimate_tool_list,
+    estimate_tools,
+)
+from turntap.wire.types import Message, Request, format_path
 
 
 class Section(StrEnum):
@@ -93,7 +100,25 @@ def measure_shares(
         markup = "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
         estimated = sum(sums.values()) + estimate_prompt(markup)
         scale, total = (total / estimated if total and estimated else 1.0), total or round(estimated)
-    order = list(Section)
-    shares = [Share(section, tool, int(tokens * scale)) for (section, tool), tokens in sums.items()]
-    shares.sort(key=lambda share: (order.index(share.section), -share.tokens))
+    shares = _in_order(
+        [Share(section, tool, int(tokens * scale)) for (section, tool), tokens in sums.items()]
+    )
     return [*shares, Share(Section.TEMPLATE, None, max(0, total - sum(share.tokens for share in shares)))]
+
+
+def estimate_shares(request: Request) -> list[Share]:
+    """Estimate the shares from a request alone, as a usual template would render all of it."""
+    messages = defaultdict[Section, list[Message]](list)
+    for message in request.messages:
+        messages[_SECTIONS.get(message.role, Section.HISTORY)].append(message)
+    tools = [tool for tool in request.tools if not tool.deferred]
+    shares = [Share(section, None, estimate_messages(group)) for section, group in messages.items()]
+    shares += (Share(Section.TOOL, tool.name, estimate_tools([tool])) for tool in tools)
+    if tools:  # the words in which a template introduces them
+        shares.append(Share(Section.TEMPLATE, None, estimate_tool_list(tools) - estimate_tools(tools)))
+    return _in_order(shares)
+
+
+def _in_order(shares: list[Share]) -> list[Share]:
+    order = list(Section)
+    return sorted(shares, key=lambda share: (order.index(share.section), -share.tokens))

@@ -13,11 +13,11 @@ from turntap.classify.live_repairs import REPLY_REPAIRS
 from turntap.classify.turn.classifier import ClassifiedExchange, classify_exchange
 from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Outcome
 from turntap.errors import InputError, UnfinishedError
-from turntap.http.headers import escape_target
 from turntap.replay.plan import Arm
 from turntap.replay.sender import DeadTargetError, Sender
 from turntap.replay.tasks.shrink.reducer import Reducer
 from turntap.stacks.registry import STACK_RULES
+from turntap.stacks.upstream import Upstream
 from turntap.store.store import Store
 from turntap.text import one_line
 from turntap.wire.apis import read_request
@@ -36,8 +36,7 @@ class ShrinkResult:
     original: ClassifiedExchange
     smallest: ClassifiedExchange
     exchange: Exchange  # of the smallest
-    url: str
-    needs_key: bool
+    upstream: Upstream
     requests: int
     reproduced: int  # how many of the `checked` sendings of the smallest failed
     checked: int
@@ -133,9 +132,7 @@ class Shrinker:
         except DeadTargetError as error:
             stopped = str(error)
         exchange, smallest = self._last_failure
-        needs_key = upstream.api_key_env is not None or upstream.basic_auth is not None
-        url, sent = upstream.url + escape_target(exchange.upstream_path), self._sent
-        return ShrinkResult(original, smallest, exchange, url, needs_key, sent, reproduced, checked, stopped)
+        return ShrinkResult(original, smallest, exchange, upstream, self._sent, reproduced, checked, stopped)
 
     async def _fails(self, body: Json) -> bool:
         for _ in range(self.trials):

@@ -82,8 +82,11 @@ const rowStarts = (text) => Array.from(text.matchAll(new RegExp(`[^\\n]{1,${LINE
 
 /** Draws a text. One of more than about `lines` lines shows its start and its end, and a button for the rest. */
 export function foldedText(text, selector = "div.text", lines = SHOWN_LINES) {
-  if (!text) return null;
-  const pieces = styledPieces(text);
+  return text ? foldedPieces(styledPieces(text), selector, lines) : null;
+}
+
+/** As `foldedText`, for a text that is in pieces already. */
+export function foldedPieces(pieces, selector, lines = SHOWN_LINES) {
   const plain = pieces.map(([part]) => part).join("");
   const rows = rowStarts(plain);
   if (rows.length <= lines + 3) return el(selector, drawPieces(pieces, 0, plain.length));
