@@ -118,3 +118,17 @@ def test_a_wrong_output_gets_one_line(cli, refused, flags, message):
     result = cli("report", *flags.split())
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
     assert message in result.err
+
+
+def test_the_theme_changes_a_charts_colours_and_not_a_name_that_looks_like_one(cli, db):
+    spool(db, [recorded(model="fill: #1c2128")])
+    html = cli("report", "--format", "html").out
+    chart = html[html.index("<svg") : html.index("</svg>")]
+    assert ("fill: var(--ink)" in chart, "/fill: #1c2128" in chart, chart.count("#1c2128")) == (True, True, 1)
+
+
+def test_the_main_rates_say_what_they_leave_out(cli, db):
+    spool(db, [recorded("rejection", model=f"m{number}") for number in range(7)])
+    header = Page(cli("report", "--format", "html").out.partition("</header>")[0]).text
+    assert header.count("0% healthy") == 6
+    assert "The tables have 1 more group. See the 1 warning under Rates." in header
