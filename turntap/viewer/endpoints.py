@@ -12,7 +12,7 @@ from turntap.analysis.interval_choice import chosen_interval, using_interval
 from turntap.index.open_store import open_store
 from turntap.stacks.config import Config
 from turntap.store.store import Store, read_store
-from turntap.viewer import cache, changes, curl, prompt, repair, replays, runs, search, turn
+from turntap.viewer import cache, changes, curl, panels, prompt, repair, replays, runs, search, study, turn
 from turntap.viewer.query import QueryParams
 from turntap.viewer.runs import SummaryCache
 from turntap.wire.types import Json
@@ -35,7 +35,13 @@ _QUICK_ENDPOINTS: dict[str, Endpoint] = {
     "body": turn.get_body,
     "replays": replays.get_replays,
 }
-ENDPOINT_NAMES = frozenset({*_QUICK_ENDPOINTS, "curl", "summary", "version"})
+# These may take a pass over the whole run, so they share the summary's threads.
+_SLOW_ENDPOINTS: dict[str, Endpoint] = {
+    "panels": panels.get_panels,
+    "plays": study.list_plays,
+    "play": study.get_play,
+}
+ENDPOINT_NAMES = frozenset({*_QUICK_ENDPOINTS, *_SLOW_ENDPOINTS, "curl", "summary", "version"})
 
 
 class Endpoints:
@@ -43,7 +49,8 @@ class Endpoints:
 
     def __init__(self, path: Path, config: Config, warn: Callable[[str], None]) -> None:
         self._path, self._warn = path, warn
-        self._readers: dict[str, Endpoint] = {**_QUICK_ENDPOINTS, "curl": partial(curl.get_curl, config)}
+        self._readers: dict[str, Endpoint] = _QUICK_ENDPOINTS | _SLOW_ENDPOINTS
+        self._readers["curl"] = partial(curl.get_curl, config)
         self._readers["summary"] = SummaryCache().get
         self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
         self._writer = ThreadPoolExecutor(1)  # a connection belongs to the thread that made it
@@ -65,7 +72,7 @@ class Endpoints:
         loop = asyncio.get_running_loop()
         if name == "version":
             return await loop.run_in_executor(self._writer, self._get_version)
-        pool = self._summary_pool if name == "summary" else self._quick_pool
+        pool = self._summary_pool if name in ("summary", *_SLOW_ENDPOINTS) else self._quick_pool
         return await loop.run_in_executor(pool, self._read, self._readers[name], query)
 
     def _read(self, endpoint: Endpoint, query: QueryParams) -> Json | bytes:

@@ -5,12 +5,13 @@ import { isFiltered } from "./components/filters.js";
 import { el, setChildren } from "./dom.js";
 import { dropHeldKeys, handleKey, holdKeys, holdKeysOnLink, releaseKeys } from "./keyboard.js";
 import { currentRoute, href } from "./routes.js";
+import { playsView } from "./views/plays.js";
 import { runView } from "./views/run.js";
 import { runsView } from "./views/runs.js";
 import { tokenView } from "./views/token.js";
 import { turnView } from "./views/turn.js";
 
-const VIEWS = new Map([["run", runView], ["turn", turnView]]);
+const VIEWS = new Map([["run", runView], ["plays", playsView], ["turn", turnView]]);
 const POLL_MS = 1000;
 const main = document.querySelector("main");
 const root = document.documentElement;
