@@ -5,13 +5,13 @@ import pytest
 from tests.support.studies import calls, play, store_study
 from turntap.index.open_store import open_store
 from turntap.viewer.query import QueryParams
-from turntap.viewer.runs import SummaryCache
+from turntap.viewer.summary import get_summary
 
 
 def test_a_summary_says_that_tasks_failed_where_no_turn_did(db, warnings):
     store_study(db, play("sum", 1, calls(), status=1), play("sum", 2, calls()))
     with open_store(db, warnings.append) as store:
-        summary = SummaryCache().get(store, QueryParams("run=paper"))
+        summary = get_summary(store, QueryParams("run=paper"))
     assert summary["diagnoses"] == []
     assert summary["failed_tasks"]["headline"] == "The task failed in 1 of 2 plays"
 

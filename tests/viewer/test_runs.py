@@ -5,17 +5,21 @@ from collections import Counter
 
 import pytest
 
+from tests.support import sockets
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, chunk, encoded, exchange, sse, user
+from tests.support.servers import ScriptedUpstream, serving
 from tests.support.studies import calls, play, refusal, store_study
 from tests.support.turns import recorded
 from tests.viewer.client import get_json
 from tests.viewer.long_episode import long_episode
 from turntap.classify.verdict import Outcome
 from turntap.index.open_store import open_store
+from turntap.store.store import Store
 from turntap.viewer import search
 from turntap.viewer.query import QueryParams
-from turntap.viewer.runs import EPISODES_PER_PAGE, STRIP_LENGTH, SummaryCache
+from turntap.viewer.runs import EPISODES_PER_PAGE, STRIP_LENGTH
+from turntap.viewer.summary import get_summary
 
 
 @pytest.mark.server
@@ -57,15 +61,13 @@ def test_the_summary_agrees_with_the_commands(db, start_ui, cli):
 
 
 def test_a_summary_is_cached_until_its_own_run_changes(db):
-    summaries = SummaryCache()
-
     def after_recording(run):
         record(db, recorded(), run=run)
         with open_store(db, print) as store:
-            return summaries.get(store, QueryParams("run=a")), store.browse.version()
+            return get_summary(store, QueryParams("run=a")), store.browse.version()
 
     (first, version), (second, next_version), (third, _) = map(after_recording, "aba")
-    assert second is first
+    assert second["groups"] is first["groups"]
     assert next_version != version
     assert (first["turns"], third["turns"]) == (1, 2)
 
@@ -84,6 +86,64 @@ def test_each_filter_finds_as_many_as_its_menu_says(long_run):
     both = search_all_pages(long_run, run="agent", tool="read_file", outcome="text_call")
     assert Counter(turn["outcome"] for turn in both) == {"text_call": 3}
     assert not search_all_pages(long_run, run="agent", model="another")
+
+
+@pytest.mark.server
+@pytest.mark.parametrize(
+    "chosen",
+    [{"tool": "run_tests"}, {"outcome": "text_call", "episode": "invoices"}, {"episode": "another"}],
+)
+def test_a_count_is_what_its_value_finds_beside_the_other_filters(long_run, chosen):
+    everything = get_json(long_run, "summary", run="agent")["counts"]
+    counts = get_json(long_run, "summary", run="agent", **chosen)["counts"]
+    assert counts != everything
+    for name, values in everything.items():
+        for value, _ in values:
+            found = search_all_pages(long_run, run="agent", **chosen | {name: value})
+            assert dict(counts[name]).get(value, 0) == len(found), (name, value)
+
+
+def test_a_repeated_search_reads_only_the_new_exchanges(db, store, monkeypatch):
+    read, read_exchange = [], Store.exchange
+    monkeypatch.setattr(Store, "exchange", lambda self, each: read.append(each) or read_exchange(self, each))
+    ids = []
+    for text in ("Bern", "Basel", "Bern again"):
+        ids += record(db, exchange(asking(user(text)), answering("No.")))
+        store.catch_up()
+        found = search.find_turns(store, QueryParams("run=source&q=bern"))
+    assert read == ids
+    assert [turn["id"] for turn in found["turns"]] == [ids[2], ids[0]]
+
+
+def test_an_interval_is_written_as_the_report_writes_it(db, store, cli):
+    record(db, *(recorded(episode=f"e{n}") for n in range(900)))
+    store.catch_up()
+    [group] = get_summary(store, QueryParams("run=source"))["groups"]
+    assert group["healthy"]["low"] > 0.995
+    assert group["healthy"]["interval"] == "99–100"
+    assert "(99–100)" in cli("report", "source").out
+
+
+@pytest.mark.server
+def test_only_a_turn_is_in_flight_and_only_while_its_recorder_lives(db, start_ui):
+    def in_flight():
+        get_json(ui, "version")
+        return [each["last_message"] for each in get_json(ui, "activity", run="live")["in_flight"]]
+
+    with (
+        ScriptedUpstream(lambda _, peer: peer.wait_closed()) as upstream,
+        serving(upstream.url, db, "--run", "live") as proxy,
+        sockets.connect(proxy.port) as listing,
+        sockets.connect(proxy.port) as chat,
+    ):
+        listing.send(sockets.request(None, "/v1/models", method="GET"))
+        chat.send(sockets.request())
+        sockets.wait_for(lambda: len(upstream.requests) == 2)
+        ui = start_ui()
+        assert in_flight() == ["Hello"]
+        proxy.kill()
+        assert in_flight() == []
+    assert get_json(ui, "summary", run="live")["counts"]["outcome"] == [["cancelled", 1]]
 
 
 @pytest.mark.server
@@ -115,7 +175,7 @@ def test_a_search_stops_at_each_limit_and_goes_on_from_there(db, monkeypatch, li
 def test_a_studys_summary_has_task_success_and_keeps_unfinished_plays_out_of_its_rates(db, store):
     store_study(db, play("a", 1, refusal(), ending=None), play("a", 1, calls()), play("b", 1, calls(), 1))
     store.catch_up()
-    summary = SummaryCache().get(store, QueryParams("run=paper"))
+    summary = get_summary(store, QueryParams("run=paper"))
     [group] = summary["groups"]
     assert (group["task_success"]["mean"], group["healthy"]["mean"]) == ("50%", "100%")
     assert (group["endings"], summary["turns"]) == ([["answered", 2]], 3)

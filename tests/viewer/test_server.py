@@ -43,8 +43,8 @@ def test_every_endpoint_needs_the_token(db, start_ui):
     assert "sesame" not in ui.output
 
 
-def test_it_does_not_start_without_a_database(cli):
-    result = cli("ui", "--port", 0)
+def test_it_does_not_wait_for_a_database_whose_folder_is_missing(cli):
+    result = cli("ui", "--port", 0, "--db", "absent/turntap.db")
     assert (result.status, result.err.count("\n")) == (2, 1)
     assert "There is no database" in result.err
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from turntap.classify.classified_turn import ClassifiedTurn
-from turntap.store.database import IN_JSON_ARRAY, Connection
+from turntap.store.database import IN_JSON_ARRAY, Connection, get_state
+from turntap.store.in_flight import TurnInFlight, read_in_flight
 from turntap.store.runs import IN_RUN
 from turntap.store.schema import EPISODE_LABEL
 from turntap.store.spool import live_recorders
@@ -29,6 +31,7 @@ AND :outcome IN ('', coalesce(t.outcome, v.outcome))
 AND (:finding = '' OR instr(coalesce(t.findings, v.findings), '"code":' || json_quote(:finding)))
 AND (:tool = '' OR EXISTS (SELECT 1 FROM json_each(v.calls) WHERE json_extract(value, '$.name') = :tool))
 AND (:episode = '' OR EXISTS (SELECT 1 FROM exchanges root WHERE seq = l.episode AND :episode = {EPISODE_LABEL}))
+AND (:only IS NULL OR e.seq IN (SELECT value FROM json_each(:only)))
 ORDER BY e.seq DESC LIMIT {_BATCH_SIZE}
 """
 
@@ -65,7 +68,19 @@ class PageReader:
         """Return a text that changes whenever anything in the database may read differently."""
         query = f"""SELECT (SELECT max(seq) FROM exchanges), count(*), total(lost), {_REVISIONS}, ({_COUNT_WAITING})
                     FROM runs"""
-        return repr((self._db.execute(query).fetchone(), live_recorders(self._path)))
+        in_flight = hash(tuple(turn.id for turn in self.in_flight()))
+        return repr((self._db.execute(query).fetchone(), live_recorders(self._path), in_flight))
+
+    def in_flight(self) -> list[TurnInFlight]:
+        return read_in_flight(self._db, self._path)
+
+    def count_prunes(self) -> int:
+        return get_state(self._db, "prunes") or 0
+
+    def arm_settings(self, run: str) -> list[tuple[str, str, str]]:
+        """Return each `(arm, model, channel)` that the run's turns have."""
+        query = f"SELECT DISTINCT arm, model, channel FROM settings WHERE {IN_RUN}"
+        return self._db.execute(query, {"run": run}).fetchall()
 
     def run_version(self, run: str) -> str | None:
         """Return a version that other runs' exchanges do not change, or None if there is no such run."""
@@ -77,11 +92,21 @@ class PageReader:
         connection, *counts = row
         return repr((counts, (connection or "").startswith(live_recorders(self._path))))
 
-    def search_turns(self, run: str, search: TurnSearch, before: int) -> Iterator[tuple[int, ClassifiedTurn]]:
+    def search_turns(
+        self, run: str, search: TurnSearch, before: int, only: Sequence[int] | None = None
+    ) -> Iterator[tuple[int, ClassifiedTurn]]:
         """Yield the matching turns before this `seq`, each with its own, newest first."""
-        parameters = asdict(search) | {"run": run}
-        while seqs := [seq for (seq,) in self._db.execute(_SEARCH, parameters | {"before": before})]:
+        found = self.search_seqs(run, search, before, only)
+        while seqs := list(islice(found, _BATCH_SIZE)):
             yield from read_turns(self._db, seqs).items()
+
+    def search_seqs(
+        self, run: str, search: TurnSearch, before: int, only: Sequence[int] | None = None
+    ) -> Iterator[int]:
+        """Yield the `seq` of each matching turn, newest first. If `only` is given, no other turn matches."""
+        parameters = asdict(search) | {"run": run, "only": None if only is None else json_text(only)}
+        while seqs := [seq for (seq,) in self._db.execute(_SEARCH, parameters | {"before": before})]:
+            yield from seqs
             before = seqs[-1]
 
     def episodes(self, run: str, before: int, limit: int, length: int) -> list[EpisodeSlice]:
@@ -99,12 +124,6 @@ class PageReader:
         seqs = self._turn_seqs([root])[root]
         start = min(seqs.index(seq) - length // 2, len(seqs) - length)
         return self._slice(root, seqs, start, length)
-
-    def replays(self, turn_id: str, start: int, limit: int) -> tuple[list[ClassifiedTurn], int]:
-        """Return a page of the turns that replay this one, and the number of them all."""
-        query = "SELECT seq FROM exchanges JOIN links USING (seq) WHERE source_turn = ? ORDER BY seq"
-        seqs = [seq for (seq,) in self._db.execute(query, (turn_id,))]
-        return list(read_turns(self._db, seqs[start : start + limit]).values()), len(seqs)
 
     def has_exchange(self, exchange_id: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM exchanges WHERE id = ?", (exchange_id,)).fetchall())

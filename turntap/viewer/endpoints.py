@@ -9,18 +9,32 @@ from pathlib import Path
 from typing import Self
 
 from turntap.analysis.interval_choice import chosen_interval, using_interval
+from turntap.index.indexer import IndexedStore
 from turntap.index.open_store import open_store
 from turntap.stacks.config import Config
 from turntap.store.store import Store, read_store
-from turntap.viewer import cache, changes, curl, panels, prompt, repair, replays, runs, search, study, turn
+from turntap.viewer import (
+    cache,
+    changes,
+    curl,
+    panels,
+    prompt,
+    repair,
+    replays,
+    runs,
+    search,
+    study,
+    summary,
+    turn,
+)
 from turntap.viewer.query import QueryParams
-from turntap.viewer.runs import SummaryCache
 from turntap.wire.types import Json
 
 Endpoint = Callable[[Store, QueryParams], Json | bytes]
 
 _QUICK_ENDPOINTS: dict[str, Endpoint] = {
     "runs": runs.list_runs,
+    "activity": runs.get_activity,
     "episodes": runs.list_episodes,
     "episode": runs.get_episode,
     "search": search.find_turns,
@@ -37,11 +51,12 @@ _QUICK_ENDPOINTS: dict[str, Endpoint] = {
 }
 # These may take a pass over the whole run, so they share the summary's threads.
 _SLOW_ENDPOINTS: dict[str, Endpoint] = {
+    "summary": summary.get_summary,
     "panels": panels.get_panels,
     "plays": study.list_plays,
     "play": study.get_play,
 }
-ENDPOINT_NAMES = frozenset({*_QUICK_ENDPOINTS, *_SLOW_ENDPOINTS, "curl", "summary", "version"})
+ENDPOINT_NAMES = frozenset({*_QUICK_ENDPOINTS, *_SLOW_ENDPOINTS, "curl", "version"})
 
 
 class Endpoints:
@@ -51,15 +66,14 @@ class Endpoints:
         self._path, self._warn = path, warn
         self._readers: dict[str, Endpoint] = _QUICK_ENDPOINTS | _SLOW_ENDPOINTS
         self._readers["curl"] = partial(curl.get_curl, config)
-        self._readers["summary"] = SummaryCache().get
         self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
         self._writer = ThreadPoolExecutor(1)  # a connection belongs to the thread that made it
         self._cleanup = ExitStack()
+        self._writable_store: IndexedStore | None = None  # None until the database exists
         self._interval = chosen_interval()  # the pools' threads do not inherit it
 
     def __enter__(self) -> Self:
-        opening = self._writer.submit(lambda: self._cleanup.enter_context(open_store(self._path, self._warn)))
-        self._writable_store = opening.result()
+        self._writer.submit(self._open_if_present).result()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -72,8 +86,16 @@ class Endpoints:
         loop = asyncio.get_running_loop()
         if name == "version":
             return await loop.run_in_executor(self._writer, self._get_version)
-        pool = self._summary_pool if name in ("summary", *_SLOW_ENDPOINTS) else self._quick_pool
+        is_open = self._writable_store or await loop.run_in_executor(self._writer, self._open_if_present)
+        if name == "runs" and not is_open:
+            return runs.describe_missing_database(self._path)
+        pool = self._summary_pool if name in _SLOW_ENDPOINTS else self._quick_pool
         return await loop.run_in_executor(pool, self._read, self._readers[name], query)
+
+    def _open_if_present(self) -> IndexedStore | None:
+        if self._writable_store is None and self._path.exists():
+            self._writable_store = self._cleanup.enter_context(open_store(self._path, self._warn))
+        return self._writable_store
 
     def _read(self, endpoint: Endpoint, query: QueryParams) -> Json | bytes:
         with read_store(self._path, self._warn) as store, using_interval(self._interval):
@@ -81,5 +103,8 @@ class Endpoints:
 
     def _get_version(self) -> Json:
         """Return a value that changes with the database. The page polls it."""
-        self._writable_store.catch_up()
-        return {"version": self._writable_store.browse.version()}
+        store = self._open_if_present()
+        if store is None:
+            return {"version": "no database"}
+        store.catch_up()
+        return {"version": store.browse.version()}

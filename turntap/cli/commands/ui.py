@@ -27,13 +27,17 @@ def ui(
 
     access = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
 
-    with open_database(db):  # classify any backlog now, with a progress bar and a working Ctrl-C
-        pass
+    is_awaited = not db.exists() and db.parent.is_dir()  # it is not made here, since its name may be a typo
+    if not is_awaited:
+        with open_database(db):  # classify any backlog now, with a progress bar and a working Ctrl-C
+            pass
 
     async def until_stopped() -> None:
         async with serve_viewer(db, load_config(config), access, port, print_message) as url:
             stop = catch_stop_signals()
             print_message(f"Listening at {url} and showing {db}. Open it in a browser; Ctrl-C stops.")
+            if is_awaited:
+                print_message(f"There is no database at {db} yet. Its runs will appear once you record.")
             await stop.wait()
 
     run_loop(until_stopped())

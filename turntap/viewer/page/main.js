@@ -4,6 +4,7 @@ import { events, getJson } from "./api.js";
 import { isFiltered } from "./components/filters.js";
 import { el, setChildren } from "./dom.js";
 import { dropHeldKeys, handleKey, holdKeys, holdKeysOnLink, releaseKeys } from "./keyboard.js";
+import { enterPlace, restorePlace } from "./place.js";
 import { currentRoute, href } from "./routes.js";
 import { playsView } from "./views/plays.js";
 import { runView } from "./views/run.js";
@@ -30,8 +31,9 @@ async function showView() {
   const { signal } = (pending = new AbortController());
   const { view: name, params } = currentRoute();
   locked = false;
+  const place = enterPlace();
   holdKeys();
-  const next = (VIEWS.get(name) ?? runsView)({ params, signal, setBreadcrumbs });
+  const next = (VIEWS.get(name) ?? runsView)({ params, signal, place, setBreadcrumbs });
   view = next;
   await next.open(); // the old view stays until there is something to put in its place
   if (signal.aborted) return;
@@ -39,8 +41,10 @@ async function showView() {
   setChildren(main, next.node);
   if (focused) main.querySelector(`[name="${focused}"]`)?.focus({ preventScroll: true });
   const subject = [name, params.run, params.id, isFiltered(params)].join();
-  if (subject !== shownSubject) scrollTo(0, 0);
-  else if (params.before || params.start) main.querySelector(".paged")?.scrollIntoView();
+  if (!restorePlace(place)) {
+    if (subject !== shownSubject) scrollTo(0, 0);
+    else if (params.before || params.start) main.querySelector(".paged")?.scrollIntoView();
+  }
   shownSubject = subject;
   releaseKeys();
 }

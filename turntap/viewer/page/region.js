@@ -4,9 +4,10 @@ import { el, setChildren } from "./dom.js";
 
 const PAUSE_FACTOR = 2; // after a load, wait this many times as long as it took before loading again
 
-export function region(load, draw, waiting = null) {
+/** `waiting` is shown until the first load ends. `failed` is called with the error of a load that fails. */
+export function region(load, draw, waiting = null, failed = null) {
   const node = el("div.region", waiting && el("p.waiting", waiting));
-  let shownJson, busy, stale;
+  let shownJson;
 
   async function update() {
     try {
@@ -15,12 +16,20 @@ export function region(load, draw, waiting = null) {
       if (json !== shownJson) redraw(node, draw(data));
       shownJson = json;
     } catch (error) {
-      if (error.name !== "AbortError") setChildren(node, el("p.problem", { role: "alert" }, error.message));
+      if (error.name === "AbortError") return;
+      setChildren(node, el("p.problem", { role: "alert" }, error.message));
+      failed?.(error);
       shownJson = undefined;
     }
   }
 
-  async function refresh() {
+  return { node, refresh: throttled(update) };
+}
+
+/** Wraps `update` so that it never runs twice at once. Calls that come meanwhile lead to one more run, after a pause. */
+export function throttled(update) {
+  let busy, stale;
+  return async function refresh() {
     stale = Boolean(busy);
     if (busy) return;
     busy = true;
@@ -31,13 +40,11 @@ export function region(load, draw, waiting = null) {
       if (stale) refresh();
     };
     setTimeout(afterPause, PAUSE_FACTOR * (performance.now() - start));
-  }
-
-  return { node, refresh };
+  };
 }
 
 /** Replaces the children, but keeps the keyboard's focus and whatever the reader opened or closed. */
-function redraw(node, children) {
+export function redraw(node, children) {
   const focused = node.contains(document.activeElement) && document.activeElement.getAttribute("href");
   const allDetails = () => [...node.querySelectorAll("details[data-name]")];
   const open = new Map(allDetails().map((details) => [details.dataset.name, details.open]));

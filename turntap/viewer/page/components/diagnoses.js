@@ -1,18 +1,9 @@
-// Draws a run's diagnoses, and the table of its arms' rates.
+// Draws a run's diagnoses.
 
-import { definitionList, el, table } from "../dom.js";
+import { definitionList, el } from "../dom.js";
 import { blameText, counted, evidenceText, formatNumber, joined } from "../format.js";
-import { href } from "../routes.js";
 import { copyButton, turnLink } from "./controls.js";
-import { outcomeBar } from "./outcomes.js";
 
-const RATES = [
-  ["healthy", "Healthy", "Turns in which nothing went wrong, whoever’s fault"],
-  ["naive", "Naive", "Fidelity, with serving failures counted against the model"],
-  ["fidelity", "Fidelity", "Turns whose calls parse and name an offered tool, of those answered"],
-  ["call_validity", "Validity", "Turns whose calls fit their schemas, of those that attempt a call"],
-];
-const TASK_SUCCESS = ["task_success", "Task success", "Plays in which the harness, or its check, exited with 0"];
 const MAX_UNFOLDED = 4;
 
 export function diagnoses(summary) {
@@ -46,7 +37,7 @@ function failedTasks({ headline, arms, advice, command }) {
 
 function noDiagnosis({ turns, missing, failed_tasks: failed }) {
   if (failed && !missing) return turns ? `No fault was found in ${counted(turns, "turn")}.` : "No turns.";
-  if (!missing) return turns ? `Found nothing wrong in ${counted(turns, "turn")}.` : "No turns yet.";
+  if (!missing) return turns ? `Found nothing wrong in ${counted(turns, "turn")}.` : "No turn has finished yet.";
   const rest = turns ? ` No fault was found in the rest: ${counted(turns, "turn")}.` : "";
   return `${counted(missing, "exchange")} could not be checked.${rest}`;
 }
@@ -66,7 +57,7 @@ function diagnosis(found, turns, open) {
       "summary",
       el("strong", found.headline),
       el("span.tag", blameText(found.blame)),
-      el("span.muted.model.wide-only", found.model),
+      el("span.muted.model.wide-only", { title: found.model }, el("bdi", found.model)),
       el("span.share", `${found.repaired ? "repaired in " : ""}${formatNumber(found.turns)} of ${counted(turns, "turn")}`),
     ),
     definitionList([
@@ -78,41 +69,4 @@ function diagnosis(found, turns, open) {
       ["Fix", steps],
     ]),
   );
-}
-
-export function rates(summary, run) {
-  if (!summary.groups.length) return null;
-  const isStudy = summary.groups.some((group) => group.task_success);
-  const shown = isStudy ? [TASK_SUCCESS, ...RATES] : RATES;
-  const headings = shown.map(([, name, title]) => [el("abbr", { title }, name), "number"]);
-  const rows = summary.groups.map((group) =>
-    el(
-      "tr",
-      el(
-        "td.arm",
-        el("a", { href: href("run", { run, arm: group.arm }), title: group.arm }, joined(group.model, group.channel)),
-        el("span.muted", joined(group.stacks.join(", "), group.endings.map(([name, count]) => `${count} ${name}`).join(", "))),
-      ),
-      el("td.bar-cell.wide-only", outcomeBar(group.outcomes)),
-      el("td.number.wide-only", formatNumber(group.episodes)),
-      el("td.number.wide-only", formatNumber(group.turns)),
-      shown.map(([key]) => el("td.number", rate(group[key], key !== "naive"))),
-    ),
-  );
-  const counts = [["Outcomes", "wide-only"], ["Episodes", "number.wide-only"], ["Turns", "number.wide-only"]];
-  const warnings = Map.groupBy(summary.cautions, (warning) => warning.headline);
-  return el(
-    "section",
-    el("h2", "Rates", el("span.muted", `means over ${isStudy ? "tasks" : "episodes"}, with 95% intervals`)),
-    el("div.card", table("rates", [["Arm"], ...counts, ...headings], rows)),
-    [...warnings].map(([headline, group]) =>
-      el("p.note", { title: group.map((each) => each.particulars).join("\n") }, headline),
-    ),
-  );
-}
-
-function rate(found, withInterval) {
-  if (!found) return el("span.muted", "not measured");
-  const interval = ` ${Math.round(found.low * 100)}–${Math.round(found.high * 100)}`;
-  return [el("b", found.mean), withInterval && el("span.muted", interval)];
 }

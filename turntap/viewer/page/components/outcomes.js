@@ -19,7 +19,7 @@ const SIGNS = { // each outcome has a sign or a shape of its own, so colour is n
 
 export function sortOutcomes(counts) {
   const found = new Map(counts);
-  return Object.keys(SIGNS).filter((outcome) => found.get(outcome)).map((outcome) => [outcome, found.get(outcome)]);
+  return Object.keys(SIGNS).filter((outcome) => found.has(outcome)).map((outcome) => [outcome, found.get(outcome)]);
 }
 
 export function swatch(outcome, extra = "") {
@@ -34,7 +34,7 @@ export function markLegend() {
 }
 
 export function outcomeBar(counts) {
-  const parts = sortOutcomes(counts);
+  const parts = sortOutcomes(counts).filter(([, count]) => count);
   const label = parts.map(([outcome, count]) => `${formatNumber(count)} ${outcome}`).join(", ");
   const pieces = parts.map(([outcome, count]) => el("span", { "data-outcome": outcome, style: { flexGrow: count } }));
   return el("span.bar", { role: "img", title: label, "aria-label": label }, pieces);
@@ -44,13 +44,14 @@ export function outcomeBar(counts) {
 export function episodeStrip(episode, current = null, inherited = {}) {
   const tabStop = current ?? episode.turns[0].id;
   const marks = episode.turns.map((turn, index) => {
-    const label = joined(`Turn ${formatNumber(episode.earlier + index + 1)}`, turn.outcome, turn.note);
+    const label = joined(`Turn ${formatNumber(episode.earlier + index + 1)}`, turn.outcome, turn.change, turn.note);
     return el(`a.mark${turn.flagged ? ".flagged" : ""}${turn.retried ? ".retried" : ""}`, {
       href: href("turn", { id: turn.id, ...inherited }),
       title: label,
       "aria-label": label,
       "aria-current": turn.id === current && "true",
       "data-outcome": turn.outcome,
+      "data-change": turn.change,
       "data-sign": SIGNS[turn.outcome],
       tabindex: turn.id !== tabStop && -1,
     });

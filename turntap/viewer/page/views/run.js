@@ -1,109 +1,82 @@
-// The view of one run: its diagnoses, its rates, and its episodes or the turns that a filter finds.
+// The view of one run: its turns in flight, its diagnoses, its rates, and its episodes or the turns that a filter finds.
 
 import { getJson } from "../api.js";
-import { liveTag, pager } from "../components/controls.js";
-import { diagnoses, rates } from "../components/diagnoses.js";
+import { changeLegend } from "../components/change_marks.js";
+import { liveTag } from "../components/controls.js";
+import { diagnoses } from "../components/diagnoses.js";
 import { filters, isFiltered } from "../components/filters.js";
-import { episodeStrip, markLegend, outcomeLabel } from "../components/outcomes.js";
+import { inFlightSection } from "../components/in_flight.js";
+import { markLegend } from "../components/outcomes.js";
+import { rates } from "../components/rates.js";
+import { episodeList, turnList } from "../components/run_lists.js";
+import { runPanels } from "../components/run_panels.js";
 import { el, setChildren } from "../dom.js";
-import { counted, formatTime, joined, shortId } from "../format.js";
+import { counted, joined } from "../format.js";
 import { region } from "../region.js";
 import { href } from "../routes.js";
 
-const SUMMARY_WAIT_MS = 200; // how long a summary may hold up the first view, so that a small run does not jump
+const PATIENCE_MS = 200; // how long a summary or a search may hold up the first view, so that a small run does not jump
 
-export function runView({ params, signal, setBreadcrumbs }) {
+export function runView(context) {
+  const { params, signal, place, setBreadcrumbs } = context;
   const { run } = params;
-  const [totals, live] = [el("span.muted"), el("span")];
+  const [totals, live, changes] = [el("span.muted"), el("span"), el("span.mark-legend.muted.change-legend")];
   const filtered = isFiltered(params);
-  const filterBar = filters(params);
+  const filterBar = filters(params, () => list.refresh());
   setBreadcrumbs([run, href("run", { run })]);
+
+  function drawActivity(found) {
+    body.hidden = totals.hidden = false;
+    setChildren(live, found.live && liveTag());
+    return inFlightSection(found);
+  }
+
+  /** Takes away all that was shown of a run that can no longer be read, as after a prune. */
+  function hideRun() {
+    body.hidden = totals.hidden = true;
+    setChildren(live);
+  }
 
   function drawSummary(found) {
     setChildren(totals, joined(counted(found.episodes, "episode"), counted(found.turns, "turn")));
+    setChildren(changes, !filtered && found.counts.change.length > 0 && changeLegend());
     filterBar.setCounts(found.counts);
-    return !filtered && [diagnoses(found), rates(found, run)];
+    return filtered ? params.arm && rates(found, run, params.arm) : [diagnoses(found), rates(found, run)];
   }
 
-  function drawEpisodes(found) {
-    setChildren(live, found.live && liveTag());
-    const rows = found.episodes.map((episode) => episodeRow(episode, run));
-    return [rows.length ? el("div.card", rows) : el("p.empty", "No episodes yet."), pager("run", params, "before", found.next)];
+  function forgetSummary() {
+    setChildren(totals);
+    filterBar.setCounts({});
   }
 
-  const summary = region(() => getJson("summary", { run }, signal), drawSummary, !filtered && "Diagnosing…");
-  const list = filtered
-    ? region(() => getJson("search", params, signal), (found) => searchResults(found, params, signal))
-    : region(() => getJson("episodes", params, signal), drawEpisodes);
-
-  return {
-    node: [
-      el("h1", el("span.name", run), totals, live),
-      summary.node,
-      el(
-        "section.paged",
-        el("h2", filtered ? "Turns" : "Episodes", el("span.muted", "newest first"), !filtered && markLegend()),
-        filterBar.node,
-        list.node,
-      ),
-    ],
-    async open() {
-      await list.refresh();
-      await Promise.race([summary.refresh(), new Promise((resolve) => setTimeout(resolve, SUMMARY_WAIT_MS))]);
-    },
-    refresh() {
-      if (!params.q) list.refresh(); // a search keeps the pages that were loaded
-      summary.refresh();
-    },
-  };
-}
-
-function episodeRow(episode, run) {
-  const result = episode.result && `${episode.result.succeeded ? "succeeded" : "failed"} (${episode.result.ending})`;
-  const facts = joined(episode.side_call, result, episode.model, episode.channel !== "native" && episode.channel);
-  const label = episode.label && el("a", { href: href("run", { run, episode: episode.label }), tabindex: -1 }, episode.label);
-  return el(
-    episode.total > 20 ? "div.episode.long" : "div.episode",
-    { "data-row": "" },
-    episodeStrip(episode),
-    el("a.task", { href: href("turn", { id: episode.id }), tabindex: -1 }, episode.task || shortId(episode.id)),
-    el("span.facts.muted", label && [label, " · "], facts),
-    el("span.number.muted.wide-only", counted(episode.total, "turn")),
-    el("span.number.muted.wide-only", formatTime(episode.started)),
-  );
-}
-
-function matchRow(turn) {
-  const [before, phrase, after] = turn.excerpt ?? [];
-  return el(
+  const activity = region(() => getJson("activity", { run }, signal), drawActivity, null, hideRun);
+  const summary = region(() => getJson("summary", params, signal), drawSummary, !filtered && "Diagnosing…", forgetSummary);
+  const panels = runPanels(params, signal, filtered);
+  const list = filtered ? turnList(context, filterBar.setMatches) : episodeList(context);
+  const newest = params.before && el("a", { href: href("run", { ...params, before: null }) }, "← Newest");
+  const body = el(
     "div",
-    { "data-row": "" },
+    panels.node,
+    summary.node,
     el(
-      "a.match",
-      { href: href("turn", { id: turn.id }) },
-      outcomeLabel(turn.outcome),
-      el("span.match-text", turn.excerpt ? [before, el("mark", phrase), after] : [turn.note && el("b", turn.note), turn.evidence]),
-      el("span.facts.muted.wide-only", turn.model),
-      el("span.number.muted.wide-only", formatTime(turn.started)),
+      "section.paged",
+      el("h2", filtered ? "Turns" : "Episodes", el("span.muted", "newest first"), newest, !filtered && markLegend(), changes),
+      filterBar.node,
+      list.node,
     ),
   );
-}
 
-/** Lists the turns found. The server searches a bounded number at a time, and a button loads the next. */
-function searchResults(first, params, signal) {
-  const [rows, footer] = [el("div.card"), el("div.pager")];
-  let examined = 0;
-  function add(found) {
-    examined += found.looked;
-    rows.append(...found.turns.map(matchRow));
-    const click = (event) => {
-      event.target.disabled = true;
-      getJson("search", { ...params, before: found.next }, signal).then(add, (error) => setChildren(footer, el("p.problem", error.message)));
-    };
-    const count = `${counted(rows.childElementCount, "turn")} found`;
-    const scope = params.q ? ` in the newest ${counted(examined, "turn")}` : " so far";
-    setChildren(footer, el("span.muted", found.next ? count + scope : count), found.next && el("button.button", { click }, "Look further"));
-  }
-  add(first);
-  return [rows, footer];
+  return {
+    node: [el("h1", el("span.name", run), totals, live), activity.node, body],
+    async open() {
+      const listed = list.refresh();
+      await Promise.all([activity.refresh(), !filtered && listed]);
+      const loaded = Promise.all([listed, summary.refresh(), panels.refresh()]);
+      const isReturn = place.scrollY > 0; // its position needs the whole page
+      await (isReturn ? loaded : Promise.race([loaded, new Promise((resolve) => setTimeout(resolve, PATIENCE_MS))]));
+    },
+    refresh() {
+      for (const part of [activity, list, summary, panels]) part.refresh();
+    },
+  };
 }

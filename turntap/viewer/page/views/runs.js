@@ -2,9 +2,10 @@
 
 import { getJson } from "../api.js";
 import { liveTag, pager } from "../components/controls.js";
+import { inFlightTag } from "../components/in_flight.js";
 import { outcomeBar } from "../components/outcomes.js";
 import { el, setChildren, table } from "../dom.js";
-import { formatNumber, formatTime } from "../format.js";
+import { counted, formatNumber, formatTime } from "../format.js";
 import { region } from "../region.js";
 import { href } from "../routes.js";
 
@@ -15,7 +16,7 @@ const pendingCells = () => ["td.verdict.wide-only", "td.bar-cell", "td.number"].
 export function runsView({ params, signal, setBreadcrumbs }) {
   let cells = new Map();
 
-  function draw({ database, runs, next }) {
+  function draw({ database, runs, total, next, missing }) {
     cells = new Map(runs.map(({ name }) => [name, cells.get(name) ?? pendingCells()]));
     const rows = runs.map((run) =>
       el(
@@ -25,12 +26,14 @@ export function runsView({ params, signal, setBreadcrumbs }) {
           "td.name",
           el("a", { href: href("run", { run: run.name }) }, run.name),
           run.live ? liveTag() : run.kind !== "recording" && el("span.tag", run.kind),
+          run.in_flight > 0 && inFlightTag(run.in_flight, run.oldest_age),
         ),
         cells.get(run.name),
         el("td.number.muted.wide-only", formatTime(run.created)),
       ),
     );
-    const empty = el("p.empty", "No runs yet. Record one with ", el("code", "turntap run"), ", and it will appear here.");
+    const none = missing ? "This database does not exist yet. Record a run with " : "No runs yet. Record one with ";
+    const empty = el("p.empty", total ? `This page is past the last of ${counted(total, "run")}.` : [none, el("code", "turntap run"), ", and it will appear here."]);
     return [
       el("h1", "Runs", el("span.muted", database)),
       rows.length ? el("div.card.paged", table("runs", HEADINGS, rows)) : empty,
@@ -41,9 +44,17 @@ export function runsView({ params, signal, setBreadcrumbs }) {
   /** Fills in the summaries one run at a time, so that a view opened meanwhile does not wait behind them all. */
   async function summarise() {
     for (const [run, [verdict, outcomes, turns]] of cells) {
-      const summary = await getJson("summary", { run }, signal);
+      let summary;
+      try {
+        summary = await getJson("summary", { run }, signal);
+      } catch (error) { // as when the run was pruned: its old totals go, and the other runs still get theirs
+        if (signal.aborted) throw error;
+        setChildren(verdict, el("span.problem", error.message));
+        for (const cell of [outcomes, turns]) setChildren(cell, el("span.muted", "?"));
+        continue;
+      }
       const [first, ...others] = summary.diagnoses;
-      const whenComplete = summary.turns ? "Nothing wrong" : "No turns";
+      const whenComplete = summary.turns ? "Nothing wrong" : "No finished turns";
       const noDiagnosis = summary.failed_tasks?.headline ?? el("span.muted", summary.missing ? "Not all checked" : whenComplete);
       setChildren(verdict, first ? [first.headline, others.length > 0 && el("span.muted", ` and ${others.length} more`)] : noDiagnosis);
       setChildren(outcomes, outcomeBar(summary.counts.outcome));

@@ -1,0 +1,111 @@
+"""The endpoint for a run's summary: its diagnoses, rates and totals, and the counts beside its filters."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from turntap.analysis.compare.with_source import TurnChange
+from turntap.analysis.diagnosis.build import COLUMNS, diagnose_table
+from turntap.analysis.diagnosis.failed_task_words import word_failed_tasks
+from turntap.analysis.report.build import build_report
+from turntap.analysis.report.group import RATES, ReportGroup
+from turntap.analysis.statistics import Rate, format_interval, percent
+from turntap.classify.packed_metrics import QUANTITIES
+from turntap.store.browse import MAX_SEQ, TurnSearch
+from turntap.store.runs import Selection
+from turntap.store.store import Store
+from turntap.viewer.arm_labels import ArmLabels
+from turntap.viewer.changed_turns import changed_turns
+from turntap.viewer.filter_counts import FILTERS, FilterCounts
+from turntap.viewer.query import QueryParams
+from turntap.viewer.run_cache import RunCache
+from turntap.viewer.runs import require_run
+from turntap.wire.types import Json
+
+_MAX_MENU_ITEMS = 200
+_summaries: RunCache[tuple[Json, FilterCounts]] = RunCache()
+
+
+def get_summary(store: Store, query: QueryParams) -> Json:
+    run = query.required("run")
+    require_run(store, run)
+    summary, filter_counts = _summaries.get(store, run, partial(_summarise, store, run))
+    return summary | _count_filtered(store, query, filter_counts)
+
+
+def _summarise(store: Store, run: str) -> tuple[Json, FilterCounts]:
+    selections = [Selection(run)]
+    with store.table(selections, (*QUANTITIES, *COLUMNS, "tools"), keep_unfinished=True) as table:
+        found = diagnose_table(store, table, selections)
+        report = None if table.unfinished else build_report(table)
+        filter_counts = FilterCounts(table)
+    if report is None:  # the rates leave unfinished plays out, and the rest of the page does not
+        with store.table(selections, QUANTITIES) as finished:
+            report = build_report(finished)
+    failed_tasks = word_failed_tasks(found)
+    labels = label_groups(report.groups)
+    return {
+        "turns": len(table),
+        "episodes": int(table["episode"].max(initial=-1)) + 1,
+        "diagnoses": [d.record() | {"steps": [step._asdict() for step in d.steps]} for d in found.diagnoses],
+        "failed_tasks": failed_tasks
+        and {**failed_tasks._asdict(), "arms": [arm._asdict() for arm in failed_tasks.arms]},
+        "notes": found.notes,
+        "missing": found.missing,
+        "groups": [_group_json(group, label) for group, label in zip(report.groups, labels, strict=True)],
+        "cautions": [
+            {"headline": each.headline, "subject": each.subject, "particulars": each.subject_and_detail}
+            for each in report.warnings
+        ],
+    }, filter_counts
+
+
+def _count_filtered(store: Store, query: QueryParams, turns: FilterCounts) -> Json:
+    """Count what the query's filters would find with each value for any one of them."""
+    run, label = query.required("run"), query.text("episode")
+    chosen = {name: query.text(name) for name in FILTERS}
+    labelled = set(store.browse.search_seqs(run, TurnSearch(episode=label), MAX_SEQ)) if label else None
+
+    def in_episode(seqs: Sequence[int] | None) -> Sequence[int] | None:
+        if labelled is None:
+            return seqs
+        return list(labelled if seqs is None else labelled.intersection(seqs))
+
+    changed = changed_turns(store, run, query.text("change"))
+    counts = turns.by_value(chosen, in_episode(changed.seqs))
+    _, colon, rate = query.text("change").partition(":")  # the other change is offered by the same rate
+    totals = {each: turns.total(chosen, in_episode(changed.all_seqs(each))) for each in TurnChange}
+    counts["change"] = Counter({f"{each}{colon}{rate}": total for each, total in totals.items() if total})
+    return {"counts": {name: each.most_common(_MAX_MENU_ITEMS) for name, each in counts.items()}}
+
+
+def label_groups(groups: Sequence[ReportGroup]) -> list[str]:
+    """Label each row of the rates. Rows that would read alike get their full names, as `turntap report` has."""
+    settings = [(group.arm or "", group.model or "", group.channel or "") for group in groups]
+    arms = ArmLabels(settings)
+    labels = [" · ".join(filter(None, [*each[1:], *arms.variant(*each)])) for each in settings]
+    uses = Counter(labels)
+    return [label if label and uses[label] == 1 else g.name for g, label in zip(groups, labels, strict=True)]
+
+
+def _group_json(group: ReportGroup, label: str) -> Json:
+    return {
+        "name": group.name,
+        "label": label,
+        "arm": group.arm,
+        "model": group.model,
+        "channel": group.channel,
+        "stacks": group.stacks,
+        "episodes": group.episodes,
+        "turns": group.turns,
+        "outcomes": list(group.outcomes.items()),
+        **{name: _rate_json(getattr(group, name)) for name in (*RATES, "task_success")},
+        "endings": [[ending, count] for ending, count in (group.endings or {}).items() if count],
+    }
+
+
+def _rate_json(rate: Rate | None) -> Json | None:
+    if rate is None:
+        return None
+    shown = {"mean": percent(rate.episode_mean), "interval": format_interval(rate)}
+    return shown | {"low": rate.ci_low, "high": rate.ci_high}
