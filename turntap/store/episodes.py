@@ -1,0 +1,42 @@
+"""Reads all the turns of one episode, and the side calls that serve it, without reading a body."""
+
+from typing import NamedTuple
+
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.store.database import Connection
+from turntap.store.turns import read_turns
+
+_SELECT_TURNS = """SELECT l.seq, l.parent, last.ended FROM exchanges root CROSS JOIN links l ON l.episode = root.seq
+                   JOIN exchanges last ON last.seq = l.last WHERE root.id = ? ORDER BY l.seq"""
+_SELECT_SIDE_EPISODES = """SELECT side.id FROM links l CROSS JOIN exchanges side ON side.seq = l.seq
+                           WHERE l.seq = l.episode AND l.parent_episode != l.episode
+                           AND l.parent_episode = (SELECT seq FROM exchanges WHERE id = ?) ORDER BY side.started"""
+
+
+class EpisodeTurn(NamedTuple):
+    """A turn, with its place in its episode."""
+
+    turn: ClassifiedTurn
+    parent: int | None  # the position of the turn that it continues
+    ended: float  # when its last attempt did
+
+
+class EpisodeReader:
+    """The queries for a whole episode."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def turns(self, episode_id: str) -> list[EpisodeTurn]:
+        rows = self._db.execute(_SELECT_TURNS, (episode_id,)).fetchall()
+        turns = read_turns(self._db, [seq for seq, _, _ in rows])
+        positions = {seq: position for position, seq in enumerate(turns)}
+        return [
+            EpisodeTurn(turns[seq], positions.get(parent), ended)
+            for seq, parent, ended in rows
+            if seq in turns
+        ]
+
+    def side_episodes(self, episode_id: str) -> list[str]:
+        """Return the ids of the subagents and side calls that serve this episode, oldest first."""
+        return [side_id for (side_id,) in self._db.execute(_SELECT_SIDE_EPISODES, (episode_id,))]

@@ -1,0 +1,113 @@
+// The view of one episode: what went wrong, a chart over its turns, and its transcript.
+
+import { getJson } from "../api.js";
+import { liveTag } from "../components/controls.js";
+import { episodeChart, faultPlot } from "../components/episode-chart.js";
+import { transcript } from "../components/transcript.js";
+import { faultSource, sideCallName } from "../components/transcript-turn.js";
+import { el, setChildren } from "../dom.js";
+import { counted, formatDuration, formatNumber, formatTime, joined, shortId } from "../format.js";
+import { region } from "../region.js";
+import { href } from "../routes.js";
+
+export function episodeView({ params, signal, setBreadcrumbs }) {
+  const { id } = params;
+  const body = transcript(id, signal);
+  const [total, overview] = [el("span.muted"), el("div.overview")];
+  let episode, latestGoal, start;
+
+  /** Keeps a turn in the address, so that Back and a reload return to it. */
+  const remember = (turnId) => history.replaceState(history.state, "", href("episode", { id: turnId }));
+
+  function show(step) {
+    body.node.querySelector(".step[aria-current]")?.removeAttribute("aria-current");
+    step.setAttribute("aria-current", "true");
+    step.querySelector(":scope > details:not(.side)")?.setAttribute("open", "");
+    step.scrollIntoView();
+    step.querySelector("a")?.focus({ preventScroll: true });
+  }
+
+  async function goTo(position) {
+    latestGoal = position;
+    const step = await body.reach(position);
+    if (signal.aborted || latestGoal !== position) return;
+    show(step);
+    remember(episode.turns[position].id);
+    number.value = position + 1;
+  }
+
+  /** Goes to the next turn with a fault, and after the last to the first. */
+  function nextFault() {
+    const faulty = episode.turns.flatMap((turn, position) => (turn.faulty ? [position] : []));
+    goTo(faulty.find((position) => position > (latestGoal ?? -1)) ?? faulty[0]);
+  }
+
+  function goToTyped({ key }) {
+    if (key === "Enter" && number.value) goTo(Math.min(Math.max(Math.trunc(number.value), 1), episode.turns.length) - 1);
+  }
+
+  const number = el("input", { type: "number", min: 1, placeholder: "1", "aria-label": "Go to turn", "data-key": "g", keydown: goToTyped });
+  const next = el("button.button", { click: nextFault }, "Next fault");
+  const top = el("button.button", { click: () => scrollTo(0, 0) }, "Chart");
+  const toolbar = el("nav.episode-bar", { hidden: "", "aria-label": "Turns" }, el("label", "Turn", number, total), overview, next, top);
+
+  function draw(found) {
+    episode = found;
+    setBreadcrumbs([found.run, href("run", { run: found.run })], [`Episode ${found.label ?? shortId(found.id)}`, href("episode", { id: found.id })]);
+    body.update(found.turns);
+    setChildren(total, `of ${formatNumber(found.turns.length)}`);
+    setChildren(overview, faultPlot(found.turns, goTo));
+    toolbar.hidden = false;
+    next.hidden = !found.faults.length;
+    next.dataset.key = next.hidden ? "" : "n";
+    return [heading(found), faultList(found, goTo), episodeChart(found, goTo)];
+  }
+
+  function rememberLeaving({ target }) {
+    const step = target.closest("a") && [...body.node.querySelectorAll(".step")].find((each) => each.contains(target));
+    if (step) remember(step.dataset.id);
+  }
+  body.node.addEventListener("click", rememberLeaving);
+
+  const summary = region(() => getJson("outline", { id }, signal), draw);
+  return {
+    node: [summary.node, toolbar, body.node],
+    async open() {
+      await summary.refresh();
+      if (episode) start = await body.reach(params.top ? 0 : episode.position);
+    },
+    shown() {
+      if (!episode?.position || params.top) return;
+      latestGoal = episode.position;
+      number.value = episode.position + 1;
+      show(start);
+    },
+    refresh: summary.refresh,
+  };
+}
+
+function heading(episode) {
+  const facts = joined(counted(episode.turns.length, "turn"), formatDuration(episode.elapsed), episode.models.join(", "), episode.stack, formatTime(episode.started));
+  const purpose = episode.purpose !== "main" && sideCallName(episode.purpose);
+  const parent = episode.parent && [" of ", el("a.id", { href: href("episode", { id: episode.parent }) }, shortId(episode.parent))];
+  return el(
+    "header.episode-heading",
+    el("h1", episode.task || `Episode ${shortId(episode.id)}`),
+    el("p.muted", purpose && [purpose, parent, " · "], facts, " ", episode.live && liveTag()),
+  );
+}
+
+function faultList({ faults, unchecked, run }, goTo) {
+  const rows = faults.map((fault) => {
+    const hidden = fault.in_side_calls > 0 && `${formatNumber(fault.in_side_calls)} in side calls`;
+    const where = joined(counted(fault.turns, "turn"), hidden, `${fault.turns > 1 ? "from" : "at"} turn ${formatNumber(fault.position + 1)}`);
+    return el("button.fault-row", { click: () => goTo(fault.position) }, el("b", fault.headline), el("span.muted", faultSource(fault)), el("span.where", where));
+  });
+  const gap = unchecked > 0 && `${counted(unchecked, "exchange")} of this run could not be checked, and may belong here.`;
+  const fixes = el("a", { href: href("run", { run }) }, "The run's page has the fixes.");
+  return el(
+    "section.episode-faults",
+    rows.length > 0 && el("div.card", rows),
+    el("p.note", rows.length ? fixes : "No fault was found in these turns.", " ", gap && el("span.problem", gap)),
+  );
+}
