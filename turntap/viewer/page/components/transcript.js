@@ -4,7 +4,7 @@ import { getJson } from "../api.js";
 import { el, setChildren } from "../dom.js";
 import { counted, formatNumber } from "../format.js";
 import { href } from "../routes.js";
-import { fold, sideCallName, transcriptTurn } from "./transcript-turn.js";
+import { fold, sideCallName, transcriptTurn } from "./transcript_turn.js";
 
 const PIECE_TURNS = 10;
 const TURN_HEIGHT = 200; // pixels kept for a turn that is not loaded

@@ -2,9 +2,9 @@
 
 import { getJson } from "../api.js";
 import { liveTag } from "../components/controls.js";
-import { episodeChart, faultPlot } from "../components/episode-chart.js";
+import { episodeChart, faultPlot } from "../components/episode_chart.js";
 import { transcript } from "../components/transcript.js";
-import { faultSource, sideCallName } from "../components/transcript-turn.js";
+import { faultSource, sideCallName } from "../components/transcript_turn.js";
 import { el, setChildren } from "../dom.js";
 import { counted, formatDuration, formatNumber, formatTime, joined, shortId } from "../format.js";
 import { region } from "../region.js";

@@ -3,7 +3,7 @@
 import { el } from "../dom.js";
 import { blameText, counted, formatDuration, formatNumber, joined } from "../format.js";
 import { href } from "../routes.js";
-import { turnFigures } from "./episode-chart.js";
+import { turnFigures } from "./episode_chart.js";
 import { callCard, message, messageBody, resultCard } from "./messages.js";
 import { outcomeLabel, swatch } from "./outcomes.js";
 
