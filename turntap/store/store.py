@@ -18,6 +18,7 @@ from turntap.store import database
 from turntap.store.activity import RunActivity, read_activity
 from turntap.store.browse import PageReader
 from turntap.store.database import read_value
+from turntap.store.episodes import EpisodeReader
 from turntap.store.exchanges import ExchangeReader
 from turntap.store.prompt_answers import read_answers
 from turntap.store.records import Record, read_records
@@ -92,6 +93,7 @@ class Store:
         self.warn = warn
         self.browse = PageReader(db, path)
         self.replays = ReplayReader(db)
+        self.episodes = EpisodeReader(db)
         self._db = db
 
     def runs(self) -> list[Run]:

@@ -17,6 +17,7 @@ from turntap.viewer import (
     cache,
     changes,
     curl,
+    outline,
     panels,
     prompt,
     repair,
@@ -25,6 +26,7 @@ from turntap.viewer import (
     search,
     study,
     summary,
+    transcript,
     turn,
 )
 from turntap.viewer.query import QueryParams
@@ -37,6 +39,8 @@ _QUICK_ENDPOINTS: dict[str, Endpoint] = {
     "activity": runs.get_activity,
     "episodes": runs.list_episodes,
     "episode": runs.get_episode,
+    "outline": outline.get_outline,
+    "transcript": transcript.get_transcript,
     "search": search.find_turns,
     "turn": turn.get_verdict,
     "conversation": turn.get_conversation,

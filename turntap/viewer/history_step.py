@@ -62,7 +62,9 @@ class _Echo:
         self._text = text
         self._waiting = dict(enumerate(calls))  # the calls that are not repeated yet
         self._by_id = {call.id: position for position, call in enumerate(calls) if call.id}
-        self._unanswered: dict[str, list[int]] = {}  # the repeated calls, by the id that the harness gave them
+        self._unanswered: dict[
+            str, list[int]
+        ] = {}  # the repeated calls, by the id that the harness gave them
 
     def remove_from(self, message: Message) -> Message | None:
         """Return what else the message holds, or None if it holds nothing of the reply."""

@@ -7,12 +7,13 @@ import { dropHeldKeys, handleKey, holdKeys, holdKeysOnLink, releaseKeys } from "
 import { enterPlace, restorePlace } from "./place.js";
 import { currentRoute, href } from "./routes.js";
 import { playsView } from "./views/plays.js";
+import { episodeView } from "./views/episode.js";
 import { runView } from "./views/run.js";
 import { runsView } from "./views/runs.js";
 import { tokenView } from "./views/token.js";
 import { turnView } from "./views/turn.js";
 
-const VIEWS = new Map([["run", runView], ["plays", playsView], ["turn", turnView]]);
+const VIEWS = new Map([["run", runView], ["plays", playsView], ["episode", episodeView], ["turn", turnView]]);
 const POLL_MS = 1000;
 const main = document.querySelector("main");
 const root = document.documentElement;
@@ -46,6 +47,7 @@ async function showView() {
     else if (params.before || params.start) main.querySelector(".paged")?.scrollIntoView();
   }
   shownSubject = subject;
+  next.shown?.();
   releaseKeys();
 }
 
