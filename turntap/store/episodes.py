@@ -1,12 +1,14 @@
-"""Reads all the turns of one episode, and the side calls that serve it, without reading a body."""
+"""Reads all the turns of one episode, and the side calls that serve it."""
 
 from typing import NamedTuple
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.database import Connection
+from turntap.store.exchanges import ExchangeReader
 from turntap.store.turns import read_turns
 
-_SELECT_TURNS = """SELECT l.seq, l.parent, last.ended FROM exchanges root CROSS JOIN links l ON l.episode = root.seq
+_SELECT_TURNS = """SELECT l.seq, l.parent, last.ended, l.deciding
+                   FROM exchanges root CROSS JOIN links l ON l.episode = root.seq
                    JOIN exchanges last ON last.seq = l.last WHERE root.id = ? ORDER BY l.seq"""
 _SELECT_SIDE_EPISODES = """SELECT side.id FROM links l CROSS JOIN exchanges side ON side.seq = l.seq
                            WHERE l.seq = l.episode AND l.parent_episode != l.episode
@@ -19,6 +21,7 @@ class EpisodeTurn(NamedTuple):
     turn: ClassifiedTurn
     parent: int | None  # the position of the turn that it continues
     ended: float  # when its last attempt did
+    deciding: int  # the `seq` of the attempt whose verdict it has
 
 
 class EpisodeReader:
@@ -29,13 +32,17 @@ class EpisodeReader:
 
     def turns(self, episode_id: str) -> list[EpisodeTurn]:
         rows = self._db.execute(_SELECT_TURNS, (episode_id,)).fetchall()
-        turns = read_turns(self._db, [seq for seq, _, _ in rows])
+        turns = read_turns(self._db, [seq for seq, *_ in rows])
         positions = {seq: position for position, seq in enumerate(turns)}
         return [
-            EpisodeTurn(turns[seq], positions.get(parent), ended)
-            for seq, parent, ended in rows
+            EpisodeTurn(turns[seq], positions.get(parent), ended, deciding)
+            for seq, parent, ended, deciding in rows
             if seq in turns
         ]
+
+    def exchange_reader(self) -> ExchangeReader:
+        """Return a reader that unpacks a repeated history once. Use it within one snapshot."""
+        return ExchangeReader(self._db)
 
     def side_episodes(self, episode_id: str) -> list[str]:
         """Return the ids of the subagents and side calls that serve this episode, oldest first."""

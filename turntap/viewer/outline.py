@@ -32,7 +32,11 @@ class TurnTimes(NamedTuple):
 
 def get_outline(store: Store, query: QueryParams) -> Json:
     """Describe the episode that holds the turn `id`."""
-    asked = store.turn(query.required("id"))
+    with store.snapshot():
+        return _outline_json(store, store.turn(query.required("id")))
+
+
+def _outline_json(store: Store, asked: ClassifiedTurn) -> Json:
     layout = read_layout(store.episodes, asked.episode)
     first = layout.turns[0].turn
     run = next(run for run in store.runs() if run.name == asked.run)

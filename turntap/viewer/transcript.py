@@ -20,6 +20,7 @@ from turntap.viewer.messages import messages_json, parse_any_reply, reply_json
 from turntap.viewer.outline import count_faulty, fault_json, read_task
 from turntap.viewer.query import QueryParams
 from turntap.viewer.shown_text import clip
+from turntap.wire.exchange import Exchange
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Json, Request
 
@@ -30,10 +31,11 @@ _MAX_MESSAGES, _MAX_REWRITTEN, _MAX_ATTEMPTS = 100, 10, 10  # for one turn
 
 def get_transcript(store: Store, query: QueryParams) -> Json:
     """Return `count` turns of the episode that holds the turn `id`, from position `start`."""
-    layout = read_layout(store.episodes, store.turn(query.required("id")).episode)
     start, count = query.number("start"), min(query.number("count", MAX_PIECE), MAX_PIECE)
-    piece = _Piece(store, layout)
-    return {"turns": [piece.turn_json(at) for at in range(start, min(start + count, len(layout.turns)))]}
+    with store.snapshot():
+        layout = read_layout(store.episodes, store.turn(query.required("id")).episode)
+        positions = range(len(layout.turns))[start : start + count]
+        return {"turns": list(map(_Piece(store, layout).turn_json, positions))}
 
 
 class _Piece:
@@ -41,7 +43,8 @@ class _Piece:
 
     def __init__(self, store: Store, layout: EpisodeLayout) -> None:
         self._store, self._layout = store, layout
-        self._exchange = cache(lambda position: store.deciding_exchange(self._turn(position).id))
+        self._exchanges = store.episodes.exchange_reader()
+        self._exchange = cache(self._read_exchange)
         self._request = cache(lambda position: parse_exchange(self._exchange(position)).request)
         self._step = cache(self._find_step)
 
@@ -55,14 +58,20 @@ class _Piece:
             **_verdict_json(turn),
         }
         try:
-            reply = reply_json(self._exchange(position), turn.calls, _MAX_TEXT)
-            record |= {"reply": reply, **_attempts_json(self._store, turn)}
+            deciding = self._exchange(position)
+            record["reply"] = reply_json(deciding, turn.calls, _MAX_TEXT)
+            record |= _attempts_json(self._store, turn, deciding)
             return record | self._history_json(position) | self._results_json(position)
         except DamagedRowError as error:
             return record | {"unread": str(error)}
 
     def _turn(self, position: int) -> ClassifiedTurn:
         return self._layout.turns[position].turn
+
+    def _read_exchange(self, position: int) -> Exchange:
+        exchange = self._exchanges.get(self._layout.turns[position].deciding)
+        assert exchange  # within a snapshot, none is pruned
+        return exchange
 
     def _branch_point(self, position: int) -> int | None:
         """Return the turn that this one continues, unless that is the one above it, side calls apart."""
@@ -136,15 +145,15 @@ def _verdict_json(turn: ClassifiedTurn) -> Json:
     }
 
 
-def _attempts_json(store: Store, turn: ClassifiedTurn) -> Json:
+def _attempts_json(store: Store, turn: ClassifiedTurn, deciding: Exchange) -> Json:
     """Describe the attempts other than the one whose reply is shown."""
     if len(turn.attempt_outcomes) < 2:
         return {"attempts": [], "attempt_count": 1}
-    attempts, deciding = store.attempts(turn.id), store.deciding_exchange(turn.id).id
+    attempts = store.attempts(turn.id)
     others = [
         each.record() | {"number": number, "evidence": one_line(each.evidence)}
         for number, each in enumerate(attempts, 1)
-        if each.exchange.id != deciding
+        if each.exchange.id != deciding.id
     ]
     return {"attempts": others[:_MAX_ATTEMPTS], "attempt_count": len(attempts)}
 
