@@ -96,3 +96,5 @@ def test_a_bare_prompt_shows_only_what_it_gained():
 def test_a_user_who_begins_as_before_is_shown_whole():
     later = [TASK, said("Done."), user("Fix it. Properly.")]
     assert step([TASK], said("Done."), later) == {"added": ["Fix it. Properly."]}
+    moved = step([SYSTEM, TASK], said("Done."), later)
+    assert moved == {"added": ["Fix it. Properly."], "dropped": 1}

@@ -47,7 +47,8 @@ def find_step(
             step.added.append(at)
 
     step.rewritten, step.added = step.added[:old_history_end], step.added[old_history_end:]
-    if earlier[same:] and step.added and (grown := _growth(earlier[-1], later[step.added[0]], reply_text)):
+    is_last_gone = earlier and unmatched[_key(earlier[-1])]
+    if is_last_gone and step.added and (grown := _growth(earlier[-1], later[step.added[0]], reply_text)):
         step.messages[step.added[0]] = grown
         unmatched[_key(earlier[-1])] = 0
     step.dropped = max(unmatched.total() - len(step.rewritten), 0)
