@@ -14,7 +14,6 @@ from turntap.store.store import Store, StoredAttempt
 from turntap.text import counted, json_text, one_line, printable
 from turntap.viewer.lineage import original_id
 from turntap.viewer.messages import messages_json, reply_json
-from turntap.viewer.messages import parse_any_reply as parse_any_reply
 from turntap.viewer.query import QueryParams
 from turntap.viewer.schema_parts import find_schema_parts
 from turntap.viewer.shown_text import clip
