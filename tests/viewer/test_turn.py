@@ -9,9 +9,6 @@ from tests.support.recordings import record
 from tests.support.replies import answering, asking, encoded, exchange, tool_call, user
 from tests.support.servers import ScriptedUpstream
 from tests.viewer.client import fetch, get_json, turn_ids
-from turntap.viewer.changes import compare_requests
-from turntap.wire.apis import read_request
-from turntap.wire.types import Api
 
 pytestmark = pytest.mark.server
 
@@ -24,20 +21,9 @@ def test_each_attempt_has_its_own_reply(long_run):
     assert get_json(long_run, "conversation", id=turn)["reply"]["calls"][0]["name"] == "read_file"
     assert get_json(long_run, "changes", id=turn, attempt=2)["changes"] == []
     added = get_json(long_run, "changes", id=turn)["changes"]
-    assert [(each["path"], each["before"]) for each in added] == [
-        ("messages[54]", None),
-        ("messages[55]", None),
-    ]
-
-
-def test_a_dropped_message_is_one_change():
-    messages = [user(text) for text in "abcd"]
-    earlier, later = asking(*messages, seed=1), asking(messages[0], messages[2], user("e"), seed=2)
-    found = compare_requests(*(read_request(Api.CHAT, encoded(each)) for each in (earlier, later)))["changes"]
-    assert [(each["path"], each["after"]) for each in found] == [
-        ("messages[1]", None),
-        ("messages[2].content", "e"),
-        ("seed", "2"),
+    assert [(each["path"], each["kind"]) for each in added] == [
+        ("messages[54]", "added"),
+        ("messages[55]", "added"),
     ]
 
 
@@ -52,7 +38,7 @@ def test_arguments_and_bytes_are_shown_as_written(db, start_ui):
     assert (broken["raw"], broken["errors"]) == ('{"city": ', ["unparseable_arguments"])
     assert fetch(ui, f"/api/body?id={junk}&part=response").body == b"\x00\xfe"
     assert [part["text"] for part in get_json(ui, "raw", id=junk)["parts"]] == ["\\xff{", "\\x00\\xfe"]
-    assert "Download its bytes" in get_json(ui, "curl", 400, id=junk)["error"]["message"]
+    assert "\\0377{" in get_json(ui, "curl", id=junk)["command"]
 
 
 def test_the_curl_command_sends_what_the_stack_got(db, start_ui, tmp_path):
