@@ -89,7 +89,9 @@ def test_a_replays_change_is_that_of_compare_and_its_turns_are_those_counted(db,
         name = rate["name"]
         assert float(rate["change"]["points"]) == pytest.approx(expected[name]["change"] * 100, abs=0.05)
         for change in ("fixed", "broken"):
-            listed = changed_turns(store, "again", f"{change}:{name}").seqs
+            changed = changed_turns(store, "again", f"{change}:{name}")
+            listed = [turn.id for turn in store.replays.read(sorted(changed.seqs))]
+            assert listed == [each for each in ids if changed.of(each) == change]
             assert rate["change"][change] == expected[name][change] == len(listed)
     assert list(map(changed_turns(store, "again").of, ids)) == ["fixed", "fixed", "broken", None, None, None]
     # A refused turn does not count toward fidelity, so by that rate it is neither.

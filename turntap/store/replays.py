@@ -15,6 +15,10 @@ WITH RECURSIVE family (id) AS (
 )
 SELECT seq FROM family CROSS JOIN exchanges USING (id) CROSS JOIN links USING (seq) WHERE id != :id ORDER BY seq
 """
+_WITH_SOURCE = """
+SELECT source.seq, own.seq FROM exchanges own CROSS JOIN exchanges source ON source.id = own.source_turn
+WHERE own.id = ?
+"""
 _SIBLING = """
 SELECT other.id FROM exchanges own CROSS JOIN exchanges other INDEXED BY exchanges_by_source
 CROSS JOIN links l ON l.seq = other.seq
@@ -52,6 +56,11 @@ class ReplayReader:
 
     def read(self, seqs: list[int]) -> list[ClassifiedTurn]:
         return list(read_turns(self._db, seqs).values())
+
+    def with_source(self, turn_id: str) -> tuple[ClassifiedTurn, ClassifiedTurn] | None:
+        """Return a turn's source and the turn itself, or None if it has no source here."""
+        turns = self.read(list(self._db.execute(_WITH_SOURCE, (turn_id,)).fetchone() or ()))
+        return (turns[0], turns[1]) if len(turns) == 2 else None
 
     def sibling(self, turn_id: str, source_id: str) -> str | None:
         """Return the replay of `source_id` that has this turn's run, arm and repeat."""

@@ -4,8 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from turntap.analysis.compare.rates import TURN_RATES
-from turntap.analysis.compare.with_source import SourceComparison, TurnChange, TurnKeys, compare_with_source
-from turntap.classify.packed_metrics import hash_value
+from turntap.analysis.compare.with_source import (
+    SourceComparison,
+    TurnChange,
+    compare_with_source,
+    turn_change,
+)
 from turntap.errors import InputError
 from turntap.store.store import Store
 from turntap.text import one_line
@@ -16,9 +20,12 @@ _comparisons: RunCache[SourceComparison] = RunCache()
 
 @dataclass(frozen=True)
 class ChangedTurns:
-    """A run's fixed and broken turns, by one rate."""
+    """A run's fixed and broken turns, by one rate. Only listing them takes a pass over the run."""
 
-    found: dict[str, TurnKeys]  # by change. It is empty unless the run is a replay whose source is there.
+    store: Store
+    run: str
+    source: str | None  # None unless the run is a replay whose source is there
+    rate: str
     wanted: str  # the change that the filter keeps, if any
 
     @property
@@ -27,14 +34,14 @@ class ChangedTurns:
         return self.all_seqs(self.wanted) if self.wanted else None
 
     def all_seqs(self, change: str) -> list[int]:
-        return self.found[change].seqs.tolist() if change in self.found else []
+        if self.source is None:
+            return []
+        found = read_source_comparison(self.store, self.run, self.source).seqs
+        return found.get((self.rate, TurnChange(change)), [])
 
-    def of(self, turn_id: str) -> str | None:
-        for change, (ids, _) in self.found.items():
-            at = ids.searchsorted(hashed := hash_value(turn_id))
-            if at < len(ids) and ids[at] == hashed:
-                return change
-        return None
+    def of(self, turn_id: str) -> TurnChange | None:
+        pair = self.source and self.store.replays.with_source(turn_id)
+        return turn_change(*pair, self.rate) if pair else None
 
 
 def read_source_comparison(store: Store, run: str, source: str) -> SourceComparison:
@@ -46,7 +53,4 @@ def changed_turns(store: Store, run: str, wanted: str = "") -> ChangedTurns:
     change, _, rate = wanted.partition(":")
     if change not in ("", *TurnChange) or rate not in ("", *TURN_RATES):
         raise InputError(f"`change` is {one_line(wanted, 40)} in this address. Give fixed or broken.")
-    source = store.replays.source_run(run)
-    turns = read_source_comparison(store, run, source).turns if source else {}
-    found = {str(each): keys for (name, each), keys in turns.items() if name == (rate or "healthy")}
-    return ChangedTurns(found, change)
+    return ChangedTurns(store, run, store.replays.source_run(run), rate or "healthy", change)

@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
-
-import numpy as np
 
 from turntap.analysis.compare.change import pair_turns
 from turntap.analysis.compare.comparison import COMPARED_COLUMNS, Comparison, compare_tables
 from turntap.analysis.compare.rates import TURN_RATES, get_measure
-from turntap.analysis.statistics import Measure
+from turntap.analysis.health import is_healthy
+from turntap.analysis.statistics import MEASURES, Measure
 from turntap.analysis.warnings import ReportWarning, run_warnings, sort_by_severity
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.turn_table import Column, TurnTable
 from turntap.store.runs import Selection
 from turntap.store.store import Store
@@ -25,23 +24,25 @@ class TurnChange(StrEnum):
     BROKEN = "broken"
 
 
-class TurnKeys(NamedTuple):
-    """Some turns, in order of their hashed ids."""
-
-    ids: Column
-    seqs: Column
-
-
 @dataclass(frozen=True)
 class SourceComparison:
     arms: dict[str, Comparison]  # A is the source
-    turns: dict[tuple[str, TurnChange], TurnKeys]  # by rate and change. Each repeat is a turn here.
+    seqs: dict[tuple[str, TurnChange], list[int]]  # by rate and change. Each repeat is a turn here.
     warnings: list[ReportWarning]
+
+
+def turn_change(source: ClassifiedTurn, replay: ClassifiedTurn, rate: str) -> TurnChange | None:
+    before, after = (
+        is_healthy(each) if rate == "healthy" else MEASURES[rate](each.kind()) for each in (source, replay)
+    )
+    if before is None or after is None or before == after:
+        return None
+    return TurnChange.FIXED if after else TurnChange.BROKEN
 
 
 def compare_with_source(store: Store, replay: str, source: str) -> SourceComparison:
     both = [Selection(source), Selection(replay)]
-    pieces: defaultdict[tuple[str, TurnChange], list[TurnKeys]] = defaultdict(list)
+    seqs: defaultdict[tuple[str, TurnChange], list[int]] = defaultdict(list)
     comparisons = {}
     with store.snapshot():
         runs = store.selected_runs(both)
@@ -53,9 +54,9 @@ def compare_with_source(store: Store, replay: str, source: str) -> SourceCompari
                 after = _select(table, Selection(replay, (arm,)))
                 comparisons[arm] = compare_tables(before, after, (source, f"{replay}:{arm}"), store=store)
                 for key, rows in _find_changed_rows(before, after):
-                    pieces[key].append(TurnKeys(after["id"][rows], after["seq"][rows]))
+                    seqs[key] += after["seq"][rows].tolist()
     warnings = sort_by_severity(warning for run in runs for warning in run_warnings(run))
-    return SourceComparison(comparisons, {key: _merge(each) for key, each in pieces.items()}, warnings)
+    return SourceComparison(comparisons, dict(seqs), warnings)
 
 
 def _select(table: TurnTable, side: Selection) -> TurnTable:
@@ -79,9 +80,3 @@ def _find_changed_rows(
 def _as_numbers(table: TurnTable, measure: Measure) -> Column:
     """Return 1 or 0 for each row, or NaN for one that does not count."""
     return table.evaluate(measure, float)
-
-
-def _merge(pieces: list[TurnKeys]) -> TurnKeys:
-    ids, seqs = (np.concatenate(column) for column in zip(*pieces, strict=True))
-    order = np.argsort(ids)
-    return TurnKeys(ids[order], seqs[order])
