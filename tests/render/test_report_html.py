@@ -131,4 +131,6 @@ def test_the_main_rates_say_what_they_leave_out(cli, db):
     spool(db, [recorded("rejection", model=f"m{number}") for number in range(7)])
     header = Page(cli("report", "--format", "html").out.partition("</header>")[0]).text
     assert header.count("0% healthy") == 6
-    assert "The tables have 1 more group. See the 1 warning under Rates." in header
+    assert ("The tables have 1 more group." in header, "under Rates" in header) == (True, False)
+    spool(db, [recorded(run="small")])
+    assert "See the 1 warning under Rates." in cli("report", "small", "--format", "html").out

@@ -1,12 +1,13 @@
 """A study's page, a replay's page and the HTML report, in a real Chromium."""
 
 import json
+import subprocess
 
 import pytest
 
 from tests.support.recordings import record
 from tests.support.replies import answering
-from tests.support.servers import ScriptedUpstream
+from tests.support.servers import TURNTAP, ScriptedUpstream
 from tests.support.sockets import response
 from tests.viewer.long_episode import long_episode
 from tests.viewer.replayed_runs import BAD, GOOD, store_paper, store_replay, store_source
@@ -49,7 +50,8 @@ def test_a_replay_of_a_real_agent_shows_what_compare_counts(page, expect, cli, i
     run, reply = import_recording("opencode-healthy"), json.dumps(answering("")).encode()
     with ScriptedUpstream(lambda _, peer: peer.send(response(reply))) as upstream:
         flags = ["--to", upstream.url, "--no-identify", "--stream", "off", "--as", "empty"]
-        assert cli("replay", run, *flags).status == 0
+        # In a process of its own, since Playwright holds this thread's event loop.
+        subprocess.run([*TURNTAP, "replay", run, *flags], check=True, capture_output=True)
     [expected] = cli("compare", run, "empty", "--format", "json").json["comparisons"]
     broken = expected["healthy"]["broken"]
     page.goto(f"{start_ui().url}/#/run?run=empty")
