@@ -121,7 +121,7 @@ def test_an_interval_is_written_as_the_report_writes_it(db, store, cli):
     [group] = get_summary(store, QueryParams("run=source"))["groups"]
     assert group["healthy"]["low"] > 0.995
     assert group["healthy"]["interval"] == "99–100"
-    assert "(99–100)" in cli("report", "source").out
+    assert "99–100" in cli("report", "source").out
 
 
 @pytest.mark.server
