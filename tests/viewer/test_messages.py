@@ -45,6 +45,11 @@ def test_a_string_is_bare_unless_that_would_hide_its_type_or_its_ends():
     assert list(shown.values()) == ['grep "x" .', '"7"', "7", '""', '"x "', '"true"', '"[1]"', "3 files"]
 
 
+def test_a_summary_leads_with_strings_and_names_other_values():
+    call = ToolCall("Edit", {"replace_all": False, "path": "a.py", "old": "x\ny"})
+    assert call_json(call)["summary"] == "a.py, x y, replace_all: false"
+
+
 def test_a_text_of_several_lines_is_a_field_at_any_depth():
     call = ToolCall("edit", {"edits": [{"old": "  a\n  b", "line": 1}], "flags": ["-n"]})
     assert fields(call_json(call)) == {"edits[0].old": "  a\n  b", "edits[0].line": "1", "flags": '["-n"]'}

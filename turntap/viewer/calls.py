@@ -35,11 +35,13 @@ def call_json(call: ToolCall, limit: int = MAX_TEXT) -> Json:
 
 
 def summarise_arguments(call: ToolCall) -> str:
-    """Return the first few values on one line, which is enough to tell parallel calls apart."""
+    """Return the first few values on one line, strings first, to tell parallel calls apart."""
     if call.arguments is None:
         return one_line(call.raw, _LINE_WIDTH)
-    values = islice(call.arguments.values(), 4)
-    return one_line(", ".join(each if type(each) is str else json_text(each) for each in values), _LINE_WIDTH)
+    first = list(islice(call.arguments.items(), 6))
+    texts = [value for _, value in first if type(value) is str]
+    others = [f"{name}: {json_text(value)}" for name, value in first if type(value) is not str]
+    return one_line(", ".join([*texts, *others]), _LINE_WIDTH)
 
 
 def fields_json(

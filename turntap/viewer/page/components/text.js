@@ -4,7 +4,7 @@ import { el, showMoreButton } from "../dom.js";
 import { counted } from "../format.js";
 
 const SHOWN_LINES = 16;
-const LINE_WIDTH = 80; // a longer line wraps, and so counts as several
+const ROW = /[^\n]{0,100}\n|[^\n]{1,100}(?: |$)|[^\n]{1,100}/gu; // a longer line wraps, and so counts as several
 const MAX_PIECES = 5000; // past this many changes of colour, a text is drawn plain
 const COLOUR_CODE = /\x1b\[([0-9;:]*)m/;
 const COLOURS = ["grey", "red", "green", "yellow", "blue", "magenta", "cyan", ""];
@@ -77,8 +77,8 @@ function drawPieces(pieces, from, to) {
   });
 }
 
-/** Returns where each row begins, if the text is wrapped at LINE_WIDTH. No character is split. */
-const rowStarts = (text) => Array.from(text.matchAll(new RegExp(`[^\\n]{1,${LINE_WIDTH}}\\n?|\\n`, "gu")), (row) => row.index);
+/** Returns where each row begins, if the text is wrapped. A word is split only if it fills a row, and a character never. */
+const rowStarts = (text) => Array.from(text.matchAll(ROW), (row) => row.index);
 
 /** Draws a text. One of more than about `lines` lines shows its start and its end, and a button for the rest. */
 export function foldedText(text, selector = "div.text", lines = SHOWN_LINES) {
