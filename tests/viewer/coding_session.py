@@ -67,7 +67,7 @@ class _Server:
         prompt, output = json.dumps([tools, messages]), 40 + 25 * (len(self.exchanges) % 4)
         earlier, self._cached[slot] = self._cached.get(slot, ""), prompt
         same = next((at for at, (a, b) in enumerate(zip(earlier, prompt, strict=False)) if a != b), 0)
-        tokens, cached = len(prompt) // 4, same // 4
+        tokens, cached = len(prompt) // 3, same // 3
         times = {"prompt_ms": (tokens - cached) * 0.7, "predicted_ms": output * 35}
         reply = answering(text, *calls, tokens=(tokens, output), timings={"cache_n": cached, **times})
         self.add(messages, reply, sum(times.values()) / 1000 + 0.02, tools, **fields)
@@ -132,7 +132,7 @@ def record_session(db, run="invoices"):
     exchanges = coding_session()
     prepare_database(db)
     with Recorder(db, print) as recorder:
-        stack = StackInfo(name="llama.cpp", version="b9222", takes_tools=True, context_size=24_576)
+        stack = StackInfo(name="llama.cpp", version="b9222", takes_tools=True, context_size=32_768)
         recorder.write_lookup("session", _UPSTREAM, _MODEL, exchanges[0].started, stack)
         for each in exchanges:
             each.id, each.run, each.upstream, each.lookup = new_id(), run, _UPSTREAM, "session"

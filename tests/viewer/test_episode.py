@@ -64,7 +64,7 @@ def test_the_outline_names_the_faults_and_the_times(recorded):
     assert [fault["code"] for fault in outline["faults"]] == ["wrong_arg_type", "prompt_prefix_changes"]
     assert outline["faults"][0]["position"] == session.INVALID - 1
     first, retried = outline["turns"][0], outline["turns"][session.RETRIED - 1]
-    assert first["context"] == 24_576
+    assert first["context"] == 32_768
     assert first["times"] == pytest.approx([first["prompt"] * 0.0007, 65 * 0.035, 0.02, 0], abs=0.001)
     assert retried["times"][3] == pytest.approx(4.6)
 

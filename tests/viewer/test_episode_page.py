@@ -23,7 +23,7 @@ def test_a_session_is_read_from_its_faults_to_a_turn_and_back(page, expect, db, 
     page.goto(f"{start_ui().url}/#/run?run=invoices")
     page.get_by_role("link", name=session.TASK, exact=True).click()
     expect(page.locator(".fault-row")).to_have_count(2)
-    expect(page.locator(".episode-chart")).to_contain_text("context 24,576")
+    expect(page.locator(".episode-chart")).to_contain_text("context 32,768")
     expect(step(page, 1).locator(".call-and-result").first).to_contain_text("1 failed")
 
     page.keyboard.press("n")
@@ -93,6 +93,7 @@ def test_real_agents_sessions_have_each_result_under_its_call(page, expect, impo
         page.goto(f"{ui.url}/#/episode?id={episode['id']}")
         expect(step(page, 1)).to_have_attribute("data-id", episode["id"])
         expect(page.locator(".episode-faults")).to_contain_text(headline or "No fault was found")
+        expect(page.locator(".step .fault", has_text="tools_skipped")).to_have_count(int(headline == "loop"))
         turns = get_json(ui, "transcript", id=episode["id"])["turns"]
         assert all(len(turn["results"]) == len(turn["reply"]["calls"]) for turn in turns[:-1])
         assert not {"tool", "assistant"} & {each["role"] for turn in turns for each in turn["messages"]}

@@ -98,3 +98,9 @@ def test_a_user_who_begins_as_before_is_shown_whole():
     assert step([TASK], said("Done."), later) == {"added": ["Fix it. Properly."]}
     moved = step([SYSTEM, TASK], said("Done."), later)
     assert moved == {"added": ["Fix it. Properly."], "dropped": 1}
+
+
+def test_files_that_a_harness_moves_past_the_reply_are_shown_once():
+    files = [user("These are the files."), said("Ok.")]
+    later = [TASK, said("Edited."), *files, user("The edit failed.")]
+    assert step([*files, TASK], said("Edited."), later) == {"added": ["The edit failed."]}

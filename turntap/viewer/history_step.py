@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from turntap.classify.linking.conversation import hash_calls, strip_thinking
 from turntap.wire.types import Message, ToolCall
@@ -27,13 +28,15 @@ def find_step(
     same = next(unequal, min(len(earlier), len(later)))
     unmatched, echo = Counter(map(_key, earlier[same:])), _Echo(reply_text, calls)
     step, old_history_end = HistoryStep(list(later)), 0
+    last_spoken = max((at for at in range(same, len(later)) if later[at].role == "assistant"), default=-1)
 
     for at, message in enumerate(later[same:], same):
         key = _key(message)
-        # After the reply, only a standing instruction is a repeat. The same "Go on." is a new message.
-        if unmatched[key] and (not echo.found or message.role == "system"):
+        # A harness may move its standing messages past the reply. The same "Go on." at the end is new.
+        is_standing = message.role == "system" or (at <= last_spoken and not (message.calls or message.call_id))
+        if unmatched[key] and (not echo.found or is_standing):
             unmatched[key] -= 1
-            if message.role != "system":
+            if message.role != "system" and not echo.found:
                 old_history_end = len(step.added)
         elif message.role == "assistant" and (rest := echo.remove_from(message)) is not None:
             if echo.found == 1:
@@ -89,11 +92,10 @@ class _Echo:
         return position if position is not None and self._waiting.pop(position, None) else None
 
     def _take(self, repeated: ToolCall) -> bool:
-        wanted = hash_calls([repeated])
-        equal = (at for at, call in self._waiting.items() if hash_calls([call]) == wanted)
-        position = self._by_id.get(repeated.id)  # a harness may fill in a default argument
-        if position not in self._waiting or self._waiting[position].name != repeated.name:
-            position = next(equal, None)
+        named = [(at, call) for at, call in self._waiting.items() if call.name == repeated.name]
+        equal = (at for at, call in named if (call.arguments or None) == (repeated.arguments or None))
+        same_id = (at for at, call in named if call.id and call.id == repeated.id)
+        position = next(chain(equal, same_id), None)  # a harness may fill in a default argument
         if position is None:
             return False
         del self._waiting[position]

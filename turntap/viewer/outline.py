@@ -6,7 +6,7 @@ from turntap.classify.catalogue import Rank
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import TurnFault, as_fault, first_cause
 from turntap.classify.reasons import find_entry
-from turntap.classify.verdict import ANSWERED
+from turntap.classify.verdict import ANSWERED, Finding
 from turntap.store.database import DamagedRowError
 from turntap.store.episodes import EpisodeTurn
 from turntap.store.store import Store
@@ -94,17 +94,24 @@ def _faults(turn: ClassifiedTurn) -> list[TurnFault]:
     return [first, *slow] if first else slow
 
 
+def minor_findings(turn: ClassifiedTurn) -> list[Finding]:
+    """Return the findings that are worth a mention, and fail no turn."""
+    return [finding for finding in turn.findings if finding.code.entry.rank is Rank.NOTE]
+
+
 def _count_faults(layout: EpisodeLayout) -> list[Json]:
     """List each kind of fault in the order in which they began, with those in subagents and side calls."""
     found: dict[tuple[str, str], Json] = {}
     for position, turn in layout.all_turns():
-        for fault in _faults(turn):
-            first_seen = fault_json(fault) | {"position": position, "turns": 0, "in_side_calls": 0}
+        notes = list(map(as_fault, minor_findings(turn)))
+        for fault in (*_faults(turn), *notes):
+            counts = {"position": position, "turns": 0, "in_side_calls": 0}
+            first_seen = fault_json(fault) | counts | {"note": fault in notes}
             row = found.setdefault((fault.code, fault.blame), first_seen)
             row["turns"] += 1
             row["in_side_calls"] += turn.episode != layout.id
             row["guess"] &= fault.guess
-    return list(found.values())
+    return sorted(found.values(), key=lambda row: row["note"])
 
 
 def fault_json(fault: TurnFault) -> Json:

@@ -10,14 +10,14 @@ from functools import cache
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import as_fault, first_cause, repaired_reply_fault
 from turntap.classify.live_repairs import DESCRIPTIONS, LiveRepair
-from turntap.classify.verdict import ANSWERED, Outcome
+from turntap.classify.verdict import ANSWERED, Finding, Outcome
 from turntap.store.database import DamagedRowError
 from turntap.store.store import Store
 from turntap.text import one_line
 from turntap.viewer.episode_layout import EpisodeLayout, read_layout
 from turntap.viewer.history_step import HistoryStep, find_step
 from turntap.viewer.messages import messages_json, parse_any_reply, reply_json
-from turntap.viewer.outline import count_faulty, fault_json, read_task
+from turntap.viewer.outline import count_faulty, fault_json, minor_findings, read_task
 from turntap.viewer.query import QueryParams
 from turntap.viewer.shown_text import clip
 from turntap.wire.exchange import Exchange
@@ -55,7 +55,7 @@ class _Piece:
             "side_call": turn.purpose if layout.is_side_call(position) else None,
             "continues": self._branch_point(position),
             "sides": [_side_json(self._store, side) for side in layout.sides.get(position, ())],
-            **_verdict_json(turn),
+            **_verdict_json(turn, minor_findings(self._turn(position - 1)) if position else ()),
         }
         try:
             deciding = self._exchange(position)
@@ -129,11 +129,12 @@ def _messages_json(request: Request, step: HistoryStep, positions: Sequence[int]
     return messages_json(replace(request, messages=step.messages), positions, _MAX_TEXT)
 
 
-def _verdict_json(turn: ClassifiedTurn) -> Json:
-    """Describe the turn's first cause, its other findings, and what --repair did."""
+def _verdict_json(turn: ClassifiedTurn, mentioned: Sequence[Finding]) -> Json:
+    """Describe the turn's first cause, its other findings but those just `mentioned`, and what --repair did."""
     first = first_cause(turn)
     faults = [(first, True)] if first else []
-    faults += [(as_fault(each), False) for each in turn.findings if not first or as_fault(each) != first]
+    others = [as_fault(finding) for finding in turn.findings if finding not in mentioned]
+    faults += [(fault, False) for fault in others if fault != first]
     cured = repaired_reply_fault(turn) if turn.outcome in ANSWERED else None
     return {
         "faults": [

@@ -52,7 +52,7 @@ function cacheLane(turns) {
   const total = cachedShare({ cached: sum(known.map((turn) => turn.cached)), prompt: sum(known.map((turn) => turn.prompt)) });
   return {
     name: "Cache",
-    keys: [key("cached", `${wholePercent(total)} cached`), key("uncached", "not cached")],
+    keys: [key("cached", `${wholePercent(total)} cached`), key("uncached", "not cached"), known.length < turns.length && el("span", `known for ${formatNumber(known.length)} of ${formatNumber(turns.length)} turns`)],
     missing: !known.length && "The server did not say how much came from its cache.",
     weight: (turn) => 1 - (cachedShare(turn) ?? 2),
     draw: (turn) => cachedShare(turn) != null && [bar("cached", cachedShare(turn), 1), bar("uncached", 1 - cachedShare(turn), 1)],
@@ -72,21 +72,21 @@ function timeLane(turns, elapsed) {
   };
 }
 
-const MARKS = [["faulty", "fault"], ["retried", "retried"], ["repaired", "repaired"]]; // gravest first
+const MARKS = [["faulty", "with a fault"], ["retried", "retried"], ["repaired", "repaired"]]; // gravest first
 
 function faultLane(turns) {
   const gravest = (turn) => MARKS.findIndex(([mark]) => turn[mark]);
   const counts = MARKS.map(([mark, name]) => [mark, name, turns.filter((turn) => turn[mark]).length]);
   return {
     name: "Faults",
-    keys: counts.map(([mark, name, count]) => count > 0 && key(mark, `${name} ${formatNumber(count)}`)),
+    keys: counts.map(([mark, name, count]) => count > 0 && key(mark, `${formatNumber(count)} ${name}`)),
     weight: (turn) => (gravest(turn) < 0 ? 0 : MARKS.length - gravest(turn)),
     draw: (turn) => gravest(turn) >= 0 && el("i", { "data-part": MARKS[gravest(turn)][0] }),
   };
 }
 
 /** Draws a lane's columns. `events` holds the handlers for a column, which get the position of the turn that it shows. */
-function plot(lane, turns, events) {
+function plot(lane, turns, events, minColumns = MIN_COLUMNS) {
   const size = Math.ceil(turns.length / MAX_COLUMNS);
   const columns = [];
   for (let start = 0; start < turns.length; start += size) {
@@ -95,7 +95,7 @@ function plot(lane, turns, events) {
     const handlers = Object.fromEntries(Object.entries(events).map(([name, handle]) => [name, () => handle(position)]));
     columns.push(el("span", { "data-position": position, ...handlers }, lane.draw(turns[position])));
   }
-  const style = { gridTemplateColumns: `repeat(${Math.max(columns.length, MIN_COLUMNS)}, 1fr)` };
+  const style = { gridTemplateColumns: `repeat(${Math.max(columns.length, minColumns)}, minmax(0, 1fr))` };
   return el(columns.length > 80 ? "div.plot.dense" : "div.plot", { "data-lane": lane.name, "aria-hidden": "true", style }, columns);
 }
 
@@ -109,7 +109,7 @@ function axis(count) {
   return el("div.axis", { "aria-hidden": "true" }, [...numbers].map(tick));
 }
 
-export const faultPlot = (turns, goTo) => plot(faultLane(turns), turns, { click: goTo });
+export const faultPlot = (turns, goTo) => plot(faultLane(turns), turns, { click: goTo }, 1);
 
 export function episodeChart({ turns, elapsed }, goTo) {
   const size = Math.ceil(turns.length / MAX_COLUMNS);

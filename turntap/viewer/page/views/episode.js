@@ -14,7 +14,7 @@ export function episodeView({ params, signal, setBreadcrumbs }) {
   const { id } = params;
   const body = transcript(id, signal);
   const [total, overview] = [el("span.muted"), el("div.overview")];
-  let episode, latestGoal, start;
+  let episode, pendingGoal, start;
 
   /** Keeps a turn in the address, so that Back and a reload return to it. */
   const remember = (turnId) => history.replaceState(history.state, "", href("episode", { id: turnId }));
@@ -28,25 +28,41 @@ export function episodeView({ params, signal, setBreadcrumbs }) {
   }
 
   async function goTo(position) {
-    latestGoal = position;
+    pendingGoal = position;
     const step = await body.reach(position);
-    if (signal.aborted || latestGoal !== position) return;
+    if (signal.aborted || pendingGoal !== position) return;
+    pendingGoal = undefined;
     show(step);
     remember(episode.turns[position].id);
     number.value = position + 1;
   }
 
+  /** Returns the position of the turn being read: the one last gone to while it is on screen, or else the top one. */
+  function readingPosition() {
+    const edge = toolbar.getBoundingClientRect().bottom + 10;
+    const isOnScreen = (step) => step.getBoundingClientRect().bottom > edge && step.getBoundingClientRect().top < innerHeight;
+    const steps = [...body.node.querySelectorAll(":scope > .piece > .step")].filter(isOnScreen);
+    const step = steps.find((each) => each.matches("[aria-current]")) ?? (scrollY > 0 && steps[0]);
+    return step ? Number(step.dataset.position) : -1;
+  }
+
+  function showPosition() {
+    if (document.activeElement !== number) number.value = readingPosition() + 1 || "";
+  }
+  addEventListener("scrollend", showPosition, { signal });
+
   /** Goes to the next turn with a fault, and after the last to the first. */
   function nextFault() {
     const faulty = episode.turns.flatMap((turn, position) => (turn.faulty ? [position] : []));
-    goTo(faulty.find((position) => position > (latestGoal ?? -1)) ?? faulty[0]);
+    const from = pendingGoal ?? readingPosition();
+    goTo(faulty.find((position) => position > from) ?? faulty[0]);
   }
 
   function goToTyped({ key }) {
     if (key === "Enter" && number.value) goTo(Math.min(Math.max(Math.trunc(number.value), 1), episode.turns.length) - 1);
   }
 
-  const number = el("input", { type: "number", min: 1, placeholder: "1", "aria-label": "Go to turn", "data-key": "g", keydown: goToTyped });
+  const number = el("input", { type: "number", min: 1, "aria-label": "Go to turn", "data-key": "g", keydown: goToTyped });
   const next = el("button.button", { click: nextFault }, "Next fault");
   const top = el("button.button", { click: () => scrollTo(0, 0) }, "Chart");
   const toolbar = el("nav.episode-bar", { hidden: "", "aria-label": "Turns" }, el("label", "Turn", number, total), overview, next, top);
@@ -58,7 +74,7 @@ export function episodeView({ params, signal, setBreadcrumbs }) {
     setChildren(total, `of ${formatNumber(found.turns.length)}`);
     setChildren(overview, faultPlot(found.turns, goTo));
     toolbar.hidden = false;
-    next.hidden = !found.faults.length;
+    next.hidden = !found.turns.some((turn) => turn.faulty);
     next.dataset.key = next.hidden ? "" : "n";
     return [heading(found), faultList(found, goTo), episodeChart(found, goTo)];
   }
@@ -78,7 +94,6 @@ export function episodeView({ params, signal, setBreadcrumbs }) {
     },
     shown() {
       if (!episode?.position || params.top) return;
-      latestGoal = episode.position;
       number.value = episode.position + 1;
       show(start);
     },
@@ -101,13 +116,13 @@ function faultList({ faults, unchecked, run }, goTo) {
   const rows = faults.map((fault) => {
     const hidden = fault.in_side_calls > 0 && `${formatNumber(fault.in_side_calls)} in side calls`;
     const where = joined(counted(fault.turns, "turn"), hidden, `${fault.turns > 1 ? "from" : "at"} turn ${formatNumber(fault.position + 1)}`);
-    return el("button.fault-row", { click: () => goTo(fault.position) }, el("b", fault.headline), el("span.muted", faultSource(fault)), el("span.where", where));
+    return el(fault.note ? "button.fault-row.minor" : "button.fault-row", { click: () => goTo(fault.position) }, el("b", fault.headline), el("span.muted", faultSource(fault)), el("span.where", where));
   });
   const gap = unchecked > 0 && `${counted(unchecked, "exchange")} of this run could not be checked, and may belong here.`;
   const fixes = el("a", { href: href("run", { run }) }, "The run's page has the fixes.");
   return el(
     "section.episode-faults",
     rows.length > 0 && el("div.card", rows),
-    el("p.note", rows.length ? fixes : "No fault was found in these turns.", " ", gap && el("span.problem", gap)),
+    el("p.note", faults.some((fault) => !fault.note) ? fixes : rows.length ? "That failed no turn, and no other fault was found." : "No fault was found in these turns.", " ", gap && el("span.problem", gap)),
   );
 }
