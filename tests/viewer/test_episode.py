@@ -128,3 +128,17 @@ def test_a_damaged_turn_says_so_and_the_others_are_shown(db):
     assert "is damaged" in turns[4]["unread"]
     assert not turns[1]["unread"]
     assert "part 1" in turns[1]["results"]["0"]["text"]
+
+
+def test_the_task_is_found_among_the_harness_s_notes(db):
+    openings = [
+        [user("<system-reminder>Be brief.</system-reminder>\nFix it.\n\n# Rules")],
+        [user("Fix it."), user("[SYSTEM] Call submit when done.")],
+        [user("[SYSTEM] Only this.")],
+    ]
+    ids = record(db, *(exchange(asking(*each), answering("No.")) for each in openings))
+    assert [ask(db, get_outline, each)["task"] for each in ids] == [
+        "Fix it.",
+        "Fix it.",
+        "[SYSTEM] Only this.",
+    ]

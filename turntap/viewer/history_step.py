@@ -33,7 +33,9 @@ def find_step(
     for at, message in enumerate(later[same:], same):
         key = _key(message)
         # A harness may move its standing messages past the reply. The same "Go on." at the end is new.
-        is_standing = message.role == "system" or (at <= last_spoken and not (message.calls or message.call_id))
+        is_standing = message.role == "system" or (
+            at <= last_spoken and not (message.calls or message.call_id)
+        )
         if unmatched[key] and (not echo.found or is_standing):
             unmatched[key] -= 1
             if message.role != "system" and not echo.found:

@@ -1,4 +1,4 @@
-"""The endpoint for an episode's outline: what went wrong, and each turn's tokens and times. It reads one body."""
+"""The endpoint for an episode's outline: what went wrong, and each turn's tokens and times."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from turntap.text import one_line
 from turntap.viewer.episode_layout import EpisodeLayout, read_layout
 from turntap.viewer.query import QueryParams
 from turntap.viewer.runs import turn_mark_json
+from turntap.viewer.task_text import find_task
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Json
 
@@ -60,15 +61,13 @@ def _outline_json(store: Store, asked: ClassifiedTurn) -> Json:
 
 
 def read_task(store: Store, layout: EpisodeLayout) -> str:
-    """Return the last user message of the episode's first request."""
+    """Return the first paragraph of the episode's task."""
     opening = next(each.turn for each in layout.turns if each.turn.purpose == layout.purpose)
     try:
         messages = parse_exchange(store.exchange(opening.id)).request.messages
     except DamagedRowError as error:
         return str(error)
-    text = next((message.text for message in reversed(messages) if message.role == "user"), "")
-    # Claude Code puts its reminders before the task, in the same message.
-    return one_line(text.rpartition("</system-reminder>")[2].strip() or text, _MAX_TASK)
+    return one_line(find_task(messages).partition("\n\n")[0], _MAX_TASK)
 
 
 def split_time(each: EpisodeTurn) -> TurnTimes:

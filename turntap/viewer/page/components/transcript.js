@@ -39,6 +39,8 @@ export function transcript(id, signal) {
 
   /** Draws the turns that changed. The others keep whatever the reader opened. */
   function draw(piece, turns, found) {
+    const before = piece.node.getBoundingClientRect();
+    const isAboveReader = before.top < 0 && before.bottom < (piece.node.matches(".unloaded") ? innerHeight : 0);
     found.slice(0, turns.length).forEach((turn, index) => {
       const [json, old] = [JSON.stringify([turn, turns[index]]), piece.drawn[index]];
       if (old?.json === json) return;
@@ -49,6 +51,7 @@ export function transcript(id, signal) {
     if (piece.node.matches(".unloaded")) setChildren(piece.node).className = "piece";
     piece.node.style.minHeight = "";
     piece.node.append(...piece.drawn.map(({ step }) => step).filter((step) => step.parentNode !== piece.node));
+    if (isAboveReader) scrollBy(0, piece.node.getBoundingClientRect().bottom - before.bottom);
   }
 
   /** Loads a piece, unless what it shows or awaits is up to date. */
