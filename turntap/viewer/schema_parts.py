@@ -35,7 +35,7 @@ def find_schema_parts(exchange: Exchange, calls: Sequence[ToolCall]) -> list[lis
         check_calls([checked], schemas, [name], checker)
         located = {(each.path, each.expected): each for each in checked.problems if each.schema_path}
         found = (located.get((problem.path, problem.expected)) for problem in call.problems)
-        parts.append([problem and _describe_part(schemas[name], problem) for problem in found])
+        parts.append([_describe_part(schemas[name], each) if each else None for each in found])
     return parts
 
 
