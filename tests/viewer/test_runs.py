@@ -53,7 +53,10 @@ def test_a_long_episode_is_cut_to_the_part_around_the_turn(db, start_ui):
 def test_the_summary_agrees_with_the_commands(db, start_ui, cli):
     record(db, *long_episode())
     summary = get_json(start_ui(), "summary", run="source")
-    diagnoses = [{key: each[key] for key in each if key != "steps"} for each in summary["diagnoses"]]
+    diagnoses = [
+        {key: each[key] for key in each if key not in ("steps", "example_arm")}
+        for each in summary["diagnoses"]
+    ]
     assert diagnoses == cli("diagnose", "source", "--format", "json").json["diagnoses"]
     [group] = cli("report", "source", "--format", "json").json["groups"]
     assert dict(summary["groups"][0]["outcomes"]) == group["outcomes"]
@@ -70,6 +73,17 @@ def test_a_summary_is_cached_until_its_own_run_changes(db):
     assert second["groups"] is first["groups"]
     assert next_version != version
     assert (first["turns"], third["turns"]) == (1, 2)
+
+
+def test_diagnoses_that_would_read_alike_name_an_arm(db, store):
+    def example_arms(upstream):
+        refused = exchange(asking(), {"error": {"message": "m does not support tools"}}, status=400)
+        record(db, refused, upstream=upstream)
+        store.catch_up()
+        return [each["example_arm"] for each in get_summary(store, QueryParams("run=source"))["diagnoses"]]
+
+    assert example_arms("http://one") == [None]
+    assert sorted(example_arms("http://two")) == ["m · one", "m · two"]
 
 
 def search_all_pages(ui, **params):

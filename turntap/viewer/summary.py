@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from turntap.analysis.compare.with_source import TurnChange
-from turntap.analysis.diagnosis.build import COLUMNS, diagnose_table
+from turntap.analysis.diagnosis.build import COLUMNS, Diagnosis, diagnose_table
 from turntap.analysis.diagnosis.failed_task_words import word_failed_tasks
 from turntap.analysis.report.build import build_report
 from turntap.analysis.report.group import RATES, ReportGroup
@@ -39,15 +39,16 @@ def _summarise(store: Store, run: str) -> tuple[Json, FilterCounts]:
         found = diagnose_table(store, table, selections)
         report = None if table.unfinished else build_report(table)
         filter_counts = FilterCounts(table)
+        diagnoses = _diagnoses_json(store, run, found.diagnoses)
     if report is None:  # the rates leave unfinished plays out, and the rest of the page does not
         with store.table(selections, QUANTITIES) as finished:
             report = build_report(finished)
     failed_tasks = word_failed_tasks(found)
-    labels = label_groups(report.groups)
+    labels = _label_groups(report.groups)
     return {
         "turns": len(table),
         "episodes": int(table["episode"].max(initial=-1)) + 1,
-        "diagnoses": [d.record() | {"steps": [step._asdict() for step in d.steps]} for d in found.diagnoses],
+        "diagnoses": diagnoses,
         "failed_tasks": failed_tasks
         and {**failed_tasks._asdict(), "arms": [arm._asdict() for arm in failed_tasks.arms]},
         "notes": found.notes,
@@ -58,6 +59,20 @@ def _summarise(store: Store, run: str) -> tuple[Json, FilterCounts]:
             for each in report.warnings
         ],
     }, filter_counts
+
+
+def _diagnoses_json(store: Store, run: str, diagnoses: Sequence[Diagnosis]) -> list[Json]:
+    """Those that would read alike, as a sweep's do, also name the arm of their first example."""
+    labels = ArmLabels(store.browse.arm_settings(run))
+    uses = Counter((each.headline, each.fix_context.model) for each in diagnoses)
+    records = []
+    for each in diagnoses:
+        arm = None
+        if each.examples and uses[each.headline, each.fix_context.model] > 1:
+            turn = store.turn(each.examples[0])
+            arm = labels.for_row(turn.arm, turn.model, turn.channel)
+        records.append(each.record() | {"steps": [step._asdict() for step in each.steps], "example_arm": arm})
+    return records
 
 
 def _count_filtered(store: Store, query: QueryParams, turns: FilterCounts) -> Json:
@@ -79,7 +94,7 @@ def _count_filtered(store: Store, query: QueryParams, turns: FilterCounts) -> Js
     return {"counts": {name: each.most_common(_MAX_MENU_ITEMS) for name, each in counts.items()}}
 
 
-def label_groups(groups: Sequence[ReportGroup]) -> list[str]:
+def _label_groups(groups: Sequence[ReportGroup]) -> list[str]:
     """Label each row of the rates. Rows that would read alike get their full names, as `turntap report` has."""
     settings = [(group.arm or "", group.model or "", group.channel or "") for group in groups]
     arms = ArmLabels(settings)

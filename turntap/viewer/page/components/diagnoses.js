@@ -52,12 +52,12 @@ function diagnosis(found, turns, open) {
   const symptoms = Object.entries(found.symptoms).map(([code, count]) => `${code} (${counted(count, "turn")})`);
   return el(
     "details.diagnosis",
-    { open, "data-name": joined(found.reason, found.blame, found.model, found.upstream) },
+    { open, "data-name": joined(found.reason, found.blame, found.model, found.upstream, found.example_arm) },
     el(
       "summary",
       el("strong", found.headline),
       el("span.tag", blameText(found.blame)),
-      el("span.muted.model.wide-only", { title: found.model }, el("bdi", found.model)),
+      el("span.muted.model.wide-only", { title: found.model }, el("bdi", found.example_arm ? `as in ${found.example_arm}` : found.model)),
       el("span.share", `${found.repaired ? "repaired in " : ""}${formatNumber(found.turns)} of ${counted(turns, "turn")}`),
     ),
     definitionList([
