@@ -43,7 +43,7 @@ def test_each_tab_marks_what_went_wrong_and_keeps_text_as_text(page, expect, db,
     expect(page.locator(".tabs a", has_text="repair")).to_have_count(0)
     open_tab(broken, "cache")
     expect(page.locator(".change .changed")).to_have_text(["30", "41"])
-    expect(page.locator(".legend span:not(.swatch)")).to_have_text(["5 cached", "1,495 read again", "20 new"])
+    expect(page.locator(".token-legend span:not(.swatch)")).to_have_text(["5 cached", "1,495 read again", "20 new"])
     shows_markup_as_text(".change .after")
     open_tab(broken, "changes")
     expect(page.locator(".detail .lead")).to_contain_text("3 differences since")

@@ -13,7 +13,7 @@ function cost({ prompt_tokens: total, cached_tokens: cached, previous_tokens: pr
   const parts = [["cached", cached], ["read again", again], ["new", Math.max(total - cached - again, 0)]];
   return [
     tokenBar(parts, total),
-    el("p.legend", parts.map(([name, tokens]) => el("span", swatch(name), `${formatNumber(tokens)} ${name}`))),
+    el("p.token-legend", parts.map(([name, tokens]) => el("span", swatch(name), `${formatNumber(tokens)} ${name}`))),
     el("p.note", `The prompt had ${counted(total, "token")}.`, time),
   ];
 }
