@@ -27,7 +27,7 @@ lint: $(VENV)/.lint  ## style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-stacks: $(VENV)/.test  ## tests on real Ollama and llama.cpp, which it installs (needs micromamba)
+test-stacks: $(VENV)/.browser  ## tests on real Ollama and llama.cpp, which it installs (needs micromamba, chromium)
 	$(BIN)/python scripts/stack.py install
 	$(BIN)/python scripts/stack.py install --size granite
 	$(BIN)/pytest --quiet -m stacks tests/real

@@ -24,12 +24,17 @@ from tests.support.replies import (
 from tests.support.servers import ScriptedUpstream, serving
 from tests.support.sockets import response
 from tests.viewer.explained_turns import BOOKING_CHAT, clock_turns
+from turntap.channels.draft import RewriteOptions
+from turntap.channels.repair.plan import RepairPlan, rewrite_for_plan
 from turntap.index.open_store import open_store
 from turntap.viewer.cache import get_cache
+from turntap.viewer.changes import get_changes
 from turntap.viewer.differences import MAX_DIFFERENCES, MAX_PLACES, differences_json
 from turntap.viewer.prompt import get_prompt
 from turntap.viewer.query import QueryParams
 from turntap.viewer.repair import get_repair
+from turntap.wire.apis import read_request
+from turntap.wire.types import Api
 
 
 @pytest.fixture
@@ -147,6 +152,7 @@ def test_the_reply_after_a_repair_is_the_one_that_the_client_got(db, read, turns
     assert {("messages[0]", "added"), ("tools", "removed")} <= changes
     assert "does not support tools" in refused["after_attempt"]["evidence"]
     assert read(get_repair, ids[4], attempt=1)["reply"] == {"state": "withheld"}
+    assert read(get_changes, ids[4], attempt=2)["changes"] == refused["request"]["changes"]
     assert translated["request"]["paths"] == ["/v1/messages", "/v1/chat/completions"]
 
 
@@ -156,3 +162,15 @@ def test_a_repair_that_cannot_be_made_again_is_not_made_up(db, read):
     assert read(get_repair, plain)["reply"] == {"state": "unchanged"}
     reply = read(get_repair, masked)["reply"]
     assert reply["state"] == "unknown" and "after" not in reply
+
+
+def test_a_reply_that_was_held_to_an_envelope_is_unwrapped(db, read):
+    plan = RepairPlan(bypasses_parser=True, constrains_reply=True)
+    sent = rewrite_for_plan(read_request(Api.CHAT, encoded(asking())), plan, RewriteOptions()).sent
+    envelope = json.dumps({"answer": "It is sunny."})
+    notes = {"live_repairs": ["parser_bypassed"]}
+    [turn] = record(
+        db, exchange(reply=answering(envelope), channel="repair", sent_body=sent.body, notes=notes)
+    )
+    reply = read(get_repair, turn)["reply"]
+    assert (reply["before"]["text"], reply["after"]["text"]) == (envelope, "It is sunny.")

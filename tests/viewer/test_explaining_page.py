@@ -3,23 +3,25 @@
 import os
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.recordings import record
 from tests.support.rendering import RenderingOllama, record_sent
 from tests.support.replies import TAGGED_CALL, answering, asking, encoded, exchange, user
-from tests.support.servers import ScriptedUpstream
+from tests.support.servers import TURNTAP, ScriptedUpstream
 from tests.viewer.explained_turns import BOOKING_CHAT, clock_turns
 
 pytestmark = [pytest.mark.browser, pytest.mark.server]
 
 
-def test_each_tab_marks_what_went_wrong_and_keeps_text_as_text(page, expect, db, start_ui, cli, turns):
-    with ScriptedUpstream(RenderingOllama(context=200)) as upstream:
-        record_sent(db, upstream, BOOKING_CHAT)
+def test_each_tab_marks_what_went_wrong_and_keeps_text_as_text(page, expect, db, start_ui, turns):
+    # Playwright holds this thread's event loop.
+    with ScriptedUpstream(RenderingOllama(context=200)) as upstream, ThreadPoolExecutor(1) as thread:
+        thread.submit(record_sent, db, upstream, BOOKING_CHAT).result()
         cut = turns()[0]["id"]
-        assert cli("prompt", cut).status == 0
+        subprocess.run([*TURNTAP, "prompt", cut], check=True, capture_output=True)
     healthy, broken = record(db, *clock_turns("09:30", "09:41"), run="clock")
     reply, notes = answering(f"<i class=injected>Wait.\n{TAGGED_CALL}"), {"live_repairs": ["call_from_text"]}
     [repaired] = record(db, exchange(reply=reply, channel="repair", notes=notes), run="repaired")
@@ -43,7 +45,9 @@ def test_each_tab_marks_what_went_wrong_and_keeps_text_as_text(page, expect, db,
     expect(page.locator(".tabs a", has_text="repair")).to_have_count(0)
     open_tab(broken, "cache")
     expect(page.locator(".change .changed")).to_have_text(["30", "41"])
-    expect(page.locator(".token-legend span:not(.swatch)")).to_have_text(["5 cached", "1,495 read again", "20 new"])
+    expect(page.locator(".token-legend span:not(.swatch)")).to_have_text(
+        ["5 cached", "1,495 read again", "20 new"]
+    )
     shows_markup_as_text(".change .after")
     open_tab(broken, "changes")
     expect(page.locator(".detail .lead")).to_contain_text("3 differences since")
@@ -72,7 +76,7 @@ def test_a_copied_command_of_over_128_kb_sends_the_recorded_bytes(page, expect, 
     assert (got.path, got.header("anthropic-version")) == ("/v1/messages?key=new", "2023-06-01")
 
 
-def test_real_agents_show_a_broken_cache_and_an_overfull_context(
+def test_real_agents_show_a_broken_cache_and_what_fills_the_context(
     page, expect, import_recording, start_ui, turns
 ):
     clock, cut = map(import_recording, ("cache-timestamp", "claude-truncated-real-ollama"))
@@ -82,6 +86,6 @@ def test_real_agents_show_a_broken_cache_and_an_overfull_context(
     expect(page.locator(".change header b")).to_have_text("messages[0].content")
     expect(page.locator(".change .after .changed").first).to_contain_text(re.compile(r"\d"))
     page.goto(f"{ui.url}/#/turn?id={turns(cut)[-1]['id']}&tab=prompt")
-    expect(page.locator(".fill-row.total.problem")).to_be_visible()
+    expect(page.locator(".context-fill .note")).to_contain_text("The server counted 4,096 tokens")
     page.locator("summary.fill-row").click()
     expect(page.locator(".tool-share", has_text="Bash").first).to_be_visible()

@@ -20,7 +20,9 @@ def get_changes(store: Store, query: QueryParams) -> Json:
         since, earlier = {"id": parent}, store.deciding_exchange(parent)
     else:
         return {"since": None}
-    before, after = parse_exchange(earlier).request, parse_exchange(exchange).request
+    is_repair = previous and "repair_of" in exchange.notes  # the harness sent only one of these two requests
+    parsed = map(parse_exchange, (earlier, exchange))
+    before, after = (each.upstream_request if is_repair else each.request for each in parsed)
     if unread := before.read_error or after.read_error:
         return {"since": since, "unread": unread}
     return {"since": since} | differences_json(before.body, after.body)

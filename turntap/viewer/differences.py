@@ -71,6 +71,8 @@ def _readable(value: Any) -> str:
     """Write a value with a line for each field, and with a text of several lines as those lines."""
     if type(value) is str and "\n" in value:
         return value
+    if type(value) is str and '"' in value:  # as a call's arguments have, which escapes would bury
+        return f"'{value}'"
     if type(value) is list and any(type(item) in (dict, list) for item in value):
         return "\n".join(f"- {indent(_readable(item), '  ').removeprefix('  ')}" for item in value)
     if type(value) is not dict or not value:

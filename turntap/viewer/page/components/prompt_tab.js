@@ -96,10 +96,12 @@ export function prompt({ fill, stored, command, other_attempt }) {
   const attempt = other_attempt && el("p.lead", "This is the prompt of the deciding attempt, and not of the one that you chose.");
   if (!stored) return [attempt, contextFill(fill), el("section", el("h2", "The prompt"), howToAsk(command))];
   const source = `as ${stored.upstream} rendered it for ${stored.model || "its model"}, ${formatTime(stored.asked)}`;
+  const isCut = stored.lost.some((part) => part.what === "tokens");
+  const cut = isCut && el("p.prompt-warning", "The server cut this text after rendering it. The model got only a part, and where the cut fell is not marked.");
   return [
     attempt,
     el("section", stored.warnings.map((text) => el("p.prompt-warning", text)), lostSummary(stored)),
     contextFill(fill),
-    stored.rows.length > 0 && el("section", el("h2", "The prompt", el("span.muted", `${source}. The template’s own text is dim.`)), promptRows(stored)),
+    stored.rows.length > 0 && el("section", el("h2", "The prompt", el("span.muted", `${source}. The template’s own text is dim.`)), cut, promptRows(stored)),
   ];
 }
