@@ -108,6 +108,18 @@ def test_each_arm_and_repeat_is_judged_on_its_own(db, ask, store):
     assert list(map(changed_turns(store, "again").of, ids)) == ["fixed", None, "fixed", None]
 
 
+def test_the_plays_of_one_task_are_one_episode_of_evidence(db, ask, store):
+    store_paper(db)
+    store.catch_up()
+    sources = [turn.id for turn in store.turns()]
+    store_replay(db, sources, *[GOOD] * len(sources))
+    replay = ask(get_panels, run="again")["replay"]
+    assert (replay["arms"][0]["scope"], replay["joins_episodes"]) == (
+        "B replays A: 5 turns paired, in 2 episodes.",
+        True,
+    )
+
+
 def test_with_its_source_pruned_a_replay_claims_no_change(db, ask, store):
     [turn] = store_replay(db, store_source(db, BAD), GOOD)
     assert ask(get_panels, run="again")["replay"]["source"] == "source"

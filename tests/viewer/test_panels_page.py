@@ -65,6 +65,7 @@ def test_the_html_report_fits_a_phone_and_its_charts_follow_the_theme(page, expe
     page.set_content(cli("report", "--format", "html").out)
     expect(page.locator("#main-rates b")).to_have_text(["50%", "100%"])
     expect(page.locator("#main-rates b").first).to_be_in_viewport(ratio=1)
+    expect(page.locator("code", has_text="--episode 'b#1'")).to_have_count(1)
     edges = "all => Math.max(...all.map((each) => each.getBoundingClientRect().right))"
     assert page.locator("td, svg, p").evaluate_all(edges) <= PHONE["width"]
     for scheme, paper, ink in (

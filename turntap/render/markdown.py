@@ -6,7 +6,7 @@ from textwrap import indent
 
 from turntap.text import markdown_text, printable
 
-_CODE_SPAN = re.compile(r"(`[\w ./=(){}-]+`)")
+_CODE_SPAN = re.compile(r"(`[\w ./=(){}:#'-]+`)")
 
 
 def document(blocks: Iterable[str]) -> str:

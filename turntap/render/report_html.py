@@ -115,6 +115,7 @@ def _to_html(markdown: str) -> str:
     html: str = _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {})
     # A long arm's name may break between its parts, though not inside a tag.
     html = re.sub(r"(<[^>]*>)|(?<=\w)/(?=\w)", lambda found: found[1] or "/<wbr>", html)
+    html = re.sub(r"(?<=% )\([\d.]+–[\d.]+\)(?=[^<>]*<)", r'<span class="interval">\g<0></span>', html)
     return html.replace("<table>", '<div class="table"><table>').replace("</table>", "</table></div>")
 
 

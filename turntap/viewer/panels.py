@@ -38,6 +38,7 @@ def _replay_json(store: Store, run: str) -> Json:
     found = read_source_comparison(store, run, source)
     return {
         "source": source,
+        "joins_episodes": found.joins_episodes,
         "arms": [_comparison_json(arm, comparison) for arm, comparison in found.arms.items()],
         "warnings": [one_line(each.message, 600) for each in found.warnings],
     }

@@ -29,6 +29,7 @@ class SourceComparison:
     arms: dict[str, Comparison]  # A is the source
     seqs: dict[tuple[str, TurnChange], list[int]]  # by rate and change. Each repeat is a turn here.
     warnings: list[ReportWarning]
+    joins_episodes: bool  # whether all the source's plays of a task, or runs of a case or episode, count as one
 
 
 def turn_change(source: ClassifiedTurn, replay: ClassifiedTurn, rate: str) -> TurnChange | None:
@@ -56,7 +57,7 @@ def compare_with_source(store: Store, replay: str, source: str) -> SourceCompari
                 for key, rows in _find_changed_rows(before, after):
                     seqs[key] += after["seq"][rows].tolist()
     warnings = sort_by_severity(warning for run in runs for warning in run_warnings(run))
-    return SourceComparison(comparisons, dict(seqs), warnings)
+    return SourceComparison(comparisons, dict(seqs), warnings, not is_recording)
 
 
 def _select(table: TurnTable, side: Selection) -> TurnTable:

@@ -16,7 +16,7 @@ const HEADINGS = [
   ["Broken", "number"],
 ];
 
-export function replayChange({ source, arms, warnings }, run) {
+export function replayChange({ source, arms, warnings, joins_episodes: joins }, run) {
   if (!source) {
     const why = "The run that this one replays is not in this database, so no turn can be called fixed or broken.";
     return el("section.replay-change", el("h2", "Change from the source"), el("p.empty", why));
@@ -27,6 +27,7 @@ export function replayChange({ source, arms, warnings }, run) {
     el("h2", "Change from the source", sides),
     warnings.map((warning) => el("p.caution", warning)),
     el("div.card", arms.map((arm) => armChange(arm, run, arms.length === 1))),
+    joins && el("p.note", "Here the source’s arms and repeats of one task, case or episode count as one episode."),
   );
 }
 
