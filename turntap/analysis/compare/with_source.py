@@ -29,7 +29,7 @@ class SourceComparison:
     arms: dict[str, Comparison]  # A is the source
     seqs: dict[tuple[str, TurnChange], list[int]]  # by rate and change. Each repeat is a turn here.
     warnings: list[ReportWarning]
-    joins_episodes: bool  # whether all the source's plays of a task, or runs of a case or episode, count as one
+    joins_episodes: bool  # whether the source's arms and repeats of one task or case count as one
 
 
 def turn_change(source: ClassifiedTurn, replay: ClassifiedTurn, rate: str) -> TurnChange | None:
