@@ -13,6 +13,7 @@ import pytest
 from tests.support import sockets
 from tests.support.recordings import record
 from tests.support.replies import answering, exchange
+from tests.support.studies import calls, play, store_study
 from tests.viewer.client import fetch, get_json, turn_ids
 from turntap.http.access import AccessPolicy
 from turntap.stacks.config import load_config
@@ -69,11 +70,13 @@ def test_a_bad_parameter_gets_a_400_that_explains_it(long_run, name, params, wor
 
 def test_it_changes_nothing_and_reads_while_another_program_writes(db, start_ui):
     [turn] = record(db, exchange(reply=answering("Hi")), upstream="ollama")
+    store_study(db, play("a", 1, calls()))
     ui = start_ui()
+    [played] = get_json(ui, "plays", run="paper")["plays"]
 
     def ask_everything():
-        query = f"run=source&id={turn}&part=request"
-        assert {fetch(ui, f"/api/{name}?{query}").status for name in ENDPOINT_NAMES} == {200}
+        query = f"run=paper&play={played['id']}&id={turn}&part=request"
+        assert [name for name in ENDPOINT_NAMES if fetch(ui, f"/api/{name}?{query}").status != 200] == []
 
     with closing(sqlite3.connect(db, isolation_level=None)) as other:
         before = list(other.iterdump())
