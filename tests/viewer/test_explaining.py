@@ -167,7 +167,7 @@ def test_a_repair_that_cannot_be_made_again_is_not_made_up(db, read):
 def test_a_reply_that_was_held_to_an_envelope_is_unwrapped(db, read):
     plan = RepairPlan(bypasses_parser=True, constrains_reply=True)
     sent = rewrite_for_plan(read_request(Api.CHAT, encoded(asking())), plan, RewriteOptions()).sent
-    envelope = json.dumps({"answer": "It is sunny."})
+    envelope = json.dumps({"final_answer": "It is sunny."})
     notes = {"live_repairs": ["parser_bypassed"]}
     [turn] = record(
         db, exchange(reply=answering(envelope), channel="repair", sent_body=sent.body, notes=notes)

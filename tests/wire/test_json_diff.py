@@ -22,6 +22,11 @@ def test_a_dropped_message_is_one_difference():
     ]
 
 
+def test_a_long_history_that_slides_is_lined_up():
+    history = [user(str(number)) for number in range(4001)]
+    assert listed(history[:-1], history[1:]) == [("[0]", "removed"), ("[3999]", "added")]
+
+
 def test_every_difference_within_one_tool_is_found():
     before = {"name": "read", "description": "Reads.", "parameters": {"pattern": "a", "enum": [1, 2]}}
     after = {"name": "read", "description": "Shows.", "parameters": {"enum": [1, 2, 3]}}

@@ -1,6 +1,7 @@
 """Finds every difference between two JSON values, and the changed places within two texts."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from enum import StrEnum
@@ -13,7 +14,7 @@ from turntap.wire.json_values import as_object, as_text
 from turntap.wire.request_diff import ABSENT, count_shared
 from turntap.wire.types import JsonPath
 
-_MAX_ALIGNED = 3000  # items on a side. The time to line up more would grow with their square
+_MAX_ALIGNED = 3000  # items on a side. difflib's time grows with their square
 _PHRASE = re.compile(r".*?(?:[\n,.]|\\n)|.+")  # arguments have their line ends as escapes
 
 
@@ -92,12 +93,25 @@ def _changed_ranges(before: Sequence[Any], after: Sequence[Any]) -> list[Changed
     if not old and not new:
         return []
     if max(len(old), len(new)) > _MAX_ALIGNED:
-        return [whole]
-    return [
-        ChangedRange(*(whole.start + at for at in edges))  # both sides were trimmed alike
-        for kind, *edges in SequenceMatcher(None, old, new).get_opcodes()
-        if kind != "equal"
-    ]
+        ranges = list(_ranges_between_unique_items(old, new))
+    else:
+        opcodes = SequenceMatcher(None, old, new).get_opcodes()
+        ranges = [ChangedRange(*edges) for kind, *edges in opcodes if kind != "equal"]
+    return [ChangedRange(*(whole.start + at for at in each)) for each in ranges]  # both were trimmed alike
+
+
+def _ranges_between_unique_items(before: Sequence[Any], after: Sequence[Any]) -> Iterator[ChangedRange]:
+    """Line up two long lists in linear time, by the items that each has just once."""
+    old_counts, new_counts = Counter(before), Counter(after)
+    places = {item: at for at, item in enumerate(after) if old_counts[item] == new_counts[item] == 1}
+    anchors = [(at, places[item]) for at, item in enumerate(before) if item in places]
+    start = new_start = 0
+    for end, new_end in [*anchors, (len(before), len(after))]:
+        if new_end >= new_start:
+            gap = _trim(before, after, ChangedRange(start, end, new_start, new_end))
+            if gap.start < gap.end or gap.new_start < gap.new_end:
+                yield gap
+            start, new_start = end + 1, new_end + 1
 
 
 def _trim(before: Sequence[Any], after: Sequence[Any], within: ChangedRange) -> ChangedRange:
