@@ -25,7 +25,7 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         with listening("ui", "--port", 0, "--db", db) as ui:
             turn = get_json(ui, "outline", id=episode)["turns"][INVALID - 1]["id"]
-            for view, shown, height in (("episode", episode, 1040), ("turn", turn, 760)):
+            for view, shown, height in (("episode", episode, 1072), ("turn", turn, 760)):
                 page = browser.new_page(viewport={"width": 1200, "height": height})
                 page.goto(f"{ui.url}/#/{view}?id={shown}")
                 page.locator(".reply").first.wait_for()

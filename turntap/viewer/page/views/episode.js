@@ -22,7 +22,8 @@ export function episodeView({ params, signal, setBreadcrumbs }) {
   function show(step) {
     body.node.querySelector(".step[aria-current]")?.removeAttribute("aria-current");
     step.setAttribute("aria-current", "true");
-    step.querySelector(":scope > details:not(.side)")?.setAttribute("open", "");
+    // A side call is folded, and so is a subagent that had a fault.
+    for (const fold of step.querySelectorAll(":scope > details:is(:first-child, :has(> summary .tag.bad))")) fold.open = true;
     step.scrollIntoView();
     step.querySelector("a")?.focus({ preventScroll: true });
   }
@@ -62,7 +63,7 @@ export function episodeView({ params, signal, setBreadcrumbs }) {
     if (key === "Enter" && number.value) goTo(Math.min(Math.max(Math.trunc(number.value), 1), episode.turns.length) - 1);
   }
 
-  const number = el("input", { type: "number", min: 1, "aria-label": "Go to turn", "data-key": "g", keydown: goToTyped });
+  const number = el("input", { type: "number", min: 1, placeholder: "1", "aria-label": "Go to turn", "data-key": "g", keydown: goToTyped });
   const next = el("button.button", { click: nextFault }, "Next fault");
   const top = el("button.button", { click: () => scrollTo(0, 0) }, "Chart");
   const toolbar = el("nav.episode-bar", { hidden: "", "aria-label": "Turns" }, el("label", "Turn", number, total), overview, next, top);
