@@ -106,7 +106,14 @@ def test_arms_are_told_apart_rows_go_by_their_start_and_a_pruned_run_is_gone(pag
 
 def test_each_chip_of_a_real_recording_finds_what_it_says(page, expect, import_recording, start_ui):
     run = import_recording("claude-failing-edits")
-    page.goto(f"{start_ui().url}/#/run?run={run}&q=edit")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{start_ui().url}/#/run?run={run}")
+    expect(page.locator(".episode .task")).to_have_text("Fix the failing test in test_calc.py.")
+    expect(page.locator(".rates td.number:visible")).to_have_count(4)
+    boxes = [cell.bounding_box() for cell in page.locator(".rates td.number:visible").all()]
+    assert all(box["width"] > 50 and box["x"] + box["width"] < 390 for box in boxes)
+    page.goto(f"{page.url}&q=edit")
+    expect(page.locator(".list-status")).to_have_text(re.compile(r"turns found$"))
     chips = page.locator(".chip:has(.muted)")
     expect(chips.first).to_be_visible()
     for outcome, count in [text.split()[-2:] for text in chips.all_inner_texts()]:

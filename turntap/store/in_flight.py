@@ -53,7 +53,7 @@ def _read_request(segment: Path, offset: int) -> TurnInFlight | None:
     if not parsed.is_turn:
         return None
     request = parsed.request
-    text = next((message.text for message in reversed(request.messages) if message.text), "")
+    text = next((each.text for each in reversed(request.messages) if each.text and each.role != "system"), "")
     return TurnInFlight(
         fields["id"], fields["run"], fields["episode_label"], fields["started"], request.model, one_line(text)
     )

@@ -16,6 +16,7 @@ from turntap.text import one_line
 from turntap.viewer.arm_labels import ArmLabels, shorten_names
 from turntap.viewer.changed_turns import ChangedTurns, changed_turns
 from turntap.viewer.query import QueryParams
+from turntap.viewer.task_text import find_task
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Json
 
@@ -125,8 +126,7 @@ def _episode_json(store: Store, episode: EpisodeSlice, labels: ArmLabels, change
     # An episode may open with a title request, and go on as the main one.
     is_side = first.purpose == latest.purpose or first.parent_episode not in (None, first.episode)
     try:
-        opening = parse_exchange(store.exchange(latest.episode)).request.messages
-        task = next((message.text for message in reversed(opening) if message.role == "user"), "")
+        task = find_task(parse_exchange(store.exchange(latest.episode)).request.messages)
     except DamagedRowError as error:
         task = str(error)
     return {

@@ -65,7 +65,7 @@ function matchRow(turn) {
       { href: href("turn", { id: turn.id }) },
       outcomeLabel(turn.outcome),
       el("span.match-text", turn.change && changeTag(turn.change), text),
-      el("span.facts.muted.wide-only", { title: turn.model }, turn.arm),
+      el("span.facts.muted", { title: turn.model }, turn.arm),
       el("span.number.muted.wide-only", formatTime(turn.started)),
     ),
   );
