@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, exchange, tool_call, user
+from tests.support.studies import calls, play, store_study
 from tests.viewer import coding_session as session
 from tests.viewer.client import get_json, turn_ids
 
@@ -97,3 +98,10 @@ def test_real_agents_sessions_have_each_result_under_its_call(page, expect, impo
         turns = get_json(ui, "transcript", id=episode["id"])["turns"]
         assert all(len(turn["results"]) == len(turn["reply"]["calls"]) for turn in turns[:-1])
         assert not {"tool", "assistant"} & {each["role"] for turn in turns for each in turn["messages"]}
+
+
+def test_a_failed_task_is_named_though_no_turn_failed(page, expect, db, start_ui):
+    turns = calls()
+    store_study(db, play("sum", 1, turns, status=1))
+    page.goto(f"{start_ui().url}/#/episode?id={turns[0].id}")
+    expect(page.locator(".episode-heading .tag.bad")).to_have_text("the task failed (answered)")

@@ -91,7 +91,10 @@ class _Echo:
             return next((positions.pop(0) for positions in self._unanswered.values() if positions), None)
         # A request that names a stored response repeats nothing of it.
         position = self._by_id.get(result.call_id)
-        return position if position is not None and self._waiting.pop(position, None) else None
+        if position is None or position not in self._waiting:
+            return None
+        del self._waiting[position]
+        return position
 
     def _take(self, repeated: ToolCall) -> bool:
         named = [(at, call) for at, call in self._waiting.items() if call.name == repeated.name]

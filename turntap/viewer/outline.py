@@ -6,9 +6,11 @@ from turntap.classify.catalogue import Rank
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import TurnFault, as_fault, first_cause
 from turntap.classify.reasons import find_entry
+from turntap.classify.stack_info import UNKNOWN_STACK
 from turntap.classify.verdict import ANSWERED, Finding
 from turntap.store.database import DamagedRowError
 from turntap.store.episodes import EpisodeTurn
+from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.text import one_line
 from turntap.viewer.episode_layout import EpisodeLayout, read_layout
@@ -41,6 +43,8 @@ def _outline_json(store: Store, asked: ClassifiedTurn) -> Json:
     layout = read_layout(store.episodes, asked.episode)
     first = layout.turns[0].turn
     run = next(run for run in store.runs() if run.name == asked.run)
+    results = store.task_results([Selection(run.name)], with_output=False) if first.play else []
+    result = next((each for each in results if each.play == first.play), None)
     return {
         "id": layout.id,
         "run": run.name,
@@ -49,7 +53,11 @@ def _outline_json(store: Store, asked: ClassifiedTurn) -> Json:
         "purpose": layout.purpose,
         "parent": None if first.parent_episode == layout.id else first.parent_episode,
         "models": list(dict.fromkeys(one_line(each.turn.model) for each in layout.turns)),
-        "stack": one_line(f"{first.stack.name} {first.stack.version or ''}"),
+        "stack": first.stack.name != UNKNOWN_STACK
+        and one_line(f"{first.stack.name} {first.stack.version or ''}"),
+        "channel": first.channel,
+        "replayed": first.source_turn is not None,
+        "result": result and {"succeeded": result.succeeded, "ending": result.ending},
         "live": store.is_recording(run.name),
         "unchecked": run.lost + run.unclassified + run.waiting,
         "started": first.started,

@@ -111,7 +111,10 @@ class _Piece:
     def _results_json(self, position: int) -> Json:
         """Return the results by their call's position, and why a call may have none."""
         later = self._layout.answered_by.get(position)
-        expects_results = self._turn(position).outcome is Outcome.NATIVE_CALL
+        turn = self._turn(position)
+        expects_results = (
+            turn.outcome is Outcome.NATIVE_CALL and not turn.source_turn
+        )  # a replay runs no tool
         if later is None:
             return {"results": {}, "no_result": expects_results and "No later request was recorded."}
         request, step = self._request(later), self._step(later)

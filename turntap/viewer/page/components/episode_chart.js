@@ -5,7 +5,7 @@ import { formatDuration, formatNumber, joined } from "../format.js";
 
 const MAX_COLUMNS = 200; // past this, a column stands for several turns and shows the worst of them
 const MIN_COLUMNS = 12; // so that a short episode's bars are not as wide as the page
-const TIME_PARTS = [["prefill", "prefill"], ["decode", "decode"], ["other", "other wait"], ["failed", "failed attempts"]];
+const TIME_PARTS = [["prefill", "prefill"], ["decode", "decode"], ["other", "not split"], ["failed", "failed attempts"]];
 
 const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
 const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
@@ -80,6 +80,7 @@ function faultLane(turns) {
   return {
     name: "Faults",
     keys: counts.map(([mark, name, count]) => count > 0 && key(mark, `${formatNumber(count)} ${name}`)),
+    missing: counts.every(([, , count]) => !count) && "None found, and no retries or repairs.",
     weight: (turn) => (gravest(turn) < 0 ? 0 : MARKS.length - gravest(turn)),
     draw: (turn) => gravest(turn) >= 0 && el("i", { "data-part": MARKS[gravest(turn)][0] }),
   };

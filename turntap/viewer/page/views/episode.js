@@ -103,13 +103,16 @@ export function episodeView({ params, signal, setBreadcrumbs }) {
 }
 
 function heading(episode) {
-  const facts = joined(counted(episode.turns.length, "turn"), formatDuration(episode.elapsed), episode.models.join(", "), episode.stack, formatTime(episode.started));
+  const facts = joined(counted(episode.turns.length, "turn"), formatDuration(episode.elapsed), episode.models.join(", "), episode.stack, episode.channel !== "native" && `${episode.channel} channel`, formatTime(episode.started));
   const purpose = episode.purpose !== "main" && sideCallName(episode.purpose);
   const parent = episode.parent && [" of ", el("a.id", { href: href("episode", { id: episode.parent }) }, shortId(episode.parent))];
+  const { succeeded, ending } = episode.result ?? {};
+  const result = ending && el(succeeded ? "span.tag" : "span.tag.bad", `the task ${succeeded ? "succeeded" : "failed"} (${ending})`);
   return el(
     "header.episode-heading",
     el("h1", episode.task || `Episode ${shortId(episode.id)}`),
-    el("p.muted", purpose && [purpose, parent, " · "], facts, " ", episode.live && liveTag()),
+    el("p.muted", purpose && [purpose, parent, " · "], facts, " ", result, " ", episode.live && liveTag()),
+    episode.replayed && el("p.note", "This is a replay. The replies are new, but each request holds the recorded history and results."),
   );
 }
 
@@ -120,10 +123,8 @@ function faultList({ faults, unchecked, run }, goTo) {
     return el(fault.note ? "button.fault-row.minor" : "button.fault-row", { click: () => goTo(fault.position) }, el("b", fault.headline), el("span.muted", faultSource(fault)), el("span.where", where));
   });
   const gap = unchecked > 0 && `${counted(unchecked, "exchange")} of this run could not be checked, and may belong here.`;
-  const fixes = el("a", { href: href("run", { run }) }, "The run's page has the fixes.");
-  return el(
-    "section.episode-faults",
-    rows.length > 0 && el("div.card", rows),
-    el("p.note", faults.some((fault) => !fault.note) ? fixes : rows.length ? "That failed no turn, and no other fault was found." : "No fault was found in these turns.", " ", gap && el("span.problem", gap)),
-  );
+  const isClear = faults.every((fault) => fault.note);
+  const clear = rows.length ? "That failed no turn, and no other fault was found in these turns." : "No fault was found in these turns.";
+  const more = el("a", { href: href("run", { run }) }, isClear ? "Some show only over the whole run." : "The run's page has the fixes.");
+  return el("section.episode-faults", rows.length > 0 && el("div.card", rows), el("p.note", isClear && clear, " ", more, " ", gap && el("span.problem", gap)));
 }
