@@ -57,7 +57,7 @@ function diagnosis(found, turns, open) {
       "summary",
       el("strong", found.headline),
       el("span.tag", blameText(found.blame)),
-      el("span.muted.model.wide-only", { title: found.model }, el("bdi", found.example_arm ? `as in ${found.example_arm}` : found.model)),
+      el(found.example_arm ? "span.muted.model" : "span.muted.model.wide-only", { title: found.model }, el("bdi", found.example_arm ? `example: ${found.example_arm}` : found.model)),
       el("span.share", `${found.repaired ? "repaired in " : ""}${formatNumber(found.turns)} of ${counted(turns, "turn")}`),
     ),
     definitionList([
