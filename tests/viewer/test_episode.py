@@ -142,3 +142,12 @@ def test_the_task_is_found_among_the_harness_s_notes(db):
         "Fix it.",
         "[SYSTEM] Only this.",
     ]
+
+
+def test_a_replay_says_so_and_misses_no_result(db):
+    (source,) = record(db, exchange(reply=answering(None, tool_call())))
+    again = exchange(reply=answering(None, tool_call()), source_turn=source, repeat=1, arm="one/m/native")
+    (replay,) = record(db, again, run="again")
+    assert [ask(db, get_outline, each)["replayed"] for each in (source, replay)] == [False, True]
+    missing = [ask(db, get_transcript, each)["turns"][0]["no_result"] for each in (source, replay)]
+    assert missing == ["No later request was recorded.", False]

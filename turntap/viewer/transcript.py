@@ -35,10 +35,10 @@ def get_transcript(store: Store, query: QueryParams) -> Json:
     with store.snapshot():
         layout = read_layout(store.episodes, store.turn(query.required("id")).episode)
         positions = range(len(layout.turns))[start : start + count]
-        return {"turns": list(map(_Piece(store, layout).turn_json, positions))}
+        return {"turns": list(map(_TranscriptPiece(store, layout).turn_json, positions))}
 
 
-class _Piece:
+class _TranscriptPiece:
     """Describes turns that lie close together, and parses each of their bodies once."""
 
     def __init__(self, store: Store, layout: EpisodeLayout) -> None:
