@@ -1,5 +1,6 @@
 """The endpoint for an episode's outline: what went wrong, and each turn's tokens and times."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from turntap.classify.catalogue import Rank
@@ -64,6 +65,7 @@ def _outline_json(store: Store, asked: ClassifiedTurn) -> Json:
         "elapsed": max(each.ended for each in layout.turns) - first.started,
         "position": next(at for at, each in enumerate(layout.turns) if each.turn.id == asked.id),
         "faults": _count_faults(layout),
+        "calls": _count_calls(layout),
         "turns": [_turn_json(layout, position) for position in range(len(layout.turns))],
     }
 
@@ -119,6 +121,11 @@ def _count_faults(layout: EpisodeLayout) -> list[Json]:
             row["in_side_calls"] += turn.episode != layout.id
             row["guess"] &= fault.guess
     return sorted(found.values(), key=lambda row: row["note"])
+
+
+def _count_calls(layout: EpisodeLayout) -> list[tuple[str, int]]:
+    """Count the episode's own calls by their tool, the most called first."""
+    return Counter(one_line(call.name, 60) for each in layout.turns for call in each.turn.calls).most_common()
 
 
 def fault_json(fault: TurnFault) -> Json:

@@ -66,7 +66,7 @@ function timeLane(turns, elapsed) {
   const keys = timeTexts(totals, turns.some((turn) => turn.estimated)).map(([part, text]) => key(part, text));
   return {
     name: "Time",
-    keys: [keys, el("span", joined(`longest ${formatDuration(top)}`, between >= 0.05 && `${formatDuration(between)} between turns`))],
+    keys: [keys, el("span", joined(`longest ${formatDuration(top)}`, between >= 0.05 && `${formatDuration(between)} between turns (tools, harness or user)`))],
     weight: seconds,
     draw: (turn) => TIME_PARTS.map(([part], index) => bar(part, turn.times[index], top)),
   };

@@ -10,6 +10,8 @@ import { counted, formatDuration, formatNumber, formatTime, joined, shortId } fr
 import { region } from "../region.js";
 import { href } from "../routes.js";
 
+const NAMED_TOOLS = 8;
+
 export function episodeView({ params, signal, setBreadcrumbs }) {
   const { id } = params;
   const body = transcript(id, signal);
@@ -102,6 +104,12 @@ export function episodeView({ params, signal, setBreadcrumbs }) {
   };
 }
 
+function callCounts(calls) {
+  if (!calls.length) return null;
+  const named = calls.slice(0, NAMED_TOOLS).map(([name, count], index) => [index > 0 && " · ", el("code", name), `\u00a0×${formatNumber(count)}`]);
+  return el("p.call-counts.muted", "Called ", named, calls.length > NAMED_TOOLS && ` · ${counted(calls.length - NAMED_TOOLS, "more tool")}`);
+}
+
 function heading(episode) {
   const facts = joined(counted(episode.turns.length, "turn"), formatDuration(episode.elapsed), episode.models.join(", "), episode.stack, episode.channel !== "native" && `${episode.channel} channel`, formatTime(episode.started));
   const purpose = episode.purpose !== "main" && sideCallName(episode.purpose);
@@ -112,6 +120,7 @@ function heading(episode) {
     "header.episode-heading",
     el("h1", episode.task || `Episode ${shortId(episode.id)}`),
     el("p.muted", purpose && [purpose, parent, " · "], facts, " ", result, " ", episode.live && liveTag()),
+    callCounts(episode.calls),
     episode.replayed && el("p.note", "This is a replay. The replies are new, but each request holds the recorded history and results."),
   );
 }

@@ -1,0 +1,19 @@
+"""What the viewer shows before any scrolling: what the agent did, and where it went wrong."""
+
+import json
+
+import pytest
+
+from tests.support.recordings import record
+from tests.support.replies import answering, asking, exchange, tool_call, user
+
+
+@pytest.mark.browser
+@pytest.mark.server
+def test_an_episode_opens_with_its_calls_by_tool(db, start_ui, page, expect):
+    names = ["<i>ls</i>", "read", "read", *(f"tool_{number}" for number in range(7))]
+    calls = [tool_call(json.dumps({"at": at}), name, f"call_{at}") for at, name in enumerate(names)]
+    (turn,) = record(db, exchange(asking(user("Fix it.")), answering(None, *calls)))
+    page.goto(f"{start_ui().url}/#/episode?id={turn}")
+    expect(page.locator(".call-counts")).to_contain_text("Called read ×2 · <i>ls</i> ×1")
+    expect(page.locator(".call-counts")).to_contain_text("tool_5 ×1 · 1 more tool")
