@@ -17,3 +17,17 @@ def test_an_episode_opens_with_its_calls_by_tool(db, start_ui, page, expect):
     page.goto(f"{start_ui().url}/#/episode?id={turn}")
     expect(page.locator(".call-counts")).to_contain_text("Called read ×2 · <i>ls</i> ×1")
     expect(page.locator(".call-counts")).to_contain_text("tool_5 ×1 · 1 more tool")
+
+
+@pytest.mark.browser
+@pytest.mark.server
+def test_the_notes_of_a_harness_are_folded_before_the_task(db, start_ui, page, expect):
+    notes = "<system-reminder>\nbranch: main\n</system-reminder>\n<system-reminder>today</system-reminder>"
+    look_alikes = ["What is <system-reminder>x</system-reminder> for?", "<system-reminder> is never closed"]
+    messages = map(user, [*look_alikes, f"{notes}\n\nFix it."])
+    (turn,) = record(db, exchange(asking(*messages), answering("Done.")))
+    page.goto(f"{start_ui().url}/#/episode?id={turn}")
+    shown = page.locator(".message:not(.reply) .text")
+    expect(shown).to_have_text([*look_alikes, "Show <system-reminder>", "Fix it."])
+    page.get_by_role("button", name="Show <system-reminder>").click()
+    assert shown.nth(2).text_content() == notes

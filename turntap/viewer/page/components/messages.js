@@ -1,6 +1,6 @@
 // Draws messages, replies, tool calls and results. `lines` is about how many lines of a long text are shown.
 
-import { el } from "../dom.js";
+import { el, showMoreButton } from "../dom.js";
 import { counted, joined } from "../format.js";
 import { foldedText } from "./text.js";
 
@@ -8,6 +8,7 @@ export { foldedText };
 
 const OLD_TEXT = /(^|\.)(old_?(string|str|text)|search)$/i;
 const NEW_TEXT = /(^|\.)(new_?(string|str|text)|replace)$/i;
+const NOTE_START = /^\s*<(system-reminder|environment_context)>/; // harnesses send these as the user
 
 function fieldList(fields, lines) {
   const isEdit = fields.some(({ path }) => OLD_TEXT.test(path)) && fields.some(({ path }) => NEW_TEXT.test(path));
@@ -56,12 +57,27 @@ export function resultCard(data, { lines, named = true } = {}) {
   );
 }
 
+/** Draws a user's message. The harness's notes at its start are folded, so that the user's own words come first. */
+function userText(text, lines) {
+  const tag = NOTE_START.exec(text)?.[1];
+  let rest = text;
+  for (let note; (note = NOTE_START.exec(rest)); ) {
+    const closing = `</${note[1]}>`;
+    const end = rest.indexOf(closing);
+    if (end < 0) break;
+    rest = rest.slice(end + closing.length);
+  }
+  if (rest === text) return foldedText(text, "div.text", lines);
+  const notes = () => foldedText(text.slice(0, text.length - rest.length), "div.text.muted", Infinity);
+  return [el("div.text", showMoreButton(`Show <${tag}>`, notes)), foldedText(rest.replace(/^\s*\n/, ""), "div.text", lines)];
+}
+
 /** Draws what a message or a reply holds. `drawCall` may add a call's result under it. */
 export function messageBody(data, { lines, drawCall = (call) => callCard(call, { lines }) } = {}) {
   if ("call_id" in data) return el("div.content", resultCard(data, { lines }));
   const parts = [
     foldedText(data.reasoning, "div.text.reasoning", lines),
-    foldedText(data.text, "div.text", lines),
+    data.role === "user" ? userText(data.text, lines) : foldedText(data.text, "div.text", lines),
     attachmentTags(data),
     ...data.calls.map(drawCall),
     foldedText(data.error, "div.text.problem"),
