@@ -6,6 +6,11 @@ import pytest
 
 from tests.support.recordings import record
 from tests.support.replies import answering, asking, exchange, tool_call, user
+from turntap.classify.catalogue import Blame, FindingCode
+from turntap.classify.classified_turn import ClassifiedTurn
+from turntap.classify.stack_info import StackInfo
+from turntap.classify.verdict import Finding, Outcome
+from turntap.viewer.runs import turn_mark_json
 
 
 @pytest.mark.browser
@@ -31,3 +36,18 @@ def test_the_notes_of_a_harness_are_folded_before_the_task(db, start_ui, page, e
     expect(shown).to_have_text([*look_alikes, "Show <system-reminder>", "Fix it."])
     page.get_by_role("button", name="Show <system-reminder>").click()
     assert shown.nth(2).text_content() == notes
+
+
+def make_turn(name, **fields):
+    setting = {"run": "r", "arm": "a", "stack": StackInfo(), "outcome": Outcome.NATIVE_CALL}
+    return ClassifiedTurn(id=name, episode=name, **setting, **fields)
+
+
+@pytest.mark.parametrize(
+    ("codes", "marks"),
+    [([], []), (["tools_skipped"], ["minor"]), (["tools_skipped", "loop"], ["flagged"])],
+)
+def test_a_minor_finding_on_every_turn_does_not_hide_the_faults(codes, marks):
+    findings = [Finding(code=FindingCode(code), blame=Blame.STACK, evidence="") for code in codes]
+    mark = turn_mark_json(make_turn("t", findings=findings))
+    assert [name for name in ("flagged", "minor") if mark[name]] == marks

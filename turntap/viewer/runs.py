@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from turntap.classify.catalogue import Rank
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.describe import describe_purpose, describe_turn
 from turntap.classify.plays import TaskResult
@@ -110,11 +111,13 @@ def require_run(store: Store, run: str) -> str:
 
 def turn_mark_json(turn: ClassifiedTurn) -> Json:
     """Return enough to draw a turn in a strip or a list."""
+    flagged = turn.valid is False or any(each.code.entry.rank is not Rank.NOTE for each in turn.findings)
     return {
         "id": turn.id,
         "outcome": turn.outcome,
         "note": describe_turn(turn),
-        "flagged": bool(turn.findings) or turn.valid is False,
+        "flagged": flagged,
+        "minor": bool(turn.findings) and not flagged,
         "retried": turn.harness_attempts > 1,
     }
 

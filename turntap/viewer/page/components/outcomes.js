@@ -29,7 +29,7 @@ export function swatch(outcome, extra = "") {
 export const outcomeLabel = (outcome) => el("span.named", swatch(outcome), outcome);
 
 export function markLegend() {
-  const meanings = [[".flagged", "finding or invalid call"], [".retried", "retried"]];
+  const meanings = [[".flagged", "finding or invalid call"], [".minor", "minor finding"], [".retried", "retried"]];
   return el("span.mark-legend.muted", meanings.map(([className, text]) => el("span.named", swatch("native_call", className), text)));
 }
 
@@ -45,7 +45,7 @@ export function episodeStrip(episode, current = null, inherited = {}) {
   const tabStop = current ?? episode.turns[0].id;
   const marks = episode.turns.map((turn, index) => {
     const label = joined(`Turn ${formatNumber(episode.earlier + index + 1)}`, turn.outcome, turn.change, turn.note);
-    return el(`a.mark${turn.flagged ? ".flagged" : ""}${turn.retried ? ".retried" : ""}`, {
+    return el(`a.mark${turn.flagged ? ".flagged" : ""}${turn.minor ? ".minor" : ""}${turn.retried ? ".retried" : ""}`, {
       href: href("turn", { id: turn.id, ...inherited }),
       title: label,
       "aria-label": label,
