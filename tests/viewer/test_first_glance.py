@@ -10,6 +10,8 @@ from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Finding, Outcome
+from turntap.index.open_store import open_store
+from turntap.viewer.episode_layout import read_layout
 from turntap.viewer.runs import turn_mark_json
 
 
@@ -51,3 +53,19 @@ def test_a_minor_finding_on_every_turn_does_not_hide_the_faults(codes, marks):
     findings = [Finding(code=FindingCode(code), blame=Blame.STACK, evidence="") for code in codes]
     mark = turn_mark_json(make_turn("t", findings=findings))
     assert [name for name in ("flagged", "minor") if mark[name]] == marks
+
+
+def test_a_background_subagent_stands_under_the_turn_that_started_it(db):
+    task = "Look up the weather of three cities in France."
+    launch = answering(None, tool_call(json.dumps({"city": task}), call_id="call_abcdefgh"))
+    result = {"role": "tool", "tool_call_id": "call_abcdefgh", "content": "Launched."}
+    going_on = asking(user("Weather?"), launch["choices"][0]["message"], result)
+    parent, *_ = record(
+        db,
+        exchange(asking(user("Weather?")), launch, started=100.0, ended=101.0),
+        exchange(going_on, answering("Waiting."), started=101.1, ended=103.0),
+        exchange(asking(user(task)), answering("Sunny."), started=101.5, ended=104.0),
+    )
+    with open_store(db, print) as store:
+        layout = read_layout(store.episodes, parent)
+    assert (len(layout.turns), list(layout.sides)) == (2, [0])

@@ -39,12 +39,21 @@ def read_layout(reader: EpisodeReader, episode_id: str, above: frozenset[str] = 
     """Read an episode and its side episodes. `above` holds those that it serves, since links may form a ring."""
     layout, above = arrange(reader.turns(episode_id)), above | {episode_id}
     starts = list(accumulate((each.turn.started for each in layout.turns), max))
+    replies = list(accumulate(map(_reply_start, layout.turns), max))
     for side_id in reader.side_episodes(episode_id):
         if side_id not in above:
             side = read_layout(reader, side_id, above)
-            position = max(bisect_right(starts, side.turns[0].turn.started) - 1, 0)
+            # A reply starts a subagent. If that runs in the background, the next request may go out before it.
+            times = replies if side.purpose == Purpose.SUBAGENT else starts
+            position = max(bisect_right(times, side.turns[0].turn.started) - 1, 0)
             layout.sides.setdefault(position, []).append(side)
     return layout
+
+
+def _reply_start(each: EpisodeTurn) -> float:
+    """Return when the turn's reply began to reach the harness."""
+    first_token = each.turn.first_token
+    return each.ended if first_token is None else each.ended - each.turn.latency + first_token
 
 
 def arrange(turns: list[EpisodeTurn]) -> EpisodeLayout:
