@@ -1,7 +1,7 @@
 """Finds what a request adds to the one before it, so that a transcript can show each message once. It has no I/O."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -68,9 +68,7 @@ class _Echo:
         self._text = text
         self._waiting = dict(enumerate(calls))  # the calls that are not repeated yet
         self._by_id = {call.id: position for position, call in enumerate(calls) if call.id}
-        self._unanswered: dict[
-            str, list[int]
-        ] = {}  # the repeated calls, by the id that the harness gave them
+        self._unanswered: dict[str, list[int]] = {}  # the repeated calls, by the harness's id
 
     def remove_from(self, message: Message) -> Message | None:
         """Return what else the message holds, or None if it holds nothing of the reply."""
@@ -97,9 +95,11 @@ class _Echo:
         return position
 
     def _take(self, repeated: ToolCall) -> bool:
-        named = [(at, call) for at, call in self._waiting.items() if call.name == repeated.name]
-        equal = (at for at, call in named if (call.arguments or None) == (repeated.arguments or None))
-        same_id = (at for at, call in named if call.id and call.id == repeated.id)
+        def named() -> Iterator[tuple[int, ToolCall]]:  # lazy, since the first one usually matches
+            return ((at, call) for at, call in self._waiting.items() if call.name == repeated.name)
+
+        equal = (at for at, call in named() if (call.arguments or None) == (repeated.arguments or None))
+        same_id = (at for at, call in named() if call.id and call.id == repeated.id)
         position = next(chain(equal, same_id), None)  # a harness may fill in a default argument
         if position is None:
             return False
