@@ -78,8 +78,21 @@ def test_the_api_s_headers_stay_and_each_key_comes_from_the_shell(send, key):
 def test_a_bearer_key_and_a_login_come_from_the_shell(send):
     recorded = exchange(request_headers=[("Authorization", "[redacted]")])
     assert send(recorded)[1].header("authorization") == "Bearer new-key"
-    login = send(recorded, basic_auth="Basic b2xk")[1].header("authorization")
+    assert send(recorded, basic_auth="Basic b2xk")[1].header("authorization") == "Bearer new-key"
+    login = send(exchange(), basic_auth="Basic b2xk")[1].header("authorization")
     assert login == f"Basic {b64encode(b'me:new').decode()}"
+
+
+def test_the_upstream_s_query_keeps_its_version_and_no_credential(send):
+    query = "api-version=2024-10-21&key=old-secret&k=other-secret&bare-secret"
+    command, got = send(exchange(path="/api/chat?a=1"), prefix="/gpu", query=query)
+    assert got.path == "/gpu/api/chat?a=1&api-version=2024-10-21&key=new-key"
+    assert "secret" not in command
+
+
+def test_an_imported_path_cannot_change_the_host():
+    command = curl_command(exchange(path="@other.invalid/api/chat"), parse_url("http://127.0.0.1:1"))
+    assert "--url http://127.0.0.1:1/@other.invalid/api/chat " in command
 
 
 def test_recorded_names_and_values_stay_text(send, tmp_path):

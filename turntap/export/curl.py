@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from shlex import quote
 
 from turntap.http.headers import escape_target, header
@@ -18,7 +19,7 @@ _PIECE = 900  # characters. A terminal may cut a pasted line that is much longer
 
 def curl_command(exchange: Exchange, upstream: Upstream) -> str:
     """Return a command for a POSIX shell, which takes a key from $API_KEY, and a URL's login from $API_LOGIN."""
-    url = _quote_url(upstream.url + escape_target(exchange.upstream_path))
+    url = _quote_url(_full_url(exchange, upstream))
     lines = [f"curl -sS --globoff --url {url}", *_header_options(exchange, upstream)]
     body = exchange.upstream_body.decode(errors="surrogateescape")
     is_plain = _is_plain(body)
@@ -53,6 +54,14 @@ def _escape(text: str) -> str:
     return text.translate(octal)
 
 
+def _full_url(exchange: Exchange, upstream: Upstream) -> str:
+    """Return the request's URL. Any value in the upstream's own query may be a credential, except a version."""
+    path = "/" + escape_target(exchange.upstream_path).removeprefix("/")  # or it would extend the host
+    pairs = [pair.partition("=") for pair in upstream.query.split("&") if pair]
+    query = "&".join(f"{name}={value if name == 'api-version' else REDACTED}" for name, _, value in pairs)
+    return upstream.url + replace(upstream, prefix="", query=query).request_target(path)
+
+
 def _quote_url(url: str) -> str:
     """Quote a URL. A key in its query becomes the variable, and any other credential there is left out."""
     route, _, query = redact_path(url).partition("?")
@@ -79,10 +88,9 @@ def _header_options(exchange: Exchange, upstream: Upstream) -> Iterator[str]:
     yield from (f"-H {quote(f'{name}: {value}')}" for name, value in kept)
 
     secret = dict.fromkeys(name.lower() for name, value in headers if value == REDACTED)
-    if upstream.basic_auth and not upstream.api_key_env:
-        yield f"--user {_LOGIN}"
-    elif "authorization" in secret or (
-        "x-api-key" in secret and exchange.sent_path
-    ):  # as a translation sends it
+    is_key_translated = "x-api-key" in secret and exchange.sent_path
+    if "authorization" in secret or is_key_translated:
         yield '-H "Authorization: Bearer $API_KEY"'
+    elif upstream.basic_auth:  # it is sent only for a request with no authorization of its own
+        yield f"--user {_LOGIN}"
     yield from (f'-H "{name}: $API_KEY"' for name in secret if _KEY_NAME.fullmatch(name))
