@@ -7,9 +7,13 @@ from turntap.store.database import Connection
 from turntap.store.exchanges import ExchangeReader
 from turntap.store.turns import read_turns
 
+# A concurrent replay's turns are stored as they end, so they take the order in which their sources began.
 _SELECT_TURNS = """SELECT l.seq, l.parent, last.ended, l.deciding
                    FROM exchanges root CROSS JOIN links l ON l.episode = root.seq
-                   JOIN exchanges last ON last.seq = l.last WHERE root.id = ? ORDER BY l.seq"""
+                   JOIN exchanges last ON last.seq = l.last JOIN exchanges own ON own.seq = l.seq
+                   LEFT JOIN exchanges source ON source.id = own.source_turn WHERE root.id = ?
+                   ORDER BY CASE WHEN own.source_turn IS NOT NULL THEN coalesce(source.started, own.started) END,
+                   source.seq, l.seq"""
 _SELECT_SIDE_EPISODES = """SELECT side.id FROM links l CROSS JOIN exchanges side ON side.seq = l.seq
                            WHERE l.seq = l.episode AND l.parent_episode != l.episode
                            AND l.parent_episode = (SELECT seq FROM exchanges WHERE id = ?) ORDER BY side.started"""
