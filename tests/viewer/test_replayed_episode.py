@@ -16,7 +16,10 @@ def test_turns_that_ended_out_of_order_are_read_in_their_sources_order(db):
         replace(source, id=f"{number:020x}", run="again", source_turn=source_id)
         for number, (source, source_id) in enumerate(zip(sources, ids, strict=True), 1)
     ]
-    spool(db, [replays[at] for at in (1, 0, 3, 2)], again="replay")
+    for delay, at in enumerate((1, 0, 3, 2)):
+        spool(db, [replace(replays[at], ended=sources[-1].ended + delay)], again="replay")
+        with open_store(db, print):  # stores it before the next one ends
+            pass
     with open_store(db, print) as store:
         turns = get_transcript(store, QueryParams(f"id={replays[0].id}"))["turns"]
     assert [turn["id"] for turn in turns] == [each.id for each in replays]
