@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.recordings import record
-from tests.support.replies import answering, asking, exchange, tool_call, user
+from tests.support.replies import TAGGED_CALL, answering, asking, exchange, tool_call, user
 from turntap.classify.catalogue import Blame, FindingCode
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.stack_info import StackInfo
@@ -69,3 +69,17 @@ def test_a_background_subagent_stands_under_the_turn_that_started_it(db):
     with open_store(db, print) as store:
         layout = read_layout(store.episodes, parent)
     assert (len(layout.turns), list(layout.sides)) == (2, [0])
+
+
+@pytest.mark.browser
+@pytest.mark.server
+def test_the_list_of_runs_says_that_a_fault_was_repaired(db, start_ui, page, expect):
+    repair = {"channel": "repair", "notes": {"live_repairs": ["call_from_text"]}}
+    record(db, exchange(reply=answering(TAGGED_CALL)), run="before")
+    record(db, exchange(reply=answering(TAGGED_CALL), **repair), run="after")
+    page.goto(start_ui().url)
+    before, after = (
+        page.locator("tr", has=page.get_by_role("link", name=run)) for run in ("before", "after")
+    )
+    expect(after.locator(".verdict")).to_contain_text("(repaired)")
+    expect(before.locator(".verdict")).to_have_text(after.locator(".verdict").inner_text().split(" (rep")[0])

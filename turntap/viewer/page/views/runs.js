@@ -56,7 +56,7 @@ export function runsView({ params, signal, setBreadcrumbs }) {
       const [first, ...others] = summary.diagnoses;
       const whenComplete = summary.turns ? "Nothing wrong" : "No finished turns";
       const noDiagnosis = summary.failed_tasks?.headline ?? el("span.muted", summary.missing ? "Not all checked" : whenComplete);
-      setChildren(verdict, first ? [first.headline, others.length > 0 && el("span.muted", ` and ${others.length} more`)] : noDiagnosis);
+      setChildren(verdict, first ? [first.headline, first.repaired && el("span.muted", " (repaired)"), others.length > 0 && el("span.muted", ` and ${others.length} more`)] : noDiagnosis);
       setChildren(outcomes, outcomeBar(summary.counts.outcome));
       setChildren(turns, formatNumber(summary.turns));
     }
