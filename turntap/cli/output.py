@@ -2,8 +2,9 @@
 
 import csv
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from turntap.text import json_text, printable, spreadsheet_text
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, Any]
 MARKDOWN_FORMATS = ("markdown", "md")
+_LONG_JOB = 1.0  # seconds
 
 
 def print_message(message: str) -> None:
@@ -28,8 +30,11 @@ def make_console(*, stderr: bool = False) -> "Console":
 
 
 @contextmanager
-def progress_bar(total: int, label: str = "") -> Iterator[Callable[..., None]]:
-    """Show a bar if stderr is a terminal. Yield a function that advances it, by one or by the number given."""
+def progress_bar(total: int, label: str = "", *, delay: float = 0) -> Iterator[Callable[..., None]]:
+    """Show a bar if stderr is a terminal. Yield a function that advances it, by one or by the number given.
+
+    With a `delay`, the bar appears at the first step after so many seconds.
+    """
     console = make_console(stderr=True)
     if not console.is_terminal:
         yield lambda steps=1: None
@@ -38,9 +43,26 @@ def progress_bar(total: int, label: str = "") -> Iterator[Callable[..., None]]:
 
     heading = [TextColumn("{task.description}", markup=False)] if label else []
     columns = [*heading, BarColumn(), MofNCompleteColumn(), TextColumn("time left"), TimeRemainingColumn()]
-    with Progress(*columns, console=console, transient=True) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda steps=1: bar.advance(task, steps)
+    # Redirecting prints above the bar, and so to stderr: data for a pipe or a file must not go there.
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty())
+    task, due = bar.add_task(label, total=total), time.monotonic() + delay
+
+    def advance(steps: int = 1) -> None:
+        bar.advance(task, steps)
+        if not bar.live.is_started and time.monotonic() >= due:
+            bar.start()
+
+    try:
+        advance(0)
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def long_job_bar(total: int, label: str) -> AbstractContextManager[Callable[..., None]]:
+    """Return a `progress_bar` that appears only if the job lasts. A step takes microseconds, so advance in batches."""
+    return progress_bar(total, label, delay=_LONG_JOB)
 
 
 def print_data(
