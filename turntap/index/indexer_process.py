@@ -6,15 +6,17 @@ In a thread, reading one large request would hold the interpreter's lock and sta
 import gc
 import json
 import logging
+import math
 import os
 import select
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
+from typing import TYPE_CHECKING
 
 from turntap.classify.describe import format_turn_line
 from turntap.errors import InputError, TurntapError, UnfinishedError
@@ -25,30 +27,46 @@ from turntap.store.database import translate_errors
 from turntap.store.database_files import prepare_for_recording
 from turntap.store.recorder import Recorder
 from turntap.text import printable
+from turntap.wire.types import Json
+
+if TYPE_CHECKING:  # only a recorder with subscribers needs it
+    from turntap.index.subscriptions import FeedReceiver, FeedSender, Subscription
 
 _log = logging.getLogger(__spec__.name)  # in the process itself, __name__ is "__main__"
 
 _INTERVAL = 0.25  # each catch-up and each commit has a fixed cost, several times that of a small turn
 _STOP_TIMEOUT = 8.0
-_MAX_RESTARTS = 5
+_MAX_RESTARTS = 5  # in a row
+_STABLE_TIME = 60.0  # an indexer that lived this long starts the count of restarts anew
 _RESTART_DELAY = 0.5  # before a restart, since what killed it may be about to stop us too
 _FINAL_STATUSES = (0, InputError.exit_status, UnfinishedError.exit_status)  # a restart would end the same way
 
 
 @contextmanager
-def open_recorder(database: Path, warn: Callable[[str], None], *, print_turns: bool) -> Iterator[Recorder]:
+def open_recorder(
+    database: Path,
+    warn: Callable[[str], None],
+    *,
+    print_turns: bool,
+    subscriptions: Sequence["Subscription"] = (),
+    new_recorder: Callable[[Path, Callable[[str], None]], Recorder] = Recorder,
+) -> Iterator[Recorder]:
     """Open a recorder and start its indexer, which can print a line to stderr for each turn."""
     prepare_for_recording(database)
-    indexer = None
+    indexer = receiver = None
+    if subscriptions:
+        from turntap.index.subscriptions import FeedReceiver
+
+        receiver = FeedReceiver(database, subscriptions)
     try:
-        with Recorder(database, warn) as recorder, recorder.files.watching():
+        with new_recorder(database, warn) as recorder, recorder.files.watching():
             arguments = [
                 str(database.resolve()),
                 recorder.name,
                 repr(time.time()),
                 "print" if print_turns else "",
             ]
-            indexer = _IndexerProcess(arguments, warn)
+            indexer = _IndexerProcess(arguments, warn, receiver)
             yield recorder
     finally:
         if indexer:  # stopped after the recorder, so that its last catch-up settles every turn
@@ -60,7 +78,10 @@ def open_recorder(database: Path, warn: Callable[[str], None], *, print_turns: b
 class _IndexerProcess:
     """The indexer's process, with a thread that starts another if it dies."""
 
-    def __init__(self, arguments: list[str], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, arguments: list[str], warn: Callable[[str], None], receiver: "FeedReceiver | None"
+    ) -> None:
+        self._receiver = receiver
         self._command = [sys.executable, "-P", "-m", __name__, *arguments]
         self._warn = warn
         self._printed_seq = 0
@@ -81,18 +102,41 @@ class _IndexerProcess:
         os.close(self._its_stdin)
 
     def _start(self) -> Popen[bytes]:
-        command, environment = [*self._command, str(self._printed_seq)], subprocess_environment()
-        # Its own group is out of Ctrl-C's reach, and still in our session, within which Linux weighs `nice`.
-        return Popen(command, stdin=self._its_stdin, stdout=PIPE, env=environment, process_group=0)
+        # The setup goes through a pipe: it may be long, and may hold credentials that `ps` would show.
+        its_end, setup_end = os.pipe()
+        self._setup_pipe = os.fdopen(setup_end, "wb")
+        command, environment = (
+            [*self._command, str(self._printed_seq), str(its_end)],
+            subprocess_environment(),
+        )
+        try:
+            # Its own group is out of Ctrl-C's reach, and still in our session, within which Linux weighs `nice`.
+            return Popen(
+                command,
+                stdin=self._its_stdin,
+                stdout=PIPE,
+                env=environment,
+                process_group=0,
+                pass_fds=[its_end],
+            )
+        except OSError:
+            self._setup_pipe.close()
+            raise
+        finally:
+            os.close(its_end)
 
     def _watch(self) -> None:
-        restarts = 0
+        restarts, started = 0, time.monotonic()
         with suppress(OSError):  # there may be no memory for another
-            while self._wait() not in _FINAL_STATUSES and restarts < _MAX_RESTARTS:
+            while self._wait() not in _FINAL_STATUSES:
+                if time.monotonic() - started > _STABLE_TIME:
+                    restarts = 0
+                elif restarts == _MAX_RESTARTS:
+                    break
                 _log.info("Indexer %d died with status %d.", self._process.pid, self._process.returncode)
                 if self._stopping.wait(_RESTART_DELAY):
                     break
-                self._process, restarts = self._start(), restarts + 1
+                self._process, restarts, started = self._start(), restarts + 1, time.monotonic()
                 _log.info("Restarted the indexer as %d.", self._process.pid)
                 if restarts == 1:
                     self._warn(f"The indexing process died. It is restarted, up to {_MAX_RESTARTS} times.")
@@ -100,12 +144,18 @@ class _IndexerProcess:
             self._warn("The indexing process stopped early. Nothing is lost: any command indexes the rest.")
 
     def _wait(self) -> int:
-        """Return the exit status. Until then, pass on its warnings, and note how far it has printed."""
+        """Return the exit status. Until then, pass on its warnings and its feed, and note how far it has printed."""
+        with suppress(BrokenPipeError), self._setup_pipe as pipe:
+            pipe.write(json.dumps({"feed": self._receiver and self._receiver.setup()}).encode())
         with self._process as process:
             for line in process.stdout or ():
+                if not line.endswith(b"\n"):  # it was killed while writing
+                    break
                 report = json.loads(line)
-                if not isinstance(report, str):
+                if isinstance(report, int):
                     self._printed_seq = report
+                elif self._receiver and isinstance(report, dict):
+                    self._receiver.receive(report)
                 elif not report.startswith(cut_warning.OPENING):
                     self._warn(report)
                 elif not self._has_warned_of_cut:  # a successor finds the same turn
@@ -114,7 +164,9 @@ class _IndexerProcess:
         return process.returncode
 
 
-def _index_until_stopped(live: LiveStore, recorder: str, *, print_turns: bool) -> None:
+def _index_until_stopped(
+    live: LiveStore, recorder: str, sender: "FeedSender | None", *, print_turns: bool
+) -> None:
     """Catch up until stdin closes, and once more. Tell of the recorder's new turns."""
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     cuts, stopping = cut_warning.CutWarning(recorder), False
@@ -127,32 +179,48 @@ def _index_until_stopped(live: LiveStore, recorder: str, *, print_turns: bool) -
             _report(latest)  # so that a successor prints no turn again
             _print("".join(f"{format_turn_line(turn, colour=colour)}\n" for turn in turns))
         if store and (warning := cuts.check(store)):
-            _report(printable(warning))
+            _warn(warning)
+        if store and sender and live.indexed_at is not None:
+            for message in sender.messages(live.db, store, math.inf if stopping else live.indexed_at):
+                _report(message)
         if stopping:
             return
         stopping = bool(select.select([sys.stdin], [], [], _INTERVAL)[0])
 
 
-def _report(value: int | str) -> None:
-    """Tell the recorder's process how far we have printed, or give it a warning."""
+def _report(value: int | str | Json) -> None:
+    """Tell the recorder's process how far we have printed, or give it a warning or a message of the feed."""
     _print(json.dumps(value) + "\n", to=1)
 
 
 def _print(text: str, to: int = 2) -> None:
+    rest = text.encode()
     with suppress(OSError):  # nobody is reading
-        os.write(to, text.encode())
+        while rest:
+            rest = rest[os.write(to, rest) :]
 
 
-def _main(database: str, recorder: str, since: str, print_turns: str, printed: str) -> int:
+def _warn(message: str) -> None:
+    _report(printable(message))
+
+
+def _main(database: str, recorder: str, since: str, print_turns: str, printed: str, setup_pipe: str) -> int:
     configure_log()
     _log.debug("Indexer started.")
     os.nice(5)  # forwarding comes first
     gc.set_threshold(50_000)  # parsed JSON holds no cycles, and the collector would keep walking it
-    live = LiveStore(Path(database), recorder, float(since), lambda message: _report(printable(message)))
+    live = LiveStore(Path(database), recorder, float(since), _warn)
     live.printed_seq = int(printed)
+    with os.fdopen(int(setup_pipe), "rb") as pipe:
+        setup, sender = json.loads(pipe.read() or "{}"), None  # empty if the recorder was killed
     try:
-        with closing(live), translate_errors(Path(database)):
-            _index_until_stopped(live, recorder, print_turns=bool(print_turns))
+        with closing(live), translate_errors(Path(database)), ExitStack() as cleanup:
+            if setup.get("feed"):
+                from turntap.index.subscriptions import FeedSender
+
+                sender = FeedSender(Path(database), recorder, setup["feed"], _warn)
+                cleanup.callback(sender.close)
+            _index_until_stopped(live, recorder, sender, print_turns=bool(print_turns))
     except TurntapError as error:
         _print(f"{error}\n")
         return error.exit_status

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from turntap import classify
 from turntap.errors import TurntapError
 from turntap.index.importer import import_records
 from turntap.index.indexer import IndexedStore, no_progress
@@ -19,6 +20,7 @@ class LiveStore:
 
     def __init__(self, path: Path, recorder: str, since: float, warn: Callable[[str], None]) -> None:
         self.printed_seq = 0  # how far its turns have been shown
+        self.indexed_at: float | None = None  # when the last catch-up began, if it classified everything
         self._path, self._recorder, self._since, self._warn = path, recorder, since, warn
         self._files: DatabaseFiles | None = None
         self._store: IndexedStore | None = None
@@ -29,6 +31,12 @@ class LiveStore:
         if not path.exists():
             self._news = f"{path} was deleted or moved while recording. Earlier turns went with it."
             self._is_reopening = True
+
+    @property
+    def db(self) -> database.Connection:
+        """The connection of the store that `catch_up` has just returned."""
+        assert self._files
+        return self._files.db
 
     def close(self) -> None:
         if self._store:
@@ -62,7 +70,9 @@ class LiveStore:
             if self._is_reopening:
                 self._take_over(self._files.db, self._store)
         db = self._files.db
-        self._store.catch_up()
+        began = time.time()
+        is_current = self._store.catch_up() and database.get_state(db, "classifier") == classify.VERSION
+        self.indexed_at = began if is_current else None
         changes = db.total_changes, database.read_value(db, "PRAGMA data_version")
         if changes == self._changes:
             self._files.rest()

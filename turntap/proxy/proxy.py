@@ -35,6 +35,7 @@ from turntap.proxy.server_watch import ServerWatch
 from turntap.store.recorder import Recorder
 
 if TYPE_CHECKING:  # a recorder that needs no channel starts sooner
+    from turntap.index.subscriptions import Subscription
     from turntap.proxy.channel_hooks import RewriteConfig
 
 _MAX_OPEN_FILES = 65536
@@ -53,6 +54,7 @@ class ProxySettings(FlowSettings):
     rewrite_config: "RewriteConfig | None" = None  # a channel, or caps
     first_hooks: Sequence[Hook] = ()  # they run before all others
     hooks: Sequence[Hook] = ()  # they run after those of the channel and the caps, and before the look-up
+    subscriptions: list["Subscription"] = field(default_factory=list)  # to the settled turns
     is_stopping: Callable[[], bool] = lambda: False  # a client that leaves meanwhile has not timed out
     recorder: Recorder | None = None  # the caller's own, where several proxies write one run
 
@@ -73,7 +75,12 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
     port = await server.listen(policy.host, settings.port)
     async with aclosing(server), AsyncExitStack() as cleanup:
         recorder = settings.recorder or cleanup.enter_context(
-            open_recorder(settings.database, warn, print_turns=settings.print_turns)
+            open_recorder(
+                settings.database,
+                warn,
+                print_turns=settings.print_turns,
+                subscriptions=settings.subscriptions,
+            )
         )
         server.name = f"{recorder.name}.{secrets.token_hex(4)}" if settings.recorder else recorder.name
         recorder.hide_credentials(upstream.login_headers(), upstream.request_target("/"))
