@@ -73,16 +73,26 @@ class Redactor:
                 yield self._redact_answer(record)
             elif holds_result(record):
                 without_text = replace(record, request_body=b"", response_body=b"")
-                yield self._plays.redact(record, self._redact_exchange(without_text))
+                yield self._plays.redact(record, self.redact_exchange(without_text))
             else:
                 matches = self._mask.match_count
-                yield self._plays.redact(record, self._redact_exchange(record))
+                yield self._plays.redact(record, self.redact_exchange(record))
                 is_untouched = self._mask.match_count == matches and not self._mask.strip
                 self._last_untouched = record.id if is_untouched and record.request_body else None
 
     def describe(self) -> Iterator[str]:
         """Yield sentences for the user about what `apply` did."""
-        matches, changes = self._mask.match_count, self._verdict_changes
+        yield from self.describe_matches()
+        if changes := self._verdict_changes:
+            listed = ", ".join(f"{change} ({count:,})" for change, count in changes.most_common())
+            changed = f"{changes.total():,} of {counted(self._attempts, 'attempt')}"
+            yield f"Whoever imports this gets another verdict for {changed}: {listed}."
+        else:
+            yield f"No verdict changes, in {counted(self._attempts, 'attempt')}."
+
+    def describe_matches(self) -> Iterator[str]:
+        """Yield sentences about what was hidden, and about the patterns that hid nothing."""
+        matches = self._mask.match_count
         unmatched = self._mask.unmatched_patterns()
         where = " in what stripping leaves" if self._mask.strip else ""
         if unmatched and len(unmatched) == self._mask.pattern_count:
@@ -96,12 +106,9 @@ class Redactor:
             yield from (f"Pattern {position} of --redact matched nothing{where}." for position in unmatched)
         if self._withheld:
             yield f"Left out of {counted(self._withheld, 'exchange')} a body that could not be made safe."
-        if changes:
-            listed = ", ".join(f"{change} ({count:,})" for change, count in changes.most_common())
-            changed = f"{changes.total():,} of {counted(self._attempts, 'attempt')}"
-            yield f"Whoever imports this gets another verdict for {changed}: {listed}."
-        else:
-            yield f"No verdict changes, in {counted(self._attempts, 'attempt')}."
+
+    def hide_matches(self, text: str) -> str:
+        return self._mask.hide_matches(text)
 
     def _redact_lookup(self, lookup: LookupRecord) -> LookupRecord:
         hide, evidence = self._mask.hide_matches, lookup.stack.takes_tools_evidence
@@ -111,9 +118,9 @@ class Redactor:
     def _redact_answer(self, exchange: Exchange) -> Exchange:
         keep_text = exchange.source_turn == self._last_untouched
         body = redact_answer(exchange, self._mask, keep_text=keep_text)
-        return replace(self._redact_exchange(replace(exchange, response_body=b"")), response_body=body)
+        return replace(self.redact_exchange(replace(exchange, response_body=b"")), response_body=body)
 
-    def _redact_exchange(self, exchange: Exchange) -> Exchange:
+    def redact_exchange(self, exchange: Exchange) -> Exchange:
         exchange = replace(exchange)
         # The release that recorded it may have known fewer credentials.
         EchoFilter().redact_exchange(exchange)
