@@ -15,10 +15,11 @@ FUNCTIONS = {
     "repair=False, accept_quoted_calls=False, channel=None, template=None, max_turns=None, max_repeats=None, "
     "max_body=128, host='127.0.0.1', port=0, token=None, no_token=False, allow_host=(), quiet=True, config=None)",
     "judge": "(request, reply, *, status=200, path='/v1/chat/completions')",
-    "turns": "(*runs, db=None)",
-    "report": "(*runs, by=(), interval=None, db=None)",
+    "turns": "(*runs, since=None, until=None, episode=(), last=False, model=(), search=None, db=None)",
+    "report": "(*runs, since=None, until=None, episode=(), last=False, by=(), interval=None, db=None)",
     "diagnose": (
-        "(*runs, verify=False, to=None, model=None, channel=(), budget=None, sample=None, timeout=None, "
+        "(*runs, since=None, until=None, episode=(), last=False, "
+        "verify=False, to=None, model=None, channel=(), budget=None, sample=None, timeout=None, "
         "template=None, api_key_env=None, identify=True, config=None, db=None)"
     ),
     "bench": (

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +11,12 @@ from turntap.errors import InputError
 
 if TYPE_CHECKING:
     from turntap.store.runs import Selection
+    from turntap.store.scope import Scope
     from turntap.store.store import Store
     from turntap.suites.provider import Provider
 
 File = str | os.PathLike[str]
+Time = str | float | date | timedelta
 
 warn = logging.getLogger("turntap").warning
 
@@ -36,15 +39,30 @@ def as_path(file: object) -> Path:
     return Path(file)
 
 
-def select_runs(store: "Store", *runs: object) -> list["Selection"]:
-    """Return what each RUN or RUN:ARM names."""
-    selections = []
+def select_runs(store: "Store", *runs: object, scope: "Scope | None" = None) -> list["Selection"]:
+    """Return what each RUN or RUN:ARM names, within the scope."""
+    from turntap.store.scope import Scope
+
     for run in runs:
         if not isinstance(run, str):
             advice = "Give each name as a string of its own, such as a result's `run`."
             raise InputError(f"This {type(run).__name__} is no run's name. {advice}")
-        selections.append(store.select(run))
-    return selections
+    return store.select_all(list(map(str, runs)), scope or Scope())
+
+
+def read_scope(since: object, until: object, episode: object, last: object) -> "Scope":
+    from turntap.store.scope import Scope
+
+    if not isinstance(last, bool):
+        raise InputError(f"last is {last!r}. Give True for the newest episode, or False.")
+    return Scope.parse(_time_text(since), _time_text(until), as_list("episode", episode), last, dashes="")
+
+
+def _time_text(value: object) -> str | None:
+    """Return a time as a user would type it. That is also how a date, a datetime and a Unix time print."""
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}s"
+    return None if value is None else str(value)
 
 
 def load_tools(provider: object) -> "Provider | None":

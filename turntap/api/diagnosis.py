@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from turntap.api.arguments import (
     File,
+    Time,
     as_list,
     check_choice,
     check_count,
@@ -13,6 +14,7 @@ from turntap.api.arguments import (
     config_path,
     database_path,
     optional_path,
+    read_scope,
     select_runs,
     warn,
 )
@@ -124,6 +126,10 @@ class DiagnoseResult:
 
 def diagnose(
     *runs: str,
+    since: Time | None = None,
+    until: Time | None = None,
+    episode: str | Sequence[str] = (),
+    last: bool = False,
     verify: bool = False,
     to: str | None = None,
     model: str | None = None,
@@ -144,6 +150,7 @@ def diagnose(
     from turntap.analysis.diagnosis.build import diagnose_runs
     from turntap.index.open_store import open_store
 
+    scope = read_scope(since, until, episode, last)
     flags = {
         "to": to,
         "model": model,
@@ -161,7 +168,7 @@ def diagnose(
         if given := next((name for name, value in (flags | others).items() if value is not None), None):
             raise InputError(f"{given} applies only to resent turns. Add verify=True.")
         with open_store(database_path(db), warn) as store:
-            return _public_result(diagnose_runs(store, select_runs(store, *runs)), None)
+            return _public_result(diagnose_runs(store, select_runs(store, *runs, scope=scope)), None)
 
     from turntap.channels.registry import CHANNELS
     from turntap.proxy.loop_thread import run_in_thread
@@ -175,7 +182,7 @@ def diagnose(
 
     async def send() -> DiagnoseResult:
         with open_store(database_path(db), warn) as store:
-            selections = select_runs(store, *runs)
+            selections = select_runs(store, *runs, scope=scope)
             steps = VerifySteps(store, selections, flags, config_path(config), identify=identify)
             found = diagnose_runs(store, selections)
             if identify and await steps.check_prompts(found):

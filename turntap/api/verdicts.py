@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from turntap.analysis import GroupBy
 from turntap.analysis.interval_choice import using_interval
-from turntap.api.arguments import File, database_path, select_runs, warn
+from turntap.api.arguments import (
+    File,
+    Time,
+    as_list,
+    check_strings,
+    database_path,
+    read_scope,
+    select_runs,
+    warn,
+)
 from turntap.api_types import Call, Group, Problem, Turn, Verdict
 from turntap.errors import InputError
 
@@ -37,20 +46,47 @@ def judge(request: Body, reply: Body, *, status: int = 200, path: str = "/v1/cha
     return Verdict(**_verdict_fields(classified.verdict))
 
 
-def turns(*runs: str, db: File | None = None) -> Iterator[Turn]:
-    """Yield the turns of each RUN or RUN:ARM, or of all runs, in the order in which they began."""
-    from turntap.analysis.warnings import unclassified_warning
-    from turntap.index.open_store import open_store
+def turns(
+    *runs: str,
+    since: Time | None = None,
+    until: Time | None = None,
+    episode: str | Sequence[str] = (),
+    last: bool = False,
+    model: str | Sequence[str] = (),
+    search: str | None = None,
+    db: File | None = None,
+) -> Iterator[Turn]:
+    """Yield the turns of each RUN or RUN:ARM, or of all runs, in the order in which they began.
 
+    Each argument means the same as the flag of `turntap turns`.
+    """
+    from turntap.analysis.turn_search import search_turns
+    from turntap.analysis.warnings import unclassified_warning
+    from turntap.classify.classified_turn import TurnFilter
+    from turntap.index.open_store import open_store
+    from turntap.store.runs import shared_subset
+
+    check_strings(search=search)
+    scope = read_scope(since, until, episode, last)
+    wanted = TurnFilter(models=tuple(as_list("model", model)))
     with open_store(database_path(db), warn) as store:
-        selections = select_runs(store, *runs)
+        selections = select_runs(store, *runs, scope=scope)
+        if (subset := shared_subset(selections)) and (subset.unknown or not subset.turns):
+            warn(subset.describe())
         for run in store.runs_with_unclassified(selections):
             warn(unclassified_warning(run).message)
-        yield from map(_public_turn, store.turns(selections))
+        yield from map(_public_turn, search_turns(store, selections, wanted, search))
 
 
 def report(
-    *runs: str, by: str | Sequence[str] = (), interval: str | None = None, db: File | None = None
+    *runs: str,
+    since: Time | None = None,
+    until: Time | None = None,
+    episode: str | Sequence[str] = (),
+    last: bool = False,
+    by: str | Sequence[str] = (),
+    interval: str | None = None,
+    db: File | None = None,
 ) -> list[Group]:
     """Return outcomes and rates for each run and arm, or `by` model, stack, channel, episode, tool or task.
 
@@ -63,8 +99,11 @@ def report(
         grouping = [GroupBy(each) for each in ([by] if isinstance(by, str) else by)]
     except ValueError:
         raise InputError(f"A report cannot be grouped by {by}. Choose among {', '.join(GroupBy)}.") from None
+    scope = read_scope(since, until, episode, last)
     with using_interval(interval), open_store(database_path(db), warn) as store:
-        result = report_runs(store, select_runs(store, *runs), grouping)
+        result = report_runs(store, select_runs(store, *runs, scope=scope), grouping)
+    if result.subset and not result.groups:
+        warn(result.subset.describe())
     for warning in result.warnings:
         warn(warning.message)
     return list(map(_public_group, result.groups))

@@ -190,13 +190,11 @@ class TurnFilter:
 
     outcomes: tuple[Outcome, ...] = ()
     findings: tuple[FindingCode, ...] = ()
-    episodes: tuple[
-        str, ...
-    ] = ()  # ids, or their starts. `Store.resolve_episodes` puts ids in place of labels.
+    models: tuple[str, ...] = ()
 
     def accepts(self, turn: ClassifiedTurn) -> bool:
         return (
             (not self.outcomes or turn.outcome in self.outcomes)
             and (not self.findings or any(finding.code in self.findings for finding in turn.findings))
-            and (not self.episodes or turn.episode.startswith(self.episodes))
+            and (not self.models or turn.model in self.models)
         )

@@ -74,9 +74,16 @@ Outcomes = Annotated[
 Findings = Annotated[
     list[FindingCode] | None, repeatable("NAME", f"Only turns with this finding: {', '.join(FindingCode)}.")
 ]
-Episodes = Annotated[
-    list[str] | None, repeatable("ID", "Only this episode: its label, or the start of its id.")
+Since = Annotated[
+    str | None,
+    option("TIME", "Only turns that began at or after this: a date, an ISO time, or an age such as 2h."),
 ]
+Until = Annotated[str | None, option("TIME", "Only turns that began before this. A date includes its day.")]
+Episodes = Annotated[
+    list[str] | None,
+    repeatable("ID", "Only this episode and its side calls: its label, or the start of its id."),
+]
+Last = Annotated[bool, Option("--last", help="Only the newest episode and its side calls.")]
 
 # Listening on a port.
 Port = Annotated[int, option("N", "The port to listen on; 0 picks a free one.", min=0, max=65535)]

@@ -141,13 +141,14 @@ def diagnoses_markdown(
 def _describe_no_diagnoses(found: Diagnoses) -> str:
     if not found.turns:
         return "There are no turns to diagnose." if found.notes or found.plays else NO_TURNS
+    turns = counted(found.turns, "selected turn" if found.subset else "turn")
     if found.missing:
         unknown = f"{counted(found.missing, 'exchange')} could not be checked"
-        return f"{unknown}. No fault was found in the rest: {counted(found.turns, 'turn')}."
+        return f"{unknown}. No fault was found in the rest: {turns}."
     untested = " The model called no tool, and no request clearly needed one." if found.only_prose else ""
     if found.tasks:
-        return f"No fault was found in {counted(found.turns, 'turn')}.{untested}"
-    return f"Found nothing wrong in {counted(found.turns, 'turn')}.{untested}"
+        return f"No fault was found in {turns}.{untested}"
+    return f"Found nothing wrong in {turns}.{untested}"
 
 
 def _describe_symptoms(diagnosis: Diagnosis) -> str:
@@ -155,7 +156,7 @@ def _describe_symptoms(diagnosis: Diagnosis) -> str:
 
 
 def _describe_share(diagnosis: Diagnosis, found: Diagnoses) -> str:
-    share = f"{diagnosis.turns:,} of {counted(found.turns, 'turn')}"
+    share = f"{diagnosis.turns:,} of {counted(found.turns, 'selected turn' if found.subset else 'turn')}"
     return f"repaired in {share}" if diagnosis.is_repaired else share
 
 

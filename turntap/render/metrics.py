@@ -34,6 +34,8 @@ def describe_omitted_turns(groups: Sequence[ReportGroup]) -> list[str]:
 def explain_empty_report(report: Report) -> str:
     if any(run.waiting for run in report.runs):
         return "No turns are classified yet."
+    if report.subset:
+        return report.subset.describe()
     if len(report.runs) != 1:
         return NO_TURNS
     [run] = report.runs

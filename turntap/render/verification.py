@@ -121,9 +121,12 @@ def _describe_scoring(verification: Verification) -> str:
             "repair changed no request, so its replies are compared with what the server gave it."
         )
     sentences.append("Not checked: whether the task gets done.")
-    return " ".join(
-        [*sentences, f"The change is in points, for the run's {counted(turns, 'turn')} with tools."]
-    )
+    whole = f"the {_name_whole(verification)}'s {counted(turns, 'turn')}"
+    return " ".join([*sentences, f"The change is in points, for {whole} with tools."])
+
+
+def _name_whole(verification: Verification) -> str:
+    return "selection" if verification.is_subset else "run"
 
 
 def _introduce_recovered(recovered: RecoveredText) -> str:
@@ -142,7 +145,8 @@ def _describe_conclusion(verification: Verification) -> str:
     leader = verification.find_result(verification.trial.leader)
     if leader and leader.change:
         rates = f"from about {percent(leader.change.a)} good to {percent(leader.change.b)}"
-        return f"No channel helped: {_describe_effect(leader)}, which would take the whole run {rates}."
+        whole = _name_whole(verification)
+        return f"No channel helped: {_describe_effect(leader)}, which would take the whole {whole} {rates}."
     if verification.next_fault:
         return (
             f"No channel helped yet: with them, most turns fail for another reason, {verification.next_fault}. "

@@ -4,7 +4,7 @@ import hashlib
 import heapq
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -55,6 +55,7 @@ class ReplayPlan(SendPlan):
 
     source: Selection
     turn_filter: TurnFilter = field(default_factory=TurnFilter)
+    episodes: tuple[str, ...] = ()  # as in a `Scope`
     turn_ids: tuple[str, ...] | None = None  # the ids of the turns to send. None: any
     sample: int | None = None
     seed: int = 0
@@ -71,9 +72,16 @@ class ReplayPlan(SendPlan):
             {"upstream": arm.upstream.name, "channel": arm.channel, "model": arm.model, "stream": arm.stream}
             for arm in self.arms
         ]
-        choice = {"filter": asdict(self.turn_filter), "only": self.turn_ids, "sample": self.sample}
+        wanted = self.turn_filter
+        filters = {"outcomes": wanted.outcomes, "findings": wanted.findings, "episodes": self.episodes}
+        choice = {"filter": filters, "only": self.turn_ids, "sample": self.sample}
         settings = {"seed": self.seed, "repeat": self.repeat, "api": self.api}
-        return {"source": asdict(self.source), "arms": arms, **choice, **settings}
+        return {
+            "source": {"run": self.source.run, "arms": self.source.arms},
+            "arms": arms,
+            **choice,
+            **settings,
+        }
 
 
 def load_template_files(upstreams: Iterable[Upstream]) -> dict[Upstream, ChatTemplate]:
@@ -113,8 +121,10 @@ class Matrix(ArmSettings):
     def plan(self, source: Selection, config: Config, *, identify: bool) -> ReplayPlan:
         """Return the plan for replaying `source` with these settings."""
         sending = vars(self.send_plan(self.arms(config), "replay", identify))
-        chosen = TurnFilter(self.outcome, self.finding, self.episode)
-        return ReplayPlan(source, chosen, sample=self.sample, seed=self.seed, api=self.api, **sending)
+        chosen = TurnFilter(self.outcome, self.finding)
+        return ReplayPlan(
+            source, chosen, self.episode, sample=self.sample, seed=self.seed, api=self.api, **sending
+        )
 
 
 class ReplaySettings(Matrix):

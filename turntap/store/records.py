@@ -10,7 +10,8 @@ from turntap.store.database import Connection, DamagedRowError, get_state
 from turntap.store.exchanges import ExchangeReader
 from turntap.store.lookups import PROBE_PREFIX, LookupRecord, read_lookups
 from turntap.store.prompt_answers import ANSWER_PATH
-from turntap.store.runs import Selection
+from turntap.store.runs import Selection, shared_subset
+from turntap.store.subsets import find_exported
 from turntap.text import json_text
 from turntap.wire.exchange import Exchange
 
@@ -28,17 +29,16 @@ class RunRecord:
 
 Record = RunRecord | LookupRecord | Exchange
 
-_SELECTED = f"""
-FROM json_each(:selections) AS chosen JOIN runs ON runs.name = json_extract(chosen.value, '$.run')
-JOIN exchanges e ON e.run = runs.id
+_IN_RUNS = """json_each(:selections) AS chosen JOIN runs ON runs.name = json_extract(chosen.value, '$.run')
+              JOIN exchanges e ON e.run = runs.id"""
+_IN_SUBSET = """json_each(:seqs) AS wanted CROSS JOIN exchanges e ON e.seq = wanted.value
+                CROSS JOIN runs ON runs.id = e.run
+                CROSS JOIN json_each(:selections) AS chosen ON runs.name = json_extract(chosen.value, '$.run')"""
+_IN_ARMS = f"""
 WHERE json_extract(chosen.value, '$.arms') IS NULL OR coalesce((
     SELECT s.arm FROM verdicts v JOIN settings s ON s.id = v.setting
     WHERE v.seq = iif(e.path = '{ANSWER_PATH}', (SELECT seq FROM exchanges WHERE id = e.source_turn), e.seq)
 ), json_extract(e.notes, '$.play.arm')) IN (SELECT value FROM json_each(chosen.value, '$.arms'))
-"""
-_SELECTED_LOOKUPS = f"""
-id IN (SELECT e.lookup {_SELECTED})
-OR (id LIKE '{PROBE_PREFIX}%' AND upstream IN (SELECT e.upstream {_SELECTED}))
 """
 
 
@@ -55,10 +55,18 @@ def read_records(
         if name in named or not named:
             lost = {origin: count for origin, count in losses_by_origin(db, run_id).items() if count}
             yield RunRecord(name, kind, created, plan and orjson.loads(plan), lost)
-    yield from read_lookups(db, _SELECTED_LOOKUPS if named else "TRUE", selections=json_text(selections))
-    condition = f"seq IN (SELECT e.seq {_SELECTED})" if named else "TRUE"
+    subset = shared_subset(selections)
+    selected = f"FROM {_IN_SUBSET if subset else _IN_RUNS} {_IN_ARMS}"
+    parameters = {
+        "selections": json_text([{"run": each.run, "arms": each.arms} for each in selections]),
+        "seqs": json_text(find_exported(db, selections, subset) if subset else []),
+    }
+    probed = f"id LIKE '{PROBE_PREFIX}%' AND upstream IN (SELECT e.upstream {selected})"
+    used = f"id IN (SELECT e.lookup {selected}) OR ({probed})"
+    yield from read_lookups(db, used if named else "TRUE", **parameters)
+    condition = f"seq IN (SELECT e.seq {selected})" if named else "TRUE"
     query = f"SELECT seq FROM exchanges WHERE {condition} ORDER BY ended, seq"
-    ordered, reader = db.execute(query, {"selections": json_text(selections)}), ExchangeReader(db)
+    ordered, reader = db.execute(query, parameters), ExchangeReader(db)
     for (seq,) in ordered:
         try:
             exchange = reader.get(seq)

@@ -22,6 +22,7 @@ from turntap.store.database import (
 )
 from turntap.store.exchanges import BODY_COLUMNS
 from turntap.store.schema import DERIVED_TABLES_BY_SEQ
+from turntap.store.scope import Subset
 from turntap.store.unclassified import find_unclassified
 from turntap.text import json_text
 
@@ -51,16 +52,21 @@ class Run:
 
 @dataclass(frozen=True)
 class Selection:
-    """A run, or some of its arms."""
+    """A run, or some of its arms. With a subset, only those of their turns that are in it."""
 
     run: str
     arms: tuple[str, ...] | None = None
+    subset: Subset | None = None  # selections that are used together share one
 
     def includes(self, run: str, arm: str) -> bool:
         return run == self.run and (self.arms is None or arm in self.arms)
 
     def __str__(self) -> str:
         return f"{self.run}:{self.arms[0]}" if self.arms and len(self.arms) == 1 else self.run
+
+
+def shared_subset(selections: Sequence[Selection]) -> Subset | None:
+    return selections[0].subset if selections else None
 
 
 def arm_name(upstream: str, model: str, channel: str) -> str:

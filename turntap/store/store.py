@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from turntap.classify.classified_turn import ClassifiedTurn, TurnFilter
+from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.plays import TaskResult
 from turntap.classify.prompt_answer import PromptAnswer
 from turntap.classify.verdict import Finding
@@ -24,9 +24,11 @@ from turntap.store.prompt_answers import read_answers
 from turntap.store.records import Record, read_records
 from turntap.store.replays import ReplayReader
 from turntap.store.runs import IN_RUN, SIDE_KINDS, Run, RunTotals, Selection, list_runs, prune_runs
+from turntap.store.scope import Scope
 from turntap.store.spool import live_recorders
+from turntap.store.subsets import narrow_selections
 from turntap.store.task_results import PlayTurns, find_play_turns, read_output, read_results
-from turntap.store.turns import decode_calls, decode_findings, find_labelled, read_turns, selection_sql
+from turntap.store.turns import decode_calls, decode_findings, read_turns, selection_sql
 from turntap.store.unclassified import count_unclassified, find_unclassified, unclassified_ids
 from turntap.text import json_text, one_line
 from turntap.wire.exchange import Exchange
@@ -126,6 +128,22 @@ class Store:
         known = one_line(", ".join(arms), 600) or "none"
         raise InputError(f"Run {one_line(run)} has no arm {one_line(wanted)}. Name one of its arms: {known}.")
 
+    def select_all(
+        self, specs: Sequence[str] | None, scope: Scope, *, side_runs: bool = False
+    ) -> list[Selection]:
+        """Parse each RUN or RUN:ARM, and narrow them to the scope. With `side_runs`, no name means those too."""
+        selections = [self.select(spec) for spec in specs or ()]
+        if scope and not selections:
+            runs = self._db.execute("SELECT name, kind FROM runs ORDER BY created").fetchall()
+            selections = [Selection(name) for name, kind in runs if side_runs or kind not in SIDE_KINDS]
+        return self.narrow(selections, scope, specs or ()) if scope else selections
+
+    def narrow(
+        self, selections: Sequence[Selection], scope: Scope, named: Sequence[str] = ()
+    ) -> list[Selection]:
+        with self.snapshot():
+            return narrow_selections(self._db, selections, scope, named)
+
     def arms(self, run: str) -> list[str]:
         query = f"SELECT arm FROM settings WHERE {IN_RUN} GROUP BY arm ORDER BY min(id)"
         with_turns = [arm for (arm,) in self._db.execute(query, {"run": run})]
@@ -198,18 +216,6 @@ class Store:
 
         with self.snapshot():
             yield read_table(self._db, selections, metrics, join_replays, keep_unfinished)
-
-    def resolve_episodes(self, selections: Sequence[Selection], wanted: TurnFilter) -> TurnFilter:
-        """Return the filter with the ids of the selected episodes that it names by label, or by a study's task.
-
-        A name that is some episode's label is never also read as the start of an id.
-        """
-        if not wanted.episodes:
-            return wanted
-        ids = find_labelled(self._db, selections, wanted.episodes)
-        return replace(
-            wanted, episodes=tuple(each for name in wanted.episodes for each in ids[name] or [name])
-        )
 
     def turn(self, prefix: str) -> ClassifiedTurn:
         """Return a turn, given the id of any of its attempts, or the start of one."""

@@ -13,7 +13,7 @@ import orjson
 from turntap.classify.plays import Play, PlayEnding, TaskResult, read_play_note
 from turntap.store.bodies import BodyReader
 from turntap.store.database import IN_JSON_ARRAY, Connection, DamagedRowError, read_value
-from turntap.store.runs import STUDY_KIND, Selection
+from turntap.store.runs import STUDY_KIND, Selection, shared_subset
 from turntap.store.schema import PLAY_ID
 from turntap.text import json_text
 from turntap.wire.exchange import Exchange
@@ -99,7 +99,7 @@ def read_results(db: Connection, selections: Sequence[Selection], *, with_output
     """Return the selected results, in the order in which their plays began. No selection means every study."""
     chosen = select_studies(db, selections)
     rows = db.execute(_SELECT, (with_output, json_text(list({each.run for each in chosen})))).fetchall()
-    bodies, results = BodyReader(db), []
+    bodies, subset, results = BodyReader(db), shared_subset(selections), []
     for run, notes, task, output, *values in rows:
         columns: dict[str, Any] = dict(zip(_COLUMNS, values, strict=True))
         # The indexer reports a damaged exchange. Its play then counts as unfinished.
@@ -110,7 +110,7 @@ def read_results(db: Connection, selections: Sequence[Selection], *, with_output
             result = decode_result(exchange)
             if result and any(each.includes(run, result.arm) for each in chosen):
                 results.append(result)
-    return results
+    return [each for each in results if not subset or (each.run, each.play) in subset.plays]
 
 
 def read_output(db: Connection, run: str, play: str) -> str | None:

@@ -11,7 +11,7 @@ from turntap.classify.classified_turn import ClassifiedTurn, SecondReading
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.verdict import Finding, Outcome
 from turntap.store.database import IN_JSON_ARRAY, Connection
-from turntap.store.runs import SIDE_KINDS, Selection
+from turntap.store.runs import SIDE_KINDS, Selection, shared_subset
 from turntap.store.schema import EPISODE_LABEL, PLAY_ID
 from turntap.text import json_text
 from turntap.wire.json_values import parse_json
@@ -48,28 +48,16 @@ def selection_sql(db: Connection, selections: Sequence[Selection]) -> tuple[str,
     whole_runs = {each.run for each in selections if each.arms is None}
     stored = db.execute("SELECT id, name, kind FROM runs")
     runs = [run_id for run_id, name, kind in stored if (name in arms if arms else kind not in SIDE_KINDS)]
-    where = f"WHERE opening.run {IN_JSON_ARRAY}"
+    where, parameters = f"WHERE opening.run {IN_JSON_ARRAY}", [json_text(runs)]
+    if subset := shared_subset(selections):  # the plus keeps SQLite from reading the whole run
+        where = f"WHERE +opening.run {IN_JSON_ARRAY} AND opening.seq {IN_JSON_ARRAY}"
+        parameters.append(json_text(subset.turns))
     if len(whole_runs) == len(arms):
-        return where, [json_text(runs)]
+        return where, parameters
     query = f"SELECT s.id, name, arm FROM settings s JOIN runs r ON r.id = run WHERE run {IN_JSON_ARRAY}"
     found = db.execute(query, (json_text(runs),))
     settings = [setting for setting, run, arm in found if run in whole_runs or arm in arms[run]]
-    return f"{where} AND v.setting {IN_JSON_ARRAY}", [json_text(runs), json_text(settings)]
-
-
-def find_labelled(
-    db: Connection, selections: Sequence[Selection], names: Sequence[str]
-) -> dict[str, list[str]]:
-    """Return, for each name, the ids of the episodes in the selected runs that have it as their label or task."""
-    where, parameters = selection_sql(db, [Selection(each.run) for each in selections])
-    query = f"""SELECT root.id, {EPISODE_LABEL}, {PLAY_ID} FROM exchanges opening CROSS JOIN links l USING (seq)
-                JOIN exchanges root ON root.seq = opening.seq JOIN runs r ON r.id = opening.run
-                {where} AND l.episode = l.seq AND opening.episode_label IS NOT NULL"""
-    found: dict[str, list[str]] = {name: [] for name in names}
-    for episode, label, play in db.execute(query, parameters):
-        for name in found.keys() & {label, play and label.rpartition("#")[0]}:
-            found[name].append(episode)
-    return found
+    return f"{where} AND v.setting {IN_JSON_ARRAY}", [*parameters, json_text(settings)]
 
 
 def read_turns(db: Connection, seqs: Sequence[int]) -> dict[int, ClassifiedTurn]:

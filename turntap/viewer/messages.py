@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from turntap.analysis.stored_exchange import parse_any_reply
 from turntap.text import one_line
 from turntap.viewer.calls import call_json, fields_json, has_lines, summarise_arguments
 from turntap.viewer.shown_text import MAX_TEXT, clip, message_text
@@ -16,8 +17,7 @@ from turntap.wire.json_values import (
     parse_json,
 )
 from turntap.wire.message_labels import attachment_labels, written_role
-from turntap.wire.parsed_exchange import parse_exchange
-from turntap.wire.types import Json, Message, Reply, Request, ToolCall
+from turntap.wire.types import Json, Message, Request, ToolCall
 
 
 def messages_json(request: Request, positions: Iterable[int], limit: int = MAX_TEXT) -> list[Json]:
@@ -59,11 +59,6 @@ def reply_json(exchange: Exchange, verdict_calls: Sequence[ToolCall] = (), limit
         "finish": reply.finish,
         "other_choices": [message_text(other.text, limit) for other in reply.other_choices],
     }
-
-
-def parse_any_reply(exchange: Exchange) -> Reply:
-    """Parse the reply even if it has no status, since a capture may hold only its body."""
-    return parse_exchange(replace(exchange, status=exchange.status or 200)).reply
 
 
 def _as_written(verdict_calls: Sequence[ToolCall], written: Sequence[ToolCall]) -> list[ToolCall]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+from turntap.analysis.stored_exchange import parse_any_reply
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import as_fault, first_cause, repaired_reply_fault
 from turntap.classify.live_repairs import DESCRIPTIONS, LiveRepair
@@ -16,7 +17,7 @@ from turntap.store.store import Store
 from turntap.text import one_line
 from turntap.viewer.episode_layout import EpisodeLayout, read_layout
 from turntap.viewer.history_step import HistoryStep, find_step
-from turntap.viewer.messages import messages_json, parse_any_reply, reply_json
+from turntap.viewer.messages import messages_json, reply_json
 from turntap.viewer.outline import count_faulty, fault_json, minor_findings, read_task
 from turntap.viewer.query import QueryParams
 from turntap.viewer.shown_text import clip

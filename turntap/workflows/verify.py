@@ -70,6 +70,7 @@ async def run_verification(
         template=str(plan.upstream.template) if plan.upstream.template else None,
         recovered=recovered,
     )
+    result = replace(result, is_subset=plan.source.subset is not None)
     return replace(result, notes=list(_make_notes(plan, verifier.totals, result)))
 
 

@@ -17,7 +17,7 @@ from turntap.errors import InputError
 from turntap.replay.plan import Arm, sample_turns
 from turntap.stacks.template import gives_template
 from turntap.stacks.upstream import Upstream
-from turntap.store.runs import Selection
+from turntap.store.runs import Selection, shared_subset
 from turntap.store.store import Store
 from turntap.text import counted, one_line
 
@@ -100,7 +100,7 @@ def plan_verification(
         for kind, count in table.count_kinds():
             if kind.offered:
                 counts = failures if fails(table.example(kind)) else passes
-                counts[Selection(kind.run, (kind.arm,))] += count
+                counts[Selection(kind.run, (kind.arm,), shared_subset(selections))] += count
     if not failures:
         return None
     source = max(reversed(failures), key=failures.__getitem__)  # of equals, the latest

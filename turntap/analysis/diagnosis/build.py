@@ -28,7 +28,8 @@ from turntap.classify.verdict import ANSWERED, RESENT
 from turntap.stacks.definition import FixStep
 from turntap.stacks.fixes import PROMPT_TOO_LONG, FixContext, fix_text, server_fixes
 from turntap.stacks.workarounds import workarounds
-from turntap.store.runs import Run, Selection
+from turntap.store.runs import Run, Selection, shared_subset
+from turntap.store.scope import Subset
 from turntap.store.store import Store
 from turntap.text import counted, duration
 from turntap.wire.types import Json
@@ -56,6 +57,7 @@ class Diagnosis:
     symptoms: Mapping[str, int] = field(default_factory=dict)  # what it leads to, and in how many turns
     is_repaired: bool = False  # --repair kept it from the harness
     is_repaired_later: bool = False  # --repair got later turns past it, so no other channel is needed
+    arguments: str = ""  # those that keep a command to the selected turns
 
     @property
     def cause(self) -> str:
@@ -76,7 +78,9 @@ class Diagnosis:
     @property
     def steps(self) -> list[FixStep]:
         """The fix of the fault itself, and then the channel that avoids it."""
-        return [*self.harness_steps, *server_fixes(self.fix_context), *self.workarounds]
+        steps = [*self.harness_steps, *server_fixes(self.fix_context), *self.workarounds]
+        command = f"`turntap diagnose {self.arguments}".rstrip()
+        return [step._replace(words=step.words.replace("`turntap diagnose", command)) for step in steps]
 
     @property
     def workarounds(self) -> list[FixStep]:
@@ -119,12 +123,15 @@ class Diagnoses:
     only_prose: bool = False  # an arm made no call, and nothing shows that it needed one
     plays: int = 0  # of a study, those that finished
     tasks: Sequence[FailedPlays] = ()  # the arms in which a task failed, which may have no diagnosis
+    subset: Subset | None = None
 
     def record(self) -> Json:
         """Return the JSON. For a healthy run it is `{"diagnoses": []}` and no more."""
         record: Json = {"diagnoses": [diagnosis.record() for diagnosis in self.diagnoses]}
         if self.tasks:
             record["tasks"] = [arm.record() for arm in self.tasks]
+        if self.subset:
+            record["selection"] = self.subset.record()
         if self.notes:
             record["notes"] = list(self.notes)
         return record if self.turns else record | {"empty": True}
@@ -139,7 +146,11 @@ def diagnose_runs(store: Store, selections: Sequence[Selection] = ()) -> Diagnos
 
 def diagnose_table(store: Store, table: TurnTable, selections: Sequence[Selection]) -> Diagnoses:
     """Diagnose the selected runs, given their table."""
-    return diagnose(table, store.selected_runs(selections), store)
+    found, subset = diagnose(table, store.selected_runs(selections), store), shared_subset(selections)
+    if subset is None:
+        return found
+    diagnoses = [replace(each, arguments=subset.arguments) for each in found.diagnoses]
+    return replace(found, diagnoses=diagnoses, notes=[subset.describe(), *found.notes], subset=subset)
 
 
 def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = None) -> Diagnoses:

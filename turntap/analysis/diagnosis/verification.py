@@ -92,6 +92,7 @@ class Verification:
     with_recorded_call: int  # sampled turns for which the recording names a tool
     with_recorded_answer: int
     template: str | None = None  # the file that `raw` rendered
+    is_subset: bool = False  # "the run" is then only its selected turns
     recovered: Sequence[RecoveredText] = ()
     notes: list[str] = field(default_factory=list)
 

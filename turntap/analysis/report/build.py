@@ -28,7 +28,8 @@ from turntap.classify.packed_metrics import QUANTITIES
 from turntap.classify.stack_info import UNKNOWN_STACK, StackInfo
 from turntap.classify.turn.validation import UNFAITHFUL
 from turntap.classify.turn_table import NO_PLAY, Column, TurnTable, combine_labels, group_rows
-from turntap.store.runs import Run, Selection
+from turntap.store.runs import Run, Selection, shared_subset
+from turntap.store.scope import Subset
 from turntap.store.store import Store
 from turntap.text import counted
 
@@ -54,9 +55,11 @@ class Report:
     warnings: list[ReportWarning]
     runs: Sequence[Run]
     by: Sequence[GroupBy]  # empty for the default: run, arm and stack version
+    subset: Subset | None = None
 
     def record(self) -> dict[str, Any]:
-        return {
+        selection = {"selection": self.subset.record()} if self.subset else {}
+        return selection | {
             "groups": [group.record() for group in self.groups],
             "warnings": [warning.record() for warning in self.warnings],
             "lost": sum(run.lost for run in self.runs),
@@ -70,8 +73,14 @@ def report_runs(store: Store, selections: Sequence[Selection] = (), by: Sequence
     # A group that spans arms or runs may hold an episode several times, which is no new evidence.
     with store.table(selections, columns, join_replays=bool(by) and GroupBy.EPISODE not in by) as table:
         report = build_report(table, store.selected_runs(selections), by)
-    missing = missing_play_warnings(report.runs, selections, table.plays)
-    return replace(report, warnings=sort_by_severity([*report.warnings, *missing]))
+    subset, results = shared_subset(selections), table.plays
+    warnings = [*report.warnings]
+    if subset:
+        results = store.task_results([replace(each, subset=None) for each in selections], with_output=False)
+    if subset and report.groups:
+        warnings.append(ReportWarning.from_code("selection", detail=subset.describe()))
+    warnings += missing_play_warnings(report.runs, selections, results)
+    return replace(report, warnings=sort_by_severity(warnings), subset=subset)
 
 
 def build_report(table: TurnTable, runs: Sequence[Run] = (), by: Sequence[GroupBy] = ()) -> Report:

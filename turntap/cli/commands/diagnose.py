@@ -22,6 +22,10 @@ _DEFAULT_CHANNELS = [name for name, channel in CHANNELS.items() if channel.tried
 
 def diagnose(
     runs: options.Runs = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    episode: options.Episodes = None,
+    last: options.Last = False,
     verify: Annotated[
         bool, Option("--verify", help="Test a fix by resending turns through other channels.")
     ] = False,
@@ -47,7 +51,9 @@ def diagnose(
     """
     from turntap.analysis.diagnosis.build import diagnose_runs
     from turntap.render.diagnosis import print_checked_prompts, print_diagnoses
+    from turntap.store.scope import Scope
 
+    scope = Scope.parse(since, until, episode, last)
     flags = {"model": model, "timeout": timeout, "template": template, "api_key_env": api_key_env}
     others = {"to": to, "channel": channel or None, "budget": budget, "sample": sample}
     switches = {"dry_run": dry_run or None, "no_identify": not identify or None}
@@ -57,7 +63,7 @@ def diagnose(
     if verify and format_ in ("jsonl", "csv"):
         raise InputError(f"--format {format_} cannot hold the results of --verify. Use json.")
     with open_database(db) as store:
-        selections = [store.select(spec) for spec in runs or ()]
+        selections = store.select_all(runs, scope)
         found, verification = diagnose_runs(store, selections), None
         prompts = []
         if verify:
@@ -75,7 +81,8 @@ def diagnose(
             if format_ == "table":
                 make_console().print()
             if plan is None:
-                print_message("There is nothing to verify: no turn that offered tools failed.")
+                which = "selected turn" if found.subset else "turn"
+                print_message(f"There is nothing to verify: no {which} that offered tools failed.")
             else:
                 print_message(f"{'Would send' if dry_run else 'Sending'} {plan.describe()}")
             if plan is not None and not dry_run:

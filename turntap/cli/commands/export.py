@@ -21,6 +21,8 @@ from turntap.version import __version__
 
 if TYPE_CHECKING:
     from turntap.store.records import Record
+    from turntap.store.runs import Selection
+    from turntap.store.scope import Scope
 
 _MAX_LISTED = 10
 
@@ -32,6 +34,10 @@ _OUTPUT_HELP = "A file, or for parquet a folder. [default: stdout]"
 
 def export(
     runs: Annotated[list[str] | None, Argument(metavar="RUN", help=_RUNS_HELP)] = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    episode: options.Episodes = None,
+    last: options.Last = False,
     format_: Annotated[
         ExportFormat | None,
         options.format_option(ExportFormat, "[default: by --output's suffix, or else jsonl]"),
@@ -47,20 +53,29 @@ def export(
 
     Example: turntap export baseline --redact 'sk-\\w+' --output baseline.har
     """
+    from turntap.store.scope import Scope
+
+    scope = Scope.parse(since, until, episode, last)
     format_ = format_ or _FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "jsonl")
     if format_ != "parquet":
-        _export_records(db, runs or (), format_, output, redact or (), strip_text)
+        _export_records(db, runs or (), scope, format_, output, redact or (), strip_text)
     elif output is None:
         raise InputError("Parquet is written as a folder of tables. Name the folder with --output.")
     elif redact or strip_text:
         advice = "Import a redacted export into a new --db, and export that."
         raise InputError(f"Parquet cannot be redacted. {advice}")
     else:
-        _export_parquet(db, runs or (), output)
+        _export_parquet(db, runs or (), scope, output)
 
 
 def _export_records(
-    db: Path, runs: Sequence[str], format_: str, output: Path | None, patterns: Sequence[str], strip: bool
+    db: Path,
+    runs: Sequence[str],
+    scope: "Scope",
+    format_: str,
+    output: Path | None,
+    patterns: Sequence[str],
+    strip: bool,
 ) -> None:
     from turntap.export.har import write_har
     from turntap.export.jsonl import write_jsonl
@@ -72,7 +87,8 @@ def _export_records(
     write = partial(write_har, version=__version__) if format_ == "har" else write_jsonl
     damaged: list[str] = []
     with open_database(db) as store, store.snapshot():
-        records = store.records([store.select(spec) for spec in runs], damaged.append)
+        selections = store.select_all(runs, scope, side_runs=True)
+        records = store.records(selections, damaged.append)
         if redaction:
             records = _drop_bodies(records, store.unclassified_ids())
         with create_file(output) if output else nullcontext(sys.stdout.buffer) as file:
@@ -80,6 +96,7 @@ def _export_records(
             file.flush()
     if output:
         print_message(f"Wrote {output}, as {'HAR' if format_ == 'har' else 'JSON Lines'}.")
+    _describe_subset(selections, is_whole=True)
     for line in redaction.describe() if redaction else ():
         print_message(line)
     for message in damaged[:_MAX_LISTED]:
@@ -104,12 +121,26 @@ def _drop_bodies(records: Iterable["Record"], unclassified: set[str]) -> Iterato
         print_message(f"Left out the bodies of {counted(dropped, 'exchange')} that could not be classified.")
 
 
-def _export_parquet(db: Path, runs: Sequence[str], output: Path) -> None:
+def _export_parquet(db: Path, runs: Sequence[str], scope: "Scope", output: Path) -> None:
     from turntap.export.output import create_folder
 
     with require_extra("parquet", "pyarrow"):
         from turntap.export.parquet import write_parquet
 
     with open_database(db) as store, store.snapshot(), create_folder(output) as folder:
-        written = write_parquet(store, [store.select(spec) for spec in runs], folder)
+        selections = store.select_all(runs, scope)
+        written = write_parquet(store, selections, folder)
     print_message(f"Wrote {counted(written, 'turn')} to {output}.")
+    _describe_subset(selections)
+
+
+def _describe_subset(selections: Sequence["Selection"], *, is_whole: bool = False) -> None:
+    """Say what was selected, if not everything. `is_whole` is whether the export holds whole episodes."""
+    from turntap.store.runs import shared_subset
+
+    if subset := shared_subset(selections):
+        print_message(subset.describe())
+        if is_whole and subset.turns and subset.scope.has_window:
+            print_message(
+                "The export holds each episode whole, with its side calls, so that its verdicts stay the same."
+            )

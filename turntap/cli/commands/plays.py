@@ -1,6 +1,6 @@
 """`turntap plays`: lists a study's plays, and prints what the harness printed in them."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -8,11 +8,6 @@ from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.options import repeatable
 from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_message, print_records
-
-if TYPE_CHECKING:
-    from turntap.classify.plays import TaskResult
-    from turntap.store.runs import Selection
-    from turntap.store.store import Store
 
 _NO_PLAYS = "There is no finished play. `turntap study` makes them, and `turntap runs` lists the studies."
 _NO_MATCH = "No play matches. Leave out --episode and --failed to list them all."
@@ -36,12 +31,12 @@ def plays(
     """
     from turntap.classify.plays import RESULT_FIELDS
     from turntap.render.plays import plays_markdown, print_outputs, print_plays
+    from turntap.store.scope import Scope
 
     with open_database(db) as store:
-        selections = [store.select(spec) for spec in runs or ()]
-        every = store.task_results(selections, with_output=full)
-        chosen = _find_named(store, selections, every, set(episode)) if episode else every
-    chosen = [each for each in chosen if not (failed and each.succeeded)]
+        selections = store.select_all(runs, Scope.parse(None, None, episode, False))
+        found = store.task_results(selections, with_output=full)
+    chosen = [each for each in found if not (failed and each.succeeded)]
     if format_ in MARKDOWN_FORMATS:
         print(plays_markdown(chosen, with_output=full))
     elif format_ != "table":
@@ -50,13 +45,4 @@ def plays(
     elif chosen:
         (print_outputs if full else print_plays)(make_console(), chosen)
     if not chosen:
-        print_message(_NO_MATCH if every else _NO_PLAYS)
-
-
-def _find_named(
-    store: "Store", selections: "list[Selection]", results: "list[TaskResult]", names: set[str]
-) -> "list[TaskResult]":
-    """Return the plays with these names. A name that none has is read as the start of an episode's id."""
-    ids = tuple(names.difference(*(each.names for each in results)))
-    by_id = {turn.play for turn in store.turns(selections) if turn.episode.startswith(ids)} if ids else set()
-    return [each for each in results if each.play in by_id or each.names & names]
+        print_message(_NO_MATCH if found or episode else _NO_PLAYS)

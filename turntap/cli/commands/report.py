@@ -30,6 +30,10 @@ _OUTPUT_HELP = "A file for html, or a folder for charts. [default: stdout]"
 
 def report(
     runs: options.Runs = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    episode: options.Episodes = None,
+    last: options.Last = False,
     by: Annotated[list[GroupBy] | None, repeatable("NAME", f"Group by one of {', '.join(GroupBy)}.")] = None,
     format_: Annotated[
         ReportFormat, options.format_option(ReportFormat, "html is a page; the last three are charts.")
@@ -43,12 +47,14 @@ def report(
     Example: turntap report nightly --format html --output nightly.html
     """
     from turntap.analysis.report.build import report_runs
+    from turntap.store.scope import Scope
 
+    scope = Scope.parse(since, until, episode, last)
     if format_ == "table" and output and output.suffix.lower() == ".html":
         format_ = "html"
     _check_output(format_, output, db)
     with open_database(db) as store:
-        selections = [store.select(spec) for spec in runs or ()]
+        selections = store.select_all(runs, scope)
         if format_ in (*get_args(options.StandardFormat), "latex"):
             _print_report(report_runs(store, selections, by or ()), format_)
             return
@@ -125,7 +131,8 @@ def _write_charts(data: "ChartData", format_: str, folder: Path) -> None:
             (folder / name).write_bytes(content)
     print_message(f"Wrote {counted(len(files), 'chart')} to {folder}: {', '.join(files)}.")
     warnings = dict.fromkeys(warning.headline for warning in data.report.warnings)
-    for message in (*charts.notes, *warnings):  # the charts have no place for them
+    selected = [data.report.subset.describe()] if data.report.subset else []
+    for message in (*charts.notes, *warnings, *selected):  # the charts have no place for them
         print_message(message)
 
 

@@ -38,7 +38,7 @@ def load_chart_data(store: Store, selections: Sequence[Selection], by: Sequence[
     scores, sweeps = [], []
     for selection in dict.fromkeys(selections or map(Selection, runs)):
         run = runs[selection.run]
-        if not read_planned_cases(run.plan):
+        if selection.subset or not read_planned_cases(run.plan):  # a score is over all the cases
             continue
         if run.kind == "sweep":
             sweeps.append(read_sweep(store, selection))

@@ -22,6 +22,7 @@ from turntap.replay.sender import Sender, TargetServer
 from turntap.stacks.registry import STACKS
 from turntap.stacks.versions import is_before
 from turntap.store.credentials import REDACTED
+from turntap.store.scope import Scope
 from turntap.store.store import Store
 from turntap.text import one_line
 from turntap.wire import json_values
@@ -99,9 +100,10 @@ class ReplayRun(ResumableRun):
         """List the turns in a file, so that neither memory nor a read lock is held for the whole run."""
         self._turn_file = tempfile.TemporaryFile()
         self.turn_count = 0
-        source_run = [self.plan.source]
-        plan = replace(self.plan, turn_filter=self._store.resolve_episodes(source_run, self.plan.turn_filter))
-        for turn in plan.choose_turns(self._store.turns(source_run)):
+        selections = [self.plan.source]
+        if self.plan.episodes:
+            selections = self._store.narrow(selections, Scope.parse(None, None, self.plan.episodes, False))
+        for turn in self.plan.choose_turns(self._store.turns(selections)):
             source = _SourceTurn(turn.id, turn.episode, turn.model, turn.stack.name)
             self._turn_file.write(orjson.dumps(source._asdict()) + b"\n")
             self.turn_count += 1
