@@ -180,6 +180,36 @@ def test_a_restored_backup_does_not_bring_its_turns_again(rig, db):
     assert [each.id for each in rig.read()] == [third.id]
 
 
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_an_import_that_renumbers_the_run_does_not_bring_its_turns_again(rig, store, is_restarted):
+    earlier = turn("r", asking(user("Imported")), connection="ffffffff.1")
+    for wait in (500, 1):
+        rig.send(asking(user(f"Wait {wait}")))
+        assert len(rig.read(after=wait)) == 1
+    if is_restarted:
+        rig.restart()
+    assert store.import_records([earlier]).added == 1
+    last = rig.send(asking(user("Last")))
+    assert [each.id for each in rig.read()] == [last.id]
+
+
+def test_a_clock_that_is_set_back_loses_no_turn(rig):
+    rig.send()
+    assert len(rig.read()) == 1
+    rig.read(after=-3600)
+    rig.send(asking(user("Second")))
+    assert len(rig.read()) == 1
+
+
+def test_an_exchange_that_got_no_verdict_is_counted_as_such(rig, db):
+    rig.send()
+    with open_store(db, print), closing(database.connect(db, create=False)) as connection:
+        connection.executescript(
+            "DELETE FROM verdicts; DELETE FROM links; INSERT INTO unclassified VALUES (1, '')"
+        )
+        assert [each.unclassified for _ in range(2) for each in rig.feed.read(connection, rig.now)] == [1, 0]
+
+
 def test_nothing_is_given_or_dropped_while_it_is_classified_again(rig, db):
     rig.send(status=500)
     rig.read()

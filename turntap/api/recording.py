@@ -42,6 +42,7 @@ def record(
     token: str | None = None,
     no_token: bool = False,
     allow_host: str | Sequence[str] = (),
+    metrics_port: int | None = None,
     quiet: bool = True,
     config: File | None = None,
 ) -> Iterator[Recording]:
@@ -68,6 +69,7 @@ def record(
     check_count("max_repeats", max_repeats, 1)
     check_count("max_body", max_body, 1, 900)
     check_count("port", port, 0, 65535)
+    check_count("metrics_port", metrics_port, 0, 65535)
     # On loopback, a token that was set for `serve` must not apply.
     if token is None and not is_loopback(host):
         token = os.environ.get("TURNTAP_TOKEN")
@@ -88,6 +90,7 @@ def record(
             "max_repeats": max_repeats,
             "max_body": max_body,
             "port": port,
+            "metrics_port": metrics_port,
             "quiet": quiet,
             "config": config_path(config),
         }

@@ -124,6 +124,10 @@ MaxRepeats = Annotated[
     int | None,
     option("N", "End an episode that goes round a loop more than N times, with the same results.", min=1),
 ]
+MetricsPort = Annotated[
+    int | None,
+    option("N", "Serve /metrics for Prometheus on this port; 0 picks a free one.", min=0, max=65535),
+]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Do not print a line for each turn.")]
 
 # Recording or sending.

@@ -86,8 +86,8 @@ def base_url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def listen_error(error: OSError, host: str, port: int) -> InputError:
+def listen_error(error: OSError, host: str, port: int, flag: str = "--port") -> InputError:
     """Return the error to raise when a port cannot be bound."""
     if error.errno == errno.EADDRINUSE:
-        return InputError(f"Port {port} is in use. Stop what is using it, or choose another with --port.")
-    return InputError(f"Cannot listen on {host}:{port}: {error.strerror or error}. Check --host and --port.")
+        return InputError(f"Port {port} is in use. Stop what is using it, or choose another with {flag}.")
+    return InputError(f"Cannot listen on {host}:{port}: {error.strerror or error}. Check --host and {flag}.")

@@ -136,13 +136,13 @@ class Server:
     accepted: int = 0
     connections: set["_ServerConnection"] = field(default_factory=set)
 
-    async def listen(self, host: str, port: int) -> int:
-        """Start to listen. Return the port, which the system chooses where 0 is given."""
+    async def listen(self, host: str, port: int, flag: str = "--port") -> int:
+        """Start to listen. Return the port, which the system chooses where 0 is given. An error names `flag`."""
         loop, new_connection = asyncio.get_running_loop(), lambda: _ServerConnection(self)
         try:
             self._listener = await loop.create_server(new_connection, host, port, backlog=_BACKLOG)
         except OSError as error:
-            raise listen_error(error, host, port) from None
+            raise listen_error(error, host, port, flag) from None
         return int(self._listener.sockets[0].getsockname()[1])
 
     async def aclose(self) -> None:

@@ -26,6 +26,11 @@ def build_proxy_settings(flags: Mapping[str, Any]) -> ProxySettings:
         identify=flags["identify"],
         print_turns=not flags["quiet"],
     )
+    if (metrics_port := flags.get("metrics_port")) is not None:
+        from turntap.metrics.server import MetricsServer
+
+        settings.metrics = MetricsServer(metrics_port)
+        settings.subscriptions.append(settings.metrics.subscription)
     channel, accept_quoted = _choose_channel(flags), flags["accept_quoted_calls"]
     if channel or flags["template"] or flags["max_turns"] or flags["max_repeats"]:
         from turntap.channels.caps import EpisodeCaps

@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import (
     AbstractContextManager,
     AsyncExitStack,
-    aclosing,
     asynccontextmanager,
     closing,
     suppress,
@@ -36,6 +35,7 @@ from turntap.store.recorder import Recorder
 
 if TYPE_CHECKING:  # a recorder that needs no channel starts sooner
     from turntap.index.subscriptions import Subscription
+    from turntap.metrics.server import MetricsServer
     from turntap.proxy.channel_hooks import RewriteConfig
 
 _MAX_OPEN_FILES = 65536
@@ -55,6 +55,7 @@ class ProxySettings(FlowSettings):
     first_hooks: Sequence[Hook] = ()  # they run before all others
     hooks: Sequence[Hook] = ()  # they run after those of the channel and the caps, and before the look-up
     subscriptions: list["Subscription"] = field(default_factory=list)  # to the settled turns
+    metrics: "MetricsServer | None" = None
     is_stopping: Callable[[], bool] = lambda: False  # a client that leaves meanwhile has not timed out
     recorder: Recorder | None = None  # the caller's own, where several proxies write one run
 
@@ -62,7 +63,7 @@ class ProxySettings(FlowSettings):
 @asynccontextmanager
 async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> AsyncIterator[str]:
     """Forward and record for the length of the block. Yield the proxy's base URL."""
-    _check_not_own_upstream(settings)
+    _check_ports(settings)
     _allow_many_connections()
     warn = partial(_warn_without_blocking, warn)
     upstream, policy, client = settings.upstream, settings.access_policy, Client(settings.upstream)
@@ -71,15 +72,19 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
     channel_hooks = await config.build_hooks(upstream, watch, warn) if config else ()
     hooks = [*settings.first_hooks, *channel_hooks, *settings.hooks]
     server = Server(lambda request: Flow(context, request), policy, format_error, settings.is_stopping)
-    # The port comes first, so that a mistake there leaves no file behind. Nothing is accepted until we await.
-    port = await server.listen(policy.host, settings.port)
-    async with aclosing(server), AsyncExitStack() as cleanup:
+    async with AsyncExitStack() as cleanup:
+        # The ports come first, so that a mistake there leaves no file behind.
+        if settings.metrics:
+            await cleanup.enter_async_context(settings.metrics.listening(policy))
+        port = await server.listen(policy.host, settings.port)  # nothing is accepted until we await
+        cleanup.push_async_callback(server.aclose)
         recorder = settings.recorder or cleanup.enter_context(
             open_recorder(
                 settings.database,
                 warn,
                 print_turns=settings.print_turns,
                 subscriptions=settings.subscriptions,
+                new_recorder=settings.metrics.new_recorder if settings.metrics else Recorder,
             )
         )
         server.name = f"{recorder.name}.{secrets.token_hex(4)}" if settings.recorder else recorder.name
@@ -143,11 +148,16 @@ async def _warn_if_upstream_down(context: ProxyContext) -> None:
             context.warn(probe.address.explain_connect_error(error))
 
 
-def _check_not_own_upstream(settings: ProxySettings) -> None:
+def _check_ports(settings: ProxySettings) -> None:
     upstream, host = settings.upstream, settings.access_policy.host
     same_host = upstream.host in (host, "localhost") or (host in ANY_HOST and is_loopback(upstream.host))
     if same_host and upstream.port == settings.port:
         raise InputError(f"The upstream {upstream.url} is this proxy's own address. Choose another --port.")
+    if settings.metrics and (port := settings.metrics.port):
+        if port == settings.port:
+            raise InputError(f"The proxy itself listens on port {port}. Choose another --metrics-port.")
+        if same_host and port == upstream.port:
+            raise InputError(f"Port {port} is the upstream's. Choose another --metrics-port.")
 
 
 def _allow_many_connections() -> None:

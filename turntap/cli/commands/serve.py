@@ -25,6 +25,7 @@ def serve(
     token: options.Token = None,
     no_token: options.NoToken = False,
     allow_host: options.AllowedHosts = None,
+    metrics_port: options.MetricsPort = None,
     identify: options.Identify = True,
     quiet: options.Quiet = False,
     config: options.ConfigFile = None,
@@ -49,6 +50,8 @@ def serve(
             print_message(f"Listening at {url} and forwarding to {settings.upstream.url}. {recording}")
             urls = f"{url}/v1 (OpenAI clients) or {url} (Anthropic and Ollama clients)"
             print_message(f"Point your harness at {urls}.")
+            if settings.metrics:
+                print_message(f"Prometheus can scrape {settings.metrics.url}")
             await stop.wait()
 
     run_loop(until_stopped())
