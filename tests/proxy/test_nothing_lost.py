@@ -69,7 +69,7 @@ def child_pids(process):
     return {int(pid) for listed in tasks.glob("*/children") for pid in listed.read_text().split()}
 
 
-def test_a_dead_indexer_is_restarted_five_times_and_repeats_no_turn(db, turns):
+def test_a_dead_indexer_is_restarted_each_time_and_repeats_no_turn(db, turns):
     with ScriptedUpstream() as upstream, serving(upstream.url, db) as proxy:
         killed = set()
 
@@ -83,12 +83,10 @@ def test_a_dead_indexer_is_restarted_five_times_and_repeats_no_turn(db, turns):
         kill_indexer()
         ask(proxy.port, chat_request("between"))
         proxy.wait_for_output("(?s)restarted.*no_call")
-        for _ in range(5):
-            kill_indexer()
-        proxy.wait_for_output("stopped early")
+        kill_indexer()
         assert ask(proxy.port, chat_request("after")).body == CHAT_REPLY
-        assert not child_pids(proxy)
-    assert [proxy.output.count(words) for words in ("restarted", "stopped early", "no_call")] == [1, 1, 2]
+        proxy.wait_for_output("(?s)(no_call.*){3}")
+    assert [proxy.output.count(words) for words in ("restarted", "stopped early", "no_call")] == [1, 0, 3]
     assert len(turns()) == 3
 
 

@@ -13,10 +13,10 @@ def turn(run="r", request=None, reply=None, **fields):
     return replies.exchange(request, reply, id=new_id(), run=run, started=now, ended=now, **fields)
 
 
-def episode(run, length, seed=0):
-    """Each turn adds 1 KB that compresses to half."""
+def episode(run, length, seed=0, size=500):
+    """Each turn adds text that compresses to half, which is `size` bytes."""
     noise, history = random.Random(seed), []
     for _ in range(length):
-        history.append(replies.user(noise.randbytes(500).hex()))
+        history.append(replies.user(noise.randbytes(size).hex()))
         yield turn(run, replies.asking(*history))
         history.append({"role": "assistant", "content": "Hi"})

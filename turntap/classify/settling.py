@@ -37,6 +37,7 @@ class UnfinishedRequest(NamedTuple):
     run: str
     started: float
     is_sdk_retry: bool
+    lookup: str | None = None
 
 
 def settles_at(turn: ClassifiedTurn, facts: SettlingFacts, in_flight: Iterable[UnfinishedRequest]) -> float:

@@ -14,17 +14,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import TYPE_CHECKING
 
 from turntap.classify.describe import format_turn_line
-from turntap.errors import InputError, TurntapError, UnfinishedError
+from turntap.errors import InputError, TurntapError
 from turntap.index import cut_warning
 from turntap.index.live_store import LiveStore
 from turntap.log import configure_log, subprocess_environment
 from turntap.store.database import translate_errors
 from turntap.store.database_files import prepare_for_recording
+from turntap.store.keep_limit import KeepLimit
 from turntap.store.recorder import Recorder
 from turntap.text import printable
 from turntap.wire.types import Json
@@ -36,10 +38,10 @@ _log = logging.getLogger(__spec__.name)  # in the process itself, __name__ is "_
 
 _INTERVAL = 0.25  # each catch-up and each commit has a fixed cost, several times that of a small turn
 _STOP_TIMEOUT = 8.0
-_MAX_RESTARTS = 5  # in a row
-_STABLE_TIME = 60.0  # an indexer that lived this long starts the count of restarts anew
 _RESTART_DELAY = 0.5  # before a restart, since what killed it may be about to stop us too
-_FINAL_STATUSES = (0, InputError.exit_status, UnfinishedError.exit_status)  # a restart would end the same way
+_MAX_RESTART_DELAY = 60.0  # the delay doubles for each indexer in a row that dies young
+_STABLE_TIME = 10.0
+_FINAL_STATUSES = (0, InputError.exit_status)  # a restart would end the same way
 
 
 @contextmanager
@@ -50,8 +52,12 @@ def open_recorder(
     print_turns: bool,
     subscriptions: Sequence["Subscription"] = (),
     new_recorder: Callable[[Path, Callable[[str], None]], Recorder] = Recorder,
+    keep: tuple[str, KeepLimit] | None = None,
 ) -> Iterator[Recorder]:
-    """Open a recorder and start its indexer, which can print a line to stderr for each turn."""
+    """Open a recorder and start its indexer, which can print a line to stderr for each turn.
+
+    `keep` is the run that the recorder writes, and the limit to which the indexer holds the database.
+    """
     prepare_for_recording(database)
     indexer = receiver = None
     if subscriptions:
@@ -66,7 +72,7 @@ def open_recorder(
                 repr(time.time()),
                 "print" if print_turns else "",
             ]
-            indexer = _IndexerProcess(arguments, warn, receiver)
+            indexer = _IndexerProcess(arguments, warn, receiver, keep)
             yield recorder
     finally:
         if indexer:  # stopped after the recorder, so that its last catch-up settles every turn
@@ -79,9 +85,13 @@ class _IndexerProcess:
     """The indexer's process, with a thread that starts another if it dies."""
 
     def __init__(
-        self, arguments: list[str], warn: Callable[[str], None], receiver: "FeedReceiver | None"
+        self,
+        arguments: list[str],
+        warn: Callable[[str], None],
+        receiver: "FeedReceiver | None",
+        keep: tuple[str, KeepLimit] | None,
     ) -> None:
-        self._receiver = receiver
+        self._receiver, self._keep = receiver, keep
         self._command = [sys.executable, "-P", "-m", __name__, *arguments]
         self._warn = warn
         self._printed_seq = 0
@@ -126,27 +136,35 @@ class _IndexerProcess:
             os.close(its_end)
 
     def _watch(self) -> None:
-        restarts, started = 0, time.monotonic()
-        with suppress(OSError):  # there may be no memory for another
-            while self._wait() not in _FINAL_STATUSES:
-                if time.monotonic() - started > _STABLE_TIME:
-                    restarts = 0
-                elif restarts == _MAX_RESTARTS:
-                    break
-                _log.info("Indexer %d died with status %d.", self._process.pid, self._process.returncode)
-                if self._stopping.wait(_RESTART_DELAY):
-                    break
-                self._process, restarts, started = self._start(), restarts + 1, time.monotonic()
-                _log.info("Restarted the indexer as %d.", self._process.pid)
-                if restarts == 1:
-                    self._warn(f"The indexing process died. It is restarted, up to {_MAX_RESTARTS} times.")
+        delay, has_warned, started = _RESTART_DELAY, False, time.monotonic()
+        while self._wait() not in _FINAL_STATUSES:
+            _log.info("Indexer %d died with status %d.", self._process.pid, self._process.returncode)
+            if time.monotonic() - started > _STABLE_TIME:
+                delay = _RESTART_DELAY
+            if not self._restart_after(delay):
+                break
+            delay, started = min(2 * delay, _MAX_RESTART_DELAY), time.monotonic()
+            if not has_warned:
+                has_warned = True
+                self._warn("The indexing process died, and was restarted. This is said only once.")
         if self._process.returncode:
             self._warn("The indexing process stopped early. Nothing is lost: any command indexes the rest.")
+
+    def _restart_after(self, delay: float) -> bool:
+        """Start another indexer. Return False if the recorder stops first."""
+        while not self._stopping.wait(delay):
+            with suppress(OSError):  # there may be no memory for it yet
+                self._process = self._start()
+                _log.info("Restarted the indexer as %d.", self._process.pid)
+                return True
+        return False
 
     def _wait(self) -> int:
         """Return the exit status. Until then, pass on its warnings and its feed, and note how far it has printed."""
         with suppress(BrokenPipeError), self._setup_pipe as pipe:
-            pipe.write(json.dumps({"feed": self._receiver and self._receiver.setup()}).encode())
+            pipe.write(
+                json.dumps({"feed": self._receiver and self._receiver.setup(), "keep": self._keep}).encode()
+            )
         with self._process as process:
             for line in process.stdout or ():
                 if not line.endswith(b"\n"):  # it was killed while writing
@@ -171,6 +189,7 @@ def _index_until_stopped(
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     cuts, stopping = cut_warning.CutWarning(recorder), False
     while True:
+        began = time.monotonic()
         store = live.catch_up(recording=not stopping)
         if store and print_turns and store.latest_seq() != live.printed_seq:
             latest = store.latest_seq()
@@ -183,9 +202,17 @@ def _index_until_stopped(
         if store and sender and live.indexed_at is not None:
             for message in sender.messages(live.db, store, math.inf if stopping else live.indexed_at):
                 _report(message)
+        # For as long as indexing took, so that deleting keeps up under any load.
+        live.keep(time.monotonic() - began, partial(_has_been_fed, sender))
         if stopping:
             return
         stopping = bool(select.select([sys.stdin], [], [], _INTERVAL)[0])
+
+
+def _has_been_fed(sender: "FeedSender | None", seqs: list[int]) -> bool:
+    """Whether the feed, if there is one, is done with all of these exchanges."""
+    position = sender and sender.feed.position
+    return not position or (max(seqs) <= position.seq and set(seqs).isdisjoint(position.unsettled))
 
 
 def _report(value: int | str | Json) -> None:
@@ -213,6 +240,9 @@ def _main(database: str, recorder: str, since: str, print_turns: str, printed: s
     live.printed_seq = int(printed)
     with os.fdopen(int(setup_pipe), "rb") as pipe:
         setup, sender = json.loads(pipe.read() or "{}"), None  # empty if the recorder was killed
+    if setup.get("keep"):
+        run, limit = setup["keep"]
+        live.keep_limit = run, KeepLimit(*limit)
     try:
         with closing(live), translate_errors(Path(database)), ExitStack() as cleanup:
             if setup.get("feed"):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turntap import classify
 from turntap.errors import TurntapError
@@ -11,6 +12,10 @@ from turntap.index.indexer import IndexedStore, no_progress
 from turntap.store import database, spool
 from turntap.store.database_files import DatabaseFiles
 from turntap.store.handover import Handover
+from turntap.store.keep_limit import KeepLimit
+
+if TYPE_CHECKING:  # only a recorder with --keep needs it
+    from turntap.index.keeper import Keeper
 
 _SETTLING_TIME = 0.2  # for `rm -r`, `cp` or a pair of `mv`s to finish
 
@@ -21,6 +26,8 @@ class LiveStore:
     def __init__(self, path: Path, recorder: str, since: float, warn: Callable[[str], None]) -> None:
         self.printed_seq = 0  # how far its turns have been shown
         self.indexed_at: float | None = None  # when the last catch-up began, if it classified everything
+        self.keep_limit: tuple[str, KeepLimit] | None = None  # with the run that the recorder writes
+        self._keeper: Keeper | None = None
         self._path, self._recorder, self._since, self._warn = path, recorder, since, warn
         self._files: DatabaseFiles | None = None
         self._store: IndexedStore | None = None
@@ -43,7 +50,7 @@ class LiveStore:
             self._store.close()
         if self._files:
             self._files.close()
-        self._files = self._store = None
+        self._files = self._store = self._keeper = None
 
     def catch_up(self, *, recording: bool) -> IndexedStore | None:
         """Index what is new, and return the store. Return None while the path or the spool cannot be used."""
@@ -62,6 +69,17 @@ class LiveStore:
                 if not (self._files and self._files.db.has_moved()):
                     raise
 
+    def keep(self, seconds: float, may_delete: Callable[[list[int]], bool]) -> None:
+        """After a catch-up, spend about so long on deleting what is over `keep_limit`."""
+        if self.keep_limit and self._files and self.indexed_at is not None:
+            from turntap.index.keeper import Keeper
+
+            run, limit = self.keep_limit
+            self._keeper = self._keeper or Keeper(
+                self._files.db, self._path, recorder=self._recorder, run=run, limit=limit, warn=self._warn
+            )
+            self._keeper.work(self.indexed_at, seconds, may_delete)
+
     def _index(self) -> IndexedStore:
         if not (self._files and self._store):
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -77,7 +95,7 @@ class LiveStore:
         if changes == self._changes:
             self._files.rest()
         else:
-            handover = Handover.read(db, self._recorder, self._since)
+            handover = self._handover.read_again(db, self._recorder, self._since)
             db.check_not_moved()  # or it may count as stored what went into a deleted file
             self._handover, self._changes = handover, changes
         return self._store

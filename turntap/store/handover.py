@@ -1,12 +1,12 @@
 """What a recording needs in order to go on in another database: its runs, its look-ups and its place in the spool."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import orjson
 
 from turntap.store.database import Connection, get_state, snapshot, transaction
-from turntap.store.lookups import read_lookups
+from turntap.store.lookups import LookupRecord, count_lookup_changes, read_lookups
 from turntap.store.records import Record, RunRecord
 
 # Those begun since the recorder started, and those that it has added to.
@@ -14,22 +14,30 @@ _SELECT_RUNS = """
 SELECT name, kind, created, plan FROM runs WHERE created >= :since
 OR (SELECT connection FROM exchanges WHERE run = runs.id ORDER BY seq DESC LIMIT 1) LIKE :recorder || '%'
 """
+_LATEST_LOOKUPS = "id IN (SELECT id FROM lookups WHERE asked >= :since ORDER BY asked DESC LIMIT 1024)"
 
 
 @dataclass
 class Handover:
     """It is read in advance, since a database that was written over can no longer be asked."""
 
-    records: list[Record] = field(default_factory=list)
+    runs: list[RunRecord] = field(default_factory=list)
+    lookups: list[LookupRecord] = field(default_factory=list)
+    lookup_changes: int | None = None
     checkpoints: list[tuple[str, Any]] = field(default_factory=list)  # rows of `state`, for every recorder
 
-    @classmethod
-    def read(cls, db: Connection, recorder: str, since: float) -> Self:
-        handover = cls()
+    @property
+    def records(self) -> list[Record]:
+        return [*self.runs, *self.lookups]
+
+    def read_again(self, db: Connection, recorder: str, since: float) -> "Handover":
+        """Return the present handover. Look-ups add up over months, so they are read only when one is new."""
         with snapshot(db):
+            handover = Handover(lookups=self.lookups, lookup_changes=count_lookup_changes(db))
             for name, kind, created, plan in db.execute(_SELECT_RUNS, {"since": since, "recorder": recorder}):
-                handover.records.append(RunRecord(name, kind, created, plan and orjson.loads(plan)))
-            handover.records += read_lookups(db, "asked >= :since", since=since)
+                handover.runs.append(RunRecord(name, kind, created, plan and orjson.loads(plan)))
+            if handover.lookup_changes != self.lookup_changes:
+                handover.lookups = list(read_lookups(db, _LATEST_LOOKUPS, since=since))
             handover.checkpoints += db.execute("SELECT name, value FROM state WHERE name GLOB 'spool *'")
         return handover
 

@@ -67,7 +67,8 @@ def _read_head(segment: Path, offset: int) -> UnfinishedRequest | None:
     if frame is None or not detect_api(frame.fields["method"], frame.fields["path"]):
         return None
     retry_count = header(frame.fields["request_headers"], "x-stainless-retry-count")
-    return UnfinishedRequest(frame.fields["run"], frame.fields["started"], retry_count not in (None, "0"))
+    fields, is_sdk_retry = frame.fields, retry_count not in (None, "0")
+    return UnfinishedRequest(fields["run"], fields["started"], is_sdk_retry, fields["lookup"])
 
 
 @lru_cache(maxsize=4096)  # the page asks every second, and a request may be megabytes

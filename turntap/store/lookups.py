@@ -1,14 +1,14 @@
 """Stored look-ups, which say what a server is, and probes, whose results apply to that server's other traffic."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 
 from turntap.classify.stack_info import StackInfo
-from turntap.store.database import Connection, set_state, wrap_connection
+from turntap.store.database import Connection, get_state, set_state, wrap_connection
 from turntap.text import json_text
 
 PROBE_PREFIX = "probe-"  # a probe's result is stored as a look-up whose id begins with this
@@ -21,6 +21,7 @@ _FORMAT_1_FIELDS = (
     *("template_hash", "quantisation", "context_size"),
 )
 _LATER_FIELDS = "stack "
+_CHANGES = "look-up changes"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,18 @@ def save_lookup(db: Connection, fields: Mapping[str, Any]) -> None:
 def mark_new_lookup(db: Connection, lookup_id: str) -> None:
     """Have the indexer classify again the attempts that this look-up bears on."""
     set_state(db, NEW_LOOKUP + lookup_id, lookup_id)
+    set_state(db, _CHANGES, count_lookup_changes(db) + 1)
+
+
+def count_lookup_changes(db: Connection) -> int:
+    """Return how many times `mark_new_lookup` has been called on this database."""
+    return get_state(db, _CHANGES) or 0
+
+
+def delete_lookups(db: Connection, lookup_ids: Iterable[str]) -> None:
+    for lookup_id in lookup_ids:
+        db.execute("DELETE FROM lookups WHERE id = ?", (lookup_id,))
+        db.execute("DELETE FROM state WHERE name = ?", (_LATER_FIELDS + lookup_id,))
 
 
 def read_lookups(db: Connection, condition: str, **parameters: object) -> Iterator[LookupRecord]:
