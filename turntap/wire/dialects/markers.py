@@ -28,6 +28,7 @@ THINK_MESSAGE = (
     r"<\|channel\|>analysis<\|message\|>|to=self<\|message\|>|<\|content_thinking\|>|<\|think\|>"
     r"|\Aanalysis(?=[A-Z])"  # Harmony with its special tokens stripped
 )
+_THINKING_SIGNS = ("<", "THINK]", "◁", "analysis")  # each marker of thinking, above, holds one of these
 MESSAGE_END = r"<\|(?:end|eom|eot|call|return|end_message|im_end|eom_id|eot_id)\|>"
 
 # What surrounds any message, call or not.
@@ -54,7 +55,8 @@ def _alternatives(patterns: Iterable[str]) -> str:
 
 
 # A look-ahead for the start of a marker. Put before a long list of markers, it spares a search most tries.
-MARKER_AHEAD = r"(?=<[^<>]{4}|\[[A-Z]|\]<\])"
+_MARKER_START = re.compile(r"<[^<>]{4}|\[[A-Z]|\]<\]")
+MARKER_AHEAD = f"(?={_MARKER_START.pattern})"
 
 # The stop sequence that turntap adds to get one call a reply. No JSON string can hold it, as it has a line break.
 BETWEEN_CALLS = "</tool_call>\n<tool_call>"
@@ -82,7 +84,6 @@ _CODE_OR_MARKER = re.compile(
     rf"|{MARKER_AHEAD}(?P<marker>{OPENER}|{CLOSER}|{NAME_END}|{_SPECIAL_TOKEN}|{_INNER_TAG}|{MARK})",
     re.S,
 )
-
 _BOLD_CUES = [f"**{cue}" for cue in CUES if cue[0].isalpha()]
 _UNFINISHED_OPENERS = prefixes([*OPENERS, "to=functions.", "call:", *CUES, *_BOLD_CUES])
 _MAX_OPENER_LENGTH = max(map(len, _UNFINISHED_OPENERS))
@@ -107,9 +108,16 @@ _BARE_NAME = re.compile(  # what is left of a call when a server strips its mark
 )
 
 
+def may_hold_thinking(text: str) -> bool:
+    """Return False for a text that has no marker of thinking. It is far quicker than a scan."""
+    return any(sign in text for sign in _THINKING_SIGNS)
+
+
 def find_leaked_marker(text: str) -> str | None:
     """Return the first call marker or special token that is neither in backticks nor named in a sentence."""
     text = fix_surrogates(text)
+    if not _MARKER_START.search(text):  # far quicker than the search below
+        return None
     for found in _CODE_OR_MARKER.finditer(text):
         if found["marker"] and not Cursor(text, {}).is_mention(*found.span()):
             return found[0]

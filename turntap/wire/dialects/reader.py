@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from turntap.wire.dialects.cursor import LimitExceeded
+from turntap.wire.dialects.markers import may_hold_thinking
 from turntap.wire.dialects.scanner import TRIGGER, CallSpan, Scanner, Stretch
 from turntap.wire.json_values import fix_surrogates
 from turntap.wire.types import Json, ToolCall
@@ -97,7 +98,10 @@ def _scan(
 
 def split_thinking(text: str) -> tuple[str, str]:
     """Return the thinking, and the answer with its calls. Text with no thinking comes back as it is."""
-    scanner = Scanner(fix_surrogates(text), {})
+    text = fix_surrogates(text)
+    if not may_hold_thinking(text):
+        return "", text
+    scanner = Scanner(text, {})
     with suppress(LimitExceeded):  # what lies past the limit counts as answer
         scanner.run()
     if not scanner.thinking:
