@@ -23,6 +23,7 @@ from turntap.store.lookups import ProbeResults, find_lookup
 from turntap.store.prompt_answers import read_answers
 from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
+from turntap.wire.known_histories import KnownHistories
 from turntap.wire.types import ToolCall
 
 VERDICT_COLUMNS = (  # those of `verdicts` that follow from one attempt alone
@@ -32,6 +33,7 @@ VERDICT_COLUMNS = (  # those of `verdicts` that follow from one attempt alone
     *("live_repairs", "corrected_calls", "delivered_valid", "repairable"),
 )
 _in_column_order = itemgetter(*VERDICT_COLUMNS)  # a plain tuple is the quickest to pickle and to bind
+_histories = KnownHistories()  # one for the process, as a `Classifier` lasts only for a batch
 
 
 class SettingRow(NamedTuple):
@@ -88,13 +90,14 @@ class Classifier:
 
     def _classify(self, exchange: Exchange) -> ClassifiedAttempt | None:
         looked_up, prompt = self._stacks.get(exchange.lookup), self._prompts.get(exchange.id)
-        classified = classify_exchange(exchange, STACK_RULES, looked_up, prompt)
+        read = _histories.read_request
+        classified = classify_exchange(exchange, STACK_RULES, looked_up, prompt, read)
         if classified is None:
             return None
         model = str(exchange.notes.get("model") or classified.request.model)  # as the stack was asked for it
         probed = self._probes.complete(classified.verdict.stack, exchange.upstream, model, exchange.started)
         if probed and classified.verdict.tools_sent:
-            classified = classify_exchange(exchange, STACK_RULES, probed, prompt) or classified
+            classified = classify_exchange(exchange, STACK_RULES, probed, prompt, read) or classified
         if exchange.arm is not None:  # no harness was there to run a replay's call
             classified.verdict.unrunnable = False
         channel = exchange.channel or NATIVE_CHANNEL

@@ -15,7 +15,7 @@ MAX_DEPTH = 240  # orjson writes 254 levels, and what we read gets wrapped in a 
 TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 MAX_DENSE_VALUES = 2_000_000
 _MIN_BYTES_PER_VALUE = 12  # with fewer, parsed JSON takes tens of times the memory of its text
-_ORJSON_DEPTH = 254
+_WRAPPINGS = 254 - MAX_DEPTH
 _ALL_BUT_VALUE_MARKS = bytes(set(range(256)) - set(b",[{"))  # one of these three comes before each value
 _COUNTING_STEP = 2**18
 _LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*+")  # the start of a word, a number or an escape
@@ -60,6 +60,26 @@ def parse_strict_json(data: bytes | str) -> Any:
     return value
 
 
+def parse_writable(data: bytes) -> tuple[Any, bool]:
+    """Return `make_writable(parse_json(data))`, and whether `data` is *compact*: just what orjson writes for that.
+
+    Most harnesses' JSON is. No number of it can have been rounded, which spares the search for one.
+    """
+    check_density(data)
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        value = orjson.loads(data)
+        written = orjson.dumps(_wrap(value))
+        is_compact = len(written) == len(data) + 2 * _WRAPPINGS and written.startswith(data, _WRAPPINGS)
+        if is_compact or not may_hold_exact_number(data):
+            return value, is_compact
+    return make_writable(parse_json(data)), False
+
+
+def count_values(data: bytes) -> int:
+    """Return at least the number of values in some JSON, without parsing it."""
+    return len(data.translate(None, _ALL_BUT_VALUE_MARKS))
+
+
 def check_density(data: bytes) -> None:
     """Raise TooBigError for JSON that `is_dense`."""
     if is_dense(data):
@@ -72,14 +92,14 @@ def is_dense(data: bytes) -> bool:
         return False
     limit = max(MAX_DENSE_VALUES, len(data) // _MIN_BYTES_PER_VALUE)
     steps = (data[start : start + _COUNTING_STEP] for start in range(0, len(data), _COUNTING_STEP))
-    if sum(len(step.translate(None, _ALL_BUT_VALUE_MARKS)) for step in steps) <= limit:
+    if sum(map(count_values, steps)) <= limit:
         return False
     # A text may be full of commas too, as a CSV file is. So count again, outside the strings.
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     values, in_string = 0, False
     for start in range(0, len(unescaped), _COUNTING_STEP):
         pieces = unescaped[start : start + _COUNTING_STEP].split(b'"')
-        values += len(b"".join(pieces[in_string::2]).translate(None, _ALL_BUT_VALUE_MARKS))
+        values += count_values(b"".join(pieces[in_string::2]))
         if values > limit:
             return True
         in_string ^= len(pieces) % 2 == 0
@@ -88,9 +108,7 @@ def is_dense(data: bytes) -> bool:
 
 def make_writable(value: Any) -> Any:
     """Return a parsed value in a form that orjson can write again. Raises TooBigError if it is too deep."""
-    wrapped = value  # in extra lists, so that orjson's own limit on depth tests ours
-    for _ in range(_ORJSON_DEPTH - MAX_DEPTH):
-        wrapped = [wrapped]
+    wrapped = _wrap(value)
     try:
         orjson.dumps(wrapped)
     except orjson.JSONEncodeError:
@@ -99,9 +117,16 @@ def make_writable(value: Any) -> Any:
             orjson.dumps(wrapped)
         except (RecursionError, orjson.JSONEncodeError, UnreadableError):
             raise TooBigError(TOO_DEEP) from None
-        for _ in range(_ORJSON_DEPTH - MAX_DEPTH):
+        for _ in range(_WRAPPINGS):
             (wrapped,) = wrapped
         return wrapped
+    return value
+
+
+def _wrap(value: Any) -> Any:
+    """Put a value in extra lists, so that orjson's own limit on depth tests ours."""
+    for _ in range(_WRAPPINGS):
+        value = [value]
     return value
 
 

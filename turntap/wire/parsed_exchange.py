@@ -1,11 +1,15 @@
 """Parse an exchange: the request that the harness sent, the request that the stack got, and the reply."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from turntap.http.headers import Headers
 from turntap.wire.apis import APIS, detect_api, read_reply, read_request
 from turntap.wire.exchange import Exchange
 from turntap.wire.types import Api, Reply, Request
+
+RequestReader = Callable[[Api, bytes, Headers], Request]
 
 
 @dataclass
@@ -14,6 +18,7 @@ class ParsedExchange:
 
     exchange: Exchange
     api: Api | None  # the one that the harness used. With None, the bodies are read as chat.
+    read_request: RequestReader
 
     @property
     def is_turn(self) -> bool:
@@ -32,13 +37,14 @@ class ParsedExchange:
     @cached_property
     def request(self) -> Request:
         """The request as the harness sent it."""
-        return read_request(self.api or Api.CHAT, self.exchange.request_body, self.exchange.request_headers)
+        exchange = self.exchange
+        return self.read_request(self.api or Api.CHAT, exchange.request_body, exchange.request_headers)
 
     @cached_property
     def upstream_request(self) -> Request:
         """The request as the stack got it: the same object as `request`, unless it was rewritten."""
         sent_body = self.exchange.sent_body
-        return self.request if sent_body is None else read_request(self.upstream_api, sent_body)
+        return self.request if sent_body is None else self.read_request(self.upstream_api, sent_body, [])
 
     @cached_property
     def reply(self) -> Reply:
@@ -51,6 +57,6 @@ class ParsedExchange:
         return reply
 
 
-def parse_exchange(exchange: Exchange) -> ParsedExchange:
+def parse_exchange(exchange: Exchange, read: RequestReader = read_request) -> ParsedExchange:
     """Return the exchange's parsed parts. Never raises: a part that cannot be read says why in `read_error`."""
-    return ParsedExchange(exchange, detect_api(exchange.method, exchange.path))
+    return ParsedExchange(exchange, detect_api(exchange.method, exchange.path), read)

@@ -26,10 +26,10 @@ from turntap.classify.turn.validation import UNFAITHFUL, ArgumentChecker, check_
 from turntap.classify.verdict import ATTEMPTED_CALL, AttemptVerdict, Finding, Outcome, request_hiding_finding
 from turntap.http.headers import Headers
 from turntap.text import counted, one_line
-from turntap.wire.apis import APIS
+from turntap.wire.apis import APIS, read_request
 from turntap.wire.dialects.table import TITLES
 from turntap.wire.exchange import Exchange
-from turntap.wire.parsed_exchange import parse_exchange
+from turntap.wire.parsed_exchange import RequestReader, parse_exchange
 from turntap.wire.types import Finish, Reply, Request, ToolCall
 
 # These leave the call itself as written, and a server may be what removed the marker (SGLang 1.0 does).
@@ -65,12 +65,13 @@ def classify_exchange(
     stack_rules: StackRules,
     stack_info: StackInfo | None = None,
     prompt: PromptAnswer | None = None,
+    read: RequestReader = read_request,
 ) -> ClassifiedExchange | None:
     """Classify an exchange, or return None where it is not a turn.
 
     `stack_info` is the look-up's answer, and `prompt` the server's rendering of this request, if it was asked.
     """
-    parsed = parse_exchange(exchange)
+    parsed = parse_exchange(exchange, read)
     if not parsed.is_turn:
         return None
     request, sent, reply = parsed.request, parsed.upstream_request, parsed.reply

@@ -10,20 +10,21 @@ list the spec in `_SPECS`. The APIs' modules share:
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import orjson
 
 from turntap.http.headers import Headers
 from turntap.wire import json_values
 from turntap.wire.apis import chat, completions, messages, ollama, responses
+from turntap.wire.apis.chat_runs import join_runs
 from turntap.wire.apis.reply_builder import ReplyBuilder
 from turntap.wire.apis.request_fields import read_settings
 from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.encoding import decompress
 from turntap.wire.events import DONE_PAYLOAD, Signal, read_events
-from turntap.wire.json_values import TooBigError, UnreadableError, fix_surrogates, make_writable, parse_json
-from turntap.wire.types import Api, Json, Reply, Request
+from turntap.wire.json_values import TooBigError, UnreadableError, fix_surrogates, parse_json, parse_writable
+from turntap.wire.types import Api, Json, Message, Reply, Request
 
 # Chat comes before completions, whose path ends the same way.
 _SPECS = (chat.SPEC, completions.SPEC, responses.SPEC, messages.SPEC, ollama.CHAT_SPEC, ollama.GENERATE_SPEC)
@@ -70,7 +71,7 @@ def peek_model(api: Api, body: bytes) -> str:
 def read_request(api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Request:
     """Parse a request's body. Never raises: `read_error` says what was wrong."""
     try:
-        document = make_writable(parse_json(decompress(body, headers)))
+        document, _ = parse_writable(decompress(body, headers))
         if type(document) is not dict:
             raise UnreadableError("is not a JSON object")
         return read_request_body(api, document)
@@ -78,9 +79,14 @@ def read_request(api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Re
         return Request(api=api, read_error=f"The request {error}.", too_big=isinstance(error, TooBigError))
 
 
-def read_request_body(api: Api, body: Json) -> Request:
-    """Read a body that is parsed already. Raise UnreadableError if a call's arguments are past our limits."""
+def read_request_body(api: Api, body: Json, first_messages: Sequence[Message] = ()) -> Request:
+    """Read a body that is parsed already. Raise UnreadableError if a call's arguments are past our limits.
+
+    `first_messages` were read before, and declare no tools. An API with a message for each entry goes on from them.
+    """
     request = Request(api=api, body=body)
+    if api in (Api.CHAT, Api.OLLAMA_CHAT):
+        request.messages = first_messages
     read_settings(body, request)
     APIS[api].read_request(body, request)
     return request
@@ -137,7 +143,7 @@ def _read_document(spec: ApiSpec, document: Json, builder: ReplyBuilder) -> None
 
 def _read_stream(spec: ApiSpec, body: bytes, builder: ReplyBuilder) -> None:
     reply = builder.reply
-    events = read_events(body)
+    events = read_events(join_runs(body) if spec.api is Api.CHAT else body)
     objects = [event for event in events if type(event) is dict]
     signals = [event for event in events if type(event) is Signal] if len(objects) < len(events) else []
     if Signal.TOO_DEEP in signals:

@@ -104,12 +104,13 @@ def read_chat_messages(entries: Any, with_tools: list[int] | None = None) -> lis
 
 
 def read_chat_history(body: Json, request: Request) -> None:
-    """Fill in the messages of chat or of Ollama's chat, and add the tools that system messages declare."""
+    """Complete the messages of chat or of Ollama's chat, and add the tools that system messages declare."""
     with_tools: list[int] = []
-    request.messages = read_chat_messages(body.get("messages"), with_tools)
+    entries, known = as_objects(body.get("messages")), len(request.messages)
+    request.messages = [*request.messages, *read_chat_messages(entries[known:], with_tools)]
     if with_tools:
-        entries, tools = as_objects(body["messages"]), list(request.tools)
-        for index in with_tools:
+        tools = list(request.tools)
+        for index in (known + each for each in with_tools):
             tools += read_tools(entries[index]["tools"], ("messages", index, "tools"))
         request.tools = merge_tools(tools) if len(tools) > len(request.tools) else request.tools
 

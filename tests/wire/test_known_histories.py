@@ -1,0 +1,110 @@
+"""A request reads the same with known histories as without, however its episode was edited."""
+
+import gzip
+import json
+import random
+import tracemalloc
+
+import orjson
+import pytest
+
+from turntap.wire.apis import read_request
+from turntap.wire.known_histories import KnownHistories
+from turntap.wire.types import Api
+
+TOOL = {"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}
+TEXTS = ("Go on.", 'a "quote"]},', "naïve 😀", "12345678901234567890123", "\\", "")
+ODD_ENTRIES = (None, 1, 1.0, True, "text", [], {}, {"role": "system", "tools": [TOOL]})
+ODD_BYTES = (
+    *(b"1", b",", b"]", b"}", b'"', b" ", b"\xff", b',"messages":[]', b',"input":[]', b',"model":"other"'),
+    *(b",12345678901234567890123", b',"\\ud83d"', b",NaN", b"," + b"[" * 239 + b"]" * 239),
+)
+
+
+def key_of(api):
+    return "input" if api is Api.RESPONSES else "messages"
+
+
+def new_entry(noise):
+    text, call_id = noise.choice(TEXTS), f"call_{noise.randrange(99)}"
+    function = {"name": "read", "arguments": json.dumps({"path": text})}
+    return noise.choice(
+        [
+            {"role": noise.choice(["user", "assistant", "system"]), "content": text},
+            {"role": "assistant", "tool_calls": [{"id": call_id, "function": function}]},
+            {"role": "tool", "tool_call_id": call_id, "content": text},
+            {"role": "assistant", "content": [{"type": "tool_use", "name": "read", "input": {"path": text}}]},
+            {"role": "user", "content": [{"type": "tool_result", "content": text}]},
+            {"type": "function_call", "call_id": call_id, **function},
+            noise.choice(ODD_ENTRIES),
+        ]
+    )
+
+
+def next_body(noise, api, history):
+    """Most often the history grows. It may also be edited, trimmed, sent again, spaced or damaged."""
+    draw, at = noise.random(), noise.randrange(len(history) + 1)
+    if draw < 0.1:
+        history[at : at + 1] = [new_entry(noise)]
+    elif draw < 0.15:
+        del history[at:]
+    elif draw < 0.9:
+        history += [new_entry(noise) for _ in range(noise.randint(1, 3))]
+    document = {"model": "m", key_of(api): history} | noise.choice([{}, {"tools": [TOOL], "stream": True}])
+    body = orjson.dumps(document) if noise.random() < 0.95 else json.dumps(document).encode()
+    if noise.random() < 0.25:
+        at = noise.choice([len(body) - 1, body.rfind(b"]"), noise.randrange(len(body))])
+        body = body[:at] + noise.choice(ODD_BYTES) + body[at:]
+    return body
+
+
+def exactly(request):
+    """Unlike ==, this tells 1 from 1.0 and sees the order of keys and every field."""
+    return repr(request)
+
+
+@pytest.mark.parametrize("max_memory", [20_000, 10**7])
+@pytest.mark.parametrize("api", [Api.CHAT, Api.OLLAMA_CHAT, Api.MESSAGES, Api.RESPONSES])
+def test_interleaved_and_edited_episodes_read_as_they_do_alone(api, max_memory):
+    noise, known = random.Random(api.value), KnownHistories(max_memory, min_body=0)
+    episodes, read = [[] for _ in range(12)], []
+    for _ in range(400):
+        body = next_body(noise, api, noise.choice(episodes))
+        read.append((body, known.read_request(api, body)))
+    for body, request in read:  # at the end, so that a later request is seen to change no earlier one
+        assert exactly(request) == exactly(read_request(api, body))
+
+
+def chat(name, length):
+    messages = [{"role": "system", "content": "Be brief. " * 2000}]
+    messages += [{"role": "user", "content": f"{name} {step}"} for step in range(length)]
+    return orjson.dumps({"model": "m", "messages": messages, "tools": [TOOL]})
+
+
+def test_each_of_many_episodes_goes_on_from_its_own_messages():
+    known = KnownHistories()
+    before = [known.read_request(Api.CHAT, chat(name, 8)) for name in range(50)]
+    for name, earlier in enumerate(before):
+        assert known.read_request(Api.CHAT, chat(name, 10)).messages[4] is earlier.messages[4]
+
+
+def test_the_same_bytes_in_another_api_or_under_a_coding_are_read_anew():
+    known, body = KnownHistories(min_body=0), chat("a", 8)
+    known.read_request(Api.MESSAGES, body)
+    assert exactly(known.read_request(Api.CHAT, body)) == exactly(read_request(Api.CHAT, body))
+    request = known.read_request(Api.CHAT, gzip.compress(body), [("Content-Encoding", "gzip")])
+    assert len(request.messages) == 9
+
+
+@pytest.mark.parametrize("content", ["word " * 5000 + "😀", [{"a": []}] * 2000], ids=["wide text", "dense"])
+def test_memory_stays_within_the_limit(content):
+    limit = 2 << 20
+    tracemalloc.start()
+    try:
+        known = KnownHistories(limit)
+        for name in range(40):
+            messages = [{"role": "user", "name": str(name), "content": content}]
+            known.read_request(Api.CHAT, orjson.dumps({"messages": messages}))
+        assert limit / 4 < tracemalloc.get_traced_memory()[0] < limit
+    finally:
+        tracemalloc.stop()
