@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo check test test-ui lint test-mitm test-ray test-stacks test-agents test-traces test-agent-traces test-wheel constraints
+.PHONY: help demo check test test-ui lint test-mitm test-monitoring test-ray test-stacks test-agents test-traces test-agent-traces test-wheel constraints
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
@@ -38,6 +38,10 @@ test-agents: $(VENV)/.test  ## six real coding agents, which it installs, on a s
 
 test-mitm: $(VENV)/mitm/.ready  ## tests on real mitmproxy, in an environment of its own (needs micromamba)
 	$(VENV)/mitm/bin/pytest --quiet -m mitm tests/proxy/test_mitm.py
+
+test-monitoring: $(VENV)/.test  ## metrics and alerts on a real Prometheus, which it installs (needs apt-get)
+	$(BIN)/python scripts/monitoring.py
+	$(BIN)/pytest --quiet -m monitoring tests/metrics
 
 test-ray: $(VENV)/.ray  ## tests on a real Ray cluster, on loopback
 	$(BIN)/pytest --quiet -m ray tests/replay/engines/ray

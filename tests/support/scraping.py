@@ -37,7 +37,7 @@ def metrics_url(process):
     return process.wait_for_output(r"scrape (http\S+)")[1]
 
 
-def scrape(url):
-    reply = ask(urlsplit(url).port, request(None, "/metrics", method="GET"))
+def scrape(url, headers=()):
+    reply = ask(urlsplit(url).port, request(None, "/metrics", method="GET", headers=headers))
     assert reply.status == 200, reply.body
     return Scraped(reply.body)
