@@ -49,17 +49,19 @@ def read_records(
 
     A damaged exchange is left out and described to `on_damage`. Without that, it raises DamagedRowError.
     """
-    named = {selection.run for selection in selections}
+    named, subset = {selection.run for selection in selections}, shared_subset(selections)
+    seqs = find_exported(db, selections, subset) if subset else []
+    if subset and not seqs:
+        return
     runs = db.execute("SELECT id, name, kind, created, plan FROM runs ORDER BY created")
     for run_id, name, kind, created, plan in runs:
         if name in named or not named:
             lost = {origin: count for origin, count in losses_by_origin(db, run_id).items() if count}
             yield RunRecord(name, kind, created, plan and orjson.loads(plan), lost)
-    subset = shared_subset(selections)
     selected = f"FROM {_IN_SUBSET if subset else _IN_RUNS} {_IN_ARMS}"
     parameters = {
         "selections": json_text([{"run": each.run, "arms": each.arms} for each in selections]),
-        "seqs": json_text(find_exported(db, selections, subset) if subset else []),
+        "seqs": json_text(seqs),
     }
     probed = f"id LIKE '{PROBE_PREFIX}%' AND upstream IN (SELECT e.upstream {selected})"
     used = f"id IN (SELECT e.lookup {selected}) OR ({probed})"

@@ -49,7 +49,9 @@ PLAY_ID = (
 # In `verdicts` and `turn_verdicts`, `shape` numbers the turn's kind, and `figures` holds its packed metrics.
 # `place` is a verdict's `where`. `summaries` holds what `classify.episode.neighbours` compares.
 # `turn_verdicts` has a row only for a turn that differs from its deciding attempt, or may yet.
+# `exchanges_by_time` is no part of the format either: without it, a window of time is only slower.
 DERIVED_SCHEMA = f"""
+CREATE INDEX IF NOT EXISTS exchanges_by_time ON exchanges (run, started);
 CREATE TABLE settings (
     id INTEGER PRIMARY KEY, run INTEGER NOT NULL, arm TEXT NOT NULL, upstream TEXT NOT NULL, model TEXT NOT NULL,
     channel TEXT NOT NULL, api TEXT NOT NULL, stack TEXT NOT NULL,

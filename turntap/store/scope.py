@@ -3,6 +3,7 @@
 import math
 import shlex
 import time
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -87,6 +88,10 @@ class Subset:
     def arguments(self) -> str:
         """The arguments that make another command select the same."""
         return shlex.join([*map(one_line, self.runs), *self.scope.flags()])
+
+    def has_turn(self, seq: int) -> bool:
+        at = bisect_left(self.turns, seq)
+        return at < len(self.turns) and self.turns[at] == seq
 
     def record(self) -> dict[str, object]:
         window = {"since": self.scope.since, "until": self.scope.until}

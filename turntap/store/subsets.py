@@ -117,15 +117,21 @@ def _find_newest(
     db: Connection, selections: Sequence[Selection], among: Collection[int] | None
 ) -> tuple[int, str] | None:
     """Return the `seq` and the id of the episode that began last. A side call is one only if there is no other."""
-    source, first = (_BY_RUN, []) if among is None else (_BY_FIRST_TURN, [_json(among)])
+    searches = []
+    if among is None:
+        for each in selections:  # one run at a time can be read from its end
+            where, parameters = selection_sql(db, [each])
+            in_run = "opening.run = (SELECT id FROM runs WHERE name = ?)"
+            searches.append((f"{_BY_RUN} {where} AND {in_run}", [*parameters, each.run]))
+    else:
+        where, parameters = selection_sql(db, selections)
+        searches.append((f"{_BY_FIRST_TURN} {where}", [_json(among), *parameters]))
     for condition in (_IS_MAIN, "TRUE"):
         newest = []
-        # One run at a time can be read from its end.
-        for some in [[each] for each in selections] if among is None else [selections]:
-            where, parameters = selection_sql(db, some)
-            query = f"""SELECT opening.started, opening.seq, opening.id FROM {source} {where} AND l.episode = l.seq
+        for source, parameters in searches:
+            query = f"""SELECT opening.started, opening.seq, opening.id FROM {source} AND l.episode = l.seq
                         AND {condition} ORDER BY opening.started DESC, opening.seq DESC LIMIT 1"""
-            newest += db.execute(query, (*first, *parameters)).fetchall()
+            newest += db.execute(query, parameters).fetchall()
         if newest:
             _, seq, episode_id = max(newest)
             return seq, episode_id
@@ -168,14 +174,18 @@ def _find_plays(
 
 
 def _find_active_runs(db: Connection, subset: Subset) -> set[str]:
-    """Return the runs with a selected turn or play. For a window alone, any exchange will do: it may lack a verdict."""
+    """Return the runs with a selected turn or play.
+
+    For a window alone any exchange will do, since it may lack a verdict. So will a lost one, whose time is not
+    known, if its run began in the window.
+    """
     if subset.scope.names_episodes:
         query = f"SELECT name FROM runs WHERE id IN (SELECT run FROM exchanges WHERE seq {IN_JSON_ARRAY})"
         rows = db.execute(query, (_json(subset.episodes),))
     else:
-        query = f"""SELECT name FROM runs
-                    WHERE EXISTS (SELECT 1 FROM exchanges opening WHERE run = runs.id AND {_IN_WINDOW})"""
-        rows = db.execute(query, subset.scope.bounds)
+        query = f"""SELECT name FROM runs WHERE (lost AND created >= ? AND created < ?)
+                    OR EXISTS (SELECT 1 FROM exchanges opening WHERE run = runs.id AND {_IN_WINDOW})"""
+        rows = db.execute(query, subset.scope.bounds * 2)
     return {name for (name,) in rows} | {run for run, _ in subset.plays}
 
 
