@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from turntap.cli.app import app
+from turntap.cli.app import COMMAND_GROUPS, app
 from turntap.cli.usage import EXAMPLE_PREFIX
 from turntap.text import markdown_text
 
@@ -49,16 +49,15 @@ def reference() -> str:
         for name, command in group.commands.items()
         if not command.hidden
     ]
-    index = [
-        f"| [`{each.info_name}`](#{each.info_name}) | {each.command.help_paragraphs()[0]} |"
-        for each in contexts
-    ]
-    blocks = [
-        OPENING,
-        "\n".join(["| command | what it does |", "|---|---|", *index]),
-        *map(_command_section, contexts),
-    ]
+    summaries = {each.info_name: each.command.help_paragraphs()[0] for each in contexts}
+    index = [_group_table(title, names, summaries) for title, names in COMMAND_GROUPS.items()]
+    blocks = [OPENING, *index, *map(_command_section, contexts)]
     return "\n\n".join(blocks) + "\n"
+
+
+def _group_table(title: str, names: tuple[str, ...], summaries: dict[str | None, str]) -> str:
+    rows = [f"| [`{name}`](#{name}) | {summaries[name]} |" for name in names]
+    return "\n".join([f"**{title}**\n", "| command | what it does |", "|---|---|", *rows])
 
 
 def _command_section(context: typer.Context) -> str:

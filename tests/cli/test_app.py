@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 import signal
 import subprocess
 
@@ -12,6 +13,13 @@ from tests.support.replies import answering, exchange
 from tests.support.servers import TURNTAP
 from turntap.cli import commands
 from turntap.cli.app import COMMAND_NAMES
+
+
+def test_the_commands_are_listed_under_what_a_user_wants_to_do(cli):
+    sections = cli("--help").out.split("\n\n")
+    listed = {each.split(":")[0].strip(): re.findall(r"(?m)^    (\w+) ", each) for each in sections}
+    assert listed["Test in CI"] == ["gate", "playback"]
+    assert [name for names in listed.values() for name in names] == list(COMMAND_NAMES)
 
 
 def test_no_summary_in_the_list_of_commands_is_cut_short(cli):

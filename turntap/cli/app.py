@@ -5,9 +5,10 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from keyword import iskeyword
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from turntap.cli.output import print_message
 from turntap.cli.usage import TurntapCommand, Verbose, explain_usage_error
@@ -15,14 +16,31 @@ from turntap.errors import InputError, TurntapError
 from turntap.version import __version__
 
 # In the order of the help. Each is the function of that name, in the module of that name in `commands`.
-COMMAND_NAMES = (
-    *("demo", "run", "serve", "mitm"),
-    *("runs", "turns", "plays", "show", "prompt", "ui", "report", "diagnose", "replay", "study", "compare"),
-    *("bench", "score", "suite", "gate", "sweep", "probe", "shrink", "playback"),
-    *("export", "import", "merge", "prune"),
-)
+COMMAND_GROUPS = {
+    "Record an agent": ("demo", "run", "serve", "mitm"),
+    "See what happened": ("ui", "runs", "turns", "show", "report"),
+    "Find the cause, and test a fix": ("diagnose", "prompt", "probe", "shrink", "replay", "compare"),
+    "Measure a model": ("bench", "score", "suite", "sweep", "study", "plays"),
+    "Test in CI": ("gate", "playback"),
+    "Share and clean up recordings": ("export", "import", "merge", "prune"),
+}
+COMMAND_NAMES = tuple(name for names in COMMAND_GROUPS.values() for name in names)
+
+
+class _GroupedCommands(TyperGroup):
+    """Lists the commands under what a user wants to do."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMAND_NAMES))  # so that the sections line up
+        with formatter.section("Commands"):
+            for title, names in COMMAND_GROUPS.items():
+                rows = [(name.ljust(width), self.commands[name].short_help) for name in names]
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
 
 app = typer.Typer(
+    cls=_GroupedCommands,
     help="Record the tool calls between your agent and its model server, and find out why they fail.",
     epilog="New here? Try `turntap demo`.",
     rich_markup_mode=None,
