@@ -17,7 +17,7 @@ from turntap.index import keeper as keeper_module
 from turntap.index.indexer import IndexedStore, no_progress
 from turntap.index.keeper import Keeper
 from turntap.store import database, unused_rows
-from turntap.store.keep_limit import parse_keep_limit
+from turntap.store.keep_limit import KeepSettings, parse_keep_limit
 from turntap.store.keep_scope import describe_keep, save_limit, used_bytes
 from turntap.store.prompt_answers import ANSWER_PATH
 from turntap.store.recorder import Recorder, new_id
@@ -49,10 +49,9 @@ class Rig:
         self.store.catch_up()
         return written
 
-    def keeper(self, limit, run="r"):
-        limit = parse_keep_limit(limit)
-        name, warn = self.recorder.name, self.warnings.append
-        return Keeper(self.db, self.path, recorder=name, run=run, limit=limit, warn=warn)
+    def keeper(self, limit, min_age=0):
+        settings = KeepSettings(parse_keep_limit(limit), "r", min_age)
+        return Keeper(self.db, self.path, self.recorder.name, settings, self.warnings.append)
 
     def keep(self, limit, **options):
         self.store.catch_up()
@@ -228,6 +227,13 @@ def test_an_episode_stays_until_the_feed_has_seen_it(rig):
     assert rig.keep("1d", may_delete=lambda seqs: 2 not in seqs) == kept
 
 
+def test_an_episode_stays_for_the_least_age_that_spans_need(rig):
+    rig.write(episode("r", 1, seed=1), age=200)
+    kept = rig.write(episode("r", 1), age=100)
+    rig.keeper("10s", min_age=150).work(time.time(), 60)
+    assert rig.kept() == kept
+
+
 def test_another_running_recorder_has_an_hour_to_feed_its_subscribers(rig):
     with Recorder(rig.path, pytest.fail) as other:
         rig.write(episode("r", 1, seed=1), age=2 * HOUR, by=other.name)
@@ -281,5 +287,5 @@ def test_a_new_limit_leaves_time_for_ctrl_c(rig, monkeypatch):
     monkeypatch.undo()
     kept, limit = rig.write(episode("r", 1), age=DAY), parse_keep_limit("30m")
     assert describe_keep(rig.path, "r", limit)[1].endswith("Deleting begins in 5 s. Ctrl-C stops.")
-    Keeper(rig.db, rig.path, recorder="new", run="r", limit=limit, warn=pytest.fail).work(time.time(), 60)
+    rig.keeper("30m").work(time.time(), 60)
     assert rig.kept() == kept

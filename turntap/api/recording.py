@@ -43,6 +43,7 @@ def record(
     no_token: bool = False,
     allow_host: str | Sequence[str] = (),
     metrics_port: int | None = None,
+    keep: str | None = None,
     quiet: bool = True,
     config: File | None = None,
 ) -> Iterator[Recording]:
@@ -60,7 +61,7 @@ def record(
     from turntap.proxy.proxy import proxy_in_thread
     from turntap.store.recorder import new_id
 
-    check_strings(upstream=upstream, run=run, host=host, token=token)
+    check_strings(upstream=upstream, run=run, host=host, token=token, keep=keep)
     check_timeout(timeout)
     if accept_quoted_calls and not repair and channel in (None, "native"):
         raise InputError("accept_quoted_calls is for calls that turntap hands over. Add repair=True.")
@@ -90,6 +91,7 @@ def record(
             "max_repeats": max_repeats,
             "max_body": max_body,
             "port": port,
+            "keep": keep,
             "metrics_port": metrics_port,
             "quiet": quiet,
             "config": config_path(config),

@@ -26,7 +26,7 @@ from turntap.index.live_store import LiveStore
 from turntap.log import configure_log, subprocess_environment
 from turntap.store.database import translate_errors
 from turntap.store.database_files import prepare_for_recording
-from turntap.store.keep_limit import KeepLimit
+from turntap.store.keep_limit import KeepLimit, KeepSettings
 from turntap.store.recorder import Recorder
 from turntap.text import printable
 from turntap.wire.types import Json
@@ -52,12 +52,9 @@ def open_recorder(
     print_turns: bool,
     subscriptions: Sequence["Subscription"] = (),
     new_recorder: Callable[[Path, Callable[[str], None]], Recorder] = Recorder,
-    keep: tuple[str, KeepLimit] | None = None,
+    keep: KeepSettings | None = None,
 ) -> Iterator[Recorder]:
-    """Open a recorder and start its indexer, which can print a line to stderr for each turn.
-
-    `keep` is the run that the recorder writes, and the limit to which the indexer holds the database.
-    """
+    """Open a recorder and start its indexer, which can print a line to stderr for each turn."""
     prepare_for_recording(database)
     indexer = receiver = None
     if subscriptions:
@@ -89,7 +86,7 @@ class _IndexerProcess:
         arguments: list[str],
         warn: Callable[[str], None],
         receiver: "FeedReceiver | None",
-        keep: tuple[str, KeepLimit] | None,
+        keep: KeepSettings | None,
     ) -> None:
         self._receiver, self._keep = receiver, keep
         self._command = [sys.executable, "-P", "-m", __name__, *arguments]
@@ -241,8 +238,8 @@ def _main(database: str, recorder: str, since: str, print_turns: str, printed: s
     with os.fdopen(int(setup_pipe), "rb") as pipe:
         setup, sender = json.loads(pipe.read() or "{}"), None  # empty if the recorder was killed
     if setup.get("keep"):
-        run, limit = setup["keep"]
-        live.keep_limit = run, KeepLimit(*limit)
+        limit, *rest = setup["keep"]
+        live.keep_settings = KeepSettings(KeepLimit(*limit), *rest)
     try:
         with closing(live), translate_errors(Path(database)), ExitStack() as cleanup:
             if setup.get("feed"):

@@ -21,7 +21,7 @@ from turntap.store.database import (
     transaction,
 )
 from turntap.store.in_flight import read_unfinished
-from turntap.store.keep_limit import KeepLimit, format_size
+from turntap.store.keep_limit import KeepSettings, format_size
 from turntap.store.keep_scope import (
     FIRST_DELAY,
     RECORDER_LIMIT,
@@ -65,19 +65,12 @@ class Keeper:
     """Holds one database to a limit."""
 
     def __init__(
-        self,
-        db: Connection,
-        path: Path,
-        *,
-        recorder: str,
-        run: str,
-        limit: KeepLimit,
-        warn: Callable[[str], None],
+        self, db: Connection, path: Path, recorder: str, settings: KeepSettings, warn: Callable[[str], None]
     ) -> None:
-        self._db, self._path, self._recorder, self._run = db, path, recorder, run
-        self._limit, self._warn = limit, warn
+        self._db, self._path, self._recorder, self._warn = db, path, recorder, warn
+        self._limit, self._run, self._min_age = settings
         self._may_delete: Callable[[list[int]], bool] = lambda _: False
-        self._quiet = min(limit.seconds or QUIET, QUIET)
+        self._quiet = min(self._limit.seconds or QUIET, QUIET)
         self._steps: Iterator[None] | None = None
         self._is_registered = False
         self._now = self._next_start = self._next_warning = self._worked = 0.0
@@ -163,7 +156,7 @@ class Keeper:
         """Delete episodes until the size should fall to `goal`, or until none is old enough."""
         db = self._db
         episodes = OldEpisodes(db, KeepScope.read(db, self._run, self._limit))
-        before = self._now - (self._limit.seconds or self._quiet)
+        before = self._now - max(self._limit.seconds, self._quiet, self._min_age)
         for ends in episodes.find_ends(before):
             effort = 0
             for end in ends:

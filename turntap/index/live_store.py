@@ -12,7 +12,7 @@ from turntap.index.indexer import IndexedStore, no_progress
 from turntap.store import database, spool
 from turntap.store.database_files import DatabaseFiles
 from turntap.store.handover import Handover
-from turntap.store.keep_limit import KeepLimit
+from turntap.store.keep_limit import KeepSettings
 
 if TYPE_CHECKING:  # only a recorder with --keep needs it
     from turntap.index.keeper import Keeper
@@ -26,7 +26,7 @@ class LiveStore:
     def __init__(self, path: Path, recorder: str, since: float, warn: Callable[[str], None]) -> None:
         self.printed_seq = 0  # how far its turns have been shown
         self.indexed_at: float | None = None  # when the last catch-up began, if it classified everything
-        self.keep_limit: tuple[str, KeepLimit] | None = None  # with the run that the recorder writes
+        self.keep_settings: KeepSettings | None = None
         self._keeper: Keeper | None = None
         self._path, self._recorder, self._since, self._warn = path, recorder, since, warn
         self._files: DatabaseFiles | None = None
@@ -70,14 +70,14 @@ class LiveStore:
                     raise
 
     def keep(self, seconds: float, may_delete: Callable[[list[int]], bool]) -> None:
-        """After a catch-up, spend about so long on deleting what is over `keep_limit`."""
-        if self.keep_limit and self._files and self.indexed_at is not None:
+        """After a catch-up, spend about so long on deleting what is over the limit of `keep_settings`."""
+        if self.keep_settings and self._files and self.indexed_at is not None:
             from turntap.index.keeper import Keeper
 
-            run, limit = self.keep_limit
-            self._keeper = self._keeper or Keeper(
-                self._files.db, self._path, recorder=self._recorder, run=run, limit=limit, warn=self._warn
-            )
+            if self._keeper is None:
+                self._keeper = Keeper(
+                    self._files.db, self._path, self._recorder, self.keep_settings, self._warn
+                )
             self._keeper.work(self.indexed_at, seconds, may_delete)
 
     def _index(self) -> IndexedStore:

@@ -8,6 +8,7 @@ from turntap.errors import InputError
 from turntap.proxy.proxy import ProxySettings
 from turntap.proxy.tools_file import read_tools_file
 from turntap.stacks.config import load_config
+from turntap.store.keep_limit import KeepSettings, parse_keep_limit
 from turntap.store.recorder import new_run_name
 from turntap.wire.json_values import fix_surrogates
 
@@ -26,6 +27,8 @@ def build_proxy_settings(flags: Mapping[str, Any]) -> ProxySettings:
         identify=flags["identify"],
         print_turns=not flags["quiet"],
     )
+    if (keep := flags.get("keep")) is not None:
+        settings.keep = KeepSettings(parse_keep_limit(keep), settings.run)
     if (metrics_port := flags.get("metrics_port")) is not None:
         from turntap.metrics.server import MetricsServer
 

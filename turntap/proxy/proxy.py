@@ -31,6 +31,7 @@ from turntap.proxy.flow import Flow, FlowSettings, ProxyContext, format_error
 from turntap.proxy.hooks import Hook
 from turntap.proxy.loop_thread import serve_in_thread
 from turntap.proxy.server_watch import ServerWatch
+from turntap.store.keep_limit import KeepSettings
 from turntap.store.recorder import Recorder
 
 if TYPE_CHECKING:  # a recorder that needs no channel starts sooner
@@ -56,6 +57,7 @@ class ProxySettings(FlowSettings):
     hooks: Sequence[Hook] = ()  # they run after those of the channel and the caps, and before the look-up
     subscriptions: list["Subscription"] = field(default_factory=list)  # to the settled turns
     metrics: "MetricsServer | None" = None
+    keep: KeepSettings | None = None
     is_stopping: Callable[[], bool] = lambda: False  # a client that leaves meanwhile has not timed out
     recorder: Recorder | None = None  # the caller's own, where several proxies write one run
 
@@ -85,6 +87,7 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
                 print_turns=settings.print_turns,
                 subscriptions=settings.subscriptions,
                 new_recorder=settings.metrics.new_recorder if settings.metrics else Recorder,
+                keep=settings.keep,
             )
         )
         server.name = f"{recorder.name}.{secrets.token_hex(4)}" if settings.recorder else recorder.name

@@ -30,10 +30,18 @@ class KeepLimit(NamedTuple):
         return f"{self.seconds / unit:,.10g} {name}{'' if self.seconds == unit else 's'}"
 
 
-def parse_keep_limit(text: str, name: str = "--keep") -> KeepLimit:
+class KeepSettings(NamedTuple):
+    """What an indexer needs in order to hold its database to a limit."""
+
+    limit: KeepLimit
+    run: str  # the one that the proxy records into
+    min_age: float = 0.0  # seconds for which an episode stays whatever the limit
+
+
+def parse_keep_limit(text: str) -> KeepLimit:
     """Read `30d` or `500MB`. A bare number is refused, and so is `30M`, since a wrong guess would delete data."""
     text = " ".join(text.split())
-    problem = f"{name} is '{one_line(text, 64)}'"
+    problem = f"--keep is '{one_line(text, 64)}'"
     if found := _SIZE.fullmatch(text):
         number, prefix, binary = found.groups()
         size = round(float(number) * (1024 if binary else 1000) ** ("kmgt".index(prefix.lower()) + 1))

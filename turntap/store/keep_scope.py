@@ -4,6 +4,7 @@ Those are the recorded traffic of the run that the proxy records into, and whate
 that kept no more than this one. So nothing goes sooner than its owner asked, and a restarted proxy is still bounded.
 """
 
+import shlex
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -90,7 +91,7 @@ def describe_keep(path: Path, run: str, limit: KeepLimit) -> list[str]:
             advice = "Raise --keep, or name another file with --db."
             lines.append(f"{problem}, so new episodes may be deleted within minutes. {advice}")
     if limit.size and (size := path.stat().st_size) > limit.size:
-        shrink = "To shrink it once episodes have gone, run `turntap prune --shrink`."
+        shrink = f"To shrink it once episodes have gone: turntap prune --shrink --db {shlex.quote(str(path))}"
         lines.append(f"The file already takes {format_size(size)}, and freed space is reused. {shrink}")
     return lines
 

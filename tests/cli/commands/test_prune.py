@@ -1,5 +1,7 @@
 """`turntap prune`."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -72,3 +74,11 @@ def test_a_mistake_deletes_nothing(recorder, db, cli, arguments, complaint):
     assert (result.status, result.err.count("\n")) == (2, 1)
     assert complaint in result.err
     assert stored(db) == kept
+
+
+def test_shrink_gives_back_free_space_and_deletes_nothing(recorder, db, cli):
+    kept = write(recorder, episode("r", 3))
+    with closing(sqlite3.connect(db)) as other:
+        other.executescript("CREATE TABLE gone AS SELECT zeroblob(2000000); DROP TABLE gone")
+    assert cli("prune", "--shrink").err == "Deleted 0 runs. Freed 2.0 MB.\n"
+    assert (stored(db), db.stat().st_size < 100_000) == (kept, True)

@@ -18,6 +18,9 @@ def prune(
     older_than: Annotated[
         float | None, option("DAYS", "Delete every run with no traffic for this long.", min=0)
     ] = None,
+    shrink: Annotated[
+        bool, Option("--shrink", help="Shrink the file even if no run is deleted, as after `serve --keep`.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be deleted.")] = False,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
@@ -25,7 +28,7 @@ def prune(
 
     Example: turntap prune --older-than 30
     """
-    if not runs and older_than is None:
+    if not runs and older_than is None and not shrink:
         raise InputError("There is nothing to delete. Name some runs, or give --older-than DAYS.")
     with open_database(db) as store:
         chosen = [store.select(spec) for spec in runs or ()]
@@ -37,8 +40,8 @@ def prune(
             names += store.idle_runs(since=time.time() - older_than * 86400)
         names = list(dict.fromkeys(names))
         listed = f"{counted(len(names), 'run')}{': ' if names else ''}{', '.join(map(one_line, names))}"
-        if dry_run or not names:
-            print_message(f"Would delete {listed}." if names else "No run is that old.")
+        if dry_run or not (names or shrink):
+            print_message(f"Would delete {listed}." if names or shrink else "No run is that old.")
             return
         freed = store.prune(names)
     print_message(f"Deleted {listed}. Freed {freed / 1e6:,.1f} MB.")

@@ -1,5 +1,7 @@
 """`turntap serve`: runs the recording proxy until it is stopped."""
 
+from typing import Annotated
+
 from typer import Context
 
 from turntap.cli import options
@@ -26,6 +28,12 @@ def serve(
     no_token: options.NoToken = False,
     allow_host: options.AllowedHosts = None,
     metrics_port: options.MetricsPort = None,
+    keep: Annotated[
+        str | None,
+        options.option(
+            "AGE|SIZE", "Delete the oldest episodes beyond an age (30d) or a size (2GB). [default: keep all]"
+        ),
+    ] = None,
     identify: options.Identify = True,
     quiet: options.Quiet = False,
     config: options.ConfigFile = None,
@@ -38,10 +46,12 @@ def serve(
     from turntap.http.access import AccessPolicy
     from turntap.proxy.flag_settings import build_proxy_settings
     from turntap.proxy.proxy import catch_stop_signals, open_proxy
+    from turntap.store.keep_scope import describe_keep
 
     settings = build_proxy_settings(context.params)
     settings.access_policy = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
     settings.keep_empty_run = run is not None
+    keep_notice = describe_keep(db, settings.run, settings.keep.limit) if settings.keep else []
 
     async def until_stopped() -> None:
         stop = catch_stop_signals()
@@ -52,6 +62,8 @@ def serve(
             print_message(f"Point your harness at {urls}.")
             if settings.metrics:
                 print_message(f"Prometheus can scrape {settings.metrics.url}")
+            for line in keep_notice:
+                print_message(line)
             await stop.wait()
 
     run_loop(until_stopped())
