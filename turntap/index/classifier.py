@@ -1,8 +1,11 @@
 """Classifies exchanges with what the database knows of their stacks, into rows ready to store. It writes nothing."""
 
+import copyreg
 import traceback
-from collections.abc import Collection, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import fields
+from functools import partial
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,7 +13,10 @@ import orjson
 from turntap.classify.episode.detectors import needs_deciding
 from turntap.classify.episode.neighbours import summarise_attempt
 from turntap.classify.episode.suite_case import CaseFacts, read_case_facts
-from turntap.classify.linking.linker import LinkInput, extract_link_input
+from turntap.classify.linking.conversation import ReplyHashes
+from turntap.classify.linking.linker import LinkFeatures, LinkInput, extract_link_input
+from turntap.classify.linking.search import ClientHints
+from turntap.classify.linking.side_call_hints import SideCallHints
 from turntap.classify.packed_metrics import hash_kind, pack_metrics
 from turntap.classify.plays import read_play_note
 from turntap.classify.stack_info import StackInfo
@@ -24,7 +30,7 @@ from turntap.store.prompt_answers import read_answers
 from turntap.store.runs import arm_name
 from turntap.wire.exchange import Exchange
 from turntap.wire.known_histories import KnownHistories
-from turntap.wire.types import ToolCall
+from turntap.wire.types import Message, ToolCall
 
 VERDICT_COLUMNS = (  # those of `verdicts` that follow from one attempt alone
     *("outcome", "cause", "blame", "evidence", "guess", "calls", "valid", "dialect", "findings", "figures"),
@@ -59,6 +65,21 @@ class ClassifiedAttempt(NamedTuple):
     case: CaseFacts | None
     needs_deciding: bool
     awaited_lookup: str | None  # one whose answer has not come, or may yet gain the context size
+
+
+def _pickle_by_fields(*classes: type[Any]) -> None:
+    """Have these dataclasses pickled as their constructor's arguments, which is twice as quick as by slots."""
+    for cls in classes:
+        values = attrgetter(*(field.name for field in fields(cls)))
+        copyreg.pickle(cls, partial(_reduce, values))
+
+
+def _reduce(values: Callable[[Any], tuple[Any, ...]], instance: Any) -> tuple[Any, tuple[Any, ...]]:
+    return type(instance), values(instance)
+
+
+# Each `ClassifiedAttempt` goes to another process with these in it.
+_pickle_by_fields(LinkInput, LinkFeatures, ClientHints, ReplyHashes, SideCallHints, Message, ToolCall)
 
 
 class ClassifierError(NamedTuple):
