@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.episodes import turn
+from tests.support.labelled import EPISODES, episode_records
 from tests.support.replies import TAGGED_CALL, answering, asking, tool_call, user
 from turntap.classify.stack_info import StackInfo
 from turntap.index.indexer_process import open_recorder
@@ -225,6 +226,24 @@ def test_all_is_final_once_the_recorder_has_stopped(rig):
     rig.read()
     with closing(database.connect(rig.db, create=False)) as db:
         assert [len(batch.settled) for batch in rig.feed.read(db, math.inf)] == [1]
+
+
+def test_each_labelled_turn_comes_with_the_verdict_that_it_ends_up_with(rig, store):
+    given = []
+    for episode in EPISODES.values():
+        lookup, exchanges = episode_records(episode)
+        rig.recorder.write_lookup(*lookup)
+        for each in exchanges:
+            each.started, each.connection = rig.now + 1, rig.recorder.name
+            rig.now += 2
+            rig.recorder.begin(each)
+            rig.end(each)
+            store.catch_up()
+            given += rig.read(index=False)
+    early = len(given)
+    given += rig.read(after=1000)
+    assert early > len(given) / 2
+    assert sorted(given, key=lambda each: each.started) == list(store.turns())
 
 
 class Lister:
