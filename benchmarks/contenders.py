@@ -92,10 +92,12 @@ _ARGUMENTS: dict[str, Callable[[Path, int, int], str]] = {
 class Contender:
     """One running proxy. With `checkout`, turntap is imported from that folder."""
 
-    def __init__(self, name: str, folder: Path, upstream: int, checkout: Path | None) -> None:
+    def __init__(
+        self, name: str, folder: Path, upstream: int, checkout: Path | None, flags: Sequence[str]
+    ) -> None:
         self.name, self.port, self.database = name, free_port(), folder / "turntap.db"
         self._log = folder / "log"
-        command = [str(PROGRAMS[name]), *_ARGUMENTS[name](folder, upstream, self.port).split()]
+        command = [str(PROGRAMS[name]), *_ARGUMENTS[name](folder, upstream, self.port).split(), *flags]
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 command,
@@ -149,9 +151,11 @@ class Contender:
 
 
 @contextmanager
-def started(name: str, upstream: int, checkout: Path | None = None) -> Iterator[Contender]:
+def started(
+    name: str, upstream: int, checkout: Path | None = None, flags: Sequence[str] = ()
+) -> Iterator[Contender]:
     with TemporaryDirectory() as folder:
-        contender = Contender(name, Path(folder), upstream, checkout)
+        contender = Contender(name, Path(folder), upstream, checkout, flags)
         try:
             contender.wait_until_listening()
             yield contender
