@@ -154,7 +154,7 @@ class TurnFeed:
 
     def _settle(self, db: Connection, seqs: list[int], now: float) -> list[ClassifiedTurn]:
         """Read these turns again. Return those that are final at `now`, and hold the others."""
-        turns, settled = read_turns(db, seqs), []
+        turns, settled = read_turns(db, seqs), list[ClassifiedTurn]()
         facts = {seq: SettlingFacts(*rest) for seq, *rest in db.execute(_SELECT_FACTS, (json_text(seqs),))}
         unclassified = {seq for (seq,) in db.execute(_SELECT_UNCLASSIFIED, (json_text(seqs),))}
         in_flight: list[UnfinishedRequest] | None = None

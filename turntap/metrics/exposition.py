@@ -126,9 +126,9 @@ def _build_histogram(spec: MetricSpec, rows: _Rows) -> Metric:
     for key, value in paced(rows):
         series[key[:-1]][key[-1]] = value
     family = HistogramMetricFamily(spec.name, spec.help, labels=spec.labels)
-    for labels, values in series.items():
+    for labels, values in paced(series.items(), 1):
         buckets, count = [], 0.0
-        for index, bound in paced(enumerate((*BUCKETS, float("inf")))):
+        for index, bound in enumerate((*BUCKETS, float("inf"))):
             count += values.get(index, 0)
             buckets.append((floatToGoString(bound), count))  # type: ignore[no-untyped-call]
         family.add_metric(labels, buckets, values["sum"])

@@ -6,12 +6,10 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_STEP = 16
 
-
-def paced(items: Iterable[T]) -> Iterator[T]:
-    """Yield the items, and free the interpreter's lock every few. The event loop would else wait 5 ms for it."""
+def paced(items: Iterable[T], step: int = 16) -> Iterator[T]:
+    """Yield the items, and free the interpreter's lock after every `step`, or the event loop would wait 5 ms for it."""
     for number, item in enumerate(items, 1):
         yield item
-        if number % _STEP == 0:
+        if number % step == 0:
             time.sleep(0)

@@ -39,7 +39,7 @@ class Totals:
         with self._lock:
             for key, amount in report["overall"]:
                 self._overall[tuple(key)] += amount
-            for model, replies, pairs in paced(report["models"]):
+            for model, replies, pairs in paced(report["models"], 4):
                 self._add_model(model, replies, {tuple(key): amount for key, amount in pairs}, now)
             self._unsettled = report.get("unsettled", self._unsettled)
             for model, *_ in report.get("unsettled", ()):
@@ -49,7 +49,7 @@ class Totals:
         """Return every total. Where it is by model, the model follows what is counted."""
         with self._lock:
             totals = self._overall.copy()
-            for model, counts in self._by_model.items():
+            for model, counts in paced(self._by_model.items(), 1):
                 for (name, *labels), amount in paced(counts.items()):
                     totals[name, model, *labels] = amount
             for model, *labels, count in paced(self._unsettled):
