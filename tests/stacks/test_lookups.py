@@ -14,6 +14,7 @@ from tests.support.sockets import CHAT, PATIENCE, ask, request, response, wait_f
 from turntap.http.client import Client
 from turntap.stacks import lookups
 from turntap.stacks.upstream import parse_url
+from turntap.wire.exchange import Exchange
 
 pytestmark = pytest.mark.server
 
@@ -163,3 +164,74 @@ def test_an_answer_with_gaps_is_sought_again_after_growing_pauses(upstream, rout
         (5, "unknown"),
         (25, "llama.cpp"),
     ]
+
+
+class ReplaceableOllama:
+    """A scheduler that rechecks, on a clock that the test sets, before a server whose model the test replaces."""
+
+    def __init__(self, upstream, routes, monkeypatch):
+        self.clock = clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, time=lambda: clock.now)
+        monkeypatch.setattr(lookups, "time", clock)
+        self.routes, self.stored, self.address = routes, {}, parse_url(upstream.url)
+        routes.clear()
+        routes |= routes_of("ollama/models", "ollama/api-version")
+        self.create("{{ .Tools }} one")
+
+    def create(self, template):
+        self.routes["/api/show"] = captured(
+            "ollama/api-show-tools", template=template, parameters="num_ctx 2048"
+        )
+        self.routes["/api/tags"] = response(
+            json.dumps({"models": [{"name": "m", "digest": template}]}).encode()
+        )
+
+    def stacks(self, *steps, ended=0.0):
+        """The stack that each request is booked to. A step is a request's time, or a function to call."""
+
+        async def run():
+            scheduler = lookups.LookupScheduler(
+                self.address,
+                Client(self.address),
+                lambda *got: self.stored.update({got[0]: got[4]}),
+                rechecks=True,
+            )
+            for step in steps:
+                if callable(step):
+                    step()
+                    continue
+                self.clock.now, exchange = step, Exchange(path=CHAT, ended=ended)
+                exchange.lookup = scheduler.current_id("m", [], exchange)
+                await scheduler.close()
+                found.append(self.stored[exchange.lookup])
+
+        found = []
+        asyncio.run(run())
+        return found
+
+
+@pytest.fixture
+def ollama(upstream, routes, monkeypatch):
+    return ReplaceableOllama(upstream, routes, monkeypatch)
+
+
+@pytest.mark.parametrize("ended", [0.0, 1.0], ids=["slow replies", "replies that beat the look-up"])
+def test_the_first_turn_after_ollama_create_has_the_new_template(ollama, ended):
+    stacks = ollama.stacks(0, 2, 4, lambda: ollama.create("two"), 6, 6.5, 8, ended=ended)
+    one, two = stacks[0].template_hash, stacks[-1].template_hash
+    assert one != two
+    assert [each.template_hash for each in stacks] == [one] * 3 + [two] * 3
+
+
+def test_checks_that_find_nothing_new_are_cheap_and_not_stored(ollama, upstream):
+    ollama.stacks(*(tenth / 10 for tenth in range(0, 200, 5)))
+    assert len(ollama.stored) == 1
+    assert (lookup_paths(upstream).count("/api/show"), lookup_paths(upstream).count("/api/tags")) == (2, 19)
+
+
+def test_a_restart_behind_a_gateway_is_seen_within_a_minute(ollama, routes):
+    upgrade = lambda: routes.update({"/api/version": captured("ollama/api-version", version="0.99.0")})  # noqa: E731
+    assert [each.version for each in ollama.stacks(0, 2, upgrade, 63)] == ["0.24.0", "0.24.0", "0.99.0"]
+
+
+def test_one_missed_check_keeps_the_answer_and_a_second_does_not(ollama, routes):
+    assert [each.version for each in ollama.stacks(0, routes.clear, 61, 67)] == ["0.24.0", "0.24.0", None]

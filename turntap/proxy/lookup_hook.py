@@ -19,6 +19,7 @@ from turntap.wire.json_values import UnreadableError
 from turntap.wire.types import Api
 
 _CLOSE_TIMEOUT = 3.0
+_MAX_ANSWERS = 4096
 
 
 class _LookupAnswer(NamedTuple):
@@ -36,7 +37,7 @@ class LookupHook:
     """
 
     def __init__(self, upstream: Upstream, client: Client, on_answer: OnLookup) -> None:
-        self._scheduler = LookupScheduler(upstream, client, self._take_answer)
+        self._scheduler = LookupScheduler(upstream, client, self._take_answer, rechecks=True)
         self._on_answer = on_answer
         self._answers: dict[str, _LookupAnswer] = {}
         self._aliases: defaultdict[str, list[str]] = defaultdict(list)  # by the look-up that they wait for
@@ -73,6 +74,8 @@ class LookupHook:
 
     def _take_answer(self, lookup_id: str, upstream: str, model: str, asked: float, stack: StackInfo) -> None:
         self._answers[lookup_id] = answer = _LookupAnswer(upstream, model, asked, stack)
+        if len(self._answers) > _MAX_ANSWERS:
+            del self._answers[next(iter(self._answers))]
         for each in (lookup_id, *self._aliases.pop(lookup_id, ())):
             self._on_answer(each, *answer)
 

@@ -69,6 +69,9 @@ class Stack(StackProfile):
     identify: Callable[[Ask, str, Json], Awaitable[StackInfo | None]]
     has_unique_routes: bool  # so `identify` is worth trying where `owned_by` names no stack
     fetch_template: Callable[[Ask, str], Awaitable[ChatTemplate | None]] | None  # None: it keeps its template
+    # A cheap question whose answer differs once a model is replaced. None: that takes a restart.
+    fetch_revision: Callable[[Ask], Awaitable[str | None]] | None
+    hashes_sample: bool  # its `template_hash` is of a rendered sample, which may hold the date
     rendering: Rendering | None  # how to ask for a request's prompt. None: it cannot show one
     token_ids: TokenIdFields | None  # how to get swallowed output back. None: from logprobs
     chat_fields: ChatFields | None  # None: it reads the settings that a translation writes

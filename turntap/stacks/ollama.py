@@ -55,6 +55,14 @@ async def _identify(ask: Ask, model: str, listing: Json) -> StackInfo | None:
     return replace(info, takes_tools=takes_tools, takes_tools_evidence=evidence, can_think=can_think)
 
 
+async def _fetch_revision(ask: Ask) -> str | None:
+    """Hash the names and digests of all models. Unlike /api/show, /api/tags parses no weights."""
+    models = as_objects((await ask("/api/tags")).get("models"))
+    return short_hash(
+        " ".join(sorted(as_text(each.get("name")) + as_text(each.get("digest")) for each in models))
+    )
+
+
 def _modelfile_value(command: str, details: Json) -> str | None:
     return first_group(rf"^{command} +(\S+)", details.get("modelfile"))
 
@@ -280,6 +288,8 @@ OLLAMA: Stack = Stack(
     ignores_limits=["max_completion_tokens"],  # 0.24 and 0.33
     counts_cached_since=(0, 33, 3),
     fetch_template=_fetch_template,
+    fetch_revision=_fetch_revision,
+    hashes_sample=False,
     rendering=_RENDERING,
     token_ids=None,
     chat_fields=ChatFields(

@@ -58,6 +58,8 @@ SGLANG: Stack = Stack(
     drops_attribution_since=None,
     ignores_limits=[],
     fetch_template=None,
+    fetch_revision=None,
+    hashes_sample=True,
     rendering=Rendering(
         # It would refuse a limit on the output that is over its context size.
         routes={
