@@ -163,3 +163,7 @@ class Group:
     """How many plays ended in each way."""
     failed_plays: dict[str, int] | None = None
     """The failed plays, by fault: `stack`, `other`, `model`, `turn_cap`, `timed_out`, `no_request`, `none_seen`."""
+    day: str | None = None
+    """A local date, such as 2026-03-14. Set when grouping by day."""
+    agent: str | None = None
+    """A coding agent, or else an SDK or a program. Set when grouping by agent, unless nothing names it."""

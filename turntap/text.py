@@ -30,6 +30,8 @@ def counted(number: int, noun: str) -> str:
 def json_text(value: object, *, indent: bool = False) -> str:
     """Return JSON that is safe to print: it reads back the same, and holds no control characters."""
     encoded = orjson.dumps(value, option=orjson.OPT_INDENT_2 if indent else 0).decode()
+    if encoded.isascii() and "\x7f" not in encoded:  # orjson has escaped the other controls
+        return encoded
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded)
 
 

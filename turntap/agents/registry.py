@@ -23,6 +23,10 @@ _OPTIONS_WITH_VALUE = ("--package", "-p", "--from", "--spec", "--with", "--pytho
 _VERSION = re.compile(r"(?<=[^/])(?:@|==)[^/]*\Z")
 _ENTRY_FILE = re.compile(r"node_modules/((?:@[^/]+/)?[^/]+)/(?:bin/)?cli[\w-]*\.js\Z")
 
+_SDK = re.compile(r"(?:Async)?(?:Azure)?(OpenAI|Anthropic)/([A-Za-z]{1,12}) ")
+_PRODUCT = re.compile(r"\s*([\w@.+-]{1,60})")
+_CLIENT_NAMES = {"Mozilla": "browser"}
+
 
 class AgentCommand(NamedTuple):
     """A command that starts a known agent."""
@@ -64,6 +68,14 @@ def find_sender(user_agent: str, system_prompt: str) -> Agent | None:
     by_header = (agent for agent in AGENTS if user_agent.lower().startswith(agent.user_agents))
     by_prompt = (agent for agent in AGENTS if system_prompt.startswith(agent.prompt_openings))
     return next(by_header, None) or next(by_prompt, None)
+
+
+def name_client(user_agent: str) -> str | None:
+    """Name the SDK or the program in a User-Agent, without its version. Return None if it names none."""
+    if sdk := _SDK.match(user_agent):
+        return f"{sdk[1]} {sdk[2]} SDK"
+    product = _PRODUCT.match(user_agent)
+    return product and _CLIENT_NAMES.get(product[1], product[1])
 
 
 def _agent_named(word: str) -> Agent | None:

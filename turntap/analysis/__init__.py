@@ -16,3 +16,5 @@ class GroupBy(StrEnum):
     EPISODE = "episode"
     TOOL = "tool"
     TASK = "task"
+    DAY = "day"
+    AGENT = "agent"

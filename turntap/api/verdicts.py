@@ -88,7 +88,7 @@ def report(
     interval: str | None = None,
     db: File | None = None,
 ) -> list[Group]:
-    """Return outcomes and rates for each run and arm, or `by` model, stack, channel, episode, tool or task.
+    """Return outcomes and rates for each run and arm, or `by` model, stack, channel, episode, tool, task, day or agent.
 
     `interval` is the method of the 95% intervals: `gaffke`, the default, or `bootstrap`.
     """

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
+import orjson
+
 from turntap.text import json_text, printable, spreadsheet_text
 
 if TYPE_CHECKING:
@@ -87,6 +89,20 @@ def print_data(
         print_message(message)
 
 
+def print_long_json(record: Callable[[], Record], list_key: str, items: Iterable[Record]) -> None:
+    """Print indented JSON, and stream the `items` into the record's empty list.
+
+    The record is made again after the last item, so the fields that follow the list may depend on them.
+    """
+    write, empty_list = sys.stdout.write, f'\n  "{list_key}": []'
+    write(json_text(record(), indent=True).partition(empty_list)[0] + empty_list[:-1])
+    separator = ""
+    for item in items:
+        write(separator + f"\n{json_text(item, indent=True)}".replace("\n", "\n    "))
+        separator = ","
+    print("\n  ]" if separator else "]", json_text(record(), indent=True).partition(empty_list)[2], sep="")
+
+
 def print_records(records: Iterable[Record], format_: str, list_key: str, columns: Sequence[str]) -> None:
     """Stream records as csv, jsonl or json. With `columns`, CSV has a header even if there is no record."""
     write = sys.stdout.write
@@ -116,4 +132,6 @@ def _print_csv(records: Iterable[Record], columns: Sequence[str]) -> None:
 def _csv_cell(value: object) -> str:
     if value is None:
         return ""
+    if isinstance(value, int | float):  # most cells, and none needs escaping
+        return orjson.dumps(value).decode()
     return spreadsheet_text(value) if isinstance(value, str) else json_text(value)

@@ -3,14 +3,13 @@
 The column named after a metric holds its main value: a rate's mean over episodes, or a quantity's median.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 
 from turntap.analysis.compare.change import RateChange
 from turntap.analysis.compare.comparison import RunComparison
 from turntap.analysis.compare.items import ITEM_RATES
-from turntap.analysis.report.build import Report
-from turntap.analysis.report.group import LEFT_OUT_REASONS, Distribution
+from turntap.analysis.report.group import LEFT_OUT_REASONS, Distribution, ReportGroup
 from turntap.analysis.report.plays import PlayFault
 from turntap.analysis.statistics import Rate
 from turntap.analysis.sweep_curves import SweepResult
@@ -35,12 +34,13 @@ _GROUP: _Columns = {
     "findings": list(FindingCode),
     "left_out": list(LEFT_OUT_REASONS),
     **dict.fromkeys(("provisional", "empty_in_worst_case", "unjudged"), ()),
-    **dict.fromkeys(_COSTS, tuple(field.name for field in fields(Distribution))),
+    **dict.fromkeys(_COSTS, Distribution._fields),
     "healthy": tuple(field.name for field in fields(Rate)),
     **dict.fromkeys(("live_repairs", "episode_label", "task"), ()),
     "task_success": tuple(field.name for field in fields(Rate)),
     "endings": list(PlayEnding),
     "failed_plays": list(PlayFault),
+    **dict.fromkeys(("day", "agent"), ()),
 }
 _STEP: _Columns = {
     **dict.fromkeys(("arm", "description_length", "name_length", "position", "size", "requests"), ()),
@@ -77,10 +77,11 @@ DIAGNOSIS_COLUMNS = (
 )
 
 
-def group_rows(report: Report) -> Iterator[Json]:
-    for group in report.groups:
+def group_rows(groups: Iterable[ReportGroup]) -> Iterator[Json]:
+    no_findings = dict.fromkeys(FindingCode, 0)
+    for group in groups:
         record = group.record()
-        yield _flatten(record | {"findings": dict.fromkeys(FindingCode, 0) | record["findings"]}, _GROUP)
+        yield _flatten(record | {"findings": no_findings | record["findings"]}, _GROUP)
 
 
 def step_rows(sweep: SweepResult) -> Iterator[Json]:

@@ -41,13 +41,16 @@ def read_table(
 ) -> TurnTable:
     """Read the selected turns. Call it, and use the table, within one snapshot."""
     where, parameters = selection_sql(db, selections)
+    metrics = set(metrics)
     rows, names = db.execute(_SELECT + where, parameters), {"started", *metrics}
     pieces = [_make_columns([], names)]
     while batch := rows.fetchmany(_BATCH_SIZE):
         pieces.append(_make_columns(batch, names))
     # Each column is popped as it is copied, so that only one is ever held twice.
     columns = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
-    order = np.lexsort((columns["seq"], columns.pop("started")))
+    order = np.lexsort(
+        (columns["seq"], columns["started"] if "started" in metrics else columns.pop("started"))
+    )
     results, unfinished = read_results(db, selections, with_output=False), list[UnfinishedPlays]()
     if (found := number_plays(db, selections, results, columns["episode"])) is not None:
         columns["play"], is_unfinished, unfinished = found

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
@@ -12,19 +12,28 @@ from turntap.analysis import GroupBy
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.options import repeatable
-from turntap.cli.output import MARKDOWN_FORMATS, make_console, print_data, print_message
+from turntap.cli.output import (
+    MARKDOWN_FORMATS,
+    long_job_bar,
+    make_console,
+    print_long_json,
+    print_message,
+    print_records,
+)
 from turntap.cli.usage import require_extra
 from turntap.errors import InputError
 from turntap.text import counted
 
 if TYPE_CHECKING:
     from turntap.analysis.diagnosis.build import Diagnoses
-    from turntap.analysis.report.build import Report
+    from turntap.analysis.report.build import Report, ReportBuilder
     from turntap.render.charts.data import ChartData, DrawnCharts
 
 ImageFormat = Literal["svg", "png", "pdf"]
 ReportFormat = Literal[options.StandardFormat, "latex", "html", ImageFormat]
 _IMAGE_FORMATS = get_args(ImageFormat)
+_DATA_FORMATS = ("json", "jsonl", "csv")
+_MAX_SHOWN_GROUPS, _MAX_TEXT_GROUPS = 10_000, 100_000
 _OUTPUT_HELP = "A file for html, or a folder for charts. [default: stdout]"
 
 
@@ -46,7 +55,7 @@ def report(
 
     Example: turntap report nightly --format html --output nightly.html
     """
-    from turntap.analysis.report.build import report_runs
+    from turntap.analysis.report.build import open_report
     from turntap.store.scope import Scope
 
     scope = Scope.parse(since, until, episode, last)
@@ -55,13 +64,20 @@ def report(
     _check_output(format_, output, db)
     with open_database(db) as store:
         selections = store.select_all(runs, scope)
-        if format_ in (*get_args(options.StandardFormat), "latex"):
-            _print_report(report_runs(store, selections, by or ()), format_)
+        with open_report(store, selections, by or ()) as builder:
+            if format_ in _DATA_FORMATS:
+                _print_data(builder, format_)
+                return
+            _check_size(builder.size, format_)
+            with long_job_bar(builder.size, "groups") as advance:
+                result = builder.report(builder.groups(advance))
+        if format_ not in ("html", *_IMAGE_FORMATS):
+            _print_report(result, format_)
             return
         from turntap.analysis.diagnosis.build import diagnose_runs
         from turntap.render.charts.data import load_chart_data
 
-        data = load_chart_data(store, selections, by or ())
+        data = load_chart_data(store, selections, result)
         if output and format_ in _IMAGE_FORMATS:
             _write_charts(data, format_, output)
         else:
@@ -78,9 +94,36 @@ def _check_output(format_: str, output: Path | None, db: Path) -> None:
         raise InputError(f"{output} is the database. Give --output another name.")
 
 
-def _print_report(result: "Report", format_: str) -> None:
+def _check_size(groups: int, format_: str) -> None:
+    """Refuse a layout that would take minutes and gigabytes, and that nobody could read."""
+    limit = _MAX_TEXT_GROUPS if format_ in (*MARKDOWN_FORMATS, "latex") else _MAX_SHOWN_GROUPS
+    if groups > limit:
+        problem = f"The report has {groups:,} groups, and --format {format_} shows at most {limit:,}."
+        raise InputError(f"{problem} Use --format csv or jsonl, or select fewer turns, as with --since 1d.")
+
+
+def _print_data(builder: "ReportBuilder", format_: str) -> None:
+    """Print each group as soon as it is counted."""
     from turntap.render.csv_rows import GROUP_COLUMNS, group_rows
     from turntap.render.metrics import explain_empty_report
+
+    # On a terminal, the rows themselves show the progress.
+    bar = nullcontext(lambda groups: None) if sys.stdout.isatty() else long_job_bar(builder.size, "groups")
+    with bar as advance:
+        groups = builder.groups(advance)
+        records = group_rows(groups) if format_ == "csv" else (group.record() for group in groups)
+        if format_ == "json":
+            print_long_json(lambda: builder.report().record(), "groups", records)
+            return
+        print_records(records, format_, "groups", GROUP_COLUMNS)
+    result = builder.report()
+    for warning in result.warnings:
+        print_message(warning.message)
+    if builder.is_empty:
+        print_message(explain_empty_report(result))
+
+
+def _print_report(result: "Report", format_: str) -> None:
     from turntap.render.report import print_report, report_markdown
     from turntap.render.report_latex import report_latex
 
@@ -88,15 +131,10 @@ def _print_report(result: "Report", format_: str) -> None:
         print_report(make_console(), result)
     elif format_ in MARKDOWN_FORMATS:
         print(report_markdown(result))
-    elif format_ == "latex":
+    else:
         print(report_latex(result))
         for headline in dict.fromkeys(each.headline for each in result.warnings):
             print_message(headline)  # as a comment, it is easily missed
-    else:
-        messages = [warning.message for warning in result.warnings]
-        if not result.groups:
-            messages.append(explain_empty_report(result))
-        print_data(format_, result.record, "groups", messages, group_rows(result), GROUP_COLUMNS)
 
 
 def _write_page(data: "ChartData", found: "Diagnoses", file: Path | None) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from turntap.analysis import GroupBy
-from turntap.analysis.report.build import Report, report_runs
+from turntap.analysis.report.build import Report
 from turntap.analysis.scoring import RunScores, score_run
 from turntap.analysis.sweep_curves import SweepResult, read_sweep
 from turntap.store.runs import Selection
@@ -32,8 +31,7 @@ class DrawnCharts(NamedTuple):
     notes: list[str]  # on what could not be drawn
 
 
-def load_chart_data(store: Store, selections: Sequence[Selection], by: Sequence[GroupBy]) -> ChartData:
-    report = report_runs(store, selections, by)
+def load_chart_data(store: Store, selections: Sequence[Selection], report: Report) -> ChartData:
     runs = {run.name: run for run in report.runs}
     scores, sweeps = [], []
     for selection in dict.fromkeys(selections or map(Selection, runs)):
