@@ -47,8 +47,12 @@ RECORDS = {
         findings fidelity fidelity_ci_low fidelity_ci_high fidelity_pooled fidelity_worst_case call_validity
         call_validity_ci_low call_validity_ci_high call_validity_pooled call_validity_worst_case healthy
         healthy_ci_low healthy_ci_high healthy_pooled healthy_worst_case episode_label task task_success
-        task_success_ci_low task_success_ci_high task_success_pooled endings failed_plays""",
-    "DiagnoseResult": ("nothing_wrong diagnoses turns missing tasks notes verification"),
+        task_success_ci_low task_success_ci_high task_success_pooled endings failed_plays day agent""",
+    "DiagnoseResult": ("nothing_wrong diagnoses turns missing tasks notes verification server_changes"),
+    "ServerChange": """headline evidence changed run arm upstream model before after change ci_low ci_high causes
+        changed_again fix""",
+    "ServerPeriod": """stack stack_version template_hash healthy healthy_ci_low healthy_ci_high episodes turns turn
+        started""",
     "CauseDiagnosis": (
         "cause reason blame turns headline evidence guess fix examples origin where symptoms repaired "
         "notes runs upstream model stack stack_version dialect"

@@ -73,6 +73,49 @@ class TaskFailures:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ServerPeriod:
+    """One side of a `ServerChange`: the server, and `healthy` over the episodes that were compared."""
+
+    stack: str
+    stack_version: str | None
+    template_hash: str | None
+    healthy: float
+    healthy_ci_low: float
+    healthy_ci_high: float
+    episodes: int
+    turns: int
+    turn: str
+    """The id of the turn that is nearest to the change."""
+    started: float
+    """When that turn began, in Unix seconds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerChange:
+    """A change of a server's version or template within a run, with which `healthy` fell."""
+
+    headline: str
+    evidence: str
+    changed: tuple[str, ...]
+    """`version`, `template` or both."""
+    run: str
+    arm: str
+    upstream: str
+    model: str
+    before: ServerPeriod
+    after: ServerPeriod
+    change: float
+    """In `healthy`, so below zero."""
+    ci_low: float
+    ci_high: float
+    causes: dict[str, dict[str, float]]
+    """The reasons that rose, each with its share of turns `before` and `after`."""
+    changed_again: float | None
+    """When the first turn after a later change began."""
+    fix: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class ChannelTrial:
     """How the resent turns fared on one channel."""
 
@@ -122,6 +165,8 @@ class DiagnoseResult:
     notes: tuple[str, ...]
     verification: VerifyResult | None
     """None without `verify`, or where no turn that offered tools failed."""
+    server_changes: tuple[ServerChange, ...] = ()
+    """The newest first."""
 
 
 def diagnose(
@@ -202,7 +247,13 @@ def _public_result(found: "Diagnoses", verification: "Verification | None") -> D
         tasks=tuple(public_record(TaskFailures, each.record()) for each in found.tasks),
         notes=tuple(found.notes),
         verification=_public_verification(verification) if verification else None,
+        server_changes=tuple(_public_change(each.record()) for each in found.server_changes),
     )
+
+
+def _public_change(record: dict[str, Any]) -> ServerChange:
+    periods = {side: public_record(ServerPeriod, record[side]) for side in ("before", "after")}
+    return public_record(ServerChange, record | periods)
 
 
 def _public_verification(found: "Verification") -> VerifyResult:

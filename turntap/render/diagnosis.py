@@ -9,6 +9,7 @@ from rich.text import Text
 
 from turntap.analysis.diagnosis.build import Diagnoses, Diagnosis
 from turntap.analysis.diagnosis.failed_task_words import FailedTaskWords, word_failed_tasks
+from turntap.analysis.diagnosis.server_change_words import ChangedServer
 from turntap.analysis.diagnosis.verification import (
     CheckedPrompt,
     Verification,
@@ -45,6 +46,8 @@ def print_diagnoses(console: Console, found: Diagnoses, *, limit: int | None = N
     if failed_tasks := word_failed_tasks(found):
         _print_failed_tasks(console, failed_tasks)
         console.print()
+    for change in found.server_changes[:limit]:
+        print_lines(console, [*_change_lines(change, width), Text()])
     if not found.diagnoses:
         is_healthy = found.turns and not found.missing and not found.tasks
         print_prose(console, _describe_no_diagnoses(found), "bold green" if is_healthy else "")
@@ -94,6 +97,25 @@ def _failed_tasks_markdown(words: FailedTaskWords) -> list[str]:
     return [markdown.heading(2, words.headline), table, *map(markdown.prose, words.all_advice)]
 
 
+def _change_lines(change: ChangedServer, width: int) -> Iterator[Text]:
+    yield Text(change.headline, "bold red")
+    yield from wrap_prose(change.context, width, "dim")
+    yield Text()
+    for label, words in change.fields:
+        yield from field_lines(label, wrap_prose(words, width - FIELD_INDENT))
+    yield from field_lines("fix", fix_lines(change.steps, width - FIELD_INDENT))
+
+
+def _change_markdown(change: ChangedServer) -> list[str]:
+    fields = (f"**{label.capitalize()}.** {markdown.paragraph(words)}" for label, words in change.fields)
+    return [
+        markdown.heading(2, change.headline),
+        markdown.paragraph(change.context),
+        *fields,
+        fix_markdown(change.steps),
+    ]
+
+
 def _diagnosis_lines(diagnosis: Diagnosis, found: Diagnoses, width: int) -> Iterator[Text]:
     headline = Text(diagnosis.headline, "bold yellow" if diagnosis.is_repaired else "bold red")
     share = Text(_describe_share(diagnosis, found), "bold")
@@ -118,6 +140,7 @@ def diagnoses_markdown(
 ) -> str:
     failed_tasks = word_failed_tasks(found)
     blocks = _failed_tasks_markdown(failed_tasks) if failed_tasks else []
+    blocks += [block for change in found.server_changes for block in _change_markdown(change)]
     if not found.diagnoses:
         blocks.append(markdown.prose(_describe_no_diagnoses(found)))
     for each in found.diagnoses:

@@ -61,7 +61,9 @@ def report_html(data: ChartData, found: Diagnoses, charts: DrawnCharts) -> str:
         about_main_rates=_describe_main_rates(data.report),
         diagnosis=_to_html(diagnoses_markdown(replace(found, diagnoses=first))),
         folded=len(rest),
-        rest=_to_html(diagnoses_markdown(replace(found, diagnoses=rest, notes=(), tasks=()))),
+        rest=_to_html(
+            diagnoses_markdown(replace(found, diagnoses=rest, notes=(), tasks=(), server_changes=()))
+        ),
         notes=charts.notes,
         sections=list(_build_sections(data, charts.images)),
     )

@@ -49,6 +49,10 @@ def _summarise(store: Store, run: str) -> tuple[Json, FilterCounts]:
         "turns": len(table),
         "episodes": int(table["episode"].max(initial=-1)) + 1,
         "diagnoses": diagnoses,
+        "server_changes": [
+            each.record() | {"fields": each.fields, "steps": [step._asdict() for step in each.steps]}
+            for each in found.server_changes
+        ],
         "failed_tasks": failed_tasks
         and {**failed_tasks._asdict(), "arms": [arm._asdict() for arm in failed_tasks.arms]},
         "notes": found.notes,

@@ -15,6 +15,8 @@ from turntap.analysis.diagnosis.recorded_requests import (
     is_call_missing,
     recorded_context,
 )
+from turntap.analysis.diagnosis.server_change_words import ChangedServer, word_falls
+from turntap.analysis.diagnosis.server_changes import find_health_falls
 from turntap.analysis.diagnosis.slowness import read_slowness
 from turntap.analysis.diagnosis.symptoms import fold_symptoms
 from turntap.analysis.statistics import call_validity
@@ -124,10 +126,13 @@ class Diagnoses:
     plays: int = 0  # of a study, those that finished
     tasks: Sequence[FailedPlays] = ()  # the arms in which a task failed, which may have no diagnosis
     subset: Subset | None = None
+    server_changes: Sequence[ChangedServer] = ()  # those with which `healthy` fell, the newest first
 
     def record(self) -> Json:
         """Return the JSON. For a healthy run it is `{"diagnoses": []}` and no more."""
         record: Json = {"diagnoses": [diagnosis.record() for diagnosis in self.diagnoses]}
+        if self.server_changes:
+            record["server_changes"] = [each.record() for each in self.server_changes]
         if self.tasks:
             record["tasks"] = [arm.record() for arm in self.tasks]
         if self.subset:
@@ -165,7 +170,8 @@ def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = N
         (_make_diagnosis(group, store) for group in (*roots, *groups.repaired)), key=_importance
     )
     notes = [warning.message for run in runs for warning in run_warnings(run)]
-    notes += [*_retry_notes(table), *_finding_notes(table)]
+    server_changes, doubts = word_falls(find_health_falls(table, store))
+    notes += [*doubts, *_retry_notes(table), *_finding_notes(table)]
     if unfinished := sum(arm.plays for arm in table.unfinished):
         notes.append(
             f"{counted(unfinished, 'play')} did not finish, so whether the task succeeded is not known."
@@ -187,6 +193,7 @@ def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = N
         only_prose=len(never_called) < len(groups.only_prose),
         plays=len(table.plays),
         tasks=find_failed_plays(table, never_called, runs),
+        server_changes=server_changes,
     )
 
 

@@ -117,6 +117,7 @@ def _print_results(
             extra["prompts"] = [each.record() for each in prompts]
         failed_tasks = word_failed_tasks(found)
         messages = [*(failed_tasks.sentences() if failed_tasks else ()), *found.notes]
+        messages += [f"{each.headline}. {each.summary}" for each in found.server_changes]
         if not (messages or found.turns):
             messages = [NO_TURNS]
         print_data(format_, lambda: found.record() | extra, "diagnoses", messages, columns=DIAGNOSIS_COLUMNS)

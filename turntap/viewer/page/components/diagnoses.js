@@ -16,6 +16,7 @@ export function diagnoses(summary) {
     el(
       "div.card",
       summary.failed_tasks && failedTasks(summary.failed_tasks),
+      summary.server_changes.map(serverChange),
       all.length ? [all, folded.length > 0 && rest] : el("p.clear", noDiagnosis(summary)),
     ),
     summary.notes.map((note) => el("p.note", note)),
@@ -35,6 +36,27 @@ function failedTasks({ headline, arms, advice, command }) {
   );
 }
 
+function serverChange({ headline, model, arm, before, after, fields, steps }) {
+  return el(
+    "details.diagnosis",
+    { open: true, "data-name": joined("server change", arm, after.turn) },
+    el("summary", el("strong", headline), el("span.muted.model", { title: arm }, el("bdi", model))),
+    definitionList([
+      ...fields.map(([label, words]) => [label[0].toUpperCase() + label.slice(1), words]),
+      ["Turns", el("span.examples", "last before ", turnLink(before.turn), " first after ", turnLink(after.turn))],
+      ["Fix", fixSteps(steps)],
+    ]),
+  );
+}
+
+function fixSteps(steps) {
+  return steps.map(({ words, commands }) => {
+    const lines = commands.join("\n");
+    const text = words.split("`").map((part, index) => (index % 2 ? el("code", part) : part));
+    return [el("p", text), lines && el("div.command", el("pre", lines), copyButton("Copy", () => lines))];
+  });
+}
+
 function noDiagnosis({ turns, missing, failed_tasks: failed }) {
   if (failed && !missing) return turns ? `No fault was found in ${counted(turns, "turn")}.` : "No turns.";
   if (!missing) return turns ? `Found nothing wrong in ${counted(turns, "turn")}.` : "No turn has finished yet.";
@@ -44,11 +66,6 @@ function noDiagnosis({ turns, missing, failed_tasks: failed }) {
 
 function diagnosis(found, turns, open) {
   const server = found.stack === "unknown" ? found.upstream : `${found.stack} ${found.stack_version ?? ""}`;
-  const steps = found.steps.map(({ words, commands }) => {
-    const lines = commands.join("\n");
-    const text = words.split("`").map((part, index) => (index % 2 ? el("code", part) : part));
-    return [el("p", text), lines && el("div.command", el("pre", lines), copyButton("Copy", () => lines))];
-  });
   const symptoms = Object.entries(found.symptoms).map(([code, count]) => `${code} (${counted(count, "turn")})`);
   return el(
     "details.diagnosis",
@@ -66,7 +83,7 @@ function diagnosis(found, turns, open) {
       ["Where", found.where && el("code", found.where)],
       ["Leads to", symptoms.join(", ")],
       ["Examples", el("span.examples", found.examples.map(turnLink))],
-      ["Fix", steps],
+      ["Fix", fixSteps(found.steps)],
     ]),
   );
 }

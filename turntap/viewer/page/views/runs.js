@@ -53,7 +53,7 @@ export function runsView({ params, signal, setBreadcrumbs }) {
         for (const cell of [outcomes, turns]) setChildren(cell, el("span.muted", "?"));
         continue;
       }
-      const [first, ...others] = summary.diagnoses;
+      const [first, ...others] = [...summary.server_changes, ...summary.diagnoses];
       const whenComplete = summary.turns ? "Nothing wrong" : "No finished turns";
       const noDiagnosis = summary.failed_tasks?.headline ?? el("span.muted", summary.missing ? "Not all checked" : whenComplete);
       setChildren(verdict, first ? [first.headline, first.repaired && el("span.muted", " (repaired)"), others.length > 0 && el("span.muted", ` and ${others.length} more`)] : noDiagnosis);
