@@ -16,6 +16,8 @@ class Recording:
     """The base URL for OpenAI clients, which ends in /v1."""
     run: str
     db: Path
+    metrics_url: str | None = None
+    """Where Prometheus can scrape it, if `metrics_port` was given."""
 
     def environment(self) -> dict[str, str]:
         """Return this process's environment with the variables that `turntap run` sets, for a subprocess."""

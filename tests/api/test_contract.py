@@ -35,7 +35,7 @@ FUNCTIONS = {
 }
 VERDICT = "outcome cause blame calls valid findings evidence guess"
 RECORDS = {
-    "Recording": "url openai_url run db",
+    "Recording": "url openai_url run db metrics_url",
     "FixtureRecording": "url openai_url file playing",
     "Call": "name arguments errors repairs problems",
     "Problem": "path expected got message",

@@ -101,4 +101,10 @@ def record(
     settings.command_id = new_id()
     settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
     with proxy_in_thread(settings, warn) as url:
-        yield Recording(url=url, openai_url=f"{url}/v1", run=settings.run, db=settings.database)
+        yield Recording(
+            url=url,
+            openai_url=f"{url}/v1",
+            run=settings.run,
+            db=settings.database,
+            metrics_url=settings.metrics.url if settings.metrics else None,
+        )
