@@ -1,24 +1,23 @@
 """Detect the format of a file to import, and read its records."""
 
 import re
+import shutil
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from io import BufferedReader
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from turntap.errors import InputError
 from turntap.export.captures import CaptureConverter
 from turntap.export.har import read_har
 from turntap.export.jsonl import read_jsonl
 from turntap.export.mitmproxy_import import read_flows
-from turntap.export.validation import FORMAT_VERSION
 from turntap.store.echoes import EchoFilter
 from turntap.store.records import Record
 from turntap.text import counted
 from turntap.wire.exchange import Exchange
-from turntap.wire.json_values import UnreadableError, as_object, fix_surrogates, parse_json
-
-_FIRST_OF_SEVERAL_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(\{[^\r\n]*+)\s++\{")
+from turntap.wire.json_values import fix_surrogates
 
 
 def read_file(path: Path, run: str | None, warn: Callable[[str], None]) -> Iterator[Record]:
@@ -44,9 +43,7 @@ def _read_any_format(name: str, file: BufferedReader, converter: CaptureConverte
     if re.match(rb'\{\s*"turntap"\s*:', start):
         return read_jsonl(name, file)
     if start.startswith(b"{"):
-        data = file.read()
-        _refuse_other_json_lines(name, data)
-        return read_har(name, data, converter)
+        return _read_har(name, file, converter)
     if re.match(rb"\d+:", start):
         return read_flows(name, file, converter)
     if start.startswith(b"SQLite format"):
@@ -55,20 +52,11 @@ def _read_any_format(name: str, file: BufferedReader, converter: CaptureConverte
     raise InputError(f"{name} {'is not in a format that turntap reads' if start else 'is empty'}. {advice}")
 
 
-def _refuse_other_json_lines(name: str, data: bytes) -> None:
-    """Raise InputError if the data is JSON Lines, which without our first line cannot be an export."""
-    first_line = _FIRST_OF_SEVERAL_LINES.match(data)
-    try:
-        fields = parse_json(first_line[1]) if first_line else None
-    except UnreadableError:
+def _read_har(name: str, file: BufferedReader, converter: CaptureConverter) -> Iterator[Record]:
+    if file.seekable():
+        yield from read_har(name, file, converter)
         return
-    if not isinstance(fields, dict):
-        return
-    if "log" in fields and "entries" in as_object(fields["log"]):
-        raise InputError(f"{name} holds several HAR files, one after another. Import each by itself.")
-    problem = (
-        f'{name} is JSON Lines, but lacks the first line of a turntap export, {{"turntap": {FORMAT_VERSION}}}'
-    )
-    if len(fields) == 1 and fields.keys() <= {"run", "lookup", "exchange"}:
-        raise InputError(f"{problem}. If it is part of an export, import the whole file.")
-    raise InputError(f"{problem}. Give what `turntap export` wrote, a HAR file or a mitmproxy flow file.")
+    with TemporaryFile() as copy:  # a pipe cannot be read twice
+        shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        yield from read_har(name, copy, converter)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from http.client import responses
-from typing import Any
+from typing import IO, Any
 from urllib.parse import parse_qsl, quote
 
 from pydantic import BaseModel, Field, field_validator
@@ -14,6 +14,7 @@ from turntap.errors import InputError
 from turntap.export import validation
 from turntap.export.captures import CaptureConverter
 from turntap.export.har_bodies import decode_body
+from turntap.export.json_stream import JsonStream
 from turntap.http.headers import Headers, escape_target, header, without_headers
 from turntap.store.lookups import LookupRecord
 from turntap.store.records import Record, RunRecord
@@ -28,7 +29,6 @@ from turntap.wire.json_values import (
     as_object,
     as_text,
     make_writable,
-    parse_json,
 )
 from turntap.wire.types import Json
 
@@ -160,10 +160,13 @@ class _HarLogExtension(BaseModel):
     lookups: list[Any] = []
 
 
-def read_har(name: str, data: bytes, converter: CaptureConverter) -> Iterator[Record]:
-    """Yield every record of a HAR file that we wrote, or the exchanges with a model in anyone else's."""
+def read_har(name: str, file: IO[bytes], converter: CaptureConverter) -> Iterator[Record]:
+    """Yield every record of a HAR file that we wrote, or the exchanges with a model in anyone else's.
+
+    The file is read twice, since its runs and its creator may follow the entries.
+    """
     with validation.locate_errors(name):
-        log = _parse_log(name, data)
+        log = _read_log(name, file)
         if type(log.get("entries")) is not list:
             raise ValueError(
                 "it is JSON, but neither HAR nor what `turntap export` writes: it lacks HAR's `log.entries`, "
@@ -175,9 +178,11 @@ def read_har(name: str, data: bytes, converter: CaptureConverter) -> Iterator[Re
             yield from map(validation.validate_run, extension.runs)
             yield from map(validation.validate_lookup, extension.lookups)
     by_mitmproxy = "mitmproxy" in as_text(as_object(log.get("creator")).get("name"))
-    for number, fields in enumerate(log["entries"], 1):
+    file.seek(0)
+    stream = JsonStream(file)
+    for number, _ in enumerate(_walk_entries(stream, {}), 1):
         with validation.locate_errors(f"{name}, entry {number}"):
-            entry = _HarEntry.model_validate(make_writable(fields))
+            entry = _HarEntry.model_validate(make_writable(stream.value()))
             if entry.extension is not None:
                 yield _exported_exchange(entry, entry.extension)
                 continue
@@ -187,14 +192,51 @@ def read_har(name: str, data: bytes, converter: CaptureConverter) -> Iterator[Re
                 yield exchange
 
 
-def _parse_log(name: str, data: bytes) -> Json:
+def _read_log(name: str, file: IO[bytes]) -> Json:
+    """Check that the whole file is one JSON object. Return its `log`, with an empty list for the entries."""
+    top: Json = {}
+    stream = JsonStream(file)
     try:
-        return as_object(as_object(parse_json(data)).get("log"))
+        for _ in _walk_entries(stream, top):
+            stream.skip()
+        is_one_line = stream.line == 1
+        if stream.peek() == "{":
+            _refuse_several_objects(name, top, is_one_line)
+        stream.check_end()
     except CutError:
         advice = "Nothing was imported. Copy or save it again."
-        raise InputError(f"{name} breaks off after {len(data):,} bytes. {advice}") from None
+        raise InputError(f"{name} breaks off after {file.tell():,} bytes. {advice}") from None
     except UnreadableError as error:
         raise ValueError(f"it {error}") from None
+    return as_object(top.get("log"))
+
+
+def _walk_entries(stream: JsonStream, top: Json) -> Iterator[None]:
+    """Stop before each entry, for the caller to read. Put the rest of the file's object in `top`."""
+    stream.peek()
+    for key in stream.each_key():
+        if key != "log" or stream.peek() != "{":
+            top[key] = stream.value()
+            continue
+        log = top[key] = {}
+        for field in stream.each_key():
+            if field == "entries" and stream.peek() == "[":
+                log[field] = []
+                yield from stream.each_item()
+            else:
+                log[field] = stream.value()
+
+
+def _refuse_several_objects(name: str, first: Json, is_one_line: bool) -> None:
+    """Raise InputError for HAR files in a row, and for JSON Lines, which without our first line is no export."""
+    if "entries" in as_object(first.get("log")):
+        raise InputError(f"{name} holds several HAR files, one after another. Import each by itself.")
+    if is_one_line:
+        first_line = f'{{"turntap": {validation.FORMAT_VERSION}}}'
+        problem = f"{name} is JSON Lines, but lacks the first line of a turntap export, {first_line}"
+        if len(first) == 1 and first.keys() <= {"run", "lookup", "exchange"}:
+            raise InputError(f"{problem}. If it is part of an export, import the whole file.")
+        raise InputError(f"{problem}. Give what `turntap export` wrote, a HAR file or a mitmproxy flow file.")
 
 
 def _exported_exchange(entry: _HarEntry, extension: Json) -> Exchange:
