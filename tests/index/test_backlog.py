@@ -12,8 +12,10 @@ from contextlib import closing, contextmanager
 import pytest
 
 from benchmarks.fleet import RECORDING, REPLAY, Fleet
+from tests.support import episodes
 from tests.support.travel import contents
-from turntap.index import backlog, worker_pool
+from turntap.index import backlog, indexer, worker_pool
+from turntap.index.live_store import LiveStore
 from turntap.index.open_store import open_store
 from turntap.log import configure_log
 from turntap.store import database
@@ -59,7 +61,7 @@ def classify(db, after_first_batch=lambda: None):
             after_first_batch()
 
     @contextmanager
-    def progress(total):
+    def progress(total, _label):
         reported.append(total)
         yield advance
 
@@ -189,3 +191,20 @@ def test_a_worker_whose_parent_goes_prints_nothing(original, ending):
             worker.send_signal(signal.SIGINT)
         worker.stdin.close()
         assert worker.stderr.read() == b""
+
+
+@pytest.mark.parametrize("run", ["new", RECORDING])
+def test_beside_a_recorder_a_new_turn_waits_only_for_its_own_run(db, expected, monkeypatch, run):
+    monkeypatch.setattr(indexer, "_LIVE_SHARE", 0)
+    with Recorder(db, print) as recorder, closing(LiveStore(db, recorder.name, 0, print)) as live:
+        live.catch_up(recording=True)
+        recorder.write_exchange(turn := episodes.turn(run))
+        store = live.catch_up(recording=True)
+        assert store.exchange(turn.id).run == run
+        assert bool(store.attempt_ids(turn.id)) == (run == "new")
+        assert sum(each.waiting for each in store.runs()) > backlog.BATCH_SIZE
+        for _ in range(20):
+            live.catch_up(recording=True)
+        assert not any(each.waiting for each in store.runs())
+    turns = contents(db)["turns"]
+    assert turns.pop(turn.id) and turns == expected["turns"]

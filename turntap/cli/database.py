@@ -7,8 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from turntap.cli.output import make_console, print_message, progress_bar
+from turntap.cli.output import long_job_bar, make_console, print_message
 from turntap.errors import UnfinishedError
+from turntap.index.progress import CLASSIFYING
 
 if TYPE_CHECKING:
     from turntap.index.indexer import IndexedStore
@@ -21,20 +22,22 @@ def open_database(db: Path | None, *, create: bool = False) -> Iterator["Indexed
 
     with ExitStack() as cleanup:
         path = db or Path(cleanup.enter_context(TemporaryDirectory()), "turntap.db")
-        with open_store(path, print_message, create=create, progress=classification_progress) as store:
+        with open_store(path, print_message, create=create, progress=job_progress) as store:
             yield store
 
 
 @contextmanager
-def classification_progress(total: int) -> Iterator[Callable[..., None]]:
-    """Show the progress of classifying the exchanges that wait after an upgrade, a merge or an import."""
-    if not make_console(stderr=True).is_terminal:
+def job_progress(
+    total: int, label: str, *, resume: str = "the next command goes on from here"
+) -> Iterator[Callable[..., None]]:
+    """Show the progress of a long job on the database. If it is interrupted, say how to `resume`."""
+    if label == CLASSIFYING and not make_console(stderr=True).is_terminal:
         print_message(f"{total:,} exchanges are waiting to be classified.")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the bar would leave no cursor
     try:
-        with progress_bar(total, "Classifying") as advance:
+        with long_job_bar(total, label) as advance:
             yield advance
     except KeyboardInterrupt:
-        raise UnfinishedError("Interrupted. Nothing is lost: the next command goes on from here.") from None
+        raise UnfinishedError(f"Interrupted. Nothing is lost: {resume}.") from None
     finally:
         signal.signal(signal.SIGTERM, previous)

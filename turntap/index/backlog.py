@@ -7,7 +7,8 @@ process can go on with it.
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from turntap.index.worker_pool import (
     WorkerPool,
     lookups_version,
 )
-from turntap.store.database import Connection, read_value, transaction
+from turntap.store.database import Connection, bulk_mode, read_value, transaction
 
 _log = logging.getLogger(__name__)
 
@@ -50,14 +51,17 @@ class BacklogJob:
     path: Path
     classify_all: ClassifyAll  # for the batches that no worker takes
     may_go_on: Callable[[], bool]
-    advance: Callable[[int], None]  # is told the size of each batch that is done
     last_submitted: _Entry = _START
 
-    def run(self, waiting: int) -> None:
+    def run(self, waiting: int) -> Generator[int, None, None]:
+        """Yield the size of each batch that is done, with no transaction open. Close it to end the workers."""
         cores, batch_size = usable_cores(), BATCH_SIZE
         workers = min(cores, _MAX_WORKERS) if waiting >= MIN_FOR_WORKERS and cores > 1 else 0
         _log.debug("Classifying a backlog of %d exchanges, with %d workers.", waiting, workers)
-        with WorkerPool(self.db, self.path, workers, self.classify_all) as pool:
+        with (
+            bulk_mode(self.db) if waiting >= MIN_FOR_WORKERS else nullcontext(),
+            WorkerPool(self.db, self.path, workers, self.classify_all) as pool,
+        ):
             while self.may_go_on() and self._next_entries(_START, 1):
                 if not pool.pending:
                     self.last_submitted = _START
@@ -68,10 +72,12 @@ class BacklogJob:
                 fitting = len(batch.results) * MAX_BATCH_BYTES // (2 * batch.body_bytes + 1)
                 batch_size = max(1, min(fitting, BATCH_SIZE))
                 self._submit_batches(pool, batch_size)
-                if not self._store(batch):
+                if self._store(batch):
+                    yield len(batch.results)
+                else:
                     pool.discard_pending()
                     if not read_value(self.db, _IS_WAITING, (next(iter(batch.results)),)):
-                        self._wait_for_other_indexer()
+                        yield from self._wait_for_other_indexer()
 
     def _next_entries(self, after: _Entry, limit: int) -> list[_Entry]:
         query = "SELECT ended, seq FROM backlog WHERE (ended, seq) > (?, ?) ORDER BY ended, seq LIMIT ?"
@@ -94,10 +100,9 @@ class BacklogJob:
                     writer.add(seq, result)
             self.db.execute("DELETE FROM backlog WHERE (ended, seq) <= (?, ?)", entries[-1])
         _log.debug("Stored %d classified exchanges from the backlog.", len(entries))
-        self.advance(len(entries))
         return True
 
-    def _wait_for_other_indexer(self) -> None:
+    def _wait_for_other_indexer(self) -> Iterator[int]:
         """Wait for as long as it makes progress, or each of us would classify every exchange."""
         _log.debug("Another process is classifying the backlog. Waiting for it.")
         waiting, last_progress = count_waiting(self.db), time.monotonic()
@@ -105,6 +110,6 @@ class BacklogJob:
             time.sleep(0.2)
             left = count_waiting(self.db)
             if left < waiting:
-                self.advance(waiting - left)
                 last_progress = time.monotonic()
+            yield max(waiting - left, 0)
             waiting = left

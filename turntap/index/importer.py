@@ -5,24 +5,15 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from turntap.store.database import IN_JSON_ARRAY, Connection, bulk_mode, set_state, transaction
+from turntap.index.held_runs import REPLACED, hold
+from turntap.store.database import IN_JSON_ARRAY, Connection, bulk_mode, read_value, set_state, transaction
 from turntap.store.exchanges import ExchangeWriter
 from turntap.store.lookups import LookupRecord, attempts_affected, find_lookup, save_lookup
 from turntap.store.prompt_answers import holds_answer, note_if_answer
 from turntap.store.records import Record, RunRecord, imported_losses, losses_by_origin
-from turntap.store.runs import delete_derived_rows, save_plan
+from turntap.store.runs import save_plan
 from turntap.text import counted, json_text, one_line
 from turntap.wire.exchange import Ending, Exchange
-
-# Linking, and the order of a turn's attempts, take a higher `seq` to mean a later end.
-_RENUMBER = f"""
-UPDATE exchanges SET seq = ranked.rank + (SELECT seq FROM sqlite_sequence WHERE name = 'exchanges')
-FROM (SELECT seq AS old, row_number() OVER (ORDER BY ended, seq) AS rank
-      FROM exchanges WHERE run {IN_JSON_ARRAY}) ranked
-WHERE seq = ranked.old
-"""
-_RAISE_SEQUENCE = """UPDATE sqlite_sequence SET seq = max(seq, (SELECT max(seq) FROM exchanges))
-                     WHERE name = 'exchanges'"""
 
 
 @dataclass
@@ -44,34 +35,36 @@ class ImportResult:
 
 def import_records(db: Connection, records: Iterable[Record]) -> ImportResult:
     """Store the records that are new. Their exchanges wait in the backlog for the indexer."""
-    importer = _Importer(db)
+    importer = Importer(db)
     with bulk_mode(db), transaction(db):
         for record in records:
-            match record:
-                case RunRecord():
-                    importer.add_run(record)
-                case LookupRecord():
-                    importer.add_lookup(record)
-                case Exchange():
-                    importer.add_exchange(record)
-        if importer.stale_runs:
-            importer.reset_stale_runs()
+            importer.add(record)
     return importer.result
 
 
-class _Importer:
+class Importer:
+    """Stores records within its caller's transactions, and holds each run whose links or verdicts they may change."""
+
     def __init__(self, db: Connection) -> None:
         self.result = ImportResult()
         self.stale_runs: set[int] = set()  # to be classified again from their start
-        self._replaced: list[int] = []  # exchanges that are deleted when their run is reset
         self._db = db
-        self._exchanges = ExchangeWriter(db)
+        self.exchanges = ExchangeWriter(db)
         self._last_end: dict[int, float] = {}
+
+    def add(self, record: Record) -> None:
+        match record:
+            case RunRecord():
+                self.add_run(record)
+            case LookupRecord():
+                self.add_lookup(record)
+            case Exchange():
+                self.add_exchange(record)
 
     def add_run(self, run: RunRecord) -> None:
         """Add a run. One that is here keeps its kind, and its plan unless the other is that plan carried out."""
         row = self._db.execute("SELECT plan FROM runs WHERE name = ?", (run.name,)).fetchone()
-        run_id = self._exchanges.run_id(run.name, run.created, run.kind)
+        run_id = self.exchanges.run_id(run.name, run.created, run.kind)
         our_plan = row and row[0] and orjson.loads(row[0])
         plan = run.plan
         if plan is not None and (not our_plan or (plan.get("finished") and plan == plan | our_plan)):
@@ -91,37 +84,58 @@ class _Importer:
             save_lookup(self._db, vars(lookup))
             affected = json_text(attempts_affected(self._db, lookup.id))
             query = f"SELECT DISTINCT run FROM exchanges WHERE seq {IN_JSON_ARRAY}"
-            self.stale_runs.update(run for (run,) in self._db.execute(query, (affected,)))
+            for (run,) in self._db.execute(query, (affected,)).fetchall():
+                self._mark_stale(run)
 
     def add_exchange(self, exchange: Exchange) -> None:
-        query = "SELECT seq, run, ending FROM exchanges WHERE id = ?"
-        row = self._db.execute(query, (exchange.id,)).fetchone()
-        if row:
-            seq, run, ending = row
-            # A spool that was copied while a request was in flight shows that request as stopped.
-            if ending != Ending.STOPPED or exchange.ending is Ending.STOPPED:
-                self.result.known += 1
-                return
-            self._db.execute("UPDATE exchanges SET id = 'replaced ' || seq WHERE seq = ?", (seq,))
-            self._replaced.append(seq)
-            self.stale_runs.add(run)
-        run = self._exchanges.run_id(exchange.run, exchange.started)
-        if run not in self._last_end:
-            query = "SELECT coalesce(max(ended), 0) FROM exchanges WHERE run = ?"
-            (self._last_end[run],) = self._db.execute(query, (run,)).fetchone()
-        if exchange.ended < self._last_end[run] and not holds_answer(exchange):  # that moves no link
-            self.stale_runs.add(run)
-        self._last_end[run] = max(self._last_end[run], exchange.ended)
-        note_if_answer(self._db, exchange)
-        self._db.execute("INSERT INTO backlog VALUES (?, ?)", (exchange.ended, self._exchanges.add(exchange)))
-        self.result.added += 1
-        self.result.runs[exchange.run] = None
+        if self.admit(exchange.id, exchange.ending):
+            run = self.exchanges.run_id(exchange.run, exchange.started)
+            note_if_answer(self._db, exchange)
+            self.queue(
+                self.exchanges.add(exchange), run, exchange.run, exchange.ended, holds_answer(exchange)
+            )
 
-    def reset_stale_runs(self) -> None:
-        """Put back in the backlog each run whose links or verdicts the new records may change."""
-        db, runs = self._db, (json_text(list(self.stale_runs)),)
-        delete_derived_rows(db, list(self.stale_runs))
-        db.execute(f"DELETE FROM exchanges WHERE seq {IN_JSON_ARRAY}", (json_text(self._replaced),))
-        db.execute(_RENUMBER, runs)
-        db.execute(_RAISE_SEQUENCE)
-        db.execute(f"INSERT INTO backlog SELECT ended, seq FROM exchanges WHERE run {IN_JSON_ARRAY}", runs)
+    def admit(self, exchange_id: str, ending: str) -> bool:
+        """Return whether an exchange is to be stored. If it replaces one that is here, that one gives up its id."""
+        row = self._db.execute(
+            "SELECT seq, run, ending FROM exchanges WHERE id = ?", (exchange_id,)
+        ).fetchone()
+        if row:
+            seq, run, our_ending = row
+            if not replaces(ending, our_ending):
+                self.result.known += 1
+                return False
+            self._db.execute("UPDATE exchanges SET id = ? || seq WHERE seq = ?", (REPLACED, seq))
+            self._mark_stale(run)
+        return True
+
+    def queue(self, seq: int, run: int, run_name: str, ended: float, is_answer: bool) -> None:
+        """Put an exchange that was just stored in the backlog."""
+        if run not in self._last_end:
+            query = "SELECT coalesce(max(ended), 0) FROM exchanges WHERE run = ? AND seq < ?"
+            self._last_end[run] = read_value(self._db, query, (run, seq))
+        if ended >= self._last_end[run]:
+            self._last_end[run] = ended
+        elif not is_answer:  # that moves no link
+            self._mark_stale(run)
+        self._db.execute("INSERT INTO backlog VALUES (?, ?)", (ended, seq))
+        self.result.added += 1
+        self.result.runs[run_name] = None
+
+    def note_recorded(self, after: int) -> None:
+        """Take account of the exchanges past this `seq`, which others have stored between our transactions."""
+        for run, ended in self._db.execute(
+            "SELECT run, ended FROM exchanges WHERE seq > ?", (after,)
+        ).fetchall():
+            if run in self._last_end:
+                self._last_end[run] = max(self._last_end[run], ended)
+
+    def _mark_stale(self, run: int) -> None:
+        if run not in self.stale_runs:
+            self.stale_runs.add(run)
+            hold(self._db, run)
+
+
+def replaces(ending: str, our_ending: str) -> bool:
+    """Whether an exchange replaces ours: a spool that was copied while it was in flight shows it as stopped."""
+    return our_ending == Ending.STOPPED and ending != Ending.STOPPED

@@ -1,10 +1,12 @@
 """Brings the database up to date with the spools, with this version's classifier, and with the clock."""
 
 import logging
+import os
 import sqlite3
+import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from operator import attrgetter
@@ -13,7 +15,9 @@ from typing import TYPE_CHECKING
 
 from turntap import classify
 from turntap.errors import UnfinishedError
+from turntap.index.held_runs import held_runs, lock_merging, reset_held_runs, try_lock_merging
 from turntap.index.importer import ImportResult, import_records
+from turntap.index.progress import CLASSIFYING, Progress, no_progress
 from turntap.index.set_aside import retry_set_aside
 from turntap.index.spool_reader import SpoolBatch, SpoolReader, open_readers
 from turntap.index.waiting_turns import find_due_turns
@@ -21,9 +25,9 @@ from turntap.store import database, spool
 from turntap.store.database import IN_JSON_ARRAY, Connection, SqliteError, get_state, read_value
 from turntap.store.exchanges import ExchangeWriter
 from turntap.store.lookups import NEW_LOOKUP, attempts_affected, mark_new_lookup, save_lookup
-from turntap.store.prompt_answers import note_if_answer
+from turntap.store.prompt_answers import ANSWER_PATH, note_if_answer
 from turntap.store.records import Record
-from turntap.store.runs import Run, list_runs, save_plan
+from turntap.store.runs import IN_RUN, Run, list_runs, save_plan
 from turntap.store.store import Store
 from turntap.store.unclassified import count_unclassified, find_unclassified
 from turntap.text import counted, json_text
@@ -36,20 +40,30 @@ _log = logging.getLogger(__name__)
 _DELETE_OLD_CHECKPOINTS = f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}"
 _PATIENCE_UNDER_LOCK = 2.0  # seconds for one exchange. A slower one goes to the backlog, which needs no lock.
 _REVISION_SIZE = 1000
-
-Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
-"""Given a job's total, it yields a function to call with the number of steps just taken."""
-
-
-def no_progress(_: int) -> AbstractContextManager[Callable[[int], None]]:
-    return nullcontext(lambda _: None)
+_LIVE_SHARE = 0.5  # seconds for a large backlog in each catch-up beside a recorder
+# A run is classified in the order in which its exchanges ended, so its latest are the last to leave the backlog.
+_IS_RUN_WAITING = f"""
+SELECT 1 FROM (SELECT ended, seq FROM exchanges WHERE {IN_RUN} AND path != '{ANSWER_PATH}' ORDER BY seq DESC LIMIT 1000)
+CROSS JOIN backlog USING (ended, seq) LIMIT 1
+"""
 
 
 class IndexedStore(Store):
     """A store that can also index new recordings. It imports the classifier only when there is work for it."""
 
-    def __init__(self, db: Connection, path: Path, warn: Callable[[str], None], progress: Progress) -> None:
+    def __init__(
+        self,
+        db: Connection,
+        path: Path,
+        warn: Callable[[str], None],
+        progress: Progress,
+        *,
+        is_live: bool = False,
+    ) -> None:
+        """`is_live` says that it is beside a recorder, whose new turns must not wait for a large backlog."""
         super().__init__(db, path, warn)
+        self._is_live = is_live
+        self._backlog_job: Generator[int, None, None] | None = None
         self._progress = progress
         self._folder = spool.spool_folder(path)
         self._exchanges = ExchangeWriter(db)
@@ -58,7 +72,8 @@ class IndexedStore(Store):
         self._isolated: IsolatedClassifier | None = None
 
     def close(self) -> None:
-        """End the classifier's process, if there is one."""
+        """End the classifying processes, if there are any."""
+        self._end_backlog_job()
         if self._isolated:
             self._isolated.close()
 
@@ -86,7 +101,8 @@ class IndexedStore(Store):
 
     def import_records(self, records: Iterable[Record]) -> ImportResult:
         """Add the records that are new, and index them."""
-        result = import_records(self._db, records)
+        with lock_merging(self.path, self.warn):
+            result = import_records(self._db, records)
         self.catch_up()
         return result
 
@@ -126,16 +142,43 @@ class IndexedStore(Store):
         if self._new_lookups():
             with self._writing():
                 self._apply_new_lookups()
-        if self._is_our_version() and self._has_backlog():
-            from turntap.index import backlog
+        if self._is_our_version() and held_runs(self._db):
+            self._reset_held_runs()
+        if self._may_classify() and self._has_backlog():
+            self._classify_backlog()
+        else:
+            self._end_backlog_job()
 
-            waiting = backlog.count_waiting(self._db)
-            progress = no_progress if waiting < backlog.MIN_FOR_WORKERS else self._progress
-            with progress(waiting) as advance:
-                classify_all = self._isolated_classifier().classify
-                backlog.BacklogJob(self._db, self.path, classify_all, self._is_our_version, advance).run(
-                    waiting
-                )
+    def _reset_held_runs(self) -> None:
+        if not os.access(self.path.resolve().parent, os.W_OK):  # a read-only database can still be read
+            return
+        with try_lock_merging(self.path) as is_ours:
+            if is_ours:  # or else the merge is still at work, and will do it
+                reset_held_runs(self._db, self._progress)
+
+    def _classify_backlog(self) -> None:
+        """Classify all of the backlog. Beside a recorder, leave a large one to go on at the next catch-up."""
+        from turntap.index import backlog
+
+        if not self._backlog_job:
+            waiting, classify_all = backlog.count_waiting(self._db), self._isolated_classifier().classify
+            job = backlog.BacklogJob(self._db, self.path, classify_all, self._may_classify)
+            is_large = waiting >= backlog.MIN_FOR_WORKERS
+            if not (is_large and self._is_live):
+                progress = self._progress if is_large else no_progress
+                with progress(waiting, CLASSIFYING) as advance, closing(job.run(waiting)) as steps:
+                    for count in steps:
+                        advance(count)
+                return
+            self._backlog_job = job.run(waiting)
+        deadline = time.monotonic() + _LIVE_SHARE
+        if not any(time.monotonic() > deadline for _ in self._backlog_job):
+            self._end_backlog_job()
+
+    def _end_backlog_job(self) -> None:
+        if self._backlog_job:
+            self._backlog_job.close()
+        self._backlog_job = None
 
     def _isolated_classifier(self) -> "IsolatedClassifier":
         from turntap.index.isolated_classifier import IsolatedClassifier
@@ -159,6 +202,17 @@ class IndexedStore(Store):
 
     def _is_our_version(self) -> bool:
         return bool(get_state(self._db, "classifier") == classify.VERSION)
+
+    def _may_classify(self) -> bool:
+        return self._is_our_version() and not held_runs(self._db)
+
+    def _waiting_runs(self, names: set[str]) -> set[str]:
+        """Return those of the runs whose new exchanges must wait in the backlog. No link joins two runs."""
+        query = f"SELECT name FROM runs WHERE id {IN_JSON_ARRAY}"
+        held = {name for (name,) in self._db.execute(query, (json_text(held_runs(self._db)),))}
+        if not self._has_backlog():
+            return held
+        return held | {name for name in names if read_value(self._db, _IS_RUN_WAITING, {"run": name})}
 
     def _has_backlog(self) -> bool:
         return self._db.execute("SELECT 1 FROM backlog LIMIT 1").fetchone() is not None
@@ -212,7 +266,7 @@ class IndexedStore(Store):
                 reader.save_checkpoint(self._db)
             more = not all(batch.reached_end for batch in batches)
             # Links depend on the order in which exchanges ended, over all recorders.
-            in_order = not self._has_backlog() and not (more and len(readers) > 1)
+            in_order = not (more and len(readers) > 1)
             if self._new_lookups():
                 self._apply_new_lookups()
             self._store_exchanges(batches, classify_now=in_order and self._is_our_version())
@@ -242,9 +296,12 @@ class IndexedStore(Store):
 
         exchanges = sorted((each for batch in batches for each in batch.exchanges), key=attrgetter("ended"))
         results: Iterator[ClassifierResult] = iter(())
-        if classify_now and exchanges:
-            classifier, isolated = Classifier(self._db, exchanges), self._isolated_classifier()
-            results = isolated.classify_until_failure(classifier, exchanges, _PATIENCE_UNDER_LOCK)
+        behind = self._waiting_runs({each.run for each in exchanges})
+        ready = [each for each in exchanges if each.run not in behind]
+        exchanges = ready + [each for each in exchanges if each.run in behind]
+        if classify_now and ready:
+            classifier, isolated = Classifier(self._db, ready), self._isolated_classifier()
+            results = isolated.classify_until_failure(classifier, ready, _PATIENCE_UNDER_LOCK)
         done = 0
         with VerdictWriter(self._db, self.path) as writer:
             for result in results:  # the child works ahead, while we store

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from turntap import classify
 from turntap.errors import TurntapError
 from turntap.index.importer import import_records
-from turntap.index.indexer import IndexedStore, no_progress
+from turntap.index.indexer import IndexedStore
+from turntap.index.progress import no_progress
 from turntap.store import database, spool
 from turntap.store.database_files import DatabaseFiles
 from turntap.store.handover import Handover
@@ -84,7 +85,7 @@ class LiveStore:
         if not (self._files and self._store):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._files = DatabaseFiles(self._path)
-            self._store = IndexedStore(self._files.db, self._path, self._warn, no_progress)
+            self._store = IndexedStore(self._files.db, self._path, self._warn, no_progress, is_live=True)
             if self._is_reopening:
                 self._take_over(self._files.db, self._store)
         db = self._files.db

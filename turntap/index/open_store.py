@@ -1,14 +1,18 @@
 """Opens the store for a command, either to read it or to add records to it."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from turntap.errors import InputError
 from turntap.index.importer import ImportResult
-from turntap.index.indexer import IndexedStore, Progress, no_progress
+from turntap.index.indexer import IndexedStore
+from turntap.index.progress import Progress, no_progress
 from turntap.store import database, spool
 from turntap.store.records import Record
+from turntap.store.unfinished_merges import read_unfinished_merges
+from turntap.text import one_line
 
 
 @contextmanager
@@ -22,7 +26,17 @@ def open_store(
         closing(IndexedStore(db, path, warn, progress)) as store,
     ):
         store.catch_up()
+        _warn_of_unfinished_merges(db, path, warn)
         yield store
+
+
+def _warn_of_unfinished_merges(db: database.Connection, path: Path, warn: Callable[[str], None]) -> None:
+    if unfinished := read_unfinished_merges(db):
+        runs = sorted({run for run, _ in unfinished})
+        names = f"{'runs' if len(runs) > 1 else 'run'} {one_line(', '.join(runs), 200)}"
+        sources = sorted({merge.source for _, merge in unfinished})
+        command = shlex.join(["turntap", "merge", *sources, "--db", str(path)])
+        warn(f"INCOMPLETE: a merge into {names} has not finished. If it was stopped, run `{command}`.")
 
 
 def add_records(

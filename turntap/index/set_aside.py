@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
+from turntap.index.held_runs import hold
 from turntap.store.database import IN_JSON_ARRAY, Connection, get_state, set_state, transaction
-from turntap.store.runs import delete_derived_rows
 from turntap.text import json_text
 
 # Stored in the table `unclassified`, and found there by these words.
@@ -20,7 +20,7 @@ _SELECT_RUNS = f"SELECT DISTINCT run FROM exchanges WHERE seq {IN_JSON_ARRAY}"
 
 
 def retry_set_aside(db: Connection, can_classify: Callable[[int, float], bool]) -> None:
-    """Put back in the backlog each run with such an exchange that can be classified now, as its links may change.
+    """Have each run classified from its start if such an exchange can be classified now, as its links may change.
 
     `can_classify` is given an exchange's `seq`, and the seconds that it may take.
     """
@@ -35,8 +35,5 @@ def retry_set_aside(db: Connection, can_classify: Callable[[int, float], bool]) 
         if seconds_left > 0 and can_classify(seq, seconds_left):
             recovered.append(seq)
     with transaction(db):
-        runs = [run for (run,) in db.execute(_SELECT_RUNS, (json_text(recovered),))]
-        if runs:
-            delete_derived_rows(db, runs)
-            query = f"INSERT INTO backlog SELECT ended, seq FROM exchanges WHERE run {IN_JSON_ARRAY}"
-            db.execute(query, (json_text(runs),))
+        for (run,) in db.execute(_SELECT_RUNS, (json_text(recovered),)).fetchall():
+            hold(db, run)

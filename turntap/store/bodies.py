@@ -10,6 +10,7 @@ have neither, but their shared chunks are checked by digest.
 """
 
 from contextlib import suppress
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import orjson
@@ -97,11 +98,13 @@ def split_into_chunks(body: bytes) -> list[bytes]:
     return chunks
 
 
-def chunk_ids(manifest: Manifest) -> list[int]:
+def chunk_ids(manifest: Manifest, decompressor: zstandard.ZstdDecompressor | None = None) -> list[int]:
     if isinstance(manifest, int):
         return [manifest]
     try:
-        return list(accumulate(orjson.loads(_decompress(zstandard.ZstdDecompressor(), manifest))))
+        return list(
+            accumulate(orjson.loads(_decompress(decompressor or zstandard.ZstdDecompressor(), manifest)))
+        )
     except orjson.JSONDecodeError:
         raise DamagedRowError("A stored list of chunks is damaged.") from None
 
@@ -114,10 +117,45 @@ def _decompress(decompressor: zstandard.ZstdDecompressor, data: bytes) -> bytes:
     raise DamagedRowError("Stored bytes fail their checksum.")
 
 
-def _next_chunk_id(last: int) -> int:
+def next_chunk_id(last: int) -> int:
     """Return an id above `last` whose lowest bit makes the number of set bits even."""
     number = last // 2 + 1
     return number * 2 + number.bit_count() % 2
+
+
+class ChunkCodec:
+    """Packs and unpacks chunks and manifests. It keeps its compressors, since making one each time is slow."""
+
+    def __init__(self) -> None:
+        self._decompressor = zstandard.ZstdDecompressor(_ZSTD_DICTIONARY)
+        self._manifest_decompressor = zstandard.ZstdDecompressor()
+
+    @cached_property
+    def _compressor(self) -> zstandard.ZstdCompressor:
+        return zstandard.ZstdCompressor(3, _ZSTD_DICTIONARY, write_checksum=True)
+
+    @cached_property
+    def _manifest_compressor(self) -> zstandard.ZstdCompressor:
+        return zstandard.ZstdCompressor(1, write_checksum=True)
+
+    def pack(self, chunk: bytes) -> bytes:
+        return self._compressor.compress(chunk)
+
+    def unpack(self, digest: bytes | None, data: bytes) -> bytes:
+        """Return a chunk. Raise DamagedRowError if it is not as it was stored."""
+        chunk = _decompress(self._decompressor, data)
+        if digest is not None and xxh3_128_digest(chunk) != digest:
+            raise DamagedRowError("A stored chunk does not match its digest.")
+        return chunk
+
+    def make_manifest(self, ids: list[int]) -> Manifest:
+        if len(ids) == 1:
+            return ids[0]
+        steps = [later - earlier for earlier, later in pairwise([0, *ids])]
+        return self._manifest_compressor.compress(orjson.dumps(steps))
+
+    def chunk_ids(self, manifest: Manifest) -> list[int]:
+        return chunk_ids(manifest, self._manifest_decompressor)
 
 
 class BodyWriter:
@@ -125,10 +163,7 @@ class BodyWriter:
 
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._compress = zstandard.ZstdCompressor(3, _ZSTD_DICTIONARY, write_checksum=True).compress
-        # Making a compressor each time is slow.
-        self._compress_manifest = zstandard.ZstdCompressor(1, write_checksum=True).compress
-        self._decompressor = zstandard.ZstdDecompressor(_ZSTD_DICTIONARY)
+        self._codec = ChunkCodec()
         self._ids: dict[bytes, int] = {}
 
     def clear_cache(self) -> None:
@@ -141,17 +176,11 @@ class BodyWriter:
             self.clear_cache()
         known = self._ids.get
         ids = [known(xxh3_128_digest(each)) or self._store_shared(each) for each in split_into_chunks(body)]
-        return self._make_manifest(ids)
+        return self._codec.make_manifest(ids)
 
     def put_whole(self, body: bytes) -> Manifest:
         """Store a reply as one chunk. Replies share little, and compress best in one piece."""
-        return self._make_manifest([self._insert(None, body)] if body else [])
-
-    def _make_manifest(self, ids: list[int]) -> Manifest:
-        if len(ids) == 1:
-            return ids[0]
-        steps = [later - earlier for earlier, later in pairwise([0, *ids])]
-        return self._compress_manifest(orjson.dumps(steps))
+        return self._codec.make_manifest([self._insert(None, body)] if body else [])
 
     def _store_shared(self, chunk: bytes) -> int:
         digest = xxh3_128_digest(chunk)
@@ -164,13 +193,13 @@ class BodyWriter:
     def _repair(self, chunk_id: int, stored: bytes, chunk: bytes) -> None:
         """Rewrite a stored chunk if it is damaged, or each new request that shares it would be damaged too."""
         with suppress(DamagedRowError):
-            if _decompress(self._decompressor, stored) == chunk:
+            if self._codec.unpack(None, stored) == chunk:
                 return
-        self._db.execute("UPDATE chunks SET data = ? WHERE id = ?", (self._compress(chunk), chunk_id))
+        self._db.execute("UPDATE chunks SET data = ? WHERE id = ?", (self._codec.pack(chunk), chunk_id))
 
     def _insert(self, digest: bytes | None, chunk: bytes) -> int:
-        chunk_id = _next_chunk_id(read_value(self._db, "SELECT max(id) FROM chunks") or 0)
-        self._db.execute("INSERT INTO chunks VALUES (?, ?, ?)", (chunk_id, digest, self._compress(chunk)))
+        chunk_id = next_chunk_id(read_value(self._db, "SELECT max(id) FROM chunks") or 0)
+        self._db.execute("INSERT INTO chunks VALUES (?, ?, ?)", (chunk_id, digest, self._codec.pack(chunk)))
         return chunk_id
 
 
@@ -179,7 +208,7 @@ class BodyReader:
 
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._decompressor = zstandard.ZstdDecompressor(_ZSTD_DICTIONARY)
+        self._codec = ChunkCodec()
         self._chunks: dict[int, bytes] = {}
         self._cached_bytes = 0
 
@@ -187,7 +216,7 @@ class BodyReader:
         """Return a body. Raise DamagedRowError if it is not as it was stored."""
         if self._cached_bytes > _MAX_CACHED_BYTES:
             self._chunks, self._cached_bytes = {}, 0
-        ids, chunks = chunk_ids(manifest), self._chunks
+        ids, chunks = self._codec.chunk_ids(manifest), self._chunks
         missing = [each for each in ids if each not in chunks]
         if missing:
             self._load(missing)
@@ -199,8 +228,5 @@ class BodyReader:
     def _load(self, ids: list[int]) -> None:
         query = f"SELECT id, CAST(digest AS BLOB), {_DATA} FROM chunks WHERE id {IN_JSON_ARRAY}"
         for chunk_id, digest, data in self._db.execute(query, (orjson.dumps(ids).decode(),)).fetchall():
-            chunk = _decompress(self._decompressor, data)
-            if digest is not None and xxh3_128_digest(chunk) != digest:
-                raise DamagedRowError("A stored chunk does not match its digest.")
-            self._chunks[chunk_id] = chunk
+            chunk = self._chunks[chunk_id] = self._codec.unpack(digest, data)
             self._cached_bytes += len(chunk)

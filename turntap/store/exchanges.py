@@ -25,9 +25,9 @@ _BODY_NAMES = {
     "response_body": "reply",
 }
 BODY_COLUMNS = tuple(_BODY_NAMES)
-_COLUMNS = (*_PLAIN_COLUMNS, "notes", "request_headers", "response_headers", *BODY_COLUMNS)
-_INSERT = f"INSERT INTO exchanges (run, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})"
-_SELECT = f"""SELECT runs.name, e.{", e.".join(_COLUMNS)}
+COLUMNS = (*_PLAIN_COLUMNS, "notes", "request_headers", "response_headers", *BODY_COLUMNS)
+INSERT = f"INSERT INTO exchanges (run, {', '.join(COLUMNS)}) VALUES (?{', ?' * len(COLUMNS)})"
+_SELECT = f"""SELECT runs.name, e.{", e.".join(COLUMNS)}
               FROM exchanges e JOIN runs ON runs.id = e.run WHERE seq = ?"""
 _plain_fields = attrgetter(*_PLAIN_COLUMNS)
 _MAX_CACHED_HEADERS = 10_000
@@ -65,16 +65,16 @@ class ExchangeWriter:
             self.run_id(exchange.run, exchange.started),
             *_plain_fields(exchange),
             orjson.dumps(exchange.notes).decode() if exchange.notes else None,
-            self._put_headers(exchange.request_headers),
-            self._put_headers(exchange.response_headers),
+            self.put_headers(exchange.request_headers),
+            self.put_headers(exchange.response_headers),
             shared(exchange.request_body),
             None if exchange.sent_body is None else shared(exchange.sent_body),
             None if exchange.declared_tools is None else shared(exchange.declared_tools),
             self._bodies.put_whole(exchange.response_body),
         )
-        return self._db.execute(_INSERT, row).lastrowid or 0
+        return self._db.execute(INSERT, row).lastrowid or 0
 
-    def _put_headers(self, headers: Headers) -> str:
+    def put_headers(self, headers: Headers) -> str:
         """Return the headers as a JSON array, with an id in place of each line that exchanges may share."""
         if len(self._header_ids) > _MAX_CACHED_HEADERS:
             self._header_ids.clear()
@@ -111,6 +111,9 @@ class ExchangeReader:
         except (ValueError, TypeError):
             raise self._damaged_error(seq, "record") from None
 
+    def read_headers(self, stored: str) -> Headers:
+        return [self._header(line) if isinstance(line, int) else tuple(line) for line in orjson.loads(stored)]
+
     def _damaged_error(self, seq: int, part: str) -> DamagedRowError:
         stored_id = (
             read_value(self._db, "SELECT CAST(id AS BLOB) FROM exchanges WHERE seq = ?", (seq,)) or b"?"
@@ -126,12 +129,11 @@ class ExchangeReader:
         row = self._db.execute(_SELECT, (seq,)).fetchone()
         if row is None:
             return None
-        fields: dict[str, Any] = dict(zip(("run", *_COLUMNS), row, strict=True))
+        fields: dict[str, Any] = dict(zip(("run", *COLUMNS), row, strict=True))
         fields["ending"] = Ending(fields["ending"])
         fields["notes"] = orjson.loads(fields["notes"] or "{}")
         for column in ("request_headers", "response_headers"):
-            lines = orjson.loads(fields[column])
-            fields[column] = [self._header(line) if isinstance(line, int) else tuple(line) for line in lines]
+            fields[column] = self.read_headers(fields[column])
         for column, name in _BODY_NAMES.items():
             try:
                 if fields[column] is not None or column in ("request_body", "response_body"):

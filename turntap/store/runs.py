@@ -1,6 +1,7 @@
 """Lists runs, and deletes them with the chunks and headers that only they used."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from turntap.store.exchanges import BODY_COLUMNS
 from turntap.store.schema import DERIVED_TABLES_BY_SEQ
 from turntap.store.scope import Subset
 from turntap.store.unclassified import find_unclassified
+from turntap.store.unfinished_merges import read_unfinished_merges
 from turntap.text import json_text
 
 SIDE_KINDS = ("probe", "shrink", "verify")  # such runs are left out wherever no run is named
@@ -46,7 +48,7 @@ class Run:
     exchanges: int
     lost: int  # exchanges that were forwarded and could not be written
     unclassified: int  # exchanges on which the classifier failed
-    waiting: int = 0  # exchanges in the backlog, not yet classified
+    waiting: int = 0  # exchanges in the backlog, not yet classified, and those that a merge has yet to bring
     unclassified_reason: str | None = None  # names the latest of the `unclassified`, and says why
 
 
@@ -84,7 +86,9 @@ def list_runs(db: Connection, unstored_losses: Mapping[str, int]) -> list[Run]:
                FROM runs ORDER BY created"""
     rows = db.execute(query)
     backlog = db.execute("SELECT run, count(*) FROM backlog CROSS JOIN exchanges USING (seq) GROUP BY run")
-    waiting, found = dict(backlog), {}
+    waiting, found = Counter(dict(backlog)), {}
+    for _, merge in read_unfinished_merges(db):
+        waiting[merge.run_id] += merge.left
     for run_id, name, kind, created, encoded_plan, exchanges, lost, unclassified in rows:
         plan = encoded_plan and orjson.loads(encoded_plan)
         reason = find_unclassified(db, run_id=run_id) if unclassified else None

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 from turntap.cli import options
-from turntap.cli.database import classification_progress
+from turntap.cli.database import job_progress
 from turntap.cli.options import option
 from turntap.cli.output import print_message
 
@@ -31,4 +31,4 @@ def import_(
     from turntap.index.open_store import add_records
 
     records = chain.from_iterable(read_file(file, run, print_message) for file in files)
-    print_message(add_records(db, records, print_message, classification_progress).describe())
+    print_message(add_records(db, records, print_message, job_progress).describe())

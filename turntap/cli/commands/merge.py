@@ -1,12 +1,13 @@
 """`turntap merge`: adds other databases to this one."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
 from turntap.cli import options
-from turntap.cli.database import classification_progress
+from turntap.cli.database import job_progress
 from turntap.cli.output import print_message
 
 
@@ -20,10 +21,9 @@ def merge(
 
     Example: turntap merge hosts/*.db --db fleet.db
     """
-    from turntap.index.merge import read_database
-    from turntap.index.open_store import add_records
+    from turntap.index.merge import merge_databases
 
     # A pattern such as *.db may match the target too.
     others = [file for file in files if not (file.exists() and db.exists() and file.samefile(db))]
-    records = (record for file in others for record in read_database(file, print_message))
-    print_message(add_records(db, records, print_message, classification_progress).describe())
+    progress = partial(job_progress, resume="run the same command to go on")
+    print_message(merge_databases(db, others, print_message, progress).describe())
