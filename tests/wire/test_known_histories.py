@@ -14,7 +14,14 @@ from turntap.wire.types import Api
 
 TOOL = {"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}
 TEXTS = ("Go on.", 'a "quote"]},', "naïve 😀", "12345678901234567890123", "\\", "")
-ODD_ENTRIES = (None, 1, 1.0, True, "text", [], {}, {"role": "system", "tools": [TOOL]})
+ODD_ENTRIES = (
+    *(None, 1, 1.0, True, "text", [], {}, {"type": "reasoning", "summary": "Hm."}),
+    {"role": "assistant", "content": [{"type": "tool_result", "content": "?"}, {"text": "Done."}]},
+    {"role": "system", "tools": [TOOL]},
+    {"type": "additional_tools", "tools": [TOOL]},
+    {"role": "system", "content": [{"type": "tool_removal", "tool": {"name": "read"}}]},
+)
+LAST_FIELDS = ({}, {"tools": [TOOL], "stream": True}, {"system": "Be kind.", "instructions": "Be brief."})
 ODD_BYTES = (
     *(b"1", b",", b"]", b"}", b'"', b" ", b"\xff", b',"messages":[]', b',"input":[]', b',"model":"other"'),
     *(b",12345678901234567890123", b',"\\ud83d"', b",NaN", b"," + b"[" * 239 + b"]" * 239),
@@ -50,7 +57,7 @@ def next_body(noise, api, history):
         del history[at:]
     elif draw < 0.9:
         history += [new_entry(noise) for _ in range(noise.randint(1, 3))]
-    document = {"model": "m", key_of(api): history} | noise.choice([{}, {"tools": [TOOL], "stream": True}])
+    document = {"model": "m", key_of(api): history} | noise.choice(LAST_FIELDS)
     body = orjson.dumps(document) if noise.random() < 0.95 else json.dumps(document).encode()
     if noise.random() < 0.25:
         at = noise.choice([len(body) - 1, body.rfind(b"]"), noise.randrange(len(body))])
@@ -75,17 +82,18 @@ def test_interleaved_and_edited_episodes_read_as_they_do_alone(api, max_memory):
         assert exactly(request) == exactly(read_request(api, body))
 
 
-def chat(name, length):
+def chat(name, length, key="messages"):
     messages = [{"role": "system", "content": "Be brief. " * 2000}]
     messages += [{"role": "user", "content": f"{name} {step}"} for step in range(length)]
-    return orjson.dumps({"model": "m", "messages": messages, "tools": [TOOL]})
+    return orjson.dumps({"model": "m", key: messages, "tools": [TOOL]})
 
 
-def test_each_of_many_episodes_goes_on_from_its_own_messages():
-    known = KnownHistories()
-    before = [known.read_request(Api.CHAT, chat(name, 8)) for name in range(50)]
+@pytest.mark.parametrize("api", [Api.CHAT, Api.MESSAGES, Api.RESPONSES])
+def test_each_of_many_episodes_goes_on_from_its_own_messages(api):
+    known, key = KnownHistories(), key_of(api)
+    before = [known.read_request(api, chat(name, 8, key)) for name in range(50)]
     for name, earlier in enumerate(before):
-        assert known.read_request(Api.CHAT, chat(name, 10)).messages[4] is earlier.messages[4]
+        assert known.read_request(api, chat(name, 10, key)).messages[4] is earlier.messages[4]
 
 
 def test_the_same_bytes_in_another_api_or_under_a_coding_are_read_anew():

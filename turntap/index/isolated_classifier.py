@@ -127,7 +127,10 @@ class _Child:
     def send(self, classifier: Classifier, exchanges: Sequence[Exchange], patience: float) -> None:
         self.unread = len(exchanges)
         self._socket.settimeout(patience)
-        self._socket.sendall(pickle.dumps((classifier, exchanges)), _NO_SIGPIPE)
+        pickle.dump((classifier, exchanges), self)  # unlike `dumps`, it makes no copy of the bodies
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data, _NO_SIGPIPE)
 
     def receive(self) -> ClassifierResult:
         result: ClassifierResult = pickle.load(self._results)

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from turntap.http.headers import Headers
-from turntap.wire.apis import read_request, read_request_body
+from turntap.wire.apis import APIS, read_request, read_request_body
 from turntap.wire.encoding import content_codings
 from turntap.wire.json_values import (
     UnreadableError,
@@ -53,7 +53,7 @@ class KnownHistories:
 
     def read_request(self, api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Request:
         """Return what `apis.read_request` does."""
-        if len(body) >= self._min_body and not content_codings(headers):
+        if len(body) >= self._min_body and not APIS[api].bare_prompt and not content_codings(headers):
             try:
                 check_density(body)
                 known = self._take(api, body)
@@ -113,7 +113,18 @@ def _cut_history(request: Request, body: bytes, key: str, parsed: Json, known: _
     added = start[len(known.start) if known else 0 :]
     memory = (known.memory if known else 0) + _MEMORY_PER_BYTE * len(added)
     memory += _MEMORY_PER_VALUE * count_values(added)
-    declares_tools = any(tool.in_history for tool in request.tools)
-    messages = () if declares_tools else request.messages[: -len(as_objects(entries[count:])) or None]
+    messages = _messages_before(request, len(as_objects(entries[:count])))
     fields = known.fields if known else before
     return _History(request.api, start, start[-_ENDING:], fields, entries[:count], messages, memory)
+
+
+def _messages_before(request: Request, index: int) -> Sequence[Message]:
+    """Return the messages that the history's entries before this index gave, or none if they must be read again."""
+    if request.history_changes_tools:
+        return ()
+    messages = request.messages
+    start = int(bool(messages) and len(messages[0].path) == 1)  # a system prompt in a field of its own
+    end = len(messages)
+    while end > start and int(request.message_path(end - 1)[1]) >= index:
+        end -= 1
+    return messages[start:end]

@@ -127,6 +127,7 @@ class Request:
     model: str = ""
     messages: Sequence[Message] = ()
     tools: Sequence[Tool] = ()
+    history_changes_tools: bool = field(default=False, compare=False)  # a message may add or remove some
     tool_choice: Literal["auto", "none", "required"] = "auto"
     chosen_tool: str | None = None  # a named choice, which also makes `tool_choice` required
     parallel_calls: bool = True

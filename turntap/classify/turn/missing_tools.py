@@ -28,15 +28,18 @@ class _Skipped(NamedTuple):
 
 
 def detect_tools_dropped(answer: Answer) -> Finding | None:
-    stack = answer.stack
     if answer.tools_in_prompt:
         return detect_instructions_dropped(answer)
     # Where a channel leaves the tools in their field, it has put them into the prompt as well.
     if not answer.tools_in_field or answer.via_channel:
         return None
+    return _detect_dropped_from_field(answer, _find_skipped_tools(answer))
+
+
+def _detect_dropped_from_field(answer: Answer, skipped: _Skipped | None) -> Finding | None:
+    stack = answer.stack
     if answer.profile and answer.sent.api in answer.profile.ignores_tools_on:
         return Finding.new(FindingCode.TOOLS_DROPPED, answer.profile.ignores_tools_on[answer.sent.api])
-    skipped = _find_skipped_tools(answer)
     if skipped and skipped.may_explain_reply:
         if tool := skipped.in_namespace:
             reason = HistoryReason.NAMESPACE_TOOLS_UNSUPPORTED
@@ -57,7 +60,7 @@ def detect_tools_skipped(answer: Answer) -> Finding | None:
     if not answer.profile or not answer.tools_in_field or answer.via_channel:
         return None
     skipped = _find_skipped_tools(answer)
-    if not skipped or skipped.may_explain_reply or detect_tools_dropped(answer):
+    if not skipped or _detect_dropped_from_field(answer, skipped):
         return None
     return Finding.new(FindingCode.TOOLS_SKIPPED, skipped.evidence)
 

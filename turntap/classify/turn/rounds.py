@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from turntap.classify.turn.offered_tools import find_offered_tools
+from turntap.classify.turn.offered_tools import OfferedTools, find_offered_tools
 from turntap.wire.dialects.reader import TextCalls, read_text_calls
 from turntap.wire.json_values import as_objects
 from turntap.wire.types import Message, Request, ToolCall
@@ -65,13 +65,14 @@ class Round(NamedTuple):
 class History:
     """A request's latest rounds. All rules share one, so that each round is read once."""
 
-    __slots__ = ("_rounds", "_unread", "latest_round", "request")
+    __slots__ = ("_offered", "_rounds", "_unread", "latest_round", "request")
 
     def __init__(self, request: Request) -> None:
         self.request = request
         self.latest_round = next(rounds_latest_first(request), None)
         self._rounds: list[ReplyRound] = []
         self._unread = len(request.messages)
+        self._offered: OfferedTools | None = None
 
     def latest(self, count: int) -> Sequence[ReplyRound]:
         """Return the latest rounds, latest first: at least `count`, if there are that many."""
@@ -91,7 +92,8 @@ class History:
 
     def text_calls(self, round_: ReplyRound) -> TextCalls:
         if round_.parsed is None:
-            text, offered = round_.reply.text, find_offered_tools(self.request, None)
+            text = round_.reply.text
+            offered = self._offered = self._offered or find_offered_tools(self.request, None)
             tools = offered.schemas or offered.names_only
             if len(text) > _MAX_PARSED_TEXT:
                 text = ""

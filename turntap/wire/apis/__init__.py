@@ -82,11 +82,9 @@ def read_request(api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Re
 def read_request_body(api: Api, body: Json, first_messages: Sequence[Message] = ()) -> Request:
     """Read a body that is parsed already. Raise UnreadableError if a call's arguments are past our limits.
 
-    `first_messages` were read before, and declare no tools. An API with a message for each entry goes on from them.
+    `first_messages` are those of the history's first entries, if these were read before and change no tools.
     """
-    request = Request(api=api, body=body)
-    if api in (Api.CHAT, Api.OLLAMA_CHAT):
-        request.messages = first_messages
+    request = Request(api=api, body=body, messages=first_messages)
     read_settings(body, request)
     APIS[api].read_request(body, request)
     return request

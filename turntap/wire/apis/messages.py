@@ -4,7 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
+from turntap.wire.apis.request_fields import (
+    part_separator,
+    read_content,
+    read_role,
+    read_system_prompt,
+    unread_entries,
+)
 from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece, cached_tokens, text_pieces
 from turntap.wire.apis.timings import read_timings
 from turntap.wire.apis.translation import ChatTranslator, Translation, set_response_format, set_thinking
@@ -31,9 +37,9 @@ class _ToolChange(NamedTuple):
 
 
 def _read_request(body: Json, request: Request) -> None:
-    messages = read_system_prompt(body)
+    messages = [*read_system_prompt(body), *request.messages]
     changes: list[_ToolChange] = []
-    for index, entry in enumerate(as_objects(body.get("messages"))):
+    for index, entry in unread_entries(body.get("messages"), request.messages):
         role, content = read_role(entry), entry.get("content")
         if type(content) is str:
             messages.append(Message(role, content, path=("messages", index)))
@@ -44,6 +50,7 @@ def _read_request(body: Json, request: Request) -> None:
     request.messages = messages
     if changes:
         request.tools = _apply_tool_changes(request.tools, changes)
+        request.history_changes_tools = True
 
 
 def _read_blocks(role: str, content: Any, index: int, changes: list[_ToolChange]) -> list[Message]:

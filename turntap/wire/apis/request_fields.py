@@ -1,5 +1,6 @@
 """Read the fields that the APIs' requests have in common: roles, content, images, tools and settings."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -109,10 +110,16 @@ def read_chat_history(body: Json, request: Request) -> None:
     entries, known = as_objects(body.get("messages")), len(request.messages)
     request.messages = [*request.messages, *read_chat_messages(entries[known:], with_tools)]
     if with_tools:
-        tools = list(request.tools)
+        request.history_changes_tools, tools = True, list(request.tools)
         for index in (known + each for each in with_tools):
             tools += read_tools(entries[index]["tools"], ("messages", index, "tools"))
         request.tools = merge_tools(tools) if len(tools) > len(request.tools) else request.tools
+
+
+def unread_entries(entries: Any, read: Sequence[Message]) -> Iterator[tuple[int, Json]]:
+    """Yield a history's entries with their indexes, from the one after those that gave the messages `read`."""
+    start = int(read[-1].path[1]) + 1 if read else 0
+    return enumerate(as_objects(entries)[start:], start)
 
 
 def as_call_list(calls: Any) -> list[Json]:

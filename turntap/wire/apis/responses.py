@@ -7,7 +7,13 @@ import orjson
 
 from turntap.wire.apis.chat import turntap_error
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.request_fields import part_separator, read_content, read_role, read_system_prompt
+from turntap.wire.apis.request_fields import (
+    part_separator,
+    read_content,
+    read_role,
+    read_system_prompt,
+    unread_entries,
+)
 from turntap.wire.apis.responses_writer import ResponsesWriter
 from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.apis.timings import read_timings
@@ -62,12 +68,15 @@ def _join_text(parts: Any) -> str:
 
 
 def _read_request(body: Json, request: Request) -> None:
-    messages = read_system_prompt(body, "instructions")
+    known = list(request.messages)
+    while known and known[-1].role == "assistant":  # a later item may add to it
+        known.pop()
+    messages = read_system_prompt(body, "instructions") + known
     items = body.get("input")
     if type(items) is str:
         messages.append(Message("user", items, path=("input",)))
     added: list[Tool] = []
-    for index, item in enumerate(as_objects(items)):
+    for index, item in unread_entries(items, known):
         if "tools" in item and item.get("type") in _ITEMS_WITH_TOOLS:
             added += _read_tools_item(item, index, messages)
         else:
@@ -77,6 +86,7 @@ def _read_request(body: Json, request: Request) -> None:
     request.messages = messages
     if added:
         request.tools = merge_tools([*request.tools, *added])
+        request.history_changes_tools = True
     request.previous_response_id = as_text(body.get("previous_response_id")) or None
 
 

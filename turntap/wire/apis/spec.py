@@ -89,7 +89,8 @@ class ApiSpec:
     api: Api
     path: str
     last_event_marks: tuple[bytes, ...]  # one of these occurs in a stream's closing event
-    read_request: Callable[[Json, Request], None]  # fills in the messages; `read_settings` has done the rest
+    # Fills in the messages, going on from any that the request has. `read_settings` has done the rest.
+    read_request: Callable[[Json, Request], None]
     merge_reply: Callable[[Sequence[Json], ReplyBuilder], None]  # given a stream's events, or one document
     error: Callable[[str], Json]  # an error of turntap's own, as this API's clients read one
     writer: type[ReplyWriter] | None  # None: no live channel can answer in this API
