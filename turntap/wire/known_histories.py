@@ -33,7 +33,7 @@ _ENDING = 64
 
 
 @dataclass(slots=True, eq=False)
-class _History:
+class _KnownHistory:
     api: Api
     start: bytes  # of a body, up to the end of the last of `entries`
     ending: bytes  # of `start`. It tells episodes apart at once, where they share a long system prompt
@@ -48,12 +48,12 @@ class KnownHistories:
 
     def __init__(self, max_memory: int = _MAX_MEMORY, min_body: int = _MIN_BODY) -> None:
         self._max_memory, self._min_body = max_memory, min_body
-        self._histories: list[_History] = []  # the latest last
+        self._histories: list[_KnownHistory] = []  # the latest last
         self._memory = 0
 
     def read_request(self, api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Request:
         """Return what `apis.read_request` does."""
-        if len(body) >= self._min_body and not APIS[api].bare_prompt and not content_codings(headers):
+        if len(body) >= self._min_body and not APIS[api].bare_prompt and not content_codings([*headers]):
             try:
                 check_density(body)
                 known = self._take(api, body)
@@ -63,7 +63,7 @@ class KnownHistories:
                 pass  # the plain way words the error
         return read_request(api, body, headers)
 
-    def _take(self, api: Api, body: bytes) -> _History | None:
+    def _take(self, api: Api, body: bytes) -> _KnownHistory | None:
         for each in reversed(self._histories):
             may_match = body.startswith(each.ending, len(each.start) - len(each.ending))
             if may_match and each.api is api and body.startswith(each.start):
@@ -71,7 +71,7 @@ class KnownHistories:
                 return each
         return None
 
-    def _read(self, api: Api, body: bytes, known: _History | None) -> Request | None:
+    def _read(self, api: Api, body: bytes, known: _KnownHistory | None) -> Request | None:
         """Read a body, and keep its history. Return None if it is no object, or its rest cannot be read apart."""
         key = "input" if api is Api.RESPONSES else "messages"
         if known:  # an empty entry stands for the known ones
@@ -89,7 +89,7 @@ class KnownHistories:
             self._keep(_cut_history(request, body, key, parsed, known))
         return request
 
-    def _keep(self, history: _History) -> None:
+    def _keep(self, history: _KnownHistory) -> None:
         if history.memory > self._max_memory:
             return
         self._histories.append(history)
@@ -97,12 +97,14 @@ class KnownHistories:
         while self._memory > self._max_memory:
             self._forget(self._histories[0])
 
-    def _forget(self, history: _History) -> None:
+    def _forget(self, history: _KnownHistory) -> None:
         self._histories.remove(history)
         self._memory -= history.memory
 
 
-def _cut_history(request: Request, body: bytes, key: str, parsed: Json, known: _History | None) -> _History:
+def _cut_history(
+    request: Request, body: bytes, key: str, parsed: Json, known: _KnownHistory | None
+) -> _KnownHistory:
     """Return the settled part of a request's history. `parsed` is compact, so writing its end again finds the cut."""
     entries = request.body[key]
     count = max(len(entries) - _UNSETTLED, len(known.entries) if known else 1)
@@ -115,7 +117,7 @@ def _cut_history(request: Request, body: bytes, key: str, parsed: Json, known: _
     memory += _MEMORY_PER_VALUE * count_values(added)
     messages = _messages_before(request, len(as_objects(entries[:count])))
     fields = known.fields if known else before
-    return _History(request.api, start, start[-_ENDING:], fields, entries[:count], messages, memory)
+    return _KnownHistory(request.api, start, start[-_ENDING:], fields, entries[:count], messages, memory)
 
 
 def _messages_before(request: Request, index: int) -> Sequence[Message]:

@@ -87,3 +87,17 @@ def test_solar_open_s_messages_are_framing_and_thinking():
         "",
     )
     assert split_thinking("<|think|>Look.<|end|><|begin|>assistant<|content|>Yes.") == ("Look.", "Yes.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<think>Hm.</think>Yes.",
+        "[THINK]Hm.[/THINK]Yes.",
+        "Hm.[/THINK]Yes.",
+        "◁think▷Hm.◁/think▷Yes.",
+        "analysisHm.assistantfinalYes.",
+    ],
+)
+def test_thinking_is_split_off_whatever_its_marker_begins_with(text):
+    assert split_thinking(text) == ("Hm.", "Yes.")
