@@ -13,6 +13,7 @@ import pytest
 
 from benchmarks.fleet import RECORDING, REPLAY, Fleet
 from tests.support import episodes
+from tests.support.sockets import wait_for
 from tests.support.travel import contents
 from turntap.index import backlog, indexer, worker_pool
 from turntap.index.live_store import LiveStore
@@ -56,9 +57,10 @@ def classify(db, after_first_batch=lambda: None):
     reported = []
 
     def advance(steps):
-        reported.append(steps)
-        if len(reported) == 2:
-            after_first_batch()
+        if steps:
+            reported.append(steps)
+            if len(reported) == 2:
+                after_first_batch()
 
     @contextmanager
     def progress(total, _label):
@@ -203,8 +205,6 @@ def test_beside_a_recorder_a_new_turn_waits_only_for_its_own_run(db, expected, m
         assert store.exchange(turn.id).run == run
         assert bool(store.attempt_ids(turn.id)) == (run == "new")
         assert sum(each.waiting for each in store.runs()) > backlog.BATCH_SIZE
-        for _ in range(20):
-            live.catch_up(recording=True)
-        assert not any(each.waiting for each in store.runs())
+        wait_for(lambda: not any(each.waiting for each in live.catch_up(recording=True).runs()))
     turns = contents(db)["turns"]
     assert turns.pop(turn.id) and turns == expected["turns"]

@@ -14,8 +14,10 @@ from tests.support.replies import answering, asking, tool_call, user
 from tests.support.servers import stored
 from turntap.classify.stack_info import StackInfo
 from turntap.index import keeper as keeper_module
-from turntap.index.indexer import IndexedStore, no_progress
+from turntap.index.held_runs import try_lock_merging
+from turntap.index.indexer import IndexedStore
 from turntap.index.keeper import Keeper
+from turntap.index.progress import no_progress
 from turntap.store import database, unused_rows
 from turntap.store.keep_limit import KeepSettings, parse_keep_limit
 from turntap.store.keep_scope import describe_keep, save_limit, used_bytes
@@ -92,6 +94,13 @@ def test_an_episode_goes_by_its_last_turn_and_goes_whole(rig):
     rig.write(episode("r", 3, seed=2), age=2 * DAY)
     continued = rig.write(long[3:], age=HOUR)
     assert rig.keep("1d") == begun + continued
+
+
+def test_it_waits_for_a_merge(rig):
+    old = rig.write(episode("r", 2), age=2 * DAY)
+    with try_lock_merging(rig.path):
+        assert rig.keep("1d") == old
+    assert rig.keep("1d") == []
 
 
 def test_nothing_is_left_of_what_was_deleted(rig):

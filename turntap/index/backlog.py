@@ -28,6 +28,7 @@ BATCH_SIZE = 1000
 MIN_FOR_WORKERS = 5000  # below this, starting the processes costs more than they save
 
 _MAX_WORKERS = 16  # one process links and stores, and could not keep up with more
+_POLL_INTERVAL = 0.2
 _STALL_TIMEOUT = 3.0  # seconds without progress, after which another indexer is taken to have stopped
 
 _Entry = tuple[float, int]  # an exchange's `ended` and `seq`, by which the backlog is ordered
@@ -54,7 +55,7 @@ class BacklogJob:
     last_submitted: _Entry = _START
 
     def run(self, waiting: int) -> Generator[int, None, None]:
-        """Yield the size of each batch that is done, with no transaction open. Close it to end the workers."""
+        """Yield how many more are done, often and with no transaction open. Close it to end the workers."""
         cores, batch_size = usable_cores(), BATCH_SIZE
         workers = min(cores, _MAX_WORKERS) if waiting >= MIN_FOR_WORKERS and cores > 1 else 0
         _log.debug("Classifying a backlog of %d exchanges, with %d workers.", waiting, workers)
@@ -66,6 +67,9 @@ class BacklogJob:
                 if not pool.pending:
                     self.last_submitted = _START
                     self._submit_batches(pool, batch_size)
+                    continue
+                if not pool.wait(_POLL_INTERVAL):
+                    yield 0  # the caller may have new turns to store
                     continue
                 batch = pool.next_result()
                 # Aim at half the limit of bytes, so that few batches are cut short.
@@ -107,7 +111,7 @@ class BacklogJob:
         _log.debug("Another process is classifying the backlog. Waiting for it.")
         waiting, last_progress = count_waiting(self.db), time.monotonic()
         while waiting and time.monotonic() < last_progress + _STALL_TIMEOUT:
-            time.sleep(0.2)
+            time.sleep(_POLL_INTERVAL)
             left = count_waiting(self.db)
             if left < waiting:
                 last_progress = time.monotonic()

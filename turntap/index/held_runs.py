@@ -23,6 +23,7 @@ BATCH_SIZE = 1000
 REPLACED = "replaced "  # before its `seq`, the id of an exchange that goes when its run is reset
 
 _HELD = "held "
+_CLEARINGS = "clearings"
 _QUIET_TRIES = 10
 _KEYS_AT_ONCE = 20_000
 _IDLE_SHARE = 0.25  # of the time for which the lock was held: other writers only poll for it
@@ -113,6 +114,12 @@ def clear_runs(writes: ShortTransactions, run_ids: list[int], advance: Advance) 
             advance(len(seqs))
     with writes.next():
         db.execute(f"DELETE FROM settings WHERE run {IN_JSON_ARRAY}", (runs,))
+        set_state(db, _CLEARINGS, count_clearings(db) + 1)
+
+
+def count_clearings(db: Connection) -> int:
+    """Return how often `clear_runs` has been called: an old exchange may then have got a new verdict."""
+    return get_state(db, _CLEARINGS) or 0
 
 
 def _delete_by_seq(db: Connection, table: str, seqs: list[int]) -> None:

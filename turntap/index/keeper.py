@@ -11,6 +11,7 @@ from pathlib import Path
 
 from turntap import classify
 from turntap.classify.settling import UnfinishedRequest
+from turntap.index.held_runs import count_clearings, try_lock_merging
 from turntap.store import spool
 from turntap.store.database import (
     Connection,
@@ -94,7 +95,9 @@ class Keeper:
             if self._steps is None and began >= self._next_start and self._is_due():
                 self._steps, self._worked = self._delete_and_sweep(), 0.0
             if self._steps is not None:
-                self._take_steps(self._steps, began + min(max(seconds, _MIN_WORK), _MAX_WORK))
+                with try_lock_merging(self._path) as is_ours:
+                    if is_ours:  # a merge stores runs and look-ups before the exchanges that use them
+                        self._take_steps(self._steps, began + min(max(seconds, _MIN_WORK), _MAX_WORK))
         except Exception as error:  # indexing must go on, whatever it is
             self._steps, self._next_start = None, time.monotonic() + _RETRY_PAUSE
             is_locked = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
@@ -224,7 +227,8 @@ class Keeper:
         yield
 
     def _revision(self) -> object:
-        return count_lookup_changes(self._db), read_value(self._db, "PRAGMA schema_version")
+        db = self._db
+        return count_lookup_changes(db), count_clearings(db), read_value(db, "PRAGMA schema_version")
 
     def _warn_seldom(self, message: str) -> None:
         if time.monotonic() >= self._next_warning:

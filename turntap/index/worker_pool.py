@@ -6,6 +6,7 @@ They are plain subprocesses, since multiprocessing would fork an open SQLite con
 import gc
 import logging
 import pickle
+import select
 import signal
 import sys
 from collections import deque
@@ -102,6 +103,17 @@ class WorkerPool:
                 pickle.dump(seqs, process.stdin)
                 process.stdin.flush()
         self.pending.append((process, seqs))
+
+    def wait(self, seconds: float) -> bool:
+        """Wait at most so long for the worker that has the next batch. Return whether `next_result` can go ahead."""
+        process, _ = self.pending[0]
+        if process is None or process.stdout is None:
+            return True
+        poll = (
+            select.poll()
+        )  # `select.select` fails on a descriptor above 1023, as after a merge of many files
+        poll.register(process.stdout, select.POLLIN)
+        return bool(poll.poll(1000 * seconds))
 
     def next_result(self) -> ClassifiedBatch:
         process, seqs = self.pending.popleft()
