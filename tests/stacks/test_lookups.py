@@ -235,3 +235,19 @@ def test_a_restart_behind_a_gateway_is_seen_within_a_minute(ollama, routes):
 
 def test_one_missed_check_keeps_the_answer_and_a_second_does_not(ollama, routes):
     assert [each.version for each in ollama.stacks(0, routes.clear, 61, 67)] == ["0.24.0", "0.24.0", None]
+
+
+def test_names_that_were_used_once_make_room_for_a_new_model(upstream, monkeypatch):
+    monkeypatch.setattr(lookups, "_MAX_MODELS", 1)
+    monkeypatch.setattr(lookups, "_MAX_AGE", 0)
+
+    async def ask_about_two():
+        address = parse_url(upstream.url)
+        scheduler = lookups.LookupScheduler(address, Client(address), lambda *_: None, rechecks=True)
+        first, refused = scheduler.current_id("junk", []), scheduler.current_id("m", [])
+        await scheduler.close()
+        later = scheduler.current_id("m", [])
+        await scheduler.close()
+        return bool(first), bool(refused), bool(later)
+
+    assert asyncio.run(ask_about_two()) == (True, False, True)

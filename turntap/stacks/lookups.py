@@ -72,7 +72,7 @@ class LookupScheduler:
             self._generation = generation
             self._latest.clear()
         lookup = last = self._latest.get(model)
-        if not last and len(self._latest) >= _MAX_MODELS:
+        if not last and len(self._latest) >= _MAX_MODELS and not self._make_room():
             return None
         if not lookup or time.monotonic() >= min(lookup.expires, lookup.revision_expires):
             self._latest[model] = lookup = _ScheduledLookup(_FIRST_RETRY_DELAY)
@@ -90,6 +90,12 @@ class LookupScheduler:
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
+
+    def _make_room(self) -> bool:
+        """Forget a model whose answer is due to be asked again anyway. Return whether there was one."""
+        now = time.monotonic()
+        expired = next((model for model, lookup in self._latest.items() if lookup.expires <= now), None)
+        return expired is not None and bool(self._latest.pop(expired))
 
     async def _ask(
         self,

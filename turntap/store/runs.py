@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,30 +10,23 @@ import orjson
 
 from turntap.errors import UnfinishedError
 from turntap.store import database
-from turntap.store.bodies import chunk_ids
 from turntap.store.database import (
     IN_JSON_ARRAY,
     Connection,
-    DamagedRowError,
     SqliteError,
-    get_state,
     read_value,
-    set_state,
 )
-from turntap.store.exchanges import BODY_COLUMNS
 from turntap.store.schema import DERIVED_TABLES_BY_SEQ
 from turntap.store.scope import Subset
 from turntap.store.unclassified import find_unclassified
 from turntap.store.unfinished_merges import read_unfinished_merges
+from turntap.store.unused_rows import delete_all_unused
 from turntap.text import json_text
 
 SIDE_KINDS = ("probe", "shrink", "verify")  # such runs are left out wherever no run is named
 STUDY_KIND = "study"
 IN_RUN = "run = (SELECT id FROM runs WHERE name = :run)"
 _FILE_SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-_DELETE_UNUSED_HEADERS = """DELETE FROM headers WHERE id NOT IN (
-    SELECT value FROM exchanges, json_each(request_headers)
-    UNION SELECT value FROM exchanges, json_each(response_headers))"""
 
 
 @dataclass(frozen=True)
@@ -124,10 +116,7 @@ def prune_runs(db: Connection, names: Sequence[str]) -> int:
         delete_derived_rows(db, run_ids)
         db.execute(f"DELETE FROM exchanges WHERE run {IN_JSON_ARRAY}", (json_text(run_ids),))
         db.execute(f"DELETE FROM runs WHERE id {IN_JSON_ARRAY}", (json_text(run_ids),))
-        db.execute(_DELETE_UNUSED_HEADERS)
-        _delete_unused_chunks(db)
-        # Tells every indexer that the row ids in its caches may be gone.
-        set_state(db, "prunes", (get_state(db, "prunes") or 0) + 1)
+        delete_all_unused(db)
     try:
         db.execute("VACUUM")
     except SqliteError as error:
@@ -136,15 +125,3 @@ def prune_runs(db: Connection, names: Sequence[str]) -> int:
         raise UnfinishedError(f"{done}, but the file was not shrunk: {error}. {advice}") from None
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return before - int(read_value(db, _FILE_SIZE))
-
-
-def _delete_unused_chunks(db: Connection) -> None:
-    used = bytearray(read_value(db, "SELECT coalesce(max(id), 0) FROM chunks") + 1)
-    for manifests in db.execute(f"SELECT {', '.join(BODY_COLUMNS)} FROM exchanges"):
-        for manifest in filter(None, manifests):
-            # A damaged body cannot be read, with its chunks or without.
-            with suppress(DamagedRowError, IndexError):
-                for chunk_id in chunk_ids(manifest):
-                    used[chunk_id] = 1
-    unused = [row for row in db.execute("SELECT id FROM chunks") if not used[row[0]]]
-    db.executemany("DELETE FROM chunks WHERE id = ?", unused)

@@ -1,12 +1,12 @@
 """Finds and deletes the rows that exchanges share, once no exchange names them.
 
 Nothing counts the uses of a chunk, which would slow every recording. So all exchanges are read, and what they name is
-marked. A recorded exchange has a higher `seq` than all before it, so marking can stop, and later go on with what any
-process has added. Only a merge adds lower ones, and marking then starts over.
+marked. A new exchange always has a higher `seq`, so marking can stop, and later go on with what any process has added.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import orjson
 
@@ -71,12 +71,9 @@ class UsedRows:
         self.recorders: set[str | None] = set()
         self._db = db
         self._marked_seq = 0
-        self._merges = get_state(db, "merges")
 
     def mark_more(self) -> bool:
         """Mark the next few exchanges. Return whether that was all: it then holds until the transaction ends."""
-        if (merges := get_state(self._db, "merges")) != self._merges:
-            self._marked_seq, self._merges = 0, merges
         rows = self._db.execute(_SELECT_USES, (self._marked_seq,)).fetchall()
         if rows:
             seqs, lookups, settings, recorders, sent, received, *bodies = zip(*rows, strict=True)
@@ -111,6 +108,16 @@ def sweep_table(db: Connection, table: str, used: IdSet) -> Iterator[None]:
             note_deletion(db)
         after = ids[-1]
         yield
+
+
+def delete_all_unused(db: Connection) -> None:
+    """Delete every unused chunk and header, within the caller's one transaction."""
+    used = UsedRows(db)
+    while not used.mark_more():
+        pass
+    for _ in chain(sweep_table(db, "chunks", used.chunks), sweep_table(db, "headers", used.headers)):
+        pass
+    note_deletion(db)
 
 
 def sweep_link_keys(db: Connection) -> Iterator[None]:
