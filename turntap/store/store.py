@@ -16,6 +16,7 @@ from turntap.classify.verdict import Finding
 from turntap.errors import InputError, UnfinishedError
 from turntap.store import database
 from turntap.store.activity import RunActivity, read_activity
+from turntap.store.attempt_outlines import AttemptOutline, read_attempt_outlines
 from turntap.store.browse import PageReader
 from turntap.store.database import read_value
 from turntap.store.episodes import EpisodeReader
@@ -198,6 +199,10 @@ class Store:
         while batch := seqs.fetchmany(_BATCH_SIZE):
             yield from read_turns(self._db, [seq for (seq,) in batch]).values()
 
+    def count_turns(self, selections: Sequence[Selection] = ()) -> int:
+        where, parameters = selection_sql(self._db, selections)
+        return read_value(self._db, f"SELECT count(*) FROM ({_SELECT_SEQS} {where})", parameters) or 0
+
     @contextmanager
     def table(
         self,
@@ -255,6 +260,9 @@ class Store:
             )
             for seq, _, outcome, cause, evidence, retry, certain, calls, findings, guess, *fault in rows
         ]
+
+    def attempt_outlines(self, turn_id: str) -> list[AttemptOutline]:
+        return read_attempt_outlines(self._db, turn_id)
 
     def attempt_ids(self, turn_id: str) -> list[str]:
         return [attempt_id for _, attempt_id, *_ in self._db.execute(_SELECT_ATTEMPTS, (turn_id,))]

@@ -1,4 +1,4 @@
-"""`turntap export`: writes runs as JSON Lines, HAR or Parquet."""
+"""`turntap export`: writes runs as JSON Lines, HAR, Parquet or OpenTelemetry spans."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,23 +13,26 @@ from typer import Argument, Option
 from turntap.cli import options
 from turntap.cli.database import open_database
 from turntap.cli.options import repeatable
-from turntap.cli.output import print_message
+from turntap.cli.output import long_job_bar, print_message
 from turntap.cli.usage import require_extra
 from turntap.errors import InputError, UnfinishedError
 from turntap.text import counted
 from turntap.version import __version__
 
 if TYPE_CHECKING:
+    from turntap.export.redaction.redactor import Redactor
     from turntap.store.records import Record
     from turntap.store.runs import Selection
     from turntap.store.scope import Scope
 
 _MAX_LISTED = 10
 
-ExportFormat = Literal["jsonl", "har", "parquet"]
-_FORMAT_BY_SUFFIX: dict[str, ExportFormat] = {".har": "har", ".parquet": "parquet"}
-_RUNS_HELP = "RUN or RUN:ARM. [default: all runs; for parquet, those that report shows]"
+ExportFormat = Literal["jsonl", "har", "parquet", "otlp"]
+_FORMAT_BY_SUFFIX: dict[str, ExportFormat] = {".har": "har", ".parquet": "parquet", ".otlp": "otlp"}
+_RUNS_HELP = "RUN or RUN:ARM. [default: all runs; for parquet and otlp, those that report shows]"
 _OUTPUT_HELP = "A file, or for parquet a folder. [default: stdout]"
+_OTLP_HELP = "Send the spans to this OpenTelemetry collector, and write no file."
+_CONTENT_HELP = "Put prompts, replies and evidence in the spans."
 
 
 def export(
@@ -47,18 +50,25 @@ def export(
     strip_text: Annotated[
         bool, Option("--strip-text", help="Hide all messages, arguments and results.")
     ] = False,
+    otlp: Annotated[str | None, options.option("URL", _OTLP_HELP)] = None,
+    otlp_content: Annotated[bool, Option("--otlp-content", help=_CONTENT_HELP)] = False,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
-    """Export runs as JSON Lines, HAR or Parquet.
+    """Export runs as JSON Lines, HAR, Parquet or OpenTelemetry spans.
 
     Example: turntap export baseline --redact 'sk-\\w+' --output baseline.har
     """
     from turntap.store.scope import Scope
 
     scope = Scope.parse(since, until, episode, last)
-    format_ = format_ or _FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "jsonl")
-    if format_ != "parquet":
-        _export_records(db, runs or (), scope, format_, output, redact or (), strip_text)
+    default_format: ExportFormat = "jsonl" if otlp is None else "otlp"
+    format_ = format_ or _FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", default_format)
+    if format_ == "otlp":
+        _export_spans(db, runs or (), scope, output, otlp, otlp_content, _make_redactor(redact, strip_text))
+    elif otlp is not None or otlp_content:
+        raise InputError("--otlp and --otlp-content are for spans. Use them with --format otlp.")
+    elif format_ != "parquet":
+        _export_records(db, runs or (), scope, format_, output, _make_redactor(redact, strip_text))
     elif output is None:
         raise InputError("Parquet is written as a folder of tables. Name the folder with --output.")
     elif redact or strip_text:
@@ -68,22 +78,32 @@ def export(
         _export_parquet(db, runs or (), scope, output)
 
 
+def _make_redactor(patterns: Sequence[str] | None, strip: bool) -> "Redactor | None":
+    from turntap.export.redaction.mask import Mask, compile_patterns
+    from turntap.export.redaction.redactor import Redactor
+
+    return Redactor(Mask(compile_patterns(patterns or ()), strip=strip)) if patterns or strip else None
+
+
+def _write_text(pieces: Iterable[str], output: Path | None) -> None:
+    from turntap.export.output import create_file
+
+    with create_file(output) if output else nullcontext(sys.stdout.buffer) as file:
+        file.writelines(map(str.encode, pieces))
+        file.flush()
+
+
 def _export_records(
     db: Path,
     runs: Sequence[str],
     scope: "Scope",
     format_: str,
     output: Path | None,
-    patterns: Sequence[str],
-    strip: bool,
+    redaction: "Redactor | None",
 ) -> None:
     from turntap.export.har import write_har
     from turntap.export.jsonl import write_jsonl
-    from turntap.export.output import create_file
-    from turntap.export.redaction.mask import Mask, compile_patterns
-    from turntap.export.redaction.redactor import Redactor
 
-    redaction = Redactor(Mask(compile_patterns(patterns), strip=strip)) if patterns or strip else None
     write = partial(write_har, version=__version__) if format_ == "har" else write_jsonl
     damaged: list[str] = []
     with open_database(db) as store, store.snapshot():
@@ -91,9 +111,7 @@ def _export_records(
         records = store.records(selections, damaged.append)
         if redaction:
             records = _drop_bodies(records, store.unclassified_ids())
-        with create_file(output) if output else nullcontext(sys.stdout.buffer) as file:
-            file.writelines(map(str.encode, write(redaction.apply(records) if redaction else records)))
-            file.flush()
+        _write_text(write(redaction.apply(records) if redaction else records), output)
     if output:
         print_message(f"Wrote {output}, as {'HAR' if format_ == 'har' else 'JSON Lines'}.")
     _describe_subset(selections, is_whole=True)
@@ -119,6 +137,47 @@ def _drop_bodies(records: Iterable["Record"], unclassified: set[str]) -> Iterato
             yield record
     if dropped:
         print_message(f"Left out the bodies of {counted(dropped, 'exchange')} that could not be classified.")
+
+
+def _export_spans(
+    db: Path,
+    runs: Sequence[str],
+    scope: "Scope",
+    output: Path | None,
+    url: str | None,
+    content: bool,
+    redaction: "Redactor | None",
+) -> None:
+    from turntap.export.spans import post_spans, select_spans
+    from turntap.otlp.json_lines import write_json_lines
+    from turntap.otlp.settings import find_collector, resource_attributes
+
+    if output and url is not None:
+        raise InputError("--otlp sends the spans, and --output writes them to a file. Leave one out.")
+    collector = None if url is None else find_collector(url)
+    damaged: list[str] = []
+    with open_database(db) as store, store.snapshot():
+        selections = store.select_all(runs, scope)
+        total = store.count_turns(selections)
+        with (
+            long_job_bar(total, "Exporting") if output or collector else nullcontext(lambda: None) as advance
+        ):
+            spans = select_spans(store, selections, content, redaction, damaged.append, advance)
+            if collector:
+                post_spans(spans, collector)
+            else:
+                _write_text(write_json_lines(spans, resource_attributes()), output)
+    if collector:
+        print_message(f"Sent {counted(total, 'span')} to {collector.url}.")
+    elif output:
+        print_message(f"Wrote {counted(total, 'span')} to {output}, as OTLP/JSON.")
+    _describe_subset(selections)
+    for line in (*(redaction.describe_matches() if redaction else ()), *damaged[:_MAX_LISTED]):
+        print_message(line)
+    if damaged:
+        raise UnfinishedError(
+            f"Only the verdict could be exported for {counted(len(damaged), 'damaged turn')}."
+        )
 
 
 def _export_parquet(db: Path, runs: Sequence[str], scope: "Scope", output: Path) -> None:
