@@ -128,6 +128,10 @@ MetricsPort = Annotated[
     int | None,
     option("N", "Serve /metrics for Prometheus on this port; 0 picks a free one.", min=0, max=65535),
 ]
+Otlp = Annotated[str | None, option("URL", "Send a span for each turn to this OpenTelemetry collector.")]
+OtlpContent = Annotated[
+    bool, Option("--otlp-content", help="Put prompts, replies and evidence in the spans.")
+]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Do not print a line for each turn.")]
 
 # Recording or sending.

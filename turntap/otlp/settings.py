@@ -30,6 +30,9 @@ class OtlpSettings:
     collector: Collector
     content: bool = False
 
+    def describe(self) -> str:
+        return f"Sending spans {'with' if self.content else 'without'} prompts and replies to {self.collector.url}"
+
 
 def build_otlp_settings(url: str | None, content: bool) -> OtlpSettings | None:
     """Return the settings of a recorder, or None if it sends no spans."""

@@ -67,7 +67,7 @@ async def open_proxy(settings: ProxySettings, warn: Callable[[str], None]) -> As
     """Forward and record for the length of the block. Yield the proxy's base URL."""
     _check_ports(settings)
     _allow_many_connections()
-    warn = partial(_warn_without_blocking, warn)
+    warn = partial(warn_without_blocking, warn)
     upstream, policy, client = settings.upstream, settings.access_policy, Client(settings.upstream)
     watch = ServerWatch(upstream, client, may_ask=settings.identify)
     config = settings.rewrite_config
@@ -132,7 +132,7 @@ def catch_stop_signals() -> asyncio.Event:
     return stop
 
 
-def _warn_without_blocking(warn: Callable[[str], None], message: str) -> None:
+def warn_without_blocking(warn: Callable[[str], None], message: str) -> None:
     """Drop the warning where stderr is a file on a full disk, or a pipe that nobody reads."""
     with suppress(OSError):
         if stderr_has_room():

@@ -32,7 +32,6 @@ _FORMAT_BY_SUFFIX: dict[str, ExportFormat] = {".har": "har", ".parquet": "parque
 _RUNS_HELP = "RUN or RUN:ARM. [default: all runs; for parquet and otlp, those that report shows]"
 _OUTPUT_HELP = "A file, or for parquet a folder. [default: stdout]"
 _OTLP_HELP = "Send the spans to this OpenTelemetry collector, and write no file."
-_CONTENT_HELP = "Put prompts, replies and evidence in the spans."
 
 
 def export(
@@ -51,7 +50,7 @@ def export(
         bool, Option("--strip-text", help="Hide all messages, arguments and results.")
     ] = False,
     otlp: Annotated[str | None, options.option("URL", _OTLP_HELP)] = None,
-    otlp_content: Annotated[bool, Option("--otlp-content", help=_CONTENT_HELP)] = False,
+    otlp_content: options.OtlpContent = False,
     db: options.Db = options.DEFAULT_DB,
 ) -> None:
     """Export runs as JSON Lines, HAR, Parquet or OpenTelemetry spans.

@@ -34,6 +34,8 @@ def serve(
             "AGE|SIZE", "Delete the oldest episodes beyond an age (30d) or a size (2GB). [default: keep all]"
         ),
     ] = None,
+    otlp: options.Otlp = None,
+    otlp_content: options.OtlpContent = False,
     identify: options.Identify = True,
     quiet: options.Quiet = False,
     config: options.ConfigFile = None,
@@ -44,10 +46,13 @@ def serve(
     Example: turntap serve --upstream ollama --run baseline
     """
     from turntap.http.access import AccessPolicy
+    from turntap.otlp.recording import sending_spans
+    from turntap.otlp.settings import build_otlp_settings
     from turntap.proxy.flag_settings import build_proxy_settings
     from turntap.proxy.proxy import catch_stop_signals, open_proxy
     from turntap.store.keep_scope import describe_keep
 
+    tracing = build_otlp_settings(otlp, otlp_content)
     settings = build_proxy_settings(context.params)
     settings.access_policy = AccessPolicy(host, token, no_token, tuple(allow_host or ()))
     settings.keep_empty_run = run is not None
@@ -62,8 +67,11 @@ def serve(
             print_message(f"Point your harness at {urls}.")
             if settings.metrics:
                 print_message(f"Prometheus can scrape {settings.metrics.url}")
+            if tracing:
+                print_message(tracing.describe())
             for line in keep_notice:
                 print_message(line)
             await stop.wait()
 
-    run_loop(until_stopped())
+    with sending_spans(tracing, settings, print_message):
+        run_loop(until_stopped())
