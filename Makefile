@@ -39,9 +39,9 @@ test-agents: $(VENV)/.test  ## six real coding agents, which it installs, on a s
 test-mitm: $(VENV)/mitm/.ready  ## tests on real mitmproxy, in an environment of its own (needs micromamba)
 	$(VENV)/mitm/bin/pytest --quiet -m mitm tests/proxy/test_mitm.py
 
-test-monitoring: $(VENV)/.test  ## metrics and alerts on a real Prometheus, which it installs (needs apt-get)
+test-monitoring: $(VENV)/.test  ## a real Prometheus and receiver of traces, which it installs (needs apt-get, micromamba)
 	$(BIN)/python scripts/monitoring.py
-	$(BIN)/pytest --quiet -m monitoring tests/metrics
+	$(BIN)/pytest --quiet -m monitoring tests/metrics tests/otlp
 
 test-ray: $(VENV)/.ray  ## tests on a real Ray cluster, on loopback
 	$(BIN)/pytest --quiet -m ray tests/replay/engines/ray

@@ -3,6 +3,7 @@
 
 What is missing goes into $TURNTAP_MONITORING (default ~/.cache/turntap/monitoring). Prometheus is unpacked from
 the system's Debian package, since conda-forge's has no promtool. That needs no root, and starts no service.
+otel-tui, from conda-forge, is a viewer of traces that is built on the OpenTelemetry Collector's own receiver.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # for when this file is run by its path
 
-from scripts.install_cache import InstallCache, call
+from scripts.install_cache import InstallCache, call, conda_environment
 
 CACHE = InstallCache("TURNTAP_MONITORING", "monitoring")
 
@@ -25,6 +26,12 @@ def prometheus() -> Path:
     if found and Path(found).with_name("prometheus").exists():
         return Path(found).parent
     return CACHE.installed("prometheus", "debian", _unpack_prometheus) / "usr/bin"
+
+
+def otel_tui() -> Path:
+    """The folder that holds `otel-tui`."""
+    package = "otel-tui=0.7.1"
+    return CACHE.installed("otel-tui", package, lambda folder: conda_environment(folder, package)) / "bin"
 
 
 def _unpack_prometheus(folder: Path) -> None:
@@ -45,6 +52,6 @@ def _unpack_prometheus(folder: Path) -> None:
 if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
     try:
-        print(prometheus())
+        print(prometheus(), otel_tui(), sep="\n")
     except KeyboardInterrupt:
         sys.exit(130)

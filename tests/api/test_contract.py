@@ -14,7 +14,7 @@ FUNCTIONS = {
     "record": "(upstream=None, *, run=None, db=None, tools=None, timeout=None, identify=True, "
     "repair=False, accept_quoted_calls=False, channel=None, template=None, max_turns=None, max_repeats=None, "
     "max_body=128, host='127.0.0.1', port=0, token=None, no_token=False, allow_host=(), metrics_port=None, keep=None, "
-    "quiet=True, config=None)",
+    "otlp=None, otlp_content=False, quiet=True, config=None)",
     "judge": "(request, reply, *, status=200, path='/v1/chat/completions')",
     "turns": "(*runs, since=None, until=None, episode=(), last=False, model=(), search=None, db=None)",
     "report": "(*runs, since=None, until=None, episode=(), last=False, by=(), interval=None, db=None)",

@@ -44,6 +44,8 @@ def record(
     allow_host: str | Sequence[str] = (),
     metrics_port: int | None = None,
     keep: str | None = None,
+    otlp: str | None = None,
+    otlp_content: bool = False,
     quiet: bool = True,
     config: File | None = None,
 ) -> Iterator[Recording]:
@@ -56,12 +58,14 @@ def record(
     from turntap.http.access import AccessPolicy
     from turntap.http.address import is_loopback
     from turntap.log import configure_log
+    from turntap.otlp.recording import sending_spans
+    from turntap.otlp.settings import build_otlp_settings
     from turntap.proxy.base_urls import correct_v1
     from turntap.proxy.flag_settings import build_proxy_settings
     from turntap.proxy.proxy import proxy_in_thread
     from turntap.store.recorder import new_id
 
-    check_strings(upstream=upstream, run=run, host=host, token=token, keep=keep)
+    check_strings(upstream=upstream, run=run, host=host, token=token, otlp=otlp, keep=keep)
     check_timeout(timeout)
     if accept_quoted_calls and not repair and channel in (None, "native"):
         raise InputError("accept_quoted_calls is for calls that turntap hands over. Add repair=True.")
@@ -74,6 +78,7 @@ def record(
     # On loopback, a token that was set for `serve` must not apply.
     if token is None and not is_loopback(host):
         token = os.environ.get("TURNTAP_TOKEN")
+    tracing = build_otlp_settings(otlp, otlp_content)
     configure_log()
     settings = build_proxy_settings(
         {
@@ -100,7 +105,7 @@ def record(
     settings.access_policy = AccessPolicy(host, token, no_token, tuple(as_list("allow_host", allow_host)))
     settings.command_id = new_id()
     settings.correct_path = partial(correct_v1, upstream_prefix=settings.upstream.prefix)
-    with proxy_in_thread(settings, warn) as url:
+    with sending_spans(tracing, settings, warn), proxy_in_thread(settings, warn) as url:
         yield Recording(
             url=url,
             openai_url=f"{url}/v1",

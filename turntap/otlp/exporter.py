@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import requests
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.resources import Resource
@@ -86,7 +86,7 @@ class SpanPoster:
         return ReadableSpan(
             span.name,
             _make_context(span.address),
-            span.parent and _make_context(span.parent),
+            _make_context(span.parent) if span.parent else None,
             self._resource,
             span.attributes,
             [Event(event.name, event.attributes, event.time) for event in span.events],

@@ -98,7 +98,8 @@ def _describe_origin(turn: ClassifiedTurn, disclosure: Disclosure) -> _Candidate
         "turntap.episode_label": turn.episode_label,
         "turntap.stack_version": turn.stack.version,
     }
-    return {key: disclosure.name(text) for key, text in names.items()} | {
+    return {
+        **{key: disclosure.name(text) for key, text in names.items()},
         "server.port": port,
         "gen_ai.provider.name": turn.stack.name,
         "gen_ai.conversation.id": turn.episode,

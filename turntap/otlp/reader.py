@@ -30,5 +30,5 @@ def read_spans(
         except DamagedRowError as error:
             on_damage(str(error))
             exchange = None
-        parsed = exchange and parse_exchange(redact(exchange) if redact else exchange)
+        parsed = parse_exchange(redact(exchange) if redact else exchange) if exchange else None
         yield make_span(SpanSource(turn, attempts, parsed), disclosure)
