@@ -8,7 +8,7 @@ from turntap.export.redaction.redactor import Redactor
 from turntap.otlp.mapping import Disclosure
 from turntap.otlp.reader import read_spans
 from turntap.otlp.settings import Collector
-from turntap.otlp.span import Span, batch_spans
+from turntap.otlp.span import TurnSpan, batch_spans
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.text import counted
@@ -21,7 +21,7 @@ def select_spans(
     redactor: Redactor | None,
     on_damage: Callable[[str], None],
     advance: Callable[[], None],
-) -> Iterator[Span]:
+) -> Iterator[TurnSpan]:
     """Yield the span of each selected turn, in order of their starts. Use it within one snapshot."""
     disclosure, redact = Disclosure(content=content, evidence=content), None
     if redactor:
@@ -33,7 +33,7 @@ def select_spans(
         yield span
 
 
-def post_spans(spans: Iterable[Span], collector: Collector) -> None:
+def post_spans(spans: Iterable[TurnSpan], collector: Collector) -> None:
     """Send the spans. Stop at the first that the collector does not take."""
     from turntap.otlp.exporter import MAX_POST, PostError, SpanPoster
 

@@ -17,7 +17,7 @@ from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode,
 
 from turntap.errors import UnfinishedError
 from turntap.otlp.settings import Collector, resource_attributes
-from turntap.otlp.span import Span, SpanAddress
+from turntap.otlp.span import SpanAddress, TurnSpan
 from turntap.version import __version__
 
 MAX_POST = 1024 * 1024  # bytes. It is what nginx takes by default.
@@ -68,7 +68,7 @@ class SpanPoster:
     def close(self) -> None:
         self._session.close()
 
-    def post(self, spans: Sequence[Span]) -> None:
+    def post(self, spans: Sequence[TurnSpan]) -> None:
         """Send the spans in one request, which the exporter repeats until its timeout. Raise PostError."""
         self._session.last = None
         result = self._exporter.export([self._convert(span) for span in spans])
@@ -82,7 +82,7 @@ class SpanPoster:
         if rejected := min(_count_rejected(last.content), len(spans)):
             raise PostError(f"The collector at {self._url} rejected spans. Its log may say why.", rejected)
 
-    def _convert(self, span: Span) -> ReadableSpan:
+    def _convert(self, span: TurnSpan) -> ReadableSpan:
         return ReadableSpan(
             span.name,
             _make_context(span.address),

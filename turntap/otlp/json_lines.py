@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from turntap.otlp.span import Attributes, Span, SpanAddress, Value, batch_spans
+from turntap.otlp.span import Attributes, SpanAddress, TurnSpan, Value, batch_spans
 from turntap.text import json_text
 from turntap.version import __version__
 from turntap.wire.types import Json
@@ -12,7 +12,7 @@ _ERROR_STATUS = 2
 _MAX_LINE = 512 * 1024  # a collector's file receiver cuts a line at 1 MiB
 
 
-def write_json_lines(spans: Iterable[Span], resource: Attributes) -> Iterator[str]:
+def write_json_lines(spans: Iterable[TurnSpan], resource: Attributes) -> Iterator[str]:
     """Yield the lines. Ids are hexadecimal, and 64-bit numbers are strings, as OTLP/JSON asks."""
     scope, origin = {"name": "turntap", "version": __version__}, {"attributes": _encode_attributes(resource)}
     for batch in batch_spans(spans, _MAX_LINE):
@@ -20,7 +20,7 @@ def write_json_lines(spans: Iterable[Span], resource: Attributes) -> Iterator[st
         yield json_text({"resourceSpans": [{"resource": origin, "scopeSpans": [scoped]}]}) + "\n"
 
 
-def _encode_span(span: Span) -> Json:
+def _encode_span(span: TurnSpan) -> Json:
     events = [
         {"timeUnixNano": str(each.time), "name": each.name, "attributes": _encode_attributes(each.attributes)}
         for each in span.events

@@ -15,7 +15,7 @@ from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import TurnFault, first_cause
 from turntap.classify.reasons import find_entry
 from turntap.otlp.content import content_attributes, finish_reason
-from turntap.otlp.span import Span, SpanAddress, SpanEvent, Value
+from turntap.otlp.span import SpanAddress, SpanEvent, TurnSpan, Value
 from turntap.store.attempt_outlines import AttemptOutline
 from turntap.text import one_line
 from turntap.wire.json_values import parse_json
@@ -57,7 +57,7 @@ class Disclosure:
         return text and one_line(self.hide(text))
 
 
-def make_span(source: SpanSource, disclosure: Disclosure) -> Span:
+def make_span(source: SpanSource, disclosure: Disclosure) -> TurnSpan:
     """Return the turn's span. It lasts from the first attempt's start to the last one's end."""
     turn, attempts, deciding = source
     fault = first_cause(turn) if is_healthy(turn) is False else None
@@ -72,7 +72,7 @@ def make_span(source: SpanSource, disclosure: Disclosure) -> Span:
     if disclosure.evidence:
         candidates |= _describe_evidence(turn, fault)
     served = turn.parent_episode if turn.parent_episode != turn.episode else None
-    return Span(
+    return TurnSpan(
         address=SpanAddress.from_ids(turn.episode, turn.id),
         parent=None if turn.id == turn.episode else SpanAddress.from_ids(turn.episode, turn.episode),
         name=f"{operation} {model}" if model else operation,

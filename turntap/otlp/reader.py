@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.otlp.mapping import Disclosure, SpanSource, make_span
-from turntap.otlp.span import Span
+from turntap.otlp.span import TurnSpan
 from turntap.store.database import DamagedRowError
 from turntap.store.store import Store
 from turntap.wire.exchange import Exchange
@@ -17,7 +17,7 @@ def read_spans(
     disclosure: Disclosure,
     on_damage: Callable[[str], None],
     redact: Callable[[Exchange], Exchange] | None = None,
-) -> Iterator[Span]:
+) -> Iterator[TurnSpan]:
     """Yield a span for each turn. Use it within one snapshot.
 
     A turn whose exchange is damaged is described to `on_damage`, and its span has the verdict alone.

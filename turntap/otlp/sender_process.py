@@ -17,7 +17,7 @@ from turntap.otlp.live import SendResult
 from turntap.otlp.mapping import Disclosure
 from turntap.otlp.reader import read_spans
 from turntap.otlp.settings import Collector
-from turntap.otlp.span import Span, batch_spans
+from turntap.otlp.span import TurnSpan, batch_spans
 from turntap.store.store import Store, read_store
 
 _log = logging.getLogger(__spec__.name)  # in the process itself, __name__ is "__main__"
@@ -42,7 +42,7 @@ def send_turns(poster: SpanPoster, database: Path, turn_ids: list[str], content:
     return SendResult(len(spans), deleted, problem)
 
 
-def _read_batch(database: Path, turn_ids: list[str], content: bool) -> list[Span]:
+def _read_batch(database: Path, turn_ids: list[str], content: bool) -> list[TurnSpan]:
     # The database is closed while we post, so that a slow collector holds up no checkpoint or pruning.
     with read_store(database, _log.info) as store, store.snapshot():
         turns = _find_turns(store, turn_ids)

@@ -1,4 +1,4 @@
-"""A `Span`, and the ids that it takes from turntap's own."""
+"""A `TurnSpan`, and the ids that it takes from turntap's own."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class SpanEvent:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Span:
+class TurnSpan:
     """One turn, as a span of the kind `client`."""
 
     address: SpanAddress
@@ -49,9 +49,9 @@ class Span:
         return 2000 + 200 * len(self.events) + sum(len(text.encode()) for text in texts)
 
 
-def batch_spans(spans: Iterable[Span], max_size: int) -> Iterator[list[Span]]:
+def batch_spans(spans: Iterable[TurnSpan], max_size: int) -> Iterator[list[TurnSpan]]:
     """Yield the spans in lists of at most `max_size` bytes. A larger span is a list by itself."""
-    batch: list[Span] = []
+    batch: list[TurnSpan] = []
     room = max_size
     for span in spans:
         size = span.size()
