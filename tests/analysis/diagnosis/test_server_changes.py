@@ -14,7 +14,9 @@ from turntap.analysis.diagnosis.server_changes import find_health_falls
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn_table import TurnTable
 from turntap.store.recorder import Recorder
+from turntap.store.scope import Scope, Subset
 from turntap.store.store import prepare_database
+from turntap.times import format_time
 
 OLD = StackInfo(name="ollama", version="0.23.0", template_hash="aaaaaaaaaaaa", quantisation="Q8_0")
 UPGRADED = replace(OLD, version="0.24.0")
@@ -88,6 +90,17 @@ def test_a_look_alike_is_left_alone(name):
 def test_a_change_is_seen_across_what_comes_between(between):
     [found], _ = told(traffic((OLD, GOOD), between, (UPGRADED, BAD)))
     assert (found.changed, found.fall.after.episodes) == (["version"], 20)
+
+
+def test_its_command_keeps_to_a_selection():
+    [found], _ = told(traffic((OLD, GOOD), (UPGRADED, BAD)))
+    arm, scope = f"{found.fall.first_after.run}:text", Scope(NOON, NOON + 99, ("seed 3",))
+    subset = Subset(
+        scope=scope, runs=[arm, "other"], turns=[], episodes=frozenset(), cut=0, plays=frozenset()
+    )
+    [command] = replace(found, subset=subset).steps[0].commands
+    window = ["--since", format_time(NOON + 20), "--until", format_time(NOON + 99)]
+    assert shlex.split(command) == ["turntap", "diagnose", arm, *window, "--episode", "seed 3"]
 
 
 def test_a_change_that_was_undone_says_so():

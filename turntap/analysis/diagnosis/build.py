@@ -155,7 +155,9 @@ def diagnose_table(store: Store, table: TurnTable, selections: Sequence[Selectio
     if subset is None:
         return found
     diagnoses = [replace(each, arguments=subset.arguments) for each in found.diagnoses]
-    return replace(found, diagnoses=diagnoses, notes=[subset.describe(), *found.notes], subset=subset)
+    changes = [replace(each, subset=subset) for each in found.server_changes]
+    notes = [subset.describe(), *found.notes]
+    return replace(found, diagnoses=diagnoses, server_changes=changes, notes=notes, subset=subset)
 
 
 def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = None) -> Diagnoses:

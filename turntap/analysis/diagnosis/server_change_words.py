@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from turntap.analysis.diagnosis.server_changes import HealthFall
@@ -12,6 +12,7 @@ from turntap.classify.stack_info import StackInfo
 from turntap.stacks.definition import FixStep
 from turntap.stacks.fixes import fix_text
 from turntap.stacks.registry import STACKS
+from turntap.store.scope import Scope, Subset
 from turntap.text import counted, one_line
 from turntap.times import format_time
 from turntap.wire.types import Json
@@ -25,6 +26,7 @@ class ChangedServer:
     """A change of a server's version or template, and the fall in `healthy` that came with it."""
 
     fall: HealthFall
+    subset: Subset | None = None  # its commands keep to this
 
     @property
     def old(self) -> StackInfo:
@@ -74,15 +76,23 @@ class ChangedServer:
     @property
     def steps(self) -> list[FixStep]:
         turn, later = self.fall.first_after, self.fall.next_change
-        since = f"turntap diagnose {shlex.quote(one_line(turn.run))} --since"
-        command = f"{since} {format_time(turn.started)}"
         if later:
-            end = format_time(later.started)
             words = "See the faults of that time, and whether they have gone since:"
-            return [FixStep(words, (f"{command} --until {end}", f"{since} {end}"))]
+            return [
+                FixStep(words, (self._command(turn.started, later.started), self._command(later.started)))
+            ]
+        command = self._command(turn.started)
         earlier = {"version": _name_version(self.old), "template": "the earlier chat template"}
         undo = f"Go back to {' with '.join(earlier[each] for each in self.changed)}"
         return [FixStep(f"{undo}, or fix the faults that came with the change:", (command,))]
+
+    def _command(self, since: float, until: float | None = None) -> str:
+        """Return the command that diagnoses that time."""
+        run = self.fall.first_after.run
+        scope, named = (self.subset.scope, self.subset.runs) if self.subset else (Scope(), ())
+        arms = [each for each in named if each.startswith(f"{run}:")]
+        window = replace(scope, since=since, until=until or scope.until)
+        return shlex.join(["turntap", "diagnose", *map(one_line, arms or [run]), *window.flags()])
 
     @property
     def doubt(self) -> str | None:
