@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from heapq import nlargest
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.store.database import IN_JSON_ARRAY, Connection, get_state
 from turntap.store.in_flight import TurnInFlight, read_in_flight
 from turntap.store.runs import IN_RUN
-from turntap.store.schema import EPISODE_LABEL
+from turntap.store.scope import Subset
 from turntap.store.spool import live_recorders
 from turntap.store.turns import read_turns
 from turntap.text import json_text
@@ -26,11 +27,11 @@ _COUNT_WAITING = """SELECT count(*) FROM turn_verdicts CROSS JOIN exchanges USIN
 _SEARCH = f"""
 SELECT l.seq FROM exchanges e CROSS JOIN links l ON l.seq = e.seq CROSS JOIN verdicts v ON v.seq = l.deciding
 CROSS JOIN settings s ON s.id = v.setting LEFT JOIN turn_verdicts t ON t.seq = l.seq
-WHERE e.{IN_RUN} AND e.seq < :before AND :model IN ('', s.model) AND :arm IN ('', s.arm)
+WHERE e.{IN_RUN} AND e.seq < :before AND e.seq >= :lowest
+AND :model IN ('', s.model) AND :arm IN ('', s.arm)
 AND :outcome IN ('', coalesce(t.outcome, v.outcome))
 AND (:finding = '' OR instr(coalesce(t.findings, v.findings), '"code":' || json_quote(:finding)))
 AND (:tool = '' OR EXISTS (SELECT 1 FROM json_each(v.calls) WHERE json_extract(value, '$.name') = :tool))
-AND (:episode = '' OR EXISTS (SELECT 1 FROM exchanges root WHERE seq = l.episode AND :episode = {EPISODE_LABEL}))
 AND (:only IS NULL OR e.seq IN (SELECT value FROM json_each(:only)))
 ORDER BY e.seq DESC LIMIT {_BATCH_SIZE}
 """
@@ -45,7 +46,6 @@ class TurnSearch:
     model: str = ""
     arm: str = ""
     tool: str = ""  # one that the turn calls
-    episode: str = ""  # its label
 
 
 class EpisodeSlice(NamedTuple):
@@ -105,17 +105,34 @@ class PageReader:
     ) -> Iterator[int]:
         """Yield the `seq` of each matching turn, newest first. If `only` is given, no other turn matches."""
         parameters = asdict(search) | {"run": run, "only": None if only is None else json_text(only)}
+        parameters["lowest"] = min(only or [0])
+        if only is not None:
+            before = min(before, max(only, default=0) + 1)
         while seqs := [seq for (seq,) in self._db.execute(_SEARCH, parameters | {"before": before})]:
             yield from seqs
             before = seqs[-1]
 
-    def episodes(self, run: str, before: int, limit: int, length: int) -> list[EpisodeSlice]:
-        """Return the episodes that begin before this `seq`, newest first, each with its last `length` turns."""
-        query = f"""SELECT seq FROM exchanges CROSS JOIN links USING (seq)
-                    WHERE {IN_RUN} AND seq < :before AND episode = seq ORDER BY seq DESC LIMIT :limit"""
-        roots = [seq for (seq,) in self._db.execute(query, {"run": run, "before": before, "limit": limit})]
-        by_root = self._turn_seqs(roots).items()
-        return [self._slice(root, seqs, len(seqs) - length, length) for root, seqs in by_root]
+    def episodes(
+        self, run: str, before: int, limit: int, length: int, subset: Subset | None = None
+    ) -> list[EpisodeSlice]:
+        """Return the episodes that begin before this `seq`, newest first, each with its last `length` turns.
+
+        With a subset of the run, only its episodes and its turns are returned.
+        """
+        if subset:
+            roots = nlargest(limit, (root for root in subset.episodes if root < before))
+        else:
+            query = f"""SELECT seq FROM exchanges CROSS JOIN links USING (seq)
+                        WHERE {IN_RUN} AND seq < :before AND episode = seq ORDER BY seq DESC LIMIT :limit"""
+            roots = [
+                seq for (seq,) in self._db.execute(query, {"run": run, "before": before, "limit": limit})
+            ]
+        slices = []
+        for root, seqs in self._turn_seqs(roots).items():
+            shown = [seq for seq in seqs if not subset or subset.has_turn(seq)][-length:]
+            turns = list(read_turns(self._db, shown).values())
+            slices.append(EpisodeSlice(root, turns, seqs.index(shown[0]) if shown else 0, len(seqs)))
+        return slices
 
     def surrounding_turns(self, turn_id: str, length: int) -> EpisodeSlice:
         """Return `length` turns of an episode, with this one in the middle."""

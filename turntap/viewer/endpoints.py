@@ -1,7 +1,7 @@
 """The table of the viewer's endpoints, and the threads that run them, so that a slow one holds up no other."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -24,6 +24,7 @@ from turntap.viewer import (
     replays,
     runs,
     search,
+    selection,
     study,
     summary,
     transcript,
@@ -37,6 +38,7 @@ Endpoint = Callable[[Store, QueryParams], Json | bytes]
 _QUICK_ENDPOINTS: dict[str, Endpoint] = {
     "runs": runs.list_runs,
     "activity": runs.get_activity,
+    "selection": selection.get_selection,
     "episodes": runs.list_episodes,
     "episode": runs.get_episode,
     "outline": outline.get_outline,
@@ -60,16 +62,20 @@ _SLOW_ENDPOINTS: dict[str, Endpoint] = {
     "plays": study.list_plays,
     "play": study.get_play,
 }
-ENDPOINT_NAMES = frozenset({*_QUICK_ENDPOINTS, *_SLOW_ENDPOINTS, "curl", "version"})
+ENDPOINT_NAMES = frozenset({*_QUICK_ENDPOINTS, *_SLOW_ENDPOINTS, "curl", "start", "version"})
 
 
 class Endpoints:
     """Runs endpoints on one database. Only `version` can write: like any command, it indexes the spool."""
 
-    def __init__(self, path: Path, config: Config, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, path: Path, config: Config, warn: Callable[[str], None], start: Mapping[str, str] | None = None
+    ) -> None:
         self._path, self._warn = path, warn
         self._readers: dict[str, Endpoint] = _QUICK_ENDPOINTS | _SLOW_ENDPOINTS
         self._readers["curl"] = partial(curl.get_curl, config)
+        self._start = start or {}
+        self._readers["start"] = partial(selection.get_start, self._start)
         self._quick_pool, self._summary_pool = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
         self._writer = ThreadPoolExecutor(1)  # a connection belongs to the thread that made it
         self._cleanup = ExitStack()
@@ -93,6 +99,8 @@ class Endpoints:
         is_open = self._writable_store or await loop.run_in_executor(self._writer, self._open_if_present)
         if name == "runs" and not is_open:
             return runs.describe_missing_database(self._path)
+        if name == "start" and not (is_open and self._start):
+            return {"view": "", "params": self._start}
         pool = self._summary_pool if name in _SLOW_ENDPOINTS else self._quick_pool
         return await loop.run_in_executor(pool, self._read, self._readers[name], query)
 

@@ -17,6 +17,7 @@ from turntap.text import one_line
 from turntap.viewer.arm_labels import ArmLabels, shorten_names
 from turntap.viewer.changed_turns import ChangedTurns, changed_turns
 from turntap.viewer.query import QueryParams
+from turntap.viewer.selection import find_selected_runs, read_scope, select_run
 from turntap.viewer.task_text import find_task
 from turntap.wire.parsed_exchange import parse_exchange
 from turntap.wire.types import Json
@@ -34,6 +35,10 @@ def list_runs(store: Store, query: QueryParams) -> Json:
     # A run that a request names is stored only when that request ends.
     known = {name: ("recording", starts[0]) for name, starts in in_flight.items()}
     known |= {run.name: (run.kind, run.created) for run in store.runs()}
+    subset = None
+    if scope := read_scope(query):
+        selected, subset = find_selected_runs(store, scope)
+        known = {name: known[name] for name in selected if name in known}
     names, start = sorted(known, key=lambda name: known[name][1])[::-1], query.number("start")
     end = start + RUNS_PER_PAGE
     listed = [
@@ -48,7 +53,8 @@ def list_runs(store: Store, query: QueryParams) -> Json:
         for name in names[start:end]
     ]
     after = end if end < len(names) else None
-    return {"database": one_line(store.path.name), "runs": listed, "total": len(names), "next": after}
+    page = {"database": one_line(store.path.name), "runs": listed, "total": len(names), "next": after}
+    return page | ({"selection": subset.describe()} if subset else {})
 
 
 def describe_missing_database(path: Path) -> Json:
@@ -77,11 +83,12 @@ def get_activity(store: Store, query: QueryParams) -> Json:
 
 
 def list_episodes(store: Store, query: QueryParams) -> Json:
-    """Return a page of episodes, the last stored first. `before` and `until` bound it, and `next` goes on."""
+    """Return a page of episodes, the last stored first. `before` and `oldest` bound it, and `next` goes on."""
     run = query.required("run")
     require_run(store, run)
-    found = store.browse.episodes(run, query.number("before", MAX_SEQ), EPISODES_PER_PAGE + 1, STRIP_LENGTH)
-    page = [each for each in found[:EPISODES_PER_PAGE] if each.first_seq >= query.number("until")]
+    before, subset = query.number("before", MAX_SEQ), select_run(store, run, query).subset
+    found = store.browse.episodes(run, before, EPISODES_PER_PAGE + 1, STRIP_LENGTH, subset)
+    page = [each for each in found[:EPISODES_PER_PAGE] if each.first_seq >= query.number("oldest")]
     results = {each.play: each for each in store.task_results([Selection(run)], with_output=False)}
     labels, changed = ArmLabels(store.browse.arm_settings(run)), changed_turns(store, run)
     episodes = [

@@ -13,6 +13,7 @@ from turntap.viewer.changed_turns import changed_turns
 from turntap.viewer.filter_counts import filter_values
 from turntap.viewer.query import QueryParams
 from turntap.viewer.runs import require_run, turn_mark_json
+from turntap.viewer.selection import select_run, within_subset
 from turntap.wire.types import Json
 
 MAX_FOUND = 50
@@ -21,18 +22,19 @@ MAX_BYTES = 16 << 20
 
 
 def find_turns(store: Store, query: QueryParams) -> Json:
-    """Return the matching turns, the last stored first. If `until` or a limit stopped it, `next` goes on."""
-    run, until = query.required("run"), query.number("until")
+    """Return the matching turns, the last stored first. If `oldest` or a limit stopped it, `next` goes on."""
+    run, oldest = query.required("run"), query.number("oldest")
     require_run(store, run)
     filters = TurnSearch(**{field.name: query.text(field.name) for field in fields(TurnSearch)})
     phrase = _make_finder(store, query.text("q")) if query.text("q") else None
     changed = changed_turns(store, run, query.text("change"))
+    only = within_subset(changed.seqs, select_run(store, run, query).subset)
     labels = ArmLabels(store.browse.arm_settings(run))
     found: list[Json] = []
     examined = 0
-    for seq, turn in store.browse.search_turns(run, filters, query.number("before", MAX_SEQ), changed.seqs):
+    for seq, turn in store.browse.search_turns(run, filters, query.number("before", MAX_SEQ), only):
         has_read_enough = examined == MAX_TURNS or (phrase and phrase.bytes_read >= MAX_BYTES)
-        if len(found) == MAX_FOUND or has_read_enough or seq < until:
+        if len(found) == MAX_FOUND or has_read_enough or seq < oldest:
             return {"turns": found, "looked": examined, "next": seq + 1}
         examined += 1
         excerpt = phrase and _find_excerpt(phrase, turn.id)

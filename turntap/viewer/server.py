@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import traceback
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -46,11 +46,16 @@ _CONNECTION_OPTIONS: dict[str, Any] = {"access_log": None, "auto_decompress": Fa
 
 @asynccontextmanager
 async def serve_viewer(
-    db: Path, config: Config, access: AccessPolicy, port: int, warn: Callable[[str], None]
+    db: Path,
+    config: Config,
+    access: AccessPolicy,
+    port: int,
+    warn: Callable[[str], None],
+    start: Mapping[str, str] | None = None,
 ) -> AsyncIterator[str]:
-    """Serve the viewer for as long as the context lasts, and yield its URL."""
+    """Serve the viewer for as long as the context lasts, and yield its URL. `start` narrows its first page."""
     async with AsyncExitStack() as cleanup:
-        endpoints = cleanup.enter_context(Endpoints(db, config, warn))
+        endpoints = cleanup.enter_context(Endpoints(db, config, warn, start))
         app = web.Application(middlewares=[_make_middleware(access, warn)])
         for path, file in _FILES.items():
             app.router.add_get(path, partial(_send_file, file))

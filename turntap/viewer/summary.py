@@ -11,7 +11,6 @@ from turntap.analysis.report.build import build_report
 from turntap.analysis.report.group import RATES, ReportGroup
 from turntap.analysis.statistics import Rate, format_interval, percent
 from turntap.classify.packed_metrics import QUANTITIES
-from turntap.store.browse import MAX_SEQ, TurnSearch
 from turntap.store.runs import Selection
 from turntap.store.store import Store
 from turntap.viewer.arm_labels import ArmLabels
@@ -20,21 +19,30 @@ from turntap.viewer.filter_counts import FILTERS, FilterCounts
 from turntap.viewer.query import QueryParams
 from turntap.viewer.run_cache import RunCache
 from turntap.viewer.runs import require_run
+from turntap.viewer.selection import select_run
 from turntap.wire.types import Json
 
 _MAX_MENU_ITEMS = 200
 _summaries: RunCache[tuple[Json, FilterCounts]] = RunCache()
+_subset_summaries: RunCache[tuple[Json, FilterCounts]] = RunCache()  # so that none displaces a whole run's
 
 
 def get_summary(store: Store, query: QueryParams) -> Json:
     run = query.required("run")
     require_run(store, run)
-    summary, filter_counts = _summaries.get(store, run, partial(_summarise, store, run))
+    selection = select_run(store, run, query)
+    subset, compute = selection.subset, partial(_summarise, store, selection)
+    if subset:
+        summary, filter_counts = _subset_summaries.get(
+            store, run, compute, variant=(subset.scope, subset.turns)
+        )
+    else:
+        summary, filter_counts = _summaries.get(store, run, compute)
     return summary | _count_filtered(store, query, filter_counts)
 
 
-def _summarise(store: Store, run: str) -> tuple[Json, FilterCounts]:
-    selections = [Selection(run)]
+def _summarise(store: Store, selection: Selection) -> tuple[Json, FilterCounts]:
+    run, subset, selections = selection.run, selection.subset, [selection]
     with store.table(selections, (*QUANTITIES, *COLUMNS, "tools"), keep_unfinished=True) as table:
         found = diagnose_table(store, table, selections)
         report = None if table.unfinished else build_report(table)
@@ -55,7 +63,10 @@ def _summarise(store: Store, run: str) -> tuple[Json, FilterCounts]:
         ],
         "failed_tasks": failed_tasks
         and {**failed_tasks._asdict(), "arms": [arm._asdict() for arm in failed_tasks.arms]},
-        "notes": found.notes,
+        "notes": [
+            note for note in found.notes if not (subset and note == subset.describe())
+        ],  # it heads the page
+        "selected": subset is not None,
         "missing": found.missing,
         "groups": [_group_json(group, label) for group, label in zip(report.groups, labels, strict=True)],
         "cautions": [
@@ -81,19 +92,12 @@ def _diagnoses_json(store: Store, run: str, diagnoses: Sequence[Diagnosis]) -> l
 
 def _count_filtered(store: Store, query: QueryParams, turns: FilterCounts) -> Json:
     """Count what the query's filters would find with each value for any one of them."""
-    run, label = query.required("run"), query.text("episode")
+    run = query.required("run")
     chosen = {name: query.text(name) for name in FILTERS}
-    labelled = set(store.browse.search_seqs(run, TurnSearch(episode=label), MAX_SEQ)) if label else None
-
-    def in_episode(seqs: Sequence[int] | None) -> Sequence[int] | None:
-        if labelled is None:
-            return seqs
-        return list(labelled if seqs is None else labelled.intersection(seqs))
-
     changed = changed_turns(store, run, query.text("change"))
-    counts = turns.by_value(chosen, in_episode(changed.seqs))
+    counts = turns.by_value(chosen, changed.seqs)
     _, colon, rate = query.text("change").partition(":")  # the other change is offered by the same rate
-    totals = {each: turns.total(chosen, in_episode(changed.all_seqs(each))) for each in TurnChange}
+    totals = {each: turns.total(chosen, changed.all_seqs(each)) for each in TurnChange}
     counts["change"] = Counter({f"{each}{colon}{rate}": total for each, total in totals.items() if total})
     return {"counts": {name: each.most_common(_MAX_MENU_ITEMS) for name, each in counts.items()}}
 

@@ -7,7 +7,7 @@ const MAX_CALLS = 25; // for one click, while a search finds too few rows
 const MAX_GROWTH = 200; // after so many live rows, the oldest ones give way
 
 /**
- * `load({before, until})` gives `{rows, looked, next}`, and each row has an `id` and a `started`.
+ * `load({before, oldest})` gives `{rows, looked, next}`, and each row has an `id` and a `started`.
  * `describe({rows, looked, next, loading})` is called with each change, and gives the text under the list.
  * `place` keeps how far the list was loaded.
  */
@@ -30,8 +30,8 @@ export function growingList({ load, drawRow, describe, pageSize, moreLabel, plac
     return (queue = queue.then(task).then(() => setChildren(problem), showProblem));
   }
 
-  async function withNextPage(loaded, until = null) {
-    const page = await load({ before: loaded?.next, until });
+  async function withNextPage(loaded, oldest = null) {
+    const page = await load({ before: loaded?.next, oldest });
     return { rows: [...(loaded?.rows ?? []), ...page.rows], looked: (loaded?.looked ?? 0) + page.looked, next: page.next };
   }
 
@@ -41,17 +41,17 @@ export function growingList({ load, drawRow, describe, pageSize, moreLabel, plac
     for (let calls = 0; calls < MAX_CALLS && (!list || (list.next && list.rows.length < wanted)); calls++) {
       show(true);
       list = await withNextPage(list);
-      place.list = { until: list.next, length: Math.max(list.rows.length, pageSize) };
+      place.list = { oldest: list.next, length: Math.max(list.rows.length, pageSize) };
     }
     show(false);
   }
 
   async function reload() {
     if (!place.list) return extend();
-    const { until, length } = place.list;
+    const { oldest, length } = place.list;
     let fresh = null;
-    do fresh = await withNextPage(fresh, until);
-    while (fresh.next > until && fresh.rows.length < length + MAX_GROWTH);
+    do fresh = await withNextPage(fresh, oldest);
+    while (fresh.next > oldest && fresh.rows.length < length + MAX_GROWTH);
     list = fresh;
     show(false);
   }

@@ -27,11 +27,23 @@ function setBreadcrumbs(...steps) {
   document.title = `${trail.at(-1)[0]} · turntap`;
 }
 
+/** An address with no route opens on what the flags of `turntap ui` select. */
+async function goToStart(signal) {
+  try {
+    const start = await getJson("start", {}, signal);
+    if (Object.keys(start.params).length) history.replaceState(history.state, "", href(start.view, start.params));
+  } catch {
+    // The list of runs fails in the same way, and shows why.
+  }
+}
+
 async function showView() {
   pending?.abort();
   const { signal } = (pending = new AbortController());
-  const { view: name, params } = currentRoute();
   locked = false;
+  if (!location.hash) await goToStart(signal);
+  if (signal.aborted) return;
+  const { view: name, params } = currentRoute();
   const place = enterPlace();
   holdKeys();
   const next = (VIEWS.get(name) ?? runsView)({ params, signal, place, setBreadcrumbs });
@@ -65,7 +77,7 @@ async function poll() {
   try {
     if (!document.hidden && !locked) {
       const latest = (await getJson("version")).version;
-      if (latest !== version) view.refresh();
+      if (latest !== version) view?.refresh();
       version = latest;
       setChildren(status);
     }

@@ -57,10 +57,12 @@ function fixSteps(steps) {
   });
 }
 
-function noDiagnosis({ turns, missing, failed_tasks: failed }) {
-  if (failed && !missing) return turns ? `No fault was found in ${counted(turns, "turn")}.` : "No turns.";
-  if (!missing) return turns ? `Found nothing wrong in ${counted(turns, "turn")}.` : "No turn has finished yet.";
-  const rest = turns ? ` No fault was found in the rest: ${counted(turns, "turn")}.` : "";
+function noDiagnosis({ turns, missing, selected, failed_tasks: failed }) {
+  if (selected && !turns && !missing) return "No turn is selected, so nothing was checked.";
+  const size = counted(turns, selected ? "selected turn" : "turn");
+  if (failed && !missing) return turns ? `No fault was found in ${size}.` : "No turns.";
+  if (!missing) return turns ? `Found nothing wrong in ${size}.` : "No turn has finished yet.";
+  const rest = turns ? ` No fault was found in the rest: ${size}.` : "";
   return `${counted(missing, "exchange")} could not be checked.${rest}`;
 }
 

@@ -5,11 +5,12 @@ import { formatNumber } from "../format.js";
 import { href } from "../routes.js";
 import { changeTag } from "./change_marks.js";
 import { sortOutcomes, swatch } from "./outcomes.js";
+import { pickScope } from "./scope.js";
 
 const MENUS = ["finding", "model", "tool", "arm"];
 const COUNTED = ["outcome", "change", ...MENUS];
 
-export const isFiltered = (params) => ["q", "episode", ...COUNTED].some((name) => params[name]);
+export const isFiltered = (params) => ["q", ...COUNTED].some((name) => params[name]);
 
 /** `searchAgain` is called when the reader asks for the search that is already shown. */
 export function filters(params, searchAgain) {
@@ -70,9 +71,9 @@ export function filters(params, searchAgain) {
 
   draw();
   for (const menu of menus) menu.addEventListener("blur", draw);
-  const clear = isFiltered(params) && el("a.button", { href: href("run", { run: params.run }) }, "Clear");
+  const clear = isFiltered(params) && el("a.button", { href: href("run", { run: params.run, ...pickScope(params) }) }, "Clear");
   return {
-    node: el("div.filters", el("div.controls", search, menus, params.episode && el("span.tag", params.episode), clear), legend),
+    node: el("div.filters", el("div.controls", search, menus, clear), legend),
     setCounts(counts) {
       offered = counts;
       draw();

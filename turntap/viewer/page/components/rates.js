@@ -13,8 +13,8 @@ const RATES = [
 ];
 const TASK_SUCCESS = ["task_success", "Task success", "Plays in which the harness, or its check, exited with 0"];
 
-/** Draws every arm's rates, or those of `arm` alone. */
-export function rates(summary, run, arm = null) {
+/** Draws every arm's rates, or those of `arm` alone. `route` has the parameters that each link keeps. */
+export function rates(summary, route, arm = null) {
   const groups = summary.groups.filter((group) => !arm || group.arm === arm);
   if (!groups.length) return null;
   const isStudy = groups.some((group) => group.task_success);
@@ -25,7 +25,7 @@ export function rates(summary, run, arm = null) {
       "tr",
       el(
         "td.arm",
-        el("a", { href: href("run", { run, arm: group.arm }), title: group.arm }, group.label),
+        el("a", { href: href("run", { ...route, arm: group.arm }), title: group.arm }, group.label),
         el("span.muted", joined(group.stacks.join(", "), group.endings.map(([name, count]) => `${count} ${name}`).join(", "))),
       ),
       el("td.bar-cell.wide-only", outcomeBar(group.outcomes)),
@@ -40,7 +40,7 @@ export function rates(summary, run, arm = null) {
   const method = `means over ${isStudy ? "tasks" : "episodes"}, with 95% intervals`;
   return el(
     "section",
-    el("h2", "Rates", el("span.muted", arm ? `of the whole arm: ${method}` : method)),
+    el("h2", "Rates", el("span.muted", arm ? `of ${summary.selected ? "the arm’s selected turns" : "the whole arm"}: ${method}` : method)),
     el("div.card", table("rates", [["Arm"], ...counts, ...headings], rows)),
     [...warnings].map(([headline, group]) =>
       el("p.note", { title: group.map((each) => each.particulars).join("\n") }, headline),

@@ -7,16 +7,17 @@ import { growingList } from "../growing_list.js";
 import { href } from "../routes.js";
 import { changeTag } from "./change_marks.js";
 import { episodeStrip, outcomeLabel } from "./outcomes.js";
+import { hasScope } from "./scope.js";
 
 function loader(endpoint, field, params, signal) {
-  return async ({ before = params.before, until }) => {
-    const page = await getJson(endpoint, { ...params, before, until }, signal);
+  return async ({ before = params.before, oldest }) => {
+    const page = await getJson(endpoint, { ...params, before, oldest }, signal);
     return { rows: page[field], looked: page.looked ?? 0, next: page.next };
   };
 }
 
 export function episodeList({ params, signal, place }) {
-  const none = params.before ? "No older episodes." : "No episode has a finished turn yet.";
+  const none = params.before ? "No older episodes." : hasScope(params) ? "No episode is selected." : "No episode has a finished turn yet.";
   return growingList({
     load: loader("episodes", "episodes", params, signal),
     drawRow: (episode) => episodeRow(episode, params.run),

@@ -10,6 +10,7 @@ import { markLegend } from "../components/outcomes.js";
 import { rates } from "../components/rates.js";
 import { episodeList, turnList } from "../components/run_lists.js";
 import { runPanels } from "../components/run_panels.js";
+import { hasScope, pickScope, scopeControls, scopeNote } from "../components/scope.js";
 import { el, setChildren } from "../dom.js";
 import { counted, joined } from "../format.js";
 import { region } from "../region.js";
@@ -20,10 +21,11 @@ const PATIENCE_MS = 200; // how long a summary or a search may hold up the first
 export function runView(context) {
   const { params, signal, place, setBreadcrumbs } = context;
   const { run } = params;
+  const route = { run, ...pickScope(params) };
   const [totals, live, changes] = [el("span.muted"), el("span"), el("span.mark-legend.muted.change-legend")];
   const filtered = isFiltered(params);
   const filterBar = filters(params, () => list.refresh());
-  setBreadcrumbs([run, href("run", { run })]);
+  setBreadcrumbs([run, href("run", route)]);
 
   function drawActivity(found) {
     body.hidden = totals.hidden = false;
@@ -41,7 +43,7 @@ export function runView(context) {
     setChildren(totals, joined(counted(found.episodes, "episode"), counted(found.turns, "turn")));
     setChildren(changes, !filtered && found.counts.change.length > 0 && changeLegend());
     filterBar.setCounts(found.counts);
-    return filtered ? params.arm && rates(found, run, params.arm) : [diagnoses(found), rates(found, run)];
+    return filtered ? params.arm && rates(found, route, params.arm) : [diagnoses(found), rates(found, route)];
   }
 
   function forgetSummary() {
@@ -49,12 +51,20 @@ export function runView(context) {
     filterBar.setCounts({});
   }
 
+  function drawSelection({ message }) {
+    results.hidden = false;
+    return scopeNote(message);
+  }
+
+  const loadSelection = async () => (hasScope(params) ? getJson("selection", route, signal) : {});
+  const selection = region(loadSelection, drawSelection, null, () => (results.hidden = true)); // a bad time is told once
   const activity = region(() => getJson("activity", { run }, signal), drawActivity, null, hideRun);
   const summary = region(() => getJson("summary", params, signal), drawSummary, !filtered && "Diagnosing…", forgetSummary);
-  const panels = runPanels(params, signal, filtered);
+  const panels = runPanels(params, signal, filtered || hasScope(params)); // they cover the whole run
   const list = filtered ? turnList(context, filterBar.setMatches) : episodeList(context);
+  const episodeTurns = params.episode && !filtered && turnList({ ...context, place: (place.turns ??= {}) }, () => {});
   const newest = params.before && el("a", { href: href("run", { ...params, before: null }) }, "← Newest");
-  const body = el(
+  const results = el(
     "div",
     panels.node,
     summary.node,
@@ -64,19 +74,21 @@ export function runView(context) {
       filterBar.node,
       list.node,
     ),
+    episodeTurns && el("section", el("h2", "Turns", el("span.muted", "newest first")), episodeTurns.node),
   );
+  const body = el("div", scopeControls("run", params, "Whole run"), selection.node, results);
 
   return {
     node: [el("h1", el("span.name", run), totals, live), activity.node, body],
     async open() {
       const listed = list.refresh();
-      await Promise.all([activity.refresh(), !filtered && listed]);
-      const loaded = Promise.all([listed, summary.refresh(), panels.refresh()]);
+      await Promise.all([activity.refresh(), selection.refresh(), !filtered && listed]);
+      const loaded = Promise.all([listed, summary.refresh(), panels.refresh(), episodeTurns && episodeTurns.refresh()]);
       const isReturn = place.scrollY > 0; // its position needs the whole page
       await (isReturn ? loaded : Promise.race([loaded, new Promise((resolve) => setTimeout(resolve, PATIENCE_MS))]));
     },
     refresh() {
-      for (const part of [activity, list, summary, panels]) part.refresh();
+      for (const part of [activity, selection, list, summary, panels, episodeTurns].filter(Boolean)) part.refresh();
     },
   };
 }
