@@ -126,12 +126,12 @@ def _print_csv(records: Iterable[Record], columns: Sequence[str]) -> None:
         if not columns:
             columns = list(record)
             writer.writerow(columns)
-        writer.writerow([_csv_cell(record[column]) for column in columns])
+        cells = map(record.__getitem__, columns)
+        # Most cells are counts or empty, which the writer gets right by itself.
+        writer.writerow([cell if cell is None or type(cell) is int else _csv_cell(cell) for cell in cells])
 
 
 def _csv_cell(value: object) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, int | float):  # most cells, and none needs escaping
+    if type(value) is float:
         return orjson.dumps(value).decode()
     return spreadsheet_text(value) if isinstance(value, str) else json_text(value)

@@ -59,17 +59,28 @@ _COMPARISON: _Columns = {
 }
 
 
-def _flatten(record: Json, columns: _Columns) -> Json:
-    row: Json = {}
-    for name, parts in columns.items():
-        if not parts:
-            row[name] = record[name]
-        for part in parts:
-            row[name if part in _MAIN_VALUES else f"{name}_{part}"] = record[name] and record[name][part]
-    return row
+def _name_columns(columns: _Columns) -> list[str]:
+    return [
+        name if part in ("", *_MAIN_VALUES) else f"{name}_{part}"
+        for name, parts in columns.items()
+        for part in parts or [""]
+    ]
 
 
-GROUP_COLUMNS = list(_flatten(dict.fromkeys(_GROUP), _GROUP))
+def _flatten(records: Iterable[Json], columns: _Columns) -> Iterator[Json]:
+    names = _name_columns(columns)
+    for record in records:
+        cells: list[object] = []
+        for name, parts in columns.items():
+            value = record[name]
+            if not parts:
+                cells.append(value)
+            else:
+                cells += map(value.__getitem__, parts) if value else [value] * len(parts)
+        yield dict(zip(names, cells, strict=True))
+
+
+GROUP_COLUMNS = _name_columns(_GROUP)
 DIAGNOSIS_COLUMNS = (
     *("cause", "blame", "turns", "headline", "evidence", "guess", "fix", "examples", "origin", "notes"),
     *("runs", "upstream", "model", "stack", "stack_version", "dialect", "reason", "where", "symptoms"),
@@ -79,15 +90,13 @@ DIAGNOSIS_COLUMNS = (
 
 def group_rows(groups: Iterable[ReportGroup]) -> Iterator[Json]:
     no_findings = dict.fromkeys(FindingCode, 0)
-    for group in groups:
-        record = group.record()
-        yield _flatten(record | {"findings": no_findings | record["findings"]}, _GROUP)
+    records = (group.record() for group in groups)
+    return _flatten((each | {"findings": no_findings | each["findings"]} for each in records), _GROUP)
 
 
 def step_rows(sweep: SweepResult) -> Iterator[Json]:
-    for curve in sweep.record()["curves"]:
-        yield from (_flatten(curve | step, _STEP) for step in curve["steps"])
+    return _flatten((curve | step for curve in sweep.record()["curves"] for step in curve["steps"]), _STEP)
 
 
 def comparison_rows(result: RunComparison) -> Iterator[Json]:
-    return (_flatten(comparison.record(), _COMPARISON) for comparison in result.comparisons)
+    return _flatten((comparison.record() for comparison in result.comparisons), _COMPARISON)

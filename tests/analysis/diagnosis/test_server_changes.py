@@ -9,19 +9,16 @@ import pytest
 
 import turntap
 from tests.support.analysis import diagnose
-from tests.support.turns import recorded, turn
+from tests.support.server_periods import NOON, OLD, record_periods
+from tests.support.turns import turn
 from turntap.analysis.diagnosis.server_changes import find_health_falls
 from turntap.classify.stack_info import StackInfo
 from turntap.classify.turn_table import TurnTable
-from turntap.store.recorder import Recorder
 from turntap.store.scope import Scope, Subset
-from turntap.store.store import prepare_database
 from turntap.times import format_time
 
-OLD = StackInfo(name="ollama", version="0.23.0", template_hash="aaaaaaaaaaaa", quantisation="Q8_0")
 UPGRADED = replace(OLD, version="0.24.0")
 RETEMPLATED = replace(OLD, template_hash="bbbbbbbbbbbb")
-NOON = 1_700_000_000 - 10 * 3600
 GOOD, BAD = [1] * 20, [0] * 20
 
 
@@ -144,19 +141,6 @@ def alarms(runs, *periods):
 def test_noise_seldom_raises_an_alarm_and_a_real_fall_does():
     assert alarms(100, (OLD, 15, 0.6), (UPGRADED, 15, 0.6)) <= 2
     assert alarms(20, (OLD, 25, 0.95), (UPGRADED, 25, 0.3)) >= 18
-
-
-def record_periods(db, *periods):
-    """A period is a stack, an outcome and a User-Agent, for eight episodes."""
-    prepare_database(db)
-    with Recorder(db, pytest.fail) as recorder:
-        for number, (stack, outcome, agent) in enumerate(periods):
-            recorder.write_lookup(f"l{number}", "127.0.0.1:11434", "m", number, stack)
-            for at in range(8):
-                made = recorded(outcome, episode=f"{number}-{at}", lookup=f"l{number}")
-                made.request_headers, made.started = [("User-Agent", agent)], NOON + 100 * number + 2 * at
-                made.ended = made.started + 1
-                assert recorder.write_exchange(made)
 
 
 def test_a_new_agent_s_failures_are_not_laid_on_the_server(db):

@@ -73,7 +73,7 @@ def find_health_falls(table: TurnTable, store: Store | None = None) -> list[Heal
     arms: defaultdict[Hashable, list[int]] = defaultdict(list)
     for number, kind in enumerate(table.kinds):
         arms[kind.run, kind.arm, kind.upstream, kind.model].append(number)
-    falls = []
+    falls: list[HealthFall] = []
     for numbers in arms.values():
         states = _number_states(table, numbers)
         if states.max() > 0:

@@ -33,7 +33,8 @@ ImageFormat = Literal["svg", "png", "pdf"]
 ReportFormat = Literal[options.StandardFormat, "latex", "html", ImageFormat]
 _IMAGE_FORMATS = get_args(ImageFormat)
 _DATA_FORMATS = ("json", "jsonl", "csv")
-_MAX_SHOWN_GROUPS, _MAX_TEXT_GROUPS = 10_000, 100_000
+_MAX_SHOWN_GROUPS = 25_000
+_MAX_GROUPS_BY_FORMAT = {"html": 10_000, **dict.fromkeys((*MARKDOWN_FORMATS, "latex"), 100_000)}
 _OUTPUT_HELP = "A file for html, or a folder for charts. [default: stdout]"
 
 
@@ -96,7 +97,7 @@ def _check_output(format_: str, output: Path | None, db: Path) -> None:
 
 def _check_size(groups: int, format_: str) -> None:
     """Refuse a layout that would take minutes and gigabytes, and that nobody could read."""
-    limit = _MAX_TEXT_GROUPS if format_ in (*MARKDOWN_FORMATS, "latex") else _MAX_SHOWN_GROUPS
+    limit = _MAX_GROUPS_BY_FORMAT.get(format_, _MAX_SHOWN_GROUPS)
     if groups > limit:
         problem = f"The report has {groups:,} groups, and --format {format_} shows at most {limit:,}."
         raise InputError(f"{problem} Use --format csv or jsonl, or select fewer turns, as with --since 1d.")
