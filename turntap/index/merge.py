@@ -34,7 +34,7 @@ from turntap.wire.exchange import Exchange
 
 _MAX_BATCH_BYTES = 8 << 20
 _READ_AT_ONCE = 50  # few, since their size is known only afterwards
-_SOURCE_CACHES_KB = 64_000  # of all sources together
+_SOURCE_CACHES_KB = 24_000  # of all sources together
 _FILES_PER_SOURCE = 5
 _SELECT_ENTRIES = f"""
 SELECT ended, ?, seq, e.id, ending, name, lookup, iif(path = '{ANSWER_PATH}', source_turn, NULL)
