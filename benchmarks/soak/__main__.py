@@ -49,7 +49,7 @@ class Soak:
             finally:
                 self.load.stop()
             counters, status = self._wait_until_indexed(url), proxy.stop()
-            said = Counter(re.sub(r"\d[\d,.]*", "N", line) for line in proxy.output.splitlines())
+            said = Counter(re.sub(r"(?<= )\d[\d,.]*(?= )", "N", line) for line in proxy.output.splitlines())
             print("\nturntap said:", *(f"{times:4} x {line}" for line, times in said.items()), sep="\n")
             is_clean = status == 0 and "Traceback" not in proxy.output and "cannot delete" not in proxy.output
             proxy.output = ""  # `serving` would raise on a traceback, and the report would be lost
@@ -136,7 +136,7 @@ def main() -> int:
     parser.add_argument(
         "--minutes", type=float, default=30, help="4 or more, or --keep has nothing to delete"
     )
-    parser.add_argument("--megabytes", type=float, default=15, help="the limit for --keep")
+    parser.add_argument("--megabytes", type=float, default=10, help="the limit for --keep")
     arguments = parser.parse_args()
     if not (arguments.minutes >= 0.5 and arguments.megabytes >= 1):
         parser.error("Give at least half a minute, and at least one megabyte.")

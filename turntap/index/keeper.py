@@ -109,7 +109,8 @@ class Keeper:
     def _register(self) -> None:
         if not self._is_registered:
             with transaction(self._db):
-                if is_new_limit(self._db, self._run, self._limit):
+                is_successor = self._recorder in read_limits(self._db)  # of an indexer that died
+                if not is_successor and is_new_limit(self._db, self._run, self._limit):
                     self._next_start = time.monotonic() + FIRST_DELAY
                 save_limit(self._db, self._recorder, self._limit)
             self._is_registered = True
