@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import time
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
@@ -17,7 +18,9 @@ from tests.support.sockets import response
 from tests.support.studies import calls, play, refusal, store_study
 from tests.support.travel import contents
 from tests.support.turns import recorded
+from turntap.analysis.diagnosis.build import diagnose_runs
 from turntap.errors import InputError
+from turntap.store.recorder import Recorder
 from turntap.store.scope import Scope
 from turntap.times import format_time
 
@@ -70,8 +73,9 @@ def test_bad_values_are_refused_before_the_database_is_opened(cli, command, flag
 
 
 def test_the_newest_episode_comes_with_its_side_calls_and_is_none_of_them(days, turns):
+    assert turntap.diagnose(episode=days.agent[0][:8].upper()).turns == 5
     assert [turn["purpose"] for turn in turns("--last")] == ["main", "subagent", "subagent", "main", "title"]
-    assert ids(turns("--last")) == ids(turns("--episode", days.agent[0][:8].upper())) == days.agent
+    assert ids(turns("--last")) == days.agent
     assert ids(turns("--episode", days.agent[1])) == days.agent[1:3]
 
 
@@ -253,3 +257,73 @@ def test_the_work_for_a_window_does_not_grow_with_the_rest_of_the_run(db, store)
     alone = count_steps()
     record(db, *at(NOON - 2 * DAY, *(recorded(episode=f"e{n}") for n in range(300))))
     assert count_steps() < alone + 100
+
+
+def test_turns_and_replay_take_only_the_named_episode_as_they_first_did(days, cli, turns):
+    episodes = {turn["episode"] for turn in turns()}
+    assert sorted(each for episode in episodes for each in ids(turns("--episode", episode))) == sorted(
+        ids(turns())
+    )
+    main, subagent, _, last, title = days.agent
+    assert [turn.id for turn in turntap.turns(episode=main)] == [main, last]
+    told = flat(cli("turns", "--episode", main).err)
+    assert f"--episode {subagent[:10]} --episode {title[:10]}" in told
+    planned = cli("replay", "new", "--episode", main, "--to", "http://127.0.0.1:9", "--dry-run")
+    assert "2 turns" in flat(planned.out + planned.err)
+
+
+def test_attempts_that_failed_in_the_window_are_told_though_their_turn_began_before_it(db, cli):
+    attempts = at(NOON, *(exchange(reply={"error": "down"}, status=503) for _ in range(3)))
+    failed, *_ = record(db, *attempts, *at(NOON + 60, recorded(episode="healthy")))
+    since = format_time(NOON + 2)
+    shown = flat(cli("diagnose", "--since", since).out)
+    assert "2 attempts failed in the window" in shown
+    assert "nothing wrong" not in shown
+    assert not turntap.diagnose(since=since).nothing_wrong
+    [earlier] = re.findall(r"--since (\S+) selects", shown)
+    assert turntap.diagnose(since=earlier).diagnoses[0].examples == (failed,)
+    assert turntap.diagnose(since=NOON + 6).nothing_wrong
+    assert turntap.diagnose(since=since, episode="healthy").nothing_wrong
+
+
+def test_a_long_wait_that_fails_in_the_window_is_told_and_one_that_is_answered_is_not(db):
+    slow, timed_out = recorded(episode="slow"), exchange(reply={"error": "timeout"}, status=504)
+    slow.started, slow.ended, timed_out.started, timed_out.ended = NOON, NOON + 900, NOON + 1, NOON + 600
+    record(db, timed_out, slow, *at(NOON + 1000, recorded(episode="healthy")))
+    assert [turntap.diagnose(since=NOON + late).nothing_wrong for late in (500, 700)] == [False, True]
+
+
+def lose_an_exchange(db, run):
+    with Recorder(db, lambda _: None) as recorder:
+        recorder._count_loss(run)
+
+
+@pytest.mark.parametrize("scope", [{"since": "1h"}, {"last": True}])
+def test_a_late_loss_in_a_run_with_no_selected_turn_is_told(db, scope):
+    record(db, *at(NOON, recorded()), run="old")
+    record(db, *at(time.time() - 60, recorded()), run="new")
+    assert turntap.diagnose(**scope).nothing_wrong
+    lose_an_exchange(db, "old")
+    found = turntap.diagnose(**scope)
+    assert (found.nothing_wrong, found.turns) == (False, 1)
+    record(db, *at(time.time() + 5, recorded()), run="newer")
+    assert turntap.diagnose(last=True).nothing_wrong
+    assert turntap.diagnose(since=time.time() + 2).nothing_wrong
+
+
+def test_a_loss_that_a_full_disk_keeps_out_of_the_database_is_told(days, db, store):
+    store.catch_up()
+    lose_an_exchange(db, "unstored")
+    store._is_behind = True
+    assert diagnose_runs(store, store.select_all(None, Scope(last=True))).missing == 1
+
+
+def test_last_tells_of_a_newer_exchange_that_has_no_verdict(days, db, store):
+    [unread] = record(db, *at(NOON + 3 * DAY, recorded()), run="newest")
+    store.catch_up()
+    [(seq,)] = store._db.execute("SELECT seq FROM exchanges WHERE id = ?", (unread,))
+    for table in ("links", "verdicts"):
+        store._db.execute(f"DELETE FROM {table} WHERE seq = ?", (seq,))
+    store._db.execute("INSERT INTO unclassified VALUES (?, 'A bug.')", (seq,))
+    for scope, missing in ((Scope(last=True), 1), (Scope(until=NOON + 3 * DAY, last=True), 0)):
+        assert diagnose_runs(store, store.select_all(None, scope)).missing == missing

@@ -67,7 +67,7 @@ def turns(
     from turntap.store.runs import shared_subset
 
     check_strings(search=search)
-    scope = read_scope(since, until, episode, last)
+    scope = read_scope(since, until, episode, last).without_side_calls()
     wanted = TurnFilter(models=tuple(as_list("model", model)))
     with open_store(database_path(db), warn) as store:
         selections = select_runs(store, *runs, scope=scope)

@@ -81,7 +81,7 @@ Since = Annotated[
 Until = Annotated[str | None, option("TIME", "Only turns that began before this. A date includes its day.")]
 Episodes = Annotated[
     list[str] | None,
-    repeatable("ID", "Only this episode and its side calls: its label, or the start of its id."),
+    repeatable("ID", "Only this episode: its label, or the start of its id."),
 ]
 Last = Annotated[bool, Option("--last", help="Only the newest episode and its side calls.")]
 

@@ -27,7 +27,7 @@ from turntap.store.exchanges import ExchangeWriter
 from turntap.store.lookups import NEW_LOOKUP, attempts_affected, mark_new_lookup, save_lookup
 from turntap.store.prompt_answers import ANSWER_PATH, note_if_answer
 from turntap.store.records import Record
-from turntap.store.runs import IN_RUN, Run, list_runs, save_plan
+from turntap.store.runs import IN_RUN, add_losses, save_plan
 from turntap.store.store import Store
 from turntap.store.unclassified import count_unclassified, find_unclassified
 from turntap.text import counted, json_text
@@ -106,13 +106,12 @@ class IndexedStore(Store):
         self.catch_up()
         return result
 
-    def runs(self) -> list[Run]:
-        """Also count the losses that only the spools know: a full disk keeps them out of the database too."""
+    def _unstored_losses(self) -> Counter[str]:
         losses: Counter[str] = Counter()
         for reader in open_readers(self._folder) if self._is_behind else ():
             reader.resume(self._db)
             losses.update(reader.new_losses())
-        return list_runs(self._db, losses)
+        return losses
 
     def _index(self, readers: list[SpoolReader]) -> None:
         # Only once, or a recorder that outlives an upgrade would undo each command's work.
@@ -286,7 +285,7 @@ class IndexedStore(Store):
             mark_new_lookup(self._db, lookup["id"])
         for name, lost in batch.lost.items():
             run_id = self._exchanges.run_id(name, self._folder.stat().st_mtime)
-            self._db.execute("UPDATE runs SET lost = lost + ? WHERE id = ?", (lost, run_id))
+            add_losses(self._db, run_id, lost)
         if batch.damaged:
             self.warn(f"Part of {self._folder} is damaged, as by a power cut. Its exchanges are lost.")
 

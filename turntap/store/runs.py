@@ -25,6 +25,7 @@ from turntap.text import json_text
 
 SIDE_KINDS = ("probe", "shrink", "verify")  # such runs are left out wherever no run is named
 STUDY_KIND = "study"
+LAST_LOSS = "last loss "  # in `state`, before a run's id: a time after its latest loss
 IN_RUN = "run = (SELECT id FROM runs WHERE name = :run)"
 _FILE_SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 
@@ -69,6 +70,11 @@ def arm_name(upstream: str, model: str, channel: str) -> str:
 
 def save_plan(db: Connection, run_id: int, plan: dict[str, Any]) -> None:
     database.wrap_connection(db).table("runs").update(run_id, {"plan": orjson.dumps(plan).decode()})
+
+
+def add_losses(db: Connection, run_id: int, count: int) -> None:
+    db.execute("UPDATE runs SET lost = lost + ? WHERE id = ?", (count, run_id))
+    database.set_state(db, f"{LAST_LOSS}{run_id}", time.time())
 
 
 def list_runs(db: Connection, unstored_losses: Mapping[str, int]) -> list[Run]:

@@ -5,12 +5,14 @@ import shlex
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from turntap.errors import InputError
 from turntap.text import counted, one_line
 from turntap.times import format_time, parse_time
+
+_MAX_NAMED = 3  # side episodes in a message
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,13 @@ class Scope:
     """What `--since`, `--until`, `--episode` and `--last` ask for. It is false if it asks for everything.
 
     A turn is in the window if its first attempt began at `since` or later, and before `until`.
-    An episode comes with its subagents and side calls.
     """
 
     since: float | None = None
     until: float | None = None
     episodes: tuple[str, ...] = ()  # each a label, a study's task, or the start of an id
     last: bool = False  # of the episodes that the rest leaves, only the one that began last
+    side_calls: bool = True  # each of `episodes` comes with its subagents and side calls
 
     @classmethod
     def parse(
@@ -47,6 +49,10 @@ class Scope:
         if not all(name.strip() for name in episodes or ()):
             raise InputError(f"{dashes}episode is blank. Give a label, or the start of an id.")
         return cls(start, end, tuple(dict.fromkeys(episodes or ())), last)
+
+    def without_side_calls(self) -> Self:
+        """Return the scope for `turns` and `replay`, whose users rely on each turn being in only one episode."""
+        return replace(self, side_calls=self.last)
 
     def __bool__(self) -> bool:
         return self.has_window or self.names_episodes
@@ -71,6 +77,13 @@ class Scope:
         return [word for pair in pairs for word in pair] + (["--last"] if self.last else [])
 
 
+class EarlierFailures(NamedTuple):
+    """The attempts that failed within a window, and belong to turns that began before it."""
+
+    attempts: int = 0
+    since: float = 0.0  # when the first of those turns began
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Subset:
     """What a scope came to when it was looked up. Turns that are recorded later are not in it."""
@@ -83,6 +96,8 @@ class Subset:
     plays: frozenset[tuple[str, str]]  # the run and the id of each
     unknown: Sequence[str] = ()  # the names that no episode has
     is_newest: bool = False  # `last` was asked for
+    earlier: EarlierFailures = field(default_factory=EarlierFailures)
+    side_episodes: Sequence[str] = ()  # the short ids of those that are left out, and serve a selected one
 
     @property
     def arguments(self) -> str:
@@ -115,6 +130,15 @@ class Subset:
             sentences.append("That is the newest episode.")
         if self.cut:
             sentences.append(f"The window leaves out part of {counted(self.cut, 'episode')}.")
+        if self.earlier.attempts:
+            failed = f"{counted(self.earlier.attempts, 'attempt')} failed in the window"
+            wider = f"--since {format_time(math.floor(self.earlier.since))} selects those too"
+            sentences.append(f"Turns that began earlier are left out, though {failed} for them: {wider}.")
+        if self.side_episodes:
+            more = " ".join(f"--episode {each}" for each in self.side_episodes[:_MAX_NAMED])
+            rest = len(self.side_episodes) - _MAX_NAMED
+            more += f", and {rest:,} more that `turntap report --by episode` lists" if rest > 0 else ""
+            sentences.append(f"Subagents and side calls are episodes of their own. For them, add {more}.")
         if self.unknown:
             names = one_line(", ".join(self.unknown))
             sentences.append(

@@ -1,6 +1,6 @@
 """`Store`: the database's queries, as the rest of turntap asks them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -100,7 +100,11 @@ class Store:
         self._db = db
 
     def runs(self) -> list[Run]:
-        return list_runs(self._db, {})
+        return list_runs(self._db, self._unstored_losses())
+
+    def _unstored_losses(self) -> Mapping[str, int]:
+        """Count by run the losses that only the spools know: a full disk keeps them out of the database too."""
+        return {}
 
     def run_kind(self, run: str) -> str | None:
         kind: str | None = read_value(self._db, "SELECT kind FROM runs WHERE name = ?", (run,))
@@ -136,14 +140,17 @@ class Store:
         selections = [self.select(spec) for spec in specs or ()]
         if scope and not selections:
             runs = self._db.execute("SELECT name, kind FROM runs ORDER BY created").fetchall()
-            selections = [Selection(name) for name, kind in runs if side_runs or kind not in SIDE_KINDS]
+            kinds = dict.fromkeys(self._unstored_losses(), "recording") | dict(runs)
+            selections = [
+                Selection(name) for name, kind in kinds.items() if side_runs or kind not in SIDE_KINDS
+            ]
         return self.narrow(selections, scope, specs or ()) if scope else selections
 
     def narrow(
         self, selections: Sequence[Selection], scope: Scope, named: Sequence[str] = ()
     ) -> list[Selection]:
         with self.snapshot():
-            return narrow_selections(self._db, selections, scope, named)
+            return narrow_selections(self._db, selections, scope, named, self._unstored_losses())
 
     def arms(self, run: str) -> list[str]:
         query = f"SELECT arm FROM settings WHERE {IN_RUN} GROUP BY arm ORDER BY min(id)"

@@ -3,19 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from turntap.classify.describe import SHORT_ID
 from turntap.classify.plays import TaskResult
 from turntap.classify.purpose import Purpose
+from turntap.classify.verdict import ANSWERED, Outcome
 from turntap.store.database import IN_JSON_ARRAY, Connection
 from turntap.store.prompt_answers import ANSWER_PATH
-from turntap.store.runs import STUDY_KIND, Selection
+from turntap.store.runs import LAST_LOSS, STUDY_KIND, Selection
 from turntap.store.schema import EPISODE_LABEL, PLAY_ID
-from turntap.store.scope import Scope, Subset
+from turntap.store.scope import EarlierFailures, Scope, Subset
 from turntap.store.task_results import RESULT_PATH, read_results
 from turntap.store.turns import selection_sql
 from turntap.text import json_text, one_line
 
+_LOOK_BACK = 3600.0  # seconds before a window, for attempts that ended within it
 _IN_WINDOW = "opening.started >= ? AND opening.started < ?"
 _WITH_VERDICT = "CROSS JOIN verdicts v ON v.seq = l.deciding"
 _BY_RUN = f"exchanges opening CROSS JOIN links l ON l.seq = opening.seq {_WITH_VERDICT}"
@@ -33,24 +36,43 @@ _SELECT_PLAYS = f"""SELECT opening.seq, r.name, {PLAY_ID} AS play FROM runs r CR
                     WHERE r.kind = '{STUDY_KIND}' AND r.name {IN_JSON_ARRAY} AND play IS NOT NULL"""
 
 
+class _FirstTurn(NamedTuple):
+    started: float
+    seq: int
+    id: str
+
+
 def narrow_selections(
-    db: Connection, selections: Sequence[Selection], scope: Scope, named: Sequence[str]
+    db: Connection,
+    selections: Sequence[Selection],
+    scope: Scope,
+    named: Sequence[str],
+    losing: Collection[str],
 ) -> list[Selection]:
     """Return the selections, each narrowed to the scope. `named` is what the user typed for them, if anything.
 
     Of runs that were not named, those with nothing in the scope are left out. If that is all, they stay, since
-    no selection would mean every turn.
+    no selection would mean every turn. So do the runs in `losing`, whose losses the database does not have yet.
     """
     results = read_results(db, selections, with_output=False)
     found = _find_named(db, selections, scope.episodes, results)
     roots = set[int]().union(*found.values()) if scope.episodes else None
     unknown = [name for name in found if not found[name] and not any(name in each.names for each in results)]
-    is_newest = scope.last
+    is_newest, (since, until) = scope.last, scope.bounds
     if scope.last:
-        candidates = set(_find_turns(db, selections, scope, roots)[1]) if scope.has_window else roots
+        candidates = roots
+        if scope.has_window:
+            candidates = set(_find_turns(db, selections, scope, roots and _add_side_episodes(db, roots))[1])
         newest = _find_newest(db, selections, candidates)
-        roots = {newest[0]} if newest else set()
-        scope = replace(scope, episodes=(newest[1][:SHORT_ID],), last=False) if newest else scope
+        roots = {newest.seq} if newest else set()
+        if newest:
+            scope, since = (
+                replace(scope, episodes=(newest.id[:SHORT_ID],), last=False),
+                max(since, newest.started),
+            )
+    sides = _add_side_episodes(db, roots) - roots if roots else set()
+    if roots and scope.side_calls:
+        roots, sides = roots | sides, set()
     turns, sizes = _find_turns(db, selections, scope, roots)
     query = f"SELECT l.episode, count(*) FROM {_EPISODE_TURNS} GROUP BY root.value"
     whole_sizes = db.execute(query, (_json(sizes if scope.has_window else ()),))
@@ -63,15 +85,24 @@ def narrow_selections(
         plays=frozenset(_find_plays(db, selections, scope, results, sizes)),
         unknown=unknown,
         is_newest=is_newest,
+        earlier=_find_earlier_failures(db, selections, scope, roots),
+        side_episodes=_short_ids(db, sides),
     )
     if not named:
         active = _find_active_runs(db, subset)
+        if is_newest or not scope.names_episodes:
+            active |= _find_incomplete_runs(db, since, until).union(losing)
         selections = [each for each in selections if each.run in active] or selections
     return [replace(each, subset=subset) for each in selections]
 
 
 def _json(seqs: Iterable[int]) -> str:
     return json_text(sorted(seqs))
+
+
+def _short_ids(db: Connection, seqs: Iterable[int]) -> list[str]:
+    rows = db.execute(f"SELECT id FROM exchanges WHERE seq {IN_JSON_ARRAY} ORDER BY seq", (_json(seqs),))
+    return [each[:SHORT_ID] for (each,) in rows]
 
 
 def _find_named(
@@ -104,7 +135,7 @@ def _find_turns(
 ) -> tuple[list[int], Counter[int]]:
     """Return the turns in the window, and how many each episode has. With `roots`, only of those episodes."""
     where, parameters = selection_sql(db, selections)
-    source, first = (_BY_RUN, []) if roots is None else (_BY_EPISODE, [_json(_add_side_episodes(db, roots))])
+    source, first = (_BY_RUN, []) if roots is None else (_BY_EPISODE, [_json(roots)])
     query = f"SELECT l.seq, l.episode FROM {source} {where} AND {_IN_WINDOW}"
     turns, sizes = [], Counter[int]()
     for seq, episode in db.execute(query, (*first, *parameters, *scope.bounds)):
@@ -113,10 +144,27 @@ def _find_turns(
     return sorted(turns), sizes
 
 
+def _find_earlier_failures(
+    db: Connection, selections: Sequence[Selection], scope: Scope, roots: Collection[int] | None
+) -> EarlierFailures:
+    """Count what a window would hide: a harness retries one turn for as long as its server is down."""
+    if scope.since is None:
+        return EarlierFailures()
+    where, parameters = selection_sql(db, selections)
+    query = f"""SELECT l.episode, first.started FROM exchanges opening CROSS JOIN verdicts v ON v.seq = opening.seq
+                CROSS JOIN exchanges first ON first.seq = v.turn CROSS JOIN links l ON l.seq = v.turn
+                {where} AND {_IN_WINDOW} AND opening.ended >= ? AND opening.ended < ? AND first.started < ?
+                AND v.outcome NOT {IN_JSON_ARRAY}"""
+    (since, until), harmless = scope.bounds, json_text([*ANSWERED, Outcome.CANCELLED])
+    rows = db.execute(query, (*parameters, since - _LOOK_BACK, until, since, until, since, harmless))
+    starts = [started for episode, started in rows if roots is None or episode in roots]
+    return EarlierFailures(len(starts), min(starts, default=0.0))
+
+
 def _find_newest(
     db: Connection, selections: Sequence[Selection], among: Collection[int] | None
-) -> tuple[int, str] | None:
-    """Return the `seq` and the id of the episode that began last. A side call is one only if there is no other."""
+) -> _FirstTurn | None:
+    """Return the first turn of the episode that began last. A side call is one only if there is no other."""
     searches = []
     if among is None:
         for each in selections:  # one run at a time can be read from its end
@@ -133,8 +181,7 @@ def _find_newest(
                         AND {condition} ORDER BY opening.started DESC, opening.seq DESC LIMIT 1"""
             newest += db.execute(query, parameters).fetchall()
         if newest:
-            _, seq, episode_id = max(newest)
-            return seq, episode_id
+            return _FirstTurn(*max(newest))
     return None
 
 
@@ -174,19 +221,25 @@ def _find_plays(
 
 
 def _find_active_runs(db: Connection, subset: Subset) -> set[str]:
-    """Return the runs with a selected turn or play.
-
-    For a window alone any exchange will do, since it may lack a verdict. So will a lost one, whose time is not
-    known, if its run began in the window.
-    """
+    """Return the runs with a selected turn or play. For a window alone, any exchange in it will do."""
     if subset.scope.names_episodes:
         query = f"SELECT name FROM runs WHERE id IN (SELECT run FROM exchanges WHERE seq {IN_JSON_ARRAY})"
         rows = db.execute(query, (_json(subset.episodes),))
     else:
-        query = f"""SELECT name FROM runs WHERE (lost AND created >= ? AND created < ?)
-                    OR EXISTS (SELECT 1 FROM exchanges opening WHERE run = runs.id AND {_IN_WINDOW})"""
-        rows = db.execute(query, subset.scope.bounds * 2)
+        query = f"""SELECT name FROM runs
+                    WHERE EXISTS (SELECT 1 FROM exchanges opening WHERE run = runs.id AND {_IN_WINDOW})"""
+        rows = db.execute(query, subset.scope.bounds)
     return {name for (name,) in rows} | {run for run, _ in subset.plays}
+
+
+def _find_incomplete_runs(db: Connection, since: float, until: float) -> set[str]:
+    """Return the runs in which an exchange of this time may have been lost, or has no verdict."""
+    query = f"""SELECT name FROM runs WHERE lost AND coalesce(
+                    (SELECT value FROM state WHERE state.name = '{LAST_LOSS}' || runs.id), created
+                ) >= ? AND created < ?
+                UNION SELECT r.name FROM (SELECT seq FROM unclassified UNION ALL SELECT seq FROM backlog)
+                CROSS JOIN exchanges opening USING (seq) CROSS JOIN runs r ON r.id = opening.run WHERE {_IN_WINDOW}"""
+    return {name for (name,) in db.execute(query, (since, until) * 2)}
 
 
 def find_exported(db: Connection, selections: Sequence[Selection], subset: Subset) -> list[int]:

@@ -121,7 +121,7 @@ class Diagnoses:
     turns: int
     runs: int
     notes: Sequence[str] = ()  # worth knowing, and no turn's first cause
-    missing: int = 0  # exchanges that were lost, or have no verdict
+    missing: int = 0  # exchanges that were lost, have no verdict, or failed in the window for an earlier turn
     only_prose: bool = False  # an arm made no call, and nothing shows that it needed one
     plays: int = 0  # of a study, those that finished
     tasks: Sequence[FailedPlays] = ()  # the arms in which a task failed, which may have no diagnosis
@@ -157,7 +157,10 @@ def diagnose_table(store: Store, table: TurnTable, selections: Sequence[Selectio
     diagnoses = [replace(each, arguments=subset.arguments) for each in found.diagnoses]
     changes = [replace(each, subset=subset) for each in found.server_changes]
     notes = [subset.describe(), *found.notes]
-    return replace(found, diagnoses=diagnoses, server_changes=changes, notes=notes, subset=subset)
+    missing = found.missing + subset.earlier.attempts
+    return replace(
+        found, diagnoses=diagnoses, server_changes=changes, notes=notes, missing=missing, subset=subset
+    )
 
 
 def diagnose(table: TurnTable, runs: Sequence[Run] = (), store: Store | None = None) -> Diagnoses:

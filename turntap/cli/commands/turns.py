@@ -39,7 +39,7 @@ def turns(
     from turntap.store.runs import shared_subset
     from turntap.store.scope import Scope
 
-    scope = Scope.parse(since, until, episode, last)
+    scope = Scope.parse(since, until, episode, last).without_side_calls()
     wanted = TurnFilter(tuple(outcome or ()), tuple(finding or ()), tuple(model or ()))
     with open_database(db) as store:
         selections = store.select_all(runs, scope)

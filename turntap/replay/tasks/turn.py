@@ -102,7 +102,8 @@ class ReplayRun(ResumableRun):
         self.turn_count = 0
         selections = [self.plan.source]
         if self.plan.episodes:
-            selections = self._store.narrow(selections, Scope.parse(None, None, self.plan.episodes, False))
+            scope = Scope.parse(None, None, self.plan.episodes, False).without_side_calls()
+            selections = self._store.narrow(selections, scope)
         for turn in self.plan.choose_turns(self._store.turns(selections)):
             source = _SourceTurn(turn.id, turn.episode, turn.model, turn.stack.name)
             self._turn_file.write(orjson.dumps(source._asdict()) + b"\n")
