@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from turntap.otlp.settings import OtlpSettings
 from turntap.proxy.proxy import ProxySettings, warn_without_blocking
+from turntap.store.database import load_sqlite_utils
 
 if TYPE_CHECKING:  # a recorder without spans or metrics starts sooner
     from turntap.metrics.exposition import MetricSpec
@@ -28,6 +29,8 @@ def sending_spans(
     from turntap.index.subscriptions import Subscription
     from turntap.otlp.live import SpanQueue, TurnIdReporter
 
+    if not proxy.database.exists():
+        load_sqlite_utils()  # once the queue's thread runs, this would also load numpy and pandas
     with closing(SpanQueue(otlp, proxy.database, proxy.run, partial(warn_without_blocking, warn))) as queue:
         reporter = f"{TurnIdReporter.__module__}:{TurnIdReporter.__name__}"
         proxy.subscriptions.append(Subscription(reporter, on_report=queue.add))
