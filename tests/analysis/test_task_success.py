@@ -7,8 +7,7 @@ from tests.support.replies import answering, exchange, tool_call
 from tests.support.studies import calls, play, refusal, store_study
 from turntap.analysis import GroupBy
 from turntap.analysis.report.build import report_runs
-from turntap.analysis.statistics import fidelity, rate_interval
-from turntap.analysis.task_success import turn_rates_by_task
+from turntap.analysis.statistics import rate_interval
 from turntap.index.open_store import open_store
 from turntap.wire.exchange import Ending
 
@@ -42,8 +41,6 @@ def test_a_long_play_weighs_no_more_than_a_short_one(db):
     store_study(db, play("a", 1, calls(9, "no_such_tool")), play("a", 2, calls(1)), play("b", 1, calls(2)))
     [group] = report(db).groups
     assert (group.fidelity.episode_mean, group.fidelity.pooled) == (0.75, 0.25)
-    with open_store(db, pytest.fail) as store, store.table([]) as table:
-        assert turn_rates_by_task(table, fidelity) == {"a": 0.5, "b": 1}
 
 
 @pytest.mark.parametrize("by", [(), ("model",), ("stack",), ("channel",), ("tool",), ("task",), ("episode",)])

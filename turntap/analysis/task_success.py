@@ -5,11 +5,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from statistics import fmean
 
-import numpy as np
-
-from turntap.analysis.statistics import Measure, Rate, estimate_rate, rate_interval
+from turntap.analysis.statistics import Rate, estimate_rate, rate_interval
 from turntap.classify.plays import TaskResult
-from turntap.classify.turn_table import NO_PLAY, TurnTable
 
 
 def task_rates(results: Iterable[TaskResult]) -> dict[str, float]:
@@ -27,17 +24,6 @@ def _successes_by_task(results: Iterable[TaskResult]) -> dict[str, list[bool]]:
     for result in results:
         by_task[result.task].append(result.succeeded)
     return by_task
-
-
-def turn_rates_by_task(table: TurnTable, measure: Measure) -> dict[str, float]:
-    """Return a rate of turns for each task in which a turn counts, as the mean over that task's plays."""
-    counts = table.evaluate(lambda turn: measure(turn) is not None) & (table.play_numbers != NO_PLAY)
-    plays = table.play_numbers[counts]
-    turns, successes = np.bincount(plays), np.bincount(plays, table.evaluate(measure)[counts])
-    by_task = defaultdict(list)
-    for play in np.flatnonzero(turns).tolist():
-        by_task[table.plays[play].task].append(successes[play] / turns[play])
-    return {task: fmean(rates) for task, rates in by_task.items()}
 
 
 def estimate_task_rate(plays: Iterable[tuple[int, int, int]], tasks: Iterable[Hashable]) -> Rate | None:

@@ -52,10 +52,6 @@ class FeedPosition:
     newest: float = 0.0  # when the last of the recorder's exchanges up to there ended
     unsettled: list[int] = field(default_factory=list)
 
-    def first_unreported(self) -> int:
-        """Return the `seq` below which every turn has been given."""
-        return min(self.unsettled, default=self.seq + 1)
-
     @classmethod
     def at_end_of(cls, path: Path) -> Self:
         with closing(database.connect(path, create=False)) as db, database.translate_errors(path):
