@@ -4,9 +4,7 @@ from typing import Any
 
 from turntap.wire.json_values import as_object, as_text
 from turntap.wire.tools import SCHEMA_KEYS
-from turntap.wire.types import JsonPath, Request, Tool
-
-_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+from turntap.wire.types import REASONING_FIELDS, JsonPath, Request, Tool
 
 
 def value_at(body: Any, path: JsonPath) -> Any:
@@ -31,7 +29,7 @@ def call_paths(request: Request, position: int) -> list[JsonPath]:
 def reasoning_path(request: Request, position: int) -> JsonPath:
     path = request.message_path(position)
     entry = as_object(value_at(request.body, path))
-    fields: list[JsonPath] = [(*path, key) for key in _REASONING_KEYS if entry.get(key)]
+    fields: list[JsonPath] = [(*path, key) for key in REASONING_FIELDS if entry.get(key)]
     return next(iter(fields or _typed_parts(request, position, ("thinking", "reasoning"))), path)
 
 

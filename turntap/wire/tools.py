@@ -13,6 +13,9 @@ from turntap.wire.json_values import as_object, as_text, fix_surrogates, make_wr
 from turntap.wire.types import Json, JsonPath, Tool, ToolCall
 
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI and Ollama, Anthropic, MCP
+DEFINITION_KEYWORDS = ("$defs", "definitions")
+# The keys under these keywords are names, not more keywords.
+KEYWORDS_WITH_NAMES = ("properties", "patternProperties", *DEFINITION_KEYWORDS, "dependentSchemas")
 # The JSON Schema type that each name means. BFCL, and harnesses that describe a signature, use Python's names.
 JSON_TYPES = {name: name for name in ("object", "array", "string", "integer", "number", "boolean", "null")}
 JSON_TYPES |= {"dict": "object", "list": "array", "tuple": "array"}

@@ -11,6 +11,7 @@ from typing import Any, Literal
 Json = dict[str, Any]
 JsonPath = tuple[str | int, ...]  # keys and indexes into a body
 UNTYPED_IMAGE = "data:application/octet-stream;base64,"  # begins the URL of an image with no media type
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")  # of a chat message
 _COMPUTER_TOOLS = ("computer", "computer_use_preview")
 
 

@@ -1,9 +1,6 @@
 """Finds the first bytes of a prompt that differ from those of the turn before."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import reduce
-from operator import getitem
 from typing import Any, NamedTuple
 
 import orjson
@@ -11,8 +8,10 @@ import orjson
 from turntap.classify.episode.prompt_cache import ATTRIBUTION_HEADER, leading_tools
 from turntap.classify.token_estimate import encode_tool
 from turntap.text import json_text, one_line
+from turntap.wire.body_paths import value_at
+from turntap.wire.json_values import as_object
 from turntap.wire.request_diff import count_shared, first_difference
-from turntap.wire.types import JsonPath, Request, Tool, format_path
+from turntap.wire.types import Request, Tool, format_path
 
 _BEFORE_CHANGE, _AFTER_CHANGE = 28, 32  # characters that are quoted
 _MAX_NAMES = 4
@@ -43,7 +42,7 @@ def _compare_tools(before: Request, now: Request) -> PrefixChange | None:
         where = format_path(new[0].path if new else old[0].path[:-1])
         evidence = f"From {where} on, the tools were {_names(old)}, and then {_names(new)}."
         return PrefixChange(where, evidence, (_name_lines(old), _name_lines(new)))
-    left, right = _value_at(before, old[0].path), _value_at(now, new[0].path)
+    left, right = as_object(value_at(before.body, old[0].path)), as_object(value_at(now.body, new[0].path))
     if old[0] == new[0]:
         texts = orjson.dumps(old[0].parameters).decode(), orjson.dumps(new[0].parameters).decode()
         evidence = f"The keys in the schema of {one_line(new[0].name, 60)} change order: it {_quote(*texts)}."
@@ -76,7 +75,9 @@ def _compare_messages(before: Request, now: Request, skip_attribution: bool) -> 
             continue
         path = now.message_path(at)
         where = format_path(path)
-        found = first_difference(_value_at(before, before.message_path(at)), _value_at(now, path), where)
+        found = first_difference(
+            value_at(before.body, before.message_path(at)), value_at(now.body, path), where
+        )
         if found and _is_text_change(found.left, found.right, left, right):
             where = found.path
         header = ATTRIBUTION_HEADER.match(right)
@@ -88,12 +89,6 @@ def _compare_messages(before: Request, now: Request, skip_attribution: bool) -> 
 def _is_text_change(left: Any, right: Any, old_text: str, new_text: str) -> bool:
     """Tell a change in a message's text from one in an id, a marker or a part that was skipped."""
     return type(left) is type(right) is str and left in old_text and right in new_text
-
-
-def _value_at(request: Request, path: JsonPath) -> Any:
-    with suppress(LookupError, TypeError):  # a path does not count the entries that are not objects
-        return reduce(getitem, path, request.body)  # type: ignore[arg-type]
-    return {}
 
 
 def _quote(before: str, now: str) -> str:

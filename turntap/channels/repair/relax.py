@@ -10,14 +10,22 @@ from turntap.classify.turn.refusals.schemas import COMPILER_ESCAPES, SchemaKeywo
 from turntap.wire.body_paths import schema_path
 from turntap.wire.exact_numbers import write_spaced_json
 from turntap.wire.json_values import as_objects, as_text
-from turntap.wire.tools import JSON_TYPES, SchemaReferences
+from turntap.wire.tools import DEFINITION_KEYWORDS, JSON_TYPES, SchemaReferences
 from turntap.wire.types import Json, JsonPath, Request, Tool
 
 _UNIONS = ("anyOf", "oneOf", "allOf")
-_DEFINITIONS = ("$defs", "definitions")
-_NO_RULE = ("$schema", "$id", "$comment", "$anchor", "$ref", "title", "properties", *_DEFINITIONS)
+_NO_RULE = ("$schema", "$id", "$comment", "$anchor", "$ref", "title", "properties", *DEFINITION_KEYWORDS)
 _BASIC = ("type", "description", "properties", "required", "items", "enum")  # every server takes these
-_STRUCTURE = ("$ref", "additionalProperties", "const", "default", "title", "$schema", *_UNIONS, *_DEFINITIONS)
+_STRUCTURE = (
+    "$ref",
+    "additionalProperties",
+    "const",
+    "default",
+    "title",
+    "$schema",
+    *_UNIONS,
+    *DEFINITION_KEYWORDS,
+)
 _MAX_ROUNDS = 10  # a schema that is written out in place may have refused keywords of its own
 _ROOM_FOR_REFERENCES = 20_000  # bytes for each tool, since references that are written out may multiply
 _MAX_RULE = 1000  # characters in a description
@@ -77,7 +85,7 @@ def _resolve(reference: SchemaKeyword) -> Json | None:
 
 def relax_schemas(request: Request, forms: frozenset[KeywordForm]) -> Json | None:
     """Return the body with these forms taken out of every tool's schema, or None if no tool has one."""
-    if any(form.name in _DEFINITIONS for form in forms):  # or the references to them would dangle
+    if any(form.name in DEFINITION_KEYWORDS for form in forms):  # or the references to them would dangle
         forms |= {KeywordForm("$ref", "resolved")}
     edited, is_changed = BodyCopy(request.body), False
     for tool in request.tools:

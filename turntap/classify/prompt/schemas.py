@@ -8,11 +8,10 @@ import orjson
 from turntap.classify.prompt.tool_layout import PlacedTool
 from turntap.classify.prompt.words import PromptWords, Span, split_words
 from turntap.wire.json_values import as_object
-from turntap.wire.tools import SchemaReferences
+from turntap.wire.tools import DEFINITION_KEYWORDS, SchemaReferences
 from turntap.wire.types import Json, JsonPath
 
-_DEFINITIONS = ("$defs", "definitions")
-_SCHEMAS_BY_NAME = ("properties", "patternProperties", *_DEFINITIONS)
+_SCHEMAS_BY_NAME = ("properties", "patternProperties", *DEFINITION_KEYWORDS)
 _SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")
 _SHOWN_BY_SYNTAX = ("type", "required", "nullable")  # as `city?: string` shows both
 _SHOWN_BY_VALUE = ("description", "enum", "const", "default", "pattern")
@@ -34,7 +33,9 @@ def find_schema_losses(prompt: PromptWords, placed: PlacedTool) -> list[SchemaLo
     losses = list(_compare(schema, as_object(placed.definition["parameters"]), ()))
     if any(loss.path[-1] == "$ref" for loss in losses) or b'"$ref"' in orjson.dumps(placed.definition):
         return losses
-    return [loss for loss in losses if loss.path[-1] not in _DEFINITIONS]  # they were written out in place
+    return [
+        loss for loss in losses if loss.path[-1] not in DEFINITION_KEYWORDS
+    ]  # they were written out in place
 
 
 def _says_nothing(keyword: str, value: Any) -> bool:
@@ -106,7 +107,7 @@ class _NotationReader:
             if keyword in _SUBSCHEMAS:
                 self._collect(value, (*path, keyword))
             elif keyword in _SCHEMAS_BY_NAME:
-                if keyword not in _DEFINITIONS or self._has(keyword):
+                if keyword not in DEFINITION_KEYWORDS or self._has(keyword):
                     self._collect_members(as_object(value), (*path, keyword))
             elif keyword not in _SHOWN_BY_SYNTAX and not _says_nothing(keyword, value):
                 self._keywords.append(SchemaLoss((*path, keyword), value))

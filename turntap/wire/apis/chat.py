@@ -7,14 +7,14 @@ import orjson
 
 from turntap.wire import json_values
 from turntap.wire.apis.reply_builder import CallBuilder, ReplyBuilder, is_error
-from turntap.wire.apis.request_fields import REASONING_FIELDS, as_call_list, read_chat_history, read_reasoning
+from turntap.wire.apis.request_fields import as_call_list, read_chat_history, read_reasoning
 from turntap.wire.apis.spec import ApiSpec, ReplyWriter, TextKind, TextPiece
 from turntap.wire.apis.timings import read_timings
 from turntap.wire.apis.translation import Translation
 from turntap.wire.events import DONE_PAYLOAD
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text, fix_surrogates
 from turntap.wire.tools import chat_call, read_chat_call
-from turntap.wire.types import Api, Finish, Json, Reply
+from turntap.wire.types import REASONING_FIELDS, Api, Finish, Json, Reply
 
 _CHOICE_HINTS = ("matched_stop", "stop_reason")  # keys that SGLang and vLLM add
 _MAX_FAILED_PARSES = 64  # each costs a parse of the arguments so far, so they are bounded to stay linear

@@ -7,12 +7,11 @@ import orjson
 
 from turntap.wire.json_values import as_count, as_object, as_objects, as_text
 from turntap.wire.tools import merge_tools, read_chat_call, read_tools
-from turntap.wire.types import UNTYPED_IMAGE, Json, Message, Request
+from turntap.wire.types import REASONING_FIELDS, UNTYPED_IMAGE, Json, Message, Request
 
 _ROLES = {"system": "system", "assistant": "assistant", "tool": "tool"}  # any other is a user
 _ROLES |= {"developer": "system", "function": "tool"}
 _ROLES_WITH_TOOLS = ("system", "developer", "root")  # SGLang 1.0
-REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 _REASONING_KEYS = frozenset(REASONING_FIELDS)
 _IMAGE_PARTS = ("image", "image_url", "input_image", "computer_screenshot")
 GRAMMAR_FIELDS = (  # llama.cpp has the first two, SGLang the next two, and vLLM the rest

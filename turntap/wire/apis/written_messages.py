@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, ClassVar
 
-from turntap.wire.apis.request_fields import REASONING_FIELDS, read_content, read_role
+from turntap.wire.apis.request_fields import read_content, read_role
 from turntap.wire.json_values import as_objects, as_text
-from turntap.wire.types import Api, Json
+from turntap.wire.types import REASONING_FIELDS, Api, Json
 
 _SEPARATOR = "\n\n"
 _TEXT_PARTS = ("text", "input_text", "output_text")

@@ -11,10 +11,9 @@ from turntap.classify.turn.answer import Answer
 from turntap.classify.turn.history.places import body_entries
 from turntap.classify.turn.rounds import Round, is_partial, repeats_a_call
 from turntap.classify.verdict import Finding, Outcome
-from turntap.wire.apis.request_fields import REASONING_FIELDS
 from turntap.wire.dialects.reader import split_thinking
 from turntap.wire.json_values import as_objects
-from turntap.wire.types import Request, ToolCall, format_path
+from turntap.wire.types import REASONING_FIELDS, Request, ToolCall, format_path
 
 # The first were trained to go on from their earlier reasoning. The templates of the second never show it.
 _NEEDS_REASONING = re.compile(

@@ -12,7 +12,7 @@ from turntap.classify.turn.failures import FailedAttempt
 from turntap.classify.turn.refusals.complaint import Complaint
 from turntap.classify.verdict import Explanation
 from turntap.text import counted, json_text, one_line
-from turntap.wire.tools import find_schema_path
+from turntap.wire.tools import KEYWORDS_WITH_NAMES, find_schema_path
 from turntap.wire.types import Json, JsonPath, Request, Tool, format_path
 
 _ABOUT_SCHEMAS = re.compile(
@@ -32,7 +32,6 @@ _MAX_REPEATS = 2000  # llama.cpp's grammars repeat a rule fewer times than this
 COMPILER_ESCAPES = re.compile(r"\\[dDwWsSbB]|\(\?")
 
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
-_HOLD_NAMES = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _HOLD_DATA = ("const", "enum", "default", "examples", "required", "type")
 _ANNOTATIONS = ("description", "title", "default", "examples", "$schema")
 # These are ordinary words too, so they count as named only in quotes or beside the word "keyword".
@@ -231,7 +230,7 @@ def list_keywords(tools: Sequence[Tool]) -> list[SchemaKeyword]:
         inner: list[tuple[JsonPath, Any]] = []
         for name, value in schema.items():
             found.append(SchemaKeyword(tool, (*path, name), name, value, schema))
-            if name in _HOLD_NAMES and type(value) is dict:
+            if name in KEYWORDS_WITH_NAMES and type(value) is dict:
                 members = [((*path, name, key), member) for key, member in value.items()]
                 found += (
                     SchemaKeyword(tool, at, name, each, schema)

@@ -6,13 +6,13 @@ from typing import Any
 from urllib.parse import unquote, urljoin
 
 from turntap.wire.json_values import as_object, as_text
+from turntap.wire.tools import KEYWORDS_WITH_NAMES
 from turntap.wire.types import Json, JsonPath
 
 _OLD_DRAFT = re.compile(r"json-schema\.org/draft-0[467]/")
 _INDEX = re.compile(r"[0-9]{1,9}")
 _ROOT_URL = "https://schema.invalid/root"
 _KEYWORDS_WITH_DATA = ("const", "enum", "default", "examples")
-_KEYWORDS_WITH_NAMES = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _MAX_URL = 2000
 
 
@@ -89,7 +89,7 @@ class SchemaDocument:
             elif type(schema) is dict:
                 urls[id(schema)] = base = self._register(schema, base)
                 for keyword, inner in schema.items():
-                    if keyword in _KEYWORDS_WITH_NAMES and type(inner) is dict:
+                    if keyword in KEYWORDS_WITH_NAMES and type(inner) is dict:
                         waiting.append((list(inner.values()), base))
                     elif keyword not in _KEYWORDS_WITH_DATA:
                         waiting.append((inner, base))
