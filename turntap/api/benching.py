@@ -52,7 +52,7 @@ def bench(
     from turntap.analysis.scoring import score_run
     from turntap.index.open_store import open_store
     from turntap.log import configure_log
-    from turntap.proxy.loop_thread import run_in_thread
+    from turntap.proxy.loop_thread import run_in_own_loop
     from turntap.replay.gaps import report_gaps
     from turntap.replay.matrix_file import load_settings
     from turntap.replay.tasks.bench_settings import BenchSettings
@@ -87,6 +87,6 @@ def bench(
 
     with using_interval(settings.interval):
         setup = prepare_bench(settings, warn, load_tools(provider) if is_object else None)
-        run = run_in_thread(send())
+        run = run_in_own_loop(send())
         with open_store(database, warn) as store:
             return public_scores(score_run(store, store.select(run), setup.provider))

@@ -216,7 +216,7 @@ def diagnose(
             return _public_result(diagnose_runs(store, select_runs(store, *runs, scope=scope)), None)
 
     from turntap.channels.registry import CHANNELS
-    from turntap.proxy.loop_thread import run_in_thread
+    from turntap.proxy.loop_thread import run_in_own_loop
     from turntap.workflows.verify_steps import VerifySteps
 
     check_timeout(timeout)
@@ -235,7 +235,7 @@ def diagnose(
             plan = steps.plan(as_list("channel", channel), budget, sample)
             return _public_result(found, await steps.send(plan) if plan else None)
 
-    return run_in_thread(send())
+    return run_in_own_loop(send())
 
 
 def _public_result(found: "Diagnoses", verification: "Verification | None") -> DiagnoseResult:

@@ -21,7 +21,7 @@ from turntap.replay.sender import SendTotals
 from turntap.text import one_line
 from turntap.wire.json_values import fix_surrogates
 
-HOW_TO_RESUME = "Run the same command to resume."
+_HOW_TO_RESUME = "Run the same command to resume."
 
 
 def load_matrix(**flags: Any) -> Matrix:
@@ -69,10 +69,10 @@ def print_pending(pending: dict[str, int], unit: str = "requests") -> None:
 def run_job(job: ResumableRun, total: int, wording: Wording) -> bool:
     """Send a job's requests behind a progress bar. Return whether its run has anything to show."""
     with progress_bar(total) as advance:
-        result = run_interruptibly(job.run(wording, advance), HOW_TO_RESUME)
+        result = run_interruptibly(job.run(wording, advance), _HOW_TO_RESUME)
     return bool(result.sent or (job.resumed and not result.dead))
 
 
 def report_gaps(result: SendTotals) -> None:
     """Say what a job lost or skipped. Raise if a server stopped answering, or if nothing could be sent."""
-    gaps.report_gaps(result, print_message, HOW_TO_RESUME)
+    gaps.report_gaps(result, print_message, _HOW_TO_RESUME)

@@ -12,8 +12,8 @@ from turntap.index.indexer import IndexedStore
 from turntap.index.progress import no_progress
 from turntap.store import database, spool
 from turntap.store.database_files import DatabaseFiles
-from turntap.store.handover import Handover
 from turntap.store.keep_limit import KeepSettings
+from turntap.store.resume_state import ResumeState
 
 if TYPE_CHECKING:  # only a recorder with --keep needs it
     from turntap.index.keeper import Keeper
@@ -32,7 +32,7 @@ class LiveStore:
         self._path, self._recorder, self._since, self._warn = path, recorder, since, warn
         self._files: DatabaseFiles | None = None
         self._store: IndexedStore | None = None
-        self._handover = Handover()
+        self._resume_state = ResumeState()
         self._changes: object = None
         self._news = ""  # what happened to the files, until we can add where new turns go
         self._is_reopening = self._is_waiting = False
@@ -96,9 +96,9 @@ class LiveStore:
         if changes == self._changes:
             self._files.rest()
         else:
-            handover = self._handover.read_again(db, self._recorder, self._since)
+            resume_state = self._resume_state.read_again(db, self._recorder, self._since)
             db.check_not_moved()  # or it may count as stored what went into a deleted file
-            self._handover, self._changes = handover, changes
+            self._resume_state, self._changes = resume_state, changes
         return self._store
 
     def _release_if_changed(self) -> None:
@@ -111,14 +111,14 @@ class LiveStore:
         time.sleep(_SETTLING_TIME)
 
     def _take_over(self, db: database.Connection, store: IndexedStore) -> None:
-        is_another = self._handover.is_ahead_of(db, self._recorder)
+        is_another = self._resume_state.is_ahead_of(db, self._recorder)
         if is_another and not self._news:
             self._news = (
                 f"{self._path} was overwritten while recording. Earlier turns went with the old content."
             )
         if self._news:
-            self._handover.save_checkpoints(db)
-            import_records(db, self._handover.records)
+            self._resume_state.save_checkpoints(db)
+            import_records(db, self._resume_state.records)
             self._warn(f"{self._news} New turns go to {self._path}.")
         if is_another:
             self.printed_seq = store.latest_seq()

@@ -49,12 +49,12 @@ class RewriteConfig:
             options = await self._add_template(options, upstream)
         elif self.template:
             raise InputError("--template is for the raw channel. Add --channel raw, or leave it out.")
-        repairs = isinstance(channel, RepairChannel)
-        responses, rewriter = PreviousResponses(trust_server=repairs), TurnRewriter(channel.name, warn)
+        is_repairing = isinstance(channel, RepairChannel)
+        responses, rewriter = PreviousResponses(trust_server=is_repairing), TurnRewriter(channel.name, warn)
         hooks: list[Hook] = [self._label_channel, responses.restore]
         if self.caps != EpisodeCaps():
             hooks.append(self._enforce_caps)
-        if repairs:
+        if is_repairing:
             hooks.append(RepairHook(options, rewriter, server, warn))
         elif channel.changes_requests:
             hooks.append(_ChannelHook(channel, options, rewriter, server))

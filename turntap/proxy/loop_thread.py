@@ -33,7 +33,7 @@ def serve_in_thread(server: AbstractAsyncContextManager[str]) -> Iterator[str]:
             served.result()  # raises what kept it from starting
 
 
-def run_in_thread(work: Coroutine[Any, Any, T]) -> T:
+def run_in_own_loop(work: Coroutine[Any, Any, T]) -> T:
     """Run `work`, and wait for its result. Ctrl-C cancels it, and is raised once it has closed what it opened."""
     stop: Future[None] = Future()
 

@@ -18,7 +18,7 @@ _LATEST_LOOKUPS = "id IN (SELECT id FROM lookups WHERE asked >= :since ORDER BY 
 
 
 @dataclass
-class Handover:
+class ResumeState:
     """It is read in advance, since a database that was written over can no longer be asked."""
 
     runs: list[RunRecord] = field(default_factory=list)
@@ -30,16 +30,16 @@ class Handover:
     def records(self) -> list[Record]:
         return [*self.runs, *self.lookups]
 
-    def read_again(self, db: Connection, recorder: str, since: float) -> "Handover":
-        """Return the present handover. Look-ups add up over months, so they are read only when one is new."""
+    def read_again(self, db: Connection, recorder: str, since: float) -> "ResumeState":
+        """Return the present state. Look-ups add up over months, so they are read only when one is new."""
         with snapshot(db):
-            handover = Handover(lookups=self.lookups, lookup_changes=count_lookup_changes(db))
+            state = ResumeState(lookups=self.lookups, lookup_changes=count_lookup_changes(db))
             for name, kind, created, plan in db.execute(_SELECT_RUNS, {"since": since, "recorder": recorder}):
-                handover.runs.append(RunRecord(name, kind, created, plan and orjson.loads(plan)))
-            if handover.lookup_changes != self.lookup_changes:
-                handover.lookups = list(read_lookups(db, _LATEST_LOOKUPS, since=since))
-            handover.checkpoints += db.execute("SELECT name, value FROM state WHERE name GLOB 'spool *'")
-        return handover
+                state.runs.append(RunRecord(name, kind, created, plan and orjson.loads(plan)))
+            if state.lookup_changes != self.lookup_changes:
+                state.lookups = list(read_lookups(db, _LATEST_LOOKUPS, since=since))
+            state.checkpoints += db.execute("SELECT name, value FROM state WHERE name GLOB 'spool *'")
+        return state
 
     def is_ahead_of(self, db: Connection, recorder: str) -> bool:
         """Whether the database lacks something of this recorder's that was stored, and so is another one."""
