@@ -20,9 +20,9 @@ from turntap.workflows.verify_plan import DEFAULT_BUDGET
 CHANNELS = ("repair", "hint", "text", "constrained")
 _UNCHANGED = {True: GradedReply(Grade.GOOD, has_call=True), False: GradedReply("no_call")}
 _REWRITTEN = {
-    good: reply._replace(repairs=[LiveRepair.TOOLS_IN_PROMPT]) for good, reply in _UNCHANGED.items()
+    good: reply._replace(live_repairs=[LiveRepair.TOOLS_IN_PROMPT]) for good, reply in _UNCHANGED.items()
 }
-_HANDED_OVER = _UNCHANGED[True]._replace(repairs=[LiveRepair.CALL_FROM_TEXT])
+_HANDED_OVER = _UNCHANGED[True]._replace(live_repairs=[LiveRepair.CALL_FROM_TEXT])
 
 
 class SimulatedRun(NamedTuple):

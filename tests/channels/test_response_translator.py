@@ -134,4 +134,4 @@ def test_it_lists_what_it_did_to_the_calls(channel, correct, delta, name, repair
     translator, _ = started(channel=channel, correct=correct)
     translator.feed(sse(chunk(**delta), chunk("stop")))
     translator.end(whole=True)
-    assert ([call.name for call in translator.reply.calls], translator.repairs) == ([name], repairs)
+    assert ([call.name for call in translator.reply.calls], translator.live_repairs) == ([name], repairs)

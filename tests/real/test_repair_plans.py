@@ -57,7 +57,7 @@ def repaired(url, model, path, fields):
 )
 def test_ollama(granite_ollama, path, fields, code):
     result = repaired(granite_ollama, GRANITE_WITH_TOOLS, path, fields)
-    assert (result.path, result.planned.repairs, result.extra_requests) == (path, [code], 1)
+    assert (result.path, result.planned.live_repairs, result.extra_requests) == (path, [code], 1)
 
 
 def test_ollama_with_a_model_that_has_neither_tools_nor_thinking(granite_ollama):
@@ -66,7 +66,7 @@ def test_ollama_with_a_model_that_has_neither_tools_nor_thinking(granite_ollama)
         "output_config": {"effort": "low"},
     }
     result = repaired(granite_ollama, GRANITE, MESSAGES, fields)
-    assert (result.planned.repairs, result.extra_requests) == (["tools_in_prompt"], 2)
+    assert (result.planned.live_repairs, result.extra_requests) == (["tools_in_prompt"], 2)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_ollama_with_a_model_that_has_neither_tools_nor_thinking(granite_ollama)
 )
 def test_llama_cpp(granite_llama_cpp, path, fields, code):
     result = repaired(granite_llama_cpp, GRANITE, path, fields)
-    assert (result.planned.repairs, result.extra_requests) == ([code], 1)
+    assert (result.planned.live_repairs, result.extra_requests) == ([code], 1)
 
 
 def test_a_strict_template_takes_the_folded_messages_in_each_api(tmp_path, monkeypatch):
@@ -95,5 +95,5 @@ def test_a_strict_template_takes_the_folded_messages_in_each_api(tmp_path, monke
                 for entry in fields.get("input", ()):
                     entry.setdefault("type", "message")
                 result = repaired(url, GRANITE, path, fields)
-                assert (result.path, result.planned.repairs) == (path, [FOLDED]), letters
+                assert (result.path, result.planned.live_repairs) == (path, [FOLDED]), letters
                 assert result.extra_requests == extra_requests, (path, letters)

@@ -45,7 +45,7 @@ def repair(path, body, server, plan=None, stack=None):
             reply = {"error": {"message": reply}} if type(reply) is str else reply
             made = exchange(body, reply, path=path, status=status)
             made.channel, made.sent_body, made.sent_path = "repair", sent.body, sent.path
-            made.notes |= sent.notes | {"live_repairs": list(planned.repairs)}
+            made.notes |= sent.notes | {"live_repairs": list(planned.live_repairs)}
             plan = next_plan(plan, classify_exchange(made, STACK_RULES, stack))
         if not refusal or plan is None:
             return Repaired(plan, planned, sent_path, sent_body, extra)

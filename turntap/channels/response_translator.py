@@ -73,7 +73,7 @@ class ResponseTranslator:
         self.should_abort = False  # the client's connection is to be cut, as ours was
         self.streaming = False
         self.has_output = False  # the stack has sent text, reasoning or a call, and not only opening events
-        self.repairs: list[LiveRepair] = []  # what was done to the calls, once the reply is whole
+        self.live_repairs: list[LiveRepair] = []  # what was done to the calls, once the reply is whole
 
     def begin(self, status: int, headers: Headers) -> bytes:
         self.status = status
@@ -154,7 +154,7 @@ class ResponseTranslator:
         if self._correct and may_call:
             found, corrections = correct_calls(found, self._request.tools)
             repairs += corrections
-        self.repairs += [repair for repair in repairs if repair not in self.repairs]
+        self.live_repairs += [repair for repair in repairs if repair not in self.live_repairs]
         calls = []
         for call in found:
             if may_call and (call.arguments is not None or self.writer.takes_broken_arguments):

@@ -119,7 +119,7 @@ class EditingFilter(ReplyFilter, ABC):
         self.downstream.finish(data, whole=adapter.is_whole)
 
     def _send(self, adapter: ReplyAdapter, data: bytes) -> None:
-        if adapter.repairs:
+        if adapter.live_repairs:
             self.note_repairs(adapter)
         if data or not adapter.is_error:  # an error's head waits for its message
             self.downstream.write(data)

@@ -157,7 +157,7 @@ class _RepairFilter(EditingFilter):
                 await asyncio.sleep(_LOOKUP_POLL)
 
     def note_repairs(self, adapter: ReplyAdapter) -> None:
-        note_live_repairs(self.turn.exchange.notes, [*self._request_repairs, *adapter.repairs])
+        note_live_repairs(self.turn.exchange.notes, [*self._request_repairs, *adapter.live_repairs])
 
     async def _run_attempt(self) -> bool:
         """Take one reply. Return whether the turn was sent again."""
@@ -189,7 +189,7 @@ class _RepairFilter(EditingFilter):
         """Rewrite the exchange that is about to be sent, and prepare for its reply."""
         turn, hook = self.turn, self._hook
         hook.rewriter.rewrite(turn, planned.sent)
-        self._request_repairs: list[LiveRepair] = planned.repairs
+        self._request_repairs: list[LiveRepair] = planned.live_repairs
         self._adapter: ReplyAdapter
         if planned.needs_translator:
             options = replace(hook.options, stack=hook.server.stack(turn.model))
@@ -267,7 +267,7 @@ class _RepairFilter(EditingFilter):
         turn, head = self.turn, adapter.head
         if head is None or quick_checks.is_beyond_repair(head.status):
             return False
-        if (adapter.reply and adapter.reply.calls) or adapter.repairs:
+        if (adapter.reply and adapter.reply.calls) or adapter.live_repairs:
             return False
         await self.before_first_output(adapter)
         api = detect_api("POST", turn.exchange.upstream_path) or turn.api

@@ -62,7 +62,7 @@ class ReplyAdapter(ABC):
 
     @property
     @abstractmethod
-    def repairs(self) -> Sequence[LiveRepair]: ...
+    def live_repairs(self) -> Sequence[LiveRepair]: ...
 
     @abstractmethod
     def keep_alive(self) -> bytes: ...
@@ -108,8 +108,8 @@ class TranslatorAdapter(ReplyAdapter):
         return self._translator.has_output
 
     @property
-    def repairs(self) -> Sequence[LiveRepair]:
-        return self._translator.repairs
+    def live_repairs(self) -> Sequence[LiveRepair]:
+        return self._translator.live_repairs
 
     def keep_alive(self) -> bytes:
         return self._translator.keep_alive()
@@ -166,8 +166,8 @@ class RepairerAdapter(ReplyAdapter):
         return not self.is_error and (self._passes or self._repairer.has_output)
 
     @property
-    def repairs(self) -> Sequence[LiveRepair]:
-        return () if self._passes else self._repairer.repairs
+    def live_repairs(self) -> Sequence[LiveRepair]:
+        return () if self._passes else self._repairer.live_repairs
 
     def keep_alive(self) -> bytes:
         return self._repairer.keep_alive() if not self._passes and self._repairer.is_holding else b""

@@ -88,7 +88,9 @@ def _note_repairs(
     """
     # A replay to another kind of stack translates on every channel, so that is no repair.
     repairs = [
-        each for each in planned.repairs if not (options.to_chat and each is LiveRepair.TRANSLATED_TO_CHAT)
+        each
+        for each in planned.live_repairs
+        if not (options.to_chat and each is LiveRepair.TRANSLATED_TO_CHAT)
     ]
     has_streamed = False
     if exchange.status is not None:
@@ -103,6 +105,6 @@ def _note_repairs(
         editor.begin(exchange.status, exchange.response_headers)
         has_streamed = bool(editor.feed(exchange.response_body)) and editor.has_output
         editor.end(whole=exchange.ending is Ending.COMPLETE)
-        repairs += editor.repairs
+        repairs += editor.live_repairs
     note_live_repairs(exchange.notes, repairs)
     return has_streamed

@@ -137,4 +137,4 @@ def _edit_again(
     if isinstance(editor, ResponseTranslator):
         status = editor.status
     seen = replace(exchange, sent_path=None, sent_body=None, response_headers=[], response_body=body)
-    return replace(seen, status=status), editor.repairs
+    return replace(seen, status=status), editor.live_repairs

@@ -159,7 +159,7 @@ class _Verifier:
             is_cut=is_cut,
             lacks_tools=not is_cut
             and any(each.code in hide_tools and not each.guess for each in turn.findings),
-            repairs=turn.live_repairs,
+            live_repairs=turn.live_repairs,
         )
 
     async def recover_swallowed(self) -> list[RecoveredText]:

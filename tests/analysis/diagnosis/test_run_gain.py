@@ -69,7 +69,7 @@ def trial(turns, *, repaired=True, **fixed):
     """Every turn was refused, and each channel fixes the first so many."""
 
     def replies(count):
-        good = GradedReply("good", has_call=True, repairs=["tools_in_prompt"] * repaired)
+        good = GradedReply("good", has_call=True, live_repairs=["tools_in_prompt"] * repaired)
         return {str(at): good if at < count else GradedReply("tools_unsupported") for at in range(turns)}
 
     sample = {str(at): SampledTurn(str(at), True) for at in range(turns)}
@@ -110,7 +110,9 @@ def test_passing_turns_need_no_proof_only_if_repair_sent_them_as_the_control_did
     good, bad = GradedReply("good", has_call=True), GradedReply("text_call")
     sample = {str(at): SampledTurn(str(at), at < 10) for at in range(20)}
     control = {at: bad if turn.failed else good for at, turn in sample.items()}
-    repaired = {at: good._replace(repairs=repairs) if turn.failed else good for at, turn in sample.items()}
+    repaired = {
+        at: good._replace(live_repairs=repairs) if turn.failed else good for at, turn in sample.items()
+    }
     assert Trial(RunSize(10, 490), sample, control, {"repair": repaired}, is_control_native).winner == winner
 
 
@@ -118,7 +120,7 @@ def test_repair_that_changes_no_request_answers_only_for_the_replies_that_it_cha
     good, bad, repairs = GradedReply("good", has_call=True), GradedReply("other_tool"), ["call_from_text"]
     sample = {at: SampledTurn(at, True) for at in ("lucky", "unlucky", "fixed", "wrong")}
     control = {"lucky": bad, "unlucky": good, "fixed": good, "wrong": good}
-    repaired = {"fixed": good._replace(repairs=repairs), "wrong": bad._replace(repairs=repairs)}
+    repaired = {"fixed": good._replace(live_repairs=repairs), "wrong": bad._replace(live_repairs=repairs)}
     trial = Trial(RunSize(4, 0), sample, control, {"repair": {"lucky": good, "unlucky": bad, **repaired}})
     assert (trial.result("repair").fixed, trial.result("repair").broken) == (1, 1)
 

@@ -30,7 +30,7 @@ def take_turn(memory, with_tools, without_tools=TEXT_CALL, **fields):
         sent += "P" if planned.needs_translator else "N"
         status, reply = without_tools if planned.needs_translator else with_tools
         made = exchange(body, reply, status=status, channel="repair", sent_body=planned.sent.body)
-        made.notes["live_repairs"] = list(planned.repairs)
+        made.notes["live_repairs"] = list(planned.live_repairs)
         planned = turn.after(classify_exchange(made, STACK_RULES))
     return sent + "!" * turn.gave_up
 

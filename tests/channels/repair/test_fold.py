@@ -79,7 +79,7 @@ def one_prefill(path, body):
 def test_one_extra_request_folds_what_is_refused(path, server, letters, folded, healthy):
     result = repair(path, history(path, letters), server)
     assert (result.path, roles(path, result.body), result.extra_requests) == (path, folded, 1)
-    assert (result.planned.repairs, result.planned.needs_translator) == (["messages_folded"], False)
+    assert (result.planned.live_repairs, result.planned.needs_translator) == (["messages_folded"], False)
     assert repair(path, history(path, healthy), server, result.plan).planned.sent.body is None
 
 

@@ -35,7 +35,10 @@ def test_the_call_is_replaced_and_so_is_a_later_one(path, bad, good, message):
 
     result = repair(path, after_call(path, bad), server)
     assert (result.body, result.extra_requests) == (after_call(path, good), 1)
-    assert (result.planned.repairs, result.planned.needs_translator) == (["history_call_replaced"], False)
+    assert (result.planned.live_repairs, result.planned.needs_translator) == (
+        ["history_call_replaced"],
+        False,
+    )
 
     later, fixed = after_call(path, good), after_call(path, good)
     assert repair(path, later, server, result.plan).planned.sent.body is None

@@ -44,7 +44,7 @@ def chat_only(path, body):
 )
 def test_tools_that_the_server_cannot_handle_go_in_the_prompt(path, failure, repaired):
     result = repair(path, with_tools(path), lambda _, body: "tools" in body and failure)
-    assert (result.extra_requests, result.planned.repairs, result.planned.channel.name) == (
+    assert (result.extra_requests, result.planned.live_repairs, result.planned.channel.name) == (
         1,
         [repaired],
         "text",
@@ -62,13 +62,13 @@ def test_a_swallowed_call_is_asked_for_without_the_tag_and_then_by_a_grammar():
         return "response_format" not in body and (200, answering("", tokens=(400, 30)))
 
     result = repair(CHAT, asking(), server)
-    assert (result.extra_requests, result.planned.repairs) == (2, ["parser_bypassed"])
+    assert (result.extra_requests, result.planned.live_repairs) == (2, ["parser_bypassed"])
     assert "tools" not in sent[1] and "<tool_call>" not in json.dumps(sent[1:])
 
 
 def test_the_look_up_saves_the_refused_request():
     result = repair(CHAT, asking(), accepting, stack=replace(LLAMA_CPP, takes_tools=False))
-    assert (result.planned.repairs, "tools" in result.body) == (["tools_in_prompt"], False)
+    assert (result.planned.live_repairs, "tools" in result.body) == (["tools_in_prompt"], False)
     assert not repair(CHAT, asking(), accepting, stack=LLAMA_CPP).plan
 
 
@@ -76,7 +76,11 @@ def test_the_look_up_saves_the_refused_request():
 @pytest.mark.parametrize("has_tools", [True, False])
 def test_a_missing_api_is_translated_with_native_tools(path, has_tools):
     result = repair(path, (with_tools if has_tools else with_roles)(path, "uc"), chat_only)
-    assert (result.path, result.extra_requests, result.planned.repairs) == (CHAT, 1, ["translated_to_chat"])
+    assert (result.path, result.extra_requests, result.planned.live_repairs) == (
+        CHAT,
+        1,
+        ["translated_to_chat"],
+    )
     assert ("tools" in result.body, result.body["messages"][-1]["role"]) == (has_tools, "tool")
     assert repair(CHAT, asking(), accepting, result.plan).planned.sent.body is None
 
@@ -151,7 +155,10 @@ def test_no_messages_then_no_thinking_then_no_tools_take_three_requests_without_
         "thinking": {"type": "adaptive"},
     }
     result = repair(MESSAGES, body, server)
-    assert (result.extra_requests, result.planned.repairs) == (3, ["translated_to_chat", "tools_in_prompt"])
+    assert (result.extra_requests, result.planned.live_repairs) == (
+        3,
+        ["translated_to_chat", "tools_in_prompt"],
+    )
     assert "reasoning_effort" in result.planned.sent.lost
     old = StackInfo(name="ollama", version="0.12.0", takes_tools=False, can_think=False)
     assert repair(MESSAGES, body, server, stack=old).extra_requests == 0

@@ -71,7 +71,7 @@ def test_the_named_keyword_alone_is_relaxed_in_every_tool(path, message, schema,
     body = with_schema(path, schema)
     body["tools"] += [json.loads(json.dumps(body["tools"][1]).replace("second", f"t{n}")) for n in range(20)]
     result = repair(path, body, refusing(message, schema))
-    assert (result.path, result.extra_requests, result.planned.repairs) == (path, 1, ["schema_relaxed"])
+    assert (result.path, result.extra_requests, result.planned.live_repairs) == (path, 1, ["schema_relaxed"])
     assert [argument(path, result.body, tool) for tool in (1, 21)] == [relaxed, relaxed]
     assert result.body | {"tools": body["tools"]} == body and result.body["tools"][0] == body["tools"][0]
     healthy = with_schema(path, STRING | {"maxLength": 5, "enum": ["a"]})
@@ -84,7 +84,7 @@ def test_the_named_keyword_alone_is_relaxed_in_every_tool(path, message, schema,
 )
 def test_a_refusal_that_names_nothing_relaxes_limits_and_then_structure(schema, extra_requests):
     result = repair(CHAT, with_schema(CHAT, schema), refusing("Failed to compile json grammar", schema))
-    assert (result.extra_requests, result.planned.repairs) == (extra_requests, ["schema_relaxed"])
+    assert (result.extra_requests, result.planned.live_repairs) == (extra_requests, ["schema_relaxed"])
     assert json.dumps(list(schema.values())[-1]) in argument(CHAT, result.body)["description"]
 
 

@@ -66,7 +66,7 @@ def events_of(body):
 def assert_untouched(api, reply, body=None, **options):
     repairer, sent = repaired(api, reply, body, Random(1), **options)
     assert sent == reply
-    assert (repairer.changed, repairer.repairs) == (False, [])
+    assert (repairer.changed, repairer.live_repairs) == (False, [])
 
 
 def test_a_real_reply_changes_only_if_it_holds_a_call_to_repair():
@@ -172,7 +172,7 @@ def test_a_broken_reply_is_repaired_in_place(api, stream, output, text, calls, r
     repairer, sent = repaired(api, server_reply(api, output, stream), random=Random(2))
     reply = read_reply(api, sent)
     assert (" ".join(reply.text.split()), calls_of(reply), reply.finish) == (text, calls, Finish.CALLS)
-    assert repairer.repairs == (repairs or ["call_from_text"])
+    assert repairer.live_repairs == (repairs or ["call_from_text"])
     assert (reply.model, reply.prompt_tokens, reply.output_tokens) == ("own_model", 11, 7)
     assert reply.reasoning == output.reasoning
     assert b"own_extra" in sent

@@ -31,7 +31,7 @@ class GradedReply(NamedTuple):
     has_call: bool = False
     is_cut: bool = False  # the server cut the prompt
     lacks_tools: bool = False  # the server is known to have left the tools out of the prompt
-    repairs: Collection[str] = ()  # its `live_repairs`
+    live_repairs: Collection[str] = ()
 
 
 GradedReplies = Mapping[str, GradedReply]  # by the id of the recorded turn
@@ -83,7 +83,7 @@ class Trial:
     def repairs_only_replies(self) -> bool:
         """Whether `repair` sent each request just as the control did."""
         replies = self.channels.get(RepairChannel.name, {}).values()
-        repairs = {repair for reply in replies for repair in reply.repairs}
+        repairs = {repair for reply in replies for repair in reply.live_repairs}
         all_sent = all(reply.grade != NOT_SENT for reply in replies)
         return self.is_control_native and all_sent and set() < repairs <= REPLY_REPAIRS
 
@@ -146,7 +146,7 @@ class Trial:
         replies = self.channels[name]
         if any(reply.lacks_tools for reply in replies.values()):
             return False
-        if name == RepairChannel.name and not any(reply.repairs for reply in replies.values()):
+        if name == RepairChannel.name and not any(reply.live_repairs for reply in replies.values()):
             return False  # it sent what the control sent, so any difference is chance
         return any(pair.failed and pair.after > pair.before for pair in self._pair(self.control, replies))
 
@@ -176,7 +176,7 @@ class Trial:
         pairs = []
         for turn, reply in self.channels[RepairChannel.name].items():
             before = after = reply.grade == Grade.GOOD
-            if reply.repairs:
+            if reply.live_repairs:
                 # Only a faulty reply is repaired. Still, to hand over a wrong call counts as a break.
                 before = not after and turn in self.control and self.control[turn].grade == Grade.GOOD
             pairs.append(TurnPair(*self.turns[turn], before=before, after=after))

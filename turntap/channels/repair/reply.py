@@ -49,12 +49,12 @@ class ReplyRepairer:
         return bool(self._queue and self._queue.held)
 
     @property
-    def repairs(self) -> list[LiveRepair]:
-        return self._queue.repairs if self._queue else []
+    def live_repairs(self) -> list[LiveRepair]:
+        return self._queue.live_repairs if self._queue else []
 
     @property
     def changed(self) -> bool:
-        return bool(self.repairs)
+        return bool(self.live_repairs)
 
     def feed(self, data: bytes) -> bytes:
         if not self.streaming:

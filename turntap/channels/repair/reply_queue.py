@@ -49,7 +49,7 @@ class EventQueue:
         self.held = HeldEvents()
         self.has_output = False
         self.is_over = False  # nothing more is held or edited
-        self.repairs: list[LiveRepair] = []
+        self.live_repairs: list[LiveRepair] = []
 
     def add(self, raw: bytes, event: Event | None) -> None:
         """Take the next piece of the stream, or a whole document."""
@@ -173,7 +173,7 @@ class EventQueue:
                 for number, call in enumerate(edit.added_calls)
             ]
             self._ready.append(self._editor.apply(edit, held, writer))
-            self.repairs = repairs
+            self.live_repairs = repairs
             self._released += len(held)
             while held:  # no other thread would run while they were all freed at once
                 held.take_first()

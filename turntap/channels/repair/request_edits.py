@@ -52,7 +52,7 @@ class PlannedRequest:
 
     sent: RewrittenRequest = field(default_factory=RewrittenRequest)
     channel: Channel = _NATIVE  # text or constrained, where the tools are in the prompt
-    repairs: list[LiveRepair] = field(default_factory=list)  # those that changed this request
+    live_repairs: list[LiveRepair] = field(default_factory=list)  # those that changed this request
     needs_translator: bool = False  # the reply is in another API, or has its calls in text
 
 
