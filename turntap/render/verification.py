@@ -9,11 +9,8 @@ from rich.text import Text
 from turntap.analysis.compare.change import MIN_EPISODES
 from turntap.analysis.diagnosis.channel_choice import NOT_SENT, ChannelResult
 from turntap.analysis.diagnosis.expected_reply import Grade
-from turntap.analysis.diagnosis.verification import (
-    RecoveredText,
-    Verification,
-    VerifyConclusion,
-)
+from turntap.analysis.diagnosis.recovered_text import RecoveredText
+from turntap.analysis.diagnosis.verification import Verification, VerifyConclusion
 from turntap.analysis.statistics import percent
 from turntap.channels.registry import RepairChannel
 from turntap.classify.describe import SHORT_ID

@@ -6,11 +6,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from turntap.analysis.diagnosis import verification
 from turntap.analysis.diagnosis.channel_choice import NOT_SENT, GradedReply, SampledTurn, Trial
 from turntap.analysis.diagnosis.expected_reply import ExpectedReply, Grade, expect_reply
 from turntap.analysis.diagnosis.recorded_requests import follows_tool_result
-from turntap.analysis.diagnosis.verification import RecoveredText, Verification
+from turntap.analysis.diagnosis.recovered_text import RecoveredText, explain_recovered_text
+from turntap.analysis.diagnosis.verification import Verification
 from turntap.analysis.stored_exchange import read_exchange
 from turntap.channels.errors import ChannelError
 from turntap.channels.registry import RepairChannel, get_channel
@@ -68,9 +68,9 @@ async def run_verification(
         with_recorded_call=sum(bool(each.calls) for each in expected),
         with_recorded_answer=sum(each.answer is not None for each in expected),
         template=str(plan.upstream.template) if plan.upstream.template else None,
+        is_subset=plan.source.subset is not None,
         recovered=recovered,
     )
-    result = replace(result, is_subset=plan.source.subset is not None)
     return replace(result, notes=list(_make_notes(plan, verifier.totals, result)))
 
 
@@ -182,12 +182,9 @@ class _Verifier:
                 else:
                     self.totals.sent += 1
                     if text.strip():
-                        current = replace(
-                            turn, stack=await target.stack(model)
-                        )  # the server may have changed
-                        recovered.append(
-                            verification.explain_recovered_text(current, source.request.tools, text)
-                        )
+                        # The server may have changed since the turn was recorded.
+                        current = replace(turn, stack=await target.stack(model))
+                        recovered.append(explain_recovered_text(current, source.request.tools, text))
                 self._advance()
         store.catch_up()
         return recovered

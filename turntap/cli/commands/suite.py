@@ -14,7 +14,7 @@ def suite(run: options.Run, db: options.Db = options.DEFAULT_DB) -> None:
 
     Example: turntap suite baseline > baseline.jsonl
     """
-    from turntap.replay.recorded_request import suite_entries
+    from turntap.replay.recorded_suite import suite_entries
 
     left_out: Counter[str] = Counter()
     cases = 0
