@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from turntap.classify.catalogue import Blame, CallError, Cause, FindingCode, Rank
+from turntap.classify.catalogue import Blame, Cause, FindingCode, Rank
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.live_repairs import CALL_HANDED_OVER, REPLY_REPAIRS
-from turntap.classify.reasons.history import HistoryReason
+from turntap.classify.rewritten_ids import explains_cause, find_rewritten_ids
 from turntap.classify.stack_info import NO_PARSER
 from turntap.classify.turn.problems import GRAVEST_ERROR_FIRST
 from turntap.classify.verdict import ANSWERED, NATIVE_CHANNEL, Finding, Outcome, Repairable
@@ -15,8 +15,6 @@ _ROOTS_OF_EMPTY_REPLY = {  # the ranks of the findings that explain an empty rep
     Cause.REASONING_ONLY: (Rank.REQUEST_HIDDEN, Rank.INPUT_UNSEEN, Rank.HISTORY_ALTERED),
     Cause.CUT_BY_MAX_TOKENS: (Rank.REQUEST_HIDDEN,),
 }
-# A model copies the form of the ids that it sees, and the parser then cannot read its call.
-_FOLLOW_REWRITTEN_IDS = (Cause.OUTPUT_SWALLOWED, Cause.PARSER_MISMATCH, Outcome.MALFORMED_CALL)
 LEFT_IN_TEXT = (Cause.PARSER_MISMATCH, Cause.PARSER_FLAG_MISSING, FindingCode.CALL_IN_REASONING)
 _GONE_WITH_VALID_CALL = (FindingCode.TOOL_NAME_MANGLED, FindingCode.MARKER_LEAKED)
 
@@ -43,18 +41,14 @@ def first_cause(turn: ClassifiedTurn) -> TurnFault | None:
         first: TurnFault | None = _explain_missing_answer(turn)
     else:
         first = next(iter(ranked_faults(turn).values()), None)
-    if first and _may_follow_rewritten_ids(turn, first):
-        rewritten = (each for each in turn.findings if each.reason == HistoryReason.CALL_IDS_REWRITTEN)
-        return next(map(as_fault, rewritten), first)
+    rewritten = find_rewritten_ids(turn.findings)
+    if (
+        first
+        and rewritten
+        and explains_cause(first.cause, turn.calls, is_left_in_text=_was_left_in_text(turn))
+    ):
+        return as_fault(rewritten)
     return first
-
-
-def _may_follow_rewritten_ids(turn: ClassifiedTurn, fault: TurnFault) -> bool:
-    if fault.cause == CallError.HALLUCINATED_TOOL:  # a name that a parser took from an id ends in its number
-        return any(call.name[-1:].isdigit() for call in turn.calls if fault.cause in call.errors)
-    if fault.cause == FindingCode.CALL_IGNORED:
-        return _was_left_in_text(turn)
-    return fault.cause in _FOLLOW_REWRITTEN_IDS
 
 
 def ranked_faults(turn: ClassifiedTurn) -> dict[Rank, TurnFault]:

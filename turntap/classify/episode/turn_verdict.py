@@ -11,7 +11,7 @@ from turntap.classify.episode.neighbours import (
     explain_by_retries,
     is_disproved,
 )
-from turntap.classify.reasons.history import HistoryReason
+from turntap.classify.rewritten_ids import explains_outcome, find_rewritten_ids
 from turntap.classify.verdict import ANSWERED, RESENT, SUPERSEDED, Finding, Outcome, request_hiding_finding
 
 GIVEN_UP = {
@@ -106,11 +106,11 @@ def _reassign_blame(turn: TurnFacts, findings: list[Finding]) -> Blame | None:
         blame = next((each.blame for each in findings if each in turn.findings), None)
     if not added:
         return blame
-    is_call_lost = turn.outcome is Outcome.MALFORMED_CALL or (
-        blame is Blame.STACK and turn.outcome in (Outcome.EMPTY, Outcome.TEXT_CALL)
-    )
-    is_rewritten = any(each.reason == HistoryReason.CALL_IDS_REWRITTEN for each in added)
-    if is_call_lost and is_rewritten and not request_hiding_finding(findings):
+    if (
+        find_rewritten_ids(added)
+        and explains_outcome(turn.outcome, blame)
+        and not request_hiding_finding(findings)
+    ):
         return Blame.HARNESS
     first = min(added, key=lambda finding: finding.code.entry.rank)
     explains_bad_call = first.code.entry.rank < Rank.BAD_CALL
