@@ -17,12 +17,7 @@ _UNIONS = ("anyOf", "oneOf", "allOf")
 _NO_RULE = ("$schema", "$id", "$comment", "$anchor", "$ref", "title", "properties", *DEFINITION_KEYWORDS)
 _BASIC = ("type", "description", "properties", "required", "items", "enum")  # every server takes these
 _STRUCTURE = (
-    "$ref",
-    "additionalProperties",
-    "const",
-    "default",
-    "title",
-    "$schema",
+    *("$ref", "additionalProperties", "const", "default", "title", "$schema"),
     *_UNIONS,
     *DEFINITION_KEYWORDS,
 )

@@ -33,9 +33,8 @@ def find_schema_losses(prompt: PromptWords, placed: PlacedTool) -> list[SchemaLo
     losses = list(_compare(schema, as_object(placed.definition["parameters"]), ()))
     if any(loss.path[-1] == "$ref" for loss in losses) or b'"$ref"' in orjson.dumps(placed.definition):
         return losses
-    return [
-        loss for loss in losses if loss.path[-1] not in DEFINITION_KEYWORDS
-    ]  # they were written out in place
+    # Definitions were written out in place.
+    return [loss for loss in losses if loss.path[-1] not in DEFINITION_KEYWORDS]
 
 
 def _says_nothing(keyword: str, value: Any) -> bool:
