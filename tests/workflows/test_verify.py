@@ -265,6 +265,7 @@ def test_repair_is_tried_and_wins_a_tie(record_turns, upstream, cli):
     record_turns(10)
     result = cli("diagnose", "--verify")
     assert "Verified: --repair fixes 10 of 10 turns." in result.out
+    assert "To use it, add --repair to `turntap run`, or run:" in " ".join(result.out.split())
     assert result.out.endswith(f"turntap serve --upstream {upstream.url} --repair\n")
     assert len(sent_bodies(upstream)) == 5 * 10 + 1  # the refusal is remembered
 

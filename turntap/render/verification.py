@@ -134,11 +134,10 @@ def _describe_conclusion(verification: Verification) -> str:
     if verification.conclusion is VerifyConclusion.CONTROL_PASSES:
         return "The control passes now: sent unchanged, no failing turn failed again. No channel is needed."
     if winner := verification.winner:
-        return f"Verified: {_describe_effect(winner)}. To use it:"
+        return f"Verified: {_describe_effect(winner)}. To use it, {_describe_use(winner, verification)}"
     if candidate := verification.candidate:
-        return (
-            f"Not proven: {_describe_effect(candidate)}. {_explain_doubt(candidate, verification)} To try it:"
-        )
+        doubt, use = _explain_doubt(candidate, verification), _describe_use(candidate, verification)
+        return f"Not proven: {_describe_effect(candidate)}. {doubt} To try it, {use}"
     leader = verification.find_result(verification.trial.leader)
     if leader and leader.change:
         rates = f"from about {percent(leader.change.a)} good to {percent(leader.change.b)}"
@@ -155,6 +154,11 @@ def _describe_conclusion(verification: Verification) -> str:
             f"`turntap turns {one_line(verification.run)}` lists them."
         )
     return "No channel helped. Fix the cause itself, as described above."
+
+
+def _describe_use(result: ChannelResult, verification: Verification) -> str:
+    """Lead up to the `serve` command. A recording does not say whether `run` made it, so both are given."""
+    return f"add {verification.flags(result)} to `turntap run`, or run:"
 
 
 def _describe_effect(result: ChannelResult) -> str:

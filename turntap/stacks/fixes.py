@@ -93,9 +93,13 @@ def server_fixes(context: FixContext) -> list[FixStep]:
 
 
 def serve_command(upstream: str, channel: str, template: str | None = None) -> str:
-    way = "--repair" if channel == REPAIR_CHANNEL else f"--channel {channel}"
-    command = f"turntap serve --upstream {_shell_word(upstream or 'URL')} {way}"
-    return f"{command} --template {_shell_word(template)}" if template else command
+    return f"turntap serve --upstream {_shell_word(upstream or 'URL')} {channel_flags(channel, template)}"
+
+
+def channel_flags(channel: str, template: str | None = None) -> str:
+    """Return the flags that choose a channel, which `serve` and `run` both take."""
+    flags = "--repair" if channel == REPAIR_CHANNEL else f"--channel {channel}"
+    return f"{flags} --template {_shell_word(template)}" if template else flags
 
 
 def fix_text(steps: Iterable[FixStep]) -> str:

@@ -14,7 +14,7 @@ from turntap.channels.registry import get_channel
 from turntap.classify.prompt.rendered import LostPart
 from turntap.classify.prompt_answer import PromptAnswer
 from turntap.classify.verdict import Outcome
-from turntap.stacks.fixes import serve_command
+from turntap.stacks.fixes import channel_flags, serve_command
 from turntap.wire.types import Json
 
 
@@ -101,10 +101,14 @@ class Verification:
 
     def command(self, result: ChannelResult | None) -> str | None:
         """Return the command that serves through a channel."""
-        if result is None:
-            return None
-        template = self.template if get_channel(result.channel).needs_template else None
-        return serve_command(self.upstream, result.channel, template)
+        return serve_command(self.upstream, result.channel, self._needed_template(result)) if result else None
+
+    def flags(self, result: ChannelResult) -> str:
+        """Return the flags of that command that choose the channel."""
+        return channel_flags(result.channel, self._needed_template(result))
+
+    def _needed_template(self, result: ChannelResult) -> str | None:
+        return self.template if get_channel(result.channel).needs_template else None
 
     @property
     def next_budget(self) -> int | None:
