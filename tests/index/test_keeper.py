@@ -10,8 +10,10 @@ from itertools import count
 import pytest
 
 from tests.support.episodes import episode, turn
-from tests.support.replies import answering, asking, tool_call, user
-from tests.support.servers import stored
+from tests.support.replies import answering, asking, encoded, tool_call, user
+from tests.support.servers import ScriptedUpstream, stored
+from tests.support.sockets import response
+from turntap.analysis.stored_exchange import read_exchange
 from turntap.classify.stack_info import StackInfo
 from turntap.index import keeper as keeper_module
 from turntap.index.held_runs import try_lock_merging
@@ -298,3 +300,28 @@ def test_a_new_limit_leaves_time_for_ctrl_c(rig, monkeypatch):
     assert describe_keep(rig.path, "r", limit)[1].endswith("Deleting begins in 5 s. Ctrl-C stops.")
     rig.keeper("30m").work(time.time(), 60)
     assert rig.kept() == kept
+
+
+def test_a_replay_goes_on_past_turns_that_are_deleted_meanwhile(rig, cli):
+    for seed in range(4):
+        rig.write(episode("r", 1, seed), age=2 * DAY)
+    [kept] = rig.write(episode("r", 1, seed=4), age=HOUR)
+
+    def delete_and_answer(_, peer):
+        with closing(database.connect(rig.path, create=False)) as other:
+            settings = KeepSettings(parse_keep_limit("1d"), "r")
+            Keeper(other, rig.path, rig.recorder.name, settings, pytest.fail).work(time.time(), 60)
+        peer.send(response(encoded(answering("Hi"))))
+
+    with ScriptedUpstream(delete_and_answer) as upstream:
+        result = cli("replay", "r", "--to", upstream.url, "--no-identify", "--concurrency", 1)
+    assert kept.id in {each.source_turn for each in rig.kept()}
+    assert "deleted by --keep" in " ".join((result.out + result.err).split())
+
+
+def test_a_diagnosis_goes_on_without_the_request_of_a_deleted_turn(rig):
+    rig.write(episode("r", 1), age=2 * DAY)
+    [listed] = rig.store.turns()
+    rig.keep("1d")
+    assert read_exchange(rig.store, listed) is None
+    assert "deleted by --keep" in rig.warnings[0]

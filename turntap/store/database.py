@@ -31,6 +31,12 @@ class DamagedRowError(InputError):
     """A row that SQLite can read holds bytes that fail their checksum, or that we cannot decode."""
 
 
+class DeletedRowError(DamagedRowError, UnfinishedError):
+    """An exchange was deleted after it was listed. Whatever goes on past a damaged one goes on past this too."""
+
+    exit_status = UnfinishedError.exit_status
+
+
 class DatabaseMovedError(UnfinishedError):
     """The files that a connection writes to are no longer at their path."""
 

@@ -13,7 +13,7 @@ from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.plays import TaskResult
 from turntap.classify.prompt_answer import PromptAnswer
 from turntap.classify.verdict import Finding
-from turntap.errors import InputError, UnfinishedError
+from turntap.errors import InputError
 from turntap.store import database
 from turntap.store.activity import RunActivity, read_activity
 from turntap.store.attempt_outlines import AttemptOutline, read_attempt_outlines
@@ -345,7 +345,8 @@ class Store:
         return next(iter(read_turns(self._db, seqs).values()), None) if seqs else None
 
     def _read_exchange(self, seq: int) -> Exchange:
-        exchange = ExchangeReader(self._db).get(seq)
+        with self.snapshot():  # or chunks that are deleted meanwhile would look like damage
+            exchange = ExchangeReader(self._db).get(seq)
         if exchange is None:
-            raise UnfinishedError("A run was pruned while it was being read. Try again.")
+            raise database.DeletedRowError("A turn was deleted by --keep or prune while it was being read.")
         return exchange
