@@ -41,6 +41,25 @@ groups:
         annotations:
           summary: The server fails over a fifth of the attempts. Run `turntap diagnose --since 15m`.
 
+      # A server that hangs gives no status. Its clients either leave, or wait for ever.
+      - alert: TurntapClientsGivingUp
+        expr: |
+          sum without (result) (increase(turntap_attempts_total{result="client_left"}[15m])) > 3
+            > 0.5 * sum without (result) (increase(turntap_attempts_total[15m]))
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Clients hang up in over half of the attempts, so the server may hang. Run `turntap diagnose --since 30m`.
+
+      - alert: TurntapNothingEnds
+        expr: |
+          min_over_time(turntap_in_flight_exchanges[10m]) > 0
+            and sum without (result) (increase(turntap_attempts_total[10m])) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests wait, and no attempt has ended for 15 minutes. The server may hang. `turntap ui` lists them.
+
       - alert: TurntapStackAtFault
         expr: |
           sum without (blame) (increase(turntap_blamed_turns_total{blame="stack"}[15m])) > 3

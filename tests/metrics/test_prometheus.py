@@ -44,6 +44,10 @@ def attempts(**values):
     return labelled("attempts_total", "result", **values)
 
 
+def waiting(in_flight, answered):
+    return {"turntap_in_flight_exchanges": in_flight} | attempts(**{"2xx": answered, "5xx": NEVER})
+
+
 def blamed(**values):
     return labelled("blamed_turns_total", "blame", **values)
 
@@ -77,6 +81,17 @@ CASES = {
             attempts(**{"5xx": "0+0x26 1+0x3", "2xx": NEVER}),
             attempts(client_left="0+30x30", **{"4xx": "0+30x30", "5xx": NEVER}),
         ],
+    ),
+    "TurntapClientsGivingUp": Case(
+        attempts(client_left=EACH_MINUTE, **{"2xx": LONG_AGO}),
+        [
+            attempts(client_left=EACH_MINUTE, **{"2xx": "0+2x30"}),
+            attempts(client_left=ONCE, **{"2xx": NEVER}),
+        ],
+    ),
+    "TurntapNothingEnds": Case(
+        waiting("2+0x30", LONG_AGO),
+        [waiting("2+0x30", EACH_MINUTE), waiting(NEVER, LONG_AGO), waiting("0+0x19 1+0x10", LONG_AGO)],
     ),
     "TurntapStackAtFault": Case(
         blamed(stack="0+2x30", none="0+8x30"),
