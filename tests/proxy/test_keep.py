@@ -45,3 +45,15 @@ def test_an_unclear_limit_starts_nothing(db, cli):
     assert "not clearly an age or a size" in result.err
     with pytest.raises(InputError, match="keep"), turntap.record("ollama", db=db, keep=30):
         pass
+
+
+def test_a_proxy_that_outlives_an_upgrade_says_that_it_no_longer_deletes(db):
+    with ScriptedUpstream() as upstream, serving(upstream.url, db, "--keep", "1s") as proxy:
+        ask(proxy.port)
+        wait_for(lambda: count_rows(db, "verdicts") == 1)
+        with closing(sqlite3.connect(db, timeout=30)) as connection, connection:
+            connection.execute("UPDATE state SET value = value + 1 WHERE name = 'classifier'")
+        proxy.wait_for_output("Another version of turntap")
+        ask(proxy.port)
+        wait_for(lambda: count_rows(db, "backlog") == 1)
+    assert proxy.output.count("--keep deletes nothing") == 1

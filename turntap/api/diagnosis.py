@@ -160,7 +160,7 @@ class DiagnoseResult:
     """First the one that explains most failed turns."""
     turns: int
     missing: int
-    """Exchanges that were lost, or have no verdict."""
+    """Exchanges that were lost, have no verdict, or failed in the window for a turn that began before it."""
     tasks: tuple[TaskFailures, ...]
     notes: tuple[str, ...]
     verification: VerifyResult | None

@@ -35,7 +35,7 @@ class LiveStore:
         self._resume_state = ResumeState()
         self._changes: object = None
         self._news = ""  # what happened to the files, until we can add where new turns go
-        self._is_reopening = self._is_waiting = False
+        self._is_reopening = self._is_waiting = self._was_ours = False
         if not path.exists():
             self._news = f"{path} was deleted or moved while recording. Earlier turns went with it."
             self._is_reopening = True
@@ -90,8 +90,12 @@ class LiveStore:
                 self._take_over(self._files.db, self._store)
         db = self._files.db
         began = time.time()
-        is_current = self._store.catch_up() and database.get_state(db, "classifier") == classify.VERSION
-        self.indexed_at = began if is_current else None
+        has_caught_up = self._store.catch_up()
+        is_ours = database.get_state(db, "classifier") == classify.VERSION
+        self.indexed_at = began if has_caught_up and is_ours else None
+        if self._was_ours and not is_ours:
+            self._warn_of_other_version()
+        self._was_ours = is_ours
         changes = db.total_changes, database.read_value(db, "PRAGMA data_version")
         if changes == self._changes:
             self._files.rest()
@@ -100,6 +104,13 @@ class LiveStore:
             db.check_not_moved()  # or it may count as stored what went into a deleted file
             self._resume_state, self._changes = resume_state, changes
         return self._store
+
+    def _warn_of_other_version(self) -> None:
+        stopped = (
+            "gives no verdicts, and --keep deletes nothing" if self.keep_settings else "gives no verdicts"
+        )
+        effect = f"This recorder still stores every turn, but {stopped}"
+        self._warn(f"Another version of turntap has classified {self._path}. {effect}. Restart it.")
 
     def _release_if_changed(self) -> None:
         if self._files and self._files.db.has_moved():

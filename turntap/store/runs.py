@@ -74,7 +74,7 @@ def save_plan(db: Connection, run_id: int, plan: dict[str, Any]) -> None:
 
 def add_losses(db: Connection, run_id: int, count: int) -> None:
     db.execute("UPDATE runs SET lost = lost + ? WHERE id = ?", (count, run_id))
-    database.set_state(db, f"{LAST_LOSS}{run_id}", time.time())
+    database.set_state(db, f"{LAST_LOSS}{run_id}", int(time.time()) + 1)
 
 
 def list_runs(db: Connection, unstored_losses: Mapping[str, int]) -> list[Run]:
