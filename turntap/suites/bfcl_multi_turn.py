@@ -58,9 +58,8 @@ def read_case(
         for number, (turn, calls) in enumerate(zip(turns, answer, strict=True))
     )
     places = {name: (number, place) for place, (name, number) in enumerate(withheld.items())}
-    docs.sort(
-        key=lambda doc: places.get(str(doc.get("name")), (0, 0))
-    )  # a tool that comes later is listed last
+    # A tool that comes later is listed last.
+    docs.sort(key=lambda doc: places.get(str(doc.get("name")), (0, 0)))
     return SuiteCase(
         id=question["id"],
         category=category,

@@ -24,9 +24,8 @@ _BETWEEN_ENTRIES = re.compile(r"[\s,\[\]]*")
 
 class Suite(NamedTuple):
     cases: list[SuiteCase]
-    skipped: list[
-        str
-    ]  # BFCL's categories that cannot be scored here, and multi-turn ones that were not asked for
+    # BFCL's categories that cannot be scored here, and multi-turn ones that were not asked for.
+    skipped: list[str]
 
     def describe_skipped(self) -> str:
         """Say what was left out, and how to get the part of it that can run."""

@@ -113,9 +113,8 @@ class _TranscriptPiece:
         """Return the results by their call's position, and why a call may have none."""
         later = self._layout.answered_by.get(position)
         turn = self._turn(position)
-        expects_results = (
-            turn.outcome is Outcome.NATIVE_CALL and not turn.source_turn
-        )  # a replay runs no tool
+        # A replay runs no tool.
+        expects_results = turn.outcome is Outcome.NATIVE_CALL and not turn.source_turn
         if later is None:
             return {"results": {}, "no_result": expects_results and "No later request was recorded."}
         request, step = self._request(later), self._step(later)

@@ -157,10 +157,8 @@ class ChangedServer:
     def _may_be_new_date(self) -> bool:
         """Whether only a sample's hash changed, and midnight passed meanwhile, here or in UTC."""
         stack = STACKS.get(self.new.name)
-        times = (
-            self.fall.last_before.started - 120,
-            self.fall.first_after.started,
-        )  # a look-up may be that old
+        # A look-up may be that old.
+        times = (self.fall.last_before.started - 120, self.fall.first_after.started)
         is_new_day = any(
             len({datetime.fromtimestamp(each, zone).date() for each in times}) > 1 for zone in (None, UTC)
         )

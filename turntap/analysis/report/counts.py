@@ -110,9 +110,8 @@ class GroupCounter:
         families = episodes = self._sum_by_episode(batch, table["episode"])
         if table.families is not None:
             families = self._sum_by_episode(batch, table.families)
-        answered = batch.filter(
-            self._flags[rows, _ANSWERED_COLUMN]
-        )  # a quick refusal says nothing about speed
+        # A quick refusal says nothing about speed.
+        answered = batch.filter(self._flags[rows, _ANSWERED_COLUMN])
         costs = zip(*(_distributions(answered, table[name]) for name in QUANTITIES), strict=True)
         for members, kinds, own, joined, cost in zip(
             groups, self._count_kinds(batch), episodes, families, costs, strict=True
