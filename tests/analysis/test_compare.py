@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.analysis import compare
+from tests.support.analysis import compare, table_from_turns
 from tests.support.turns import PAPER_ROW, episodes, replayed, turn
 from turntap.analysis.compare.change import measure_paired, pair_turns
 from turntap.analysis.statistics import fidelity, naive
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.turn_table import TurnTable
 from turntap.wire.types import ToolCall
 
 
@@ -21,7 +20,7 @@ def replays(sources, good, repeat=0):
 
 
 def paired_change(a, b, measure=naive):
-    pairing = pair_turns(TurnTable.from_turns(a), TurnTable.from_turns(b))
+    pairing = pair_turns(table_from_turns(a), table_from_turns(b))
     return pairing and measure_paired(pairing, measure)
 
 

@@ -2,13 +2,13 @@
 
 import pytest
 
+from tests.support.analysis import table_from_turns
 from tests.support.turns import turn
 from turntap.analysis import GroupBy
 from turntap.analysis.diagnosis.build import diagnose
 from turntap.analysis.health import is_healthy
 from turntap.analysis.report.build import build_report
 from turntap.classify.catalogue import Blame
-from turntap.classify.turn_table import TurnTable
 from turntap.wire.types import ToolCall
 
 BAD_CALL = ToolCall("get_time", {}, errors=("missing_required_arg",))
@@ -32,14 +32,14 @@ UNHEALTHY = [
 
 
 def healthy(turns, *by):
-    return [group.healthy for group in build_report(TurnTable.from_turns(turns), by=by).groups]
+    return [group.healthy for group in build_report(table_from_turns(turns), by=by).groups]
 
 
 def test_the_turns_that_are_not_healthy_are_those_that_diagnose_explains():
     assert all(map(is_healthy, HEALTHY))
     assert {is_healthy(each) for each in UNHEALTHY} == {False}
     [rate] = healthy(HEALTHY + UNHEALTHY)
-    found = diagnose(TurnTable.from_turns(HEALTHY + UNHEALTHY)).diagnoses
+    found = diagnose(table_from_turns(HEALTHY + UNHEALTHY)).diagnoses
     assert (rate.successes, rate.turns) == (len(HEALTHY), len(HEALTHY + UNHEALTHY))
     assert rate.turns - rate.successes == sum(each.turns for each in found if each.cause != "cache_broken")
     assert rate.worst_case == rate.episode_mean

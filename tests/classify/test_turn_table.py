@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.analysis import table_from_turns
 from tests.support.turns import turn
 from turntap.classify.turn_table import EpisodeGroups, TurnTable
 
@@ -19,7 +20,7 @@ from turntap.classify.turn_table import EpisodeGroups, TurnTable
 @pytest.mark.parametrize("method", ["count", "where"])
 def test_a_rule_on_a_field_that_differs_within_a_kind_fails(method, rule):
     with pytest.raises(AttributeError):
-        getattr(TurnTable.from_turns([turn(findings=["loop"])]), method)(rule)
+        getattr(table_from_turns([turn(findings=["loop"])]), method)(rule)
 
 
 def test_a_kinds_example_is_its_first_whole_turn():

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.fleet import RECORDING, REPLAY, Fleet
+from tests.support.analysis import table_from_turns
 from tests.support.corpus import CASES, exchange_of
 from tests.support.episodes import turn
 from tests.support.replies import TAGGED_CALL, WEATHER, answering, asking, tool_call, user
@@ -14,7 +15,6 @@ from turntap.analysis import GroupBy
 from turntap.analysis.compare.comparison import compare_runs, compare_tables
 from turntap.analysis.diagnosis.build import diagnose, diagnose_runs
 from turntap.analysis.report.build import build_report, report_runs
-from turntap.classify.turn_table import TurnTable
 from turntap.index.open_store import open_store
 from turntap.store.recorder import Recorder, new_id
 from turntap.store.runs import Selection
@@ -44,7 +44,7 @@ def mixed(tmp_path_factory):
 
 
 def one_by_one(store, *selections):
-    return TurnTable.from_turns(store.turns(selections))
+    return table_from_turns(store.turns(selections))
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,7 @@ def test_reports_agree(mixed, by):
     if by and GroupBy.EPISODE not in by:
         turns = {at: replace(t, episode=turns.get(t.source_turn, t).episode) for at, t in turns.items()}
     assert (
-        report_runs(mixed, by=by).record()
-        == build_report(TurnTable.from_turns(turns.values()), by=by).record()
+        report_runs(mixed, by=by).record() == build_report(table_from_turns(turns.values()), by=by).record()
     )
 
 

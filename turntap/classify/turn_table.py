@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turntap.classify.classified_turn import ClassifiedTurn, TurnKind
-from turntap.classify.packed_metrics import METRIC_COLUMNS, QUANTITIES, pack_metrics
+from turntap.classify.packed_metrics import METRIC_COLUMNS
 from turntap.classify.plays import TaskResult, UnfinishedPlays
 
 Column = NDArray[Any]
@@ -23,7 +23,6 @@ NO_PLAY = -1
 _READ_BATCH = 200
 _ALL = slice(None)
 _PACKED = np.dtype([(name, f"<{code}") for name, code in METRIC_COLUMNS.items()])
-_FACTS = ("id", "source_turn", "repeat", "started", *QUANTITIES)
 
 
 class TurnTable:
@@ -36,17 +35,6 @@ class TurnTable:
         self._read = read
         self.plays: Sequence[TaskResult] = ()  # of the selected studies. One may have no row.
         self.unfinished: Sequence[UnfinishedPlays] = ()
-
-    @classmethod
-    def from_turns(cls, turns: Iterable[ClassifiedTurn]) -> Self:
-        """Build a table with every column, in which each turn is a kind of its own."""
-        kept = list(turns)
-        packed = (pack_metrics(turn, **{name: getattr(turn, name) for name in _FACTS}) for turn in kept)
-        columns = unpack_metrics(packed, METRIC_COLUMNS)
-        columns["seq"] = columns["kind"] = np.arange(len(kept))
-        columns["episode"], _ = renumber(np.array([turn.episode for turn in kept]))
-        columns["family"], _ = renumber(np.array([turn.parent_episode or turn.episode for turn in kept]))
-        return cls(kept, columns, lambda seqs: [kept[seq] for seq in seqs])
 
     @classmethod
     def from_columns(cls, columns: dict[str, Column], read: TurnLoader) -> Self:

@@ -8,12 +8,11 @@ from dataclasses import replace
 import pytest
 
 import turntap
-from tests.support.analysis import diagnose
+from tests.support.analysis import diagnose, table_from_turns
 from tests.support.server_periods import NOON, OLD, record_periods
 from tests.support.turns import turn
 from turntap.analysis.diagnosis.server_changes import find_health_falls
 from turntap.classify.stack_info import StackInfo
-from turntap.classify.turn_table import TurnTable
 from turntap.store.scope import Scope, Subset
 from turntap.times import format_time
 
@@ -134,7 +133,7 @@ def alarms(runs, *periods):
                 own, name = noise.betavariate(mean, 1 - mean), f"e{len(turns)}"
                 healths = [noise.random() < own for _ in range(noise.choice((1, 1, 2, 6)))]
                 turns += traffic((stack, healths, {"episode": name}))
-        count += any(fall.is_proven for fall in find_health_falls(TurnTable.from_turns(turns)))
+        count += any(fall.is_proven for fall in find_health_falls(table_from_turns(turns)))
     return count
 
 
