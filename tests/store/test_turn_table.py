@@ -47,8 +47,12 @@ def one_by_one(store, *selections):
     return table_from_turns(store.turns(selections))
 
 
+# An agent is read from stored headers, which the reference table lacks. test_report_division.py covers it.
+SINGLE_KEYS = [[each] for each in GroupBy if each is not GroupBy.AGENT]
+
+
 @pytest.mark.parametrize(
-    "by", [(), *([each] for each in GroupBy), [GroupBy.TOOL, GroupBy.EPISODE], [GroupBy.MODEL, GroupBy.TOOL]]
+    "by", [(), *SINGLE_KEYS, [GroupBy.TOOL, GroupBy.EPISODE], [GroupBy.MODEL, GroupBy.TOOL]]
 )
 def test_reports_agree(mixed, by):
     turns = {turn.id: turn for turn in mixed.turns()}
