@@ -63,9 +63,8 @@ def _summarise(store: Store, selection: Selection) -> tuple[Json, FilterCounts]:
         ],
         "failed_tasks": failed_tasks
         and {**failed_tasks._asdict(), "arms": [arm._asdict() for arm in failed_tasks.arms]},
-        "notes": [
-            note for note in found.notes if not (subset and note == subset.describe())
-        ],  # it heads the page
+        # The subset's description already heads the page.
+        "notes": [note for note in found.notes if not (subset and note == subset.describe())],
         "selected": subset is not None,
         "missing": found.missing,
         "groups": [_group_json(group, label) for group, label in zip(report.groups, labels, strict=True)],

@@ -125,9 +125,8 @@ class GroupsByValues:
 
     def __iter__(self) -> Iterator[tuple[ReportGroup, GroupCounts]]:
         groups = self._divide()
-        if (
-            GroupBy.DAY in self._by and GroupBy.EPISODE not in self._by
-        ):  # episodes are in order of time already
+        # Episodes are in order of time already.
+        if GroupBy.DAY in self._by and GroupBy.EPISODE not in self._by:
             groups = iter(self._sort_by_day(list(groups)))
         while batch := list(islice(groups, _GROUPS_PER_BATCH)):
             yield from self._summarise(batch)

@@ -94,10 +94,8 @@ def _print_in_format(decision: "GateDecision", format_: GateFormat) -> None:
         print(render.decision_markdown(decision))
     else:
         print_data(format_, decision.record, "rows", render.decision_messages(decision))
-    if format_ in (
-        "json",
-        "junit",
-    ):  # the others have these in their summary. Nobody reads a passing job's files
+    # The other formats have these in their summary. Nobody reads a passing job's files.
+    if format_ in ("json", "junit"):
         for omission in render.list_omissions(decision):
             print_message(omission)
 

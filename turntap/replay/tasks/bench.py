@@ -210,9 +210,8 @@ class BenchRun(ResumableRun):
 
     def _load_task(self, case: SuiteCase, repeat: int, begun: CaseRun | None) -> BenchTask:
         turns, asks_again = [turn for _, turn in begun.steps] if begun else [], False
-        if (
-            begun and self._asks_again and begun.unanswered
-        ):  # the model gets no second try at what it answered
+        # The model gets no second try at what it answered.
+        if begun and self._asks_again and begun.unanswered:
             turns, asks_again = begun.answered_turns, True
         answered = [self._store.deciding_exchange(turn.id) for turn in turns]
         return BenchTask(self.name, case, repeat, self._sampling, self._tools, answered, asks_again)
