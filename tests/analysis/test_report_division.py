@@ -124,9 +124,11 @@ def test_streamed_json_is_that_of_the_whole_report_whatever_the_batches(cli, db,
     assert len(json.loads(whole)["groups"]) == 5
 
 
-def test_too_many_groups_for_a_table_are_refused_with_the_remedy(cli, week, monkeypatch):
-    monkeypatch.setattr(command, "_MAX_SHOWN_GROUPS", 4)
-    refused = cli("report", "--by", "episode")
-    assert refused.status
-    assert "5 groups" in refused.err
-    assert len(cli("report", "--by", "episode", "--format", "jsonl").lines) == 5
+@pytest.mark.parametrize("format_", ["table", "markdown", "latex"])
+def test_a_long_report_is_printed_whole_with_a_word_of_quicker_formats(cli, week, monkeypatch, format_):
+    usual = cli("report", "--by", "episode", "--format", format_)
+    monkeypatch.setattr(command, "_MANY_GROUPS", 4)
+    long = cli("report", "--by", "episode", "--format", format_)
+    assert (long.status, long.out) == (0, usual.out)
+    assert "5 groups" in long.err
+    assert "jsonl" not in usual.err

@@ -33,8 +33,7 @@ ImageFormat = Literal["svg", "png", "pdf"]
 ReportFormat = Literal[options.StandardFormat, "latex", "html", ImageFormat]
 _IMAGE_FORMATS = get_args(ImageFormat)
 _DATA_FORMATS = ("json", "jsonl", "csv")
-_MAX_SHOWN_GROUPS = 25_000
-_MAX_GROUPS_BY_FORMAT = {"html": 10_000, **dict.fromkeys((*MARKDOWN_FORMATS, "latex"), 100_000)}
+_MANY_GROUPS = 10_000
 _OUTPUT_HELP = "A file for html, or a folder for charts. [default: stdout]"
 
 
@@ -69,7 +68,7 @@ def report(
             if format_ in _DATA_FORMATS:
                 _print_data(builder, format_)
                 return
-            _check_size(builder.size, format_)
+            _warn_if_long(builder.size, format_)
             with long_job_bar(builder.size, "groups") as advance:
                 result = builder.report(builder.groups(advance))
         if format_ not in ("html", *_IMAGE_FORMATS):
@@ -95,12 +94,10 @@ def _check_output(format_: str, output: Path | None, db: Path) -> None:
         raise InputError(f"{output} is the database. Give --output another name.")
 
 
-def _check_size(groups: int, format_: str) -> None:
-    """Refuse a layout that would take minutes and gigabytes, and that nobody could read."""
-    limit = _MAX_GROUPS_BY_FORMAT.get(format_, _MAX_SHOWN_GROUPS)
-    if groups > limit:
-        problem = f"The report has {groups:,} groups, and --format {format_} shows at most {limit:,}."
-        raise InputError(f"{problem} Use --format csv or jsonl, or select fewer turns, as with --since 1d.")
+def _warn_if_long(groups: int, format_: str) -> None:
+    if groups > _MANY_GROUPS:
+        cost = f"The report has {groups:,} groups, and --format {format_} holds them all in memory."
+        print_message(f"{cost} --format csv or jsonl is quicker, and so are fewer turns, as with --since 1d.")
 
 
 def _print_data(builder: "ReportBuilder", format_: str) -> None:
