@@ -237,6 +237,12 @@ def test_one_missed_check_keeps_the_answer_and_a_second_does_not(ollama, routes)
     assert [each.version for each in ollama.stacks(0, routes.clear, 61, 67)] == ["0.24.0", "0.24.0", None]
 
 
+def test_a_server_is_known_again_within_a_minute_of_a_long_outage(ollama, routes):
+    working = dict(routes)
+    stacks = ollama.stacks(0, routes.clear, *range(61, 1000, 61), lambda: routes.update(working), 1040)
+    assert [each.version for each in stacks[-2:]] == [None, "0.24.0"]
+
+
 def test_names_that_were_used_once_make_room_for_a_new_model(upstream, monkeypatch):
     monkeypatch.setattr(lookups, "_MAX_MODELS", 1)
     monkeypatch.setattr(lookups, "_MAX_AGE", 0)

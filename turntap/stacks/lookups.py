@@ -56,6 +56,7 @@ class LookupScheduler:
         self._client = client
         self._on_answer = on_answer
         self._rechecks = rechecks
+        self._was_identified = False  # then silence is an outage, and no server that will never tell
         self._generation = client.generation()
         self._latest: dict[str, _ScheduledLookup] = {}  # by model
         self._tasks: set[asyncio.Task[None]] = set()
@@ -145,7 +146,8 @@ class LookupScheduler:
         return replace(stack, context_size=loaded.context_size)
 
     def _set_expiry(self, lookup: _ScheduledLookup, last: _ScheduledLookup | None, stack: StackInfo) -> None:
-        age = _MAX_AGE if self._rechecks and stack.name in STACKS else math.inf
+        self._was_identified |= stack.name in STACKS
+        age = _MAX_AGE if self._rechecks and self._was_identified else math.inf
         # The server may be loading, the model not yet pulled or loaded, or this request's key wrong.
         if lookup.is_unconfirmed or _has_gaps(stack):
             if last and last.stack and _has_gaps(last.stack):
