@@ -1,7 +1,7 @@
 """Formats text for people, and makes a user's or a model's text safe and short enough to show."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -55,3 +55,9 @@ def duration(seconds: float) -> str:
 
 def format_counts(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count:,} {one_line(name)}" for name, count in counts.items())
+
+
+def name_runs(names: Iterable[str]) -> str:
+    """Return `run a` or `runs a, b`, for a message."""
+    runs = sorted(set(names))
+    return f"{'runs' if len(runs) > 1 else 'run'} {one_line(', '.join(runs), 200)}"

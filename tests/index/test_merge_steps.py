@@ -153,6 +153,13 @@ def linked_out_of_order(db):
     return [A]
 
 
+def left_unlinked_out_of_order(db):
+    for each in reversed(timed(episodes.episode("r", 3))):
+        spool(A, [each])
+        contents(A)
+    return [A]
+
+
 def first_release(db):
     return [Path(shutil.copy(FIRST_RELEASE, A))]
 
@@ -167,7 +174,7 @@ def expect(db, sources):
     "case",
     [
         *(overlapping, name_clash, same_exchanges_in_another_run, look_up_from_elsewhere),
-        *(probe_from_elsewhere, linked_out_of_order, first_release),
+        *(probe_from_elsewhere, linked_out_of_order, left_unlinked_out_of_order, first_release),
     ],
 )
 def test_it_gives_what_importing_does(db, case):
@@ -202,6 +209,55 @@ def test_stopped_at_any_step_it_shows_as_incomplete_and_can_be_run_again(db, cas
             merge_databases(target, moved, print)
         assert contents(target) == expected
     assert last > 5
+
+
+def stop_after_one_batch(db, monkeypatch):
+    def stop(number):
+        if number == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), before_each_step(monkeypatch, stop):
+        merge_databases(db, [A], print)
+
+
+def test_only_a_source_with_all_of_the_run_finishes_a_stopped_merge(db, monkeypatch):
+    traffic = timed(episodes.episode("r", 10))
+    make(A, *traffic[:8])
+    make(B, *traffic[7:])
+    make(SLOW, *traffic[6:8])
+    stop_after_one_batch(db, monkeypatch)
+    for source in (B, SLOW):
+        merge_databases(db, [source], print)
+        assert contents(db)["runs"][0].waiting
+    make(B, *traffic)
+    merge_databases(db, [B], print)
+    assert [(run.exchanges, run.waiting) for run in contents(db)["runs"]] == [(10, 0)]
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.har", "out.parquet", "out.otlp"])
+def test_an_export_of_half_a_run_does_not_succeed(db, cli, monkeypatch, output):
+    make(db, *timed(episodes.episode("whole", 2)))
+    new_run(db)
+    stop_after_one_batch(db, monkeypatch)
+    half = cli("export", "-o", output)
+    assert half.status == 3 and "only part of run r." in half.err and Path(output).exists()
+    assert cli("export", "whole", "-o", f"whole-{output}").status == 0
+
+
+@pytest.mark.parametrize("case", [new_run, name_clash])
+def test_a_list_of_turns_is_whole_or_says_that_it_is_not_at_every_step(db, cli, case, monkeypatch):
+    sources, seen = case(db), []
+    total = len(expect(db, sources)["turns"])
+
+    def look(number):
+        if number:
+            listed = cli("turns", "--format", "jsonl")
+            seen.append((len(listed.out.splitlines()) == total, listed.err.count("INCOMPLETE")))
+
+    with before_each_step(monkeypatch, look):
+        merge_databases(db, sources, print)
+    assert len(seen) > 5 and set(seen) <= {(True, 0), (False, 1)}
+    assert cli("turns").err == ""
 
 
 def test_every_command_says_how_to_finish_a_stopped_merge(db, cli, monkeypatch):

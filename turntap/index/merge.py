@@ -165,8 +165,9 @@ class _Merge:
                         continue
                     run_id = self._run_ids[name] = self._importer.exchanges.run_id(name, run.created)
                     path, total = str(source.path.absolute()), run.stored + run.spooled
-                    self._unfinished[number, name] = UnfinishedMerge(run_id, run.last_exchange, path, total)
-                    self._unfinished[number, name].save(self._db)
+                    merge = UnfinishedMerge(run_id, run.last_exchange, path, total, left=total)
+                    self._unfinished[number, name] = merge
+                    merge.save(self._db)
                     is_new = not read_value(self._db, "SELECT 1 FROM exchanges WHERE run = ?", (run_id,))
                     is_whole = holders[name] == 1 and run.stored and not run.has_spooled_prompts
                     if is_whole and run.id in classified[number] and (is_new or run_id in begun):
@@ -242,8 +243,8 @@ class _Merge:
         with self._writing():
             for merge in self._unfinished.values():
                 merge.delete(self._db)
-            for _, stopped in read_unfinished_merges(self._db):
-                if any(source.finishes(stopped) for source in self._sources):
+            for run, stopped in read_unfinished_merges(self._db):
+                if any(source.finishes(run, stopped) for source in self._sources):
                     stopped.delete(self._db)
 
 

@@ -56,12 +56,17 @@ class MergeSource:
         self.unfinished_merges = read_unfinished_merges(db)
         self._scratch, self._spooled_at = scratch, scratch.tell()
 
-    def finishes(self, stopped: UnfinishedMerge) -> bool:
+    def finishes(self, name: str, stopped: UnfinishedMerge) -> bool:
         """Whether this holds all that a stopped merge had yet to bring. Its source may have moved or grown since."""
         if any(merge.last_exchange == stopped.last_exchange for _, merge in self.unfinished_merges):
             return False
-        has_last = read_value(self.db, "SELECT 1 FROM exchanges WHERE id = ?", (stopped.last_exchange,))
-        return bool(has_last) or stopped.source == str(self.path.absolute())
+        if stopped.source == str(self.path.absolute()):
+            return True
+        query = (
+            "SELECT count(*) FROM exchanges WHERE run = ? AND seq <= (SELECT seq FROM exchanges WHERE id = ?)"
+        )
+        run = self.runs.get(name)  # another source may have the same last exchange, and lack earlier ones
+        return bool(run and read_value(self.db, query, (run.id, stopped.last_exchange)) >= stopped.total)
 
     def keep_spooled(self, record: Record) -> None:
         """Keep a record of the spool, which its recorder may soon delete. Exchanges go to the scratch file."""

@@ -12,7 +12,10 @@ from turntap.index.progress import Progress, no_progress
 from turntap.store import database, spool
 from turntap.store.records import Record
 from turntap.store.unfinished_merges import read_unfinished_merges
-from turntap.text import one_line
+from turntap.text import name_runs
+
+_SELECT_WAITING_RUNS = """SELECT name FROM runs
+                          WHERE id IN (SELECT run FROM backlog CROSS JOIN exchanges USING (seq))"""
 
 
 @contextmanager
@@ -25,18 +28,27 @@ def open_store(
         database.translate_errors(path),
         closing(IndexedStore(db, path, warn, progress)) as store,
     ):
-        store.catch_up()
+        is_current = store.catch_up()
         _warn_of_unfinished_merges(db, path, warn)
+        if is_current:  # or else it has said why not
+            _warn_of_waiting_runs(db, warn)
         yield store
 
 
 def _warn_of_unfinished_merges(db: database.Connection, path: Path, warn: Callable[[str], None]) -> None:
     if unfinished := read_unfinished_merges(db):
-        runs = sorted({run for run, _ in unfinished})
-        names = f"{'runs' if len(runs) > 1 else 'run'} {one_line(', '.join(runs), 200)}"
+        names = name_runs(run for run, _ in unfinished)
         sources = sorted({merge.source for _, merge in unfinished})
         command = shlex.join(["turntap", "merge", *sources, "--db", str(path)])
         warn(f"INCOMPLETE: a merge into {names} has not finished. If it was stopped, run `{command}`.")
+
+
+def _warn_of_waiting_runs(db: database.Connection, warn: Callable[[str], None]) -> None:
+    """Nobody classifies the backlog while a merge or an import holds a run, and a list of turns would not show it."""
+    waiting = {name for (name,) in db.execute(_SELECT_WAITING_RUNS)}
+    if runs := waiting - {run for run, _ in read_unfinished_merges(db)}:
+        problem = f"turns of {name_runs(runs)} are missing, as another process has yet to classify them"
+        warn(f"INCOMPLETE: {problem}. Try again when it has finished.")
 
 
 def add_records(

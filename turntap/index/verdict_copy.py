@@ -32,8 +32,10 @@ _SELECT_CLASSIFIED = """
 SELECT id FROM runs EXCEPT SELECT run FROM backlog CROSS JOIN exchanges USING (seq)
 EXCEPT SELECT run FROM unclassified CROSS JOIN exchanges USING (seq)
 """
-_IS_ANY_EPISODE_OUT_OF_ORDER = """
-SELECT 1 FROM (SELECT e.ended < lag(e.ended) OVER (PARTITION BY l.episode ORDER BY e.seq) AS is_late
+# An attempt that was stored after one that began later may be its parent, though the source could not join them.
+_IS_ANY_ATTEMPT_LATE = """
+SELECT 1 FROM (SELECT e.ended < lag(e.ended) OVER (PARTITION BY l.episode ORDER BY e.seq)
+                      OR e.ended < max(e.started) OVER (ORDER BY e.seq) AS is_late
                FROM exchanges e CROSS JOIN verdicts v USING (seq) CROSS JOIN links l ON l.seq = v.turn WHERE e.run = ?)
 WHERE is_late LIMIT 1
 """
@@ -68,7 +70,7 @@ class WholeRun:
         if not _is_rising(self.our_seqs):
             return False
         return _is_rising(self.their_seqs) or not read_value(
-            self.source, _IS_ANY_EPISODE_OUT_OF_ORDER, (self.source_id,)
+            self.source, _IS_ANY_ATTEMPT_LATE, (self.source_id,)
         )
 
     def has_same_inputs(self, db: Connection) -> bool:

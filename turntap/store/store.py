@@ -31,6 +31,7 @@ from turntap.store.subsets import narrow_selections
 from turntap.store.task_results import PlayTurns, find_play_turns, read_output, read_results
 from turntap.store.turns import decode_calls, decode_findings, read_turns, selection_sql
 from turntap.store.unclassified import count_unclassified, find_unclassified, unclassified_ids
+from turntap.store.unfinished_merges import read_unfinished_merges
 from turntap.text import json_text, one_line
 from turntap.wire.exchange import Exchange
 from turntap.wire.types import ToolCall
@@ -113,6 +114,11 @@ class Store:
     def selected_runs(self, selections: Sequence[Selection]) -> list[Run]:
         named = {selection.run for selection in selections}
         return [run for run in self.runs() if (run.name in named if named else run.kind not in SIDE_KINDS)]
+
+    def half_merged_runs(self, selections: Sequence[Selection]) -> set[str]:
+        """Return the selected runs to which a merge has yet to bring exchanges. With no selection, all such runs."""
+        runs = {run for run, merge in read_unfinished_merges(self._db) if merge.left}
+        return runs & {selection.run for selection in selections} if selections else runs
 
     def select(self, spec: str) -> Selection:
         """Parse RUN or RUN:ARM. An arm may be named by some of its parts, as `text` or `ollama/text`."""

@@ -15,11 +15,12 @@ class UnfinishedMerge(NamedTuple):
     run_id: int
     last_exchange: str  # the id of the run's last one in the source, by which a moved source is known again
     source: str
+    total: int
     left: int
 
     @property
     def key(self) -> str:
-        return f"{_PREFIX}{self.run_id} {self.last_exchange}"
+        return f"{_PREFIX}{self.run_id} {self.last_exchange} {self.total}"
 
     def save(self, db: Connection) -> None:
         set_state(db, self.key, orjson.dumps(tuple(self)))

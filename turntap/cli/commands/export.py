@@ -16,7 +16,7 @@ from turntap.cli.options import repeatable
 from turntap.cli.output import long_job_bar, print_message
 from turntap.cli.usage import require_extra
 from turntap.errors import InputError, UnfinishedError
-from turntap.text import counted
+from turntap.text import counted, name_runs
 from turntap.version import __version__
 
 if TYPE_CHECKING:
@@ -107,6 +107,7 @@ def _export_records(
     damaged: list[str] = []
     with open_database(db) as store, store.snapshot():
         selections = store.select_all(runs, scope, side_runs=True)
+        half_merged = store.half_merged_runs(selections)
         records = store.records(selections, damaged.append)
         if redaction:
             records = _drop_bodies(records, store.unclassified_ids())
@@ -121,6 +122,15 @@ def _export_records(
     if damaged:
         lacking = counted(len(damaged), "damaged exchange")
         raise UnfinishedError(f"The export lacks {lacking}. All the others were written.")
+    _fail_if_any(half_merged)
+
+
+def _fail_if_any(half_merged: set[str]) -> None:
+    """Nothing in an export says that a run is incomplete, so a script must learn it from the exit status."""
+    if half_merged:
+        raise UnfinishedError(
+            f"The export has only part of {name_runs(half_merged)}. Finish the merge, and export again."
+        )
 
 
 def _drop_bodies(records: Iterable["Record"], unclassified: set[str]) -> Iterator["Record"]:
@@ -157,7 +167,7 @@ def _export_spans(
     damaged: list[str] = []
     with open_database(db) as store, store.snapshot():
         selections = store.select_all(runs, scope)
-        total = store.count_turns(selections)
+        total, half_merged = store.count_turns(selections), store.half_merged_runs(selections)
         with (
             long_job_bar(total, "Exporting") if output or collector else nullcontext(lambda: None) as advance
         ):
@@ -177,6 +187,7 @@ def _export_spans(
         raise UnfinishedError(
             f"Only the verdict could be exported for {counted(len(damaged), 'damaged turn')}."
         )
+    _fail_if_any(half_merged)
 
 
 def _export_parquet(db: Path, runs: Sequence[str], scope: "Scope", output: Path) -> None:
@@ -187,9 +198,10 @@ def _export_parquet(db: Path, runs: Sequence[str], scope: "Scope", output: Path)
 
     with open_database(db) as store, store.snapshot(), create_folder(output) as folder:
         selections = store.select_all(runs, scope)
-        written = write_parquet(store, selections, folder)
+        written, half_merged = write_parquet(store, selections, folder), store.half_merged_runs(selections)
     print_message(f"Wrote {counted(written, 'turn')} to {output}.")
     _describe_subset(selections)
+    _fail_if_any(half_merged)
 
 
 def _describe_subset(selections: Sequence["Selection"], *, is_whole: bool = False) -> None:
