@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from turntap.errors import InputError
+from turntap.extras import advise_install
 
 EXAMPLE_PREFIX = "Example: "
 _VERBOSE_HELP = "Write a debug log to stderr, as TURNTAP_LOG=debug does."
@@ -99,5 +100,4 @@ def require_extra(extra: str, package: str, condition: str = "") -> Iterator[Non
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != package:
             raise
-        advice = f'In a clone of turntap, run: pip install ".[{extra}]"'
-        raise InputError(f"This needs {package}{condition}. {advice}") from None
+        raise InputError(f"This needs {package}{condition}. {advise_install(extra)}") from None

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from urllib.parse import unquote, urlsplit
 
 from turntap.errors import InputError
+from turntap.extras import advise_install
 from turntap.stacks.upstream import parse_url
 from turntap.version import __version__
 from turntap.wire.json_values import fix_surrogates
@@ -63,7 +64,7 @@ def _require_exporter() -> None:
     except ModuleNotFoundError:
         is_installed = False
     if not is_installed:
-        advice = 'In a clone of turntap, run: pip install ".[otlp]"'
+        advice = advise_install("otlp")
         raise InputError(f"--otlp needs OpenTelemetry's exporter, the extra turntap[otlp]. {advice}")
 
 
