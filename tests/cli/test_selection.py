@@ -120,7 +120,7 @@ def test_every_output_says_what_is_selected_and_never_that_nothing_is_fine(days,
 
 @pytest.mark.parametrize("format_", ["html", "latex"])
 def test_so_do_a_page_and_latex(days, cli, format_):
-    assert "only part of the recording" in cli("report", "--last", "--format", format_).out
+    assert "only the selected turns" in cli("report", "--last", "--format", format_).out
 
 
 def test_a_name_that_no_episode_has_is_told_beside_one_that_matches(days, cli):
@@ -219,6 +219,8 @@ def test_turns_filters_by_model_and_by_phrase(db, cli, turns):
     assert ids(turns("--search", "(.*)")) == [small]
     assert "No turn matches" in cli("turns", "--model", "big", "--search", "(.*)").err
     assert [turn.id for turn in turntap.turns(model="big", search="zürich")] == [big]
+    assert "before the filters" in cli("turns", "--since", "2001-01-01", "--model", "big").err
+    assert "before the filters" not in cli("turns", "--since", "2001-01-01").err
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ HEADLINES = {
     "unclassified": "NOT CLASSIFIED: some exchanges could not be read. They are missing here.",
     "waiting": "INCOMPLETE: some exchanges still wait to be classified. They are missing here.",
     "provisional": "PROVISIONAL: a retry may still change these figures.",
-    "selection": "This covers only part of the recording.",
+    "selection": "This covers only the selected turns.",
     "missing_plays": "The study is not finished. Run its command again to resume it.",
     "uneven_tasks": "Some arms have not played every task, so their rates cannot be compared.",
     "no_request": "In some plays no turn reached turntap, so they say nothing about the model or the server.",

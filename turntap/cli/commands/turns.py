@@ -63,6 +63,8 @@ def turns(
     subset = shared_subset(selections)
     if subset:
         print_message(subset.describe())
+        if subset.turns and (outcome or finding or model or search):
+            print_message("That count is from before the filters.")
     if first is not None or (subset and not subset.turns):
         return
     if outcome or finding or model:
