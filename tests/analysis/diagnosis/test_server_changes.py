@@ -105,12 +105,31 @@ def test_a_change_that_was_undone_says_so():
     assert "Go back" not in found.record()["fix"]
 
 
+@pytest.mark.parametrize(
+    "later",
+    [(UPGRADED, [1, 1]), (UPGRADED, [0, 1] * 20), (UPGRADED, GOOD, {"api": "messages"})],
+    ids=["two lucky episodes", "half of the way", "other traffic"],
+)
+def test_a_fall_that_has_not_ended_is_still_named(later):
+    assert told(traffic((OLD, GOOD * 3), (UPGRADED, BAD), later))[0]
+
+
+def test_the_fix_also_undoes_a_setting_that_changed_with_the_version():
+    old, new = replace(OLD, context_size=32768), replace(UPGRADED, context_size=4096)
+    [found], _ = told(traffic((old, GOOD), (new, BAD)))
+    assert "undo context size 32768 → 4096" in found.steps[0].words
+
+
 VLLM = StackInfo(name="vllm", version="0.10.2", template_hash="a")
 MIDNIGHT = 1_700_006_400
 DOUBTS = {
     "too few episodes": traffic((OLD, [1, 1]), (UPGRADED, [0, 0])),
     "is too few episodes": traffic((OLD, GOOD, {"episode": "long"}), (UPGRADED, BAD, {"episode": "long"})),
     "quantisation Q8_0 → Q2_K": traffic((OLD, GOOD), (replace(RETEMPLATED, quantisation="Q2_K"), BAD)),
+    "rose again": traffic((OLD, GOOD * 3), (UPGRADED, BAD + GOOD)),
+    "It rose again": traffic(
+        (OLD, GOOD), (UPGRADED, BAD * 51 + GOOD)
+    ),  # after the episodes that are compared
     "prints the date": traffic((VLLM, GOOD), (replace(VLLM, template_hash="b"), BAD), start=MIDNIGHT - 20),
 }
 

@@ -84,6 +84,8 @@ class ChangedServer:
         command = self._command(turn.started)
         earlier = {"version": _name_version(self.old), "template": "the earlier chat template"}
         undo = f"Go back to {' with '.join(earlier[each] for each in self.changed)}"
+        if settings := self._differences(_OTHER_SETTINGS):  # any of them may be the cause instead
+            undo += f" and undo {' and '.join(settings)}"
         return [FixStep(f"{undo}, or fix the faults that came with the change:", (command,))]
 
     def _command(self, since: float, until: float | None = None) -> str:
@@ -101,6 +103,8 @@ class ChangedServer:
             return f"The model changed too: {', '.join(weights)}."
         if self._may_be_new_date():
             return "If the template prints the date, only that may have changed."
+        if self.fall.has_recovered:
+            return "It rose again with no other change of server, so the fall may have had another cause."
         return None if self.fall.is_proven else "That is too few episodes to rule out chance."
 
     @property

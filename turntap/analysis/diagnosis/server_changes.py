@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ _MAX_BETTER_FIT = 3.7
 # Every change is tested, unasked. So the interval must not only exclude zero, but clear it by this much.
 _MIN_FALL = 0.02
 _LARGE_FALL = 0.5  # worth a note even where the episodes are too few to judge
+_MIN_RECOVERY, _MIN_SURE_RECOVERY = 0.75, 0.3  # as shares of a fall: the estimate, and its interval's low end
 _MAX_CAUSES = 3
 _MIN_SHARE_OF_FALL = 0.1
 
@@ -54,6 +56,7 @@ class HealthFall:
     after: Rate
     change: RateChange
     causes: Sequence[RisenCause]
+    has_recovered: bool  # later, with no other change of server
 
     @property
     def is_proven(self) -> bool:
@@ -144,10 +147,17 @@ class _ArmHistory:
                 is_few = change.episodes < MIN_EPISODES
                 is_worth_telling = is_few and following is None and change.change <= -_LARGE_FALL
             if is_worth_telling and _begins_between(*rates):
-                return self._describe(matched, change, [old[-1], new[0]], following)
+                has_recovered = _recovers(rates[0], [*rates[1], *self._latest_rates(new, matched)])
+                return self._describe(matched, change, [old[-1], new[0]], following, has_recovered)
             if change.episodes >= MIN_EPISODES:
                 break
         return None
+
+    def _latest_rates(self, new: Column, compared: Sequence[Sequence[_SideEpisode]]) -> list[float]:
+        """Return the rates of the new server's last episodes, if they came after those compared and are like them."""
+        last = compared[1][-1].rows[0]
+        later = [each for each in self._episodes(new, slice(-_MAX_EPISODES, None)) if each.rows[0] > last]
+        return [each.healthy / len(each.rows) for each in self._match(later, compared[1])[0]]
 
     def _episode_numbers(self, rows: Column) -> Column:
         """Number the rows' episodes as `healthy` counts them: with their side calls, and a study's by play."""
@@ -206,6 +216,7 @@ class _ArmHistory:
         change: RateChange,
         edge: Sequence[int],
         following: int | None,
+        has_recovered: bool,
     ) -> HealthFall:
         last_before, first_after, *later = self._table.read_rows(
             [*edge, *([] if following is None else [following])]
@@ -222,6 +233,7 @@ class _ArmHistory:
             before=before,
             after=after,
             change=change,
+            has_recovered=has_recovered,
             causes=[
                 RisenCause(reason, round(old[reason], 10), round(new[reason], 10))
                 for reason in risen
@@ -246,12 +258,29 @@ def _is_proven(change: RateChange) -> bool:
 
 def _begins_between(before: Sequence[float], after: Sequence[float]) -> bool:
     """Return whether a fall that begins between the two lists of rates fits about as well as one at any other place."""
-    rates = np.array([*before, *after])
+    fit, steps = _fit_steps([*before, *after])
+    return bool(fit[steps < 0].max(initial=-np.inf) - fit[len(before) - 1] <= _MAX_BETTER_FIT)
+
+
+def _recovers(before: Sequence[float], after: Sequence[float]) -> bool:
+    """Return whether the rates after a fall surely rise again, and most of the way back."""
+    fit, steps = _fit_steps(after)
+    if not (steps > 0).any():
+        return False
+    start = int(np.where(steps > 0, fit, -np.inf).argmax()) + 1
+    with using_interval(IntervalChoice.GAFFKE):
+        dip = unpaired_change(after[start:], after[:start])
+    fall = fmean(before) - dip.b
+    return -dip.change >= _MIN_RECOVERY * fall and -dip.ci_high >= _MIN_SURE_RECOVERY * fall
+
+
+def _fit_steps(values: Sequence[float]) -> tuple[Column, Column]:
+    """For each place between two rates, return how well one step there fits them all, and that step."""
+    rates = np.array(values)
     sizes, sums = np.arange(1, len(rates)), np.cumsum(rates)[:-1]
     later_sizes, later_sums = len(rates) - sizes, rates.sum() - sums
     fit = _log_likelihood(sums, sizes) + _log_likelihood(later_sums, later_sizes)
-    falls = sums / sizes > later_sums / later_sizes
-    return bool(fit[falls].max(initial=-np.inf) - fit[len(before) - 1] <= _MAX_BETTER_FIT)
+    return fit, later_sums / later_sizes - sums / sizes
 
 
 def _log_likelihood(sums: Column, sizes: Column) -> Column:
