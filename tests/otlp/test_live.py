@@ -12,7 +12,8 @@ from tests.support.recordings import record
 from tests.support.replies import answering, asking, encoded, exchange, user
 from tests.support.scraping import metrics_url, scrape
 from tests.support.servers import ScriptedUpstream, serving
-from tests.support.sockets import ask, request, response, wait_for
+from tests.support.sockets import PATIENCE, ask, request, response, wait_for
+from turntap.index import indexer_process
 from turntap.otlp import live
 from turntap.otlp.settings import build_otlp_settings
 
@@ -31,31 +32,54 @@ def upstream():
         yield server
 
 
+@pytest.fixture(autouse=True)
+def _patient_stop(monkeypatch):
+    """On a busy machine, the limits of a stop would end the indexer or the sender before its last turn."""
+    monkeypatch.setattr(indexer_process, "_STOP_TIMEOUT", 2 * PATIENCE)
+    monkeypatch.setattr(live, "_START_TIMEOUT", PATIENCE)
+    monkeypatch.setattr(live, "_STOP_TIMEOUT", PATIENCE)
+
+
 def say(port, text):
     return ask(port, request(encoded(asking(user(text))))).status
+
+
+def port_of(recording):
+    return int(recording.url.rpartition(":")[2])
 
 
 def by_id(spans):
     return sorted(spans, key=lambda span: span["id"])
 
 
-def test_live_spans_equal_the_exported_ones(upstream, collector, db, spans):
-    with serving(upstream.url, db, "--otlp", f"127.0.0.1:{collector.port}/") as proxy:
-        say(proxy.port, "SECRET")
-        wait_for(lambda: collector.spans)
-        say(proxy.port, "refuse")  # it waits for a retry, until the proxy stops
+def test_live_spans_equal_the_exported_ones(upstream, collector, db, spans, caplog):
+    with turntap.record(
+        upstream.url, db=db, identify=False, otlp=f"127.0.0.1:{collector.port}/"
+    ) as recording:
+        say(port_of(recording), "SECRET")
+        say(port_of(recording), "refuse")  # it waits for a retry, until the proxy stops
     assert [span["turntap.outcome"] for span in collector.spans] == ["no_call", "rejection"]
     assert collector.spans == spans()
     assert {each.path for each in collector.requests} == {"/v1/traces"}
     assert not any(b"SECRET" in each.body for each in collector.requests)
-    assert "collector" not in proxy.output
+    assert not caplog.messages
 
 
 def test_record_sends_content_on_request(upstream, collector):
     with turntap.record(upstream.url, identify=False, otlp=collector.url, otlp_content=True) as recording:
-        say(int(recording.url.rpartition(":")[2]), "Hello")
+        say(port_of(recording), "Hello")
     (span,) = collector.spans
     assert json.loads(span["gen_ai.input.messages"])[0]["parts"][0]["content"] == "Hello"
+
+
+def test_a_stop_that_cuts_indexing_short_is_told(upstream, collector, db, cli, monkeypatch, caplog):
+    monkeypatch.setattr(indexer_process, "_STOP_TIMEOUT", 0)
+    with turntap.record(upstream.url, db=db, identify=False, otlp=collector.url) as recording:
+        say(port_of(recording), "refuse")
+    assert not collector.spans
+    command = re.search("may have no spans.*again: turntap (.*)", caplog.text)[1]
+    assert cli(*shlex.split(command)).status == 0
+    assert len(collector.spans) == 1
 
 
 def test_an_outage_and_killed_processes_lose_no_span(upstream, collector, db, spans):
@@ -74,6 +98,7 @@ def test_an_outage_and_killed_processes_lose_no_span(upstream, collector, db, sp
         wait_for(lambda: scrape(metrics_url(proxy)).total("spans_sent_total") == 2)
     assert by_id(collector.spans) == by_id(spans())
     assert proxy.output.count("answers 500") == 1
+    assert "did not reach" not in proxy.output
 
 
 def test_a_collector_that_hangs_holds_up_nothing_and_the_printed_command_sends_the_rest(

@@ -9,6 +9,7 @@ from tests.support import corpus, labelled
 from tests.support.collector import exported_spans
 from tests.support.recordings import record
 from tests.support.replies import WEATHER, answering, asking, chunk, exchange, sse, tool_call, user
+from turntap.classify.plays import play_label
 from turntap.otlp.content import MAX_ATTRIBUTE, MAX_TEXT
 from turntap.wire.exchange import Ending
 
@@ -137,6 +138,15 @@ def test_text_is_sent_only_on_request(db, cli):
     assert "SECRET" not in plain.out
     assert "HIDDEN" not in plain.out + full.out
     assert "Cannot parse SECRET" in exported_spans(full.raw)[-1]["turntap.evidence"]
+
+
+def test_a_plays_label_quotes_its_task_and_so_is_sent_only_on_request(db, spans):
+    played = exchange(asking(user("Read the secret plan")), answering("Hi"))
+    played.episode_label = play_label("Read the secret plan", 0)
+    record(db, played)
+    assert "secret" not in str(plain := spans())
+    assert plain[0]["turntap.episode_label"] == played.episode_label[-10:]
+    assert "secret" in spans("--otlp-content")[0]["turntap.episode_label"]
 
 
 @pytest.mark.parametrize("name", list(labelled.EPISODES)[::10])

@@ -14,6 +14,8 @@ import pytest
 from scripts.monitoring import otel_tui
 from tests.support.episodes import episode
 from tests.support.recordings import record
+from tests.support.replies import asking, encoded, user
+from tests.support.servers import ScriptedUpstream, serving
 from tests.support.sockets import ask, free_port, request, wait_for
 
 pytestmark = [pytest.mark.monitoring, pytest.mark.server]
@@ -63,3 +65,17 @@ def test_an_episode_shows_as_one_trace(encoding, viewer, db, cli):
         assert ask(viewer.port, posted).status == 200
     wait_for(lambda: viewer.shows("span count: 3"))
     assert viewer.shows(f"turntap ({first[:10]}") and viewer.shows("chat m")
+
+
+def test_live_spans_show_as_one_trace(viewer, db):
+    with (
+        ScriptedUpstream() as upstream,
+        serving(upstream.url, db, "--otlp", f"127.0.0.1:{viewer.port}") as proxy,
+    ):
+        history = [user("Hello")]
+        for _ in range(3):
+            assert ask(proxy.port, request(encoded(asking(*history)))).status == 200
+            history += [{"role": "assistant", "content": "Hi"}, user("Go on")]
+        wait_for(lambda: viewer.shows("span count: 3"))
+        assert viewer.shows("chat m")
+    assert "collector" not in proxy.output

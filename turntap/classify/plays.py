@@ -22,6 +22,7 @@ RESULT_FIELDS = (
 )
 
 _PLAIN_NAME = re.compile(r"\w[\w./-]{0,39}")
+_WORDS_IN_LABEL = re.compile(r"\A[\w-]+-(?=[0-9a-f]{8}#\d+\Z)")
 _WORD = re.compile(r"\w+")
 _SHORT_NAME_LENGTH = 24
 
@@ -48,6 +49,11 @@ def task_name(task: str) -> str:
 def play_label(task: str, repeat: int) -> str:
     """Return the episode label of a play. It is the same on every arm."""
     return f"{task_name(task)}#{repeat}"
+
+
+def drop_task_words(label: str) -> str:
+    """Return a play's label with only the hash of its task, and any other label as it is."""
+    return _WORDS_IN_LABEL.sub("", label)
 
 
 @dataclass(frozen=True)

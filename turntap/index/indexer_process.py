@@ -107,6 +107,8 @@ class _IndexerProcess:
         self._process.kill()  # the spool keeps what it had not stored
         self._watcher.join()
         os.close(self._its_stdin)
+        if self._receiver:
+            self._receiver.close()
 
     def _start(self) -> Popen[bytes]:
         # The setup goes through a pipe: it may be long, and may hold credentials that `ps` would show.

@@ -1,6 +1,7 @@
 """Hands a recorder's settled turns to its subscribers, such as metrics and traces, in the indexer's process."""
 
 import logging
+import math
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -30,12 +31,13 @@ class Subscription:
     """Asks for a `Subscriber`, from the recorder's process.
 
     `on_report` is called there, in a thread, exactly once for each batch. `take` sees a batch again if the indexer
-    is killed before it has reported.
+    is killed before it has reported. `on_cut_short` is called if the recorder stops before the feed has ended.
     """
 
     subscriber: str  # as "module:Class", since it may belong to a package above this one
     options: Json = field(default_factory=dict)
     on_report: Callable[[Any], None] = lambda _: None
+    on_cut_short: Callable[[], None] = lambda: None
 
 
 class FeedReceiver:
@@ -44,6 +46,7 @@ class FeedReceiver:
     def __init__(self, path: Path, subscriptions: Sequence[Subscription]) -> None:
         self._subscriptions = subscriptions
         self._position = asdict(FeedPosition.at_end_of(path))
+        self._is_finished = False
 
     def setup(self) -> Json:
         """Return what a `FeedSender` needs to go on from here."""
@@ -51,10 +54,16 @@ class FeedReceiver:
         return {"position": self._position, "subscribers": subscribers}
 
     def receive(self, message: Json) -> None:
-        self._position = message["position"]
+        self._position, self._is_finished = message["position"], message["is_last"]
         for subscription, report in zip(self._subscriptions, message["reports"], strict=True):
             if report is not None:
                 subscription.on_report(report)
+
+    def close(self) -> None:
+        """Call it once the last indexer has ended."""
+        if not self._is_finished:
+            for subscription in self._subscriptions:
+                subscription.on_cut_short()
 
 
 class FeedSender:
@@ -72,7 +81,8 @@ class FeedSender:
         """Feed the subscribers, and yield a message for the `FeedReceiver` after each batch."""
         for batch in self.feed.read(db, indexed_at):
             reports = [self._hand_over(each, store, batch) for each in self._subscribers]
-            yield {"position": vars(self.feed.position), "reports": reports}
+            is_last = indexed_at == math.inf and batch.is_drained and not self.feed.position.unsettled
+            yield {"position": vars(self.feed.position), "reports": reports, "is_last": is_last}
 
     def close(self) -> None:
         for subscriber in self._subscribers:

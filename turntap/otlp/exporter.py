@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import requests
@@ -57,11 +58,12 @@ class SpanPoster:
         logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
         self._url = collector.url
         self._session = _WatchedSession()
+        if collector.authorization:  # given any headers, older exporters ignore those of the environment
+            self._session.auth = partial(_authorise, collector.authorization)
         self._resource = Resource(resource_attributes())
         self._scope = InstrumentationScope("turntap", __version__)
         self._exporter = OTLPSpanExporter(
             f"{collector.url}?{collector.query}" if collector.query else collector.url,
-            headers={"Authorization": collector.authorization} if collector.authorization else None,
             session=self._session,
         )
 
@@ -116,6 +118,11 @@ class SpanPoster:
         else:
             return f"{self._url} answers {status}, and not as a collector does. {_CHECK_URL}"
         return f"The collector at {self._url} answers {status}. {advice}"
+
+
+def _authorise(authorization: str, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    request.headers["Authorization"] = authorization
+    return request
 
 
 def _make_context(address: SpanAddress) -> SpanContext:

@@ -68,7 +68,7 @@ class SpanQueue:
         self._ids: deque[str] = deque()
         self._changed = threading.Condition()
         self._has_started, self._stopping = threading.Event(), threading.Event()
-        self._is_abandoned = self._is_failing = False
+        self._is_abandoned = self._is_failing = self._is_cut = False
         self._warned_at: dict[str, float] = {}
         self._process: Popen[bytes] | None = None
         self._thread = threading.Thread(target=self._send_until_stopped, daemon=True)
@@ -88,6 +88,10 @@ class SpanQueue:
         if len(taken) < len(turn_ids):
             self._warn_seldom(f"{MAX_WAITING:,} spans wait for the collector, so new ones are dropped.")
 
+    def note_cut(self) -> None:
+        """Note that the last turns may never have been queued."""
+        self._is_cut = True
+
     def close(self) -> None:
         """Send what waits, for a few seconds at most, and tell how many spans were never sent."""
         with self._changed:
@@ -105,10 +109,11 @@ class SpanQueue:
         self._thread.join()
         self.dropped += len(self._ids)
         self._ids.clear()
-        if self.dropped:
-            self._warn(
-                f"{counted(self.dropped, 'span')} did not reach the collector. {self._explain_resend()}"
-            )
+        losses = [f"{counted(self.dropped, 'span')} did not reach the collector."] if self.dropped else []
+        if self._is_cut:
+            losses.append("Indexing did not finish in time, so the last turns may have no spans.")
+        if losses:
+            self._warn(" ".join([*losses, self._explain_resend()]))
 
     def _explain_resend(self) -> str:
         command = ["turntap", "export", "--db", str(self._database), "--otlp", self._settings.collector.url]

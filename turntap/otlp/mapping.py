@@ -1,7 +1,7 @@
 """Maps a turn to a span in the GenAI semantic conventions, with its verdict in the attributes `turntap.*`.
 
 Without `content`, a span holds only codes, numbers, ids and names. Evidence and a server's error quote the traffic,
-and so may the name of a tool that was not offered, so they count as content.
+and so may the name of a tool that was not offered, or the words in a play's label, so they count as content.
 """
 
 import math
@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from turntap.analysis.health import is_healthy
 from turntap.classify.classified_turn import ClassifiedTurn
 from turntap.classify.first_cause import TurnFault, first_cause
+from turntap.classify.plays import drop_task_words
 from turntap.classify.reasons import find_entry
 from turntap.otlp.content import content_attributes, finish_reason
 from turntap.otlp.span import SpanAddress, SpanEvent, TurnSpan, Value
@@ -90,12 +91,13 @@ def _describe_origin(turn: ClassifiedTurn, disclosure: Disclosure) -> _Candidate
     # A gateway's URL may hold a key in its path. An arm is named after that URL.
     address = turn.upstream.partition("://")[2]
     is_plain = not any(mark in address for mark in "/?@")
+    label = turn.episode_label or ""
     names = {
         "server.address": host,
         "turntap.run": turn.run,
         "turntap.arm": turn.arm if is_plain else None,
         "turntap.upstream": turn.upstream if is_plain else None,
-        "turntap.episode_label": turn.episode_label,
+        "turntap.episode_label": label if disclosure.evidence else drop_task_words(label),
         "turntap.stack_version": turn.stack.version,
     }
     return {

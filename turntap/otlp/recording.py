@@ -33,7 +33,7 @@ def sending_spans(
         load_sqlite_utils()  # once the queue's thread runs, this would also load numpy and pandas
     with closing(SpanQueue(otlp, proxy.database, proxy.run, partial(warn_without_blocking, warn))) as queue:
         reporter = f"{TurnIdReporter.__module__}:{TurnIdReporter.__name__}"
-        proxy.subscriptions.append(Subscription(reporter, on_report=queue.add))
+        proxy.subscriptions.append(Subscription(reporter, on_report=queue.add, on_cut_short=queue.note_cut))
         if proxy.metrics:
             proxy.metrics.extra.append(partial(_read_metrics, queue))
         if proxy.keep:
