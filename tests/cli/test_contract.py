@@ -82,3 +82,17 @@ def test_no_json_field_is_removed(cli, showcase):
 def test_no_csv_column_is_removed(cli, showcase):
     headers = {name: cli(*showcase[name], "--format", "csv").out.partition("\n")[0] for name in LISTING}
     assert_pinned("csv.txt", {name: set(header.split(",")) for name, header in headers.items()})
+
+
+@pytest.mark.server
+def test_the_columns_of_the_first_release_keep_their_places(cli, showcase):
+    from pyarrow.parquet import read_table
+
+    for line in (PINNED / "first_columns.txt").read_text().splitlines():
+        name, released = line.split(": ")
+        if name == "parquet":
+            cli("export", "source", "--output", "out.parquet", *showcase["runs"][-2:])
+            header = ",".join(read_table("out.parquet/turns").column_names)
+        else:
+            header = cli(*showcase[name], "--format", "csv").out.partition("\n")[0]
+        assert f"{header},".startswith(f"{released},"), name

@@ -22,8 +22,11 @@ _RATES = ("fidelity", "call_validity", "naive")
 _COSTS = ("latency", "first_token", "prompt_tokens", "output_tokens")
 _INTERVAL = ("ci_low", "ci_high")
 _MAIN_VALUES = ("episode_mean", "median")
+_FIRST_FINDINGS = 10  # those of the first release
+_CHANGE = tuple(field.name for field in fields(RateChange))
 
 # Maps each field to those of its parts that get a column. A field with no parts is a single column.
+# Scripts may count columns, so a released one keeps its place, and a field's later parts come at the end.
 _Columns = dict[str, Sequence[str]]
 _GROUP: _Columns = {
     **dict.fromkeys(("name", "run", "arm", "model", "stack", "stack_version", "stacks", "channel"), ()),
@@ -31,7 +34,7 @@ _GROUP: _Columns = {
     **dict.fromkeys(_RATES, tuple(field.name for field in fields(Rate))),
     "outcomes": list(Outcome),
     "causes": (),
-    "findings": list(FindingCode),
+    "findings": list(FindingCode)[:_FIRST_FINDINGS],
     "left_out": list(LEFT_OUT_REASONS),
     **dict.fromkeys(("provisional", "empty_in_worst_case", "unjudged"), ()),
     **dict.fromkeys(_COSTS, Distribution._fields),
@@ -42,6 +45,7 @@ _GROUP: _Columns = {
     "failed_plays": list(PlayFault),
     **dict.fromkeys(("day", "agent"), ()),
 }
+_GROUP_END: _Columns = {"findings": list(FindingCode)[_FIRST_FINDINGS:]}
 _STEP: _Columns = {
     **dict.fromkeys(("arm", "description_length", "name_length", "position", "size", "requests"), ()),
     **dict.fromkeys(("serving_failures", "calls", "right_tool"), ("episode_mean", *_INTERVAL)),
@@ -54,24 +58,27 @@ _STEP: _Columns = {
 _COMPARISON: _Columns = {
     **dict.fromkeys(("a", "b"), ("name", "episodes", "turns")),
     **dict.fromkeys(("pairing", "paired_turns"), ()),
-    **dict.fromkeys((*_RATES, "healthy", *ITEM_RATES), tuple(field.name for field in fields(RateChange))),
+    **dict.fromkeys(_RATES, tuple(part for part in _CHANGE if part != "p_value")),
+    **dict.fromkeys(("healthy", *ITEM_RATES), _CHANGE),
     **dict.fromkeys(("paired_cases", "paired_tasks", "differences"), ()),
 }
+_COMPARISON_END: _Columns = dict.fromkeys(_RATES, ("p_value",))
 
 
-def _name_columns(columns: _Columns) -> list[str]:
+def _name_columns(*groups: _Columns) -> list[str]:
     return [
         name if part in ("", *_MAIN_VALUES) else f"{name}_{part}"
+        for columns in groups
         for name, parts in columns.items()
         for part in parts or [""]
     ]
 
 
-def _flatten(records: Iterable[Json], columns: _Columns) -> Iterator[Json]:
-    names = _name_columns(columns)
+def _flatten(records: Iterable[Json], *groups: _Columns) -> Iterator[Json]:
+    names, wanted = _name_columns(*groups), [each for columns in groups for each in columns.items()]
     for record in records:
         cells: list[object] = []
-        for name, parts in columns.items():
+        for name, parts in wanted:
             value = record[name]
             if not parts:
                 cells.append(value)
@@ -80,7 +87,7 @@ def _flatten(records: Iterable[Json], columns: _Columns) -> Iterator[Json]:
         yield dict(zip(names, cells, strict=True))
 
 
-GROUP_COLUMNS = _name_columns(_GROUP)
+GROUP_COLUMNS = _name_columns(_GROUP, _GROUP_END)
 DIAGNOSIS_COLUMNS = (
     *("cause", "blame", "turns", "headline", "evidence", "guess", "fix", "examples", "origin", "notes"),
     *("runs", "upstream", "model", "stack", "stack_version", "dialect", "reason", "where", "symptoms"),
@@ -91,7 +98,9 @@ DIAGNOSIS_COLUMNS = (
 def group_rows(groups: Iterable[ReportGroup]) -> Iterator[Json]:
     no_findings = dict.fromkeys(FindingCode, 0)
     records = (group.record() for group in groups)
-    return _flatten((each | {"findings": no_findings | each["findings"]} for each in records), _GROUP)
+    return _flatten(
+        (each | {"findings": no_findings | each["findings"]} for each in records), _GROUP, _GROUP_END
+    )
 
 
 def step_rows(sweep: SweepResult) -> Iterator[Json]:
@@ -99,4 +108,4 @@ def step_rows(sweep: SweepResult) -> Iterator[Json]:
 
 
 def comparison_rows(result: RunComparison) -> Iterator[Json]:
-    return _flatten((comparison.record() for comparison in result.comparisons), _COMPARISON)
+    return _flatten((comparison.record() for comparison in result.comparisons), _COMPARISON, _COMPARISON_END)
