@@ -8,8 +8,12 @@ import tracemalloc
 import orjson
 import pytest
 
+from turntap.classify.linking.conversation import HashedConversation
+from turntap.classify.token_estimate import messages_floor, tools_floor
+from turntap.classify.turn.prompt_size import measure_prompt
 from turntap.wire.apis import read_request
 from turntap.wire.known_histories import KnownHistories
+from turntap.wire.request_diff import hash_request
 from turntap.wire.types import Api
 
 TOOL = {"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}
@@ -22,6 +26,7 @@ ODD_ENTRIES = (
     {"role": "system", "content": [{"type": "tool_removal", "tool": {"name": "read"}}]},
 )
 LAST_FIELDS = ({}, {"tools": [TOOL], "stream": True}, {"system": "Be kind.", "instructions": "Be brief."})
+LAST_FIELDS += ({"stream": True}, {"tools": [TOOL]}, {"tools": [TOOL | {"defer_loading": True}], "a": [1]})
 ODD_BYTES = (
     *(b"1", b",", b"]", b"}", b'"', b" ", b"\xff", b',"messages":[]', b',"input":[]', b',"model":"other"'),
     *(b",12345678901234567890123", b',"\\ud83d"', b",NaN", b"," + b"[" * 239 + b"]" * 239),
@@ -57,7 +62,9 @@ def next_body(noise, api, history):
         del history[at:]
     elif draw < 0.9:
         history += [new_entry(noise) for _ in range(noise.randint(1, 3))]
-    document = {"model": "m", key_of(api): history} | noise.choice(LAST_FIELDS)
+    document = {"model": "m", key_of(api): history} | noise.choice(
+        LAST_FIELDS[1:2] if draw > 0.5 else LAST_FIELDS
+    )
     body = orjson.dumps(document) if noise.random() < 0.95 else json.dumps(document).encode()
     if noise.random() < 0.25:
         at = noise.choice([len(body) - 1, body.rfind(b"]"), noise.randrange(len(body))])
@@ -70,6 +77,17 @@ def exactly(request):
     return repr(request)
 
 
+def derived(request):
+    """All that is computed with a request's memo."""
+    return (
+        hash_request(request, b""),
+        vars(HashedConversation(request, scope=len(request.messages) // 8)),
+        measure_prompt(request),
+        messages_floor(request.messages, request.memo),
+        tools_floor(request),
+    )
+
+
 @pytest.mark.parametrize("max_memory", [20_000, 10**7])
 @pytest.mark.parametrize("api", [Api.CHAT, Api.OLLAMA_CHAT, Api.MESSAGES, Api.RESPONSES])
 def test_interleaved_and_edited_episodes_read_as_they_do_alone(api, max_memory):
@@ -77,7 +95,8 @@ def test_interleaved_and_edited_episodes_read_as_they_do_alone(api, max_memory):
     episodes, read = [[] for _ in range(12)], []
     for _ in range(400):
         body = next_body(noise, api, noise.choice(episodes))
-        read.append((body, known.read_request(api, body)))
+        read.append((body, request := known.read_request(api, body)))
+        assert derived(request) == derived(read_request(api, body))
     for body, request in read:  # at the end, so that a later request is seen to change no earlier one
         assert exactly(request) == exactly(read_request(api, body))
 
@@ -93,7 +112,9 @@ def test_each_of_many_episodes_goes_on_from_its_own_messages(api):
     known, key = KnownHistories(), key_of(api)
     before = [known.read_request(api, chat(name, 8, key)) for name in range(50)]
     for name, earlier in enumerate(before):
-        assert known.read_request(api, chat(name, 10, key)).messages[4] is earlier.messages[4]
+        later = known.read_request(api, chat(name, 10, key))
+        assert later.messages[4] is earlier.messages[4]
+        assert later.tools[0] is earlier.tools[0]
 
 
 def test_the_same_bytes_in_another_api_or_under_a_coding_are_read_anew():
@@ -106,13 +127,14 @@ def test_the_same_bytes_in_another_api_or_under_a_coding_are_read_anew():
 
 @pytest.mark.parametrize("content", ["word " * 5000 + "😀", [{"a": []}] * 2000], ids=["wide text", "dense"])
 def test_memory_stays_within_the_limit(content):
-    limit = 2 << 20
+    limit = 8 << 20
     tracemalloc.start()
     try:
         known = KnownHistories(limit)
         for name in range(40):
             messages = [{"role": "user", "name": str(name), "content": content}]
-            known.read_request(Api.CHAT, orjson.dumps({"messages": messages}))
+            body = {"messages": messages, "tools": [{"name": "read", "description": content}]}
+            derived(known.read_request(Api.CHAT, orjson.dumps(body)))
         assert limit / 4 < tracemalloc.get_traced_memory()[0] < limit
     finally:
         tracemalloc.stop()

@@ -13,6 +13,7 @@ import orjson
 
 from turntap.wire.dialects.reader import split_thinking
 from turntap.wire.json_values import as_object, as_text
+from turntap.wire.memo import NO_MEMO, Memo
 from turntap.wire.types import Message, Request, Tool, ToolCall
 
 # What the tersest templates spend on markers and punctuation, and what a usual one does.
@@ -48,12 +49,32 @@ def _count_pieces(kinds: bytes) -> int:
     """
     bits = int.from_bytes(kinds, "little")
     starts = bits ^ (bits & (bits << 8))
-    return starts.bit_count() - (starts & (starts << 7)).bit_count()
+    return (starts ^ (starts & (starts << 7))).bit_count()
+
+
+def _read_kinds(encoded: bytes) -> bytes:
+    """Return the kind of each character. It is three times as quick where no byte has to be left out."""
+    return encoded.translate(_KINDS, b"" if encoded.isascii() else _CONTINUATION_BYTES)
+
+
+class _Floor(NamedTuple):
+    """The counts that give a floor. Those of two lines add up."""
+
+    pieces: int = 0
+    ideographs: int = 0
+
+    def add(self, text: str) -> "_Floor":
+        kinds = _read_kinds(text.encode(errors="replace"))
+        ideographs = 0 if text.isascii() else kinds.count(_IDEOGRAPH)
+        return _Floor(self.pieces + _count_pieces(kinds), self.ideographs + ideographs)
+
+    @property
+    def tokens(self) -> int:
+        return self.pieces + self.ideographs // 4
 
 
 def text_floor(text: str) -> int:
-    kinds = text.encode(errors="replace").translate(_KINDS, _CONTINUATION_BYTES)
-    return _count_pieces(kinds) + (0 if text.isascii() else kinds.count(_IDEOGRAPH) // 4)
+    return _Floor().add(text).tokens
 
 
 def estimate_text(text: str) -> int:
@@ -62,7 +83,7 @@ def estimate_text(text: str) -> int:
         return 0
     sample = _take_samples(text)
     encoded = sample.encode(errors="replace")
-    kinds = encoded.translate(_KINDS, _CONTINUATION_BYTES)
+    kinds = _read_kinds(encoded)
     pieces, ideographs = _count_pieces(kinds), kinds.count(_IDEOGRAPH)
     extra_bytes = len(encoded) - len(sample) - 2 * ideographs  # of accents, other alphabets and symbols
     tokens = (  # Fitted to Granite's and SmolLM2's tokenizers. A long run of one mark takes few tokens.
@@ -91,9 +112,13 @@ def _prose_of(message: Message) -> str:
     return split_thinking(message.text)[1] if message.role == "assistant" and message.text else message.text
 
 
-def messages_floor(messages: Sequence[Message]) -> int:
-    prose = _SPECIAL_TOKEN.sub("x", "\n".join(map(_prose_of, messages)))
-    return _MESSAGE_FLOOR * len(messages) + text_floor(prose)
+def _add_prose(floor: _Floor, messages: Sequence[Message]) -> _Floor:
+    return floor.add(_SPECIAL_TOKEN.sub("x", "\n".join(map(_prose_of, messages))))
+
+
+def messages_floor(messages: Sequence[Message], memo: Memo = NO_MEMO) -> int:
+    """Return the floor for these messages. Give a request's `memo` with its whole history."""
+    return _MESSAGE_FLOOR * len(messages) + memo.fold(_add_prose, _Floor(), messages).tokens
 
 
 def prompt_floor(prompt: str) -> int:
@@ -112,9 +137,14 @@ def is_always_rendered(tool: Tool) -> bool:
 
 def tools_floor(request: Request) -> int:
     """Count only what every template renders: plain functions, to their first level, or the chosen one."""
+    tools = [tool for tool in request.tools if request.chosen_tool in (None, tool.name)]
+    return request.memo.reuse("tools floor", tools, lambda: _functions_floor(tools))
+
+
+def _functions_floor(tools: Sequence[Tool]) -> int:
     texts, tokens = [], _TOOL_LIST_FLOOR
-    for tool in request.tools:
-        if is_always_rendered(tool) and request.chosen_tool in (None, tool.name):
+    for tool in tools:
+        if is_always_rendered(tool):
             parameters = as_object(tool.parameters.get("properties")).values()
             texts += [tool.description, *(as_text(as_object(each).get("description")) for each in parameters)]
             tokens += _TOOL_FLOOR + _PARAMETER_FLOOR * len(parameters)

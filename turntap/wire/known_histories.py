@@ -1,13 +1,14 @@
 """Reads a request without parsing again the history that an earlier request began with.
 
 A known history is the first bytes of a body, up to the end of one of its messages, with what they parsed to.
-Any body that begins with those very bytes has the same values there, so only its rest is parsed.
+Any body that begins with those very bytes has the same values there, so only its rest is parsed. The same goes
+for the fields after the history, which often hold the tools.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -22,25 +23,39 @@ from turntap.wire.json_values import (
     count_values,
     parse_writable,
 )
+from turntap.wire.memo import EpisodeMemo, Memo
 from turntap.wire.types import Api, Json, Message, Request
 
 _MIN_BODY = 16 << 10  # a smaller one is parsed sooner than it is looked up and kept
 _MAX_MEMORY = 64 << 20
-# What a history is taken to need, as bytes, parsed JSON and messages. Text with emoji does; plain text needs half.
-_MEMORY_PER_BYTE, _MEMORY_PER_VALUE = 6, 100
+# What a history is taken to need, as bytes, parsed JSON, messages and in its memo. Only tools with emoji need it all.
+_MEMORY_PER_BYTE, _MEMORY_PER_VALUE = 8, 100
 _UNSETTLED = 3  # entries at the end, in which harnesses move their cache marks and notes
-_ENDING = 64
+_TIP = 64
+
+
+class _BodyPart(NamedTuple):
+    """The start or the end of a body."""
+
+    text: bytes
+    fields: Json  # but for the history's own
+    memory: int
 
 
 @dataclass(slots=True, eq=False)
 class _KnownHistory:
     api: Api
-    start: bytes  # of a body, up to the end of the last of `entries`
-    ending: bytes  # of `start`. It tells episodes apart at once, where they share a long system prompt
-    fields: Json  # those before the history's own
+    start: _BodyPart  # up to the end of the last of `entries`
+    tip: bytes  # the last bytes of `start`. It tells episodes apart at once, where they share a long system prompt
+    end: _BodyPart  # from the bracket that closes the history
     entries: list[Any]
     messages: Sequence[Message]  # for `read_request_body`
-    memory: int
+    memo: Memo
+    rest_memory: int  # the most that has followed `start`, as `memo` may still hold it
+
+    @property
+    def memory(self) -> int:
+        return self.start.memory + self.rest_memory
 
 
 class KnownHistories:
@@ -65,28 +80,35 @@ class KnownHistories:
 
     def _take(self, api: Api, body: bytes) -> _KnownHistory | None:
         for each in reversed(self._histories):
-            may_match = body.startswith(each.ending, len(each.start) - len(each.ending))
-            if may_match and each.api is api and body.startswith(each.start):
+            may_match = body.startswith(each.tip, len(each.start.text) - len(each.tip))
+            if may_match and each.api is api and body.startswith(each.start.text):
                 self._forget(each)
                 return each
         return None
 
     def _read(self, api: Api, body: bytes, known: _KnownHistory | None) -> Request | None:
         """Read a body, and keep its history. Return None if it is no object, or its rest cannot be read apart."""
-        key = "input" if api is Api.RESPONSES else "messages"
-        if known:  # an empty entry stands for the known ones
-            parsed, is_compact = parse_writable(b'{"%b":[{}%b' % (key.encode(), body[len(known.start) :]))
-            if not is_compact:  # then it may even have the key twice
+        key, end = api.history_field, None
+        if known:
+            start = len(known.start.text)
+            end = known.end if body.endswith(known.end.text, start) else None
+            rest = body[start : -len(end.text)] + b"]}" if end else body[start:]
+            # An empty entry stands for the known ones.
+            parsed, is_compact = parse_writable(b'{"%b":[{}%b' % (key.encode(), rest))
+            if not is_compact or (end and len(parsed) > 1):  # the first may even have the key twice
                 return None
-            document = known.fields | parsed | {key: known.entries + parsed[key][1:]}
+            parsed |= end.fields if end else {}
+            document = known.start.fields | parsed | {key: known.entries + parsed[key][1:]}
         else:
             parsed, is_compact = parse_writable(body)
             if not (document := as_object(parsed)):
                 return None
-        request = read_request_body(api, document, known.messages if known else ())
         entries = document.get(key)
-        if is_compact and type(entries) is list and entries:
-            self._keep(_cut_history(request, body, key, parsed, known))
+        if not (is_compact and type(entries) is list and entries):
+            return read_request_body(api, document)
+        messages, memo = (known.messages, known.memo) if known else ((), EpisodeMemo())
+        request = read_request_body(api, document, messages, memo)
+        self._keep(_cut_history(request, body, parsed, known, end))
         return request
 
     def _keep(self, history: _KnownHistory) -> None:
@@ -103,21 +125,30 @@ class KnownHistories:
 
 
 def _cut_history(
-    request: Request, body: bytes, key: str, parsed: Json, known: _KnownHistory | None
+    request: Request, body: bytes, parsed: Json, known: _KnownHistory | None, end: _BodyPart | None
 ) -> _KnownHistory:
-    """Return the settled part of a request's history. `parsed` is compact, so writing its end again finds the cut."""
+    """Return the settled part of a request's history. `parsed` is compact, so writing its end again finds the cuts."""
+    key = request.api.history_field
     entries = request.body[key]
     count = max(len(entries) - _UNSETTLED, len(known.entries) if known else 1)
     before = dict(takewhile(lambda field: field[0] != key, parsed.items()))
-    after = {name: value for name, value in parsed.items() if name not in before}
-    rest = orjson.dumps(after | {key: [{}, *entries[count:]]})
-    start = body[: len(body) - len(rest) + len(f'{{"{key}":[{{}}')]
-    added = start[len(known.start) if known else 0 :]
-    memory = (known.memory if known else 0) + _MEMORY_PER_BYTE * len(added)
-    memory += _MEMORY_PER_VALUE * count_values(added)
+    if end is None:
+        after = {name: value for name, value in parsed.items() if name != key and name not in before}
+        text = orjson.dumps({key: []} | after).removeprefix(b'{"%b":[' % key.encode())
+        end = _BodyPart(text, after, _estimate_memory(text))
+    unsettled = orjson.dumps([{}, *entries[count:]])[len("[{}") : -1]
+    text = body[: -len(unsettled) - len(end.text)]
+    earlier = known.start if known else _BodyPart(b"", before, 0)
+    start = _BodyPart(text, earlier.fields, earlier.memory + _estimate_memory(text[len(earlier.text) :]))
     messages = _messages_before(request, len(as_objects(entries[:count])))
-    fields = known.fields if known else before
-    return _KnownHistory(request.api, start, start[-_ENDING:], fields, entries[:count], messages, memory)
+    rest_memory = max(_estimate_memory(unsettled) + end.memory, known.rest_memory if known else 0)
+    return _KnownHistory(
+        request.api, start, text[-_TIP:], end, entries[:count], messages, request.memo, rest_memory
+    )
+
+
+def _estimate_memory(text: bytes) -> int:
+    return _MEMORY_PER_BYTE * len(text) + _MEMORY_PER_VALUE * count_values(text)
 
 
 def _messages_before(request: Request, index: int) -> Sequence[Message]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
+from turntap.wire.memo import NO_MEMO, Memo
+
 Json = dict[str, Any]
 JsonPath = tuple[str | int, ...]  # keys and indexes into a body
 UNTYPED_IMAGE = "data:application/octet-stream;base64,"  # begins the URL of an image with no media type
@@ -29,6 +31,11 @@ class Api(StrEnum):
     MESSAGES = "messages"
     OLLAMA_CHAT = "ollama_chat"
     OLLAMA_GENERATE = "ollama_generate"
+
+    @property
+    def history_field(self) -> str:
+        """The field of a request that lists its history, in the APIs that have one."""
+        return "input" if self is Api.RESPONSES else "messages"
 
 
 class Finish(StrEnum):
@@ -140,6 +147,7 @@ class Request:
     body: Json = field(default_factory=dict)  # everything, as parsed
     read_error: str | None = None  # why the body could not be read
     too_big: bool = False  # the reason is one of our limits, not the harness's bytes
+    memo: Memo = field(default=NO_MEMO, compare=False, repr=False)
 
     def message_path(self, position: int) -> JsonPath:
         """Return where in the body a message begins. The chat APIs note no path, as theirs is the position."""

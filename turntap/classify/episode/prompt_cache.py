@@ -5,7 +5,9 @@ summary has *marks*: a hash of each piece of it, where the pieces end at charact
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -16,6 +18,7 @@ from turntap.classify.reasons.speed import SpeedReason
 from turntap.classify.token_estimate import encode_tool
 from turntap.classify.turn.classifier import ClassifiedExchange
 from turntap.classify.verdict import Finding
+from turntap.wire.memo import Memo
 from turntap.wire.types import Message, Request, Tool
 
 MIN_TOKENS = 256  # reading fewer again does not matter
@@ -86,13 +89,13 @@ def _summarise(attempt: ClassifiedExchange) -> CacheSummary:
         system = ATTRIBUTION_HEADER.sub("", system)
     if request.previous_response_id:  # the server keeps the history
         del texts[start:]
-    history = "\n".join(texts[start:])
-    opening = texts[start] if history else ""
+    history_size, history_marks = _measure_history(texts[start:], request.memo)
+    opening = texts[start] if history_size else ""
     replies = (at for at in reversed(range(start, len(texts))) if messages[at].role == "assistant")
     unanswered = texts[next(replies, start) :]
     encoded = attempt.size.encoded_tools if request is attempt.sent else map(encode_tool, request.tools)
     tools = [each for each, tool in zip(encoded, request.tools, strict=True) if not tool.in_history]
-    tool_hashes = list(map(xxh3_64_intdigest, tools))
+    tool_hashes = request.memo.reuse("tool hashes", tools, lambda: list(map(xxh3_64_intdigest, tools)))
     return CacheSummary(
         setting=_hash(f"{request.api} {request.model} {bool(tools)}") or 1,
         tools=hash(tuple(tool_hashes)) & 0xFFFF,
@@ -104,12 +107,21 @@ def _summarise(attempt: ClassifiedExchange) -> CacheSummary:
         system_marks=_mark(system),
         opening=_hash(opening),
         opening_size=len(opening),
-        history_size=len(history),
-        history_marks=_mark(history),
-        answered_size=max(len(history) - sum(map(len, unanswered)) - len(unanswered), 0),
+        history_size=history_size,
+        history_marks=history_marks,
+        answered_size=max(history_size - sum(map(len, unanswered)) - len(unanswered), 0),
         prompt_tokens=reply.prompt_tokens,
         cached_tokens=reply.cached_tokens,
     )
+
+
+def _measure_history(texts: Sequence[str], memo: Memo) -> tuple[int, str]:
+    """Return the size and the marks of these texts, joined by line breaks."""
+    ends = list(accumulate([len(text) + 1 for text in texts], initial=-1))
+    size = max(ends[-1], 0)
+    # The marks stay the same until the size has doubled.
+    marked = texts[: bisect_left(ends, 1 << size.bit_length() >> 1)]
+    return size, memo.reuse("marks", marked, lambda: _mark("\n".join(marked)))
 
 
 def _hash(text: str) -> int:

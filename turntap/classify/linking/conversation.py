@@ -6,6 +6,8 @@ Space around text, the spelling of arguments, call ids, reasoning and the system
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 import orjson
@@ -60,6 +62,31 @@ def hash_echo(message: Message) -> int:
     return hash_calls(message.calls) if message.calls else hash_text(strip_thinking(message.text))
 
 
+def _add_message(state: int, message: Message) -> int:
+    if message.role == "assistant":
+        calls = message.calls
+        return hash_calls(calls, state) if calls else hash_text(strip_thinking(message.text), state)
+    state = hash_text(message.text.strip(), state)
+    for image in message.images:
+        state = hash_text(image, state)
+    return state
+
+
+def _add_messages(state: int, messages: Sequence[Message]) -> int:
+    return reduce(_add_message, messages, state)
+
+
+def _find_latest(messages: Sequence[Message], start: int) -> tuple[int, int | None]:
+    """Return where the messages that rules look at begin, and the position of the last assistant message."""
+    replies = (at for at in reversed(range(start, len(messages))) if messages[at].role == "assistant")
+    first = last = next(replies, None)
+    if first is None:
+        return start, None
+    while first > start and messages[first - 1].role == "assistant":
+        first -= 1
+    return max(min(first, len(messages) - RECENT_MESSAGES), start), last
+
+
 class HashedConversation:
     """A request's latest messages, with a hash of the history before each. `scope` seeds every hash."""
 
@@ -74,38 +101,20 @@ class HashedConversation:
         start = next((at for at, message in enumerate(messages) if message.role != "system"), 0)
         if start and messages[start].role != "user":
             start = 0  # the task itself is in the system prompt
-        self.messages = messages[start:]
         self.has_system = bool(messages) and messages[0].role == "system"
         self.setting = hash_text(messages[0].text if self.has_system else "", hash_text(request.model))
-        self.opening = hash_text(self.messages[0].text[:_OPENING_LENGTH]) if messages else 0
+        self.opening = hash_text(messages[start].text[:_OPENING_LENGTH]) if messages else 0
 
+        # No rule looks at the early messages, and a conversation may be sent to another process.
+        first, last_assistant = _find_latest(messages, start)
+        self.messages = messages[first:]
+        self.last_assistant = None if last_assistant is None else last_assistant - first
         state = hash_text(request.previous_response_id or "", scope)
-        self.histories = [state]  # histories[n] stands for all that came before messages[n]
-        self.last_assistant: int | None = None
-        for at, message in enumerate(self.messages):
-            if message.role == "assistant":
-                self.last_assistant = at
-                calls = message.calls
-                state = hash_calls(calls, state) if calls else hash_text(strip_thinking(message.text), state)
-            else:
-                state = xxh3_64_intdigest(message.text.strip().encode(), state) >> 1
-                for image in message.images:
-                    state = hash_text(image, state)
-            self.histories.append(state)
-        self.history = state
-        self._drop_early_messages()
+        state = request.memo.fold(_add_messages, state, messages[start:first])
+        # histories[n] stands for all that came before messages[n]
+        self.histories = list(accumulate(self.messages, _add_message, initial=state))
+        self.history = self.histories[-1]
         self.recent_messages = self.messages[-RECENT_MESSAGES:]
-
-    def _drop_early_messages(self) -> None:
-        """Drop the early messages: no rule looks at them, and a conversation may be sent to another process."""
-        if self.last_assistant is None:
-            return
-        first = self.last_assistant
-        while first and self.messages[first - 1].role == "assistant":
-            first -= 1
-        first = max(min(first, len(self.messages) - RECENT_MESSAGES), 0)
-        self.messages, self.histories = self.messages[first:], self.histories[first:]
-        self.last_assistant -= first
 
     def shorter_endings(self) -> list[tuple[int, int]]:
         """Return (history, byte offset) for each point where the last message may once have ended, longest first."""

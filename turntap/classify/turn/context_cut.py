@@ -106,7 +106,7 @@ def detect_prompt_truncated(answer: Answer) -> Finding | None:
 
 
 def _prompt_floor(answer: Answer, context: int | None) -> int:
-    return messages_floor(answer.sent.messages) + _rendered_tools_floor(answer, context)
+    return messages_floor(answer.sent.messages, answer.sent.memo) + _rendered_tools_floor(answer, context)
 
 
 def _rendered_tools_floor(answer: Answer, context: int | None) -> int:

@@ -145,7 +145,7 @@ def _detect_too_few_tokens_for_tools(answer: Answer) -> Finding | None:
         return None
     if any(message.images for message in sent.messages) or not is_usage_credible(answer.reply, answer.stack):
         return None
-    for_messages, for_tools = _PROMPT_OPENING + messages_floor(sent.messages), tools_floor(sent)
+    for_messages, for_tools = _PROMPT_OPENING + messages_floor(sent.messages, sent.memo), tools_floor(sent)
     trusted = int(for_messages * FLOOR_TRUST)
     margin = max(_MIN_MISSING_TOOL_TOKENS, for_tools // 2) if answer.stack.name == UNKNOWN_STACK else 1
     if tokens < trusted or trusted + for_tools - tokens < margin:

@@ -1,12 +1,13 @@
 """Sizes the prompt that a request should give, once for all the rules that compare it with the server's count."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
 from turntap.classify.token_estimate import encode_tool, estimate_encoded_tools, measure_messages
 from turntap.wire.apis import APIS
 from turntap.wire.json_values import as_count, as_object
-from turntap.wire.types import Request
+from turntap.wire.types import Request, Tool
 
 
 @dataclass(slots=True)
@@ -32,9 +33,14 @@ def measure_prompt(sent: Request) -> PromptSize:
     start = next(replies, len(messages))
     earlier, latest = measure_messages(messages[:start]), measure_messages(messages[start:])
     characters = earlier.characters + latest.characters
-    encoded = list(map(encode_tool, sent.tools))
-    tools = estimate_encoded_tools(tuple(compress(encoded, [not tool.deferred for tool in sent.tools])))
+    tools, encoded = sent.memo.reuse("tool sizes", sent.tools, lambda: _measure_tools(sent.tools))
     return PromptSize(tools, earlier.tokens, latest.tokens, start, characters, earlier.characters, encoded)
+
+
+def _measure_tools(tools: Sequence[Tool]) -> tuple[int, list[bytes]]:
+    # Copies, since orjson leaves up to eight times the room that is needed, and these may be kept.
+    encoded = [memoryview(encode_tool(tool)).tobytes() for tool in tools]
+    return estimate_encoded_tools(tuple(compress(encoded, [not tool.deferred for tool in tools]))), encoded
 
 
 def requested_context(sent: Request) -> int | None:

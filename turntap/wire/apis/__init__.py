@@ -24,6 +24,7 @@ from turntap.wire.apis.spec import ApiSpec
 from turntap.wire.encoding import decompress
 from turntap.wire.events import DONE_PAYLOAD, Signal, read_events
 from turntap.wire.json_values import TooBigError, UnreadableError, fix_surrogates, parse_json, parse_writable
+from turntap.wire.memo import NO_MEMO, Memo
 from turntap.wire.types import Api, Json, Message, Reply, Request
 
 # Chat comes before completions, whose path ends the same way.
@@ -79,12 +80,14 @@ def read_request(api: Api, body: bytes, headers: Headers | tuple[()] = ()) -> Re
         return Request(api=api, read_error=f"The request {error}.", too_big=isinstance(error, TooBigError))
 
 
-def read_request_body(api: Api, body: Json, first_messages: Sequence[Message] = ()) -> Request:
+def read_request_body(
+    api: Api, body: Json, first_messages: Sequence[Message] = (), memo: Memo = NO_MEMO
+) -> Request:
     """Read a body that is parsed already. Raise UnreadableError if a call's arguments are past our limits.
 
     `first_messages` are those of the history's first entries, if these were read before and change no tools.
     """
-    request = Request(api=api, body=body, messages=first_messages)
+    request = Request(api=api, body=body, messages=first_messages, memo=memo)
     read_settings(body, request)
     APIS[api].read_request(body, request)
     return request

@@ -136,7 +136,10 @@ def read_settings(body: Json, request: Request) -> None:
     """Fill in all but the messages. One reader serves, as no two APIs give a field different meanings."""
     request.model = as_text(body.get("model"))
     key = "tools" if body.get("tools") else "functions"
-    request.tools = read_tools(body.get(key), (key,))
+    definitions = body.get(key)
+    request.tools = [
+        *request.memo.reuse("tools", (key, definitions), lambda: read_tools(definitions, (key,)))
+    ]
     request.stream = body.get("stream") is True
     request.max_tokens = read_max_tokens(body)
     if stop := body.get("stop") or body.get("stop_sequences") or as_object(body.get("options")).get("stop"):
