@@ -157,3 +157,15 @@ def test_creating_or_reading_a_database_loads_no_numpy_and_no_classifier(db):
         done = subprocess.run([sys.executable, "-c", OPENING, db], capture_output=True, text=True, check=True)
         assert not {"numpy", "pandas", "turntap.classify.turn.classifier"} & set(done.stdout.split())
     assert "sqlite_fts4" not in done.stdout.split()  # a reader does without sqlite-utils too
+
+
+def test_values_are_bound_as_plain_sqlite3_binds_them_and_a_programs_own_adapter_stays():
+    def bound(*statements):
+        values = "(None, True, False, b'', b'x')"
+        show = f"print([db.execute('SELECT typeof(:v), :v', {{'v': v}}).fetchone() for v in {values}])"
+        code = "\n".join(["import sqlite3", *statements, "db = sqlite3.connect(':memory:')", show])
+        return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+    ours, theirs = "import turntap.store.database", "sqlite3.register_adapter(bool, str)"
+    assert bound(ours) == bound()
+    assert bound(theirs, ours) == bound(theirs) != bound()

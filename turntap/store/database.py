@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from turntap import classify
@@ -59,6 +60,19 @@ class WatchedConnection(sqlite3.Connection):
                 f"{next(iter(self.files))} or its -wal file was deleted, moved or replaced while in use."
             )
             raise DatabaseMovedError(f"{problem} Run the command again.")
+
+
+def _speed_up_binding() -> None:
+    """Tell sqlite3 to bind None, booleans and bytes as they are, which is what it does anyway.
+
+    Untold, it first searches each such value for an adapter, and that is about half of what a wide row costs.
+    """
+    for kind, adapter in ((NoneType, lambda _: None), (bool, int), (bytes, bytes)):
+        if (kind, sqlite3.PrepareProtocol) not in sqlite3.adapters:  # a program that uses us may have its own
+            sqlite3.register_adapter(kind, adapter)
+
+
+_speed_up_binding()
 
 
 def connect(path: Path, *, create: bool) -> WatchedConnection:
