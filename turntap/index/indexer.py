@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from importlib import import_module
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,6 +41,7 @@ _log = logging.getLogger(__name__)
 _DELETE_OLD_CHECKPOINTS = f"DELETE FROM state WHERE name LIKE 'spool %' AND name NOT {IN_JSON_ARRAY}"
 _PATIENCE_UNDER_LOCK = 2.0  # seconds for one exchange. A slower one goes to the backlog, which needs no lock.
 _REVISION_SIZE = 1000
+_GROUP_SIZE = 32  # a step is quicker for several exchanges in a row, as its code stays in the cache
 _LIVE_SHARE = 0.5  # seconds for a large backlog in each catch-up beside a recorder
 # A run is classified in the order in which its exchanges ended, so its latest are the last to leave the backlog.
 _IS_RUN_WAITING = f"""
@@ -303,9 +305,11 @@ class IndexedStore(Store):
             results = isolated.classify_until_failure(classifier, ready, _PATIENCE_UNDER_LOCK)
         done = 0
         with VerdictWriter(self._db, self.path) as writer:
-            for result in results:  # the child works ahead, while we store
-                writer.add(self._exchanges.add(exchanges[done]), result)
-                done += 1
+            while group := list(islice(results, _GROUP_SIZE)):  # the child works ahead, while we store
+                seqs = [self._exchanges.add(each) for each in exchanges[done : done + len(group)]]
+                for seq, result in zip(seqs, group, strict=True):
+                    writer.add(seq, result)
+                done += len(group)
         waiting = [(exchange.ended, self._exchanges.add(exchange)) for exchange in exchanges[done:]]
         self._db.executemany("INSERT INTO backlog VALUES (?, ?)", waiting)
         for exchange in exchanges:

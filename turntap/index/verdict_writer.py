@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Self
@@ -46,6 +47,8 @@ _SAVE_LINK = f"REPLACE INTO links ({', '.join(_LINK_FIELDS)}) VALUES ({', '.join
 _FIND_LINKS = f"""SELECT {", ".join(_LINK_FIELDS)} FROM link_keys JOIN links ON seq = turn
                   WHERE key = ? ORDER BY turn DESC LIMIT {MAX_CANDIDATES}"""
 _KNOWN_KEYS = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM link_keys k WHERE k.key = value)"
+
+_decode_recent = lru_cache(256)(decode_summaries)  # a turn's own are soon needed again, by the next turn
 
 
 class SqlLinkIndex:
@@ -154,7 +157,7 @@ class VerdictWriter:
         if stored is None:
             return False
         if turn is not None and (row := self._db.execute(_SELECT_PREVIOUS, (turn,)).fetchone()):
-            previous, own = decode_summaries(row[0]), decode_summaries(stored)
+            previous, own = _decode_recent(row[0]), _decode_recent(stored)
             current = carry_forward(previous, own)
             if current != own:
                 stored = encode_summaries(current)

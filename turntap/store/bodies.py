@@ -110,11 +110,13 @@ def chunk_ids(manifest: Manifest, decompressor: zstandard.ZstdDecompressor | Non
 
 
 def _decompress(decompressor: zstandard.ZstdDecompressor, data: bytes) -> bytes:
-    with suppress(*_DECODING_ERRORS):
-        # We store nothing empty, and zstandard skips the checksum where the stated size is zero.
-        if plain := decompressor.decompress(data, allow_extra_data=False):
-            return plain
-    raise DamagedRowError("Stored bytes fail their checksum.")
+    try:
+        plain = decompressor.decompress(data, allow_extra_data=False)
+    except _DECODING_ERRORS:
+        plain = b""
+    if not plain:  # we store nothing empty, and zstandard skips the checksum where the stated size is zero
+        raise DamagedRowError("Stored bytes fail their checksum.")
+    return plain
 
 
 def next_chunk_id(last: int) -> int:
