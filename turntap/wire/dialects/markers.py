@@ -29,6 +29,7 @@ THINK_MESSAGE = (
     r"|\Aanalysis(?=[A-Z])"  # Harmony with its special tokens stripped
 )
 _THINKING_SIGNS = ("<", "THINK]", "◁", "analysis")  # each marker of thinking, above, holds one of these
+_THINKING_MARKER = re.compile(f"{THINK_OPEN}|{THINK_CLOSE}|{THINK_MESSAGE}")
 MESSAGE_END = r"<\|(?:end|eom|eot|call|return|end_message|im_end|eom_id|eot_id)\|>"
 
 # What surrounds any message, call or not.
@@ -80,8 +81,9 @@ def prefixes(markers: Iterable[str]) -> frozenset[str]:
 _SPECIAL_TOKEN = r"</?[|｜][\w▁:｜ ]{1,60}+\|?>|<\w{1,30}\|>|</?(?:start|end)_of_turn>"
 _INNER_TAG = rf"<(?:function|parameter)={NAME}>|</(?:function|parameter|invoke|arg_value)>"
 _CODE_OR_MARKER = re.compile(
-    rf"`{{3,}}+.*?(?:`{{3,}}+|\Z)|{CODE_SPAN}"
-    rf"|{MARKER_AHEAD}(?P<marker>{OPENER}|{CLOSER}|{NAME_END}|{_SPECIAL_TOKEN}|{_INNER_TAG}|{MARK})",
+    r"(?=[`<\[\]])"  # spares most characters the choices
+    rf"(?:`{{3,}}+.*?(?:`{{3,}}+|\Z)|{CODE_SPAN}"
+    rf"|{MARKER_AHEAD}(?P<marker>{OPENER}|{CLOSER}|{NAME_END}|{_SPECIAL_TOKEN}|{_INNER_TAG}|{MARK}))",
     re.S,
 )
 _BOLD_CUES = [f"**{cue}" for cue in CUES if cue[0].isalpha()]
@@ -110,7 +112,7 @@ _BARE_NAME = re.compile(  # what is left of a call when a server strips its mark
 
 def may_hold_thinking(text: str) -> bool:
     """Return False for a text that has no marker of thinking. It is far quicker than a scan."""
-    return any(sign in text for sign in _THINKING_SIGNS)
+    return any(sign in text for sign in _THINKING_SIGNS) and bool(_THINKING_MARKER.search(text))
 
 
 def find_leaked_marker(text: str) -> str | None:
