@@ -4,7 +4,7 @@ import os
 import sqlite3
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -67,7 +67,8 @@ def _speed_up_binding() -> None:
 
     Untold, it first searches each such value for an adapter, and that is about half of what a wide row costs.
     """
-    for kind, adapter in ((NoneType, lambda _: None), (bool, int), (bytes, bytes)):
+    adapters: dict[type, Callable[[Any], Any]] = {NoneType: lambda _: None, bool: int, bytes: bytes}
+    for kind, adapter in adapters.items():
         if (kind, sqlite3.PrepareProtocol) not in sqlite3.adapters:  # a program that uses us may have its own
             sqlite3.register_adapter(kind, adapter)
 
