@@ -13,6 +13,7 @@ import socket
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import BinaryIO
 
 from turntap.index import process_limits
 from turntap.index.classifier import Classifier, ClassifierError, ClassifierResult
@@ -72,8 +73,7 @@ class IsolatedClassifier:
             return
         try:
             child.send(classifier, exchanges, patience)
-            for _ in exchanges:
-                yield child.receive()
+            yield from child.receive()
         except (OSError, EOFError, pickle.UnpicklingError):
             self.close()
             _log.info("Classifier %d ended with status %d.", child.pid, self._last_status)
@@ -132,10 +132,12 @@ class _Child:
     def write(self, data: bytes) -> None:
         self._socket.sendall(data, _NO_SIGPIPE)
 
-    def receive(self) -> ClassifierResult:
-        result: ClassifierResult = pickle.load(self._results)
-        self.unread -= 1
-        return result
+    def receive(self) -> Iterator[ClassifierResult]:
+        unpickler = pickle.Unpickler(self._results)
+        while self.unread:
+            result: ClassifierResult = unpickler.load()
+            self.unread -= 1
+            yield result
 
     def stop(self) -> int:
         """End the process if it still runs, and return how it ended."""
@@ -156,19 +158,22 @@ def _run_child(connection: socket.socket) -> None:
         _detach_from_parent(connection.fileno())
         process_limits.limit_this_process()
         connection.settimeout(None)
-        batches = connection.makefile("rb")
+        batches, results = connection.makefile("rb"), connection.makefile("wb")
         while True:
-            _classify_batch(connection, *pickle.load(batches))
+            _classify_batch(results, *pickle.load(batches))
     except MemoryError:
         status = _OUT_OF_MEMORY_STATUS
     finally:
         os._exit(status)
 
 
-def _classify_batch(connection: socket.socket, classifier: Classifier, exchanges: Sequence[Exchange]) -> None:
+def _classify_batch(results: BinaryIO, classifier: Classifier, exchanges: Sequence[Exchange]) -> None:
+    # One for the batch, so that classes and shared messages are sent once. So no part of a result may change later.
+    pickler = pickle.Pickler(results)
     for exchange in exchanges:
         process_limits.set_timer(process_limits.time_limit(exchange))
-        connection.sendall(pickle.dumps(classifier.classify(exchange)))
+        pickler.dump(classifier.classify(exchange))
+        results.flush()
     process_limits.set_timer(0)
 
 
