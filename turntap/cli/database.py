@@ -1,5 +1,6 @@
 """Opens the database for a command, showing progress if exchanges must first be classified."""
 
+import gc
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -34,10 +35,13 @@ def job_progress(
     if label == CLASSIFYING and not make_console(stderr=True).is_terminal:
         print_message(f"{total:,} exchanges are waiting to be classified.")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the bar would leave no cursor
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)  # a batch of rows holds no cycles, and the collector would keep walking it
     try:
         with long_job_bar(total, label) as advance:
             yield advance
     except KeyboardInterrupt:
         raise UnfinishedError(f"Interrupted. Nothing is lost: {resume}.") from None
     finally:
+        gc.set_threshold(*thresholds)
         signal.signal(signal.SIGTERM, previous)
