@@ -4,13 +4,19 @@ import gzip
 import json
 import random
 import tracemalloc
+from dataclasses import replace
 
 import orjson
 import pytest
 
+from tests.support.replies import answering, exchange
+from turntap.classify.episode.neighbours import COMPARISONS, decode_summaries, summarise_attempt
+from turntap.classify.episode.prompt_cache import PROMPT_CACHE
 from turntap.classify.linking.conversation import HashedConversation
 from turntap.classify.token_estimate import messages_floor, tools_floor
+from turntap.classify.turn.classifier import classify_exchange
 from turntap.classify.turn.prompt_size import measure_prompt
+from turntap.stacks.registry import STACK_RULES
 from turntap.wire.apis import read_request
 from turntap.wire.known_histories import KnownHistories
 from turntap.wire.request_diff import hash_request
@@ -99,6 +105,22 @@ def test_interleaved_and_edited_episodes_read_as_they_do_alone(api, max_memory):
         assert derived(request) == derived(read_request(api, body))
     for body, request in read:  # at the end, so that a later request is seen to change no earlier one
         assert exactly(request) == exactly(read_request(api, body))
+
+
+def test_stored_summaries_are_the_same_as_a_history_grows_and_is_edited():
+    known, history = KnownHistories(min_body=0), []
+    for step in range(40):
+        history += [{"role": role, "content": f"Step {step}. " * step} for role in ("assistant", "user")]
+        if step % 7 == 0:
+            history[step // 7] = {"role": "user", "content": "Edited. " * step}
+        body = {"model": "m", "messages": history, "tools": [TOOL] * (1 + step // 10)}
+        sent = replace(exchange(body, answering("Done.")), request_body=orjson.dumps(body))
+        alone, shared = (
+            summarise_attempt(classify_exchange(sent, STACK_RULES, read=read))
+            for read in (read_request, known.read_request)
+        )
+        assert shared == alone
+    assert decode_summaries(shared)[COMPARISONS.index(PROMPT_CACHE)].history_marks
 
 
 def chat(name, length, key="messages"):
