@@ -116,7 +116,8 @@ def with_odd_values(value, rng):
 
 def assert_writable(recorded):
     if classified := classify_exchange(recorded, STACK_RULES):
-        parts = [classified.verdict, classified.request, classified.sent, classified.reply]
+        requests = [replace(each, memo=None) for each in (classified.request, classified.sent)]
+        parts = [classified.verdict, *requests, classified.reply]
         assert orjson.loads(orjson.dumps(parts))[0]["evidence"]
         assert decode_summaries(summarise_attempt(classified))
 

@@ -35,7 +35,10 @@ COMPLETIONS = [
     ("turntap rep", ["report", "replay"]),
     ("turntap report --fo", ["--format"]),
     ("turntap report --format p", ["png", "pdf"]),
-    ("turntap report nightly --by ", ["model", "stack", "channel", "episode", "tool", "task"]),
+    (
+        "turntap report nightly --by ",
+        ["model", "stack", "channel", "episode", "tool", "task", "day", "agent"],
+    ),
 ]
 
 
