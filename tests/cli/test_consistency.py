@@ -81,7 +81,7 @@ def test_each_server_has_its_own_default_port():
     [
         ("report --by colour", "--by is wrong: 'colour' is not one of"),
         ("serve --port 99999", "--port is wrong: Input should be less than or equal to 65535. See"),
-        ("report --xyz", "No such option: --xyz. See `turntap report --help`."),
+        ("report --qqqq", "No such option: --qqqq. See `turntap report --help`."),
         ("report --db", "'--db' requires an argument. See `turntap"),
         ("show", "Missing argument 'TURN'. See `turntap show --help`."),
         ("reprot", "Did you mean 'report'"),
