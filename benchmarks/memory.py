@@ -9,7 +9,7 @@ from benchmarks.contenders import Contender, print_table, started
 from tests.support.sockets import connect
 from turntap.index.open_store import open_store
 
-HEADINGS = ["proxy, MB", "indexer, MB", "both, MB"]
+HEADINGS = ["proxy, MB", "indexer, MB", "classifier, MB", "all, MB"]
 SHORT_EPISODE = traffic.SMALL._replace(turns=5, result=100)
 READINGS = 10
 
